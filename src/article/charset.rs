@@ -1,0 +1,80 @@
+//! Decodes a body by the charset that it declares.
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252, X_USER_DEFINED};
+
+use super::element::Name;
+use super::tokenizer::{Tag, Token, Tokenizer};
+
+/// How far a `<meta>` is looked for. Browsers obey one well past the 1,024 bytes they prescan.
+const META_SEARCH_BYTES: usize = 64 * 1024;
+
+/// Decodes by the byte order mark, else `label`, else the first `<meta>`, else as UTF-8.
+pub fn decode<'a>(body: &'a [u8], label: Option<&str>) -> Cow<'a, str> {
+    let (encoding, mark_length) = Encoding::for_bom(body).unwrap_or_else(|| {
+        let declared = label.and_then(|label| for_label(label.as_bytes()));
+        (declared.or_else(|| from_meta(body)).unwrap_or(UTF_8), 0)
+    });
+    let body = &body[mark_length..];
+    encoding
+        .decode_without_bom_handling_and_without_replacement(body)
+        .unwrap_or_else(|| Cow::Owned(decode_malformed(body, encoding)))
+}
+
+/// Reads each malformed byte as the code point of that number. U+FFFD for all of them would hide
+/// edits in a page whose label is wrong.
+fn decode_malformed(mut body: &[u8], encoding: &'static Encoding) -> String {
+    use encoding_rs::DecoderResult::{InputEmpty, Malformed, OutputFull};
+    let whole = body;
+    let mut decoder = encoding.new_decoder_without_bom_handling();
+    let mut html = String::with_capacity(body.len());
+    let mut piece = "\0".repeat(256);
+    loop {
+        let (result, read, written) =
+            decoder.decode_to_str_without_replacement(body, &mut piece, true);
+        html.push_str(&piece[..written]);
+        body = &body[read..];
+        match result {
+            InputEmpty => return html,
+            OutputFull => {}
+            Malformed(length, read_after) => {
+                let end = (whole.len() - body.len()).saturating_sub(read_after.into());
+                let malformed = &whole[end.saturating_sub(length.into())..end];
+                html.extend(malformed.iter().copied().map(char::from));
+            }
+        }
+    }
+}
+
+/// The "replacement" encoding would turn every page into the same one character.
+fn for_label(label: &[u8]) -> Option<&'static Encoding> {
+    Encoding::for_label_no_replacement(label)
+}
+
+fn from_meta(body: &[u8]) -> Option<&'static Encoding> {
+    let head = &body[..body.len().min(META_SEARCH_BYTES)];
+    let declared = Tokenizer::new(head).find_map(|token| match token {
+        Token::Start(tag) if tag.element.name == Name::Meta => declared_by(&tag),
+        _ => None,
+    })?;
+    // A page whose `<meta>` could be read as ASCII is not in UTF-16, whatever it says.
+    Some(match declared {
+        encoding if encoding == X_USER_DEFINED => WINDOWS_1252,
+        encoding => encoding.output_encoding(),
+    })
+}
+
+fn declared_by(meta: &Tag) -> Option<&'static Encoding> {
+    if let Some(label) = meta.attribute("charset") {
+        return for_label(label);
+    }
+    if !meta.attribute_is("http-equiv", "content-type") {
+        return None;
+    }
+    let content = meta.attribute("content")?.to_ascii_lowercase();
+    let after = &content[memchr::memmem::find(&content, b"charset")? + "charset".len()..];
+    let mut words = (after.trim_ascii_start().strip_prefix(b"=")?)
+        .split(|byte| byte.is_ascii_whitespace() || b"\"';".contains(byte));
+    for_label(words.find(|word| !word.is_empty())?)
+}

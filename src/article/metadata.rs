@@ -1,0 +1,89 @@
+//! Reads what a page declares about itself. None of it enters the hash.
+
+use memchr::memmem;
+
+use super::element::Name;
+use super::tokenizer::{Tag, Token, Tokenizer};
+use super::{Page, text};
+
+const FREE_ACCESS: &str = "isAccessibleForFree";
+const PAYWALL_WORDS: [&str; 4] = ["paywall", "pay-wall", "regwall", "subscriber-only"];
+/// Words beside which a class says that there is no wall.
+const NEGATIONS: [&str; 7] = ["no", "non", "not", "free", "off", "disabled", "false"];
+
+/// A page with only its language, refresh target and signs of a wall filled in.
+pub fn declared(html: &str) -> Page {
+    let mut page = Page::default();
+    for token in Tokenizer::new(html.as_bytes()) {
+        match token {
+            Token::Start(tag) => read_tag(&tag, &mut page),
+            Token::Raw(Name::Script, content) => {
+                page.declares_paywall |= denies_free_access(&html[content]);
+            }
+            _ => {}
+        }
+    }
+    page
+}
+
+fn read_tag(tag: &Tag, page: &mut Page) {
+    let value_of = |name| Some(String::from_utf8_lossy(tag.attribute(name)?));
+    match tag.element.name {
+        Name::Html if page.language.is_none() => {
+            let language = value_of("lang").or_else(|| value_of("xml:lang"));
+            let language = language.map(|language| language.trim_ascii().to_ascii_lowercase());
+            page.language = language.filter(|language| !language.is_empty());
+        }
+        Name::Input => page.has_password_field |= tag.attribute_is("type", "password"),
+        Name::Meta if page.refresh.is_none() && tag.attribute_is("http-equiv", "refresh") => {
+            page.refresh = value_of("content").and_then(|content| refresh_target(&content));
+        }
+        _ => {}
+    }
+    page.declares_paywall |= tag.attributes().any(|(name, value)| {
+        let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
+        ((is("class") || is("id")) && names_paywall(value))
+            || (is("itemprop")
+                && value == FREE_ACCESS.as_bytes()
+                && tag.attribute_is("content", "false"))
+    });
+}
+
+fn names_paywall(classes: &[u8]) -> bool {
+    let classes = String::from_utf8_lossy(classes).to_ascii_lowercase();
+    classes.split_ascii_whitespace().any(|class| {
+        PAYWALL_WORDS.iter().any(|word| class.contains(word))
+            && !class
+                .split(['-', '_'])
+                .any(|word| NEGATIONS.contains(&word))
+    })
+}
+
+/// JSON-LD gives the value as `false`, `"false"` or `"False"`.
+fn denies_free_access(script: &str) -> bool {
+    memmem::find_iter(script.as_bytes(), FREE_ACCESS).any(|at| {
+        let value = script[at + FREE_ACCESS.len()..]
+            .trim_start_matches(['"', '\\', ':', ' ', '\t', '\r', '\n']);
+        value
+            .get(..5)
+            .is_some_and(|word| word.eq_ignore_ascii_case("false"))
+    })
+}
+
+/// The address in `5; url='address'`.
+fn refresh_target(content: &str) -> Option<String> {
+    let target = content.split_once([';', ','])?.1.trim_ascii();
+    let target = match target.split_once('=') {
+        Some((key, address)) if key.trim_ascii().eq_ignore_ascii_case("url") => address,
+        _ => target,
+    };
+    // In an address `&copy=1` is a parameter, so only references with a `;` are resolved.
+    let target = target.trim_ascii().trim_matches(['"', '\'']);
+    let pieces = target
+        .split_inclusive(';')
+        .map(|piece| match piece.rfind('&') {
+            Some(at) if piece.ends_with(';') => piece[..at].to_owned() + &text::read(&piece[at..]),
+            _ => piece.to_owned(),
+        });
+    Some(pieces.collect::<String>()).filter(|target| !target.is_empty())
+}
