@@ -2,7 +2,7 @@
 
 use super::element::Name;
 use super::tokenizer::Tag;
-use super::word_table::{WordTable, key};
+use super::word_table::{Key, WordTable, key};
 
 /// A set of the constants below.
 pub type Hints = u8;
@@ -13,68 +13,77 @@ pub const FURNITURE: Hints = 1;
 pub const RIVAL: Hints = 2;
 /// Not shown until a script or a click reveals it.
 pub const HIDDEN: Hints = 4;
-/// An article or its body.
-pub const CONTENT: Hints = 8;
 /// A title of something.
 pub const TITLE: Hints = 16;
 /// A link.
 pub const LINK: Hints = 32;
+/// Something taken in from elsewhere, such as a quoted post.
+pub const EMBED: Hints = 8;
 /// A word that makes the rest of a class describe a state or a topic: `has-sidebar`, `tag-social`.
 const QUALIFIER: Hints = 64;
 /// The hints that keep an element's text out of an article around it.
 pub const EXCLUDED: Hints = FURNITURE | RIVAL | HIDDEN;
 
-/// Words are compared by this many letters, so that `advertis` covers its many endings.
-const STEM_LETTERS: usize = 8;
+/// How much of a `class` is kept, so that comparing two takes constant time.
+const CLASS_BYTES: usize = 256;
+/// Words are compared by this many letters, so that `advertisem` covers its many endings.
+const STEM_LETTERS: usize = 10;
 
 static WORDS: WordTable<Hints> = WordTable::new(&[
     (
         FURNITURE,
-        "ad ads advert adverts advertis banner sponsor sponsore promo promotio share shares sharing \
-         sharedad sharebar social newslett subscrib subscrip signup breadcru byline author authors \
-         bio meta date dateline timestam tags caption credit credits gallery slidesho carousel \
-         nav navbar navigati menu toolbar paginati pager sidebar widget cta print",
+        "ad ads advert adverts advertisem advertisin author authors banner bio breadcrumb byline \
+         caption carousel credit credits cta date gallery menu meta metadata nav navbar \
+         navigation newsletter pager pagination promo promotion share sharebar sharedaddy shares \
+         sharing sidebar signup slideshow social sponsor sponsored sr subscribe subscripti tags \
+         timestamp toolbar visually widget",
     ),
     (
         RIVAL,
-        "comment comments commentl disqus related relatedp recommen popular trending outbrain \
-         taboola footer cookie cookies consent gdpr modal popup dialog contenti compleme",
+        "comment commentlis comments complement consent contentinf cookie cookies dialog disqus \
+         footer gdpr modal outbrain popular popup recommend recommenda recommende related \
+         relatedpos taboola trending",
     ),
-    (CONTENT, "article articleb entry story post content body"),
-    (TITLE, "title headline heading"),
-    (QUALIFIER, "has with no is tag category format type"),
+    (EMBED, "embed embedded tweet"),
+    (TITLE, "heading headline title"),
+    (QUALIFIER, "category format has no tag type with"),
 ]);
 
-/// The hints of a start tag.
-pub fn of(tag: &Tag) -> Hints {
+/// The hints of a start tag, and the start of its `class` attribute.
+pub fn of<'a>(tag: &Tag<'a>) -> (Hints, &'a [u8]) {
     let mut hints = match tag.element.name {
-        Name::Article | Name::Main => CONTENT,
         Name::Header | Name::Caption | Name::Button | Name::Label | Name::Time | Name::Form => {
             FURNITURE
         }
+        Name::Figure => FURNITURE | EMBED,
         Name::Aside | Name::Footer | Name::Nav | Name::Dialog => RIVAL,
         Name::Noscript | Name::Annotation => HIDDEN,
         _ => 0,
     };
+    let mut class: &[u8] = &[];
     for (name, value) in tag.attributes().filter(|(name, _)| name.len() <= 8) {
         hints |= match key(name) {
-            CLASS | ID | ROLE | ITEMPROP => of_classes(value),
+            CLASS => {
+                class = &value[..value.len().min(CLASS_BYTES)];
+                of_classes(value)
+            }
+            ID | ROLE | ITEMPROP => of_classes(value),
             HREF if tag.element.name == Name::A => LINK,
             HIDDEN_ATTRIBUTE => HIDDEN,
             STYLE if hides(value) => HIDDEN,
             _ => 0,
         };
     }
-    hints
+    (hints, class)
 }
 
-const CLASS: u128 = key(b"class");
-const ID: u128 = key(b"id");
-const ROLE: u128 = key(b"role");
-const ITEMPROP: u128 = key(b"itemprop");
-const HREF: u128 = key(b"href");
-const HIDDEN_ATTRIBUTE: u128 = key(b"hidden");
-const STYLE: u128 = key(b"style");
+const CLASS: Key = key(b"class");
+const ID: Key = key(b"id");
+const ROLE: Key = key(b"role");
+const ITEMPROP: Key = key(b"itemprop");
+const HREF: Key = key(b"href");
+const HIDDEN_ATTRIBUTE: Key = key(b"hidden");
+const STYLE: Key = key(b"style");
 
 /// A word is a run of ASCII letters, cut before a capital that follows a small letter.
 fn of_classes(mut classes: &[u8]) -> Hints {

@@ -4,11 +4,12 @@
 //! when a word of the article does. Where the two conflict, a false alarm is the lesser fault.
 //!
 //! `charset` decodes the body, `tokenizer` and `outline` cut it into blocks of text in one pass,
-//! `select` and `headline` pick among the blocks, and `digest` hashes what they picked. Every rule
+//! `headline`, `container` and `select` pick among the blocks, and `digest` hashes what they picked. Every rule
 //! and number in those modules is part of the format that `docs/extraction.md` specifies: a change
 //! that moves any page's hash needs a new [`VERSION`].
 
 mod charset;
+mod container;
 mod digest;
 mod element;
 mod headline;

@@ -9,12 +9,17 @@ use super::tokenizer::{Tag, Token, Tokenizer};
 
 /// Start tags below this depth open nothing, as in browsers.
 const MAX_DEPTH: usize = 512;
+/// How many open elements an inline end tag is compared with, which keeps stray ones cheap.
+const INLINE_REACH: usize = 16;
 /// After this many elements with text, the rest of the page is one block. This bounds memory.
-const MAX_NODES: usize = 1 << 19;
+const MAX_NODES: usize = 1 << 18;
 /// After this many blocks, likewise.
-const MAX_BLOCKS: usize = 1 << 18;
+const MAX_BLOCKS: usize = 1 << 17;
+/// Menus after this many are read like any other element.
+const MAX_MENUS: usize = 1 << 12;
 
-/// Whether the text inside `<nav>` is wanted. The article found is the same either way.
+/// Whether the text of menus is wanted: of `<nav>`, `<aside>` and `<footer>`, which never hold the
+/// article. The article found is the same either way.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Menus {
     /// Jump over it.
@@ -25,15 +30,17 @@ pub enum Menus {
 
 /// An element that holds text. Nodes are in document order, and node 0 is the page itself.
 #[derive(Clone, Copy)]
-pub struct Node {
+pub struct Node<'a> {
     /// The index of the node around this one.
-    pub parent: u32,
+    pub parent: usize,
     /// The index after that of this node's last descendant.
-    pub end: u32,
+    pub end: usize,
     /// The element's name.
     pub name: Name,
     /// The element's own hints.
     pub hints: Hints,
+    /// The start of the element's `class` attribute, as written.
+    pub class: &'a [u8],
 }
 
 /// A paragraph, heading, list item or other run of text.
@@ -41,23 +48,30 @@ pub struct Node {
 pub struct Block {
     text: Range<usize>,
     /// The index of the innermost node that holds all of the text.
-    pub owner: u32,
+    pub owner: usize,
     /// The index of the innermost node of [`Layout::Block`] that does.
-    pub paragraph: u32,
+    pub paragraph: usize,
     /// See [`text::weight`].
     pub weight: u32,
     /// The weight of the text inside links.
     pub link_weight: u32,
-    /// Whether it is inside a `<nav>` that [`Menus::Skip`] jumps over.
+    /// Whether it is inside a menu that [`Menus::Skip`] jumps over.
     pub in_menu: bool,
+}
+
+impl Block {
+    /// Whether more than three quarters of it are inside links.
+    pub fn is_link(&self) -> bool {
+        4 * u64::from(self.link_weight) > 3 * u64::from(self.weight)
+    }
 }
 
 /// The text of a page and its structure.
 #[derive(Default)]
-pub struct Outline {
+pub struct Outline<'a> {
     text: Text,
     /// The elements that hold text.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<Node<'a>>,
     /// The blocks, in document order.
     pub blocks: Vec<Block>,
     /// The text of the first `<title>` that has any.
@@ -66,25 +80,54 @@ pub struct Outline {
     pub has_menus: bool,
 }
 
-impl Outline {
+impl<'a> Outline<'a> {
     /// Reads a decoded page.
-    pub fn read(html: &str, menus: Menus) -> Self {
+    pub fn read(html: &'a str, menus: Menus) -> Self {
         let mut reader = Reader::new(html, Tokenizer::new(html.as_bytes()));
+        reader.outline.text.reserve(html.len() / 4);
+        reader.outline.nodes.reserve(128);
+        reader.outline.blocks.reserve(64);
         let mut menu_places = Vec::new();
         while let Some(content) = reader.read_to_next_menu() {
             reader.outline.has_menus = true;
-            if menus == Menus::Read && menu_places.len() < MAX_BLOCKS {
+            if menus == Menus::Read {
                 menu_places.push((reader.outline.blocks.len(), content));
             }
         }
         let mut outline = reader.finish();
-        outline.insert_menus(html, menu_places);
+        if !menu_places.is_empty() {
+            outline.insert_menus(html, menu_places);
+        }
         outline
     }
 
     /// The text of the block at this index.
     pub fn text_of(&self, block: usize) -> &str {
         &self.text.as_str()[self.blocks[block].text.clone()]
+    }
+
+    /// The name of the paragraph element of the block at this index.
+    pub fn name_of(&self, block: usize) -> Name {
+        self.nodes[self.blocks[block].paragraph].name
+    }
+
+    /// The indexes of a node and of those around it, from the inside out, without the page's.
+    pub fn ancestors(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&at| Some(self.nodes[at].parent))
+            .take_while(|&at| at != 0)
+    }
+
+    /// Joins each node's hints with those of the nodes around it.
+    pub fn inherit(&self, mut hints: Vec<Hints>) -> Vec<Hints> {
+        for (at, node) in self.nodes.iter().enumerate() {
+            hints[at] |= hints[node.parent];
+        }
+        hints
+    }
+
+    /// Each node's own hints.
+    pub fn hints(&self) -> Vec<Hints> {
+        self.nodes.iter().map(|node| node.hints).collect()
     }
 
     /// Each menu is read as a page of its own, so that nothing in it can affect the article.
@@ -95,7 +138,7 @@ impl Outline {
             self.blocks.extend(page_blocks.by_ref().take(place - taken));
             taken = place;
             let mut reader = Reader::new(html, Tokenizer::within(html.as_bytes(), content));
-            reader.is_menu = true;
+            reader.menus_left = 0;
             reader.max_blocks = room;
             reader.outline.text = std::mem::take(&mut self.text);
             reader.read_to_next_menu();
@@ -117,7 +160,7 @@ impl Outline {
 /// An element whose end has not been read.
 #[derive(Clone, Copy, Default)]
 struct Open {
-    node: u32,
+    node: usize,
     /// The depth of the innermost element of [`Layout::Block`], this one included.
     block_depth: usize,
     /// The length of the page's text when it was opened.
@@ -130,7 +173,7 @@ struct Open {
 struct Reader<'a> {
     html: &'a str,
     tokens: Tokenizer<'a>,
-    outline: Outline,
+    outline: Outline<'a>,
     /// Never empty: the page itself is at depth 0.
     stack: Vec<Open>,
     /// How many elements of each name are open, so that a stray end tag costs no search.
@@ -139,7 +182,8 @@ struct Reader<'a> {
     /// The least depth from the block's first text until now.
     least_depth: usize,
     follows_line_break: bool,
-    is_menu: bool,
+    /// How many more menus may be jumped over.
+    menus_left: usize,
     max_blocks: usize,
 }
 
@@ -150,6 +194,7 @@ impl<'a> Reader<'a> {
             end: 1,
             name: Name::Html,
             hints: 0,
+            class: &[],
         };
         Self {
             html,
@@ -163,12 +208,12 @@ impl<'a> Reader<'a> {
             block: Block::default(),
             least_depth: 0,
             follows_line_break: false,
-            is_menu: false,
+            menus_left: MAX_MENUS,
             max_blocks: MAX_BLOCKS,
         }
     }
 
-    /// Reads to the end, or up to a `<nav>`, whose content it jumps over and returns.
+    /// Reads to the end, or up to a menu, whose content it jumps over and returns.
     fn read_to_next_menu(&mut self) -> Option<Range<usize>> {
         while let Some(token) = self.tokens.next() {
             match token {
@@ -180,10 +225,11 @@ impl<'a> Reader<'a> {
                 Token::Raw(..) => {}
                 Token::Start(tag) => {
                     self.start_tag(&tag);
-                    if tag.element.name == Name::Nav
-                        && !self.is_menu
+                    if matches!(tag.element.name, Name::Nav | Name::Aside | Name::Footer)
+                        && self.menus_left > 0
                         && let Some(content) = self.tokens.skip_content(&tag)
                     {
+                        self.menus_left -= 1;
                         return Some(content);
                     }
                 }
@@ -192,10 +238,10 @@ impl<'a> Reader<'a> {
         None
     }
 
-    fn finish(mut self) -> Outline {
+    fn finish(mut self) -> Outline<'a> {
         self.store_block();
         self.close_to(1);
-        self.outline.nodes[0].end = self.outline.nodes.len() as u32;
+        self.outline.nodes[0].end = self.outline.nodes.len();
         self.outline
     }
 
@@ -204,7 +250,7 @@ impl<'a> Reader<'a> {
     }
 
     fn name_at(&self, depth: usize) -> Name {
-        self.outline.nodes[self.stack[depth].node as usize].name
+        self.outline.nodes[self.stack[depth].node].name
     }
 
     fn is_full(&self) -> bool {
@@ -287,14 +333,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn open(&mut self, tag: &Tag) {
+    fn open(&mut self, tag: &Tag<'a>) {
         if self.stack.len() > MAX_DEPTH || self.is_full() {
             return;
         }
-        let (parent, name, hints) = (self.top(), tag.element.name, hints::of(tag));
+        let (parent, name) = (self.top(), tag.element.name);
+        let (hints, class) = hints::of(tag);
         let is_block = tag.element.layout == Layout::Block;
         self.stack.push(Open {
-            node: self.outline.nodes.len() as u32,
+            node: self.outline.nodes.len(),
             block_depth: if is_block {
                 self.stack.len()
             } else {
@@ -310,6 +357,7 @@ impl<'a> Reader<'a> {
             end: 0,
             name,
             hints,
+            class,
         });
     }
 
@@ -336,7 +384,10 @@ impl<'a> Reader<'a> {
     fn close_inline(&mut self, name: Name) {
         if self.open_count[name as usize] > 0 {
             let inline = (self.top().block_depth + 1..self.stack.len()).rev();
-            if let Some(depth) = inline.take(16).find(|&depth| self.name_at(depth) == name) {
+            if let Some(depth) = inline
+                .take(INLINE_REACH)
+                .find(|&depth| self.name_at(depth) == name)
+            {
                 self.close_to(depth);
             }
         }
@@ -358,9 +409,9 @@ impl<'a> Reader<'a> {
     fn close_to(&mut self, depth: usize) {
         let nodes = &mut self.outline.nodes;
         for open in self.stack.drain(depth..).rev() {
-            let at = open.node as usize;
+            let at = open.node;
             self.open_count[nodes[at].name as usize] -= 1;
-            nodes[at].end = nodes.len() as u32;
+            nodes[at].end = nodes.len();
             if open.text_length == self.outline.text.as_str().len() {
                 nodes.truncate(at);
             }

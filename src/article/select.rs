@@ -1,9 +1,25 @@
-//! Picks the blocks that make up the article.
+//! Picks the blocks that make up the article, and decides whether they are one.
 
+use super::container::{Container, value};
 use super::element::Name;
-use super::headline::{self, Headline};
-use super::hints::{CONTENT, EXCLUDED, FURNITURE, HIDDEN, Hints, RIVAL};
-use super::outline::{Block, Outline};
+use super::headline::{Candidates, Headline};
+use super::hints::{EXCLUDED, HIDDEN, Hints};
+use super::outline::Outline;
+
+/// A block of more than this value is prose.
+const PROSE_VALUE: i64 = 40;
+/// A block of more than this value, between the headline and the body, is a lead.
+const LEAD_VALUE: i64 = 60;
+/// A block of less than this weight may be a label.
+const LABEL_WEIGHT: u32 = 40;
+/// Text of less than this weight is an article only if it follows a headline.
+const SCRAP_WEIGHT: u64 = 100;
+/// Text of this weight that follows a headline is an article, however large the page.
+const SHORT_WEIGHT: u64 = 250;
+/// Text of this weight is an article wherever it stands.
+const LONG_WEIGHT: u64 = 1000;
+/// How many headings that link elsewhere make a listing.
+const LISTING_TEASERS: usize = 5;
 
 /// The blocks that are hashed.
 pub struct Selection {
@@ -22,8 +38,8 @@ impl Selection {
 
 /// Every block that is not hidden.
 pub fn visible_text(outline: &Outline) -> Selection {
-    let inherited = inherited_hints(outline, 0);
-    let is_visible = |&at: &usize| inherited[outline.blocks[at].owner as usize] & HIDDEN == 0;
+    let inherited = outline.inherit(outline.hints());
+    let is_visible = |&at: &usize| inherited[outline.blocks[at].owner] & HIDDEN == 0;
     Selection {
         headline: Headline::None,
         paragraphs: (0..outline.blocks.len()).filter(is_visible).collect(),
@@ -32,101 +48,157 @@ pub fn visible_text(outline: &Outline) -> Selection {
 
 /// The article, if the page has one.
 pub fn article(outline: &Outline) -> Option<Selection> {
-    let inherited = inherited_hints(outline, 0);
-    let container = container(outline, &inherited)?;
-    let inside = container as u32..outline.nodes[container].end;
-    let below = inherited_hints(outline, container);
-    let mut paragraphs: Vec<usize> = (0..outline.blocks.len())
-        .filter(|&at| {
-            let block = &outline.blocks[at];
-            !block.in_menu
-                && inside.contains(&block.owner)
-                && below[block.owner as usize] & EXCLUDED == 0
-        })
-        .collect();
-    let is_prose = |&at: &usize| {
-        value(outline, &outline.blocks[at]) > 40
-            && outline.nodes[outline.blocks[at].paragraph as usize].name != Name::H1
+    let candidates = Candidates::of(outline);
+    let certain = candidates.certain();
+    let draft = Draft::new(outline, Container::find(outline, certain)?)?;
+    let certain_in_place = certain.filter(|&at| at <= draft.last);
+    let headline = certain_in_place.or_else(|| candidates.best_up_to(draft.first));
+    let is_kept = |&at: &usize| match headline {
+        Some(headline) if at == headline => false,
+        _ if draft.is_in_body(at) => draft.keeps_in_body(at, headline),
+        Some(headline) if at < draft.first => draft.keeps_before_body(at, headline, &candidates),
+        _ => false,
     };
-    let first = paragraphs
-        .iter()
-        .copied()
-        .find(is_prose)
-        .or(paragraphs.last().copied())?;
-    let headline = headline::find(outline, &inherited, first);
-    paragraphs.retain(|&at| headline != Headline::Block(at) && !is_link(&outline.blocks[at]));
-    (!paragraphs.is_empty()).then_some(Selection {
-        headline,
+    let paragraphs: Vec<usize> = draft.page_blocks().filter(is_kept).collect();
+    let is_anchored = headline.is_some() && certain == certain_in_place;
+    let selection = Selection {
+        headline: headline.map_or(Headline::Title, Headline::Block),
         paragraphs,
-    })
-}
-
-fn is_link(block: &Block) -> bool {
-    i64::from(block.link_weight) * 16 > i64::from(block.weight) * 12
-}
-
-fn value(outline: &Outline, block: &Block) -> i64 {
-    let (weight, links) = (i64::from(block.weight), i64::from(block.link_weight));
-    let toll = match outline.nodes[block.paragraph as usize].name {
-        Name::Cell | Name::Item | Name::P => 0,
-        _ => 20,
     };
-    weight - links - links * 8 / 16 - toll
+    (draft.is_substantial(&selection, is_anchored) && !draft.is_listing(&selection))
+        .then_some(selection)
 }
 
-fn container(outline: &Outline, inherited: &[Hints]) -> Option<usize> {
-    let nodes = &outline.nodes;
-    let mut scores = vec![0_i64; nodes.len()];
-    let mut branches = vec![0_u32; nodes.len()];
-    for block in outline.blocks.iter().filter(|block| !block.in_menu) {
-        scores[block.owner as usize] += value(outline, block);
-        branches[block.owner as usize] += 1;
-    }
-    let mut best = (0, 0);
-    for (at, node) in nodes.iter().enumerate().rev() {
-        let score = scores[at];
-        let mut rating = score * 16;
-        if inherited[at] & (RIVAL | HIDDEN) != 0 {
-            rating = rating * 2 / 16
-        } else if inherited[at] & FURNITURE != 0 {
-            rating = rating * 10 / 16
-        }
-        if node.hints & CONTENT != 0 {
-            rating += rating * 2 / 16
-        }
-        let is_leaf = matches!(
-            node.name,
-            Name::P
-                | Name::H1
-                | Name::Heading
-                | Name::A
-                | Name::Span
-                | Name::Phrase
-                | Name::List
-                | Name::Quote
-                | Name::Pre
-        );
-        if rating > best.0 && !is_leaf {
-            best = (rating, at);
-        }
-        scores[node.parent as usize] += if node.hints & EXCLUDED != 0 {
-            0
-        } else if is_leaf || score < 0 || branches[at] < 2 {
-            score
-        } else {
-            score * 14 / 16
+/// A body whose edges and gaps are still to be judged.
+struct Draft<'a> {
+    outline: &'a Outline<'a>,
+    container: Container,
+    /// The index of the body's first block of prose, or else of its first block.
+    first: usize,
+    /// The index of its last, likewise.
+    last: usize,
+    /// Whether most of the body's weight is in `<p>` elements.
+    uses_p: bool,
+}
+
+impl<'a> Draft<'a> {
+    fn new(outline: &'a Outline<'a>, container: Container) -> Option<Self> {
+        let mut draft = Self {
+            outline,
+            container,
+            first: 0,
+            last: 0,
+            uses_p: false,
         };
-        branches[node.parent as usize] += 1;
+        let body: Vec<usize> = draft
+            .page_blocks()
+            .filter(|&at| draft.is_in_body(at))
+            .collect();
+        let prose = || body.iter().filter(|&&at| draft.is_prose(at));
+        let (first, last) = (
+            *prose().next().or(body.first())?,
+            *prose().next_back().or(body.last())?,
+        );
+        let in_p = body
+            .iter()
+            .copied()
+            .filter(|&at| outline.name_of(at) == Name::P);
+        let uses_p = 2 * draft.weight_of(in_p) > draft.weight_of(body.iter().copied());
+        (draft.first, draft.last, draft.uses_p) = (first, last, uses_p);
+        Some(draft)
     }
-    (best.0 > 16 * 40).then_some(best.1)
-}
 
-/// Each node's hints with those of its ancestors, for the nodes below `root`.
-fn inherited_hints(outline: &Outline, root: usize) -> Vec<Hints> {
-    let mut inherited = vec![0; outline.nodes.len()];
-    for at in root + 1..outline.nodes[root].end as usize {
-        let node = outline.nodes[at];
-        inherited[at] = node.hints | inherited[node.parent as usize];
+    /// The blocks outside menus, which alone may affect the article.
+    fn page_blocks(&self) -> impl Iterator<Item = usize> {
+        (0..self.outline.blocks.len()).filter(|&at| !self.outline.blocks[at].in_menu)
     }
-    inherited
+
+    fn weight_of(&self, blocks: impl Iterator<Item = usize>) -> u64 {
+        blocks
+            .map(|at| u64::from(self.outline.blocks[at].weight))
+            .sum()
+    }
+
+    fn is_in_body(&self, at: usize) -> bool {
+        self.container.holds[self.outline.blocks[at].owner]
+    }
+
+    fn is_marked(&self, at: usize, hints: Hints) -> bool {
+        self.container.inherited[self.outline.blocks[at].owner] & hints != 0
+    }
+
+    fn is_prose(&self, at: usize) -> bool {
+        value(self.outline, &self.outline.blocks[at]) > PROSE_VALUE
+            && self.outline.name_of(at) != Name::H1
+    }
+
+    fn keeps_in_body(&self, at: usize, headline: Option<usize>) -> bool {
+        let (block, name) = (&self.outline.blocks[at], self.outline.name_of(at));
+        if block.is_link() {
+            // A link that ends as a sentence does, or spells out an address, is the author's.
+            let text = self.outline.text_of(at);
+            let is_sentence = text.ends_with(['.', '。']) && !text.ends_with("..");
+            return (is_sentence && matches!(name, Name::P | Name::Item)) || text.contains("://");
+        }
+        if headline.is_some_and(|headline| at < headline) {
+            return name == Name::H1 || self.is_prose(at);
+        }
+        // Among real paragraphs, a few words in a bare box are a label or a date.
+        let is_box = matches!(
+            name,
+            Name::Div | Name::Section | Name::Article | Name::Main | Name::Header
+        );
+        !(self.uses_p && is_box && block.weight < LABEL_WEIGHT)
+    }
+
+    /// Subtitles and leads often stand between the headline and the body.
+    fn keeps_before_body(&self, at: usize, headline: usize, candidates: &Candidates) -> bool {
+        let (block, name) = (&self.outline.blocks[at], self.outline.name_of(at));
+        if name == Name::H1 && !block.is_link() && !self.is_marked(at, HIDDEN) {
+            return self.outline.text_of(at) != self.outline.text_of(headline);
+        }
+        at > headline
+            && !self.is_marked(at, EXCLUDED)
+            && (value(self.outline, block) > LEAD_VALUE
+                || (name == Name::Heading && (!block.is_link() || candidates.contains(at))))
+    }
+
+    /// A cookie notice or an imprint is the best prose on a page that has no article.
+    fn is_substantial(&self, selection: &Selection, is_anchored: bool) -> bool {
+        let kept = self.weight_of(selection.paragraphs.iter().copied());
+        let page = self.weight_of(self.page_blocks().filter(|&at| !self.is_marked(at, HIDDEN)));
+        let follows_headline = |headline: usize| {
+            let passed_over = self.page_blocks().filter(|&at| {
+                headline < at
+                    && at < self.first
+                    && !self.is_marked(at, HIDDEN)
+                    && !selection.contains(at)
+            });
+            self.weight_of(passed_over) <= 2 * kept + SCRAP_WEIGHT
+        };
+        let is_trusted = is_anchored
+            && !self.container.is_suspect
+            && selection.headline.block().is_some_and(follows_headline);
+        match kept {
+            0 => false,
+            LONG_WEIGHT.. => true,
+            _ if is_trusted => kept >= SHORT_WEIGHT || 32 * kept >= page,
+            _ => kept >= SCRAP_WEIGHT && 3 * kept >= page,
+        }
+    }
+
+    /// On a front page or an index, the links that an article would drop are the content.
+    fn is_listing(&self, selection: &Selection) -> bool {
+        let start = selection.headline.block().unwrap_or(self.first);
+        let teasers = || {
+            self.page_blocks().filter(|&at| {
+                (start..=self.last).contains(&at)
+                    && self.outline.blocks[at].is_link()
+                    && self.outline.name_of(at) == Name::Heading
+                    && !self.is_marked(at, EXCLUDED)
+            })
+        };
+        teasers().count() >= LISTING_TEASERS
+            && 8 * self.weight_of(teasers()) > self.weight_of(selection.paragraphs.iter().copied())
+    }
 }

@@ -35,6 +35,11 @@ impl Text {
         &self.buffer
     }
 
+    /// Makes room for this many more bytes.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.buffer.reserve(bytes);
+    }
+
     /// Ends the current block. No block begins or ends with a space.
     pub fn end_block(&mut self) {
         self.block_start = self.buffer.len();
@@ -153,7 +158,6 @@ pub fn weight(text: &str) -> u32 {
 /// How many bytes can be copied as they are: those of ordinary characters, with single spaces
 /// between them.
 fn plain_length(written: &[u8]) -> usize {
-    const STRIDE: usize = 16;
     let is_special = |byte: u8| {
         (byte < b' ')
             | (byte == b'&')
@@ -161,20 +165,30 @@ fn plain_length(written: &[u8]) -> usize {
             | (byte == 0xEF)
             | (byte.wrapping_sub(0xE1) < 3)
     };
-    let stops = |byte: u8, next: u8| {
-        is_special(byte) | (byte == b' ') & ((next == b' ') | is_special(next))
-    };
     if written.first().is_none_or(|&first| first <= b' ') {
         return 0;
     }
+    length_before(written, |byte, next| {
+        is_special(byte) | (byte == b' ') & ((next == b' ') | is_special(next))
+    })
+}
+
+/// How many bytes come before the first at which `stops` holds. It is also given the next byte,
+/// which after the last is a space. It should not branch, so that the search is vectorised.
+#[inline]
+pub fn length_before(bytes: &[u8], stops: impl Fn(u8, u8) -> bool) -> usize {
+    const STRIDE: usize = 16;
     let mut at = 0;
-    // Without a branch for each byte this loop is vectorised.
-    while let Some(window) = written[at..].first_chunk::<{ STRIDE + 1 }>()
-        && !(0..STRIDE).fold(false, |any, i| any | stops(window[i], window[i + 1]))
-    {
+    while let Some(window) = bytes[at..].first_chunk::<{ STRIDE + 1 }>() {
+        let flags: [u8; STRIDE] =
+            std::array::from_fn(|i| u8::from(stops(window[i], window[i + 1])));
+        let flags = u128::from_le_bytes(flags);
+        if flags != 0 {
+            return at + flags.trailing_zeros() as usize / 8;
+        }
         at += STRIDE;
     }
-    while at < written.len() && !stops(written[at], *written.get(at + 1).unwrap_or(&b' ')) {
+    while at < bytes.len() && !stops(bytes[at], *bytes.get(at + 1).unwrap_or(&b' ')) {
         at += 1;
     }
     at
