@@ -1,0 +1,63 @@
+//! The library's one error type.
+
+use std::io;
+
+/// The result of a warchain operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store failed, or lacks a block.
+    #[error(transparent)]
+    Store(#[from] crate::store::Error),
+    /// What was asked for is not known here.
+    #[error("{0}")]
+    NotFound(String),
+    /// The request or its input cannot be used.
+    #[error("{0}")]
+    Refused(String),
+    /// A signature, hash or rule of the ledger does not hold.
+    #[error("{0}")]
+    Unproven(String),
+    /// The consensus engine did not decide.
+    #[error("{0}")]
+    Consensus(String),
+    /// The caller's writer failed.
+    #[error("cannot write the output: {0}")]
+    Output(io::Error),
+}
+
+impl Error {
+    /// Whether the operation ran and its answer is no, as opposed to not running at all.
+    pub fn is_negative_answer(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_unavailable(),
+            other => matches!(other, Self::NotFound(_) | Self::Unproven(_)),
+        }
+    }
+
+    /// Recovers an error of ours that passed through a reader; any other is the writer's.
+    pub(crate) fn from_stream(error: io::Error) -> Self {
+        match error.downcast::<crate::store::Error>() {
+            Ok(error) => error.into(),
+            Err(error) => error.downcast().unwrap_or_else(Self::Output),
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Output(error) => error,
+            Error::Store(error) => error.into(),
+            other => Self::other(other),
+        }
+    }
+}
+
+/// Fails as [`Error::Unproven`] unless `holds`.
+pub(crate) fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Unproven(otherwise.to_owned())) }
+}

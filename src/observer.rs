@@ -1,0 +1,38 @@
+//! How long work tells its caller what it is doing.
+
+use serde::{Deserialize, Serialize};
+
+/// How far one task has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// What is being done, such as "storing".
+    pub task: String,
+    /// Units done.
+    pub done: u64,
+    /// Units in all.
+    pub total: u64,
+}
+
+/// Receives progress and notices. `()` ignores them.
+pub trait Observer: Send + Sync {
+    /// A task has advanced.
+    fn progress(&self, _progress: Progress) {}
+
+    /// Something happened that a person would want to know, such as waiting for another writer.
+    fn notice(&self, _message: &str) {}
+}
+
+impl Observer for () {}
+
+impl dyn Observer + '_ {
+    pub(crate) fn advance(&self, task: &str, done: u64, total: u64) {
+        self.progress(Progress { task: task.to_owned(), done, total });
+    }
+
+    /// For loops over small items: reports only now and then.
+    pub(crate) fn count(&self, task: &str, done: u64, total: u64) {
+        if done.is_multiple_of(1024) {
+            self.advance(task, done, total);
+        }
+    }
+}

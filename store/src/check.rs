@@ -1,0 +1,145 @@
+//! Reading every byte of every pack, and setting damaged packs aside.
+
+use std::collections::HashSet;
+use std::num::NonZero;
+use std::path::Path;
+use std::{fs, thread};
+
+use parking_lot::Mutex;
+
+use crate::gc::OnDamage;
+use crate::index::Index;
+use crate::pack::{self, Contents, locations};
+use crate::{Block, Cid, Collected, Error, IoContext, Result, Store, short_key};
+
+/// A pack whose bytes are not those that were written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct PackDamage {
+    /// The pack's file name.
+    pub pack: String,
+    /// The offsets of the frames that have lost blocks.
+    pub frames: Vec<u32>,
+    /// How many blocks fail their hash. None do if only framing or the table of contents is hit.
+    pub lost_blocks: u64,
+}
+
+/// What reading all packs found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Scan {
+    /// Packs read.
+    pub packs: u64,
+    /// Blocks that match their hashes.
+    pub blocks: u64,
+    /// Bytes read.
+    pub bytes: u64,
+    /// The damaged packs, by name.
+    pub damage: Vec<PackDamage>,
+    /// Why the block index is wrong, if it is.
+    pub index_fault: Option<String>,
+    suspect_keys: HashSet<u64>,
+}
+
+impl Scan {
+    /// Whether `store` has an intact copy of the block. Only doubtful blocks are read again.
+    pub fn is_intact(&self, store: &Store, cid: &Cid) -> Result<bool> {
+        if !self.suspect_keys.contains(&short_key(cid.hash().digest())) && store.has(cid)? {
+            return Ok(true);
+        }
+        match store.get(cid) {
+            Err(error) if error.is_unavailable() => Ok(false),
+            read => read.map(|_: Block| true),
+        }
+    }
+}
+
+impl Store {
+    /// Rehashes every pack and every block on all cores, and checks the index against them.
+    /// `progress` gets the bytes read and the total.
+    pub fn scan(&self, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Scan> {
+        self.frames().clear();
+        self.index().refresh();
+        let packs = self.pack_sizes()?;
+        let total = packs.iter().map(|pack| pack.bytes).sum();
+        let scan = Mutex::new(Scan::default());
+        if !self.is_writable()
+            && let Err(fault) = Index::verify(&Self::index_path(self.folder()))
+        {
+            scan.lock().index_fault = Some(fault.to_string());
+        }
+        for pack in packs {
+            self.unless_removed(&pack.name, |path| self.scan_pack(path, &pack.name, pack.number, &scan))?;
+            progress(scan.lock().bytes, total);
+        }
+        let mut scan = scan.into_inner();
+        scan.damage.sort();
+        Ok(scan)
+    }
+
+    fn scan_pack(&self, path: &Path, name: &str, number: u32, scan: &Mutex<Scan>) -> Result<()> {
+        let mut hasher = blake3::Hasher::new();
+        fs::File::open(path).and_then(|file| hasher.update_reader(file).map(drop)).context("read", path)?;
+        let contents = Contents::read(path)?;
+        let damage = Mutex::new(PackDamage { pack: name.to_owned(), frames: Vec::new(), lost_blocks: 0 });
+        let unread = Mutex::new(contents.frames.iter());
+        let next_frame = || unread.lock().next();
+        let scan_frames = || -> Result<()> {
+            while let Some(entry) = next_frame() {
+                let frame = pack::read_frame(path, entry.offset, entry.length).context("read", path)?;
+                let intact: HashSet<u64> =
+                    frame.intact_blocks().map(|block| short_key(block.cid().hash().digest())).collect();
+                let lost: Vec<u64> = entry.keys.iter().copied().filter(|key| !intact.contains(key)).collect();
+                if !lost.is_empty() {
+                    let mut damage = damage.lock();
+                    damage.frames.push(entry.offset);
+                    damage.lost_blocks += lost.len() as u64;
+                }
+                let mut scan = scan.lock();
+                scan.blocks += (entry.keys.len() - lost.len()) as u64;
+                scan.suspect_keys.extend(lost);
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let threads = thread::available_parallelism().map_or(1, NonZero::get).min(contents.frames.len());
+            let others: Vec<_> = (1..threads).map(|_| scope.spawn(scan_frames)).collect();
+            scan_frames()?;
+            others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
+
+        let (mut damage, mut scan) = (damage.into_inner(), scan.lock());
+        scan.packs += 1;
+        scan.bytes += hasher.count();
+        if damage.lost_blocks > 0 || pack::name_of(hasher.finalize()) != name {
+            damage.frames.sort_unstable();
+            scan.damage.push(damage);
+            // The index may list blocks that a damaged table of contents no longer does.
+            scan.suspect_keys.extend(self.index().keys_of(locations::BLOCKS, number)?);
+        } else if scan.index_fault.is_none() {
+            scan.index_fault = self.find_index_fault(number, &contents).err().map(|fault| fault.to_string());
+        }
+        Ok(())
+    }
+
+    fn find_index_fault(&self, number: u32, contents: &Contents) -> Result<()> {
+        let mut expected: Vec<_> = locations::postings(number, contents).collect();
+        expected.sort_unstable();
+        for posting in expected {
+            let listed = self.index().postings(locations::BLOCKS, posting.key)?.collect::<Result<Vec<_>>>()?;
+            if !listed.contains(&posting) && locations::pack_name(self.index(), number)?.is_some() {
+                let path = Self::index_path(self.folder());
+                return Err(Error::Index { path, cause: "it lacks a block".into() });
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies what is intact out of the damaged packs, and moves those packs to `quarantine/`.
+    pub fn quarantine(&self, damage: &[PackDamage]) -> Result<Collected> {
+        let sweep = self.holds().sweep();
+        let mut victims = self.pack_sizes()?;
+        victims.retain(|pack| damage.iter().any(|damaged| damaged.pack == pack.name));
+        self.rewrite(&sweep, victims, |_| true, OnDamage::Quarantine)
+    }
+}

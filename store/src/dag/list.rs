@@ -1,0 +1,129 @@
+//! A list of links of any length, as a tree of full shards, so that a position gives its path.
+
+use serde::{Deserialize, Serialize};
+
+use super::cbor::Node;
+use super::{BlockSink, BlockSource};
+use crate::{Cid, Error, HashKind, Result, typed_node};
+
+const FAN_OUT: u64 = 1024;
+/// The most items in a list, so that indexes can hold a position in 32 bits.
+pub const MAX_ITEMS: u64 = u32::MAX as u64;
+
+typed_node!("list", 1,
+    struct Shard {
+        links: Vec<Cid>,
+    }
+);
+
+/// A reference to a list, for use as a field of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct List {
+    /// The number of items.
+    pub count: u64,
+    /// The top shard.
+    pub root: Cid,
+}
+
+impl List {
+    /// Writes a short list in one go.
+    pub fn write(items: impl IntoIterator<Item = Cid>, hash: HashKind, sink: &mut impl BlockSink) -> Result<Self> {
+        let mut builder = ListBuilder::new(hash);
+        items.into_iter().try_for_each(|item| builder.push(item, sink))?;
+        builder.finish(sink)
+    }
+
+    /// The item at `position`.
+    pub fn get(&self, source: &(impl BlockSource + ?Sized), position: u64) -> Result<Cid> {
+        Ok(self.shard_at(source, position)?[(position % FAN_OUT) as usize])
+    }
+
+    /// The items in order. An unreadable shard gives one error in place of its items.
+    pub fn iter<'a, S: BlockSource + ?Sized>(self, source: &'a S) -> impl Iterator<Item = Result<Cid>> + use<'a, S> {
+        (0..self.count.min(MAX_ITEMS + 1)).step_by(FAN_OUT as usize).flat_map(move |start| {
+            let (items, fault) = match self.shard_at(source, start) {
+                Ok(items) => (items, None),
+                Err(fault) => (Vec::new(), Some(Err(fault))),
+            };
+            items.into_iter().map(Ok).chain(fault)
+        })
+    }
+
+    /// The items of the bottom shard that holds `position`, whose length has been checked.
+    fn shard_at(&self, source: &(impl BlockSource + ?Sized), mut position: u64) -> Result<Vec<Cid>> {
+        let malformed = || Error::Invalid(format!("list {} does not hold its {} items", self.root, self.count));
+        if position >= self.count || self.count > MAX_ITEMS {
+            return Err(malformed());
+        }
+        let (mut cid, mut count) = (self.root, self.count);
+        let mut items_per_link = FAN_OUT.pow((count - 1).max(1).ilog(FAN_OUT));
+        loop {
+            let links = Shard::read(source, &cid)?.links;
+            if links.len() as u64 != count.div_ceil(items_per_link) {
+                return Err(malformed());
+            }
+            if items_per_link == 1 {
+                return Ok(links);
+            }
+            let child = position / items_per_link;
+            cid = links[child as usize];
+            count = items_per_link.min(count - child * items_per_link);
+            position %= items_per_link;
+            items_per_link /= FAN_OUT;
+        }
+    }
+}
+
+/// Builds a [`List`] in bounded memory.
+pub struct ListBuilder {
+    hash: HashKind,
+    count: u64,
+    /// The open shard at each height, from the bottom.
+    levels: Vec<Vec<Cid>>,
+}
+
+impl ListBuilder {
+    /// An empty list.
+    pub fn new(hash: HashKind) -> Self {
+        Self { hash, count: 0, levels: vec![Vec::new()] }
+    }
+
+    /// Appends an item.
+    pub fn push(&mut self, item: Cid, sink: &mut impl BlockSink) -> Result<()> {
+        if self.count == MAX_ITEMS {
+            return Err(Error::Invalid(format!("a list holds at most {MAX_ITEMS} items")));
+        }
+        self.count += 1;
+        self.push_at(0, item, sink)
+    }
+
+    /// Writes the open shards.
+    pub fn finish(mut self, sink: &mut impl BlockSink) -> Result<List> {
+        let mut level = 0;
+        loop {
+            let shard = self.close(level, sink)?;
+            level += 1;
+            if level == self.levels.len() {
+                return Ok(List { count: self.count, root: shard });
+            }
+            self.push_at(level, shard, sink)?;
+        }
+    }
+
+    fn push_at(&mut self, level: usize, link: Cid, sink: &mut impl BlockSink) -> Result<()> {
+        if level == self.levels.len() {
+            self.levels.push(Vec::new());
+        }
+        if self.levels[level].len() as u64 == FAN_OUT {
+            let shard = self.close(level, sink)?;
+            self.push_at(level + 1, shard, sink)?;
+        }
+        self.levels[level].push(link);
+        Ok(())
+    }
+
+    fn close(&mut self, level: usize, sink: &mut impl BlockSink) -> Result<Cid> {
+        let links = std::mem::take(&mut self.levels[level]);
+        Shard { kind: Default::default(), v: Default::default(), links }.write(self.hash, sink)
+    }
+}

@@ -1,0 +1,98 @@
+//! Merkle DAGs over blocks: dag-cbor nodes and lists, UnixFS files, and CAR streams.
+
+pub mod car;
+pub mod cbor;
+pub mod list;
+pub mod unixfs;
+
+use std::collections::HashSet;
+
+use ipld_core::codec::Links;
+use serde_ipld_dagcbor::codec::DagCborCodec;
+
+use crate::{Block, Cid, Codec, Error, Result};
+
+/// Anything that blocks can be read from.
+pub trait BlockSource {
+    /// The block named `cid`.
+    fn block(&self, cid: &Cid) -> Result<Block>;
+}
+
+impl BlockSource for crate::Store {
+    fn block(&self, cid: &Cid) -> Result<Block> {
+        self.get(cid)
+    }
+}
+
+/// Anything that blocks can be written to.
+pub trait BlockSink {
+    /// Takes one block.
+    fn put(&mut self, block: &Block) -> Result<()>;
+}
+
+impl BlockSink for crate::Lane<'_> {
+    fn put(&mut self, block: &Block) -> Result<()> {
+        crate::Lane::put(self, block)
+    }
+}
+
+impl BlockSink for Vec<Block> {
+    fn put(&mut self, block: &Block) -> Result<()> {
+        self.push(block.clone());
+        Ok(())
+    }
+}
+
+/// The CIDs that a block links to, in order.
+pub fn links(block: &Block) -> Result<Vec<Cid>> {
+    let cid = block.cid();
+    match Codec::of(cid) {
+        Some(Codec::Raw) => Ok(Vec::new()),
+        Some(Codec::DagPb) => Ok(unixfs::decode_pb(block)?.links.iter().map(|link| link.cid).collect()),
+        Some(Codec::DagCbor) => DagCborCodec::links(block.data())
+            .map(Iterator::collect)
+            .map_err(|cause| Error::Invalid(format!("block {cid} is not dag-cbor: {cause}"))),
+        None => Err(Error::Invalid(format!(
+            "block {cid} has codec {:#x}; supported are raw, dag-pb and dag-cbor",
+            cid.codec()
+        ))),
+    }
+}
+
+/// A depth-first walk that yields each CID once, so shared or repeated subtrees cost nothing. The
+/// caller reads each block, decides what a missing one means, and descends where it wants to.
+#[derive(Default)]
+pub struct Walk {
+    pending: Vec<Cid>,
+    seen: HashSet<(u32, u32, [u8; 32])>,
+}
+
+impl Walk {
+    /// A walk from one root.
+    pub fn from_root(root: Cid) -> Self {
+        Self { pending: vec![root], seen: HashSet::new() }
+    }
+
+    /// Adds a root, to be visited next.
+    pub fn push(&mut self, cid: Cid) {
+        self.pending.push(cid);
+    }
+
+    /// The next CID that has not been yielded before.
+    pub fn next_cid(&mut self) -> Option<Cid> {
+        loop {
+            let cid = self.pending.pop()?;
+            let hash = cid.hash();
+            let digest = hash.digest().try_into().unwrap_or_else(|_| crate::sha256(hash.digest()));
+            if self.seen.insert((cid.codec() as u32, hash.code() as u32, digest)) {
+                return Some(cid);
+            }
+        }
+    }
+
+    /// Visits the links of `block` next.
+    pub fn descend(&mut self, block: &Block) -> Result<()> {
+        self.pending.extend(links(block)?.into_iter().rev());
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! File operations that survive a power cut. Each names the failure that it prevents.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::{IoContext, Result};
+
+const DRAFT_PREFIX: &str = ".draft-";
+
+/// Creates a folder and its parents. Without the parent's sync, a new folder and all that was
+/// synced inside it can vanish.
+pub fn create_dir(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    create_dir(parent(path))?;
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => {}
+        created => created.context("create the folder", path)?,
+    }
+    sync_dir(parent(path))
+}
+
+/// Makes the creations, renames and removals in a folder durable.
+pub fn sync_dir(path: &Path) -> Result<()> {
+    File::open(path).and_then(|folder| folder.sync_all()).context("sync", path)
+}
+
+/// Replaces a file's content whole or not at all.
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    Draft::beside(path)?.publish_with(content, path)
+}
+
+/// As [`replace`], for a file that only its owner may ever read.
+pub fn replace_secret(path: &Path, content: &[u8]) -> Result<()> {
+    Draft::with_mode(parent(path), 0o600)?.publish_with(content, path)
+}
+
+/// Removes a file if it is there, so that it cannot come back after a crash.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.context("remove", path).and_then(|()| sync_dir(parent(path))),
+    }
+}
+
+/// Moves a file that is already durable.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).context("create", to)?;
+    sync_dir(parent(to))
+}
+
+/// Removes the drafts that a killed writer left in `folder`. Only the lock holder may call this.
+pub fn remove_drafts(folder: &Path) -> Result<()> {
+    for name in names_in(folder)?.iter().filter(|name| name.starts_with(DRAFT_PREFIX)) {
+        fs::remove_file(folder.join(name)).context("remove", folder.join(name))?;
+    }
+    Ok(())
+}
+
+/// The sorted names in a folder; none if it does not exist.
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.context("list", folder)?,
+    };
+    let mut names = entries
+        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+        .collect::<io::Result<Vec<_>>>()
+        .context("list", folder)?;
+    names.sort();
+    Ok(names)
+}
+
+/// A file being written under a hidden name. Dropping it removes it.
+pub struct Draft {
+    file: File,
+    path: TempPath,
+}
+
+impl Draft {
+    /// Starts a file in `folder`.
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        Self::with_mode(folder, 0o666)
+    }
+
+    /// Starts a file that will become `path`.
+    pub fn beside(path: &Path) -> Result<Self> {
+        Self::in_folder(parent(path))
+    }
+
+    fn with_mode(folder: &Path, mode: u32) -> Result<Self> {
+        let (file, path) = tempfile::Builder::new()
+            .prefix(DRAFT_PREFIX)
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder)
+            .context("create a file in", folder)?
+            .into_parts();
+        Ok(Self { file, path })
+    }
+
+    /// The open file.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The hidden name.
+    pub fn path(&self) -> PathBuf {
+        self.path.to_path_buf()
+    }
+
+    /// Appends to the file.
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        (&self.file).write_all(bytes).context("write to", parent(&self.path))
+    }
+
+    /// Gives the file its name. The sync comes first, or the name could outlive the content.
+    pub fn publish(mut self, path: &Path) -> Result<()> {
+        self.file.sync_all().context("sync", path)?;
+        rename(&self.path, path)?;
+        self.path.disable_cleanup(true);
+        Ok(())
+    }
+
+    fn publish_with(self, content: &[u8], path: &Path) -> Result<()> {
+        self.write(content)?;
+        self.publish(path)
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,86 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cid::Cid;
+
+/// The result of a store operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a store operation failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file operation failed.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// What was tried, as a verb.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's answer.
+        cause: io::Error,
+    },
+    /// No pack holds the block.
+    #[error("block {0} is not in this repository")]
+    Missing(Box<Cid>),
+    /// Every stored copy of the block fails its hash.
+    #[error("block {0} is damaged; `warchain check` lists what it touches")]
+    Damaged(Box<Cid>),
+    /// Bytes that are not what they claim to be, or that pass a limit.
+    #[error("{0}")]
+    Invalid(String),
+    /// The index cannot be used. It is derived, so nothing is lost.
+    #[error("the index {} is unusable ({cause}); `warchain check --repair` rebuilds it", path.display())]
+    Index {
+        /// The index file.
+        path: PathBuf,
+        /// What the database reported.
+        cause: String,
+    },
+    /// A stored format that this release does not know.
+    #[error("{what} has format version {version}, which this release cannot read; upgrade warchain")]
+    Version {
+        /// The file or block.
+        what: String,
+        /// The version that it carries.
+        version: u64,
+    },
+    /// The store was opened without its lock.
+    #[error("the repository is open for reading only")]
+    ReadOnly,
+    /// An earlier write failed, and retrying could report data as durable that is not.
+    #[error("an earlier write failed: {0}")]
+    Stopped(String),
+}
+
+impl Error {
+    /// Whether a block is missing or damaged, as opposed to the store being unusable.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Missing(_) | Self::Damaged(_))
+    }
+}
+
+/// Lets a store error pass through a [`std::io::Read`]; [`IoContext`] recovers it.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Names the file in an I/O error.
+pub trait IoContext<T> {
+    /// Reports a failure as "cannot `action` `path`".
+    fn context(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn context(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|error| {
+            error.downcast().unwrap_or_else(|cause| Error::Io {
+                action,
+                path: path.as_ref().to_owned(),
+                cause,
+            })
+        })
+    }
+}

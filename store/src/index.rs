@@ -1,0 +1,329 @@
+//! A derived index on redb: other processes read it while one writes.
+//!
+//! It offers two shapes of table. [`Postings`] map a short key to many fixed-size places, and hold
+//! the bulk. [`Records`] map bytes to bytes, for the few things that postings point into.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use redb::{
+    Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction,
+    ReadableDatabase, ReadableTable, StorageError, TableDefinition, TableError,
+};
+
+use crate::durable::{self, Draft};
+use crate::{Error, IoContext, Result};
+
+const CACHE_BYTES: usize = 32 << 20;
+const META: Records = Records("meta");
+const VERSION_KEY: &[u8] = b"version";
+
+/// The name of a table of [`Posting`]s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Postings(pub &'static str);
+
+/// The name of a table from bytes to bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Records(pub &'static str);
+
+/// One place where a key occurs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Posting {
+    /// The short key.
+    pub key: u64,
+    /// The number of the pack, crawl or batch.
+    pub owner: u32,
+    /// The place within the owner.
+    pub position: u32,
+    /// Whatever else the table keeps about that place.
+    pub value: u32,
+}
+
+impl Posting {
+    fn row(&self) -> u128 {
+        u128::from(self.key) << 64 | u128::from(self.owner) << 32 | u128::from(self.position)
+    }
+
+    fn from_row(row: u128, value: u32) -> Self {
+        Self { key: (row >> 64) as u64, owner: (row >> 32) as u32, position: row as u32, value }
+    }
+}
+
+/// Changes that are applied together or not at all.
+#[derive(Default)]
+pub struct Changes {
+    postings: HashMap<Postings, Vec<(Posting, bool)>>,
+    records: Vec<(Records, Vec<u8>, Option<Vec<u8>>)>,
+}
+
+impl Changes {
+    /// Large sorted batches are several times cheaper than small ones; this many still fit in memory.
+    const FULL: usize = 500_000;
+
+    /// Adds a posting.
+    pub fn post(&mut self, table: Postings, posting: Posting) {
+        self.postings.entry(table).or_default().push((posting, true));
+    }
+
+    /// Removes a posting.
+    pub fn unpost(&mut self, table: Postings, posting: Posting) {
+        self.postings.entry(table).or_default().push((posting, false));
+    }
+
+    /// Sets a record.
+    pub fn set(&mut self, table: Records, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) {
+        self.records.push((table, key.into(), Some(value.into())));
+    }
+
+    /// Removes a record.
+    pub fn unset(&mut self, table: Records, key: impl Into<Vec<u8>>) {
+        self.records.push((table, key.into(), None));
+    }
+
+    /// Whether it is time to apply these and start anew.
+    pub fn is_full(&self) -> bool {
+        self.postings.values().map(Vec::len).sum::<usize>() + self.records.len() >= Self::FULL
+    }
+
+    fn is_empty(&self) -> bool {
+        self.postings.is_empty() && self.records.is_empty()
+    }
+}
+
+enum Handle {
+    Reading(ReadOnlyDatabase),
+    Writing(Database),
+}
+
+type PostingTable = ReadOnlyTable<u128, u32>;
+type RecordTable = ReadOnlyTable<&'static [u8], &'static [u8]>;
+
+/// Starting a transaction costs system calls, so lookups share one until something changes.
+struct Snapshot {
+    transaction: ReadTransaction,
+    postings: HashMap<Postings, Option<Arc<PostingTable>>>,
+}
+
+/// An open index file.
+pub struct Index {
+    // Declared first so that it ends before the database closes.
+    snapshot: Mutex<Option<Snapshot>>,
+    handle: Handle,
+    path: PathBuf,
+}
+
+impl Index {
+    /// Opens the index beside any writer. `None` means that a writer must first build or repair it.
+    pub fn open_for_reading(path: &Path, version: u32) -> Result<Option<Self>> {
+        Self::open_existing(path, version, || Ok(Handle::Reading(builder().open_read_only(path)?)))
+    }
+
+    /// Opens the index for the lock holder. One that is absent, unusable or of another version is
+    /// built anew by `fill`, under a hidden name so that no reader sees half of it.
+    pub fn open_for_writing<E: From<Error>>(
+        path: &Path,
+        version: u32,
+        fill: impl FnOnce(&Self) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let open = || Ok(Handle::Writing(builder().open(path)?));
+        if let Some(index) = Self::open_existing(path, version, open)? {
+            return Ok(index);
+        }
+        let draft = Draft::beside(path)?;
+        let database = guarded(path, || Ok(builder().create(draft.path())?))?;
+        let index = Self::new(path, Handle::Writing(database));
+        fill(&index)?;
+        let mut changes = Changes::default();
+        changes.set(META, VERSION_KEY, version.to_be_bytes());
+        index.apply(changes)?;
+        draft.publish(path)?;
+        Ok(index)
+    }
+
+    /// Verifies the checksum of every page of the index at `path`.
+    pub fn verify(path: &Path) -> Result<()> {
+        guarded(path, || {
+            builder().set_check_integrity_on_open(true).open_read_only(path)?;
+            Ok(())
+        })
+    }
+
+    /// Removes the index at `path`, so that the next writer builds it anew.
+    pub fn discard(path: &Path) -> Result<()> {
+        durable::remove(path)
+    }
+
+    fn new(path: &Path, handle: Handle) -> Self {
+        Self { snapshot: Mutex::new(None), handle, path: path.to_owned() }
+    }
+
+    fn open_existing(
+        path: &Path,
+        version: u32,
+        open: impl FnOnce() -> Result<Handle, redb::Error>,
+    ) -> Result<Option<Self>> {
+        if !path.try_exists().context("open", path)? {
+            return Ok(None);
+        }
+        let opened = guarded(path, open).and_then(|handle| {
+            let index = Self::new(path, handle);
+            let current = index.record(META, VERSION_KEY)?.is_some_and(|found| found == version.to_be_bytes());
+            Ok(current.then_some(index))
+        });
+        match opened {
+            Err(Error::Index { .. }) => Ok(None),
+            opened => opened,
+        }
+    }
+
+    /// Lets later lookups see what another process has written since the last one.
+    pub fn refresh(&self) {
+        if let Handle::Reading(_) = self.handle {
+            *self.snapshot.lock() = None;
+        }
+    }
+
+    /// The places of `key`, by owner and position.
+    pub fn postings(&self, table: Postings, key: u64) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
+        let first = u128::from(key) << 64;
+        self.rows(table, first, first | u128::from(u64::MAX))
+    }
+
+    fn rows(&self, table: Postings, first: u128, last: u128) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
+        let table = self.read(|snapshot| {
+            if let Some(open) = snapshot.postings.get(&table) {
+                return Ok(open.clone());
+            }
+            let open = existing(snapshot.transaction.open_table(TableDefinition::new(table.0)))?.map(Arc::new);
+            snapshot.postings.insert(table, open.clone());
+            Ok(open)
+        })?;
+        let mut rows = guarded(&self.path, || {
+            Ok(table.map(|table| table.range_owned(first..=last)).transpose()?)
+        })?;
+        Ok(std::iter::from_fn(move || {
+            let next = guarded(&self.path, || {
+                let row = rows.as_mut().and_then(Iterator::next).transpose()?;
+                Ok(row.map(|(row, value)| Posting::from_row(row.value(), value.value())))
+            });
+            if next.is_err() {
+                rows = None;
+            }
+            next.transpose()
+        }))
+    }
+
+    /// Every key that `owner` has, found by reading the whole table.
+    pub(crate) fn keys_of(&self, table: Postings, owner: u32) -> Result<Vec<u64>> {
+        let mut keys = Vec::new();
+        for posting in self.rows(table, 0, u128::MAX)? {
+            keys.extend(Some(posting?).filter(|posting| posting.owner == owner).map(|posting| posting.key));
+        }
+        Ok(keys)
+    }
+
+    /// The value of one record.
+    pub fn record(&self, table: Records, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.read(|snapshot| {
+            let Some(table) = record_table(snapshot, table)? else { return Ok(None) };
+            Ok(table.get(key)?.map(|value| value.value().to_vec()))
+        })
+    }
+
+    /// The keys and values of the records whose key starts with `prefix`, in order.
+    pub fn records(&self, table: Records, prefix: &[u8]) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.read(|snapshot| {
+            let mut found = Vec::new();
+            let Some(table) = record_table(snapshot, table)? else { return Ok(found) };
+            for row in table.range(prefix..)? {
+                let (key, value) = row?;
+                if !key.value().starts_with(prefix) {
+                    break;
+                }
+                found.push((key.value().to_vec(), value.value().to_vec()));
+            }
+            Ok(found)
+        })
+    }
+
+    /// Applies `changes` durably.
+    pub fn apply(&self, changes: Changes) -> Result<()> {
+        let Handle::Writing(database) = &self.handle else { return Err(Error::ReadOnly) };
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let applied = guarded(&self.path, || {
+            let transaction = database.begin_write()?;
+            for (table, mut postings) in changes.postings {
+                postings.sort_unstable();
+                let mut table = transaction.open_table(TableDefinition::<u128, u32>::new(table.0))?;
+                for (posting, present) in postings {
+                    if present {
+                        table.insert(posting.row(), posting.value)?;
+                    } else {
+                        table.remove(posting.row())?;
+                    }
+                }
+            }
+            for (table, key, value) in &changes.records {
+                let mut table = transaction.open_table(TableDefinition::<&[u8], &[u8]>::new(table.0))?;
+                match value {
+                    Some(value) => table.insert(key.as_slice(), value.as_slice())?,
+                    None => table.remove(key.as_slice())?,
+                };
+            }
+            Ok(transaction.commit()?)
+        });
+        *self.snapshot.lock() = None;
+        applied
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&mut Snapshot) -> Result<T, redb::Error>) -> Result<T> {
+        let mut slot = self.snapshot.lock();
+        guarded(&self.path, || {
+            let snapshot = match &mut *slot {
+                Some(snapshot) => snapshot,
+                empty => {
+                    let transaction = match &self.handle {
+                        Handle::Reading(database) => database.begin_read()?,
+                        Handle::Writing(database) => database.begin_read()?,
+                    };
+                    empty.insert(Snapshot { transaction, postings: HashMap::new() })
+                }
+            };
+            read(snapshot)
+        })
+    }
+}
+
+fn builder() -> Builder {
+    let mut builder = Builder::new();
+    builder.set_concurrency_mode(ConcurrencyMode::SingleWriter).set_cache_size(CACHE_BYTES);
+    builder
+}
+
+fn record_table(snapshot: &Snapshot, table: Records) -> Result<Option<RecordTable>, TableError> {
+    existing(snapshot.transaction.open_table(TableDefinition::new(table.0)))
+}
+
+fn existing<T>(table: Result<T, TableError>) -> Result<Option<T>, TableError> {
+    match table {
+        Err(TableError::TableDoesNotExist(_)) => Ok(None),
+        table => table.map(Some),
+    }
+}
+
+/// redb trusts its file and panics on a damaged page, which for us is an ordinary error.
+fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
+    let unusable = |cause: String| Error::Index { path: path.to_owned(), cause };
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(redb::Error::Io(cause))) if cause.raw_os_error().is_some() => Err(cause).context("use", path),
+        Ok(Err(redb::Error::PreviousIo)) => Err(Error::Stopped(StorageError::PreviousIo.to_string())),
+        Ok(Err(cause)) => Err(unusable(cause.to_string())),
+        Err(_) => Err(unusable("a page is damaged".into())),
+    }
+}

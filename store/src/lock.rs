@@ -1,0 +1,42 @@
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use crate::{IoContext, Result, durable};
+
+/// The right to write to a store. The system releases it when the process ends, however it ends.
+#[derive(Debug)]
+pub struct Lock {
+    folder: PathBuf,
+    file: File,
+}
+
+impl Lock {
+    /// Waits for the lock of the store in `folder`, creating the folder if need be.
+    pub fn acquire(folder: &Path) -> Result<Self> {
+        let lock = Self::open(folder)?;
+        lock.file.lock().context("lock", folder)?;
+        Ok(lock)
+    }
+
+    /// Takes the lock unless another writer has it.
+    pub fn try_acquire(folder: &Path) -> Result<Option<Self>> {
+        let lock = Self::open(folder)?;
+        match lock.file.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause).context("lock", folder),
+        }
+    }
+
+    /// The store's folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn open(folder: &Path) -> Result<Self> {
+        durable::create_dir(folder)?;
+        let path = folder.join("lock");
+        let file = File::options().create(true).append(true).open(&path).context("open", &path)?;
+        Ok(Self { folder: folder.to_owned(), file })
+    }
+}

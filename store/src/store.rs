@@ -1,0 +1,230 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::holds::Holds;
+use crate::index::{Changes, Index, Posting};
+use crate::pack::{self, Contents, Frame, FrameCache, SealedPack, locations};
+use crate::{Block, Cid, Error, IoContext, Lock, Result, Roots, Writer, Written, durable, short_key};
+
+/// An open store. Clones share it, and any number of threads may read, write and collect at once.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    folder: PathBuf,
+    index: Index,
+    frames: FrameCache,
+    holds: Holds,
+    numbering: Mutex<()>,
+    // Declared last so that the index is closed before another writer gets its turn.
+    lock: Option<Lock>,
+}
+
+/// What the packs hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Pack files.
+    pub packs: u64,
+    /// Blocks in them.
+    pub blocks: u64,
+    /// The size of the raw blocks before compression.
+    pub content_bytes: u64,
+    /// The size of the pack files.
+    pub pack_bytes: u64,
+}
+
+impl Store {
+    /// Opens a store without its lock. `None` means that a writer must first build or repair the
+    /// index.
+    pub fn open_for_reading(folder: &Path) -> Result<Option<Self>> {
+        let index = Index::open_for_reading(&Self::index_path(folder), locations::VERSION)?;
+        Ok(index.map(|index| Self::new(folder.to_owned(), index, None)))
+    }
+
+    /// Opens a store as its one writer, finishing whatever an interrupted one left.
+    pub fn open_for_writing(lock: Lock) -> Result<Self> {
+        let folder = lock.folder().to_owned();
+        let packs = folder.join("packs");
+        for part in [&packs, &folder.join("index")] {
+            durable::create_dir(part)?;
+            durable::remove_drafts(part)?;
+        }
+        // A killed writer may have renamed a pack without syncing its name; we are about to rely on it.
+        durable::sync_dir(&packs)?;
+        Roots::new(&folder, true).settle()?;
+        durable::sync_dir(&folder)?;
+        let reconcile = |index: &Index| locations::reconcile(index, &packs);
+        let index = Index::open_for_writing(&Self::index_path(&folder), locations::VERSION, reconcile)?;
+        reconcile(&index)?;
+        Ok(Self::new(folder, index, Some(lock)))
+    }
+
+    /// Where the store in `folder` keeps its block index.
+    pub fn index_path(folder: &Path) -> PathBuf {
+        folder.join("index").join("blocks.redb")
+    }
+
+    fn new(folder: PathBuf, index: Index, lock: Option<Lock>) -> Self {
+        let (frames, holds, numbering) = Default::default();
+        Self(Arc::new(Shared { folder, index, frames, holds, numbering, lock }))
+    }
+
+    /// The store's folder.
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    /// Whether this handle has the lock.
+    pub fn is_writable(&self) -> bool {
+        self.0.lock.is_some()
+    }
+
+    /// Whether the index lists exactly the packs that are on disk.
+    pub fn is_index_current(&self) -> Result<bool> {
+        self.index().refresh();
+        Ok(locations::packs(self.index())?.into_keys().eq(pack::names_in(&self.packs_folder())?))
+    }
+
+    /// The named roots.
+    pub fn roots(&self) -> Roots {
+        Roots::new(self.folder(), self.is_writable())
+    }
+
+    /// Reads a block and checks its hash.
+    pub fn get(&self, cid: &Cid) -> Result<Block> {
+        if let Some(block) = Block::inline(cid) {
+            return Ok(block);
+        }
+        self.read(cid).or_else(|error| {
+            if !error.is_unavailable() {
+                return Err(error);
+            }
+            // gc may have moved the block since the index was last consulted.
+            self.index().refresh();
+            self.read(cid)
+        })
+    }
+
+    fn read(&self, cid: &Cid) -> Result<Block> {
+        let mut damaged = false;
+        for place in self.places(cid)? {
+            let place = place?;
+            let Some(frame) = self.frame(place)? else { continue };
+            if let Some(block) = frame.find(cid).and_then(|data| Block::verified(*cid, data).ok()) {
+                return Ok(block);
+            }
+            // An intact block under the same short key is a namesake, not damage.
+            damaged |= !frame.intact_blocks().any(|block| short_key(block.cid().hash().digest()) == place.key);
+        }
+        Err(if damaged { Error::Damaged((*cid).into()) } else { Error::Missing((*cid).into()) })
+    }
+
+    /// Whether the index lists the block. Only [`Store::get`] shows that it is intact.
+    pub fn has(&self, cid: &Cid) -> Result<bool> {
+        Ok(Block::inline(cid).is_some() || self.first_place(cid)?.is_some())
+    }
+
+    /// A number that orders blocks as they lie in the packs, which is the cheapest order to read
+    /// them in; `None` for a block that is not listed.
+    pub fn pack_order(&self, cid: &Cid) -> Result<Option<u64>> {
+        Ok(self.first_place(cid)?.map(|place| u64::from(place.owner) << 32 | u64::from(place.position)))
+    }
+
+    fn first_place(&self, cid: &Cid) -> Result<Option<Posting>> {
+        for place in self.places(cid)? {
+            let place = place?;
+            if locations::pack_name(self.index(), place.owner)?.is_some() {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Starts writing blocks.
+    pub fn writer(&self) -> Result<Writer> {
+        if self.is_writable() { Ok(Writer::new(self.clone())) } else { Err(Error::ReadOnly) }
+    }
+
+    /// Stores a few blocks durably.
+    pub fn put<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>) -> Result<Written> {
+        let writer = self.writer()?;
+        let mut lane = writer.lane();
+        blocks.into_iter().try_for_each(|block| lane.put(block))?;
+        lane.finish()?;
+        writer.finish()
+    }
+
+    /// Adds up the packs' tables of contents.
+    pub fn usage(&self) -> Result<Usage> {
+        let mut usage = Usage::default();
+        for name in pack::names_in(&self.packs_folder())? {
+            let Some((bytes, contents)) = self.unless_removed(&name, |path| {
+                Ok((path.metadata().context("read", path)?.len(), Contents::read(path)?))
+            })?
+            else {
+                continue;
+            };
+            usage.packs += 1;
+            usage.pack_bytes += bytes;
+            for frame in contents.frames {
+                usage.blocks += frame.keys.len() as u64;
+                usage.content_bytes += u64::from(frame.raw_block_bytes);
+            }
+        }
+        Ok(usage)
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.0.index
+    }
+
+    pub(crate) fn holds(&self) -> &Holds {
+        &self.0.holds
+    }
+
+    pub(crate) fn frames(&self) -> &FrameCache {
+        &self.0.frames
+    }
+
+    pub(crate) fn packs_folder(&self) -> PathBuf {
+        self.folder().join("packs")
+    }
+
+    pub(crate) fn places(&self, cid: &Cid) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
+        self.index().postings(locations::BLOCKS, short_key(cid.hash().digest()))
+    }
+
+    /// The frame at `place`, unless its pack is gone.
+    pub(crate) fn frame(&self, place: Posting) -> Result<Option<Arc<Frame>>> {
+        if let Some(frame) = self.frames().get((place.owner, place.position)) {
+            return Ok(Some(frame));
+        }
+        let Some(name) = locations::pack_name(self.index(), place.owner)? else { return Ok(None) };
+        let read = |path: &Path| pack::read_frame(path, place.position, place.value).context("read", path);
+        let Some(frame) = self.unless_removed(&name, read)?.map(Arc::new) else { return Ok(None) };
+        self.frames().insert((place.owner, place.position), frame.clone());
+        Ok(Some(frame))
+    }
+
+    /// Reads a pack that gc may remove at any moment.
+    pub(crate) fn unless_removed<T>(&self, name: &str, read: impl FnOnce(&Path) -> Result<T>) -> Result<Option<T>> {
+        match read(&self.packs_folder().join(name)) {
+            Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    /// Indexes a new pack, telling `hold` its number before any sweep can learn of it.
+    pub(crate) fn register(&self, pack: &SealedPack, hold: impl FnOnce(u32)) -> Result<()> {
+        let _turn = self.0.numbering.lock();
+        let number = locations::next_pack(self.index())?;
+        hold(number);
+        let mut changes = Changes::default();
+        locations::add(&mut changes, number, &pack.name, &pack.contents);
+        self.index().apply(changes)
+    }
+}

@@ -1,0 +1,216 @@
+//! Writing blocks from many threads into shared packs.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::pack::{FrameBuilder, OpenPack, SealedFrame};
+use crate::{Block, Cid, Error, HashKind, IoContext, Result, Store, short_key};
+
+/// Blocks that were found in the store are remembered, since a few of them recur endlessly.
+const MAX_REMEMBERED: usize = 50_000;
+
+type Name = (HashKind, [u8; 32]);
+
+/// One job's writes. Nothing is promised to be durable until [`Writer::finish`].
+pub struct Writer {
+    written: Written,
+    pack: Mutex<Option<OpenPack>>,
+    /// Blocks that were accepted and are not yet in the index.
+    in_flight: Mutex<HashSet<Name>>,
+    already_stored: Mutex<HashSet<Name>>,
+    failure: Mutex<Option<String>>,
+}
+
+/// Durable blocks. gc leaves them alone while this lives, so keep it until a root names them.
+#[must_use = "gc may collect the blocks once this is dropped"]
+pub struct Written {
+    store: Store,
+    packs: Mutex<HashSet<u32>>,
+    new_blocks: AtomicU64,
+    new_bytes: AtomicU64,
+    duplicate_bytes: AtomicU64,
+    pack_bytes: AtomicU64,
+}
+
+impl Written {
+    /// Blocks that the store did not have.
+    pub fn new_blocks(&self) -> u64 {
+        self.new_blocks.load(Relaxed)
+    }
+
+    /// Their size before compression.
+    pub fn new_bytes(&self) -> u64 {
+        self.new_bytes.load(Relaxed)
+    }
+
+    /// The size of the blocks that were not stored again.
+    pub fn duplicate_bytes(&self) -> u64 {
+        self.duplicate_bytes.load(Relaxed)
+    }
+
+    /// The size of the new packs.
+    pub fn pack_bytes(&self) -> u64 {
+        self.pack_bytes.load(Relaxed)
+    }
+
+    fn hold(&self, pack: u32) -> bool {
+        let mut packs = self.packs.lock();
+        packs.contains(&pack) || (self.store.holds().hold(pack) && packs.insert(pack))
+    }
+}
+
+impl Drop for Written {
+    fn drop(&mut self) {
+        self.packs.lock().iter().for_each(|pack| self.store.holds().release(*pack));
+    }
+}
+
+impl Writer {
+    pub(crate) fn new(store: Store) -> Self {
+        let (packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes) = Default::default();
+        let (pack, in_flight, already_stored, failure) = Default::default();
+        let written = Written { store, packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes };
+        Self { written, pack, in_flight, already_stored, failure }
+    }
+
+    /// Opens a run of blocks that are compressed together. Give each thread its own, and each
+    /// kind of block too, since like compresses best beside like.
+    pub fn lane(&self) -> Lane<'_> {
+        Lane { writer: self, frame: FrameBuilder::default() }
+    }
+
+    /// Makes the blocks of all finished lanes durable and readable.
+    pub fn flush(&self) -> Result<()> {
+        let pack = self.pack.lock().take();
+        self.unless_stopped(|| pack.map_or(Ok(()), |pack| self.publish(pack)))
+    }
+
+    /// Flushes, and ends the job.
+    pub fn finish(self) -> Result<Written> {
+        self.flush()?;
+        Ok(self.written)
+    }
+
+    /// Reads a stored block, keeping it from gc as if this job had written it.
+    pub fn retain(&self, cid: &Cid) -> Result<Block> {
+        let block = self.written.store.get(cid)?;
+        let mut lane = self.lane();
+        lane.put(&block)?;
+        lane.finish()?;
+        Ok(block)
+    }
+
+    /// Whether the caller must write the block. A stored copy counts only if its bytes compare
+    /// equal, so short keys cannot collide and putting something again mends it.
+    fn claim(&self, block: &Block) -> Result<bool> {
+        let mut digest = [0; 32];
+        let hash = HashKind::of(block.cid())?;
+        digest.copy_from_slice(block.cid().hash().digest());
+        let name = (hash, digest);
+        if self.already_stored.lock().contains(&name) || !self.in_flight.lock().insert(name) {
+            return Ok(false);
+        }
+        let store = &self.written.store;
+        for place in store.places(block.cid())? {
+            let place = place?;
+            let stored = store.frame(place)?.and_then(|frame| frame.find(block.cid()));
+            if stored.as_ref() == Some(block.data()) && self.written.hold(place.owner) {
+                let mut remembered = self.already_stored.lock();
+                if remembered.len() >= MAX_REMEMBERED {
+                    remembered.clear();
+                }
+                remembered.insert(name);
+                self.in_flight.lock().remove(&name);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn append(&self, frame: SealedFrame) -> Result<()> {
+        let mut slot = self.pack.lock();
+        let mut pack = match slot.take() {
+            Some(pack) => pack,
+            None => OpenPack::create(&self.written.store.packs_folder())?,
+        };
+        pack.append(frame)?;
+        if !pack.is_full() {
+            *slot = Some(pack);
+            return Ok(());
+        }
+        // Other lanes go on into a new pack while this one is synced and indexed.
+        drop(slot);
+        self.publish(pack)
+    }
+
+    fn publish(&self, pack: OpenPack) -> Result<()> {
+        let pack = pack.seal()?;
+        self.written.pack_bytes.fetch_add(pack.bytes, Relaxed);
+        self.written.store.register(&pack, |number| _ = self.written.hold(number))?;
+        let indexed: HashSet<u64> = pack.contents.keys().collect();
+        self.in_flight.lock().retain(|(_, digest)| !indexed.contains(&short_key(digest)));
+        Ok(())
+    }
+
+    /// After one failure all writes fail: blocks that others skipped as duplicates may be lost.
+    fn unless_stopped<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(cause) = self.failure.lock().clone() {
+            return Err(Error::Stopped(cause));
+        }
+        write().inspect_err(|error| self.stop(error.to_string()))
+    }
+
+    fn stop(&self, cause: String) {
+        self.failure.lock().get_or_insert(cause);
+    }
+}
+
+/// A run of blocks from one thread. It must be finished, or its [`Writer`] fails.
+pub struct Lane<'a> {
+    writer: &'a Writer,
+    frame: FrameBuilder,
+}
+
+impl Lane<'_> {
+    /// Stores a block unless the store already has it.
+    pub fn put(&mut self, block: &Block) -> Result<()> {
+        if Block::inline(block.cid()).is_some() {
+            return Ok(());
+        }
+        let (written, bytes) = (&self.writer.written, block.data().len() as u64);
+        if !self.writer.unless_stopped(|| self.writer.claim(block))? {
+            written.duplicate_bytes.fetch_add(bytes, Relaxed);
+            return Ok(());
+        }
+        written.new_blocks.fetch_add(1, Relaxed);
+        written.new_bytes.fetch_add(bytes, Relaxed);
+        self.frame.push(block);
+        if self.frame.is_full() { self.cut() } else { Ok(()) }
+    }
+
+    /// Hands the last blocks to the writer.
+    pub fn finish(mut self) -> Result<()> {
+        self.cut()
+    }
+
+    /// Ends the current frame early.
+    pub fn cut(&mut self) -> Result<()> {
+        if self.frame.is_empty() {
+            return Ok(());
+        }
+        let writer = self.writer;
+        writer.unless_stopped(|| {
+            writer.append(self.frame.seal().context("compress a pack for", writer.written.store.folder())?)
+        })
+    }
+}
+
+impl Drop for Lane<'_> {
+    fn drop(&mut self) {
+        if !self.frame.is_empty() {
+            self.writer.stop("a lane was dropped with unwritten blocks".into());
+        }
+    }
+}
