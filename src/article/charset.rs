@@ -31,8 +31,7 @@ fn decode_malformed(mut body: &[u8], encoding: &'static Encoding) -> String {
     let mut html = String::with_capacity(body.len());
     let mut piece = "\0".repeat(256);
     loop {
-        let (result, read, written) =
-            decoder.decode_to_str_without_replacement(body, &mut piece, true);
+        let (result, read, written) = decoder.decode_to_str_without_replacement(body, &mut piece, true);
         html.push_str(&piece[..written]);
         body = &body[read..];
         match result {

@@ -63,11 +63,7 @@ impl Container {
             holds[at] = at == best || (is_inside && hints[at] & EXCLUDED == 0) || is_twin(at);
         }
         let is_suspect = inherited[best] & (RIVAL | HIDDEN) != 0;
-        Some(Self {
-            holds,
-            inherited,
-            is_suspect,
-        })
+        Some(Self { holds, inherited, is_suspect })
     }
 }
 
@@ -89,12 +85,7 @@ fn corrected_hints(outline: &Outline, headline_node: usize) -> Vec<Hints> {
 }
 
 /// Sums the blocks' values up the tree, and returns the node that rates best.
-fn best_node(
-    outline: &Outline,
-    hints: &[Hints],
-    inherited: &[Hints],
-    headline_node: usize,
-) -> Option<usize> {
+fn best_node(outline: &Outline, hints: &[Hints], inherited: &[Hints], headline_node: usize) -> Option<usize> {
     let mut sums = vec![0_i64; hints.len()];
     let mut branches = vec![0_u32; hints.len()];
     for block in outline.blocks.iter().filter(|block| !block.in_menu) {

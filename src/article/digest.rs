@@ -45,9 +45,7 @@ fn split_initial(paragraph: &str) -> (&str, &str) {
 /// Appends text without the spaces that separate nothing. Those can only be beside a sign.
 fn push_words(canonical: &mut String, mut text: &str) {
     while !text.is_empty() {
-        let (words, rest) = text.split_at(length_before(text.as_bytes(), |byte, _| {
-            may_begin_sign(byte)
-        }));
+        let (words, rest) = text.split_at(length_before(text.as_bytes(), |byte, _| may_begin_sign(byte)));
         canonical.push_str(words.trim_ascii_end());
         if words.ends_with(' ') {
             push_space(canonical, rest);

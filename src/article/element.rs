@@ -79,9 +79,7 @@ pub struct Element {
 impl Element {
     /// Looks up a tag's name, in any case.
     pub fn named(name: &[u8]) -> Self {
-        ELEMENTS
-            .get(key(name))
-            .unwrap_or(of(Name::Unknown, Layout::Inline))
+        ELEMENTS.get(key(name)).unwrap_or(of(Name::Unknown, Layout::Inline))
     }
 }
 
@@ -126,10 +124,7 @@ static ELEMENTS: WordTable<Element> = {
         (of(Cell, Block), "td th caption"),
         (of(Dialog, Block), "dialog"),
         (of(Noscript, Block), "noscript"),
-        (
-            of(Group, Block),
-            "address center details summary fieldset legend hgroup marquee",
-        ),
+        (of(Group, Block), "address center details summary fieldset legend hgroup marquee"),
         (of(Br, Void), "br"),
         (of(Hr, Void), "hr"),
         (of(Meta, Void), "meta"),
@@ -143,9 +138,6 @@ static ELEMENTS: WordTable<Element> = {
         (of(Title, Raw), "title"),
         (of(Script, Raw), "script"),
         (of(Unshown, Raw), "style textarea iframe noembed noframes"),
-        (
-            of(Foreign, Opaque),
-            "svg select template datalist video audio canvas",
-        ),
+        (of(Foreign, Opaque), "svg select template datalist video audio canvas"),
     ])
 };

@@ -67,14 +67,7 @@ impl Candidates {
                 - i32::from(block.is_link());
             (is_h1 || score >= LEAST_SCORE).then_some((score, at))
         };
-        Self(
-            outline
-                .blocks
-                .iter()
-                .enumerate()
-                .filter_map(score)
-                .collect(),
-        )
+        Self(outline.blocks.iter().enumerate().filter_map(score).collect())
     }
 
     /// The first of the best, if the `<title>` bears it out.
@@ -85,11 +78,7 @@ impl Candidates {
 
     /// The last of the best, among those up to the block at index `limit`.
     pub fn best_up_to(&self, limit: usize) -> Option<usize> {
-        self.0
-            .iter()
-            .filter(|(_, at)| *at <= limit)
-            .max()
-            .map(|&(_, at)| at)
+        self.0.iter().filter(|(_, at)| *at <= limit).max().map(|&(_, at)| at)
     }
 
     /// Whether the block at this index is among them.
@@ -107,9 +96,7 @@ fn likeness(heading: &str, title: &[&str]) -> i32 {
         }
     }
     let lengths = || title.iter().map(|word| word.len() as u64);
-    let shared = lengths()
-        .zip(is_shared)
-        .filter_map(|(length, is_shared)| is_shared.then_some(length));
+    let shared = lengths().zip(is_shared).filter_map(|(length, is_shared)| is_shared.then_some(length));
     (8 * shared.sum::<u64>() / lengths().sum::<u64>().max(1)) as i32
 }
 
@@ -118,9 +105,7 @@ fn words(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         text = text.trim_start_matches(|each| !is_spaced_letter(each) && !is_unspaced(each));
         let first = text.chars().next()?;
-        let run = text
-            .find(|each| !is_spaced_letter(each))
-            .unwrap_or(text.len());
+        let run = text.find(|each| !is_spaced_letter(each)).unwrap_or(text.len());
         let word;
         (word, text) = text.split_at(run.max(first.len_utf8()));
         Some(word)

@@ -52,9 +52,7 @@ static WORDS: WordTable<Hints> = WordTable::new(&[
 /// The hints of a start tag, and the start of its `class` attribute.
 pub fn of<'a>(tag: &Tag<'a>) -> (Hints, &'a [u8]) {
     let mut hints = match tag.element.name {
-        Name::Header | Name::Caption | Name::Button | Name::Label | Name::Time | Name::Form => {
-            FURNITURE
-        }
+        Name::Header | Name::Caption | Name::Button | Name::Label | Name::Time | Name::Form => FURNITURE,
         Name::Figure => FURNITURE | EMBED,
         Name::Aside | Name::Footer | Name::Nav | Name::Dialog => RIVAL,
         Name::Noscript | Name::Annotation => HIDDEN,
@@ -94,13 +92,8 @@ fn of_classes(mut classes: &[u8]) -> Hints {
             classes = later;
             continue;
         }
-        let capitals = classes
-            .iter()
-            .take_while(|byte| byte.is_ascii_uppercase())
-            .count();
-        let small = classes[capitals..]
-            .iter()
-            .take_while(|byte| byte.is_ascii_lowercase());
+        let capitals = classes.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
+        let small = classes[capitals..].iter().take_while(|byte| byte.is_ascii_lowercase());
         let (word, rest) = classes.split_at(capitals + small.count());
         match WORDS.get(key(&word[..word.len().min(STEM_LETTERS)])) {
             Some(QUALIFIER) => qualified = true,
@@ -117,10 +110,7 @@ fn hides(style: &[u8]) -> bool {
         let Some((name, value)) = declaration.trim_ascii_start().split_at_checked(7) else {
             return false;
         };
-        let value = value
-            .trim_ascii_start()
-            .strip_prefix(b":")
-            .unwrap_or_default();
+        let value = value.trim_ascii_start().strip_prefix(b":").unwrap_or_default();
         let value = value.trim_ascii_start().get(..4).unwrap_or_default();
         name.eq_ignore_ascii_case(b"display") && value.eq_ignore_ascii_case(b"none")
     })

@@ -43,9 +43,7 @@ fn read_tag(tag: &Tag, page: &mut Page) {
     page.declares_paywall |= tag.attributes().any(|(name, value)| {
         let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
         ((is("class") || is("id")) && names_paywall(value))
-            || (is("itemprop")
-                && value == FREE_ACCESS.as_bytes()
-                && tag.attribute_is("content", "false"))
+            || (is("itemprop") && value == FREE_ACCESS.as_bytes() && tag.attribute_is("content", "false"))
     });
 }
 
@@ -53,20 +51,16 @@ fn names_paywall(classes: &[u8]) -> bool {
     let classes = String::from_utf8_lossy(classes).to_ascii_lowercase();
     classes.split_ascii_whitespace().any(|class| {
         PAYWALL_WORDS.iter().any(|word| class.contains(word))
-            && !class
-                .split(['-', '_'])
-                .any(|word| NEGATIONS.contains(&word))
+            && !class.split(['-', '_']).any(|word| NEGATIONS.contains(&word))
     })
 }
 
 /// JSON-LD gives the value as `false`, `"false"` or `"False"`.
 fn denies_free_access(script: &str) -> bool {
     memmem::find_iter(script.as_bytes(), FREE_ACCESS).any(|at| {
-        let value = script[at + FREE_ACCESS.len()..]
-            .trim_start_matches(['"', '\\', ':', ' ', '\t', '\r', '\n']);
-        value
-            .get(..5)
-            .is_some_and(|word| word.eq_ignore_ascii_case("false"))
+        let value =
+            script[at + FREE_ACCESS.len()..].trim_start_matches(['"', '\\', ':', ' ', '\t', '\r', '\n']);
+        value.get(..5).is_some_and(|word| word.eq_ignore_ascii_case("false"))
     })
 }
 
@@ -79,11 +73,9 @@ fn refresh_target(content: &str) -> Option<String> {
     };
     // In an address `&copy=1` is a parameter, so only references with a `;` are resolved.
     let target = target.trim_ascii().trim_matches(['"', '\'']);
-    let pieces = target
-        .split_inclusive(';')
-        .map(|piece| match piece.rfind('&') {
-            Some(at) if piece.ends_with(';') => piece[..at].to_owned() + &text::read(&piece[at..]),
-            _ => piece.to_owned(),
-        });
+    let pieces = target.split_inclusive(';').map(|piece| match piece.rfind('&') {
+        Some(at) if piece.ends_with(';') => piece[..at].to_owned() + &text::read(&piece[at..]),
+        _ => piece.to_owned(),
+    });
     Some(pieces.collect::<String>()).filter(|target| !target.is_empty())
 }

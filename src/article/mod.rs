@@ -64,8 +64,7 @@ impl Page {
     /// The document hash: what [`document_hash`] returns for the same body and charset.
     pub fn hash(&self) -> [u8; 32] {
         let paragraphs = self.paragraphs.iter().map(String::as_str);
-        self.textless_hash
-            .unwrap_or_else(|| digest::of_text(&self.headline, paragraphs))
+        self.textless_hash.unwrap_or_else(|| digest::of_text(&self.headline, paragraphs))
     }
 }
 

@@ -113,8 +113,7 @@ impl<'a> Outline<'a> {
 
     /// The indexes of a node and of those around it, from the inside out, without the page's.
     pub fn ancestors(&self, node: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(node), |&at| Some(self.nodes[at].parent))
-            .take_while(|&at| at != 0)
+        std::iter::successors(Some(node), |&at| Some(self.nodes[at].parent)).take_while(|&at| at != 0)
     }
 
     /// Joins each node's hints with those of the nodes around it.
@@ -145,13 +144,12 @@ impl<'a> Outline<'a> {
             let menu = reader.finish();
             room = room.saturating_sub(menu.blocks.len());
             self.text = menu.text;
-            self.blocks
-                .extend(menu.blocks.into_iter().map(|block| Block {
-                    owner: 0,
-                    paragraph: 0,
-                    in_menu: true,
-                    ..block
-                }));
+            self.blocks.extend(menu.blocks.into_iter().map(|block| Block {
+                owner: 0,
+                paragraph: 0,
+                in_menu: true,
+                ..block
+            }));
         }
         self.blocks.extend(page_blocks);
     }
@@ -189,20 +187,11 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(html: &'a str, tokens: Tokenizer<'a>) -> Self {
-        let page = Node {
-            parent: 0,
-            end: 1,
-            name: Name::Html,
-            hints: 0,
-            class: &[],
-        };
+        let page = Node { parent: 0, end: 1, name: Name::Html, hints: 0, class: &[] };
         Self {
             html,
             tokens,
-            outline: Outline {
-                nodes: vec![page],
-                ..Outline::default()
-            },
+            outline: Outline { nodes: vec![page], ..Outline::default() },
             stack: vec![Open::default()],
             open_count: [0; NAMES],
             block: Block::default(),
@@ -342,23 +331,13 @@ impl<'a> Reader<'a> {
         let is_block = tag.element.layout == Layout::Block;
         self.stack.push(Open {
             node: self.outline.nodes.len(),
-            block_depth: if is_block {
-                self.stack.len()
-            } else {
-                parent.block_depth
-            },
+            block_depth: if is_block { self.stack.len() } else { parent.block_depth },
             text_length: self.outline.text.as_str().len(),
             in_link: parent.in_link || hints & LINK != 0,
             in_hidden_phrase: !is_block && (parent.in_hidden_phrase || hints & HIDDEN != 0),
         });
         self.open_count[name as usize] += 1;
-        self.outline.nodes.push(Node {
-            parent: parent.node,
-            end: 0,
-            name,
-            hints,
-            class,
-        });
+        self.outline.nodes.push(Node { parent: parent.node, end: 0, name, hints, class });
     }
 
     /// Closes the elements whose end tags HTML lets an author leave out before this one.
@@ -384,10 +363,7 @@ impl<'a> Reader<'a> {
     fn close_inline(&mut self, name: Name) {
         if self.open_count[name as usize] > 0 {
             let inline = (self.top().block_depth + 1..self.stack.len()).rev();
-            if let Some(depth) = inline
-                .take(INLINE_REACH)
-                .find(|&depth| self.name_at(depth) == name)
-            {
+            if let Some(depth) = inline.take(INLINE_REACH).find(|&depth| self.name_at(depth) == name) {
                 self.close_to(depth);
             }
         }

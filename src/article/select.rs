@@ -40,10 +40,7 @@ impl Selection {
 pub fn visible_text(outline: &Outline) -> Selection {
     let inherited = outline.inherit(outline.hints());
     let is_visible = |&at: &usize| inherited[outline.blocks[at].owner] & HIDDEN == 0;
-    Selection {
-        headline: Headline::None,
-        paragraphs: (0..outline.blocks.len()).filter(is_visible).collect(),
-    }
+    Selection { headline: Headline::None, paragraphs: (0..outline.blocks.len()).filter(is_visible).collect() }
 }
 
 /// The article, if the page has one.
@@ -61,12 +58,8 @@ pub fn article(outline: &Outline) -> Option<Selection> {
     };
     let paragraphs: Vec<usize> = draft.page_blocks().filter(is_kept).collect();
     let is_anchored = headline.is_some() && certain == certain_in_place;
-    let selection = Selection {
-        headline: headline.map_or(Headline::Title, Headline::Block),
-        paragraphs,
-    };
-    (draft.is_substantial(&selection, is_anchored) && !draft.is_listing(&selection))
-        .then_some(selection)
+    let selection = Selection { headline: headline.map_or(Headline::Title, Headline::Block), paragraphs };
+    (draft.is_substantial(&selection, is_anchored) && !draft.is_listing(&selection)).then_some(selection)
 }
 
 /// A body whose edges and gaps are still to be judged.
@@ -83,26 +76,11 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new(outline: &'a Outline<'a>, container: Container) -> Option<Self> {
-        let mut draft = Self {
-            outline,
-            container,
-            first: 0,
-            last: 0,
-            uses_p: false,
-        };
-        let body: Vec<usize> = draft
-            .page_blocks()
-            .filter(|&at| draft.is_in_body(at))
-            .collect();
+        let mut draft = Self { outline, container, first: 0, last: 0, uses_p: false };
+        let body: Vec<usize> = draft.page_blocks().filter(|&at| draft.is_in_body(at)).collect();
         let prose = || body.iter().filter(|&&at| draft.is_prose(at));
-        let (first, last) = (
-            *prose().next().or(body.first())?,
-            *prose().next_back().or(body.last())?,
-        );
-        let in_p = body
-            .iter()
-            .copied()
-            .filter(|&at| outline.name_of(at) == Name::P);
+        let (first, last) = (*prose().next().or(body.first())?, *prose().next_back().or(body.last())?);
+        let in_p = body.iter().copied().filter(|&at| outline.name_of(at) == Name::P);
         let uses_p = 2 * draft.weight_of(in_p) > draft.weight_of(body.iter().copied());
         (draft.first, draft.last, draft.uses_p) = (first, last, uses_p);
         Some(draft)
@@ -114,9 +92,7 @@ impl<'a> Draft<'a> {
     }
 
     fn weight_of(&self, blocks: impl Iterator<Item = usize>) -> u64 {
-        blocks
-            .map(|at| u64::from(self.outline.blocks[at].weight))
-            .sum()
+        blocks.map(|at| u64::from(self.outline.blocks[at].weight)).sum()
     }
 
     fn is_in_body(&self, at: usize) -> bool {
@@ -128,8 +104,7 @@ impl<'a> Draft<'a> {
     }
 
     fn is_prose(&self, at: usize) -> bool {
-        value(self.outline, &self.outline.blocks[at]) > PROSE_VALUE
-            && self.outline.name_of(at) != Name::H1
+        value(self.outline, &self.outline.blocks[at]) > PROSE_VALUE && self.outline.name_of(at) != Name::H1
     }
 
     fn keeps_in_body(&self, at: usize, headline: Option<usize>) -> bool {
@@ -144,10 +119,7 @@ impl<'a> Draft<'a> {
             return name == Name::H1 || self.is_prose(at);
         }
         // Among real paragraphs, a few words in a bare box are a label or a date.
-        let is_box = matches!(
-            name,
-            Name::Div | Name::Section | Name::Article | Name::Main | Name::Header
-        );
+        let is_box = matches!(name, Name::Div | Name::Section | Name::Article | Name::Main | Name::Header);
         !(self.uses_p && is_box && block.weight < LABEL_WEIGHT)
     }
 
@@ -169,10 +141,7 @@ impl<'a> Draft<'a> {
         let page = self.weight_of(self.page_blocks().filter(|&at| !self.is_marked(at, HIDDEN)));
         let follows_headline = |headline: usize| {
             let passed_over = self.page_blocks().filter(|&at| {
-                headline < at
-                    && at < self.first
-                    && !self.is_marked(at, HIDDEN)
-                    && !selection.contains(at)
+                headline < at && at < self.first && !self.is_marked(at, HIDDEN) && !selection.contains(at)
             });
             self.weight_of(passed_over) <= 2 * kept + SCRAP_WEIGHT
         };

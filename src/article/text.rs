@@ -17,8 +17,7 @@ const FIRST_COMBINING_BYTE: u8 = 0xCC;
 
 static REFERENCES: LazyLock<HashMap<&[u8], &str>> = LazyLock::new(|| {
     let all = entities::ENTITIES.iter();
-    all.map(|named| (named.entity.as_bytes(), named.characters))
-        .collect()
+    all.map(|named| (named.entity.as_bytes(), named.characters)).collect()
 });
 
 /// The blocks of a page, one after another with nothing between them.
@@ -91,9 +90,7 @@ impl Text {
             return length;
         }
         let (characters, length) = named_reference(written).unwrap_or(("&", 1));
-        characters
-            .chars()
-            .for_each(|each| self.push_character(each));
+        characters.chars().for_each(|each| self.push_character(each));
         length
     }
 
@@ -144,26 +141,18 @@ pub fn read(written: &str) -> String {
 /// where the scripts are that write a syllable or a word in one character.
 pub fn weight(text: &str) -> u32 {
     let of_byte = |byte: u8| {
-        u8::from(byte != b' ' && !matches!(byte, 0x80..=0xBF))
-            + u8::from(matches!(byte, 0xE3..=0xED))
+        u8::from(byte != b' ' && !matches!(byte, 0x80..=0xBF)) + u8::from(matches!(byte, 0xE3..=0xED))
     };
     // Sums that fit a byte are vectorised well.
     let of_chunk = |chunk: &[u8]| u32::from(chunk.iter().copied().map(of_byte).sum::<u8>());
-    text.as_bytes()
-        .chunks(96)
-        .map(of_chunk)
-        .fold(0, u32::saturating_add)
+    text.as_bytes().chunks(96).map(of_chunk).fold(0, u32::saturating_add)
 }
 
 /// How many bytes can be copied as they are: those of ordinary characters, with single spaces
 /// between them.
 fn plain_length(written: &[u8]) -> usize {
     let is_special = |byte: u8| {
-        (byte < b' ')
-            | (byte == b'&')
-            | (byte == 0xC2)
-            | (byte == 0xEF)
-            | (byte.wrapping_sub(0xE1) < 3)
+        (byte < b' ') | (byte == b'&') | (byte == 0xC2) | (byte == 0xEF) | (byte.wrapping_sub(0xE1) < 3)
     };
     if written.first().is_none_or(|&first| first <= b' ') {
         return 0;
@@ -180,8 +169,7 @@ pub fn length_before(bytes: &[u8], stops: impl Fn(u8, u8) -> bool) -> usize {
     const STRIDE: usize = 16;
     let mut at = 0;
     while let Some(window) = bytes[at..].first_chunk::<{ STRIDE + 1 }>() {
-        let flags: [u8; STRIDE] =
-            std::array::from_fn(|i| u8::from(stops(window[i], window[i + 1])));
+        let flags: [u8; STRIDE] = std::array::from_fn(|i| u8::from(stops(window[i], window[i + 1])));
         let flags = u128::from_le_bytes(flags);
         if flags != 0 {
             return at + flags.trailing_zeros() as usize / 8;
@@ -200,9 +188,7 @@ fn numeric_reference(written: &[u8]) -> Option<(char, usize)> {
         [_, b'#', ..] => (10, 2),
         _ => return None,
     };
-    let digits = written[start..]
-        .iter()
-        .map_while(|&byte| char::from(byte).to_digit(radix));
+    let digits = written[start..].iter().map_while(|&byte| char::from(byte).to_digit(radix));
     let (number, end) = digits.fold((0_u32, start), |(number, end), digit| {
         (number.saturating_mul(radix).saturating_add(digit), end + 1)
     });

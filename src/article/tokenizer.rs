@@ -39,16 +39,13 @@ impl<'a> Tag<'a> {
 
     /// The value of the first attribute of this name.
     pub fn attribute(&self, wanted: &str) -> Option<&'a [u8]> {
-        self.attributes().find_map(|(name, value)| {
-            name.eq_ignore_ascii_case(wanted.as_bytes())
-                .then_some(value)
-        })
+        self.attributes()
+            .find_map(|(name, value)| name.eq_ignore_ascii_case(wanted.as_bytes()).then_some(value))
     }
 
     /// Whether an attribute has this value, in any case.
     pub fn attribute_is(&self, name: &str, wanted: &str) -> bool {
-        self.attribute(name)
-            .is_some_and(|value| value.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes()))
+        self.attribute(name).is_some_and(|value| value.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes()))
     }
 
     /// Whether the tag ends in `/>`.
@@ -96,9 +93,7 @@ impl<'a> Iterator for Attributes<'a> {
         if *first == b'>' {
             return None;
         }
-        let length = later
-            .iter()
-            .position(|&byte| byte == b'=' || ends_name(byte));
+        let length = later.iter().position(|&byte| byte == b'=' || ends_name(byte));
         let name = self.take_bytes(1 + length.unwrap_or(later.len()));
         let Some(value) = self.rest.trim_ascii_start().strip_prefix(b"=") else {
             return Some((name, &[]));
@@ -128,11 +123,7 @@ impl<'a> Tokenizer<'a> {
 
     /// Reads a part of `html`. The tokens' ranges refer to the whole.
     pub fn within(html: &'a [u8], part: Range<usize>) -> Self {
-        Self {
-            html: &html[..part.end],
-            at: part.start,
-            unclosed: Vec::new(),
-        }
+        Self { html: &html[..part.end], at: part.start, unclosed: Vec::new() }
     }
 
     /// Jumps to the end tag that matches the start tag just read, and returns what lies between.
@@ -163,9 +154,7 @@ impl<'a> Tokenizer<'a> {
     /// Reads a tag from its name on. One that the page ends in is dropped.
     #[inline]
     fn tag(&mut self, name_at: usize) -> Option<Tag<'a>> {
-        let mut attributes = Attributes {
-            rest: &self.html[name_at..],
-        };
+        let mut attributes = Attributes { rest: &self.html[name_at..] };
         let name = attributes.take_until(ends_name);
         let after_name = attributes.rest;
         attributes.by_ref().for_each(drop);
@@ -192,9 +181,8 @@ impl<'a> Tokenizer<'a> {
 
     fn skip_comment(&mut self) {
         let comment = &self.html[self.at + 2..];
-        let ends_comment = |&at: &usize| {
-            comment[..at].ends_with(b"--") || (at > 4 && comment[..at].ends_with(b"--!"))
-        };
+        let ends_comment =
+            |&at: &usize| comment[..at].ends_with(b"--") || (at > 4 && comment[..at].ends_with(b"--!"));
         let end = memchr_iter(b'>', comment).find(ends_comment);
         self.at += 2 + end.map_or(comment.len(), |at| at + 1);
     }
@@ -237,7 +225,6 @@ fn tags_named(html: &[u8], from: usize, name: &[u8]) -> impl Iterator<Item = (us
         let is_end = html.get(at + 1) == Some(&b'/');
         let tag = &html[at + 1 + usize::from(is_end)..];
         let (found, after) = tag.split_at_checked(name.len())?;
-        (found.eq_ignore_ascii_case(name) && ends_name(*after.first()?))
-            .then_some((from + at, is_end))
+        (found.eq_ignore_ascii_case(name) && ends_name(*after.first()?)).then_some((from + at, is_end))
     })
 }

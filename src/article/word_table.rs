@@ -24,10 +24,7 @@ pub struct WordTable<T> {
 impl<T: Copy> WordTable<T> {
     /// Each group is a value, and its words with one space between them.
     pub const fn new(mut groups: &[(T, &str)]) -> Self {
-        let mut table = Self {
-            keys: [0; SLOTS],
-            values: [None; SLOTS],
-        };
+        let mut table = Self { keys: [0; SLOTS], values: [None; SLOTS] };
         while let [(value, words), later @ ..] = groups {
             let mut words = words.as_bytes();
             while !words.is_empty() {
