@@ -38,6 +38,14 @@ impl Error {
         }
     }
 
+    /// Turns a missing or damaged block into `None`, for work that goes on without it.
+    pub(crate) fn if_available<T>(result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(Self::Store(error)) if error.is_unavailable() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
     /// Recovers an error of ours that passed through a reader; any other is the writer's.
     pub(crate) fn from_stream(error: io::Error) -> Self {
         match error.downcast::<crate::store::Error>() {

@@ -1,0 +1,150 @@
+//! The node for one response, resource or revisit record.
+
+use std::io::{BufRead, Read};
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::dag::BlockSource;
+use crate::store::dag::unixfs::FileReader;
+use crate::store::{Cid, typed_node};
+use crate::warc::body::{self, Body};
+use crate::{Digest, Error, Result, Time, urlkey};
+
+/// The type of a capture's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RecordKind {
+    /// What a server sent.
+    Response,
+    /// Content without its protocol.
+    Resource,
+    /// A note that earlier content was seen again.
+    Revisit,
+}
+
+/// The request record that goes with a capture.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HttpRequest {
+    /// Its WARC and HTTP heads.
+    pub head: Cid,
+    /// Its method, unless that is GET.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// What was sent after the head, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Cid>,
+    /// The SHA-256 of that payload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Digest>,
+}
+
+/// What a revisit says of its original.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reference {
+    /// The original's URL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The original's time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+    /// Whether the server only said "not modified", so that the crawler saw no payload.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_modified: bool,
+}
+
+typed_node!(
+    "capture",
+    1,
+    /// One URL as it was at one time. It follows from its records alone.
+    #[non_exhaustive]
+    pub struct Capture {
+        /// The record's type.
+        pub record: RecordKind,
+        /// The URL as the record gives it.
+        pub url: String,
+        /// When the record says that it was captured.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub time: Option<Time>,
+        /// The HTTP status.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub status: Option<u16>,
+        /// The declared media type, in lower case and without parameters.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub media_type: Option<String>,
+        /// The charset parameter of that type.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub charset: Option<String>,
+        /// The Content-Language header, in lower case.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub language: Option<String>,
+        /// A hash of the request's Accept and Accept-Language headers, as far as Vary names them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub negotiated: Option<Digest>,
+        /// The record's WARC and HTTP heads.
+        pub head: Cid,
+        /// The rest of the record's block, as it came.
+        pub payload: Cid,
+        /// What the payload decodes to. A revisit has none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub body: Option<Body>,
+        /// The record's WARC-Payload-Digest, which revisits refer to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub payload_digest: Option<String>,
+        /// Whether the payload is known to be cut short.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub truncated: bool,
+        /// The request that was answered.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub request: Option<HttpRequest>,
+        /// For a revisit, what it says of its original.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub refers_to: Option<Reference>,
+    }
+);
+
+impl Capture {
+    /// Whether the content is another capture's.
+    pub fn is_revisit(&self) -> bool {
+        self.record == RecordKind::Revisit
+    }
+
+    /// Streams the body.
+    pub fn open_body<'a>(&self, source: &'a impl BlockSource) -> Result<Box<dyn BufRead + 'a>> {
+        let payload = FileReader::open(source, &self.payload)?;
+        let size = payload.size();
+        let encodings = self.body.as_ref().map_or(&[][..], |body| &body.encodings);
+        body::reader(payload, size, encodings).map_err(Error::from_stream)
+    }
+
+    /// The first `limit` bytes of the body.
+    pub fn read_body(&self, source: &impl BlockSource, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open_body(source)?.take(limit).read_to_end(&mut bytes).map_err(Error::from_stream)?;
+        Ok(bytes)
+    }
+
+    /// Tells apart requests to one URL by method and payload; `None` for a plain GET.
+    pub fn request_key(&self) -> Option<Digest> {
+        let request = self.request.as_ref()?;
+        labelled_hash(request.method.as_deref(), request.sha256)
+    }
+
+    /// Tells apart negotiated forms of one URL; `None` where the records show no negotiation.
+    pub fn variant_key(&self) -> Option<Digest> {
+        labelled_hash(self.language.as_deref(), self.negotiated)
+    }
+
+    /// Orders captures by URL, in SURT order. Equal keys mean equal canonical URLs.
+    pub fn url_order(&self) -> Vec<u8> {
+        [urlkey::surt(&self.url).as_bytes(), b"\0", urlkey::canonical(&self.url).as_bytes(), b"\0"].concat()
+    }
+}
+
+fn labelled_hash(label: Option<&str>, digest: Option<Digest>) -> Option<Digest> {
+    let digest_bytes = digest.as_ref().map_or(&[][..], |digest| &digest.0);
+    (label.is_some() || digest.is_some())
+        .then(|| Digest::of(&[label.unwrap_or_default().as_bytes(), b"\0", digest_bytes].concat()))
+}

@@ -1,0 +1,169 @@
+//! The index of kept crawls: which crawl holds a file, and which capture a revisit repeats.
+//!
+//! It is always built by reading a stored crawl, so a put, an import and a rebuild agree. Crawl
+//! numbers depend on the order of arrival, and no answer may depend on them.
+
+use std::collections::HashSet;
+
+use super::{Basis, Capture, Crawl, Original};
+use crate::store::dag::cbor::Node;
+use crate::store::dag::list::List;
+use crate::store::dag::unixfs::FileReader;
+use crate::store::index::{Changes, Index, Posting, Postings, Records};
+use crate::store::{Cid, Store};
+use crate::warc::DeclaredDigest;
+use crate::{Digest, Error, Observer, Result, Time, urlkey};
+
+/// Root → its number, and one more byte once all of it is indexed.
+const CRAWLS: Records = Records("crawls");
+/// Number → root. The empty key holds the next number.
+const NUMBERS: Records = Records("crawl numbers");
+/// File CID ‖ root → nothing.
+const FILES: Records = Records("files");
+/// URL hash → the captures that have a body, with their times.
+const ORIGINALS_BY_URL: Postings = Postings("originals by url");
+/// Declared payload digest → the first capture of each crawl that has it, with its time.
+const ORIGINALS_BY_DIGEST: Postings = Postings("originals by digest");
+const MAX_REMEMBERED_DIGESTS: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Catalog<'a> {
+    pub store: &'a Store,
+    pub index: &'a Index,
+}
+
+impl Catalog<'_> {
+    /// Indexes a crawl unless that is done. What is damaged is left for a later call.
+    pub fn add(&self, root: &Cid, observer: &dyn Observer) -> Result<()> {
+        let state = self.index.record(CRAWLS, &root.to_bytes())?;
+        if state.as_ref().is_some_and(|state| state.len() > 4) {
+            return Ok(());
+        }
+        let number = number_in(state.clone().or(self.index.record(NUMBERS, b"")?));
+        let mut changes = Changes::default();
+        if state.is_none() {
+            changes.set(NUMBERS, b"", (number + 1).to_be_bytes());
+            changes.set(NUMBERS, number.to_be_bytes(), root.to_bytes());
+            changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
+        }
+        let crawl = Crawl::read(self.store, root)?;
+        let mut is_whole = true;
+        for file in crawl.read_files(self.store) {
+            let Some(file) = Error::if_available(file)? else {
+                is_whole = false;
+                continue;
+            };
+            for cid in [Some(file.content), file.original].into_iter().flatten() {
+                changes.set(FILES, [cid.to_bytes(), root.to_bytes()].concat(), b"");
+            }
+        }
+        let mut digests = HashSet::new();
+        for (position, cid) in (0..).zip(crawl.captures.iter(self.store)) {
+            observer.count("indexing", position.into(), crawl.captures.count);
+            // After a lost shard of the list, positions are unknown.
+            let Some(cid) = Error::if_available(cid.map_err(Error::from))? else {
+                is_whole = false;
+                break;
+            };
+            match Error::if_available(Capture::read(self.store, &cid).map_err(Error::from))? {
+                Some(capture) => post(&mut changes, &capture, (number, position), &mut digests),
+                None => is_whole = false,
+            }
+            if changes.is_full() {
+                self.index.apply(std::mem::take(&mut changes))?;
+            }
+        }
+        if is_whole {
+            changes.set(CRAWLS, root.to_bytes(), [&number.to_be_bytes()[..], &[1]].concat());
+        }
+        Ok(self.index.apply(changes)?)
+    }
+
+    /// The crawls that hold a file's content or original.
+    pub fn crawls_with_file(&self, file: &Cid) -> Result<Vec<Cid>> {
+        let prefix = file.to_bytes();
+        self.index.records(FILES, &prefix)?.iter().map(|(key, _)| cid_in(&key[prefix.len()..])).collect()
+    }
+
+    /// The original of a revisit: a capture of the URL that it names, or else any with its digest.
+    pub fn original_of(&self, revisit: &Capture) -> Result<Option<Original>> {
+        if revisit.refers_to.is_none() {
+            return Ok(None);
+        }
+        let by_url = self.nearest(revisit, ORIGINALS_BY_URL, urlkey::hash(revisit.original_url()).short_key())?;
+        match revisit.repeated_digest() {
+            Some(digest) if by_url.is_none() => self.nearest(revisit, ORIGINALS_BY_DIGEST, digest_key(&digest)),
+            _ => Ok(by_url),
+        }
+    }
+
+    /// Of the captures under `key` that fit, the latest up to the time named, or else the next.
+    fn nearest(&self, revisit: &Capture, table: Postings, key: u64) -> Result<Option<Original>> {
+        let wanted = seconds(revisit.original_time());
+        let mut places: Vec<Posting> = self.index.postings(table, key)?.collect::<Result<_, _>>()?;
+        places.sort_by_key(|place| (place.value > wanted, place.value.abs_diff(wanted)));
+        for same_second in places.chunk_by(|a, b| a.value == b.value) {
+            let mut fitting = Vec::new();
+            for place in same_second {
+                fitting.extend(Error::if_available(self.candidate(revisit, place))?.flatten());
+            }
+            let best = fitting.into_iter().min_by_key(|it| (it.basis, std::cmp::Reverse(it.capture.time), it.cid));
+            if best.is_some() {
+                return Ok(best);
+            }
+        }
+        Ok(None)
+    }
+
+    fn candidate(&self, revisit: &Capture, place: &Posting) -> Result<Option<Original>> {
+        let Some(captures) = self.captures_of(place.owner)? else { return Ok(None) };
+        let cid = captures.get(self.store, place.position.into())?;
+        let capture = Capture::read(self.store, &cid)?;
+        let Some(basis) = revisit.basis_for(&capture) else { return Ok(None) };
+        // An ARC record declares no digest, so a guess from the URL is checked against its payload.
+        if let (Basis::EarlierCapture, Some(digest)) = (basis, revisit.repeated_digest())
+            && !digest.matches(FileReader::open(self.store, &capture.payload)?).map_err(Error::from_stream)?
+            && !digest.matches(capture.open_body(self.store)?).map_err(Error::from_stream)?
+        {
+            return Ok(None);
+        }
+        Ok(Some(Original { cid, capture, basis }))
+    }
+
+    fn captures_of(&self, number: u32) -> Result<Option<List>> {
+        let Some(root) = self.index.record(NUMBERS, &number.to_be_bytes())? else { return Ok(None) };
+        Ok(Some(Crawl::read(self.store, &cid_in(&root)?)?.captures))
+    }
+}
+
+fn post(changes: &mut Changes, capture: &Capture, (owner, position): (u32, u32), digests: &mut HashSet<u64>) {
+    if capture.is_revisit() {
+        return;
+    }
+    let place = |key| Posting { key, owner, position, value: seconds(capture.time) };
+    changes.post(ORIGINALS_BY_URL, place(urlkey::hash(&capture.url).short_key()));
+    if digests.len() >= MAX_REMEMBERED_DIGESTS {
+        digests.clear();
+    }
+    if let Some(key) = capture.declared_digest().as_ref().map(digest_key)
+        && digests.insert(key)
+    {
+        changes.post(ORIGINALS_BY_DIGEST, place(key));
+    }
+}
+
+fn digest_key(digest: &DeclaredDigest) -> u64 {
+    Digest::of(digest.to_string().as_bytes()).short_key()
+}
+
+fn seconds(time: Option<Time>) -> u32 {
+    time.map_or(0, |time| (time.0 / 1_000_000_000).clamp(0, u32::MAX.into()) as u32)
+}
+
+fn number_in(record: Option<Vec<u8>>) -> u32 {
+    record.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_be_bytes(*bytes))
+}
+
+fn cid_in(bytes: &[u8]) -> Result<Cid> {
+    Cid::try_from(bytes).map_err(|_| Error::Refused("the index is damaged; run warchain check --repair".into()))
+}

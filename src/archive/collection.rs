@@ -1,0 +1,54 @@
+//! Collections: named chains of commits, each adding one crawl.
+
+use super::Crawl;
+use crate::store::dag::BlockSource;
+use crate::store::dag::cbor::{self, Node};
+use crate::store::{Cid, typed_node};
+use crate::{Error, Result, Time};
+
+typed_node!(
+    "commit",
+    1,
+    /// One version of a collection: its parent's crawls, and one more.
+    #[non_exhaustive]
+    pub struct Commit {
+        /// The collection's name.
+        pub collection: String,
+        /// The version before.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub parent: Option<Cid>,
+        /// The crawl that it adds.
+        pub adds: Cid,
+        /// When it was made.
+        pub time: Time,
+    }
+);
+
+impl Commit {
+    pub(crate) fn new(collection: &str, parent: Option<Cid>, adds: Cid) -> Self {
+        let (kind, v) = Default::default();
+        Self { kind, v, collection: collection.to_owned(), parent, adds, time: Time::now().whole_seconds() }
+    }
+}
+
+/// The crawls that `root` stands for, oldest first: itself, or those of a collection's version.
+pub fn crawls_under(source: &impl BlockSource, root: &Cid) -> Result<Vec<Cid>> {
+    match cbor::type_of(&source.block(root)?).as_deref() {
+        Some(Crawl::TYPE) => Ok(vec![*root]),
+        Some(Commit::TYPE) => {
+            let mut crawls = Vec::new();
+            let mut next = Some(*root);
+            while let Some(cid) = next {
+                let commit = Commit::read(source, &cid)?;
+                crawls.push(commit.adds);
+                next = commit.parent;
+            }
+            crawls.reverse();
+            Ok(crawls)
+        }
+        other => Err(Error::Refused(format!(
+            "{root} is a {}, not a crawl or a collection; use the root that put printed",
+            crate::text::printable(other.unwrap_or("file"))
+        ))),
+    }
+}

@@ -1,0 +1,104 @@
+//! The root that one put returns, and the files under it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Capture;
+use crate::store::dag::BlockSource;
+use crate::store::dag::cbor::Node;
+use crate::store::dag::list::List;
+use crate::store::{Cid, typed_node};
+use crate::{Digest, Result};
+
+typed_node!(
+    "crawl",
+    1,
+    /// Files that were put together, and their captures.
+    #[non_exhaustive]
+    pub struct Crawl {
+        /// [`File`] nodes, by name.
+        pub files: List,
+        /// [`Capture`] nodes, by URL and then time.
+        pub captures: List,
+    }
+);
+
+/// What a file holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Container {
+    /// WARC or ARC records.
+    Records,
+    /// A WACZ, whose content is the records of its members, joined.
+    Wacz,
+    /// One document, or a member of a WACZ that holds no records.
+    Plain,
+}
+
+typed_node!(
+    "file",
+    1,
+    /// One input.
+    #[non_exhaustive]
+    pub struct File {
+        /// Its name, without the folders that led to it.
+        pub name: String,
+        /// What it holds.
+        pub holds: Container,
+        /// Its decompressed bytes, as a UnixFS file.
+        pub content: Cid,
+        /// How many those are.
+        pub size: u64,
+        /// The SHA-256 of the input as it was given.
+        pub sha256: Digest,
+        /// The input as it was given, where that is kept.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub original: Option<Cid>,
+        /// The entries of a WACZ, as [`File`] nodes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub members: Option<List>,
+        /// For one document, the WARC record that was made of it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub record: Option<Cid>,
+    }
+);
+
+impl Crawl {
+    /// Reads the captures in order.
+    pub fn read_captures<'a, S: BlockSource>(
+        &self,
+        source: &'a S,
+    ) -> impl Iterator<Item = Result<(Cid, Capture)>> + use<'a, S> {
+        read_nodes(self.captures, source)
+    }
+
+    /// Reads the files in order.
+    pub fn read_files<'a, S: BlockSource>(&self, source: &'a S) -> impl Iterator<Item = Result<File>> + use<'a, S> {
+        read_nodes(self.files, source).map(|file| Ok(file?.1))
+    }
+}
+
+impl File {
+    /// The UnixFS files that hold this file's records, each a stream of its own.
+    pub fn record_streams(&self, source: &impl BlockSource) -> Result<Vec<Cid>> {
+        match (self.holds, self.members) {
+            (Container::Plain, _) => Ok(self.record.into_iter().collect()),
+            (_, None) => Ok(vec![self.content]),
+            (_, Some(members)) => {
+                let members: Vec<(Cid, Self)> = read_nodes(members, source).collect::<Result<_>>()?;
+                let with_records = members.iter().filter(|(_, member)| member.holds == Container::Records);
+                Ok(with_records.map(|(_, member)| member.content).collect())
+            }
+        }
+    }
+}
+
+fn read_nodes<'a, N: Node, S: BlockSource>(
+    list: List,
+    source: &'a S,
+) -> impl Iterator<Item = Result<(Cid, N)>> + use<'a, N, S> {
+    list.iter(source).map(|cid| {
+        let cid = cid?;
+        Ok((cid, N::read(source, &cid)?))
+    })
+}

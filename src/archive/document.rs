@@ -1,0 +1,89 @@
+//! A capture as a document: its article and its document hash.
+
+use std::io::BufRead;
+
+use parking_lot::Mutex;
+
+use super::Capture;
+use crate::article::{self, Page};
+use crate::store::dag::BlockSource;
+use crate::warc::body::{self, Body};
+use crate::{Digest, Error, Result};
+
+/// A larger body is never read as HTML: its document hash is the hash of its bytes.
+pub const MAX_PAGE_BYTES: u64 = 32 << 20;
+/// Pages above this size are extracted one at a time, which bounds memory on any number of cores.
+const LARGE_PAGE_BYTES: usize = 4 << 20;
+static LARGE_PAGE_TURN: Mutex<()> = Mutex::new(());
+
+/// What a body hashes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hashes {
+    /// The SHA-256 of its bytes.
+    pub body: Digest,
+    /// How many those are.
+    pub size: u64,
+    /// Its document hash.
+    pub document: Digest,
+}
+
+/// How much of a body must be kept in memory to find its document hash.
+pub(super) fn bytes_to_keep(media_type: Option<&str>) -> usize {
+    if article::is_html(media_type, b"<!DOCTYPE html><html>") { MAX_PAGE_BYTES as usize } else { 0 }
+}
+
+/// The document hash of `body`, given its first [`bytes_to_keep`].
+pub(super) fn hash_of(capture: &Capture, body: &Body, start: &[u8]) -> Digest {
+    if start.len() as u64 != body.size || !is_page(capture, start) {
+        return body.sha256;
+    }
+    let _turn = (start.len() > LARGE_PAGE_BYTES).then(|| LARGE_PAGE_TURN.lock());
+    Digest(article::document_hash(start, capture.charset.as_deref()))
+}
+
+fn is_page(capture: &Capture, body: &[u8]) -> bool {
+    body.len() as u64 <= MAX_PAGE_BYTES && article::is_html(capture.media_type.as_deref(), body)
+}
+
+/// Hashes `body` as the body of `capture`, whose media type and charset say how to read it.
+pub fn measure(capture: &Capture, body: impl BufRead) -> std::io::Result<Hashes> {
+    let read = body::measure(body, &[], bytes_to_keep(capture.media_type.as_deref()))?;
+    Ok(Hashes { body: read.body.sha256, size: read.body.size, document: hash_of(capture, &read.body, &read.start) })
+}
+
+/// Hashes the stored body of `capture`.
+pub fn measure_stored(capture: &Capture, source: &impl BlockSource) -> Result<Hashes> {
+    measure(capture, capture.open_body(source)?).map_err(|cause| match Error::from_stream(cause) {
+        Error::Output(cause) => Error::Unproven(format!("the payload does not decode as its capture says: {cause}")),
+        other => other,
+    })
+}
+
+/// The capture's article and other text; `None` unless its body is an HTML page.
+pub fn page(capture: &Capture, source: &impl BlockSource) -> Result<Option<Page>> {
+    let keep = bytes_to_keep(capture.media_type.as_deref()) as u64;
+    if keep == 0 || capture.body.as_ref().is_none_or(|body| body.size > keep) {
+        return Ok(None);
+    }
+    let body = capture.read_body(source, keep)?;
+    Ok(is_page(capture, &body).then(|| article::extract(&body, capture.charset.as_deref())))
+}
+
+/// The article text of a page, or all of a text file; `None` for anything else.
+pub fn text(capture: &Capture, source: &impl BlockSource) -> Result<Option<String>> {
+    if let Some(page) = page(capture, source)? {
+        return Ok(Some(page.text()));
+    }
+    let fits = capture.body.as_ref().is_some_and(|body| body.size <= MAX_PAGE_BYTES);
+    if !fits || !capture.media_type.as_deref().is_some_and(is_text) {
+        return Ok(None);
+    }
+    let declared = capture.charset.as_deref().and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
+    let body = capture.read_body(source, MAX_PAGE_BYTES)?;
+    Ok(Some(declared.unwrap_or(encoding_rs::UTF_8).decode(&body).0.into_owned()))
+}
+
+fn is_text(media_type: &str) -> bool {
+    media_type.starts_with("text/") || ["json", "xml", "javascript"].iter().any(|end| media_type.ends_with(end))
+}

@@ -1,0 +1,75 @@
+//! Which capture a revisit repeats.
+
+use serde::{Deserialize, Serialize};
+
+use super::Capture;
+use crate::store::Cid;
+use crate::warc::DeclaredDigest;
+use crate::{Time, urlkey};
+
+/// Why a capture is taken for a revisit's original, strongest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Basis {
+    /// Both records declare the same payload digest.
+    Digest,
+    /// The revisit names the original's URL and time.
+    Reference,
+    /// The revisit names no time, and the original is an earlier capture of its URL.
+    EarlierCapture,
+}
+
+/// The capture whose content a revisit repeats.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Original {
+    /// Its CID.
+    pub cid: Cid,
+    /// Its node.
+    pub capture: Capture,
+    /// What ties the revisit to it.
+    pub basis: Basis,
+}
+
+impl Capture {
+    /// What, in the two nodes alone, makes `original` the original of this revisit.
+    pub fn basis_for(&self, original: &Self) -> Option<Basis> {
+        let reference = self.refers_to.as_ref()?;
+        original.body.as_ref()?;
+        if let (Some(ours), Some(theirs)) = (self.repeated_digest(), original.declared_digest())
+            && ours.is_comparable_with(&theirs)
+        {
+            return (ours == theirs).then_some(Basis::Digest);
+        }
+        if urlkey::hash(self.original_url()) != urlkey::hash(&original.url) {
+            return None;
+        }
+        if let Some(time) = reference.time {
+            // Crawlers often drop the fraction of a second when they refer to a record.
+            return (original.time?.whole_seconds() == time.whole_seconds()).then_some(Basis::Reference);
+        }
+        // "Not modified" repeats a page that was served, never an error or a redirect.
+        let was_served = original.status.is_none_or(|status| (200..300).contains(&status));
+        let fits = original.time? <= self.time? && (was_served || original.status == self.status);
+        (fits && original.request_key() == self.request_key()).then_some(Basis::EarlierCapture)
+    }
+
+    /// The digest of the payload that this revisit repeats. After "not modified" a declared
+    /// digest may be that of the empty answer, so it tells nothing.
+    pub(super) fn repeated_digest(&self) -> Option<DeclaredDigest> {
+        self.declared_digest().filter(|_| self.refers_to.as_ref().is_some_and(|reference| !reference.not_modified))
+    }
+
+    pub(super) fn declared_digest(&self) -> Option<DeclaredDigest> {
+        DeclaredDigest::parse(self.payload_digest.as_deref()?)
+    }
+
+    pub(super) fn original_url(&self) -> &str {
+        self.refers_to.as_ref().and_then(|reference| reference.url.as_deref()).unwrap_or(&self.url)
+    }
+
+    pub(super) fn original_time(&self) -> Option<Time> {
+        self.refers_to.as_ref().and_then(|reference| reference.time).or(self.time)
+    }
+}
