@@ -10,11 +10,11 @@ use super::tokenizer::{Tag, Token, Tokenizer};
 /// How far a `<meta>` is looked for. Browsers obey one well past the 1,024 bytes they prescan.
 const META_SEARCH_BYTES: usize = 64 * 1024;
 
-/// Decodes by the byte order mark, else `label`, else the first `<meta>`, else as UTF-8.
+/// Decodes by the byte order mark, else `label`, else the markup's declaration, else as UTF-8.
 pub fn decode<'a>(body: &'a [u8], label: Option<&str>) -> Cow<'a, str> {
     let (encoding, mark_length) = Encoding::for_bom(body).unwrap_or_else(|| {
         let declared = label.and_then(|label| for_label(label.as_bytes()));
-        (declared.or_else(|| from_meta(body)).unwrap_or(UTF_8), 0)
+        (declared.or_else(|| from_markup(body)).unwrap_or(UTF_8), 0)
     });
     let body = &body[mark_length..];
     encoding
@@ -51,14 +51,14 @@ fn for_label(label: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label)
 }
 
-fn from_meta(body: &[u8]) -> Option<&'static Encoding> {
+fn from_markup(body: &[u8]) -> Option<&'static Encoding> {
     let head = &body[..body.len().min(META_SEARCH_BYTES)];
     let declared = Tokenizer::new(head).find_map(|token| match token {
         Token::Start(tag) if tag.element.name == Name::Meta => declared_by(&tag),
         _ => None,
-    })?;
-    // A page whose `<meta>` could be read as ASCII is not in UTF-16, whatever it says.
-    Some(match declared {
+    });
+    // A page whose declaration could be read as ASCII is not in UTF-16, whatever it says.
+    Some(match declared.or_else(|| from_xml_declaration(head))? {
         encoding if encoding == X_USER_DEFINED => WINDOWS_1252,
         encoding => encoding.output_encoding(),
     })
@@ -71,9 +71,18 @@ fn declared_by(meta: &Tag) -> Option<&'static Encoding> {
     if !meta.attribute_is("http-equiv", "content-type") {
         return None;
     }
-    let content = meta.attribute("content")?.to_ascii_lowercase();
-    let after = &content[memchr::memmem::find(&content, b"charset")? + "charset".len()..];
-    let mut words = (after.trim_ascii_start().strip_prefix(b"=")?)
-        .split(|byte| byte.is_ascii_whitespace() || b"\"';".contains(byte));
+    label_after("charset", meta.attribute("content")?)
+}
+
+fn from_xml_declaration(head: &[u8]) -> Option<&'static Encoding> {
+    label_after("encoding", head.strip_prefix(b"<?xml")?.split(|&byte| byte == b'>').next()?)
+}
+
+/// The encoding that `name=label` or `name="label"` gives somewhere in `text`.
+fn label_after(name: &str, text: &[u8]) -> Option<&'static Encoding> {
+    let text = text.to_ascii_lowercase();
+    let after = &text[memchr::memmem::find(&text, name.as_bytes())? + name.len()..];
+    let value = after.trim_ascii_start().strip_prefix(b"=")?;
+    let mut words = value.split(|byte| byte.is_ascii_whitespace() || b"\"';".contains(byte));
     for_label(words.find(|word| !word.is_empty())?)
 }

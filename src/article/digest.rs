@@ -18,15 +18,22 @@ pub fn of_text<'a>(headline: &str, paragraphs: impl Iterator<Item = &'a str>) ->
     canonical.push('\n');
     let mut follows_initial = false;
     for paragraph in paragraphs {
-        if !follows_initial {
+        let (initial, rest) = if follows_initial {
+            ("", paragraph)
+        } else {
             push_space(&mut canonical, paragraph);
-        }
-        let (initial, rest) = split_initial(paragraph);
+            split_initial(paragraph)
+        };
         canonical.push_str(initial);
         push_words(&mut canonical, rest);
         follows_initial = rest.is_empty();
     }
     of_bytes(canonical.as_bytes())
+}
+
+/// Whether a block is one letter, and so may be the drop cap of the next.
+pub fn is_initial(block: &str) -> bool {
+    split_initial(block).1.is_empty()
 }
 
 /// Takes off a first word of one letter, with the space after it.

@@ -45,7 +45,7 @@ static WORDS: WordTable<Hints> = WordTable::new(&[
          relatedpos taboola trending",
     ),
     (EMBED, "embed embedded tweet"),
-    (TITLE, "heading headline title"),
+    (TITLE, "crosshead heading headline subhead subheading subheadlin subtitle title"),
     (QUALIFIER, "category format has no tag type with"),
 ]);
 
@@ -59,7 +59,7 @@ pub fn of<'a>(tag: &Tag<'a>) -> (Hints, &'a [u8]) {
         _ => 0,
     };
     let mut class: &[u8] = &[];
-    for (name, value) in tag.attributes().filter(|(name, _)| name.len() <= 8) {
+    for (name, value) in tag.attributes() {
         hints |= match key(name) {
             CLASS => {
                 class = &value[..value.len().min(CLASS_BYTES)];

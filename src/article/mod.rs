@@ -4,9 +4,9 @@
 //! when a word of the article does. Where the two conflict, a false alarm is the lesser fault.
 //!
 //! `charset` decodes the body, `tokenizer` and `outline` cut it into blocks of text in one pass,
-//! `headline`, `container` and `select` pick among the blocks, and `digest` hashes what they picked. Every rule
-//! and number in those modules is part of the format that `docs/extraction.md` specifies: a change
-//! that moves any page's hash needs a new [`VERSION`].
+//! `headline`, `container` and `select` pick among the blocks, and `digest` hashes what they picked.
+//! Every rule and number in those modules is part of the format that `docs/extraction.md` specifies:
+//! a change that moves any page's hash needs a new [`VERSION`].
 
 mod charset;
 mod container;

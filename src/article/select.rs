@@ -1,9 +1,10 @@
 //! Picks the blocks that make up the article, and decides whether they are one.
 
 use super::container::{Container, value};
+use super::digest::is_initial;
 use super::element::Name;
 use super::headline::{Candidates, Headline};
-use super::hints::{EXCLUDED, HIDDEN, Hints};
+use super::hints::{EXCLUDED, HIDDEN, Hints, TITLE};
 use super::outline::Outline;
 
 /// A block of more than this value is prose.
@@ -62,6 +63,11 @@ pub fn article(outline: &Outline) -> Option<Selection> {
     (draft.is_substantial(&selection, is_anchored) && !draft.is_listing(&selection)).then_some(selection)
 }
 
+/// An ellipsis ends a teaser, and so do `?` and `!` too often to count.
+fn ends_sentence(text: &str) -> bool {
+    text.ends_with(['.', '。', '।', '۔']) && !text.ends_with("..")
+}
+
 /// A body whose edges and gaps are still to be judged.
 struct Draft<'a> {
     outline: &'a Outline<'a>,
@@ -112,15 +118,25 @@ impl<'a> Draft<'a> {
         if block.is_link() {
             // A link that ends as a sentence does, or spells out an address, is the author's.
             let text = self.outline.text_of(at);
-            let is_sentence = text.ends_with(['.', '。']) && !text.ends_with("..");
-            return (is_sentence && matches!(name, Name::P | Name::Item)) || text.contains("://");
+            return (ends_sentence(text) && matches!(name, Name::P | Name::Item)) || text.contains("://");
         }
         if headline.is_some_and(|headline| at < headline) {
             return name == Name::H1 || self.is_prose(at);
         }
-        // Among real paragraphs, a few words in a bare box are a label or a date.
-        let is_box = matches!(name, Name::Div | Name::Section | Name::Article | Name::Main | Name::Header);
-        !(self.uses_p && is_box && block.weight < LABEL_WEIGHT)
+        !self.is_label(at)
+    }
+
+    /// Among real paragraphs, a few plain words in a bare box are a label or a date.
+    fn is_label(&self, at: usize) -> bool {
+        let (block, text) = (&self.outline.blocks[at], self.outline.text_of(at));
+        let (owner, paragraph) = (self.outline.nodes[block.owner], self.outline.nodes[block.paragraph]);
+        let is_box =
+            matches!(paragraph.name, Name::Div | Name::Section | Name::Article | Name::Main | Name::Header);
+        let is_subheading = owner.name == Name::Phrase || (owner.hints | paragraph.hints) & TITLE != 0;
+        let is_authored = (is_subheading && (self.first..self.last).contains(&at))
+            || ends_sentence(text)
+            || is_initial(text);
+        self.uses_p && is_box && block.weight < LABEL_WEIGHT && !is_authored
     }
 
     /// Subtitles and leads often stand between the headline and the body.
@@ -151,9 +167,18 @@ impl<'a> Draft<'a> {
         match kept {
             0 => false,
             LONG_WEIGHT.. => true,
+            _ if self.prose_left_out(selection) > 3 * kept => false,
             _ if is_trusted => kept >= SHORT_WEIGHT || 32 * kept >= page,
             _ => kept >= SCRAP_WEIGHT && 3 * kept >= page,
         }
+    }
+
+    /// A live blog's summary looks like a short article, but the posts after it say far more.
+    fn prose_left_out(&self, selection: &Selection) -> u64 {
+        let start = selection.headline.block().unwrap_or(0);
+        self.weight_of(self.page_blocks().filter(|&at| {
+            at >= start && self.is_prose(at) && !self.is_marked(at, EXCLUDED) && !selection.contains(at)
+        }))
     }
 
     /// On a front page or an index, the links that an article would drop are the content.

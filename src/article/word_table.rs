@@ -2,12 +2,16 @@
 
 const SLOTS: usize = 1024;
 
-/// A word of up to 16 bytes, in lower case, as one integer.
+/// A word of up to 15 bytes, in lower case, as one integer.
 pub type Key = u128;
 
-/// The key of a word. Of a longer word only the last 16 bytes count.
+/// The key of a word. Longer words share one key, which no table lists.
 pub const fn key(word: &[u8]) -> Key {
-    let (mut key, mut at) = (0, 0);
+    if word.len() >= size_of::<Key>() {
+        return Key::MAX;
+    }
+    // The leading 1 keeps NUL bytes in front of a word from vanishing.
+    let (mut key, mut at) = (1, 0);
     while at < word.len() {
         key = key << 8 | word[at].to_ascii_lowercase() as Key;
         at += 1;
