@@ -1,0 +1,180 @@
+//! Finding entries by capture or URL, and batches by root.
+//!
+//! The index only says where to look: whoever reports a commit checks its [`Commitment`]. Batch
+//! numbers depend on the order of arrival, so answers are sorted by what the batches say.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Body, Certificate, Commitment, Entries, Entry, Header, Receipt};
+use crate::store::dag::cbor::{self, Node};
+use crate::store::index::{Changes, Index, Posting, Postings, Records};
+use crate::store::{Cid, Store};
+use crate::{Digest, Error, Observer, Result};
+
+/// Number → [`Place`]. The empty key holds the next number.
+const PLACES: Records = Records("batch places");
+/// Root ‖ the crawler's signature → number.
+const BATCHES: Records = Records("batches by root");
+/// Chain id → the certificate up to which all is indexed. Receipt → nothing.
+const DONE: Records = Records("ledger done");
+const BY_CAPTURE: Postings = Postings("entries by capture");
+const BY_URL: Postings = Postings("entries by url");
+
+#[derive(Serialize, Deserialize)]
+enum Place {
+    Block { chain: Cid, certificate: Cid, index: u32 },
+    Receipt(Cid),
+}
+
+/// A batch that is said to be on a chain.
+#[derive(Clone, Debug)]
+pub(crate) struct Recorded {
+    pub chain: Cid,
+    pub commitment: Commitment,
+}
+
+impl Recorded {
+    /// Earliest first.
+    fn order(&self) -> impl Ord + use<> {
+        (self.commitment.header.time, self.chain, self.commitment.header.height, self.commitment.index)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ledger<'a> {
+    pub store: &'a Store,
+    pub index: &'a Index,
+}
+
+impl Ledger<'_> {
+    /// Indexes a chain up to `tip`. What is damaged is left for a later call.
+    pub fn add_chain(&self, chain: &Cid, tip: &Cid, observer: &dyn Observer) -> Result<()> {
+        let done = self.index.record(DONE, &chain.to_bytes())?;
+        let mut adding = self.adding()?;
+        let (mut next, mut is_whole, mut top) = (Some(*tip), true, None);
+        while let Some(certificate) = next.filter(|cid| Some(cid.to_bytes()) != done) {
+            let Some(header) = Error::if_available(self.header_of(&certificate))? else {
+                is_whole = false;
+                break;
+            };
+            let top = *top.get_or_insert(header.height);
+            observer.count("indexing the ledger", top.saturating_sub(header.height) + 1, top);
+            is_whole &= Error::if_available(self.add_block(&mut adding, chain, &certificate, &header))?.is_some();
+            next = header.certificate;
+        }
+        if is_whole && Some(tip.to_bytes()) != done {
+            adding.changes.set(DONE, chain.to_bytes(), tip.to_bytes());
+        }
+        Ok(self.index.apply(adding.changes)?)
+    }
+
+    /// Indexes a receipt unless that is done.
+    pub fn add_receipt(&self, receipt: &Cid) -> Result<()> {
+        if self.index.record(DONE, &receipt.to_bytes())?.is_none() {
+            let mut adding = self.adding()?;
+            self.add_batch(&mut adding, &Place::Receipt(*receipt))?;
+            adding.changes.set(DONE, receipt.to_bytes(), b"");
+            self.index.apply(adding.changes)?;
+        }
+        Ok(())
+    }
+
+    /// The header that `certificate` makes final.
+    pub fn header_of(&self, certificate: &Cid) -> Result<Header> {
+        Ok(Header::read(self.store, &Certificate::read(self.store, certificate)?.header)?)
+    }
+
+    /// The batches of `root`, on any chain, earliest first.
+    pub fn batches_of(&self, root: &Cid) -> Result<Vec<Recorded>> {
+        let rows = self.index.records(BATCHES, &root.to_bytes())?;
+        let mut batches = rows.iter().map(|(_, number)| self.recorded(number)).collect::<Result<Vec<_>>>()?;
+        batches.sort_by_key(Recorded::order);
+        Ok(batches)
+    }
+
+    /// Where the capture with this digest is committed, earliest first.
+    pub fn entries_of_capture(&self, capture: &Digest) -> Result<Vec<(Recorded, u32, Entry)>> {
+        self.entries_under(BY_CAPTURE, capture, |entry| entry.capture)
+    }
+
+    fn entries_under(
+        &self,
+        table: Postings,
+        key: &Digest,
+        field: fn(&Entry) -> Digest,
+    ) -> Result<Vec<(Recorded, u32, Entry)>> {
+        let places: Vec<Posting> = self.index.postings(table, key.short_key())?.collect::<Result<_, _>>()?;
+        let mut found = Vec::new();
+        for in_batch in places.chunk_by(|a, b| a.owner == b.owner) {
+            let recorded = self.recorded(&in_batch[0].owner.to_be_bytes())?;
+            let entries = Entries::read(self.store, &recorded.commitment.batch.statement)?;
+            for place in in_batch {
+                let entry = entries.get(place.position)?;
+                if field(&entry) == *key {
+                    found.push((recorded.clone(), place.position, entry));
+                }
+            }
+        }
+        found.sort_by_key(|(recorded, position, _)| (recorded.order(), *position));
+        Ok(found)
+    }
+
+    fn recorded(&self, number: &[u8]) -> Result<Recorded> {
+        self.read(&cbor::decode(&self.index.record(PLACES, number)?.unwrap_or_default())?)
+    }
+
+    fn read(&self, place: &Place) -> Result<Recorded> {
+        Ok(match place {
+            Place::Block { chain, certificate, index } => {
+                Recorded { chain: *chain, commitment: Commitment::read(self.store, certificate, *index)? }
+            }
+            Place::Receipt(cid) => {
+                let receipt = Receipt::read(self.store, cid)?;
+                Recorded { chain: receipt.chain, commitment: receipt.open()? }
+            }
+        })
+    }
+
+    fn adding(&self) -> Result<Adding> {
+        let stored = self.index.record(PLACES, b"")?;
+        let next = stored.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_be_bytes(*bytes));
+        Ok(Adding { next, changes: Changes::default() })
+    }
+
+    fn add_block(&self, adding: &mut Adding, chain: &Cid, certificate: &Cid, header: &Header) -> Result<()> {
+        let mut outcome = Ok(());
+        for index in 0..Body::read(self.store, &header.body)?.transactions.len() as u32 {
+            let place = Place::Block { chain: *chain, certificate: *certificate, index };
+            outcome = outcome.and(self.add_batch(adding, &place));
+        }
+        outcome
+    }
+
+    fn add_batch(&self, adding: &mut Adding, place: &Place) -> Result<()> {
+        let batch = self.read(place)?.commitment.batch;
+        let key = [&batch.statement.root[..], &batch.signature.0].concat();
+        if self.index.record(BATCHES, &key)?.is_some() {
+            return Ok(());
+        }
+        let entries: Vec<Entry> = Entries::read(self.store, &batch.statement)?.iter().collect::<Result<_>>()?;
+        let Adding { next, changes } = adding;
+        let owner = std::mem::replace(next, *next + 1);
+        changes.set(PLACES, b"", next.to_be_bytes());
+        changes.set(PLACES, owner.to_be_bytes(), cbor::encode(place)?);
+        changes.set(BATCHES, key, owner.to_be_bytes());
+        for (position, entry) in (0..).zip(entries) {
+            for (table, digest) in [(BY_CAPTURE, entry.capture), (BY_URL, entry.url)] {
+                changes.post(table, Posting { key: digest.short_key(), owner, position, value: 0 });
+            }
+        }
+        if changes.is_full() {
+            self.index.apply(std::mem::take(changes))?;
+        }
+        Ok(())
+    }
+}
+
+struct Adding {
+    next: u32,
+    changes: Changes,
+}

@@ -1,0 +1,116 @@
+//! What a verification found, in the fields that scripts read.
+
+use serde::{Deserialize, Serialize};
+
+use crate::archive::{Basis, Capture};
+use crate::keys::PublicKey;
+use crate::ledger::{Chain, Commitment, Entry, Validator};
+use crate::store::Cid;
+use crate::{Digest, Result, Time, text};
+
+/// Who vouched for something, and when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attestation {
+    /// The chain's id.
+    #[serde(with = "text")]
+    pub chain: Cid,
+    /// The height of the block.
+    pub height: u64,
+    /// The time of the block.
+    pub committed_at: Time,
+    /// The crawl that was committed.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// Who signed the batch.
+    pub crawler: PublicKey,
+    /// What the chain calls that crawler; may be empty.
+    pub crawler_name: String,
+    /// The keys of the validators who signed the block.
+    pub signers: Vec<PublicKey>,
+    /// The same validators, with their stakes and names.
+    pub validators: Vec<Validator>,
+    /// The stake of all the chain's validators.
+    pub total_stake: u64,
+    /// Whether all this is one validator's word.
+    pub self_attested: bool,
+}
+
+impl Attestation {
+    /// Checks `commitment`, and says what it shows.
+    pub fn of(chain: &Chain, commitment: &Commitment) -> Result<Self> {
+        let validators: Vec<Validator> = commitment.check(chain)?.into_iter().cloned().collect();
+        let statement = &commitment.batch.statement;
+        Ok(Self {
+            chain: chain.id(),
+            height: commitment.header.height,
+            committed_at: commitment.header.time,
+            root: statement.root()?,
+            crawler: statement.crawler,
+            crawler_name: chain.crawler_name(&statement.crawler).unwrap_or_default().to_owned(),
+            signers: validators.iter().map(|validator| validator.key).collect(),
+            self_attested: validators.len() == 1,
+            validators,
+            total_stake: chain.total_stake(),
+        })
+    }
+}
+
+/// A capture as it was committed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProvenCapture {
+    /// Its CID.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// Its URL.
+    pub url: String,
+    /// The time that the crawler claims, unless it was committed as unknown.
+    pub time: Option<Time>,
+    /// Its HTTP status.
+    pub status: Option<u16>,
+    /// Whether its payload is known to be cut short.
+    pub truncated: bool,
+    /// Whether its content is another capture's.
+    pub revisit: bool,
+    /// The SHA-256 of its body, or of its original's.
+    pub body_sha256: Option<Digest>,
+    /// The document hash of that body.
+    pub document_hash: Option<Digest>,
+    /// For a revisit, the committed capture that it repeats.
+    pub original: Option<Repeated>,
+}
+
+/// The original of a proven revisit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Repeated {
+    /// Its CID.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// What ties the revisit to it.
+    pub basis: Basis,
+}
+
+impl ProvenCapture {
+    pub(super) fn new(cid: Cid, capture: &Capture, entry: &Entry) -> Self {
+        Self {
+            cid,
+            url: capture.url.clone(),
+            time: entry.time,
+            status: capture.status,
+            truncated: capture.truncated,
+            revisit: capture.is_revisit(),
+            body_sha256: capture.body.as_ref().map(|body| body.sha256),
+            document_hash: entry.document,
+            original: None,
+        }
+    }
+
+    pub(super) fn repeat(&mut self, cid: Cid, original: &Capture, entry: &Entry, basis: Basis) {
+        self.body_sha256 = original.body.as_ref().map(|body| body.sha256);
+        self.document_hash = entry.document;
+        self.truncated |= original.truncated;
+        self.original = Some(Repeated { cid, basis });
+    }
+}
