@@ -18,6 +18,8 @@ mod metadata;
 mod outline;
 mod select;
 mod sniff;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tokenizer;
 mod word_table;
