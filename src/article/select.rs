@@ -49,8 +49,11 @@ pub fn article(outline: &Outline) -> Option<Selection> {
     let candidates = Candidates::of(outline);
     let certain = candidates.certain();
     let draft = Draft::new(outline, Container::find(outline, certain)?)?;
-    let certain_in_place = certain.filter(|&at| at <= draft.last);
-    let headline = certain_in_place.or_else(|| candidates.best_up_to(draft.first));
+    let opening = candidates.best_up_to(draft.first);
+    // A fact box or verdict that closes the article may be more like the title than the headline is.
+    let is_closing = |at: usize| opening.is_some() && draft.is_mostly_before(at);
+    let certain_in_place = certain.filter(|&at| at <= draft.last && !is_closing(at));
+    let headline = certain_in_place.or(opening);
     let is_kept = |&at: &usize| match headline {
         Some(headline) if at == headline => false,
         _ if draft.is_in_body(at) => draft.keeps_in_body(at, headline),
@@ -103,6 +106,12 @@ impl<'a> Draft<'a> {
 
     fn is_in_body(&self, at: usize) -> bool {
         self.container.holds[self.outline.blocks[at].owner]
+    }
+
+    /// Whether most of the body's prose stands before the block at this index.
+    fn is_mostly_before(&self, block: usize) -> bool {
+        let prose = || self.page_blocks().filter(|&at| self.is_in_body(at) && self.is_prose(at));
+        2 * self.weight_of(prose().take_while(|&at| at < block)) > self.weight_of(prose())
     }
 
     fn is_marked(&self, at: usize, hints: Hints) -> bool {

@@ -115,6 +115,17 @@ fn the_headline_is_the_heading_most_like_the_title() {
 }
 
 #[test]
+fn a_closing_box_that_repeats_the_title_is_not_the_headline() {
+    let body = format!("<p>{SECOND}</p>").repeat(12);
+    let page = read(&format!(
+        "<title>Bridge reopens</title><h1>Trams are back</h1><p>{FIRST}</p>\
+         <div>{body}<h2>Bridge reopens: the facts</h2><p>{SECOND}</p></div>"
+    ));
+    assert_eq!(page.headline, "Trams are back");
+    assert_eq!(page.paragraphs[0], FIRST);
+}
+
+#[test]
 fn an_edited_headline_counts_even_if_a_copy_of_the_old_one_remains() {
     let with_copy = story("", "").replace("<article>", "<div class=title>Bridge reopens</div><article>");
     assert_ne!(hash(&with_copy), hash(&with_copy.replace("<h1>Bridge reopens", "<h1>Tunnel closes")));

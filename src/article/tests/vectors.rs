@@ -65,6 +65,6 @@ fn the_hashes_of_generated_pages_hold() {
     }
     assert_eq!(
         hex::encode(digest::of_bytes(&hashes)),
-        "246fad621549ada86e5b0e83aebc98d11fec5c4509877e42a9d5e930d79be1c0"
+        "cccf55316334817d5cdc194715348898ebedbcdda3b507e274720f24b193f109"
     );
 }
