@@ -1,17 +1,20 @@
 #!/usr/bin/env python3
 """Measure the article extractor's accuracy, and its speed beside resiliparse.
 
+    pip install resiliparse warcio
     cargo build --release --example extract
     WARCHAIN_SHARED=FOLDER tests/bench/extraction.py target/release/examples/extract
 
-FOLDER holds `articles/` and `tools/`. The labelled pages are from Scrapinghub's
+FOLDER holds `articles/`, `tools/` and `warcs/`. The labelled pages are from Scrapinghub's
 article-extraction-benchmark (MIT). The recaptures are from flairNLP/fundus (MIT), and are
-model-labelled. The exit status is 1 if an accuracy target is missed; speed is only reported.
+model-labelled. The Hungarian pages are from ELTE-DH/WebArticleCurator (LGPL-3.0).
+The exit status is 1 if a target is missed.
 """
 
 import argparse
 import gzip
 import importlib
+import importlib.util
 import json
 import os
 import random
@@ -31,6 +34,9 @@ LEAST_F1 = 0.96
 LEAST_RECALL = 0.985
 LEAST_EDITS_CAUGHT = 0.98
 MOST_FALSE_ALARMS = 1
+LEAST_MEGABYTES_A_SECOND = 150
+# Eight times the bytes take 8 times as long in linear time, and 64 times in quadratic.
+MOST_FLOOD_GROWTH = 24
 
 PLANTED_WORD = "zqplantedqz"
 # A shorter line of the ground truth is a heading or a credit, not a paragraph.
@@ -47,6 +53,18 @@ PORTAL_SEEDS = (1, 2, 3)
 PORTAL_ARTICLES = 300
 SPEED_ROUNDS = 5
 HASH_REPEATS = 10
+FLOOD_BYTES = (1_000_000, 8_000_000)
+# Each is a start, and a piece that is repeated to fill the page.
+FLOODS = [
+    *(("", piece) for piece in ("<div>", "<b>x", "<p>x", "<h1>x", "</p>", "<nav>", "<svg>", "<nav>x</nav>")),
+    *(("", piece) for piece in ("<", "<!--", "<title> </title>", "&amp", "&a", "x ", "<div class=a>x</div>")),
+    ("<p ", "class=a "),
+    ("<script>", "</scrip"),
+    ("&#", "1"),
+    ("e", "\u0301\u0323"),
+    ("<div>" + "<b>" * 600, "</div></i>x"),
+    ("<meta charset=shift_jis>", "\u0800"),
+]
 
 
 @dataclass(frozen=True)
@@ -79,14 +97,16 @@ class Extractor:
 
     def count_changed(self, before: Sequence[bytes], after: Sequence[bytes]) -> int:
         """How many bodies have another hash than their counterparts."""
-        return sum(old.hash != new.hash for old, new in zip(self.pages(before), self.pages(after), strict=True))
+        return sum(
+            old.hash != new.hash for old, new in zip(self.pages(before), self.pages(after), strict=True)
+        )
 
-    def cpu_seconds(self, bodies: Sequence[bytes]) -> float:
-        """The CPU time to hash each body once, with a share of starting up and reading the files."""
+    def cpu_seconds(self, bodies: Sequence[bytes], *options: str) -> float:
+        """The CPU time of one run, with starting up and reading the files."""
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        self.run(bodies, "--repeat", str(HASH_REPEATS))
+        self.run(bodies, *options)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / HASH_REPEATS
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def report(line: str, *, is_met: bool) -> bool:
@@ -114,7 +134,9 @@ def places_of_a_word(text: str, paragraph: str, rng: random.Random) -> list[tupl
     for word in words:
         start = max(0, word.start() - CONTEXT_CHARACTERS)
         context = paragraph[start : word.end() + CONTEXT_CHARACTERS]
-        if starts := [found.start() + word.start() - start for found in re.finditer(re.escape(context), text)]:
+        if starts := [
+            found.start() + word.start() - start for found in re.finditer(re.escape(context), text)
+        ]:
             return [(at, at + len(word[0])) for at in starts]
     return []
 
@@ -125,7 +147,9 @@ def planted_edits(body: bytes, article: str, rng: random.Random) -> Iterator[byt
     text = NOT_TEXT.sub(lambda markup: "\0" * len(markup[0]), html)
     paragraphs = [line for line in article.splitlines() if len(line) >= LEAST_PARAGRAPH_CHARACTERS]
     middle = paragraphs[1:-1]
-    for paragraph in dict.fromkeys([*paragraphs[:1], *rng.sample(middle, min(3, len(middle))), *paragraphs[-1:]]):
+    for paragraph in dict.fromkeys(
+        [*paragraphs[:1], *rng.sample(middle, min(3, len(middle))), *paragraphs[-1:]]
+    ):
         edited = html
         for start, end in reversed(places_of_a_word(text, paragraph, rng)):
             edited = edited[:start] + PLANTED_WORD + edited[end:]
@@ -142,14 +166,17 @@ def check_edits(extractor: Extractor, bodies: dict[str, bytes], truth: dict[str,
         caught += sum(page.hash != original.hash for page in edited)
         shown += sum(any(PLANTED_WORD in text for text in [page.text, *page.other]) for page in edited)
     return report(
-        f"planted edits: {caught} of {planted} change the hash ({caught / planted:.1%}), {shown} show in the text",
+        f"planted edits: {caught} of {planted} change the hash ({caught / planted:.1%}), "
+        f"{shown} show in the text",
         is_met=caught >= LEAST_EDITS_CAUGHT * planted and shown == planted,
     )
 
 
 def check_headlines(extractor: Extractor, bodies: Sequence[bytes]) -> bool:
     """Add a word to the `<h1>` elements, and leave the `<title>` as it was."""
-    edits = {body: H1_END.sub(f" {PLANTED_WORD}</h1>".encode(), body) for body in bodies if H1_END.search(body)}
+    edits = {
+        body: H1_END.sub(f" {PLANTED_WORD}</h1>".encode(), body) for body in bodies if H1_END.search(body)
+    }
     changed = extractor.count_changed(list(edits), list(edits.values()))
     return report(
         f"edited headlines: {changed} of {len(edits)} change the hash",
@@ -158,21 +185,53 @@ def check_headlines(extractor: Extractor, bodies: Sequence[bytes]) -> bool:
 
 
 def rewritten(body: bytes) -> list[bytes]:
-    """The same page in UTF-16, decomposed, with character references, and spaced out."""
+    """The same page in UTF-16, in ISO-8859-2, decomposed, with character references, and spaced out."""
     html = body.decode("utf-8-sig")
+    # A byte order mark, or an earlier declaration, overrides the charset that the page declares.
     return [
         html.encode("utf-16"),
-        unicodedata.normalize("NFD", html).encode(),
+        b"<meta charset=iso-8859-2>" + html.encode("iso-8859-2", "xmlcharrefreplace"),
+        unicodedata.normalize("NFD", html).encode("utf-8-sig"),
         html.encode("ascii", "xmlcharrefreplace"),
-        html.replace(", ", " ,\r\n\t").replace("</p>", " </p>\n").encode(),
+        html.replace(", ", " ,\r\n\t").replace("</p>", " </p>\n").encode("utf-8-sig"),
     ]
 
 
-def check_rewrites(extractor: Extractor, bodies: Sequence[bytes]) -> bool:
+def check_rewrites(extractor: Extractor, name: str, bodies: Sequence[bytes]) -> bool:
     """Writing the same text in another way must keep the hash."""
     pairs = [(body, rewrite) for body in bodies for rewrite in rewritten(body)]
     changed = extractor.count_changed(*zip(*pairs, strict=True))
-    return report(f"rewrites: {len(pairs) - changed} of {len(pairs)} keep the hash", is_met=changed == 0)
+    return report(
+        f"rewrites of {name}: {len(pairs) - changed} of {len(pairs)} keep the hash", is_met=changed == 0
+    )
+
+
+def hungarian_pages(folder: Path) -> Iterator[bytes]:
+    """The HTML responses in the folder's WARC files, in UTF-8 with a byte order mark."""
+    records_of = importlib.import_module("warcio").ArchiveIterator
+    for path in sorted(folder.glob("*.warc.gz")):
+        with path.open("rb") as file:
+            for record in records_of(file):
+                media_type = record.http_headers["Content-Type"] if record.rec_type == "response" else None
+                if media_type and "html" in media_type:
+                    label = re.search(r"charset=([\w-]+)", media_type, re.IGNORECASE)
+                    html = record.content_stream().read().decode(label[1] if label else "utf-8", "replace")
+                    yield html.encode("utf-8-sig")
+
+
+def check_floods(extractor: Extractor) -> bool:
+    """Time pages that repeat one piece of markup, at two sizes."""
+    growths, slowest = [], 0.0
+    for start, piece in FLOODS:
+        pages = [(start + piece * (size // len(piece.encode()))).encode() for size in FLOOD_BYTES]
+        small, large = (min(extractor.cpu_seconds([page]) for _ in range(2)) for page in pages)
+        growths.append(large / small)
+        slowest = max(slowest, large)
+    return report(
+        f"floods: on {len(FLOODS)} kinds of page, 8 MB take at most {max(growths):.1f} times as long "
+        f"as 1 MB, and {slowest:.2f} CPU seconds",
+        is_met=max(growths) <= MOST_FLOOD_GROWTH,
+    )
 
 
 def check_pairs(extractor: Extractor, folder: Path) -> bool:
@@ -208,7 +267,8 @@ def check_portal(extractor: Extractor, visits: dict[str, list[bytes]]) -> bool:
     kept = pages - extractor.count_changed(visits["identical"], visits["furniture"])
     changed = extractor.count_changed(visits["identical"], visits["edited"])
     return report(
-        f"portal: of {pages} pages, {kept} keep their hash with new furniture, {changed} change it when edited",
+        f"portal: of {pages} pages, {kept} keep their hash with new furniture, "
+        f"{changed} change it when edited",
         is_met=kept == changed == pages,
     )
 
@@ -223,12 +283,21 @@ def resiliparse_cpu_seconds(bodies: Sequence[bytes]) -> float:
     return time.process_time() - start
 
 
-def print_speed(extractor: Extractor, name: str, bodies: Sequence[bytes]) -> None:
+def check_speed(extractor: Extractor, name: str, bodies: Sequence[bytes]) -> bool:
     """Take turns, so that a busy machine slows both alike, and keep the best round of each."""
-    rounds = [(extractor.cpu_seconds(bodies), resiliparse_cpu_seconds(bodies)) for _ in range(SPEED_ROUNDS)]
+    rounds = [
+        (
+            extractor.cpu_seconds(bodies, "--repeat", str(HASH_REPEATS)) / HASH_REPEATS,
+            resiliparse_cpu_seconds(bodies),
+        )
+        for _ in range(SPEED_ROUNDS)
+    ]
     megabytes = sum(map(len, bodies)) / 1e6
     ours, theirs = (megabytes / min(seconds) for seconds in zip(*rounds, strict=True))
-    print(f"speed on {name}: {ours:.0f} MB a CPU second, {ours / theirs:.1f} times resiliparse's {theirs:.0f}")
+    return report(
+        f"speed on {name}: {ours:.0f} MB a CPU second, {ours / theirs:.1f} times resiliparse's {theirs:.0f}",
+        is_met=ours >= max(theirs, LEAST_MEGABYTES_A_SECOND),
+    )
 
 
 def unzip(path: Path) -> bytes:
@@ -238,14 +307,18 @@ def unzip(path: Path) -> bytes:
 
 def main() -> int:
     """Run every check, and return the exit status."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("program", type=Path, help="the built examples/extract")
     extractor = Extractor(parser.parse_args().program.resolve())
     shared = Path(os.environ.get("WARCHAIN_SHARED", ""))
     if not (shared / "articles/ground-truth.json").is_file():
-        parser.error("set WARCHAIN_SHARED to the folder that holds articles/ and tools/")
+        parser.error("set WARCHAIN_SHARED to the folder that holds articles/, tools/ and warcs/")
     if not extractor.program.is_file():
         parser.error(f"{extractor.program} is not built: run cargo build --release --example extract")
+    if missing := [name for name in ("resiliparse", "warcio") if not importlib.util.find_spec(name)]:
+        parser.error(f"run pip install {' '.join(missing)}")
 
     labelled = json.loads((shared / "articles/ground-truth.json").read_bytes())
     truth = {name: entry["articleBody"] for name, entry in labelled.items()}
@@ -255,15 +328,16 @@ def main() -> int:
         check_scores(extractor, shared, bodies, truth),
         check_edits(extractor, bodies, truth),
         check_headlines(extractor, list(bodies.values())),
-        check_rewrites(extractor, list(bodies.values())),
+        check_rewrites(extractor, "articles", list(bodies.values())),
+        check_rewrites(
+            extractor, "Hungarian pages", list(hungarian_pages(shared / "warcs/webarticlecurator"))
+        ),
         check_pairs(extractor, shared / "articles/pairs"),
         check_portal(extractor, visits),
+        check_floods(extractor),
+        check_speed(extractor, "articles", list(bodies.values())),
+        check_speed(extractor, "portal", visits["identical"]),
     ]
-    try:
-        print_speed(extractor, "articles", list(bodies.values()))
-        print_speed(extractor, "portal", visits["identical"])
-    except ModuleNotFoundError as error:
-        print(f"speed: not measured, since {error.name} is not installed")
     return 0 if all(results) else 1
 
 
