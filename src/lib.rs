@@ -1,1 +1,49 @@
+//! A content-addressed store for web archives that can prove a page was not altered.
+//!
+//! [`Node`] does all that the `warchain` command does. [`proof`] checks a proof with no repository.
+//!
+//! ```
+//! use warchain::node::Put;
+//! use warchain::proof::Proof;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let node = warchain::Node::new(folder.path());
+//! let stored = node.put(&Put::new(["examples/sample.warc"]))?;
+//! let mut captures = Vec::new();
+//! node.list(&stored.root, |capture| Ok(captures.push(capture)))?;
+//!
+//! let file = node.prove(&captures[0].cid)?.to_bytes()?;
+//! let proven = Proof::from_bytes(&file)?.verify(&stored.chain)?;
+//! assert_eq!(proven.capture.url, captures[0].url);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+pub use warchain_store as store;
+
+pub mod archive;
+pub mod article;
+pub mod cli;
+mod consensus;
+mod digest;
+mod error;
+pub mod keys;
+pub mod ledger;
+pub mod merkle;
+pub mod node;
+mod observer;
+mod parallel;
+pub mod proof;
+mod spill;
+#[cfg(test)]
+mod testing;
+mod text;
+mod time;
+pub mod urlkey;
+pub mod warc;
+
+pub use digest::Digest;
+pub use error::{Error, Result};
+pub use node::Node;
+pub use observer::{Observer, Progress};
+pub use store::Cid;
+pub use time::Time;

@@ -33,12 +33,17 @@ pub(crate) struct Catalog<'a> {
 }
 
 impl Catalog<'_> {
+    /// Whether all of a crawl is indexed.
+    pub fn has(&self, root: &Cid) -> Result<bool> {
+        Ok(self.index.record(CRAWLS, &root.to_bytes())?.is_some_and(|state| state.len() > 4))
+    }
+
     /// Indexes a crawl unless that is done. What is damaged is left for a later call.
     pub fn add(&self, root: &Cid, observer: &dyn Observer) -> Result<()> {
-        let state = self.index.record(CRAWLS, &root.to_bytes())?;
-        if state.as_ref().is_some_and(|state| state.len() > 4) {
+        if self.has(root)? {
             return Ok(());
         }
+        let state = self.index.record(CRAWLS, &root.to_bytes())?;
         let number = number_in(state.clone().or(self.index.record(NUMBERS, b"")?));
         let mut changes = Changes::default();
         if state.is_none() {

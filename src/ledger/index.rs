@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Certificate, Commitment, Entries, Entry, Header, Receipt};
+use super::{Body, Certificate, Chain, Commitment, Entries, Entry, Header, Receipt};
 use crate::store::dag::cbor::{self, Node};
 use crate::store::index::{Changes, Index, Posting, Postings, Records};
 use crate::store::{Cid, Store};
@@ -82,6 +82,18 @@ impl Ledger<'_> {
     /// The header that `certificate` makes final.
     pub fn header_of(&self, certificate: &Cid) -> Result<Header> {
         Ok(Header::read(self.store, &Certificate::read(self.store, certificate)?.header)?)
+    }
+
+    /// Checks a block's votes, batches and entries, and returns its header.
+    pub fn check_block(&self, chain: &Chain, certificate: &Cid) -> Result<Header> {
+        let header = self.header_of(certificate)?;
+        Certificate::read(self.store, certificate)?.check(chain, &header)?;
+        for index in 0..header.count {
+            let commitment = Commitment::read(self.store, certificate, index)?;
+            commitment.check(chain)?;
+            Entries::read(self.store, &commitment.batch.statement)?.check(&commitment.batch.statement)?;
+        }
+        Ok(header)
     }
 
     /// The batches of `root`, on any chain, earliest first.

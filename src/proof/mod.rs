@@ -86,6 +86,11 @@ impl Proof {
         })
     }
 
+    /// The id of the chain that the proof is for. Anyone can start a chain, so this is no reason to trust it.
+    pub fn chain(&self) -> Result<Cid> {
+        Ok(Chain::new(self.genesis.clone())?.id())
+    }
+
     /// Checks the proof against the id of a chain that the caller trusts.
     pub fn verify(&self, trusted: &Cid) -> Result<Proven> {
         let chain = Chain::new(self.genesis.clone())?;

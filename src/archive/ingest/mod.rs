@@ -25,6 +25,7 @@ use self::pipeline::{Pipeline, Workers};
 pub use self::single::Document;
 pub use self::warnings::Warnings;
 use super::{Capture, Container, Crawl, File};
+use crate::parallel::joined;
 use crate::store::dag::cbor::{self, Node};
 use crate::store::dag::list::{List, ListBuilder};
 use crate::store::dag::unixfs::{self, Part};
@@ -175,8 +176,4 @@ fn hashed_meanwhile<T>(span: &Span, path: &Path, work: impl FnOnce() -> Result<T
         let done = work()?;
         Ok((done, joined(hashing).context("read", path)?))
     })
-}
-
-fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

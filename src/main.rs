@@ -1,0 +1,5 @@
+//! The `warchain` command.
+
+fn main() -> std::process::ExitCode {
+    warchain::cli::main()
+}

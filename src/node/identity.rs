@@ -1,0 +1,94 @@
+//! The repository's key.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use super::repository::{HOME, Repository};
+use crate::keys::{KeyFile, PublicKey, SecretKey};
+use crate::store::Cid;
+use crate::{Error, Result, text};
+
+/// Who a repository is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Identity {
+    /// The libp2p peer id of its key.
+    pub peer: String,
+    /// The key that signs its batches and votes.
+    pub key: PublicKey,
+    /// Whether that key is stored under a passphrase.
+    pub encrypted: bool,
+    /// The chain that it commits on, once it has one.
+    #[serde(with = "text::optional")]
+    pub chain: Option<Cid>,
+}
+
+impl Node {
+    /// Tells who this repository is, making its key if it has none.
+    pub fn identity(&self) -> Result<Identity> {
+        let mut repository = self.reading()?;
+        let file = match KeyFile::read(&self.key_path())? {
+            Some(file) => file,
+            None => {
+                drop(repository);
+                repository = self.writing()?;
+                self.key_file(&repository)?.0
+            }
+        };
+        let (key, chain) = (file.public(), repository.home_chain()?);
+        Ok(Identity { peer: key.peer_id()?, key, encrypted: file.is_encrypted(), chain })
+    }
+
+    /// Stores the key under a new passphrase, or under none.
+    pub fn protect_key(&self, passphrase: Option<&str>) -> Result<Identity> {
+        let repository = self.writing()?;
+        KeyFile::new(&self.unlock(&repository)?, passphrase)?.write(&self.key_path())?;
+        drop(repository);
+        self.identity()
+    }
+
+    /// The secret key. Only a writer may ask, since the key may have to be made.
+    pub(super) fn unlock(&self, repository: &Repository) -> Result<SecretKey> {
+        let (file, made) = self.key_file(repository)?;
+        if let Some(key) = made {
+            return Ok(key);
+        }
+        let path = self.key_path();
+        if !file.is_encrypted() && KeyFile::is_exposed(&path)? {
+            self.observer.notice(&format!("others can read the key; run chmod 600 {}", path.display()));
+        }
+        let passphrase = if file.is_encrypted() { (self.passphrase)()? } else { None };
+        file.unlock(passphrase.as_deref())
+    }
+
+    /// The key file, and the key itself if it was made just now.
+    fn key_file(&self, repository: &Repository) -> Result<(KeyFile, Option<SecretKey>)> {
+        let path = self.key_path();
+        if let Some(file) = KeyFile::read(&path)? {
+            return Ok((file, None));
+        }
+        if repository.home_chain()?.is_some() {
+            return Err(Error::Refused(format!(
+                "the key {} is missing, and no other can extend this repository's chain; restore it from a backup",
+                path.display()
+            )));
+        }
+        let key = SecretKey::generate()?;
+        let file = KeyFile::new(&key, (self.passphrase)()?.as_deref())?;
+        file.write(&path)?;
+        Ok((file, Some(key)))
+    }
+
+    pub(crate) fn key_path(&self) -> PathBuf {
+        self.folder.join("key.json")
+    }
+}
+
+impl Repository {
+    /// The id of the chain that puts are committed on.
+    pub fn home_chain(&self) -> Result<Option<Cid>> {
+        Ok(self.store.roots().get(HOME, "chain")?)
+    }
+}

@@ -1,0 +1,70 @@
+//! The one API behind every front end.
+//!
+//! Each operation is a method of [`Node`], and also a serialisable [`Request`] that answers in a
+//! stream of [`Event`]s. Readers take no lock. Writers take turns, and each first finishes what an
+//! interrupted one left.
+
+mod car;
+mod check;
+mod commit;
+mod export;
+mod identity;
+mod put;
+mod read;
+mod repository;
+mod request;
+mod upkeep;
+mod verify;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::car::Imported;
+pub use self::check::{Checked, DamagedCapture, DamagedPack};
+pub use self::export::{Exported, Format};
+pub use self::identity::Identity;
+pub use self::put::{Put, Stored};
+pub use self::read::{Got, Listed};
+pub use self::request::{Event, Request};
+pub use self::upkeep::{Freed, Stats};
+pub use self::verify::{CheckedCrawl, Subject, Verified};
+use crate::{Observer, Result};
+
+type PassphraseSource = dyn Fn() -> Result<Option<String>> + Send + Sync;
+
+/// A repository, and the way in which its caller is asked and told things.
+#[derive(Clone)]
+pub struct Node {
+    folder: PathBuf,
+    observer: Arc<dyn Observer>,
+    passphrase: Arc<PassphraseSource>,
+    patience: Option<Duration>,
+}
+
+impl Node {
+    /// The repository in `folder`, which is created on first use.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), observer: Arc::new(()), passphrase: Arc::new(|| Ok(None)), patience: None }
+    }
+
+    /// Sends progress and notices to `observer`.
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// Takes the key's passphrase from `source`, which is asked when a key is made or unlocked.
+    pub fn with_passphrase(self, source: impl Fn() -> Result<Option<String>> + Send + Sync + 'static) -> Self {
+        Self { passphrase: Arc::new(source), ..self }
+    }
+
+    /// Gives up after waiting this long for another writer. By default there is no limit.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    /// The repository's folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}

@@ -1,0 +1,155 @@
+//! Storing inputs as a crawl, and committing it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use super::commit::{DEFAULT_TIMEOUT, Pending};
+use super::repository::{COLLECTIONS, HOME, PENDING};
+use crate::archive::ingest::{self, Document, Inputs, Settings, StoredFile};
+use crate::ledger::{BatchBuilder, Entry, Genesis, HASH};
+use crate::store::dag::cbor::Node as _;
+use crate::store::{self, Cid, HashKind, Roots, durable};
+use crate::text::{self, counted};
+use crate::{Error, Result, Time, parallel};
+
+/// What to put, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Put {
+    /// Files and folders; `-` is standard input.
+    pub paths: Vec<PathBuf>,
+    /// Takes the one path as a plain document, and not as an archive.
+    pub document: Option<Document>,
+    /// The collection to add the crawl to.
+    pub collection: Option<String>,
+    /// Keeps each input as it was given, too.
+    pub exact: bool,
+    /// The function behind the CIDs.
+    pub hash: HashKind,
+    /// How long to wait for the commit; a minute by default.
+    pub timeout: Option<Duration>,
+    /// How many workers to use; by default one for each core. No CID depends on it.
+    pub threads: Option<usize>,
+}
+
+impl Put {
+    /// Puts `paths` with the defaults.
+    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// What a put did. All that it names is durable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stored {
+    /// The crawl.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// How many captures it has.
+    pub captures: u64,
+    /// The inputs, in the order given.
+    pub files: Vec<StoredFile>,
+    /// What was damaged or doubtful.
+    pub warnings: Vec<String>,
+    /// Whether an input is cut short or malformed. Its bytes are stored all the same.
+    pub damaged: bool,
+    /// Whether the crawl is on the chain. If not, the next command tries again.
+    pub committed: bool,
+    /// The height of the block that completed its commit.
+    pub height: Option<u64>,
+    /// The chain's id.
+    #[serde(with = "text")]
+    pub chain: Cid,
+    /// The latest version of the collection, if one was named.
+    #[serde(with = "text::optional")]
+    pub collection: Option<Cid>,
+    /// The size of the new packs.
+    pub added_bytes: u64,
+    /// The size of the blocks that were not stored again.
+    pub duplicate_bytes: u64,
+}
+
+impl Node {
+    /// Stores archives or a document, and commits their captures.
+    pub fn put(&self, request: &Put) -> Result<Stored> {
+        let inputs = self.inputs_of(request)?;
+        let repository = self.writing()?;
+        let key = self.unlock(&repository)?;
+        let (writer, roots) = (repository.store.writer()?, repository.store.roots());
+
+        let threads = request.threads.unwrap_or_else(parallel::cores).max(1);
+        let settings = Settings { hash: request.hash, exact: request.exact, threads, scratch: &self.folder };
+        let (mut lane, mut batches) = (writer.lane(), BatchBuilder::new(Time::now()));
+        let crawl = ingest::ingest(&writer, inputs, settings, &*self.observer, |cid, capture, document| {
+            batches.push(Entry::new(cid, capture, document), &mut lane)
+        })?;
+        let damaged = crawl.warnings.has_damage();
+        let mut warnings = crawl.warnings.into_messages();
+        if batches.future_dates() > 0 {
+            let captures = counted(batches.future_dates(), "capture");
+            warnings.push(format!("the date of {captures} lies in the future, and is committed as unknown"));
+        }
+
+        let home = repository.home_chain()?;
+        let chain = match home {
+            Some(chain) => chain,
+            None => Genesis::alone(key.public(), Time::now()).write(HASH, &mut lane)?,
+        };
+        let (kind, v) = Default::default();
+        let batches = batches.finish(&chain, &crawl.root, &key, &mut lane)?;
+        let pending = Pending { kind, v, root: crawl.root, collection: request.collection.clone(), chain, batches };
+        let pending_cid = pending.write(HASH, &mut lane)?;
+        lane.finish()?;
+        let written = writer.finish()?;
+        if home.is_none() {
+            roots.set(HOME, "chain", &chain)?;
+        }
+        roots.set(PENDING, &crawl.root.to_string(), &pending_cid)?;
+        let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
+        drop(written);
+
+        self.file_away(&repository, &pending)?;
+        // The input may have mended blocks that kept something else out of the catalog.
+        repository.index_roots(&*self.observer)?;
+        let height = self.commit(&repository, &pending, &key, request.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        if let Err(error) = &height {
+            warnings.push(format!("the commit is pending, and the next command will try again: {error}"));
+        } else if let Err(error) = repository.store.merge_small_packs() {
+            self.observer.notice(&format!("small packs were not merged: {error}"));
+        }
+        Ok(Stored {
+            root: crawl.root,
+            captures: crawl.captures,
+            files: crawl.files,
+            warnings,
+            damaged,
+            committed: height.is_ok(),
+            height: height.ok(),
+            chain,
+            collection: request.collection.as_ref().map(|name| roots.get(COLLECTIONS, name)).transpose()?.flatten(),
+            added_bytes,
+            duplicate_bytes,
+        })
+    }
+
+    /// Refuses what cannot be put, before anything is stored or waited for.
+    fn inputs_of(&self, request: &Put) -> Result<Inputs> {
+        if let Some(name) = &request.collection {
+            Roots::check_name(name)?;
+            if store::parse_cid(name).is_ok() {
+                return Err(Error::Refused(format!("{name} cannot name a collection, since it is a CID")));
+            }
+        }
+        durable::create_dir(&self.folder)?;
+        match (&request.document, &request.paths[..]) {
+            (None, paths) => Inputs::archives(paths, &self.folder),
+            (Some(document), [path]) => Inputs::document(path, document, &self.folder),
+            (Some(_), _) => Err(Error::Refused("--url takes exactly one file".into())),
+        }
+    }
+}

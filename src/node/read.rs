@@ -1,0 +1,208 @@
+//! Listing captures, and getting their content.
+
+use std::io::{BufRead, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use super::repository::Repository;
+use crate::archive::{self, Capture, Commit, Crawl, File, document};
+use crate::digest::Hasher;
+use crate::ledger::{Entries, Entry, MAX_BATCH_ENTRIES, Statement};
+use crate::store::dag::cbor::{self, Node as _};
+use crate::store::dag::unixfs::FileReader;
+use crate::store::{Cid, Codec};
+use crate::text::{self, printable};
+use crate::{Digest, Error, Result, Time, article};
+
+/// One capture in a listing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its CID.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// Its URL.
+    pub url: String,
+    /// When its record says that it was captured.
+    pub time: Option<Time>,
+    /// Its HTTP status.
+    pub status: Option<u16>,
+    /// Its declared media type.
+    pub media_type: Option<String>,
+    /// The method of its request, if that was recorded.
+    pub method: Option<String>,
+    /// The size of its body. A revisit has no body of its own.
+    pub size: Option<u64>,
+    /// The SHA-256 of its body.
+    pub body_sha256: Option<Digest>,
+    /// Its document hash.
+    pub document_hash: Option<Digest>,
+    /// Whether its payload is known to be cut short.
+    pub truncated: bool,
+    /// Whether its content is another capture's.
+    pub revisit: bool,
+    /// That other capture, if it is here.
+    #[serde(with = "text::optional")]
+    pub original: Option<Cid>,
+}
+
+/// What `get` wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Got {
+    /// What was asked for.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// How many bytes were written.
+    pub size: u64,
+    /// Their SHA-256.
+    pub sha256: Digest,
+}
+
+impl Node {
+    /// The CID that `name` stands for: a CID in any spelling, or a collection's latest version.
+    pub fn resolve(&self, name: &str) -> Result<Cid> {
+        crate::store::parse_cid(name).or_else(|_| self.reading()?.resolve(name))
+    }
+
+    /// Hands `each` the captures of a crawl by URL and time, or those of a collection crawl by crawl.
+    pub fn list(&self, root: &Cid, mut each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
+        let repository = self.reading()?;
+        let store = &repository.store;
+        for root in archive::crawls_under(store, root)? {
+            let mut hashes = DocumentHashes::of(&repository, &root)?;
+            for (position, capture) in (0..).zip(Crawl::read(store, &root)?.read_captures(store)) {
+                let (cid, capture) = capture?;
+                each(Listed {
+                    cid,
+                    time: capture.time,
+                    status: capture.status,
+                    method: capture.request.as_ref().map(|it| it.method.clone().unwrap_or_else(|| "GET".into())),
+                    size: capture.body.as_ref().map(|body| body.size),
+                    body_sha256: capture.body.as_ref().map(|body| body.sha256),
+                    document_hash: hashes.at(position, &cid, &capture)?,
+                    truncated: capture.truncated,
+                    revisit: capture.is_revisit(),
+                    original: repository.catalog().original_of(&capture)?.map(|original| original.cid),
+                    media_type: capture.media_type,
+                    url: capture.url,
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a capture's body or a file's bytes. Every block is checked before any of it is written.
+    pub fn get(&self, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
+        let repository = self.reading()?;
+        let store = &repository.store;
+        let content = match (Codec::of(cid), cbor::type_of(&store.get(cid)?).as_deref()) {
+            (Some(Codec::Raw | Codec::DagPb), _) => *cid,
+            (_, Some(File::TYPE)) => File::read(store, cid)?.content,
+            _ => {
+                let capture = repository.capture_with_body(cid)?;
+                let declared = capture.body.as_ref().map(|body| (body.size, body.sha256));
+                let got = self.copy(cid, capture.open_body(store)?, declared.map_or(0, |it| it.0), output)?;
+                let is_right = declared == Some((got.size, got.sha256));
+                return is_right.then_some(got).ok_or_else(|| Error::Unproven(format!("{cid} misstates its body")));
+            }
+        };
+        let file = FileReader::open(store, &content)?;
+        let size = file.size();
+        self.copy(cid, file, size, output)
+    }
+
+    /// Writes a page's headline and article, or the whole of a text file, in UTF-8.
+    pub fn get_text(&self, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
+        let repository = self.reading()?;
+        let capture = repository.capture_with_body(cid)?;
+        let Some(mut text) = document::text(&capture, &repository.store)? else {
+            let kind = printable(capture.media_type.as_deref().unwrap_or("of no declared type"));
+            return Err(Error::NotFound(format!("{cid} has no text: it is {kind}, or over 32 MiB; leave out --text")));
+        };
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        self.copy(cid, text.as_bytes(), text.len() as u64, output)
+    }
+
+    fn copy(&self, cid: &Cid, mut input: impl BufRead, total: u64, output: &mut dyn Write) -> Result<Got> {
+        let (mut hasher, mut size) = (Hasher::default(), 0);
+        loop {
+            let chunk = input.fill_buf().map_err(Error::from_stream)?;
+            let length = chunk.len();
+            if length == 0 {
+                return Ok(Got { cid: *cid, size, sha256: hasher.finish() });
+            }
+            hasher.update(chunk);
+            output.write_all(chunk).map_err(Error::from_stream)?;
+            input.consume(length);
+            size += length as u64;
+            self.observer.advance("reading", size, total);
+        }
+    }
+}
+
+impl Repository {
+    /// The capture at `cid`, with a hint if it is something else.
+    pub fn capture(&self, cid: &Cid) -> Result<Capture> {
+        let block = self.store.get(cid)?;
+        match cbor::type_of(&block).as_deref() {
+            Some(Crawl::TYPE | Commit::TYPE) => Err(Error::Refused(format!(
+                "{cid} is a whole crawl or collection; `warchain ls` lists its captures, and `warchain export` writes it"
+            ))),
+            _ => Ok(Capture::from_block(&block)?),
+        }
+    }
+
+    /// The capture at `cid` or, for a revisit, its original.
+    pub fn capture_with_body(&self, cid: &Cid) -> Result<Capture> {
+        let capture = self.capture(cid)?;
+        if !capture.is_revisit() {
+            return Ok(capture);
+        }
+        self.catalog().original_of(&capture)?.map(|original| original.capture).ok_or_else(|| {
+            Error::NotFound(format!("{cid} is a revisit, and its original is not here; put the crawl that holds it"))
+        })
+    }
+}
+
+/// A crawl's document hashes: from the ledger where it has them, and otherwise from the bodies.
+pub(super) struct DocumentHashes<'a> {
+    repository: &'a Repository,
+    statements: Vec<Statement>,
+    open: Option<(u64, Option<Entries>)>,
+}
+
+impl<'a> DocumentHashes<'a> {
+    pub fn of(repository: &'a Repository, root: &Cid) -> Result<Self> {
+        let batches = Error::if_available(repository.ledger().batches_of(root))?.unwrap_or_default();
+        // Another chain's word is not taken: anyone can start a chain and commit any hash on it.
+        let home = repository.home_chain()?;
+        let trusted = batches.into_iter().filter(|recorded| Some(recorded.chain) == home);
+        let statements = trusted.map(|it| it.commitment.batch.statement).filter(|it| it.extractor == article::VERSION);
+        Ok(Self { repository, statements: statements.collect(), open: None })
+    }
+
+    /// The document hash of the capture at `position` in the crawl.
+    pub fn at(&mut self, position: u64, cid: &Cid, capture: &Capture) -> Result<Option<Digest>> {
+        if capture.is_revisit() {
+            return Ok(None);
+        }
+        match self.entry(position)?.filter(|entry| entry.capture == Digest::in_cid(cid)) {
+            Some(entry) => Ok(entry.document),
+            None => Ok(Some(document::measure_stored(capture, &self.repository.store)?.document)),
+        }
+    }
+
+    fn entry(&mut self, position: u64) -> Result<Option<Entry>> {
+        let (batch, place) = (position / MAX_BATCH_ENTRIES as u64, position % MAX_BATCH_ENTRIES as u64);
+        if self.open.as_ref().is_none_or(|(open, _)| *open != batch) {
+            let statement = self.statements.iter().find(|statement| u64::from(statement.index) == batch);
+            let entries = statement.map(|statement| Entries::read(&self.repository.store, statement)).transpose();
+            self.open = Some((batch, Error::if_available(entries)?.flatten()));
+        }
+        Ok(self.open.as_ref().and_then(|(_, entries)| entries.as_ref()?.get(place as u32).ok()))
+    }
+}

@@ -1,0 +1,243 @@
+//! Opening a repository, and keeping its catalog in step with its roots.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use super::Node;
+use crate::archive::{self, Catalog, Commit, Crawl};
+use crate::digest::Hasher;
+use crate::ledger::Ledger;
+use crate::store::dag::cbor::{self, Node as _};
+use crate::store::index::{Changes, Index, Records};
+use crate::store::{self, Cid, IoContext, Lock, Store, durable};
+use crate::{Digest, Error, Observer, Result};
+
+/// Named by its own CID: a crawl, or anything else that was imported.
+pub(super) const PINS: &str = "pins";
+/// A collection's name → its latest commit.
+pub(super) const COLLECTIONS: &str = "collections";
+/// A chain's id → the certificate of its last block.
+pub(super) const CHAINS: &str = "chains";
+/// `chain` → the genesis block of the chain that puts are committed on.
+pub(super) const HOME: &str = "home";
+/// Named by its own CID: evidence that came with an imported crawl.
+pub(super) const RECEIPTS: &str = "receipts";
+/// A crawl → what is left to do for it.
+pub(super) const PENDING: &str = "pending";
+/// A chain's id → the header that was offered for its next height.
+pub(super) const PROPOSALS: &str = "proposals";
+
+const LAYOUT_TAG: &str = "warchain-repository";
+const LAYOUT_VERSION: u64 = 1;
+const CATALOG_VERSION: u32 = 1;
+/// The empty key holds a hash of the roots that were last indexed.
+const INDEXED: Records = Records("indexed roots");
+const LOCK_POLL: Duration = Duration::from_millis(20);
+
+/// An open store with its catalog.
+pub(super) struct Repository {
+    // Declared first so that it is closed before the store gives up the lock.
+    index: Index,
+    pub store: Store,
+}
+
+impl Node {
+    /// Opens the repository as its writer, with nothing left over from an earlier one.
+    pub(super) fn writing(&self) -> Result<Repository> {
+        self.recover(self.wait_for_lock()?)
+    }
+
+    /// Opens the repository without its lock, first finishing a dead writer's work.
+    pub(super) fn reading(&self) -> Result<Repository> {
+        let mut opened = Repository::for_reading(&self.folder)?;
+        if let Some(repository) = opened.take_if(|repository| repository.is_settled().unwrap_or(false)) {
+            return Ok(repository);
+        }
+        let lock = match (opened, Lock::try_acquire(&self.folder)) {
+            (_, Ok(Some(lock))) => lock,
+            // A live writer finishes its own work, and a read-only copy is read as it is.
+            (Some(repository), _) => return Ok(repository),
+            (None, Ok(None)) => self.wait_for_lock()?,
+            (None, Err(error)) => return Err(error.into()),
+        };
+        let recovered = self.recover(lock).map(drop);
+        match (Repository::for_reading(&self.folder)?, recovered) {
+            (Some(repository), Ok(())) => Ok(repository),
+            (Some(repository), Err(error)) => {
+                self.observer.notice(&format!("an earlier command's work is not finished: {error}"));
+                Ok(repository)
+            }
+            (None, recovered) => recovered.and_then(|()| self.writing()),
+        }
+    }
+
+    pub(super) fn wait_for_lock(&self) -> Result<Lock> {
+        if let Some(lock) = Lock::try_acquire(&self.folder)? {
+            return Ok(lock);
+        }
+        self.observer.notice("waiting for another command that is writing to this repository");
+        let Some(patience) = self.patience else { return Ok(Lock::acquire(&self.folder)?) };
+        let start = Instant::now();
+        while start.elapsed() < patience {
+            thread::sleep(LOCK_POLL);
+            if let Some(lock) = Lock::try_acquire(&self.folder)? {
+                return Ok(lock);
+            }
+        }
+        Err(Error::Refused(format!("another command is still writing to this repository after {patience:?}")))
+    }
+
+    pub(super) fn recover(&self, lock: Lock) -> Result<Repository> {
+        let repository = Repository::for_writing(lock, &*self.observer)?;
+        self.finish_pending(&repository)?;
+        Ok(repository)
+    }
+}
+
+impl Repository {
+    fn for_reading(folder: &Path) -> Result<Option<Self>> {
+        if !has_layout(folder)? {
+            return Ok(None);
+        }
+        // The catalog comes first: whatever it names was in the block index before it.
+        let Some(index) = Index::open_for_reading(&Self::catalog_path(folder), CATALOG_VERSION)? else {
+            return Ok(None);
+        };
+        Ok(Store::open_for_reading(folder)?.map(|store| Self { index, store }))
+    }
+
+    fn for_writing(lock: Lock, observer: &dyn Observer) -> Result<Self> {
+        let folder = lock.folder().to_owned();
+        durable::remove_drafts(&folder)?;
+        if !has_layout(&folder)? {
+            durable::replace(&folder.join("format"), format!("{LAYOUT_TAG} {LAYOUT_VERSION}\n").as_bytes())?;
+        }
+        let store = Store::open_for_writing(lock)?;
+        let fill = |index: &Index| index_roots(&store, index, observer);
+        let index = Index::open_for_writing(&Self::catalog_path(&folder), CATALOG_VERSION, fill)?;
+        fill(&index)?;
+        Ok(Self { index, store })
+    }
+
+    pub fn catalog_path(folder: &Path) -> PathBuf {
+        folder.join("index").join("catalog.redb")
+    }
+
+    pub fn catalog(&self) -> Catalog<'_> {
+        Catalog { store: &self.store, index: &self.index }
+    }
+
+    pub fn ledger(&self) -> Ledger<'_> {
+        Ledger { store: &self.store, index: &self.index }
+    }
+
+    /// Indexes whatever the roots name and the catalog lacks.
+    pub fn index_roots(&self, observer: &dyn Observer) -> Result<()> {
+        index_roots(&self.store, &self.index, observer)
+    }
+
+    /// Keeps `cid` under its own name.
+    pub fn keep(&self, kind: &str, cid: &Cid) -> Result<()> {
+        let (roots, name) = (self.store.roots(), cid.to_string());
+        if !matches!(roots.get(kind, &name), Ok(Some(kept)) if kept == *cid) {
+            roots.set(kind, &name, cid)?;
+        }
+        Ok(())
+    }
+
+    /// Every kept crawl once, in the order of their CIDs.
+    pub fn crawls(&self) -> Result<Vec<Cid>> {
+        crawls(&self.store)
+    }
+
+    /// The CID that a person means by `name`: a CID in any spelling, or a collection.
+    pub fn resolve(&self, name: &str) -> Result<Cid> {
+        let not_a_cid = match store::parse_cid(name) {
+            Ok(cid) => return Ok(cid),
+            Err(error) => error,
+        };
+        if store::Roots::check_name(name).is_err() {
+            return Err(not_a_cid.into());
+        }
+        let missing = || Error::Refused(format!("{not_a_cid}; nor is it the name of a collection here"));
+        self.store.roots().get(COLLECTIONS, name)?.ok_or_else(missing)
+    }
+
+    fn is_settled(&self) -> Result<bool> {
+        Ok(self.store.is_index_current()?
+            && self.store.roots().names(PENDING)?.is_empty()
+            && self.index.record(INDEXED, b"")? == Some(fingerprint(&self.store)?.0.to_vec()))
+    }
+}
+
+fn has_layout(folder: &Path) -> Result<bool> {
+    let path = folder.join("format");
+    let text = match fs::read_to_string(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+        text => text.context("read", &path)?,
+    };
+    match text.trim().strip_prefix(LAYOUT_TAG).and_then(|version| version.trim().parse().ok()) {
+        Some(LAYOUT_VERSION) => Ok(true),
+        Some(version) => Err(store::Error::Version { what: folder.display().to_string(), version }.into()),
+        None => Err(Error::Refused(format!("{} does not say \"{LAYOUT_TAG} {LAYOUT_VERSION}\"", path.display()))),
+    }
+}
+
+/// The roots of a kind that are named by their own CID, without opening each file.
+pub(super) fn named_cids(store: &Store, kind: &str) -> Result<Vec<Cid>> {
+    Ok(store.roots().names(kind)?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+fn crawls(store: &Store) -> Result<Vec<Cid>> {
+    let mut crawls = Vec::new();
+    for pin in named_cids(store, PINS)? {
+        crawls.extend(Error::if_available(crawls_in_pin(store, &pin))?.unwrap_or_default());
+    }
+    crawls.sort();
+    crawls.dedup();
+    Ok(crawls)
+}
+
+/// None if the pin is a plain file.
+pub(super) fn crawls_in_pin(store: &Store, pin: &Cid) -> Result<Vec<Cid>> {
+    match cbor::type_of(&store.get(pin)?).as_deref() {
+        Some(Crawl::TYPE | Commit::TYPE) => archive::crawls_under(store, pin),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn index_roots(store: &Store, index: &Index, observer: &dyn Observer) -> Result<()> {
+    let (catalog, ledger) = (Catalog { store, index }, Ledger { store, index });
+    for pin in named_cids(store, PINS)? {
+        if !catalog.has(&pin)? {
+            for crawl in Error::if_available(crawls_in_pin(store, &pin))?.unwrap_or_default() {
+                Error::if_available(catalog.add(&crawl, observer))?;
+            }
+        }
+    }
+    for (chain, tip) in store.roots().list(CHAINS)? {
+        ledger.add_chain(&store::parse_cid(&chain)?, &tip, observer)?;
+    }
+    for receipt in named_cids(store, RECEIPTS)? {
+        Error::if_available(ledger.add_receipt(&receipt))?;
+    }
+    let now = fingerprint(store)?.0.to_vec();
+    if index.record(INDEXED, b"")?.as_ref() != Some(&now) {
+        let mut changes = Changes::default();
+        changes.set(INDEXED, b"", now);
+        index.apply(changes)?;
+    }
+    Ok(())
+}
+
+fn fingerprint(store: &Store) -> Result<Digest> {
+    let (roots, mut hasher) = (store.roots(), Hasher::default());
+    for name in [roots.names(PINS)?, roots.names(RECEIPTS)?].concat() {
+        hasher.update(name.as_bytes());
+    }
+    for (_, tip) in roots.list(CHAINS)? {
+        hasher.update(&tip.to_bytes());
+    }
+    Ok(hasher.finish())
+}

@@ -1,0 +1,263 @@
+//! Verifying what a repository holds, and gathering proofs.
+
+use std::io::BufRead;
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use super::repository::{CHAINS, PENDING, Repository, named_cids};
+use crate::archive::{self, Capture, Commit, Crawl, document};
+use crate::error::require;
+use crate::keys::PublicKey;
+use crate::ledger::{Chain, Entries, Entry, Recorded};
+use crate::proof::{self, Attestation, Inclusion, Proof, ProvenCapture};
+use crate::store::dag::Walk;
+use crate::store::dag::cbor::{self, Node as _};
+use crate::store::{Cid, Store};
+use crate::text::{self, excerpt, printable};
+use crate::{Digest, Error, Observer, Result, parallel};
+
+/// What was verified.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Subject {
+    /// One capture.
+    Capture(Box<ProvenCapture>),
+    /// Every file and capture of a crawl.
+    Crawl(CheckedCrawl),
+    /// Every crawl of a collection. The list of its crawls is not itself on the chain.
+    Collection(CheckedCrawl),
+    /// A file, by way of a whole crawl that holds it.
+    File(CheckedCrawl),
+}
+
+/// How much was checked.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckedCrawl {
+    /// What was asked about.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// The captures that were rehashed and matched to their entries.
+    pub captures: u64,
+    /// The files whose blocks were rehashed.
+    pub files: u64,
+    /// The revisits whose content is not here.
+    pub revisits_without_original: u64,
+}
+
+/// A verification that succeeded. One that fails is an [`Error`] whose answer is no.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verified {
+    /// What was verified.
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// Who vouched for it. For several blocks, this is the last.
+    #[serde(flatten)]
+    pub attestation: Attestation,
+    /// Whether the content itself was hashed, and not just its proof checked.
+    pub content_checked: bool,
+}
+
+impl Verified {
+    /// Checks a proof against a trusted chain's id, and `body` against the proof, with no repository.
+    pub fn from_proof(proof: &Proof, chain: &Cid, body: Option<impl BufRead>) -> Result<Self> {
+        let proven = proof.verify(chain)?;
+        let content_checked = body.map(|body| proven.check_body(body)).transpose()?.is_some();
+        Ok(Self { subject: Subject::Capture(proven.capture.into()), attestation: proven.attestation, content_checked })
+    }
+}
+
+impl Node {
+    /// Rehashes a capture, file, crawl or collection, and checks its path to the genesis block of
+    /// `chain`, or by default of a chain that is this repository's own.
+    pub fn verify(&self, cid: &Cid, chain: Option<Cid>) -> Result<Verified> {
+        let repository = self.reading()?;
+        let verifier = Verifier { repository: &repository, named: chain, observer: &*self.observer };
+        let (subject, crawls): (fn(_) -> _, _) = match cbor::type_of(&repository.store.get(cid)?).as_deref() {
+            Some(Capture::TYPE) => return verifier.capture(cid),
+            Some(Crawl::TYPE) => (Subject::Crawl, vec![*cid]),
+            Some(Commit::TYPE) => (Subject::Collection, archive::crawls_under(&repository.store, cid)?),
+            _ => (Subject::File, vec![verifier.crawl_with_file(cid)?]),
+        };
+        let mut checked = CheckedCrawl { cid: *cid, ..CheckedCrawl::default() };
+        let attestations = crawls.iter().map(|root| verifier.crawl(root, &mut checked)).collect::<Result<Vec<_>>>()?;
+        let attestation = latest(attestations.into_iter().flatten())?;
+        Ok(Verified { subject: subject(checked), attestation, content_checked: true })
+    }
+
+    /// A proof for one capture on this repository's chain or, failing that, on one that it came with.
+    pub fn prove(&self, capture: &Cid) -> Result<Proof> {
+        self.prove_on(capture, None)
+    }
+
+    /// As [`Node::prove`], on the named chain if there is one.
+    pub fn prove_on(&self, capture: &Cid, chain: Option<Cid>) -> Result<Proof> {
+        let repository = self.reading()?;
+        let verifier = |named| Verifier { repository: &repository, named, observer: &*self.observer };
+        let proof = verifier(chain).proof(capture).or_else(|error| {
+            let recorded = repository.ledger().entries_of_capture(&Digest::in_cid(capture))?;
+            match recorded.first().filter(|_| chain.is_none()) {
+                Some((recorded, ..)) => verifier(Some(recorded.chain)).proof(capture),
+                None => Err(error),
+            }
+        })?;
+        proof.verify(&proof.chain()?)?;
+        Ok(proof)
+    }
+}
+
+fn latest(attestations: impl Iterator<Item = Attestation>) -> Result<Attestation> {
+    attestations.max_by_key(|it| it.committed_at).ok_or_else(|| Error::Unproven("nothing is committed".into()))
+}
+
+struct Verifier<'a> {
+    repository: &'a Repository,
+    named: Option<Cid>,
+    observer: &'a dyn Observer,
+}
+
+impl Verifier<'_> {
+    fn capture(&self, cid: &Cid) -> Result<Verified> {
+        let store = &self.repository.store;
+        let proof = self.proof(cid)?;
+        let proven = proof.verify(&proof.chain()?)?;
+        rehash_blocks(store, Walk::from_root(*cid))?;
+        let hashes = proven.content().map(|capture| document::measure_stored(capture, store)).transpose()?;
+        let content_checked = hashes.map(|hashes| proven.check_hashes(&hashes)).transpose()?.is_some();
+        Ok(Verified { subject: Subject::Capture(proven.capture.into()), attestation: proven.attestation, content_checked })
+    }
+
+    fn proof(&self, cid: &Cid) -> Result<Proof> {
+        let capture = self.repository.capture(cid)?;
+        let (chain, subject) = self.inclusion(cid)?;
+        let same_chain = Verifier { named: Some(chain), ..*self };
+        let original = match self.repository.catalog().original_of(&capture)?.map(|it| same_chain.inclusion(&it.cid)) {
+            None | Some(Err(Error::Unproven(_))) => None,
+            Some(found) => Some(found?.1),
+        };
+        Ok(Proof::new(&Chain::read(&self.repository.store, &chain)?, subject, original))
+    }
+
+    fn inclusion(&self, cid: &Cid) -> Result<(Cid, Inclusion)> {
+        let store = &self.repository.store;
+        let found = self.repository.ledger().entries_of_capture(&Digest::in_cid(cid))?;
+        let (recorded, index, entry) = self.trusted(cid, found, |(recorded, ..)| recorded.chain)?.swap_remove(0);
+        let path = Entries::read(store, &recorded.commitment.batch.statement)?.path(index);
+        let (entry, capture) = (entry.to_bytes().to_vec().into(), store.get(cid)?.data().to_vec().into());
+        Ok((recorded.chain, Inclusion { commitment: recorded.commitment, index, path, entry, capture }))
+    }
+
+    /// Those of `found` that are on a trusted chain: at least one, or else the reason.
+    fn trusted<T>(&self, subject: &Cid, found: Vec<T>, chain_of: fn(&T) -> Cid) -> Result<Vec<T>> {
+        let store = &self.repository.store;
+        let trusted = match self.named {
+            Some(chain) => vec![chain],
+            None => named_cids(store, CHAINS)?,
+        };
+        let (found, others): (Vec<T>, Vec<T>) = found.into_iter().partition(|it| trusted.contains(&chain_of(it)));
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        Err(Error::Unproven(match (others.first().map(chain_of), self.named) {
+            (Some(other), Some(named)) => format!("{subject} is committed on the chain {other}, not on {named}"),
+            (Some(other), None) => format!(
+                "{subject} is committed only on the chain {other}, which is not this repository's; \
+                 if you trust that chain, name it with --chain"
+            ),
+            (None, _) if store.roots().names(PENDING)?.is_empty() => format!("no chain known here commits {subject}"),
+            (None, _) => format!("no chain known here commits {subject} yet; a commit is pending"),
+        }))
+    }
+
+    /// Of the crawls that hold a file, the one that was committed first.
+    fn crawl_with_file(&self, file: &Cid) -> Result<Cid> {
+        let mut found = Vec::new();
+        for root in self.repository.catalog().crawls_with_file(file)? {
+            found.extend(self.repository.ledger().batches_of(&root)?.into_iter().map(|recorded| (recorded, root)));
+        }
+        found.sort_by_key(|(recorded, _)| recorded.commitment.header.time);
+        Ok(self.trusted(file, found, |(recorded, _)| recorded.chain)?[0].1)
+    }
+
+    fn crawl(&self, root: &Cid, checked: &mut CheckedCrawl) -> Result<Vec<Attestation>> {
+        let store = &self.repository.store;
+        let crawl = Crawl::read(store, root)?;
+        let batches = self.whole_commit(root)?;
+        let chain = Chain::read(store, &batches[0].chain)?;
+        let (mut captures, mut done, mut attestations) = (crawl.captures.iter(store), 0, Vec::new());
+        for Recorded { commitment, .. } in &batches {
+            attestations.push(Attestation::of(&chain, commitment)?);
+            let statement = &commitment.batch.statement;
+            let entries = Entries::read(store, statement)?;
+            entries.check(statement)?;
+            let mut pairs = Vec::new();
+            for entry in entries.iter() {
+                let cid = captures.next().ok_or_else(|| Error::Unproven(format!("{root} has more entries than captures")))??;
+                let capture = Capture::read(store, &cid)?;
+                pairs.push((store.pack_order(&capture.head)?, cid, capture, entry?));
+            }
+            pairs.sort_by_key(|(order, ..)| *order);
+            for some in pairs.chunks(1024) {
+                let rehash = |(_, cid, capture, entry): &_| self.rehash(cid, capture, entry, statement.extractor);
+                for has_content in parallel::map(some, rehash) {
+                    checked.revisits_without_original += u64::from(!has_content?);
+                }
+                done += some.len() as u64;
+                self.observer.advance("verifying", done, crawl.captures.count);
+            }
+        }
+        require(captures.next().is_none(), &format!("{root} has captures that are not committed"))?;
+        for file in crawl.files.iter(store) {
+            self.observer.advance("verifying files", checked.files, crawl.files.count);
+            rehash_blocks(store, Walk::from_root(file?))?;
+            checked.files += 1;
+        }
+        checked.captures += done;
+        Ok(attestations)
+    }
+
+    /// The first full set of batches by one crawler on one trusted chain, in order.
+    fn whole_commit(&self, root: &Cid) -> Result<Vec<Recorded>> {
+        let all = self.trusted(root, self.repository.ledger().batches_of(root)?, |recorded| recorded.chain)?;
+        let author = |it: &Recorded| -> (Cid, PublicKey, u32) {
+            (it.chain, it.commitment.batch.statement.crawler, it.commitment.batch.statement.batches)
+        };
+        let whole = all.iter().map(author).find_map(|wanted| {
+            let batch = |index| all.iter().find(|it| author(it) == wanted && it.commitment.batch.statement.index == index);
+            (0..wanted.2.max(1)).map(|index| batch(index).cloned()).collect()
+        });
+        whole.ok_or_else(|| Error::Unproven(format!("only some of the batches of {root} are committed")))
+    }
+
+    /// Checks a capture against its entry, and tells whether its content is here.
+    fn rehash(&self, cid: &Cid, capture: &Capture, entry: &Entry, extractor: u16) -> Result<bool> {
+        let store = &self.repository.store;
+        let check = || {
+            require(entry.describes(cid, capture), "its entry does not describe it")?;
+            let request = capture.request.iter().flat_map(|request| [Some(request.head), request.payload]).flatten();
+            let unread_payload = capture.is_revisit().then_some(capture.payload);
+            let mut walk = Walk::from_root(capture.head);
+            request.chain(unread_payload).for_each(|cid| walk.push(cid));
+            rehash_blocks(store, walk)?;
+            if capture.is_revisit() {
+                return Ok(self.repository.catalog().original_of(capture)?.is_some());
+            }
+            proof::check_hashes(capture, entry, extractor, &document::measure_stored(capture, store)?).map(|()| true)
+        };
+        check().map_err(|error: Error| match error.is_negative_answer() {
+            true => Error::Unproven(format!("capture {cid} of {}: {error}", printable(&excerpt(&capture.url)))),
+            false => error,
+        })
+    }
+}
+
+/// Reads, and so rehashes, every block of a walk.
+fn rehash_blocks(store: &Store, mut walk: Walk) -> Result<()> {
+    while let Some(cid) = walk.next_cid() {
+        walk.descend(&store.get(&cid)?)?;
+    }
+    Ok(())
+}
