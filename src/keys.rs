@@ -48,7 +48,8 @@ impl SecretKey {
     /// A new random key.
     pub fn generate() -> Result<Self> {
         let mut seed = [0; 32];
-        getrandom::fill(&mut seed).map_err(|cause| Error::Refused(format!("no randomness for a key: {cause}")))?;
+        getrandom::fill(&mut seed)
+            .map_err(|cause| Error::Refused(format!("no randomness for a key: {cause}")))?;
         Ok(Self::from_seed(seed))
     }
 
@@ -103,10 +104,15 @@ impl KeyFile {
             content => content.context("read", path)?,
         };
         let file: Self = serde_json::from_slice(&content).map_err(|cause| {
-            Error::Refused(format!("the key file {} is damaged ({cause}); restore it from a backup", path.display()))
+            Error::Refused(format!(
+                "the key file {} is damaged ({cause}); restore it from a backup",
+                path.display()
+            ))
         })?;
         if file.version != FILE_VERSION {
-            return Err(store::Error::Version { what: path.display().to_string(), version: file.version }.into());
+            return Err(
+                store::Error::Version { what: path.display().to_string(), version: file.version }.into()
+            );
         }
         Ok(Some(file))
     }
@@ -138,7 +144,9 @@ impl KeyFile {
         let mut seed = BASE64.decode(self.secret.as_bytes()).map_err(|_| damaged())?;
         if self.encrypted {
             let passphrase = passphrase.ok_or_else(|| {
-                Error::Refused("the key is under a passphrase; set WARCHAIN_PASSPHRASE or use --passphrase-file".into())
+                Error::Refused(
+                    "the key is under a passphrase; set WARCHAIN_PASSPHRASE or use --passphrase-file".into(),
+                )
             })?;
             let mut identity = age::scrypt::Identity::new(passphrase.into());
             identity.set_max_work_factor(SCRYPT_LOG_N + 3);

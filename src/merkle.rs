@@ -81,7 +81,8 @@ mod tests {
         let (left, right) = leaves.split_at(leaves.len().next_power_of_two() / 2);
         let (left_root, left_path) = reference(left, index.min(left.len() - 1));
         let (right_root, right_path) = reference(right, index.saturating_sub(left.len()));
-        let path = if index < left.len() { [left_path, vec![right_root]] } else { [right_path, vec![left_root]] };
+        let path =
+            if index < left.len() { [left_path, vec![right_root]] } else { [right_path, vec![left_root]] };
         (Digest::of(&[&[1][..], &left_root.0, &right_root.0].concat()), path.concat())
     }
 
@@ -94,7 +95,10 @@ mod tests {
             for index in 0..size {
                 let (expected_root, expected_path) = reference(&leaves, index);
                 assert_eq!((root(&leaves), path(&leaves, index)), (expected_root, expected_path.clone()));
-                assert_eq!(root_from_path(leaves[index], index as u64, size as u64, &expected_path), Some(expected_root));
+                assert_eq!(
+                    root_from_path(leaves[index], index as u64, size as u64, &expected_path),
+                    Some(expected_root)
+                );
             }
         }
     }

@@ -52,7 +52,9 @@ impl Sorter {
     pub fn finish(mut self) -> Result<Sorted> {
         self.sort();
         let Self { folder, arena, rows, mut runs, .. } = self;
-        let in_memory = rows.into_iter().map(move |(key, end)| Ok((arena[key.clone()].to_vec(), arena[key.end..end].to_vec())));
+        let in_memory = rows
+            .into_iter()
+            .map(move |(key, end)| Ok((arena[key.clone()].to_vec(), arena[key.end..end].to_vec())));
         runs.push(Box::new(in_memory));
         let mut sorted = Sorted { folder, runs, heads: BinaryHeap::new() };
         (0..sorted.runs.len()).try_for_each(|run| sorted.advance(run))?;
@@ -110,7 +112,11 @@ impl Sorted {
 
     /// The next row, if its key starts with `prefix`.
     pub fn next_under(&mut self, prefix: &[u8]) -> Result<Option<Row>> {
-        if self.peek_key().is_some_and(|key| key.starts_with(prefix)) { self.next().transpose() } else { Ok(None) }
+        if self.peek_key().is_some_and(|key| key.starts_with(prefix)) {
+            self.next().transpose()
+        } else {
+            Ok(None)
+        }
     }
 
     fn advance(&mut self, run: usize) -> Result<()> {

@@ -104,7 +104,11 @@ impl FromStr for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_i64(self.0)
+        }
     }
 }
 
@@ -145,7 +149,16 @@ mod tests {
 
     #[test]
     fn ambiguous_and_impossible_times_are_unknown() {
-        for text in ["", "201", "01/02/2014", "2014-02-30", "2008-10-294T05:21:46Z", "9999-01-01", "1701010101", "é014-01"] {
+        for text in [
+            "",
+            "201",
+            "01/02/2014",
+            "2014-02-30",
+            "2008-10-294T05:21:46Z",
+            "9999-01-01",
+            "1701010101",
+            "é014-01",
+        ] {
             assert_eq!(Time::parse(text), None, "{text}");
         }
     }

@@ -33,7 +33,14 @@ impl Parts {
             (_, port) => format!(":{port}"),
         };
         let (user, host) = (escaped(user), ascii_host(host));
-        Some(Self { scheme, user, host, port, path: without_dot_segments(&escaped(path)), query: query.map(escaped) })
+        Some(Self {
+            scheme,
+            user,
+            host,
+            port,
+            path: without_dot_segments(&escaped(path)),
+            query: query.map(escaped),
+        })
     }
 }
 
@@ -82,7 +89,9 @@ pub fn surt(url: &str) -> String {
     let parts = Parts::parse(unwrapped(url)).filter(|parts| !parts.host.is_empty());
     let Some(Parts { host, port, path, query, .. }) = parts else { return canonical(url) };
     let mut labels: Vec<&str> = host.split('.').collect();
-    let is_www = |label: &str| label.strip_prefix("www").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()));
+    let is_www = |label: &str| {
+        label.strip_prefix("www").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
+    };
     if labels.len() > 1 && is_www(labels[0]) {
         labels.remove(0);
     }
@@ -92,7 +101,9 @@ pub fn surt(url: &str) -> String {
     let mut key = format!("{}{port})/{}", labels.join(","), segments.join("/"));
     if let Some(query) = query.filter(|query| !query.is_empty()).map(|query| loosely_escaped(&query)) {
         let mut parameters: Vec<&str> = query.split('&').collect();
-        parameters.sort_by_key(|parameter| parameter.split_once('=').map_or((*parameter, None), |(name, value)| (name, Some(value))));
+        parameters.sort_by_key(|parameter| {
+            parameter.split_once('=').map_or((*parameter, None), |(name, value)| (name, Some(value)))
+        });
         key = format!("{key}?{}", parameters.join("&"));
     }
     key
@@ -101,7 +112,8 @@ pub fn surt(url: &str) -> String {
 /// Resolves a `Location` or link against the URL that it was found at.
 pub fn resolve(base: &str, reference: &str) -> String {
     let reference = reference.trim_ascii();
-    let Some(Parts { scheme, user, host, port, path, query }) = Parts::parse(unwrapped(base)).filter(|_| !is_absolute(reference))
+    let Some(Parts { scheme, user, host, port, path, query }) =
+        Parts::parse(unwrapped(base)).filter(|_| !is_absolute(reference))
     else {
         return canonical(reference);
     };
@@ -110,7 +122,9 @@ pub fn resolve(base: &str, reference: &str) -> String {
         [b'/', b'/', ..] => format!("{scheme}:{reference}"),
         [b'/', ..] => format!("{origin}{reference}"),
         [b'?', ..] => format!("{origin}{path}{reference}"),
-        [] | [b'#', ..] => format!("{origin}{path}{}", query.map(|query| format!("?{query}")).unwrap_or_default()),
+        [] | [b'#', ..] => {
+            format!("{origin}{path}{}", query.map(|query| format!("?{query}")).unwrap_or_default())
+        }
         _ => format!("{origin}{}{reference}", &path[..=path.rfind('/').unwrap_or(0)]),
     })
 }
@@ -120,7 +134,8 @@ fn ascii_host(host: &str) -> String {
     const MAX_LABEL_BYTES: usize = 255;
     let host = host.trim_end_matches('.').to_ascii_lowercase();
     let ascii = |label: &str| {
-        let encoded = (!label.is_ascii() && label.len() <= MAX_LABEL_BYTES).then(|| idna::punycode::encode_str(label));
+        let encoded =
+            (!label.is_ascii() && label.len() <= MAX_LABEL_BYTES).then(|| idna::punycode::encode_str(label));
         escaped(&encoded.flatten().map_or_else(|| label.to_owned(), |code| format!("xn--{code}")))
     };
     host.split('.').map(ascii).collect::<Vec<_>>().join(".")
@@ -141,8 +156,10 @@ fn recode(text: &str, decodes: impl Fn(u8) -> bool, stays: impl Fn(u8) -> bool) 
     let (mut result, mut rest) = (String::with_capacity(text.len()), text.as_bytes());
     while let [first, tail @ ..] = rest {
         let mut decoded = [0];
-        let is_escape = *first == b'%' && tail.get(..2).is_some_and(|hex| hex::decode_to_slice(hex, &mut decoded).is_ok());
-        let (byte, literal) = if is_escape { (decoded[0], decodes(decoded[0])) } else { (*first, stays(*first)) };
+        let is_escape = *first == b'%'
+            && tail.get(..2).is_some_and(|hex| hex::decode_to_slice(hex, &mut decoded).is_ok());
+        let (byte, literal) =
+            if is_escape { (decoded[0], decodes(decoded[0])) } else { (*first, stays(*first)) };
         if literal {
             result.push(byte.into());
         } else {
@@ -179,9 +196,21 @@ mod tests {
         for (url, expected, key) in [
             ("HTTP://Example.ORG", "http://example.org/", "org,example)/"),
             ("<https://www.example.org:443/A/b/#top>", "https://www.example.org/A/b/", "org,example)/a/b"),
-            ("http://www2.example.org.:8080/a/./b/../c", "http://www2.example.org:8080/a/c", "org,example:8080)/a/c"),
-            ("http://example.org/a b/%7e%2f%c3%a9é?b=2&a=1", "http://example.org/a%20b/~%2F%C3%A9%C3%A9?b=2&a=1", "org,example)/a%20b/~/%c3%a9%c3%a9?a=1&b=2"),
-            ("http://user@hírek.example/100%", "http://user@xn--hrek-vpa.example/100%25", "example,xn--hrek-vpa)/100%25"),
+            (
+                "http://www2.example.org.:8080/a/./b/../c",
+                "http://www2.example.org:8080/a/c",
+                "org,example:8080)/a/c",
+            ),
+            (
+                "http://example.org/a b/%7e%2f%c3%a9é?b=2&a=1",
+                "http://example.org/a%20b/~%2F%C3%A9%C3%A9?b=2&a=1",
+                "org,example)/a%20b/~/%c3%a9%c3%a9?a=1&b=2",
+            ),
+            (
+                "http://user@hírek.example/100%",
+                "http://user@xn--hrek-vpa.example/100%25",
+                "example,xn--hrek-vpa)/100%25",
+            ),
             ("http://[::1]:80/?", "http://[::1]/?", "[::1])/"),
             ("http://127.0.0.1:81/x", "http://127.0.0.1:81/x", "1,0,0,127:81)/x"),
             ("DNS:example.org", "dns:example.org", "dns:example.org"),

@@ -95,9 +95,12 @@ impl Catalog<'_> {
         if revisit.refers_to.is_none() {
             return Ok(None);
         }
-        let by_url = self.nearest(revisit, ORIGINALS_BY_URL, urlkey::hash(revisit.original_url()).short_key())?;
+        let by_url =
+            self.nearest(revisit, ORIGINALS_BY_URL, urlkey::hash(revisit.original_url()).short_key())?;
         match revisit.repeated_digest() {
-            Some(digest) if by_url.is_none() => self.nearest(revisit, ORIGINALS_BY_DIGEST, digest_key(&digest)),
+            Some(digest) if by_url.is_none() => {
+                self.nearest(revisit, ORIGINALS_BY_DIGEST, digest_key(&digest))
+            }
             _ => Ok(by_url),
         }
     }
@@ -112,7 +115,8 @@ impl Catalog<'_> {
             for place in same_second {
                 fitting.extend(Error::if_available(self.candidate(revisit, place))?.flatten());
             }
-            let best = fitting.into_iter().min_by_key(|it| (it.basis, std::cmp::Reverse(it.capture.time), it.cid));
+            let best =
+                fitting.into_iter().min_by_key(|it| (it.basis, std::cmp::Reverse(it.capture.time), it.cid));
             if best.is_some() {
                 return Ok(best);
             }
@@ -170,5 +174,6 @@ fn number_in(record: Option<Vec<u8>>) -> u32 {
 }
 
 fn cid_in(bytes: &[u8]) -> Result<Cid> {
-    Cid::try_from(bytes).map_err(|_| Error::Refused("the index is damaged; run warchain check --repair".into()))
+    Cid::try_from(bytes)
+        .map_err(|_| Error::Refused("the index is damaged; run warchain check --repair".into()))
 }

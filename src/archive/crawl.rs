@@ -73,7 +73,10 @@ impl Crawl {
     }
 
     /// Reads the files in order.
-    pub fn read_files<'a, S: BlockSource>(&self, source: &'a S) -> impl Iterator<Item = Result<File>> + use<'a, S> {
+    pub fn read_files<'a, S: BlockSource>(
+        &self,
+        source: &'a S,
+    ) -> impl Iterator<Item = Result<File>> + use<'a, S> {
         read_nodes(self.files, source).map(|file| Ok(file?.1))
     }
 }

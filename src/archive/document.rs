@@ -49,13 +49,19 @@ fn is_page(capture: &Capture, body: &[u8]) -> bool {
 /// Hashes `body` as the body of `capture`, whose media type and charset say how to read it.
 pub fn measure(capture: &Capture, body: impl BufRead) -> std::io::Result<Hashes> {
     let read = body::measure(body, &[], bytes_to_keep(capture.media_type.as_deref()))?;
-    Ok(Hashes { body: read.body.sha256, size: read.body.size, document: hash_of(capture, &read.body, &read.start) })
+    Ok(Hashes {
+        body: read.body.sha256,
+        size: read.body.size,
+        document: hash_of(capture, &read.body, &read.start),
+    })
 }
 
 /// Hashes the stored body of `capture`.
 pub fn measure_stored(capture: &Capture, source: &impl BlockSource) -> Result<Hashes> {
     measure(capture, capture.open_body(source)?).map_err(|cause| match Error::from_stream(cause) {
-        Error::Output(cause) => Error::Unproven(format!("the payload does not decode as its capture says: {cause}")),
+        Error::Output(cause) => {
+            Error::Unproven(format!("the payload does not decode as its capture says: {cause}"))
+        }
         other => other,
     })
 }
@@ -79,11 +85,13 @@ pub fn text(capture: &Capture, source: &impl BlockSource) -> Result<Option<Strin
     if !fits || !capture.media_type.as_deref().is_some_and(is_text) {
         return Ok(None);
     }
-    let declared = capture.charset.as_deref().and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
+    let declared =
+        capture.charset.as_deref().and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
     let body = capture.read_body(source, MAX_PAGE_BYTES)?;
     Ok(Some(declared.unwrap_or(encoding_rs::UTF_8).decode(&body).0.into_owned()))
 }
 
 fn is_text(media_type: &str) -> bool {
-    media_type.starts_with("text/") || ["json", "xml", "javascript"].iter().any(|end| media_type.ends_with(end))
+    media_type.starts_with("text/")
+        || ["json", "xml", "javascript"].iter().any(|end| media_type.ends_with(end))
 }

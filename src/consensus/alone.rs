@@ -26,29 +26,45 @@ use crate::store::dag::cbor::Node;
 use crate::{Digest, Error, Result};
 
 /// Runs the engine until `header` is decided, and returns its checked certificate.
-pub(crate) fn decide_alone(chain: &Chain, key: &SecretKey, header: &Header, timeout: Duration) -> Result<Certificate> {
+pub(crate) fn decide_alone(
+    chain: &Chain,
+    key: &SecretKey,
+    header: &Header,
+    timeout: Duration,
+) -> Result<Certificate> {
     if !matches!(chain.validators(), [only] if only.key == key.public()) {
-        return Err(Error::Consensus(format!("this repository's key is not the one validator of chain {}", chain.id())));
+        return Err(Error::Consensus(format!(
+            "this repository's key is not the one validator of chain {}",
+            chain.id()
+        )));
     }
     let cid = *header.to_block(HASH)?.cid();
     let deciding = decide(chain, key, Height(header.height), Value(Digest::in_cid(&cid)));
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;
-        let late = |_| Error::Consensus(format!("block {} was not decided within {timeout:?}", header.height));
+        let late =
+            |_| Error::Consensus(format!("block {} was not decided within {timeout:?}", header.height));
         runtime.block_on(async { tokio::time::timeout(timeout, deciding).await }).map_err(late)?
     };
     // On a thread of its own, since the caller may already be inside a runtime.
-    let decided = std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| failed("it panicked"))??;
+    let decided =
+        std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| failed("it panicked"))??;
     let votes = decided.commit_signatures.iter().map(|vote| Vote(0, vote.signature)).collect();
     let certificate = Certificate::new(cid, decided.round.as_u32().unwrap_or_default(), votes);
     certificate.check(chain, header)?;
     Ok(certificate)
 }
 
-async fn decide(chain: &Chain, key: &SecretKey, height: Height, value: Value) -> Result<CommitCertificate<Context>> {
+async fn decide(
+    chain: &Chain,
+    key: &SecretKey,
+    height: Height,
+    value: Value,
+) -> Result<CommitCertificate<Context>> {
     let seat = Seat { chain: chain.id(), key: key.clone() };
     let (to_network, _unsent) = mpsc::channel(1);
-    let validator = ConsensusContext::new_validator(Address(key.public()), Box::new(seat.clone()), Box::new(seat));
+    let validator =
+        ConsensusContext::new_validator(Address(key.public()), Box::new(seat.clone()), Box::new(seat));
     let (mut channels, _engine) = EngineBuilder::new(Context, Config::default())
         .with_custom_wal(Responder::start(answer_as_log).await?)
         .with_custom_network(Responder::start(answer_as_network).await?, to_network)
@@ -62,10 +78,15 @@ async fn decide(chain: &Chain, key: &SecretKey, height: Height, value: Value) ->
     while let Some(message) = channels.consensus.recv().await {
         match message {
             AppMsg::ConsensusReady { reply } => {
-                _ = reply.send((height, HeightParams::new(Validators::of(chain), LinearTimeouts::default(), None)));
+                _ = reply.send((
+                    height,
+                    HeightParams::new(Validators::of(chain), LinearTimeouts::default(), None),
+                ));
             }
             AppMsg::StartedRound { reply_value, .. } => _ = reply_value.send(Vec::new()),
-            AppMsg::GetValue { height, round, reply, .. } => _ = reply.send(LocallyProposedValue::new(height, round, value)),
+            AppMsg::GetValue { height, round, reply, .. } => {
+                _ = reply.send(LocallyProposedValue::new(height, round, value))
+            }
             AppMsg::ExtendVote { reply, .. } => _ = reply.send(None),
             AppMsg::Decided { certificate, .. } => return Ok(certificate),
             _ => {}
@@ -81,7 +102,9 @@ fn failed(cause: impl Display) -> Error {
 fn answer_as_log(message: wal::Msg<Context>) {
     match message {
         wal::Msg::StartedHeight(_, reply) => _ = reply.send(Ok(Vec::new())),
-        wal::Msg::Reset(_, reply) | wal::Msg::Append(_, _, reply) | wal::Msg::Flush(reply) => _ = reply.send(Ok(())),
+        wal::Msg::Reset(_, reply) | wal::Msg::Append(_, _, reply) | wal::Msg::Flush(reply) => {
+            _ = reply.send(Ok(()))
+        }
         wal::Msg::Dump => {}
     }
 }

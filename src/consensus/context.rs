@@ -89,7 +89,13 @@ pub(super) struct Validators(Arc<[Validator]>);
 
 impl Validators {
     pub fn of(chain: &Chain) -> Self {
-        Self(chain.validators().iter().map(|it| Validator { address: Address(it.key), stake: it.stake }).collect())
+        Self(
+            chain
+                .validators()
+                .iter()
+                .map(|it| Validator { address: Address(it.key), stake: it.stake })
+                .collect(),
+        )
     }
 }
 
@@ -226,7 +232,14 @@ impl engine::Context for Context {
         &set.0[(turn % set.0.len() as u64) as usize]
     }
 
-    fn new_proposal(&self, height: Height, round: Round, value: Value, locked_round: Round, proposer: Address) -> Proposal {
+    fn new_proposal(
+        &self,
+        height: Height,
+        round: Round,
+        value: Value,
+        locked_round: Round,
+        proposer: Address,
+    ) -> Proposal {
         Proposal { height, round, value, locked_round, proposer }
     }
 

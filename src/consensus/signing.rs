@@ -63,7 +63,8 @@ impl Seat {
     }
 
     fn proposal_bytes(&self, proposal: &Proposal) -> Vec<u8> {
-        let rounds = [proposal.round, proposal.locked_round].map(|round| round.as_i64().to_be_bytes()).concat();
+        let rounds =
+            [proposal.round, proposal.locked_round].map(|round| round.as_i64().to_be_bytes()).concat();
         let height = proposal.height.0.to_be_bytes();
         [PROPOSAL_DOMAIN, &Digest::in_cid(&self.chain).0, &height, &rounds, &proposal.value.0.0].concat()
     }
@@ -82,7 +83,11 @@ impl Signer<Context> for Seat {
         Ok(SignedMessage::new(proposal, signature))
     }
 
-    async fn sign_vote_extension(&self, _: VoteExtensionScope<Context>, (): ()) -> Result<SignedMessage<Context, ()>, Error> {
+    async fn sign_vote_extension(
+        &self,
+        _: VoteExtensionScope<Context>,
+        (): (),
+    ) -> Result<SignedMessage<Context, ()>, Error> {
         Err(Error::new())
     }
 
@@ -93,8 +98,15 @@ impl Signer<Context> for Seat {
 
 #[async_trait]
 impl Verifier<Context> for Seat {
-    async fn verify_signed_vote(&self, vote: &Vote, signature: &Signature, key: &PublicKey) -> Result<VerificationResult, Error> {
-        Ok(VerificationResult::from_bool(self.vote_bytes(vote).is_ok_and(|bytes| key.verifies(&bytes, signature))))
+    async fn verify_signed_vote(
+        &self,
+        vote: &Vote,
+        signature: &Signature,
+        key: &PublicKey,
+    ) -> Result<VerificationResult, Error> {
+        Ok(VerificationResult::from_bool(
+            self.vote_bytes(vote).is_ok_and(|bytes| key.verifies(&bytes, signature)),
+        ))
     }
 
     async fn verify_signed_proposal(

@@ -86,7 +86,10 @@ impl Batch {
         let is_signed = crawler.verifies(&self.statement.signed_bytes()?, &self.signature);
         require(is_signed, "the crawler's signature on the batch is invalid")?;
         let fits = index < batches && count as usize <= MAX_BATCH_ENTRIES;
-        require(fits && (index + 1 == batches || count as usize == MAX_BATCH_ENTRIES), "a batch has an impossible size or place")?;
+        require(
+            fits && (index + 1 == batches || count as usize == MAX_BATCH_ENTRIES),
+            "a batch has an impossible size or place",
+        )?;
         self.statement.hash().map(drop)
     }
 }
@@ -99,13 +102,19 @@ impl Entries {
     /// Reads the block that `statement` links to. Only [`Entries::check`] ties it to the Merkle root.
     pub fn read(source: &impl BlockSource, statement: &Statement) -> Result<Self> {
         let block = source.block(&statement.entries)?;
-        require(block.data().len() == statement.count as usize * ENTRY_BYTES, "a batch miscounts its entries")?;
+        require(
+            block.data().len() == statement.count as usize * ENTRY_BYTES,
+            "a batch miscounts its entries",
+        )?;
         Ok(Self(block))
     }
 
     /// Checks that these are the entries that `statement` fixes, and that each is well formed.
     pub fn check(&self, statement: &Statement) -> Result<()> {
-        require(merkle::root(&self.leaves()) == statement.merkle, "a batch's entries do not give its Merkle root")?;
+        require(
+            merkle::root(&self.leaves()) == statement.merkle,
+            "a batch's entries do not give its Merkle root",
+        )?;
         self.iter().try_for_each(|entry| entry.map(drop))
     }
 
@@ -161,7 +170,13 @@ impl BatchBuilder {
     }
 
     /// Writes the batches. A crawl without captures gets one without entries, which commits its root.
-    pub fn finish(mut self, chain: &Cid, root: &Cid, key: &SecretKey, sink: &mut impl BlockSink) -> Result<Vec<Cid>> {
+    pub fn finish(
+        mut self,
+        chain: &Cid,
+        root: &Cid,
+        key: &SecretKey,
+        sink: &mut impl BlockSink,
+    ) -> Result<Vec<Cid>> {
         self.seal(sink)?;
         let batches = self.sealed.len() as u32;
         let sign = |(index, (entries, count, merkle))| {
@@ -178,7 +193,8 @@ impl BatchBuilder {
                 entries,
             };
             let (kind, v) = Default::default();
-            Ok(Batch { kind, v, signature: key.sign(&statement.signed_bytes()?), statement }.write(HASH, sink)?)
+            Ok(Batch { kind, v, signature: key.sign(&statement.signed_bytes()?), statement }
+                .write(HASH, sink)?)
         };
         (0..).zip(self.sealed).map(sign).collect()
     }

@@ -85,7 +85,12 @@ pub struct Proposal {
 
 impl Proposal {
     /// The block after `tip`, which is a certificate's CID and its header; `None` starts the chain.
-    pub fn new(chain: &Chain, tip: Option<(Cid, &Header)>, transactions: Vec<Transaction>, now: Time) -> Result<Self> {
+    pub fn new(
+        chain: &Chain,
+        tip: Option<(Cid, &Header)>,
+        transactions: Vec<Transaction>,
+        now: Time,
+    ) -> Result<Self> {
         require(transactions.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let (height, earlier, parent) = match tip {
             None => (1, chain.genesis().time, chain.id()),
@@ -124,7 +129,15 @@ pub enum VoteKind {
 /// What a validator signs to vote for a header's digest, or for none.
 pub fn vote_bytes(chain: &Cid, kind: VoteKind, height: u64, round: u32, header: Option<Digest>) -> Vec<u8> {
     let header = header.as_ref().map_or(&[][..], |digest| &digest.0);
-    [VOTE_DOMAIN, &Digest::in_cid(chain).0, &[kind as u8], &height.to_be_bytes(), &round.to_be_bytes(), header].concat()
+    [
+        VOTE_DOMAIN,
+        &Digest::in_cid(chain).0,
+        &[kind as u8],
+        &height.to_be_bytes(),
+        &round.to_be_bytes(),
+        header,
+    ]
+    .concat()
 }
 
 /// A validator's place in the set, and its signature on a precommit.
@@ -156,8 +169,14 @@ impl Certificate {
     /// Checks that more than two thirds of the stake signed `header`, and returns the signers.
     pub fn check<'a>(&self, chain: &'a Chain, header: &Header) -> Result<Vec<&'a Validator>> {
         require(*header.to_block(HASH)?.cid() == self.header, "the certificate is for another header")?;
-        require(header.validators == chain.validators_hash()?, "the header names other validators than the chain has")?;
-        require(self.votes.is_sorted_by(|a, b| a.0 < b.0), "the certificate's votes repeat or are out of order")?;
+        require(
+            header.validators == chain.validators_hash()?,
+            "the header names other validators than the chain has",
+        )?;
+        require(
+            self.votes.is_sorted_by(|a, b| a.0 < b.0),
+            "the certificate's votes repeat or are out of order",
+        )?;
         let digest = Digest::in_cid(&self.header);
         let signed = vote_bytes(&chain.id(), VoteKind::Precommit, header.height, self.round, Some(digest));
         let signer = |Vote(place, signature): &Vote| {
@@ -167,7 +186,10 @@ impl Certificate {
         };
         let signers = self.votes.iter().map(signer).collect::<Result<Vec<_>>>()?;
         let stake: u64 = signers.iter().map(|signer| signer.stake).sum();
-        require(3 * stake > 2 * chain.total_stake(), "no more than two thirds of the stake signed the block")?;
+        require(
+            3 * stake > 2 * chain.total_stake(),
+            "no more than two thirds of the stake signed the block",
+        )?;
         Ok(signers)
     }
 }

@@ -45,7 +45,10 @@ impl Commitment {
     pub fn check<'a>(&self, chain: &'a Chain) -> Result<Vec<&'a Validator>> {
         let Self { header, batch, .. } = self;
         require(batch.statement.chain == Digest::in_cid(&chain.id()), "the batch is for another chain")?;
-        require(chain.crawler_name(&batch.statement.crawler).is_some(), "the chain has not admitted the crawler")?;
+        require(
+            chain.crawler_name(&batch.statement.crawler).is_some(),
+            "the chain has not admitted the crawler",
+        )?;
         batch.check()?;
         let leaf = Transaction::Batch(*batch.to_block(HASH)?.cid()).leaf()?;
         let root = merkle::root_from_path(leaf, self.index.into(), header.count.into(), &self.path);
@@ -80,7 +83,10 @@ impl Receipt {
     /// Unwraps the commitment, without checking it.
     pub fn open(&self) -> Result<Commitment> {
         let commitment: Commitment = cbor::decode_canonical(&self.commitment)?;
-        require(commitment.batch.statement.entries == self.entries, "a receipt links to another batch's entries")?;
+        require(
+            commitment.batch.statement.entries == self.entries,
+            "a receipt links to another batch's entries",
+        )?;
         Ok(commitment)
     }
 }

@@ -77,7 +77,9 @@ impl Entry {
         rest.put_slice(&self.capture.0);
         rest.put_u16(self.status.unwrap_or(0));
         rest.put_u8(
-            flag(self.is_revisit(), REVISIT) | flag(self.truncated, TRUNCATED) | flag(self.time.is_none(), TIME_UNKNOWN),
+            flag(self.is_revisit(), REVISIT)
+                | flag(self.truncated, TRUNCATED)
+                | flag(self.time.is_none(), TIME_UNKNOWN),
         );
         rest.put_slice(&self.request);
         rest.put_slice(&self.variant);

@@ -57,7 +57,13 @@ impl Genesis {
     /// A chain of one validator.
     pub fn alone(key: PublicKey, time: Time) -> Self {
         let (kind, v) = Default::default();
-        Self { kind, v, time, validators: vec![Validator { key, stake: 1, name: String::new() }], crawlers: Vec::new() }
+        Self {
+            kind,
+            v,
+            time,
+            validators: vec![Validator { key, stake: 1, name: String::new() }],
+            crawlers: Vec::new(),
+        }
     }
 }
 
@@ -74,7 +80,10 @@ impl Chain {
         let validators = &genesis.validators;
         require((1..=MAX_VALIDATORS).contains(&validators.len()), "a chain needs 1 to 1,024 validators")?;
         let mut keys = HashSet::new();
-        require(validators.iter().all(|validator| keys.insert(validator.key)), "a validator is listed twice")?;
+        require(
+            validators.iter().all(|validator| keys.insert(validator.key)),
+            "a validator is listed twice",
+        )?;
         require(validators.iter().all(|validator| validator.stake > 0), "a validator has no stake")?;
         let total: u128 = validators.iter().map(|validator| u128::from(validator.stake)).sum();
         require(total <= MAX_TOTAL_STAKE, "the stakes add up to more than 2^48")?;

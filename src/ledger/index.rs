@@ -59,7 +59,8 @@ impl Ledger<'_> {
             };
             let top = *top.get_or_insert(header.height);
             observer.count("indexing the ledger", top.saturating_sub(header.height) + 1, top);
-            is_whole &= Error::if_available(self.add_block(&mut adding, chain, &certificate, &header))?.is_some();
+            is_whole &=
+                Error::if_available(self.add_block(&mut adding, chain, &certificate, &header))?.is_some();
             next = header.certificate;
         }
         if is_whole && Some(tip.to_bytes()) != done {
@@ -149,7 +150,8 @@ impl Ledger<'_> {
 
     fn adding(&self) -> Result<Adding> {
         let stored = self.index.record(PLACES, b"")?;
-        let next = stored.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_be_bytes(*bytes));
+        let next =
+            stored.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_be_bytes(*bytes));
         Ok(Adding { next, changes: Changes::default() })
     }
 
@@ -168,7 +170,8 @@ impl Ledger<'_> {
         if self.index.record(BATCHES, &key)?.is_some() {
             return Ok(());
         }
-        let entries: Vec<Entry> = Entries::read(self.store, &batch.statement)?.iter().collect::<Result<_>>()?;
+        let entries: Vec<Entry> =
+            Entries::read(self.store, &batch.statement)?.iter().collect::<Result<_>>()?;
         let Adding { next, changes } = adding;
         let owner = std::mem::replace(next, *next + 1);
         changes.set(PLACES, b"", next.to_be_bytes());

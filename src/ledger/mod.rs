@@ -15,7 +15,9 @@ pub(crate) mod tests;
 
 pub(crate) use batch::BatchBuilder;
 pub use batch::{Batch, Entries, MAX_BATCH_ENTRIES, Scheme, Statement};
-pub use block::{Body, Certificate, Header, MAX_TRANSACTIONS, Proposal, Transaction, Vote, VoteKind, vote_bytes};
+pub use block::{
+    Body, Certificate, Header, MAX_TRANSACTIONS, Proposal, Transaction, Vote, VoteKind, vote_bytes,
+};
 pub use commitment::{Commitment, Receipt};
 pub use entry::{CLOCK_SKEW, ENTRY_BYTES, Entry};
 pub use genesis::{Chain, Crawler, Genesis, Validator};

@@ -32,9 +32,11 @@ impl Node {
     pub(super) fn finish_pending(&self, repository: &Repository) -> Result<()> {
         let mut key = None;
         for (root, node) in repository.store.roots().list(PENDING)? {
-            let Some(pending) = Error::if_available(Pending::read(&repository.store, &node).map_err(Error::from))?
+            let Some(pending) =
+                Error::if_available(Pending::read(&repository.store, &node).map_err(Error::from))?
             else {
-                self.observer.notice(&format!("the pending commit of {root} is damaged; put its files again"));
+                self.observer
+                    .notice(&format!("the pending commit of {root} is damaged; put its files again"));
                 continue;
             };
             let finished = self.file_away(repository, &pending).and_then(|()| {
@@ -69,12 +71,19 @@ impl Node {
     }
 
     /// Commits the batches that are not yet on the chain, and returns the height of the last.
-    pub(super) fn commit(&self, repository: &Repository, pending: &Pending, key: &SecretKey, timeout: Duration) -> Result<u64> {
+    pub(super) fn commit(
+        &self,
+        repository: &Repository,
+        pending: &Pending,
+        key: &SecretKey,
+        timeout: Duration,
+    ) -> Result<u64> {
         let (store, roots) = (&repository.store, repository.store.roots());
         let chain = Chain::read(store, &pending.chain)?;
         loop {
             let mut committed = repository.ledger().batches_of(&pending.root)?;
-            committed.retain(|it| it.chain == chain.id() && it.commitment.batch.statement.crawler == key.public());
+            committed
+                .retain(|it| it.chain == chain.id() && it.commitment.batch.statement.crawler == key.public());
             let mut waiting = Vec::new();
             for cid in &pending.batches {
                 let index = Batch::read(store, cid)?.statement.index;
@@ -111,7 +120,8 @@ fn propose(repository: &Repository, chain: &Chain, transactions: Vec<Transaction
         }
     }
     let parent = tip.map(|tip| repository.ledger().header_of(&tip)).transpose()?;
-    let Proposal { header, body, .. } = Proposal::new(chain, tip.zip(parent.as_ref()), transactions, Time::now())?;
+    let Proposal { header, body, .. } =
+        Proposal::new(chain, tip.zip(parent.as_ref()), transactions, Time::now())?;
     let blocks = [header.to_block(HASH)?, body.to_block(HASH)?];
     let _held = store.put(&blocks)?;
     roots.set(PROPOSALS, &name, blocks[0].cid())?;

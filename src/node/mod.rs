@@ -45,7 +45,12 @@ pub struct Node {
 impl Node {
     /// The repository in `folder`, which is created on first use.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), observer: Arc::new(()), passphrase: Arc::new(|| Ok(None)), patience: None }
+        Self {
+            folder: folder.into(),
+            observer: Arc::new(()),
+            passphrase: Arc::new(|| Ok(None)),
+            patience: None,
+        }
     }
 
     /// Sends progress and notices to `observer`.
@@ -54,7 +59,10 @@ impl Node {
     }
 
     /// Takes the key's passphrase from `source`, which is asked when a key is made or unlocked.
-    pub fn with_passphrase(self, source: impl Fn() -> Result<Option<String>> + Send + Sync + 'static) -> Self {
+    pub fn with_passphrase(
+        self,
+        source: impl Fn() -> Result<Option<String>> + Send + Sync + 'static,
+    ) -> Self {
         Self { passphrase: Arc::new(source), ..self }
     }
 

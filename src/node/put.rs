@@ -102,7 +102,8 @@ impl Node {
         };
         let (kind, v) = Default::default();
         let batches = batches.finish(&chain, &crawl.root, &key, &mut lane)?;
-        let pending = Pending { kind, v, root: crawl.root, collection: request.collection.clone(), chain, batches };
+        let pending =
+            Pending { kind, v, root: crawl.root, collection: request.collection.clone(), chain, batches };
         let pending_cid = pending.write(HASH, &mut lane)?;
         lane.finish()?;
         let written = writer.finish()?;
@@ -119,9 +120,8 @@ impl Node {
         let height = self.commit(&repository, &pending, &key, request.timeout.unwrap_or(DEFAULT_TIMEOUT));
         if let Err(error) = &height {
             warnings.push(format!("the commit is pending, and the next command will try again: {error}"));
-        } else if let Err(error) = repository.store.merge_small_packs() {
-            self.observer.notice(&format!("small packs were not merged: {error}"));
         }
+        self.merge_small_packs(&repository);
         Ok(Stored {
             root: crawl.root,
             captures: crawl.captures,
@@ -131,7 +131,12 @@ impl Node {
             committed: height.is_ok(),
             height: height.ok(),
             chain,
-            collection: request.collection.as_ref().map(|name| roots.get(COLLECTIONS, name)).transpose()?.flatten(),
+            collection: request
+                .collection
+                .as_ref()
+                .map(|name| roots.get(COLLECTIONS, name))
+                .transpose()?
+                .flatten(),
             added_bytes,
             duplicate_bytes,
         })

@@ -78,7 +78,10 @@ impl Node {
                     cid,
                     time: capture.time,
                     status: capture.status,
-                    method: capture.request.as_ref().map(|it| it.method.clone().unwrap_or_else(|| "GET".into())),
+                    method: capture
+                        .request
+                        .as_ref()
+                        .map(|it| it.method.clone().unwrap_or_else(|| "GET".into())),
                     size: capture.body.as_ref().map(|body| body.size),
                     body_sha256: capture.body.as_ref().map(|body| body.sha256),
                     document_hash: hashes.at(position, &cid, &capture)?,
@@ -105,7 +108,9 @@ impl Node {
                 let declared = capture.body.as_ref().map(|body| (body.size, body.sha256));
                 let got = self.copy(cid, capture.open_body(store)?, declared.map_or(0, |it| it.0), output)?;
                 let is_right = declared == Some((got.size, got.sha256));
-                return is_right.then_some(got).ok_or_else(|| Error::Unproven(format!("{cid} misstates its body")));
+                return is_right
+                    .then_some(got)
+                    .ok_or_else(|| Error::Unproven(format!("{cid} misstates its body")));
             }
         };
         let file = FileReader::open(store, &content)?;
@@ -119,7 +124,9 @@ impl Node {
         let capture = repository.capture_with_body(cid)?;
         let Some(mut text) = document::text(&capture, &repository.store)? else {
             let kind = printable(capture.media_type.as_deref().unwrap_or("of no declared type"));
-            return Err(Error::NotFound(format!("{cid} has no text: it is {kind}, or over 32 MiB; leave out --text")));
+            return Err(Error::NotFound(format!(
+                "{cid} has no text: it is {kind}, or over 32 MiB; leave out --text"
+            )));
         };
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
@@ -163,7 +170,9 @@ impl Repository {
             return Ok(capture);
         }
         self.catalog().original_of(&capture)?.map(|original| original.capture).ok_or_else(|| {
-            Error::NotFound(format!("{cid} is a revisit, and its original is not here; put the crawl that holds it"))
+            Error::NotFound(format!(
+                "{cid} is a revisit, and its original is not here; put the crawl that holds it"
+            ))
         })
     }
 }
@@ -181,7 +190,8 @@ impl<'a> DocumentHashes<'a> {
         // Another chain's word is not taken: anyone can start a chain and commit any hash on it.
         let home = repository.home_chain()?;
         let trusted = batches.into_iter().filter(|recorded| Some(recorded.chain) == home);
-        let statements = trusted.map(|it| it.commitment.batch.statement).filter(|it| it.extractor == article::VERSION);
+        let statements =
+            trusted.map(|it| it.commitment.batch.statement).filter(|it| it.extractor == article::VERSION);
         Ok(Self { repository, statements: statements.collect(), open: None })
     }
 
@@ -200,7 +210,8 @@ impl<'a> DocumentHashes<'a> {
         let (batch, place) = (position / MAX_BATCH_ENTRIES as u64, position % MAX_BATCH_ENTRIES as u64);
         if self.open.as_ref().is_none_or(|(open, _)| *open != batch) {
             let statement = self.statements.iter().find(|statement| u64::from(statement.index) == batch);
-            let entries = statement.map(|statement| Entries::read(&self.repository.store, statement)).transpose();
+            let entries =
+                statement.map(|statement| Entries::read(&self.repository.store, statement)).transpose();
             self.open = Some((batch, Error::if_available(entries)?.flatten()));
         }
         Ok(self.open.as_ref().and_then(|(_, entries)| entries.as_ref()?.get(place as u32).ok()))

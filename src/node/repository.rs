@@ -180,7 +180,9 @@ fn has_layout(folder: &Path) -> Result<bool> {
     match text.trim().strip_prefix(LAYOUT_TAG).and_then(|version| version.trim().parse().ok()) {
         Some(LAYOUT_VERSION) => Ok(true),
         Some(version) => Err(store::Error::Version { what: folder.display().to_string(), version }.into()),
-        None => Err(Error::Refused(format!("{} does not say \"{LAYOUT_TAG} {LAYOUT_VERSION}\"", path.display()))),
+        None => {
+            Err(Error::Refused(format!("{} does not say \"{LAYOUT_TAG} {LAYOUT_VERSION}\"", path.display())))
+        }
     }
 }
 

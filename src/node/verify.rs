@@ -32,6 +32,16 @@ pub enum Subject {
     File(CheckedCrawl),
 }
 
+impl Subject {
+    /// Its CID.
+    pub fn cid(&self) -> Cid {
+        match self {
+            Self::Capture(capture) => capture.cid,
+            Self::Crawl(checked) | Self::Collection(checked) | Self::File(checked) => checked.cid,
+        }
+    }
+}
+
 /// How much was checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -66,7 +76,11 @@ impl Verified {
     pub fn from_proof(proof: &Proof, chain: &Cid, body: Option<impl BufRead>) -> Result<Self> {
         let proven = proof.verify(chain)?;
         let content_checked = body.map(|body| proven.check_body(body)).transpose()?.is_some();
-        Ok(Self { subject: Subject::Capture(proven.capture.into()), attestation: proven.attestation, content_checked })
+        Ok(Self {
+            subject: Subject::Capture(proven.capture.into()),
+            attestation: proven.attestation,
+            content_checked,
+        })
     }
 }
 
@@ -83,7 +97,8 @@ impl Node {
             _ => (Subject::File, vec![verifier.crawl_with_file(cid)?]),
         };
         let mut checked = CheckedCrawl { cid: *cid, ..CheckedCrawl::default() };
-        let attestations = crawls.iter().map(|root| verifier.crawl(root, &mut checked)).collect::<Result<Vec<_>>>()?;
+        let attestations =
+            crawls.iter().map(|root| verifier.crawl(root, &mut checked)).collect::<Result<Vec<_>>>()?;
         let attestation = latest(attestations.into_iter().flatten())?;
         Ok(Verified { subject: subject(checked), attestation, content_checked: true })
     }
@@ -110,7 +125,9 @@ impl Node {
 }
 
 fn latest(attestations: impl Iterator<Item = Attestation>) -> Result<Attestation> {
-    attestations.max_by_key(|it| it.committed_at).ok_or_else(|| Error::Unproven("nothing is committed".into()))
+    attestations
+        .max_by_key(|it| it.committed_at)
+        .ok_or_else(|| Error::Unproven("nothing is committed".into()))
 }
 
 struct Verifier<'a> {
@@ -127,24 +144,30 @@ impl Verifier<'_> {
         rehash_blocks(store, Walk::from_root(*cid))?;
         let hashes = proven.content().map(|capture| document::measure_stored(capture, store)).transpose()?;
         let content_checked = hashes.map(|hashes| proven.check_hashes(&hashes)).transpose()?.is_some();
-        Ok(Verified { subject: Subject::Capture(proven.capture.into()), attestation: proven.attestation, content_checked })
+        Ok(Verified {
+            subject: Subject::Capture(proven.capture.into()),
+            attestation: proven.attestation,
+            content_checked,
+        })
     }
 
     fn proof(&self, cid: &Cid) -> Result<Proof> {
         let capture = self.repository.capture(cid)?;
         let (chain, subject) = self.inclusion(cid)?;
         let same_chain = Verifier { named: Some(chain), ..*self };
-        let original = match self.repository.catalog().original_of(&capture)?.map(|it| same_chain.inclusion(&it.cid)) {
-            None | Some(Err(Error::Unproven(_))) => None,
-            Some(found) => Some(found?.1),
-        };
+        let original =
+            match self.repository.catalog().original_of(&capture)?.map(|it| same_chain.inclusion(&it.cid)) {
+                None | Some(Err(Error::Unproven(_))) => None,
+                Some(found) => Some(found?.1),
+            };
         Ok(Proof::new(&Chain::read(&self.repository.store, &chain)?, subject, original))
     }
 
     fn inclusion(&self, cid: &Cid) -> Result<(Cid, Inclusion)> {
         let store = &self.repository.store;
         let found = self.repository.ledger().entries_of_capture(&Digest::in_cid(cid))?;
-        let (recorded, index, entry) = self.trusted(cid, found, |(recorded, ..)| recorded.chain)?.swap_remove(0);
+        let (recorded, index, entry) =
+            self.trusted(cid, found, |(recorded, ..)| recorded.chain)?.swap_remove(0);
         let path = Entries::read(store, &recorded.commitment.batch.statement)?.path(index);
         let (entry, capture) = (entry.to_bytes().to_vec().into(), store.get(cid)?.data().to_vec().into());
         Ok((recorded.chain, Inclusion { commitment: recorded.commitment, index, path, entry, capture }))
@@ -157,17 +180,22 @@ impl Verifier<'_> {
             Some(chain) => vec![chain],
             None => named_cids(store, CHAINS)?,
         };
-        let (found, others): (Vec<T>, Vec<T>) = found.into_iter().partition(|it| trusted.contains(&chain_of(it)));
+        let (found, others): (Vec<T>, Vec<T>) =
+            found.into_iter().partition(|it| trusted.contains(&chain_of(it)));
         if !found.is_empty() {
             return Ok(found);
         }
         Err(Error::Unproven(match (others.first().map(chain_of), self.named) {
-            (Some(other), Some(named)) => format!("{subject} is committed on the chain {other}, not on {named}"),
+            (Some(other), Some(named)) => {
+                format!("{subject} is committed on the chain {other}, not on {named}")
+            }
             (Some(other), None) => format!(
                 "{subject} is committed only on the chain {other}, which is not this repository's; \
                  if you trust that chain, name it with --chain"
             ),
-            (None, _) if store.roots().names(PENDING)?.is_empty() => format!("no chain known here commits {subject}"),
+            (None, _) if store.roots().names(PENDING)?.is_empty() => {
+                format!("no chain known here commits {subject}")
+            }
             (None, _) => format!("no chain known here commits {subject} yet; a commit is pending"),
         }))
     }
@@ -176,7 +204,9 @@ impl Verifier<'_> {
     fn crawl_with_file(&self, file: &Cid) -> Result<Cid> {
         let mut found = Vec::new();
         for root in self.repository.catalog().crawls_with_file(file)? {
-            found.extend(self.repository.ledger().batches_of(&root)?.into_iter().map(|recorded| (recorded, root)));
+            found.extend(
+                self.repository.ledger().batches_of(&root)?.into_iter().map(|recorded| (recorded, root)),
+            );
         }
         found.sort_by_key(|(recorded, _)| recorded.commitment.header.time);
         Ok(self.trusted(file, found, |(recorded, _)| recorded.chain)?[0].1)
@@ -195,13 +225,16 @@ impl Verifier<'_> {
             entries.check(statement)?;
             let mut pairs = Vec::new();
             for entry in entries.iter() {
-                let cid = captures.next().ok_or_else(|| Error::Unproven(format!("{root} has more entries than captures")))??;
+                let cid = captures
+                    .next()
+                    .ok_or_else(|| Error::Unproven(format!("{root} has more entries than captures")))??;
                 let capture = Capture::read(store, &cid)?;
                 pairs.push((store.pack_order(&capture.head)?, cid, capture, entry?));
             }
             pairs.sort_by_key(|(order, ..)| *order);
             for some in pairs.chunks(1024) {
-                let rehash = |(_, cid, capture, entry): &_| self.rehash(cid, capture, entry, statement.extractor);
+                let rehash =
+                    |(_, cid, capture, entry): &_| self.rehash(cid, capture, entry, statement.extractor);
                 for has_content in parallel::map(some, rehash) {
                     checked.revisits_without_original += u64::from(!has_content?);
                 }
@@ -221,12 +254,15 @@ impl Verifier<'_> {
 
     /// The first full set of batches by one crawler on one trusted chain, in order.
     fn whole_commit(&self, root: &Cid) -> Result<Vec<Recorded>> {
-        let all = self.trusted(root, self.repository.ledger().batches_of(root)?, |recorded| recorded.chain)?;
+        let all =
+            self.trusted(root, self.repository.ledger().batches_of(root)?, |recorded| recorded.chain)?;
         let author = |it: &Recorded| -> (Cid, PublicKey, u32) {
             (it.chain, it.commitment.batch.statement.crawler, it.commitment.batch.statement.batches)
         };
         let whole = all.iter().map(author).find_map(|wanted| {
-            let batch = |index| all.iter().find(|it| author(it) == wanted && it.commitment.batch.statement.index == index);
+            let batch = |index| {
+                all.iter().find(|it| author(it) == wanted && it.commitment.batch.statement.index == index)
+            };
             (0..wanted.2.max(1)).map(|index| batch(index).cloned()).collect()
         });
         whole.ok_or_else(|| Error::Unproven(format!("only some of the batches of {root} are committed")))
@@ -237,7 +273,8 @@ impl Verifier<'_> {
         let store = &self.repository.store;
         let check = || {
             require(entry.describes(cid, capture), "its entry does not describe it")?;
-            let request = capture.request.iter().flat_map(|request| [Some(request.head), request.payload]).flatten();
+            let request =
+                capture.request.iter().flat_map(|request| [Some(request.head), request.payload]).flatten();
             let unread_payload = capture.is_revisit().then_some(capture.payload);
             let mut walk = Walk::from_root(capture.head);
             request.chain(unread_payload).for_each(|cid| walk.push(cid));
@@ -245,10 +282,13 @@ impl Verifier<'_> {
             if capture.is_revisit() {
                 return Ok(self.repository.catalog().original_of(capture)?.is_some());
             }
-            proof::check_hashes(capture, entry, extractor, &document::measure_stored(capture, store)?).map(|()| true)
+            proof::check_hashes(capture, entry, extractor, &document::measure_stored(capture, store)?)
+                .map(|()| true)
         };
         check().map_err(|error: Error| match error.is_negative_answer() {
-            true => Error::Unproven(format!("capture {cid} of {}: {error}", printable(&excerpt(&capture.url)))),
+            true => {
+                Error::Unproven(format!("capture {cid} of {}: {error}", printable(&excerpt(&capture.url))))
+            }
             false => error,
         })
     }

@@ -82,7 +82,10 @@ impl Proof {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         require(bytes.len() <= MAX_PROOF_BYTES, "the file is not a proof: it is over the limit of 2 MiB")?;
         cbor::decode_canonical(bytes).map_err(|cause| {
-            Error::Unproven(format!("the file is damaged, or is not a proof of version {}: {cause}", Self::VERSION))
+            Error::Unproven(format!(
+                "the file is damaged, or is not a proof of version {}: {cause}",
+                Self::VERSION
+            ))
         })
     }
 
@@ -95,7 +98,10 @@ impl Proof {
     pub fn verify(&self, trusted: &Cid) -> Result<Proven> {
         let chain = Chain::new(self.genesis.clone())?;
         if chain.id() != *trusted {
-            return Err(Error::Unproven(format!("the proof is for the chain {}, not for {trusted}", chain.id())));
+            return Err(Error::Unproven(format!(
+                "the proof is for the chain {}, not for {trusted}",
+                chain.id()
+            )));
         }
         let (cid, capture, entry) = self.subject.verify(&chain)?;
         let attestation = Attestation::of(&chain, &self.subject.commitment)?;
@@ -105,7 +111,8 @@ impl Proof {
             Some(inclusion) => {
                 let (cid, original, entry) = inclusion.verify(&chain)?;
                 let basis = capture.basis_for(&original).filter(|_| capture.is_revisit());
-                let basis = basis.ok_or_else(|| Error::Unproven("the capture is no revisit of the original".into()))?;
+                let basis = basis
+                    .ok_or_else(|| Error::Unproven("the capture is no revisit of the original".into()))?;
                 proven.repeat(cid, &original, &entry, basis);
                 Some((original, entry, inclusion.extractor()))
             }
@@ -118,12 +125,20 @@ impl Inclusion {
     fn verify(&self, chain: &Chain) -> Result<(Cid, Capture, Entry)> {
         self.commitment.check(chain)?;
         let statement = &self.commitment.batch.statement;
-        let root = merkle::root_from_path(merkle::leaf(&self.entry), self.index.into(), statement.count.into(), &self.path);
+        let root = merkle::root_from_path(
+            merkle::leaf(&self.entry),
+            self.index.into(),
+            statement.count.into(),
+            &self.path,
+        );
         require(root == Some(statement.merkle), "the entry is not in the batch")?;
-        let entry = Entry::from_bytes(&self.entry).ok_or_else(|| Error::Unproven("the entry is malformed".into()))?;
-        let unproven = |cause: store::Error| Error::Unproven(format!("the capture is not the committed one: {cause}"));
+        let entry =
+            Entry::from_bytes(&self.entry).ok_or_else(|| Error::Unproven("the entry is malformed".into()))?;
+        let unproven =
+            |cause: store::Error| Error::Unproven(format!("the capture is not the committed one: {cause}"));
         let cid = statement.hash()?.cid(Codec::DagCbor, &entry.capture.0);
-        let capture = Capture::from_block(&Block::verified(cid, self.capture.to_vec()).map_err(unproven)?).map_err(unproven)?;
+        let capture = Capture::from_block(&Block::verified(cid, self.capture.to_vec()).map_err(unproven)?)
+            .map_err(unproven)?;
         require(entry.describes(&cid, &capture), "the entry does not describe the capture")?;
         Ok((cid, capture, entry))
     }
@@ -160,10 +175,15 @@ impl Proven {
 /// Compares what a body hashes to with what its capture and entry say.
 pub(crate) fn check_hashes(capture: &Capture, entry: &Entry, extractor: u16, found: &Hashes) -> Result<()> {
     if capture.body.as_ref().is_none_or(|body| (body.sha256, body.size) != (found.body, found.size)) {
-        return Err(Error::Unproven(format!("the body is not the committed one: its SHA-256 is {}", found.body)));
+        return Err(Error::Unproven(format!(
+            "the body is not the committed one: its SHA-256 is {}",
+            found.body
+        )));
     }
     if extractor != article::VERSION {
-        return Err(store::Error::Version { what: "the document hash".into(), version: extractor.into() }.into());
+        return Err(
+            store::Error::Version { what: "the document hash".into(), version: extractor.into() }.into()
+        );
     }
     require(entry.document == Some(found.document), "the body does not give the committed document hash")
 }

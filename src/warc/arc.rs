@@ -24,11 +24,14 @@ impl ArcLine {
             return None;
         }
         let is_address = |word: &str| {
-            word == "-" || (word.contains(['.', ':']) && word.bytes().all(|byte| byte.is_ascii_hexdigit() || b".:".contains(&byte)))
+            word == "-"
+                || (word.contains(['.', ':'])
+                    && word.bytes().all(|byte| byte.is_ascii_hexdigit() || b".:".contains(&byte)))
         };
         let is_date = |word: &str| word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_digit());
         let is_file_header = words[0].starts_with("filedesc:");
-        let date = (2..words.len() - 2).find(|at| is_address(words[at - 1]) && (is_date(words[*at]) || is_file_header))?;
+        let date = (2..words.len() - 2)
+            .find(|at| is_address(words[at - 1]) && (is_date(words[*at]) || is_file_header))?;
         let rest = &words[date + 1..words.len() - 1];
         let is_version_2 = rest.len() >= 6 && rest[rest.len() - 2].bytes().all(|byte| byte.is_ascii_digit());
         Some(Self {

@@ -69,7 +69,11 @@ pub struct Decoded {
 struct OverLimit(u64);
 
 /// Reads the body of a payload of `payload_size` bytes.
-pub fn reader<'a>(payload: impl BufRead + 'a, payload_size: u64, encodings: &[Encoding]) -> io::Result<Box<dyn BufRead + 'a>> {
+pub fn reader<'a>(
+    payload: impl BufRead + 'a,
+    payload_size: u64,
+    encodings: &[Encoding],
+) -> io::Result<Box<dyn BufRead + 'a>> {
     if encodings.len() > MAX_ENCODINGS {
         return Err(malformed("too many encodings"));
     }
@@ -82,7 +86,9 @@ pub fn reader<'a>(payload: impl BufRead + 'a, payload_size: u64, encodings: &[En
             Encoding::Deflate => Box::new(ZlibDecoder::new(stream)),
             Encoding::RawDeflate => Box::new(WholeDeflate(DeflateDecoder::new(stream))),
             // This first byte asks for a window of up to a gigabyte, which HTTP does not allow.
-            Encoding::Br if stream.fill_buf()?.first() == Some(&0x11) => return Err(malformed("large-window brotli")),
+            Encoding::Br if stream.fill_buf()?.first() == Some(&0x11) => {
+                return Err(malformed("large-window brotli"));
+            }
             Encoding::Br => Box::new(brotli_decompressor::Decompressor::new(stream, BUFFER_BYTES)),
             Encoding::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(stream)?;
@@ -116,7 +122,9 @@ pub fn decode(payload: &Span, http: &Http, truncated: bool, keep: usize) -> io::
         framing.push(Encoding::Chunked);
     }
     declared.retain(|name| !["chunked", "identity", "none"].contains(&name.as_str()));
-    let attempt = |encodings: &[Encoding]| measure(reader(payload.reader(), payload.len(), encodings)?, encodings, keep);
+    let attempt = |encodings: &[Encoding]| {
+        measure(reader(payload.reader(), payload.len(), encodings)?, encodings, keep)
+    };
     let mut start = Vec::new();
     if !declared.is_empty() {
         reader(payload.reader(), payload.len(), &framing)?.take(4).read_to_end(&mut start)?;
@@ -144,7 +152,8 @@ pub fn decode(payload: &Span, http: &Http, truncated: bool, keep: usize) -> io::
             }
         };
         let declared = declared.join(", ");
-        warning = Some(format!("the body is kept undecoded from {}: {cause}", crate::text::excerpt(&declared)));
+        warning =
+            Some(format!("the body is kept undecoded from {}: {cause}", crate::text::excerpt(&declared)));
     }
     if framing.is_empty() && warning.is_none() {
         return Ok(None);
@@ -164,7 +173,8 @@ fn plans(declared: &[String], framing: &[Encoding]) -> Result<Vec<Vec<Encoding>>
             _ => return Err("that encoding is unknown".into()),
         });
     }
-    let unwrapped = |encoding: &Encoding| if *encoding == Encoding::Deflate { Encoding::RawDeflate } else { *encoding };
+    let unwrapped =
+        |encoding: &Encoding| if *encoding == Encoding::Deflate { Encoding::RawDeflate } else { *encoding };
     let mut plans = vec![plan.clone(), plan.iter().map(unwrapped).collect()];
     plans.dedup();
     Ok(plans)
@@ -217,7 +227,9 @@ impl<R: BufRead> Chunks<R> {
         let mut line = Vec::new();
         match (&mut self.input).take(MAX_CHUNK_LINE_BYTES).read_until(b'\n', &mut line)? {
             0 => Ok(None),
-            length if length as u64 == MAX_CHUNK_LINE_BYTES => Err(malformed("a chunk's size line is too long")),
+            length if length as u64 == MAX_CHUNK_LINE_BYTES => {
+                Err(malformed("a chunk's size line is too long"))
+            }
             _ => Ok(Some(line)),
         }
     }
@@ -225,14 +237,20 @@ impl<R: BufRead> Chunks<R> {
     fn next_chunk(&mut self) -> io::Result<()> {
         if std::mem::take(&mut self.in_chunk) {
             match self.line()? {
-                Some(line) if !line.trim_ascii().is_empty() => return Err(malformed("a chunk is longer than its size")),
+                Some(line) if !line.trim_ascii().is_empty() => {
+                    return Err(malformed("a chunk is longer than its size"));
+                }
                 line => self.has_whole_chunk |= line.is_some(),
             }
         }
         let line = self.line()?;
         let Some(line) = line.filter(|line| !(self.has_whole_chunk && line.trim_ascii().is_empty())) else {
             self.ended = true;
-            return if self.input.fill_buf()?.trim_ascii().is_empty() { Ok(()) } else { Err(malformed("a chunk has no size")) };
+            return if self.input.fill_buf()?.trim_ascii().is_empty() {
+                Ok(())
+            } else {
+                Err(malformed("a chunk has no size"))
+            };
         };
         let digits = line.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
         let size = str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_hexdigit));
@@ -242,7 +260,8 @@ impl<R: BufRead> Chunks<R> {
         self.ended = !self.in_chunk;
         if self.ended && !self.has_whole_chunk {
             // A lone "0" is an empty chunked body only if the blank line or a trailer field follows.
-            self.has_whole_chunk = self.line()?.is_some_and(|line| line.trim_ascii().is_empty() || line.contains(&b':'));
+            self.has_whole_chunk =
+                self.line()?.is_some_and(|line| line.trim_ascii().is_empty() || line.contains(&b':'));
         }
         Ok(())
     }
@@ -282,7 +301,9 @@ struct WholeDeflate<R>(DeflateDecoder<R>);
 impl<R: BufRead> Read for WholeDeflate<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
-            0 if !buffer.is_empty() && !self.0.get_mut().fill_buf()?.is_empty() => Err(malformed("bytes follow the stream")),
+            0 if !buffer.is_empty() && !self.0.get_mut().fill_buf()?.is_empty() => {
+                Err(malformed("bytes follow the stream"))
+            }
             length => Ok(length),
         }
     }

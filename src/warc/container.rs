@@ -70,12 +70,17 @@ impl Codec {
                 Step {
                     read: (gzip.total_in() - read) as usize,
                     written: (gzip.total_out() - written) as usize,
-                    ended: status.map(|status| status == Status::StreamEnd).map_err(|cause| cause.to_string()),
+                    ended: status
+                        .map(|status| status == Status::StreamEnd)
+                        .map_err(|cause| cause.to_string()),
                 }
             }
             Self::Zstd(zstd) => {
                 let (mut input, mut output) = (InBuffer::around(input), OutBuffer::around(output));
-                let ended = zstd.run(&mut input, &mut output).map(|hint| hint == 0).map_err(|cause| cause.to_string());
+                let ended = zstd
+                    .run(&mut input, &mut output)
+                    .map(|hint| hint == 0)
+                    .map_err(|cause| cause.to_string());
                 Step { read: input.pos(), written: output.pos(), ended }
             }
         }

@@ -16,8 +16,12 @@ enum Algorithm {
     Sha512,
 }
 
-const ALGORITHMS: [(Algorithm, &str, usize); 4] =
-    [(Algorithm::Md5, "md5", 16), (Algorithm::Sha1, "sha1", 20), (Algorithm::Sha256, "sha256", 32), (Algorithm::Sha512, "sha512", 64)];
+const ALGORITHMS: [(Algorithm, &str, usize); 4] = [
+    (Algorithm::Md5, "md5", 16),
+    (Algorithm::Sha1, "sha1", 20),
+    (Algorithm::Sha256, "sha256", 32),
+    (Algorithm::Sha512, "sha512", 64),
+];
 
 /// A digest of a known algorithm. It displays as `sha1:BASE32`, however it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +36,8 @@ impl DeclaredDigest {
     pub fn parse(text: &str) -> Option<Self> {
         let (label, value) = text.split_once(':')?;
         let label = label.trim_ascii().replace('-', "");
-        let (algorithm, name, length) = ALGORITHMS.into_iter().find(|(_, name, _)| label.eq_ignore_ascii_case(name))?;
+        let (algorithm, name, length) =
+            ALGORITHMS.into_iter().find(|(_, name, _)| label.eq_ignore_ascii_case(name))?;
         let value = value.trim_ascii().trim_end_matches('=');
         let fitting = |decoded: Result<Vec<u8>, _>| decoded.ok().filter(|bytes| bytes.len() == length);
         let value = fitting(BASE32_NOPAD.decode(value.to_ascii_uppercase().as_bytes()))

@@ -53,12 +53,16 @@ impl Fields {
 
     /// Each field's name and value as they were written, without the spaces around them.
     pub fn raw(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        (self.fields.iter()).map(|&[start, colon, end]| (self.head[start..colon].trim_ascii(), self.head[colon + 1..end].trim_ascii()))
+        (self.fields.iter()).map(|&[start, colon, end]| {
+            (self.head[start..colon].trim_ascii(), self.head[colon + 1..end].trim_ascii())
+        })
     }
 
     /// The values of every field called `name`, in any letter case. Empty ones are left out.
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Cow<'a, str>> {
-        self.raw().filter(|(found, value)| found.eq_ignore_ascii_case(name.as_bytes()) && !value.is_empty()).map(|(_, value)| text(value))
+        self.raw()
+            .filter(|(found, value)| found.eq_ignore_ascii_case(name.as_bytes()) && !value.is_empty())
+            .map(|(_, value)| text(value))
     }
 
     /// The first value of `name`.
@@ -68,7 +72,9 @@ impl Fields {
 
     /// The items of a comma-separated field, in lower case.
     pub fn list(&self, name: &str) -> Vec<String> {
-        let items = |value: Cow<str>| value.split(',').map(|item| item.trim_ascii().to_ascii_lowercase()).collect::<Vec<_>>();
+        let items = |value: Cow<str>| {
+            value.split(',').map(|item| item.trim_ascii().to_ascii_lowercase()).collect::<Vec<_>>()
+        };
         self.all(name).flat_map(items).filter(|item| !item.is_empty()).collect()
     }
 }
@@ -105,9 +111,13 @@ impl Http {
             true => line.first().is_some_and(u8::is_ascii_alphabetic) && line.contains(&b' '),
             false => line.get(..5).is_some_and(|start| start.eq_ignore_ascii_case(b"HTTP/")),
         };
-        let mut length = blank + head_length(message).or(whole.then_some(message.len())).filter(|_| is_http)?;
+        let mut length =
+            blank + head_length(message).or(whole.then_some(message.len())).filter(|_| is_http)?;
         // An interim response, such as 100 Continue, belongs to the head of the one that follows it.
-        while !is_request && is_interim(&block[last_head_start(&block[..length])..]) && block[length..].starts_with(b"HTTP/") {
+        while !is_request
+            && is_interim(&block[last_head_start(&block[..length])..])
+            && block[length..].starts_with(b"HTTP/")
+        {
             match head_length(&block[length..]) {
                 Some(next) => length += next,
                 None => break,

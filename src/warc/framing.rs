@@ -50,16 +50,23 @@ pub fn starts_with_record(bytes: &[u8]) -> bool {
 pub fn find_record(bytes: &[u8], format: Format) -> Option<usize> {
     match format {
         Format::Warc => memchr::memmem::find_iter(bytes, b"WARC/").find(|at| is_warc_start(&bytes[*at..])),
-        Format::Arc => memchr::memchr_iter(b'\n', bytes).map(|end| end + 1).find(|at| starts_with_record(&bytes[*at..])),
+        Format::Arc => {
+            memchr::memchr_iter(b'\n', bytes).map(|end| end + 1).find(|at| starts_with_record(&bytes[*at..]))
+        }
     }
 }
 
 fn is_warc_start(bytes: &[u8]) -> bool {
-    let Some([b'0'..=b'9', b'.', b'0'..=b'9', rest @ ..]) = bytes.strip_prefix(b"WARC/") else { return false };
+    let Some([b'0'..=b'9', b'.', b'0'..=b'9', rest @ ..]) = bytes.strip_prefix(b"WARC/") else {
+        return false;
+    };
     let rest = &rest[..rest.len().min(128)];
-    let Some(line_end) = rest.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b' ' | b'\r')) else { return false };
+    let Some(line_end) = rest.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b' ' | b'\r')) else {
+        return false;
+    };
     let name = &rest[line_end + 1..];
-    let name_length = name.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count();
+    let name_length =
+        name.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count();
     rest[line_end] == b'\n' && name_length > 0 && name.get(name_length) == Some(&b':')
 }
 
@@ -165,7 +172,9 @@ impl<R: Read> Framer<R> {
         let block_length = end - header_length as u64;
         let http_length = match header.record_type() {
             kind @ (RecordType::Response | RecordType::Revisit | RecordType::Request) => {
-                let start = self.window.peek(header_length as u64, block_length.min(MAX_HEAD_BYTES as u64) as usize)?;
+                let start = self
+                    .window
+                    .peek(header_length as u64, block_length.min(MAX_HEAD_BYTES as u64) as usize)?;
                 Http::head_length(&start, kind == RecordType::Request, start.len() as u64 == block_length)
             }
             _ => None,
@@ -195,11 +204,18 @@ impl<R: Read> Framer<R> {
         let (end, fault) = match self.search(start, available)? {
             Some(next) => {
                 let end = self.before_trailer(start, Some(next))?;
-                (end, format!("this record declares {declared} bytes, but the next starts after {}", end - start))
+                (
+                    end,
+                    format!(
+                        "this record declares {declared} bytes, but the next starts after {}",
+                        end - start
+                    ),
+                )
             }
-            None if available < end => {
-                (available, format!("this record is truncated: it has {} of its {declared} bytes", available - start))
-            }
+            None if available < end => (
+                available,
+                format!("this record is truncated: it has {} of its {declared} bytes", available - start),
+            ),
             // A proper trailer vouches for the length, whatever comes after it.
             None if self.has_trailer_at(end)? => return Ok(Extent { end, fault: None }),
             None => (end, format!("this record does not end after its declared {declared} bytes")),

@@ -58,14 +58,16 @@ impl Header {
         match self {
             Self::Arc(line) if line.url.starts_with("filedesc:") => RecordType::Other,
             Self::Arc(_) => RecordType::Response,
-            Self::Warc(fields) => match fields.get("WARC-Type").map(|name| name.to_ascii_lowercase()).as_deref() {
-                Some("response") => RecordType::Response,
-                Some("resource") => RecordType::Resource,
-                Some("revisit") => RecordType::Revisit,
-                Some("request") => RecordType::Request,
-                Some(_) => RecordType::Other,
-                None => RecordType::Missing,
-            },
+            Self::Warc(fields) => {
+                match fields.get("WARC-Type").map(|name| name.to_ascii_lowercase()).as_deref() {
+                    Some("response") => RecordType::Response,
+                    Some("resource") => RecordType::Resource,
+                    Some("revisit") => RecordType::Revisit,
+                    Some("request") => RecordType::Request,
+                    Some(_) => RecordType::Other,
+                    None => RecordType::Missing,
+                }
+            }
         }
     }
 }
@@ -109,7 +111,9 @@ impl Record {
             (Header::Warc(fields), _) => fields.get(name),
             (Header::Arc(line), "WARC-Target-URI") => Some(line.url.as_str().into()),
             (Header::Arc(line), "WARC-Date") => Some(line.date.as_str().into()),
-            (Header::Arc(line), "WARC-IP-Address") => Some(line.address.as_str().into()).filter(|address| address != "-"),
+            (Header::Arc(line), "WARC-IP-Address") => {
+                Some(line.address.as_str().into()).filter(|address| address != "-")
+            }
             (Header::Arc(line), "Content-Type") => Some(line.media_type.as_str().into()),
             (Header::Arc(_), _) => None,
         }

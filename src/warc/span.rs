@@ -55,7 +55,10 @@ impl Span {
         let in_file = |file: &Range<u64>, at: u64| file.start + at.saturating_sub(split);
         Self {
             memory: self.memory.slice(start.min(split) as usize..end.min(split) as usize),
-            file: self.file.as_ref().map(|(file, all)| (file.clone(), in_file(all, start)..in_file(all, end))),
+            file: self
+                .file
+                .as_ref()
+                .map(|(file, all)| (file.clone(), in_file(all, start)..in_file(all, end))),
         }
     }
 

@@ -60,7 +60,9 @@ impl<R: Read> Window<R> {
         let end = self.available(offset.saturating_add(length as u64))?;
         let (start, split) = (offset.min(end), self.memory.len() as u64);
         let in_memory = &self.memory[start.min(split) as usize..end.min(split) as usize];
-        let Some((file, range)) = self.spool.as_ref().filter(|_| end > split) else { return Ok(in_memory.into()) };
+        let Some((file, range)) = self.spool.as_ref().filter(|_| end > split) else {
+            return Ok(in_memory.into());
+        };
         let mut bytes = in_memory.to_vec();
         bytes.resize((end - start) as usize, 0);
         file.read_exact_at(&mut bytes[in_memory.len()..], range.start + start.saturating_sub(split))?;
@@ -118,7 +120,8 @@ impl<R: Read> Window<R> {
         let (file, range) = match &mut self.spool {
             Some(spool) => spool,
             none => {
-                let file = tempfile::tempfile_in(&self.folder).context("create a temporary file in", &self.folder)?;
+                let file = tempfile::tempfile_in(&self.folder)
+                    .context("create a temporary file in", &self.folder)?;
                 none.insert((file.into(), 0..0))
             }
         };

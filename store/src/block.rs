@@ -75,9 +75,9 @@ impl FromStr for HashKind {
             "sha2-256" | "sha256" | "sha-256" => Ok(Self::Sha2_256),
             "blake2b-256" | "blake2b" => Ok(Self::Blake2b256),
             "blake3" => Ok(Self::Blake3),
-            _ => Err(Error::Invalid(format!(
-                "unknown hash {name:?}; choose sha2-256, blake2b-256 or blake3"
-            ))),
+            _ => {
+                Err(Error::Invalid(format!("unknown hash {name:?}; choose sha2-256, blake2b-256 or blake3")))
+            }
         }
     }
 }
@@ -97,9 +97,7 @@ pub enum Codec {
 impl Codec {
     /// The codec of `cid`, if it is one that the store can follow links through.
     pub fn of(cid: &Cid) -> Option<Self> {
-        [Self::Raw, Self::DagPb, Self::DagCbor]
-            .into_iter()
-            .find(|codec| *codec as u64 == cid.codec())
+        [Self::Raw, Self::DagPb, Self::DagCbor].into_iter().find(|codec| *codec as u64 == cid.codec())
     }
 }
 

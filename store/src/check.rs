@@ -105,7 +105,9 @@ impl Store {
             let threads = thread::available_parallelism().map_or(1, NonZero::get).min(contents.frames.len());
             let others: Vec<_> = (1..threads).map(|_| scope.spawn(scan_frames)).collect();
             scan_frames()?;
-            others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            others
+                .into_iter()
+                .try_for_each(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
 
         let (mut damage, mut scan) = (damage.into_inner(), scan.lock());
@@ -126,7 +128,8 @@ impl Store {
         let mut expected: Vec<_> = locations::postings(number, contents).collect();
         expected.sort_unstable();
         for posting in expected {
-            let listed = self.index().postings(locations::BLOCKS, posting.key)?.collect::<Result<Vec<_>>>()?;
+            let listed =
+                self.index().postings(locations::BLOCKS, posting.key)?.collect::<Result<Vec<_>>>()?;
             if !listed.contains(&posting) && locations::pack_name(self.index(), number)?.is_some() {
                 let path = Self::index_path(self.folder());
                 return Err(Error::Index { path, cause: "it lacks a block".into() });

@@ -69,7 +69,10 @@ pub(crate) enum OnDamage {
 impl Store {
     /// Removes every block that `mark` does not keep, and merges small packs. Writers may run
     /// meanwhile. `mark` must read the roots itself, so that none can be missed.
-    pub fn collect<E: From<Error>>(&self, mark: impl FnOnce(&mut Marker) -> Result<(), E>) -> Result<Collected, E> {
+    pub fn collect<E: From<Error>>(
+        &self,
+        mark: impl FnOnce(&mut Marker) -> Result<(), E>,
+    ) -> Result<Collected, E> {
         let sweep = self.holds().sweep();
         let packs = self.pack_sizes()?;
         let mut marker = Marker { store: self, walk: Walk::default(), live: HashSet::new() };
@@ -166,7 +169,8 @@ impl Store {
             let contents = Contents::read(&path)?;
             let mut damaged = false;
             for entry in contents.frames.iter().filter(|entry| entry.keys.iter().any(|key| wanted(*key))) {
-                let mut unread: HashSet<u64> = entry.keys.iter().copied().filter(|key| wanted(*key)).collect();
+                let mut unread: HashSet<u64> =
+                    entry.keys.iter().copied().filter(|key| wanted(*key)).collect();
                 let frame = pack::read_frame(&path, entry.offset, entry.length).context("read", &path)?;
                 for block in frame.intact_blocks() {
                     let key = short_key(block.cid().hash().digest());

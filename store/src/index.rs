@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use redb::{
-    Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction,
-    ReadableDatabase, ReadableTable, StorageError, TableDefinition, TableError,
+    Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction, ReadableDatabase,
+    ReadableTable, StorageError, TableDefinition, TableError,
 };
 
 use crate::durable::{self, Draft};
@@ -170,7 +170,8 @@ impl Index {
         }
         let opened = guarded(path, open).and_then(|handle| {
             let index = Self::new(path, handle);
-            let current = index.record(META, VERSION_KEY)?.is_some_and(|found| found == version.to_be_bytes());
+            let current =
+                index.record(META, VERSION_KEY)?.is_some_and(|found| found == version.to_be_bytes());
             Ok(current.then_some(index))
         });
         match opened {
@@ -187,23 +188,32 @@ impl Index {
     }
 
     /// The places of `key`, by owner and position.
-    pub fn postings(&self, table: Postings, key: u64) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
+    pub fn postings(
+        &self,
+        table: Postings,
+        key: u64,
+    ) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
         let first = u128::from(key) << 64;
         self.rows(table, first, first | u128::from(u64::MAX))
     }
 
-    fn rows(&self, table: Postings, first: u128, last: u128) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
+    fn rows(
+        &self,
+        table: Postings,
+        first: u128,
+        last: u128,
+    ) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
         let table = self.read(|snapshot| {
             if let Some(open) = snapshot.postings.get(&table) {
                 return Ok(open.clone());
             }
-            let open = existing(snapshot.transaction.open_table(TableDefinition::new(table.0)))?.map(Arc::new);
+            let open =
+                existing(snapshot.transaction.open_table(TableDefinition::new(table.0)))?.map(Arc::new);
             snapshot.postings.insert(table, open.clone());
             Ok(open)
         })?;
-        let mut rows = guarded(&self.path, || {
-            Ok(table.map(|table| table.range_owned(first..=last)).transpose()?)
-        })?;
+        let mut rows =
+            guarded(&self.path, || Ok(table.map(|table| table.range_owned(first..=last)).transpose()?))?;
         Ok(std::iter::from_fn(move || {
             let next = guarded(&self.path, || {
                 let row = rows.as_mut().and_then(Iterator::next).transpose()?;

@@ -27,7 +27,8 @@ impl Roots {
     /// Refuses a name that could not be a plain file name on every system.
     pub fn check_name(name: &str) -> Result<()> {
         let plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        if name.starts_with(char::is_alphanumeric) && name.len() <= MAX_NAME_BYTES && name.chars().all(plain) {
+        if name.starts_with(char::is_alphanumeric) && name.len() <= MAX_NAME_BYTES && name.chars().all(plain)
+        {
             return Ok(());
         }
         Err(Error::Invalid(format!(
@@ -42,7 +43,8 @@ impl Roots {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             content => content.context("read", &path)?,
         };
-        let damaged = || Error::Invalid(format!("the root {} is damaged; restore it from a backup", path.display()));
+        let damaged =
+            || Error::Invalid(format!("the root {} is damaged; restore it from a backup", path.display()));
         let text = String::from_utf8_lossy(&content);
         let [TAG, version, cid] = text.split_whitespace().collect::<Vec<_>>()[..] else {
             return Err(damaged());

@@ -118,7 +118,8 @@ impl Store {
                 return Ok(block);
             }
             // An intact block under the same short key is a namesake, not damage.
-            damaged |= !frame.intact_blocks().any(|block| short_key(block.cid().hash().digest()) == place.key);
+            damaged |=
+                !frame.intact_blocks().any(|block| short_key(block.cid().hash().digest()) == place.key);
         }
         Err(if damaged { Error::Damaged((*cid).into()) } else { Error::Missing((*cid).into()) })
     }
@@ -211,7 +212,11 @@ impl Store {
     }
 
     /// Reads a pack that gc may remove at any moment.
-    pub(crate) fn unless_removed<T>(&self, name: &str, read: impl FnOnce(&Path) -> Result<T>) -> Result<Option<T>> {
+    pub(crate) fn unless_removed<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<Option<T>> {
         match read(&self.packs_folder().join(name)) {
             Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             read => read.map(Some),

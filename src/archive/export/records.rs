@@ -34,9 +34,11 @@ impl Exporter<'_> {
     ) -> Result<Written> {
         let store = self.catalog.store;
         let streams = self.streams()?;
-        let total = streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
+        let total =
+            streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
         let mut output = Counted { output, bytes: 0 };
-        let (mut written, mut done, mut junk_bytes, mut unusable, mut mended) = (Written::default(), 0, 0, 0, 0);
+        let (mut written, mut done, mut junk_bytes, mut unusable, mut mended) =
+            (Written::default(), 0, 0, 0, 0);
         for stream in streams {
             let reader = FileReader::open(store, &stream)?;
             let size = reader.size();
@@ -104,12 +106,18 @@ fn warc_head(record: &Record) -> Option<Vec<u8>> {
     }
     let Some(fields) = record.warc_fields() else { return Some(head_for_arc(record, length)) };
     let own = &record.head[..record.head.len() - record.http_head().len()];
-    let is_known_version = ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].contains(&&*fields.first_line());
+    let is_known_version =
+        ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].contains(&&*fields.first_line());
     let has_bare_line_feed = memchr::memchr_iter(b'\n', own).any(|at| at == 0 || own[at - 1] != b'\r');
     if is_known_version && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
         return Some(own.to_vec());
     }
-    Some(mended_head(fields, if is_known_version { &fields.first_line() } else { "WARC/1.0" }, length, record.misframed))
+    Some(mended_head(
+        fields,
+        if is_known_version { &fields.first_line() } else { "WARC/1.0" },
+        length,
+        record.misframed,
+    ))
 }
 
 fn mended_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
@@ -119,7 +127,9 @@ fn mended_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) 
         false => &["Content-Length"],
     };
     let mut head = format!("{version}\r\n").into_bytes();
-    for (name, value) in fields.raw().filter(|(name, _)| !stale.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))) {
+    for (name, value) in
+        fields.raw().filter(|(name, _)| !stale.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes())))
+    {
         head.extend([name, b": "].concat());
         head.extend(value.trim_ascii().iter().filter(|byte| !b"\r\n".contains(byte)));
         head.extend(b"\r\n");

@@ -55,7 +55,9 @@ impl Exporter<'_> {
         let mut places = Sorter::new(self.scratch);
         let written = self.write_records(warc, |record, place| {
             let value = [place.start.to_be_bytes(), (place.end - place.start).to_be_bytes()].concat();
-            hashes.iter().try_for_each(|hash| places.push(&[&hash.digest(&record.head)[..], &value].concat(), b""))
+            hashes
+                .iter()
+                .try_for_each(|hash| places.push(&[&hash.digest(&record.head)[..], &value].concat(), b""))
         })?;
 
         let (mut places, mut lines) = (places.finish()?, Sorter::new(self.scratch));
@@ -67,8 +69,12 @@ impl Exporter<'_> {
             // A capture that several crawls share is written, and so listed, once.
             let Some((key, _)) = places.next_under(&head)? else { continue };
             let cid = Cid::try_from(cid).map_err(|cause| Error::Refused(cause.to_string()))?;
-            let [offset, length] = [0, 8].map(|at| key[head.len() + at..][..8].iter().fold(0, |sum, it| sum << 8 | u64::from(*it)));
-            lines.push(index_line(&cid, &Capture::read(self.catalog.store, &cid)?, offset, length).as_bytes(), b"")?;
+            let [offset, length] = [0, 8]
+                .map(|at| key[head.len() + at..][..8].iter().fold(0, |sum, it| sum << 8 | u64::from(*it)));
+            lines.push(
+                index_line(&cid, &Capture::read(self.catalog.store, &cid)?, offset, length).as_bytes(),
+                b"",
+            )?;
         }
         Ok((written, lines.finish()?))
     }
@@ -84,18 +90,26 @@ impl Exporter<'_> {
             let content = original.as_ref().map_or(capture, |original| &original.capture);
             let text = document::page(content, self.catalog.store)?.map(|page| page.text());
             let text = match text {
-                None if content.media_type.as_deref() == Some("text/plain") => document::text(content, self.catalog.store)?,
+                None if content.media_type.as_deref() == Some("text/plain") => {
+                    document::text(content, self.catalog.store)?
+                }
                 text => text,
             };
             let time = capture.time.map(|time| time.to_string()).unwrap_or_default();
             written.items += 1;
-            table.write_record([&*inert_cell(&capture.url), &time, &inert_cell(&text.unwrap_or_default())]).map_err(unwritable)
+            table
+                .write_record([&*inert_cell(&capture.url), &time, &inert_cell(&text.unwrap_or_default())])
+                .map_err(unwritable)
         })?;
         table.flush().map_err(Error::Output)?;
         Ok(written)
     }
 
-    pub(super) fn for_each_capture(&self, task: &str, mut each: impl FnMut(&Cid, &Capture) -> Result<()>) -> Result<()> {
+    pub(super) fn for_each_capture(
+        &self,
+        task: &str,
+        mut each: impl FnMut(&Cid, &Capture) -> Result<()>,
+    ) -> Result<()> {
         let store = self.catalog.store;
         for root in self.crawls {
             let crawl = Crawl::read(store, root)?;
@@ -114,7 +128,10 @@ fn index_line(cid: &Cid, capture: &Capture, offset: u64, length: u64) -> String 
         url: &capture.url,
         mime: if capture.is_revisit() { Some("warc/revisit") } else { capture.media_type.as_deref() },
         status: capture.status.map(|status| status.to_string()),
-        digest: capture.payload_digest.clone().or_else(|| Some(format!("sha256:{}", capture.body.as_ref()?.sha256))),
+        digest: capture
+            .payload_digest
+            .clone()
+            .or_else(|| Some(format!("sha256:{}", capture.body.as_ref()?.sha256))),
         method: capture.request.as_ref().and_then(|request| request.method.as_deref()),
         length: length.to_string(),
         offset: offset.to_string(),

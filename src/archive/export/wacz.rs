@@ -21,8 +21,11 @@ impl Exporter<'_> {
     /// A WACZ named `title`. It is built in a temporary file, since a ZIP entry whose size
     /// follows its bytes cannot be read as a stream.
     pub fn wacz(&self, title: &str, output: &mut dyn Write) -> Result<Written> {
-        let mut zip = ZipWriter::new(BufWriter::new(tempfile::tempfile_in(self.scratch).context("write in", self.scratch)?));
-        let ((written, lines), warc) = add(&mut zip, &format!("archive/{WARC_NAME}"), |it| self.write_indexed_records(it))?;
+        let mut zip = ZipWriter::new(BufWriter::new(
+            tempfile::tempfile_in(self.scratch).context("write in", self.scratch)?,
+        ));
+        let ((written, lines), warc) =
+            add(&mut zip, &format!("archive/{WARC_NAME}"), |it| self.write_indexed_records(it))?;
         let (_, index) = add(&mut zip, "indexes/index.cdx", |entry| write_lines(lines, entry))?;
         let (latest, pages) = add(&mut zip, "pages/pages.jsonl", |entry| self.write_pages(entry))?;
         let package = json!({
@@ -37,7 +40,11 @@ impl Exporter<'_> {
         let digest = json!({ "path": package["path"], "hash": package["hash"] });
         add(&mut zip, "datapackage-digest.json", |entry| write_json(entry, &digest))?;
 
-        let mut file = zip.finish().map_err(io::Error::from).and_then(|it| Ok(it.into_inner()?)).context("write in", self.scratch)?;
+        let mut file = zip
+            .finish()
+            .map_err(io::Error::from)
+            .and_then(|it| Ok(it.into_inner()?))
+            .context("write in", self.scratch)?;
         file.rewind().context("read in", self.scratch)?;
         io::copy(&mut file, output).map_err(Error::Output)?;
         Ok(written)
@@ -49,12 +56,16 @@ impl Exporter<'_> {
         let mut latest = None;
         self.for_each_capture("listing pages", |cid, capture| {
             latest = latest.max(capture.time);
-            let was_served = capture.status.is_none_or(|status| status == 200) && capture.request_key().is_none();
+            let was_served =
+                capture.status.is_none_or(|status| status == 200) && capture.request_key().is_none();
             let Some(time) = capture.time.filter(|_| was_served) else { return Ok(()) };
             let original = self.catalog.original_of(capture)?;
             let content = original.as_ref().map_or(capture, |original| &original.capture);
             let Some(page) = document::page(content, self.catalog.store)? else { return Ok(()) };
-            write_json(output, &json!({ "id": cid.to_string(), "url": capture.url, "ts": time, "title": page.title }))
+            write_json(
+                output,
+                &json!({ "id": cid.to_string(), "url": capture.url, "ts": time, "title": page.title }),
+            )
         })?;
         Ok(latest)
     }
@@ -65,7 +76,8 @@ fn add<T>(zip: &mut Zip, path: &str, write: impl FnOnce(&mut dyn Write) -> Resul
     // Replay reads ranges of the WARC, so it must be stored as it is.
     let is_warc = path.starts_with("archive/");
     let method = if is_warc { CompressionMethod::Stored } else { CompressionMethod::Deflated };
-    let options = SimpleFileOptions::default().compression_method(method).large_file(!path.ends_with(".json"));
+    let options =
+        SimpleFileOptions::default().compression_method(method).large_file(!path.ends_with(".json"));
     zip.start_file(path, options).map_err(|cause| Error::Output(cause.into()))?;
     let mut entry = Counted { output: Hashed { zip, hasher: Hasher::default() }, bytes: 0 };
     let done = write(&mut entry)?;

@@ -16,29 +16,38 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
         RecordType::Resource => RecordKind::Resource,
         RecordType::Revisit => RecordKind::Revisit,
         RecordType::Missing => {
-            findings.push(Finding::Damage("the record has no WARC-Type, so it is kept but is no capture".into()));
+            findings
+                .push(Finding::Damage("the record has no WARC-Type, so it is kept but is no capture".into()));
             return None;
         }
         _ => return None,
     };
     let Some(url) = record.uri("WARC-Target-URI") else {
-        findings.push(Finding::Damage("the record has no WARC-Target-URI, so it is kept but is no capture".into()));
+        findings.push(Finding::Damage(
+            "the record has no WARC-Target-URI, so it is kept but is no capture".into(),
+        ));
         return None;
     };
     let time = record.time("WARC-Date");
     if time.is_none() {
         let date = record.field("WARC-Date").unwrap_or_default();
-        let cause = format!("the date {:?} cannot be read, so the time is committed as unknown", excerpt(&date));
+        let cause =
+            format!("the date {:?} cannot be read, so the time is committed as unknown", excerpt(&date));
         findings.push(Finding::Doubt(cause));
     }
     let fields = record.http.as_ref().map(|http| &http.fields);
-    let is_web = ["http:", "https:"].iter().any(|scheme| url.get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme)));
+    let is_web = ["http:", "https:"]
+        .iter()
+        .any(|scheme| url.get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme)));
     if kind == RecordKind::Response && is_web && fields.is_none() && !record.payload.is_empty() {
-        findings.push(Finding::Doubt("the response has no HTTP head, so all of it is taken as the body".into()));
+        findings
+            .push(Finding::Doubt("the response has no HTTP head, so all of it is taken as the body".into()));
     }
     let content_type = match fields {
         Some(fields) => fields.all("Content-Type").last(),
-        None => record.field("Content-Type").filter(|it| !it.to_ascii_lowercase().starts_with("application/http")),
+        None => {
+            record.field("Content-Type").filter(|it| !it.to_ascii_lowercase().starts_with("application/http"))
+        }
     };
     let content_type = content_type.unwrap_or_default();
     let mut parameters = content_type.split(';');
@@ -53,7 +62,9 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
         media_type: parameters.next().and_then(|it| label(it.split(',').next().unwrap_or_default())),
         charset: parameters.find_map(|parameter| {
             let (name, value) = parameter.split_once('=')?;
-            name.trim().eq_ignore_ascii_case("charset").then(|| label(value.trim().trim_matches(['"', '\''])))?
+            name.trim()
+                .eq_ignore_ascii_case("charset")
+                .then(|| label(value.trim().trim_matches(['"', '\''])))?
         }),
         language: fields.and_then(|fields| label(&fields.list("Content-Language").join(","))),
         negotiated: None,
@@ -75,7 +86,9 @@ fn reference(record: &Record) -> Reference {
     Reference {
         url: record.uri("WARC-Refers-To-Target-URI"),
         time: record.time("WARC-Refers-To-Date"),
-        not_modified: record.field("WARC-Profile").is_some_and(|profile| profile.contains("server-not-modified")),
+        not_modified: record
+            .field("WARC-Profile")
+            .is_some_and(|profile| profile.contains("server-not-modified")),
     }
 }
 
@@ -90,5 +103,8 @@ pub(super) fn shortened(text: &str) -> String {
 pub(super) fn secret_in(request: &Record) -> Option<Finding> {
     let fields = &request.http.as_ref()?.fields;
     let secrets = ["Cookie", "Authorization", "Proxy-Authorization"];
-    secrets.into_iter().find(|name| fields.get(name).is_some_and(|value| !value.is_empty())).map(Finding::Secret)
+    secrets
+        .into_iter()
+        .find(|name| fields.get(name).is_some_and(|value| !value.is_empty()))
+        .map(Finding::Secret)
 }

@@ -73,13 +73,16 @@ impl<'a> Examiner<'a> {
 
         let role = if let Some(mut capture) = capture.take() {
             capture.payload = payload.cid;
-            let document = reading.decoded.as_ref().map(|read| document::hash_of(&capture, &read.body, &read.start));
+            let document =
+                reading.decoded.as_ref().map(|read| document::hash_of(&capture, &read.body, &read.start));
             capture.body = reading.decoded.map(|read| read.body);
             Role::Answer(Box::new(Answer::new(record, capture, document)))
         } else if record.record_type() == RecordType::Request {
             let sent = match record.payload.is_empty() {
                 true => None,
-                false => Some((payload.cid, Digest::of_reader(record.payload.reader()).context("read", scratch)?)),
+                false => {
+                    Some((payload.cid, Digest::of_reader(record.payload.reader()).context("read", scratch)?))
+                }
             };
             findings.extend(describe::secret_in(record));
             Role::Asked(Box::new(Asked::new(record, head.cid, sent)))
@@ -93,14 +96,16 @@ impl<'a> Examiner<'a> {
         let Settings { hash, scratch, .. } = self.settings;
         Ok(match payload.as_bytes() {
             Some(bytes) => Part::of_bytes(bytes.clone(), hash, &mut self.payloads)?,
-            None => unixfs::write_file(payload.reader(), hash, &mut self.payloads).context("read from", scratch)?,
+            None => unixfs::write_file(payload.reader(), hash, &mut self.payloads)
+                .context("read from", scratch)?,
         })
     }
 }
 
 /// The CID of a payload that fits one block already holds its SHA-256.
 fn leaf_sha256(payload: &Part, hash: HashKind) -> Option<Digest> {
-    (hash == HashKind::Sha2_256 && Codec::of(&payload.cid) == Some(Codec::Raw)).then(|| Digest::in_cid(&payload.cid))
+    (hash == HashKind::Sha2_256 && Codec::of(&payload.cid) == Some(Codec::Raw))
+        .then(|| Digest::in_cid(&payload.cid))
 }
 
 fn read(record: &Record, capture: Option<&Capture>, payload_sha256: Option<Digest>) -> io::Result<Reading> {
@@ -125,21 +130,30 @@ fn read(record: &Record, capture: Option<&Capture>, payload_sha256: Option<Diges
     if let Some(declared) = record.digest("WARC-Block-Digest")
         && !declared.matches(record.http_head().chain(record.payload.reader()))?
     {
-        reading.findings.push(Finding::Doubt(format!("the block does not match its WARC-Block-Digest {declared}")));
+        reading
+            .findings
+            .push(Finding::Doubt(format!("the block does not match its WARC-Block-Digest {declared}")));
     }
     // The payload digest of a revisit or a segment is that of bytes which are elsewhere.
-    let is_elsewhere = record.record_type() == RecordType::Revisit || record.field("WARC-Segment-Number").is_some();
+    let is_elsewhere =
+        record.record_type() == RecordType::Revisit || record.field("WARC-Segment-Number").is_some();
     if let Some(declared) = record.digest("WARC-Payload-Digest").filter(|_| !is_elsewhere)
         && !payload_matches(record, &declared, reading.decoded.as_ref().map(|decoded| &decoded.body))?
     {
-        reading.findings.push(Finding::Doubt(format!("the payload does not match its WARC-Payload-Digest {declared}")));
+        reading
+            .findings
+            .push(Finding::Doubt(format!("the payload does not match its WARC-Payload-Digest {declared}")));
     }
     Ok(reading)
 }
 
 /// Crawlers disagree on whether the digest covers chunk framing and content encoding, so any of
 /// the three readings will do.
-fn payload_matches(record: &Record, declared: &crate::warc::DeclaredDigest, body: Option<&Body>) -> io::Result<bool> {
+fn payload_matches(
+    record: &Record,
+    declared: &crate::warc::DeclaredDigest,
+    body: Option<&Body>,
+) -> io::Result<bool> {
     if body.is_some_and(|body| declared.is_sha256(&body.sha256)) {
         return Ok(true);
     }
@@ -147,7 +161,11 @@ fn payload_matches(record: &Record, declared: &crate::warc::DeclaredDigest, body
     let mut readings = vec![0, usize::from(encodings.first() == Some(&Encoding::Chunked)), encodings.len()];
     readings.dedup();
     for undone in readings {
-        if declared.matches(body::reader(record.payload.reader(), record.payload.len(), &encodings[..undone])?)? {
+        if declared.matches(body::reader(
+            record.payload.reader(),
+            record.payload.len(),
+            &encodings[..undone],
+        )?)? {
             return Ok(true);
         }
     }

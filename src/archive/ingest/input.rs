@@ -76,13 +76,18 @@ impl Inputs {
     pub fn document(path: &Path, document: &Document, repository: &Path) -> Result<Self> {
         let url = document.url.trim();
         if !urlkey::is_absolute(url) || url.contains(char::is_control) {
-            return Err(Error::Refused(format!("{url:?} is not a whole URL, such as https://example.org/page")));
+            return Err(Error::Refused(format!(
+                "{url:?} is not a whole URL, such as https://example.org/page"
+            )));
         }
         if document.media_type.as_ref().is_some_and(|it| !it.contains('/') || it.contains(char::is_control)) {
             return Err(Error::Refused("a media type looks like text/html".into()));
         }
         if url.len() + document.media_type.as_ref().map_or(0, String::len) > warc::MAX_HEAD_BYTES / 2 {
-            return Err(Error::Refused(format!("the URL is over the limit of {} bytes", warc::MAX_HEAD_BYTES / 2)));
+            return Err(Error::Refused(format!(
+                "the URL is over the limit of {} bytes",
+                warc::MAX_HEAD_BYTES / 2
+            )));
         }
         if path.is_dir() {
             return Err(Error::Refused(format!("{} is a folder, and --url takes one file", path.display())));
@@ -92,7 +97,8 @@ impl Inputs {
         let time = match (document.time, &spooled) {
             (Some(time), _) => time,
             (None, Some(_)) => Time::now().whole_seconds(),
-            (None, None) => Time::from(path.metadata().and_then(|it| it.modified()).context("read", path)?).whole_seconds(),
+            (None, None) => Time::from(path.metadata().and_then(|it| it.modified()).context("read", path)?)
+                .whole_seconds(),
         };
         let kind = Kind::Document(Document { url: url.to_owned(), time: Some(time), ..document.clone() });
         let input = Input { name: name_of(path), path: path.to_owned(), kind, size: span.len(), spooled };
@@ -177,8 +183,12 @@ pub(super) fn records_in(span: &Span, name: &str) -> io::Result<Option<Compressi
     let named_as_archive = name.contains(".warc") || name.contains(".arc");
     let compression = Compression::of(&span.read_at(0, 16)?);
     let (start, is_damaged) = start_of(span, compression)?;
-    let is_cut_before_a_record = compression != Compression::None && (start.is_empty() || is_damaged && named_as_archive);
-    if has_record(&start) || is_cut_before_a_record || (!start.is_empty() && b"WARC/1.0\r\n".starts_with(&start)) {
+    let is_cut_before_a_record =
+        compression != Compression::None && (start.is_empty() || is_damaged && named_as_archive);
+    if has_record(&start)
+        || is_cut_before_a_record
+        || (!start.is_empty() && b"WARC/1.0\r\n".starts_with(&start))
+    {
         return Ok(Some(compression));
     }
     // Damage to the first bytes hides the compression, but not the members that follow.

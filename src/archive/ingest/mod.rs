@@ -91,8 +91,10 @@ pub(crate) fn ingest(
     let total = inputs.files.iter().map(|input| input.size).sum();
     let (mut files, sorted, warnings) = thread::scope(|scope| {
         let workers = Workers::start(scope, writer, settings);
-        let mut pipeline = Pipeline::new(workers, writer.lane(), settings, inputs.warnings, (observer, total));
-        let files = inputs.files.iter().map(|input| store_input(&mut pipeline, input)).collect::<Result<Vec<_>>>()?;
+        let mut pipeline =
+            Pipeline::new(workers, writer.lane(), settings, inputs.warnings, (observer, total));
+        let files =
+            inputs.files.iter().map(|input| store_input(&mut pipeline, input)).collect::<Result<Vec<_>>>()?;
         let (sorted, warnings) = pipeline.finish()?;
         Ok::<_, Error>((files, sorted, warnings))
     })?;
@@ -149,17 +151,40 @@ struct Stored {
 
 impl Stored {
     fn new(holds: Container, content: Part) -> Self {
-        Self { holds, content, members: None, record: None, is_verbatim: holds == Container::Plain, needs_original: false }
+        Self {
+            holds,
+            content,
+            members: None,
+            record: None,
+            is_verbatim: holds == Container::Plain,
+            needs_original: false,
+        }
     }
 
     fn into_file(self, name: String, sha256: Digest) -> File {
         let Self { holds, content, members, record, .. } = self;
         let (kind, v) = Default::default();
-        File { kind, v, name, holds, content: content.cid, size: content.size, sha256, original: None, members, record }
+        File {
+            kind,
+            v,
+            name,
+            holds,
+            content: content.cid,
+            size: content.size,
+            sha256,
+            original: None,
+            members,
+            record,
+        }
     }
 }
 
-fn store_records(pipeline: &mut Pipeline, span: &Span, compression: Compression, label: &str) -> Result<Stored> {
+fn store_records(
+    pipeline: &mut Pipeline,
+    span: &Span,
+    compression: Compression,
+    label: &str,
+) -> Result<Stored> {
     let (content, is_damaged) = pipeline.store_container(span, compression, label)?;
     let is_verbatim = compression == Compression::None;
     Ok(Stored { is_verbatim, needs_original: is_damaged, ..Stored::new(Container::Records, content) })

@@ -33,7 +33,8 @@ struct Links {
 impl Links {
     fn of(record: &Record) -> Self {
         let others = record.warc_fields().into_iter().flat_map(|fields| fields.all("WARC-Concurrent-To"));
-        let concurrent_to = others.take(WINDOW_RECORDS as usize).map(|id| urlkey::unwrapped(&id).to_owned()).collect();
+        let concurrent_to =
+            others.take(WINDOW_RECORDS as usize).map(|id| urlkey::unwrapped(&id).to_owned()).collect();
         Self { id: record.uri("WARC-Record-ID"), concurrent_to }
     }
 
@@ -60,7 +61,8 @@ impl Answer {
 
     fn join(&mut self, asked: &Asked) {
         self.capture.request = Some(asked.request.clone());
-        let deciding = [0, 1].map(|header| if self.varies_by[header] { asked.negotiating[header].as_str() } else { "" });
+        let deciding =
+            [0, 1].map(|header| if self.varies_by[header] { asked.negotiating[header].as_str() } else { "" });
         self.capture.negotiated = (deciding != ["", ""]).then(|| Digest::of(deciding.join("\n").as_bytes()));
     }
 }
@@ -79,7 +81,8 @@ impl Asked {
         let http = record.http.as_ref();
         let method = http.map(|http| describe::shortened(&http.method())).filter(|method| method != "GET");
         let (payload, sha256) = payload.unzip();
-        let values = |header| http.map(|http| http.fields.list(header).join(",").replace(' ', "")).unwrap_or_default();
+        let values =
+            |header| http.map(|http| http.fields.list(header).join(",").replace(' ', "")).unwrap_or_default();
         Self {
             request: HttpRequest { head, method, payload, sha256 },
             url: record.uri("WARC-Target-URI"),
@@ -126,19 +129,22 @@ impl Pairing {
     fn release(&mut self, captures: &mut Sorter) -> Result<()> {
         let Some((number, mut answer)) = self.answers.pop_front() else { return Ok(()) };
         let is_linked = |(at, asked): &(u64, Box<Asked>)| {
-            at.abs_diff(number) <= WINDOW_RECORDS && (asked.links.names(&answer.links) || answer.links.names(&asked.links))
+            at.abs_diff(number) <= WINDOW_RECORDS
+                && (asked.links.names(&answer.links) || answer.links.names(&asked.links))
         };
         let is_neighbour = |(at, asked): &(u64, Box<Asked>)| {
             let is_free = !asked.is_taken && asked.links.concurrent_to.is_empty();
             at.abs_diff(number) == 1 && is_free && asked.url.as_ref() == Some(&answer.capture.url)
         };
-        let found = self.requests.iter().position(is_linked).or_else(|| self.requests.iter().position(is_neighbour));
+        let found =
+            self.requests.iter().position(is_linked).or_else(|| self.requests.iter().position(is_neighbour));
         if let Some((_, asked)) = found.and_then(|position| self.requests.get_mut(position)) {
             asked.is_taken = true;
             answer.join(asked);
         }
         let node = cbor::encode(&answer.capture)?;
-        let key = [&answer.url_order[..], &Time::sort_key(answer.capture.time), &Digest::of(&node).0].concat();
+        let key =
+            [&answer.url_order[..], &Time::sort_key(answer.capture.time), &Digest::of(&node).0].concat();
         captures.push(&key, &cbor::encode(&(Bytes::new(&node), answer.document))?)
     }
 }

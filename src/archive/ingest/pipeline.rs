@@ -38,7 +38,11 @@ pub(super) struct Workers<'scope> {
 }
 
 impl<'scope> Workers<'scope> {
-    pub fn start<'env>(scope: &'scope Scope<'scope, 'env>, writer: &'env Writer, settings: Settings<'env>) -> Self {
+    pub fn start<'env>(
+        scope: &'scope Scope<'scope, 'env>,
+        writer: &'env Writer,
+        settings: Settings<'env>,
+    ) -> Self {
         let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
         let start = |queue: Receiver<Job>| {
             scope.spawn(move || {
@@ -87,19 +91,36 @@ impl<'a> Pipeline<'a> {
     ) -> Self {
         let captures = Sorter::new(settings.scratch);
         let (bytes_of_done_inputs, bytes_of_done_members) = (0, 0);
-        Self { settings, lane, warnings, workers, captures, observer, total_bytes, bytes_of_done_inputs, bytes_of_done_members }
+        Self {
+            settings,
+            lane,
+            warnings,
+            workers,
+            captures,
+            observer,
+            total_bytes,
+            bytes_of_done_inputs,
+            bytes_of_done_members,
+        }
     }
 
     /// Stores the records in a container. Also says whether the container itself is damaged.
-    pub fn store_container(&mut self, span: &Span, compression: Compression, label: &str) -> Result<(Part, bool)> {
+    pub fn store_container(
+        &mut self,
+        span: &Span,
+        compression: Compression,
+        label: &str,
+    ) -> Result<(Part, bool)> {
         let mut stream = Decompressor::new(span, compression).context("read", Path::new(label))?;
         let offset_name = if compression == Compression::None { "offset" } else { "decompressed offset" };
         let content = self.store_stream(&mut stream, label, offset_name, Decompressor::position)?;
         for fault in stream.faults() {
-            self.warnings.add(&format!("{label}: offset {}", fault.offset), Finding::Damage(fault.cause.clone()));
+            self.warnings
+                .add(&format!("{label}: offset {}", fault.offset), Finding::Damage(fault.cause.clone()));
         }
         if content.size == 0 && stream.faults().is_empty() {
-            self.warnings.add(&format!("{label}: offset 0"), Finding::Damage("it decompresses to nothing".into()));
+            self.warnings
+                .add(&format!("{label}: offset 0"), Finding::Damage("it decompresses to nothing".into()));
         }
         Ok((content, !stream.faults().is_empty() || content.size == 0))
     }
@@ -152,7 +173,8 @@ impl<'a> Pipeline<'a> {
                 stream.file.push(part, &mut self.lane)?;
             }
             for finding in examined.findings {
-                self.warnings.add(&format!("{}: {} {}", stream.label, stream.offset_name, examined.offset), finding);
+                self.warnings
+                    .add(&format!("{}: {} {}", stream.label, stream.offset_name, examined.offset), finding);
             }
             stream.pairing.push(examined.role, &mut self.captures)?;
         }

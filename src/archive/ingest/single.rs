@@ -55,7 +55,13 @@ impl Document {
     }
 }
 
-pub(super) fn store(pipeline: &mut Pipeline, span: &Span, document: &Document, name: &str, label: &str) -> Result<Stored> {
+pub(super) fn store(
+    pipeline: &mut Pipeline,
+    span: &Span,
+    document: &Document,
+    name: &str,
+    label: &str,
+) -> Result<Stored> {
     let path = Path::new(label);
     let content = store_plain(pipeline, span.reader(), path)?;
     let media_type = match &document.media_type {
@@ -70,7 +76,10 @@ pub(super) fn store(pipeline: &mut Pipeline, span: &Span, document: &Document, n
         Digest::of_reader(span.reader()).context("read", path)?,
         span.len(),
     );
-    let head = format!("WARC/1.1\r\nWARC-Type: resource\r\nWARC-Record-ID: {}\r\n{fields}\r\n", record_id(fields.as_bytes()));
+    let head = format!(
+        "WARC/1.1\r\nWARC-Type: resource\r\nWARC-Record-ID: {}\r\n{fields}\r\n",
+        record_id(fields.as_bytes())
+    );
     let mut stream = head.as_bytes().chain(span.reader()).chain(&b"\r\n\r\n"[..]);
     let record = pipeline.store_stream(&mut stream, label, "offset", |_| 0)?;
     Ok(Stored { record: Some(record.cid), ..Stored::new(Container::Plain, content) })

@@ -41,7 +41,9 @@ pub(super) fn inspect(span: &Span, name: &str) -> io::Result<Result<(), String>>
     }
     let limit = UNPACKED_BYTES.max(span.len().saturating_mul(MAX_EXPANSION));
     if unpacked > limit {
-        return Ok(Err(format!("its ZIP entries unpack to {unpacked} bytes, and the limit is {limit}; unpack it first")));
+        return Ok(Err(format!(
+            "its ZIP entries unpack to {unpacked} bytes, and the limit is {limit}; unpack it first"
+        )));
     }
     Ok(if has_records { Ok(()) } else { Err(not_wacz()) })
 }
@@ -73,7 +75,8 @@ pub(super) fn store(pipeline: &mut Pipeline, span: &Span, label: &str) -> Result
         if entry.name.ends_with('/') && entry.bytes.is_empty() {
             continue;
         }
-        needs_original |= entry.name == SIGNATURE_ENTRY && mentions(&entry.bytes, b"signature").context("read", path)?;
+        needs_original |=
+            entry.name == SIGNATURE_ENTRY && mentions(&entry.bytes, b"signature").context("read", path)?;
         let compression = match may_hold_records(&entry.name) {
             true => input::records_in(&entry.bytes, &entry.name).context("read", path)?,
             false => None,
@@ -92,13 +95,20 @@ pub(super) fn store(pipeline: &mut Pipeline, span: &Span, label: &str) -> Result
         pipeline.end_member(entry.packed_bytes);
     }
     let members = Some(List::write(members, hash, &mut pipeline.lane)?);
-    Ok(Stored { members, needs_original, ..Stored::new(Container::Wacz, content.finish(&mut pipeline.lane)?) })
+    Ok(Stored {
+        members,
+        needs_original,
+        ..Stored::new(Container::Wacz, content.finish(&mut pipeline.lane)?)
+    })
 }
 
 /// A WACZ stores its .warc.gz files as they are, so their gzip members can be found without the
 /// ZIP's directory.
 fn salvage(pipeline: &mut Pipeline, span: &Span, label: &str, cause: &str) -> Result<Stored> {
-    let cause = format!("offset {}: the ZIP directory cannot be read, as when a file is truncated ({cause})", span.len());
+    let cause = format!(
+        "offset {}: the ZIP directory cannot be read, as when a file is truncated ({cause})",
+        span.len()
+    );
     pipeline.warnings.add(label, Finding::Damage(cause));
     let (content, _) = pipeline.store_container(span, Compression::Gzip, label)?;
     Ok(Stored { needs_original: true, ..Stored::new(Container::Wacz, content) })
@@ -122,7 +132,8 @@ fn unpack(zip: &mut ZipArchive<SpanReader>, number: usize, span: &Span, scratch:
             return Ok(Entry { name, bytes: Span::default(), packed_bytes: 0, fault });
         }
     };
-    let (size, packed_bytes, start) = (entry.size(), entry.compressed_size(), entry.data_start().unwrap_or_default());
+    let (size, packed_bytes, start) =
+        (entry.size(), entry.compressed_size(), entry.data_start().unwrap_or_default());
     let is_stored = entry.compression() == CompressionMethod::Stored;
     // One byte more than is declared makes the reader reach its end, where it checks the CRC.
     let mut reader = UpToFault { entry: (&mut entry).take(size.saturating_add(1)), fault: None };
@@ -133,7 +144,10 @@ fn unpack(zip: &mut ZipArchive<SpanReader>, number: usize, span: &Span, scratch:
         input::spool(&mut reader, scratch).context("unpack into", scratch)?
     };
     let wrong_size = (bytes.len() != size).then(|| format!("its length is not the declared {size} bytes"));
-    let fault = reader.fault.or(wrong_size).map(|cause| format!("offset {start}: this ZIP entry is damaged: {cause}"));
+    let fault = reader
+        .fault
+        .or(wrong_size)
+        .map(|cause| format!("offset {start}: this ZIP entry is damaged: {cause}"));
     Ok(Entry { name, bytes, packed_bytes, fault })
 }
 

@@ -77,7 +77,8 @@ impl<R: BufRead> CarReader<R> {
     pub fn next_block(&mut self) -> Result<Option<Block>> {
         let start = self.offset;
         let Some(section) = self.section().map_err(|cause| self.fault(cause))? else { return Ok(None) };
-        let fault = |cause: &dyn std::fmt::Display| Error::Invalid(format!("at offset {start} of the CAR: {cause}"));
+        let fault =
+            |cause: &dyn std::fmt::Display| Error::Invalid(format!("at offset {start} of the CAR: {cause}"));
         let mut data = &section[..];
         let cid = Cid::read_bytes(&mut data).map_err(|cause| fault(&cause))?;
         Block::verified(cid, section.slice_ref(data)).map(Some).map_err(|cause| fault(&cause))

@@ -8,7 +8,8 @@ use crate::{Block, Cid, Codec, Error, HashKind, Result};
 
 /// The canonical encoding of `value`.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
-    serde_ipld_dagcbor::to_vec(&value).map_err(|cause| Error::Invalid(format!("cannot encode dag-cbor: {cause}")))
+    serde_ipld_dagcbor::to_vec(&value)
+        .map_err(|cause| Error::Invalid(format!("cannot encode dag-cbor: {cause}")))
 }
 
 /// Decodes `bytes`, which must be the one encoding of their value.
@@ -22,7 +23,8 @@ pub fn decode_canonical<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result
 
 /// Decodes `bytes`.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    serde_ipld_dagcbor::from_slice(bytes).map_err(|cause| Error::Invalid(format!("malformed dag-cbor: {cause}")))
+    serde_ipld_dagcbor::from_slice(bytes)
+        .map_err(|cause| Error::Invalid(format!("malformed dag-cbor: {cause}")))
 }
 
 #[derive(Deserialize)]
@@ -144,7 +146,9 @@ pub trait Node: Serialize + DeserializeOwned {
             (Some(Label { kind, .. }), Some(fault)) if kind == Self::TYPE => {
                 Error::Invalid(format!("{kind} {cid}: {fault}"))
             }
-            (Some(Label { kind, .. }), _) => Error::Invalid(format!("{cid} is a {kind}, not a {}", Self::TYPE)),
+            (Some(Label { kind, .. }), _) => {
+                Error::Invalid(format!("{cid} is a {kind}, not a {}", Self::TYPE))
+            }
             (None, _) => Error::Invalid(format!("{cid} is not a {}", Self::TYPE)),
         })
     }

@@ -10,7 +10,9 @@ const FAN_OUT: u64 = 1024;
 /// The most items in a list, so that indexes can hold a position in 32 bits.
 pub const MAX_ITEMS: u64 = u32::MAX as u64;
 
-typed_node!("list", 1,
+typed_node!(
+    "list",
+    1,
     struct Shard {
         links: Vec<Cid>,
     }
@@ -27,7 +29,11 @@ pub struct List {
 
 impl List {
     /// Writes a short list in one go.
-    pub fn write(items: impl IntoIterator<Item = Cid>, hash: HashKind, sink: &mut impl BlockSink) -> Result<Self> {
+    pub fn write(
+        items: impl IntoIterator<Item = Cid>,
+        hash: HashKind,
+        sink: &mut impl BlockSink,
+    ) -> Result<Self> {
         let mut builder = ListBuilder::new(hash);
         items.into_iter().try_for_each(|item| builder.push(item, sink))?;
         builder.finish(sink)
@@ -39,7 +45,10 @@ impl List {
     }
 
     /// The items in order. An unreadable shard gives one error in place of its items.
-    pub fn iter<'a, S: BlockSource + ?Sized>(self, source: &'a S) -> impl Iterator<Item = Result<Cid>> + use<'a, S> {
+    pub fn iter<'a, S: BlockSource + ?Sized>(
+        self,
+        source: &'a S,
+    ) -> impl Iterator<Item = Result<Cid>> + use<'a, S> {
         (0..self.count.min(MAX_ITEMS + 1)).step_by(FAN_OUT as usize).flat_map(move |start| {
             let (items, fault) = match self.shard_at(source, start) {
                 Ok(items) => (items, None),
@@ -51,7 +60,8 @@ impl List {
 
     /// The items of the bottom shard that holds `position`, whose length has been checked.
     fn shard_at(&self, source: &(impl BlockSource + ?Sized), mut position: u64) -> Result<Vec<Cid>> {
-        let malformed = || Error::Invalid(format!("list {} does not hold its {} items", self.root, self.count));
+        let malformed =
+            || Error::Invalid(format!("list {} does not hold its {} items", self.root, self.count));
         if position >= self.count || self.count > MAX_ITEMS {
             return Err(malformed());
         }

@@ -123,8 +123,13 @@ impl FileBuilder {
     /// Appends the chunks of `data`, and returns the tail whose cut depends on what follows.
     fn push_chunks(&mut self, mut data: Bytes, at_end: bool, sink: &mut impl BlockSink) -> Result<Bytes> {
         while data.len() > if at_end { 0 } else { MAX_CHUNK_BYTES } {
-            let cutter =
-                FastCDC::with_level(&data, MIN_CHUNK_BYTES, AVERAGE_CHUNK_BYTES, MAX_CHUNK_BYTES, Normalization::Level1);
+            let cutter = FastCDC::with_level(
+                &data,
+                MIN_CHUNK_BYTES,
+                AVERAGE_CHUNK_BYTES,
+                MAX_CHUNK_BYTES,
+                Normalization::Level1,
+            );
             let (_, length) = cutter.cut(0, data.len());
             let chunk = Part::leaf(data.split_to(length), self.hash, sink)?;
             self.push(chunk, sink)?;
@@ -231,12 +236,17 @@ impl<'a, S: BlockSource + ?Sized> FileReader<'a, S> {
             };
             let node = FileNode::decode(&self.source.block(&cid)?)?;
             if node.size != size {
-                return Err(Error::Invalid(format!("{cid} has {} bytes, but its parent declares {size}", node.size)));
+                return Err(Error::Invalid(format!(
+                    "{cid} has {} bytes, but its parent declares {size}",
+                    node.size
+                )));
             }
             siblings.next();
             if self.path.len() >= MAX_DEPTH {
                 self.path.clear();
-                return Err(Error::Invalid(format!("the file is nested deeper than the limit of {MAX_DEPTH}")));
+                return Err(Error::Invalid(format!(
+                    "the file is nested deeper than the limit of {MAX_DEPTH}"
+                )));
             }
             self.current = node.data;
             self.path.push(node.children.into_iter());

@@ -96,8 +96,12 @@ impl Contents {
                 continue;
             }
             let Ok(length) = zstd::zstd_safe::find_frame_compressed_size(&pack[offset..]) else { continue };
-            let mut entry =
-                FrameEntry { offset: offset as u32, length: length as u32, raw_block_bytes: 0, keys: Vec::new() };
+            let mut entry = FrameEntry {
+                offset: offset as u32,
+                length: length as u32,
+                raw_block_bytes: 0,
+                keys: Vec::new(),
+            };
             for block in Frame::decode(&pack[offset..offset + length]).intact_blocks() {
                 entry.keys.push(short_key(block.cid().hash().digest()));
                 if Codec::of(block.cid()) == Some(Codec::Raw) {

@@ -37,7 +37,12 @@ pub(crate) fn next_pack(index: &Index) -> Result<u32> {
 
 pub(crate) fn postings(pack: u32, contents: &Contents) -> impl Iterator<Item = Posting> {
     contents.frames.iter().flat_map(move |frame| {
-        (frame.keys.iter()).map(move |&key| Posting { key, owner: pack, position: frame.offset, value: frame.length })
+        (frame.keys.iter()).map(move |&key| Posting {
+            key,
+            owner: pack,
+            position: frame.offset,
+            value: frame.length,
+        })
     })
 }
 

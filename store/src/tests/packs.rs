@@ -32,7 +32,14 @@ fn each_hash_gives_its_published_digest_of_abc() {
 fn a_cid_is_read_in_every_spelling() {
     let cid = *Block::new(Codec::DagPb, HashKind::Sha2_256, Vec::new()).unwrap().cid();
     let mut spellings = vec![Cid::new_v0(*cid.hash()).unwrap().to_string()];
-    for base in [Base::Base32Lower, Base::Base32Upper, Base::Base58Btc, Base::Base36Lower, Base::Base64, Base::Base16Lower] {
+    for base in [
+        Base::Base32Lower,
+        Base::Base32Upper,
+        Base::Base58Btc,
+        Base::Base36Lower,
+        Base::Base64,
+        Base::Base16Lower,
+    ] {
         spellings.push(cid.to_string_of_base(base).unwrap());
     }
     for spelling in spellings {
@@ -84,7 +91,8 @@ fn a_colliding_short_key_neither_hides_nor_replaces_a_block() {
 fn a_flipped_bit_anywhere_is_reported_and_never_served() {
     let folder = tempfile::tempdir().unwrap();
     let text = |seed: u64| format!("{seed} is a page much like its neighbours").repeat(3).into_bytes();
-    let blocks: Vec<Block> = (0..4).map(|seed| Block::new(Codec::Raw, HashKind::Sha2_256, text(seed)).unwrap()).collect();
+    let blocks: Vec<Block> =
+        (0..4).map(|seed| Block::new(Codec::Raw, HashKind::Sha2_256, text(seed)).unwrap()).collect();
     let store = open(folder.path());
     drop(store.put(&blocks).unwrap());
     let path = &pack_paths(folder.path())[0];

@@ -1,0 +1,208 @@
+//! The commands and their flags. The comments here are the text of `--help`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::Time;
+use crate::archive::ingest::Document;
+use crate::node::{Format, Put};
+use crate::store::{Cid, HashKind, parse_cid};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done
+  1  the answer is no: not verified, damage found, not found
+  2  could not run: usage, refused input, I/O error
+  3  put stored everything, but the input is damaged or the commit is still pending";
+
+/// Stores web archives by content, commits them on a chain, and proves that a page was not altered
+#[derive(Parser)]
+#[command(name = "warchain", version, after_help = EXIT_CODES, max_term_width = 100)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The repository, created on first use [default: warchain in your data folder]
+    #[arg(long, global = true, env = "WARCHAIN_REPO", value_name = "DIR", help_heading = "General options")]
+    pub repo: Option<PathBuf>,
+    /// Answer in JSON: one object, or one on each line for a listing
+    #[arg(long, global = true, help_heading = "General options")]
+    pub json: bool,
+    /// Show no progress
+    #[arg(long, short, global = true, help_heading = "General options")]
+    pub quiet: bool,
+    /// Read the key's passphrase from this file [default: WARCHAIN_PASSPHRASE, or ask]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "General options")]
+    pub passphrase_file: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Store web archives or one document, and commit their captures
+    ///
+    /// Reads WARC 0.17 to 1.1 and ARC (plain, gzip or zstd) and WACZ, telling them by content and not
+    /// by name. Every byte is kept, even of a damaged file. Putting the same input again changes nothing.
+    #[command(
+        after_help = "Examples:\n  warchain put crawl.warc.gz\n  warchain put crawls/ --collection news\n  \
+        warchain put report.pdf --url https://example.org/report.pdf --time 2024-05-01"
+    )]
+    Put(PutArguments),
+    /// List the captures of a crawl or collection
+    Ls {
+        /// A crawl's CID, or a collection's name or CID
+        root: String,
+    },
+    /// Write out a capture's body or a stored file, checked against its hashes
+    Get {
+        /// A capture or a file
+        cid: String,
+        /// Where to write [default: standard output]
+        #[arg(long, short, value_name = "PATH")]
+        output: Option<PathBuf>,
+        /// Write a page's headline and article text
+        #[arg(long)]
+        text: bool,
+        /// Give up after waiting this long for another command to rebuild the index
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        timeout: Option<Duration>,
+    },
+    /// Rehash content and check that a chain commits it; or check a proof, with no repository
+    #[command(
+        after_help = "Examples:\n  warchain verify CID\n  warchain verify --proof page.proof --chain CHAIN --file page.html"
+    )]
+    Verify(VerifyArguments),
+    /// Write a small file that proves one capture to anyone who knows the chain's id
+    Proof {
+        /// The capture
+        cid: String,
+        /// Where to write; - is standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+        /// Prove it on this chain [default: this repository's, or else one that the capture came with]
+        #[arg(long, value_name = "CID", value_parser = parse_cid)]
+        chain: Option<Cid>,
+    },
+    /// Write a crawl or collection in another tool's format
+    Export {
+        /// A crawl's CID, or a collection's name or CID
+        root: String,
+        /// The format
+        #[arg(long, ignore_case = true)]
+        format: Format,
+        /// Where to write; - is standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Store the blocks of a CAR file and pin its roots; this also mends damaged blocks
+    Import {
+        /// The CAR, version 1 or 2; - is standard input
+        file: PathBuf,
+    },
+    /// Rehash everything that is stored, and name the captures that any damage touches
+    Check {
+        /// Also rebuild the indexes, and move damaged packs to quarantine/ after copying out what is intact
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Remove the blocks that nothing needs, and merge small packs
+    Gc,
+    /// Show what the repository holds, and how much space that saves
+    Stats,
+    /// Show this repository's peer id, key and chain
+    Id,
+    /// Put the key under a passphrase, or take that off
+    #[command(subcommand)]
+    Key(KeyCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum KeyCommand {
+    /// Set or change the passphrase
+    Protect {
+        /// Read the new passphrase from this file [default: ask]
+        #[arg(long, value_name = "FILE")]
+        new_passphrase_file: Option<PathBuf>,
+    },
+    /// Store the key without a passphrase
+    Unprotect,
+}
+
+#[derive(Args)]
+pub(super) struct PutArguments {
+    /// Files, or folders to search; - is standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Add the crawl to this collection, which is created if need be
+    #[arg(long, value_name = "NAME")]
+    collection: Option<String>,
+    /// Also keep each file as it was given, so that its existing checksum still matches
+    #[arg(long)]
+    exact: bool,
+    /// Wait this long for another writer, and for the commit [default: no limit, and 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// The hash in the CIDs: sha2-256, blake2b-256 or blake3
+    #[arg(long, value_name = "NAME", default_value = "sha2-256")]
+    hash: HashKind,
+    /// How many workers to use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+    /// Store one plain file as the content of this URL
+    #[arg(long, help_heading = "One document")]
+    url: Option<String>,
+    /// When it was captured, such as 2024-05-01T12:00:00Z [default: when the file was last changed]
+    #[arg(long, requires = "url", help_heading = "One document")]
+    time: Option<Time>,
+    /// Its media type [default: from its name or content]
+    #[arg(long, requires = "url", value_name = "TYPE", help_heading = "One document")]
+    media_type: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct VerifyArguments {
+    /// A capture, file, crawl or collection; with --proof, the capture that it must be for
+    #[arg(required_unless_present = "proof")]
+    pub cid: Option<String>,
+    /// The id of the chain that you trust [default: this repository's own]
+    #[arg(long, value_name = "CID", value_parser = parse_cid)]
+    pub chain: Option<Cid>,
+    /// Check this proof; needs --chain, since anyone can start a chain
+    #[arg(long, requires = "chain", value_name = "FILE")]
+    pub proof: Option<PathBuf>,
+    /// Also check that this file is the body that the proof is for; - is standard input
+    #[arg(long, requires = "proof", value_name = "BODY")]
+    pub file: Option<PathBuf>,
+}
+
+impl Command {
+    pub fn timeout(&self) -> Option<Duration> {
+        match self {
+            Self::Put(PutArguments { timeout, .. }) | Self::Get { timeout, .. } => *timeout,
+            _ => None,
+        }
+    }
+}
+
+impl PutArguments {
+    pub fn to_request(&self) -> Put {
+        Put {
+            paths: self.paths.clone(),
+            document: self.url.clone().map(|url| Document {
+                url,
+                time: self.time,
+                media_type: self.media_type.clone(),
+            }),
+            collection: self.collection.clone(),
+            exact: self.exact,
+            hash: self.hash,
+            timeout: self.timeout,
+            threads: self.threads.map(usize::from),
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    parsed.ok_or("expected a number of seconds, such as 30 or 0.5")
+}

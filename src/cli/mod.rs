@@ -1,0 +1,137 @@
+//! The command line: arguments in, one request to a node, and its events out.
+
+mod args;
+mod output;
+mod passphrase;
+mod progress;
+mod render;
+mod verdict;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+
+use self::args::{Arguments, Command, KeyCommand, VerifyArguments};
+use self::output::Output;
+use self::progress::Terminal;
+use crate::node::{Event, Request, Verified};
+use crate::proof::{MAX_PROOF_BYTES, Proof};
+use crate::store::{Cid, IoContext};
+use crate::{Error, Node, Result};
+
+/// The exit codes that scripts rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    No = 1,
+    CouldNotRun = 2,
+    StoredWithTrouble = 3,
+}
+
+/// Runs the `warchain` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let terminal = Arc::new(Terminal::new(arguments.quiet));
+    hide_caught_panics();
+    let mut output = Output::new(arguments.json, terminal.clone());
+    let outcome = run(&arguments, &terminal, &mut output);
+    let exit = match outcome.and_then(|()| output.finish()) {
+        Ok(exit) => exit,
+        // The reader has seen enough, as with `| head`.
+        Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Exit::Done,
+        Err(error) => output.fail(&error, matches!(arguments.command, Command::Verify(_))),
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> Result<()> {
+    let node = || -> Result<Node> {
+        let node = Node::new(repository_folder(arguments)?).with_observer(terminal.clone());
+        let source = passphrase::Source::new(arguments.passphrase_file.clone(), node.key_path());
+        let node = node.with_passphrase(move || source.current());
+        Ok(arguments.command.timeout().into_iter().fold(node, Node::with_patience))
+    };
+    let request = match &arguments.command {
+        Command::Put(put) => Request::Put(put.to_request()),
+        Command::Ls { root } => Request::List { name: root.clone() },
+        Command::Get { cid, output: path, text, .. } => {
+            output.send_data_to(path.as_deref())?;
+            if *text { Request::GetText { name: cid.clone() } } else { Request::Get { name: cid.clone() } }
+        }
+        Command::Verify(VerifyArguments { proof: Some(proof), chain: Some(chain), cid, file }) => {
+            return output.show(Event::Verified(verify_proof(
+                proof,
+                chain,
+                cid.as_deref(),
+                file.as_deref(),
+            )?));
+        }
+        Command::Verify(VerifyArguments { cid, chain, .. }) => {
+            Request::Verify { name: cid.clone().unwrap_or_default(), chain: *chain }
+        }
+        Command::Proof { cid, output: path, chain } => {
+            output.send_data_to(Some(path))?;
+            Request::Prove { name: cid.clone(), chain: *chain }
+        }
+        Command::Export { root, format, output: path } => {
+            output.send_data_to(Some(path))?;
+            Request::Export { name: root.clone(), format: *format }
+        }
+        Command::Import { file } => Request::Import { path: file.clone() },
+        Command::Check { repair: false } => Request::Check,
+        Command::Check { repair: true } => Request::Repair,
+        Command::Gc => Request::Gc,
+        Command::Stats => Request::Stats,
+        Command::Id => Request::Identity,
+        // Not a request: a passphrase never leaves the process that it was typed into.
+        Command::Key(command) => {
+            let new = match command {
+                KeyCommand::Protect { new_passphrase_file } => {
+                    Some(passphrase::choose(new_passphrase_file.as_deref())?)
+                }
+                KeyCommand::Unprotect => None,
+            };
+            return output.show(Event::Identity(node()?.protect_key(new.as_deref())?));
+        }
+    };
+    node()?.run(&request, &mut |event| output.show(event))
+}
+
+fn repository_folder(arguments: &Arguments) -> Result<PathBuf> {
+    let default = || Some(dirs::data_dir()?.join("warchain"));
+    let unknown = || Error::Refused("this account has no data folder; name a repository with --repo".into());
+    arguments.repo.clone().or_else(default).ok_or_else(unknown)
+}
+
+fn verify_proof(proof: &Path, chain: &Cid, expected: Option<&str>, body: Option<&Path>) -> Result<Verified> {
+    let mut bytes = Vec::new();
+    open(proof)?.take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut bytes).context("read", proof)?;
+    let verified = Verified::from_proof(&Proof::from_bytes(&bytes)?, chain, body.map(open).transpose()?)?;
+    match expected.map(crate::store::parse_cid).transpose()? {
+        Some(expected) if expected != verified.subject.cid() => {
+            Err(Error::Unproven(format!("the proof is for {}, not for {expected}", verified.subject.cid())))
+        }
+        _ => Ok(verified),
+    }
+}
+
+fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    Ok(Box::new(BufReader::new(File::open(path).context("read", path)?)))
+}
+
+/// redb panics on a damaged page. The store turns that into an error, which is message enough.
+fn hide_caught_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|location| location.file().contains("redb")) {
+            report(panic);
+        }
+    }));
+}

@@ -1,0 +1,137 @@
+//! Where events go: bytes to a file or a pipe, reports to standard output, warnings to standard error.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Exit;
+use super::progress::Terminal;
+use super::render::Report;
+use crate::node::Event;
+use crate::store::IoContext;
+use crate::store::durable::Draft;
+use crate::{Error, Result};
+
+enum Destination {
+    /// No bytes are expected.
+    None,
+    Stdout,
+    /// A file, which appears only once it is whole.
+    File(Draft, PathBuf),
+    /// A device or a named pipe, which must not be replaced.
+    Stream(File, PathBuf),
+}
+
+pub(super) struct Output {
+    is_json: bool,
+    terminal: Arc<Terminal>,
+    stdout: BufWriter<Stdout>,
+    is_screen: bool,
+    data: Destination,
+    exit: Exit,
+}
+
+impl Output {
+    pub fn new(is_json: bool, terminal: Arc<Terminal>) -> Self {
+        let (stdout, is_screen) =
+            (BufWriter::with_capacity(64 << 10, io::stdout()), io::stdout().is_terminal());
+        Self { is_json, terminal, stdout, is_screen, data: Destination::None, exit: Exit::Done }
+    }
+
+    /// Opens the place for bytes, before any work is done.
+    pub fn send_data_to(&mut self, path: Option<&Path>) -> Result<()> {
+        self.data = match path.filter(|path| *path != "-") {
+            None => Destination::Stdout,
+            Some(path) if path.is_dir() => {
+                return Err(Error::Refused(format!("{} is a folder; name a file to write", path.display())));
+            }
+            Some(path) if path.symlink_metadata().is_ok() && !path.is_file() || path.starts_with("/dev") => {
+                Destination::Stream(File::create(path).context("write to", path)?, path.to_owned())
+            }
+            Some(path) => {
+                let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+                Destination::File(Draft::beside(&path)?, path)
+            }
+        };
+        Ok(())
+    }
+
+    pub fn show(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Data(bytes) => self.write_data(&bytes),
+            Event::Listed(report) => self.report(&report),
+            Event::Stored(report) => self.report(&report),
+            Event::Got(report) => self.report(&report),
+            Event::Verified(report) => self.report(&super::verdict::Yes::new(report)),
+            Event::Proved(report) => self.report(&super::verdict::Written(report)),
+            Event::Exported(report) => self.report(&report),
+            Event::Imported(report) => self.report(&report),
+            Event::Checked(report) => self.report(&report),
+            Event::Freed(report) => self.report(&report),
+            Event::Stats(report) => self.report(&report),
+            Event::Identity(report) => self.report(&report),
+        }
+    }
+
+    pub fn finish(&mut self) -> Result<Exit> {
+        self.terminal.clear();
+        self.stdout.flush().map_err(Error::Output)?;
+        Ok(self.exit)
+    }
+
+    /// Reports an error. A verification that says no is an answer, and goes where a yes would.
+    pub fn fail(mut self, error: &Error, is_verifying: bool) -> Exit {
+        let is_no = error.is_negative_answer();
+        let reason = error.to_string();
+        if self.is_json && !matches!(self.data, Destination::Stdout) {
+            let answer = match is_verifying && is_no {
+                true => {
+                    json!({"verified": false, "reason": reason, "height": null, "chain": null, "signers": []})
+                }
+                false => json!({"error": reason}),
+            };
+            _ = writeln!(self.stdout, "{answer}");
+        }
+        _ = self.stdout.flush();
+        self.terminal.say(if is_verifying && is_no { "not verified" } else { "error" }, &reason);
+        if is_no { Exit::No } else { Exit::CouldNotRun }
+    }
+
+    fn write_data(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.data {
+            Destination::File(draft, path) => Ok(draft.file().write_all(bytes).context("write to", path)?),
+            Destination::Stream(file, path) => Ok(file.write_all(bytes).context("write to", path)?),
+            Destination::Stdout | Destination::None => self.screen().write_all(bytes).map_err(Error::Output),
+        }
+    }
+
+    fn report(&mut self, report: &impl Report) -> Result<()> {
+        report.warnings().iter().for_each(|warning| self.terminal.say("warning", warning));
+        self.exit = report.exit();
+        match std::mem::replace(&mut self.data, Destination::None) {
+            // Standard output holds the bytes, and so nothing else.
+            Destination::Stdout => return Ok(()),
+            Destination::File(draft, path) => draft.publish(&path)?,
+            Destination::Stream(_, path) if path.ends_with("stdout") => return Ok(()),
+            Destination::Stream(..) | Destination::None => {}
+        }
+        let written = if self.is_json {
+            serde_json::to_writer(self.screen(), report)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(self.stdout))
+        } else {
+            report.describe(self.screen())
+        };
+        written.map_err(Error::Output)
+    }
+
+    fn screen(&mut self) -> &mut BufWriter<Stdout> {
+        if self.is_screen {
+            self.terminal.clear();
+        }
+        &mut self.stdout
+    }
+}

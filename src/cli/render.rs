@@ -1,0 +1,223 @@
+//! Reports in words, for a person.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use indicatif::{DecimalBytes, HumanCount};
+use serde::Serialize;
+
+use super::Exit;
+use crate::node::{Checked, Exported, Format, Freed, Got, Identity, Imported, Listed, Stats, Stored};
+use crate::text::{counted, printable};
+
+/// More damaged captures than this are only counted; `--json` lists all.
+const MAX_NAMED_CAPTURES: usize = 200;
+
+/// An answer, which is either shown as JSON or described.
+pub(super) trait Report: Serialize {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()>;
+
+    fn warnings(&self) -> &[String] {
+        &[]
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Done
+    }
+}
+
+pub(super) fn field(out: &mut dyn Write, label: &str, value: impl Display) -> io::Result<()> {
+    writeln!(out, "{label:<11} {}", printable(&value.to_string()))
+}
+
+pub(super) fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+impl Report for Stored {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        field(out, "root", self.root)?;
+        field(out, "captures", HumanCount(self.captures))?;
+        for file in &self.files {
+            field(out, "file", format_args!("{}  {} ({})", file.cid, file.name, DecimalBytes(file.size)))?;
+            file.original.iter().try_for_each(|original| field(out, "  as given", original))?;
+        }
+        self.collection.iter().try_for_each(|version| field(out, "collection", version))?;
+        field(out, "added", format_args!("{} to the packs", DecimalBytes(self.added_bytes)))?;
+        field(out, "chain", self.chain)?;
+        match self.height {
+            Some(height) => field(out, "committed", format_args!("at height {height}")),
+            None => field(out, "committed", "not yet"),
+        }
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn exit(&self) -> Exit {
+        if self.damaged || !self.committed { Exit::StoredWithTrouble } else { Exit::Done }
+    }
+}
+
+impl Report for Listed {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let time = or_dash(self.time.map(|time| time.whole_seconds()));
+        let method = self.method.as_deref().filter(|method| *method != "GET");
+        let notes = [method, self.revisit.then_some("revisit"), self.truncated.then_some("truncated")];
+        let notes: String = notes.iter().flatten().map(|note| format!("  ({})", printable(note))).collect();
+        writeln!(
+            out,
+            "{}  {time:<20}  {:>3}  {}{notes}",
+            self.cid,
+            or_dash(self.status),
+            printable(&self.url)
+        )
+    }
+}
+
+impl Report for Got {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "wrote {} with SHA-256 {}", DecimalBytes(self.size), self.sha256)
+    }
+}
+
+impl Report for Exported {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let noun = match self.format {
+            Format::Warc | Format::Wacz => "record",
+            Format::Car => "block",
+            Format::Cdxj => "line",
+            Format::Csv => "row",
+        };
+        writeln!(out, "wrote {}", counted(self.items, noun))
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+impl Report for Imported {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.roots.iter().try_for_each(|root| field(out, "root", root))?;
+        field(out, "captures", HumanCount(self.captures))?;
+        field(
+            out,
+            "blocks",
+            format_args!("{}, of which {} are new", HumanCount(self.blocks), HumanCount(self.new_blocks)),
+        )?;
+        let trust = "if you trust it, verify with --chain";
+        self.chains.iter().try_for_each(|chain| field(out, "chain", format_args!("{chain} ({trust})")))
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+impl Report for Checked {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let read = format!(
+            "{} in {} ({})",
+            counted(self.blocks, "intact block"),
+            counted(self.packs, "pack"),
+            DecimalBytes(self.bytes)
+        );
+        field(out, "read", read)?;
+        for pack in &self.damaged_packs {
+            field(
+                out,
+                "damaged",
+                format_args!("pack {}: {} lost", pack.pack, counted(pack.lost_blocks, "block")),
+            )?;
+        }
+        for capture in self.damaged_captures.iter().take(MAX_NAMED_CAPTURES) {
+            field(
+                out,
+                "damaged",
+                format_args!("capture {}  {}", capture.cid, or_dash(capture.url.as_ref())),
+            )?;
+        }
+        if let Some(more @ 1..) = self.damaged_captures.len().checked_sub(MAX_NAMED_CAPTURES) {
+            field(
+                out,
+                "damaged",
+                format_args!("{}; --json lists all", counted(more as u64, "more capture")),
+            )?;
+        }
+        self.problems.iter().try_for_each(|problem| field(out, "damaged", problem))?;
+        self.repairs.iter().try_for_each(|repair| field(out, "repair", repair))?;
+        let advice = match (self.clean, self.repairs.is_empty()) {
+            (true, _) => "The repository is clean.",
+            (false, true) => {
+                "Damage found. Putting the same files again, or importing a CAR of them, restores lost blocks; \
+                 `warchain check --repair` then sets damaged packs aside."
+            }
+            (false, false) => "Some blocks are lost. Put the same files again, or import a CAR of them.",
+        };
+        writeln!(out, "{advice}")
+    }
+
+    fn exit(&self) -> Exit {
+        if self.clean { Exit::Done } else { Exit::No }
+    }
+}
+
+impl Report for Freed {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (blocks, packs) = (counted(self.blocks_removed, "block"), counted(self.packs_removed, "pack"));
+        writeln!(
+            out,
+            "removed {blocks}, rewrote or removed {packs}, and freed {}",
+            DecimalBytes(self.bytes_freed)
+        )
+    }
+}
+
+impl Report for Stats {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        field(
+            out,
+            "crawls",
+            format_args!("{}, from {}", HumanCount(self.crawls), counted(self.files, "file")),
+        )?;
+        field(out, "captures", HumanCount(self.captures))?;
+        self.collections.iter().try_for_each(|name| field(out, "collection", name))?;
+        if let Some(chain) = self.chain {
+            field(out, "chain", format_args!("{chain} at height {}", self.height))?;
+        }
+        if self.pending > 0 {
+            field(out, "pending", counted(self.pending, "commit"))?;
+        }
+        field(out, "content", DecimalBytes(self.content_bytes))?;
+        field(
+            out,
+            "packs",
+            format_args!("{} in {}", DecimalBytes(self.pack_bytes), counted(self.packs, "file")),
+        )?;
+        field(out, "indexes", DecimalBytes(self.index_bytes))?;
+        let (saved, repeated) = (DecimalBytes(self.bytes_saved), DecimalBytes(self.deduplicated_bytes));
+        field(
+            out,
+            "saved",
+            format_args!("{saved}; before compression, {repeated} were repeats and are stored once"),
+        )
+    }
+}
+
+impl Report for Identity {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        field(out, "peer", &self.peer)?;
+        field(
+            out,
+            "key",
+            format_args!("{}{}", self.key, if self.encrypted { " (under a passphrase)" } else { "" }),
+        )?;
+        field(
+            out,
+            "chain",
+            self.chain.map_or_else(|| "none until the first put".to_owned(), |chain| chain.to_string()),
+        )
+    }
+}

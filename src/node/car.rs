@@ -1,0 +1,191 @@
+//! Moving DAGs between repositories as CAR files.
+//!
+//! A crawl's receipts follow its blocks. No root links to them, so the CAR has one root, as other
+//! tools expect, and they lose nothing by ignoring the rest.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use super::repository::{PINS, RECEIPTS, Repository, crawls_in_pin};
+use crate::archive::Crawl;
+use crate::archive::export::Written;
+use crate::ledger::{Chain, Entries, HASH, Receipt};
+use crate::store::dag::cbor::{self, Node as _};
+use crate::store::dag::{Walk, car};
+use crate::store::{self, Block, Cid, Codec, IoContext, Store};
+use crate::text::{self, counted};
+use crate::{Error, Result};
+
+/// What an import did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The first of the roots.
+    #[serde(with = "text::optional")]
+    pub root: Option<Cid>,
+    /// The roots that the CAR names, which are now pinned.
+    #[serde(with = "text::list")]
+    pub roots: Vec<Cid>,
+    /// How many blocks it held.
+    pub blocks: u64,
+    /// How many of those were new here.
+    pub new_blocks: u64,
+    /// How many captures are under the roots.
+    pub captures: u64,
+    /// The chains whose commits came with it. None is trusted until it is named to `verify`.
+    #[serde(with = "text::list")]
+    pub chains: Vec<Cid>,
+    /// What was doubtful.
+    pub warnings: Vec<String>,
+}
+
+impl Node {
+    pub(super) fn write_car(
+        &self,
+        repository: &Repository,
+        root: &Cid,
+        output: &mut dyn Write,
+    ) -> Result<Written> {
+        let store = &repository.store;
+        let (mut receipts, mut expected, mut revisits) = (Vec::new(), 0, 0);
+        for crawl in crawls_in_pin(store, root)? {
+            let node = Crawl::read(store, &crawl)?;
+            expected += 4 * node.captures.count;
+            for capture in node.read_captures(store) {
+                revisits += u64::from(capture?.1.is_revisit());
+            }
+            for recorded in repository.ledger().batches_of(&crawl)? {
+                receipts.push(Receipt::new(recorded.chain, &recorded.commitment)?.to_block(HASH)?);
+            }
+        }
+        output.write_all(&car::header(&[*root])?).map_err(Error::from_stream)?;
+        let (mut walk, mut receipts, mut written) =
+            (Walk::from_root(*root), receipts.into_iter(), Written::default());
+        let mut section = Vec::new();
+        while let Some(block) =
+            walk.next_cid().map(|cid| store.get(&cid)).transpose()?.or_else(|| receipts.next())
+        {
+            walk.descend(&block)?;
+            section.clear();
+            car::push_section(&mut section, &block);
+            output.write_all(&section).map_err(Error::from_stream)?;
+            written.items += 1;
+            self.observer.count("exporting", written.items, expected.max(written.items));
+        }
+        if revisits > 0 {
+            let revisits = counted(revisits, "revisit");
+            written.warnings.push(format!(
+                "it has {revisits}; any whose original is in another crawl needs that crawl too"
+            ));
+        }
+        Ok(written)
+    }
+
+    /// Stores the blocks of a CAR file, or of standard input for `-`, and pins its roots.
+    pub fn import(&self, path: &Path) -> Result<Imported> {
+        let (input, size): (Box<dyn Read>, u64) = if path == "-" {
+            (Box::new(io::stdin()), 0)
+        } else {
+            let file = File::open(path).context("read", path)?;
+            let size = file.metadata().context("read", path)?.len();
+            (Box::new(file), size)
+        };
+        let refused = |cause: store::Error| Error::Refused(format!("{}: {cause}", path.display()));
+        let mut reader = car::CarReader::new(BufReader::with_capacity(256 << 10, input)).map_err(refused)?;
+        let repository = self.writing()?;
+        let (store, writer) = (&repository.store, repository.store.writer()?);
+        let (mut content, mut nodes) = (writer.lane(), writer.lane());
+        let (mut blocks, mut receipts) = (0, BTreeSet::new());
+        while let Some(block) = reader.next_block().map_err(refused)? {
+            if Codec::of(block.cid()) == Some(Codec::Raw) { &mut content } else { &mut nodes }.put(&block)?;
+            receipts.extend(is_receipt(&block).then_some(*block.cid()));
+            blocks += 1;
+            self.observer.advance("importing", reader.offset(), size.max(reader.offset()));
+        }
+        content.finish()?;
+        nodes.finish()?;
+        let written = writer.finish()?;
+
+        let roots = reader
+            .roots()
+            .iter()
+            .map(|root| store::parse_cid(&root.to_string()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut captures = 0;
+        for root in &roots {
+            let lacking = |cause| {
+                Error::Refused(format!(
+                    "{} lacks part of {root}, so nothing is pinned: {cause}",
+                    path.display()
+                ))
+            };
+            captures += count_whole(store, root)
+                .map_err(|error| if error.is_negative_answer() { lacking(error) } else { error })?;
+        }
+        let (mut chains, mut warnings) = (BTreeSet::new(), Vec::new());
+        for receipt in receipts {
+            match check_receipt(store, &receipt) {
+                Ok(chain) => {
+                    repository.keep(RECEIPTS, &receipt)?;
+                    chains.insert(chain);
+                }
+                Err(error) => warnings.push(format!("the receipt {receipt} is ignored: {error}")),
+            }
+        }
+        roots.iter().try_for_each(|root| repository.keep(PINS, root))?;
+        repository.index_roots(&*self.observer)?;
+        if roots.is_empty() {
+            warnings.push(
+                "the CAR names no root, so gc will remove those of its blocks that nothing else needs".into(),
+            );
+        }
+        let new_blocks = written.new_blocks();
+        drop(written);
+        self.merge_small_packs(&repository);
+        Ok(Imported {
+            root: roots.first().copied(),
+            roots,
+            blocks,
+            new_blocks,
+            captures,
+            chains: Vec::from_iter(chains),
+            warnings,
+        })
+    }
+}
+
+fn is_receipt(block: &Block) -> bool {
+    Codec::of(block.cid()) == Some(Codec::DagCbor) && cbor::type_of(block).as_deref() == Some(Receipt::TYPE)
+}
+
+/// Counts the captures under `root`. All of it must be here and well formed, or once pinned it
+/// would stop the catalog from being built.
+fn count_whole(store: &Store, root: &Cid) -> Result<u64> {
+    let mut walk = Walk::from_root(*root);
+    while let Some(cid) = walk.next_cid() {
+        if Codec::of(&cid) != Some(Codec::Raw) || !store.has(&cid)? {
+            walk.descend(&store.get(&cid)?)?;
+        }
+    }
+    let mut captures = 0;
+    for crawl in crawls_in_pin(store, root)? {
+        let crawl = Crawl::read(store, &crawl)?;
+        crawl.read_files(store).try_for_each(|file| file.map(drop))?;
+        crawl.read_captures(store).try_for_each(|capture| capture.map(|_| captures += 1))?;
+    }
+    Ok(captures)
+}
+
+/// Returns the receipt's chain.
+fn check_receipt(store: &Store, cid: &Cid) -> Result<Cid> {
+    let receipt = Receipt::read(store, cid)?;
+    let commitment = receipt.open()?;
+    commitment.check(&Chain::read(store, &receipt.chain)?)?;
+    Entries::read(store, &commitment.batch.statement)?.check(&commitment.batch.statement)?;
+    Ok(receipt.chain)
+}

@@ -1,0 +1,281 @@
+//! Finding damage, naming what it touches, and setting it aside.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use super::repository::{CHAINS, COLLECTIONS, PINS, Repository, crawls_in_pin};
+use crate::archive::{Capture, Commit, Crawl, File};
+use crate::error::require;
+use crate::ledger::{Certificate, Chain, Entries};
+use crate::store::dag::Walk;
+use crate::store::dag::cbor::Node as _;
+use crate::store::index::Index;
+use crate::store::{self, Cid, Codec, Scan, Store};
+use crate::text::{self, printable};
+use crate::{Error, Observer, Result, Time};
+
+/// What a check found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checked {
+    /// Whether nothing is wrong now.
+    pub clean: bool,
+    /// The packs that were read.
+    pub packs: u64,
+    /// The blocks in them that match their hashes.
+    pub blocks: u64,
+    /// The bytes that were read.
+    pub bytes: u64,
+    /// Packs whose bytes are not those that were written.
+    pub damaged_packs: Vec<DamagedPack>,
+    /// Captures that cannot be read whole.
+    pub damaged_captures: Vec<DamagedCapture>,
+    /// All else that is wrong: files, crawls, the ledger, an index.
+    pub problems: Vec<String>,
+    /// What `--repair` did.
+    pub repairs: Vec<String>,
+}
+
+/// A damaged pack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DamagedPack {
+    /// Its file name.
+    pub pack: String,
+    /// The offsets of the frames that have lost blocks.
+    pub offsets: Vec<u32>,
+    /// How many blocks those are.
+    pub lost_blocks: u64,
+    /// Whether it is now in `quarantine/`, with its intact blocks copied out.
+    pub quarantined: bool,
+}
+
+/// A capture that needs a block which is damaged or missing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DamagedCapture {
+    /// Its CID.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// Its URL, unless its own node is lost.
+    pub url: Option<String>,
+    /// Its time.
+    pub time: Option<Time>,
+    /// A crawl that holds it. Putting that crawl's files again mends it.
+    #[serde(with = "text")]
+    pub crawl: Cid,
+}
+
+impl Node {
+    /// Rehashes every block, and checks that all that is kept is whole and the ledger valid.
+    pub fn check(&self) -> Result<Checked> {
+        let repository = self.reading()?;
+        let scan = self.scan(&repository.store)?;
+        let catalog_fault = Index::verify(&Repository::catalog_path(&self.folder)).err();
+        let problems =
+            scan.index_fault.iter().cloned().chain(catalog_fault.map(|fault| fault.to_string())).collect();
+        self.survey(&repository, &scan, Checked { problems, ..Checked::default() }, false)
+    }
+
+    /// As [`Node::check`], but rebuilds the indexes, and quarantines damaged packs after copying
+    /// out what is intact. No byte is deleted.
+    pub fn repair(&self) -> Result<Checked> {
+        let lock = self.wait_for_lock()?;
+        Index::discard(&Repository::catalog_path(&self.folder))?;
+        Index::discard(&Store::index_path(&self.folder))?;
+        let repository = self.recover(lock)?;
+        let scan = self.scan(&repository.store)?;
+        repository.store.quarantine(&scan.damage)?;
+        let moved = scan
+            .damage
+            .iter()
+            .map(|it| format!("moved {} to quarantine/, keeping its intact blocks", it.pack));
+        let repairs = ["rebuilt the indexes".to_owned()].into_iter().chain(moved).collect();
+        self.survey(&repository, &scan, Checked { repairs, ..Checked::default() }, true)
+    }
+
+    fn scan(&self, store: &Store) -> Result<Scan> {
+        Ok(store.scan(&|done, total| self.observer.advance("checking packs", done, total))?)
+    }
+
+    fn survey(
+        &self,
+        repository: &Repository,
+        scan: &Scan,
+        begun: Checked,
+        quarantined: bool,
+    ) -> Result<Checked> {
+        let mut survey = Survey {
+            repository,
+            scan,
+            observer: &*self.observer,
+            captures: BTreeMap::new(),
+            problems: begun.problems,
+        };
+        survey.roots()?;
+        let damaged_packs: Vec<_> = (scan.damage.iter().cloned())
+            .map(|it| DamagedPack {
+                pack: it.pack,
+                offsets: it.frames,
+                lost_blocks: it.lost_blocks,
+                quarantined,
+            })
+            .collect();
+        let Survey { captures, problems, .. } = survey;
+        Ok(Checked {
+            clean: (quarantined || damaged_packs.is_empty()) && captures.is_empty() && problems.is_empty(),
+            packs: scan.packs,
+            blocks: scan.blocks,
+            bytes: scan.bytes,
+            damaged_packs,
+            damaged_captures: captures.into_values().collect(),
+            problems,
+            repairs: begun.repairs,
+        })
+    }
+}
+
+/// Walks all that is kept, knowing from a scan which blocks are intact.
+struct Survey<'a> {
+    repository: &'a Repository,
+    scan: &'a Scan,
+    observer: &'a dyn Observer,
+    captures: BTreeMap<Cid, DamagedCapture>,
+    problems: Vec<String>,
+}
+
+impl Survey<'_> {
+    fn roots(&mut self) -> Result<()> {
+        let (roots, mut crawls) = (self.repository.store.roots(), BTreeSet::new());
+        for kind in roots.kinds()? {
+            for name in roots.names(&kind)? {
+                let outcome = self.root(&kind, &name, &mut crawls);
+                self.note(&format!("{kind}/{name}"), outcome)?;
+            }
+        }
+        for crawl in &crawls {
+            if let Err(error) = self.crawl(crawl) {
+                self.note(&format!("crawl {crawl}"), Err(error))?;
+                Error::if_available(self.captures_in_ledger(crawl))?;
+            }
+        }
+        if !self.captures.is_empty() {
+            crawls.iter().try_for_each(|crawl| Error::if_available(self.revisits(crawl)).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn root(&self, kind: &str, name: &str, crawls: &mut BTreeSet<Cid>) -> Result<()> {
+        let store = &self.repository.store;
+        let Some(cid) = store.roots().get(kind, name)? else { return Ok(()) };
+        match kind {
+            CHAINS => self.chain(&store::parse_cid(name)?, cid),
+            PINS | COLLECTIONS => {
+                // A pin whose root block is lost may be a crawl that the ledger still knows.
+                let found = crawls_in_pin(store, &cid)
+                    .inspect_err(|_| crawls.extend((kind == PINS).then_some(cid)))?;
+                let is_plain = found.is_empty() && Commit::read(store, &cid).is_err();
+                crawls.extend(found);
+                if is_plain { self.whole(&cid) } else { Ok(()) }
+            }
+            _ => self.whole(&cid),
+        }
+    }
+
+    fn chain(&self, id: &Cid, tip: Cid) -> Result<()> {
+        let (store, ledger) = (&self.repository.store, self.repository.ledger());
+        let chain = Chain::read(store, id)?;
+        let mut header = ledger.check_block(&chain, &tip)?;
+        let top = header.height;
+        while let Some(certificate) = header.certificate {
+            self.observer.count("checking the ledger", top - header.height + 1, top);
+            let parent = ledger.check_block(&chain, &certificate)?;
+            let follows = Certificate::read(store, &certificate)?.header == header.parent
+                && (parent.height.checked_add(1), parent.next) == (Some(header.height), header.validators)
+                && parent.time < header.time;
+            require(follows, &format!("block {} does not follow its parent", header.height))?;
+            header = parent;
+        }
+        require(
+            (header.height, header.parent) == (1, *id),
+            "the first block does not follow the genesis block",
+        )
+    }
+
+    fn crawl(&mut self, root: &Cid) -> Result<()> {
+        let store = &self.repository.store;
+        let crawl = Crawl::read(store, root)?;
+        for (done, cid) in (0..).zip(crawl.captures.iter(store)) {
+            self.observer.count("checking captures", done, crawl.captures.count);
+            self.capture(&cid?, root)?;
+        }
+        for cid in crawl.files.iter(store) {
+            let cid = cid?;
+            if let Err(error) = self.whole(&cid) {
+                let name = File::read(store, &cid).map_or_else(|_| cid.to_string(), |file| file.name);
+                self.note(&format!("file {name} of crawl {root}"), Err(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn capture(&mut self, cid: &Cid, crawl: &Cid) -> Result<()> {
+        if Error::if_available(self.whole(cid))?.is_none() {
+            self.report(cid, crawl);
+        }
+        Ok(())
+    }
+
+    /// Where a crawl's own list is lost, its entries still name its captures.
+    fn captures_in_ledger(&mut self, crawl: &Cid) -> Result<()> {
+        for recorded in self.repository.ledger().batches_of(crawl)? {
+            let statement = &recorded.commitment.batch.statement;
+            for entry in Entries::read(&self.repository.store, statement)?.iter() {
+                self.capture(&statement.hash()?.cid(Codec::DagCbor, &entry?.capture.0), crawl)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn revisits(&mut self, crawl: &Cid) -> Result<()> {
+        let store = &self.repository.store;
+        for (cid, capture) in Crawl::read(store, crawl)?.read_captures(store).flatten() {
+            let original = self.repository.catalog().original_of(&capture)?;
+            if original.is_some_and(|original| self.captures.contains_key(&original.cid)) {
+                self.report(&cid, crawl);
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, cid: &Cid, crawl: &Cid) {
+        let capture = Capture::read(&self.repository.store, cid).ok();
+        let (time, url) = (capture.as_ref().and_then(|it| it.time), capture.map(|it| it.url));
+        self.captures.entry(*cid).or_insert(DamagedCapture { cid: *cid, url, time, crawl: *crawl });
+    }
+
+    /// Fails on the first block under `root` that is damaged or missing.
+    fn whole(&self, root: &Cid) -> Result<()> {
+        let (store, mut walk) = (&self.repository.store, Walk::from_root(*root));
+        while let Some(cid) = walk.next_cid() {
+            if Codec::of(&cid) != Some(Codec::Raw) || !self.scan.is_intact(store, &cid)? {
+                walk.descend(&store.get(&cid)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records a fault in what is stored. A failure to read the disk ends the check.
+    fn note(&mut self, what: &str, outcome: Result<()>) -> Result<()> {
+        let cause = match outcome {
+            Ok(()) | Err(Error::Store(store::Error::Io { .. })) => return outcome,
+            Err(Error::Store(store::Error::Damaged(cid))) => format!("block {cid} is damaged"),
+            Err(Error::Store(store::Error::Missing(cid))) => format!("block {cid} is missing"),
+            Err(other) => other.to_string(),
+        };
+        self.problems.push(printable(&format!("{what}: {cause}")).into_owned());
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Every operation as data, so that a front end needs to know nothing else of a node.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{
+    Checked, Exported, Format, Freed, Got, Identity, Imported, Listed, Node, Put, Stats, Stored, Verified,
+};
+use crate::store::Cid;
+use crate::{Result, text};
+
+/// Something to ask of a node. A `name` is what [`Node::resolve`] takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are the arguments of the method that each variant names")]
+pub enum Request {
+    /// [`Node::put`].
+    Put(Put),
+    /// [`Node::list`].
+    List { name: String },
+    /// [`Node::get`].
+    Get { name: String },
+    /// [`Node::get_text`].
+    GetText { name: String },
+    /// [`Node::verify`].
+    Verify {
+        name: String,
+        #[serde(with = "text::optional")]
+        chain: Option<Cid>,
+    },
+    /// [`Node::prove_on`].
+    Prove {
+        name: String,
+        #[serde(with = "text::optional")]
+        chain: Option<Cid>,
+    },
+    /// [`Node::export`].
+    Export { name: String, format: Format },
+    /// [`Node::import`].
+    Import { path: PathBuf },
+    /// [`Node::check`].
+    Check,
+    /// [`Node::repair`].
+    Repair,
+    /// [`Node::gc`].
+    Gc,
+    /// [`Node::stats`].
+    Stats,
+    /// [`Node::identity`].
+    Identity,
+}
+
+/// One part of an answer. Bytes and rows come first, and a report last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The next bytes of a body, file, export or proof.
+    Data(ByteBuf),
+    /// One row of a listing.
+    Listed(Listed),
+    /// The end of a put.
+    Stored(Stored),
+    /// The end of a get.
+    Got(Got),
+    /// The end of a verification.
+    Verified(Verified),
+    /// The end of a proof: what it shows.
+    Proved(Verified),
+    /// The end of an export.
+    Exported(Exported),
+    /// The end of an import.
+    Imported(Imported),
+    /// The end of a check or repair.
+    Checked(Checked),
+    /// The end of a gc.
+    Freed(Freed),
+    /// What the repository holds.
+    Stats(Stats),
+    /// Who the repository is.
+    Identity(Identity),
+}
+
+impl Node {
+    /// Carries out a request. An error from `send` stops it.
+    pub fn run(&self, request: &Request, send: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let last = match request {
+            Request::Put(put) => Event::Stored(self.put(put)?),
+            Request::List { name } => return self.list(&self.resolve(name)?, |row| send(Event::Listed(row))),
+            Request::Get { name } => Event::Got(self.get(&self.resolve(name)?, &mut Data(send))?),
+            Request::GetText { name } => Event::Got(self.get_text(&self.resolve(name)?, &mut Data(send))?),
+            Request::Verify { name, chain } => Event::Verified(self.verify(&self.resolve(name)?, *chain)?),
+            Request::Prove { name, chain } => {
+                let proof = self.prove_on(&self.resolve(name)?, *chain)?;
+                send(Event::Data(proof.to_bytes()?.into()))?;
+                Event::Proved(Verified::from_proof(&proof, &proof.chain()?, None::<io::Empty>)?)
+            }
+            Request::Export { name, format } => {
+                Event::Exported(self.export(&self.resolve(name)?, *format, &mut Data(send))?)
+            }
+            Request::Import { path } => Event::Imported(self.import(path)?),
+            Request::Check => Event::Checked(self.check()?),
+            Request::Repair => Event::Checked(self.repair()?),
+            Request::Gc => Event::Freed(self.gc()?),
+            Request::Stats => Event::Stats(self.stats()?),
+            Request::Identity => Event::Identity(self.identity()?),
+        };
+        send(last)
+    }
+}
+
+/// Sends what is written as [`Event::Data`].
+struct Data<'a>(&'a mut dyn FnMut(Event) -> Result<()>);
+
+impl Write for Data<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (self.0)(Event::Data(bytes.to_vec().into()))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
