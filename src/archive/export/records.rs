@@ -106,18 +106,12 @@ fn warc_head(record: &Record) -> Option<Vec<u8>> {
     }
     let Some(fields) = record.warc_fields() else { return Some(head_for_arc(record, length)) };
     let own = &record.head[..record.head.len() - record.http_head().len()];
-    let is_known_version =
-        ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].contains(&&*fields.first_line());
+    let version = ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].into_iter().find(|it| *it == fields.first_line());
     let has_bare_line_feed = memchr::memchr_iter(b'\n', own).any(|at| at == 0 || own[at - 1] != b'\r');
-    if is_known_version && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
+    if version.is_some() && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
         return Some(own.to_vec());
     }
-    Some(mended_head(
-        fields,
-        if is_known_version { &fields.first_line() } else { "WARC/1.0" },
-        length,
-        record.misframed,
-    ))
+    Some(mended_head(fields, version.unwrap_or("WARC/1.0"), length, record.misframed))
 }
 
 fn mended_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
