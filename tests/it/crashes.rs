@@ -1,0 +1,1 @@
+//! Failed file operations, lost writes and killed processes.
