@@ -22,7 +22,6 @@ pub(crate) struct Sorter {
     /// Each row's key in the arena, and the end of the value that follows it.
     rows: Vec<(Range<usize>, usize)>,
     runs: Vec<Run>,
-    count: u64,
 }
 
 type Run = Box<dyn Iterator<Item = io::Result<Row>> + Send>;
@@ -30,11 +29,7 @@ type Run = Box<dyn Iterator<Item = io::Result<Row>> + Send>;
 impl Sorter {
     pub fn new(folder: &Path) -> Self {
         let (arena, rows, runs) = Default::default();
-        Self { folder: folder.to_owned(), run_bytes: RUN_BYTES, arena, rows, runs, count: 0 }
-    }
-
-    pub fn count(&self) -> u64 {
-        self.count
+        Self { folder: folder.to_owned(), run_bytes: RUN_BYTES, arena, rows, runs }
     }
 
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -42,7 +37,6 @@ impl Sorter {
         self.arena.extend_from_slice(key);
         self.arena.extend_from_slice(value);
         self.rows.push((start..start + key.len(), self.arena.len()));
-        self.count += 1;
         if self.arena.len() + size_of_val(self.rows.as_slice()) >= self.run_bytes {
             self.spill().context("write a temporary file in", &self.folder)?;
         }

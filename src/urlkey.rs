@@ -242,7 +242,7 @@ mod tests {
             let once = canonical(&url);
             prop_assert_eq!(&canonical(&once), &once);
             prop_assert_eq!(surt(&once), surt(&url));
-            prop_assert!(format!("{once}{}", surt(&url)).bytes().all(|byte| byte.is_ascii_graphic()));
+            prop_assert!(once.bytes().chain(surt(&url).bytes()).all(|byte| byte.is_ascii_graphic()));
         }
     }
 }

@@ -53,7 +53,8 @@ impl Place {
 
     pub fn run_with_input(&self, arguments: &[&str], input: &[u8]) -> Ended {
         let mut command = self.command(arguments);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
         std::thread::scope(|scope| {
             // A command that refuses its input need not read all of it.
@@ -84,7 +85,8 @@ impl Place {
 
     /// The packs, largest first.
     pub fn packs(&self) -> Vec<PathBuf> {
-        let mut packs: Vec<_> = fs::read_dir(self.path("repo/packs")).unwrap().map(|it| it.unwrap().path()).collect();
+        let mut packs: Vec<_> =
+            fs::read_dir(self.path("repo/packs")).unwrap().map(|it| it.unwrap().path()).collect();
         packs.sort_by_key(|pack| std::cmp::Reverse(pack.metadata().unwrap().len()));
         packs
     }
@@ -100,7 +102,10 @@ impl From<std::process::Output> for Ended {
 
 impl Ended {
     pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())).into()
+        command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()))
+            .into()
     }
 
     #[track_caller]
@@ -142,5 +147,6 @@ pub fn in_project(path: &str) -> PathBuf {
 
 /// A file of the shared corpus.
 pub fn shared(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("WARCHAIN_SHARED").expect("WARCHAIN_SHARED names the shared folder")).join(path)
+    PathBuf::from(std::env::var_os("WARCHAIN_SHARED").expect("WARCHAIN_SHARED names the shared folder"))
+        .join(path)
 }

@@ -10,7 +10,8 @@ pub const HTML: &str = "Content-Type: text/html; charset=utf-8\r\n";
 
 /// One WARC record. `fields` are further header lines, each with its line end.
 pub fn record(kind: &str, url: &str, date: &str, fields: &str, block: &[u8]) -> Vec<u8> {
-    let id = warchain::Digest::of(&[kind.as_bytes(), url.as_bytes(), date.as_bytes(), block].concat()).to_string();
+    let id =
+        warchain::Digest::of(&[kind.as_bytes(), url.as_bytes(), date.as_bytes(), block].concat()).to_string();
     let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..32]].join("-");
     let head = format!(
         "WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Record-ID: <urn:uuid:{id}>\r\nWARC-Target-URI: {url}\r\n\
@@ -68,7 +69,8 @@ pub fn page(story: &str, furniture: &str) -> String {
 
 /// `count` different pages under `site`.
 pub fn crawl(site: &str, count: usize) -> Vec<u8> {
-    let story = |number| format!("Members of {site} heard {number} objections before they voted on the plan.");
+    let story =
+        |number| format!("Members of {site} heard {number} objections before they voted on the plan.");
     let one = |number| response(&format!("https://{site}/{number:05}"), HTML, page(&story(number), "Offers"));
     (0..count).flat_map(one).collect()
 }

@@ -106,7 +106,8 @@ fn warc_head(record: &Record) -> Option<Vec<u8>> {
     }
     let Some(fields) = record.warc_fields() else { return Some(head_for_arc(record, length)) };
     let own = &record.head[..record.head.len() - record.http_head().len()];
-    let version = ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].into_iter().find(|it| *it == fields.first_line());
+    let version =
+        ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].into_iter().find(|it| *it == fields.first_line());
     let has_bare_line_feed = memchr::memchr_iter(b'\n', own).any(|at| at == 0 || own[at - 1] != b'\r');
     if version.is_some() && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
         return Some(own.to_vec());
