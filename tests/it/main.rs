@@ -2,6 +2,15 @@
 //!
 //! Tests that need an outside program or the shared corpus are ignored, and `.ci/run` runs them.
 
+mod bad_input;
 mod command;
+mod corpus;
 mod crashes;
+mod ingest;
+mod interface;
+mod layering;
+mod other_tools;
+mod proofs;
 mod records;
+mod storage;
+mod transfer;
