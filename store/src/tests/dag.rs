@@ -113,7 +113,7 @@ fn longer_integers_and_unsorted_keys_are_not_canonical() {
 #[test]
 fn chunk_boundaries_are_frozen() {
     let file = unixfs::write_file(&noise(0, 3 << 20)[..], HashKind::Sha2_256, &mut Vec::new()).unwrap();
-    assert_eq!(file.cid.to_string(), "GOLDEN");
+    assert_eq!(file.cid.to_string(), "bafybeigqyfhc2avprfdwy2ydo4mbtg6qydvtmgaflokgztohjf2mf57lni");
 }
 
 #[test]
