@@ -98,7 +98,13 @@ impl Node {
         let home = repository.home_chain()?;
         let chain = match home {
             Some(chain) => chain,
-            None => Genesis::alone(key.public(), Time::now()).write(HASH, &mut lane)?,
+            None => {
+                // No input can restore this block, so it shares its frame with nothing.
+                lane.cut()?;
+                let chain = Genesis::alone(key.public(), Time::now()).write(HASH, &mut lane)?;
+                lane.cut()?;
+                chain
+            }
         };
         let (kind, v) = Default::default();
         let batches = batches.finish(&chain, &crawl.root, &key, &mut lane)?;
