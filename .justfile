@@ -1,0 +1,30 @@
+# List the recipes
+default:
+    @just --list
+
+# Run the tests that need only Rust and a C compiler
+test:
+    cargo test --workspace
+
+# Format the Rust and Python code
+format:
+    cargo fmt --all
+    ruff format tests
+
+# Run clippy on all code, with warnings denied
+lint:
+    cargo clippy --workspace --all-targets -- -D warnings
+
+# Install the outside programs and run every check
+ci:
+    .ci/run
+
+# Measure put beside Kubo and ipwb (see docs/performance.md)
+bench-put work="target/bench":
+    cargo build --release
+    tests/bench/put.py target/release/warchain {{work}}
+
+# Measure the extractor beside resiliparse (see docs/extraction.md)
+bench-extraction:
+    cargo build --release --example extract
+    tests/bench/extraction.py target/release/examples/extract
