@@ -73,7 +73,8 @@ pub fn canonical(url: &str) -> String {
         }
         None => match url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
             Some((scheme, rest)) => format!("{}:{}", scheme.to_ascii_lowercase(), escaped(rest)),
-            None => escaped(url),
+            // Decoding must not make a scheme of what was none.
+            None => escaped(url).replace(':', "%3A"),
         },
     }
 }
@@ -132,13 +133,16 @@ pub fn resolve(base: &str, reference: &str) -> String {
 fn ascii_host(host: &str) -> String {
     // DNS allows 63 bytes, and Punycode takes quadratic time.
     const MAX_LABEL_BYTES: usize = 255;
-    let host = host.trim_end_matches('.').to_ascii_lowercase();
     let ascii = |label: &str| {
         let encoded =
             (!label.is_ascii() && label.len() <= MAX_LABEL_BYTES).then(|| idna::punycode::encode_str(label));
         escaped(&encoded.flatten().map_or_else(|| label.to_owned(), |code| format!("xn--{code}")))
     };
-    host.split('.').map(ascii).collect::<Vec<_>>().join(".")
+    let host = host.to_ascii_lowercase().split('.').map(ascii).collect::<Vec<_>>().join(".");
+    // An escape may have hidden a capital or a last dot.
+    let host = escaped(host.to_ascii_lowercase().trim_end_matches('.'));
+    // Outside an IPv6 address, a colon would be read as the start of a port.
+    if host.ends_with(']') { host } else { host.replace(':', "%3A") }
 }
 
 fn escaped(text: &str) -> String {
@@ -213,6 +217,9 @@ mod tests {
             ),
             ("http://[::1]:80/?", "http://[::1]/?", "[::1])/"),
             ("http://127.0.0.1:81/x", "http://127.0.0.1:81/x", "1,0,0,127:81)/x"),
+            ("http://%45xample.org%2e/", "http://example.org/", "org,example)/"),
+            ("http://a:80:/", "http://a%3A80/", "a%3A80)/"),
+            ("h%74tp://a", "http%3A//a", "http%3A//a"),
             ("DNS:example.org", "dns:example.org", "dns:example.org"),
             ("file:///a b", "file:///a%20b", "file:///a%20b"),
         ] {
@@ -238,7 +245,7 @@ mod tests {
         #![proptest_config(crate::testing::seeded(500))]
 
         #[test]
-        fn keys_are_stable_printable_ascii(url in "(https?://)?[a-cé.:@]{0,6}[a-bA%2e5é /.?#&=\n]{0,20}") {
+        fn keys_are_stable_printable_ascii(url in "(https?://)?([aé.:@\\[\\]]|80|%41|%2e){0,6}[a-bA%2e5é /.?#&=\n]{0,20}") {
             let once = canonical(&url);
             prop_assert_eq!(&canonical(&once), &once);
             prop_assert_eq!(surt(&once), surt(&url));
