@@ -5,6 +5,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use brotli_decompressor::Decompressor as BrotliDecoder;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use serde::{Deserialize, Serialize};
 
@@ -84,12 +85,12 @@ pub fn reader<'a>(
             Encoding::Chunked => Box::new(Chunks::new(stream)),
             Encoding::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(stream)))),
             Encoding::Deflate => Box::new(ZlibDecoder::new(stream)),
-            Encoding::RawDeflate => Box::new(WholeDeflate(DeflateDecoder::new(stream))),
+            Encoding::RawDeflate => Box::new(Whole(DeflateDecoder::new(stream), DeflateDecoder::get_mut)),
             // This first byte asks for a window of up to a gigabyte, which HTTP does not allow.
             Encoding::Br if stream.fill_buf()?.first() == Some(&0x11) => {
                 return Err(malformed("large-window brotli"));
             }
-            Encoding::Br => Box::new(brotli_decompressor::Decompressor::new(stream, BUFFER_BYTES)),
+            Encoding::Br => Box::new(Whole(BrotliDecoder::new(stream, BUFFER_BYTES), BrotliDecoder::get_mut)),
             Encoding::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(stream)?;
                 decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
@@ -246,11 +247,9 @@ impl<R: BufRead> Chunks<R> {
         let line = self.line()?;
         let Some(line) = line.filter(|line| !(self.has_whole_chunk && line.trim_ascii().is_empty())) else {
             self.ended = true;
-            return if self.input.fill_buf()?.trim_ascii().is_empty() {
-                Ok(())
-            } else {
-                Err(malformed("a chunk has no size"))
-            };
+            let mut is_blank = true;
+            for_each_chunk(&mut self.input, |rest| is_blank &= rest.trim_ascii().is_empty())?;
+            return if is_blank { Ok(()) } else { Err(malformed("a chunk has no size")) };
         };
         let digits = line.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
         let size = str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_hexdigit));
@@ -295,16 +294,18 @@ impl<R: BufRead> Read for GzipMembers<R> {
     }
 }
 
-/// Raw deflate has no signature, so plain text can begin like it; it must use all its input.
-struct WholeDeflate<R>(DeflateDecoder<R>);
+/// A decoder and the way to its input. Raw deflate and Brotli have no signature, so plain text can
+/// begin like them; they must use all their input.
+struct Whole<D, R>(D, fn(&mut D) -> &mut R);
 
-impl<R: BufRead> Read for WholeDeflate<R> {
+impl<D: Read, R: BufRead> Read for Whole<D, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer)? {
-            0 if !buffer.is_empty() && !self.0.get_mut().fill_buf()?.is_empty() => {
-                Err(malformed("bytes follow the stream"))
-            }
-            length => Ok(length),
+        let length = self.0.read(buffer)?;
+        // Brotli tells of input left in its own buffer only when it is read past its end.
+        let has_ended = length == 0 && !buffer.is_empty();
+        if has_ended && (self.0.read(buffer).is_err() || !self.1(&mut self.0).fill_buf()?.is_empty()) {
+            return Err(malformed("bytes follow the stream"));
         }
+        Ok(length)
     }
 }

@@ -104,30 +104,22 @@ impl Http {
     /// The length of the HTTP head that starts `block`, if one does. `whole` says that nothing
     /// follows, so that a head may lack its blank line.
     pub(super) fn head_length(block: &[u8], is_request: bool, whole: bool) -> Option<usize> {
-        let blank = block.iter().take(4).take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+        let blank = leading_line_ends(block);
         let message = &block[blank..];
-        let line = &message[..memchr::memchr(b'\n', message).unwrap_or(message.len())];
+        let line = first_line(message);
         let is_http = match is_request {
             true => line.first().is_some_and(u8::is_ascii_alphabetic) && line.contains(&b' '),
             false => line.get(..5).is_some_and(|start| start.eq_ignore_ascii_case(b"HTTP/")),
         };
-        let mut length =
-            blank + head_length(message).or(whole.then_some(message.len())).filter(|_| is_http)?;
-        // An interim response, such as 100 Continue, belongs to the head of the one that follows it.
-        while !is_request
-            && is_interim(&block[last_head_start(&block[..length])..])
-            && block[length..].starts_with(b"HTTP/")
-        {
-            match head_length(&block[length..]) {
-                Some(next) => length += next,
-                None => break,
-            }
+        if !is_http {
+            return None;
         }
-        Some(length)
+        let last = if is_request { blank } else { final_head_start(block) };
+        head_length(&block[last..]).map(|length| last + length).or(whole.then_some(block.len()))
     }
 
     pub(super) fn parse(head: Bytes) -> Self {
-        Self { fields: Fields::parse(head.slice(last_head_start(&head)..)) }
+        Self { fields: Fields::parse(head.slice(final_head_start(&head)..)) }
     }
 
     /// A response's status code.
@@ -143,14 +135,28 @@ impl Http {
     }
 }
 
-fn is_interim(head: &[u8]) -> bool {
-    let status = head.split(|byte| *byte == b' ').nth(1).unwrap_or_default();
-    status.starts_with(b"10") && !status.starts_with(b"101")
+fn leading_line_ends(block: &[u8]) -> usize {
+    block.iter().take(4).take_while(|byte| matches!(byte, b'\r' | b'\n')).count()
 }
 
-/// Where the last of several heads starts.
-fn last_head_start(heads: &[u8]) -> usize {
-    let blank = heads.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-    let after_blank_line = |at: &usize| heads[..*at].ends_with(b"\n\r\n") || heads[..*at].ends_with(b"\n\n");
-    memchr::memmem::rfind_iter(heads, b"HTTP/").find(after_blank_line).unwrap_or(blank)
+fn first_line(message: &[u8]) -> &[u8] {
+    &message[..memchr::memchr(b'\n', message).unwrap_or(message.len())]
+}
+
+fn is_interim(head: &[u8]) -> bool {
+    let mut words = first_line(head).split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    words.nth(1).is_some_and(|status| status.starts_with(b"10") && !status.starts_with(b"101"))
+}
+
+/// An interim response, such as 100 Continue, belongs to the head of the one that follows it.
+fn final_head_start(block: &[u8]) -> usize {
+    let mut start = leading_line_ends(block);
+    while is_interim(&block[start..])
+        && let Some(next) = head_length(&block[start..]).map(|length| start + length)
+        && block[next..].starts_with(b"HTTP/")
+        && head_length(&block[next..]).is_some()
+    {
+        start = next;
+    }
+    start
 }

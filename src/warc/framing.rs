@@ -17,6 +17,11 @@ use super::{Fields, Format, Http, Record, RecordType, Span};
 const MAX_TRAILER_BYTES: usize = 1024;
 /// The longest ARC line, and all that is looked at to recognise a record's start.
 const MAX_START_BYTES: usize = 16 << 10;
+/// The longest head in which something like a record's start may be a field's value.
+const SHORT_HEAD_BYTES: usize = 4096;
+/// The fields that a record has at most one of, and that its capture depends on.
+const SINGLE_FIELDS: [&str; 5] =
+    ["WARC-Type", "WARC-Record-ID", "WARC-Date", "WARC-Target-URI", "Content-Length"];
 const SEARCH_STEP_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -125,7 +130,7 @@ impl<R: Read> Framer<R> {
         }
         let bytes = self.window.peek(0, MAX_HEAD_BYTES)?;
         // Only as far as the next record, so that a run of unfinished heads takes linear time.
-        let mut searched = 4096;
+        let mut searched = SHORT_HEAD_BYTES;
         let (length, next) = loop {
             let part = &bytes[..bytes.len().min(searched)];
             let length = fields::head_length(part);
@@ -135,10 +140,14 @@ impl<R: Read> Framer<R> {
             }
             searched *= 2;
         };
-        // A field's value may end in "WARC/1.0", but two record types are two records.
-        let has_one_type = |fields: &Fields| next.is_none() || fields.all("WARC-Type").count() == 1;
+        // A field's value may end in "WARC/1.0", but a repeated field shows two records.
+        let is_one_head = |(fields, length): &(Fields, usize)| {
+            next.is_none()
+                || (*length <= SHORT_HEAD_BYTES
+                    && SINGLE_FIELDS.iter().all(|name| fields.all(name).count() <= 1))
+        };
         let header = length.map(|length| (Fields::parse(bytes[..length].to_vec().into()), length));
-        Ok(match header.filter(|(fields, _)| has_one_type(fields)) {
+        Ok(match header.filter(is_one_head) {
             Some((fields, length)) => Ok((Header::Warc(fields), length)),
             None if next.is_some() => Err(Some("this record's header is cut short")),
             None if bytes.len() < MAX_HEAD_BYTES => Err(Some("the file ends inside this record's header")),
@@ -216,8 +225,12 @@ impl<R: Read> Framer<R> {
                 available,
                 format!("this record is truncated: it has {} of its {declared} bytes", available - start),
             ),
-            // A proper trailer vouches for the length, whatever comes after it.
-            None if self.has_trailer_at(end)? => return Ok(Extent { end, fault: None }),
+            // A proper trailer vouches for the length, whatever comes after it; so does a record.
+            None if self.has_trailer_at(end)?
+                || starts_with_record(&self.window.peek(end, MAX_START_BYTES)?) =>
+            {
+                return Ok(Extent { end, fault: None });
+            }
             None => (end, format!("this record does not end after its declared {declared} bytes")),
         };
         Ok(Extent { end, fault: Some(fault) })
@@ -225,9 +238,11 @@ impl<R: Read> Framer<R> {
 
     /// Whether only line ends lie between `offset` and a record or the end.
     fn is_boundary(&mut self, offset: u64) -> io::Result<bool> {
-        let bytes = self.window.peek(offset, MAX_TRAILER_BYTES + MAX_START_BYTES)?;
-        let next = &bytes[line_ends(&bytes).min(MAX_TRAILER_BYTES)..];
-        Ok(next.starts_with(&b"WARC/"[..next.len().min(5)]) || arc_line(next).is_some())
+        // From one byte earlier, since the tail of an ARC line passes for one too.
+        let bytes = self.window.peek(offset - 1, 1 + MAX_TRAILER_BYTES + MAX_START_BYTES)?;
+        let (before, next) = bytes.split_at(1 + line_ends(&bytes[1..]).min(MAX_TRAILER_BYTES));
+        Ok(next.starts_with(&b"WARC/"[..next.len().min(5)])
+            || (before.ends_with(b"\n") && arc_line(next).is_some()))
     }
 
     fn has_trailer_at(&mut self, offset: u64) -> io::Result<bool> {
