@@ -23,7 +23,7 @@ pub enum Transaction {
 }
 
 impl Transaction {
-    pub(super) fn leaf(&self) -> Result<Digest> {
+    pub(crate) fn leaf(&self) -> Result<Digest> {
         Ok(merkle::leaf(&cbor::encode(self)?))
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Batch, Body, Certificate, Chain, HASH, Header, Transaction, Validator, Vote};
+use super::{Batch, Body, Certificate, Chain, HASH, Header, MAX_TRANSACTIONS, Transaction, Validator, Vote};
 use crate::error::require;
 use crate::store::dag::BlockSource;
 use crate::store::dag::cbor::{self, Node};
@@ -50,6 +50,7 @@ impl Commitment {
             "the chain has not admitted the crawler",
         )?;
         batch.check()?;
+        require(header.count as usize <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let leaf = Transaction::Batch(*batch.to_block(HASH)?.cid()).leaf()?;
         let root = merkle::root_from_path(leaf, self.index.into(), header.count.into(), &self.path);
         require(root == Some(header.merkle), "the batch is not in the block")?;

@@ -90,6 +90,8 @@ pub struct Repeated {
     pub cid: Cid,
     /// What ties the revisit to it.
     pub basis: Basis,
+    /// Who vouched for it, and so for the body. It may not be the revisit's crawler.
+    pub crawler: PublicKey,
 }
 
 impl ProvenCapture {
@@ -107,10 +109,10 @@ impl ProvenCapture {
         }
     }
 
-    pub(super) fn repeat(&mut self, cid: Cid, original: &Capture, entry: &Entry, basis: Basis) {
+    pub(super) fn repeat(&mut self, repeated: Repeated, original: &Capture, entry: &Entry) {
         self.body_sha256 = original.body.as_ref().map(|body| body.sha256);
         self.document_hash = entry.document;
         self.truncated |= original.truncated;
-        self.original = Some(Repeated { cid, basis });
+        self.original = Some(repeated);
     }
 }

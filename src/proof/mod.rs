@@ -3,28 +3,29 @@
 //! The verifier must already trust one thing, the chain's id. `docs/format.md` numbers its steps.
 
 mod attestation;
+mod file;
 #[cfg(test)]
 mod tests;
 
 use std::io::BufRead;
 
-use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 pub use self::attestation::{Attestation, ProvenCapture, Repeated};
+use self::file::ProofFile;
 use crate::archive::Capture;
 use crate::archive::document::{self, Hashes};
 use crate::error::require;
 use crate::ledger::{Chain, Commitment, Entry, Genesis};
 use crate::store::dag::cbor::{self, Node};
-use crate::store::{self, Block, Cid, Codec, typed_node};
+use crate::store::{self, Block, Cid, Codec};
 use crate::{Digest, Error, Result, article, merkle};
 
 /// A larger file is refused unread. A proof is a few KiB and its URLs.
 pub const MAX_PROOF_BYTES: usize = 2 << 20;
 
 /// One capture, tied to a chain.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Inclusion {
     /// The batch and its block.
@@ -39,21 +40,17 @@ pub struct Inclusion {
     pub capture: ByteBuf,
 }
 
-typed_node!(
-    "proof",
-    1,
-    /// All that shows that one capture is committed.
-    #[non_exhaustive]
-    pub struct Proof {
-        /// The block whose CID is the chain's id.
-        pub genesis: Genesis,
-        /// The capture.
-        pub subject: Inclusion,
-        /// For a revisit, the capture that holds its content.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        pub original: Option<Inclusion>,
-    }
-);
+/// All that shows that one capture is committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Proof {
+    /// The block whose CID is the chain's id.
+    pub genesis: Genesis,
+    /// The capture.
+    pub subject: Inclusion,
+    /// For a revisit, the capture that holds its content.
+    pub original: Option<Inclusion>,
+}
 
 /// What a valid proof shows.
 #[derive(Clone, Debug)]
@@ -69,22 +66,25 @@ pub struct Proven {
 
 impl Proof {
     pub(crate) fn new(chain: &Chain, subject: Inclusion, original: Option<Inclusion>) -> Self {
-        let (kind, v) = Default::default();
-        Self { kind, v, genesis: chain.genesis().clone(), subject, original }
+        Self { genesis: chain.genesis().clone(), subject, original }
     }
 
     /// The bytes of a proof file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(cbor::encode(self)?)
+        let file = ProofFile::of(self)?;
+        // Otherwise the file would quietly say something else than this proof does.
+        require(file.expand()? == *self, "the parts of the proof do not fit together")?;
+        Ok(cbor::encode(&file)?)
     }
 
     /// Reads a proof file. A proof has one encoding, so no byte of it can change unnoticed.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         require(bytes.len() <= MAX_PROOF_BYTES, "the file is not a proof: it is over the limit of 2 MiB")?;
-        cbor::decode_canonical(bytes).map_err(|cause| {
+        let file = cbor::decode_canonical::<ProofFile>(bytes).map_err(Error::from);
+        file.and_then(|file| file.expand()).map_err(|cause| {
             Error::Unproven(format!(
                 "the file is damaged, or is not a proof of version {}: {cause}",
-                Self::VERSION
+                ProofFile::VERSION
             ))
         })
     }
@@ -113,7 +113,8 @@ impl Proof {
                 let basis = capture.basis_for(&original).filter(|_| capture.is_revisit());
                 let basis = basis
                     .ok_or_else(|| Error::Unproven("the capture is no revisit of the original".into()))?;
-                proven.repeat(cid, &original, &entry, basis);
+                let crawler = inclusion.commitment.batch.statement.crawler;
+                proven.repeat(Repeated { cid, basis, crawler }, &original, &entry);
                 Some((original, entry, inclusion.extractor()))
             }
         };

@@ -1,0 +1,148 @@
+//! A proof as it is written: in arrays, and without what follows from the rest.
+//!
+//! Two whole commitments would not fit 4 KiB. So the Merkle roots, the entry and the hashes of the
+//! genesis block are computed on reading, and a wrong one then fails the signature over it.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{Inclusion, Proof};
+use crate::archive::Capture;
+use crate::error::require;
+use crate::keys::{PublicKey, Signature};
+use crate::ledger::{
+    Batch, Chain, Commitment, Entry, Genesis, HASH, Header, Scheme, Statement, Transaction, Vote,
+};
+use crate::store::dag::cbor::Node;
+use crate::store::{Block, Cid, Codec, HashKind, typed_node};
+use crate::{Digest, Error, Result, Time, merkle};
+
+typed_node!(
+    "proof",
+    1,
+    pub(super) struct ProofFile {
+        genesis: Genesis,
+        subject: Parts,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        original: Option<Parts>,
+    }
+);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Parts(CapturePart, BatchPart, BlockPart);
+
+/// The capture's block, its document hash, whether its time is committed, and its entry's place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct CapturePart(ByteBuf, Option<Digest>, bool, Place);
+
+/// A [`Statement`]'s crawler, root, index, batches, extractor, scheme and entries; its signature; and
+/// its place in the block.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct BatchPart(PublicKey, ByteBuf, u32, u32, u16, Scheme, Digest, Signature, Place);
+
+/// A [`Header`]'s height, time, parent, certificate and body; then the round and the votes on it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct BlockPart(u64, Time, Digest, Option<Digest>, Digest, u32, Vec<Vote>);
+
+/// A leaf's index, the number of leaves, and the Merkle path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Place(u32, u32, Vec<Digest>);
+
+impl ProofFile {
+    pub fn of(proof: &Proof) -> Result<Self> {
+        let (kind, v) = Default::default();
+        let (subject, original) =
+            (Parts::of(&proof.subject)?, proof.original.as_ref().map(Parts::of).transpose()?);
+        Ok(Self { kind, v, genesis: proof.genesis.clone(), subject, original })
+    }
+
+    /// Fills in what was left out, and checks no signature.
+    pub fn expand(&self) -> Result<Proof> {
+        let chain = Chain::new(self.genesis.clone())?;
+        let original = self.original.clone().map(|parts| parts.expand(&chain)).transpose()?;
+        Ok(Proof::new(&chain, self.subject.clone().expand(&chain)?, original))
+    }
+}
+
+impl Parts {
+    fn of(inclusion: &Inclusion) -> Result<Self> {
+        let Inclusion { commitment, index, path, entry, capture } = inclusion.clone();
+        let entry =
+            Entry::from_bytes(&entry).ok_or_else(|| Error::Unproven("the entry is malformed".into()))?;
+        let Commitment { header, round, votes, batch, .. } = commitment;
+        let Statement { crawler, root, batches, count, extractor, scheme, entries, .. } = batch.statement;
+        let (in_batch, in_block) =
+            (Place(index, count, path), Place(commitment.index, header.count, commitment.path));
+        let [entries, parent, body] = [entries, header.parent, header.body].map(|cid| Digest::in_cid(&cid));
+        let (index, certificate) = (batch.statement.index, header.certificate.as_ref().map(Digest::in_cid));
+        Ok(Self(
+            CapturePart(capture, entry.document, entry.time.is_some(), in_batch),
+            BatchPart(crawler, root, index, batches, extractor, scheme, entries, batch.signature, in_block),
+            BlockPart(header.height, header.time, parent, certificate, body, round, votes),
+        ))
+    }
+
+    fn expand(self, chain: &Chain) -> Result<Inclusion> {
+        let CapturePart(capture, document, is_dated, in_batch) = self.0;
+        let BatchPart(crawler, root, index, batches, extractor, scheme, entries, signature, in_block) =
+            self.1;
+        let BlockPart(height, time, parent, certificate, body, round, votes) = self.2;
+
+        let entry = entry_of(&capture, &root, document, is_dated)?.to_bytes();
+        let statement = Statement {
+            chain: Digest::in_cid(&chain.id()),
+            crawler,
+            root,
+            index,
+            batches,
+            count: in_batch.1,
+            merkle: in_batch.root(merkle::leaf(&entry))?,
+            extractor,
+            scheme,
+            entries: HASH.cid(Codec::Raw, &entries.0),
+        };
+        let (kind, v) = Default::default();
+        let batch = Batch { kind, v, statement, signature };
+
+        let (link, validators) =
+            (|digest: Digest| HASH.cid(Codec::DagCbor, &digest.0), chain.validators_hash()?);
+        let (kind, v) = Default::default();
+        let header = Header {
+            kind,
+            v,
+            height,
+            time,
+            parent: link(parent),
+            certificate: certificate.map(link),
+            validators,
+            next: validators,
+            count: in_block.1,
+            merkle: in_block.root(Transaction::Batch(*batch.to_block(HASH)?.cid()).leaf()?)?,
+            body: link(body),
+        };
+        let commitment = Commitment { header, round, votes, batch, index: in_block.0, path: in_block.2 };
+        Ok(Inclusion {
+            commitment,
+            index: in_batch.0,
+            path: in_batch.2,
+            entry: entry.to_vec().into(),
+            capture,
+        })
+    }
+}
+
+fn entry_of(capture: &[u8], root: &[u8], document: Option<Digest>, is_dated: bool) -> Result<Entry> {
+    let root = Cid::try_from(root).map_err(|_| Error::Unproven("a batch names no valid root".into()))?;
+    let block = Block::new(Codec::DagCbor, HashKind::of(&root)?, capture.to_vec())?;
+    let entry = Entry::new(block.cid(), &Capture::from_block(&block)?, document);
+    // The flag would otherwise be free to change.
+    require(!is_dated || entry.time.is_some(), "the capture has no time")?;
+    Ok(Entry { time: entry.time.filter(|_| is_dated), ..entry })
+}
+
+impl Place {
+    fn root(&self, leaf: Digest) -> Result<Digest> {
+        merkle::root_from_path(leaf, self.0.into(), self.1.into(), &self.2)
+            .ok_or_else(|| Error::Unproven("a Merkle path does not fit its tree".into()))
+    }
+}
