@@ -1,1 +1,0 @@
-//! Failed file operations, lost writes and killed processes.
