@@ -38,6 +38,11 @@ impl Error {
         }
     }
 
+    /// Whether a file operation failed, which says nothing about what is stored.
+    pub(crate) fn is_io_failure(&self) -> bool {
+        matches!(self, Self::Store(error) if error.is_io_failure())
+    }
+
     /// Turns a missing or damaged block into `None`, for work that goes on without it.
     pub(crate) fn if_available<T>(result: Result<T>) -> Result<Option<T>> {
         match result {

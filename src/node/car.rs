@@ -134,6 +134,7 @@ impl Node {
                     repository.keep(RECEIPTS, &receipt)?;
                     chains.insert(chain);
                 }
+                Err(error) if error.is_io_failure() => return Err(error),
                 Err(error) => warnings.push(format!("the receipt {receipt} is ignored: {error}")),
             }
         }

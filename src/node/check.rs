@@ -73,9 +73,8 @@ impl Node {
     pub fn check(&self) -> Result<Checked> {
         let repository = self.reading()?;
         let scan = self.scan(&repository.store)?;
-        let catalog_fault = Index::verify(&Repository::catalog_path(&self.folder)).err();
         let problems =
-            scan.index_fault.iter().cloned().chain(catalog_fault.map(|fault| fault.to_string())).collect();
+            scan.index_fault.iter().cloned().chain(repository.catalog().index.find_fault()?).collect();
         self.survey(&repository, &scan, Checked { problems, ..Checked::default() }, false)
     }
 
@@ -270,7 +269,8 @@ impl Survey<'_> {
     /// Records a fault in what is stored. A failure to read the disk ends the check.
     fn note(&mut self, what: &str, outcome: Result<()>) -> Result<()> {
         let cause = match outcome {
-            Ok(()) | Err(Error::Store(store::Error::Io { .. })) => return outcome,
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_io_failure() => return Err(error),
             Err(Error::Store(store::Error::Damaged(cid))) => format!("block {cid} is damaged"),
             Err(Error::Store(store::Error::Missing(cid))) => format!("block {cid} is missing"),
             Err(other) => other.to_string(),

@@ -48,6 +48,8 @@ impl Node {
             });
             self.observer.notice(&match finished {
                 Ok(height) => format!("finished an earlier put: {root} is committed at height {height}"),
+                // A root that failed to sync looks done, and the next step would build on it.
+                Err(error) if error.is_io_failure() => return Err(error),
                 Err(error) => format!("{root} is stored, but its commit is still pending: {error}"),
             });
         }

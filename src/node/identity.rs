@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Node;
 use super::repository::{HOME, Repository};
 use crate::keys::{KeyFile, PublicKey, SecretKey};
-use crate::store::Cid;
+use crate::store::{Cid, durable};
 use crate::{Error, Result, text};
 
 /// Who a repository is.
@@ -38,6 +38,10 @@ impl Node {
             }
         };
         let (key, chain) = (file.public(), repository.home_chain()?);
+        if chain.is_none() {
+            // The command that made the key may have failed before its name was safe.
+            durable::sync_dir(&self.folder)?;
+        }
         Ok(Identity { peer: key.peer_id()?, key, encrypted: file.is_encrypted(), chain })
     }
 

@@ -59,7 +59,7 @@ impl Node {
             // A live writer finishes its own work, and a read-only copy is read as it is.
             (Some(repository), _) => return Ok(repository),
             (None, Ok(None)) => self.wait_for_lock()?,
-            (None, Err(error)) => return Err(error.into()),
+            (None, Err(error)) => return self.reading_without_index(error.into()),
         };
         let recovered = self.recover(lock).map(drop);
         match (Repository::for_reading(&self.folder)?, recovered) {
@@ -68,8 +68,21 @@ impl Node {
                 self.observer.notice(&format!("an earlier command's work is not finished: {error}"));
                 Ok(repository)
             }
-            (None, recovered) => recovered.and_then(|()| self.writing()),
+            (None, Ok(())) => self.writing(),
+            (None, Err(error)) => self.reading_without_index(error),
         }
+    }
+
+    /// A full or read-only disk must not keep anyone from what is stored on it.
+    fn reading_without_index(&self, cause: Error) -> Result<Repository> {
+        if !cause.is_io_failure() || !has_layout(&self.folder)? {
+            return Err(cause);
+        }
+        self.observer.notice(&format!("{cause}; building the indexes in memory for this command"));
+        let store = Store::open_without_index(&self.folder)?;
+        let index = Index::in_memory(&Repository::catalog_path(&self.folder))?;
+        index_roots(&store, &index, &*self.observer)?;
+        Ok(Repository { index, store })
     }
 
     pub(super) fn wait_for_lock(&self) -> Result<Lock> {

@@ -8,7 +8,6 @@ use std::{fs, thread};
 use parking_lot::Mutex;
 
 use crate::gc::OnDamage;
-use crate::index::Index;
 use crate::pack::{self, Contents, locations};
 use crate::{Block, Cid, Collected, Error, IoContext, Result, Store, short_key};
 
@@ -62,12 +61,7 @@ impl Store {
         self.index().refresh();
         let packs = self.pack_sizes()?;
         let total = packs.iter().map(|pack| pack.bytes).sum();
-        let scan = Mutex::new(Scan::default());
-        if !self.is_writable()
-            && let Err(fault) = Index::verify(&Self::index_path(self.folder()))
-        {
-            scan.lock().index_fault = Some(fault.to_string());
-        }
+        let scan = Mutex::new(Scan { index_fault: self.index().find_fault()?, ..Scan::default() });
         for pack in packs {
             self.unless_removed(&pack.name, |path| self.scan_pack(path, &pack.name, pack.number, &scan))?;
             progress(scan.lock().bytes, total);
@@ -119,7 +113,10 @@ impl Store {
             // The index may list blocks that a damaged table of contents no longer does.
             scan.suspect_keys.extend(self.index().keys_of(locations::BLOCKS, number)?);
         } else if scan.index_fault.is_none() {
-            scan.index_fault = self.find_index_fault(number, &contents).err().map(|fault| fault.to_string());
+            scan.index_fault = match self.find_index_fault(number, &contents) {
+                Err(fault @ Error::Index { .. }) => Some(fault.to_string()),
+                found => found.map(|()| None)?,
+            };
         }
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! File operations that survive a power cut. Each names the failure that it prevents.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::{IoContext, Result};
+use crate::{Error, IoContext, Result};
 
 const DRAFT_PREFIX: &str = ".draft-";
 
@@ -30,6 +30,24 @@ pub fn sync_dir(path: &Path) -> Result<()> {
     File::open(path).and_then(|folder| folder.sync_all()).context("sync", path)
 }
 
+/// Makes the way to `path` durable, whoever made it: a killed process or `mkdir -p` syncs nothing.
+pub(crate) fn sync_ancestors(path: &Path) -> Result<()> {
+    let path = path.canonicalize().context("open", path)?;
+    let device_of = |path: &Path| path.metadata().map(|it| it.dev()).context("open", path);
+    let device = device_of(&path)?;
+    for ancestor in path.ancestors().skip(1) {
+        if device_of(ancestor)? != device {
+            break;
+        }
+        match sync_dir(ancestor) {
+            // A folder that this account may only pass through, such as /home on some systems.
+            Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::PermissionDenied => {}
+            synced => synced?,
+        }
+    }
+    Ok(())
+}
+
 /// Replaces a file's content whole or not at all.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     Draft::beside(path)?.publish_with(content, path)
@@ -46,12 +64,6 @@ pub fn remove(path: &Path) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         removed => removed.context("remove", path).and_then(|()| sync_dir(parent(path))),
     }
-}
-
-/// Moves a file that is already durable.
-pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    fs::rename(from, to).context("create", to)?;
-    sync_dir(parent(to))
 }
 
 /// Removes the drafts that a killed writer left in `folder`. Only the lock holder may call this.
@@ -96,8 +108,9 @@ impl Draft {
     fn with_mode(folder: &Path, mode: u32) -> Result<Self> {
         let (file, path) = tempfile::Builder::new()
             .prefix(DRAFT_PREFIX)
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)
+            .make_in(folder, |path| {
+                File::options().read(true).write(true).create_new(true).mode(mode).open(path)
+            })
             .context("create a file in", folder)?
             .into_parts();
         Ok(Self { file, path })
@@ -121,9 +134,9 @@ impl Draft {
     /// Gives the file its name. The sync comes first, or the name could outlive the content.
     pub fn publish(mut self, path: &Path) -> Result<()> {
         self.file.sync_all().context("sync", path)?;
-        rename(&self.path, path)?;
+        fs::rename(&self.path, path).context("create", path)?;
         self.path.disable_cleanup(true);
-        Ok(())
+        sync_dir(parent(path))
     }
 
     fn publish_with(self, content: &[u8], path: &Path) -> Result<()> {

@@ -58,6 +58,12 @@ impl Error {
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Missing(_) | Self::Damaged(_))
     }
+
+    /// Whether a file operation failed. That says nothing about what is stored, and a writer must
+    /// stop: what it now sees may not be on the disk.
+    pub fn is_io_failure(&self) -> bool {
+        matches!(self, Self::Io { .. } | Self::Stopped(_))
+    }
 }
 
 /// Lets a store error pass through a [`std::io::Read`]; [`IoContext`] recovers it.

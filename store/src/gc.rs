@@ -2,6 +2,7 @@
 //! an old one goes, so an interruption costs space and nothing else.
 
 use std::collections::HashSet;
+use std::fs;
 
 use crate::dag::Walk;
 use crate::holds::Sweep;
@@ -206,10 +207,11 @@ impl Store {
             if on_damage == OnDamage::Quarantine {
                 let quarantine = self.folder().join("quarantine");
                 durable::create_dir(&quarantine)?;
-                durable::rename(&path, &quarantine.join(&pack.name))?;
-            } else {
-                std::fs::remove_file(&path).context("remove", &path)?;
+                durable::remove_drafts(&quarantine)?;
+                // A copy, since a power cut can leave a file that is moved in neither folder.
+                durable::replace(&quarantine.join(&pack.name), &fs::read(&path).context("read", &path)?)?;
             }
+            fs::remove_file(&path).context("remove", &path)?;
             blocks += contents.keys().count() as u64;
             bytes += pack.bytes;
         }

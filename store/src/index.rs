@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use redb::backends::InMemoryBackend;
 use redb::{
     Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction, ReadableDatabase,
     ReadableTable, StorageError, TableDefinition, TableError,
@@ -143,12 +144,26 @@ impl Index {
         Ok(index)
     }
 
-    /// Verifies the checksum of every page of the index at `path`.
-    pub fn verify(path: &Path) -> Result<()> {
-        guarded(path, || {
-            builder().set_check_integrity_on_open(true).open_read_only(path)?;
-            Ok(())
-        })
+    /// An empty index that stands in for the one at `path` where that cannot be written.
+    pub fn in_memory(path: &Path) -> Result<Self> {
+        let create =
+            || Ok(Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(InMemoryBackend::new())?);
+        Ok(Self::new(path, Handle::Writing(guarded(path, create)?)))
+    }
+
+    /// Verifies the checksum of every page, and tells what is wrong. Only a reader's file is
+    /// checked: a writer's cannot be opened twice.
+    pub fn find_fault(&self) -> Result<Option<String>> {
+        let Handle::Reading(_) = self.handle else { return Ok(None) };
+        let open = || Ok(builder().set_check_integrity_on_open(true).open_read_only(&self.path)?);
+        match guarded(&self.path, open) {
+            Err(fault @ Error::Index { .. }) => Ok(Some(fault.to_string())),
+            opened => opened.map(|_| None),
+        }
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        matches!(self.handle, Handle::Writing(_))
     }
 
     /// Removes the index at `path`, so that the next writer builds it anew.

@@ -45,10 +45,21 @@ impl Store {
         Ok(index.map(|index| Self::new(folder.to_owned(), index, None)))
     }
 
+    /// Opens a store whose index cannot be built or repaired in place, as on a full or read-only
+    /// disk, by indexing its packs in memory.
+    pub fn open_without_index(folder: &Path) -> Result<Self> {
+        let store = Self::new(folder.to_owned(), Index::in_memory(&Self::index_path(folder))?, None);
+        store.refresh()?;
+        Ok(store)
+    }
+
     /// Opens a store as its one writer, finishing whatever an interrupted one left.
     pub fn open_for_writing(lock: Lock) -> Result<Self> {
         let folder = lock.folder().to_owned();
         let packs = folder.join("packs");
+        if !packs.is_dir() {
+            durable::sync_ancestors(&folder)?;
+        }
         for part in [&packs, &folder.join("index")] {
             durable::create_dir(part)?;
             durable::remove_drafts(part)?;
@@ -104,9 +115,20 @@ impl Store {
                 return Err(error);
             }
             // gc may have moved the block since the index was last consulted.
-            self.index().refresh();
+            self.refresh()?;
             self.read(cid)
         })
+    }
+
+    /// Catches up with a writer in another process.
+    fn refresh(&self) -> Result<()> {
+        self.index().refresh();
+        let is_own_index = !self.is_writable() && self.index().is_writable();
+        if is_own_index {
+            let _turn = self.0.numbering.lock();
+            locations::reconcile(self.index(), &self.packs_folder())?;
+        }
+        Ok(())
     }
 
     fn read(&self, cid: &Cid) -> Result<Block> {

@@ -177,6 +177,20 @@ fn a_reader_follows_the_writer_through_puts_and_merges() {
 }
 
 #[test]
+fn a_reader_without_an_index_writes_nothing_and_follows_a_collection() {
+    let folder = tempfile::tempdir().unwrap();
+    let blocks = filled(folder.path());
+    fs::remove_dir_all(folder.path().join("index")).unwrap();
+    let reader = Store::open_without_index(folder.path()).unwrap();
+    assert_eq!(reader.get(blocks[0].cid()).unwrap(), blocks[0]);
+    assert_eq!(reader.scan(&|_, _| ()).unwrap().index_fault, None);
+    assert!(matches!(reader.writer(), Err(Error::ReadOnly)) && !folder.path().join("index").exists());
+
+    open(folder.path()).collect(|marker| marker.keep(blocks[39].cid())).unwrap();
+    assert_eq!(reader.get(blocks[39].cid()).unwrap(), blocks[39]);
+}
+
+#[test]
 fn a_dropped_lane_fails_its_writer() {
     let folder = tempfile::tempdir().unwrap();
     let writer = open(folder.path()).writer().unwrap();
