@@ -6,6 +6,7 @@ mod bad_input;
 mod command;
 mod corpus;
 mod crashes;
+mod format;
 mod ingest;
 mod interface;
 mod layering;

@@ -1,0 +1,63 @@
+"""A second reader and verifier, which shows that docs/format.md suffices to write one.
+
+    main.py extract REPOSITORY FOLDER    writes each file and body, named by its CID
+    main.py verify CHAIN BODY PROOF...   prints a line of JSON for each proof
+    main.py keys URL...                  prints the canonical form and SURT of each URL
+
+It leaves out the article extractor, so it does not compute document hashes.
+It needs the packages blake3, brotli, cryptography and zstandard.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import urls
+import verifier
+from ipld import Cid, Invalid, require
+from repository import Repository, check_body, order
+
+
+def extract(repository: Repository, folder: Path) -> None:
+    folder.mkdir()
+    for pin in repository.pins:
+        crawl = repository.node(pin, "crawl")
+        for cid in repository.items(crawl["files"]):
+            content = repository.node(cid, "file")["content"]
+            (folder / str(content)).write_bytes(repository.file(content))
+        captures = {cid: repository.node(cid, "capture") for cid in repository.items(crawl["captures"])}
+        require(list(captures.values()) == sorted(captures.values(), key=order), "the order differs")
+        for cid, capture in captures.items():
+            if "body" in capture:
+                (folder / str(cid)).write_bytes(repository.body(capture))
+
+
+def verdict(data: bytes, chain: Cid, body: bytes) -> dict[str, object]:
+    try:
+        subject, original, basis = verifier.verify(data, chain)
+        content = (original or subject).capture
+        require("body" in content, "a revisit alone has no body")
+        check_body(content, body)
+    except Invalid as reason:
+        return {"verified": False, "reason": str(reason)}
+    return {"verified": True, "cid": str(subject.cid), "height": subject.height, "basis": basis}
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["extract", repository, folder]:
+            extract(Repository(Path(repository)), Path(folder))
+        case ["verify", chain, body, *proofs] if proofs:
+            trusted, content = Cid.parse(chain), Path(body).read_bytes()
+            verdicts = [verdict(Path(path).read_bytes(), trusted, content) for path in proofs]
+            print("\n".join(map(json.dumps, verdicts)))
+            sys.exit(0 if all(found["verified"] for found in verdicts) else 1)
+        case ["keys", *given]:
+            for url in given:
+                print(urls.canonical(url).decode(), urls.surt(url).decode())
+        case _:
+            sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main()
