@@ -22,6 +22,7 @@ pub use warchain_store as store;
 
 pub mod archive;
 pub mod article;
+pub mod changes;
 pub mod cli;
 mod consensus;
 mod digest;

@@ -8,6 +8,7 @@ use crate::store::dag::BlockSource;
 use crate::store::dag::unixfs::FileReader;
 use crate::store::{Cid, typed_node};
 use crate::warc::body::{self, Body};
+use crate::warc::{Framer, PieceKind};
 use crate::{Digest, Error, Result, Time, urlkey};
 
 /// The type of a capture's record.
@@ -124,6 +125,15 @@ impl Capture {
         let mut bytes = Vec::new();
         self.open_body(source)?.take(limit).read_to_end(&mut bytes).map_err(Error::from_stream)?;
         Ok(bytes)
+    }
+
+    /// The first value of one of the response's HTTP headers.
+    pub fn header(&self, source: &impl BlockSource, name: &str) -> Result<Option<String>> {
+        let head = source.block(&self.head)?;
+        let piece =
+            Framer::new(&head.data()[..], &std::env::temp_dir()).next_piece().map_err(Error::from_stream)?;
+        let Some(PieceKind::Record(record)) = piece.map(|piece| piece.kind) else { return Ok(None) };
+        Ok(record.http.as_ref().and_then(|http| Some(http.fields.get(name)?.into_owned())))
     }
 
     /// Tells apart requests to one URL by method and payload; `None` for a plain GET.

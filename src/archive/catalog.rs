@@ -3,11 +3,11 @@
 //! It is always built by reading a stored crawl, so a put, an import and a rebuild agree. Crawl
 //! numbers depend on the order of arrival, and no answer may depend on them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Basis, Capture, Crawl, Original};
 use crate::store::dag::cbor::Node;
-use crate::store::dag::list::List;
+
 use crate::store::dag::unixfs::FileReader;
 use crate::store::index::{Changes, Index, Posting, Postings, Records};
 use crate::store::{Cid, Store};
@@ -22,6 +22,8 @@ const NUMBERS: Records = Records("crawl numbers");
 const FILES: Records = Records("files");
 /// URL hash → the captures that have a body, with their times.
 const ORIGINALS_BY_URL: Postings = Postings("originals by url");
+/// URL hash → the revisits.
+const REVISITS_BY_URL: Postings = Postings("revisits by url");
 /// Declared payload digest → the first capture of each crawl that has it, with its time.
 const ORIGINALS_BY_DIGEST: Postings = Postings("originals by digest");
 const MAX_REMEMBERED_DIGESTS: usize = 1 << 20;
@@ -90,6 +92,17 @@ impl Catalog<'_> {
         self.index.records(FILES, &prefix)?.iter().map(|(key, _)| cid_in(&key[prefix.len()..])).collect()
     }
 
+    /// The captures whose URL's hash starts like `url`, each once.
+    pub fn captures_of_url(&self, url: &Digest) -> Result<Vec<Cid>> {
+        let mut found = BTreeSet::new();
+        for table in [ORIGINALS_BY_URL, REVISITS_BY_URL] {
+            for place in self.index.postings(table, url.short_key())? {
+                found.extend(Error::if_available(self.capture_at(&place?))?.flatten());
+            }
+        }
+        Ok(Vec::from_iter(found))
+    }
+
     /// The original of a revisit: a capture of the URL that it names, or else any with its digest.
     pub fn original_of(&self, revisit: &Capture) -> Result<Option<Original>> {
         if revisit.refers_to.is_none() {
@@ -125,8 +138,7 @@ impl Catalog<'_> {
     }
 
     fn candidate(&self, revisit: &Capture, place: &Posting) -> Result<Option<Original>> {
-        let Some(captures) = self.captures_of(place.owner)? else { return Ok(None) };
-        let cid = captures.get(self.store, place.position.into())?;
+        let Some(cid) = self.capture_at(place)? else { return Ok(None) };
         let capture = Capture::read(self.store, &cid)?;
         let Some(basis) = revisit.basis_for(&capture) else { return Ok(None) };
         // An ARC record declares no digest, so a guess from the URL is checked against its payload.
@@ -139,18 +151,19 @@ impl Catalog<'_> {
         Ok(Some(Original { cid, capture, basis }))
     }
 
-    fn captures_of(&self, number: u32) -> Result<Option<List>> {
-        let Some(root) = self.index.record(NUMBERS, &number.to_be_bytes())? else { return Ok(None) };
-        Ok(Some(Crawl::read(self.store, &cid_in(&root)?)?.captures))
+    fn capture_at(&self, place: &Posting) -> Result<Option<Cid>> {
+        let Some(root) = self.index.record(NUMBERS, &place.owner.to_be_bytes())? else { return Ok(None) };
+        Ok(Some(Crawl::read(self.store, &cid_in(&root)?)?.captures.get(self.store, place.position.into())?))
     }
 }
 
 fn post(changes: &mut Changes, capture: &Capture, (owner, position): (u32, u32), digests: &mut HashSet<u64>) {
-    if capture.is_revisit() {
-        return;
-    }
     let place = |key| Posting { key, owner, position, value: seconds(capture.time) };
-    changes.post(ORIGINALS_BY_URL, place(urlkey::hash(&capture.url).short_key()));
+    let by_url = place(urlkey::hash(&capture.url).short_key());
+    if capture.is_revisit() {
+        return changes.post(REVISITS_BY_URL, by_url);
+    }
+    changes.post(ORIGINALS_BY_URL, by_url);
     if digests.len() >= MAX_REMEMBERED_DIGESTS {
         digests.clear();
     }

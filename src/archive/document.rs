@@ -66,6 +66,13 @@ pub fn measure_stored(capture: &Capture, source: &impl BlockSource) -> Result<Ha
     })
 }
 
+/// The document hash of a stored capture, whose body is read only if it may be a page.
+pub fn hash_stored(capture: &Capture, source: &impl BlockSource) -> Result<Option<Digest>> {
+    let Some(body) = &capture.body else { return Ok(None) };
+    let may_be_page = body.size <= bytes_to_keep(capture.media_type.as_deref()) as u64;
+    Ok(Some(if may_be_page { measure_stored(capture, source)?.document } else { body.sha256 }))
+}
+
 /// The capture's article and other text; `None` unless its body is an HTML page.
 pub fn page(capture: &Capture, source: &impl BlockSource) -> Result<Option<Page>> {
     let keep = bytes_to_keep(capture.media_type.as_deref()) as u64;

@@ -57,12 +57,12 @@ impl Capture {
 
     /// The digest of the payload that this revisit repeats. After "not modified" a declared
     /// digest may be that of the empty answer, so it tells nothing.
-    pub(super) fn repeated_digest(&self) -> Option<DeclaredDigest> {
+    pub(crate) fn repeated_digest(&self) -> Option<DeclaredDigest> {
         self.declared_digest()
             .filter(|_| self.refers_to.as_ref().is_some_and(|reference| !reference.not_modified))
     }
 
-    pub(super) fn declared_digest(&self) -> Option<DeclaredDigest> {
+    pub(crate) fn declared_digest(&self) -> Option<DeclaredDigest> {
         DeclaredDigest::parse(self.payload_digest.as_deref()?)
     }
 

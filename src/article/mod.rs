@@ -24,6 +24,7 @@ mod text;
 mod tokenizer;
 mod word_table;
 
+pub(crate) use digest::is_spaced_letter;
 use outline::{Menus, Outline};
 pub use sniff::is_html;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::args_changes::{CompareArguments, DuplicatesArguments, HistoryArguments, SeenArguments};
 use crate::Time;
 use crate::archive::ingest::Document;
 use crate::node::{Format, Put};
@@ -99,6 +100,35 @@ pub(super) enum Command {
         /// The CAR, version 1 or 2; - is standard input
         file: PathBuf,
     },
+    /// Tell what became of each URL between two crawls or collections
+    ///
+    /// Where one side has several captures of a URL, the latest stands for it, passing over server
+    /// errors and cut-off bodies if there is a better one. Each language, and each POST with its own
+    /// body, is compared with its like, and the URL gets the gravest of their verdicts.
+    #[command(
+        after_help = "Examples:\n  warchain compare ROOT_A ROOT_B\n  warchain compare ROOT_A ROOT_B --only edited,gone\n  \
+        warchain compare spring autumn -o report.html"
+    )]
+    Compare(CompareArguments),
+    /// List every capture of a URL: who made it, what it changed, and where crawlers disagree
+    History(HistoryArguments),
+    /// Show the words that differ between two captures: in the article, and apart from it
+    Diff {
+        /// The earlier capture
+        before: String,
+        /// The later one
+        after: String,
+    },
+    /// Find the same document under several URLs or from several crawlers
+    Duplicates(DuplicatesArguments),
+    /// Tell a crawler who already holds each URL, and since when
+    ///
+    /// Prints tab-separated lines: the URL, held or new, the first and latest capture times, the
+    /// latest status, and the crawlers.
+    #[command(
+        after_help = "Examples:\n  warchain seen https://example.org/\n  warchain seen --new --since 2024-05-01 < urls.txt > seeds.txt"
+    )]
+    Seen(SeenArguments),
     /// Rehash everything that is stored, and name the captures that any damage touches
     Check {
         /// Also rebuild the indexes, and move damaged packs to quarantine/ after copying out what is intact
@@ -202,7 +232,7 @@ impl PutArguments {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     parsed.ok_or("expected a number of seconds, such as 30 or 0.5")
 }

@@ -1,10 +1,14 @@
 //! The command line: arguments in, one request to a node, and its events out.
 
 mod args;
+mod args_changes;
+mod json;
 mod output;
 mod passphrase;
 mod progress;
 mod render;
+mod render_changes;
+mod seen;
 mod verdict;
 
 use std::fs::File;
@@ -16,6 +20,7 @@ use std::sync::Arc;
 use clap::Parser;
 
 use self::args::{Arguments, Command, KeyCommand, VerifyArguments};
+use self::args_changes::{HistoryArguments, ListFormat};
 use self::output::Output;
 use self::progress::Terminal;
 use crate::node::{Event, Request, Verified};
@@ -82,6 +87,28 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
             Request::Export { name: root.clone(), format: *format }
         }
         Command::Import { file } => Request::Import { path: file.clone() },
+        Command::Compare(compare) => {
+            let (request, format) = (compare.to_request(), compare.list_format(arguments.json));
+            if let Some(format) = format {
+                output.send_data_to(compare.output.as_deref())?;
+                output.list_as_json(format == ListFormat::Jsonl);
+            }
+            match format {
+                Some(ListFormat::Csv) => Request::CompareToCsv(request),
+                Some(ListFormat::Html) => Request::CompareToHtml { request, limit: compare.limit },
+                format => Request::Compare { request, list: format.is_some() },
+            }
+        }
+        Command::History(HistoryArguments { url, within, trusted }) => {
+            Request::History { url: url.clone(), within: *within, chains: trusted.chains.clone() }
+        }
+        Command::Diff { before, after } => Request::Diff { before: before.clone(), after: after.clone() },
+        Command::Duplicates(duplicates) => {
+            let request = duplicates.to_request();
+            output.expect_arrays(if request.near.is_some() { &["groups", "near"] } else { &["groups"] });
+            Request::Duplicates(request)
+        }
+        Command::Seen(seen) => return seen::run(&node()?, seen, output),
         Command::Check { repair: false } => Request::Check,
         Command::Check { repair: true } => Request::Repair,
         Command::Gc => Request::Gc,

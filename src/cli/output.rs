@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Exit;
+use super::json::Object;
 use super::progress::Terminal;
 use super::render::Report;
-use crate::node::Event;
+use crate::node::{Duplicate, Event};
 use crate::store::IoContext;
 use crate::store::durable::Draft;
 use crate::{Error, Result};
@@ -31,6 +32,8 @@ pub(super) struct Output {
     stdout: BufWriter<Stdout>,
     is_screen: bool,
     data: Destination,
+    is_list_json: bool,
+    object: Object,
     exit: Exit,
 }
 
@@ -38,7 +41,16 @@ impl Output {
     pub fn new(is_json: bool, terminal: Arc<Terminal>) -> Self {
         let (stdout, is_screen) =
             (BufWriter::with_capacity(64 << 10, io::stdout()), io::stdout().is_terminal());
-        Self { is_json, terminal, stdout, is_screen, data: Destination::None, exit: Exit::Done }
+        Self {
+            is_json,
+            terminal,
+            stdout,
+            is_screen,
+            data: Destination::None,
+            is_list_json: is_json,
+            object: Object::default(),
+            exit: Exit::Done,
+        }
     }
 
     /// Opens the place for bytes, before any work is done.
@@ -59,6 +71,34 @@ impl Output {
         Ok(())
     }
 
+    /// Says in which form rows go to the place for bytes.
+    pub fn list_as_json(&mut self, is_json: bool) {
+        self.is_list_json = is_json;
+    }
+
+    /// Names the arrays that [`Output::item`] will fill, in order, before the last report.
+    pub fn expect_arrays(&mut self, names: &'static [&'static str]) {
+        self.object = Object::with_arrays(names);
+    }
+
+    /// Shows one item of an array that may be too long to hold.
+    pub fn item(&mut self, array: &str, item: &impl Report) -> Result<()> {
+        self.screen();
+        let written = if self.is_json {
+            self.object.push(array, item, &mut self.stdout)
+        } else {
+            item.describe(&mut self.stdout)
+        };
+        written.map_err(Error::Output)
+    }
+
+    fn row(&mut self, row: &impl Report) -> Result<()> {
+        let mut line = Vec::new();
+        let written =
+            if self.is_list_json { Object::default().close(row, &mut line) } else { row.describe(&mut line) };
+        written.map_err(Error::Output).and_then(|()| self.write_data(&line))
+    }
+
     pub fn show(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Data(bytes) => self.write_data(&bytes),
@@ -69,6 +109,14 @@ impl Output {
             Event::Proved(report) => self.report(&super::verdict::Written(report)),
             Event::Exported(report) => self.report(&report),
             Event::Imported(report) => self.report(&report),
+            Event::Pairing(row) => self.row(&row),
+            Event::Compared(report) => self.report(&report),
+            Event::Difference(report) => self.report(&report),
+            Event::History(report) => self.report(&report),
+            Event::Seen(answer) => self.item("urls", &answer),
+            Event::Duplicate(Duplicate::Group(group)) => self.item("groups", &group),
+            Event::Duplicate(Duplicate::Near(pair)) => self.item("near", &pair),
+            Event::Duplicates(report) => self.report(&report),
             Event::Checked(report) => self.report(&report),
             Event::Freed(report) => self.report(&report),
             Event::Stats(report) => self.report(&report),
@@ -93,7 +141,7 @@ impl Output {
                 }
                 false => json!({"error": reason}),
             };
-            _ = writeln!(self.stdout, "{answer}");
+            _ = self.object.abandon(&answer, &mut self.stdout);
         }
         _ = self.stdout.flush();
         self.terminal.say(if is_verifying && is_no { "not verified" } else { "error" }, &reason);
@@ -108,7 +156,7 @@ impl Output {
         }
     }
 
-    fn report(&mut self, report: &impl Report) -> Result<()> {
+    pub fn report(&mut self, report: &impl Report) -> Result<()> {
         report.warnings().iter().for_each(|warning| self.terminal.say("warning", warning));
         self.exit = report.exit();
         match std::mem::replace(&mut self.data, Destination::None) {
@@ -118,12 +166,11 @@ impl Output {
             Destination::Stream(_, path) if path.ends_with("stdout") => return Ok(()),
             Destination::Stream(..) | Destination::None => {}
         }
+        self.screen();
         let written = if self.is_json {
-            serde_json::to_writer(self.screen(), report)
-                .map_err(io::Error::from)
-                .and_then(|()| writeln!(self.stdout))
+            self.object.close(report, &mut self.stdout)
         } else {
-            report.describe(self.screen())
+            report.describe(&mut self.stdout)
         };
         written.map_err(Error::Output)
     }

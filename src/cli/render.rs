@@ -86,7 +86,7 @@ impl Report for Exported {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let noun = match self.format {
             Format::Warc | Format::Wacz => "record",
-            Format::Car => "block",
+            Format::Car | Format::Ledger => "block",
             Format::Cdxj => "line",
             Format::Csv => "row",
         };
@@ -107,7 +107,9 @@ impl Report for Imported {
             "blocks",
             format_args!("{}, of which {} are new", HumanCount(self.blocks), HumanCount(self.new_blocks)),
         )?;
-        let trust = "if you trust it, verify with --chain";
+        let mut ledger_only = self.commits.iter().filter(|_| self.roots.is_empty());
+        ledger_only.try_for_each(|crawl| field(out, "entries of", crawl))?;
+        let trust = "if you trust it, name it with --chain";
         self.chains.iter().try_for_each(|chain| field(out, "chain", format_args!("{chain} ({trust})")))
     }
 

@@ -70,7 +70,7 @@ fn limits(found: &Verified) -> Vec<String> {
 impl Report for Yes {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.found.subject {
-            Subject::Capture(capture) => describe_capture(out, capture)?,
+            Subject::Capture(capture) => describe_capture(out, capture, &self.found.attestation.crawler)?,
             Subject::Crawl(checked) => describe_crawl(out, "crawl", checked)?,
             Subject::Collection(checked) => describe_crawl(out, "collection", checked)?,
             Subject::File(checked) => describe_crawl(out, "file", checked)?,
@@ -94,7 +94,7 @@ impl Report for Written {
     }
 }
 
-fn describe_capture(out: &mut dyn Write, capture: &ProvenCapture) -> io::Result<()> {
+fn describe_capture(out: &mut dyn Write, capture: &ProvenCapture, crawler: &PublicKey) -> io::Result<()> {
     field(out, "verified", format_args!("capture {}", capture.cid))?;
     field(out, "url", &capture.url)?;
     field(
@@ -110,6 +110,9 @@ fn describe_capture(out: &mut dyn Write, capture: &ProvenCapture) -> io::Result<
             Basis::EarlierCapture => "an earlier capture of the URL, since the revisit names none",
         };
         field(out, "revisit of", format_args!("{} ({basis})", original.cid))?;
+        if original.crawler != *crawler {
+            field(out, "original by", format_args!("{}, another crawler", original.crawler))?;
+        }
     }
     let cut = if capture.truncated { " (cut short when captured)" } else { "" };
     capture

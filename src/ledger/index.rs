@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Body, Certificate, Chain, Commitment, Entries, Entry, Header, Receipt};
+use crate::proof::Attestation;
 use crate::store::dag::cbor::{self, Node};
 use crate::store::index::{Changes, Index, Posting, Postings, Records};
 use crate::store::{Cid, Store};
@@ -33,7 +34,20 @@ pub(crate) struct Recorded {
     pub commitment: Commitment,
 }
 
+/// An entry that was looked for.
+pub(crate) struct Hit {
+    /// Which of the keys it has.
+    pub asked: usize,
+    pub position: u32,
+    pub entry: Entry,
+}
+
 impl Recorded {
+    /// Checks the commitment, and says what it shows.
+    pub fn attestation(&self, store: &Store) -> Result<Attestation> {
+        Attestation::of(&Chain::read(store, &self.chain)?, &self.commitment)
+    }
+
     /// Earliest first.
     fn order(&self) -> impl Ord + use<> {
         (self.commitment.header.time, self.chain, self.commitment.header.height, self.commitment.index)
@@ -105,31 +119,60 @@ impl Ledger<'_> {
         Ok(batches)
     }
 
-    /// Where the capture with this digest is committed, earliest first.
-    pub fn entries_of_capture(&self, capture: &Digest) -> Result<Vec<(Recorded, u32, Entry)>> {
-        self.entries_under(BY_CAPTURE, capture, |entry| entry.capture)
+    /// Every root that has a batch.
+    pub fn roots(&self) -> Result<Vec<Cid>> {
+        let rows = self.index.records(BATCHES, b"")?;
+        Ok(rows.iter().filter_map(|(key, _)| Cid::read_bytes(&key[..]).ok()).collect())
     }
 
-    fn entries_under(
-        &self,
-        table: Postings,
-        key: &Digest,
-        field: fn(&Entry) -> Digest,
-    ) -> Result<Vec<(Recorded, u32, Entry)>> {
-        let places: Vec<Posting> = self.index.postings(table, key.short_key())?.collect::<Result<_, _>>()?;
+    /// Where the capture with this digest is committed, earliest first.
+    pub fn entries_of_capture(&self, capture: &Digest) -> Result<Vec<(Recorded, u32, Entry)>> {
         let mut found = Vec::new();
-        for in_batch in places.chunk_by(|a, b| a.owner == b.owner) {
-            let recorded = self.recorded(&in_batch[0].owner.to_be_bytes())?;
-            let entries = Entries::read(self.store, &recorded.commitment.batch.statement)?;
-            for place in in_batch {
-                let entry = entries.get(place.position)?;
-                if field(&entry) == *key {
-                    found.push((recorded.clone(), place.position, entry));
-                }
-            }
-        }
+        self.visit(
+            BY_CAPTURE,
+            &[*capture],
+            |entry| entry.capture,
+            |recorded, hits| {
+                found.extend(hits.iter().map(|hit| (recorded.clone(), hit.position, hit.entry)));
+                Ok(())
+            },
+        )?;
         found.sort_by_key(|(recorded, position, _)| (recorded.order(), *position));
         Ok(found)
+    }
+
+    /// Hands `each` every batch that has entries for any of `urls`, once, with those entries.
+    pub fn for_each_entry_of(
+        &self,
+        urls: &[Digest],
+        each: impl FnMut(&Recorded, &[Hit]) -> Result<()>,
+    ) -> Result<()> {
+        self.visit(BY_URL, urls, |entry| entry.url, each)
+    }
+
+    fn visit(
+        &self,
+        table: Postings,
+        keys: &[Digest],
+        field: fn(&Entry) -> Digest,
+        mut each: impl FnMut(&Recorded, &[Hit]) -> Result<()>,
+    ) -> Result<()> {
+        let mut places = Vec::new();
+        for (asked, key) in keys.iter().enumerate() {
+            for place in self.index.postings(table, key.short_key())? {
+                places.push(place.map(|place| (place.owner, place.position, asked))?);
+            }
+        }
+        places.sort_unstable();
+        for in_batch in places.chunk_by(|a, b| a.0 == b.0) {
+            let recorded = self.recorded(&in_batch[0].0.to_be_bytes())?;
+            let entries = Entries::read(self.store, &recorded.commitment.batch.statement)?;
+            let hit = |&(_, position, asked): &_| Ok(Hit { asked, position, entry: entries.get(position)? });
+            let mut hits = in_batch.iter().map(hit).collect::<Result<Vec<_>>>()?;
+            hits.retain(|hit| field(&hit.entry) == keys[hit.asked]);
+            each(&recorded, &hits)?;
+        }
+        Ok(())
     }
 
     fn recorded(&self, number: &[u8]) -> Result<Recorded> {

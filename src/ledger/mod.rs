@@ -12,6 +12,7 @@ mod genesis;
 mod index;
 #[cfg(test)]
 pub(crate) mod tests;
+mod trust;
 
 pub(crate) use batch::BatchBuilder;
 pub use batch::{Batch, Entries, MAX_BATCH_ENTRIES, Scheme, Statement};
@@ -21,7 +22,8 @@ pub use block::{
 pub use commitment::{Commitment, Receipt};
 pub use entry::{CLOCK_SKEW, ENTRY_BYTES, Entry};
 pub use genesis::{Chain, Crawler, Genesis, Validator};
-pub(crate) use index::{Ledger, Recorded};
+pub(crate) use index::{Hit, Ledger, Recorded};
+pub(crate) use trust::Trust;
 
 use crate::store::HashKind;
 

@@ -40,6 +40,9 @@ pub struct Imported {
     /// The chains whose commits came with it. None is trusted until it is named to `verify`.
     #[serde(with = "text::list")]
     pub chains: Vec<Cid>,
+    /// The crawls that those commits are for.
+    #[serde(with = "text::list")]
+    pub commits: Vec<Cid>,
     /// What was doubtful.
     pub warnings: Vec<String>,
 }
@@ -51,22 +54,59 @@ impl Node {
         root: &Cid,
         output: &mut dyn Write,
     ) -> Result<Written> {
-        let store = &repository.store;
-        let (mut receipts, mut expected, mut revisits) = (Vec::new(), 0, 0);
-        for crawl in crawls_in_pin(store, root)? {
-            let node = Crawl::read(store, &crawl)?;
-            expected += 4 * node.captures.count;
-            for capture in node.read_captures(store) {
+        let (store, crawls) = (&repository.store, crawls_in_pin(&repository.store, root)?);
+        let (mut captures, mut revisits) = (0, 0);
+        for crawl in &crawls {
+            for capture in Crawl::read(store, crawl)?.read_captures(store) {
+                captures += 1;
                 revisits += u64::from(capture?.1.is_revisit());
-            }
-            for recorded in repository.ledger().batches_of(&crawl)? {
-                receipts.push(Receipt::new(recorded.chain, &recorded.commitment)?.to_block(HASH)?);
             }
         }
         output.write_all(&car::header(&[*root])?).map_err(Error::from_stream)?;
-        let (mut walk, mut receipts, mut written) =
-            (Walk::from_root(*root), receipts.into_iter(), Written::default());
-        let mut section = Vec::new();
+        let items = self.write_blocks(
+            store,
+            Walk::from_root(*root),
+            receipts(repository, &crawls)?,
+            3 * captures,
+            output,
+        )?;
+        let warning = || {
+            format!(
+                "it has {}; any whose original is in another crawl needs that crawl too",
+                counted(revisits, "revisit")
+            )
+        };
+        Ok(Written { items, warnings: Vec::from_iter((revisits > 0).then(warning)) })
+    }
+
+    /// A CAR whose roots are the receipts.
+    pub(super) fn write_ledger(
+        &self,
+        repository: &Repository,
+        crawls: &[Cid],
+        output: &mut dyn Write,
+    ) -> Result<Written> {
+        let receipts = receipts(repository, crawls)?;
+        let roots = Vec::from_iter(receipts.iter().map(|receipt| *receipt.cid()));
+        if roots.is_empty() {
+            return Err(Error::NotFound("no chain known here commits it".into()));
+        }
+        output.write_all(&car::header(&roots)?).map_err(Error::from_stream)?;
+        let items =
+            self.write_blocks(&repository.store, Walk::default(), receipts, 2 * roots.len() as u64, output)?;
+        Ok(Written { items, warnings: Vec::new() })
+    }
+
+    /// Writes the blocks of `walk`, then each receipt and what it links to, and counts them.
+    fn write_blocks(
+        &self,
+        store: &Store,
+        mut walk: Walk,
+        receipts: Vec<Block>,
+        expected: u64,
+        output: &mut dyn Write,
+    ) -> Result<u64> {
+        let (mut receipts, mut section, mut count) = (receipts.into_iter(), Vec::new(), 0);
         while let Some(block) =
             walk.next_cid().map(|cid| store.get(&cid)).transpose()?.or_else(|| receipts.next())
         {
@@ -74,16 +114,10 @@ impl Node {
             section.clear();
             car::push_section(&mut section, &block);
             output.write_all(&section).map_err(Error::from_stream)?;
-            written.items += 1;
-            self.observer.count("exporting", written.items, expected.max(written.items));
+            count += 1;
+            self.observer.count("exporting", count, expected.max(count));
         }
-        if revisits > 0 {
-            let revisits = counted(revisits, "revisit");
-            written.warnings.push(format!(
-                "it has {revisits}; any whose original is in another crawl needs that crawl too"
-            ));
-        }
-        Ok(written)
+        Ok(count)
     }
 
     /// Stores the blocks of a CAR file, or of standard input for `-`, and pins its roots.
@@ -111,11 +145,12 @@ impl Node {
         nodes.finish()?;
         let written = writer.finish()?;
 
-        let roots = reader
+        let mut roots = reader
             .roots()
             .iter()
             .map(|root| store::parse_cid(&root.to_string()))
             .collect::<Result<Vec<_>, _>>()?;
+        roots.retain(|root| !receipts.contains(root));
         let mut captures = 0;
         for root in &roots {
             let lacking = |cause| {
@@ -127,10 +162,11 @@ impl Node {
             captures += count_whole(store, root)
                 .map_err(|error| if error.is_negative_answer() { lacking(error) } else { error })?;
         }
-        let (mut chains, mut warnings) = (BTreeSet::new(), Vec::new());
+        let (mut chains, mut commits, mut warnings) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for receipt in receipts {
             match check_receipt(store, &receipt) {
-                Ok(chain) => {
+                Ok((chain, crawl)) => {
+                    commits.insert(crawl);
                     repository.keep(RECEIPTS, &receipt)?;
                     chains.insert(chain);
                 }
@@ -140,7 +176,7 @@ impl Node {
         }
         roots.iter().try_for_each(|root| repository.keep(PINS, root))?;
         repository.index_roots(&*self.observer)?;
-        if roots.is_empty() {
+        if reader.roots().is_empty() {
             warnings.push(
                 "the CAR names no root, so gc will remove those of its blocks that nothing else needs".into(),
             );
@@ -155,9 +191,20 @@ impl Node {
             new_blocks,
             captures,
             chains: Vec::from_iter(chains),
+            commits: Vec::from_iter(commits),
             warnings,
         })
     }
+}
+
+fn receipts(repository: &Repository, crawls: &[Cid]) -> Result<Vec<Block>> {
+    let mut receipts = Vec::new();
+    for crawl in crawls {
+        for recorded in repository.ledger().batches_of(crawl)? {
+            receipts.push(Receipt::new(recorded.chain, &recorded.commitment)?.to_block(HASH)?);
+        }
+    }
+    Ok(receipts)
 }
 
 fn is_receipt(block: &Block) -> bool {
@@ -182,11 +229,11 @@ fn count_whole(store: &Store, root: &Cid) -> Result<u64> {
     Ok(captures)
 }
 
-/// Returns the receipt's chain.
-fn check_receipt(store: &Store, cid: &Cid) -> Result<Cid> {
+/// Returns the receipt's chain and crawl.
+fn check_receipt(store: &Store, cid: &Cid) -> Result<(Cid, Cid)> {
     let receipt = Receipt::read(store, cid)?;
     let commitment = receipt.open()?;
     commitment.check(&Chain::read(store, &receipt.chain)?)?;
     Entries::read(store, &commitment.batch.statement)?.check(&commitment.batch.statement)?;
-    Ok(receipt.chain)
+    Ok((receipt.chain, commitment.batch.statement.root()?))
 }

@@ -25,6 +25,8 @@ pub enum Format {
     Cdxj,
     /// URL, time and article text, a row for each page
     Csv,
+    /// A CAR of the ledger entries and their commit alone, with no URL or content
+    Ledger,
 }
 
 /// What an export wrote.
@@ -49,17 +51,18 @@ impl Node {
         let mut output = BufWriter::with_capacity(256 << 10, output);
         let crawls =
             if format == Format::Car { Vec::new() } else { archive::crawls_under(&repository.store, root)? };
-        let scratch = std::env::temp_dir();
+
         let exporter = Exporter {
             catalog: repository.catalog(),
             crawls: &crawls,
-            scratch: &scratch,
+            scratch: &self.scratch,
             observer: &*self.observer,
         };
         let Written { items, warnings } = match format {
             Format::Warc => exporter.warc(&mut output),
             Format::Wacz => exporter.wacz(&root.to_string(), &mut output),
             Format::Car => self.write_car(&repository, root, &mut output),
+            Format::Ledger => self.write_ledger(&repository, &crawls, &mut output),
             Format::Cdxj => exporter.cdxj(&mut output),
             Format::Csv => exporter.csv(&mut output),
         }?;

@@ -5,6 +5,7 @@
 //! interrupted one left.
 
 mod car;
+mod changes;
 mod check;
 mod commit;
 mod export;
@@ -21,6 +22,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::car::Imported;
+pub(crate) use self::changes::check_url;
+pub use self::changes::{Compare, Duplicate, FindDuplicates};
 pub use self::check::{Checked, DamagedCapture, DamagedPack};
 pub use self::export::{Exported, Format};
 pub use self::identity::Identity;
@@ -37,6 +40,8 @@ type PassphraseSource = dyn Fn() -> Result<Option<String>> + Send + Sync;
 #[derive(Clone)]
 pub struct Node {
     folder: PathBuf,
+    /// Where readers sort, since they may not be able to write in the repository.
+    scratch: PathBuf,
     observer: Arc<dyn Observer>,
     passphrase: Arc<PassphraseSource>,
     patience: Option<Duration>,
@@ -47,6 +52,7 @@ impl Node {
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self {
             folder: folder.into(),
+            scratch: std::env::temp_dir(),
             observer: Arc::new(()),
             passphrase: Arc::new(|| Ok(None)),
             patience: None,

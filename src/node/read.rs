@@ -8,12 +8,12 @@ use super::Node;
 use super::repository::Repository;
 use crate::archive::{self, Capture, Commit, Crawl, File, document};
 use crate::digest::Hasher;
-use crate::ledger::{Entries, Entry, MAX_BATCH_ENTRIES, Statement};
+
 use crate::store::dag::cbor::{self, Node as _};
 use crate::store::dag::unixfs::FileReader;
 use crate::store::{Cid, Codec};
 use crate::text::{self, printable};
-use crate::{Digest, Error, Result, Time, article};
+use crate::{Digest, Error, Result, Time};
 
 /// One capture in a listing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ impl Node {
         let repository = self.reading()?;
         let store = &repository.store;
         for root in archive::crawls_under(store, root)? {
-            let mut hashes = DocumentHashes::of(&repository, &root)?;
+            let mut hashes = self.holdings(&repository, &[])?.document_hashes(&root)?;
             for (position, capture) in (0..).zip(Crawl::read(store, &root)?.read_captures(store)) {
                 let (cid, capture) = capture?;
                 each(Listed {
@@ -174,46 +174,5 @@ impl Repository {
                 "{cid} is a revisit, and its original is not here; put the crawl that holds it"
             ))
         })
-    }
-}
-
-/// A crawl's document hashes: from the ledger where it has them, and otherwise from the bodies.
-pub(super) struct DocumentHashes<'a> {
-    repository: &'a Repository,
-    statements: Vec<Statement>,
-    open: Option<(u64, Option<Entries>)>,
-}
-
-impl<'a> DocumentHashes<'a> {
-    pub fn of(repository: &'a Repository, root: &Cid) -> Result<Self> {
-        let batches = Error::if_available(repository.ledger().batches_of(root))?.unwrap_or_default();
-        // Another chain's word is not taken: anyone can start a chain and commit any hash on it.
-        let home = repository.home_chain()?;
-        let trusted = batches.into_iter().filter(|recorded| Some(recorded.chain) == home);
-        let statements =
-            trusted.map(|it| it.commitment.batch.statement).filter(|it| it.extractor == article::VERSION);
-        Ok(Self { repository, statements: statements.collect(), open: None })
-    }
-
-    /// The document hash of the capture at `position` in the crawl.
-    pub fn at(&mut self, position: u64, cid: &Cid, capture: &Capture) -> Result<Option<Digest>> {
-        if capture.is_revisit() {
-            return Ok(None);
-        }
-        match self.entry(position)?.filter(|entry| entry.capture == Digest::in_cid(cid)) {
-            Some(entry) => Ok(entry.document),
-            None => Ok(Some(document::measure_stored(capture, &self.repository.store)?.document)),
-        }
-    }
-
-    fn entry(&mut self, position: u64) -> Result<Option<Entry>> {
-        let (batch, place) = (position / MAX_BATCH_ENTRIES as u64, position % MAX_BATCH_ENTRIES as u64);
-        if self.open.as_ref().is_none_or(|(open, _)| *open != batch) {
-            let statement = self.statements.iter().find(|statement| u64::from(statement.index) == batch);
-            let entries =
-                statement.map(|statement| Entries::read(&self.repository.store, statement)).transpose();
-            self.open = Some((batch, Error::if_available(entries)?.flatten()));
-        }
-        Ok(self.open.as_ref().and_then(|(_, entries)| entries.as_ref()?.get(place as u32).ok()))
     }
 }

@@ -2,18 +2,21 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    Checked, Exported, Format, Freed, Got, Identity, Imported, Listed, Node, Put, Stats, Stored, Verified,
+    Checked, Compare, Duplicate, Exported, FindDuplicates, Format, Freed, Got, Identity, Imported, Listed,
+    Node, Put, Stats, Stored, Verified,
 };
+use crate::changes::{Compared, Difference, Duplicates, History, Pairing, Seen};
 use crate::store::Cid;
 use crate::{Result, text};
 
 /// Something to ask of a node. A `name` is what [`Node::resolve`] takes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are the arguments of the method that each variant names")]
@@ -42,6 +45,29 @@ pub enum Request {
     Export { name: String, format: Format },
     /// [`Node::import`].
     Import { path: PathBuf },
+    /// [`Node::compare`]; without `list`, only its sum is sent.
+    Compare { request: Compare, list: bool },
+    /// [`Node::compare_to_csv`].
+    CompareToCsv(Compare),
+    /// [`Node::compare_to_html`].
+    CompareToHtml { request: Compare, limit: u64 },
+    /// [`Node::diff`].
+    Diff { before: String, after: String },
+    /// [`Node::history`].
+    History {
+        url: String,
+        within: Duration,
+        #[serde(with = "text::list")]
+        chains: Vec<Cid>,
+    },
+    /// [`Node::seen`].
+    Seen {
+        urls: Vec<String>,
+        #[serde(with = "text::list")]
+        chains: Vec<Cid>,
+    },
+    /// [`Node::duplicates`].
+    Duplicates(FindDuplicates),
     /// [`Node::check`].
     Check,
     /// [`Node::repair`].
@@ -55,7 +81,7 @@ pub enum Request {
 }
 
 /// One part of an answer. Bytes and rows come first, and a report last.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Event {
@@ -75,6 +101,20 @@ pub enum Event {
     Exported(Exported),
     /// The end of an import.
     Imported(Imported),
+    /// The verdict on one URL.
+    Pairing(Pairing),
+    /// The end of a comparison.
+    Compared(Compared),
+    /// How two captures differ.
+    Difference(Difference),
+    /// The captures of one URL.
+    History(History),
+    /// Who holds one URL.
+    Seen(Seen),
+    /// One finding of duplicates.
+    Duplicate(Duplicate),
+    /// The end of a search for duplicates.
+    Duplicates(Duplicates),
     /// The end of a check or repair.
     Checked(Checked),
     /// The end of a gc.
@@ -103,6 +143,23 @@ impl Node {
                 Event::Exported(self.export(&self.resolve(name)?, *format, &mut Data(send))?)
             }
             Request::Import { path } => Event::Imported(self.import(path)?),
+            Request::Compare { request, list } => Event::Compared(
+                self.compare(request, |row| if *list { send(Event::Pairing(row)) } else { Ok(()) })?,
+            ),
+            Request::CompareToCsv(request) => Event::Compared(self.compare_to_csv(request, &mut Data(send))?),
+            Request::CompareToHtml { request, limit } => {
+                Event::Compared(self.compare_to_html(request, *limit, &mut Data(send))?)
+            }
+            Request::Diff { before, after } => {
+                Event::Difference(self.diff(&self.resolve(before)?, &self.resolve(after)?)?)
+            }
+            Request::History { url, within, chains } => Event::History(self.history(url, *within, chains)?),
+            Request::Seen { urls, chains } => {
+                return self.seen(urls, chains)?.into_iter().map(Event::Seen).try_for_each(send);
+            }
+            Request::Duplicates(request) => {
+                Event::Duplicates(self.duplicates(request, |found| send(Event::Duplicate(found)))?)
+            }
             Request::Check => Event::Checked(self.check()?),
             Request::Repair => Event::Checked(self.repair()?),
             Request::Gc => Event::Freed(self.gc()?),

@@ -8,8 +8,7 @@ use super::Node;
 use super::repository::{CHAINS, PENDING, Repository, named_cids};
 use crate::archive::{self, Capture, Commit, Crawl, document};
 use crate::error::require;
-use crate::keys::PublicKey;
-use crate::ledger::{Chain, Entries, Entry, Recorded};
+use crate::ledger::{Chain, Entries, Entry, Recorded, Trust};
 use crate::proof::{self, Attestation, Inclusion, Proof, ProvenCapture};
 use crate::store::dag::Walk;
 use crate::store::dag::cbor::{self, Node as _};
@@ -89,7 +88,8 @@ impl Node {
     /// `chain`, or by default of a chain that is this repository's own.
     pub fn verify(&self, cid: &Cid, chain: Option<Cid>) -> Result<Verified> {
         let repository = self.reading()?;
-        let verifier = Verifier { repository: &repository, named: chain, observer: &*self.observer };
+        let verifier =
+            Verifier { repository: &repository, trust: repository.trust(chain)?, observer: &*self.observer };
         let (subject, crawls): (fn(_) -> _, _) = match cbor::type_of(&repository.store.get(cid)?).as_deref() {
             Some(Capture::TYPE) => return verifier.capture(cid),
             Some(Crawl::TYPE) => (Subject::Crawl, vec![*cid]),
@@ -111,16 +111,31 @@ impl Node {
     /// As [`Node::prove`], on the named chain if there is one.
     pub fn prove_on(&self, capture: &Cid, chain: Option<Cid>) -> Result<Proof> {
         let repository = self.reading()?;
-        let verifier = |named| Verifier { repository: &repository, named, observer: &*self.observer };
-        let proof = verifier(chain).proof(capture).or_else(|error| {
+        let prove = |named| {
+            Verifier { repository: &repository, trust: repository.trust(named)?, observer: &*self.observer }
+                .proof(capture)
+        };
+        let proof = prove(chain).or_else(|error| {
             let recorded = repository.ledger().entries_of_capture(&Digest::in_cid(capture))?;
             match recorded.first().filter(|_| chain.is_none()) {
-                Some((recorded, ..)) => verifier(Some(recorded.chain)).proof(capture),
+                Some((recorded, ..)) => prove(Some(recorded.chain)),
                 None => Err(error),
             }
         })?;
         proof.verify(&proof.chain()?)?;
         Ok(proof)
+    }
+}
+
+impl Repository {
+    /// The named chain, or else those that are this repository's own.
+    pub fn trust(&self, named: Option<Cid>) -> Result<Trust> {
+        let chains = named.map_or_else(|| named_cids(&self.store, CHAINS), |chain| Ok(vec![chain]))?;
+        Ok(Trust {
+            chains,
+            is_named: named.is_some(),
+            has_pending: !self.store.roots().names(PENDING)?.is_empty(),
+        })
     }
 }
 
@@ -132,7 +147,7 @@ fn latest(attestations: impl Iterator<Item = Attestation>) -> Result<Attestation
 
 struct Verifier<'a> {
     repository: &'a Repository,
-    named: Option<Cid>,
+    trust: Trust,
     observer: &'a dyn Observer,
 }
 
@@ -154,7 +169,7 @@ impl Verifier<'_> {
     fn proof(&self, cid: &Cid) -> Result<Proof> {
         let capture = self.repository.capture(cid)?;
         let (chain, subject) = self.inclusion(cid)?;
-        let same_chain = Verifier { named: Some(chain), ..*self };
+        let same_chain = Verifier { trust: self.repository.trust(Some(chain))?, ..*self };
         let original =
             match self.repository.catalog().original_of(&capture)?.map(|it| same_chain.inclusion(&it.cid)) {
                 None | Some(Err(Error::Unproven(_))) => None,
@@ -167,37 +182,10 @@ impl Verifier<'_> {
         let store = &self.repository.store;
         let found = self.repository.ledger().entries_of_capture(&Digest::in_cid(cid))?;
         let (recorded, index, entry) =
-            self.trusted(cid, found, |(recorded, ..)| recorded.chain)?.swap_remove(0);
+            self.trust.select(cid, found, |(recorded, ..)| recorded.chain)?.swap_remove(0);
         let path = Entries::read(store, &recorded.commitment.batch.statement)?.path(index);
         let (entry, capture) = (entry.to_bytes().to_vec().into(), store.get(cid)?.data().to_vec().into());
         Ok((recorded.chain, Inclusion { commitment: recorded.commitment, index, path, entry, capture }))
-    }
-
-    /// Those of `found` that are on a trusted chain: at least one, or else the reason.
-    fn trusted<T>(&self, subject: &Cid, found: Vec<T>, chain_of: fn(&T) -> Cid) -> Result<Vec<T>> {
-        let store = &self.repository.store;
-        let trusted = match self.named {
-            Some(chain) => vec![chain],
-            None => named_cids(store, CHAINS)?,
-        };
-        let (found, others): (Vec<T>, Vec<T>) =
-            found.into_iter().partition(|it| trusted.contains(&chain_of(it)));
-        if !found.is_empty() {
-            return Ok(found);
-        }
-        Err(Error::Unproven(match (others.first().map(chain_of), self.named) {
-            (Some(other), Some(named)) => {
-                format!("{subject} is committed on the chain {other}, not on {named}")
-            }
-            (Some(other), None) => format!(
-                "{subject} is committed only on the chain {other}, which is not this repository's; \
-                 if you trust that chain, name it with --chain"
-            ),
-            (None, _) if store.roots().names(PENDING)?.is_empty() => {
-                format!("no chain known here commits {subject}")
-            }
-            (None, _) => format!("no chain known here commits {subject} yet; a commit is pending"),
-        }))
     }
 
     /// Of the crawls that hold a file, the one that was committed first.
@@ -209,13 +197,13 @@ impl Verifier<'_> {
             );
         }
         found.sort_by_key(|(recorded, _)| recorded.commitment.header.time);
-        Ok(self.trusted(file, found, |(recorded, _)| recorded.chain)?[0].1)
+        Ok(self.trust.select(file, found, |(recorded, _)| recorded.chain)?[0].1)
     }
 
     fn crawl(&self, root: &Cid, checked: &mut CheckedCrawl) -> Result<Vec<Attestation>> {
         let store = &self.repository.store;
         let crawl = Crawl::read(store, root)?;
-        let batches = self.whole_commit(root)?;
+        let batches = self.repository.ledger().whole_commit(root, &self.trust)?;
         let chain = Chain::read(store, &batches[0].chain)?;
         let (mut captures, mut done, mut attestations) = (crawl.captures.iter(store), 0, Vec::new());
         for Recorded { commitment, .. } in &batches {
@@ -250,22 +238,6 @@ impl Verifier<'_> {
         }
         checked.captures += done;
         Ok(attestations)
-    }
-
-    /// The first full set of batches by one crawler on one trusted chain, in order.
-    fn whole_commit(&self, root: &Cid) -> Result<Vec<Recorded>> {
-        let all =
-            self.trusted(root, self.repository.ledger().batches_of(root)?, |recorded| recorded.chain)?;
-        let author = |it: &Recorded| -> (Cid, PublicKey, u32) {
-            (it.chain, it.commitment.batch.statement.crawler, it.commitment.batch.statement.batches)
-        };
-        let whole = all.iter().map(author).find_map(|wanted| {
-            let batch = |index| {
-                all.iter().find(|it| author(it) == wanted && it.commitment.batch.statement.index == index)
-            };
-            (0..wanted.2.max(1)).map(|index| batch(index).cloned()).collect()
-        });
-        whole.ok_or_else(|| Error::Unproven(format!("only some of the batches of {root} are committed")))
     }
 
     /// Checks a capture against its entry, and tells whether its content is here.

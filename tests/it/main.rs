@@ -4,9 +4,13 @@
 
 mod bad_input;
 mod command;
+mod compare;
 mod corpus;
 mod crashes;
+mod duplicates;
+mod extraction;
 mod format;
+mod history;
 mod ingest;
 mod interface;
 mod layering;

@@ -1,0 +1,283 @@
+//! One verdict for each URL of two crawls or collections, in bounded memory.
+//!
+//! Both sides are sorted on disk by URL. Within a side, the latest capture stands for its URL; a
+//! passing error, a redirect to itself or a cut-off body only does if there is no better. Each
+//! language, and each POST with its own body, is compared with its like, and the gravest verdict wins.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::judge::{Judgement, Widespread};
+use super::sighting::{CHUNK, Sighting, State};
+use super::{Holdings, Verdict};
+use crate::spill::{Sorted, Sorter};
+use crate::store::Cid;
+use crate::store::dag::cbor;
+use crate::{Digest, Result, Time, parallel, text, urlkey};
+
+/// How many different documents of one URL and request are kept on each side, latest first.
+const MAX_CANDIDATES: usize = 16;
+/// A document under this many URLs may be a page that a site gives in place of any other.
+const WIDESPREAD_URLS: usize = 3;
+const MAX_WIDESPREAD: usize = 500_000;
+const LARGEST_EDITS: usize = 10;
+
+/// How many URLs got each verdict.
+pub type Counts = BTreeMap<Verdict, u64>;
+
+/// The verdict on one URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pairing {
+    /// The URL. The ledger alone does not have it.
+    pub url: Option<String>,
+    /// The SHA-256 of its canonical form.
+    pub url_hash: Digest,
+    /// What became of it.
+    pub verdict: Verdict,
+    /// The capture that stands for it in the first crawl.
+    #[serde(with = "text::optional")]
+    pub before: Option<Cid>,
+    /// And in the second.
+    #[serde(with = "text::optional")]
+    pub after: Option<Cid>,
+    /// The time of `before`.
+    pub before_time: Option<Time>,
+    /// The time of `after`.
+    pub after_time: Option<Time>,
+    /// Why, where the verdict does not say it all.
+    pub reason: Option<String>,
+    /// For an edit of text, how many words left the article.
+    pub removed_words: Option<u64>,
+    /// And how many came into it.
+    pub added_words: Option<u64>,
+}
+
+impl Pairing {
+    /// How many words an edit touches.
+    pub fn size(&self) -> u64 {
+        self.removed_words.unwrap_or(0) + self.added_words.unwrap_or(0)
+    }
+
+    pub(super) fn new(
+        url_hash: Digest,
+        judgement: Judgement,
+        sides: [Option<(Cid, Option<Time>)>; 2],
+    ) -> Self {
+        let [(before, before_time), (after, after_time)] = sides.map(Option::unzip);
+        let (Judgement { verdict, reason, words }, url) = (judgement, None);
+        let (removed_words, added_words) = words.unzip();
+        let (before_time, after_time) = (before_time.flatten(), after_time.flatten());
+        Self {
+            url,
+            url_hash,
+            verdict,
+            before,
+            after,
+            before_time,
+            after_time,
+            reason,
+            removed_words,
+            added_words,
+        }
+    }
+
+    fn of(judgement: Judgement, sides: [Option<&Sighting>; 2]) -> Self {
+        let url = sides[1].or(sides[0]).map(|sighting| sighting.url.clone());
+        let url_hash = urlkey::hash(url.as_deref().unwrap_or_default());
+        Self { url, ..Self::new(url_hash, judgement, sides.map(|side| side.map(|it| (it.cid, it.time)))) }
+    }
+}
+
+/// The sum of a comparison.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Compared {
+    /// The first crawl or collection.
+    #[serde(with = "text")]
+    pub before: Cid,
+    /// The second.
+    #[serde(with = "text")]
+    pub after: Cid,
+    /// How many URLs either has.
+    pub urls: u64,
+    /// How many got each verdict.
+    pub counts: Counts,
+    /// Whether only the ledger's hashes were used.
+    pub ledger_only: bool,
+    /// The ten edits that touch the most words.
+    pub largest_edits: Vec<Pairing>,
+}
+
+impl Compared {
+    pub(crate) fn new(before: Cid, after: Cid, ledger_only: bool) -> Self {
+        let possible = Verdict::all().iter().filter(|verdict| ledger_only || **verdict != Verdict::Unchanged);
+        let counts = possible.map(|verdict| (*verdict, 0)).collect();
+        Self { before, after, urls: 0, counts, ledger_only, largest_edits: Vec::new() }
+    }
+
+    pub(crate) fn count(&mut self, pairing: &Pairing) {
+        self.urls += 1;
+        *self.counts.entry(pairing.verdict).or_default() += 1;
+        if pairing.verdict == Verdict::Edited {
+            let place = self.largest_edits.partition_point(|larger| larger.size() >= pairing.size());
+            self.largest_edits.insert(place, pairing.clone());
+            self.largest_edits.truncate(LARGEST_EDITS);
+        }
+    }
+}
+
+/// Joins the verdicts on the requests to one URL, which arrive together.
+#[derive(Default)]
+pub(super) struct Gravest(Option<Pairing>);
+
+impl Gravest {
+    /// Returns the verdict on the URL before, once `next` shows that it is complete.
+    pub fn push(&mut self, next: Pairing) -> Option<Pairing> {
+        let Some(held) = self.0.take_if(|held| held.url_hash == next.url_hash) else {
+            return self.0.replace(next);
+        };
+        let is_paired = |pairing: &Pairing| pairing.before.is_some() && pairing.after.is_some();
+        let rank = |pairing: &Pairing| (pairing.verdict, std::cmp::Reverse(pairing.size()));
+        self.0 = Some(match (is_paired(&held), is_paired(&next)) {
+            (true, true) => std::cmp::min_by_key(held, next, rank),
+            (true, false) => held,
+            (false, true) => next,
+            (false, false) if held.verdict == next.verdict => held,
+            (false, false) => Pairing {
+                verdict: Verdict::Variant,
+                reason: Some("it was asked for with another method or body".into()),
+                before: held.before.or(next.before),
+                after: held.after.or(next.after),
+                before_time: held.before_time.or(next.before_time),
+                after_time: held.after_time.or(next.after_time),
+                ..held
+            },
+        });
+        None
+    }
+
+    pub fn finish(self) -> Option<Pairing> {
+        self.0
+    }
+}
+
+/// The captures of one URL and request on each side, best first.
+type Case = [Vec<Sighting>; 2];
+
+impl Holdings<'_> {
+    /// Hands `each` the verdict on every URL of two lists of crawls, in URL order.
+    pub fn compare(&self, sides: [&[Cid]; 2], each: &mut dyn FnMut(Pairing) -> Result<()>) -> Result<()> {
+        let (mut sightings, total, widespread) = self.sort_sightings(sides)?;
+        let (mut gravest, mut done) = (Gravest::default(), 0);
+        loop {
+            let mut cases = Vec::new();
+            while cases.len() < CHUNK && sightings.peek_key().is_some() {
+                cases.push(next_case(&mut sightings, &mut done)?);
+            }
+            if cases.is_empty() {
+                return gravest.finish().map_or(Ok(()), each);
+            }
+            for pairing in parallel::map(&cases, |case| self.decide(case, &widespread)) {
+                gravest.push(pairing?).map_or(Ok(()), &mut *each)?;
+            }
+            self.observer.advance("comparing", done, total);
+        }
+    }
+
+    fn sort_sightings(&self, sides: [&[Cid]; 2]) -> Result<(Sorted, u64, Widespread)> {
+        let (mut sightings, mut documents, mut total) =
+            (Sorter::new(self.scratch), Sorter::new(self.scratch), 0);
+        for (side, crawls) in (0..).zip(sides) {
+            for (age, root) in (0u32..).zip(crawls.iter().rev()) {
+                self.for_each_sighting(root, |url_order, sighting| {
+                    total += 1;
+                    if let Some(document) = sighting.document().filter(|_| sighting.state() == State::Served)
+                    {
+                        documents
+                            .push(&[&[side][..], &document.0].concat(), &Digest::of(&url_order).0[..8])?;
+                    }
+                    let request = sighting.request.map_or([0; 32], |digest| digest.0);
+                    let latest_first = Time::sort_key(sighting.time).map(|byte| !byte);
+                    let rank =
+                        [&[side, sighting.is_poor().into()][..], &latest_first, &age.to_be_bytes()].concat();
+                    sightings.push(
+                        &[&url_order[..], &request].concat(),
+                        &[rank, cbor::encode(&sighting)?].concat(),
+                    )
+                })?;
+            }
+        }
+        Ok((sightings.finish()?, total, find_widespread(documents.finish()?)?))
+    }
+
+    fn decide(&self, [before, after]: &Case, widespread: &Widespread) -> Result<Pairing> {
+        let (Some(first_before), Some(first_after)) = (before.first(), after.first()) else {
+            let verdict = if after.is_empty() { Verdict::Absent } else { Verdict::New };
+            return Ok(Pairing::of(verdict.into(), [before.first(), after.first()]));
+        };
+        let (mut gravest, before) = (Gravest::default(), self.latest_of_each_form(before)?);
+        for new in self.latest_of_each_form(after)? {
+            let mut verdicts = Vec::new();
+            for old in &before {
+                verdicts.push(Pairing::of(self.judge(old, new, widespread)?, [Some(old), Some(new)]));
+            }
+            // Its like is the form that it is closest to without being a variant of it.
+            verdicts.retain(|pairing| pairing.verdict != Verdict::Variant);
+            let closest = verdicts.into_iter().min_by_key(|it| (std::cmp::Reverse(it.verdict), it.size()));
+            closest.and_then(|pairing| gravest.push(pairing));
+        }
+        match gravest.finish() {
+            Some(pairing) => Ok(pairing),
+            None => Ok(Pairing::of(
+                self.judge(first_before, first_after, widespread)?,
+                [Some(first_before), Some(first_after)],
+            )),
+        }
+    }
+
+    fn latest_of_each_form<'s>(&self, candidates: &'s [Sighting]) -> Result<Vec<&'s Sighting>> {
+        let mut forms: Vec<&Sighting> = Vec::new();
+        for candidate in candidates {
+            let mut is_new_form = true;
+            for form in &forms {
+                is_new_form = is_new_form && self.are_variants(form, candidate)?;
+            }
+            forms.extend(is_new_form.then_some(candidate));
+        }
+        Ok(forms)
+    }
+}
+
+fn next_case(sightings: &mut Sorted, done: &mut u64) -> Result<Case> {
+    let (key, mut case) = (sightings.peek_key().unwrap_or_default().to_vec(), Case::default());
+    while let Some((_, value)) = sightings.next_under(&key)? {
+        *done += 1;
+        let (rank, sighting) = value.split_at(2 + Time::sort_key(None).len() + size_of::<u32>());
+        let (candidates, is_poor) = (&mut case[usize::from(rank[0])], rank[1] != 0);
+        if candidates.is_empty() || (!is_poor && candidates.len() < MAX_CANDIDATES) {
+            let sighting: Sighting = cbor::decode(sighting)?;
+            if candidates.iter().all(|held| held.document() != sighting.document()) {
+                candidates.push(sighting);
+            }
+        }
+    }
+    Ok(case)
+}
+
+/// `documents` has a side and a document hash as its key, and a URL's short hash as its value.
+fn find_widespread(mut documents: Sorted) -> Result<Widespread> {
+    let mut widespread = Widespread::default();
+    while let Some(key) = documents.peek_key().map(<[u8]>::to_vec) {
+        let mut urls = HashSet::new();
+        while let Some((_, url)) = documents.next_under(&key)? {
+            urls.extend((urls.len() < WIDESPREAD_URLS).then_some(url));
+        }
+        let side = &mut widespread[usize::from(key[0])];
+        if urls.len() == WIDESPREAD_URLS && side.len() < MAX_WIDESPREAD {
+            side.extend(key[1..].try_into().map(Digest));
+        }
+    }
+    Ok(widespread)
+}

@@ -1,0 +1,227 @@
+//! The verdict on two captures of one URL.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::diff::WordDiff;
+use super::sighting::{Reading, Sighting, State, Text};
+use super::words::percent_within;
+use super::{Holdings, wall};
+use crate::text::excerpt;
+use crate::{Digest, Result, urlkey};
+
+/// Forms that share this much of their text are one text with an edit, whatever their labels say.
+const SAME_TEXT_PERCENT: usize = 50;
+
+/// What became of a URL. The order is that of precedence, where its captures give several.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The headline or article differs
+    Edited,
+    /// It is now 404 or 410
+    Gone,
+    /// A login page, paywall or error stands where it was
+    Walled,
+    /// It is now a redirect, or redirects elsewhere
+    Moved,
+    /// The captures cannot tell, as when one is cut short
+    Unknown,
+    /// The first crawl lacks it, or was not served it
+    New,
+    /// The second crawl lacks it
+    Absent,
+    /// The body differs, but not the headline or article
+    Furniture,
+    /// From the ledger alone: identical or furniture
+    Unchanged,
+    /// The body is the same, however it travelled
+    Identical,
+    /// Another language or negotiated form, which is no edit
+    Variant,
+}
+
+impl Verdict {
+    /// Every verdict, in order.
+    pub fn all() -> &'static [Self] {
+        clap::ValueEnum::value_variants()
+    }
+
+    /// What it means, in a few words.
+    pub fn meaning(self) -> String {
+        let value = clap::ValueEnum::to_possible_value(&self);
+        value.and_then(|value| Some(value.get_help()?.to_string())).unwrap_or_default()
+    }
+
+    /// Whether what a reader gets at the URL has changed.
+    pub fn is_change(self) -> bool {
+        self <= Self::Moved
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_ascii_lowercase())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Judgement {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    /// For an edit of text, the words removed and added.
+    pub words: Option<(u64, u64)>,
+}
+
+impl From<Verdict> for Judgement {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict, reason: None, words: None }
+    }
+}
+
+impl Verdict {
+    pub(super) fn because(self, reason: impl Into<String>) -> Judgement {
+        Judgement { reason: Some(reason.into()), ..self.into() }
+    }
+}
+
+/// For each side, the documents that it holds under many URLs.
+pub(super) type Widespread = [HashSet<Digest>; 2];
+
+/// The verdict that two statuses settle without any content.
+pub(super) fn by_status(before: Option<u16>, after: Option<u16>) -> Option<Judgement> {
+    let verdict = match State::of(after) {
+        same if same == State::of(before) => return None,
+        State::Served => {
+            return Some(Verdict::New.because(format!("it was status {}", before.unwrap_or_default())));
+        }
+        State::Redirected => Verdict::Moved,
+        State::Gone => Verdict::Gone,
+        State::Refused => Verdict::Walled,
+    };
+    Some(verdict.because(format!("status {}", after.unwrap_or_default())))
+}
+
+impl Holdings<'_> {
+    pub(super) fn judge(
+        &self,
+        before: &Sighting,
+        after: &Sighting,
+        widespread: &Widespread,
+    ) -> Result<Judgement> {
+        if let Some(location) = after.location.as_ref().filter(|_| after.location != before.location) {
+            return Ok(Verdict::Moved.because(format!("to {}", excerpt(location))));
+        }
+        if let Some(judgement) = by_status(before.status, after.status) {
+            return Ok(judgement);
+        }
+        let (Some(old), Some(new)) = (&before.content, &after.content) else {
+            let is_same = before.cid == after.cid
+                || (before.declared_digest.is_some() && before.declared_digest == after.declared_digest);
+            let unknown = || {
+                Verdict::Unknown.because("one is a revisit or \"not modified\", and its original is not here")
+            };
+            return Ok(if is_same { Verdict::Identical.into() } else { unknown() });
+        };
+        if old.body == new.body {
+            return Ok(Verdict::Identical.into());
+        }
+        // The words of an error page or a redirect are no article.
+        if old.document == new.document || after.state() != State::Served {
+            return Ok(Verdict::Furniture.into());
+        }
+        let readings = [self.read_holder(&old.holder)?, self.read_holder(&new.holder)?];
+        let is_catch_all = widespread[1].contains(&new.document) && !widespread[0].contains(&old.document);
+        Ok(by_content([before, after], &readings, is_catch_all))
+    }
+
+    /// Whether two captures from one side are different forms, so that neither replaces the other.
+    pub(super) fn are_variants(&self, a: &Sighting, b: &Sighting) -> Result<bool> {
+        if a.document() == b.document() || [a, b].iter().any(|it| it.state() != State::Served) {
+            return Ok(false);
+        }
+        Ok(self
+            .read(a)?
+            .zip(self.read(b)?)
+            .is_some_and(|readings| variation([a, b], &readings.into()).is_some()))
+    }
+}
+
+fn by_content(sightings: [&Sighting; 2], readings: &[Reading; 2], is_catch_all: bool) -> Judgement {
+    let is_partial = sightings.map(|it| it.content.as_ref().is_some_and(|content| content.is_partial));
+    let cut_short = || Verdict::Unknown.because("one is cut short, and no edit shows in what there is");
+    let variant = variation(sightings, readings).map(|reason| Verdict::Variant.because(reason));
+    let [old, new] = match readings {
+        [Reading { text: Some(old), .. }, Reading { text: Some(new), .. }] => [old, new],
+        _ if is_partial.contains(&true) => return variant.unwrap_or_else(cut_short),
+        [old, new] => {
+            let wall = new.text.as_ref().and_then(|text| wall::instead_of_file(text.page.as_ref()?));
+            let kinds = [old, new].map(|it| it.media_type.as_deref().unwrap_or("of no declared type"));
+            let edited = || match kinds {
+                [old, new] if old == new => Verdict::Edited.because("its bytes differ, and it is not text"),
+                [old, new] => Verdict::Edited.because(format!("it was {old}, and is now {new}")),
+            };
+            return wall.map(|reason| Verdict::Walled.because(reason)).or(variant).unwrap_or_else(edited);
+        }
+    };
+    if (is_partial[0] && is_start_of(old, new)) || (is_partial[1] && is_start_of(new, old)) {
+        return cut_short();
+    }
+    if let (Some(was), Some(page)) = (&old.page, &new.page) {
+        if let Some(target) =
+            page.refresh.as_ref().filter(|_| page.refresh != was.refresh && wall::is_replaced(was, page))
+        {
+            return Verdict::Moved.because(format!(
+                "by a refresh to {}",
+                excerpt(&urlkey::resolve(&sightings[1].url, target))
+            ));
+        }
+        if let Some(reason) =
+            wall::instead_of_page(was, page, is_catch_all && variant.is_none(), variant.is_some())
+        {
+            return Verdict::Walled.because(reason);
+        }
+    }
+    variant.unwrap_or_else(|| match WordDiff::of(&old.article, &new.article).counts() {
+        (0, 0) => Judgement {
+            words: Some((0, 0)),
+            ..Verdict::Edited.because("the same words are set out differently")
+        },
+        words => Judgement { words: Some(words), ..Verdict::Edited.into() },
+    })
+}
+
+/// Whether `part`, but for its last line, which may be torn, is how `whole` starts.
+fn is_start_of(part: &Text, whole: &Text) -> bool {
+    let lines = part.article.trim_end().rsplit_once('\n').map_or("", |(lines, _)| lines);
+    whole.article.starts_with(lines) || part.page.as_ref().is_some_and(|page| !page.found)
+}
+
+/// Why two captures are different forms of a page. Labels alone never make them so, since a label
+/// may change along with an edit.
+fn variation([a, b]: [&Sighting; 2], readings: &[Reading; 2]) -> Option<String> {
+    let [old, new] = readings;
+    let in_markup = |reading: &Reading| reading.text.as_ref()?.page.as_ref()?.language.clone();
+    let labels = [in_markup(old).zip(in_markup(new)), a.language.clone().zip(b.language.clone())];
+    let primary = |tag: &str| tag.split(['-', '_', ',']).next().unwrap_or_default().trim().to_owned();
+    let languages = labels.iter().flatten().find(|(old, new)| old != new);
+    let is_one_language = labels.iter().flatten().any(|(old, new)| primary(old) == primary(new));
+    let was_negotiated = a.negotiated.zip(b.negotiated).is_some_and(|(old, new)| old != new);
+    let reason = match languages {
+        Some((old, new)) => format!("language {} and {}", excerpt(old), excerpt(new)),
+        None if was_negotiated && (!is_one_language || old.media_type != new.media_type) => {
+            "the requests differ in a header that Vary names".to_owned()
+        }
+        None => return None,
+    };
+    let is_one_text = old.text.as_ref().zip(new.text.as_ref()).is_some_and(|(old, new)| {
+        percent_within(&old.article, &new.article).max(percent_within(&new.article, &old.article))
+            >= SAME_TEXT_PERCENT
+    });
+    (!is_one_text || old.media_type != new.media_type).then_some(reason)
+}

@@ -1,0 +1,28 @@
+//! What changed between captures, and which captures repeat each other.
+//!
+//! Pages differ on every fetch, so the question is always whether the article did. Where that is in
+//! doubt the answer is `edited`: a missed edit is worse than a false alarm.
+
+mod align;
+mod compare;
+mod diff;
+mod duplicates;
+mod history;
+mod holdings;
+mod judge;
+mod ledger_only;
+mod near;
+pub(crate) mod report;
+mod seen;
+mod sighting;
+mod wall;
+mod words;
+
+pub use compare::{Compared, Counts, Pairing};
+pub use diff::{Change, Difference, Passage, Segment};
+pub use duplicates::{Copy, Duplicates, Group};
+pub use history::{Disagreement, History, Visit};
+pub(crate) use holdings::Holdings;
+pub use judge::Verdict;
+pub use near::{DEFAULT_SIMILARITY, NearPair};
+pub use seen::{Holder, Seen};
