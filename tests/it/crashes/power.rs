@@ -99,3 +99,18 @@ fn no_sync_gets_past_the_shim() {
     let seen = shim.journal().iter().filter(|step| matches!(step, Step::Sync(_))).count();
     assert_eq!(syncs_in_kernel(None), seen);
 }
+
+#[test]
+#[ignore = "needs Linux with glibc, and cc"]
+fn any_next_command_commits_what_was_stored() {
+    let shim = Shim::compile();
+    let scenario = Scenario::new(Job::RepeatedPut, Some(&shim));
+    let added = scenario.added.as_ref().unwrap();
+    for next in [&["stats"][..], &["id"], &["ls", added.root()], &["verify", added.root()], &["gc"]] {
+        let machine = Machine::new(&scenario.before, Some(&shim));
+        assert_eq!(machine.names("roots/pending"), [added.root()]);
+        machine.run(next, None).exits(0).says("finished an earlier put");
+        assert_eq!(machine.names("roots/pending"), [""; 0]);
+        added.assert_committed(&machine, &[], None);
+    }
+}
