@@ -24,6 +24,11 @@ bench-put work="target/bench":
     cargo build --release
     tests/bench/put.py target/release/warchain {{work}}
 
+# Measure compare, duplicates and seen (see docs/performance.md)
+bench-changes work="target/bench":
+    cargo build --release
+    tests/bench/changes.py target/release/warchain {{work}}
+
 # Measure the extractor beside resiliparse (see docs/extraction.md)
 bench-extraction:
     cargo build --release --example extract

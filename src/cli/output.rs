@@ -115,7 +115,7 @@ impl Output {
             Event::History(report) => self.report(&report),
             Event::Seen(answer) => self.item("urls", &answer),
             Event::Duplicate(Duplicate::Group(group)) => self.item("groups", &group),
-            Event::Duplicate(Duplicate::Near(pair)) => self.item("near", &pair),
+            Event::Duplicate(Duplicate::Near(pair)) => self.item("near", &*pair),
             Event::Duplicates(report) => self.report(&report),
             Event::Checked(report) => self.report(&report),
             Event::Freed(report) => self.report(&report),

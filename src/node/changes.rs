@@ -62,7 +62,7 @@ pub enum Duplicate {
     /// Copies of one document. All groups come first.
     Group(Group),
     /// Two documents that are nearly the same.
-    Near(NearPair),
+    Near(Box<NearPair>),
 }
 
 impl Node {
@@ -144,7 +144,7 @@ impl Node {
             }
             (Some(similarity), false) => {
                 let (sum, mut pairs) = holdings.near_duplicates(&roots, similarity, &mut each_group)?;
-                pairs.try_for_each(|pair| each(Duplicate::Near(pair?))).map(|()| sum)
+                pairs.try_for_each(|pair| each(Duplicate::Near(pair?.into()))).map(|()| sum)
             }
         }
     }
