@@ -151,13 +151,13 @@ impl Report for Checked {
         self.problems.iter().try_for_each(|problem| field(out, "damaged", problem))?;
         self.repairs.iter().try_for_each(|repair| field(out, "repair", repair))?;
         let advice = match (self.clean, self.repairs.is_empty()) {
-            (true, _) => "The repository is clean.",
-            (false, true) => {
-                "Damage found. Putting the same files again, or importing a CAR of them, restores lost blocks; \
-                 `warchain check --repair` then sets damaged packs aside."
-            }
-            (false, false) => "Some blocks are lost. Put the same files again, or import a CAR of them.",
+            (true, _) => return writeln!(out, "The repository is clean."),
+            (false, true) => "Damage found. Restore what is lost, then run `warchain check --repair`.",
+            (false, false) => "Something is still lost.",
         };
+        writeln!(out, "{advice}")?;
+        let advice = "Putting the same files again, or importing a CAR of them, restores captures and files. \
+                      The ledger, roots and key come back only from a backup.";
         writeln!(out, "{advice}")
     }
 

@@ -106,6 +106,7 @@ impl Node {
         begun: Checked,
         quarantined: bool,
     ) -> Result<Checked> {
+        self.mention_lost_key(repository)?;
         let mut survey = Survey {
             repository,
             scan,

@@ -85,6 +85,20 @@ impl Node {
         Ok((file, Some(key)))
     }
 
+    /// A copy that is only read needs no key, so its absence is a note and not damage.
+    pub(super) fn mention_lost_key(&self, repository: &Repository) -> Result<()> {
+        let has_chain = matches!(repository.home_chain(), Ok(Some(_)));
+        match KeyFile::read(&self.key_path()) {
+            Ok(None) if has_chain => {
+                self.observer.notice("key.json is missing, so nothing more can be committed")
+            }
+            Err(error) if error.is_io_failure() => return Err(error),
+            Err(error) => self.observer.notice(&error.to_string()),
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
     pub(crate) fn key_path(&self) -> PathBuf {
         self.folder.join("key.json")
     }
