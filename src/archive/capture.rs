@@ -8,7 +8,7 @@ use crate::store::dag::BlockSource;
 use crate::store::dag::unixfs::FileReader;
 use crate::store::{Cid, typed_node};
 use crate::warc::body::{self, Body};
-use crate::warc::{Framer, PieceKind};
+use crate::warc::{Framer, PieceKind, Record};
 use crate::{Digest, Error, Result, Time, urlkey};
 
 /// The type of a capture's record.
@@ -94,6 +94,9 @@ typed_node!(
         /// The record's WARC-Payload-Digest, which revisits refer to.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub payload_digest: Option<String>,
+        /// Whether that digest is not the payload's.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub wrong_digest: bool,
         /// Whether the payload is known to be cut short.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub truncated: bool,
@@ -129,11 +132,17 @@ impl Capture {
 
     /// The first value of one of the response's HTTP headers.
     pub fn header(&self, source: &impl BlockSource, name: &str) -> Result<Option<String>> {
+        let record = self.read_head(source)?;
+        Ok(record.and_then(|record| Some(record.http.as_ref()?.fields.get(name)?.into_owned())))
+    }
+
+    /// The record without its payload.
+    pub(crate) fn read_head(&self, source: &impl BlockSource) -> Result<Option<Box<Record>>> {
         let head = source.block(&self.head)?;
         let piece =
             Framer::new(&head.data()[..], &std::env::temp_dir()).next_piece().map_err(Error::from_stream)?;
         let Some(PieceKind::Record(record)) = piece.map(|piece| piece.kind) else { return Ok(None) };
-        Ok(record.http.as_ref().and_then(|http| Some(http.fields.get(name)?.into_owned())))
+        Ok(Some(record))
     }
 
     /// Tells apart requests to one URL by method and payload; `None` for a plain GET.

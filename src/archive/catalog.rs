@@ -3,6 +3,7 @@
 //! It is always built by reading a stored crawl, so a put, an import and a rebuild agree. Crawl
 //! numbers depend on the order of arrival, and no answer may depend on them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Basis, Capture, Crawl, Original};
@@ -86,6 +87,11 @@ impl Catalog<'_> {
         Ok(self.index.apply(changes)?)
     }
 
+    /// Every crawl that is indexed, wholly or in part.
+    pub fn crawls(&self) -> Result<Vec<Cid>> {
+        self.index.records(CRAWLS, b"")?.iter().map(|(root, _)| cid_in(root)).collect()
+    }
+
     /// The crawls that hold a file's content or original.
     pub fn crawls_with_file(&self, file: &Cid) -> Result<Vec<Cid>> {
         let prefix = file.to_bytes();
@@ -104,56 +110,75 @@ impl Catalog<'_> {
     }
 
     /// The original of a revisit: a capture of the URL that it names, or else any with its digest.
+    /// One that is cut short or fails its digest is taken only for want of another.
     pub fn original_of(&self, revisit: &Capture) -> Result<Option<Original>> {
+        self.original_among(revisit, &|_| true)
+    }
+
+    /// As [`Catalog::original_of`], but only in the crawls that `admits`.
+    pub fn original_among(
+        &self,
+        revisit: &Capture,
+        admits: &dyn Fn(&Cid) -> bool,
+    ) -> Result<Option<Original>> {
         if revisit.refers_to.is_none() {
             return Ok(None);
         }
-        let by_url =
-            self.nearest(revisit, ORIGINALS_BY_URL, urlkey::hash(revisit.original_url()).short_key())?;
-        match revisit.repeated_digest() {
-            Some(digest) if by_url.is_none() => {
-                self.nearest(revisit, ORIGINALS_BY_DIGEST, digest_key(&digest))
-            }
-            _ => Ok(by_url),
-        }
-    }
-
-    /// Of the captures under `key` that fit, the latest up to the time named, or else the next.
-    fn nearest(&self, revisit: &Capture, table: Postings, key: u64) -> Result<Option<Original>> {
-        let wanted = seconds(revisit.original_time());
-        let mut places: Vec<Posting> = self.index.postings(table, key)?.collect::<Result<_, _>>()?;
-        places.sort_by_key(|place| (place.value > wanted, place.value.abs_diff(wanted)));
-        for same_second in places.chunk_by(|a, b| a.value == b.value) {
-            let mut fitting = Vec::new();
-            for place in same_second {
-                fitting.extend(Error::if_available(self.candidate(revisit, place))?.flatten());
-            }
-            let best =
-                fitting.into_iter().min_by_key(|it| (it.basis, std::cmp::Reverse(it.capture.time), it.cid));
-            if best.is_some() {
-                return Ok(best);
+        let by_url = (ORIGINALS_BY_URL, urlkey::hash(revisit.original_url()).short_key());
+        let by_digest = revisit.repeated_digest().map(|digest| (ORIGINALS_BY_DIGEST, digest_key(&digest)));
+        let (wanted, mut last_resort) = (seconds(revisit.original_time()), None);
+        for (table, key) in [by_url].into_iter().chain(by_digest) {
+            let mut places: Vec<Posting> = self.index.postings(table, key)?.collect::<Result<_, _>>()?;
+            // The latest up to the time named, or else the next.
+            places.sort_by_key(|place| (place.value > wanted, place.value.abs_diff(wanted)));
+            for same_second in places.chunk_by(|a, b| a.value == b.value) {
+                let mut fitting = Vec::new();
+                for place in same_second {
+                    if self.crawl_at(place)?.is_some_and(|crawl| admits(&crawl)) {
+                        fitting.extend(Error::if_available(self.candidate(revisit, place))?.flatten());
+                    }
+                }
+                let rank = |it: &Original| (it.is_doubtful(), it.basis, Reverse(it.capture.time), it.cid);
+                match fitting.into_iter().min_by_key(rank) {
+                    Some(best) if !best.is_doubtful() => return Ok(Some(best)),
+                    doubtful => last_resort = last_resort.or(doubtful),
+                }
             }
         }
-        Ok(None)
+        Ok(last_resort)
     }
 
     fn candidate(&self, revisit: &Capture, place: &Posting) -> Result<Option<Original>> {
         let Some(cid) = self.capture_at(place)? else { return Ok(None) };
         let capture = Capture::read(self.store, &cid)?;
         let Some(basis) = revisit.basis_for(&capture) else { return Ok(None) };
-        // An ARC record declares no digest, so a guess from the URL is checked against its payload.
-        if let (Basis::EarlierCapture, Some(digest)) = (basis, revisit.repeated_digest())
-            && !digest.matches(FileReader::open(self.store, &capture.payload)?).map_err(Error::from_stream)?
-            && !digest.matches(capture.open_body(self.store)?).map_err(Error::from_stream)?
-        {
-            return Ok(None);
+        let fits = basis != Basis::EarlierCapture || self.bears_out(revisit, &capture)?;
+        Ok(fits.then_some(Original { cid, capture, basis }))
+    }
+
+    /// Checks a guess from the URL against what else the revisit says: a digest, which an ARC
+    /// record does not declare, or a record's id.
+    fn bears_out(&self, revisit: &Capture, guess: &Capture) -> Result<bool> {
+        if let Some(digest) = revisit.repeated_digest() {
+            return Ok(digest
+                .matches(FileReader::open(self.store, &guess.payload)?)
+                .map_err(Error::from_stream)?
+                || digest.matches(guess.open_body(self.store)?).map_err(Error::from_stream)?);
         }
-        Ok(Some(Original { cid, capture, basis }))
+        let Some(named) = revisit.read_head(self.store)?.and_then(|it| it.uri("WARC-Refers-To")) else {
+            return Ok(true);
+        };
+        let id = guess.read_head(self.store)?.and_then(|it| it.uri("WARC-Record-ID"));
+        Ok(id.is_none_or(|id| id.eq_ignore_ascii_case(&named)))
+    }
+
+    fn crawl_at(&self, place: &Posting) -> Result<Option<Cid>> {
+        self.index.record(NUMBERS, &place.owner.to_be_bytes())?.map(|root| cid_in(&root)).transpose()
     }
 
     fn capture_at(&self, place: &Posting) -> Result<Option<Cid>> {
-        let Some(root) = self.index.record(NUMBERS, &place.owner.to_be_bytes())? else { return Ok(None) };
-        Ok(Some(Crawl::read(self.store, &cid_in(&root)?)?.captures.get(self.store, place.position.into())?))
+        let Some(root) = self.crawl_at(place)? else { return Ok(None) };
+        Ok(Some(Crawl::read(self.store, &root)?.captures.get(self.store, place.position.into())?))
     }
 }
 
@@ -167,7 +192,7 @@ fn post(changes: &mut Changes, capture: &Capture, (owner, position): (u32, u32),
     if digests.len() >= MAX_REMEMBERED_DIGESTS {
         digests.clear();
     }
-    if let Some(key) = capture.declared_digest().as_ref().map(digest_key)
+    if let Some(key) = capture.declared_digest().filter(|_| !capture.wrong_digest).as_ref().map(digest_key)
         && digests.insert(key)
     {
         changes.post(ORIGINALS_BY_DIGEST, place(key));

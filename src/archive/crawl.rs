@@ -54,6 +54,9 @@ typed_node!(
         /// The input as it was given, where that is kept.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub original: Option<Cid>,
+        /// Whether its gzip, zstd or ZIP container is damaged, so that `content` may not be what was written.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub damaged: bool,
         /// The entries of a WACZ, as [`File`] nodes.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub members: Option<List>,

@@ -32,17 +32,26 @@ pub struct Original {
     pub basis: Basis,
 }
 
+impl Original {
+    /// Whether it is no more than a last resort.
+    pub(super) fn is_doubtful(&self) -> bool {
+        self.capture.wrong_digest || self.capture.truncated
+    }
+}
+
 impl Capture {
     /// What, in the two nodes alone, makes `original` the original of this revisit.
     pub fn basis_for(&self, original: &Self) -> Option<Basis> {
         let reference = self.refers_to.as_ref()?;
         original.body.as_ref()?;
+        let is_its_url = || urlkey::hash(self.original_url()) == urlkey::hash(&original.url);
         if let (Some(ours), Some(theirs)) = (self.repeated_digest(), original.declared_digest())
             && ours.is_comparable_with(&theirs)
         {
-            return (ours == theirs).then_some(Basis::Digest);
+            // Some crawlers miscompute every digest alike, but then it vouches for no other URL.
+            return (ours == theirs && (!original.wrong_digest || is_its_url())).then_some(Basis::Digest);
         }
-        if urlkey::hash(self.original_url()) != urlkey::hash(&original.url) {
+        if !is_its_url() {
             return None;
         }
         if let Some(time) = reference.time {

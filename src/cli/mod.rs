@@ -12,7 +12,7 @@ mod seen;
 mod verdict;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ enum Exit {
 
 /// Runs the `warchain` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| refuse_usage(&error));
     let terminal = Arc::new(Terminal::new(arguments.quiet));
     hide_caught_panics();
     let mut output = Output::new(arguments.json, terminal.clone());
@@ -126,6 +126,16 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
         }
     };
     node()?.run(&request, &mut |event| output.show(event))
+}
+
+/// A script that asked for JSON gets its error as JSON too.
+fn refuse_usage(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let message = error.to_string();
+        let cause = message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        _ = writeln!(io::stdout(), "{}", serde_json::json!({ "error": cause }));
+    }
+    error.exit()
 }
 
 fn repository_folder(arguments: &Arguments) -> Result<PathBuf> {

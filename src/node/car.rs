@@ -18,8 +18,7 @@ use crate::ledger::{Chain, Entries, HASH, Receipt};
 use crate::store::dag::cbor::{self, Node as _};
 use crate::store::dag::{Walk, car};
 use crate::store::{self, Block, Cid, Codec, IoContext, Store};
-use crate::text::{self, counted};
-use crate::{Error, Result};
+use crate::{Error, Result, text};
 
 /// What an import did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,31 +51,15 @@ impl Node {
         &self,
         repository: &Repository,
         root: &Cid,
+        crawls: &[Cid],
         output: &mut dyn Write,
     ) -> Result<Written> {
-        let (store, crawls) = (&repository.store, crawls_in_pin(&repository.store, root)?);
-        let (mut captures, mut revisits) = (0, 0);
-        for crawl in &crawls {
-            for capture in Crawl::read(store, crawl)?.read_captures(store) {
-                captures += 1;
-                revisits += u64::from(capture?.1.is_revisit());
-            }
-        }
+        let (store, receipts) = (&repository.store, receipts(repository, crawls)?);
+        let captures =
+            crawls.iter().map(|crawl| Ok(Crawl::read(store, crawl)?.captures.count)).sum::<Result<u64>>()?;
         output.write_all(&car::header(&[*root])?).map_err(Error::from_stream)?;
-        let items = self.write_blocks(
-            store,
-            Walk::from_root(*root),
-            receipts(repository, &crawls)?,
-            3 * captures,
-            output,
-        )?;
-        let warning = || {
-            format!(
-                "it has {}; any whose original is in another crawl needs that crawl too",
-                counted(revisits, "revisit")
-            )
-        };
-        Ok(Written { items, warnings: Vec::from_iter((revisits > 0).then(warning)) })
+        let items = self.write_blocks(store, Walk::from_root(*root), receipts, 3 * captures, output)?;
+        Ok(Written { items, warnings: Vec::new() })
     }
 
     /// A CAR whose roots are the receipts.

@@ -82,16 +82,26 @@ impl Node {
     /// out what is intact. No byte is deleted.
     pub fn repair(&self) -> Result<Checked> {
         let lock = self.wait_for_lock()?;
+        Store::require_roots(&self.folder)?;
+        // The old catalog may be the last to know of a crawl, if it can still be read.
+        let mut unpinned = Repository::for_reading(&self.folder)?
+            .and_then(|old| old.unpinned_crawls().ok())
+            .unwrap_or_default();
         Index::discard(&Repository::catalog_path(&self.folder))?;
         Index::discard(&Store::index_path(&self.folder))?;
         let repository = self.recover(lock)?;
+        unpinned.extend(repository.unpinned_crawls()?);
+        let unpinned = BTreeSet::from_iter(unpinned);
+        unpinned.iter().try_for_each(|crawl| repository.keep(PINS, crawl))?;
+        repository.index_roots(&*self.observer)?;
         let scan = self.scan(&repository.store)?;
         repository.store.quarantine(&scan.damage)?;
         let moved = scan
             .damage
             .iter()
             .map(|it| format!("moved {} to quarantine/, keeping its intact blocks", it.pack));
-        let repairs = ["rebuilt the indexes".to_owned()].into_iter().chain(moved).collect();
+        let pinned = unpinned.iter().map(|crawl| format!("pinned {crawl} again"));
+        let repairs = ["rebuilt the indexes".to_owned()].into_iter().chain(pinned).chain(moved).collect();
         self.survey(&repository, &scan, Checked { repairs, ..Checked::default() }, true)
     }
 
@@ -115,6 +125,10 @@ impl Node {
             problems: begun.problems,
         };
         survey.roots()?;
+        match repository.lost_roots() {
+            Ok(losses) => survey.problems.extend(losses),
+            Err(error) => survey.note("the list of crawls", Err(error))?,
+        }
         let damaged_packs: Vec<_> = (scan.damage.iter().cloned())
             .map(|it| DamagedPack {
                 pack: it.pack,

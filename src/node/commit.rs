@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Node;
-use super::repository::{CHAINS, COLLECTIONS, PENDING, PINS, PROPOSALS, Repository};
+use super::repository::{CHAINS, COLLECTIONS, HOME, PENDING, PINS, PROPOSALS, Repository};
 use crate::archive::{self, Commit};
 use crate::keys::SecretKey;
 use crate::ledger::{Batch, Chain, HASH, Header, MAX_TRANSACTIONS, Proposal, Transaction};
@@ -59,6 +59,9 @@ impl Node {
     /// Pins a crawl, and adds it to its collection.
     pub(super) fn file_away(&self, repository: &Repository, pending: &Pending) -> Result<()> {
         let (store, roots) = (&repository.store, repository.store.roots());
+        if repository.home_chain()?.is_none() {
+            roots.set(HOME, "chain", &pending.chain)?;
+        }
         repository.keep(PINS, &pending.root)?;
         repository.catalog().add(&pending.root, &*self.observer)?;
         let Some(name) = &pending.collection else { return Ok(()) };

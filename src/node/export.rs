@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use serde::{Deserialize, Serialize};
 
 use super::Node;
+use super::repository::crawls_in_pin;
 use crate::archive::export::{Exporter, Written};
 use crate::archive::{self};
 use crate::store::Cid;
@@ -49,24 +50,28 @@ impl Node {
     pub fn export(&self, root: &Cid, format: Format, output: &mut dyn Write) -> Result<Exported> {
         let repository = self.reading()?;
         let mut output = BufWriter::with_capacity(256 << 10, output);
-        let crawls =
-            if format == Format::Car { Vec::new() } else { archive::crawls_under(&repository.store, root)? };
-
+        let crawls = match format {
+            Format::Car => crawls_in_pin(&repository.store, root)?,
+            _ => archive::crawls_under(&repository.store, root)?,
+        };
         let exporter = Exporter {
             catalog: repository.catalog(),
             crawls: &crawls,
             scratch: &self.scratch,
             observer: &*self.observer,
         };
-        let Written { items, warnings } = match format {
+        let Written { items, mut warnings } = match format {
             Format::Warc => exporter.warc(&mut output),
             Format::Wacz => exporter.wacz(&root.to_string(), &mut output),
-            Format::Car => self.write_car(&repository, root, &mut output),
+            Format::Car => self.write_car(&repository, root, &crawls, &mut output),
             Format::Ledger => self.write_ledger(&repository, &crawls, &mut output),
             Format::Cdxj => exporter.cdxj(&mut output),
             Format::Csv => exporter.csv(&mut output),
         }?;
         output.flush().map_err(Error::from_stream)?;
+        if matches!(format, Format::Warc | Format::Wacz | Format::Car) {
+            warnings.extend(exporter.warning_of_revisits()?);
+        }
         Ok(Exported { root: *root, format, items, warnings })
     }
 }

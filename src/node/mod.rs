@@ -10,6 +10,7 @@ mod check;
 mod commit;
 mod export;
 mod identity;
+mod lost_roots;
 mod put;
 mod read;
 mod repository;

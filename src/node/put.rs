@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Node;
 use super::commit::{DEFAULT_TIMEOUT, Pending};
-use super::repository::{COLLECTIONS, HOME, PENDING};
+use super::repository::{COLLECTIONS, PENDING};
 use crate::archive::ingest::{self, Document, Inputs, Settings, StoredFile};
 use crate::ledger::{BatchBuilder, Entry, Genesis, HASH};
 use crate::store::dag::cbor::Node as _;
@@ -79,6 +79,9 @@ impl Node {
     pub fn put(&self, request: &Put) -> Result<Stored> {
         let inputs = self.inputs_of(request)?;
         let repository = self.writing()?;
+        if let Some(loss) = repository.lost_chain_root()? {
+            return Err(Error::Refused(loss));
+        }
         let key = self.unlock(&repository)?;
         let (writer, roots) = (repository.store.writer()?, repository.store.roots());
 
@@ -95,8 +98,7 @@ impl Node {
             warnings.push(format!("the date of {captures} lies in the future, and is committed as unknown"));
         }
 
-        let home = repository.home_chain()?;
-        let chain = match home {
+        let chain = match repository.home_chain()? {
             Some(chain) => chain,
             None => {
                 // No input can restore this block, so it shares its frame with nothing.
@@ -113,9 +115,7 @@ impl Node {
         let pending_cid = pending.write(HASH, &mut lane)?;
         lane.finish()?;
         let written = writer.finish()?;
-        if home.is_none() {
-            roots.set(HOME, "chain", &chain)?;
-        }
+
         roots.set(PENDING, &crawl.root.to_string(), &pending_cid)?;
         let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
         drop(written);

@@ -109,7 +109,7 @@ impl Node {
 }
 
 impl Repository {
-    fn for_reading(folder: &Path) -> Result<Option<Self>> {
+    pub fn for_reading(folder: &Path) -> Result<Option<Self>> {
         if !has_layout(folder)? {
             return Ok(None);
         }

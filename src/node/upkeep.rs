@@ -62,6 +62,9 @@ impl Node {
     /// Removes every block that no pin, collection, chain or pending commit needs.
     pub fn gc(&self) -> Result<Freed> {
         let repository = self.writing()?;
+        if let Some(loss) = repository.lost_roots()?.first() {
+            return Err(Error::NotFound(format!("nothing is removed: {loss}")));
+        }
         let roots = repository.store.roots();
         let collected = repository.store.collect(|marker| {
             let mut kept = Vec::new();

@@ -36,6 +36,7 @@ fn response(body: &[u8]) -> Capture {
         payload: cid("payload"),
         body: Some(Body { sha256: Digest::of(body), size: body.len() as u64, encodings: Vec::new() }),
         payload_digest: declared("sha256", &Digest::of(body).to_string()),
+        wrong_digest: false,
         truncated: false,
         request: None,
         refers_to: None,
@@ -207,12 +208,13 @@ fn the_largest_proof_of_one_validator_fits_4_kib_beside_its_urls() {
         negotiated: Some(digest),
         body: Some(Body { sha256: digest, size: 1 << 32, encodings }),
         payload_digest: declared("sha512", &digest.to_string().repeat(2)),
+        wrong_digest: true,
         truncated: true,
         request: Some(request),
         ..response(BODY)
     };
     let refers_to = Some(from_json(json!({ "url": URL, "time": original.time, "not_modified": true })));
-    let subject = Capture { refers_to, ..revisit(&original) };
+    let subject = Capture { refers_to, wrong_digest: false, ..revisit(&original) };
 
     let old = Header { height: 1 << 32, ..include(&chain, &original).commitment.header };
     let full = (MAX_BATCH_ENTRIES, MAX_TRANSACTIONS);

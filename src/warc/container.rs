@@ -1,9 +1,10 @@
 //! Undoing gzip and zstd, whether by record or whole, and going on after a damaged member.
 
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 
 use flate2::{Decompress, FlushDecompress, Status};
-use zstd::stream::raw::{self, InBuffer, Operation, OutBuffer};
+use zstd::stream::raw::{self, DParameter, InBuffer, Operation, OutBuffer};
 
 use super::{Fault, Span, SpanReader, starts_with_record};
 
@@ -12,6 +13,9 @@ const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 /// The skippable frame in which a `.warc.zst` carries its dictionary.
 const DICTIONARY_MAGIC: &[u8] = &[0x5d, 0x2a, 0x4d, 0x18];
 const MAX_DICTIONARY_BYTES: usize = 32 << 20;
+/// 256 MiB. The decoder holds a whole window in memory.
+const MAX_WINDOW_LOG: u32 = 28;
+const LARGE_WINDOW: &str = "needs a window over the limit of 256 MiB; unpack it with zstd -d --long=31";
 /// A decoder may run this far into the next member before it notices that its own was cut short.
 const BACKTRACK_BYTES: u64 = 256 << 10;
 /// Past these, the rest of a damaged container is kept only as it was given.
@@ -100,6 +104,8 @@ pub struct Decompressor {
     reader: SpanReader,
     codec: Option<Codec>,
     member_start: u64,
+    /// What the current member has given, as offsets in the stream.
+    given: Range<u64>,
     false_starts: usize,
     faults: Vec<Fault>,
 }
@@ -110,13 +116,16 @@ impl Decompressor {
         let codec = match compression {
             Compression::None => None,
             Compression::Gzip => Some(Codec::Gzip(Decompress::new_gzip(15))),
-            Compression::Zstd => Some(Codec::Zstd(
+            Compression::Zstd => {
                 // With a damaged dictionary the frames fail one by one, and are reported.
-                raw::Decoder::with_dictionary(&dictionary(input)?).or_else(|_| raw::Decoder::new())?,
-            )),
+                let mut zstd =
+                    raw::Decoder::with_dictionary(&dictionary(input)?).or_else(|_| raw::Decoder::new())?;
+                zstd.set_parameter(DParameter::WindowLogMax(MAX_WINDOW_LOG))?;
+                Some(Codec::Zstd(zstd))
+            }
         };
         let (input, reader) = (input.clone(), input.reader());
-        Ok(Self { input, reader, codec, member_start: 0, false_starts: 0, faults: Vec::new() })
+        Ok(Self { input, reader, codec, member_start: 0, given: 0..0, false_starts: 0, faults: Vec::new() })
     }
 
     /// How much of the input has been read.
@@ -127,6 +136,12 @@ impl Decompressor {
     /// The damage so far, at offsets in the compressed input.
     pub fn faults(&self) -> &[Fault] {
         &self.faults
+    }
+
+    /// Why the input cannot be read, if its first frame is past a limit rather than damaged.
+    pub fn refusal(&self) -> Option<&str> {
+        let first = self.faults.first().filter(|fault| fault.offset == 0)?;
+        first.cause.ends_with(LARGE_WINDOW).then_some(&first.cause)
     }
 
     /// Records the fault, and moves to the next member that starts with a record, or to the end.
@@ -142,6 +157,7 @@ impl Decompressor {
         let cause = next.map_or(cause.clone(), |next| format!("{cause}; reading went on at offset {next}"));
         self.faults.push(Fault { offset: self.member_start, cause });
         self.member_start = next.unwrap_or(self.input.len());
+        self.given.start = self.given.end;
         self.reader.move_to(self.member_start);
         codec.restart()
     }
@@ -173,14 +189,25 @@ impl Decompressor {
         while self.member_start < self.input.len() && !output.is_empty() {
             let step = codec.run(self.reader.fill_buf()?, output);
             self.reader.consume(step.read);
+            self.given.end += step.written as u64;
             match step.ended {
                 Ok(true) => {
                     self.member_start = self.position();
+                    self.given.start = self.given.end;
                     codec.restart()?;
                 }
                 Ok(false) if step.read + step.written == 0 => self.recover(codec, "is truncated")?,
                 Ok(false) => {}
-                Err(cause) => self.recover(codec, &format!("is damaged ({cause})"))?,
+                Err(cause) if cause.contains("too much memory") => self.recover(codec, LARGE_WINDOW)?,
+                Err(cause) if self.given.is_empty() => {
+                    self.recover(codec, &format!("is damaged ({cause})"))?
+                }
+                Err(cause) => {
+                    let Range { start, end } = self.given;
+                    let doubt =
+                        format!("the records at decompressed offsets {start} to {end} may be altered");
+                    self.recover(codec, &format!("is damaged ({cause}), so {doubt}"))?;
+                }
             }
             if step.written > 0 {
                 return Ok(step.written);

@@ -177,7 +177,7 @@ impl<R: Read> Framer<R> {
 
     fn record(&mut self, header: Header, header_length: usize) -> io::Result<(PieceKind, Option<String>)> {
         self.format = header.format();
-        let Extent { end, fault } = self.extent(header_length as u64, header.declared_length())?;
+        let Extent { end, fault } = self.extent(header_length as u64, &header)?;
         let block_length = end - header_length as u64;
         let http_length = match header.record_type() {
             kind @ (RecordType::Response | RecordType::Revisit | RecordType::Request) => {
@@ -199,8 +199,8 @@ impl<R: Read> Framer<R> {
         Ok((PieceKind::Record(record.into()), fault))
     }
 
-    fn extent(&mut self, start: u64, declared: Option<u64>) -> io::Result<Extent> {
-        let Some(declared) = declared else {
+    fn extent(&mut self, start: u64, header: &Header) -> io::Result<Extent> {
+        let Some(declared) = header.declared_length() else {
             let next = self.search(start, u64::MAX)?;
             let end = self.before_trailer(start, next)?;
             return Ok(Extent { end, fault: Some("this record has no readable length".into()) });
@@ -210,7 +210,18 @@ impl<R: Read> Framer<R> {
         if available == end && self.is_boundary(end)? {
             return Ok(Extent { end, fault: None });
         }
-        let (end, fault) = match self.search(start, available)? {
+        let mut next = self.search(start, available)?;
+        if let Some(first) = next {
+            // An archived WARC's own records are its content, and must not become captures.
+            let is_content = match available == end {
+                true => {
+                    self.format == Format::Warc && self.has_trailer_at(end)? && self.all_end_by(first, end)?
+                }
+                false => self.is_payload_start(start, first, header.record_type())?,
+            };
+            next = next.filter(|_| !is_content);
+        }
+        let (end, fault) = match next {
             Some(next) => {
                 let end = self.before_trailer(start, Some(next))?;
                 (
@@ -234,6 +245,35 @@ impl<R: Read> Framer<R> {
             None => (end, format!("this record does not end after its declared {declared} bytes")),
         };
         Ok(Extent { end, fault: Some(fault) })
+    }
+
+    /// Whether the WARC record at `first`, and each that is found after the one before, ends by `end`.
+    fn all_end_by(&mut self, first: u64, end: u64) -> io::Result<bool> {
+        let mut next = Some(first);
+        while let Some(start) = next {
+            let bytes = self.window.peek(start, SHORT_HEAD_BYTES)?;
+            let length = fields::head_length(&bytes).and_then(|head| {
+                let header = Header::Warc(Fields::parse(bytes[..head].to_vec().into()));
+                header.declared_length()?.checked_add(head as u64)
+            });
+            match length.map(|length| start.saturating_add(length)) {
+                Some(inner_end) if inner_end < end => next = self.search(inner_end, end)?,
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether `offset` is the first byte of the payload of a capture whose block is at `start`.
+    fn is_payload_start(&mut self, start: u64, offset: u64, kind: RecordType) -> io::Result<bool> {
+        let before = self.window.peek(start, (offset - start).min(MAX_HEAD_BYTES as u64) as usize)?;
+        Ok(match kind {
+            RecordType::Resource => before.is_empty(),
+            RecordType::Response => {
+                Http::head_length(&before, false, false) == Some((offset - start) as usize)
+            }
+            _ => false,
+        })
     }
 
     /// Whether only line ends lie between `offset` and a record or the end.

@@ -60,6 +60,7 @@ impl Store {
         if !packs.is_dir() {
             durable::sync_ancestors(&folder)?;
         }
+        Self::require_roots(&folder)?;
         for part in [&packs, &folder.join("index")] {
             durable::create_dir(part)?;
             durable::remove_drafts(part)?;
@@ -72,6 +73,16 @@ impl Store {
         let index = Index::open_for_writing(&Self::index_path(&folder), locations::VERSION, reconcile)?;
         reconcile(&index)?;
         Ok(Self::new(folder, index, Some(lock)))
+    }
+
+    /// Fails if `roots/`, which is made before any pack, is gone: all would then pass for garbage.
+    pub fn require_roots(folder: &Path) -> Result<()> {
+        let roots = folder.join("roots");
+        if roots.try_exists().context("open", &roots)? || pack::names_in(&folder.join("packs"))?.is_empty() {
+            return Ok(());
+        }
+        let cause = "it says what is kept, so nothing is written until it is restored from a backup";
+        Err(io::Error::new(io::ErrorKind::NotFound, cause)).context("find", roots)
     }
 
     /// Where the store in `folder` keeps its block index.

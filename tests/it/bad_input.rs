@@ -87,8 +87,13 @@ fn a_truncated_wacz_is_kept_and_its_records_are_read() {
 fn what_is_no_archive_is_refused_with_a_hint_and_nothing_is_stored() {
     let place = Place::new();
     place.write("good.warc", crawl("a.example", 1));
-    let others =
-        [page("x", "y").into_bytes(), gzip(b"plain words"), noise(1, 5000), zip_of(&[("a.txt", b"a")])];
+    let others = [
+        page("x", "y").into_bytes(),
+        gzip(b"plain words"),
+        noise(1, 5000),
+        zip_of(&[("a.txt", b"a")]),
+        zip_of(&[("word/my.archive.xml", b"a"), ("archive/2020.html", b"a")]),
+    ];
     for bytes in others {
         place
             .run(&["put", "good.warc", place.write("other.bin", bytes)])
@@ -132,4 +137,101 @@ fn archived_text_cannot_drive_a_terminal() {
     let listing = place.run(&["ls", &root]).exits(0).text();
     let verdict = place.run(&["verify", listing.split(' ').next().unwrap()]).exits(0).text();
     assert!([listing, verdict].iter().all(|shown| shown.contains("[2J") && !shown.contains('\u{1b}')));
+}
+
+#[test]
+fn a_ruined_first_record_of_any_size_costs_only_itself() {
+    let mut ruined = response("https://a.example/large", "", noise(1, 600_000));
+    ruined[..4].fill(0);
+    for name in ["a.warc", "download"] {
+        let stored =
+            put_damaged(&Place::new(), name, &[&ruined[..], &crawl("b.example", 2)].concat(), "not a record");
+        assert_eq!(stored["captures"], 2);
+    }
+}
+
+#[test]
+fn in_a_folder_every_damaged_archive_is_kept_and_named_whatever_else_is_there() {
+    let place = Place::new();
+    let junk_between = [crawl("a.example", 1), b"junk".to_vec()].concat().repeat(120);
+    place.write("crawls/a.warc", junk_between);
+    (0..120).for_each(|number| _ = place.write(&format!("crawls/b{number}.warc.gz.cdx"), "an index"));
+    place.write("crawls/c.warc.gz", noise(1, 3000));
+    std::os::unix::fs::symlink("nowhere", place.path("crawls/a.link")).unwrap();
+    let ended = place.run(&["put", "crawls", "--json"]).exits(3);
+    let stored =
+        ended.says("c.warc.gz: offset 0").says("a.link: skipped").says("101 more skipped files").json();
+    assert_eq!(place.get(&stored["files"][1]["cid"]), noise(1, 3000));
+}
+
+#[test]
+fn a_member_that_fails_its_checksum_is_doubted_by_put_and_export() {
+    let (place, mut members) = (Place::new(), members(2));
+    let checksum = members[1].len() - 8;
+    members[1][checksum] ^= 1;
+    let size = response("https://a.example/0", "", noise(0, 3000)).len();
+    let doubt = format!("decompressed offsets {size} to {} may be altered", 2 * size);
+    let stored = put_damaged(&place, "a.warc.gz", &members.concat(), &doubt);
+    place
+        .run(&["export", text(&stored["root"]), "--format", "warc", "-o", "out"])
+        .exits(0)
+        .says("a.warc.gz was damaged");
+}
+
+#[test]
+fn no_warc_of_a_damaged_wacz_is_lost_unnoticed() {
+    let (one, two) = (crawl("a.example", 1), crawl("b.example", 2));
+    let mut repeated = zip_of(&[("archive/a.warc", &one), ("archive/b.warc", &two)]);
+    for at in Vec::from_iter(memchr::memmem::find_iter(&repeated, b"archive/b")) {
+        repeated[at + 8] = b'a';
+    }
+    let plain = zip_of(&[("archive/a.warc", &one), ("archive/b.warc", &two)]);
+    let manifest = br#"{"resources": [{"path": "archive/b.warc"}]}"#;
+    for (bytes, cause, captures) in [
+        (repeated, "two have one name", 3),
+        (plain[..plain.len() - 30].to_vec(), "ZIP directory", 3),
+        (zip_of(&[("archive/a.warc", &one), ("archive/b.warc", &noise(1, 900))]), "holds no records", 1),
+        (
+            zip_of(&[("archive/a.warc", &one), ("datapackage.json", manifest)]),
+            "b.warc: datapackage.json lists",
+            1,
+        ),
+    ] {
+        assert_eq!(put_damaged(&Place::new(), "a.wacz", &bytes, cause)["captures"], captures, "{cause}");
+    }
+}
+
+#[test]
+fn a_wacz_entry_is_held_to_the_hash_that_is_listed() {
+    let (place, records) = (Place::new(), crawl("a.example", 1));
+    for (hashed, warnings) in [(&records[..], 0), (b"other", 1)] {
+        let manifest = serde_json::json!({"resources": [{"path": "archive/a.warc", "hash": format!("sha256:{}", sha256(hashed))}]});
+        let wacz =
+            zip_of(&[("archive/a.warc", &records), ("datapackage.json", manifest.to_string().as_bytes())]);
+        assert_eq!(
+            place.json(&["put", place.write("a.wacz", wacz)])["warnings"].as_array().unwrap().len(),
+            warnings
+        );
+    }
+}
+
+#[test]
+fn a_car_is_refused_with_the_command_that_reads_it() {
+    let place = Place::new();
+    let root = place.put("a.warc", crawl("a.example", 1));
+    place.json(&["export", &root, "--format", "car", "-o", "a.car"]);
+    place.run(&["put", "a.car"]).exits(2).says("warchain import");
+}
+
+#[test]
+fn a_zstd_window_is_read_up_to_its_limit_and_refused_beyond() {
+    let place = Place::new();
+    let with_window = |log| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.window_log(log).unwrap();
+        std::io::copy(&mut &crawl("a.example", 2)[..], &mut encoder).unwrap();
+        place.write("a.warc.zst", encoder.finish().unwrap())
+    };
+    assert_eq!(place.json(&["put", with_window(28)])["captures"], 2);
+    place.run(&["put", with_window(29)]).exits(2).says("limit of 256 MiB");
 }

@@ -255,6 +255,46 @@ fn a_revisit_finds_its_original_in_either_order() {
 }
 
 #[test]
+fn a_revisit_passes_over_captures_that_only_claim_its_digest() {
+    let (place, url, digest) = (Place::new(), "https://a.example/", payload_digest(b"the whole body"));
+    let root = place.put("revisit.warc", revisit(url, "2024-04-01T00:00:00Z", b"the whole body"));
+    let cid = place.rows(&["ls", &root])[0]["cid"].clone();
+    place.put("liar.warc", answer("https://other.example/", DATE, &digest, 200, "", b"planted"));
+    place.run(&["get", text(&cid)]).exits(1);
+    let cut = answer(url, "2024-03-02T00:00:00Z", &digest, 200, "", b"the whole body");
+    place.run(&["put", place.write("cut.warc", &cut[..cut.len() - 9])]).exits(3);
+    assert_eq!(place.get(&cid), b"the whole");
+    place.put("whole.warc", answer("https://mirror.example/", DATE, &digest, 200, "", b"the whole body"));
+    assert_eq!(place.get(&cid), b"the whole body");
+    place
+        .run(&["export", &root, "--format", "wacz", "-o", "out"])
+        .exits(0)
+        .says("1 revisit is in other crawls");
+}
+
+#[test]
+fn a_revisit_that_names_a_record_gets_that_one() {
+    let (place, url) = (Place::new(), "https://a.example/");
+    let named = String::from_utf8(response(url, "", "named")).unwrap();
+    let id = named.lines().find_map(|line| line.strip_prefix("WARC-Record-ID: ")).unwrap();
+    let fields = format!("WARC-Refers-To: {id}\r\nWARC-Profile: revisits/server-not-modified\r\n");
+    let later = answer(url, "2024-03-02T00:00:00Z", "", 200, "", b"later");
+    let root =
+        place.put("b.warc", [later, record("revisit", url, "2024-03-03T00:00:00Z", &fields, b"")].concat());
+    let cid = place.rows(&["ls", &root])[1]["cid"].clone();
+    place.run(&["get", text(&cid)]).exits(1);
+    place.put("a.warc", named);
+    assert_eq!(place.get(&cid), b"named");
+}
+
+#[test]
+fn a_record_in_segments_is_warned_of() {
+    let place = Place::new();
+    let first = answer("https://a.example/", DATE, "WARC-Segment-Number: 1\r\n", 200, "", b"first");
+    place.run(&["put", place.write("a.warc", first)]).exits(0).says("only this first part");
+}
+
+#[test]
 fn the_input_itself_is_kept_when_asked_or_signed() {
     let place = Place::new();
     let packed = gzip(&crawl("a.example", 2));

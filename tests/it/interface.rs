@@ -48,6 +48,12 @@ fn exit_codes_tell_no_from_could_not_run() {
 }
 
 #[test]
+fn a_usage_error_is_json_where_json_is_asked_for() {
+    let answer = Place::new().run(&["put", "a.warc", "--threads", "none", "--json"]).exits(2).json();
+    assert!(text(&answer["error"]).starts_with("invalid value 'none'"), "{answer}");
+}
+
+#[test]
 fn general_flags_stand_before_or_after_the_command() {
     let place = Place::new();
     let before = place.run(&["--repo", "other", "--json", "id"]).exits(0).json();

@@ -136,6 +136,31 @@ fn a_missing_pack_is_found() {
 }
 
 #[test]
+fn lost_roots_fail_check_and_stop_gc() {
+    for (lost, without_index) in
+        ["", "/pins", "/chains", "/home"].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let place = Place::new();
+        let root = place.put("a.warc", crawl("a.example", 3));
+        let packs = place.packs();
+        fs::remove_dir_all(place.path(&format!("repo/roots{lost}"))).unwrap();
+        if without_index {
+            fs::remove_dir_all(place.path("repo/index")).unwrap();
+        }
+        place.run(&["check"]).exits(1);
+        assert_ne!(place.run(&["gc"]).code, 0, "{lost}");
+        assert_eq!((place.packs().len(), place.rows(&["ls", &root]).len()), (packs.len(), 3));
+        if lost == "/pins" {
+            place.json(&["check", "--repair"]);
+            place.json(&["gc"]);
+            place.json(&["verify", &root]);
+        } else {
+            place.run(&["put", "a.warc"]).exits(2).says("backup");
+        }
+    }
+}
+
+#[test]
 fn every_answer_is_the_same_without_the_index_or_with_a_ruined_one() {
     let place = Place::new();
     let later =

@@ -207,11 +207,12 @@ def _basis(revisit: Node, original: Node) -> str:
     require("body" in original, "the original has no body")
     reference = revisit["refers_to"]
     ours, theirs = revisit.get("payload_digest", ""), original.get("payload_digest", "")
+    is_its_url = urls.canonical(reference.get("url", revisit["url"])) == urls.canonical(original["url"])
     if ours and not reference.get("not_modified") and ours.split(":")[0] == theirs.split(":")[0]:
         require(ours == theirs, "the original has another digest")
+        require(is_its_url or not original.get("wrong_digest"), "the original's digest is wrong")
         return "digest"
-    url = reference.get("url", revisit["url"])
-    require(urls.canonical(url) == urls.canonical(original["url"]), "the original has another URL")
+    require(is_its_url, "the original has another URL")
     require("time" in original, "the original has no time")
     if "time" in reference:
         require(reference["time"] // 10**9 == original["time"] // 10**9, "the original has another time")

@@ -4,12 +4,14 @@ mod records;
 mod tables;
 mod wacz;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
 pub(crate) use self::records::record_id;
 use super::Catalog;
 use crate::store::Cid;
+use crate::text::counted;
 use crate::{Observer, Result};
 
 /// What was written.
@@ -33,5 +35,18 @@ impl Exporter<'_> {
     /// A .warc.gz with one gzip member for each record.
     pub fn warc(&self, output: &mut dyn Write) -> Result<Written> {
         self.write_records(output, |_, _| Ok(()))
+    }
+
+    /// Says so if any revisit's original is in none of the crawls.
+    pub fn warning_of_revisits(&self) -> Result<Option<String>> {
+        let (crawls, mut count) = (HashSet::<&Cid>::from_iter(self.crawls), 0);
+        self.for_each_capture("finding originals", |_, capture| {
+            let original = self.catalog.original_among(capture, &|crawl| crawls.contains(crawl))?;
+            count += u64::from(capture.is_revisit() && original.is_none());
+            Ok(())
+        })?;
+        Ok((count > 0).then(|| {
+            format!("the content of {} is in other crawls, and is left out", counted(count, "revisit"))
+        }))
     }
 }

@@ -12,7 +12,7 @@ use crate::archive::Crawl;
 use crate::store::dag::cbor::Node;
 use crate::store::dag::unixfs::FileReader;
 use crate::store::{Cid, IoContext};
-use crate::text::counted;
+use crate::text::{counted, printable};
 use crate::warc::{Fields, Framer, PieceKind, Record, RecordType};
 use crate::{Digest, Error, Result};
 
@@ -33,12 +33,12 @@ impl Exporter<'_> {
         mut each: impl FnMut(&Record, Range<u64>) -> Result<()>,
     ) -> Result<Written> {
         let store = self.catalog.store;
-        let streams = self.streams()?;
+        let (streams, warnings) = self.streams()?;
         let total =
             streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
         let mut output = Counted { output, bytes: 0 };
         let (mut written, mut done, mut junk_bytes, mut unusable, mut mended) =
-            (Written::default(), 0, 0, 0, 0);
+            (Written { items: 0, warnings }, 0, 0, 0, 0);
         for stream in streams {
             let reader = FileReader::open(store, &stream)?;
             let size = reader.size();
@@ -74,18 +74,25 @@ impl Exporter<'_> {
         Ok(written)
     }
 
-    /// The streams of all files. One that was put twice comes once.
-    fn streams(&self) -> Result<Vec<Cid>> {
+    /// The streams of all files, and a warning for each that came damaged. One that was put twice comes once.
+    fn streams(&self) -> Result<(Vec<Cid>, Vec<String>)> {
         let store = self.catalog.store;
-        let mut streams = Vec::new();
+        let (mut streams, mut warnings) = (Vec::new(), Vec::new());
         for root in self.crawls {
             for file in Crawl::read(store, root)?.read_files(store) {
-                streams.extend(file?.record_streams(store)?);
+                let file = file?;
+                streams.extend(file.record_streams(store)?);
+                warnings.extend(file.damaged.then(|| {
+                    format!(
+                        "{} was damaged when it was put, which the export's new checksums do not show",
+                        printable(&file.name)
+                    )
+                }));
             }
         }
         let mut seen = HashSet::new();
         streams.retain(|stream| seen.insert(*stream));
-        Ok(streams)
+        Ok((streams, warnings))
     }
 }
 

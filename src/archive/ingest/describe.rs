@@ -35,6 +35,10 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
             format!("the date {:?} cannot be read, so the time is committed as unknown", excerpt(&date));
         findings.push(Finding::Doubt(cause));
     }
+    if is_first_segment(record) {
+        let cause = "the record goes on in continuation records, which are kept but not joined: its capture has only this first part";
+        findings.push(Finding::Doubt(cause.into()));
+    }
     let fields = record.http.as_ref().map(|http| &http.fields);
     let is_web = ["http:", "https:"]
         .iter()
@@ -72,6 +76,7 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
         payload: Cid::default(),
         body: None,
         payload_digest: record.digest("WARC-Payload-Digest").map(|digest| digest.to_string()),
+        wrong_digest: false,
         truncated: record.misframed || record.field("WARC-Truncated").is_some() || is_first_segment(record),
         request: None,
         refers_to: (kind == RecordKind::Revisit).then(|| reference(record)),

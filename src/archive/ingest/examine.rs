@@ -32,6 +32,7 @@ pub(super) struct Examiner<'a> {
 #[derive(Default)]
 struct Reading {
     decoded: Option<Decoded>,
+    has_wrong_digest: bool,
     findings: Vec<Finding>,
 }
 
@@ -73,6 +74,7 @@ impl<'a> Examiner<'a> {
 
         let role = if let Some(mut capture) = capture.take() {
             capture.payload = payload.cid;
+            capture.wrong_digest = reading.has_wrong_digest;
             let document =
                 reading.decoded.as_ref().map(|read| document::hash_of(&capture, &read.body, &read.start));
             capture.body = reading.decoded.map(|read| read.body);
@@ -135,14 +137,15 @@ fn read(record: &Record, capture: Option<&Capture>, payload_sha256: Option<Diges
             .push(Finding::Doubt(format!("the block does not match its WARC-Block-Digest {declared}")));
     }
     // The payload digest of a revisit or a segment is that of bytes which are elsewhere.
-    let is_elsewhere =
-        record.record_type() == RecordType::Revisit || record.field("WARC-Segment-Number").is_some();
-    if let Some(declared) = record.digest("WARC-Payload-Digest").filter(|_| !is_elsewhere)
+    if let Some(declared) =
+        record.digest("WARC-Payload-Digest").filter(|_| record.record_type() != RecordType::Revisit)
         && !payload_matches(record, &declared, reading.decoded.as_ref().map(|decoded| &decoded.body))?
     {
-        reading
-            .findings
-            .push(Finding::Doubt(format!("the payload does not match its WARC-Payload-Digest {declared}")));
+        reading.has_wrong_digest = true;
+        if record.field("WARC-Segment-Number").is_none() {
+            let cause = format!("the payload does not match its WARC-Payload-Digest {declared}");
+            reading.findings.push(Finding::Doubt(cause));
+        }
     }
     Ok(reading)
 }

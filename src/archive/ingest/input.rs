@@ -4,15 +4,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::sniff::Unfit;
 use super::warnings::{Finding, Warnings};
-use super::{Document, wacz};
+use super::{Document, sniff};
 use crate::store::IoContext;
-use crate::warc::{self, Compression, Decompressor, Format, Span};
+use crate::warc::{self, Compression, Span};
 use crate::{Error, Result, Time, urlkey};
-
-/// How much of a stream is searched for a first record.
-const SNIFF_BYTES: u64 = 256 << 10;
-const DOCUMENT_HINT: &str = "to store one document, add --url URL";
 
 /// How an input is to be read.
 #[derive(Clone, Debug)]
@@ -61,7 +58,7 @@ impl Inputs {
             }
             let (span, spooled) = open(path, repository)?;
             let name = name_of(path);
-            let kind = sniff(&span, &name)
+            let kind = sniff::kind_of(&span, &name)
                 .context("read", path)?
                 .map_err(|cause| Error::Refused(format!("{}: {cause}", label(path))))?;
             inputs.files.push(Input { name, path: path.clone(), kind, size: span.len(), spooled });
@@ -117,16 +114,33 @@ impl Inputs {
                 Ok(entry) if entry.file_type().is_file() => entry,
                 Ok(_) => continue,
                 Err(error) if error.loop_ancestor().is_some() => continue,
-                Err(error) => return Err(Error::Refused(error.to_string())),
+                Err(error) => match error.path().filter(|path| path.is_symlink() && !path.exists()) {
+                    Some(link) => {
+                        self.warnings.add(&label(link), Finding::Skipped("it is a link to nothing".into()));
+                        continue;
+                    }
+                    None => return Err(Error::Refused(error.to_string())),
+                },
             };
             let path = entry.into_path();
             let parts = path.strip_prefix(folder).unwrap_or(&path).iter().map(|part| part.to_string_lossy());
             let name = parts.collect::<Vec<_>>().join("/");
             let span = File::open(&path).and_then(Span::of_file).context("read", &path)?;
-            match sniff(&span, &name).context("read", &path)? {
-                Ok(kind) => self.files.push(Input { name, path, kind, size: span.len(), spooled: None }),
-                Err(cause) => self.warnings.add(&label(&path), Finding::Doubt(format!("skipped: {cause}"))),
-            }
+            let kind = match sniff::kind_of(&span, &name).context("read", &path)? {
+                Ok(kind) => kind,
+                Err(Unfit::OverLimit(cause)) => {
+                    return Err(Error::Refused(format!("{}: {cause}", label(&path))));
+                }
+                // Passing over a ruined archive would lose it unnoticed.
+                Err(_) if sniff::is_archive_name(&name) && !span.is_empty() => {
+                    Kind::Records(Compression::of(&span.read_at(0, 16).context("read", &path)?))
+                }
+                Err(cause) => {
+                    self.warnings.add(&label(&path), Finding::Skipped(cause.to_string()));
+                    continue;
+                }
+            };
+            self.files.push(Input { name, path, kind, size: span.len(), spooled: None });
         }
         if self.files.len() == before {
             return Err(Error::Refused(format!("{} holds no WARC, ARC or WACZ file", folder.display())));
@@ -162,47 +176,4 @@ pub(super) fn spool(mut input: impl Read, scratch: &Path) -> io::Result<Span> {
     let mut file = tempfile::tempfile_in(scratch)?;
     io::copy(&mut input, &mut file)?;
     Span::of_file(file)
-}
-
-/// What the bytes are, or why they are no archive. Names lie, so a name only breaks a tie.
-fn sniff(span: &Span, name: &str) -> io::Result<Result<Kind, String>> {
-    if span.is_empty() {
-        return Ok(Err("it is empty".into()));
-    }
-    if span.read_at(0, 4)?.starts_with(b"PK\x03\x04") {
-        return Ok(wacz::inspect(span, name)?.map(|()| Kind::Wacz));
-    }
-    Ok(records_in(span, name)?
-        .map(Kind::Records)
-        .ok_or_else(|| format!("it is not a WARC, ARC or WACZ file; {DOCUMENT_HINT}")))
-}
-
-/// How the bytes are compressed, if they hold records or may have before they were damaged.
-pub(super) fn records_in(span: &Span, name: &str) -> io::Result<Option<Compression>> {
-    let name = name.to_ascii_lowercase();
-    let named_as_archive = name.contains(".warc") || name.contains(".arc");
-    let compression = Compression::of(&span.read_at(0, 16)?);
-    let (start, is_damaged) = start_of(span, compression)?;
-    let is_cut_before_a_record =
-        compression != Compression::None && (start.is_empty() || is_damaged && named_as_archive);
-    if has_record(&start)
-        || is_cut_before_a_record
-        || (!start.is_empty() && b"WARC/1.0\r\n".starts_with(&start))
-    {
-        return Ok(Some(compression));
-    }
-    // Damage to the first bytes hides the compression, but not the members that follow.
-    let may_be_gzip = compression == Compression::None && named_as_archive && name.contains(".gz");
-    Ok((may_be_gzip && has_record(&start_of(span, Compression::Gzip)?.0)).then_some(Compression::Gzip))
-}
-
-fn start_of(span: &Span, compression: Compression) -> io::Result<(Vec<u8>, bool)> {
-    let mut stream = Decompressor::new(span, compression)?;
-    let mut start = Vec::new();
-    (&mut stream).take(SNIFF_BYTES).read_to_end(&mut start)?;
-    Ok((start, !stream.faults().is_empty()))
-}
-
-fn has_record(start: &[u8]) -> bool {
-    warc::starts_with_record(start) || warc::find_record(start, Format::Warc).is_some()
 }

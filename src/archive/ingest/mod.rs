@@ -10,8 +10,10 @@ mod input;
 mod pairing;
 mod pipeline;
 mod single;
+mod sniff;
 mod wacz;
 mod warnings;
+mod zip_entries;
 
 use std::io::Read;
 use std::path::Path;
@@ -123,16 +125,18 @@ pub(crate) fn ingest(
 
 fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<File> {
     let (span, label) = (input.open()?, input::label(&input.path));
+    pipeline.warnings.start_file();
     let (stored, sha256) = hashed_meanwhile(&span, &input.path, || match &input.kind {
         Kind::Records(compression) => store_records(pipeline, &span, *compression, &label),
         Kind::Wacz => wacz::store(pipeline, &span, &label),
         Kind::Document(document) => single::store(pipeline, &span, document, &input.name, &label),
     })?;
-    let original = match (pipeline.settings.exact || stored.needs_original, stored.is_verbatim) {
-        (false, _) => None,
-        (true, true) => Some(stored.content.cid),
-        (true, false) => Some(store_plain(pipeline, span.reader(), &input.path)?.cid),
-    };
+    let original =
+        match (pipeline.settings.exact || stored.is_damaged || stored.is_signed, stored.is_verbatim) {
+            (false, _) => None,
+            (true, true) => Some(stored.content.cid),
+            (true, false) => Some(store_plain(pipeline, span.reader(), &input.path)?.cid),
+        };
     pipeline.end_input(input.size);
     Ok(File { original, ..stored.into_file(input.name.clone(), sha256) })
 }
@@ -145,8 +149,10 @@ struct Stored {
     record: Option<Cid>,
     /// Whether `content` is the input itself.
     is_verbatim: bool,
-    /// Whether something would be lost without the input itself.
-    needs_original: bool,
+    /// Whether the container is damaged, so that `content` may not be what was written.
+    is_damaged: bool,
+    /// Whether a signature would be lost without the input itself.
+    is_signed: bool,
 }
 
 impl Stored {
@@ -157,12 +163,13 @@ impl Stored {
             members: None,
             record: None,
             is_verbatim: holds == Container::Plain,
-            needs_original: false,
+            is_damaged: false,
+            is_signed: false,
         }
     }
 
     fn into_file(self, name: String, sha256: Digest) -> File {
-        let Self { holds, content, members, record, .. } = self;
+        let Self { holds, content, members, record, is_damaged, .. } = self;
         let (kind, v) = Default::default();
         File {
             kind,
@@ -173,6 +180,7 @@ impl Stored {
             size: content.size,
             sha256,
             original: None,
+            damaged: is_damaged,
             members,
             record,
         }
@@ -187,7 +195,7 @@ fn store_records(
 ) -> Result<Stored> {
     let (content, is_damaged) = pipeline.store_container(span, compression, label)?;
     let is_verbatim = compression == Compression::None;
-    Ok(Stored { is_verbatim, needs_original: is_damaged, ..Stored::new(Container::Records, content) })
+    Ok(Stored { is_verbatim, is_damaged, ..Stored::new(Container::Records, content) })
 }
 
 fn store_plain(pipeline: &mut Pipeline, bytes: impl Read, path: &Path) -> Result<Part> {

@@ -1,56 +1,70 @@
 //! WACZ input: a ZIP file whose entries hold records, indexes and perhaps a signature.
 
-use std::io::{self, Read};
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
 use std::path::Path;
 
-use zip::{CompressionMethod, ZipArchive};
+use serde::Deserialize;
+use zip::ZipArchive;
 
 use super::pipeline::Pipeline;
+use super::sniff::{self, Unfit};
 use super::warnings::Finding;
-use super::{Stored, hashed_meanwhile, input, store_plain, store_records};
+use super::zip_entries::{self, Entry};
+use super::{Stored, hashed_meanwhile, store_plain, store_records};
 use crate::archive::Container;
-use crate::store::IoContext;
 use crate::store::dag::cbor::Node;
 use crate::store::dag::list::List;
 use crate::store::dag::unixfs::FileBuilder;
-use crate::warc::{Compression, Span, SpanReader};
-use crate::{Result, text};
+use crate::store::{Cid, IoContext};
+use crate::warc::{Compression, DeclaredDigest, Span};
+use crate::{Digest, Result, text};
 
 const MAX_ENTRIES: usize = 100_000;
 /// The entries may unpack to this many bytes, or to [`MAX_EXPANSION`] times the ZIP if that is more.
 const UNPACKED_BYTES: u64 = 1 << 30;
 const MAX_EXPANSION: u64 = 100;
+const MANIFEST_ENTRY: &str = "datapackage.json";
 const SIGNATURE_ENTRY: &str = "datapackage-digest.json";
 const SEARCHED_BYTES: usize = 1 << 20;
+const MAX_MANIFEST_BYTES: usize = 32 << 20;
 
 /// Says why a ZIP file cannot be put, if it cannot.
-pub(super) fn inspect(span: &Span, name: &str) -> io::Result<Result<(), String>> {
-    let not_wacz = || "it is a ZIP file with no WARC in it; to store one document, add --url URL".to_owned();
+pub(super) fn inspect(span: &Span, name: &str) -> io::Result<Result<(), Unfit>> {
+    let not_wacz = Unfit::Other("a ZIP file with no WARC in it");
     let Ok(mut zip) = ZipArchive::new(span.reader()) else {
-        let was_wacz = name.to_ascii_lowercase().ends_with(".wacz") || mentions(span, b".warc")?;
-        return Ok(if was_wacz { Ok(()) } else { Err(not_wacz()) });
+        let was_wacz = sniff::is_archive_name(name) || mentions(span, b".warc")?;
+        return Ok(if was_wacz { Ok(()) } else { Err(not_wacz) });
     };
     if zip.len() > MAX_ENTRIES {
-        return Ok(Err(format!("it has {} ZIP entries, and the limit is {MAX_ENTRIES}", zip.len())));
+        let cause = format!("it has {} ZIP entries, and the limit is {MAX_ENTRIES}", zip.len());
+        return Ok(Err(Unfit::OverLimit(cause)));
     }
     let (mut unpacked, mut has_records) = (0u64, false);
+    let is_package = zip.index_for_name(MANIFEST_ENTRY).is_some();
     for number in 0..zip.len() {
         let Ok(entry) = zip.by_index_raw(number) else { continue };
         unpacked = unpacked.saturating_add(entry.size().max(entry.compressed_size()));
-        has_records |= may_hold_records(&String::from_utf8_lossy(entry.name_raw()));
+        let name = String::from_utf8_lossy(entry.name_raw());
+        has_records |= sniff::is_archive_name(&name) || (is_package && may_hold_records(&name));
     }
-    let limit = UNPACKED_BYTES.max(span.len().saturating_mul(MAX_EXPANSION));
+    let limit = unpacked_limit(span);
     if unpacked > limit {
-        return Ok(Err(format!(
-            "its ZIP entries unpack to {unpacked} bytes, and the limit is {limit}; unpack it first"
-        )));
+        let cause =
+            format!("its ZIP entries unpack to {unpacked} bytes, and the limit is {limit}; unpack it first");
+        return Ok(Err(Unfit::OverLimit(cause)));
     }
-    Ok(if has_records { Ok(()) } else { Err(not_wacz()) })
+    Ok(if has_records { Ok(()) } else { Err(not_wacz) })
+}
+
+fn unpacked_limit(span: &Span) -> u64 {
+    UNPACKED_BYTES.max(span.len().saturating_mul(MAX_EXPANSION))
 }
 
 fn may_hold_records(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    !name.ends_with('/') && (name.starts_with("archive/") || name.contains(".warc") || name.contains(".arc"))
+    sniff::is_archive_name(name)
+        || (name.to_ascii_lowercase().starts_with("archive/") && !name.ends_with('/'))
 }
 
 fn mentions(span: &Span, word: &[u8]) -> io::Result<bool> {
@@ -58,113 +72,172 @@ fn mentions(span: &Span, word: &[u8]) -> io::Result<bool> {
 }
 
 pub(super) fn store(pipeline: &mut Pipeline, span: &Span, label: &str) -> Result<Stored> {
-    let hash = pipeline.settings.hash;
-    let mut zip = match ZipArchive::new(span.reader()) {
-        Ok(zip) => zip,
-        Err(cause) => return salvage(pipeline, span, label, &cause.to_string()),
-    };
-    let (mut content, mut members, mut needs_original) = (FileBuilder::new(hash), Vec::new(), false);
-    for number in 0..zip.len() {
-        let entry = unpack(&mut zip, number, span, pipeline.settings.scratch)?;
-        let label = format!("{label}: {}", text::excerpt(&entry.name));
-        let path = Path::new(&label);
-        if let Some(cause) = entry.fault {
-            pipeline.warnings.add(&label, Finding::Damage(cause));
-            needs_original = true;
+    let (hash, scratch) = (pipeline.settings.hash, pipeline.settings.scratch);
+    let mut package = Package::new(pipeline, span, label);
+    match ZipArchive::new(span.reader()) {
+        Ok(mut zip) => {
+            let mut places = Vec::new();
+            for number in 0..zip.len() {
+                let entry = zip_entries::listed(&mut zip, number, span, scratch)?;
+                places.push(entry.place.clone());
+                package.add(entry)?;
+            }
+            // Of entries with one name the directory gives only one, and the rest lie in the gaps.
+            let mut places = places.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+            places.sort_by_key(|place| place.start);
+            let ends = [0].into_iter().chain(places.iter().map(|place| place.end));
+            for (end, next) in ends.zip(&places) {
+                package.add_unlisted(
+                    end..next.start,
+                    Some("the ZIP's directory hides this entry, as when two have one name"),
+                )?;
+            }
         }
-        if entry.name.ends_with('/') && entry.bytes.is_empty() {
-            continue;
+        Err(cause) => {
+            let place = format!("{label}: offset {}", span.len());
+            package.damage(
+                &place,
+                format!("the ZIP directory cannot be read, as when a file is truncated ({cause})"),
+            );
+            // A WACZ stores its .warc.gz files as they are, so their members are found without any header.
+            if sniff::has_gzipped_record(span).context("read", label)? {
+                let (content, _) = pipeline.store_container(span, Compression::Gzip, label)?;
+                return Ok(Stored { is_damaged: true, ..Stored::new(Container::Wacz, content) });
+            }
+            package.add_unlisted(0..span.len(), None)?;
         }
-        needs_original |=
-            entry.name == SIGNATURE_ENTRY && mentions(&entry.bytes, b"signature").context("read", path)?;
-        let compression = match may_hold_records(&entry.name) {
-            true => input::records_in(&entry.bytes, &entry.name).context("read", path)?,
-            false => None,
-        };
-        let (stored, sha256) = hashed_meanwhile(&entry.bytes, path, || match compression {
-            Some(compression) => store_records(pipeline, &entry.bytes, compression, &label),
-            None => Ok(Stored::new(Container::Plain, store_plain(pipeline, entry.bytes.reader(), path)?)),
+    }
+    package.check_manifest();
+    let Package { content, members, is_damaged, is_signed, .. } = package;
+    let members = Some(List::write(members, hash, &mut pipeline.lane)?);
+    let content = content.finish(&mut pipeline.lane)?;
+    Ok(Stored { members, is_damaged, is_signed, ..Stored::new(Container::Wacz, content) })
+}
+
+#[derive(Default, Deserialize)]
+struct Manifest {
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    path: String,
+    #[serde(default)]
+    hash: String,
+}
+
+/// A WACZ whose entries are being stored.
+struct Package<'a, 'p> {
+    pipeline: &'a mut Pipeline<'p>,
+    span: &'a Span,
+    label: &'a str,
+    content: FileBuilder,
+    members: Vec<Cid>,
+    checksums: HashMap<String, Digest>,
+    unpacked_bytes: u64,
+    manifest: Manifest,
+    is_damaged: bool,
+    is_signed: bool,
+}
+
+impl<'a, 'p> Package<'a, 'p> {
+    fn new(pipeline: &'a mut Pipeline<'p>, span: &'a Span, label: &'a str) -> Self {
+        let content = FileBuilder::new(pipeline.settings.hash);
+        let (members, checksums, unpacked_bytes, manifest, is_damaged, is_signed) = Default::default();
+        Self {
+            pipeline,
+            span,
+            label,
+            content,
+            members,
+            checksums,
+            unpacked_bytes,
+            manifest,
+            is_damaged,
+            is_signed,
+        }
+    }
+
+    fn damage(&mut self, place: &str, cause: String) {
+        self.pipeline.warnings.add(place, Finding::Damage(cause));
+        self.is_damaged = true;
+    }
+
+    fn add_unlisted(&mut self, mut gap: Range<u64>, complaint: Option<&str>) -> Result<()> {
+        // Less room than the shortest header holds at most a data descriptor.
+        while gap.end.saturating_sub(gap.start) > 30 && self.members.len() < MAX_ENTRIES {
+            let limit = unpacked_limit(self.span).saturating_sub(self.unpacked_bytes);
+            let found = zip_entries::unlisted(self.span, gap.start, limit, self.pipeline.settings.scratch)?;
+            let Some(mut entry) = found else { break };
+            entry.fault = entry.fault.or(complaint.map(|cause| format!("offset {}: {cause}", gap.start)));
+            gap.start = entry.place.as_ref().map_or(gap.end, |place| place.end);
+            self.add(entry)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, Entry { name, bytes, place, fault }: Entry) -> Result<()> {
+        let label = format!("{}: {}", self.label, text::excerpt(&name));
+        let (path, hash) = (Path::new(&label), self.pipeline.settings.hash);
+        self.unpacked_bytes += bytes.len();
+        if let Some(cause) = fault {
+            self.damage(&label, cause);
+        }
+        if name.ends_with('/') && bytes.is_empty() {
+            return Ok(());
+        }
+        self.is_signed |= name == SIGNATURE_ENTRY && mentions(&bytes, b"signature").context("read", path)?;
+        if name == MANIFEST_ENTRY {
+            let json = bytes.read_at(0, MAX_MANIFEST_BYTES).context("read", path)?;
+            self.manifest = serde_json::from_slice(&json).unwrap_or_default();
+        }
+        let compression = self.compression_of(&name, &bytes, &label)?;
+        let pipeline = &mut *self.pipeline;
+        let (stored, sha256) = hashed_meanwhile(&bytes, path, || match compression {
+            Some(compression) => store_records(pipeline, &bytes, compression, &label),
+            None => Ok(Stored::new(Container::Plain, store_plain(pipeline, bytes.reader(), path)?)),
         })?;
         if compression.is_some() {
-            content.push(stored.content, &mut pipeline.lane)?;
-        } else if entry.name.starts_with("archive/") {
-            pipeline.warnings.add(&label, Finding::Doubt("this entry holds no records".into()));
+            self.content.push(stored.content, &mut pipeline.lane)?;
         }
-        needs_original |= stored.needs_original;
-        members.push(stored.into_file(entry.name, sha256).write(hash, &mut pipeline.lane)?);
-        pipeline.end_member(entry.packed_bytes);
+        self.is_damaged |= stored.is_damaged;
+        self.checksums.entry(name.clone()).or_insert(sha256);
+        self.members.push(stored.into_file(name, sha256).write(hash, &mut pipeline.lane)?);
+        pipeline.end_member(place.map_or(0, |place| place.end.saturating_sub(place.start)));
+        Ok(())
     }
-    let members = Some(List::write(members, hash, &mut pipeline.lane)?);
-    Ok(Stored {
-        members,
-        needs_original,
-        ..Stored::new(Container::Wacz, content.finish(&mut pipeline.lane)?)
-    })
-}
 
-/// A WACZ stores its .warc.gz files as they are, so their gzip members can be found without the
-/// ZIP's directory.
-fn salvage(pipeline: &mut Pipeline, span: &Span, label: &str, cause: &str) -> Result<Stored> {
-    let cause = format!(
-        "offset {}: the ZIP directory cannot be read, as when a file is truncated ({cause})",
-        span.len()
-    );
-    pipeline.warnings.add(label, Finding::Damage(cause));
-    let (content, _) = pipeline.store_container(span, Compression::Gzip, label)?;
-    Ok(Stored { needs_original: true, ..Stored::new(Container::Wacz, content) })
-}
-
-/// As much of an entry as can be read.
-struct Entry {
-    name: String,
-    bytes: Span,
-    packed_bytes: u64,
-    fault: Option<String>,
-}
-
-fn unpack(zip: &mut ZipArchive<SpanReader>, number: usize, span: &Span, scratch: &Path) -> Result<Entry> {
-    let listed_name = zip.name_for_index(number).and_then(|name| name.ok()).map(|name| name.into_owned());
-    let name = listed_name.unwrap_or_else(|| format!("entry {number}"));
-    let mut entry = match zip.by_index(number) {
-        Ok(entry) => entry,
-        Err(cause) => {
-            let fault = Some(format!("this ZIP entry cannot be read: {cause}"));
-            return Ok(Entry { name, bytes: Span::default(), packed_bytes: 0, fault });
+    /// `None` for an entry that holds no records.
+    fn compression_of(&mut self, name: &str, bytes: &Span, label: &str) -> Result<Option<Compression>> {
+        if !may_hold_records(name) {
+            return Ok(None);
         }
-    };
-    let (size, packed_bytes, start) =
-        (entry.size(), entry.compressed_size(), entry.data_start().unwrap_or_default());
-    let is_stored = entry.compression() == CompressionMethod::Stored;
-    // One byte more than is declared makes the reader reach its end, where it checks the CRC.
-    let mut reader = UpToFault { entry: (&mut entry).take(size.saturating_add(1)), fault: None };
-    let bytes = if is_stored {
-        let length = io::copy(&mut reader, &mut io::sink()).context("unpack into", scratch)?;
-        span.slice(start.min(span.len())..start.saturating_add(length).min(span.len()))
-    } else {
-        input::spool(&mut reader, scratch).context("unpack into", scratch)?
-    };
-    let wrong_size = (bytes.len() != size).then(|| format!("its length is not the declared {size} bytes"));
-    let fault = reader
-        .fault
-        .or(wrong_size)
-        .map(|cause| format!("offset {start}: this ZIP entry is damaged: {cause}"));
-    Ok(Entry { name, bytes, packed_bytes, fault })
-}
+        let cause = match sniff::records_in(bytes, name).context("read", label)? {
+            Ok(compression) => return Ok(Some(compression)),
+            Err(Unfit::OverLimit(cause)) => cause,
+            Err(_) => "this entry holds no records; its bytes are kept".to_owned(),
+        };
+        let is_ruined = sniff::is_archive_name(name) && !bytes.is_empty();
+        self.pipeline
+            .warnings
+            .add(label, if is_ruined { Finding::Damage(cause) } else { Finding::Doubt(cause) });
+        Ok(None)
+    }
 
-/// Ends at damage instead of failing, so that what came before it is kept.
-struct UpToFault<R> {
-    entry: R,
-    fault: Option<String>,
-}
-
-impl<R: Read> Read for UpToFault<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.entry.read(buffer) {
-            Err(cause) if cause.raw_os_error().is_none() => {
-                self.fault = Some(cause.to_string());
-                Ok(0)
-            }
-            read => read,
+    fn check_manifest(&mut self) {
+        for Resource { path, hash } in &self.manifest.resources {
+            let declared =
+                DeclaredDigest::parse(hash).filter(|_| hash.to_ascii_lowercase().starts_with("sha256:"));
+            let finding = match (self.checksums.get(path.trim_start_matches("./")), declared) {
+                (None, _) => {
+                    Finding::Damage(format!("{MANIFEST_ENTRY} lists this entry, but it is not there"))
+                }
+                (Some(found), Some(declared)) if !declared.is_sha256(found) => {
+                    Finding::Doubt(format!("this entry does not match its hash in {MANIFEST_ENTRY}"))
+                }
+                _ => continue,
+            };
+            self.pipeline.warnings.add(&format!("{}: {}", self.label, text::excerpt(path)), finding);
         }
     }
 }

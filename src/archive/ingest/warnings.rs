@@ -2,8 +2,9 @@
 
 use crate::text::{counted, printable};
 
-/// Past this many of each kind, findings are only counted.
+/// Past this many of each kind, findings are only counted; but each damaged file is named.
 const MAX_LISTED: usize = 100;
+const MAX_SKIPPED_LISTED: usize = 20;
 
 /// Something that was found in one record.
 pub(super) enum Finding {
@@ -11,6 +12,8 @@ pub(super) enum Finding {
     Damage(String),
     /// The input is well formed, but doubtful.
     Doubt(String),
+    /// A file in a folder is no archive.
+    Skipped(String),
     /// A request holds this header, which sharing the crawl would share.
     Secret(&'static str),
 }
@@ -19,31 +22,50 @@ pub(super) enum Finding {
 #[derive(Debug, Default)]
 pub struct Warnings {
     listed: Vec<String>,
-    damage: usize,
-    doubts: usize,
+    damage: Tally,
+    doubts: Tally,
+    skipped: Tally,
+    told_of_this_file: bool,
     told_of_secrets: bool,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    listed: usize,
+    unlisted: u64,
 }
 
 impl Warnings {
     /// Whether any input is cut short or malformed.
     pub fn has_damage(&self) -> bool {
-        self.damage > 0
+        self.damage.listed > 0
     }
 
     /// The messages.
     pub fn into_messages(mut self) -> Vec<String> {
-        for (count, noun) in [(self.damage, "more damaged place"), (self.doubts, "more warning")] {
-            if count > MAX_LISTED {
-                self.listed.push(format!("and {}", counted((count - MAX_LISTED) as u64, noun)));
-            }
+        for (tally, noun) in [
+            (self.damage, "more damaged place"),
+            (self.doubts, "more warning"),
+            (self.skipped, "more skipped file"),
+        ] {
+            self.listed
+                .extend((tally.unlisted > 0).then(|| format!("and {}", counted(tally.unlisted, noun))));
         }
         self.listed
     }
 
+    pub(super) fn start_file(&mut self) {
+        self.told_of_this_file = false;
+    }
+
     pub(super) fn add(&mut self, place: &str, finding: Finding) {
-        let (count, cause) = match finding {
-            Finding::Damage(cause) => (&mut self.damage, cause),
-            Finding::Doubt(cause) => (&mut self.doubts, cause),
+        let (tally, limit, cause) = match finding {
+            Finding::Damage(cause) => {
+                let is_first = !std::mem::replace(&mut self.told_of_this_file, true);
+                (&mut self.damage, if is_first { usize::MAX } else { MAX_LISTED }, cause)
+            }
+            Finding::Doubt(cause) => (&mut self.doubts, MAX_LISTED, cause),
+            Finding::Skipped(cause) => (&mut self.skipped, MAX_SKIPPED_LISTED, format!("skipped: {cause}")),
             Finding::Secret(header) => {
                 if !std::mem::replace(&mut self.told_of_secrets, true) {
                     self.listed.push(format!(
@@ -55,9 +77,11 @@ impl Warnings {
                 return;
             }
         };
-        *count += 1;
-        if *count <= MAX_LISTED {
+        if tally.listed < limit {
+            tally.listed += 1;
             self.listed.push(printable(&format!("{place}: {cause}")).into_owned());
+        } else {
+            tally.unlisted += 1;
         }
     }
 }

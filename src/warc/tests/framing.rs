@@ -157,6 +157,24 @@ fn a_record_cut_short_anywhere_costs_only_itself() {
 }
 
 #[test]
+fn an_archived_warc_stays_a_payload_though_junk_follows_or_the_file_ends() {
+    let inner = [record(7, b"one"), record(8, b"two")].concat();
+    let outer = record(1, &[HTTP, &inner].concat());
+    let found = cuts(&[&outer[..], b"\0\0\0", &record(2, b"next")].concat());
+    assert_eq!((found.len(), &found[0].runs[1], &found[0].fault), (3, &inner, &None));
+    let found = cuts(&outer[..outer.len() - 10]);
+    assert_eq!((found.len(), &found[0].runs[1][..]), (1, &inner[..inner.len() - 6]));
+}
+
+#[test]
+fn a_cut_record_whose_declared_end_falls_on_a_later_blank_line_costs_only_itself() {
+    let good = record(2, &[HTTP, &[b'y'; 400]].concat());
+    for length in good.len() - 400..good.len() {
+        assert!(spares_its_neighbours(record, &good[..length]), "{length}");
+    }
+}
+
+#[test]
 fn damage_is_named() {
     let good = String::from_utf8(record(1, b"0123456789")).unwrap();
     let long_head = format!("WARC/1.0\r\nA: {}\r\n\r\n", "a".repeat(MAX_HEAD_BYTES));

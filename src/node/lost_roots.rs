@@ -1,0 +1,45 @@
+//! Noticing that root files are gone, before gc takes what they kept for garbage.
+
+use std::collections::BTreeSet;
+
+use super::repository::{CHAINS, PENDING, PINS, Repository, named_cids};
+use crate::store::{Cid, Store};
+use crate::{Error, Result};
+
+impl Repository {
+    /// A message for each root that should exist and does not.
+    pub fn lost_roots(&self) -> Result<Vec<String>> {
+        if let Err(loss) = Store::require_roots(self.store.folder()) {
+            return Ok(vec![loss.to_string()]);
+        }
+        let unpinned =
+            |crawl| format!("the pin of crawl {crawl} is lost; `warchain check --repair` pins it again");
+        Ok(self.lost_chain_root()?.into_iter().chain(self.unpinned_crawls()?.iter().map(unpinned)).collect())
+    }
+
+    /// Without the end of its chain, a repository would start a fork.
+    pub fn lost_chain_root(&self) -> Result<Option<String>> {
+        // In the order in which a put writes them, since one may be running.
+        let home = self.home_chain()?;
+        let is_pending = !self.store.roots().names(PENDING)?.is_empty();
+        let chains = named_cids(&self.store, CHAINS)?;
+        let lost = match home {
+            Some(home) if !is_pending && !chains.contains(&home) => format!("chains/{home}"),
+            None if !chains.is_empty() && self.home_chain()?.is_none() => "home/chain".to_owned(),
+            _ => return Ok(None),
+        };
+        Ok(Some(format!("the file roots/{lost} is lost; restore it from a backup")))
+    }
+
+    /// The crawls that the catalog knows, or that were committed here, and that nothing keeps.
+    pub fn unpinned_crawls(&self) -> Result<Vec<Cid>> {
+        let mut known = BTreeSet::from_iter(self.catalog().crawls()?);
+        let (home, committed) = (self.home_chain()?, self.ledger().roots()?);
+        let kept = BTreeSet::from_iter([named_cids(&self.store, PINS)?, self.crawls()?].concat());
+        for root in committed.iter().filter(|root| !kept.contains(root)) {
+            let batches = Error::if_available(self.ledger().batches_of(root))?.unwrap_or_default();
+            known.extend(batches.iter().any(|batch| Some(batch.chain) == home).then_some(root));
+        }
+        Ok(known.difference(&kept).copied().collect())
+    }
+}
