@@ -23,8 +23,10 @@ impl Repository {
         let home = self.home_chain()?;
         let is_pending = !self.store.roots().names(PENDING)?.is_empty();
         let chains = named_cids(&self.store, CHAINS)?;
+        // A chain has no end until its first commit, which keeps something.
+        let has_committed = !is_pending && !self.store.roots().names(PINS)?.is_empty();
         let lost = match home {
-            Some(home) if !is_pending && !chains.contains(&home) => format!("chains/{home}"),
+            Some(home) if has_committed && !chains.contains(&home) => format!("chains/{home}"),
             None if !chains.is_empty() && self.home_chain()?.is_none() => "home/chain".to_owned(),
             _ => return Ok(None),
         };
