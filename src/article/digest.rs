@@ -31,11 +31,6 @@ pub fn of_text<'a>(headline: &str, paragraphs: impl Iterator<Item = &'a str>) ->
     of_bytes(canonical.as_bytes())
 }
 
-/// Whether a block is one letter, and so may be the drop cap of the next.
-pub fn is_initial(block: &str) -> bool {
-    split_initial(block).1.is_empty()
-}
-
 /// Takes off a first word of one letter, with the space after it.
 ///
 /// A drop cap may be parted from its word by a space, or stand in a block of its own. Only a

@@ -5,7 +5,7 @@ use super::tokenizer::Tag;
 use super::word_table::{Key, WordTable, key};
 
 /// A set of the constants below.
-pub type Hints = u8;
+pub type Hints = u16;
 
 /// Something that stands in or beside an article and is no part of it.
 pub const FURNITURE: Hints = 1;
@@ -19,6 +19,8 @@ pub const TITLE: Hints = 16;
 pub const LINK: Hints = 32;
 /// Something taken in from elsewhere, such as a quoted post.
 pub const EMBED: Hints = 8;
+/// The summary under a headline.
+pub const LEAD: Hints = 128;
 /// A word that makes the rest of a class describe a state or a topic: `has-sidebar`, `tag-social`.
 const QUALIFIER: Hints = 64;
 /// The hints that keep an element's text out of an article around it.
@@ -46,6 +48,7 @@ static WORDS: WordTable<Hints> = WordTable::new(&[
     ),
     (EMBED, "embed embedded tweet"),
     (TITLE, "crosshead heading headline subhead subheading subheadlin subtitle title"),
+    (LEAD, "deck dek intro lead lede standfirst summary"),
     (QUALIFIER, "category format has no tag type with"),
 ]);
 

@@ -1,18 +1,17 @@
 //! Picks the blocks that make up the article, and decides whether they are one.
 
 use super::container::{Container, value};
-use super::digest::is_initial;
 use super::element::Name;
 use super::headline::{Candidates, Headline};
-use super::hints::{EXCLUDED, HIDDEN, Hints, TITLE};
+use super::hints::{EXCLUDED, HIDDEN, Hints, LEAD, TITLE};
 use super::outline::Outline;
 
 /// A block of more than this value is prose.
 const PROSE_VALUE: i64 = 40;
 /// A block of more than this value, between the headline and the body, is a lead.
 const LEAD_VALUE: i64 = 60;
-/// A block of less than this weight may be a label.
-const LABEL_WEIGHT: u32 = 40;
+/// A block of less than this weight, between the headline and the body, may be a label.
+const LABEL_WEIGHT: u32 = 15;
 /// Text of less than this weight is an article only if it follows a headline.
 const SCRAP_WEIGHT: u64 = 100;
 /// Text of this weight that follows a headline is an article, however large the page.
@@ -21,6 +20,10 @@ const SHORT_WEIGHT: u64 = 250;
 const LONG_WEIGHT: u64 = 1000;
 /// How many headings that link elsewhere make a listing.
 const LISTING_TEASERS: usize = 5;
+const FULL_STOPS: &str = ".。।۔";
+const QUESTIONS_AND_CRIES: &str = "?!？！؟";
+/// What may follow a sentence's last sign. Some languages close a quotation as others open one.
+const CLOSERS: &str = " \"')]«»‘’“”‹›」』）";
 
 /// The blocks that are hashed.
 pub struct Selection {
@@ -66,9 +69,10 @@ pub fn article(outline: &Outline) -> Option<Selection> {
     (draft.is_substantial(&selection, is_anchored) && !draft.is_listing(&selection)).then_some(selection)
 }
 
-/// An ellipsis ends a teaser, and so do `?` and `!` too often to count.
-fn ends_sentence(text: &str) -> bool {
-    text.ends_with(['.', '。', '।', '۔']) && !text.ends_with("..")
+/// Whether `text` ends in one of `signs`, before any closing quotes. An ellipsis ends a teaser.
+fn ends_in(text: &str, signs: &str) -> bool {
+    let text = text.trim_end_matches(|each| CLOSERS.contains(each));
+    text.ends_with(|each| signs.contains(each)) && !text.ends_with("..")
 }
 
 /// A body whose edges and gaps are still to be judged.
@@ -79,19 +83,15 @@ struct Draft<'a> {
     first: usize,
     /// The index of its last, likewise.
     last: usize,
-    /// Whether most of the body's weight is in `<p>` elements.
-    uses_p: bool,
 }
 
 impl<'a> Draft<'a> {
     fn new(outline: &'a Outline<'a>, container: Container) -> Option<Self> {
-        let mut draft = Self { outline, container, first: 0, last: 0, uses_p: false };
+        let mut draft = Self { outline, container, first: 0, last: 0 };
         let body: Vec<usize> = draft.page_blocks().filter(|&at| draft.is_in_body(at)).collect();
         let prose = || body.iter().filter(|&&at| draft.is_prose(at));
         let (first, last) = (*prose().next().or(body.first())?, *prose().next_back().or(body.last())?);
-        let in_p = body.iter().copied().filter(|&at| outline.name_of(at) == Name::P);
-        let uses_p = 2 * draft.weight_of(in_p) > draft.weight_of(body.iter().copied());
-        (draft.first, draft.last, draft.uses_p) = (first, last, uses_p);
+        (draft.first, draft.last) = (first, last);
         Some(draft)
     }
 
@@ -125,27 +125,21 @@ impl<'a> Draft<'a> {
     fn keeps_in_body(&self, at: usize, headline: Option<usize>) -> bool {
         let (block, name) = (&self.outline.blocks[at], self.outline.name_of(at));
         if block.is_link() {
-            // A link that ends as a sentence does, or spells out an address, is the author's.
+            // A link that ends in a full stop, or spells out an address, is the author's. Teasers ask and cry.
             let text = self.outline.text_of(at);
-            return (ends_sentence(text) && matches!(name, Name::P | Name::Item)) || text.contains("://");
+            return (ends_in(text, FULL_STOPS) && matches!(name, Name::P | Name::Item))
+                || text.contains("://");
         }
-        if headline.is_some_and(|headline| at < headline) {
-            return name == Name::H1 || self.is_prose(at);
-        }
-        !self.is_label(at)
+        headline.is_none_or(|headline| at > headline) || name == Name::H1 || self.is_prose(at)
     }
 
-    /// Among real paragraphs, a few plain words in a bare box are a label or a date.
-    fn is_label(&self, at: usize) -> bool {
+    /// Dates, counts and labels stand beside a lead. They have digits or few words, and are no sentences.
+    fn is_short_lead(&self, at: usize) -> bool {
         let (block, text) = (&self.outline.blocks[at], self.outline.text_of(at));
-        let (owner, paragraph) = (self.outline.nodes[block.owner], self.outline.nodes[block.paragraph]);
-        let is_box =
-            matches!(paragraph.name, Name::Div | Name::Section | Name::Article | Name::Main | Name::Header);
-        let is_subheading = owner.name == Name::Phrase || (owner.hints | paragraph.hints) & TITLE != 0;
-        let is_authored = (is_subheading && (self.first..self.last).contains(&at))
-            || ends_sentence(text)
-            || is_initial(text);
-        self.uses_p && is_box && block.weight < LABEL_WEIGHT && !is_authored
+        let hints = self.outline.nodes[block.owner].hints | self.outline.nodes[block.paragraph].hints;
+        let is_phrase = block.weight >= LABEL_WEIGHT && !text.contains(|each: char| each.is_ascii_digit());
+        let is_sentence = ends_in(text, FULL_STOPS) || ends_in(text, QUESTIONS_AND_CRIES);
+        block.link_weight == 0 && (is_phrase || is_sentence || hints & (LEAD | TITLE) != 0)
     }
 
     /// Subtitles and leads often stand between the headline and the body.
@@ -157,6 +151,7 @@ impl<'a> Draft<'a> {
         at > headline
             && !self.is_marked(at, EXCLUDED)
             && (value(self.outline, block) > LEAD_VALUE
+                || self.is_short_lead(at)
                 || (name == Name::Heading && (!block.is_link() || candidates.contains(at))))
     }
 

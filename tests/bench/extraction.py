@@ -47,6 +47,7 @@ NOT_TEXT = re.compile(
     r"""<!--.*?-->|<(script|style|title|textarea)\b.*?</\1|<[a-z/](?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*>""",
     re.DOTALL | re.IGNORECASE,
 )
+PLANTED_PARAGRAPH = re.compile(PLANTED_WORD.encode() + rb"(?:(?!</?(?:p|div)\b).)*</p>", re.DOTALL)
 H1_END = re.compile(rb"</h1>", re.IGNORECASE)
 
 PORTAL_SEEDS = (1, 2, 3)
@@ -169,6 +170,22 @@ def check_edits(extractor: Extractor, bodies: dict[str, bytes], truth: dict[str,
         f"planted edits: {caught} of {planted} change the hash ({caught / planted:.1%}), "
         f"{shown} show in the text",
         is_met=caught >= LEAST_EDITS_CAUGHT * planted and shown == planted,
+    )
+
+
+def check_added_lines(extractor: Extractor, bodies: dict[str, bytes], truth: dict[str, str]) -> bool:
+    """Add a short `<div>` after each paragraph that an edit is planted in, where that is a `<p>`."""
+    before, after = [], []
+    for name, body in bodies.items():
+        for edited in planted_edits(body, truth[name], random.Random(name)):
+            added, count = PLANTED_PARAGRAPH.subn(rb"\g<0><div>Death toll: 12</div>", edited)
+            if count:
+                before.append(edited)
+                after.append(added)
+    changed = extractor.count_changed(before, after)
+    return report(
+        f"added short lines: {changed} of {len(after)} change the hash",
+        is_met=changed >= LEAST_EDITS_CAUGHT * len(after),
     )
 
 
@@ -327,6 +344,7 @@ def main() -> int:
     results = [
         check_scores(extractor, shared, bodies, truth),
         check_edits(extractor, bodies, truth),
+        check_added_lines(extractor, bodies, truth),
         check_headlines(extractor, list(bodies.values())),
         check_rewrites(extractor, "articles", list(bodies.values())),
         check_rewrites(

@@ -47,7 +47,6 @@ fn furniture_in_the_body_is_reported_but_not_hashed() {
         "<p><a href=/more>Buy it</a></p>",
         "<p style='color: red; DISPLAY : none'>Buy it</p>",
         "<p hidden>Buy it</p>",
-        "<div>Buy it</div>",
     ] {
         let page = read(&story(furniture, ""));
         assert_eq!(page.paragraphs, [FIRST, SECOND], "{furniture}");
@@ -79,12 +78,40 @@ fn short_parts_of_the_article_are_kept() {
         ("<div><b>What next</b></div>", "What next"),
         ("<div class=subhead>What next</div>", "What next"),
         ("<div>He refused.</div>", "He refused."),
+        ("<div>Death toll: 12</div>", "Death toll: 12"),
+        ("<div>“Why?”</div>", "“Why?”"),
+        ("<section>Retracted</section>", "Retracted"),
+        ("<p><a href=/report>It says “no.”</a></p>", "It says “no.”"),
         ("<ul><li>Two towers</ul>", "Two towers"),
         ("<p><a href=/report>The report says so.</a></p>", "The report says so."),
         ("<p class=has-sidebar>Two towers</p>", "Two towers"),
         ("<div class=social-embed><blockquote>At last</blockquote></div>", "At last"),
     ] {
         assert_eq!(read(&story(markup, "")).paragraphs, [FIRST, text, SECOND], "{markup}");
+    }
+}
+
+#[test]
+fn a_short_line_after_the_last_paragraph_is_kept() {
+    let updated = story("", "").replace("</div>", "<div>Update: he was cleared</div></div>");
+    assert_eq!(read(&updated).paragraphs, [FIRST, SECOND, "Update: he was cleared"]);
+}
+
+#[test]
+fn a_short_standfirst_is_kept_but_a_date_or_label_is_not() {
+    let body = format!("<p>{SECOND}</p>").repeat(12);
+    for (markup, is_kept) in [
+        ("<div>Trams are back at last</div>", true),
+        ("<p>Was it worth 12 million?</p>", true),
+        ("<div>“Line 4 is back.”</div>", true),
+        ("<p class=standfirst>Toll rises to 12</p>", true),
+        ("<div>Updated 3 hours ago</div>", false),
+        ("<div>Listen</div>", false),
+        ("<div>Filed under <a href=/trams>trams</a> and bridges</div>", false),
+    ] {
+        let page =
+            read(&format!("<title>Bridge reopens</title><h1>Bridge reopens</h1>{markup}<div>{body}</div>"));
+        assert_eq!(page.paragraphs.len(), 12 + usize::from(is_kept), "{markup}");
     }
 }
 

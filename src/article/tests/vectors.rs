@@ -65,6 +65,6 @@ fn the_hashes_of_generated_pages_hold() {
     }
     assert_eq!(
         hex::encode(digest::of_bytes(&hashes)),
-        "cccf55316334817d5cdc194715348898ebedbcdda3b507e274720f24b193f109"
+        "662c13c5212d338094e339ce09b9761ac962584af636a14ed925216ce12e2c61"
     );
 }
