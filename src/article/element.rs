@@ -44,6 +44,7 @@ pub enum Name {
     Ignored,
     Title,
     Script,
+    Textarea,
     Unshown,
     Foreign,
     Unknown,
@@ -137,7 +138,8 @@ static ELEMENTS: WordTable<Element> = {
         ),
         (of(Title, Raw), "title"),
         (of(Script, Raw), "script"),
-        (of(Unshown, Raw), "style textarea iframe noembed noframes"),
+        (of(Textarea, Raw), "textarea"),
+        (of(Unshown, Raw), "style iframe noembed noframes"),
         (of(Foreign, Opaque), "svg select template datalist video audio canvas"),
     ])
 };

@@ -12,6 +12,7 @@ mod charset;
 mod container;
 mod digest;
 mod element;
+mod embedded;
 mod headline;
 mod hints;
 mod metadata;
@@ -38,7 +39,8 @@ pub struct Page {
     pub headline: String,
     /// The article's blocks of text, in order.
     pub paragraphs: Vec<String>,
-    /// Every other block of text, in order, with those that a click or a script would reveal.
+    /// Every other block of text, in order, with those that a click or a script would reveal. The text
+    /// of drawings, form controls and templates comes last.
     pub other: Vec<String>,
     /// Whether there is an article. If not, all visible text is in `paragraphs`.
     pub found: bool,
@@ -113,7 +115,7 @@ pub fn extract(body: &[u8], charset: Option<&str>) -> Page {
     Page {
         headline: selection.headline.text(&outline).to_owned(),
         paragraphs: selection.paragraphs.iter().copied().map(owned).collect(),
-        other: other.map(owned).collect(),
+        other: other.map(owned).chain(embedded::blocks(&html)).collect(),
         found,
         title: outline.title.clone(),
         textless_hash: (selection.paragraphs.is_empty()).then(|| digest::of_bytes(body)),

@@ -301,7 +301,7 @@ impl<'a> Reader<'a> {
                 }
                 self.open(tag);
             }
-            (Layout::Opaque, _) => drop(self.tokens.skip_content(tag)),
+            (Layout::Opaque, _) if tag.is_opaque() => drop(self.tokens.skip_content(tag)),
             (_, Name::Br) if !self.follows_line_break => {
                 self.follows_line_break = true;
                 self.outline.text.push_space();

@@ -48,6 +48,13 @@ impl<'a> Tag<'a> {
         self.attribute(name).is_some_and(|value| value.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes()))
     }
 
+    /// Whether its content is no part of the page's text. A browser shows a shadow root's.
+    pub fn is_opaque(&self) -> bool {
+        let is_shadow_root =
+            || self.name.eq_ignore_ascii_case(b"template") && self.attribute("shadowrootmode").is_some();
+        self.element.layout == Layout::Opaque && !is_shadow_root()
+    }
+
     /// Whether the tag ends in `/>`.
     pub fn closes_itself(&self) -> bool {
         self.rest.ends_with(b"/>")

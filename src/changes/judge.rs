@@ -188,6 +188,9 @@ fn by_content(sightings: [&Sighting; 2], readings: &[Reading; 2], is_catch_all: 
         }
     }
     variant.unwrap_or_else(|| match WordDiff::of(&old.article, &new.article).counts() {
+        (0, 0) if new.article.trim().is_empty() => {
+            Verdict::Edited.because("its bytes differ, and it has no text to go by; a script may write that")
+        }
         (0, 0) => Judgement {
             words: Some((0, 0)),
             ..Verdict::Edited.because("the same words are set out differently")

@@ -406,6 +406,22 @@ fn a_diff_shows_the_article_and_apart_from_it_all_other_text() {
 }
 
 #[test]
+fn a_diff_shows_text_in_drawings_and_says_when_a_page_has_none() {
+    let place = Place::new();
+    let chart = |figure| html(page(&format!("{STORY}<svg><text>{figure}</text></svg>"), "x"));
+    let shell = |script| html(format!("<div id=app></div><script src={script}></script>"));
+    let cases = [
+        ("furniture", vec![chart("12")], vec![chart("13")]),
+        ("edited", vec![shell("a.js")], vec![shell("b.js")]),
+    ];
+    let [a, b] = put_cases(&place, &cases);
+    let rows = place.rows(&["compare", &a, &b, "--list"]);
+    let diff = place.json(&["diff", text(&rows[0]["before"]), text(&rows[0]["after"])]);
+    assert_eq!(changed(&diff["other"], "added"), "13\n");
+    assert!(rows[1]["verdict"] == "edited" && text(&rows[1]["reason"]).contains("no text"), "{}", rows[1]);
+}
+
+#[test]
 fn reports_put_the_largest_edit_first_and_keep_page_text_as_text() {
     let place = Place::new();
     let hostile = "&lt;script&gt;alert(1)&lt;/script&gt; &lt;img src=x onerror=alert(2)&gt;";

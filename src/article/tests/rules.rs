@@ -60,13 +60,25 @@ fn what_a_browser_does_not_show_is_not_text() {
         "<script>write('<p>no</p>')</script>",
         "<style>p {}</style>",
         "<!-- <p>no</p> -->",
-        "<svg><svg></svg><text>no</text></svg>",
-        "<select><option>no</select>",
         "<span hidden>no</span>",
         "<img alt='a > b'>",
         "<script/>",
     ] {
         assert_eq!(read(&story(unshown, "")), read(&story("", "")), "{unshown}");
+    }
+}
+
+#[test]
+fn the_text_of_drawings_controls_and_templates_is_reported_but_not_hashed() {
+    for embedded in [
+        "<svg><svg></svg><style>text {}</style><text>12</text><text>dead</text></svg>",
+        "<select><option>12<option>dead</select>",
+        "<textarea>12\n&#100;ead</textarea>",
+        "<template><p>12 dead</p></template>",
+    ] {
+        let page = read(&story(embedded, ""));
+        assert_eq!(page.paragraphs, [FIRST, SECOND], "{embedded}");
+        assert_eq!(page.other, ["Home", "12 dead"], "{embedded}");
     }
 }
 
@@ -82,6 +94,7 @@ fn short_parts_of_the_article_are_kept() {
         ("<div>“Why?”</div>", "“Why?”"),
         ("<section>Retracted</section>", "Retracted"),
         ("<p><a href=/report>It says “no.”</a></p>", "It says “no.”"),
+        ("<template shadowrootmode=open><p>12 dead</p></template>", "12 dead"),
         ("<ul><li>Two towers</ul>", "Two towers"),
         ("<p><a href=/report>The report says so.</a></p>", "The report says so."),
         ("<p class=has-sidebar>Two towers</p>", "Two towers"),
