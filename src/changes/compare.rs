@@ -1,8 +1,7 @@
 //! One verdict for each URL of two crawls or collections, in bounded memory.
 //!
-//! Both sides are sorted on disk by URL. Within a side, the latest capture stands for its URL; a
-//! passing error, a redirect to itself or a cut-off body only does if there is no better. Each
-//! language, and each POST with its own body, is compared with its like, and the gravest verdict wins.
+//! Both sides are sorted on disk by URL. Each POST with its own body is compared with its like, and the
+//! gravest verdict wins.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -10,14 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::judge::{Judgement, Widespread};
 use super::sighting::{CHUNK, Sighting, State};
+use super::standing::{self, Candidate, Case, RANK_BYTES};
 use super::{Holdings, Verdict};
 use crate::spill::{Sorted, Sorter};
 use crate::store::Cid;
 use crate::store::dag::cbor;
 use crate::{Digest, Result, Time, parallel, text, urlkey};
 
-/// How many different documents of one URL and request are kept on each side, latest first.
-const MAX_CANDIDATES: usize = 16;
 /// A document under this many URLs may be a page that a site gives in place of any other.
 const WIDESPREAD_URLS: usize = 3;
 const MAX_WIDESPREAD: usize = 500_000;
@@ -163,9 +161,6 @@ impl Gravest {
     }
 }
 
-/// The captures of one URL and request on each side, best first.
-type Case = [Vec<Sighting>; 2];
-
 impl Holdings<'_> {
     /// Hands `each` the verdict on every URL of two lists of crawls, in URL order.
     pub fn compare(&self, sides: [&[Cid]; 2], each: &mut dyn FnMut(Pairing) -> Result<()>) -> Result<()> {
@@ -190,7 +185,7 @@ impl Holdings<'_> {
         let (mut sightings, mut documents, mut total) =
             (Sorter::new(self.scratch), Sorter::new(self.scratch), 0);
         for (side, crawls) in (0..).zip(sides) {
-            for (age, root) in (0u32..).zip(crawls.iter().rev()) {
+            for root in crawls {
                 self.for_each_sighting(root, |url_order, sighting| {
                     total += 1;
                     if let Some(document) = sighting.document().filter(|_| sighting.state() == State::Served)
@@ -199,12 +194,9 @@ impl Holdings<'_> {
                             .push(&[&[side][..], &document.0].concat(), &Digest::of(&url_order).0[..8])?;
                     }
                     let request = sighting.request.map_or([0; 32], |digest| digest.0);
-                    let latest_first = Time::sort_key(sighting.time).map(|byte| !byte);
-                    let rank =
-                        [&[side, sighting.is_poor().into()][..], &latest_first, &age.to_be_bytes()].concat();
                     sightings.push(
                         &[&url_order[..], &request].concat(),
-                        &[rank, cbor::encode(&sighting)?].concat(),
+                        &[&[side][..], &sighting.rank(), &cbor::encode(&sighting)?].concat(),
                     )
                 })?;
             }
@@ -212,56 +204,21 @@ impl Holdings<'_> {
         Ok((sightings.finish()?, total, find_widespread(documents.finish()?)?))
     }
 
-    fn decide(&self, [before, after]: &Case, widespread: &Widespread) -> Result<Pairing> {
-        let (Some(first_before), Some(first_after)) = (before.first(), after.first()) else {
-            let verdict = if after.is_empty() { Verdict::Absent } else { Verdict::New };
-            return Ok(Pairing::of(verdict.into(), [before.first(), after.first()]));
-        };
-        let (mut gravest, before) = (Gravest::default(), self.latest_of_each_form(before)?);
-        for new in self.latest_of_each_form(after)? {
-            let mut verdicts = Vec::new();
-            for old in &before {
-                verdicts.push(Pairing::of(self.judge(old, new, widespread)?, [Some(old), Some(new)]));
-            }
-            // Its like is the form that it is closest to without being a variant of it.
-            verdicts.retain(|pairing| pairing.verdict != Verdict::Variant);
-            let closest = verdicts.into_iter().min_by_key(|it| (std::cmp::Reverse(it.verdict), it.size()));
-            closest.and_then(|pairing| gravest.push(pairing));
-        }
-        match gravest.finish() {
-            Some(pairing) => Ok(pairing),
-            None => Ok(Pairing::of(
-                self.judge(first_before, first_after, widespread)?,
-                [Some(first_before), Some(first_after)],
-            )),
-        }
-    }
-
-    fn latest_of_each_form<'s>(&self, candidates: &'s [Sighting]) -> Result<Vec<&'s Sighting>> {
-        let mut forms: Vec<&Sighting> = Vec::new();
-        for candidate in candidates {
-            let mut is_new_form = true;
-            for form in &forms {
-                is_new_form = is_new_form && self.are_variants(form, candidate)?;
-            }
-            forms.extend(is_new_form.then_some(candidate));
-        }
-        Ok(forms)
+    fn decide(&self, case: &Case<Sighting>, widespread: &Widespread) -> Result<Pairing> {
+        let judge =
+            |old: &_, new: &_| Ok(Pairing::of(self.judge(old, new, widespread)?, [Some(old), Some(new)]));
+        Ok(standing::gravest(case, |a, b| self.are_variants(a, b), judge)?.unwrap_or_else(|| {
+            let verdict = if case[1].is_empty() { Verdict::Absent } else { Verdict::New };
+            Pairing::of(verdict.into(), [case[0].first(), case[1].first()])
+        }))
     }
 }
 
-fn next_case(sightings: &mut Sorted, done: &mut u64) -> Result<Case> {
+fn next_case(sightings: &mut Sorted, done: &mut u64) -> Result<Case<Sighting>> {
     let (key, mut case) = (sightings.peek_key().unwrap_or_default().to_vec(), Case::default());
     while let Some((_, value)) = sightings.next_under(&key)? {
         *done += 1;
-        let (rank, sighting) = value.split_at(2 + Time::sort_key(None).len() + size_of::<u32>());
-        let (candidates, is_poor) = (&mut case[usize::from(rank[0])], rank[1] != 0);
-        if candidates.is_empty() || (!is_poor && candidates.len() < MAX_CANDIDATES) {
-            let sighting: Sighting = cbor::decode(sighting)?;
-            if candidates.iter().all(|held| held.document() != sighting.document()) {
-                candidates.push(sighting);
-            }
-        }
+        standing::admit(&mut case[usize::from(value[0])], cbor::decode(&value[1 + RANK_BYTES..])?);
     }
     Ok(case)
 }

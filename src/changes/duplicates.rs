@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Holdings;
 use super::sighting::State;
+use super::standing::Candidate;
 use crate::keys::PublicKey;
 use crate::ledger::Entries;
 use crate::spill::{Sorted, Sorter};

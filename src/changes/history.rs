@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::judge::Judgement;
 use super::sighting::{Sighting, State, is_passing};
+use super::standing::Candidate;
 use super::{Holdings, Verdict, ledger_only};
 use crate::archive::Capture;
 use crate::keys::PublicKey;
@@ -52,7 +53,7 @@ pub struct Visit {
     pub verdict: Verdict,
     /// Why, where the verdict does not say it all.
     pub reason: Option<String>,
-    /// The capture before it, of the same form.
+    /// The capture before it, of the same form. For a page that is served, the last that was.
     #[serde(with = "text::optional")]
     pub previous: Option<Cid>,
     /// Whether its content is another capture's.
@@ -99,9 +100,8 @@ impl Holdings<'_> {
         for (done, this) in (0..).zip(&known) {
             self.observer.count("comparing", done, known.len() as u64);
             let step = self.follow(forms.entry(this.entry.request).or_default(), this)?;
-            let state = this.sighting.as_ref().map_or(State::of(this.entry.status), Sighting::state);
             let next = versions.len() as u64 + 1;
-            let version = this.version_key(state).map(|key| *versions.entry(key).or_insert(next));
+            let version = this.version_key().map(|key| *versions.entry(key).or_insert(next));
             captures.push(this.visit(version, step, &self.trusted));
 
             let Some(crawler) = this.commit.as_ref().map(|commit| commit.crawler).filter(|_| !this.is_poor())
@@ -132,13 +132,16 @@ impl Holdings<'_> {
         Ok(History { url: urlkey::canonical(url), versions: versions.len() as u64, captures, disagreements })
     }
 
-    /// Compares `this` with its like among `forms`, and takes that one's place.
+    /// Compares `this` with its like among `forms`, and takes that one's place. An error or a redirect
+    /// takes no page's place, so that an edit made behind it shows.
     fn follow<'k>(&self, forms: &mut Vec<&'k Known>, this: &'k Known) -> Result<Option<(Cid, Judgement)>> {
-        let step = self.like_of(forms, this)?.map(|(like, judgement)| (like.cid, judgement));
+        let served =
+            Vec::from_iter(forms.iter().copied().filter(|form| form.is_served() && this.is_served()));
+        let like = self.like_of(if served.is_empty() { forms } else { &served }, this)?;
+        let step = like.map(|(like, judgement)| (like.cid, judgement));
         if !this.is_poor() {
-            forms.retain(|form| {
-                step.as_ref().is_none_or(|(like, it)| *like != form.cid || it.verdict == Verdict::Variant)
-            });
+            let replaced = step.as_ref().filter(|(_, it)| this.is_served() && it.verdict != Verdict::Variant);
+            forms.retain(|form| form.is_served() && replaced.is_none_or(|(like, _)| *like != form.cid));
             forms.insert(0, this);
             forms.truncate(MAX_FORMS);
         }
@@ -214,6 +217,14 @@ impl Holdings<'_> {
 }
 
 impl Known {
+    fn state(&self) -> State {
+        self.sighting.as_ref().map_or(State::of(self.entry.status), Sighting::state)
+    }
+
+    fn is_served(&self) -> bool {
+        self.state() == State::Served
+    }
+
     fn is_poor(&self) -> bool {
         let Entry { status, truncated, document, .. } = self.entry;
         self.sighting
@@ -226,7 +237,8 @@ impl Known {
     }
 
     /// What makes a version: the document of a page, the target of a redirect, or just the state.
-    fn version_key(&self, state: State) -> Option<(State, Option<Digest>)> {
+    fn version_key(&self) -> Option<(State, Option<Digest>)> {
+        let state = self.state();
         let target = || Some(Digest::of(self.sighting.as_ref()?.location.as_ref()?.as_bytes()));
         (!self.is_poor()).then(|| (state, if state == State::Served { self.document() } else { target() }))
     }

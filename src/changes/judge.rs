@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::diff::WordDiff;
 use super::sighting::{Reading, Sighting, State, Text};
+use super::standing::Candidate;
 use super::words::percent_within;
 use super::{Holdings, wall};
 use crate::text::excerpt;

@@ -9,6 +9,7 @@ use serde_bytes::ByteBuf;
 use super::compare::Gravest;
 use super::judge::{Judgement, by_status};
 use super::sighting::{State, is_passing};
+use super::standing::{self, Candidate, Case, RANK_BYTES};
 use super::{Holdings, Pairing, Verdict};
 use crate::error::require;
 use crate::ledger::{Entries, Entry};
@@ -17,8 +18,6 @@ use crate::store::dag::cbor;
 use crate::store::{Cid, Codec};
 use crate::{Error, Result, Time};
 
-const MAX_FORMS: usize = 16;
-
 #[derive(Serialize, Deserialize)]
 struct Row {
     cid: Cid,
@@ -26,10 +25,29 @@ struct Row {
     extractor: u16,
 }
 
-struct Candidate {
+struct Committed {
     cid: Cid,
     entry: Entry,
     extractor: u16,
+}
+
+impl Candidate for Committed {
+    fn is_poor(&self) -> bool {
+        is_passing(self.entry.status) || self.entry.truncated || self.entry.is_revisit()
+    }
+
+    fn time(&self) -> Option<Time> {
+        self.entry.time
+    }
+
+    fn state(&self) -> State {
+        State::of(self.entry.status)
+    }
+
+    fn repeats(&self, other: &Self) -> bool {
+        let version = |it: &Self| (it.state(), it.entry.document, it.entry.variant);
+        version(self) == version(other)
+    }
 }
 
 impl Holdings<'_> {
@@ -44,23 +62,18 @@ impl Holdings<'_> {
             roots.iter().try_for_each(|root| self.sort_entries(side, root, &mut rows))?;
         }
         let (mut rows, mut gravest) = (rows.finish()?, Gravest::default());
-        while let Some(key) = rows.peek_key().map(|key| key[..key.len() - RANK_BYTES].to_vec()) {
-            let mut case: [Vec<Candidate>; 2] = Default::default();
+        while let Some(key) = rows.peek_key().map(|key| key[..key.len() - 1 - RANK_BYTES].to_vec()) {
+            let mut case = Case::default();
             while let Some((ranked, value)) = rows.next_under(&key)? {
                 let Row { cid, entry, extractor } = cbor::decode(&value)?;
                 let entry = Entry::from_bytes(&entry)
                     .ok_or_else(|| Error::Unproven("an entry is malformed".into()))?;
-                let (forms, is_poor) =
-                    (&mut case[usize::from(ranked[key.len()])], ranked[key.len() + 1] != 0);
-                let is_new_form =
-                    forms.len() < MAX_FORMS && forms.iter().all(|form| are_variants(&form.entry, &entry));
-                if forms.is_empty() || (is_new_form && !is_poor) {
-                    forms.push(Candidate { cid, entry, extractor });
-                }
+                standing::admit(
+                    &mut case[usize::from(ranked[key.len()])],
+                    Committed { cid, entry, extractor },
+                );
             }
-            for pairing in decide(&case) {
-                gravest.push(pairing).map_or(Ok(()), &mut *each)?;
-            }
+            decide(&case)?.and_then(|pairing| gravest.push(pairing)).map_or(Ok(()), &mut *each)?;
         }
         gravest.finish().map_or(Ok(()), each)
     }
@@ -77,17 +90,12 @@ impl Holdings<'_> {
             )?;
             for entry in entries.iter() {
                 let entry = entry?;
-                let is_poor = is_passing(entry.status) || entry.truncated || entry.is_revisit();
-                let latest_first = Time::sort_key(entry.time).map(|byte| !byte);
-                let key = [&entry.url.0[..], &entry.request, &[side, is_poor.into()], &latest_first].concat();
-                let cid = hash.cid(Codec::DagCbor, &entry.capture.0);
+                let (cid, extractor) = (hash.cid(Codec::DagCbor, &entry.capture.0), statement.extractor);
+                let rank = Committed { cid, entry, extractor }.rank();
+                let key = [&entry.url.0[..], &entry.request, &[side], &rank].concat();
                 rows.push(
                     &key,
-                    &cbor::encode(&Row {
-                        cid,
-                        entry: entry.to_bytes().to_vec().into(),
-                        extractor: statement.extractor,
-                    })?,
+                    &cbor::encode(&Row { cid, entry: entry.to_bytes().to_vec().into(), extractor })?,
                 )?;
             }
         }
@@ -95,31 +103,27 @@ impl Holdings<'_> {
     }
 }
 
-/// The side, whether the entry is a poor one, and its time.
-const RANK_BYTES: usize = 2 + size_of::<i64>();
-
-fn decide([before, after]: &[Vec<Candidate>; 2]) -> Vec<Pairing> {
-    let pairing = |judgement, sides: [Option<&Candidate>; 2]| {
-        let url = sides[0].or(sides[1])?.entry.url;
-        Some(Pairing::new(url, judgement, sides.map(|side| side.map(|it| (it.cid, it.entry.time)))))
+fn decide(case: &Case<Committed>) -> Result<Option<Pairing>> {
+    let [before, after] = case;
+    let Some(url) = before.first().or(after.first()).map(|it| it.entry.url) else { return Ok(None) };
+    let pairing = |judgement, sides: [Option<&Committed>; 2]| {
+        Pairing::new(url, judgement, sides.map(|side| side.map(|it| (it.cid, it.entry.time))))
     };
-    let Some(first) = before.first().filter(|_| !after.is_empty()) else {
-        let verdict = if after.is_empty() { Verdict::Absent } else { Verdict::New };
-        return Vec::from_iter(pairing(verdict.into(), [before.first(), after.first()]));
-    };
-    let with_its_like = |new: &Candidate| {
-        let old = before.iter().find(|old| !are_variants(&old.entry, &new.entry)).unwrap_or(first);
+    let judge = |old: &Committed, new: &Committed| {
         let judgement = match old.extractor == new.extractor {
             true => judge(&old.entry, &new.entry),
             false => Verdict::Unknown.because("different versions of the extractor made the hashes"),
         };
-        pairing(judgement, [Some(old), Some(new)])
+        Ok(pairing(judgement, [Some(old), Some(new)]))
     };
-    after.iter().filter_map(with_its_like).collect()
+    let verdict = if after.is_empty() { Verdict::Absent } else { Verdict::New };
+    let paired = standing::gravest(case, |a, b| Ok(are_variants(&a.entry, &b.entry)), judge)?;
+    Ok(paired.or_else(|| Some(pairing(verdict.into(), [before.first(), after.first()]))))
 }
 
 fn are_variants(a: &Entry, b: &Entry) -> bool {
-    a.variant != b.variant && ![a.variant, b.variant].contains(&[0; 3])
+    a.variant != b.variant
+        && [a, b].iter().all(|entry| entry.variant != [0; 3] && State::of(entry.status) == State::Served)
 }
 
 pub(super) fn judge(before: &Entry, after: &Entry) -> Judgement {

@@ -15,6 +15,7 @@ mod near;
 pub(crate) mod report;
 mod seen;
 mod sighting;
+mod standing;
 mod wall;
 mod words;
 

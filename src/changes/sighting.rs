@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Holdings;
+use super::standing::Candidate;
 use crate::archive::{Capture, Crawl, document};
 use crate::article::Page;
 use crate::store::Cid;
@@ -87,20 +88,29 @@ impl Text {
     }
 }
 
-impl Sighting {
-    pub fn state(&self) -> State {
+impl Candidate for Sighting {
+    fn time(&self) -> Option<Time> {
+        self.time
+    }
+
+    fn state(&self) -> State {
         State::of(self.status)
     }
 
-    /// Whether any other capture of the URL would show the page better.
-    pub fn is_poor(&self) -> bool {
+    fn repeats(&self, other: &Self) -> bool {
+        (self.state(), self.document(), &self.location) == (other.state(), other.document(), &other.location)
+    }
+
+    fn is_poor(&self) -> bool {
         let leads_to_itself =
             self.location.as_ref().is_some_and(|location| *location == urlkey::canonical(&self.url));
         is_passing(self.status)
             || leads_to_itself
             || self.content.as_ref().is_none_or(|content| content.is_partial)
     }
+}
 
+impl Sighting {
     pub fn document(&self) -> Option<Digest> {
         self.content.as_ref().map(|content| content.document)
     }

@@ -30,10 +30,12 @@ struct Got {
     body: Vec<u8>,
     fields: &'static str,
     asked: Option<(&'static str, &'static str, &'static str)>,
+    /// When it was captured, if not a second after the answer before it.
+    second: Option<usize>,
 }
 
 fn html(body: impl Into<Vec<u8>>) -> Got {
-    Got { status: 200, headers: HTML.into(), body: body.into(), fields: "", asked: None }
+    Got { status: 200, headers: HTML.into(), body: body.into(), fields: "", asked: None, second: None }
 }
 
 fn article() -> Got {
@@ -57,7 +59,7 @@ fn put_cases(place: &Place, cases: &[Case]) -> [String; 2] {
         for (number, (_, before, after)) in cases.iter().enumerate() {
             let url = format!("https://a.example/{number:02}");
             for (second, got) in if is_after { after } else { before }.iter().enumerate() {
-                let date = format!("{day}T10:00:{second:02}Z");
+                let date = format!("{day}T10:00:{:02}Z", got.second.unwrap_or(second));
                 input.extend(
                     got.asked
                         .iter()
@@ -84,6 +86,23 @@ fn expect(cases: &[Case]) {
     for (verdict, count) in place.json(&["compare", &a, &b])["counts"].as_object().unwrap() {
         assert_eq!(*count, rows.iter().filter(|row| row["verdict"] == *verdict).count(), "{verdict}");
     }
+}
+
+/// As `expect`, from the ledger alone, which calls the harmless ones `unchanged`.
+#[track_caller]
+fn expect_from_ledger(cases: &[Case]) {
+    let place = Place::new();
+    let [a, b] = put_cases(&place, cases);
+    let rows = place.rows(&["compare", &a, &b, "--ledger", "--list"]);
+    for (number, (verdict, ..)) in cases.iter().enumerate() {
+        let hash = warchain::urlkey::hash(&format!("https://a.example/{number:02}")).to_string();
+        let verdict = if matches!(*verdict, "identical" | "furniture") { "unchanged" } else { verdict };
+        assert_eq!(rows.iter().find(|row| row["url_hash"] == hash).unwrap()["verdict"], verdict, "{number}");
+    }
+}
+
+fn costing(millions: usize) -> Got {
+    html(page(&STORY.replace("4.2", &millions.to_string()), "Offers"))
 }
 
 fn becomes(verdict: &'static str, after: Got) -> Case {
@@ -285,6 +304,43 @@ fn the_latest_good_capture_stands_for_a_url_and_each_post_meets_its_like() {
         ("edited", vec![post("q=1", "1"), post("q=2", "2")], vec![post("q=2", "two"), post("q=1", "1")]),
         ("variant", vec![post("q=1", "1")], vec![post("q=2", "2")]),
     ]);
+}
+
+#[test]
+fn captures_that_share_a_time_hide_no_edit() {
+    let at_once = |answers: [Got; 2]| Vec::from(answers.map(|got| Got { second: Some(0), ..got }));
+    let redirect = || status(302, "Location: /consent\r\n");
+    let mut cases = vec![
+        ("identical", at_once([redirect(), article()]), vec![article()]),
+        ("identical", at_once([redirect(), article()]), at_once([article(), redirect()])),
+        ("edited", at_once([redirect(), article()]), at_once([costing(9), redirect()])),
+        ("gone", vec![article()], at_once([article(), Got { status: 404, ..article() }])),
+    ];
+    // Ties are stored in the order of their hashes, so several versions are needed to meet both orders.
+    for millions in 1..7 {
+        let both = || at_once([article(), costing(millions)]);
+        cases.extend([
+            ("edited", vec![article()], both()),
+            ("edited", both(), vec![article()]),
+            ("identical", both(), both()),
+        ]);
+    }
+    expect(&cases);
+    expect_from_ledger(&cases);
+}
+
+#[test]
+fn a_page_that_comes_back_is_compared_with_what_was_last_served() {
+    let errors = (0..20).map(|number| Got { status: 403, ..costing(number) });
+    let cases = [
+        ("edited", vec![article(), status(403, "")], vec![costing(9)]),
+        ("edited", vec![article(), status(302, "Location: /login\r\n")], vec![costing(9)]),
+        ("edited", [article()].into_iter().chain(errors).collect(), vec![costing(99)]),
+        ("identical", vec![costing(9), article(), status(404, "")], vec![article()]),
+        ("identical", vec![article(), status(404, "")], vec![status(404, "")]),
+    ];
+    expect(&cases);
+    expect_from_ledger(&cases);
 }
 
 #[test]

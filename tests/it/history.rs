@@ -62,6 +62,22 @@ fn a_history_gives_every_version_with_its_crawler_and_commit() {
 }
 
 #[test]
+fn an_edit_made_behind_an_error_or_a_redirect_is_in_the_history() {
+    let (first, second) = (page("It costs four million.", "x"), page("It costs nine million.", "x"));
+    let answers = [(200, &*first), (403, ""), (302, ""), (200, &second), (404, ""), (200, &second)];
+    let visits =
+        (1..).zip(answers).flat_map(|(day, (status, body))| visit(&format!("2024-01-0{day}"), status, body));
+    let visits = Vec::from_iter(visits);
+    for (format, last) in [("car", "identical"), ("ledger", "unchanged")] {
+        let place = Place::new();
+        from_another_crawler(&place, &visits, format);
+        let captures = &place.json(&["history", URL])["captures"];
+        assert_eq!(column(captures, "verdict"), json!(["new", "walled", "moved", "edited", "gone", last]));
+        assert_eq!(captures[3]["previous"], captures[0]["cid"]);
+    }
+}
+
+#[test]
 fn crawlers_disagree_only_on_the_article_and_at_about_the_same_time() {
     let story = |cost: &str, menu| page(&format!("It costs {cost} million."), menu);
     for format in ["car", "ledger"] {
