@@ -3,12 +3,13 @@
 //! Both sides are sorted on disk by URL. Each POST with its own body is compared with its like, and the
 //! gravest verdict wins.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::judge::{Judgement, Widespread};
-use super::sighting::{CHUNK, Sighting, State};
+use super::catch_all::{CatchAllSearch, CatchAlls};
+use super::judge::Judgement;
+use super::sighting::{CHUNK, Sighting};
 use super::standing::{self, Candidate, Case, RANK_BYTES};
 use super::{Holdings, Verdict};
 use crate::spill::{Sorted, Sorter};
@@ -16,9 +17,6 @@ use crate::store::Cid;
 use crate::store::dag::cbor;
 use crate::{Digest, Result, Time, parallel, text, urlkey};
 
-/// A document under this many URLs may be a page that a site gives in place of any other.
-const WIDESPREAD_URLS: usize = 3;
-const MAX_WIDESPREAD: usize = 500_000;
 const LARGEST_EDITS: usize = 10;
 
 /// How many URLs got each verdict.
@@ -164,7 +162,7 @@ impl Gravest {
 impl Holdings<'_> {
     /// Hands `each` the verdict on every URL of two lists of crawls, in URL order.
     pub fn compare(&self, sides: [&[Cid]; 2], each: &mut dyn FnMut(Pairing) -> Result<()>) -> Result<()> {
-        let (mut sightings, total, widespread) = self.sort_sightings(sides)?;
+        let (mut sightings, total, catch_alls) = self.sort_sightings(sides)?;
         let (mut gravest, mut done) = (Gravest::default(), 0);
         loop {
             let mut cases = Vec::new();
@@ -174,25 +172,21 @@ impl Holdings<'_> {
             if cases.is_empty() {
                 return gravest.finish().map_or(Ok(()), each);
             }
-            for pairing in parallel::map(&cases, |case| self.decide(case, &widespread)) {
+            for pairing in parallel::map(&cases, |case| self.decide(case, &catch_alls)) {
                 gravest.push(pairing?).map_or(Ok(()), &mut *each)?;
             }
             self.observer.advance("comparing", done, total);
         }
     }
 
-    fn sort_sightings(&self, sides: [&[Cid]; 2]) -> Result<(Sorted, u64, Widespread)> {
-        let (mut sightings, mut documents, mut total) =
-            (Sorter::new(self.scratch), Sorter::new(self.scratch), 0);
+    fn sort_sightings(&self, sides: [&[Cid]; 2]) -> Result<(Sorted, u64, CatchAlls)> {
+        let (mut sightings, mut search, mut total) =
+            (Sorter::new(self.scratch), CatchAllSearch::new(self.scratch), 0);
         for (side, crawls) in (0..).zip(sides) {
             for root in crawls {
                 self.for_each_sighting(root, |url_order, sighting| {
                     total += 1;
-                    if let Some(document) = sighting.document().filter(|_| sighting.state() == State::Served)
-                    {
-                        documents
-                            .push(&[&[side][..], &document.0].concat(), &Digest::of(&url_order).0[..8])?;
-                    }
+                    search.push(side, &url_order, &sighting)?;
                     let request = sighting.request.map_or([0; 32], |digest| digest.0);
                     sightings.push(
                         &[&url_order[..], &request].concat(),
@@ -201,12 +195,12 @@ impl Holdings<'_> {
                 })?;
             }
         }
-        Ok((sightings.finish()?, total, find_widespread(documents.finish()?)?))
+        Ok((sightings.finish()?, total, search.finish()?))
     }
 
-    fn decide(&self, case: &Case<Sighting>, widespread: &Widespread) -> Result<Pairing> {
+    fn decide(&self, case: &Case<Sighting>, catch_alls: &CatchAlls) -> Result<Pairing> {
         let judge =
-            |old: &_, new: &_| Ok(Pairing::of(self.judge(old, new, widespread)?, [Some(old), Some(new)]));
+            |old: &_, new: &_| Ok(Pairing::of(self.judge(old, new, catch_alls)?, [Some(old), Some(new)]));
         Ok(standing::gravest(case, |a, b| self.are_variants(a, b), judge)?.unwrap_or_else(|| {
             let verdict = if case[1].is_empty() { Verdict::Absent } else { Verdict::New };
             Pairing::of(verdict.into(), [case[0].first(), case[1].first()])
@@ -221,20 +215,4 @@ fn next_case(sightings: &mut Sorted, done: &mut u64) -> Result<Case<Sighting>> {
         standing::admit(&mut case[usize::from(value[0])], cbor::decode(&value[1 + RANK_BYTES..])?);
     }
     Ok(case)
-}
-
-/// `documents` has a side and a document hash as its key, and a URL's short hash as its value.
-fn find_widespread(mut documents: Sorted) -> Result<Widespread> {
-    let mut widespread = Widespread::default();
-    while let Some(key) = documents.peek_key().map(<[u8]>::to_vec) {
-        let mut urls = HashSet::new();
-        while let Some((_, url)) = documents.next_under(&key)? {
-            urls.extend((urls.len() < WIDESPREAD_URLS).then_some(url));
-        }
-        let side = &mut widespread[usize::from(key[0])];
-        if urls.len() == WIDESPREAD_URLS && side.len() < MAX_WIDESPREAD {
-            side.extend(key[1..].try_into().map(Digest));
-        }
-    }
-    Ok(widespread)
 }

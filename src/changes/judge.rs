@@ -1,17 +1,17 @@
 //! The verdict on two captures of one URL.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::catch_all::CatchAlls;
 use super::diff::WordDiff;
 use super::sighting::{Reading, Sighting, State, Text};
 use super::standing::Candidate;
 use super::words::percent_within;
 use super::{Holdings, wall};
 use crate::text::excerpt;
-use crate::{Digest, Result, urlkey};
+use crate::{Result, urlkey};
 
 /// Forms that share this much of their text are one text with an edit, whatever their labels say.
 const SAME_TEXT_PERCENT: usize = 50;
@@ -91,9 +91,6 @@ impl Verdict {
     }
 }
 
-/// For each side, the documents that it holds under many URLs.
-pub(super) type Widespread = [HashSet<Digest>; 2];
-
 /// The verdict that two statuses settle without any content.
 pub(super) fn by_status(before: Option<u16>, after: Option<u16>) -> Option<Judgement> {
     let verdict = match State::of(after) {
@@ -113,7 +110,7 @@ impl Holdings<'_> {
         &self,
         before: &Sighting,
         after: &Sighting,
-        widespread: &Widespread,
+        catch_alls: &CatchAlls,
     ) -> Result<Judgement> {
         if let Some(location) = after.location.as_ref().filter(|_| after.location != before.location) {
             return Ok(Verdict::Moved.because(format!("to {}", excerpt(location))));
@@ -137,8 +134,7 @@ impl Holdings<'_> {
             return Ok(Verdict::Furniture.into());
         }
         let readings = [self.read_holder(&old.holder)?, self.read_holder(&new.holder)?];
-        let is_catch_all = widespread[1].contains(&new.document) && !widespread[0].contains(&old.document);
-        Ok(by_content([before, after], &readings, is_catch_all))
+        Ok(by_content([before, after], &readings, catch_alls.contains(&new.document)))
     }
 
     /// Whether two captures from one side are different forms, so that neither replaces the other.

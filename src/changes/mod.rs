@@ -4,6 +4,7 @@
 //! doubt the answer is `edited`: a missed edit is worse than a false alarm.
 
 mod align;
+mod catch_all;
 mod compare;
 mod diff;
 mod duplicates;

@@ -240,6 +240,27 @@ fn an_article_rewritten_short_stays_edited() {
 }
 
 #[test]
+fn an_article_rewritten_under_its_aliases_is_no_catch_all() {
+    let rewrite = hungarian("Semmi sem igaz.").replace("lang=hu", "");
+    // The ends of the URLs that A has, and whether it caught another version under each.
+    for (ends, is_developing) in [
+        (&["", "?from=feed", "?from=mail"][..], false),
+        (&["", "?from=feed", "?from=mail"], true),
+        (&["", "/amp", "/print"], false),
+        (&[""], false),
+    ] {
+        let place = Place::new();
+        let url = |end: &&str| format!("https://a.example/story{end}");
+        let version = |number| costing(if is_developing { number } else { 0 }).body;
+        let before = (0..).zip(ends).flat_map(|(number, end)| response(&url(end), HTML, version(number)));
+        let after = ends.iter().chain(&["/new", "/newer"]);
+        let after = after.flat_map(|end| answer(&url(end), LATER, "", 200, HTML, rewrite.as_bytes()));
+        let [a, b] = [Vec::from_iter(before), Vec::from_iter(after)].map(|input| place.put("a.warc", input));
+        assert_eq!(place.json(&["compare", &a, &b])["counts"]["edited"], ends.len(), "{ends:?}");
+    }
+}
+
+#[test]
 fn another_language_or_negotiated_form_is_a_variant_but_a_new_label_hides_no_edit() {
     let unlabelled =
         |got: Got| html(String::from_utf8(got.body).unwrap().replace("lang=en", "").replace("lang=hu", ""));
