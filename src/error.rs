@@ -33,6 +33,7 @@ impl Error {
     /// Whether the operation ran and its answer is no, as opposed to not running at all.
     pub fn is_negative_answer(&self) -> bool {
         match self {
+            Self::Store(crate::store::Error::NoSuchPath(_)) => true,
             Self::Store(error) => error.is_unavailable(),
             other => matches!(other, Self::NotFound(_) | Self::Unproven(_)),
         }

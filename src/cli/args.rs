@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use super::args_changes::{CompareArguments, DuplicatesArguments, HistoryArguments, SeenArguments};
+use super::args_files::AddArguments;
 use crate::Time;
 use crate::archive::ingest::Document;
 use crate::node::{Format, Put};
@@ -49,21 +50,29 @@ pub(super) enum Command {
         warchain put report.pdf --url https://example.org/report.pdf --time 2024-05-01"
     )]
     Put(PutArguments),
-    /// List the captures of a crawl or collection
+    /// Store a plain file or a folder, and pin it
+    #[command(
+        after_help = "Examples:\n  warchain add scans/\n  warchain add report.pdf --profile unixfs-v1-2025"
+    )]
+    Add(AddArguments),
+    /// List the captures of a crawl or collection, or the entries of a directory
     Ls {
-        /// A crawl's CID, or a collection's name or CID
+        /// A crawl's CID, a collection's name or CID, or a directory as CID or CID/sub/path
         root: String,
     },
-    /// Write out a capture's body or a stored file, checked against its hashes
+    /// Write out a capture's body, a file or a directory's tree, checked against its hashes
     Get {
-        /// A capture or a file
+        /// A capture, file or directory; CID/sub/path reaches into a directory
         cid: String,
-        /// Where to write [default: standard output]
+        /// Where to write; a directory needs a path that does not exist [default: standard output]
         #[arg(long, short, value_name = "PATH")]
         output: Option<PathBuf>,
         /// Write a page's headline and article text
         #[arg(long)]
         text: bool,
+        /// Write a file or directory that you trust, however far its blocks repeat
+        #[arg(long, requires = "output", conflicts_with = "text")]
+        no_limit: bool,
         /// Give up after waiting this long for another command to rebuild the index
         #[arg(long, value_name = "SECONDS", value_parser = seconds)]
         timeout: Option<Duration>,

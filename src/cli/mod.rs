@@ -2,12 +2,14 @@
 
 mod args;
 mod args_changes;
+mod args_files;
 mod json;
 mod output;
 mod passphrase;
 mod progress;
 mod render;
 mod render_changes;
+mod render_files;
 mod seen;
 mod verdict;
 
@@ -62,7 +64,13 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
     };
     let request = match &arguments.command {
         Command::Put(put) => Request::Put(put.to_request()),
+        Command::Add(add) => Request::Add(add.to_request()),
         Command::Ls { root } => Request::List { name: root.clone() },
+        Command::Get { cid, output: Some(path), text: false, no_limit, .. }
+            if path != "-" && (*no_limit || node()?.is_tree(&node()?.resolve(cid)?)?) =>
+        {
+            Request::GetTree { name: cid.clone(), path: path.clone(), trusted: *no_limit }
+        }
         Command::Get { cid, output: path, text, .. } => {
             output.send_data_to(path.as_deref())?;
             if *text { Request::GetText { name: cid.clone() } } else { Request::Get { name: cid.clone() } }

@@ -4,6 +4,8 @@
 //! stream of [`Event`]s. Readers take no lock. Writers take turns, and each first finishes what an
 //! interrupted one left.
 
+mod add;
+mod add_source;
 mod car;
 mod changes;
 mod check;
@@ -15,6 +17,7 @@ mod put;
 mod read;
 mod repository;
 mod request;
+mod tree;
 mod upkeep;
 mod verify;
 
@@ -22,6 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::add::{Add, Added, Profile, Tally};
 pub use self::car::Imported;
 pub(crate) use self::changes::check_url;
 pub use self::changes::{Compare, Duplicate, FindDuplicates};
@@ -31,6 +35,7 @@ pub use self::identity::Identity;
 pub use self::put::{Put, Stored};
 pub use self::read::{Got, Listed};
 pub use self::request::{Event, Request};
+pub use self::tree::{DirectoryEntry, EntryType, GotTree};
 pub use self::upkeep::{Freed, Stats};
 pub use self::verify::{CheckedCrawl, Subject, Verified};
 use crate::{Observer, Result};

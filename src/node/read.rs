@@ -10,9 +10,11 @@ use crate::archive::{self, Capture, Commit, Crawl, File, document};
 use crate::digest::Hasher;
 
 use crate::store::dag::cbor::{self, Node as _};
+use crate::store::dag::directory::Kind;
+use crate::store::dag::path;
 use crate::store::dag::unixfs::FileReader;
-use crate::store::{Cid, Codec};
-use crate::text::{self, printable};
+use crate::store::{Block, Cid, Codec};
+use crate::text::{self, excerpt, printable};
 use crate::{Digest, Error, Result, Time};
 
 /// One capture in a listing.
@@ -61,9 +63,17 @@ pub struct Got {
 }
 
 impl Node {
-    /// The CID that `name` stands for: a CID in any spelling, or a collection's latest version.
+    /// The CID that `name` stands for: a CID in any spelling, a path below one, or a collection's
+    /// latest version.
     pub fn resolve(&self, name: &str) -> Result<Cid> {
-        crate::store::parse_cid(name).or_else(|_| self.reading()?.resolve(name))
+        match path::parse_path(name) {
+            Ok((cid, "")) => Ok(cid),
+            Ok((root, inside)) => {
+                let cid = path::resolve(&self.reading()?.store, &root, inside)?;
+                Ok(Cid::new_v1(cid.codec(), *cid.hash()))
+            }
+            Err(_) => self.reading()?.resolve(name),
+        }
     }
 
     /// Hands `each` the captures of a crawl by URL and time, or those of a collection crawl by crawl.
@@ -100,7 +110,9 @@ impl Node {
     pub fn get(&self, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
         let repository = self.reading()?;
         let store = &repository.store;
-        let content = match (Codec::of(cid), cbor::type_of(&store.get(cid)?).as_deref()) {
+        let block = store.get(cid)?;
+        refuse_tree(&block)?;
+        let content = match (Codec::of(cid), cbor::type_of(&block).as_deref()) {
             (Some(Codec::Raw | Codec::DagPb), _) => *cid,
             (_, Some(File::TYPE)) => File::read(store, cid)?.content,
             _ => {
@@ -149,6 +161,22 @@ impl Node {
             self.observer.advance("reading", size, total);
         }
     }
+}
+
+fn refuse_tree(block: &Block) -> Result<()> {
+    let cause = match Kind::of(block) {
+        Ok(Kind::Directory) => {
+            "a directory; name a new folder for it with -o, or list it with `warchain ls`".into()
+        }
+        Ok(Kind::Symlink(target)) => {
+            format!(
+                "a symbolic link to {}; name a new path for it with -o",
+                excerpt(&String::from_utf8_lossy(&target))
+            )
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Refused(format!("{} is {cause}", block.cid())))
 }
 
 impl Repository {

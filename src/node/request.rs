@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::{Add, Added, DirectoryEntry, GotTree};
 use super::{
     Checked, Compare, Duplicate, Exported, FindDuplicates, Format, Freed, Got, Identity, Imported, Listed,
     Node, Put, Stats, Stored, Verified,
@@ -23,12 +24,16 @@ use crate::{Result, text};
 pub enum Request {
     /// [`Node::put`].
     Put(Put),
-    /// [`Node::list`].
+    /// [`Node::add`].
+    Add(Add),
+    /// [`Node::list`], or [`Node::list_directory`].
     List { name: String },
     /// [`Node::get`].
     Get { name: String },
     /// [`Node::get_text`].
     GetText { name: String },
+    /// [`Node::get_tree`].
+    GetTree { name: String, path: PathBuf, trusted: bool },
     /// [`Node::verify`].
     Verify {
         name: String,
@@ -93,6 +98,12 @@ pub enum Event {
     Stored(Stored),
     /// The end of a get.
     Got(Got),
+    /// The end of an add.
+    Added(Added),
+    /// One row of a directory's listing.
+    DirectoryEntry(DirectoryEntry),
+    /// The end of writing a tree.
+    GotTree(GotTree),
     /// The end of a verification.
     Verified(Verified),
     /// The end of a proof: what it shows.
@@ -130,7 +141,17 @@ impl Node {
     pub fn run(&self, request: &Request, send: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let last = match request {
             Request::Put(put) => Event::Stored(self.put(put)?),
-            Request::List { name } => return self.list(&self.resolve(name)?, |row| send(Event::Listed(row))),
+            Request::Add(add) => Event::Added(self.add(add)?),
+            Request::List { name } => {
+                let root = self.resolve(name)?;
+                return match self.is_tree(&root)? {
+                    true => self.list_directory(&root, |row| send(Event::DirectoryEntry(row))),
+                    false => self.list(&root, |row| send(Event::Listed(row))),
+                };
+            }
+            Request::GetTree { name, path, trusted } => {
+                Event::GotTree(self.get_tree(&self.resolve(name)?, path, *trusted)?)
+            }
             Request::Get { name } => Event::Got(self.get(&self.resolve(name)?, &mut Data(send))?),
             Request::GetText { name } => Event::Got(self.get_text(&self.resolve(name)?, &mut Data(send))?),
             Request::Verify { name, chain } => Event::Verified(self.verify(&self.resolve(name)?, *chain)?),

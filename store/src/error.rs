@@ -26,6 +26,9 @@ pub enum Error {
     /// Every stored copy of the block fails its hash.
     #[error("block {0} is damaged; `warchain check` lists what it touches")]
     Damaged(Box<Cid>),
+    /// A path leads to nothing in a directory tree.
+    #[error("{0}")]
+    NoSuchPath(String),
     /// Bytes that are not what they claim to be, or that pass a limit.
     #[error("{0}")]
     Invalid(String),

@@ -19,3 +19,5 @@ mod proofs;
 mod records;
 mod storage;
 mod transfer;
+mod trees;
+mod trees_with_kubo;

@@ -6,7 +6,7 @@ use crate::command::{Ended, Place, in_project, shared, text};
 use crate::corpus::{expected, full_path};
 use crate::records::*;
 
-fn tool(place: &Place, program: &str, arguments: &[&str]) -> Ended {
+pub fn tool(place: &Place, program: &str, arguments: &[&str]) -> Ended {
     Ended::of(
         Command::new(program)
             .args(arguments)
@@ -15,7 +15,7 @@ fn tool(place: &Place, program: &str, arguments: &[&str]) -> Ended {
     )
 }
 
-fn with_kubo() -> Place {
+pub fn with_kubo() -> Place {
     let place = Place::new();
     tool(&place, "bash", &[shared("tools/kubo-local.sh").to_str().unwrap(), "kubo"]).exits(0);
     place

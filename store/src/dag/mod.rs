@@ -1,8 +1,16 @@
-//! Merkle DAGs over blocks: dag-cbor nodes and lists, UnixFS files, and CAR streams.
+//! Merkle DAGs over blocks: dag-cbor nodes and lists, UnixFS files and directories, and CAR streams.
 
 pub mod car;
 pub mod cbor;
+pub mod chunks;
+pub mod directory;
+pub mod extent;
+mod hamt;
 pub mod list;
+pub(crate) mod murmur;
+pub(crate) mod node;
+pub mod path;
+pub mod pb;
 pub mod unixfs;
 
 use std::collections::HashSet;
@@ -48,7 +56,7 @@ pub fn links(block: &Block) -> Result<Vec<Cid>> {
     let cid = block.cid();
     match Codec::of(cid) {
         Some(Codec::Raw) => Ok(Vec::new()),
-        Some(Codec::DagPb) => Ok(unixfs::decode_pb(block)?.links.iter().map(|link| link.cid).collect()),
+        Some(Codec::DagPb) => Ok(pb::PbNode::from_block(block)?.links.iter().map(|link| link.cid).collect()),
         Some(Codec::DagCbor) => DagCborCodec::links(block.data())
             .map(Iterator::collect)
             .map_err(|cause| Error::Invalid(format!("block {cid} is not dag-cbor: {cause}"))),
@@ -59,12 +67,21 @@ pub fn links(block: &Block) -> Result<Vec<Cid>> {
     }
 }
 
+/// A CID of either version, in less than half the room.
+type BlockKey = (u32, u32, [u8; 32]);
+
+fn block_key(cid: &Cid) -> BlockKey {
+    let hash = cid.hash();
+    let digest = hash.digest().try_into().unwrap_or_else(|_| crate::sha256(hash.digest()));
+    (cid.codec() as u32, hash.code() as u32, digest)
+}
+
 /// A depth-first walk that yields each CID once, so shared or repeated subtrees cost nothing. The
 /// caller reads each block, decides what a missing one means, and descends where it wants to.
 #[derive(Default)]
 pub struct Walk {
     pending: Vec<Cid>,
-    seen: HashSet<(u32, u32, [u8; 32])>,
+    seen: HashSet<BlockKey>,
 }
 
 impl Walk {
@@ -82,9 +99,7 @@ impl Walk {
     pub fn next_cid(&mut self) -> Option<Cid> {
         loop {
             let cid = self.pending.pop()?;
-            let hash = cid.hash();
-            let digest = hash.digest().try_into().unwrap_or_else(|_| crate::sha256(hash.digest()));
-            if self.seen.insert((cid.codec() as u32, hash.code() as u32, digest)) {
+            if self.seen.insert(block_key(&cid)) {
                 return Some(cid);
             }
         }

@@ -3,36 +3,19 @@
 use std::io::{self, BufRead, Read};
 
 use bytes::{Buf, Bytes};
-use fastcdc::v2020::{FastCDC, Normalization};
-use ipld_dagpb::{PbLink, PbNode};
-use prost::Message;
 
+use super::chunks::Chunker;
+use super::extent::{Extent, MAX_REPEATED_BYTES};
+use super::node::{Data, FileNode, TYPE_FILE};
+use super::pb::Link;
 use super::{BlockSink, BlockSource};
 use crate::{Block, Cid, Codec, Error, HashKind, MAX_BLOCK_BYTES, Result};
 
 const FAN_OUT: usize = 1024;
 /// Our trees reach a petabyte in four levels; the rest is room for other writers' layouts.
 pub const MAX_DEPTH: usize = 64;
-// These sizes decide CIDs, so they are part of the format.
-const MIN_CHUNK_BYTES: usize = 64 << 10;
-const AVERAGE_CHUNK_BYTES: usize = 256 << 10;
-const MAX_CHUNK_BYTES: usize = 512 << 10;
-
-pub(crate) const TYPE_RAW: i32 = 0;
-pub(crate) const TYPE_FILE: i32 = 2;
-
-/// The `Data` message of the UnixFS specification.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Data {
-    #[prost(int32, required, tag = "1")]
-    pub kind: i32,
-    #[prost(bytes = "bytes", optional, tag = "2")]
-    pub data: Option<Bytes>,
-    #[prost(uint64, optional, tag = "3")]
-    pub file_size: Option<u64>,
-    #[prost(uint64, repeated, packed = "false", tag = "4")]
-    pub block_sizes: Vec<u64>,
-}
+/// Measuring a file reads its nodes a second time, which a file of fewer blocks is spared.
+const BLOCKS_BEFORE_MEASURING: u64 = 16_384;
 
 /// A leaf or a whole file, as its parent lists it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,28 +43,27 @@ impl Part {
             return Self::leaf(data, hash, sink);
         }
         let mut file = FileBuilder::new(hash);
-        file.push_chunks(data, true, sink)?;
+        let mut chunks = Chunker::ByContent.chunks_of(data);
+        while let Some(chunk) = chunks.next_buffered() {
+            file.push(Self::leaf(chunk, hash, sink)?, sink)?;
+        }
         file.finish(sink)
+    }
+
+    /// A link to it that has no name yet.
+    pub fn link(&self) -> Link {
+        Link { name: Bytes::new(), cid: self.cid, dag_size: self.dag_size }
     }
 }
 
 /// Stores a stream: as one leaf up to 1 MiB, and beyond that cut by content, so that an insertion
 /// changes only the chunks around it.
-pub fn write_file(mut input: impl Read, hash: HashKind, sink: &mut impl BlockSink) -> io::Result<Part> {
-    const READ_BYTES: usize = 4 * MAX_BLOCK_BYTES;
+pub fn write_file(input: impl Read, hash: HashKind, sink: &mut impl BlockSink) -> io::Result<Part> {
     let mut file = FileBuilder::new(hash);
-    let mut uncut = Bytes::new();
-    loop {
-        let mut buffer = uncut.to_vec();
-        let at_end = input.by_ref().take(READ_BYTES as u64).read_to_end(&mut buffer)? < READ_BYTES;
-        if at_end && file.levels.is_empty() {
-            return Ok(Part::of_bytes(buffer.into(), hash, sink)?);
-        }
-        uncut = file.push_chunks(buffer.into(), at_end, sink)?;
-        if at_end {
-            return Ok(file.finish(sink)?);
-        }
+    for chunk in Chunker::ByContent.chunks(input) {
+        file.push(Part::leaf(chunk?, hash, sink)?, sink)?;
     }
+    Ok(file.finish(sink)?)
 }
 
 /// Joins parts into one file, in bounded memory.
@@ -120,23 +102,6 @@ impl FileBuilder {
         }
     }
 
-    /// Appends the chunks of `data`, and returns the tail whose cut depends on what follows.
-    fn push_chunks(&mut self, mut data: Bytes, at_end: bool, sink: &mut impl BlockSink) -> Result<Bytes> {
-        while data.len() > if at_end { 0 } else { MAX_CHUNK_BYTES } {
-            let cutter = FastCDC::with_level(
-                &data,
-                MIN_CHUNK_BYTES,
-                AVERAGE_CHUNK_BYTES,
-                MAX_CHUNK_BYTES,
-                Normalization::Level1,
-            );
-            let (_, length) = cutter.cut(0, data.len());
-            let chunk = Part::leaf(data.split_to(length), self.hash, sink)?;
-            self.push(chunk, sink)?;
-        }
-        Ok(data)
-    }
-
     fn push_at(&mut self, level: usize, part: Part, sink: &mut impl BlockSink) -> Result<()> {
         if level == self.levels.len() {
             self.levels.push(Vec::new());
@@ -153,56 +118,21 @@ impl FileBuilder {
         let parts = std::mem::take(&mut self.levels[level]);
         let block_sizes: Vec<u64> = parts.iter().map(|part| part.size).collect();
         let size = block_sizes.iter().sum();
-        let data = Data { kind: TYPE_FILE, data: None, file_size: Some(size), block_sizes };
-        let links = (parts.iter())
-            .map(|part| PbLink { cid: part.cid, name: Some(String::new()), size: Some(part.dag_size) })
-            .collect();
-        let node = PbNode { links, data: Some(data.encode_to_vec().into()) }.into_bytes();
-        let dag_size = node.len() as u64 + parts.iter().map(|part| part.dag_size).sum::<u64>();
-        let block = Block::new(Codec::DagPb, self.hash, node)?;
-        sink.put(&block)?;
-        Ok(Part { cid: *block.cid(), size, dag_size })
-    }
-}
-
-pub(crate) fn decode_pb(block: &Block) -> Result<PbNode> {
-    PbNode::from_bytes(block.data().clone())
-        .map_err(|cause| Error::Invalid(format!("block {} is not dag-pb: {cause}", block.cid())))
-}
-
-/// One block of a file: its own bytes, then its children with their lengths.
-struct FileNode {
-    data: Bytes,
-    children: Vec<(Cid, u64)>,
-    size: u64,
-}
-
-impl FileNode {
-    fn decode(block: &Block) -> Result<Self> {
-        let not_a_file = || Error::Invalid(format!("{} is not a UnixFS file", block.cid()));
-        let (data, children) = match Codec::of(block.cid()) {
-            Some(Codec::Raw) => (block.data().clone(), Vec::new()),
-            Some(Codec::DagPb) => {
-                let node = decode_pb(block)?;
-                let data = Data::decode(node.data.ok_or_else(not_a_file)?).map_err(|_| not_a_file())?;
-                if ![TYPE_RAW, TYPE_FILE].contains(&data.kind) || data.block_sizes.len() != node.links.len() {
-                    return Err(not_a_file());
-                }
-                let children = node.links.iter().map(|link| link.cid).zip(data.block_sizes);
-                (data.data.unwrap_or_default(), children.filter(|(_, size)| *size > 0).collect())
-            }
-            _ => return Err(not_a_file()),
-        };
-        let size = children.iter().try_fold(data.len() as u64, |sum, (_, size)| sum.checked_add(*size));
-        Ok(Self { size: size.ok_or_else(not_a_file)?, data, children })
+        let data = Data { kind: TYPE_FILE, file_size: Some(size), block_sizes, ..Data::default() };
+        let node = data.with_links(parts.iter().map(Part::link).collect()).write(self.hash, sink)?;
+        Ok(Part { cid: node.cid, size, dag_size: node.dag_size })
     }
 }
 
 /// Streams a file, checking every block's hash and that each child is as long as its parent says.
-/// A file therefore never yields more than its declared size, however its DAG is folded.
+/// A file therefore never yields more than its declared size, however its DAG is folded. One that
+/// repeats its blocks beyond the limits of [`Extent`] is refused at or near its start.
 pub struct FileReader<'a, S: ?Sized> {
     source: &'a S,
+    root: Cid,
     size: u64,
+    /// How many more blocks may be read before the file is measured; `None` once it has passed.
+    blocks_on_trust: Option<u64>,
     current: Bytes,
     /// The unread children of each open node.
     path: Vec<std::vec::IntoIter<(Cid, u64)>>,
@@ -211,8 +141,25 @@ pub struct FileReader<'a, S: ?Sized> {
 impl<'a, S: BlockSource + ?Sized> FileReader<'a, S> {
     /// Opens the file at `root`.
     pub fn open(source: &'a S, root: &Cid) -> Result<Self> {
-        let node = FileNode::decode(&source.block(root)?)?;
-        Ok(Self { source, size: node.size, current: node.data, path: vec![node.children.into_iter()] })
+        Self::from_block(source, &source.block(root)?)
+    }
+
+    /// Opens the file whose root block has been read.
+    pub fn from_block(source: &'a S, root: &Block) -> Result<Self> {
+        let node = FileNode::decode(root)?;
+        Ok(Self {
+            source,
+            root: *root.cid(),
+            size: node.size,
+            blocks_on_trust: Some(if node.size > MAX_REPEATED_BYTES { 0 } else { BLOCKS_BEFORE_MEASURING }),
+            current: node.data,
+            path: vec![node.children.into_iter()],
+        })
+    }
+
+    /// Lets the file repeat its blocks at will, for a caller that has measured it or trusts it.
+    pub fn without_limits(self) -> Self {
+        Self { blocks_on_trust: None, ..self }
     }
 
     /// The file's length.
@@ -234,6 +181,10 @@ impl<'a, S: BlockSource + ?Sized> FileReader<'a, S> {
                 self.path.pop();
                 continue;
             };
+            if self.blocks_on_trust == Some(0) {
+                Extent::measure(self.source, &self.root)?.check()?;
+            }
+            self.blocks_on_trust = self.blocks_on_trust.and_then(|blocks| blocks.checked_sub(1));
             let node = FileNode::decode(&self.source.block(&cid)?)?;
             if node.size != size {
                 return Err(Error::Invalid(format!(

@@ -1,45 +1,16 @@
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
 
 use proptest::prelude::*;
 
+use super::memory::Memory;
 use super::*;
 use crate::dag::car::{self, CarReader};
 use crate::dag::cbor::{self, Node};
 use crate::dag::list::List;
-use crate::dag::unixfs::{self, FileBuilder, FileReader, Part};
-use crate::dag::{BlockSink, BlockSource};
+use crate::dag::unixfs::{self, FileBuilder, Part};
 use crate::{Cid, Error, MAX_BLOCK_BYTES, Result, typed_node};
 
 const HASH: HashKind = HashKind::Blake3;
-
-#[derive(Default)]
-struct Memory(HashMap<Cid, Block>);
-
-impl BlockSink for Memory {
-    fn put(&mut self, block: &Block) -> Result<()> {
-        self.0.insert(*block.cid(), block.clone());
-        Ok(())
-    }
-}
-
-impl BlockSource for Memory {
-    fn block(&self, cid: &Cid) -> Result<Block> {
-        self.0.get(cid).cloned().ok_or(Error::Missing((*cid).into()))
-    }
-}
-
-impl Memory {
-    fn read(&self, root: &Cid) -> std::io::Result<Vec<u8>> {
-        let mut content = Vec::new();
-        FileReader::open(self, root)?.read_to_end(&mut content)?;
-        Ok(content)
-    }
-
-    fn size(&self) -> usize {
-        self.0.values().map(|block| block.data().len()).sum()
-    }
-}
 
 proptest! {
     #![proptest_config(seeded(12))]

@@ -1,4 +1,7 @@
 mod dag;
+mod directories;
+mod expansion;
+mod memory;
 mod packs;
 mod sweeping;
 
