@@ -138,25 +138,31 @@ impl Holdings<'_> {
         let served =
             Vec::from_iter(forms.iter().copied().filter(|form| form.is_served() && this.is_served()));
         let like = self.like_of(if served.is_empty() { forms } else { &served }, this)?;
-        let step = like.map(|(like, judgement)| (like.cid, judgement));
         if !this.is_poor() {
-            let replaced = step.as_ref().filter(|(_, it)| this.is_served() && it.verdict != Verdict::Variant);
-            forms.retain(|form| form.is_served() && replaced.is_none_or(|(like, _)| *like != form.cid));
+            let replaced = like.as_ref().filter(|(like, it)| {
+                // Without the texts, an "edit" under new labels may be a form that lives on beside the old.
+                let is_doubtful = like.sighting.as_ref().and(this.sighting.as_ref()).is_none()
+                    && ledger_only::are_variants(&like.entry, &this.entry);
+                this.is_served() && it.verdict != Verdict::Variant && !is_doubtful
+            });
+            forms.retain(|form| form.is_served() && replaced.is_none_or(|(like, _)| like.cid != form.cid));
             forms.insert(0, this);
             forms.truncate(MAX_FORMS);
         }
-        Ok(step)
+        Ok(like.map(|(like, judgement)| (like.cid, judgement)))
     }
 
     /// The first of `forms` that `this` is no variant of, or else the first.
     fn like_of<'k>(&self, forms: &[&'k Known], this: &Known) -> Result<Option<(&'k Known, Judgement)>> {
         let mut first = None;
+        let has_like = ledger_only::has_like(&this.entry, forms.iter().map(|form| &form.entry));
         for form in forms {
             let by_content = match form.sighting.as_ref().zip(this.sighting.as_ref()) {
                 Some((before, after)) => Error::if_available(self.judge(before, after, &Default::default()))?,
                 None => None,
             };
-            let judgement = by_content.unwrap_or_else(|| ledger_only::judge(&form.entry, &this.entry));
+            let judgement =
+                by_content.unwrap_or_else(|| ledger_only::judge(&form.entry, &this.entry, has_like));
             if judgement.verdict != Verdict::Variant {
                 return Ok(Some((form, judgement)));
             }

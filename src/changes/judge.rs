@@ -15,6 +15,8 @@ use crate::{Result, urlkey};
 
 /// Forms that share this much of their text are one text with an edit, whatever their labels say.
 const SAME_TEXT_PERCENT: usize = 50;
+/// How many tags of a list of languages are read.
+const MAX_LANGUAGES: usize = 32;
 
 /// What became of a URL. The order is that of precedence, where its captures give several.
 #[derive(
@@ -208,9 +210,8 @@ fn variation([a, b]: [&Sighting; 2], readings: &[Reading; 2]) -> Option<String> 
     let [old, new] = readings;
     let in_markup = |reading: &Reading| reading.text.as_ref()?.page.as_ref()?.language.clone();
     let labels = [in_markup(old).zip(in_markup(new)), a.language.clone().zip(b.language.clone())];
-    let primary = |tag: &str| tag.split(['-', '_', ',']).next().unwrap_or_default().trim().to_owned();
-    let languages = labels.iter().flatten().find(|(old, new)| old != new);
-    let is_one_language = labels.iter().flatten().any(|(old, new)| primary(old) == primary(new));
+    let languages = labels.iter().flatten().find(|(old, new)| !share_language(old, new));
+    let is_one_language = labels.iter().flatten().any(|(old, new)| share_language(old, new));
     let was_negotiated = a.negotiated.zip(b.negotiated).is_some_and(|(old, new)| old != new);
     let reason = match languages {
         Some((old, new)) => format!("language {} and {}", excerpt(old), excerpt(new)),
@@ -224,4 +225,15 @@ fn variation([a, b]: [&Sighting; 2], readings: &[Reading; 2]) -> Option<String> 
             >= SAME_TEXT_PERCENT
     });
     (!is_one_text || old.media_type != new.media_type).then_some(reason)
+}
+
+/// Whether two lists of language tags have a language in common. A region makes no other language,
+/// but another script does.
+fn share_language(old: &str, new: &str) -> bool {
+    fn language_and_script(tag: &str) -> (Option<&str>, Option<&str>) {
+        let mut parts = tag.trim().split(['-', '_']);
+        (parts.next(), parts.next().filter(|part| part.len() == 4))
+    }
+    let tags = |list| str::split(list, ',').take(MAX_LANGUAGES).map(language_and_script);
+    tags(old).any(|old| tags(new).any(|new| old.0 == new.0 && old.1.zip(new.1).is_none_or(|(a, b)| a == b)))
 }

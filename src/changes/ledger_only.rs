@@ -1,7 +1,7 @@
 //! Comparing two crawls from their ledger entries, for a node that holds none of their content.
 //!
 //! An entry has no body hash, so `identical` and `furniture` merge into `unchanged`. It has no text
-//! either, so a wall that is served as a page counts as `edited`.
+//! either, so a wall that is served as a page counts as `edited`, and so does a new translation.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -111,7 +111,7 @@ fn decide(case: &Case<Committed>) -> Result<Option<Pairing>> {
     };
     let judge = |old: &Committed, new: &Committed| {
         let judgement = match old.extractor == new.extractor {
-            true => judge(&old.entry, &new.entry),
+            true => judge(&old.entry, &new.entry, has_like(&new.entry, before.iter().map(|it| &it.entry))),
             false => Verdict::Unknown.because("different versions of the extractor made the hashes"),
         };
         Ok(pairing(judgement, [Some(old), Some(new)]))
@@ -121,12 +121,18 @@ fn decide(case: &Case<Committed>) -> Result<Option<Pairing>> {
     Ok(paired.or_else(|| Some(pairing(verdict.into(), [before.first(), after.first()]))))
 }
 
-fn are_variants(a: &Entry, b: &Entry) -> bool {
+pub(super) fn are_variants(a: &Entry, b: &Entry) -> bool {
     a.variant != b.variant
         && [a, b].iter().all(|entry| entry.variant != [0; 3] && State::of(entry.status) == State::Served)
 }
 
-pub(super) fn judge(before: &Entry, after: &Entry) -> Judgement {
+/// Whether any of the `earlier` entries was served in the form that `entry` has.
+pub(super) fn has_like<'a>(entry: &Entry, mut earlier: impl Iterator<Item = &'a Entry>) -> bool {
+    earlier.any(|other| State::of(other.status) == State::Served && !are_variants(other, entry))
+}
+
+/// Labels may change along with an edit, so they make `after` a variant only if it [`has_like`] elsewhere.
+pub(super) fn judge(before: &Entry, after: &Entry, has_like: bool) -> Judgement {
     if before.capture == after.capture {
         return Verdict::Identical.into();
     }
@@ -143,9 +149,11 @@ pub(super) fn judge(before: &Entry, after: &Entry) -> Judgement {
         Verdict::Unchanged.into()
     } else if [before, after].iter().any(|entry| entry.truncated || entry.status == Some(206)) {
         Verdict::Unknown.because("one is cut short")
-    } else if are_variants(before, after) {
+    } else if !are_variants(before, after) {
+        Verdict::Edited.into()
+    } else if has_like {
         Verdict::Variant.because("their languages or negotiating headers differ")
     } else {
-        Verdict::Edited.into()
+        Verdict::Edited.because("its language or negotiating headers differ too, so it may be a variant")
     }
 }

@@ -300,6 +300,17 @@ fn another_language_or_negotiated_form_is_a_variant_but_a_new_label_hides_no_edi
             vec![asking(article(), "Accept-Language: en\r\n")],
             vec![asking(edited(), "Accept-Language: en-GB\r\n")],
         ),
+        becomes("edited", html(hungarian("Igen.").replace("lang=hu", "lang=en-GB"))),
+        (
+            "edited",
+            vec![header(article(), "Content-Language: de, en")],
+            vec![header(translated(), "Content-Language: en_US")],
+        ),
+        (
+            "variant",
+            vec![header(article(), "Content-Language: sr-Latn")],
+            vec![header(translated(), "Content-Language: sr-Cyrl")],
+        ),
         ("edited", vec![unlabelled(article())], vec![unlabelled(translated())]),
         ("edited", vec![article(), translated()], vec![edited()]),
         ("edited", vec![article(), translated()], vec![html(hungarian("Kilencmillióba kerül.")), article()]),
@@ -412,6 +423,7 @@ fn collections_compare_by_name() {
 fn a_node_without_content_compares_from_the_ledger() {
     let (crawler, validator) = (Place::new(), Place::new());
     let labelled = |got, language| Got { headers: format!("{HTML}Content-Language: {language}\r\n"), ..got };
+    let translated = || labelled(html(hungarian("Igen.")), "hu");
     let cases = [
         becomes("unchanged", article()),
         becomes("unchanged", html(page(STORY, "Summer offers"))),
@@ -419,7 +431,18 @@ fn a_node_without_content_compares_from_the_ledger() {
         becomes("gone", status(404, "")),
         becomes("moved", status(301, "Location: /\r\n")),
         becomes("walled", status(403, "")),
-        ("variant", vec![labelled(article(), "en")], vec![labelled(html(hungarian("Igen.")), "hu")]),
+        ("edited", vec![labelled(article(), "en")], vec![labelled(costing(9), "en-GB")]),
+        (
+            "edited",
+            vec![labelled(article(), "en")],
+            vec![labelled(article(), "en"), labelled(costing(9), "de")],
+        ),
+        ("unchanged", vec![labelled(article(), "en")], vec![labelled(article(), "en-GB")]),
+        (
+            "unchanged",
+            vec![labelled(article(), "en"), translated()],
+            vec![translated(), labelled(article(), "en")],
+        ),
         ("unchanged", vec![article()], vec![article(), status(503, "")]),
         ("absent", vec![article()], vec![]),
         ("new", vec![], vec![article()]),

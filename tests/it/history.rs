@@ -78,6 +78,18 @@ fn an_edit_made_behind_an_error_or_a_redirect_is_in_the_history() {
 }
 
 #[test]
+fn from_the_ledger_a_new_language_is_an_edit_once_and_then_a_form_of_its_own() {
+    let place = Place::new();
+    let visits = (1..).zip(["en", "de", "en", "de"]).flat_map(|(day, language)| {
+        let headers = format!("Content-Language: {language}\r\n");
+        answer(URL, &format!("2024-01-0{day}"), "", 200, &headers, language.as_bytes())
+    });
+    from_another_crawler(&place, &Vec::from_iter(visits), "ledger");
+    let captures = &place.json(&["history", URL])["captures"];
+    assert_eq!(column(captures, "verdict"), json!(["new", "edited", "unchanged", "unchanged"]));
+}
+
+#[test]
 fn crawlers_disagree_only_on_the_article_and_at_about_the_same_time() {
     let story = |cost: &str, menu| page(&format!("It costs {cost} million."), menu);
     for format in ["car", "ledger"] {
