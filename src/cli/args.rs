@@ -70,7 +70,7 @@ pub(super) enum Command {
         /// Write a page's headline and article text
         #[arg(long)]
         text: bool,
-        /// Write a file or directory that you trust, however far its blocks repeat
+        /// Write a file or directory that you trust to a new path, however far its blocks repeat
         #[arg(long, requires = "output", conflicts_with = "text")]
         no_limit: bool,
         /// Give up after waiting this long for another command to rebuild the index
