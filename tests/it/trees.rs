@@ -305,7 +305,11 @@ fn the_requests_for_trees_and_their_events_survive_serialisation() {
     let node = warchain::Node::new(place.path("repo"));
     let ask = |request: Request| {
         let (request, mut last) = (serde_json::from_value(json!(request)).unwrap(), None);
-        node.run(&request, &mut |event| Ok(last = Some(json!(event)))).unwrap();
+        let mut keep = |event: Event| {
+            last = Some(json!(event));
+            Ok(())
+        };
+        node.run(&request, &mut keep).unwrap();
         serde_json::from_value::<Event>(last.unwrap()).unwrap()
     };
     let Event::Added(added) = ask(Request::Add(Add::new(place.path("in")))) else { panic!() };
