@@ -21,6 +21,8 @@ pub const LINK: Hints = 32;
 pub const EMBED: Hints = 8;
 /// The summary under a headline.
 pub const LEAD: Hints = 128;
+/// A paywall, or text behind one. No hash depends on it.
+pub const PAYWALL: Hints = 256;
 /// A word that makes the rest of a class describe a state or a topic: `has-sidebar`, `tag-social`.
 const QUALIFIER: Hints = 64;
 /// The hints that keep an element's text out of an article around it.
@@ -49,6 +51,7 @@ static WORDS: WordTable<Hints> = WordTable::new(&[
     (EMBED, "embed embedded tweet"),
     (TITLE, "crosshead heading headline subhead subheading subheadlin subtitle title"),
     (LEAD, "deck dek intro lead lede standfirst summary"),
+    (PAYWALL, "paywall regwall"),
     (QUALIFIER, "category format has no tag type with"),
 ]);
 

@@ -18,11 +18,12 @@ pub fn declared(html: &str) -> Page {
         match token {
             Token::Start(tag) => read_tag(&tag, &mut page),
             Token::Raw(Name::Script, content) => {
-                page.declares_paywall |= denies_free_access(&html[content]);
+                page.denies_free_access |= denies_free_access(&html[content]);
             }
             _ => {}
         }
     }
+    page.declares_paywall |= page.denies_free_access;
     page
 }
 
@@ -40,11 +41,13 @@ fn read_tag(tag: &Tag, page: &mut Page) {
         }
         _ => {}
     }
-    page.declares_paywall |= tag.attributes().any(|(name, value)| {
+    let mut names_free_access = false;
+    for (name, value) in tag.attributes() {
         let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
-        ((is("class") || is("id")) && names_paywall(value))
-            || (is("itemprop") && value == FREE_ACCESS.as_bytes() && tag.attribute_is("content", "false"))
-    });
+        page.declares_paywall |= (is("class") || is("id")) && names_paywall(value);
+        names_free_access |= is("itemprop") && value == FREE_ACCESS.as_bytes();
+    }
+    page.denies_free_access |= names_free_access && tag.attribute_is("content", "false");
 }
 
 fn names_paywall(classes: &[u8]) -> bool {

@@ -17,6 +17,7 @@ mod headline;
 mod hints;
 mod metadata;
 mod outline;
+mod placed;
 mod select;
 mod sniff;
 #[cfg(test)]
@@ -27,6 +28,7 @@ mod word_table;
 
 pub(crate) use digest::is_spaced_letter;
 use outline::{Menus, Outline};
+pub(crate) use placed::{Place, Placed};
 pub use sniff::is_html;
 
 /// The version of the extraction rules. Hashes of different versions are never compared.
@@ -52,10 +54,14 @@ pub struct Page {
     pub has_password_field: bool,
     /// Whether schema.org's `isAccessibleForFree` is false, or a class or id names a paywall.
     pub declares_paywall: bool,
+    /// Whether `isAccessibleForFree` is false. Unlike a class, that speaks of this very article.
+    pub(crate) denies_free_access: bool,
     /// The target of a `<meta http-equiv="refresh">`, as written.
     pub refresh: Option<String>,
     /// The body's SHA-256 if the page shows no text, so that such pages are told apart.
     pub textless_hash: Option<[u8; 32]>,
+    /// The article's blocks and the others, in the page's order.
+    pub(crate) blocks: Vec<Placed>,
 }
 
 impl Page {
@@ -108,7 +114,7 @@ pub fn extract(body: &[u8], charset: Option<&str>) -> Page {
     let html = charset::decode(body, charset);
     let outline = Outline::read(&html, Menus::Read);
     let article = select::article(&outline);
-    let found = article.is_some();
+    let (found, blocks) = (article.is_some(), placed::blocks(&outline, article.as_ref()));
     let selection = article.unwrap_or_else(|| select::visible_text(&outline));
     let owned = |at: usize| outline.text_of(at).to_owned();
     let other = (0..outline.blocks.len()).filter(|&at| !selection.contains(at));
@@ -117,6 +123,7 @@ pub fn extract(body: &[u8], charset: Option<&str>) -> Page {
         paragraphs: selection.paragraphs.iter().copied().map(owned).collect(),
         other: other.map(owned).chain(embedded::blocks(&html)).collect(),
         found,
+        blocks,
         title: outline.title.clone(),
         textless_hash: (selection.paragraphs.is_empty()).then(|| digest::of_bytes(body)),
         ..metadata::declared(&html)

@@ -57,6 +57,8 @@ pub struct Block {
     pub link_weight: u32,
     /// Whether it is inside a menu that [`Menus::Skip`] jumps over.
     pub in_menu: bool,
+    /// Whether a password field stands in it or right after it.
+    pub has_password_field: bool,
 }
 
 impl Block {
@@ -307,6 +309,10 @@ impl<'a> Reader<'a> {
                 self.outline.text.push_space();
             }
             (_, Name::Br | Name::Hr) => self.end_block(),
+            (_, Name::Input) if tag.attribute_is("type", "password") => {
+                let previous = self.outline.blocks.last_mut().filter(|_| self.block.weight == 0);
+                previous.unwrap_or(&mut self.block).has_password_field = true;
+            }
             _ => {}
         }
     }

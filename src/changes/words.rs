@@ -33,8 +33,18 @@ fn word_length(text: &str) -> Option<usize> {
 }
 
 /// Whether a word is more than a sign.
-pub(super) fn is_wordy(word: &&str) -> bool {
+fn is_wordy(word: &&str) -> bool {
     word.starts_with(char::is_alphanumeric)
+}
+
+/// How many words `text` has, without its signs.
+pub(super) fn count_words(text: &str) -> usize {
+    words(text).filter(is_wordy).count()
+}
+
+/// The length in bytes of the start that two texts share.
+pub(super) fn common_start(a: &str, b: &str) -> usize {
+    a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
 }
 
 /// The distinct runs of `length` words in `text`, without regard to signs or case, as sorted hashes.

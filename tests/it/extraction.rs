@@ -84,6 +84,78 @@ fn a_real_recrawl_compares_with_its_revisits_as_identical() {
     assert_eq!(Vec::from_iter(revisits.iter().map(verdict)), ["identical"; 55]);
 }
 
+/// The page with `start` in place of its article's text: of the headline, and then of each paragraph.
+/// `None` unless all of that is in headings, paragraphs and list items.
+fn with_article(html: &str, start: &[&str]) -> Option<String> {
+    let page = warchain::article::extract(html.as_bytes(), Some("utf-8"));
+    let (mut changed, mut rest, mut replaced) = (String::new(), html, 0);
+    let next_element = |rest: &str| {
+        let is_wanted = |(at, _): &(usize, &str)| {
+            ["<p>", "<p ", "<h1>", "<h1 ", "<h2", "<h3", "<li>"]
+                .iter()
+                .any(|tag| rest[*at..].starts_with(tag))
+        };
+        let at = rest.match_indices('<').find(is_wanted)?.0;
+        let name = rest[at + 1..].split([' ', '>', '\n']).next()?;
+        let content = at + rest[at..].find('>')? + 1;
+        Some(content..content + rest[content..].find(&format!("</{name}>")).unwrap_or(0))
+    };
+    while let Some(content) = next_element(rest) {
+        let read = warchain::article::extract(rest[content.clone()].as_bytes(), Some("utf-8")).text();
+        changed += &rest[..content.start];
+        let place = if read == page.headline {
+            Some(0)
+        } else {
+            page.paragraphs.iter().position(|it| *it == read).map(|at| at + 1)
+        };
+        rest = match place.filter(|_| !read.is_empty()) {
+            Some(place) => {
+                changed += start.get(place).unwrap_or(&"");
+                replaced += 1;
+                &rest[content.end..]
+            }
+            None => &rest[content.start..],
+        };
+    }
+    (page.found && replaced > page.paragraphs.len()).then(|| changed + rest)
+}
+
+#[test]
+#[ignore = "needs the shared corpus in WARCHAIN_SHARED"]
+fn walls_and_retractions_in_real_markup_are_told_apart() {
+    let (place, mut before, mut after) = (Place::new(), Vec::new(), Vec::new());
+    for name in shared_json("articles/ground-truth.json").as_object().unwrap().keys() {
+        let html = String::from_utf8(unpacked(&shared(&format!("articles/html/{name}.html.gz")))).unwrap();
+        let page = warchain::article::extract(html.as_bytes(), Some("utf-8"));
+        let escaped = [Some(&page.headline), page.paragraphs.first()]
+            .map(|text| text.map(|text| text.replace('&', "&amp;").replace('<', "&lt;")).unwrap_or_default());
+        let [headline, lead] = escaped.each_ref().map(String::as_str);
+        for (kind, start) in [
+            ("walled/error", &["Page not found", "Sorry, we have nothing at this address."][..]),
+            ("walled/paywall", &[headline, lead, "Subscribe to continue reading."]),
+            ("edited/retraction", &[headline, "This story is no longer available, as it was wrong."]),
+            ("edited/statement", &["Statement", "An earlier version was wrong, and we regret that."]),
+            ("edited/cut", &[headline, lead]),
+        ] {
+            let Some(changed) = with_article(&html, start).filter(|_| page.paragraphs.len() > 2) else {
+                continue;
+            };
+            let url = format!("https://a.example/{kind}/{name}");
+            before.extend(response(&url, HTML, &html));
+            after.extend(answer(&url, LATER, "", 200, HTML, changed.as_bytes()));
+        }
+    }
+    let rows = place.rows(&["compare", &place.put("a.warc", before), &place.put("b.warc", after), "--list"]);
+    for (verdict, least_percent) in [("edited", 100), ("walled", 90)] {
+        let planted = Vec::from_iter(rows.iter().filter(|row| text(&row["url"]).contains(verdict)));
+        let wrong = planted.iter().filter(|row| row["verdict"] != verdict);
+        let wrong = Vec::from_iter(wrong.map(|row| format!("{} {}", text(&row["url"]), row["reason"])));
+        let right = planted.len() - wrong.len();
+        println!("{right} of {} are {verdict}", planted.len());
+        assert!(planted.len() > 100 && 100 * right >= least_percent * planted.len(), "{wrong:#?}");
+    }
+}
+
 /// Up to five copies of a page, each with one word replaced in another of its labelled paragraphs:
 /// the first, the last, and some between.
 fn with_planted_edits(page: &str, article: &str) -> Vec<String> {
