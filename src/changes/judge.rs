@@ -5,8 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::catch_all::CatchAlls;
+use super::cut_short::is_start_of;
 use super::diff::WordDiff;
-use super::sighting::{Reading, Sighting, State, Text};
+use super::sighting::{Reading, Sighting, State};
 use super::standing::Candidate;
 use super::words::percent_within;
 use super::{Holdings, wall};
@@ -196,12 +197,6 @@ fn by_content(sightings: [&Sighting; 2], readings: &[Reading; 2], is_catch_all: 
         },
         words => Judgement { words: Some(words), ..Verdict::Edited.into() },
     })
-}
-
-/// Whether `part`, but for its last line, which may be torn, is how `whole` starts.
-fn is_start_of(part: &Text, whole: &Text) -> bool {
-    let lines = part.article.trim_end().rsplit_once('\n').map_or("", |(lines, _)| lines);
-    whole.article.starts_with(lines) || part.page.as_ref().is_some_and(|page| !page.found)
 }
 
 /// Why two captures are different forms of a page. Labels alone never make them so, since a label

@@ -139,6 +139,40 @@ fn bodies_and_statuses_give_their_verdicts() {
 }
 
 #[test]
+fn a_cut_off_body_is_unknown_only_if_all_of_it_agrees() {
+    let whole = page("The work will cost 4.2 million &mdash; or so the mayor of Győr 橋 says.", "Offers");
+    let cut = |body: &[u8]| Got { fields: "WARC-Truncated: length\r\n", ..html(body) };
+    let case = |verdict, body: &[u8]| (verdict, vec![html(whole.clone())], vec![cut(body)]);
+    let changed = |old, new, end: &str| {
+        let changed = whole.replace(old, new);
+        case("edited", &changed.as_bytes()[..changed.find(end).unwrap()])
+    };
+    let story = whole.find("million").unwrap()..whole.find("Work is").unwrap();
+    expect(&Vec::from_iter(story.map(|end| case("unknown", &whole.as_bytes()[..end]))));
+    expect(&Vec::from_iter(
+        (10..whole.find("spring").unwrap()).step_by(5).map(|end| case("unknown", &whole.as_bytes()[..end])),
+    ));
+    let last_paragraph = &whole[whole.find("<p>Work").unwrap()..whole.find("</article>").unwrap()];
+    expect(&[
+        changed("4.2", "6.9", "mayor"),
+        changed("4.2", "6.9", " million"),
+        changed("Tuesday", "Friday", "floods"),
+        changed("<h1>Bridge", "<h1>Tunnel", "council"),
+        changed(last_paragraph, "", "</footer>"),
+        (
+            "edited",
+            vec![cut(whole.split("mayor").next().unwrap().as_bytes())],
+            vec![html(whole.replace("4.2", "5"))],
+        ),
+        (
+            "edited",
+            vec![file("text/plain", "It cost 4 million.")],
+            vec![Got { headers: file("text/plain", "").headers, ..cut(b"It cost 9 mil") }],
+        ),
+    ]);
+}
+
+#[test]
 fn redirects_are_moved() {
     let to = |target: &str| status(301, &format!("Location: {target}\r\n"));
     expect(&[
