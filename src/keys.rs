@@ -63,6 +63,18 @@ impl SecretKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }
 
+    /// A further key that follows from this one and `purpose`, so that one backup holds them all.
+    pub fn derive(&self, purpose: &str) -> Self {
+        let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, self.0.as_bytes());
+        let mut seed = [0; 32];
+        seed.copy_from_slice(ring::hmac::sign(&key, purpose.as_bytes()).as_ref());
+        Self::from_seed(seed)
+    }
+
+    pub(crate) fn to_libp2p(&self) -> libp2p_identity::Keypair {
+        libp2p_identity::Keypair::ed25519_from_bytes(self.0.to_bytes()).expect("a seed has 32 bytes")
+    }
+
     /// Signs `message`. The same message always gives the same signature.
     pub fn sign(&self, message: &[u8]) -> Signature {
         Signature(self.0.sign(message).to_bytes())

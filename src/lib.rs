@@ -30,6 +30,7 @@ mod error;
 pub mod keys;
 pub mod ledger;
 pub mod merkle;
+pub mod net;
 pub mod node;
 mod observer;
 mod parallel;

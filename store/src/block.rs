@@ -139,6 +139,19 @@ impl Block {
         Ok(Self { cid, data })
     }
 
+    /// Names bytes from other IPFS software, given the codes of their codec and multihash.
+    pub fn named(codec: u64, hash: u64, data: Bytes) -> Result<Self> {
+        let blank = Multihash::wrap(hash, &[0; 32]).expect("32 bytes fit a multihash");
+        let hash = HashKind::of(&Cid::new_v1(codec, blank))?;
+        if data.len() > MAX_FOREIGN_BLOCK_BYTES {
+            return Err(Error::Invalid(format!(
+                "a block is over the limit of {MAX_FOREIGN_BLOCK_BYTES} bytes"
+            )));
+        }
+        let cid = Cid::new_v1(codec, *hash.cid(Codec::Raw, &hash.digest(&data)).hash());
+        Ok(Self { cid, data })
+    }
+
     /// The block that an identity CID carries within itself.
     pub fn inline(cid: &Cid) -> Option<Self> {
         (cid.hash().code() == IDENTITY_HASH)

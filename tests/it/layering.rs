@@ -10,8 +10,10 @@ const LAYERS: &[&[&str]] = &[
     &["archive"],
     &["ledger", "proof"],
     &["changes"],
+    &["net"],
     &["consensus"],
     &["node"],
+    &["http"],
     &["cli"],
     &["lib", "main"],
 ];

@@ -1,0 +1,93 @@
+//! The protocols of the swarm, and their settings.
+
+use std::time::Duration;
+
+use libp2p::allow_block_list::{self, BlockedPeers};
+use libp2p::connection_limits::{self, ConnectionLimits};
+use libp2p::identity::Keypair;
+use libp2p::kad::store::MemoryStore;
+use libp2p::swarm::NetworkBehaviour;
+use libp2p::swarm::behaviour::toggle::Toggle;
+use libp2p::{autonat, dcutr, identify, kad, mdns, ping, relay};
+
+use super::dht::Zone;
+use super::streams::Streams;
+use super::{Config, Role, bitswap, questions};
+use crate::{Error, Result};
+
+const AGENT: &str = concat!("warchain/", env!("CARGO_PKG_VERSION"));
+const MAX_CONNECTIONS_PER_PEER: u32 = 8;
+const MAX_HANDSHAKES: u32 = 128;
+const MAX_OUTGOING_CONNECTIONS: u32 = 512;
+/// Archives are large, so a circuit is limited in time and not in bytes.
+const MAX_CIRCUIT_TIME: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(NetworkBehaviour)]
+pub(super) struct Behaviour {
+    pub limits: connection_limits::Behaviour,
+    pub bans: allow_block_list::Behaviour<BlockedPeers>,
+    pub streams: Streams,
+    pub identify: identify::Behaviour,
+    pub ping: ping::Behaviour,
+    pub public: kad::Behaviour<MemoryStore>,
+    pub local: kad::Behaviour<MemoryStore>,
+    pub circuits: relay::client::Behaviour,
+    pub hole_punching: dcutr::Behaviour,
+    pub autonat: Toggle<autonat::Behaviour>,
+    pub relay: Toggle<relay::Behaviour>,
+    pub mdns: Toggle<mdns::tokio::Behaviour>,
+}
+
+impl Behaviour {
+    pub fn new(
+        key: &Keypair,
+        circuits: relay::client::Behaviour,
+        config: &Config,
+        role: Role,
+    ) -> Result<Self> {
+        let (id, serves) = (key.public().to_peer_id(), role == Role::Server);
+        let limits = ConnectionLimits::default()
+            .with_max_pending_incoming(Some(MAX_HANDSHAKES))
+            .with_max_established_incoming(Some(config.max_connections))
+            .with_max_established_outgoing(Some(MAX_OUTGOING_CONNECTIONS))
+            .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
+        let identify = identify::Config::new("ipfs/0.1.0".into(), key.public())
+            .with_agent_version(AGENT.into())
+            .with_push_listen_addr_updates(true);
+        let relay = relay::Config {
+            max_circuits: 256,
+            max_circuits_per_peer: 64,
+            max_circuit_duration: MAX_CIRCUIT_TIME,
+            max_circuit_bytes: 0,
+            ..Default::default()
+        };
+        let autonat = autonat::Config {
+            boot_delay: Duration::from_secs(3),
+            retry_interval: Duration::from_secs(20),
+            ..Default::default()
+        };
+        let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), id)).transpose();
+        let protocols = [bitswap::PROTOCOL].into_iter().chain(serves.then_some(questions::PROTOCOL));
+        Ok(Self {
+            limits: connection_limits::Behaviour::new(limits),
+            bans: Default::default(),
+            streams: Streams::accepting(protocols.collect()),
+            identify: identify::Behaviour::new(identify),
+            ping: ping::Behaviour::default(),
+            public: Zone::Public.behaviour(id, role),
+            local: Zone::Local.behaviour(id, role),
+            circuits,
+            hole_punching: dcutr::Behaviour::new(id),
+            autonat: serves.then(|| autonat::Behaviour::new(id, autonat)).into(),
+            relay: (serves && config.relay).then(|| relay::Behaviour::new(id, relay)).into(),
+            mdns: mdns.map_err(|cause| Error::Refused(format!("cannot start mDNS: {cause}")))?.into(),
+        })
+    }
+
+    pub fn dht(&mut self, zone: Zone) -> &mut kad::Behaviour<MemoryStore> {
+        match zone {
+            Zone::Public => &mut self.public,
+            Zone::Local => &mut self.local,
+        }
+    }
+}

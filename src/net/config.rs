@@ -1,0 +1,195 @@
+//! The one file that configures a node.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use libp2p::Multiaddr;
+use libp2p::multiaddr::Protocol;
+use libp2p::pnet::PreSharedKey;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::store::{self, IoContext, durable};
+use crate::{Error, Result};
+
+const VERSION: u64 = 1;
+const TEMPLATE: &str = include_str!("config.toml");
+const DEFAULT_SWARM_KEY: &str = "swarm.key";
+
+/// A repository's `config.toml`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the file's own comments describe each setting")]
+pub struct Config {
+    version: u64,
+    #[serde(deserialize_with = "some_addresses")]
+    pub listen: Option<Vec<Multiaddr>>,
+    #[serde(deserialize_with = "addresses")]
+    pub announce: Vec<Multiaddr>,
+    #[serde(deserialize_with = "addresses")]
+    pub peers: Vec<Multiaddr>,
+    #[serde(deserialize_with = "addresses")]
+    pub relays: Vec<Multiaddr>,
+    pub relay: bool,
+    pub mdns: bool,
+    pub swarm_key: PathBuf,
+    #[serde(deserialize_with = "dns_server")]
+    pub dns_server: Option<SocketAddr>,
+    pub http: Option<String>,
+    pub upload_limit: u64,
+    pub max_connections: u32,
+    pub max_fetch_bytes: u64,
+    pub max_fetch_blocks: u64,
+    pub follow_seconds: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            listen: None,
+            announce: Vec::new(),
+            peers: Vec::new(),
+            relays: Vec::new(),
+            relay: false,
+            mdns: false,
+            swarm_key: DEFAULT_SWARM_KEY.into(),
+            dns_server: None,
+            http: None,
+            upload_limit: 0,
+            max_connections: 512,
+            max_fetch_bytes: 4 << 40,
+            max_fetch_blocks: 50_000_000,
+            follow_seconds: 600,
+        }
+    }
+}
+
+impl Config {
+    /// The settings of the repository in `folder`, or the defaults if it has none.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = Self::path(folder);
+        let text = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            text => text.context("read", &path)?,
+        };
+        let config: Self = toml::from_str(&text).map_err(|cause: toml::de::Error| {
+            let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            Error::Refused(format!("{}, line {line}: {}", path.display(), cause.message()))
+        })?;
+        match config.version {
+            VERSION => Ok(config),
+            version => Err(store::Error::Version { what: path.display().to_string(), version }.into()),
+        }
+    }
+
+    /// Writes the commented file, unless there is one.
+    pub(crate) fn create(folder: &Path) -> Result<()> {
+        let path = Self::path(folder);
+        if !path.try_exists().context("open", &path)? {
+            durable::replace(&path, TEMPLATE.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// The key of the private network. One that is named and absent is an error, since the node
+    /// would otherwise open itself to everyone.
+    pub(super) fn read_swarm_key(&self, folder: &Path) -> Result<Option<PreSharedKey>> {
+        let path = folder.join(&self.swarm_key);
+        let text = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.swarm_key == *DEFAULT_SWARM_KEY => {
+                return Ok(None);
+            }
+            text => text.context("read the swarm key", &path)?,
+        };
+        let words: Vec<_> = text.trim_start_matches('\u{feff}').split_whitespace().collect();
+        let mut key = [0; 32];
+        match words[..] {
+            ["/key/swarm/psk/1.0.0/", "/base16/", digits]
+                if hex::decode_to_slice(digits, &mut key).is_ok() =>
+            {
+                Ok(Some(PreSharedKey::new(key)))
+            }
+            _ => Err(Error::Refused(format!(
+                "{} is not a swarm key: expected the lines /key/swarm/psk/1.0.0/, /base16/, and 64 hex digits",
+                path.display()
+            ))),
+        }
+    }
+
+    fn path(folder: &Path) -> PathBuf {
+        folder.join("config.toml")
+    }
+}
+
+/// Reads a multiaddress that names a transport which this node has.
+pub fn parse_address(text: &str) -> Result<Multiaddr> {
+    let refused = |cause: &dyn std::fmt::Display| {
+        Error::Refused(format!("{text:?} is not an address such as /ip4/192.0.2.1/tcp/4737/p2p/ID: {cause}"))
+    };
+    let address: Multiaddr = text.trim().trim_end_matches('/').parse().map_err(|cause| refused(&cause))?;
+    let is_transport = |part| matches!(part, Protocol::Tcp(_) | Protocol::QuicV1 | Protocol::Dnsaddr(_));
+    if !address.iter().any(is_transport) {
+        return Err(refused(&"it names neither tcp nor quic-v1"));
+    }
+    Ok(address)
+}
+
+fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Multiaddr>, D::Error> {
+    let texts = Vec::<String>::deserialize(deserializer)?;
+    texts.iter().map(|text| parse_address(text).map_err(de::Error::custom)).collect()
+}
+
+fn some_addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Multiaddr>>, D::Error> {
+    addresses(deserializer).map(Some)
+}
+
+fn dns_server<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let server = text.parse().or_else(|_| text.parse().map(|host| SocketAddr::new(host, 53)));
+    server.map(Some).map_err(|_| de::Error::custom("expected an IP address, with or without a port"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Config> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(Config::path(folder.path()), text).unwrap();
+        Config::read(folder.path())
+    }
+
+    #[test]
+    fn the_template_shows_the_defaults() {
+        assert_eq!(read(TEMPLATE).unwrap(), Config::default());
+        let settings =
+            TEMPLATE.lines().filter_map(|line| line.strip_prefix("# ").filter(|it| it.contains(" = ")));
+        let shown = read(&settings.collect::<Vec<_>>().join("\n")).unwrap();
+        assert!(shown.listen.is_some() && shown.http.is_some());
+        assert_eq!(Config { listen: None, http: None, ..shown }, Config::default());
+    }
+
+    #[test]
+    fn a_file_from_a_windows_editor_reads_the_same() {
+        assert!(read("\u{feff}# note\r\n\r\nmdns = true\r\n").unwrap().mdns);
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, cause) in [
+            ("\nmdsn = true", "line 2: unknown field `mdsn`"),
+            ("peers = [\"192.0.2.1:4737\"]", "is not an address"),
+            ("\n\nrelay = \"yes\"", "line 3"),
+            ("version = 2", "upgrade warchain"),
+        ] {
+            let message = read(text).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! One libp2p swarm, and the protocols on it: Bitswap, the DHT, names, and questions about evidence.
+//!
+//! One task owns the swarm. Each Bitswap stream has a task of its own, so a slow peer holds up nobody
+//! else, and hashing and disk work stay off the async threads. [`Network`] hides all of that behind
+//! blocking calls. A node dials nobody until it is told to.
+
+mod behaviour;
+pub(crate) mod bitswap;
+mod book;
+mod config;
+mod dht;
+mod dialling;
+mod driver;
+mod framing;
+pub mod ipns;
+mod network;
+mod questions;
+mod reach;
+mod streams;
+mod transport;
+
+pub use libp2p::{Multiaddr, PeerId};
+
+pub(crate) use self::book::Book;
+pub use self::book::Peer;
+pub use self::config::{Config, parse_address};
+pub(crate) use self::network::{Host, Network, Role};
+pub use self::reach::Reachability;
