@@ -92,10 +92,8 @@ pub fn text(capture: &Capture, source: &impl BlockSource) -> Result<Option<Strin
     if !fits || !capture.media_type.as_deref().is_some_and(is_text) {
         return Ok(None);
     }
-    let declared =
-        capture.charset.as_deref().and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
     let body = capture.read_body(source, MAX_PAGE_BYTES)?;
-    Ok(Some(declared.unwrap_or(encoding_rs::UTF_8).decode(&body).0.into_owned()))
+    Ok(Some(article::decode_plain(&body, capture.charset.as_deref()).into_owned()))
 }
 
 fn is_text(media_type: &str) -> bool {

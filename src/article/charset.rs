@@ -12,9 +12,22 @@ const META_SEARCH_BYTES: usize = 64 * 1024;
 
 /// Decodes by the byte order mark, else `label`, else the markup's declaration, else as UTF-8.
 pub fn decode<'a>(body: &'a [u8], label: Option<&str>) -> Cow<'a, str> {
+    decode_or(body, label, from_markup)
+}
+
+/// As [`decode`], for text that has no markup.
+pub fn decode_plain<'a>(body: &'a [u8], label: Option<&str>) -> Cow<'a, str> {
+    decode_or(body, label, |_| None)
+}
+
+fn decode_or<'a>(
+    body: &'a [u8],
+    label: Option<&str>,
+    guess: fn(&[u8]) -> Option<&'static Encoding>,
+) -> Cow<'a, str> {
     let (encoding, mark_length) = Encoding::for_bom(body).unwrap_or_else(|| {
         let declared = label.and_then(|label| for_label(label.as_bytes()));
-        (declared.or_else(|| from_markup(body)).unwrap_or(UTF_8), 0)
+        (declared.or_else(|| guess(body)).unwrap_or(UTF_8), 0)
     });
     let body = &body[mark_length..];
     encoding

@@ -26,6 +26,7 @@ mod text;
 mod tokenizer;
 mod word_table;
 
+pub(crate) use charset::decode_plain;
 pub(crate) use digest::is_spaced_letter;
 use outline::{Menus, Outline};
 pub(crate) use placed::{Place, Placed};

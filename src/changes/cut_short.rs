@@ -27,7 +27,7 @@ fn may_begin(part: &str, whole: &str) -> bool {
 fn is_torn(end: &str) -> bool {
     match end.strip_prefix('&') {
         Some(name) => name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'#'),
-        None if end.starts_with(|first| matches!(first, '\u{80}'..='\u{ff}' | '\u{fffd}')) => {
+        None if end.starts_with(|first| matches!(first, '\u{80}'..='\u{ff}')) => {
             end.chars().count() <= 3 && !end.contains(|each: char| each.is_ascii())
         }
         None => matches!(end, "" | "<" | "</"),

@@ -47,10 +47,11 @@ pub struct Group {
     pub crawlers: u64,
     /// How many copies there are beyond the first.
     pub duplicates: u64,
-    /// The payload bytes that were not stored again, being equal to another copy's.
-    pub bytes_saved: u64,
+    /// The payload bytes that were not stored again, being equal to another copy's. This and the next
+    /// are `None` if only the ledger knows the copies.
+    pub bytes_saved: Option<u64>,
     /// The size of the bodies of all copies but the first, which a crawler need not have fetched.
-    pub redundant_bytes: u64,
+    pub redundant_bytes: Option<u64>,
     /// The copies, earliest first, and at most 1,000.
     pub copies: Vec<Copy>,
 }
@@ -69,10 +70,10 @@ pub struct Duplicates {
     pub across_urls: u64,
     /// How many documents come from several crawlers.
     pub across_crawlers: u64,
-    /// The sum of the groups' figure.
-    pub bytes_saved: u64,
-    /// The sum of the groups' figure.
-    pub redundant_bytes: u64,
+    /// The sum of the groups' figure; `None` if no crawl's content was read.
+    pub bytes_saved: Option<u64>,
+    /// The sum of the groups' figure; `None` if no crawl's content was read.
+    pub redundant_bytes: Option<u64>,
     /// How many of the crawls are known only from the ledger, which has no URLs or sizes.
     pub ledger_only_crawls: u64,
     /// The least similarity of a near pair, if those were sought.
@@ -116,6 +117,7 @@ impl Holdings<'_> {
                 if is_empty { Ok(()) } else { occurrences.push(&key, &cbor::encode(&found)?) }
             };
             if !ledger_only && self.store.has(root)? {
+                (sum.bytes_saved, sum.redundant_bytes) = (Some(0), Some(0));
                 self.occurrences_in_crawl(root, &mut push)?;
             } else {
                 sum.ledger_only_crawls += 1;
@@ -128,7 +130,8 @@ impl Holdings<'_> {
             sum.documents += 1;
             if group.duplicates > 0 {
                 sum.add(&group);
-                let most_first = [!group.redundant_bytes, !group.duplicates].map(u64::to_be_bytes).concat();
+                let most_first =
+                    [!group.redundant_bytes.unwrap_or(0), !group.duplicates].map(u64::to_be_bytes).concat();
                 groups.push(&[&most_first[..], &document].concat(), &cbor::encode(&group)?)?;
             }
         }
@@ -206,10 +209,10 @@ impl Holdings<'_> {
             HashSet<_>,
             HashSet<_>,
         ) = Default::default();
-        let (mut listed, mut bytes_saved, mut redundant_bytes, mut is_told) = (Vec::new(), 0, 0, false);
+        let (mut listed, mut bytes_saved, mut redundant_bytes, mut is_held) = (Vec::new(), 0, 0, false);
         while let Some((_, value)) = occurrences.next_under(&document_hash.0)? {
             let found: Occurrence = cbor::decode(&value)?;
-            if let Some(holder) = found.holder.filter(|_| !std::mem::replace(&mut is_told, true)) {
+            if let Some(holder) = found.holder.filter(|_| !std::mem::replace(&mut is_held, true)) {
                 each_document(&found.copy, &holder)?;
             }
             let url = found.copy.url_hash.short_key();
@@ -234,6 +237,8 @@ impl Holdings<'_> {
         }
         let [urls, crawlers, duplicates] =
             [urls.len(), crawlers.len(), copies.len() - 1].map(|count| count as u64);
+        let [bytes_saved, redundant_bytes] =
+            [bytes_saved, redundant_bytes].map(|bytes| is_held.then_some(bytes));
         Ok(Group { document_hash, urls, crawlers, duplicates, bytes_saved, redundant_bytes, copies: listed })
     }
 }
@@ -244,7 +249,7 @@ impl Duplicates {
         self.duplicates += group.duplicates;
         self.across_urls += u64::from(group.urls > 1);
         self.across_crawlers += u64::from(group.crawlers > 1);
-        self.bytes_saved += group.bytes_saved;
-        self.redundant_bytes += group.redundant_bytes;
+        self.bytes_saved = self.bytes_saved.map(|sum| sum + group.bytes_saved.unwrap_or(0));
+        self.redundant_bytes = self.redundant_bytes.map(|sum| sum + group.redundant_bytes.unwrap_or(0));
     }
 }

@@ -169,6 +169,9 @@ fn by_content(sightings: [&Sighting; 2], readings: &[Reading; 2], is_catch_all: 
             return wall.map(|reason| Verdict::Walled.because(reason)).or(variant).unwrap_or_else(edited);
         }
     };
+    if old.page.is_none() && new.page.is_none() && old.article == new.article && !is_partial.contains(&true) {
+        return Verdict::Furniture.because("the same text is in another charset");
+    }
     if (is_partial[0] && is_start_of(old, new)) || (is_partial[1] && is_start_of(new, old)) {
         return cut_short();
     }

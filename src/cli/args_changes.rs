@@ -40,7 +40,7 @@ pub(super) struct CompareArguments {
     /// List each URL with its verdict, and not just the counts
     #[arg(long)]
     list: bool,
-    /// List the URLs in this form [default: from the name given to --output]
+    /// List the URLs in this form; with --json, only in a file [default: from the name given to --output]
     #[arg(long, ignore_case = true)]
     format: Option<ListFormat>,
     /// Write the list here, and the counts to standard output
@@ -65,16 +65,17 @@ impl CompareArguments {
         Compare { only, ledger_only: self.ledger, chains, ..Compare::new(&self.before, &self.after) }
     }
 
-    /// `None` if only the counts are wanted.
+    /// `None` if only the counts are wanted. With `is_json`, standard output gets nothing but JSON.
     pub fn list_format(&self, is_json: bool) -> Option<ListFormat> {
         let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str());
         let by_name = extension.and_then(|extension| ListFormat::from_str(extension, true).ok());
         let is_listed = self.list || self.output.is_some() || !self.only.is_empty();
-        self.format.or(by_name).or(is_listed.then_some(if is_json {
-            ListFormat::Jsonl
-        } else {
-            ListFormat::Table
-        }))
+        let is_to_file = self.output.as_ref().is_some_and(|path| path != "-" && path != "/dev/stdout");
+        let named = self
+            .format
+            .or(by_name)
+            .map(|format| if is_json && !is_to_file { ListFormat::Jsonl } else { format });
+        named.or(is_listed.then_some(if is_json { ListFormat::Jsonl } else { ListFormat::Table }))
     }
 }
 

@@ -184,12 +184,9 @@ fn describe_copy(out: &mut dyn Write, copy: &Copy) -> io::Result<()> {
 impl Report for Group {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let (urls, crawlers) = (counted(self.urls, "URL"), counted(self.crawlers, "crawler"));
-        writeln!(
-            out,
-            "document {:.16}: {urls}, {crawlers}, {} saved",
-            self.document_hash,
-            DecimalBytes(self.bytes_saved)
-        )?;
+        let saved =
+            self.bytes_saved.map(|bytes| format!(", {} saved", DecimalBytes(bytes))).unwrap_or_default();
+        writeln!(out, "document {:.16}: {urls}, {crawlers}{saved}", self.document_hash)?;
         self.copies.iter().take(MAX_NAMED_COPIES).try_for_each(|copy| describe_copy(out, copy))?;
         match (self.duplicates + 1).saturating_sub(MAX_NAMED_COPIES as u64) {
             0 => writeln!(out),
@@ -218,12 +215,15 @@ impl Report for Duplicates {
             ),
         )?;
         field(out, "duplicates", HumanCount(self.duplicates))?;
-        let (saved, redundant) = (DecimalBytes(self.bytes_saved), DecimalBytes(self.redundant_bytes));
-        field(
-            out,
-            "saved",
-            format_args!("{saved} are stored only once; {redundant} need not have been fetched"),
-        )?;
+        if let [Some(saved), Some(redundant)] =
+            [self.bytes_saved, self.redundant_bytes].map(|it| it.map(DecimalBytes))
+        {
+            field(
+                out,
+                "saved",
+                format_args!("{saved} are stored only once; {redundant} need not have been fetched"),
+            )?;
+        }
         if self.ledger_only_crawls > 0 {
             field(
                 out,

@@ -1,6 +1,6 @@
 //! `seen`: a list of any length goes to the node in large parts, and the answers keep its order.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 
 use serde::Serialize;
 
@@ -9,32 +9,63 @@ use super::output::Output;
 use super::render::Report;
 use crate::node::{Event, Request, check_url};
 use crate::store::IoContext;
+use crate::text::counted;
 use crate::{Error, Node, Result};
 
 /// Each part reads the ledger's batches anew, so parts are large.
 const PART_URLS: usize = 100_000;
 const PART_BYTES: usize = 32 << 20;
-const MAX_LINE_BYTES: u64 = 128 << 10;
+const MAX_LINE_BYTES: usize = 128 << 10;
+/// Bad lines after this many are only counted.
+const MAX_WARNINGS: usize = 10;
 
 #[derive(Default, Serialize)]
 struct Totals {
     asked: u64,
     held: u64,
+    /// The lines that are no URL.
+    skipped: u64,
+    warnings: Vec<String>,
 }
+
+impl Totals {
+    fn skip(&mut self, cause: String) {
+        self.skipped += 1;
+        self.warnings.extend((self.warnings.len() < MAX_WARNINGS).then_some(cause));
+    }
+
+    /// A list without a single URL is the wrong file, and not an empty one.
+    fn finish(mut self) -> Result<Self> {
+        if let Some(first) = self.warnings.first().filter(|_| self.asked == 0) {
+            return Err(Error::Refused(first.clone()));
+        }
+        if self.skipped > 0 {
+            self.warnings.push(format!("skipped {} in all", counted(self.skipped, "line")));
+        }
+        Ok(self)
+    }
+}
+
+/// A URL, or why a line is none.
+type Line = std::result::Result<String, String>;
 
 /// The rows say it all, and a total would get in the way of `cut`.
 impl Report for Totals {
     fn describe(&self, _: &mut dyn io::Write) -> io::Result<()> {
         Ok(())
     }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
 }
 
 pub(super) fn run(node: &Node, arguments: &SeenArguments, output: &mut Output) -> Result<()> {
     let is_piped = arguments.urls.is_empty() || arguments.urls == ["-"];
-    let mut urls: Box<dyn Iterator<Item = Result<String>>> = if is_piped {
+    let mut urls: Box<dyn Iterator<Item = Result<Line>>> = if is_piped {
         Box::new(listed_urls(io::stdin().lock()))
     } else {
-        Box::new(arguments.urls.iter().cloned().map(Ok))
+        Box::new(arguments.urls.iter().map(|url| Ok(Ok(url.clone()))))
     };
     let mut totals = Totals::default();
     output.expect_arrays(&["urls"]);
@@ -42,13 +73,13 @@ pub(super) fn run(node: &Node, arguments: &SeenArguments, output: &mut Output) -
         let (mut part, mut bytes) = (Vec::new(), 0);
         while part.len() < PART_URLS
             && bytes < PART_BYTES
-            && let Some(url) = urls.next().transpose()?
+            && let Some(line) = urls.next().transpose()?
         {
-            bytes += url.len();
-            part.push(url);
+            bytes += line.as_ref().map_or(0, String::len);
+            line.map_or_else(|cause| totals.skip(cause), |url| part.push(url));
         }
         if part.is_empty() {
-            return output.report(&totals);
+            return output.report(&totals.finish()?);
         }
         node.run(&Request::Seen { urls: part, chains: arguments.trusted.chains.clone() }, &mut |event| {
             let Event::Seen(mut answer) = event else { return output.show(event) };
@@ -74,28 +105,30 @@ impl Report for Bare<'_> {
 }
 
 /// One URL on each line, without blank lines and those that start with `#`.
-fn listed_urls(mut input: impl BufRead) -> impl Iterator<Item = Result<String>> {
+fn listed_urls(input: impl BufRead) -> impl Iterator<Item = Result<Line>> {
+    let mut bytes = input.bytes().peekable();
     let mut read = move |number: u64| {
-        let refused = |cause: &dyn std::fmt::Display| {
-            Error::Refused(format!("line {number} of standard input: {cause}"))
-        };
+        let located = |cause: String| format!("line {number} of standard input: {cause}");
         let mut line = Vec::new();
-        let length = input
-            .by_ref()
-            .take(MAX_LINE_BYTES)
-            .read_until(b'\n', &mut line)
-            .context("read", "standard input")?;
-        if length as u64 == MAX_LINE_BYTES {
-            return Err(refused(&"it is over the limit of 128 KiB"));
+        while let Some(byte) = bytes.next().transpose().context("read", "standard input")? {
+            line.push(byte);
+            if byte == b'\n' || (byte == b'\r' && !matches!(bytes.peek(), Some(Ok(b'\n')))) {
+                break;
+            }
+            if line.len() == MAX_LINE_BYTES {
+                return Err(Error::Refused(located("it is over the limit of 128 KiB".into())));
+            }
         }
-        let line =
-            String::from_utf8(line).map_err(|_| refused(&"it is not UTF-8; save the list as UTF-8"))?;
-        let url = line.trim_start_matches('\u{feff}').trim().trim_matches('"');
-        let is_url = !url.is_empty() && !url.starts_with('#');
-        if is_url {
-            check_url(url).map_err(|error| refused(&error))?;
-        }
-        Ok((length > 0).then(|| is_url.then(|| url.to_owned())))
+        Ok((!line.is_empty()).then(|| url_in(&line).map_err(located).transpose()))
     };
     (1..).map_while(move |number| read(number).transpose()).filter_map(Result::transpose)
+}
+
+fn url_in(line: &[u8]) -> std::result::Result<Option<String>, String> {
+    let line = str::from_utf8(line).map_err(|_| "it is not UTF-8; save the list as UTF-8")?;
+    let url = line.trim_start_matches('\u{feff}').trim().trim_matches('"');
+    if url.is_empty() || url.starts_with('#') {
+        return Ok(None);
+    }
+    check_url(url).map(|()| Some(url.to_owned())).map_err(|error| error.to_string())
 }

@@ -173,6 +173,19 @@ fn a_cut_off_body_is_unknown_only_if_all_of_it_agrees() {
 }
 
 #[test]
+fn plain_text_in_another_charset_is_no_edit_and_malformed_bytes_hide_none() {
+    let plain = |charset, body: &[u8]| Got {
+        body: body.into(),
+        ..file(&format!("text/plain; charset={charset}"), "")
+    };
+    expect(&[
+        ("furniture", vec![plain("utf-8", "hős".as_bytes())], vec![plain("iso-8859-2", b"h\xf5s")]),
+        ("edited", vec![plain("utf-8", "hős".as_bytes())], vec![plain("iso-8859-1", b"h\xf5s")]),
+        ("edited", vec![plain("utf-8", b"h\xf6s")], vec![plain("utf-8", b"h\xf5s")]),
+    ]);
+}
+
+#[test]
 fn redirects_are_moved() {
     let to = |target: &str| status(301, &format!("Location: {target}\r\n"));
     expect(&[
@@ -667,6 +680,11 @@ fn reports_put_the_largest_edit_first_and_keep_page_text_as_text() {
     let rows: Vec<_> = csv::Reader::from_reader(&table[..]).records().map(Result::unwrap).collect();
     assert!(rows.len() == 3 && rows.iter().any(|row| (&row[0], &row[1]) == ("'=cmd|a:b", "identical")));
     assert_eq!(place.run(&["compare", &a, &b, "--only", "Edited,gone"]).exits(0).text().lines().count(), 2);
+    for format in ["csv", "html", "table"] {
+        assert_eq!(place.rows(&["compare", &a, &b, "--format", format]).len(), 3);
+    }
+    assert_eq!(place.json(&["compare", &a, &b, "--format", "csv", "-o", "rows"])["urls"], 3);
+    assert_eq!(place.read("rows"), table);
     place.json(&["compare", &a, &b, "-o", "rows.jsonl"]);
     assert_eq!(place.read("rows.jsonl"), place.run(&["compare", &a, &b, "--list", "--json"]).stdout);
 }

@@ -57,6 +57,11 @@ fn a_node_without_content_counts_what_two_crawlers_both_captured() {
             json!([9, 3, 3, 0])
         );
         assert_eq!(found["groups"][0]["copies"][0]["url"].is_null(), format == "ledger");
+        assert_eq!(
+            [&found, &found["groups"][0]].map(|it| it["bytes_saved"].is_null()),
+            [format == "ledger"; 2]
+        );
+        assert_eq!(place.run(&["duplicates"]).exits(0).text().contains("saved"), format == "car");
     }
     assert!(
         validator.json(&["stats"])["crawls"] == 0

@@ -161,11 +161,14 @@ fn seen_filters_a_list_as_people_save_it() {
     assert_eq!(filtered(&["--new"]), "https://b.example/\n");
     assert_eq!(filtered(&["--held", "-"]), format!("{URL}\nHTTPS://A.EXAMPLE/bridge\n"));
     assert_eq!(filtered(&["--new", "--since", "2024-02-02"]).lines().count(), 3);
-    assert_eq!(place.json(&["seen"]), json!({"urls": [], "asked": 0, "held": 0}));
-    place
-        .run_with_input(&["seen"], b"https://a.example/\n\nbridge\n")
-        .exits(2)
-        .says("line 3")
-        .says("not a whole URL");
+    assert_eq!(
+        place.json(&["seen"]),
+        json!({"urls": [], "asked": 0, "held": 0, "skipped": 0, "warnings": []})
+    );
+    let mixed = b"https://b.example/\r\r\nbridge\rhttps://c.example/\xe9\nhttps://d.example/\r";
+    let ended =
+        place.run_with_input(&["seen", "--new"], mixed).exits(0).says("line 3").says("not a whole URL");
+    assert_eq!(ended.says("skipped 2 lines").text(), "https://b.example/\nhttps://d.example/\n");
+    place.run_with_input(&["seen"], b"\nbridge\n").exits(2).says("line 2");
     place.run_with_input(&["seen"], b"\xff\xfeh\0t\0").exits(2).says("UTF-8");
 }
