@@ -44,6 +44,15 @@ impl Error {
         matches!(self, Self::Store(error) if error.is_io_failure())
     }
 
+    /// Whether the failure is that of an index of the repository in `folder`.
+    pub(crate) fn is_about_index(&self, folder: &std::path::Path) -> bool {
+        use crate::store::Error::{Index, Io, Stopped};
+        match self {
+            Self::Store(Io { path, .. }) => path.starts_with(folder.join("index")),
+            other => matches!(other, Self::Store(Index { .. } | Stopped(_))),
+        }
+    }
+
     /// Turns a missing or damaged block into `None`, for work that goes on without it.
     pub(crate) fn if_available<T>(result: Result<T>) -> Result<Option<T>> {
         match result {

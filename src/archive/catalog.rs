@@ -74,7 +74,8 @@ impl Catalog<'_> {
                 break;
             };
             match Error::if_available(Capture::read(self.store, &cid).map_err(Error::from))? {
-                Some(capture) => post(&mut changes, &capture, (number, position), &mut digests),
+                Some(capture) => postings(&capture, (number, position), &mut digests)
+                    .for_each(|(table, posting)| changes.post(table, posting)),
                 None => is_whole = false,
             }
             if changes.is_full() {
@@ -84,6 +85,28 @@ impl Catalog<'_> {
         if is_whole {
             changes.set(CRAWLS, root.to_bytes(), [&number.to_be_bytes()[..], &[1]].concat());
         }
+        Ok(self.index.apply(changes)?)
+    }
+
+    /// Forgets a crawl. The postings of a capture that cannot be read stay, and lead nowhere.
+    pub fn remove(&self, root: &Cid) -> Result<()> {
+        let Some(state) = self.index.record(CRAWLS, &root.to_bytes())? else { return Ok(()) };
+        let (number, mut changes, mut digests) = (number_in(Some(state)), Changes::default(), HashSet::new());
+        // Marked as not whole, so that a crawl which is pinned again midway is indexed again.
+        changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
+        let crawl = Crawl::read(self.store, root).ok();
+        for (position, capture) in (0..).zip(crawl.iter().flat_map(|crawl| crawl.read_captures(self.store))) {
+            let Ok((_, capture)) = capture else { continue };
+            postings(&capture, (number, position), &mut digests)
+                .for_each(|(table, it)| changes.unpost(table, it));
+            if changes.is_full() {
+                self.index.apply(std::mem::take(&mut changes))?;
+            }
+        }
+        let files = self.index.records(FILES, b"")?.into_iter().map(|(key, _)| key);
+        files.filter(|key| key.ends_with(&root.to_bytes())).for_each(|key| changes.unset(FILES, key));
+        changes.unset(NUMBERS, number.to_be_bytes());
+        changes.unset(CRAWLS, root.to_bytes());
         Ok(self.index.apply(changes)?)
     }
 
@@ -182,21 +205,20 @@ impl Catalog<'_> {
     }
 }
 
-fn post(changes: &mut Changes, capture: &Capture, (owner, position): (u32, u32), digests: &mut HashSet<u64>) {
+fn postings(
+    capture: &Capture,
+    (owner, position): (u32, u32),
+    digests: &mut HashSet<u64>,
+) -> impl Iterator<Item = (Postings, Posting)> {
     let place = |key| Posting { key, owner, position, value: seconds(capture.time) };
-    let by_url = place(urlkey::hash(&capture.url).short_key());
-    if capture.is_revisit() {
-        return changes.post(REVISITS_BY_URL, by_url);
-    }
-    changes.post(ORIGINALS_BY_URL, by_url);
+    let table = if capture.is_revisit() { REVISITS_BY_URL } else { ORIGINALS_BY_URL };
     if digests.len() >= MAX_REMEMBERED_DIGESTS {
         digests.clear();
     }
-    if let Some(key) = capture.declared_digest().filter(|_| !capture.wrong_digest).as_ref().map(digest_key)
-        && digests.insert(key)
-    {
-        changes.post(ORIGINALS_BY_DIGEST, place(key));
-    }
+    let digest = capture.declared_digest().filter(|_| !capture.is_revisit() && !capture.wrong_digest);
+    let key = digest.as_ref().map(digest_key).filter(|key| digests.insert(*key));
+    let by_url = (table, place(urlkey::hash(&capture.url).short_key()));
+    [by_url].into_iter().chain(key.map(|key| (ORIGINALS_BY_DIGEST, place(key))))
 }
 
 fn digest_key(digest: &DeclaredDigest) -> u64 {

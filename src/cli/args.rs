@@ -7,8 +7,10 @@ use clap::{Args, Parser, Subcommand};
 
 use super::args_changes::{CompareArguments, DuplicatesArguments, HistoryArguments, SeenArguments};
 use super::args_files::AddArguments;
+use super::args_network::{NameCommand, PinCommand, ServeArguments, Sources};
 use crate::Time;
 use crate::archive::ingest::Document;
+use crate::net::PeerId;
 use crate::node::{Format, Put};
 use crate::store::{Cid, HashKind, parse_cid};
 
@@ -73,9 +75,8 @@ pub(super) enum Command {
         /// Write a file or directory that you trust to a new path, however far its blocks repeat
         #[arg(long, requires = "output", conflicts_with = "text")]
         no_limit: bool,
-        /// Give up after waiting this long for another command to rebuild the index
-        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-        timeout: Option<Duration>,
+        #[command(flatten)]
+        sources: Sources,
     },
     /// Rehash content and check that a chain commits it; or check a proof, with no repository
     #[command(
@@ -138,6 +139,28 @@ pub(super) enum Command {
         after_help = "Examples:\n  warchain seen https://example.org/\n  warchain seen --new --since 2024-05-01 < urls.txt > seeds.txt"
     )]
     Seen(SeenArguments),
+    /// Share this repository with peers and over HTTP, until stopped
+    ///
+    /// Prints one line once it is ready. Every other command goes on working meanwhile. The settings
+    /// are in the repository's config.toml, which the first run writes.
+    Serve(ServeArguments),
+    /// Keep a copy of what peers have
+    #[command(subcommand)]
+    Pin(PinCommand),
+    /// Publish and look up IPNS names
+    #[command(subcommand)]
+    Name(NameCommand),
+    /// List the versions of a collection, the latest first
+    Log {
+        /// A collection's name or CID, or an IPNS name that is pinned
+        collection: String,
+    },
+    /// List the connected and remembered peers, with the bytes given and taken
+    Peers {
+        /// Stop dialling this peer, and drop its addresses, balance and ban
+        #[arg(long, value_name = "ID")]
+        forget: Option<PeerId>,
+    },
     /// Rehash everything that is stored, and name the captures that any damage touches
     Check {
         /// Also rebuild the indexes, and move damaged packs to quarantine/ after copying out what is intact
@@ -207,18 +230,32 @@ pub(super) struct VerifyArguments {
     #[arg(long, value_name = "CID", value_parser = parse_cid)]
     pub chain: Option<Cid>,
     /// Check this proof; needs --chain, since anyone can start a chain
-    #[arg(long, requires = "chain", value_name = "FILE")]
+    #[arg(long, requires = "chain", conflicts_with = "peers", value_name = "FILE")]
     pub proof: Option<PathBuf>,
     /// Also check that this file is the body that the proof is for; - is standard input
     #[arg(long, requires = "proof", value_name = "BODY")]
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub sources: Sources,
 }
 
 impl Command {
+    pub fn sources(&self) -> Option<&Sources> {
+        match self {
+            Self::Get { sources, .. }
+            | Self::Verify(VerifyArguments { sources, .. })
+            | Self::Pin(PinCommand::Add { sources, .. })
+            | Self::Name(NameCommand::Publish { sources, .. } | NameCommand::Resolve { sources, .. }) => {
+                Some(sources)
+            }
+            _ => None,
+        }
+    }
+
     pub fn timeout(&self) -> Option<Duration> {
         match self {
-            Self::Put(PutArguments { timeout, .. }) | Self::Get { timeout, .. } => *timeout,
-            _ => None,
+            Self::Put(put) => put.timeout,
+            other => other.sources()?.timeout,
         }
     }
 }

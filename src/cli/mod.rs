@@ -3,6 +3,7 @@
 mod args;
 mod args_changes;
 mod args_files;
+mod args_network;
 mod json;
 mod output;
 mod passphrase;
@@ -10,7 +11,9 @@ mod progress;
 mod render;
 mod render_changes;
 mod render_files;
+mod render_network;
 mod seen;
+mod serve;
 mod verdict;
 
 use std::fs::File;
@@ -59,23 +62,28 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
     let node = || -> Result<Node> {
         let node = Node::new(repository_folder(arguments)?).with_observer(terminal.clone());
         let source = passphrase::Source::new(arguments.passphrase_file.clone(), node.key_path());
-        let node = node.with_passphrase(move || source.current());
+        let peers = arguments.command.sources().map(|sources| sources.peers.clone());
+        let node = node.with_passphrase(move || source.current()).with_peers(peers.unwrap_or_default());
         Ok(arguments.command.timeout().into_iter().fold(node, Node::with_patience))
     };
     let request = match &arguments.command {
         Command::Put(put) => Request::Put(put.to_request()),
         Command::Add(add) => Request::Add(add.to_request()),
         Command::Ls { root } => Request::List { name: root.clone() },
-        Command::Get { cid, output: Some(path), text: false, no_limit, .. }
-            if path != "-" && (*no_limit || node()?.is_tree(&node()?.resolve(cid)?)?) =>
-        {
-            Request::GetTree { name: cid.clone(), path: path.clone(), trusted: *no_limit }
+        Command::Get { cid, output: path, text, no_limit, .. } => {
+            let (node, file) = (node()?, path.as_ref().filter(|path| *path != "-" && !text));
+            let name = node.obtain(cid)?;
+            match file {
+                Some(path) if *no_limit || node.is_tree(&node.resolve(&name)?)? => {
+                    Request::GetTree { name, path: path.clone(), trusted: *no_limit }
+                }
+                _ => {
+                    output.send_data_to(path.as_deref())?;
+                    if *text { Request::GetText { name } } else { Request::Get { name } }
+                }
+            }
         }
-        Command::Get { cid, output: path, text, .. } => {
-            output.send_data_to(path.as_deref())?;
-            if *text { Request::GetText { name: cid.clone() } } else { Request::Get { name: cid.clone() } }
-        }
-        Command::Verify(VerifyArguments { proof: Some(proof), chain: Some(chain), cid, file }) => {
+        Command::Verify(VerifyArguments { proof: Some(proof), chain: Some(chain), cid, file, .. }) => {
             return output.show(Event::Verified(verify_proof(
                 proof,
                 chain,
@@ -117,6 +125,11 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
             Request::Duplicates(request)
         }
         Command::Seen(seen) => return seen::run(&node()?, seen, output),
+        Command::Serve(serve) => return serve::run(node()?, serve, output),
+        Command::Pin(pin) => pin.to_request(),
+        Command::Name(name) => name.to_request(),
+        Command::Log { collection } => Request::Log { name: collection.clone() },
+        Command::Peers { forget } => Request::Peers { forget: *forget },
         Command::Check { repair: false } => Request::Check,
         Command::Check { repair: true } => Request::Repair,
         Command::Gc => Request::Gc,

@@ -141,6 +141,21 @@ impl Ledger<'_> {
         Ok(found)
     }
 
+    /// Every batch that commits any of `captures`, once.
+    pub fn batches_with(&self, captures: &[Digest]) -> Result<Vec<Recorded>> {
+        let mut found = Vec::new();
+        self.visit(
+            BY_CAPTURE,
+            captures,
+            |entry| entry.capture,
+            |recorded, hits| {
+                found.extend((!hits.is_empty()).then(|| recorded.clone()));
+                Ok(())
+            },
+        )?;
+        Ok(found)
+    }
+
     /// Hands `each` every batch that has entries for any of `urls`, once, with those entries.
     pub fn for_each_entry_of(
         &self,

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -115,7 +116,17 @@ impl Book {
     /// Only the holder of the repository's lock may call this. A damaged book is started afresh.
     pub fn open(repository: &Path) -> Result<Self> {
         let path = Self::path(repository);
-        let opened = match Self::read(&path) {
+        // sled lets go of its files a moment after it is dropped.
+        let is_in_use =
+            |opened: &_| matches!(opened, Err(sled::Error::Io(cause)) if cause.kind() == ErrorKind::Other);
+        let mut opened = Self::read(&path);
+        for _ in 0..50 {
+            if is_in_use(&opened) {
+                std::thread::sleep(Duration::from_millis(20));
+                opened = Self::read(&path);
+            }
+        }
+        let opened = match opened {
             Err(sled::Error::Io(cause)) if cause.raw_os_error().is_some() => {
                 Err(cause).context("open", &path)?
             }

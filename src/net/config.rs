@@ -85,6 +85,10 @@ impl Config {
         }
     }
 
+    pub(crate) fn exists(folder: &Path) -> bool {
+        Self::path(folder).exists()
+    }
+
     /// Writes the commented file, unless there is one.
     pub(crate) fn create(folder: &Path) -> Result<()> {
         let path = Self::path(folder);

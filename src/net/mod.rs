@@ -24,5 +24,6 @@ pub use libp2p::{Multiaddr, PeerId};
 pub(crate) use self::book::Book;
 pub use self::book::Peer;
 pub use self::config::{Config, parse_address};
+pub(crate) use self::dialling::Errand;
 pub(crate) use self::network::{Host, Network, Role};
 pub use self::reach::Reachability;

@@ -11,14 +11,15 @@ use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use serde::{Deserialize, Serialize};
 
-use super::Node;
 use super::add_source::{Item, Source};
 use super::repository::PINS;
+use super::socket::forward;
+use super::{Node, Request};
 use crate::store::dag::chunks::Chunker;
 use crate::store::dag::directory::{write_directory, write_symlink};
 use crate::store::dag::pb::Link;
 use crate::store::dag::unixfs::{FileBuilder, Part};
-use crate::store::{self, Cid, HashKind, IoContext, Lane, Writer, durable};
+use crate::store::{self, Cid, HashKind, IoContext, Lane, Writer};
 use crate::{Error, Observer, Result, parallel, text};
 
 const HASH: HashKind = HashKind::Sha2_256;
@@ -92,7 +93,7 @@ pub struct Added {
 impl Node {
     /// Stores a file or a folder, and pins it.
     pub fn add(&self, request: &Add) -> Result<Added> {
-        durable::create_dir(&self.folder)?;
+        forward!(self, |server| Request::Add(Add { path: server.share(&request.path)?, ..request.clone() }));
         let source = Source::survey(request, &self.folder)?;
         let repository = self.writing()?;
         let writer = repository.store.writer()?;

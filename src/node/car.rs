@@ -10,8 +10,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Node;
 use super::repository::{PINS, RECEIPTS, Repository, crawls_in_pin};
+use super::socket::forward;
+use super::{Node, Request};
 use crate::archive::Crawl;
 use crate::archive::export::Written;
 use crate::ledger::{Chain, Entries, HASH, Receipt};
@@ -105,6 +106,7 @@ impl Node {
 
     /// Stores the blocks of a CAR file, or of standard input for `-`, and pins its roots.
     pub fn import(&self, path: &Path) -> Result<Imported> {
+        forward!(self, |server| Request::Import { path: server.share(path)? });
         let (input, size): (Box<dyn Read>, u64) = if path == "-" {
             (Box::new(io::stdin()), 0)
         } else {
@@ -203,9 +205,14 @@ fn count_whole(store: &Store, root: &Cid) -> Result<u64> {
             walk.descend(&store.get(&cid)?)?;
         }
     }
+    count_captures(store, &crawls_in_pin(store, root)?)
+}
+
+/// Reads every node of these crawls, and so finds any that is malformed.
+pub(super) fn count_captures(store: &Store, crawls: &[Cid]) -> Result<u64> {
     let mut captures = 0;
-    for crawl in crawls_in_pin(store, root)? {
-        let crawl = Crawl::read(store, &crawl)?;
+    for crawl in crawls {
+        let crawl = Crawl::read(store, crawl)?;
         crawl.read_files(store).try_for_each(|file| file.map(drop))?;
         crawl.read_captures(store).try_for_each(|capture| capture.map(|_| captures += 1))?;
     }
@@ -213,7 +220,7 @@ fn count_whole(store: &Store, root: &Cid) -> Result<u64> {
 }
 
 /// Returns the receipt's chain and crawl.
-fn check_receipt(store: &Store, cid: &Cid) -> Result<(Cid, Cid)> {
+pub(super) fn check_receipt(store: &Store, cid: &Cid) -> Result<(Cid, Cid)> {
     let receipt = Receipt::read(store, cid)?;
     let commitment = receipt.open()?;
     commitment.check(&Chain::read(store, &receipt.chain)?)?;

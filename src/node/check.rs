@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Node;
-use super::repository::{CHAINS, COLLECTIONS, PINS, Repository, crawls_in_pin};
+use super::repository::{CHAINS, COLLECTIONS, PINS, Repository, WANTED, crawls_in_pin};
+use super::socket::forward;
+use super::{Node, Request};
 use crate::archive::{Capture, Commit, Crawl, File};
 use crate::error::require;
 use crate::ledger::{Certificate, Chain, Entries};
 use crate::store::dag::Walk;
 use crate::store::dag::cbor::Node as _;
-use crate::store::index::Index;
+
 use crate::store::{self, Cid, Codec, Scan, Store};
 use crate::text::{self, printable};
 use crate::{Error, Observer, Result, Time};
@@ -71,7 +72,8 @@ pub struct DamagedCapture {
 impl Node {
     /// Rehashes every block, and checks that all that is kept is whole and the ledger valid.
     pub fn check(&self) -> Result<Checked> {
-        let repository = self.reading()?;
+        // A handle of its own, since only a reader can check the index files.
+        let repository = Node { served: None, ..self.clone() }.reading()?;
         let scan = self.scan(&repository.store)?;
         let problems =
             scan.index_fault.iter().cloned().chain(repository.catalog().index.find_fault()?).collect();
@@ -81,15 +83,19 @@ impl Node {
     /// As [`Node::check`], but rebuilds the indexes, and quarantines damaged packs after copying
     /// out what is intact. No byte is deleted.
     pub fn repair(&self) -> Result<Checked> {
-        let lock = self.wait_for_lock()?;
+        forward!(self, |_| Request::Repair);
+        let (_alone, lock) = match &self.served {
+            Some(served) => (Some(self.wait_until_alone(served)?), served.lock.clone()),
+            None => (None, self.wait_for_lock()?),
+        };
         Store::require_roots(&self.folder)?;
         // The old catalog may be the last to know of a crawl, if it can still be read.
         let mut unpinned = Repository::for_reading(&self.folder)?
             .and_then(|old| old.unpinned_crawls().ok())
             .unwrap_or_default();
-        Index::discard(&Repository::catalog_path(&self.folder))?;
-        Index::discard(&Store::index_path(&self.folder))?;
-        let repository = self.recover(lock)?;
+        let repository = Repository::rebuilt(lock, &*self.observer)?;
+        self.served.iter().for_each(|served| served.replace(&repository));
+        self.finish_pending(&repository)?;
         unpinned.extend(repository.unpinned_crawls()?);
         let unpinned = BTreeSet::from_iter(unpinned);
         unpinned.iter().try_for_each(|crawl| repository.keep(PINS, crawl))?;
@@ -185,6 +191,7 @@ impl Survey<'_> {
         let store = &self.repository.store;
         let Some(cid) = store.roots().get(kind, name)? else { return Ok(()) };
         match kind {
+            WANTED => Ok(()),
             CHAINS => self.chain(&store::parse_cid(name)?, cid),
             PINS | COLLECTIONS => {
                 // A pin whose root block is lost may be a crawl that the ledger still knows.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Node;
 use super::repository::{HOME, Repository};
+use super::socket::{Route, forward};
+use super::{Node, Request};
 use crate::keys::{KeyFile, PublicKey, SecretKey};
 use crate::store::{Cid, durable};
 use crate::{Error, Result, text};
@@ -33,6 +34,7 @@ impl Node {
             Some(file) => file,
             None => {
                 drop(repository);
+                forward!(self, |_| Request::Identity);
                 repository = self.writing()?;
                 self.key_file(&repository)?.0
             }
@@ -47,7 +49,9 @@ impl Node {
 
     /// Stores the key under a new passphrase, or under none.
     pub fn protect_key(&self, passphrase: Option<&str>) -> Result<Identity> {
-        let repository = self.writing()?;
+        // A running server keeps every other writer away, and never writes the key.
+        let route = self.route()?;
+        let repository = if let Route::Server(_) = route { self.reading()? } else { self.writing()? };
         KeyFile::new(&self.unlock(&repository)?, passphrase)?.write(&self.key_path())?;
         drop(repository);
         self.identity()
@@ -55,6 +59,9 @@ impl Node {
 
     /// The secret key. Only a writer may ask, since the key may have to be made.
     pub(super) fn unlock(&self, repository: &Repository) -> Result<SecretKey> {
+        if let Some(served) = &self.served {
+            return Ok(served.key.clone());
+        }
         let (file, made) = self.key_file(repository)?;
         if let Some(key) = made {
             return Ok(key);
@@ -65,6 +72,14 @@ impl Node {
         }
         let passphrase = if file.is_encrypted() { (self.passphrase)()? } else { None };
         file.unlock(passphrase.as_deref())
+    }
+
+    /// The key to visit peers with. Fetching asks for no passphrase, so a locked or lost key gives
+    /// way to a passing one.
+    pub(super) fn visiting_key(&self, repository: &Repository) -> Result<SecretKey> {
+        let own =
+            self.key_file(repository).and_then(|(file, made)| made.map_or_else(|| file.unlock(None), Ok));
+        own.or_else(|_| SecretKey::generate())
     }
 
     /// The key file, and the key itself if it was made just now.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::repository::{CHAINS, PENDING, PINS, Repository, named_cids};
+use super::release;
+use super::repository::{CHAINS, PENDING, PINS, RELEASED, Repository, named_cids};
 use crate::store::{Cid, Store};
 use crate::{Error, Result};
 
@@ -24,7 +25,8 @@ impl Repository {
         let is_pending = !self.store.roots().names(PENDING)?.is_empty();
         let chains = named_cids(&self.store, CHAINS)?;
         // A chain has no end until its first commit, which keeps something.
-        let has_committed = !is_pending && !self.store.roots().names(PINS)?.is_empty();
+        let kept = [self.store.roots().names(PINS)?, self.store.roots().names(RELEASED)?];
+        let has_committed = !is_pending && kept.iter().any(|names| !names.is_empty());
         let lost = match home {
             Some(home) if has_committed && !chains.contains(&home) => format!("chains/{home}"),
             None if !chains.is_empty() && self.home_chain()?.is_none() => "home/chain".to_owned(),
@@ -37,7 +39,8 @@ impl Repository {
     pub fn unpinned_crawls(&self) -> Result<Vec<Cid>> {
         let mut known = BTreeSet::from_iter(self.catalog().crawls()?);
         let (home, committed) = (self.home_chain()?, self.ledger().roots()?);
-        let kept = BTreeSet::from_iter([named_cids(&self.store, PINS)?, self.crawls()?].concat());
+        let mut kept = release::kept_crawls(&self.store)?;
+        kept.extend(named_cids(&self.store, RELEASED)?);
         for root in committed.iter().filter(|root| !kept.contains(root)) {
             let batches = Error::if_available(self.ledger().batches_of(root))?.unwrap_or_default();
             known.extend(batches.iter().any(|batch| Some(batch.chain) == home).then_some(root));

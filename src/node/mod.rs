@@ -2,21 +2,36 @@
 //!
 //! Each operation is a method of [`Node`], and also a serialisable [`Request`] that answers in a
 //! stream of [`Event`]s. Readers take no lock. Writers take turns, and each first finishes what an
-//! interrupted one left.
+//! interrupted one left. While a [`Server`] holds the repository, writers hand their requests to it.
 
 mod add;
 mod add_source;
 mod car;
 mod changes;
 mod check;
+mod chores;
 mod commit;
+mod copy;
+mod evidence;
 mod export;
+mod fetch;
+mod follow;
 mod identity;
+mod intake;
+mod log;
 mod lost_roots;
+mod names;
+mod originals;
+mod peers;
+mod pins;
 mod put;
 mod read;
+mod release;
 mod repository;
 mod request;
+mod serve;
+mod served;
+mod socket;
 mod tree;
 mod upkeep;
 mod verify;
@@ -31,13 +46,22 @@ pub(crate) use self::changes::check_url;
 pub use self::changes::{Compare, Duplicate, FindDuplicates};
 pub use self::check::{Checked, DamagedCapture, DamagedPack};
 pub use self::export::{Exported, Format};
+pub use self::fetch::{Fetched, Need, Source, Transfer};
 pub use self::identity::Identity;
+pub use self::log::Version;
+pub use self::names::{Publish, Published, Resolved};
+pub use self::peers::Peers;
+pub use self::pins::{Pin, PinKind, Pinned};
 pub use self::put::{Put, Stored};
 pub use self::read::{Got, Listed};
+pub use self::release::Unpinned;
 pub use self::request::{Event, Request};
+pub use self::serve::Server;
+use self::served::Served;
 pub use self::tree::{DirectoryEntry, EntryType, GotTree};
 pub use self::upkeep::{Freed, Stats};
 pub use self::verify::{CheckedCrawl, Subject, Verified};
+use crate::net::Multiaddr;
 use crate::{Observer, Result};
 
 type PassphraseSource = dyn Fn() -> Result<Option<String>> + Send + Sync;
@@ -51,6 +75,9 @@ pub struct Node {
     observer: Arc<dyn Observer>,
     passphrase: Arc<PassphraseSource>,
     patience: Option<Duration>,
+    peers: Vec<Multiaddr>,
+    /// Set in the process that runs `serve`.
+    served: Option<Arc<Served>>,
 }
 
 impl Node {
@@ -62,6 +89,8 @@ impl Node {
             observer: Arc::new(()),
             passphrase: Arc::new(|| Ok(None)),
             patience: None,
+            peers: Vec::new(),
+            served: None,
         }
     }
 
@@ -78,9 +107,15 @@ impl Node {
         Self { passphrase: Arc::new(source), ..self }
     }
 
-    /// Gives up after waiting this long for another writer. By default there is no limit.
+    /// Gives up after waiting this long for another writer, or for peers. By default a writer is
+    /// waited for without limit, and peers until they have nothing more to give.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }
+    }
+
+    /// Also asks `peers` for what is not here, and remembers those that answer.
+    pub fn with_peers(self, peers: Vec<Multiaddr>) -> Self {
+        Self { peers, ..self }
     }
 
     /// The repository's folder.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Node;
 use super::commit::{DEFAULT_TIMEOUT, Pending};
 use super::repository::{COLLECTIONS, PENDING};
+use super::socket::forward;
+use super::{Node, Request};
 use crate::archive::ingest::{self, Document, Inputs, Settings, StoredFile};
 use crate::ledger::{BatchBuilder, Entry, Genesis, HASH};
 use crate::store::dag::cbor::Node as _;
-use crate::store::{self, Cid, HashKind, Roots, durable};
+use crate::store::{self, Cid, HashKind, Roots};
 use crate::text::{self, counted};
 use crate::{Error, Result, Time, parallel};
 
@@ -77,6 +78,10 @@ pub struct Stored {
 impl Node {
     /// Stores archives or a document, and commits their captures.
     pub fn put(&self, request: &Put) -> Result<Stored> {
+        forward!(self, |server| Request::Put(Put {
+            paths: request.paths.iter().map(|path| server.share(path)).collect::<Result<_>>()?,
+            ..request.clone()
+        }));
         let inputs = self.inputs_of(request)?;
         let repository = self.writing()?;
         if let Some(loss) = repository.lost_chain_root()? {
@@ -156,7 +161,7 @@ impl Node {
                 return Err(Error::Refused(format!("{name} cannot name a collection, since it is a CID")));
             }
         }
-        durable::create_dir(&self.folder)?;
+
         match (&request.document, &request.paths[..]) {
             (None, paths) => Inputs::archives(paths, &self.folder),
             (Some(document), [path]) => Inputs::document(path, document, &self.folder),

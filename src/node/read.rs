@@ -8,6 +8,7 @@ use super::Node;
 use super::repository::Repository;
 use crate::archive::{self, Capture, Commit, Crawl, File, document};
 use crate::digest::Hasher;
+use crate::net::ipns::Name;
 
 use crate::store::dag::cbor::{self, Node as _};
 use crate::store::dag::directory::Kind;
@@ -63,17 +64,16 @@ pub struct Got {
 }
 
 impl Node {
-    /// The CID that `name` stands for: a CID in any spelling, a path below one, or a collection's
-    /// latest version.
+    /// The CID that `name` stands for here: a CID in any spelling, the latest version of a
+    /// collection or of a pinned IPNS name, or a path below a directory.
     pub fn resolve(&self, name: &str) -> Result<Cid> {
-        match path::parse_path(name) {
-            Ok((cid, "")) => Ok(cid),
-            Ok((root, inside)) => {
-                let cid = path::resolve(&self.reading()?.store, &root, inside)?;
-                Ok(Cid::new_v1(cid.codec(), *cid.hash()))
-            }
-            Err(_) => self.reading()?.resolve(name),
+        if let (Ok((cid, "")), None) = (path::parse_path(name), Name::parse(name)) {
+            return Ok(cid);
         }
+        let repository = self.reading()?;
+        let (root, inside) = repository.locate(name)?;
+        let cid = path::resolve(&repository.store, &root, inside)?;
+        Ok(Cid::new_v1(cid.codec(), *cid.hash()))
     }
 
     /// Hands `each` the captures of a crawl by URL and time, or those of a collection crawl by crawl.

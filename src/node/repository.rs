@@ -1,14 +1,19 @@
 //! Opening a repository, and keeping its catalog in step with its roots.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use super::Node;
+use super::served::Turn;
+use super::socket::Route;
+use super::{Identity, Node, Request, release};
 use crate::archive::{self, Catalog, Commit, Crawl};
 use crate::digest::Hasher;
 use crate::ledger::Ledger;
+use crate::net::ipns::Name;
 use crate::store::dag::cbor::{self, Node as _};
+use crate::store::dag::path;
 use crate::store::index::{Changes, Index, Records};
 use crate::store::{self, Cid, IoContext, Lock, Store, durable};
 use crate::{Digest, Error, Observer, Result};
@@ -27,6 +32,16 @@ pub(super) const RECEIPTS: &str = "receipts";
 pub(super) const PENDING: &str = "pending";
 /// A chain's id → the header that was offered for its next height.
 pub(super) const PROPOSALS: &str = "proposals";
+/// Named by its own CID: a pin that is not whole yet.
+pub(super) const WANTED: &str = "wanted";
+/// A crawl or capture → a crawl made of the originals of its revisits.
+pub(super) const ORIGINALS: &str = "originals";
+/// A crawl that was unpinned on purpose → nothing.
+pub(super) const RELEASED: &str = "released";
+/// A key's label → what is published under it.
+pub(super) const NAMES: &str = "names";
+/// The hash of a name → how far it has been followed.
+pub(super) const FOLLOWS: &str = "follows";
 
 const LAYOUT_TAG: &str = "warchain-repository";
 const LAYOUT_VERSION: u64 = 1;
@@ -38,18 +53,27 @@ const LOCK_POLL: Duration = Duration::from_millis(20);
 /// An open store with its catalog.
 pub(super) struct Repository {
     // Declared first so that it is closed before the store gives up the lock.
-    index: Index,
+    index: Arc<Index>,
     pub store: Store,
+    /// Under `serve`, this stands for the lock.
+    _turn: Option<Turn>,
 }
 
 impl Node {
     /// Opens the repository as its writer, with nothing left over from an earlier one.
     pub(super) fn writing(&self) -> Result<Repository> {
-        self.recover(self.wait_for_lock()?)
+        let Some(served) = &self.served else { return self.recover(self.wait_for_lock()?) };
+        let turn = Some(self.wait_for_turn(served)?);
+        let repository = Repository { _turn: turn, ..served.repository_to_write(&*self.observer)? };
+        self.finish_pending(&repository)?;
+        Ok(repository)
     }
 
     /// Opens the repository without its lock, first finishing a dead writer's work.
     pub(super) fn reading(&self) -> Result<Repository> {
+        if let Some(served) = &self.served {
+            return Ok(served.repository());
+        }
         let mut opened = Repository::for_reading(&self.folder)?;
         if let Some(repository) = opened.take_if(|repository| repository.is_settled().unwrap_or(false)) {
             return Ok(repository);
@@ -58,7 +82,15 @@ impl Node {
             (_, Ok(Some(lock))) => lock,
             // A live writer finishes its own work, and a read-only copy is read as it is.
             (Some(repository), _) => return Ok(repository),
-            (None, Ok(None)) => self.wait_for_lock()?,
+            (None, Ok(None)) => match self.route()? {
+                Route::Here(_intent) => self.wait_for_lock()?,
+                Route::Server(server) => {
+                    // It answers once it has built the indexes.
+                    server.ask::<Identity>(&Request::Identity)?;
+                    return Repository::for_reading(&self.folder)?
+                        .map_or_else(|| self.indexing_in_memory(), Ok);
+                }
+            },
             (None, Err(error)) => return self.reading_without_index(error.into()),
         };
         let recovered = self.recover(lock).map(drop);
@@ -79,10 +111,14 @@ impl Node {
             return Err(cause);
         }
         self.observer.notice(&format!("{cause}; building the indexes in memory for this command"));
+        self.indexing_in_memory()
+    }
+
+    fn indexing_in_memory(&self) -> Result<Repository> {
         let store = Store::open_without_index(&self.folder)?;
         let index = Index::in_memory(&Repository::catalog_path(&self.folder))?;
         index_roots(&store, &index, &*self.observer)?;
-        Ok(Repository { index, store })
+        Ok(Repository::new(index, store))
     }
 
     pub(super) fn wait_for_lock(&self) -> Result<Lock> {
@@ -109,6 +145,15 @@ impl Node {
 }
 
 impl Repository {
+    fn new(index: Index, store: Store) -> Self {
+        Self { index: Arc::new(index), store, _turn: None }
+    }
+
+    /// Another handle, without the turn to write.
+    pub fn share(&self) -> Self {
+        Self { index: self.index.clone(), store: self.store.clone(), _turn: None }
+    }
+
     pub fn for_reading(folder: &Path) -> Result<Option<Self>> {
         if !has_layout(folder)? {
             return Ok(None);
@@ -117,10 +162,10 @@ impl Repository {
         let Some(index) = Index::open_for_reading(&Self::catalog_path(folder), CATALOG_VERSION)? else {
             return Ok(None);
         };
-        Ok(Store::open_for_reading(folder)?.map(|store| Self { index, store }))
+        Ok(Store::open_for_reading(folder)?.map(|store| Self::new(index, store)))
     }
 
-    fn for_writing(lock: Lock, observer: &dyn Observer) -> Result<Self> {
+    pub fn for_writing(lock: Lock, observer: &dyn Observer) -> Result<Self> {
         let folder = lock.folder().to_owned();
         durable::remove_drafts(&folder)?;
         if !has_layout(&folder)? {
@@ -130,7 +175,14 @@ impl Repository {
         let fill = |index: &Index| index_roots(&store, index, observer);
         let index = Index::open_for_writing(&Self::catalog_path(&folder), CATALOG_VERSION, fill)?;
         fill(&index)?;
-        Ok(Self { index, store })
+        Ok(Self::new(index, store))
+    }
+
+    /// Opens the repository with indexes that are built afresh.
+    pub fn rebuilt(lock: Lock, observer: &dyn Observer) -> Result<Self> {
+        Index::discard(&Self::catalog_path(lock.folder()))?;
+        Index::discard(&Store::index_path(lock.folder()))?;
+        Self::for_writing(lock, observer)
     }
 
     pub fn catalog_path(folder: &Path) -> PathBuf {
@@ -164,17 +216,40 @@ impl Repository {
         crawls(&self.store)
     }
 
-    /// The CID that a person means by `name`: a CID in any spelling, or a collection.
+    /// The CID that a person means by `name`: a CID in any spelling, a collection, or an IPNS name
+    /// that is pinned or published here.
     pub fn resolve(&self, name: &str) -> Result<Cid> {
-        let not_a_cid = match store::parse_cid(name) {
-            Ok(cid) => return Ok(cid),
-            Err(error) => error,
-        };
-        if store::Roots::check_name(name).is_err() {
-            return Err(not_a_cid.into());
+        if let Some(head) = self.collection(name)? {
+            return Ok(head);
         }
-        let missing = || Error::Refused(format!("{not_a_cid}; nor is it the name of a collection here"));
-        self.store.roots().get(COLLECTIONS, name)?.ok_or_else(missing)
+        if let Some((ipns, path)) = Name::parse(name) {
+            let unknown = || {
+                let kinds = "a CID, a collection here, or a name that is pinned or published here";
+                Error::Refused(format!("{name:?} is not {kinds}"))
+            };
+            return self.version_of(&format!("{ipns}{path}"))?.ok_or_else(unknown);
+        }
+        store::parse_cid(name).map_err(|not_a_cid| match store::Roots::check_name(name) {
+            Ok(()) => Error::Refused(format!("{not_a_cid}; nor is it the name of a collection here")),
+            Err(_) => not_a_cid.into(),
+        })
+    }
+
+    /// As [`Repository::resolve`], for a name that may go on with a path into a directory.
+    pub fn locate<'a>(&self, name: &'a str) -> Result<(Cid, &'a str)> {
+        let whole = || self.resolve(name).map(|cid| (cid, ""));
+        match Name::parse(name) {
+            Some((ipns, inside)) => {
+                whole().or_else(|error| Ok((self.version_of(&ipns.to_string())?.ok_or(error)?, inside)))
+            }
+            None => path::parse_path(name).or_else(|_| whole()),
+        }
+    }
+
+    /// The latest version of this repository's own collection of that name, if there is one.
+    pub fn collection(&self, name: &str) -> Result<Option<Cid>> {
+        let is_name = store::Roots::check_name(name).is_ok();
+        Ok(if is_name { self.store.roots().get(COLLECTIONS, name)? } else { None })
     }
 
     fn is_settled(&self) -> Result<bool> {
@@ -204,7 +279,7 @@ pub(super) fn named_cids(store: &Store, kind: &str) -> Result<Vec<Cid>> {
     Ok(store.roots().names(kind)?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
-fn crawls(store: &Store) -> Result<Vec<Cid>> {
+pub(super) fn crawls(store: &Store) -> Result<Vec<Cid>> {
     let mut crawls = Vec::new();
     for pin in named_cids(store, PINS)? {
         crawls.extend(Error::if_available(crawls_in_pin(store, &pin))?.unwrap_or_default());
@@ -231,11 +306,17 @@ fn index_roots(store: &Store, index: &Index, observer: &dyn Observer) -> Result<
             }
         }
     }
+    for (_, originals) in store.roots().list(ORIGINALS)? {
+        Error::if_available(catalog.add(&originals, observer))?;
+    }
     for (chain, tip) in store.roots().list(CHAINS)? {
         ledger.add_chain(&store::parse_cid(&chain)?, &tip, observer)?;
     }
     for receipt in named_cids(store, RECEIPTS)? {
         Error::if_available(ledger.add_receipt(&receipt))?;
+    }
+    if store.is_writable() {
+        release::forget_released(catalog, ledger)?;
     }
     let now = fingerprint(store)?.0.to_vec();
     if index.record(INDEXED, b"")?.as_ref() != Some(&now) {
@@ -251,7 +332,7 @@ fn fingerprint(store: &Store) -> Result<Digest> {
     for name in [roots.names(PINS)?, roots.names(RECEIPTS)?].concat() {
         hasher.update(name.as_bytes());
     }
-    for (_, tip) in roots.list(CHAINS)? {
+    for (_, tip) in [roots.list(CHAINS)?, roots.list(ORIGINALS)?].concat() {
         hasher.update(&tip.to_bytes());
     }
     Ok(hasher.finish())

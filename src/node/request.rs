@@ -12,7 +12,9 @@ use super::{
     Checked, Compare, Duplicate, Exported, FindDuplicates, Format, Freed, Got, Identity, Imported, Listed,
     Node, Put, Stats, Stored, Verified,
 };
+use super::{Fetched, Need, Peers, Pin, Pinned, Publish, Published, Resolved, Unpinned, Version};
 use crate::changes::{Compared, Difference, Duplicates, History, Pairing, Seen};
+use crate::net::PeerId;
 use crate::store::Cid;
 use crate::{Result, text};
 
@@ -34,7 +36,7 @@ pub enum Request {
     GetText { name: String },
     /// [`Node::get_tree`].
     GetTree { name: String, path: PathBuf, trusted: bool },
-    /// [`Node::verify`].
+    /// [`Node::verify_or_fetch`].
     Verify {
         name: String,
         #[serde(with = "text::optional")]
@@ -73,6 +75,25 @@ pub enum Request {
     },
     /// [`Node::duplicates`].
     Duplicates(FindDuplicates),
+    /// [`Node::fetch`].
+    Fetch { name: String, need: Need },
+    /// [`Node::pin`].
+    Pin { name: String },
+    /// [`Node::pins`].
+    Pins,
+    /// [`Node::unpin`].
+    Unpin { name: String },
+    /// [`Node::publish`].
+    Publish(Publish),
+    /// [`Node::resolve_name`].
+    ResolveName { name: String },
+    /// [`Node::log`].
+    Log { name: String },
+    /// [`Node::peers`].
+    Peers {
+        #[serde(with = "text::optional")]
+        forget: Option<PeerId>,
+    },
     /// [`Node::check`].
     Check,
     /// [`Node::repair`].
@@ -126,6 +147,22 @@ pub enum Event {
     Duplicate(Duplicate),
     /// The end of a search for duplicates.
     Duplicates(Duplicates),
+    /// The end of a fetch.
+    Fetched(Fetched),
+    /// The end of a pin.
+    Pinned(Pinned),
+    /// One row of the list of pins.
+    Pin(Pin),
+    /// The end of an unpinning.
+    Unpinned(Unpinned),
+    /// The end of a publication.
+    Published(Published),
+    /// What a name points at.
+    Resolved(Resolved),
+    /// One row of a collection's history.
+    Version(Version),
+    /// Who the node knows.
+    Peers(Peers),
     /// The end of a check or repair.
     Checked(Checked),
     /// The end of a gc.
@@ -139,6 +176,12 @@ pub enum Event {
 impl Node {
     /// Carries out a request. An error from `send` stops it.
     pub fn run(&self, request: &Request, send: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let outcome = self.dispatch(request, send);
+        self.served.iter().for_each(|served| served.note(outcome.as_ref().copied()));
+        outcome
+    }
+
+    fn dispatch(&self, request: &Request, send: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let last = match request {
             Request::Put(put) => Event::Stored(self.put(put)?),
             Request::Add(add) => Event::Added(self.add(add)?),
@@ -154,7 +197,7 @@ impl Node {
             }
             Request::Get { name } => Event::Got(self.get(&self.resolve(name)?, &mut Data(send))?),
             Request::GetText { name } => Event::Got(self.get_text(&self.resolve(name)?, &mut Data(send))?),
-            Request::Verify { name, chain } => Event::Verified(self.verify(&self.resolve(name)?, *chain)?),
+            Request::Verify { name, chain } => Event::Verified(self.verify_or_fetch(name, *chain)?),
             Request::Prove { name, chain } => {
                 let proof = self.prove_on(&self.resolve(name)?, *chain)?;
                 send(Event::Data(proof.to_bytes()?.into()))?;
@@ -181,6 +224,14 @@ impl Node {
             Request::Duplicates(request) => {
                 Event::Duplicates(self.duplicates(request, |found| send(Event::Duplicate(found)))?)
             }
+            Request::Fetch { name, need } => Event::Fetched(self.fetch(name, *need)?),
+            Request::Pin { name } => Event::Pinned(self.pin(name)?),
+            Request::Pins => return self.pins()?.into_iter().map(Event::Pin).try_for_each(send),
+            Request::Unpin { name } => Event::Unpinned(self.unpin(name)?),
+            Request::Publish(request) => Event::Published(self.publish(request)?),
+            Request::ResolveName { name } => Event::Resolved(self.resolve_name(name)?),
+            Request::Log { name } => return self.log(&self.resolve(name)?, |row| send(Event::Version(row))),
+            Request::Peers { forget } => Event::Peers(self.peers(*forget)?),
             Request::Check => Event::Checked(self.check()?),
             Request::Repair => Event::Checked(self.repair()?),
             Request::Gc => Event::Freed(self.gc()?),

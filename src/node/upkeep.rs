@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Node;
-use super::repository::{CHAINS, COLLECTIONS, PENDING, Repository};
+use super::repository::{CHAINS, COLLECTIONS, PENDING, Repository, WANTED};
+use super::socket::forward;
+use super::{Node, Request};
 use crate::archive::{Container, Crawl, File};
 use crate::ledger::ENTRY_BYTES;
 use crate::store::dag::cbor::Node as _;
@@ -61,16 +62,19 @@ pub struct Stats {
 impl Node {
     /// Removes every block that no pin, collection, chain or pending commit needs.
     pub fn gc(&self) -> Result<Freed> {
+        forward!(self, |_| Request::Gc);
         let repository = self.writing()?;
         if let Some(loss) = repository.lost_roots()?.first() {
             return Err(Error::NotFound(format!("nothing is removed: {loss}")));
         }
+        self.release_spare_originals(&repository)?;
         let roots = repository.store.roots();
         let collected = repository.store.collect(|marker| {
             let mut kept = Vec::new();
-            for kind in roots.kinds()? {
-                kept.extend(roots.list(&kind)?);
+            for kind in roots.kinds()?.iter().filter(|kind| *kind != WANTED) {
+                kept.extend(roots.list(kind)?);
             }
+            roots.list(WANTED)?.iter().try_for_each(|(_, root)| marker.keep_present(root))?;
             for (done, (_, root)) in (0..).zip(&kept) {
                 self.observer.advance("marking", done, kept.len() as u64);
                 marker.keep(root)?;

@@ -51,6 +51,22 @@ impl Marker<'_> {
         }
         Ok(())
     }
+
+    /// Keeps as much of a DAG as is here, for one that is still being fetched.
+    pub fn keep_present(&mut self, root: &Cid) -> Result<()> {
+        // A walk of its own, or `keep` would pass over a block that is missing.
+        let mut walk = Walk::from_root(*root);
+        while let Some(cid) = walk.next_cid() {
+            self.live.insert(short_key(cid.hash().digest()));
+            if Codec::of(&cid) != Some(Codec::Raw) {
+                match self.store.get(&cid) {
+                    Err(error) if !error.is_unavailable() => return Err(error),
+                    block => block.iter().for_each(|block| _ = walk.descend(block)),
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(crate) struct Victim {

@@ -1,13 +1,15 @@
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::{IoContext, Result, durable};
 
 /// The right to write to a store. The system releases it when the process ends, however it ends.
-#[derive(Debug)]
+/// Clones share it, and the last one to go gives it up.
+#[derive(Clone, Debug)]
 pub struct Lock {
     folder: PathBuf,
-    file: File,
+    file: Arc<File>,
 }
 
 impl Lock {
@@ -37,6 +39,6 @@ impl Lock {
         durable::create_dir(folder)?;
         let path = folder.join("lock");
         let file = File::options().create(true).append(true).open(&path).context("open", &path)?;
-        Ok(Self { folder: folder.to_owned(), file })
+        Ok(Self { folder: folder.to_owned(), file: Arc::new(file) })
     }
 }

@@ -60,6 +60,7 @@ pub(crate) struct Session<'a> {
     providers: BTreeMap<PeerId, Provider>,
     /// One that was lost may come back, so the session then waits instead of giving up.
     has_lost_provider: bool,
+    insists: bool,
     progress_at: Instant,
     wants_sent: u64,
     done: u64,
@@ -82,6 +83,7 @@ impl<'a> Session<'a> {
             missing: VecDeque::new(),
             providers: BTreeMap::new(),
             has_lost_provider: false,
+            insists: true,
             progress_at: Instant::now(),
             wants_sent: 0,
             done: 0,
@@ -96,6 +98,11 @@ impl<'a> Session<'a> {
         if !self.search.subjects.contains(&subject) {
             self.search.subjects.push(subject);
         }
+    }
+
+    /// From now on gives up as soon as everyone has said no, since the rest is not essential.
+    pub fn stop_insisting(&mut self) {
+        self.insists = false;
     }
 
     /// Forgets which blocks were met, so that they can be walked again with other links in mind.
@@ -330,6 +337,7 @@ impl<'a> Session<'a> {
             Some(deadline) if Instant::now() >= deadline => "the time is up",
             None if self.progress_at.elapsed() > STALL => "nothing has arrived for a minute",
             None if all_said_no && !self.has_lost_provider => "nobody has it",
+            _ if all_said_no && !self.insists => "nobody has it",
             _ => return Ok(()),
         };
         Err(Error::NotFound(self.describe_missing(reason, contacts.len())))

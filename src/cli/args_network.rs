@@ -1,0 +1,103 @@
+//! The flags of the commands that talk to peers. The comments here are the text of `--help`.
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::args::seconds;
+use crate::net::{Multiaddr, parse_address};
+use crate::node::{Publish, Request};
+
+#[derive(Args)]
+pub(super) struct Sources {
+    /// Ask this peer too, and remember it, such as /ip4/192.0.2.1/tcp/4737/p2p/ID; may be repeated
+    #[arg(long = "peer", value_name = "MULTIADDR", value_parser = parse_address)]
+    pub peers: Vec<Multiaddr>,
+    /// Keep trying for this long, and no longer [default: until no peer has more to give]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub(super) struct ServeArguments {
+    /// Listen for peers here; port 0 picks a free port; may be repeated [default: port 4737]
+    #[arg(long, value_name = "MULTIADDR", value_parser = parse_address)]
+    pub listen: Vec<Multiaddr>,
+    /// Stay connected to this peer, and remember it; may be repeated
+    #[arg(long = "peer", value_name = "MULTIADDR", value_parser = parse_address)]
+    pub peers: Vec<Multiaddr>,
+    /// Listen for HTTP here; port 0 picks a free port [default: 127.0.0.1:8470]
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum PinCommand {
+    /// Fetch all under a CID and keep it; or do so for each version that a name points at
+    ///
+    /// A crawl comes with the commits that prove it. A pin that is cut short stays wanted, and
+    /// `serve` or another `pin add` goes on with it. Pinning something again mends its damaged blocks.
+    #[command(
+        after_help = "Examples:\n  warchain pin add CID --peer /ip4/192.0.2.1/tcp/4737/p2p/ID\n  warchain pin add /ipns/archive.example"
+    )]
+    Add {
+        /// A CID, an IPNS name, or a domain with a DNSLink record
+        #[arg(value_name = "CID|NAME")]
+        name: String,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// List what is pinned, what is still wanted, and this repository's collections
+    Ls,
+    /// Remove a pin, stop following a name, or drop a collection's history; `gc` then frees the space
+    Rm {
+        /// A CID, a name that is followed, or a collection
+        #[arg(value_name = "CID|NAME")]
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum NameCommand {
+    /// Point a signed IPNS name at a collection, whose versions it then follows, or at a CID
+    Publish {
+        /// A collection's name, or a CID
+        target: String,
+        /// Sign with the key of this label, which is derived from the repository's [default: the collection's name, or self]
+        #[arg(long, value_name = "LABEL")]
+        key: Option<String>,
+        /// How long a record is valid; `serve` renews it [default: 30 days]
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        lifetime: Option<Duration>,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Show what an IPNS name, or a domain with a DNSLink record, points at
+    Resolve {
+        /// Such as k51..., /ipns/k51... or archive.example
+        name: String,
+        #[command(flatten)]
+        sources: Sources,
+    },
+}
+
+impl PinCommand {
+    pub fn to_request(&self) -> Request {
+        match self {
+            Self::Add { name, .. } => Request::Pin { name: name.clone() },
+            Self::Ls => Request::Pins,
+            Self::Rm { name } => Request::Unpin { name: name.clone() },
+        }
+    }
+}
+
+impl NameCommand {
+    pub fn to_request(&self) -> Request {
+        match self {
+            Self::Publish { target, key, lifetime, .. } => {
+                Request::Publish(Publish { target: target.clone(), key: key.clone(), lifetime: *lifetime })
+            }
+            Self::Resolve { name, .. } => Request::ResolveName { name: name.clone() },
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Running a node until it is told to stop.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args_network::ServeArguments;
+use super::output::Output;
+use super::render::Report;
+use crate::store::IoContext;
+use crate::{Node, Result};
+
+/// The one line that tells a script that the node is ready.
+#[derive(Serialize)]
+struct Ready {
+    addresses: Vec<String>,
+    http: Option<String>,
+    replay: Option<String>,
+}
+
+impl Report for Ready {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let places = self.addresses.iter().chain(&self.http).chain(&self.replay);
+        writeln!(out, "serving at {}", Vec::from_iter(places.map(String::as_str)).join(" "))
+    }
+}
+
+pub(super) fn run(node: Node, arguments: &ServeArguments, output: &mut Output) -> Result<()> {
+    let server = node.with_peers(arguments.peers.clone()).serve(&arguments.listen)?;
+    let stop = stop_signal()?;
+    let addresses = server.addresses()?.iter().map(ToString::to_string).collect();
+    output.report(&Ready { addresses, http: None, replay: None })?;
+    output.finish()?;
+    _ = stop.recv();
+    Ok(())
+}
+
+/// Rings at the first SIGINT or SIGTERM. A second ends the process at once, which loses nothing
+/// that was reported as stored.
+pub(super) fn stop_signal() -> Result<crossbeam_channel::Receiver<()>> {
+    let listen = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let signals =
+            runtime.block_on(async { [SignalKind::interrupt(), SignalKind::terminate()].map(signal) });
+        let [interrupt, terminate] = signals;
+        io::Result::Ok((runtime, interrupt?, terminate?))
+    };
+    let (runtime, mut interrupt, mut terminate) = listen().context("listen for", "signals")?;
+    let (ring, stop) = crossbeam_channel::bounded(1);
+    std::thread::spawn(move || {
+        let mut wait = || {
+            runtime.block_on(async {
+                tokio::select! { _ = interrupt.recv() => 130, _ = terminate.recv() => 143 }
+            })
+        };
+        wait();
+        _ = ring.send(());
+        std::process::exit(wait());
+    });
+    Ok(stop)
+}

@@ -1,0 +1,202 @@
+//! Fetching what a reader asks for and the repository lacks. It is not pinned, so gc removes it.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::copy::Copier;
+use super::evidence::CRAWLS_PER_QUESTION;
+use super::repository::crawls_in_pin;
+use super::socket::forward;
+use super::{Node, Request, Verified};
+use crate::archive::{Capture, Commit, Crawl};
+use crate::net::ipns::Name;
+use crate::net::{Book, Config};
+use crate::store::dag::cbor::{self, Node as _};
+use crate::store::dag::{Walk, path};
+use crate::store::{Cid, Codec, Store};
+use crate::{Error, Result, text};
+
+/// What something is fetched for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Need {
+    /// To be read: a file, a directory, or a capture with its original.
+    Content,
+    /// To be verified: also the receipts, and for a file the crawl that holds it.
+    Proof,
+}
+
+/// What came from peers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Transfer {
+    /// The blocks that were fetched. Those that were already here are not counted.
+    pub blocks: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// The size of those that came twice.
+    pub duplicate_bytes: u64,
+    /// Who gave them.
+    pub providers: Vec<Source>,
+    /// What could not be had, or was refused.
+    pub warnings: Vec<String>,
+}
+
+/// One peer's part in a transfer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// Its id.
+    pub peer: String,
+    /// The bytes that it gave.
+    pub bytes: u64,
+}
+
+/// What a fetch did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fetched {
+    /// What the name and its path led to.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// What came.
+    #[serde(flatten)]
+    pub transfer: Transfer,
+}
+
+impl Node {
+    /// Fetches what `name` stands for from peers: a CID or an IPNS name, perhaps with a path.
+    pub fn fetch(&self, name: &str, need: Need) -> Result<Fetched> {
+        forward!(self, |_| Request::Fetch { name: name.to_owned(), need });
+        let online = self.online()?;
+        let (root, path) = online.locate(name)?;
+        let (cid, transfer) = online.copy(&root, &|| Ok(()), |copier| {
+            copier.hint_at_crawls_of(&root)?;
+            let cid = copier.along(&root, &path)?;
+            copier.for_need(&cid, need).map(|()| cid)
+        })?;
+        self.merge_small_packs(&online.repository);
+        Ok(Fetched { cid, transfer })
+    }
+
+    /// Fetches `name` unless it is whole here or no peer is known, and returns a name for it that
+    /// needs no network.
+    pub fn obtain(&self, name: &str) -> Result<String> {
+        if !self.has_peers() || (!self.is_ipns(name)? && self.holds_content(name)?) {
+            return Ok(name.to_owned());
+        }
+        match self.fetch_telling(name, Need::Content) {
+            Err(error) if error.is_negative_answer() && self.holds_content(name)? => {
+                self.observer.notice(&format!("{error}; using the version that is here"));
+                Ok(name.to_owned())
+            }
+            fetched => Ok(fetched?.to_string()),
+        }
+    }
+
+    /// As [`Node::verify`], but fetches `name` if none of it is here. A copy that fails is mended only from
+    /// peers that the caller names, since a yes would otherwise hide the damage.
+    pub fn verify_or_fetch(&self, name: &str, chain: Option<Cid>) -> Result<Verified> {
+        let cid = self.resolve(name);
+        let is_here =
+            cid.as_ref().map_or(Ok(false), |cid| self.reading()?.store.has(cid).map_err(Error::from))?;
+        if is_here || !self.has_peers() {
+            match self.verify(&cid?, chain) {
+                Err(error) if error.is_negative_answer() && !self.peers.is_empty() => {}
+                outcome => return outcome,
+            }
+        }
+        self.verify(&self.fetch_telling(name, Need::Proof)?, chain)
+    }
+
+    fn fetch_telling(&self, name: &str, need: Need) -> Result<Cid> {
+        let fetched = self.fetch(name, need)?;
+        fetched.transfer.warnings.iter().for_each(|warning| self.observer.notice(warning));
+        Ok(fetched.cid)
+    }
+
+    fn has_peers(&self) -> bool {
+        !self.peers.is_empty() || Config::exists(&self.folder) || Book::exists(&self.folder)
+    }
+
+    fn is_ipns(&self, name: &str) -> Result<bool> {
+        Ok(Name::parse(name).is_some() && self.reading()?.collection(name)?.is_none())
+    }
+
+    /// Also true where `name` is at fault, so that reading it gives the reason.
+    fn holds_content(&self, name: &str) -> Result<bool> {
+        let repository = self.reading()?;
+        let (store, rehash) = (&repository.store, !self.peers.is_empty());
+        let Ok((root, inside)) = repository.locate(name) else { return Ok(Name::parse(name).is_none()) };
+        let check = || {
+            let cid = path::resolve(store, &root, inside)?;
+            let block = store.get(&cid)?;
+            if matches!(cbor::type_of(&block).as_deref(), Some(Crawl::TYPE | Commit::TYPE)) {
+                return Ok(true);
+            }
+            let revisit = Capture::from_block(&block).ok().filter(Capture::is_revisit);
+            let has_original = revisit
+                .map_or(Ok(true), |it| repository.catalog().original_of(&it).map(|it| it.is_some()))?;
+            Ok(has_original && is_whole(store, &cid, rehash)?)
+        };
+        Ok(Error::if_available(check()).map_or(true, |held| held == Some(true)))
+    }
+}
+
+impl Copier<'_> {
+    fn for_need(&mut self, cid: &Cid, need: Need) -> Result<()> {
+        let kind = cbor::type_of(&self.block(cid)?);
+        match (kind.as_deref(), need) {
+            (Some(Crawl::TYPE | Commit::TYPE), Need::Content) => Ok(()),
+            (Some(Crawl::TYPE | Commit::TYPE), Need::Proof) => {
+                self.archive(cid, &HashSet::new())?;
+                self.receipts_of(&crawls_in_pin(&self.online.repository.store, cid)?)
+            }
+            (Some(Capture::TYPE), _) => {
+                self.archive(cid, &HashSet::new())?;
+                if need == Need::Proof {
+                    self.receipts_of_capture(cid)?;
+                }
+                self.originals_of(cid)
+            }
+            (_, Need::Content) => self.archive(cid, &HashSet::new()),
+            (_, Need::Proof) => {
+                let receipts = self.ask_about(&[*cid])?.receipts();
+                let earliest = receipts.iter().map(|(_, it)| it).min_by_key(|it| it.header.time);
+                let crawl = earliest.map(|it| it.batch.statement.root()).transpose()?;
+                let crawl = crawl
+                    .ok_or_else(|| Error::Unproven(format!("no peer knows a crawl that commits {cid}")))?;
+                self.session.hint(crawl);
+                self.archive(&crawl, &HashSet::new())?;
+                self.receipts_of(&[crawl])?;
+                self.online.node().index_for_now(&self.online.turn()?, cid, &crawl)
+            }
+        }
+    }
+
+    pub fn receipts_of(&mut self, crawls: &[Cid]) -> Result<()> {
+        crawls.chunks(CRAWLS_PER_QUESTION).try_for_each(|some| {
+            self.take_receipts(&self.ask_about(some)?, &some.iter().copied().collect(), false)
+        })
+    }
+
+    pub fn receipts_of_capture(&mut self, capture: &Cid) -> Result<()> {
+        self.take_receipts(&self.ask_about(&[*capture])?, &[*capture].into(), true)
+    }
+}
+
+/// Whether every block under `root` is here; with `rehash`, also intact.
+pub(super) fn is_whole(store: &Store, root: &Cid, rehash: bool) -> Result<bool> {
+    let mut walk = Walk::from_root(*root);
+    while let Some(cid) = walk.next_cid() {
+        if rehash || Codec::of(&cid) != Some(Codec::Raw) || !store.has(&cid)? {
+            let Some(block) = Error::if_available(store.get(&cid).map_err(Error::from))? else {
+                return Ok(false);
+            };
+            walk.descend(&block)?;
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,88 @@
+//! Writing fetched blocks to packs, like beside like, and making them durable as they come.
+
+use std::time::{Duration, Instant};
+
+use crate::net::bitswap::Keeper;
+use crate::store::{Block, Cid, Codec, Lane, Store, Writer};
+use crate::{Error, Observer, Result};
+
+/// The gap doubles, so that a short fetch loses little to a crash and a long one makes few packs.
+const FIRST_CHECKPOINT: Duration = Duration::from_secs(2);
+const LONGEST_CHECKPOINT: Duration = Duration::from_secs(30);
+const CANCEL_CHECK_GAP: Duration = Duration::from_millis(250);
+
+pub(super) struct Intake<'a> {
+    store: &'a Store,
+    writer: &'a Writer,
+    /// Record heads, other content, and nodes.
+    lanes: [Lane<'a>; 3],
+    observer: &'a dyn Observer,
+    /// Fails once the fetch is no longer wanted.
+    require_wanted: &'a dyn Fn() -> Result<()>,
+    checked_at: Instant,
+    flushed_at: Instant,
+    checkpoint_gap: Duration,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(
+        store: &'a Store,
+        writer: &'a Writer,
+        observer: &'a dyn Observer,
+        require_wanted: &'a dyn Fn() -> Result<()>,
+    ) -> Self {
+        let (lanes, now) = ([(); 3].map(|()| writer.lane()), Instant::now());
+        Self {
+            store,
+            writer,
+            lanes,
+            observer,
+            require_wanted,
+            checked_at: now,
+            flushed_at: now,
+            checkpoint_gap: FIRST_CHECKPOINT,
+        }
+    }
+
+    /// Makes all that has come durable and readable.
+    pub fn flush(&mut self) -> Result<()> {
+        self.lanes.iter_mut().try_for_each(Lane::cut)?;
+        self.writer.flush()?;
+        self.flushed_at = Instant::now();
+        Ok(())
+    }
+}
+
+impl Keeper for Intake<'_> {
+    fn held(&mut self, cid: &Cid) -> Result<Option<Block>> {
+        if !self.store.has(cid)? {
+            return Ok(None);
+        }
+        let block = Error::if_available(self.store.get(cid).map_err(Error::from))?;
+        // Writing it again stores nothing, and keeps gc away from its pack.
+        block.iter().try_for_each(|block| self.keep(block))?;
+        Ok(block)
+    }
+
+    fn keep(&mut self, block: &Block) -> Result<()> {
+        let lane = match Codec::of(block.cid()) {
+            Some(Codec::Raw) if block.data().trim_ascii_start().starts_with(b"WARC/") => 0,
+            Some(Codec::Raw) => 1,
+            _ => 2,
+        };
+        Ok(self.lanes[lane].put(block)?)
+    }
+
+    fn advance(&mut self, done: u64, known: u64) -> Result<()> {
+        self.observer.advance("fetching", done, known);
+        if self.flushed_at.elapsed() > self.checkpoint_gap {
+            self.checkpoint_gap = (self.checkpoint_gap * 2).min(LONGEST_CHECKPOINT);
+            self.flush()?;
+        }
+        if self.checked_at.elapsed() > CANCEL_CHECK_GAP {
+            self.checked_at = Instant::now();
+            (self.require_wanted)()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,241 @@
+//! Pinning. A pin is first recorded as wanted, so that one which is cut short is taken up again.
+
+use std::collections::HashSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::car::count_captures;
+use super::copy::{Copier, Online};
+use super::repository::{COLLECTIONS, PINS, Repository, WANTED, crawls_in_pin, named_cids};
+use super::served::Served;
+use super::socket::forward;
+use super::{Node, Request, Transfer};
+use crate::archive::{Capture, Commit, Crawl};
+use crate::net::ipns::Name;
+use crate::store::dag::cbor::{self, Node as _};
+use crate::store::{Cid, Store};
+use crate::{Error, Result, text};
+
+/// What a pin did. All of it is durable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pinned {
+    /// What is pinned.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// The name that is followed, if one was given.
+    pub name: Option<String>,
+    /// How many captures are under it.
+    pub captures: u64,
+    /// The chains that commit its crawls. None is trusted until it is named to `verify`.
+    #[serde(with = "text::list")]
+    pub chains: Vec<Cid>,
+    /// What came from peers.
+    #[serde(flatten)]
+    pub transfer: Transfer,
+}
+
+/// One pin in a listing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pin {
+    /// Its root.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// What that is; unknown until its block is here.
+    pub kind: Option<PinKind>,
+    /// Whether all of it has come. If not, `serve` or another `pin add` goes on with it.
+    pub complete: bool,
+    /// The IPNS name that it follows, or the name of a collection that is this repository's own.
+    pub name: Option<String>,
+}
+
+/// What is pinned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PinKind {
+    /// A crawl.
+    Crawl,
+    /// A version of a collection.
+    Collection,
+    /// One capture.
+    Capture,
+    /// A file, a directory, or any other DAG.
+    Plain,
+}
+
+impl PinKind {
+    fn of(store: &Store, cid: &Cid) -> Result<Self> {
+        Ok(match cbor::type_of(&store.get(cid)?).as_deref() {
+            Some(Crawl::TYPE) => Self::Crawl,
+            Some(Commit::TYPE) => Self::Collection,
+            Some(Capture::TYPE) => Self::Capture,
+            _ => Self::Plain,
+        })
+    }
+}
+
+impl Node {
+    /// Keeps a CID, or follows an IPNS name, fetching from peers what is missing or damaged here.
+    pub fn pin(&self, name: &str) -> Result<Pinned> {
+        forward!(self, |_| Request::Pin { name: name.to_owned() });
+        let online = self.online()?;
+        if let Some((ipns, path)) = Name::parse(name)
+            && online.repository.collection(name)?.is_none()
+        {
+            return online.follow(&format!("{ipns}{path}"));
+        }
+        let root = online.target_of(name)?;
+        online.pin(&root, false, |turn| turn.keep(WANTED, &root))
+    }
+
+    /// Goes on with a pin unless it was removed meanwhile, and returns a root that is newly whole.
+    pub(super) fn resume_pin(&self, name: &str) -> Result<Option<Cid>> {
+        let online = self.online()?;
+        let pinned = match name.strip_prefix("/ipns/") {
+            Some(name) => online.catch_up(name)?,
+            None => Some(online.pin(&crate::store::parse_cid(name)?, true, |_| Ok(()))?),
+        };
+        pinned.iter().flat_map(|it| &it.transfer.warnings).for_each(|warning| self.observer.notice(warning));
+        Ok(pinned.map(|pinned| pinned.root))
+    }
+
+    /// Every pin and own collection, the unfinished first.
+    pub fn pins(&self) -> Result<Vec<Pin>> {
+        let repository = self.reading()?;
+        let (store, follows) = (&repository.store, repository.follows()?);
+        let wanted = named_cids(store, WANTED)?;
+        let pinned = named_cids(store, PINS)?.into_iter().filter(|cid| !wanted.contains(cid));
+        let followed = |cid: Cid| follows.iter().find(|it| [it.pinned(), it.wanted()].contains(&Some(cid)));
+        let named =
+            wanted.iter().copied().chain(pinned).map(|cid| (cid, followed(cid).map(|it| it.name.clone())));
+        let own = store.roots().list(COLLECTIONS)?.into_iter().map(|(name, head)| (head, Some(name)));
+        let pin = |(cid, name)| {
+            Ok(Pin {
+                cid,
+                kind: Error::if_available(PinKind::of(store, &cid))?,
+                complete: !wanted.contains(&cid),
+                name,
+            })
+        };
+        named.chain(own).map(pin).collect()
+    }
+}
+
+impl Online<'_> {
+    /// Fetches and pins `root`, which `want` records as wanted. With `only_new`, the crawls of a
+    /// collection that are already kept are not read again.
+    pub fn pin(
+        &self,
+        root: &Cid,
+        only_new: bool,
+        want: impl FnOnce(&Repository) -> Result<()>,
+    ) -> Result<Pinned> {
+        let (store, roots, name) = (&self.repository.store, self.repository.store.roots(), root.to_string());
+        let _pinning =
+            self.node().served.as_deref().map(|served| Pinning::start(served, root, self)).transpose()?;
+        want(&self.turn()?)?;
+        let require_wanted = || match roots.get(WANTED, &name)? {
+            Some(_) => Ok(()),
+            None => Err(Error::Refused(format!("the pin of {root} was removed meanwhile"))),
+        };
+        require_wanted()?;
+        let is_mending = !only_new && roots.get(PINS, &name)?.is_some();
+        let held = HashSet::from_iter(if is_mending { Vec::new() } else { self.repository.crawls()? });
+        let copied = self.copy(root, &require_wanted, |copier| copier.pin(root, &held, &require_wanted));
+        let is_hopeless =
+            matches!(&copied, Err(Error::Refused(_) | Error::Store(crate::store::Error::Invalid(_))));
+        if copied.is_ok() || (is_hopeless && self.network.require_running().is_ok()) {
+            self.turn()?.store.roots().remove(WANTED, &name)?;
+        }
+        let (crawls, transfer) = copied.map_err(|error| match error {
+            Error::NotFound(cause) if self.node().served.is_some() => {
+                Error::NotFound(format!("{cause}; `serve` keeps trying until `pin rm`"))
+            }
+            Error::NotFound(cause) => Error::NotFound(format!(
+                "{cause}; what has come is kept, and `pin add` or `serve` goes on from there"
+            )),
+            other => other,
+        })?;
+        self.node().merge_small_packs(&self.repository);
+        let mut pinned = Pinned { root: *root, name: None, captures: 0, chains: Vec::new(), transfer };
+        for crawl in &crawls {
+            pinned.captures += Crawl::read(store, crawl)?.captures.count;
+            let batches = self.repository.ledger().batches_of(crawl)?;
+            if batches.is_empty() {
+                let warning = format!(
+                    "no peer gave the commit of {crawl}; pin it again from a warchain node that has it"
+                );
+                pinned.transfer.warnings.push(warning);
+            }
+            pinned.chains.extend(batches.iter().map(|batch| batch.chain));
+        }
+        pinned.chains.sort();
+        pinned.chains.dedup();
+        Ok(pinned)
+    }
+}
+
+impl Copier<'_> {
+    /// Returns the crawls under `root`.
+    fn pin(
+        &mut self,
+        root: &Cid,
+        held: &HashSet<Cid>,
+        require_wanted: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<Cid>> {
+        let (repository, observer) = (&self.online.repository, &*self.online.node().observer);
+        self.hint_at_crawls_of(root)?;
+        self.archive(root, held)?;
+        let crawls = crawls_in_pin(&repository.store, root)?;
+        let (old, new): (Vec<Cid>, Vec<Cid>) =
+            crawls.iter().partition(|crawl| held.contains(crawl) && *crawl != root);
+        count_captures(&repository.store, &new)?;
+        {
+            let turn = self.online.turn()?;
+            require_wanted()?;
+            let kept = turn.crawls()?;
+            if let Some(gone) = old.iter().find(|crawl| kept.binary_search(crawl).is_err()) {
+                return Err(Error::NotFound(format!("{gone} was unpinned meanwhile")));
+            }
+            turn.keep(PINS, root)?;
+            turn.index_roots(observer)?;
+        }
+        let mut unproven = new.clone();
+        for crawl in old {
+            unproven.extend(repository.ledger().batches_of(&crawl)?.is_empty().then_some(crawl));
+        }
+        self.receipts_of(&unproven)?;
+        if PinKind::of(&repository.store, root)? == PinKind::Capture {
+            self.receipts_of_capture(root)?;
+            self.originals_of(root)?;
+        }
+        unproven.iter().try_for_each(|crawl| self.originals_of(crawl))?;
+        self.online.network.require_running()?;
+        Ok(crawls)
+    }
+}
+
+/// Keeps a server from fetching one root twice at once.
+struct Pinning<'a>(&'a Served, Cid);
+
+impl<'a> Pinning<'a> {
+    fn start(served: &'a Served, root: &Cid, online: &Online) -> Result<Self> {
+        while !served.pinning.lock().insert(*root) {
+            if online.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return Err(Error::NotFound(format!("the time is up, and `serve` is still fetching {root}")));
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+        Ok(Self(served, *root))
+    }
+}
+
+impl Drop for Pinning<'_> {
+    fn drop(&mut self) {
+        self.0.pinning.lock().remove(&self.1);
+    }
+}

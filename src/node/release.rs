@@ -1,0 +1,146 @@
+//! Unpinning. A crawl is marked as released first, which tells it from one whose pin was lost.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::follow::Follow;
+use super::repository::{
+    COLLECTIONS, FOLLOWS, NAMES, ORIGINALS, PENDING, PINS, RELEASED, Repository, WANTED, crawls,
+    crawls_in_pin, named_cids,
+};
+use super::socket::forward;
+use super::{Node, Request};
+use crate::archive::{self, Catalog};
+use crate::ledger::Ledger;
+use crate::net::ipns::Name;
+use crate::store::{self, Cid, Store};
+use crate::{Error, Result, text};
+
+/// The identity CID of no bytes, for a root that keeps nothing.
+const NOTHING: &str = "bafkqaaa";
+
+/// What `pin rm` did. Blocks stay until the next gc, and commits stay for ever.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unpinned {
+    /// The roots that are no longer pinned.
+    #[serde(with = "text::list")]
+    pub roots: Vec<Cid>,
+    /// The crawls that nothing keeps any more.
+    #[serde(with = "text::list")]
+    pub released: Vec<Cid>,
+}
+
+impl Node {
+    /// Removes the pin of a CID, stops following a name, or drops an own collection's history.
+    pub fn unpin(&self, name: &str) -> Result<Unpinned> {
+        forward!(self, |_| Request::Unpin { name: name.to_owned() });
+        let repository = self.writing()?;
+        let roots = repository.store.roots();
+        if let Some(head) = repository.collection(name)? {
+            let mut published = repository.publications()?;
+            published.retain(|(_, publication)| publication.collection.as_deref() == Some(name));
+            published.iter().try_for_each(|(label, _)| roots.remove(NAMES, label))?;
+            roots.remove(COLLECTIONS, name)?;
+            return Ok(Unpinned { roots: vec![head], released: Vec::new() });
+        }
+        let mut follows = repository.follows()?;
+        let cids = match Name::parse(name) {
+            Some((ipns, path)) => {
+                follows.retain(|follow| follow.name == format!("{ipns}{path}"));
+                follows.iter().flat_map(|follow| [follow.pinned(), follow.wanted()]).flatten().collect()
+            }
+            None => {
+                let cid = repository.resolve(name)?;
+                follows.retain(|follow| [follow.pinned(), follow.wanted()].contains(&Some(cid)));
+                vec![cid]
+            }
+        };
+        let is_kept = |cid: &Cid| {
+            [PINS, WANTED].iter().any(|kind| !matches!(roots.get(kind, &cid.to_string()), Ok(None)))
+        };
+        let cids = Vec::from_iter(cids.into_iter().filter(is_kept));
+        if cids.is_empty() && follows.is_empty() {
+            return Err(Error::NotFound(format!(
+                "{} is not pinned; `warchain pin ls` lists what is",
+                name.trim()
+            )));
+        }
+        cids.iter().try_for_each(|cid| repository.require_unneeded(cid))?;
+        follows.iter().try_for_each(|follow| roots.remove(FOLLOWS, &Follow::root_name(&follow.name)))?;
+        let mut released = Vec::new();
+        for cid in &cids {
+            released.extend(self.release(&repository, cid)?);
+        }
+        Ok(Unpinned { roots: cids, released })
+    }
+
+    /// Removes one pin, and returns the crawls that only it kept.
+    pub(super) fn release(&self, repository: &Repository, pin: &Cid) -> Result<Vec<Cid>> {
+        let (store, roots) = (&repository.store, repository.store.roots());
+        roots.remove(WANTED, &pin.to_string())?;
+        let pins = named_cids(store, PINS)?;
+        if !pins.contains(pin) {
+            return Ok(Vec::new());
+        }
+        let under = |pin| Error::if_available(crawls_in_pin(store, pin));
+        let mut leaving = BTreeSet::from_iter(under(pin)?.unwrap_or_else(|| vec![*pin]));
+        for other in pins.iter().filter(|other| *other != pin) {
+            under(other)?.iter().flatten().for_each(|crawl| _ = leaving.remove(crawl));
+        }
+        let leaving = Vec::from_iter(leaving);
+        self.rescue_originals(repository, &leaving)?;
+        repository.mark_released(leaving.iter().copied())?;
+        roots.remove(PINS, &pin.to_string())?;
+        repository.index_roots(&*self.observer)?;
+        Ok(leaving)
+    }
+}
+
+impl Repository {
+    pub fn mark_released(&self, crawls: impl IntoIterator<Item = Cid>) -> Result<()> {
+        let nothing = store::parse_cid(NOTHING)?;
+        Ok(crawls
+            .into_iter()
+            .try_for_each(|crawl| self.store.roots().set(RELEASED, &crawl.to_string(), &nothing))?)
+    }
+
+    fn require_unneeded(&self, cid: &Cid) -> Result<()> {
+        let roots = self.store.roots();
+        if roots.get(PENDING, &cid.to_string())?.is_some() {
+            return Err(Error::Refused(format!("{cid} stays pinned while its commit is pending")));
+        }
+        for (name, head) in roots.list(COLLECTIONS)? {
+            if archive::crawls_under(&self.store, &head)?.contains(cid) {
+                return Err(Error::Refused(format!(
+                    "{cid} is part of the collection {name}; `warchain pin rm {name}` drops that collection first"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// All that belongs in the catalog, and every pin.
+pub(super) fn kept_crawls(store: &Store) -> Result<BTreeSet<Cid>> {
+    let originals = store.roots().list(ORIGINALS)?.into_iter().map(|(_, crawl)| crawl);
+    Ok(named_cids(store, PINS)?.into_iter().chain(crawls(store)?).chain(originals).collect())
+}
+
+/// Takes released crawls out of the catalog. A mark stays only where the ledger still names its crawl.
+pub(super) fn forget_released(catalog: Catalog, ledger: Ledger) -> Result<()> {
+    let (store, released) = (catalog.store, named_cids(catalog.store, RELEASED)?);
+    let kept = if released.is_empty() { BTreeSet::new() } else { kept_crawls(store)? };
+    for crawl in released {
+        if !kept.contains(&crawl) {
+            catalog.remove(&crawl)?;
+        }
+        if kept.contains(&crawl)
+            || Error::if_available(ledger.batches_of(&crawl))?.is_some_and(|it| it.is_empty())
+        {
+            store.roots().remove(RELEASED, &crawl.to_string())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! What the threads of a running server share: one open repository, and the turn to write to it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+
+use super::repository::Repository;
+use super::{Node, evidence};
+use crate::keys::SecretKey;
+use crate::net::{Host, Network};
+use crate::store::{Cid, Lock, Store};
+use crate::{Error, Observer, Result};
+
+pub(super) struct Served {
+    pub network: Arc<Network>,
+    pub key: SecretKey,
+    /// Held for reading by every fetch, which writes blocks without the turn.
+    pub fetches: RwLock<()>,
+    /// The pins that are being fetched now.
+    pub pinning: Mutex<HashSet<Cid>>,
+    /// Rings after each turn, since what is kept may have changed.
+    pub changed: Receiver<()>,
+    current: Arc<Current>,
+    has_failed: AtomicBool,
+    turns: Receiver<()>,
+    turn: Returns,
+    // Declared last so that all else is closed before another process gets its turn.
+    pub lock: Lock,
+}
+
+/// The open repository, which a repair replaces.
+pub(super) struct Current(RwLock<Repository>);
+
+#[derive(Clone)]
+struct Returns {
+    turn: Sender<()>,
+    changed: Sender<()>,
+}
+
+/// The right to change roots and the catalog.
+pub(super) struct Turn(Returns);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        _ = self.0.turn.try_send(());
+        _ = self.0.changed.try_send(());
+    }
+}
+
+impl Current {
+    pub fn new(repository: Repository) -> Arc<Self> {
+        Arc::new(Self(repository.into()))
+    }
+}
+
+impl Host for Current {
+    fn store(&self) -> Store {
+        self.0.read().store.clone()
+    }
+
+    fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
+        let repository = self.0.read().share();
+        evidence::answer(&repository, question).ok()
+    }
+}
+
+impl Served {
+    pub fn new(lock: Lock, current: Arc<Current>, key: SecretKey, network: Network) -> Self {
+        let ((turn, turns), (ring, changed)) = (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
+        let turn = Returns { turn, changed: ring };
+        drop(Turn(turn.clone()));
+        let (fetches, pinning, has_failed) = Default::default();
+        Self {
+            network: network.into(),
+            key,
+            fetches,
+            pinning,
+            changed,
+            current,
+            has_failed,
+            turns,
+            turn,
+            lock,
+        }
+    }
+
+    pub fn repository(&self) -> Repository {
+        self.current.0.read().share()
+    }
+
+    pub fn replace(&self, repository: &Repository) {
+        *self.current.0.write() = repository.share();
+    }
+
+    /// An index takes no more writes once one has failed, as on a full disk.
+    pub fn note(&self, outcome: Result<(), &Error>) {
+        if outcome.is_err_and(|error| error.is_about_index(self.lock.folder())) {
+            self.has_failed.store(true, Relaxed);
+        }
+    }
+
+    /// For the holder of the turn. Opens the repository anew if its index has failed.
+    pub fn repository_to_write(&self, observer: &dyn Observer) -> Result<Repository> {
+        if self.has_failed.load(Relaxed)
+            && let Some(_alone) = self.fetches.try_write()
+        {
+            self.replace(&Repository::rebuilt(self.lock.clone(), observer)?);
+            self.has_failed.store(false, Relaxed);
+        }
+        Ok(self.repository())
+    }
+}
+
+impl Node {
+    pub(super) fn wait_for_turn(&self, served: &Served) -> Result<Turn> {
+        if served.turns.try_recv().is_err() {
+            self.observer.notice("waiting for another command that is writing to this repository");
+            match self.patience {
+                None => _ = served.turns.recv(),
+                Some(patience) => served.turns.recv_timeout(patience).map_err(|_| {
+                    Error::Refused(format!(
+                        "another command is still writing to this repository after {patience:?}"
+                    ))
+                })?,
+            }
+        }
+        Ok(Turn(served.turn.clone()))
+    }
+
+    /// Waits until nothing else writes, not even a fetch.
+    pub(super) fn wait_until_alone<'a>(
+        &self,
+        served: &'a Served,
+    ) -> Result<(RwLockWriteGuard<'a, ()>, Turn)> {
+        let fetches = served.fetches.try_write().unwrap_or_else(|| {
+            self.observer.notice("waiting for the fetches that are running");
+            served.fetches.write()
+        });
+        Ok((fetches, self.wait_for_turn(served)?))
+    }
+}
