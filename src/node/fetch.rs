@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::copy::Copier;
 use super::evidence::CRAWLS_PER_QUESTION;
-use super::repository::crawls_in_pin;
+use super::repository::{PENDING, PINS, crawls_in_pin};
 use super::socket::forward;
 use super::{Node, Request, Verified};
 use crate::archive::{Capture, Commit, Crawl};
@@ -15,7 +15,7 @@ use crate::net::{Book, Config};
 use crate::store::dag::cbor::{self, Node as _};
 use crate::store::dag::{Walk, path};
 use crate::store::{Cid, Codec, Store};
-use crate::{Error, Result, text};
+use crate::{Digest, Error, Result, text};
 
 /// What something is fetched for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,19 +96,36 @@ impl Node {
         }
     }
 
-    /// As [`Node::verify`], but fetches `name` if none of it is here. A copy that fails is mended only from
-    /// peers that the caller names, since a yes would otherwise hide the damage.
+    /// As [`Node::verify`], but fetches `name` and its commit if they are not here. Damage is
+    /// mended only from peers that the caller names, since a yes would otherwise hide it.
     pub fn verify_or_fetch(&self, name: &str, chain: Option<Cid>) -> Result<Verified> {
         let cid = self.resolve(name);
-        let is_here =
-            cid.as_ref().map_or(Ok(false), |cid| self.reading()?.store.has(cid).map_err(Error::from))?;
-        if is_here || !self.has_peers() {
+        let is_known = cid.as_ref().map_or(Ok(false), |cid| self.has_with_commit(cid))?;
+        if is_known || !self.has_peers() {
             match self.verify(&cid?, chain) {
                 Err(error) if error.is_negative_answer() && !self.peers.is_empty() => {}
                 outcome => return outcome,
             }
         }
         self.verify(&self.fetch_telling(name, Need::Proof)?, chain)
+    }
+
+    fn has_with_commit(&self, cid: &Cid) -> Result<bool> {
+        let repository = self.reading()?;
+        let (store, catalog) = (&repository.store, repository.catalog());
+        let is_capture = !repository.ledger().batches_with(&[Digest::in_cid(cid)])?.is_empty();
+        let is_kept = [PINS, PENDING]
+            .iter()
+            .any(|kind| matches!(store.roots().get(kind, &cid.to_string()), Ok(Some(_))));
+        let is_collection = || {
+            crawls_in_pin(store, cid).is_ok_and(|crawls| {
+                !crawls.is_empty() && crawls.iter().all(|crawl| catalog.has(crawl).unwrap_or(false))
+            })
+        };
+        Ok(is_kept
+            || (is_capture && store.has(cid)?)
+            || !catalog.crawls_with_file(cid)?.is_empty()
+            || is_collection())
     }
 
     fn fetch_telling(&self, name: &str, need: Need) -> Result<Cid> {

@@ -17,6 +17,7 @@ mod layering;
 mod other_tools;
 mod proofs;
 mod records;
+mod serving;
 mod storage;
 mod transfer;
 mod trees;
