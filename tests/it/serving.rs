@@ -102,3 +102,32 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
+
+/// What `peers` says of the peer with this id.
+pub fn entry_for(place: &Place, peer: &str) -> Option<Value> {
+    place.json(&["peers"])["peers"].as_array().unwrap().iter().find(|it| it["peer"] == peer).cloned()
+}
+
+/// The bytes of blocks that a node has sent to all its peers.
+pub fn sent_bytes(place: &Place) -> u64 {
+    place.json(&["peers"])["peers"].as_array().unwrap().iter().map(|it| number(&it["sent_bytes"])).sum()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is no count"))
+}
+
+/// The state of each pin: its CID, and whether it is complete.
+pub fn pins(place: &Place) -> Vec<(String, bool)> {
+    place
+        .rows(&["pin", "ls"])
+        .iter()
+        .map(|pin| (text(&pin["cid"]).to_owned(), pin["complete"] == true))
+        .collect()
+}
+
+/// Adds `content` as a plain file, and returns its CID.
+pub fn add(place: &Place, content: &[u8]) -> String {
+    text(&place.json(&["add", place.write("added", content)])["root"]).to_owned()
+}

@@ -1,6 +1,6 @@
 //! Fetching DAGs: spreading wants over the peers that have them, and leaving one that is slow or lies.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use libp2p::PeerId;
@@ -60,6 +60,7 @@ pub(crate) struct Session<'a> {
     providers: BTreeMap<PeerId, Provider>,
     /// One that was lost may come back, so the session then waits instead of giving up.
     has_lost_provider: bool,
+    liars: BTreeSet<PeerId>,
     insists: bool,
     progress_at: Instant,
     wants_sent: u64,
@@ -84,6 +85,7 @@ impl<'a> Session<'a> {
             providers: BTreeMap::new(),
             has_lost_provider: false,
             insists: true,
+            liars: BTreeSet::new(),
             progress_at: Instant::now(),
             wants_sent: 0,
             done: 0,
@@ -286,6 +288,7 @@ impl<'a> Session<'a> {
         self.redirect(refused);
         if lied && let Some(provider) = self.providers.get_mut(&peer) {
             provider.has_lied = true;
+            self.liars.insert(peer);
             self.leave(&peer, exchange);
         }
         Ok(())
@@ -374,11 +377,7 @@ impl<'a> Session<'a> {
             0 => "no peer is connected".to_owned(),
             count => format!("asked {}", counted(count as u64, "peer")),
         };
-        let lies = self
-            .providers
-            .iter()
-            .filter(|(_, it)| it.has_lied)
-            .map(|(peer, _)| format!("{peer} sent wrong bytes"));
+        let lies = self.liars.iter().map(|peer| format!("{peer} sent wrong bytes"));
         let notes = Vec::from_iter([peers].into_iter().chain(lies).chain(self.search.errand.failures()));
         format!("missing {missing}: {reason} ({})", notes.join("; "))
     }
