@@ -130,8 +130,10 @@ fn walls_and_retractions_in_real_markup_are_told_apart() {
         let escaped = [Some(&page.headline), page.paragraphs.first()]
             .map(|text| text.map(|text| text.replace('&', "&amp;").replace('<', "&lt;")).unwrap_or_default());
         let [headline, lead] = escaped.each_ref().map(String::as_str);
+        // Each error has words of its own, so that none is known by its many URLs.
+        let error = format!("Sorry, we have nothing at {name}.");
         for (kind, start) in [
-            ("walled/error", &["Page not found", "Sorry, we have nothing at this address."][..]),
+            ("walled/error", &["Page not found", &error][..]),
             ("walled/paywall", &[headline, lead, "Subscribe to continue reading."]),
             ("edited/retraction", &[headline, "This story is no longer available, as it was wrong."]),
             ("edited/statement", &["Statement", "An earlier version was wrong, and we regret that."]),
@@ -151,8 +153,8 @@ fn walls_and_retractions_in_real_markup_are_told_apart() {
         let wrong = planted.iter().filter(|row| row["verdict"] != verdict);
         let wrong = Vec::from_iter(wrong.map(|row| format!("{} {}", text(&row["url"]), row["reason"])));
         let right = planted.len() - wrong.len();
-        println!("{right} of {} are {verdict}", planted.len());
-        assert!(planted.len() > 100 && 100 * right >= least_percent * planted.len(), "{wrong:#?}");
+        println!("{right} of {} are {verdict}, and these not: {wrong:#?}", planted.len());
+        assert!(planted.len() > 100 && 100 * right >= least_percent * planted.len());
     }
 }
 

@@ -33,7 +33,7 @@ impl<'a> Teaser<'a> {
         let (whole, end) = (old.paragraphs.join(" "), headline.map_or(0, |(at, _)| *at));
         let mut teaser = Self { remains, end, breaks_off: false, in_paywall: false, tail: Vec::new() };
         let mut unread = whole.as_str();
-        for &(at, block) in said.iter().filter(|it| Some(it.0) != headline.map(|(at, _)| *at)) {
+        for &(at, block) in said.iter().filter(|(_, block)| block.text != old.headline) {
             let is_over = teaser.breaks_off || !teaser.tail.is_empty();
             let (kept, rest) =
                 if is_over { ("", block.text.as_str()) } else { split_kept(&block.text, unread) };
