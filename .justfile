@@ -29,6 +29,11 @@ bench-changes work="target/bench":
     cargo build --release
     tests/bench/changes.py target/release/warchain {{work}}
 
+# Measure pinning beside Kubo to Kubo (see docs/performance.md)
+bench-exchange work="target/bench":
+    cargo build --release
+    tests/bench/exchange.py target/release/warchain {{work}}
+
 # Measure the extractor beside resiliparse (see docs/extraction.md)
 bench-extraction:
     cargo build --release --example extract

@@ -143,6 +143,11 @@ impl Dht {
         }
     }
 
+    /// Provider records carry this node's addresses, so a new one calls for announcing again.
+    pub fn readdressed(&mut self) {
+        (self.has_newcomer, self.announced.1) = (true, 0);
+    }
+
     /// Announces exactly these from now on.
     pub fn provide(&mut self, swarm: &mut Swarm<Behaviour>, cids: &[Cid]) {
         let (local, keys) = (*swarm.local_peer_id(), Vec::from_iter(cids.iter().map(content_key)));

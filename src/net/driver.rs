@@ -187,7 +187,9 @@ impl Driver {
             SwarmEvent::NewListenAddr { listener_id, address } => {
                 self.reach.opened(listener_id);
                 self.swarm.add_external_address(address);
+                self.dhts.iter_mut().for_each(Dht::readdressed);
             }
+            SwarmEvent::ExternalAddrConfirmed { .. } => self.dhts.iter_mut().for_each(Dht::readdressed),
             SwarmEvent::ExpiredListenAddr { address, .. } => self.swarm.remove_external_address(&address),
             SwarmEvent::ListenerClosed { listener_id, addresses, .. } => {
                 self.reach.closed(listener_id);

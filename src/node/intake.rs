@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::net::bitswap::Keeper;
-use crate::store::{Block, Cid, Codec, Lane, Store, Writer};
+use crate::store::{Block, Cid, Codec, HashKind, Lane, Store, Writer};
 use crate::{Error, Observer, Result};
 
 /// The gap doubles, so that a short fetch loses little to a crash and a long one makes few packs.
@@ -56,7 +56,10 @@ impl<'a> Intake<'a> {
 impl Keeper for Intake<'_> {
     fn held(&mut self, cid: &Cid) -> Result<Option<Block>> {
         if !self.store.has(cid)? {
-            return Ok(None);
+            // Kubo says that it lacks the empty block, and nobody need send that.
+            let is_empty = HashKind::of(cid).is_ok_and(|hash| hash.digest(b"") == cid.hash().digest());
+            let empty = is_empty.then(|| Block::verified(*cid, Vec::new())).transpose()?;
+            return empty.iter().try_for_each(|block| self.keep(block)).map(|()| empty.clone());
         }
         let block = Error::if_available(self.store.get(cid).map_err(Error::from))?;
         // Writing it again stores nothing, and keeps gc away from its pack.

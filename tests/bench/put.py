@@ -9,41 +9,14 @@ import gzip
 import os
 import random
 import statistics
-import subprocess
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
+from daemons import kubo_daemon, new_kubo
 from harness import MIB, Bench, Run, size_of, timed
 
 ROUNDS = 5
 MOST_MEMORY_MIB = 512
-
-
-def new_kubo(bench: Bench) -> dict[str, str]:
-    folder = bench.fresh("kubo-repository")
-    timed(["bash", bench.shared / "tools/kubo-local.sh", folder])
-    return {"IPFS_PATH": str(folder)}
-
-
-@contextmanager
-def kubo_daemon(bench: Bench) -> Iterator[str]:
-    """Run Kubo on loopback, and give the address of its API."""
-    environment = new_kubo(bench)
-    api = Path(environment["IPFS_PATH"]) / "api"
-    daemon = subprocess.Popen(
-        ["ipfs", "daemon"], env={**os.environ, **environment}, stdout=subprocess.DEVNULL
-    )
-    try:
-        for _ in range(600):
-            if api.exists():
-                break
-            time.sleep(0.1)
-        yield api.read_text().strip() + "/http"
-    finally:
-        daemon.terminate()
-        daemon.wait()
 
 
 def median_seconds(runs: Iterable[Run]) -> float:
@@ -82,7 +55,9 @@ def news(bench: Bench) -> None:
 def real(bench: Bench) -> None:
     archive = bench.real()
     seconds = beside_kubo(bench, "real", archive, least_ratio=None, most_disk=0.95)
-    with kubo_daemon(bench) as api:
+    kubo = new_kubo(bench)
+    with kubo_daemon(kubo):
+        api = (Path(kubo["IPFS_PATH"]) / "api").read_text().strip() + "/http"
         indexed = timed(["ipwb", "--daemon", api, "index", archive])
     bench.figure("real: captures that ipwb indexed", indexed.output.count(b"urn:ipfs/"), least=1)
     bench.figure("real: ipwb, seconds", indexed.seconds)

@@ -19,6 +19,7 @@ mod kubo_as_peer;
 mod layering;
 mod mock_peer;
 mod names;
+mod nat;
 mod other_tools;
 mod pins;
 mod proofs;

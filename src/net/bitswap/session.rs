@@ -333,9 +333,13 @@ impl<'a> Session<'a> {
         }
         late.iter().for_each(|peer| self.leave(peer, exchange));
 
+        let can_go_on = self.frontier.len() + self.missing.len() > 0
+            && !self.providers.is_empty()
+            && self.search.orphans.len() < MAX_ORPHANS;
         let all_said_no = self.search.advance(self.network, exchange, &contacts, dials_are_done)
             && !self.search.orphans.is_empty()
-            && self.providers.values().all(|provider| provider.load() == 0);
+            && self.providers.values().all(|provider| provider.load() == 0)
+            && !can_go_on;
         let reason = match self.terms.deadline {
             Some(deadline) if Instant::now() >= deadline => "the time is up",
             None if self.progress_at.elapsed() > STALL => "nothing has arrived for a minute",

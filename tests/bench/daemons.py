@@ -1,0 +1,56 @@
+"""Kubo and warchain servers on loopback, each for the length of a `with`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Bench, timed
+
+
+@dataclass(frozen=True)
+class Daemon:
+    process_id: int
+    address: str
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.process_id}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def new_kubo(bench: Bench, name: str = "kubo-repository") -> dict[str, str]:
+    """Make a repository, and give the environment that names it."""
+    folder = bench.fresh(name)
+    timed(["bash", bench.shared / "tools/kubo-local.sh", folder])
+    return {"IPFS_PATH": str(folder)}
+
+
+@contextmanager
+def kubo_daemon(environment: dict[str, str]) -> Iterator[Daemon]:
+    command = ["ipfs", "daemon"]
+    with subprocess.Popen(command, env={**os.environ, **environment}, stdout=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                if (Path(environment["IPFS_PATH"]) / "api").exists():
+                    break
+                time.sleep(0.1)
+            yield Daemon(process.pid, timed(["ipfs", "id"], environment).json()["Addresses"][0])
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def warchain_server(bench: Bench, repository: Path) -> Iterator[Daemon]:
+    listen = ["--listen", "/ip4/127.0.0.1/tcp/0", "--http", "127.0.0.1:0"]
+    command = [str(bench.binary), "--repo", str(repository), "--json", "serve", *listen]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            ready = process.stdout.readline() if process.stdout else b""
+            yield Daemon(process.pid, json.loads(ready or sys.exit("serve failed"))["addresses"][0])
+        finally:
+            process.terminate()
