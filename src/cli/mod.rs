@@ -21,6 +21,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::Parser;
 
@@ -184,11 +185,18 @@ fn open(path: &Path) -> Result<Box<dyn BufRead>> {
     Ok(Box::new(BufReader::new(File::open(path).context("read", path)?)))
 }
 
-/// redb panics on a damaged page. The store turns that into an error, which is message enough.
+/// redb panics on a damaged page. The store turns that into an error, which is message enough,
+/// unless redb panics again while unwinding: nothing can catch that.
 fn hide_caught_panics() {
-    let report = std::panic::take_hook();
+    let (report, index_has_panicked) = (std::panic::take_hook(), AtomicBool::new(false));
     std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|location| location.file().contains("redb")) {
+        let is_fatal = panic.payload_as_str().is_some_and(|message| message.contains("in a destructor"));
+        if panic.location().is_some_and(|location| location.file().contains("redb")) && !is_fatal {
+            index_has_panicked.store(true, Relaxed);
+        } else if is_fatal && index_has_panicked.load(Relaxed) {
+            _ = writeln!(io::stderr(), "error: an index is damaged; `warchain check --repair` rebuilds it");
+            std::process::exit(Exit::CouldNotRun as i32);
+        } else {
             report(panic);
         }
     }));

@@ -97,6 +97,7 @@ impl Changes {
 enum Handle {
     Reading(ReadOnlyDatabase),
     Writing(Database),
+    Closed,
 }
 
 type PostingTable = ReadOnlyTable<u128, u32>;
@@ -110,7 +111,6 @@ struct Snapshot {
 
 /// An open index file.
 pub struct Index {
-    // Declared first so that it ends before the database closes.
     snapshot: Mutex<Option<Snapshot>>,
     handle: Handle,
     path: PathBuf,
@@ -315,12 +315,24 @@ impl Index {
                     let transaction = match &self.handle {
                         Handle::Reading(database) => database.begin_read()?,
                         Handle::Writing(database) => database.begin_read()?,
+                        Handle::Closed => return Err(redb::Error::DatabaseClosed),
                     };
                     empty.insert(Snapshot { transaction, postings: HashMap::new() })
                 }
             };
             read(snapshot)
         })
+    }
+}
+
+impl Drop for Index {
+    /// Closing rewrites redb's own tables, whose damage no reader notices. Such a file is given up.
+    fn drop(&mut self) {
+        let is_writer = self.is_writable();
+        let open = (self.snapshot.get_mut().take(), std::mem::replace(&mut self.handle, Handle::Closed));
+        if catch_unwind(AssertUnwindSafe(|| drop(open))).is_err() && is_writer {
+            _ = Self::discard(&self.path);
+        }
     }
 }
 

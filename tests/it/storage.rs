@@ -227,3 +227,27 @@ fn puts_gcs_and_readers_run_side_by_side() {
     assert_eq!(place.json(&["verify", "all"])["captures"], 400);
     assert_eq!(place.json(&["check"])["clean"], true);
 }
+
+#[test]
+fn a_flipped_bit_at_the_start_of_any_index_page_ends_gc_in_order_and_loses_nothing() {
+    let place = Place::new();
+    let root = place.put("a.warc", crawl("a.example", 3));
+    place.put("b.warc", crawl("b.example", 3));
+    let listed = place.rows(&["ls", &root]);
+    let index = place.read("repo/index/blocks.redb");
+    let pages = (0..index.len()).step_by(4096).skip(1).filter(|start| index[*start] != 0);
+    for at in pages.flat_map(|start| [start + 4, start + 9, start + 41]) {
+        let (copy, mut flipped) = (Place::new(), index.clone());
+        let original = place.path("repo");
+        crate::other_tools::tool(&copy, "cp", &["-r", original.to_str().unwrap(), "repo"]).exits(0);
+        flipped[at] ^= 0x20;
+        copy.write("repo/index/blocks.redb", flipped);
+        let gc = copy.run(&["gc"]);
+        assert!(
+            gc.code == 0 || ([1, 2].contains(&gc.code) && gc.stderr.contains("error: ")),
+            "byte {at}: {gc:?}"
+        );
+        assert_eq!(copy.json(&["check", "--repair"])["clean"], true, "byte {at}");
+        assert_eq!(copy.rows(&["ls", &root]), listed);
+    }
+}
