@@ -27,6 +27,7 @@ pub mod cli;
 mod consensus;
 mod digest;
 mod error;
+pub mod http;
 pub mod keys;
 pub mod ledger;
 pub mod merkle;

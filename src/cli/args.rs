@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand};
 use super::args_changes::{CompareArguments, DuplicatesArguments, HistoryArguments, SeenArguments};
 use super::args_files::AddArguments;
 use super::args_network::{NameCommand, PinCommand, ServeArguments, Sources};
+use super::watch::WatchArguments;
 use crate::Time;
 use crate::archive::ingest::Document;
 use crate::net::PeerId;
@@ -193,7 +194,7 @@ pub(super) enum KeyCommand {
 #[derive(Args)]
 pub(super) struct PutArguments {
     /// Files, or folders to search; - is standard input
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "watch", value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Add the crawl to this collection, which is created if need be
     #[arg(long, value_name = "NAME")]
@@ -219,6 +220,8 @@ pub(super) struct PutArguments {
     /// Its media type [default: from its name or content]
     #[arg(long, requires = "url", value_name = "TYPE", help_heading = "One document")]
     media_type: Option<String>,
+    #[command(flatten)]
+    pub watching: WatchArguments,
 }
 
 #[derive(Args)]

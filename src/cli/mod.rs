@@ -15,6 +15,7 @@ mod render_network;
 mod seen;
 mod serve;
 mod verdict;
+mod watch;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -68,7 +69,10 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
         Ok(arguments.command.timeout().into_iter().fold(node, Node::with_patience))
     };
     let request = match &arguments.command {
-        Command::Put(put) => Request::Put(put.to_request()),
+        Command::Put(put) => match put.watching.to_request(put.to_request()) {
+            Some(watch) => return watch::run(&node()?, &watch, output),
+            None => Request::Put(put.to_request()),
+        },
         Command::Add(add) => Request::Add(add.to_request()),
         Command::Ls { root } => Request::List { name: root.clone() },
         Command::Get { cid, output: path, text, no_limit, .. } => {

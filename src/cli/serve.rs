@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::args_network::ServeArguments;
 use super::output::Output;
 use super::render::Report;
+use crate::http::{Http, Limits};
 use crate::store::IoContext;
 use crate::{Node, Result};
 
@@ -28,11 +29,13 @@ impl Report for Ready {
 
 pub(super) fn run(node: Node, arguments: &ServeArguments, output: &mut Output) -> Result<()> {
     let server = node.with_peers(arguments.peers.clone()).serve(&arguments.listen)?;
+    let http = Http::start(&server, arguments.http.as_deref(), Limits::default())?;
     let stop = stop_signal()?;
     let addresses = server.addresses()?.iter().map(ToString::to_string).collect();
-    output.report(&Ready { addresses, http: None, replay: None })?;
+    output.report(&Ready { addresses, http: Some(http.url()), replay: None })?;
     output.finish()?;
     _ = stop.recv();
+    http.stop(server);
     Ok(())
 }
 

@@ -7,65 +7,14 @@ use serde::Serialize;
 use super::render::{Report, field};
 use crate::archive::Basis;
 use crate::keys::PublicKey;
+pub(super) use crate::node::Yes;
 use crate::node::{CheckedCrawl, Subject, Verified};
 use crate::proof::{Attestation, ProvenCapture};
 use crate::text::counted;
 
-/// A verification that succeeded.
-#[derive(Serialize)]
-pub(super) struct Yes {
-    verified: bool,
-    #[serde(flatten)]
-    found: Verified,
-    proven: String,
-    not_proven: Vec<String>,
-}
-
 /// A proof that was written.
 #[derive(Serialize)]
 pub(super) struct Written(pub Verified);
-
-impl Yes {
-    pub fn new(found: Verified) -> Self {
-        let what = match (&found.subject, found.content_checked) {
-            (Subject::Capture(capture), false) if capture.body_sha256.is_none() => "this revisit record",
-            (Subject::Capture(_), false) => "a body with this SHA-256, as this URL's",
-            (Subject::Capture(_), true) => "these exact bytes, as this URL's",
-            _ => "these exact files and captures",
-        };
-        let proven =
-            format!("the crawler vouched for {what}, and the signers committed that at the time shown");
-        Self { verified: true, proven, not_proven: limits(&found), found }
-    }
-}
-
-fn limits(found: &Verified) -> Vec<String> {
-    let mut limits = vec!["that the site served it, or when: those are the crawler's claims".to_owned()];
-    if found.attestation.self_attested {
-        limits.push("anything beyond one validator's word: it is self-attested, and that key could sign another history".into());
-    }
-    limits.push("that no key was stolen or later revoked, or that the chain has no fork".into());
-    match &found.subject {
-        Subject::Capture(capture) if capture.body_sha256.is_none() => {
-            limits
-                .push("the content: this is a revisit, and its original is not at hand on this chain".into());
-        }
-        Subject::Capture(_) if !found.content_checked => {
-            limits.push("that any file is this body: add --file BODY".into())
-        }
-        Subject::Capture(_) => {}
-        Subject::Crawl(checked) | Subject::Collection(checked) | Subject::File(checked) => {
-            if checked.revisits_without_original > 0 {
-                let revisits = counted(checked.revisits_without_original, "revisit");
-                limits.push(format!("the content of {revisits} whose original is not here"));
-            }
-        }
-    }
-    if let Subject::Collection(_) = found.subject {
-        limits.push("which crawls make up the collection: each crawl is committed, the list is not".into());
-    }
-    limits
-}
 
 impl Report for Yes {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -40,7 +40,7 @@ pub(super) fn kind_of(span: &Span, name: &str) -> io::Result<Result<Kind, Unfit>
 }
 
 /// Whether a name ends as archives' do, perhaps with a crawler's mark of unfinished work.
-pub(super) fn is_archive_name(name: &str) -> bool {
+pub(crate) fn is_archive_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut endings = name.rsplit('.').take(name.matches('.').count());
     let kind = endings.find(|it| !["gz", "zst", "zstd", "open", "invalid"].contains(it));

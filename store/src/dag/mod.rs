@@ -11,6 +11,7 @@ pub(crate) mod murmur;
 pub(crate) mod node;
 pub mod path;
 pub mod pb;
+pub mod select;
 pub mod unixfs;
 
 use std::collections::HashSet;

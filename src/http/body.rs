@@ -1,0 +1,45 @@
+//! Reading a request's body, which may stall or be cut off.
+
+use axum::body::{Body, BodyDataStream};
+use axum::http::StatusCode;
+use bytes::Bytes;
+use futures::StreamExt;
+use tokio::time::timeout;
+
+use super::Site;
+use super::failure::Failure;
+
+impl Site {
+    /// `None` only once the whole body has come.
+    pub async fn next_part(&self, body: &mut BodyDataStream) -> Result<Option<Bytes>, Failure> {
+        let part = tokio::select! {
+            biased;
+            () = self.until_stopping() => return Err(Failure::stopping()),
+            part = timeout(self.limits.idle_time, body.next()) => part.map_err(|_| self.too_slow())?,
+        };
+        part.transpose().map_err(|_| Failure::bad_request("the body is cut off, or its chunks are malformed"))
+    }
+
+    /// A body that is held in memory. Anyone may send one, so all of it must come in time.
+    pub async fn small_body(&self, body: Body, max_bytes: usize) -> Result<Vec<u8>, Failure> {
+        let (mut body, mut bytes) = (body.into_data_stream(), Vec::new());
+        let read = async {
+            while let Some(part) = self.next_part(&mut body).await? {
+                if bytes.len() + part.len() > max_bytes {
+                    let cause = format!("the body is over the limit of {max_bytes} bytes");
+                    return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+                }
+                bytes.extend_from_slice(&part);
+            }
+            Ok(bytes)
+        };
+        timeout(self.limits.idle_time, read).await.map_err(|_| self.too_slow())?
+    }
+
+    fn too_slow(&self) -> Failure {
+        Failure::new(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("gave up on the body after {:?}", self.limits.idle_time),
+        )
+    }
+}

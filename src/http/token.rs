@@ -1,0 +1,63 @@
+//! The bearer token, which lets a request write and reach peers.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io};
+
+use axum::http::{HeaderMap, StatusCode, header};
+use ring::hmac;
+
+use super::failure::Failure;
+use crate::store::{IoContext, durable};
+use crate::{Error, Observer, Result};
+
+const FILE_NAME: &str = "http-token";
+const MIN_LENGTH: usize = 16;
+
+/// Kept as a MAC, since checking one takes the same time wherever a guess goes wrong.
+pub(super) struct Token {
+    key: hmac::Key,
+    tag: hmac::Tag,
+}
+
+impl Token {
+    /// Reads the repository's token, making one if there is none.
+    pub fn open(repository: &Path, log: &dyn Observer) -> Result<Self> {
+        let path = repository.join(FILE_NAME);
+        if !path.try_exists().context("read", &path)? {
+            let mut secret = [0; 32];
+            getrandom::fill(&mut secret)
+                .map_err(|it| io::Error::other(it.to_string()))
+                .context("make", &path)?;
+            durable::replace_secret(&path, format!("{}\n", hex::encode(secret)).as_bytes())?;
+        }
+        if path.metadata().context("read", &path)?.permissions().mode() & 0o077 != 0 {
+            log.notice(&format!("others can read or change the token; run chmod 600 {}", path.display()));
+        }
+        let content = fs::read(&path).context("read", &path)?;
+        let secret = content.trim_ascii();
+        if secret.len() < MIN_LENGTH || !secret.iter().all(u8::is_ascii_graphic) {
+            return Err(Error::Refused(format!(
+                "{} is not a token of at least {MIN_LENGTH} ASCII characters; delete it to get a new one",
+                path.display()
+            )));
+        }
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+        Ok(Self { tag: hmac::sign(&key, secret), key })
+    }
+
+    pub fn require(&self, headers: &HeaderMap) -> Result<(), Failure> {
+        let given = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+        let cause = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, it)) if hmac::verify(&self.key, it.trim().as_bytes(), self.tag.as_ref()).is_ok() => {
+                return Ok(());
+            }
+            Some(_) => "the token is wrong",
+            None => "this needs the header `Authorization: Bearer TOKEN`",
+        };
+        Err(Failure::new(
+            StatusCode::UNAUTHORIZED,
+            format!("{cause}; the repository's file {FILE_NAME} holds it"),
+        ))
+    }
+}
