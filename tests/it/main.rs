@@ -3,6 +3,7 @@
 //! Tests that need an outside program or the shared corpus are ignored, and `.ci/run` runs them.
 
 mod bad_input;
+mod client;
 mod command;
 mod compare;
 mod corpus;
@@ -12,7 +13,9 @@ mod duplicates;
 mod extraction;
 mod failing_peers;
 mod format;
+mod gateway;
 mod history;
+mod http;
 mod ingest;
 mod interface;
 mod kubo_as_peer;
@@ -30,4 +33,5 @@ mod storage;
 mod transfer;
 mod trees;
 mod trees_with_kubo;
+mod watch;
 mod while_serving;
