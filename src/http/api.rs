@@ -125,7 +125,7 @@ impl Route {
             Input::Upload => {
                 let upload = Upload::receive(&site, &call.query, &head.headers, body).await;
                 call.upload = Some(upload.map_err(|failure| site.logged(failure))?);
-                place().await?
+                site.wait_for(&site.putters).await?
             }
         };
         Ok(site.answer(place, move |_, reply| (self.work)(&call, reply)).await)

@@ -45,7 +45,7 @@ pub struct Limits {
     pub connections: usize,
     /// Requests without the token that are worked on at once.
     pub readers: usize,
-    /// Requests with the token that are worked on at once. Further ones wait.
+    /// Requests with the token that are worked on at once, and as many puts. Further ones wait.
     pub owners: usize,
     /// IPNS records that the gateway looks for at once.
     pub lookups: usize,
@@ -80,6 +80,8 @@ struct Site {
     readers: Arc<Semaphore>,
     owners: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
+    /// Apart from `owners`, which fetches may fill until the server has stopped.
+    putters: Arc<Semaphore>,
     /// Held for reading by each put, which the server must outlast.
     puts: Arc<RwLock<()>>,
     is_stopping: watch::Sender<bool>,
@@ -109,6 +111,7 @@ impl Http {
             readers: Semaphore::new(limits.readers).into(),
             owners: Semaphore::new(limits.owners).into(),
             lookups: Semaphore::new(limits.lookups).into(),
+            putters: Semaphore::new(limits.owners).into(),
             limits,
             puts: Arc::default(),
             is_stopping: watch::Sender::new(false),

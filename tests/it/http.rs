@@ -95,9 +95,10 @@ fn a_verification_that_says_no_has_a_status_and_a_reason() {
     let (place, serving, [old, _]) = with_samples();
     let other = Place::new();
     let foreign = other.json(&["put", other.write("a.warc", crawl("a.example", 1))]);
-    let (client, own_chain) = (serving.client(), place.json(&["id"])["chain"].clone());
+    let (client, own_chain) = (serving.client().owning(&place), place.json(&["id"])["chain"].clone());
     for (status, name, chain) in [(404, text(&foreign["root"]), &own_chain), (422, &old, &foreign["chain"])] {
-        let answer = client.get(&format!("/api/v1/verify/{name}?chain={}", text(chain))).is(status).json();
+        let answer =
+            client.get(&format!("/api/v1/verify/{name}?fetch&chain={}", text(chain))).is(status).json();
         assert_eq!(answer, place.run(&["verify", name, "--chain", text(chain), "--json"]).exits(1).json());
     }
     let proof = client.get(&format!("/api/v1/proof/{old}")).body;
@@ -411,6 +412,17 @@ fn strangers_who_fill_the_server_leave_room_for_its_owner() {
     drop(slow);
     wait_until("the place is free", || client.get("/api/v1/id").status == 200);
     http.stop(server);
+}
+
+#[test]
+fn fetches_that_fill_the_server_keep_no_put_waiting() {
+    let (place, absent) = (Place::new(), Place::new().put("a.warc", crawl("a.example", 1)));
+    let (server, http, client) = in_process(&place, |limits| limits.owners = 1);
+    let pin = client.owning(&place).begin("POST", &format!("/api/v1/pins/{absent}?timeout=9999"));
+    wait_until("the pin has begun", || !client.get("/api/v1/pins").rows().is_empty());
+    client.owning(&place).post("/api/v1/put", crawl("b.example", 1)).is(200);
+    http.stop(server);
+    Answer::read(pin).is(503);
 }
 
 #[test]

@@ -105,11 +105,13 @@ fn a_file_waits_while_it_is_open_and_is_put_again_when_it_grows() {
 fn a_file_waits_until_it_has_settled() {
     let place = Place::new();
     place.write("out/a.warc", crawl("a.example", 1));
-    // It looks once before it heeds a signal.
-    assert_eq!(Watching::start(&place, &["--settle", "9999"]).stop("TERM"), Some(0));
-    let _watching = Watching::start(&place, &["--settle", "9999"]);
-    place.put("own.warc", crawl("b.example", 1));
-    assert_eq!(place.json(&["stats"])["crawls"], 1);
+    let watching = Watching::start(&place, &["--settle", "9999"]);
+    // A link to itself is complained of, which shows that the folder was looked at again.
+    for link in ["first-link", "second-link"] {
+        std::os::unix::fs::symlink(link, place.path("out").join(link)).unwrap();
+        wait_until("it has looked", || String::from_utf8_lossy(&place.read("watch.log")).contains(link));
+    }
+    assert_eq!((watching.stop("TERM"), place.read("watch.out")), (Some(0), Vec::new()));
 }
 
 #[test]
