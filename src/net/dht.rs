@@ -122,13 +122,15 @@ impl Dht {
         }
     }
 
-    /// Routes through a peer if it serves this zone. `addresses` are all that it is known by.
+    /// Routes through a peer if it serves this zone. `addresses` are all that it is known by. One that
+    /// has just connected may have restarted, and lost our records.
     pub fn meet(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
         peer: &PeerId,
         info: &identify::Info,
         addresses: &[Multiaddr],
+        has_just_connected: bool,
     ) {
         let kad = swarm.behaviour_mut().dht(self.zone);
         if !info.protocols.contains(&self.zone.protocol()) {
@@ -139,7 +141,7 @@ impl Dht {
         let fitting = addresses.iter().chain(&known).filter(|address| Zone::of(address) == self.zone);
         for address in fitting.take(MAX_ADDRESSES) {
             kad.add_address(peer, address.clone());
-            self.has_newcomer = true;
+            self.has_newcomer |= has_just_connected || known.is_empty();
         }
     }
 

@@ -259,7 +259,7 @@ impl Driver {
 
     fn on_identity(&mut self, peer: PeerId, info: identify::Info) {
         let Some(connected) = self.connected.get_mut(&peer) else { return };
-        connected.protocols = Some(info.protocols.clone());
+        let is_new = connected.protocols.replace(info.protocols.clone()).is_none();
         let connections = self.swarm.behaviour().streams.connections(&peer);
         // A distant peer's private addresses would lead to machines near us.
         let is_near = connections
@@ -275,7 +275,7 @@ impl Driver {
                 addresses.push(address);
             }
         }
-        self.dhts.iter_mut().for_each(|dht| dht.meet(&mut self.swarm, &peer, &info, &addresses));
+        self.dhts.iter_mut().for_each(|dht| dht.meet(&mut self.swarm, &peer, &info, &addresses, is_new));
         self.book.update(&peer, |entry| {
             entry.agent = Some(excerpt(&info.agent_version).into_owned());
             let first = entry.addresses.first().filter(|_| entry.named).cloned();

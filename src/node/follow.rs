@@ -37,6 +37,10 @@ impl Follow {
     pub fn wanted(&self) -> Option<Cid> {
         self.wanted.as_ref()?.parse().ok()
     }
+
+    pub fn versions(&self) -> impl Iterator<Item = Cid> + use<> {
+        self.pinned().into_iter().chain(self.wanted())
+    }
 }
 
 impl Repository {
@@ -122,7 +126,9 @@ impl Online<'_> {
         let turn = self.turn()?;
         let follow = turn.follow_of(name)?.ok_or_else(removed)?;
         turn.set_follow(&Follow { pinned: Some(root.to_string()), wanted: None, ..follow.clone() })?;
-        match follow.pinned().filter(|old| *old != root) {
+        let follows = turn.follows()?;
+        let is_still_followed = |old: &Cid| follows.iter().flat_map(Follow::versions).any(|it| it == *old);
+        match follow.pinned().filter(|old| !is_still_followed(old)) {
             Some(old) if descends_from(&turn.store, root, &old) => {
                 turn.store.roots().remove(PINS, &old.to_string())?;
                 turn.index_roots(&*self.node().observer)?;

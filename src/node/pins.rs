@@ -109,7 +109,7 @@ impl Node {
         let (store, follows) = (&repository.store, repository.follows()?);
         let wanted = named_cids(store, WANTED)?;
         let pinned = named_cids(store, PINS)?.into_iter().filter(|cid| !wanted.contains(cid));
-        let followed = |cid: Cid| follows.iter().find(|it| [it.pinned(), it.wanted()].contains(&Some(cid)));
+        let followed = |cid: Cid| follows.iter().find(|it| it.versions().any(|version| version == cid));
         let named =
             wanted.iter().copied().chain(pinned).map(|cid| (cid, followed(cid).map(|it| it.name.clone())));
         let own = store.roots().list(COLLECTIONS)?.into_iter().map(|(name, head)| (head, Some(name)));

@@ -48,12 +48,14 @@ impl Node {
         let mut follows = repository.follows()?;
         let cids = match Name::parse(name) {
             Some((ipns, path)) => {
-                follows.retain(|follow| follow.name == format!("{ipns}{path}"));
-                follows.iter().flat_map(|follow| [follow.pinned(), follow.wanted()]).flatten().collect()
+                let others =
+                    Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
+                let is_shared = |cid: &Cid| others.iter().flat_map(Follow::versions).any(|it| it == *cid);
+                follows.iter().flat_map(Follow::versions).filter(|cid| !is_shared(cid)).collect()
             }
             None => {
                 let cid = repository.resolve(name)?;
-                follows.retain(|follow| [follow.pinned(), follow.wanted()].contains(&Some(cid)));
+                follows.retain(|follow| follow.versions().any(|version| version == cid));
                 vec![cid]
             }
         };

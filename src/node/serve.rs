@@ -16,6 +16,9 @@ use crate::{Error, Result};
 
 const MAX_CALLS: usize = 256;
 
+/// A thread's work, until the receiver says to stop.
+type Duty = Box<dyn FnOnce(&Node, &Served, &Receiver<()>) + Send>;
+
 /// A node that is serving. Dropping it stops it, once the requests under way are done.
 pub struct Server {
     node: Node,
@@ -65,7 +68,7 @@ impl Node {
         dials.failures().iter().for_each(|failure| self.observer.notice(&format!("{failure}; still trying")));
 
         let (running, stopped) = crossbeam_channel::bounded(0);
-        let spawn = |work: Box<dyn FnOnce(&Node, &Served, &Receiver<()>) + Send>| {
+        let spawn = |work: Duty| {
             let (node, served, stopped) = (node.clone(), served.clone(), stopped.clone());
             thread::spawn(move || work(&node, &served, &stopped))
         };

@@ -107,7 +107,10 @@ impl Node {
         });
         let outcome = call.and_then(|Call::<Request> { request, peers, patience }| {
             let node = Node { peers, patience, observer: caller.clone(), ..self.clone() };
-            node.run(&request, &mut |event| Ok(caller.send(&Reply::Event(event))))
+            node.run(&request, &mut |event| {
+                caller.send(&Reply::Event(event));
+                Ok(())
+            })
         });
         match outcome {
             Ok(()) => {}

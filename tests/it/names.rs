@@ -140,6 +140,9 @@ fn dnslink_leads_to_a_cid_a_path_or_a_key() {
     assert_eq!(copy.json(&["name", "resolve", "news.example"])["key"], name);
     assert_eq!(copy.json(&["pin", "add", "news.example"])["root"], stored["collection"]);
     assert_eq!(copy.rows(&["log", "news.example"]).len(), 1);
+    copy.json(&["pin", "add", text(&name)]);
+    copy.json(&["pin", "rm", "news.example"]);
+    assert_eq!(copy.rows(&["pin", "ls"])[0]["name"], name);
     copy.run(&["name", "resolve", "absent.example"]).exits(1).says("has no TXT record");
     copy.run(&["pin", "add", "loop.example"]).exits(2).says("more than 16 names");
 }

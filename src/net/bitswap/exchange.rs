@@ -25,9 +25,12 @@ use crate::{Error, Result, parallel};
 const MAX_INBOUND_STREAMS: usize = 64;
 const MAX_UNSENT_MESSAGES: usize = 256;
 const MAX_UNREAD_MESSAGES: usize = 16;
-/// The memory for large messages from all peers that owe us no block.
-const STRANGERS_BYTES: usize = 64 << 20;
-const SMALL_MESSAGE_BYTES: usize = 16 << 10;
+/// The memory for one peer's messages while they are read.
+const PEER_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// A peer that owes us no block gets this much, which holds any want list.
+const STRANGER_BYTES: usize = PEER_BYTES / 16;
+/// The memory for all larger messages from such peers.
+const ALL_STRANGERS_BYTES: usize = 64 << 20;
 /// Kubo ignores a peer's wants beyond 1,024.
 const KUBO_WANTS: usize = 1000;
 
@@ -80,6 +83,7 @@ struct Link {
     ours: mpsc::Sender<Message>,
     theirs: Arc<Wants>,
     asked: Asked,
+    owes_blocks: bool,
     /// Falls with each want, since Kubo serves the highest first.
     priority: i32,
     inbound_bytes: Arc<Semaphore>,
@@ -115,7 +119,7 @@ impl Exchange {
             server: Arc::new(Server::new(host, book.clone(), upload_limit)),
             book,
             remote,
-            strangers: Semaphore::new(STRANGERS_BYTES),
+            strangers: Semaphore::new(ALL_STRANGERS_BYTES),
             decoders: Semaphore::new(parallel::cores().max(4)),
         }
     }
@@ -140,8 +144,9 @@ impl Exchange {
             ours,
             theirs,
             asked: Asked::default(),
+            owes_blocks: false,
             priority: i32::MAX,
-            inbound_bytes: Arc::new(Semaphore::new(2 * MAX_MESSAGE_BYTES)),
+            inbound_bytes: Arc::new(Semaphore::new(PEER_BYTES)),
             readers: JoinSet::new(),
             _writers: writers,
         };
@@ -180,9 +185,12 @@ impl Exchange {
     async fn read(self: Arc<Self>, peer: PeerId, mut stream: Stream, budget: Arc<Semaphore>) -> Option<()> {
         loop {
             let length = framing::read_length(&mut stream).await.ok()?;
-            let is_asked = self.state.lock().links.get(&peer)?.priority < i32::MAX;
-            let shared = if is_asked || length <= SMALL_MESSAGE_BYTES { 0 } else { length };
-            let _own = budget.acquire_many(length as u32).await.ok()?;
+            let (own, shared) = match self.state.lock().links.get(&peer)?.owes_blocks {
+                true => (length, 0),
+                false if length <= STRANGER_BYTES => (length * (PEER_BYTES / STRANGER_BYTES), 0),
+                false => (PEER_BYTES, length),
+            };
+            let _own = budget.acquire_many(own as u32).await.ok()?;
             let _shared = match shared {
                 0 => None,
                 bytes => Some(self.strangers.acquire_many(bytes as u32).await.ok()?),
@@ -274,6 +282,7 @@ impl Subscription<'_> {
     pub fn send<'c>(&self, peer: &PeerId, ask: Ask, cids: impl IntoIterator<Item = &'c Cid>) {
         let mut state = self.exchange.state.lock();
         let Some(link) = state.links.get_mut(peer) else { return };
+        link.owes_blocks |= ask == Ask::Block;
         let mut entries = Vec::new();
         for cid in cids {
             if ask != Ask::Cancel {
