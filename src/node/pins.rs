@@ -161,7 +161,8 @@ impl Online<'_> {
             other => other,
         })?;
         self.node().merge_small_packs(&self.repository);
-        let mut pinned = Pinned { root: *root, name: None, captures: 0, chains: Vec::new(), transfer };
+        let captures = u64::from(PinKind::of(store, root)? == PinKind::Capture);
+        let mut pinned = Pinned { root: *root, name: None, captures, chains: Vec::new(), transfer };
         for crawl in &crawls {
             pinned.captures += Crawl::read(store, crawl)?.captures.count;
             let batches = self.repository.ledger().batches_of(crawl)?;

@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::holds::Holds;
@@ -129,6 +130,17 @@ impl Store {
             self.refresh()?;
             self.read(cid)
         })
+    }
+
+    /// Reads a block's bytes for a peer, who will hash them anyway. Where their frame's checksum
+    /// rules out damage, they are not hashed here too.
+    pub fn get_for_peer(&self, cid: &Cid) -> Result<Bytes> {
+        let frame =
+            self.places(cid)?.next().transpose()?.map(|place| self.frame(place)).transpose()?.flatten();
+        match frame.filter(|frame| frame.is_sound).and_then(|frame| frame.find(cid)) {
+            Some(data) => Ok(data),
+            None => Ok(self.get(cid)?.data().clone()),
+        }
     }
 
     /// Catches up with a writer in another process.

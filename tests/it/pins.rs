@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::command::{Place, text};
 use crate::records::*;
-use crate::serving::{add, number, pins, wait_until};
+use crate::serving::{add, entry_for, number, pins, wait_until};
 use crate::sharing::{ABSENT, with_revisit};
 
 #[test]
@@ -129,6 +129,11 @@ fn pinning_again_mends_a_damaged_copy_and_a_bare_verify_does_not_hide_it() {
 
     let verify = ["verify", root, "--chain", text(&stored["chain"])];
     copy.run(&verify).exits(1).says("damaged");
+    let (damaged, third) = (copy.serve(&[]), Place::new());
+    third.run(&["pin", "add", root, "--peer", damaged.address(), "--timeout", "100"]).exits(0);
+    assert_eq!(entry_for(&third, damaged.peer()).unwrap()["wrong_blocks"], 0);
+    drop(damaged);
+
     assert!((1..1 << 20).contains(&number(&copy.json(&["pin", "add", root])["bytes"])));
     copy.run(&verify).exits(0);
 }

@@ -31,6 +31,8 @@ const PEER_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 const STRANGER_BYTES: usize = PEER_BYTES / 16;
 /// The memory for all larger messages from such peers.
 const ALL_STRANGERS_BYTES: usize = 64 << 20;
+/// From a peer that owes us blocks, a message of this size is taken to be blocks.
+const HASHED_APART_BYTES: usize = 256 << 10;
 /// Kubo ignores a peer's wants beyond 1,024.
 const KUBO_WANTS: usize = 1000;
 
@@ -66,7 +68,7 @@ pub(in crate::net) struct Exchange {
     book: Arc<Book>,
     remote: Remote,
     strangers: Semaphore,
-    decoders: Semaphore,
+    decoders: Arc<Semaphore>,
 }
 
 #[derive(Default)]
@@ -120,7 +122,7 @@ impl Exchange {
             book,
             remote,
             strangers: Semaphore::new(ALL_STRANGERS_BYTES),
-            decoders: Semaphore::new(parallel::cores().max(4)),
+            decoders: Arc::new(Semaphore::new(parallel::cores().max(4))),
         }
     }
 
@@ -185,20 +187,27 @@ impl Exchange {
     async fn read(self: Arc<Self>, peer: PeerId, mut stream: Stream, budget: Arc<Semaphore>) -> Option<()> {
         loop {
             let length = framing::read_length(&mut stream).await.ok()?;
-            let (own, shared) = match self.state.lock().links.get(&peer)?.owes_blocks {
+            let owes_blocks = self.state.lock().links.get(&peer)?.owes_blocks;
+            let (own, shared) = match owes_blocks {
                 true => (length, 0),
                 false if length <= STRANGER_BYTES => (length * (PEER_BYTES / STRANGER_BYTES), 0),
                 false => (PEER_BYTES, length),
             };
-            let _own = budget.acquire_many(own as u32).await.ok()?;
+            let own = budget.clone().acquire_many_owned(own as u32).await.ok()?;
             let _shared = match shared {
                 0 => None,
                 bytes => Some(self.strangers.acquire_many(bytes as u32).await.ok()?),
             };
             let body = Bytes::from(framing::read_body(&mut stream, length).await.ok()?);
-            let (_decoder, exchange) = (self.decoders.acquire().await.ok()?, self.clone());
-            let handle = move || Message::decode(body).map(|message| exchange.receive(peer, message));
-            tokio::task::spawn_blocking(handle).await.ok()?.ok()?;
+            let (decoder, exchange) = (self.decoders.clone().acquire_owned().await.ok()?, self.clone());
+            let handled = tokio::task::spawn_blocking(move || {
+                let _permits = (own, decoder);
+                Message::decode(body).map(|message| exchange.receive(peer, message))
+            });
+            // Blocks are hashed while more are read. Wants and cancels must keep their order.
+            if !owes_blocks || length < HASHED_APART_BYTES {
+                handled.await.ok()?.ok()?;
+            }
         }
     }
 

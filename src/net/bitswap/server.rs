@@ -122,10 +122,10 @@ impl Wants {
         while *credit > 0
             && let Some((cid, want)) = self.next_block()
         {
-            match store.and_then(|store| store.get(&cid).ok()) {
-                Some(block) => {
-                    *credit -= block.data().len() as i64 + BLOCK_OVERHEAD;
-                    message.payload.push(Payload::new(&cid, block.data().clone()));
+            match store.and_then(|store| store.get_for_peer(&cid).ok()) {
+                Some(data) => {
+                    *credit -= data.len() as i64 + BLOCK_OVERHEAD;
+                    message.payload.push(Payload::new(&cid, data));
                 }
                 None => message.presences.extend(want.send_dont_have.then(|| Presence::new(&cid, true))),
             }

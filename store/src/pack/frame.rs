@@ -16,6 +16,9 @@ const FULL_BYTES: usize = 256 << 10;
 /// No frame is larger, compressed or not.
 pub(super) const MAX_FRAME_BYTES: usize = 2 * MAX_FOREIGN_BLOCK_BYTES;
 const LEVEL: i32 = 3;
+/// Where a zstd frame says whether it ends in a checksum, by RFC 8878.
+const DESCRIPTOR: usize = 4;
+const HAS_CHECKSUM: u8 = 1 << 2;
 
 thread_local! {
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
@@ -58,6 +61,7 @@ impl FrameBuilder {
     pub fn seal(&mut self) -> io::Result<SealedFrame> {
         let compressed = COMPRESSOR.with_borrow_mut(|compressor| {
             compressor.set_compression_level(LEVEL)?;
+            compressor.include_checksum(true)?;
             compressor.compress(&self.sections)
         })?;
         self.read_back.clear();
@@ -81,14 +85,19 @@ pub(crate) struct Frame {
     data: Bytes,
     keys: Vec<u64>,
     sections: Vec<Range<usize>>,
+    /// Whether it matches its zstd checksum, and so is as it was written.
+    pub is_sound: bool,
 }
 
 impl Frame {
     /// Damage is not an error here: each block's hash decides, so a flipped bit costs only the
     /// blocks that it reaches.
     pub fn decode(compressed: &[u8]) -> Self {
-        let data = Bytes::from(decompress(compressed));
-        let mut frame = Self { data: data.clone(), ..Self::default() };
+        let whole = decompress(compressed);
+        let is_sound =
+            whole.is_ok() && compressed.get(DESCRIPTOR).is_some_and(|flags| flags & HAS_CHECKSUM != 0);
+        let data = Bytes::from(whole.unwrap_or_else(|_| salvage(compressed)));
+        let mut frame = Self { data: data.clone(), is_sound, ..Self::default() };
         let mut at = 0;
         while let Ok((length, rest)) = unsigned_varint::decode::usize(&data[at..]) {
             let Some(section) = rest.get(..length) else { break };
@@ -128,15 +137,18 @@ impl Frame {
     }
 }
 
-fn decompress(compressed: &[u8]) -> Vec<u8> {
+fn decompress(compressed: &[u8]) -> io::Result<Vec<u8>> {
     let declared = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
     let capacity = declared.unwrap_or(0).min(MAX_FRAME_BYTES as u64) as usize;
-    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(compressed, capacity)).unwrap_or_else(|_| {
-        // Streaming keeps what comes before the damage.
-        let mut salvaged = Vec::new();
-        if let Ok(stream) = zstd::Decoder::with_buffer(compressed) {
-            _ = stream.take(MAX_FRAME_BYTES as u64).read_to_end(&mut salvaged);
-        }
-        salvaged
-    })
+    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(compressed, capacity))
+}
+
+/// Streaming keeps what comes before the damage, and without the checksum often what comes after.
+fn salvage(compressed: &[u8]) -> Vec<u8> {
+    let (mut unchecked, mut salvaged) = (compressed.to_vec(), Vec::new());
+    unchecked.iter_mut().skip(DESCRIPTOR).take(1).for_each(|flags| *flags &= !HAS_CHECKSUM);
+    if let Ok(stream) = zstd::Decoder::with_buffer(&unchecked[..]) {
+        _ = stream.single_frame().take(MAX_FRAME_BYTES as u64).read_to_end(&mut salvaged);
+    }
+    salvaged
 }

@@ -210,3 +210,26 @@ fn roots_refuse_odd_names_and_unknown_versions() {
     fs::write(folder.path().join("roots/pins/hírek"), format!("warchain-root 2 {cid}\n")).unwrap();
     assert!(matches!(roots.list("pins"), Err(Error::Version { version: 2, .. })));
 }
+
+#[test]
+fn a_peer_gets_the_intact_blocks_of_a_damaged_frame_and_never_the_damaged_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Store::open_for_writing(crate::Lock::acquire(folder.path()).unwrap()).unwrap();
+    let noise = |seed: u32| {
+        Vec::from_iter((0..300u32).flat_map(|count| crate::sha256(&(seed << 16 | count).to_le_bytes())))
+    };
+    let blocks =
+        [1, 2, 3].map(|seed| Block::new(crate::Codec::Raw, crate::HashKind::Sha2_256, noise(seed)).unwrap());
+    drop(open().put(&blocks).unwrap());
+    let served = |store: Store| {
+        blocks.each_ref().map(|it| store.get_for_peer(it.cid()).ok().map(|data| data == it.data()))
+    };
+    assert_eq!(served(open()), [Some(true); 3]);
+
+    let pack = std::fs::read_dir(folder.path().join("packs")).unwrap().next().unwrap().unwrap().path();
+    let mut bytes = std::fs::read(&pack).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    std::fs::write(&pack, bytes).unwrap();
+    assert_eq!(served(open()), [Some(true), None, Some(true)]);
+}
