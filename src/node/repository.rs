@@ -11,9 +11,9 @@ use super::{Identity, Node, Request, release};
 use crate::archive::{self, Catalog, Commit, Crawl};
 use crate::digest::Hasher;
 use crate::ledger::Ledger;
-use crate::net::ipns::Name;
+
 use crate::store::dag::cbor::{self, Node as _};
-use crate::store::dag::path;
+
 use crate::store::index::{Changes, Index, Records};
 use crate::store::{self, Cid, IoContext, Lock, Store, durable};
 use crate::{Digest, Error, Observer, Result};
@@ -214,42 +214,6 @@ impl Repository {
     /// Every kept crawl once, in the order of their CIDs.
     pub fn crawls(&self) -> Result<Vec<Cid>> {
         crawls(&self.store)
-    }
-
-    /// The CID that a person means by `name`: a CID in any spelling, a collection, or an IPNS name
-    /// that is pinned or published here.
-    pub fn resolve(&self, name: &str) -> Result<Cid> {
-        if let Some(head) = self.collection(name)? {
-            return Ok(head);
-        }
-        if let Some((ipns, path)) = Name::parse(name) {
-            let unknown = || {
-                let kinds = "a CID, a collection here, or a name that is pinned or published here";
-                Error::Refused(format!("{name:?} is not {kinds}"))
-            };
-            return self.version_of(&format!("{ipns}{path}"))?.ok_or_else(unknown);
-        }
-        store::parse_cid(name).map_err(|not_a_cid| match store::Roots::check_name(name) {
-            Ok(()) => Error::Refused(format!("{not_a_cid}; nor is it the name of a collection here")),
-            Err(_) => not_a_cid.into(),
-        })
-    }
-
-    /// As [`Repository::resolve`], for a name that may go on with a path into a directory.
-    pub fn locate<'a>(&self, name: &'a str) -> Result<(Cid, &'a str)> {
-        let whole = || self.resolve(name).map(|cid| (cid, ""));
-        match Name::parse(name) {
-            Some((ipns, inside)) => {
-                whole().or_else(|error| Ok((self.version_of(&ipns.to_string())?.ok_or(error)?, inside)))
-            }
-            None => path::parse_path(name).or_else(|_| whole()),
-        }
-    }
-
-    /// The latest version of this repository's own collection of that name, if there is one.
-    pub fn collection(&self, name: &str) -> Result<Option<Cid>> {
-        let is_name = store::Roots::check_name(name).is_ok();
-        Ok(if is_name { self.store.roots().get(COLLECTIONS, name)? } else { None })
     }
 
     fn is_settled(&self) -> Result<bool> {

@@ -1,11 +1,9 @@
-//! Publishing under IPNS names, and resolving them.
+//! Publishing under IPNS names.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-
-use super::copy::Online;
 
 use super::repository::{NAMES, Repository};
 use super::socket::forward;
@@ -15,19 +13,15 @@ use crate::ledger::HASH;
 use crate::net::PeerId;
 use crate::net::ipns::{Name, Record};
 use crate::store::dag::cbor::Node as _;
-use crate::store::dag::path;
-use crate::store::{self, Cid, Roots, typed_node};
-use crate::{Error, Result, Time, text};
+
+use crate::store::{Roots, typed_node};
+use crate::{Error, Result, Time};
 
 /// The label of the repository's own key.
 const OWN_KEY: &str = "self";
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const LIFETIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(100 * 366 * 24 * 3600);
-const LOOKUP_TIME: Duration = Duration::from_secs(30);
-const RETRY_GAP: Duration = Duration::from_millis(500);
-/// How many names may lead to one another.
-const MAX_HOPS: usize = 16;
 
 /// What to publish.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,25 +61,6 @@ pub struct Published {
     pub warnings: Vec<String>,
 }
 
-/// What a name points at.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Resolved {
-    /// The name that was asked about.
-    pub name: String,
-    /// The path that it leads to, starting with `/ipfs/`.
-    pub value: String,
-    /// The CID in that path.
-    #[serde(with = "text")]
-    pub cid: Cid,
-    /// The last key on the way. DNSLink alone has none, and is only as trustworthy as DNS.
-    pub key: Option<String>,
-    /// The sequence number of that key's record.
-    pub sequence: Option<u64>,
-    /// When that record lapses.
-    pub expires: Option<Time>,
-}
-
 typed_node!(
     "publication",
     1,
@@ -102,7 +77,7 @@ typed_node!(
 );
 
 impl Publication {
-    fn record(&self) -> Result<Record> {
+    pub fn record(&self) -> Result<Record> {
         let name = PeerId::from_bytes(&self.name)
             .map_err(|_| Error::Unproven("a publication names no key".into()))?;
         Record::open(&name, &self.record)
@@ -140,17 +115,6 @@ impl Node {
         Ok(Published { name: Name::Key(name).to_string(), value, sequence, expires, peers, warnings })
     }
 
-    /// Looks up an IPNS name or a domain with a DNSLink record.
-    pub fn resolve_name(&self, name: &str) -> Result<Resolved> {
-        forward!(self, |_| Request::ResolveName { name: name.to_owned() });
-        self.online()?.resolve(name)
-    }
-
-    /// The latest valid record of a key: this repository's own, or one from the DHT.
-    pub fn name_record(&self, name: &PeerId) -> Result<Record> {
-        self.online()?.record_of(name)
-    }
-
     /// Signs anew the records that are half spent or whose collection has moved on, and returns all.
     pub(super) fn renew_names(&self, key: &SecretKey) -> Result<Vec<(String, Record)>> {
         let stale = |repository: &Repository| -> Result<Vec<_>> {
@@ -184,17 +148,6 @@ impl Repository {
         self.store.roots().list(NAMES)?.into_iter().map(read).collect()
     }
 
-    /// What a name that is pinned or published here stands for, without asking anyone.
-    pub fn version_of(&self, name: &str) -> Result<Option<Cid>> {
-        for (_, publication) in self.publications()? {
-            let record = publication.record()?;
-            if Name::Key(record.name).to_string() == name {
-                return Ok(Some(store::parse_cid(&record.value)?));
-            }
-        }
-        Ok(self.follow_of(name)?.and_then(|follow| follow.pinned()))
-    }
-
     fn sign(
         &self,
         key: &SecretKey,
@@ -223,83 +176,5 @@ impl Repository {
         let _held = self.store.put([&block])?;
         self.store.roots().set(NAMES, label, block.cid())?;
         Ok(record)
-    }
-}
-
-impl Online<'_> {
-    /// The root that `name` starts at, and the path from there.
-    pub fn locate(&self, name: &str) -> Result<(Cid, String)> {
-        let is_ipns = Name::parse(name).is_some() && self.repository.collection(name)?.is_none();
-        let name = if is_ipns { self.resolve(name)?.value } else { name.to_owned() };
-        self.repository.locate(&name).map(|(root, inside)| (root, inside.to_owned()))
-    }
-
-    /// What `name` leads to, fetching the directories on the way.
-    pub fn target_of(&self, name: &str) -> Result<Cid> {
-        match self.locate(name)? {
-            (root, path) if path.trim_matches('/').is_empty() => Ok(root),
-            (root, path) => Ok(self.copy(&root, &|| Ok(()), |copier| copier.along(&root, &path))?.0),
-        }
-    }
-
-    pub fn resolve(&self, text: &str) -> Result<Resolved> {
-        let not_a_name = |text: &str| {
-            Error::Refused(format!("{:?} is neither an IPNS name nor a domain", text::excerpt(text)))
-        };
-        let first = Name::parse(text).ok_or_else(|| not_a_name(text))?.0;
-        let (mut value, mut last) = (text.to_owned(), None);
-        for _ in 0..MAX_HOPS {
-            let (name, path) = Name::parse(&value).ok_or_else(|| not_a_name(&value))?;
-            let next = match &name {
-                Name::Key(key) => last.insert(self.record_of(key)?).value.clone(),
-                Name::Domain(domain) => self.network.find_dnslink(domain, self.lookup_deadline())?,
-            };
-            value = format!("{}{path}", next.trim_end_matches('/'));
-            if value.starts_with("/ipfs/") {
-                return Ok(Resolved {
-                    name: first.to_string(),
-                    cid: path::parse_path(&value)?.0,
-                    value,
-                    key: last.as_ref().map(|record| Name::Key(record.name).to_string()),
-                    sequence: last.as_ref().map(|record| record.sequence),
-                    expires: last.map(|record| record.expires),
-                });
-            }
-        }
-        Err(Error::Refused(format!("{first} leads through more than {MAX_HOPS} names")))
-    }
-
-    /// With a deadline, this asks again until then.
-    fn record_of(&self, name: &PeerId) -> Result<Record> {
-        let own = self
-            .repository
-            .publications()?
-            .into_iter()
-            .filter_map(|(_, publication)| publication.record().ok());
-        let mut found = own.filter(|record| record.name == *name).max_by_key(Record::order);
-        while found.is_none() {
-            found = self.network.find_record(*name, self.lookup_deadline());
-            if found.is_some() || self.deadline.is_none_or(|deadline| Instant::now() + RETRY_GAP > deadline) {
-                break;
-            }
-            self.network.require_running()?;
-            std::thread::sleep(RETRY_GAP);
-        }
-        let name = Name::Key(*name);
-        match found {
-            Some(record) if record.is_current() => Ok(record),
-            Some(record) => {
-                Err(Error::NotFound(format!("the record of {name} expired at {}", record.expires)))
-            }
-            None => {
-                let notes: String =
-                    self.dial_failures().iter().map(|failure| format!("; {failure}")).collect();
-                Err(Error::NotFound(format!("no peer has a record for {name}{notes}")))
-            }
-        }
-    }
-
-    fn lookup_deadline(&self) -> Instant {
-        self.deadline.into_iter().fold(Instant::now() + LOOKUP_TIME, Instant::min)
     }
 }
