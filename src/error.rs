@@ -18,6 +18,9 @@ pub enum Error {
     /// The request or its input cannot be used.
     #[error("{0}")]
     Refused(String),
+    /// What was to be fetched passes a limit, so trying again is of no use.
+    #[error("{0}")]
+    OverLimit(String),
     /// A signature, hash or rule of the ledger does not hold.
     #[error("{0}")]
     Unproven(String),
@@ -37,6 +40,11 @@ impl Error {
             Self::Store(error) => error.is_unavailable(),
             other => matches!(other, Self::NotFound(_) | Self::Unproven(_)),
         }
+    }
+
+    /// Whether a DAG is itself at fault, and not the peers or the moment.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        matches!(self, Self::OverLimit(_) | Self::Store(crate::store::Error::Invalid(_)))
     }
 
     /// Whether a file operation failed, which says nothing about what is stored.

@@ -20,6 +20,11 @@ pub trait Observer: Send + Sync {
 
     /// Something happened that a person would want to know, such as waiting for another writer.
     fn notice(&self, _message: &str) {}
+
+    /// Whether nobody waits for the answer any more. A fetch then ends.
+    fn is_abandoned(&self) -> bool {
+        false
+    }
 }
 
 impl Observer for () {}
@@ -27,6 +32,10 @@ impl Observer for () {}
 impl dyn Observer + '_ {
     pub(crate) fn advance(&self, task: &str, done: u64, total: u64) {
         self.progress(Progress { task: task.to_owned(), done, total });
+    }
+
+    pub(crate) fn require_attended(&self) -> crate::Result<()> {
+        if self.is_abandoned() { Err(crate::Error::Refused("the caller has gone".into())) } else { Ok(()) }
     }
 
     /// For loops over small items: reports only now and then.

@@ -1,7 +1,10 @@
 //! Values as text: CIDs in JSON, and archived words on terminals and in spreadsheets.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serializer, de};
@@ -52,6 +55,54 @@ pub(crate) mod list {
             .iter()
             .map(|text| text.parse().map_err(de::Error::custom))
             .collect()
+    }
+}
+
+/// A path as text or, where it is not UTF-8, as an array of bytes.
+#[derive(serde::Serialize, Deserialize)]
+#[serde(untagged)]
+enum AnyPath {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl AnyPath {
+    fn of(path: &Path) -> Self {
+        path.to_str()
+            .map_or_else(|| Self::Bytes(path.as_os_str().as_bytes().into()), |text| Self::Text(text.into()))
+    }
+
+    fn into_path(self) -> PathBuf {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Bytes(bytes) => OsStr::from_bytes(&bytes).into(),
+        }
+    }
+}
+
+/// For `#[serde(with = "text::path")]`.
+pub(crate) mod path {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        serde::Serialize::serialize(&AnyPath::of(path), serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        AnyPath::deserialize(deserializer).map(AnyPath::into_path)
+    }
+}
+
+/// For `#[serde(with = "text::paths")]`.
+pub(crate) mod paths {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(paths.iter().map(|path| AnyPath::of(path)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.into_iter().map(AnyPath::into_path).collect())
     }
 }
 

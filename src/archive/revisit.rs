@@ -1,11 +1,15 @@
 //! Which capture a revisit repeats.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Capture;
 use crate::store::Cid;
-use crate::warc::DeclaredDigest;
-use crate::{Time, urlkey};
+use crate::store::dag::BlockSource;
+use crate::store::dag::unixfs::FileReader;
+use crate::warc::{DeclaredDigest, body};
+use crate::{Error, Result, Time, urlkey};
 
 /// Why a capture is taken for a revisit's original, strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,6 +41,11 @@ impl Original {
     pub(super) fn is_doubtful(&self) -> bool {
         self.capture.wrong_digest || self.capture.truncated
     }
+
+    /// Whether another archive could hold a capture that fits the revisit better.
+    pub(crate) fn may_be_bettered(&self) -> bool {
+        self.is_doubtful() || self.basis == Basis::EarlierCapture
+    }
 }
 
 impl Capture {
@@ -62,6 +71,22 @@ impl Capture {
         let was_served = original.status.is_none_or(|status| (200..300).contains(&status));
         let fits = original.time? <= self.time? && (was_served || original.status == self.status);
         (fits && original.request_key() == self.request_key()).then_some(Basis::EarlierCapture)
+    }
+
+    /// Whether the stored payload of `original` has the digest that this revisit repeats, with its
+    /// encodings undone or not. `None` if the revisit names no digest.
+    pub(crate) fn is_repeat_of(&self, original: &Self, source: &impl BlockSource) -> Result<Option<bool>> {
+        let Some(digest) = self.repeated_digest() else { return Ok(None) };
+        let encodings = original.body.as_ref().map_or(&[][..], |body| &body.encodings);
+        for undone in BTreeSet::from([0, encodings.len().min(1), encodings.len()]) {
+            let payload = FileReader::open(source, &original.payload)?;
+            let size = payload.size();
+            let reading = body::reader(payload, size, &encodings[..undone]).and_then(|it| digest.matches(it));
+            if reading.map_err(Error::from_stream)? {
+                return Ok(Some(true));
+            }
+        }
+        Ok(Some(false))
     }
 
     /// The digest of the payload that this revisit repeats. After "not modified" a declared

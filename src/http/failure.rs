@@ -39,7 +39,9 @@ impl From<Error> for Failure {
         use store::Error::{Damaged, Invalid, Io, Missing, NoSuchPath, Version};
         let own_fault = |status, message| Self { status, message, detail: Some(error.to_string()) };
         let status = match &error {
-            Error::Refused(_) | Error::Output(_) | Error::Store(Invalid(_)) => StatusCode::BAD_REQUEST,
+            Error::Refused(_) | Error::OverLimit(_) | Error::Output(_) | Error::Store(Invalid(_)) => {
+                StatusCode::BAD_REQUEST
+            }
             Error::NotFound(_) | Error::Store(Missing(_) | NoSuchPath(_)) => StatusCode::NOT_FOUND,
             Error::Unproven(_) | Error::Store(Version { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Consensus(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -3,6 +3,8 @@
 //! The index only says where to look: whoever reports a commit checks its [`Commitment`]. Batch
 //! numbers depend on the order of arrival, so answers are sorted by what the batches say.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Body, Certificate, Chain, Commitment, Entries, Entry, Header, Receipt};
@@ -154,6 +156,22 @@ impl Ledger<'_> {
             },
         )?;
         Ok(found)
+    }
+
+    /// For each of `captures`, the chains that commit it.
+    pub fn chains_of(&self, captures: &[Cid]) -> Result<Vec<BTreeSet<Cid>>> {
+        let mut chains = vec![BTreeSet::new(); captures.len()];
+        let digests = Vec::from_iter(captures.iter().map(Digest::in_cid));
+        self.visit(
+            BY_CAPTURE,
+            &digests,
+            |entry| entry.capture,
+            |recorded, hits| {
+                hits.iter().for_each(|hit| _ = chains[hit.asked].insert(recorded.chain));
+                Ok(())
+            },
+        )?;
+        Ok(chains)
     }
 
     /// Hands `each` every batch that has entries for any of `urls`, once, with those entries.

@@ -231,6 +231,9 @@ impl Driver {
             place.insert(Connected::default());
             self.exchange.connected(peer);
         }
+        if !endpoint.is_relayed() && self.book.look(&peer, |entry| entry.relayed) == Some(true) {
+            self.exchange.upgraded(&peer);
+        }
         self.dialler.connected(connection, peer);
         self.note_connections(&peer);
         let is_named = self.dialler.is_named(&peer);

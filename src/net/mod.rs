@@ -1,7 +1,7 @@
 //! One libp2p swarm, and the protocols on it: Bitswap, the DHT, names, and questions about evidence.
 //!
 //! One task owns the swarm. Each Bitswap stream has a task of its own, so a slow peer holds up nobody
-//! else, and hashing and disk work stay off the async threads. [`Network`] hides all of that behind
+//! else, and hashing and disk work stay off the async threads. `Network` hides all of that behind
 //! blocking calls. A node dials nobody until it is told to.
 
 mod behaviour;

@@ -44,6 +44,7 @@ pub enum Profile {
 #[non_exhaustive]
 pub struct Add {
     /// A file or folder; `-` is standard input.
+    #[serde(with = "text::path")]
     pub path: PathBuf,
     /// The rules to follow in place of warchain's own.
     pub profile: Option<Profile>,

@@ -1,8 +1,9 @@
 //! What a server does unasked: announce what it keeps, finish pins, and follow names.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, select};
 
@@ -10,12 +11,14 @@ use super::Node;
 use super::repository::{COLLECTIONS, PINS, WANTED, crawls_in_pin, named_cids};
 use super::served::Served;
 use crate::archive::Crawl;
+use crate::net::ipns::Record;
 use crate::store::dag::cbor::Node as _;
 use crate::store::{Cid, Store};
-use crate::{Error, Observer, Result};
+use crate::{Error, Observer, Result, Time};
 
 /// Of a crawl with more files than this, the rest are found through the crawl.
 const MAX_ANNOUNCED_FILES: usize = 1024;
+const MAX_CHORES: usize = 16;
 const NAME_CHECK_GAP: Duration = Duration::from_secs(20);
 const PIN_CHECK_GAP: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -26,7 +29,23 @@ pub(super) struct Announced {
     /// What each root is announced with.
     under: HashMap<Cid, Vec<Cid>>,
     /// The record that was last published under each label.
-    records: HashMap<String, Vec<u8>>,
+    records: HashMap<String, Record>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Chore {
+    /// A wanted CID, or a name that is followed.
+    Pin(String),
+    Evidence,
+}
+
+impl fmt::Display for Chore {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pin(name) => write!(formatter, "the pin of {name} is not finished"),
+            Self::Evidence => write!(formatter, "cannot fetch the commits that are lacking"),
+        }
+    }
 }
 
 /// When a chore is next due, and how it last failed.
@@ -43,10 +62,16 @@ impl Node {
             if let Err(error) = node.announce(served, &mut announced) {
                 self.observer.notice(&format!("cannot announce what is kept: {error}"));
             }
+            let lives_left = announced
+                .records
+                .values()
+                .filter(|it| it.is_current())
+                .map(|it| it.expires.distance(Time::now()));
+            let gap = lives_left.map(|left| left / 4).fold(NAME_CHECK_GAP, Duration::min).max(PIN_CHECK_GAP);
             select! {
                 recv(stopped) -> _ => return,
                 recv(served.changed) -> _ => {}
-                default(NAME_CHECK_GAP) => {}
+                default(gap) => {}
             }
         }
     }
@@ -68,61 +93,67 @@ impl Node {
             announced.under = under;
         }
         for (label, record) in self.renew_names(&served.key)? {
-            if announced.records.insert(label, record.bytes.clone()).as_ref() != Some(&record.bytes) {
+            if announced.records.insert(label, record.clone()).as_ref() != Some(&record) {
                 served.network.publish(&record);
             }
         }
         Ok(())
     }
 
+    /// Chores run side by side, so that a pin which takes days holds up no other.
     pub(super) fn keep_pinning(&self, served: &Served, stopped: &Receiver<()>) {
-        let (node, mut attempts) = (self.unattended(), HashMap::<String, Attempt>::new());
-        let follow_gap = Duration::from_secs(served.network.config.follow_seconds.max(1).into());
-        loop {
-            let due = self.unfinished_pins(served).unwrap_or_default();
-            attempts.retain(|name, _| due.contains(name));
-            for name in due {
-                let first = || Attempt { due: Instant::now(), gap: FIRST_RETRY, failure: None };
-                let attempt = attempts.entry(name.clone()).or_insert_with(first);
-                if attempt.due > Instant::now() {
-                    continue;
+        let (node, mut attempts) = (&self.unattended(), HashMap::<Chore, Attempt>::new());
+        let usual_gap = Duration::from_secs(served.network.config.follow_seconds.max(1).into());
+        let ((finish, finished), mut running) = (crossbeam_channel::bounded(MAX_CHORES), HashSet::new());
+        thread::scope(|scope| {
+            loop {
+                let chores = self.chores(served).unwrap_or_default();
+                attempts.retain(|chore, _| chores.contains(chore) || running.contains(chore));
+                for chore in chores {
+                    let is_due = attempts.get(&chore).is_none_or(|attempt| attempt.due <= Instant::now());
+                    if is_due && running.len() < MAX_CHORES && running.insert(chore.clone()) {
+                        let finish = finish.clone();
+                        scope.spawn(move || finish.send((node.carry_out(&chore), chore)).is_ok());
+                    }
                 }
-                let outcome = node.resume_pin(&name);
-                served.note(outcome.as_ref().map(drop));
-                if served.network.require_running().is_err() {
+                if stopped.recv_timeout(PIN_CHECK_GAP) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
-                let failure =
-                    outcome.as_ref().err().map(|error| format!("the pin of {name} is not finished: {error}"));
-                if let Ok(Some(root)) = outcome {
-                    self.observer.notice(&format!("pinned {root}"));
-                } else if let Some(failure) = failure.as_ref().filter(|_| failure != attempt.failure) {
-                    self.observer.notice(failure);
+                for (outcome, chore) in finished.try_iter() {
+                    running.remove(&chore);
+                    served.note(outcome.as_ref().copied());
+                    let (last, failure) =
+                        (attempts.remove(&chore), outcome.err().map(|error| format!("{chore}: {error}")));
+                    let is_news = last.as_ref().is_none_or(|last| last.failure != failure);
+                    failure.iter().filter(|_| is_news).for_each(|failure| self.observer.notice(failure));
+                    let gap = match last.filter(|last| last.failure.is_some()) {
+                        _ if failure.is_none() => usual_gap,
+                        Some(last) => (last.gap * 2).min(LONGEST_RETRY).min(usual_gap),
+                        None => FIRST_RETRY,
+                    };
+                    attempts.insert(chore, Attempt { due: Instant::now() + gap, gap, failure });
                 }
-                let gap = if failure.is_some() { attempt.gap.min(follow_gap) } else { follow_gap };
-                let next_gap =
-                    if failure.is_some() { (attempt.gap * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
-                *attempt = Attempt { due: Instant::now() + gap, gap: next_gap, failure };
             }
-            if stopped.recv_timeout(PIN_CHECK_GAP) != Err(RecvTimeoutError::Timeout) {
-                return;
-            }
-        }
+        });
     }
 
-    /// The names that are followed, and the wanted CIDs that nobody is fetching.
-    fn unfinished_pins(&self, served: &Served) -> Result<Vec<String>> {
+    fn carry_out(&self, chore: &Chore) -> Result<()> {
+        let Chore::Pin(name) = chore else { return self.seek_evidence() };
+        self.resume_pin(name)?.iter().for_each(|root| self.observer.notice(&format!("pinned {root}")));
+        Ok(())
+    }
+
+    /// The names that are followed, the wanted CIDs that nobody is fetching, and any lacking commits.
+    fn chores(&self, served: &Served) -> Result<Vec<Chore>> {
         let repository = self.reading()?;
         let follows = repository.follows()?;
         let mut wanted = named_cids(&repository.store, WANTED)?;
         wanted.retain(|cid| {
             !served.pinning.lock().contains(cid) && follows.iter().all(|it| it.wanted() != Some(*cid))
         });
-        Ok(wanted
-            .iter()
-            .map(Cid::to_string)
-            .chain(follows.into_iter().map(|it| format!("/ipns/{}", it.name)))
-            .collect())
+        let names = follows.into_iter().map(|follow| format!("/ipns/{}", follow.name));
+        let pins = names.chain(wanted.iter().map(Cid::to_string)).map(Chore::Pin);
+        Ok(pins.chain((!served.network.witnesses()?.is_empty()).then_some(Chore::Evidence)).collect())
     }
 
     fn unattended(&self) -> Node {

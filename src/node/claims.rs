@@ -47,7 +47,7 @@ fn limits(found: &Verified) -> Vec<String> {
         Subject::Crawl(checked) | Subject::Collection(checked) | Subject::File(checked) => {
             if checked.revisits_without_original > 0 {
                 let revisits = counted(checked.revisits_without_original, "revisit");
-                limits.push(format!("the content of {revisits} whose original is not here"));
+                limits.push(format!("the content of {revisits} whose original is not here on this chain"));
             }
         }
     }

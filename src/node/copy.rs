@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLockReadGuard;
 
@@ -17,6 +17,9 @@ use crate::store::dag::cbor::{self, Node as _};
 use crate::store::dag::{self, BlockSource};
 use crate::store::{self, Block, Cid, Codec};
 use crate::{Digest, Error, Result};
+
+/// A peer that is slow to give a hint must not hold up one that has the block.
+const HINT_TIME: Duration = Duration::from_millis(1500);
 
 /// A repository that may be written to, with its network.
 pub(super) struct Online<'a> {
@@ -41,7 +44,11 @@ impl Node {
     /// Uses the server's network, or else takes the lock and starts one for this command.
     pub(super) fn online(&self) -> Result<Online<'_>> {
         let deadline = self.patience.and_then(|patience| Instant::now().checked_add(patience));
-        let fetching = self.served.as_ref().map(|served| served.fetches.read());
+        let busy = || Error::Refused("the time is up, and `check --repair` is still running".into());
+        let fetching = match (&self.served, deadline) {
+            (Some(served), Some(deadline)) => Some(served.fetches.try_read_until(deadline).ok_or_else(busy)?),
+            (served, _) => served.as_ref().map(|served| served.fetches.read()),
+        };
         let (network, repository) = match &self.served {
             Some(served) => (served.network.clone(), served.repository()),
             None => {
@@ -69,6 +76,14 @@ impl Online<'_> {
 
     pub fn node(&self) -> &Node {
         self.node
+    }
+
+    pub fn require_time_left(&self, task: &str) -> Result<()> {
+        self.network.require_running()?;
+        match self.deadline.filter(|deadline| Instant::now() >= *deadline) {
+            Some(_) => Err(Error::NotFound(format!("the time is up while {task}"))),
+            None => Ok(()),
+        }
     }
 
     /// Why peers could not be reached, so far.
@@ -163,7 +178,8 @@ impl Copier<'_> {
         }
         let known =
             repository.ledger().batches_with(&[Digest::in_cid(cid)])?.into_iter().map(|it| it.commitment);
-        let told = self.ask_about(&[*cid])?.receipts().into_iter().map(|(_, commitment)| commitment);
+        let told =
+            self.ask_within(&[*cid], HINT_TIME)?.receipts().into_iter().map(|(_, commitment)| commitment);
         for commitment in known.chain(told).take(8) {
             commitment.batch.statement.root().into_iter().for_each(|crawl| self.session.hint(crawl));
         }

@@ -91,6 +91,14 @@ pub(super) fn answer(repository: &Repository, question: &[u8]) -> Result<Vec<u8>
 impl Copier<'_> {
     /// Asks the session's providers or, if they know nothing, every connected peer.
     pub fn ask_about(&self, about: &[Cid]) -> Result<Answer> {
+        let answer = self.ask_within(about, ANSWER_TIME)?;
+        if answer.is_empty() {
+            self.online.require_time_left("asking for commits and originals")?;
+        }
+        Ok(answer)
+    }
+
+    pub fn ask_within(&self, about: &[Cid], time: Duration) -> Result<Answer> {
         let (network, providers) = (&self.online.network, self.session.providers());
         let question = cbor::encode(&Question { about: about.to_vec() })?;
         let groups: (Vec<PeerId>, _) =
@@ -98,7 +106,7 @@ impl Copier<'_> {
         let mut all = Answer::default();
         for peers in [groups.0, groups.1] {
             let answers = network.ask(&peers, question.clone());
-            let mut until = self.online.deadline.into_iter().fold(Instant::now() + ANSWER_TIME, Instant::min);
+            let mut until = self.online.deadline.into_iter().fold(Instant::now() + time, Instant::min);
             while let Ok(bytes) = answers.recv_deadline(until) {
                 let Some(answer) = cbor::decode::<Answer>(&bytes).ok().filter(|it| !it.is_empty()) else {
                     continue;
@@ -167,6 +175,7 @@ impl Copier<'_> {
         self.session.stop_insisting();
         match self.dags(roots) {
             Err(error @ (Error::NotFound(_) | Error::Store(crate::store::Error::Invalid(_)))) => {
+                self.online.require_time_left(&format!("fetching {what}"))?;
                 self.warnings.push(format!("{what} could not be fetched: {error}"));
             }
             outcome => outcome?,

@@ -26,6 +26,8 @@ pub enum Need {
     Content,
     /// To be verified: also the receipts, and for a file the crawl that holds it.
     Proof,
+    /// The same, on the chain with this id.
+    ProofOn(#[serde(with = "text")] Cid),
 }
 
 /// What came from peers.
@@ -107,7 +109,7 @@ impl Node {
                 outcome => return outcome,
             }
         }
-        self.verify(&self.fetch_telling(name, Need::Proof)?, chain)
+        self.verify(&self.fetch_telling(name, chain.map_or(Need::Proof, Need::ProofOn))?, chain)
     }
 
     fn has_with_commit(&self, cid: &Cid) -> Result<bool> {
@@ -167,21 +169,25 @@ impl Copier<'_> {
         let kind = cbor::type_of(&self.block(cid)?);
         match (kind.as_deref(), need) {
             (Some(Crawl::TYPE | Commit::TYPE), Need::Content) => Ok(()),
-            (Some(Crawl::TYPE | Commit::TYPE), Need::Proof) => {
+            (Some(Crawl::TYPE | Commit::TYPE), _) => {
                 self.archive(cid, &HashSet::new())?;
                 self.receipts_of(&crawls_in_pin(&self.online.repository.store, cid)?)
             }
             (Some(Capture::TYPE), _) => {
                 self.archive(cid, &HashSet::new())?;
-                if need == Need::Proof {
+                if need != Need::Content {
                     self.receipts_of_capture(cid)?;
                 }
                 self.originals_of(cid)
             }
             (_, Need::Content) => self.archive(cid, &HashSet::new()),
-            (_, Need::Proof) => {
+            _ => {
                 let receipts = self.ask_about(&[*cid])?.receipts();
-                let earliest = receipts.iter().map(|(_, it)| it).min_by_key(|it| it.header.time);
+                let is_elsewhere =
+                    |chain| matches!(need, Need::ProofOn(named) if Digest::in_cid(&named) != chain);
+                let commitments = receipts.iter().map(|(_, commitment)| commitment);
+                let earliest =
+                    commitments.min_by_key(|it| (is_elsewhere(it.batch.statement.chain), it.header.time));
                 let crawl = earliest.map(|it| it.batch.statement.root()).transpose()?;
                 let crawl = crawl
                     .ok_or_else(|| Error::Unproven(format!("no peer knows a crawl that commits {cid}")))?;

@@ -2,11 +2,12 @@
 
 use super::Pinned;
 use super::copy::Online;
-use super::repository::{FOLLOWS, PINS, Repository, WANTED};
+use super::release::NOTHING;
+use super::repository::{FOLLOWED, FOLLOWS, PINS, Repository, WANTED};
 use crate::archive::Commit;
 use crate::ledger::HASH;
 use crate::store::dag::cbor::Node as _;
-use crate::store::{Cid, Store, typed_node};
+use crate::store::{Cid, Store, parse_cid, typed_node};
 use crate::{Digest, Error, Result};
 
 typed_node!(
@@ -51,6 +52,35 @@ impl Repository {
     pub fn follow_of(&self, name: &str) -> Result<Option<Follow>> {
         let root = self.store.roots().get(FOLLOWS, &Follow::root_name(name))?;
         Ok(root.map(|cid| Follow::read(&self.store, &cid)).transpose()?)
+    }
+
+    pub fn is_only_followed(&self, pin: &Cid) -> Result<bool> {
+        Ok(self.store.roots().get(FOLLOWED, &pin.to_string())?.is_some())
+    }
+
+    /// Wants a version, without making its pin one that outlives the name.
+    fn want_version(&self, version: &Cid) -> Result<()> {
+        let (roots, name) = (self.store.roots(), version.to_string());
+        if roots.get(PINS, &name)?.or(roots.get(WANTED, &name)?).is_none() {
+            roots.set(FOLLOWED, &name, &parse_cid(NOTHING)?)?;
+        }
+        Ok(roots.set(WANTED, &name, version)?)
+    }
+
+    /// Drops a version's root of one kind, if it was there only for names that have moved on.
+    fn drop_version(&self, kind: &str, version: &Cid) -> Result<()> {
+        let (roots, name) = (self.store.roots(), version.to_string());
+        if self.is_only_followed(version)? && !self.is_followed_to(version)? {
+            roots.remove(kind, &name)?;
+            if roots.get(PINS, &name)?.is_none() {
+                roots.remove(FOLLOWED, &name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_followed_to(&self, version: &Cid) -> Result<bool> {
+        Ok(self.follows()?.iter().flat_map(Follow::versions).any(|it| it == *version))
     }
 
     fn set_follow(&self, follow: &Follow) -> Result<()> {
@@ -103,7 +133,7 @@ impl Online<'_> {
         may_start: bool,
     ) -> Result<Pinned> {
         let removed = || Error::Refused(format!("the pin of {name} was removed meanwhile"));
-        let mut pinned = self.pin(&root, true, |turn| {
+        let pinned = self.pin(&root, !may_start, |turn| {
             let (old, (kind, v)) = (turn.follow_of(name)?, Default::default());
             let new = || {
                 may_start.then(|| Follow {
@@ -117,24 +147,29 @@ impl Online<'_> {
             };
             let old = old.or_else(new).ok_or_else(removed)?;
             turn.set_follow(&Follow { wanted: Some(root.to_string()), signed, ..old.clone() })?;
-            turn.keep(WANTED, &root)?;
-            let overtaken = old.wanted().filter(|wanted| *wanted != root);
-            Ok(overtaken
-                .into_iter()
-                .try_for_each(|cid| turn.store.roots().remove(WANTED, &cid.to_string()))?)
-        })?;
+            turn.want_version(&root)?;
+            old.wanted().iter().try_for_each(|overtaken| turn.drop_version(WANTED, overtaken))
+        });
+        if pinned.as_ref().is_err_and(|error| !error.is_hopeless()) {
+            return pinned;
+        }
         let turn = self.turn()?;
         let follow = turn.follow_of(name)?.ok_or_else(removed)?;
-        turn.set_follow(&Follow { pinned: Some(root.to_string()), wanted: None, ..follow.clone() })?;
-        let follows = turn.follows()?;
-        let is_still_followed = |old: &Cid| follows.iter().flat_map(Follow::versions).any(|it| it == *old);
-        match follow.pinned().filter(|old| !is_still_followed(old)) {
+        let version = if pinned.is_ok() { Some(root.to_string()) } else { follow.pinned.clone() };
+        match version {
+            None => turn.store.roots().remove(FOLLOWS, &Follow::root_name(name))?,
+            version => turn.set_follow(&Follow { pinned: version, wanted: None, ..follow.clone() })?,
+        }
+        turn.drop_version(WANTED, &root)?;
+        let mut pinned = pinned?;
+        match follow.pinned().filter(|old| *old != root) {
             Some(old) if descends_from(&turn.store, root, &old) => {
-                turn.store.roots().remove(PINS, &old.to_string())?;
+                turn.drop_version(PINS, &old)?;
                 turn.index_roots(&*self.node().observer)?;
             }
             // A publisher must not be able to empty a library by rewriting its history.
             Some(old) => {
+                turn.store.roots().remove(FOLLOWED, &old.to_string())?;
                 pinned.transfer.warnings.push(format!("{name} no longer includes {old}, which stays pinned"))
             }
             None => {}

@@ -84,6 +84,7 @@ impl Keeper for Intake<'_> {
         }
         if self.checked_at.elapsed() > CANCEL_CHECK_GAP {
             self.checked_at = Instant::now();
+            self.observer.require_attended()?;
             (self.require_wanted)()?;
         }
         Ok(())

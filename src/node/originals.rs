@@ -2,20 +2,34 @@
 //!
 //! They are listed in a crawl without files, so that the catalog and gc treat them like any other.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Node;
 use super::copy::Copier;
 use super::evidence::MAX_SUBJECTS;
 use super::fetch::is_whole;
 use super::repository::{ORIGINALS, PINS, Repository, named_cids};
-use crate::archive::{Capture, Crawl};
+use crate::archive::{Capture, Crawl, Original};
 use crate::ledger::HASH;
 use crate::store::dag::cbor::Node as _;
 use crate::store::dag::list::List;
 use crate::store::{Cid, Store};
 use crate::text::counted;
 use crate::{Result, Time};
+
+/// A revisit whose original is not here, or perhaps not the true one.
+struct Lacking {
+    cid: Cid,
+    revisit: Capture,
+    stand_in: Option<Cid>,
+}
+
+struct Offer {
+    revisit: Cid,
+    original: Cid,
+    /// Whether the original's bytes have the revisit's digest.
+    is_checked: bool,
+}
 
 /// The revisits under `owner`, which is a crawl or one capture.
 pub(super) fn revisits_in(store: &Store, owner: &Cid) -> Result<Vec<(Cid, Capture)>> {
@@ -39,36 +53,72 @@ impl Copier<'_> {
         let repository = &self.online.repository;
         let mut lacking = Vec::new();
         for (cid, revisit) in revisits_in(&repository.store, owner)? {
-            lacking.extend(repository.catalog().original_of(&revisit)?.is_none().then_some((cid, revisit)));
-        }
-        let (mut originals, mut unmet) = (BTreeSet::new(), 0);
-        for some in lacking.chunks(MAX_SUBJECTS) {
-            let answer = self.ask_about(&Vec::from_iter(some.iter().map(|(cid, _)| *cid)))?;
-            let offered = Vec::from_iter(answer.originals.iter().map(|(_, original)| *original));
-            self.fetch_extras(&offered, "the original of a revisit")?;
-            let mut found = HashSet::new();
-            for (cid, revisit) in some {
-                let fits = |original: &Cid| {
-                    Capture::read(&repository.store, original)
-                        .is_ok_and(|it| revisit.basis_for(&it).is_some())
-                        && is_whole(&repository.store, original, false).unwrap_or(false)
-                };
-                match answer.originals.iter().find(|(of, original)| of == cid && fits(original)) {
-                    Some((_, original)) => _ = found.insert(*original),
-                    None => unmet += 1,
-                }
+            let here = repository.catalog().original_of(&revisit)?;
+            if here.as_ref().is_none_or(Original::may_be_bettered) {
+                lacking.push(Lacking { cid, revisit, stand_in: here.map(|it| it.cid) });
             }
-            self.take_receipts(&answer, &found, true)?;
-            originals.extend(found);
+        }
+        let (mut originals, mut unmet, mut unchecked) = (BTreeSet::new(), 0, 0);
+        for some in lacking.chunks(MAX_SUBJECTS) {
+            let offers = self.offers_for(some)?;
+            for lacking in some {
+                let best = offers
+                    .iter()
+                    .filter(|offer| offer.revisit == lacking.cid)
+                    .max_by_key(|offer| offer.is_checked);
+                unmet += u64::from(best.is_none() && lacking.stand_in.is_none());
+                unchecked += u64::from(best.is_some_and(|offer| !offer.is_checked));
+                originals.extend(best.map(|offer| offer.original));
+            }
         }
         if unmet > 0 {
-            self.warnings
-                .push(format!("no peer gave the original of {} under {owner}", counted(unmet, "revisit")));
+            let revisits = counted(unmet, "revisit");
+            self.warnings.push(format!("no peer gave an original that bears out {revisits} under {owner}"));
+        }
+        if unchecked > 0 {
+            let revisits = counted(unchecked, "revisit");
+            self.warnings.push(format!(
+                "no digest ties {revisits} under {owner} to the original that a peer gave; only a chain that commits both does"
+            ));
         }
         if originals.is_empty() {
             return Ok(());
         }
         self.online.node().keep_originals(&self.online.turn()?, owner, originals)
+    }
+
+    /// Fetches what peers offer as originals, and returns those that can be believed: by the digest
+    /// of their bytes, or else by a commit on every chain that commits the revisit.
+    fn offers_for(&mut self, lacking: &[Lacking]) -> Result<Vec<Offer>> {
+        let (store, ledger) = (&self.online.repository.store, self.online.repository.ledger());
+        let by_cid: HashMap<Cid, &Lacking> = lacking.iter().map(|it| (it.cid, it)).collect();
+        let mut answer = self.ask_about(&Vec::from_iter(by_cid.keys().copied()))?;
+        answer.originals.retain(|(revisit, original)| {
+            by_cid.get(revisit).is_some_and(|it| it.stand_in != Some(*original))
+        });
+        self.fetch_extras(
+            &Vec::from_iter(answer.originals.iter().map(|it| it.1)),
+            "the original of a revisit",
+        )?;
+        let mut offers = Vec::new();
+        for (revisit, original) in BTreeSet::from_iter(answer.originals.iter().copied()) {
+            let repeating = &by_cid[&revisit].revisit;
+            let fitting = Capture::read(store, &original).ok().filter(|it| repeating.basis_for(it).is_some());
+            let Some(capture) = fitting.filter(|_| is_whole(store, &original, false).unwrap_or(false)) else {
+                continue;
+            };
+            let is_checked = matches!(repeating.is_repeat_of(&capture, store), Ok(Some(true)));
+            offers.push(Offer { revisit, original, is_checked });
+        }
+        let subjects = offers
+            .iter()
+            .flat_map(|it| [it.original].into_iter().chain((!it.is_checked).then_some(it.revisit)));
+        self.take_receipts(&answer, &subjects.collect(), true)?;
+        let chains =
+            ledger.chains_of(&Vec::from_iter(offers.iter().flat_map(|it| [it.revisit, it.original])))?;
+        let mut vouched = chains.chunks(2).map(|pair| !pair[0].is_empty() && pair[0].is_subset(&pair[1]));
+        offers.retain(|offer| vouched.next().unwrap_or(false) || offer.is_checked);
+        Ok(offers)
     }
 }
 

@@ -16,6 +16,7 @@ use crate::archive::{Capture, Commit, Crawl};
 use crate::net::ipns::Name;
 use crate::store::dag::cbor::{self, Node as _};
 use crate::store::{Cid, Store};
+use crate::text::counted;
 use crate::{Error, Result, text};
 
 /// What a pin did. All of it is durable.
@@ -103,6 +104,23 @@ impl Node {
         Ok(pinned.map(|pinned| pinned.root))
     }
 
+    /// Asks again for the commits of crawls that came without, as from Kubo.
+    pub(super) fn seek_evidence(&self) -> Result<()> {
+        let repository = self.reading()?;
+        let committed: HashSet<_> = repository.ledger().roots()?.into_iter().collect();
+        let mut unproven = repository.crawls()?;
+        unproven.retain(|crawl| !committed.contains(crawl));
+        let Some(first) = unproven.first() else { return Ok(()) };
+        let seek = |copier: &mut Copier| {
+            copier.receipts_of(&unproven)?;
+            unproven.iter().try_for_each(|crawl| match repository.ledger().batches_of(crawl)?[..] {
+                [] => Ok(()),
+                _ => copier.originals_of(crawl),
+            })
+        };
+        self.online()?.copy(first, &|| Ok(()), seek).map(drop)
+    }
+
     /// Every pin and own collection, the unfinished first.
     pub fn pins(&self) -> Result<Vec<Pin>> {
         let repository = self.reading()?;
@@ -146,9 +164,7 @@ impl Online<'_> {
         let is_mending = !only_new && roots.get(PINS, &name)?.is_some();
         let held = HashSet::from_iter(if is_mending { Vec::new() } else { self.repository.crawls()? });
         let copied = self.copy(root, &require_wanted, |copier| copier.pin(root, &held, &require_wanted));
-        let is_hopeless =
-            matches!(&copied, Err(Error::Refused(_) | Error::Store(crate::store::Error::Invalid(_))));
-        if copied.is_ok() || (is_hopeless && self.network.require_running().is_ok()) {
+        if copied.as_ref().map_or_else(Error::is_hopeless, |_| true) {
             self.turn()?.store.roots().remove(WANTED, &name)?;
         }
         let (crawls, transfer) = copied.map_err(|error| match error {
@@ -163,17 +179,19 @@ impl Online<'_> {
         self.node().merge_small_packs(&self.repository);
         let captures = u64::from(PinKind::of(store, root)? == PinKind::Capture);
         let mut pinned = Pinned { root: *root, name: None, captures, chains: Vec::new(), transfer };
+        let mut unproven = Vec::<&Cid>::new();
         for crawl in &crawls {
             pinned.captures += Crawl::read(store, crawl)?.captures.count;
             let batches = self.repository.ledger().batches_of(crawl)?;
-            if batches.is_empty() {
-                let warning = format!(
-                    "no peer gave the commit of {crawl}; pin it again from a warchain node that has it"
-                );
-                pinned.transfer.warnings.push(warning);
-            }
+            unproven.extend(batches.is_empty().then_some(crawl));
             pinned.chains.extend(batches.iter().map(|batch| batch.chain));
         }
+        pinned.transfer.warnings.extend(unproven.first().map(|first| {
+            let crawls = counted(unproven.len() as u64, "crawl");
+            format!(
+                "no peer gave the commit of {crawls}, such as {first}; `serve` keeps asking, or pin it again"
+            )
+        }));
         pinned.chains.sort();
         pinned.chains.dedup();
         Ok(pinned)
@@ -202,7 +220,7 @@ impl Copier<'_> {
             if let Some(gone) = old.iter().find(|crawl| kept.binary_search(crawl).is_err()) {
                 return Err(Error::NotFound(format!("{gone} was unpinned meanwhile")));
             }
-            turn.keep(PINS, root)?;
+            turn.store.roots().set(PINS, &root.to_string(), root)?;
             turn.index_roots(observer)?;
         }
         let mut unproven = new.clone();

@@ -98,6 +98,16 @@ impl Node {
             let collection = turn.collection(&request.target)?.map(|_| request.target.as_str());
             let label = request.key.as_deref().or(collection).unwrap_or(OWN_KEY);
             Roots::check_name(label)?;
+            let old = turn
+                .publications()?
+                .into_iter()
+                .find(|(old, _)| old == label)
+                .and_then(|(_, it)| it.collection);
+            if let Some(old) = old.filter(|old| Some(old.as_str()) != collection) {
+                self.observer.notice(&format!(
+                    "the name under the key {label} no longer follows the collection {old}"
+                ));
+            }
             let cid = turn.resolve(&request.target)?;
             (
                 turn.sign(&self.unlock(&turn)?, label, collection, &format!("/ipfs/{cid}"), lifetime)?,

@@ -22,6 +22,7 @@ use crate::{Error, Result, Time, parallel};
 #[non_exhaustive]
 pub struct Put {
     /// Files and folders; `-` is standard input.
+    #[serde(with = "text::paths")]
     pub paths: Vec<PathBuf>,
     /// Takes the one path as a plain document, and not as an archive.
     pub document: Option<Document>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::Follow;
 use super::repository::{
-    COLLECTIONS, FOLLOWS, NAMES, ORIGINALS, PENDING, PINS, RELEASED, Repository, WANTED, crawls,
+    COLLECTIONS, FOLLOWED, FOLLOWS, NAMES, ORIGINALS, PENDING, PINS, RELEASED, Repository, WANTED, crawls,
     crawls_in_pin, named_cids,
 };
 use super::socket::forward;
@@ -18,7 +18,7 @@ use crate::store::{self, Cid, Store};
 use crate::{Error, Result, text};
 
 /// The identity CID of no bytes, for a root that keeps nothing.
-const NOTHING: &str = "bafkqaaa";
+pub(super) const NOTHING: &str = "bafkqaaa";
 
 /// What `pin rm` did. Blocks stay until the next gc, and commits stay for ever.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +51,9 @@ impl Node {
                 let others =
                     Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
                 let is_shared = |cid: &Cid| others.iter().flat_map(Follow::versions).any(|it| it == *cid);
-                follows.iter().flat_map(Follow::versions).filter(|cid| !is_shared(cid)).collect()
+                let is_its_own =
+                    |cid: &Cid| !is_shared(cid) && repository.is_only_followed(cid).unwrap_or(false);
+                follows.iter().flat_map(Follow::versions).filter(is_its_own).collect()
             }
             None => {
                 let cid = repository.resolve(name)?;
@@ -74,6 +76,7 @@ impl Node {
         let mut released = Vec::new();
         for cid in &cids {
             released.extend(self.release(&repository, cid)?);
+            roots.remove(FOLLOWED, &cid.to_string())?;
         }
         Ok(Unpinned { roots: cids, released })
     }

@@ -42,6 +42,8 @@ pub(super) const RELEASED: &str = "released";
 pub(super) const NAMES: &str = "names";
 /// The hash of a name → how far it has been followed.
 pub(super) const FOLLOWS: &str = "follows";
+/// A pin that exists only because a name is followed → nothing.
+pub(super) const FOLLOWED: &str = "followed";
 
 const LAYOUT_TAG: &str = "warchain-repository";
 const LAYOUT_VERSION: u64 = 1;
@@ -202,9 +204,12 @@ impl Repository {
         index_roots(&self.store, &self.index, observer)
     }
 
-    /// Keeps `cid` under its own name.
+    /// Keeps `cid` under its own name. Such a pin outlives any name that is followed to it.
     pub fn keep(&self, kind: &str, cid: &Cid) -> Result<()> {
         let (roots, name) = (self.store.roots(), cid.to_string());
+        if [PINS, WANTED].contains(&kind) && self.is_only_followed(cid)? {
+            roots.remove(FOLLOWED, &name)?;
+        }
         if !matches!(roots.get(kind, &name), Ok(Some(kept)) if kept == *cid) {
             roots.set(kind, &name, cid)?;
         }

@@ -51,7 +51,10 @@ pub enum Request {
     /// [`Node::export`].
     Export { name: String, format: Format },
     /// [`Node::import`].
-    Import { path: PathBuf },
+    Import {
+        #[serde(with = "text::path")]
+        path: PathBuf,
+    },
     /// [`Node::compare`]; without `list`, only its sum is sent.
     Compare { request: Compare, list: bool },
     /// [`Node::compare_to_csv`].

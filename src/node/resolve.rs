@@ -157,6 +157,8 @@ impl Online<'_> {
                 break;
             }
             self.network.require_running()?;
+            self.node().observer.advance("resolving", 0, 1);
+            self.node().observer.require_attended()?;
             std::thread::sleep(RETRY_GAP);
         }
         let name = Name::Key(*name);

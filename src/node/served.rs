@@ -135,10 +135,20 @@ impl Node {
         &self,
         served: &'a Served,
     ) -> Result<(RwLockWriteGuard<'a, ()>, Turn)> {
-        let fetches = served.fetches.try_write().unwrap_or_else(|| {
-            self.observer.notice("waiting for the fetches that are running");
-            served.fetches.write()
-        });
+        let fetches = served.fetches.try_write().map_or_else(|| self.outwait_fetches(served), Ok)?;
         Ok((fetches, self.wait_for_turn(served)?))
+    }
+
+    /// Polls, since a place in the lock's queue would hold up every later fetch.
+    fn outwait_fetches<'a>(&self, served: &'a Served) -> Result<RwLockWriteGuard<'a, ()>> {
+        self.observer.notice("waiting for the fetches that are running");
+        loop {
+            if let Some(alone) = served.fetches.try_write() {
+                return Ok(alone);
+            }
+            self.observer.advance("waiting", 0, 1);
+            self.observer.require_attended()?;
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
     }
 }

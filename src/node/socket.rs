@@ -168,7 +168,7 @@ impl Client<'_> {
     }
 }
 
-/// The other end of a call. The work goes on if it hangs up.
+/// The other end of a call. If it hangs up, all work but a fetch goes on.
 struct Caller {
     stream: Mutex<Option<UnixStream>>,
     told_at: Mutex<Instant>,
@@ -192,6 +192,10 @@ impl Observer for Caller {
 
     fn notice(&self, message: &str) {
         self.send(&Reply::<()>::Notice(message.to_owned()));
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.stream.lock().is_none()
     }
 }
 

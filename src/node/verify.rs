@@ -52,7 +52,7 @@ pub struct CheckedCrawl {
     pub captures: u64,
     /// The files whose blocks were rehashed.
     pub files: u64,
-    /// The revisits whose content is not here.
+    /// The revisits whose original is not here, or not on this chain.
     pub revisits_without_original: u64,
 }
 
@@ -223,9 +223,12 @@ impl Verifier<'_> {
             for some in pairs.chunks(1024) {
                 let rehash =
                     |(_, cid, capture, entry): &_| self.rehash(cid, capture, entry, statement.extractor);
-                for has_content in parallel::map(some, rehash) {
-                    checked.revisits_without_original += u64::from(!has_content?);
-                }
+                let originals: Vec<_> = parallel::map(some, rehash).into_iter().collect::<Result<_>>()?;
+                let chains =
+                    self.repository.ledger().chains_of(&Vec::from_iter(originals.into_iter().flatten()))?;
+                let revisits = some.iter().filter(|(_, _, capture, _)| capture.is_revisit()).count();
+                let proven = chains.iter().filter(|chains| chains.contains(&chain.id())).count();
+                checked.revisits_without_original += (revisits - proven) as u64;
                 done += some.len() as u64;
                 self.observer.advance("verifying", done, crawl.captures.count);
             }
@@ -240,8 +243,8 @@ impl Verifier<'_> {
         Ok(attestations)
     }
 
-    /// Checks a capture against its entry, and tells whether its content is here.
-    fn rehash(&self, cid: &Cid, capture: &Capture, entry: &Entry, extractor: u16) -> Result<bool> {
+    /// Checks a capture against its entry, and returns its original if it is a revisit.
+    fn rehash(&self, cid: &Cid, capture: &Capture, entry: &Entry, extractor: u16) -> Result<Option<Cid>> {
         let store = &self.repository.store;
         let check = || {
             require(entry.describes(cid, capture), "its entry does not describe it")?;
@@ -252,10 +255,10 @@ impl Verifier<'_> {
             request.chain(unread_payload).for_each(|cid| walk.push(cid));
             rehash_blocks(store, walk)?;
             if capture.is_revisit() {
-                return Ok(self.repository.catalog().original_of(capture)?.is_some());
+                return Ok(self.repository.catalog().original_of(capture)?.map(|original| original.cid));
             }
             proof::check_hashes(capture, entry, extractor, &document::measure_stored(capture, store)?)
-                .map(|()| true)
+                .map(|()| None)
         };
         check().map_err(|error: Error| match error.is_negative_answer() {
             true => {

@@ -186,3 +186,51 @@ fn floods_and_junk_are_capped_and_leave_the_server_working() {
     assert_eq!(server.stop(), 0);
     assert!(!library.log().contains("panicked"));
 }
+
+#[test]
+fn a_fetcher_that_is_killed_on_quic_resumes_at_once_and_blames_nobody() {
+    let (library, copy) = (Place::new(), Place::new());
+    let cid = add(library.configure("upload_limit = 3_000_000"), &noise(1, 12 << 20));
+    let server = library.serve(&["--listen", "/ip4/127.0.0.1/udp/0/quic-v1"]);
+    let pin = ["pin", "add", &cid, "--peer", server.address()];
+    let fetcher = in_background(&copy, &pin);
+    wait_until("it is under way", || sent_bytes(&library) > 1_000_000);
+    drop(fetcher);
+    copy.json(&pin);
+    assert_eq!(entry_for(&copy, server.peer()).unwrap()["wrong_blocks"], 0);
+}
+
+#[test]
+fn a_provider_says_what_it_has_while_its_line_is_taken() {
+    let (library, pinner) = (Place::new(), Place::new());
+    let large =
+        library.json(&["add", library.write("large", noise(1, 4 << 20)), "--profile", "unixfs-v1-2025"]);
+    // One block takes the line for longer than a silent peer is waited for.
+    let server = library.configure("upload_limit = 10_000").serve(&[]);
+    let _pinning = in_background(&pinner, &["pin", "add", text(&large["root"]), "--peer", server.address()]);
+    wait_until("the root has gone", || sent_bytes(&library) > 0);
+    Place::new()
+        .run(&["get", crate::sharing::ABSENT, "--peer", server.address()])
+        .exits(1)
+        .says("nobody has it");
+}
+
+#[test]
+fn a_block_that_the_only_provider_has_damaged_ends_the_fetch() {
+    let library = Place::new();
+    let cid = add(&library, &noise(1, 3 << 20));
+    let pack = library.packs().remove(0);
+    let mut bytes = std::fs::read(&pack).unwrap();
+    bytes[1 << 20] ^= 1;
+    std::fs::write(pack, bytes).unwrap();
+    let server = library.serve(&[]);
+    Place::new().run(&["get", &cid, "--peer", server.address()]).exits(1).says("nobody has it");
+}
+
+#[test]
+fn a_hash_that_cannot_be_checked_is_refused_before_anyone_is_asked() {
+    let (liar, copy) = (MockPeer::start(Manner::Lying), Place::new());
+    let sha512 = format!("f01551340{}", "ab".repeat(64));
+    copy.run(&["pin", "add", &sha512, "--peer", &liar.address]).exits(2).says("multihash 0x13");
+    assert_eq!((pins(&copy), &entry_for(&copy, &liar.peer).unwrap()["wrong_blocks"]), (vec![], &0.into()));
+}

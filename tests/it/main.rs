@@ -24,6 +24,7 @@ mod mock_peer;
 mod names;
 mod nat;
 mod other_tools;
+mod peer_evidence;
 mod pins;
 mod proofs;
 mod records;

@@ -146,3 +146,42 @@ fn dnslink_leads_to_a_cid_a_path_or_a_key() {
     copy.run(&["name", "resolve", "absent.example"]).exits(1).says("has no TXT record");
     copy.run(&["pin", "add", "loop.example"]).exits(2).says("more than 16 names");
 }
+
+#[test]
+fn what_was_added_or_pinned_by_cid_outlives_a_name_that_led_to_it() {
+    let (library, copy) = (Place::new(), Place::new());
+    let (own, first) =
+        (add(&copy, b"scans"), put_news(&library, crawl("a.example", 2))["collection"].clone());
+    let server = library.serve(&[]);
+    let names = [&own[..], "news"].map(|target| library.json(&["name", "publish", target])["name"].clone());
+    names.iter().for_each(|name| _ = copy.json(&["pin", "add", text(name), "--peer", server.address()]));
+    copy.json(&["pin", "add", text(&first)]);
+    let second = put_news(&library, crawl("b.example", 2))["collection"].clone();
+    wait_until("the name has moved", || copy.json(&["pin", "add", text(&names[1])])["root"] == second);
+    names.iter().for_each(|name| _ = copy.json(&["pin", "rm", text(name)]));
+    let mut expected = [(own, true), (text(&first).to_owned(), true)];
+    expected.sort();
+    assert_eq!(pins(&copy), expected);
+}
+
+#[test]
+fn pinning_a_name_again_mends_it_and_a_version_over_the_limit_never_comes() {
+    let (library, copy) = (Place::new(), Place::new());
+    let first = put_news(&library, large_crawl());
+    let (name, server) = (library.json(&["name", "publish", "news"])["name"].clone(), library.serve(&[]));
+    let pin = ["pin", "add", text(&name), "--peer", server.address()];
+    copy.configure("max_fetch_bytes = 3_000_000").json(&pin);
+    let pack = copy.packs().remove(0);
+    let mut bytes = std::fs::read(&pack).unwrap();
+    bytes[1 << 20] ^= 1;
+    std::fs::write(pack, bytes).unwrap();
+    assert!(number(&copy.json(&pin)["blocks"]) > 0);
+    copy.json(&["verify", text(&name), "--chain", text(&first["chain"])]);
+
+    let second = put_news(&library, response("https://a.example/long", "", noise(2, 8 << 20)));
+    wait_until("the name has moved", || {
+        copy.json(&["name", "resolve", text(&name)])["cid"] == second["collection"]
+    });
+    (0..4).for_each(|_| _ = copy.run(&pin).exits(2).says("max_fetch_bytes"));
+    assert_eq!(pins(&copy), [(text(&first["collection"]).to_owned(), true)]);
+}

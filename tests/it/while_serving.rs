@@ -1,11 +1,16 @@
 //! Every command beside a running server, and the server's own start and end.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 
-use crate::command::{Place, text};
+use crate::command::{Ended, Place, text};
+use crate::mock_peer::{Manner, MockPeer};
 use crate::records::*;
-use crate::serving::{LOOPBACK, Serving, add, number, pins, sent_bytes, wait_until};
+use crate::serving::{LOOPBACK, Running, Serving, add, eventually, number, pins, sent_bytes, wait_until};
+use crate::sharing::ABSENT;
 
 #[test]
 fn every_command_works_while_serve_runs() {
@@ -119,4 +124,39 @@ fn a_repository_with_a_long_path_is_served_too() {
     let _server = Serving::start(&place, place.command(&serve));
     assert_eq!(place.json(&["--repo", &folder, "peers"])["serving"], true);
     assert!(fs::read_to_string(place.path(&folder).join("config.toml")).unwrap().contains("# mdns = false"));
+}
+
+#[test]
+fn a_fetch_ends_with_its_command_and_a_slow_pin_holds_up_no_other() {
+    let (library, place, silent) = (Place::new(), Place::new(), MockPeer::start(Manner::Silent));
+    let server = place.serve(&["--peer", &silent.address]);
+    let abandoned = Running(place.command(&["get", ABSENT, "--timeout", "100000"]).spawn().unwrap());
+    assert!(silent.heard.iter().flat_map(|message| message.wantlist).any(|list| !list.entries.is_empty()));
+    drop(abandoned);
+    let mut repair = Running(place.command(&["check", "--repair"]).stdout(Stdio::null()).spawn().unwrap());
+    assert!(eventually("the repair ends", || repair.0.try_wait().unwrap()).success());
+
+    let (slow, quick) = (add(&library, &noise(1, 40 << 20)), add(&library, b"quick"));
+    place.json(&["peers", "--forget", &silent.peer]);
+    place.run(&["pin", "add", &slow]).exits(1);
+    let source = library.configure("upload_limit = 200_000").serve(&["--peer", server.address()]);
+    wait_until("the slow pin is under way", || sent_bytes(&library) > 0);
+    drop(source);
+    place.run(&["pin", "add", &quick, "--timeout", "0.1"]).exits(1);
+    let other = Place::new();
+    add(&other, b"quick");
+    let _other = other.serve(&["--peer", server.address()]);
+    wait_until("the quick pin is done", || pins(&place).contains(&(quick.clone(), true)));
+    assert!(pins(&place).contains(&(slow, false)));
+}
+
+#[test]
+fn a_name_that_is_not_utf_8_reaches_the_server() {
+    let (place, name) = (Place::new(), OsStr::from_bytes(b"caf\xe9.warc"));
+    fs::write(place.path("").join(name), crawl("a.example", 1)).unwrap();
+    let _server = place.serve(&[]);
+    for command in ["put", "add"] {
+        Ended::of(place.command(&[command]).arg(name)).exits(0);
+    }
+    assert_eq!(pins(&place).len(), 2);
 }

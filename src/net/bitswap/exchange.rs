@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
@@ -83,14 +84,17 @@ struct Link {
     /// Zero until the peer is known to speak Bitswap.
     max_wants: usize,
     ours: mpsc::Sender<Message>,
-    theirs: Arc<Wants>,
+    /// Their wants and the tasks that answer them, once they have any.
+    theirs: Option<(Arc<Wants>, JoinSet<()>)>,
+    /// Counts the direct connections that have replaced relayed ones.
+    upgrades: Arc<AtomicU32>,
     asked: Asked,
     owes_blocks: bool,
     /// Falls with each want, since Kubo serves the highest first.
     priority: i32,
     inbound_bytes: Arc<Semaphore>,
     readers: JoinSet<()>,
-    _writers: JoinSet<()>,
+    _writer: JoinSet<()>,
 }
 
 /// A stream to a peer, opened when it is needed.
@@ -98,12 +102,16 @@ pub(super) struct Outlet {
     peer: PeerId,
     remote: Remote,
     stream: Option<Stream>,
+    upgrades: Arc<AtomicU32>,
+    upgrades_seen: u32,
 }
 
 impl Outlet {
     /// A stream that has been idle may be dead, so a new one gets a second try.
     pub async fn send(&mut self, frame: &[u8]) -> bool {
-        if let Some(stream) = &mut self.stream
+        let upgrades = self.upgrades.load(Relaxed);
+        if std::mem::replace(&mut self.upgrades_seen, upgrades) == upgrades
+            && let Some(stream) = &mut self.stream
             && framing::write(stream, frame).await.is_ok()
         {
             return true;
@@ -127,14 +135,14 @@ impl Exchange {
     }
 
     pub fn connected(&self, peer: PeerId) {
-        let outlet = || Outlet { peer, remote: self.remote.clone(), stream: None };
-        let ((ours, mut unsent), theirs) = (mpsc::channel::<Message>(MAX_UNSENT_MESSAGES), Arc::default());
-        let mut writers = JoinSet::new();
-        writers.spawn(self.server.clone().serve(peer, Arc::clone(&theirs), outlet()));
+        let ((ours, mut unsent), upgrades) = (mpsc::channel::<Message>(MAX_UNSENT_MESSAGES), Arc::default());
         // Wants have a stream of their own, so that they never wait behind blocks.
-        let mut outlet = outlet();
-        writers.spawn(async move {
-            while let Some(message) = unsent.recv().await {
+        let (mut outlet, mut writer) = (self.outlet(peer, &upgrades), JoinSet::new());
+        writer.spawn(async move {
+            let mut is_first = true;
+            while let Some(mut message) = unsent.recv().await {
+                // The peer may still hold the wants of an earlier process with our key.
+                message.wantlist.get_or_insert_default().full = std::mem::take(&mut is_first);
                 outlet.send(&message.to_frame()).await;
             }
         });
@@ -144,15 +152,48 @@ impl Exchange {
             number: state.links_made,
             max_wants: 0,
             ours,
-            theirs,
+            theirs: None,
+            upgrades,
             asked: Asked::default(),
             owes_blocks: false,
             priority: i32::MAX,
             inbound_bytes: Arc::new(Semaphore::new(PEER_BYTES)),
             readers: JoinSet::new(),
-            _writers: writers,
+            _writer: writer,
         };
         state.links.insert(peer, link);
+    }
+
+    fn outlet(&self, peer: PeerId, upgrades: &Arc<AtomicU32>) -> Outlet {
+        Outlet {
+            peer,
+            remote: self.remote.clone(),
+            stream: None,
+            upgrades: upgrades.clone(),
+            upgrades_seen: 0,
+        }
+    }
+
+    /// Moves a peer's streams off its relay.
+    pub fn upgraded(&self, peer: &PeerId) {
+        self.state.lock().links.get(peer).iter().for_each(|link| _ = link.upgrades.fetch_add(1, Relaxed));
+    }
+
+    /// A full list starts afresh, streams and all: after a restart the old ones may lead to a
+    /// connection whose death has not been noticed.
+    fn wants_of(&self, peer: PeerId, link: &mut Link, is_full: bool) -> Arc<Wants> {
+        link.theirs.take_if(|_| is_full);
+        let start = || {
+            let (wants, mut tasks) = (Arc::<Wants>::default(), JoinSet::new());
+            tasks.spawn(self.server.clone().answer_wants(wants.clone(), self.outlet(peer, &link.upgrades)));
+            tasks.spawn(self.server.clone().send_blocks(
+                peer,
+                wants.clone(),
+                self.outlet(peer, &link.upgrades),
+            ));
+            (wants, tasks)
+        };
+        link.theirs.get_or_insert_with(start).0.clone()
     }
 
     /// Lets sessions use a peer that has said what it speaks.
@@ -238,10 +279,10 @@ impl Exchange {
                 false => tell(link.asked.waiting_for(key), &|news| news.has.push(key)),
             }
         }
-        let theirs = link.theirs.clone();
+        let theirs = message.wantlist.map(|list| (self.wants_of(peer, link, list.full), list));
         drop(state);
 
-        message.wantlist.into_iter().for_each(|wantlist| theirs.update(wantlist));
+        theirs.into_iter().for_each(|(wants, list)| wants.update(list));
         if received > 0 {
             self.book.update(&peer, |peer| peer.received_bytes += received);
         }

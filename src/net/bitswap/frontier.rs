@@ -6,7 +6,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::{Key, key_of};
-use crate::store::{Cid, Codec};
+use crate::store::{Block, Cid, Codec, HashKind};
 use crate::{Error, Result};
 
 /// How many leaves to know of in advance.
@@ -31,11 +31,15 @@ impl Frontier {
         let (first_node, before) = (self.nodes.len(), self.seen.len());
         for cid in links.iter().filter(|cid| self.seen.insert(key_of(cid))) {
             let cid = Cid::new_v1(cid.codec(), *cid.hash());
+            // A block that we cannot hash would pass for a lie.
+            if Block::inline(&cid).is_none() {
+                HashKind::of(&cid)?;
+            }
             if is_leaf(&cid) { self.leaves.push_back(cid) } else { self.nodes.push(cid) }
         }
         self.nodes[first_node..].reverse();
         if self.len() > MAX_WAITING {
-            return Err(Error::Refused(format!("the DAG widens to over {MAX_WAITING} links at once")));
+            return Err(Error::OverLimit(format!("the DAG widens to over {MAX_WAITING} links at once")));
         }
         Ok(self.seen.len() - before)
     }
@@ -77,7 +81,7 @@ fn is_leaf(cid: &Cid) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::{HashKind, sha256};
+    use crate::store::sha256;
 
     fn cids(codec: Codec, numbers: impl IntoIterator<Item = usize>) -> Vec<Cid> {
         numbers.into_iter().map(|it| HashKind::Sha2_256.cid(codec, &sha256(&it.to_le_bytes()))).collect()

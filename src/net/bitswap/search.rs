@@ -16,7 +16,8 @@ const SAMPLE: usize = 16;
 const FIRST_GAP: Duration = Duration::from_millis(500);
 const LONGEST_GAP: Duration = Duration::from_secs(8);
 /// A peer that has not answered by then is taken to have said no.
-const ANSWER_TIME: Duration = Duration::from_secs(3);
+const ANSWER_TIME: Duration = Duration::from_secs(15);
+const MAX_REFUSALS: usize = 100_000;
 
 pub(super) struct Search {
     /// What providers would announce. The first is the DAG's root.
@@ -27,6 +28,8 @@ pub(super) struct Search {
     /// The link on which each peer was last asked.
     greeted: HashMap<PeerId, u64>,
     unanswered: HashSet<(PeerId, Key)>,
+    /// When each peer last failed to send each block.
+    refusals: HashMap<(PeerId, Key), Instant>,
     asked_at: Instant,
     has_looked_up: bool,
     /// When the last round began, and how long after it the next is due.
@@ -35,13 +38,39 @@ pub(super) struct Search {
 
 impl Search {
     pub fn new(subjects: Vec<Cid>, errand: Errand) -> Self {
-        let (orphans, greeted, unanswered) = Default::default();
+        let (orphans, greeted, unanswered, refusals) = Default::default();
         let asked_at = Instant::now();
-        Self { subjects, orphans, errand, greeted, unanswered, asked_at, has_looked_up: false, round: None }
+        Self {
+            subjects,
+            orphans,
+            errand,
+            greeted,
+            unanswered,
+            refusals,
+            asked_at,
+            has_looked_up: false,
+            round: None,
+        }
     }
 
     pub fn answered(&mut self, peer: PeerId, key: Key) {
         self.unanswered.remove(&(peer, key));
+    }
+
+    pub fn has_silent_peers(&self) -> bool {
+        !self.unanswered.is_empty()
+    }
+
+    pub fn refused(&mut self, peer: PeerId, key: Key) {
+        if self.refusals.len() >= MAX_REFUSALS {
+            self.refusals.clear();
+        }
+        self.refusals.insert((peer, key), Instant::now());
+    }
+
+    /// A peer whose copy is damaged says that it has the block, and then that it has not.
+    pub fn has_just_refused(&self, peer: PeerId, key: Key) -> bool {
+        self.refusals.get(&(peer, key)).is_some_and(|at| at.elapsed() < LONGEST_GAP)
     }
 
     /// Hands over the orphans, for a peer that may have them.

@@ -44,6 +44,7 @@ pub(super) struct Server {
 pub(super) struct Wants {
     list: Mutex<List>,
     arrived: Notify,
+    queued: Notify,
 }
 
 #[derive(Default)]
@@ -64,9 +65,6 @@ struct Want {
 impl Wants {
     pub fn update(&self, wantlist: Wantlist) {
         let List { open, new, queue } = &mut *self.list.lock();
-        if wantlist.full {
-            open.clear();
-        }
         for entry in wantlist.entries {
             let Ok(cid) = Cid::try_from(&entry.cid[..]) else { continue };
             let want = Want { only_presence: entry.only_presence, send_dont_have: entry.send_dont_have };
@@ -86,8 +84,8 @@ impl Wants {
         self.arrived.notify_one();
     }
 
-    fn is_empty(&self) -> bool {
-        self.list.lock().open.is_empty()
+    fn has_blocks_to_send(&self) -> bool {
+        !self.list.lock().queue.is_empty()
     }
 
     /// Answers the new wants that need no block, and queues the rest.
@@ -118,7 +116,7 @@ impl Wants {
 
     /// Reads blocks while there is credit. The last may overdraw it, and later turns repay that.
     fn answer(&self, store: Option<&Store>, credit: &mut i64) -> Message {
-        let mut message = Message { presences: self.look_up(store), ..Message::default() };
+        let mut message = Message::default();
         while *credit > 0
             && let Some((cid, want)) = self.next_block()
         {
@@ -141,13 +139,29 @@ impl Server {
         Self { host, book, turns, busy_peers: 0.into(), upload_limit, paid_until: Instant::now().into() }
     }
 
-    /// Serves one peer until this task is aborted.
-    pub async fn serve(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outlet: Outlet) {
-        let mut credit = 0;
+    /// Tells one peer what is here, until this task is aborted. That takes no turn, or a busy node
+    /// would seem to have nothing.
+    pub async fn answer_wants(self: Arc<Self>, wants: Arc<Wants>, mut outlet: Outlet) {
         loop {
             wants.arrived.notified().await;
+            let (store, new) = (self.host.as_ref().map(|host| host.store()), wants.clone());
+            let Ok(presences) = tokio::task::spawn_blocking(move || new.look_up(store.as_ref())).await else {
+                return;
+            };
+            wants.queued.notify_one();
+            if !presences.is_empty() {
+                outlet.send(&Message { presences, ..Message::default() }.to_frame()).await;
+            }
+        }
+    }
+
+    /// Sends one peer its blocks, until this task is aborted.
+    pub async fn send_blocks(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outlet: Outlet) {
+        let mut credit = 0;
+        loop {
+            wants.queued.notified().await;
             let _busy = Busy::new(&self.busy_peers);
-            while !wants.is_empty() {
+            while wants.has_blocks_to_send() {
                 let Some((frame, bytes)) = self.take_turn(&peer, &wants, &mut credit).await else { return };
                 if frame.len() <= 1 {
                     continue;
@@ -247,13 +261,11 @@ mod tests {
             Entry { only_presence: true, ..entry(2) },
             Entry { send_dont_have: false, ..entry(51) },
         ]));
-        let answer = wants.answer(Some(&store(&folder)), &mut 10_000);
-        assert_eq!(numbers(&answer), [2, 4, 7]);
-        assert_eq!(
-            answer.presences,
-            [Presence::new(block(50).cid(), true), Presence::new(block(1).cid(), false)]
-        );
-        assert!(wants.is_empty());
+        let store = store(&folder);
+        let presences = wants.look_up(Some(&store));
+        assert_eq!(numbers(&wants.answer(Some(&store), &mut 10_000)), [2, 4, 7]);
+        assert_eq!(presences, [Presence::new(block(50).cid(), true), Presence::new(block(1).cid(), false)]);
+        assert!(wants.list.lock().open.is_empty());
     }
 
     #[test]
@@ -261,6 +273,7 @@ mod tests {
         let (folder, wants) = (tempfile::tempdir().unwrap(), Wants::default());
         let (store, mut credit) = (store(&folder), 0);
         wants.update(list((0..10).map(entry)));
+        wants.look_up(Some(&store));
         let sent = [25; 8].map(|turn| {
             credit += turn;
             wants.answer(Some(&store), &mut credit).payload.len()

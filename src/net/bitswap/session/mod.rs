@@ -61,6 +61,7 @@ pub(crate) struct Session<'a> {
     insists: bool,
     progress_at: Instant,
     wants_sent: u64,
+    walked_bytes: u64,
     done: u64,
     /// Blocks that came from peers.
     pub blocks: u64,
@@ -85,6 +86,7 @@ impl<'a> Session<'a> {
             liars: BTreeSet::new(),
             progress_at: Instant::now(),
             wants_sent: 0,
+            walked_bytes: 0,
             done: 0,
             blocks: 0,
             bytes_from: BTreeMap::new(),
@@ -161,18 +163,22 @@ impl<'a> Session<'a> {
     }
 
     fn report(&self, keeper: &mut dyn Keeper) -> Result<()> {
+        self.network.require_running()?;
+        keeper.advance(self.done, self.frontier.seen())
+    }
+
+    /// What is already here counts too, or a DAG could pass the limits a try at a time.
+    fn require_within_limits(&self) -> Result<()> {
         let Terms { max_bytes, max_blocks, .. } = self.terms;
-        let over = |limit: String| {
-            Err(Error::Refused(format!("the DAG is over the limit of {limit} in config.toml")))
-        };
+        let over =
+            |limit| Err(Error::OverLimit(format!("the DAG is over the limit of {limit} in config.toml")));
         if self.frontier.seen() > max_blocks {
             return over(format!("{max_blocks} blocks; raise max_fetch_blocks"));
         }
-        if self.bytes_from.values().sum::<u64>() > max_bytes {
+        if self.walked_bytes > max_bytes {
             return over(format!("{max_bytes} bytes; raise max_fetch_bytes"));
         }
-        self.network.require_running()?;
-        keeper.advance(self.done, self.frontier.seen())
+        Ok(())
     }
 
     /// Walks on through what is here until `count` blocks are known to be missing.
@@ -195,7 +201,9 @@ impl<'a> Session<'a> {
 
     fn settle(&mut self, block: &Block, follow: Follow) -> Result<()> {
         (self.done, self.progress_at) = (self.done + 1, Instant::now());
-        self.frontier.arrived(block.cid(), &follow(block)?)
+        self.walked_bytes += block.data().len() as u64;
+        self.frontier.arrived(block.cid(), &follow(block)?)?;
+        self.require_within_limits()
     }
 
     /// Tops up every provider that has room.
@@ -242,7 +250,7 @@ impl<'a> Session<'a> {
         follow: Follow,
     ) -> Result<()> {
         let News { peer, blocks, has, lacks, lied } = news;
-        let mut has_something = !has.is_empty();
+        let mut has_something = has.iter().any(|key| !self.search.has_just_refused(peer, *key));
         has.into_iter().for_each(|key| self.search.answered(peer, key));
         for block in blocks {
             let (key, bytes) = (key_of(block.cid()), block.data().len());
@@ -275,6 +283,7 @@ impl<'a> Session<'a> {
                 provider.heard_at = Instant::now();
                 provider.rest();
                 want.refused.push(peer);
+                self.search.refused(peer, key);
                 refused.push(want);
             }
         }

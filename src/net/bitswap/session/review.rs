@@ -64,11 +64,13 @@ impl Session<'_> {
             && !self.search.orphans.is_empty()
             && self.providers.values().all(|provider| provider.load() == 0)
             && !can_go_on;
+        let nobody =
+            if self.search.has_silent_peers() { "nobody who answers has it" } else { "nobody has it" };
         let reason = match self.terms.deadline {
             Some(deadline) if Instant::now() >= deadline => "the time is up",
             None if self.progress_at.elapsed() > STALL => "nothing has arrived for a minute",
-            None if all_said_no && !self.has_lost_provider => "nobody has it",
-            _ if all_said_no && !self.insists => "nobody has it",
+            None if all_said_no && !self.has_lost_provider => nobody,
+            _ if all_said_no && !self.insists => nobody,
             _ => return Ok(()),
         };
         Err(Error::NotFound(self.describe_missing(reason, contacts.len())))
