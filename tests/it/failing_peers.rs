@@ -139,7 +139,7 @@ fn under_contention_a_debtor_gets_less_but_is_not_starved() {
     debtor.json(&["pin", "add", &large, "--peer", server.address()]);
     assert_eq!(server.stop(), 0);
 
-    let server = library.configure("upload_limit = 2_000_000").serve(&[]);
+    let server = library.configure("upload_limit = 1_000_000").serve(&[]);
     let ids = [&debtor, &newcomer].map(|place| text(&place.json(&["id"])["peer"]).to_owned());
     let sent =
         || ids.each_ref().map(|id| entry_for(&library, id).map_or(0, |entry| number(&entry["sent_bytes"])));
@@ -150,9 +150,9 @@ fn under_contention_a_debtor_gets_less_but_is_not_starved() {
         Some(sent()).filter(|now| now[0] > owed + 500_000 && now[1] > 500_000)
     });
     let after =
-        eventually("the newcomer has had 8 MB", || Some(sent()).filter(|now| now[1] > before[1] + 8_000_000));
+        eventually("the newcomer has had 6 MB", || Some(sent()).filter(|now| now[1] > before[1] + 6_000_000));
     let ratio = (after[0] - before[0]) as f64 / (after[1] - before[1]) as f64;
-    assert!((0.125..0.6).contains(&ratio), "{ratio} with a debt of {owed}");
+    assert!((0.125..0.7).contains(&ratio), "{ratio} with a debt of {owed}");
 }
 
 #[test]

@@ -133,7 +133,9 @@ fn a_fetch_ends_with_its_command_and_a_slow_pin_holds_up_no_other() {
     let abandoned = Running(place.command(&["get", ABSENT, "--timeout", "100000"]).spawn().unwrap());
     assert!(silent.heard.iter().flat_map(|message| message.wantlist).any(|list| !list.entries.is_empty()));
     drop(abandoned);
-    let mut repair = Running(place.command(&["check", "--repair"]).stdout(Stdio::null()).spawn().unwrap());
+    let mut repair = Running(
+        place.command(&["check", "--repair"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+    );
     assert!(eventually("the repair ends", || repair.0.try_wait().unwrap()).success());
 
     let (slow, quick) = (add(&library, &noise(1, 40 << 20)), add(&library, b"quick"));

@@ -162,22 +162,29 @@ impl Server {
             wants.queued.notified().await;
             let _busy = Busy::new(&self.busy_peers);
             while wants.has_blocks_to_send() {
-                let Some((frame, bytes)) = self.take_turn(&peer, &wants, &mut credit).await else { return };
-                if frame.len() <= 1 {
-                    continue;
-                }
-                if outlet.send(&frame).await {
-                    self.book.update(&peer, |peer| peer.sent_bytes += bytes);
-                } else {
-                    *wants.list.lock() = List::default();
-                }
+                let Ok(turn) = self.turns.acquire().await else { return };
+                let Some((frame, bytes)) = self.read_turn(&peer, &wants, &mut credit).await else { return };
+                // Sent within its turn, so that the peer is back in the queue before others go twice.
+                let pace = async {
+                    if self.upload_limit > 0 {
+                        tokio::time::sleep_until(self.pay_for(bytes)).await;
+                    }
+                    drop(turn);
+                };
+                let send = async {
+                    if frame.len() <= 1 || outlet.send(&frame).await {
+                        self.book.update(&peer, |peer| peer.sent_bytes += bytes);
+                    } else {
+                        *wants.list.lock() = List::default();
+                    }
+                };
+                tokio::join!(biased; pace, send);
             }
         }
     }
 
     /// The next message for a peer, and the bytes of its blocks.
-    async fn take_turn(&self, peer: &PeerId, wants: &Arc<Wants>, credit: &mut i64) -> Option<(Vec<u8>, u64)> {
-        let _turn = self.turns.acquire().await.ok()?;
+    async fn read_turn(&self, peer: &PeerId, wants: &Arc<Wants>, credit: &mut i64) -> Option<(Vec<u8>, u64)> {
         let whole = match self.upload_limit {
             0 => TURN_BYTES,
             limit => (limit / TURNS_A_SECOND).clamp(1024, TURN_BYTES),
@@ -192,9 +199,6 @@ impl Server {
         });
         let (frame, bytes, left) = read.await.ok()?;
         *credit = left;
-        if self.upload_limit > 0 {
-            tokio::time::sleep_until(self.pay_for(bytes)).await;
-        }
         Some((frame, bytes))
     }
 
