@@ -62,6 +62,8 @@ pub(super) enum AccessCommand {
 #[derive(Args)]
 pub(super) struct Target {
     /// The start of URLs, *.DOMAIN, the CID of a capture, file or crawl, or a collection's name
+    ///
+    /// If a name could also be a site's, write `collection:NAME` or `https://NAME/`.
     #[arg(value_name = "URL-PREFIX|CID|COLLECTION")]
     target: String,
     /// Take the URL for itself alone, and not as a prefix

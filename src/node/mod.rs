@@ -56,6 +56,7 @@ mod site;
 mod socket;
 mod standing;
 mod storing;
+mod target;
 mod terms;
 mod tombstones;
 mod tree;

@@ -56,7 +56,7 @@ impl Repository {
     /// The CID that a person means by `name`: a CID in any spelling, a collection, or an IPNS name
     /// that is pinned or published here.
     pub fn resolve(&self, name: &str) -> Result<Cid> {
-        if let Some(head) = self.collection(name)? {
+        if let Some((_, head)) = self.collection_meant_by(name)? {
             return Ok(head);
         }
         if let Some((ipns, path)) = Name::parse(name) {

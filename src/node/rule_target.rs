@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use super::repository::{Repository, crawls_in_pin};
 use super::rules::Decree;
+use super::target::Target;
 use crate::access::{Action, Reach, Rule, TargetKind};
 use crate::archive::{Capture, Commit, Crawl, File};
 use crate::replay::whole_url;
+use crate::store::Cid;
 use crate::store::dag::cbor::{self, Node as _};
-use crate::store::{self, Cid, Roots};
 use crate::text::excerpt;
 use crate::{Error, Result, Time, text};
 
@@ -37,25 +38,13 @@ impl Repository {
             roots,
             ..Rule::new(*action, target, kind)
         };
-        let is_ruled = self.access.book().rules().iter().any(|rule| rule.is_for_own_collection(target));
-        let (cid, is_name) = (store::parse_cid(target).ok(), Roots::check_name(target).is_ok());
-        let head = self.collection(target)?;
-        if head.is_some() || is_ruled || (*action == Action::Close && cid.is_none() && is_name) {
-            let earlier = self
-                .access
-                .book()
-                .rules()
-                .iter()
-                .filter(|it| it.is_for_own_collection(target))
-                .flat_map(|it| it.roots.clone())
-                .collect::<Vec<_>>();
-            let present = head.map(|head| self.versions_and_crawls(&head)).transpose()?.unwrap_or_default();
-            return Ok(rule(
-                TargetKind::Collection,
-                target.into(),
-                BTreeSet::from_iter([earlier, present].concat()).into_iter().collect(),
-            ));
-        }
+        let cid = match self.read_target(target, *action)? {
+            Target::Collection(name) => {
+                return Ok(rule(TargetKind::Collection, name.into(), self.roots_of_collection(name)?));
+            }
+            Target::Cid(cid) => Some(cid),
+            Target::Url => None,
+        };
         let block = cid.map(|cid| Error::if_available(self.store.get(&cid))).transpose()?.flatten();
         let is_committed =
             cid.map_or(Ok(false), |cid| self.ledger().batches_of(&cid).map(|it| !it.is_empty()))?;
@@ -83,9 +72,6 @@ impl Repository {
                     None => Ok(rule(TargetKind::Cid, cid.to_string(), Vec::new())),
                 }
             }
-            (None, _) if !target.contains(['.', '/', ':']) => {
-                refuse(format!("{:?} is not a URL, a CID or a collection here", excerpt(target)))
-            }
             (None, _) => {
                 let url = match target.strip_prefix("*.") {
                     Some(domain) if domain.trim_end_matches('/').contains('/') => {
@@ -97,6 +83,17 @@ impl Repository {
                 Ok(rule(if *exact { TargetKind::Url } else { TargetKind::Prefix }, url, Vec::new()))
             }
         }
+    }
+
+    /// What a collection holds now, and all that its rules have covered before.
+    fn roots_of_collection(&self, name: &str) -> Result<Vec<Cid>> {
+        let book = self.access.book();
+        let ruled = book.rules().iter().filter(|rule| rule.is_for_own_collection(name));
+        let mut roots = BTreeSet::from_iter(ruled.flat_map(|rule| &rule.roots).copied());
+        if let Some(head) = self.collection(name)? {
+            roots.extend(self.versions_and_crawls(&head)?);
+        }
+        Ok(roots.into_iter().collect())
     }
 
     /// The versions of a collection from `head` back, and their crawls; or just `head`.

@@ -151,6 +151,10 @@ impl Node {
         match rule.action {
             Action::Allow => repository.except(&mut rule, &rules, reach.as_ref(), &mut ruled)?,
             Action::Close => repository.admit(&mut rule, decree, &mut ruled)?,
+            _ if rule.is_wide() && rule.roots.is_empty() => ruled.warnings.push(format!(
+                "there is no collection {} yet; the rule holds from its first put",
+                rule.target
+            )),
             _ if ruled.captures == 0 && reach.is_some_and(|it| it.leaves.is_empty()) => {
                 ruled.warnings.push("nothing here matches it yet; the rule holds for what comes later".into())
             }
@@ -169,6 +173,7 @@ impl Node {
         forward!(self, |_| Request::Lift { name: name.to_owned() });
         let repository = self.writing()?;
         let mut rules = repository.access.book().rules().to_vec();
+        repository.refuse_ambiguous_target(name.trim(), Action::Allow)?;
         let named = [false, true]
             .map(|exact| repository.rule_for(&Decree { exact, ..Decree::new(Action::Block, name) }).ok());
         let is_named = |rule: &mut Rule| {

@@ -3,6 +3,7 @@
 mod closed;
 mod erase;
 mod rules;
+mod targets;
 mod ways_out;
 
 use std::io::Read;
