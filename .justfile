@@ -64,7 +64,7 @@ bench-paper work="target/bench":
     cargo build --release
     tests/bench/paper.py target/release/warchain {{work}}
 
-# Watch a busy server's memory and open files for ten minutes (see docs/performance.md)
+# Watch a busy server's memory and open files for an hour (see docs/performance.md)
 soak work="target/bench":
     cargo build --release
     tests/bench/soak.py target/release/warchain {{work}}

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Keep one server under puts, pins, replay and passing peers for ten minutes, and watch what it holds.
+"""Keep one server under puts, pins, replay and passing peers for an hour, and watch what it holds.
 
 Needs GNU `time` on PATH, and WARCHAIN_SHARED. The exit status is 1 if memory or open files grow.
 """
@@ -22,7 +22,9 @@ from chain import warc
 from daemons import Daemon, warchain_server
 from harness import MIB, Bench
 
-SECONDS = 600
+SECONDS = 3600
+# Each figure is the median of one part of the run.
+PARTS = 12
 SAMPLE_SECONDS = 2
 PAGES_IN_A_PUT = 50
 
@@ -87,14 +89,14 @@ def main() -> None:
             bench.figure(f"rounds of {name}", rounds.result())
         bench.figure("peak MiB", server.peak_bytes() / MIB, most=512)
 
-    # The caches fill in the first fifth.
-    fifth = len(samples) // 5
-    for name, series in zip(
-        ["resident MiB", "open files", "threads"], zip(*samples, strict=True), strict=True
-    ):
-        medians = [statistics.median(series[part * fifth : (part + 1) * fifth]) for part in range(5)]
-        print(f"{name} in each fifth: {', '.join(f'{it:.0f}' for it in medians)}")
-        bench.figure(f"{name}: the last fifth over the second", medians[4] / medians[1], most=1.15)
+    size = len(samples) // PARTS
+    names = ["resident MiB", "open files", "threads"]
+    for name, series in zip(names, zip(*samples, strict=True), strict=True):
+        medians = [statistics.median(series[part * size : (part + 1) * size]) for part in range(PARTS)]
+        print(f"{name} in each part: {', '.join(f'{it:.1f}' for it in medians)}")
+        # The caches fill in the first half. Files and threads are few, so one more is several percent.
+        level, most = medians[PARTS // 2 :], 1.03 if name == "resident MiB" else 1.15
+        bench.figure(f"{name}: highest over lowest in the second half", max(level) / min(level), most=most)
     bench.finish()
 
 
