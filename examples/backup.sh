@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Backs up a repository, even while it serves: backup.sh rsync|rclone REPOSITORY DESTINATION
 #
+# This is for a destination that is no local folder; `warchain backup` serves one that is.
 # No file that is backed up ever changes in place, so hard links make a snapshot that takes no space.
 set -euo pipefail
 umask 077
 (($# == 3)) || { echo "usage: $0 rsync|rclone REPOSITORY DESTINATION" >&2 && exit 2; }
 tool=$1 repository=$(realpath "$2") destination=${3%/}
 snapshot=$repository/.backup
-left_out='packs|index|state|run|lock|signing|seats|quarantine|crawls'
+left_out='packs|index|state|run|lock|signing|seats|quarantine|crawls|backup\.json'
 
 fail() {
   echo "$*" >&2
@@ -50,10 +51,14 @@ link_packs() {
   return 1
 }
 
-take_snapshot() {
-  rm -rf "$snapshot" && mkdir -p "$snapshot/packs" && link_small_files && link_packs &&
-    [ "$(list_roots "$snapshot")" = "$(list_roots "$repository")" ]
-}
+# Writers wait while the inventory's lock is held. A repository that has none yet may need several tries.
+take_snapshot() (
+  rm -rf "$snapshot" && mkdir -p "$snapshot/packs" || exit
+  if [ -e "$repository/inventory/lock" ]; then
+    exec 8<"$repository/inventory/lock" && flock -s 8 || exit
+  fi
+  link_small_files && link_packs && [ "$(list_roots "$snapshot")" = "$(list_roots "$repository")" ]
+)
 
 [ -f "$repository/format" ] || fail "$repository is no repository"
 exec 9<"$repository/format"

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, Rule, RuleId, Tombstone};
 use crate::digest::Hasher;
-use crate::store::{Cid, Store, durable, short_key};
+use crate::store::{Cid, Store, short_key};
 use crate::{Digest, Error, Result, state_file};
 
 const RULES_FILE: &str = "access.json";
@@ -64,7 +64,7 @@ impl Rulebook {
             let path = |kind| -> PathBuf { repository.join(kind).join(id.to_string()) };
             if obeys {
                 state_file::write_bytes(&path(OBEYED), &tombstone.to_bytes()?)?;
-                durable::remove(&path(NOTED))?;
+                state_file::remove(&path(NOTED))?;
                 book.noted.remove(&id);
                 book.obeyed.insert(id, tombstone.clone().into());
             } else if book.tombstone(&id).is_none() {

@@ -3,7 +3,11 @@
 use std::path::Path;
 
 use super::args::{Command, VerifyArguments};
-use crate::{Error, Result};
+use super::args_access::AccessCommand;
+use super::args_chain::ChainCommand;
+use super::args_network::PinCommand;
+use super::site::SiteCommand;
+use crate::{Error, Node, Result};
 
 fn is_web_address(text: &str) -> bool {
     ["http://", "https://"].iter().any(|scheme| crate::text::starts_with(text, scheme))
@@ -70,27 +74,66 @@ pub(super) fn next_step(command: &Command, error: &Error) -> Option<&'static str
     })
 }
 
-/// A repository is made on first use, so a mistyped path would pass every check. Gives a label and a message.
-pub(super) fn doubt_about(folder: &Path, command: &Command) -> Option<(&'static str, String)> {
-    let has_entries = |folder: &Path| folder.read_dir().is_ok_and(|mut it| it.next().is_some());
-    let (exists, path) = (folder.join("format").exists(), folder.display());
-    let is_foreign = has_entries(folder)
-        && !["config.toml", "key.json", "swarm.key", "packs"].iter().any(|it| folder.join(it).exists());
+/// Whether success with no repository would pass for an answer about the one that was meant.
+fn needs_repository(command: &Command) -> bool {
+    use ChainCommand::{Renew, Resume, Status};
     match command {
-        Command::Check { .. } | Command::Audit(_) if exists && !has_entries(&folder.join("packs")) => {
+        Command::Check { .. } | Command::Audit(_) | Command::Fixity(_) | Command::Backup { .. } => true,
+        _ if !command.peers().is_empty() => false,
+        other => matches!(
+            other,
+            Command::Gc
+                | Command::Stats
+                | Command::Changes { .. }
+                | Command::Duplicates(_)
+                | Command::Pin(PinCommand::Ls | PinCommand::Rm { .. })
+                | Command::Access(AccessCommand::Ls | AccessCommand::Rm { .. } | AccessCommand::Erase(_))
+                | Command::Chain(Status | Resume | Renew)
+        ),
+    }
+}
+
+/// Whether a command makes the repository if there is none. One that fetches from peers stores what it gets.
+fn makes_repository(command: &Command) -> bool {
+    !command.peers().is_empty()
+        || matches!(
+            command,
+            Command::Put(_)
+                | Command::Crawl(_)
+                | Command::Add(_)
+                | Command::Import { .. }
+                | Command::Site(SiteCommand::Snapshot { .. })
+                | Command::Serve(_)
+                | Command::Join { .. }
+                | Command::Pin(_)
+                | Command::Access(_)
+                | Command::Rebuild { .. }
+                | Command::Id
+                | Command::Key(_)
+        )
+}
+
+/// Guards against a mistyped path or a disk that is not mounted. Gives a label and a message, or fails.
+pub(super) fn doubt_about(node: &Node, command: &Command) -> Result<Option<(&'static str, String)>> {
+    let (folder, path) = (node.folder(), node.folder().display());
+    let has_entries = |folder: &Path| folder.read_dir().is_ok_and(|mut it| it.next().is_some());
+    let is_prepared =
+        ["config.toml", "key.json", "swarm.key", "lookup"].iter().any(|it| folder.join(it).exists());
+    if needs_repository(command) {
+        node.require_repository()?;
+    }
+    Ok(match command {
+        Command::Check { .. } | Command::Audit(_) if !has_entries(&folder.join("packs")) => {
             Some(("warning", format!("the repository at {path} has no packs")))
         }
-        _ if exists => None,
-        Command::Check { .. }
-        | Command::Audit(_)
-        | Command::Stats
-        | Command::Access(_)
-        | Command::Seen(_) => {
+        _ if node.has_repository()? => None,
+        _ if !makes_repository(command) => Some(("warning", format!("there is no repository at {path}"))),
+        Command::Access(_) => {
             Some(("warning", format!("there was no repository at {path}, so this one is new and empty")))
         }
-        _ if is_foreign => {
+        _ if has_entries(folder) && !is_prepared => {
             Some(("warning", format!("{path} has other files, and a repository is made among them")))
         }
         _ => Some(("note", format!("the repository at {path} is new"))),
-    }
+    })
 }

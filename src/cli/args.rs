@@ -34,7 +34,7 @@ Exit codes:
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// The repository, created on first use [default: warchain in your data folder]
+    /// The repository, created when something is first stored [default: warchain in your data folder]
     #[arg(long, global = true, env = "WARCHAIN_REPO", value_name = "DIR", help_heading = "General options")]
     pub repo: Option<PathBuf>,
     /// Answer in JSON: one object, or one on each line for a listing
@@ -228,13 +228,25 @@ warchain crawl https://example.org/ --watch --job news --witnesses 2\n  warchain
         #[arg(long, value_name = "ID")]
         forget: Option<PeerId>,
     },
-    /// Rehash everything that is stored, and name the captures that any damage touches
+    /// Rehash everything that is stored, and name lost files and the captures that any damage touches
     Check {
-        /// Also rebuild the indexes, quarantine damaged packs, and fetch what is lost from peers
+        /// Also restore lost files, rebuild the indexes, quarantine damaged packs, and fetch from peers
         #[arg(long)]
         repair: bool,
+        /// Go on without this lost file, or those in this folder, and repair; may be repeated
+        #[arg(long, value_name = "PATH")]
+        accept_loss: Vec<PathBuf>,
         #[command(flatten)]
         sources: Sources,
+    },
+    /// Make or update a copy of the repository, while it goes on working
+    ///
+    /// Copies only what is new, and removes what was erased or collected. The copy opens with --repo.
+    #[command(after_help = "Example:\n  warchain backup /mnt/backups/warchain")]
+    Backup {
+        /// A new or empty folder, or an earlier backup of this repository
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
     },
     /// Challenge the keepers of each collection, and show how many copies are proven
     ///

@@ -9,6 +9,7 @@ mod args_changes;
 mod args_files;
 mod args_network;
 mod args_replay;
+mod backup;
 mod chain;
 mod crawl;
 mod json;
@@ -34,7 +35,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::Parser;
@@ -76,15 +76,14 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> Result<()> {
     advice::refuse_slips(&arguments.command)?;
-    let has_doubted = Once::new();
+    let has_doubted = AtomicBool::new(false);
     let node = || -> Result<Node> {
-        let folder = repository_folder(arguments)?;
-        has_doubted.call_once(|| {
-            advice::doubt_about(&folder, &arguments.command)
-                .iter()
-                .for_each(|(label, doubt)| terminal.say(label, doubt))
-        });
-        let node = Node::new(folder).with_observer(terminal.clone());
+        let node = Node::new(repository_folder(arguments)?).with_observer(terminal.clone());
+        if !has_doubted.swap(true, Relaxed)
+            && let Some((label, doubt)) = advice::doubt_about(&node, &arguments.command)?
+        {
+            terminal.say(label, &doubt);
+        }
         let source = passphrase::Source::new(arguments.passphrase_file.clone(), node.key_path());
         let node = node.with_passphrase(move || source.current()).with_peers(arguments.command.peers());
         Ok(arguments.command.timeout().into_iter().fold(node, Node::with_patience))
@@ -186,6 +185,10 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
         Command::Name(name) => name.to_request(),
         Command::Log { collection } => Request::Log { name: collection.clone(), changes: true },
         Command::Peers { forget } => Request::Peers { forget: *forget },
+        Command::Backup { folder } => return backup::run(&node()?, folder, output),
+        Command::Check { accept_loss, .. } if !accept_loss.is_empty() => {
+            return backup::accept_losses(&node()?, accept_loss, output);
+        }
         Command::Check { repair: false, .. } => Request::Check,
         Command::Check { repair: true, .. } => Request::Repair,
         Command::Audit(audit) => audit.to_request(),

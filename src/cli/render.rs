@@ -171,12 +171,12 @@ impl Report for Checked {
         })?;
         let advice = match (self.clean, self.repairs.is_empty()) {
             (true, _) => return writeln!(out, "The repository is clean."),
-            (false, true) => "Damage found. `warchain check --repair` fetches what is lost from peers.",
+            (false, true) => "Damage found. `warchain check --repair` restores what it can, also from peers.",
             (false, false) => "Something is still lost. --peer names a node that may have it.",
         };
         writeln!(out, "{advice}")?;
         let advice = "Putting the same files again, or importing a CAR of them, restores captures and files. \
-                      The ledger comes back from a peer or a backup, and the roots and key only from a backup.";
+                      The ledger comes back from a peer or a backup, and the key only from a backup.";
         writeln!(out, "{advice}")
     }
 

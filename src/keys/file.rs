@@ -7,7 +7,7 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 
 use super::{PublicKey, SecretKey};
-use crate::store::{IoContext, durable};
+use crate::store::IoContext;
 use crate::{Error, Result, state_file};
 
 /// scrypt then takes 128 MiB, which keeps an unlocking `put` within its memory bound.
@@ -52,7 +52,7 @@ impl KeyFile {
 
     /// Writes the file so that only its owner can read it.
     pub fn write(&self, path: &Path) -> Result<()> {
-        Ok(durable::replace_secret(path, &state_file::encode(path, self)?)?)
+        state_file::write_secret(path, &state_file::encode(path, self)?)
     }
 
     /// The public half.

@@ -13,7 +13,7 @@ use super::parse_address;
 use crate::aggregate::{Readers, check_base_url};
 use crate::keys::PublicKey;
 use crate::store::{self, IoContext, durable};
-use crate::{Error, Result};
+use crate::{Error, Result, state_file};
 
 const VERSION: u64 = 1;
 const TEMPLATE: &str = include_str!("config.toml");
@@ -117,6 +117,7 @@ impl Config {
     /// The settings of the repository in `folder`, or the defaults if it has none.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = Self::path(folder);
+        state_file::require_not_lost(&path)?;
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             text => text.context("read", &path)?,
@@ -144,8 +145,9 @@ impl Config {
 
     /// The key of the private network. One that is named and absent is an error, since the node
     /// would otherwise open itself to everyone.
-    pub(super) fn read_swarm_key(&self, folder: &Path) -> Result<Option<PreSharedKey>> {
+    pub(crate) fn read_swarm_key(&self, folder: &Path) -> Result<Option<PreSharedKey>> {
         let path = folder.join(&self.swarm_key);
+        state_file::require_not_lost(&path)?;
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.swarm_key == *DEFAULT_SWARM_KEY => {
                 return Ok(None);

@@ -13,7 +13,7 @@ use crate::ledger::Entries;
 use crate::preserve::{DamagedCapture, DamagedPack, Fixity, Occasion};
 use crate::store::dag::Walk;
 use crate::store::dag::cbor::Node as _;
-use crate::store::{self, Cid, Codec, Scan, Store};
+use crate::store::{self, Cid, Codec, Loss, Scan, Store};
 use crate::text::{counted, printable};
 use crate::{Error, Observer, Result, Time};
 
@@ -44,8 +44,12 @@ pub struct Checked {
 impl Node {
     /// Rehashes every block, and checks that all that is kept is whole and the ledger valid.
     pub fn check(&self) -> Result<Checked> {
+        self.require_repository()?;
         // A handle of its own, since only a reader can check the index files.
-        let repository = Node { served: None, ..self.clone() }.inspecting()?;
+        let repository = match (Node { served: None, ..self.clone() }).inspecting() {
+            Ok(repository) => repository,
+            Err(error) => return self.losses_behind(error, Vec::new()),
+        };
         let scan = self.scan(&repository.store)?;
         let problems =
             scan.index_fault.iter().cloned().chain(repository.catalog().index.find_fault()?).collect();
@@ -55,9 +59,14 @@ impl Node {
     /// As [`Node::check`], but rebuilds the indexes, quarantines damaged packs after copying out what is
     /// intact, and fetches what is lost from peers. It leaves a fixity report.
     pub fn repair(&self) -> Result<Checked> {
+        self.require_repository()?;
         forward!(self, |_| Request::Repair);
         let mut report = Fixity::begin(Occasion::Command);
-        let found = self.set_damage_aside()?;
+        let mut restored = Vec::new();
+        let found = match self.set_damage_aside(&mut restored) {
+            Ok(found) => found,
+            Err(error) => return self.losses_behind(error, restored),
+        };
         (report.summary.packs, report.summary.blocks, report.summary.bytes) =
             (found.packs, found.blocks, found.bytes);
         report.damaged = found.damaged_packs.clone();
@@ -74,11 +83,26 @@ impl Node {
         Ok(Checked { report: Some(report.summary.id), ..left })
     }
 
-    fn set_damage_aside(&self) -> Result<Checked> {
+    /// The answer where lost files keep the repository from being opened at all.
+    fn losses_behind(&self, error: Error, repairs: Vec<String>) -> Result<Checked> {
+        if error.is_io_failure() || matches!(error, Error::Store(store::Error::Version { .. })) {
+            return Err(error);
+        }
+        let losses = self.lost_files()?;
+        if losses.iter().all(|loss| loss.can_restore) {
+            return Err(error);
+        }
+        self.observer.notice("the packs were not read, since the repository cannot be opened");
+        let problems = losses.iter().map(|loss| printable(&loss.to_string()).into_owned()).collect();
+        Ok(Checked { problems, repairs, ..Checked::default() })
+    }
+
+    fn set_damage_aside(&self, restored: &mut Vec<String>) -> Result<Checked> {
         let (_alone, lock) = match &self.served {
             Some(served) => (Some(self.wait_until_alone(served)?), served.lock.clone()),
             None => (None, self.wait_for_lock()?),
         };
+        *restored = self.restore_lost_files()?;
         Store::require_roots(&self.folder)?;
         // The old catalog may be the last to know of a crawl, if it can still be read.
         let mut unpinned = Repository::for_reading(&self.folder)?
@@ -101,7 +125,13 @@ impl Node {
             .iter()
             .map(|it| format!("moved {} to quarantine/, keeping its intact blocks", it.pack));
         let pinned = unpinned.iter().map(|crawl| format!("pinned {crawl} again"));
-        let repairs = ["rebuilt the indexes".to_owned()].into_iter().chain(pinned).chain(moved).collect();
+        let repairs = restored
+            .iter()
+            .cloned()
+            .chain(["rebuilt the indexes".to_owned()])
+            .chain(pinned)
+            .chain(moved)
+            .collect();
         self.survey(&repository, &scan, Checked { repairs, ..Checked::default() }, true)
     }
 
@@ -123,7 +153,8 @@ impl Node {
         begun: Checked,
         quarantined: bool,
     ) -> Result<Checked> {
-        self.mention_lost_key(repository)?;
+        self.mention_harmless_losses()?;
+        self.renew_records()?;
         let mut survey = Survey {
             repository,
             scan,
@@ -131,7 +162,9 @@ impl Node {
             captures: BTreeMap::new(),
             problems: begun.problems,
         };
-        survey.roots()?;
+        let losses = self.lost_files()?;
+        survey.problems.extend(losses.iter().map(|loss| printable(&loss.to_string()).into_owned()));
+        survey.roots(&losses)?;
         match repository.lost_roots() {
             Ok(losses) => survey.problems.extend(losses),
             Err(error) => survey.note("the list of crawls", Err(error))?,
@@ -162,10 +195,14 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    fn roots(&mut self) -> Result<()> {
+    fn roots(&mut self, losses: &[Loss]) -> Result<()> {
         let (roots, mut crawls) = (self.repository.store.roots(), BTreeSet::new());
+        let unreadable = BTreeSet::from_iter(losses.iter().filter(|it| !it.can_restore).map(|it| &it.name));
         for kind in roots.kinds()? {
             for name in roots.names(&kind)? {
+                if unreadable.contains(&format!("roots/{kind}/{name}")) {
+                    continue;
+                }
                 let outcome = self.root(&kind, &name, &mut crawls);
                 let is_mendable =
                     kind == CHAINS && matches!(&outcome, Err(Error::Store(it)) if it.is_unavailable());

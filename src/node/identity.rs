@@ -10,7 +10,7 @@ use super::socket::{Route, forward};
 use super::{Node, Request};
 use crate::keys::{KeyFile, PublicKey, SecretKey};
 use crate::store::{Cid, durable};
-use crate::{Error, Result, text};
+use crate::{Error, Result, state_file, text};
 
 pub(super) const KEY_FILE: &str = "key.json";
 
@@ -106,24 +106,11 @@ impl Node {
                 path.display()
             )));
         }
+        state_file::require_not_lost(&path)?;
         let key = SecretKey::generate()?;
         let file = KeyFile::new(&key, (self.passphrase)()?.as_deref())?;
         file.write(&path)?;
         Ok((file, Some(key)))
-    }
-
-    /// A copy that is only read needs no key, so its absence is a note and not damage.
-    pub(super) fn mention_lost_key(&self, repository: &Repository) -> Result<()> {
-        let has_chain = matches!(repository.home_chain(), Ok(Some(_)));
-        match KeyFile::read(&self.key_path()) {
-            Ok(None) if has_chain => {
-                self.observer.notice("key.json is missing, so nothing more can be committed")
-            }
-            Err(error) if error.is_io_failure() => return Err(error),
-            Err(error) => self.observer.notice(&error.to_string()),
-            Ok(_) => {}
-        }
-        Ok(())
     }
 
     pub(crate) fn key_path(&self) -> PathBuf {

@@ -1,9 +1,10 @@
-//! Noticing that root files are gone, before gc takes what they kept for garbage.
+//! Noticing from the ledger and the catalog that root files are gone, even if their records in the
+//! inventory went with them.
 
 use std::collections::BTreeSet;
 
 use super::release;
-use super::repository::{CHAINS, PENDING, PINS, RELEASED, Repository, named_cids};
+use super::repository::{CHAINS, HOME, PENDING, PINS, RELEASED, Repository, named_cids};
 use crate::Result;
 use crate::store::{Cid, Store};
 
@@ -15,20 +16,35 @@ impl Repository {
         }
         let unpinned =
             |crawl| format!("the pin of crawl {crawl} is lost; `warchain check --repair` pins it again");
-        Ok(self.lost_chain_root()?.into_iter().chain(self.unpinned_crawls()?.iter().map(unpinned)).collect())
+        Ok(self
+            .unrecorded_chain_loss()?
+            .into_iter()
+            .chain(self.unpinned_crawls()?.iter().map(unpinned))
+            .collect())
     }
 
     /// Without the end of its chain, a repository would start a fork.
     pub fn lost_chain_root(&self) -> Result<Option<String>> {
+        let end = self.home_chain()?.map(|chain| format!("{CHAINS}/{chain}"));
+        for name in [format!("{HOME}/chain")].into_iter().chain(end) {
+            if let Some(loss) = self.store.inventory().loss_of(&format!("roots/{name}"))? {
+                return Ok(Some(loss.to_string()));
+            }
+        }
+        self.unrecorded_chain_loss()
+    }
+
+    fn unrecorded_chain_loss(&self) -> Result<Option<String>> {
         // In the order in which a put writes them, since one may be running.
         let home = self.home_chain()?;
         let is_pending = !self.store.roots().names(PENDING)?.is_empty();
         let chains = named_cids(&self.store, CHAINS)?;
         // A chain has no end until its first commit, which keeps something.
-        let kept = [self.store.roots().names(PINS)?, self.store.roots().names(RELEASED)?];
-        let has_committed = !is_pending && kept.iter().any(|names| !names.is_empty());
+        let has = |kind| self.store.roots().names(kind).map(|names| !names.is_empty());
         let lost = match home {
-            Some(home) if has_committed && !chains.contains(&home) => format!("chains/{home}"),
+            Some(home) if !is_pending && !chains.contains(&home) && (has(PINS)? || has(RELEASED)?) => {
+                format!("chains/{home}")
+            }
             None if !chains.is_empty() && self.home_chain()?.is_none() => "home/chain".to_owned(),
             _ => return Ok(None),
         };

@@ -5,6 +5,7 @@
 
 mod add;
 mod add_source;
+mod backup;
 mod car;
 mod chain;
 mod changes;
@@ -16,6 +17,7 @@ mod copy;
 mod crawl;
 mod describe;
 mod dispatch;
+mod earlier_losses;
 mod erase;
 mod event;
 mod evidence;
@@ -30,8 +32,10 @@ mod hosting;
 mod identity;
 mod indexing;
 mod intake;
+mod layout;
 mod log;
 mod lookup;
+mod lost_files;
 mod lost_roots;
 mod metrics;
 mod originals;
@@ -73,6 +77,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::add::{Add, Added, Profile, Tally};
+pub use self::backup::{BackedUp, Backup};
 pub use self::car::Imported;
 pub use self::chain::{
     Agreement, Attendance, BlockSummary, Blocks, Cast, ChainStatus, FormerKey, Marked, OpenMotion,
@@ -141,7 +146,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// The repository in `folder`, which is created on first use.
+    /// The repository in `folder`, which the first call that stores something creates.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self {
             folder: folder.into(),

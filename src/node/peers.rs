@@ -25,13 +25,16 @@ pub struct Peers {
 impl Node {
     /// Lists the peers with their byte balances, after dropping all that is known of `forget`.
     pub fn peers(&self, forget: Option<PeerId>) -> Result<Peers> {
-        forward!(self, |_| Request::Peers { forget });
         let require_known = |known| match (forget, known) {
             (Some(peer), false) => {
                 Err(Error::NotFound(format!("{peer} is not a known peer; `warchain peers` lists them")))
             }
             _ => Ok(()),
         };
+        if !self.has_repository()? {
+            return require_known(false).map(|()| Peers::default());
+        }
+        forward!(self, |_| Request::Peers { forget });
         if let Some(network) = self.served.as_ref().map(|served| &served.network) {
             require_known(forget.map_or(Ok(false), |peer| network.forget(peer))?)?;
             let (addresses, reachability) = (network.addresses()?, network.reachability()?);

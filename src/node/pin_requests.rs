@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Node;
 use super::repository::{PINS, Repository, WANTED};
 use crate::net::{Multiaddr, parse_address};
-use crate::store::{durable, parse_cid};
+use crate::store::parse_cid;
 use crate::{Cid, Digest, Error, Result, Time, keys, state_file, text};
 
 const FOLDER: &str = "pin-requests";
@@ -76,7 +76,7 @@ impl Node {
             turn.want_version(&root)?;
         }
         state_file::write(&turn.request_path(&request.requestid), &request)?;
-        old.iter().try_for_each(|old| durable::remove(&turn.request_path(&old.requestid)))?;
+        old.iter().try_for_each(|old| state_file::remove(&turn.request_path(&old.requestid)))?;
         self.served.iter().for_each(|served| served.network.visit(addresses.clone()));
         self.settle_requests(&turn, &root)?;
         Ok(request)
@@ -84,7 +84,7 @@ impl Node {
 
     pub(crate) fn cancel_pin_request(&self, id: &str) -> Result<()> {
         let (turn, request) = (self.writing()?, self.pin_request(id)?);
-        durable::remove(&turn.request_path(id))?;
+        state_file::remove(&turn.request_path(id))?;
         request
             .replaces
             .iter()

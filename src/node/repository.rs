@@ -3,21 +3,24 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
 
 use parking_lot::Mutex;
 
+use super::backup::has_unfinished_update;
 use super::indexing::index_roots;
+use super::layout::{self, has_inventory, has_layout, is_repository};
 use super::served::Turn;
 use super::socket::Route;
-use super::{Identity, Node, Request};
+use super::{Identity, Node, Request, earlier_losses};
 use crate::access::{Access, Gate, Rulebook, Viewer};
 use crate::archive::{self, Catalog, Commit, Crawl};
 use crate::ledger::Ledger;
+use crate::state_file::revisions;
 use crate::store::dag::cbor::{self, Node as _};
 use crate::store::index::Index;
-use crate::store::{self, Cid, IoContext, Lock, Store, durable};
+use crate::store::{self, Cid, Fault, Inventory, Lock, Loss, Store, durable};
 use crate::{Error, Observer, Result};
 
 /// Named by its own CID: a crawl, or anything else that was imported.
@@ -59,8 +62,6 @@ pub(super) const LEDGERS: &str = "ledgers";
 
 /// The identity CID of no bytes, for a root that keeps nothing.
 const NOTHING: &str = "bafkqaaa";
-const LAYOUT_TAG: &str = "warchain-repository";
-const LAYOUT_VERSION: u64 = 1;
 const CATALOG_VERSION: u32 = 4;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
@@ -105,8 +106,13 @@ impl Node {
         if let Some(served) = &self.served {
             return Ok(served.repository());
         }
+        if !is_repository(&self.folder)? {
+            // Only a writer makes a repository, so a reader gets an empty one in memory.
+            return self.indexing_in_memory();
+        }
+        let is_recorded = has_inventory(&self.folder)?;
         let mut opened = Repository::for_reading(&self.folder)?;
-        if let Some(repository) = opened.take_if(|repository| repository.is_settled().unwrap_or(false)) {
+        if let Some(repository) = opened.take_if(|it| is_recorded && it.is_settled().unwrap_or(false)) {
             return Ok(repository);
         }
         let lock = match (opened, Lock::try_acquire(&self.folder)) {
@@ -138,7 +144,7 @@ impl Node {
 
     /// A full or read-only disk must not keep anyone from what is stored on it.
     fn reading_without_index(&self, cause: Error) -> Result<Repository> {
-        if !cause.is_io_failure() || !has_layout(&self.folder)? {
+        if !cause.is_io_failure() {
             return Err(cause);
         }
         self.observer.notice(&format!("{cause}; building the indexes in memory for this command"));
@@ -148,7 +154,7 @@ impl Node {
     fn indexing_in_memory(&self) -> Result<Repository> {
         let store = Store::open_without_index(&self.folder)?;
         let index = Index::in_memory(&Repository::catalog_path(&self.folder))?;
-        let book = Rulebook::read(&self.folder)?;
+        let book = read_rules(&self.folder)?;
         book.instruct(&store);
         index_roots(&store, &index, &book, &*self.observer)?;
         Ok(Repository::new(index, store, book))
@@ -177,6 +183,7 @@ impl Node {
     }
 
     fn finish_work(&self, repository: &Repository) -> Result<()> {
+        layout::expect_keys_and_settings(&repository.store.inventory())?;
         self.enforce_erasures(repository)?;
         self.finish_pending(repository)
     }
@@ -223,11 +230,11 @@ impl Repository {
     }
 
     pub fn for_reading(folder: &Path) -> Result<Option<Self>> {
-        if !has_layout(folder)? {
+        if !has_layout(folder)? || has_unfinished_update(folder) {
             return Ok(None);
         }
         // Each is read before what it rests on: the rules, the catalog, and the block index.
-        let book = Rulebook::read(folder)?;
+        let book = read_rules(folder)?;
         let Some(index) = Index::open_for_reading(&Self::catalog_path(folder), CATALOG_VERSION)? else {
             return Ok(None);
         };
@@ -237,11 +244,10 @@ impl Repository {
     pub fn for_writing(lock: Lock, observer: &dyn Observer) -> Result<Self> {
         let folder = lock.folder().to_owned();
         durable::remove_drafts(&folder)?;
-        if !has_layout(&folder)? {
-            durable::replace(&folder.join("format"), format!("{LAYOUT_TAG} {LAYOUT_VERSION}\n").as_bytes())?;
-        }
+        layout::prepare(&folder)?;
         let store = Store::open_for_writing(lock)?;
-        let book = Rulebook::read(&folder)?;
+        let book = read_rules(&folder)?;
+        layout::take_inventory(&store.inventory())?;
         book.instruct(&store);
         let fill = |index: &Index| index_roots(&store, index, &book, observer);
         let index = Index::open_for_writing(&Self::catalog_path(&folder), CATALOG_VERSION, fill)?;
@@ -303,20 +309,17 @@ pub(super) fn still_writing(patience: Duration) -> Error {
     Error::Refused(format!("another command is still writing to this repository after {patience:?}"))
 }
 
-fn has_layout(folder: &Path) -> Result<bool> {
-    let path = folder.join("format");
-    let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-        text => text.context("read", &path)?,
-    };
-    match text.trim().strip_prefix(LAYOUT_TAG).and_then(|version| version.trim().parse().ok()) {
-        Some(LAYOUT_VERSION) => Ok(true),
-        Some(version) => Err(store::Error::Version { what: folder.display().to_string(), version }.into()),
-        None => Err(Error::Refused(format!(
-            "{} does not say \"{LAYOUT_TAG} {LAYOUT_VERSION}\", so it is damaged or this folder is no repository",
-            path.display()
-        ))),
+/// The rules and tombstones, unless any of them is lost for good.
+pub(super) fn read_rules(folder: &Path) -> Result<Rulebook> {
+    let inventory = Inventory::new(folder);
+    revisions::require_latest(&inventory)?;
+    // Where no inventory could be started, as on a read-only disk.
+    if !has_inventory(folder)?
+        && let Some(name) = earlier_losses::lost_restrictions(&inventory)?.first()
+    {
+        return Err(Error::Store(Loss::without_copy(name, Fault::Missing).into()));
     }
+    Rulebook::read(folder)
 }
 
 /// The roots of a kind that are named by their own CID, without opening each file.

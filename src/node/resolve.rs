@@ -12,7 +12,7 @@ use crate::access::Viewer;
 use crate::net::PeerId;
 use crate::net::ipns::{Name, Record};
 use crate::store::dag::path;
-use crate::store::{self, Cid};
+use crate::store::{self, Cid, IoContext};
 use crate::{Error, Result, Time, text};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
@@ -42,6 +42,11 @@ pub struct Resolved {
 impl Node {
     /// Looks up an IPNS name or a domain with a DNSLink record.
     pub fn resolve_name(&self, name: &str) -> Result<Resolved> {
+        if !self.has_peers() && !self.has_repository()? {
+            // DNSLink needs no peer, and a question must not leave a repository behind.
+            let folder = tempfile::tempdir_in(&self.scratch).context("write in", &self.scratch)?;
+            return Node { folder: folder.path().to_owned(), ..self.clone() }.online()?.resolve(name);
+        }
         forward!(self, |_| Request::ResolveName { name: name.to_owned() });
         self.online()?.resolve(name)
     }

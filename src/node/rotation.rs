@@ -6,9 +6,10 @@ use super::socket::Route;
 use super::{Identity, Node};
 use crate::keys::{KeyFile, PublicKey, SecretKey};
 use crate::store::durable;
-use crate::{Error, Result};
+use crate::{Error, Result, state_file};
 
-const RETIRED: &str = "retired-keys";
+pub(super) const NEXT_KEY_FILE: &str = "next-key.json";
+pub(super) const RETIRED: &str = "retired-keys";
 
 impl Node {
     /// The key that is to follow the present one, which is made if there is none. It has the same passphrase.
@@ -17,6 +18,7 @@ impl Node {
         let file = match KeyFile::read(&self.next_key_path())? {
             Some(file) => file,
             None => {
+                state_file::require_not_lost(&self.next_key_path())?;
                 let passphrase = if own.encrypted { (self.passphrase)()? } else { None };
                 KeyFile::read(&self.key_path())?.map(|it| it.unlock(passphrase.as_deref())).transpose()?;
                 let file = KeyFile::new(&SecretKey::generate()?, passphrase.as_deref())?;
@@ -61,7 +63,7 @@ impl Node {
             old.write(&self.folder.join(RETIRED).join(format!("{}.json", old.public())))?;
         }
         next.write(&self.key_path())?;
-        durable::remove(&self.next_key_path())?;
+        state_file::remove(&self.next_key_path())?;
         drop(repository);
         self.identity()
     }
@@ -78,6 +80,6 @@ impl Node {
     }
 
     fn next_key_path(&self) -> PathBuf {
-        self.folder.join("next-key.json")
+        self.folder.join(NEXT_KEY_FILE)
     }
 }

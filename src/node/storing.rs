@@ -59,6 +59,7 @@ impl Node {
         if let Some(loss) = repository.lost_chain_root()? {
             return Err(Error::Refused(loss));
         }
+        collection.iter().try_for_each(|name| repository.store.roots().require_intact(COLLECTIONS, name))?;
         if !self.peers.is_empty() && repository.home_chain()?.is_none() {
             return Err(Error::Refused("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first".into()));
         }

@@ -63,11 +63,13 @@ pub struct Stats {
 impl Node {
     /// Removes every block that no pin, collection, chain or pending commit needs.
     pub fn gc(&self) -> Result<Freed> {
+        self.require_repository()?;
         forward!(self, |_| Request::Gc);
         let repository = self.writing()?;
-        if let Some(loss) = repository.lost_roots()?.first() {
-            return Err(Error::NotFound(format!("nothing is removed: {loss}")));
-        }
+        let refuse = |loss: String| Err(Error::NotFound(format!("nothing is removed: {loss}")));
+        self.lost_files()?.iter().map(ToString::to_string).try_for_each(refuse)?;
+        repository.lost_roots()?.into_iter().try_for_each(refuse)?;
+        repository.store.inventory().remove_drafts()?;
         self.release_spare_originals(&repository)?;
         let roots = repository.store.roots();
         let loose = roots.names(LOOSE)?;
@@ -108,6 +110,7 @@ impl Node {
 
     /// Counts what is kept, and the space that it takes.
     pub fn stats(&self) -> Result<Stats> {
+        self.require_repository()?;
         let repository = self.managing()?;
         let (store, roots) = (&repository.store, repository.store.roots());
         let mut stats = Stats {

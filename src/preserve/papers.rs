@@ -9,7 +9,7 @@ use crate::error::require;
 use crate::keys::PublicKey;
 use crate::ledger::{Audit, Finding, HASH, MAX_AUDITED};
 use crate::store::dag::cbor::{self, Node};
-use crate::store::{self, Block, Codec, durable};
+use crate::store::{self, Block, Codec};
 use crate::{Digest, Error, Result, state_file};
 
 /// A paper whose signature holds.
@@ -87,7 +87,7 @@ impl Papers {
             let past = self.audits.extract_if(.., |subject, _| !subjects.contains(subject));
             needless.extend(past.flat_map(|(_, audits)| audits).map(|(hash, _)| hash));
         }
-        needless.iter().try_for_each(|hash| durable::remove(&self.path(hash)))?;
+        needless.iter().try_for_each(|hash| state_file::remove(&self.path(hash)))?;
         Ok(!needless.contains(&hash))
     }
 

@@ -1,5 +1,6 @@
 //! File operations that survive a power cut. Each names the failure that it prevents.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -10,6 +11,8 @@ use tempfile::TempPath;
 use crate::{Error, IoContext, Result};
 
 const DRAFT_PREFIX: &str = ".draft-";
+/// How many files [`replace_all`] has open at once.
+const BATCH_FILES: usize = 64;
 
 /// Creates a folder and its parents. Without the parent's sync, a new folder and all that was
 /// synced inside it can vanish.
@@ -55,7 +58,35 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
 
 /// As [`replace`], for a file that only its owner may ever read.
 pub fn replace_secret(path: &Path, content: &[u8]) -> Result<()> {
-    Draft::with_mode(parent(path), 0o600)?.publish_with(content, path)
+    Draft::secret_in(parent(path))?.publish_with(content, path)
+}
+
+/// As [`replace`] for each file, making its folder too. Syncing a batch at a time is much faster.
+pub fn replace_all(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>, is_secret: bool) -> Result<()> {
+    let (mut files, mut folders) = (files.into_iter().peekable(), BTreeSet::new());
+    while files.peek().is_some() {
+        let mut drafts = Vec::new();
+        for (path, content) in files.by_ref().take(BATCH_FILES) {
+            create_dir(parent(&path))?;
+            let draft = if is_secret { Draft::secret_in(parent(&path)) } else { Draft::beside(&path) }?;
+            draft.write(&content)?;
+            drafts.push((draft, path));
+        }
+        drafts.iter().try_for_each(|(draft, path)| draft.file.sync_all().context("sync", path))?;
+        for (draft, path) in drafts {
+            draft.rename(&path)?;
+            folders.insert(parent(&path).to_owned());
+        }
+    }
+    folders.iter().try_for_each(|folder| sync_dir(folder))
+}
+
+/// The content of a file; `None` if it does not exist.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).context("read", path),
+    }
 }
 
 /// As [`replace`], with the content of another file, which is not held in memory.
@@ -96,6 +127,37 @@ pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The file `name` in `base`, or if that is a folder, as [`files_under`].
+pub fn files_at(base: &Path, name: &str) -> Result<Vec<String>> {
+    match base.join(name) {
+        path if path.is_file() => Ok(vec![name.to_owned()]),
+        path if path.is_dir() => files_under(base, name),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The files under `folder` in `base`, as paths from `base` and without hidden ones; none if it does not exist.
+pub fn files_under(base: &Path, folder: &str) -> Result<Vec<String>> {
+    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        let path = base.join(&folder);
+        let entries = match fs::read_dir(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            entries => entries.context("list", &path)?,
+        };
+        for entry in entries {
+            let entry = entry.context("list", &path)?;
+            let Some(name) = entry.file_name().into_string().ok().filter(|it| !it.starts_with('.')) else {
+                continue;
+            };
+            let is_folder = entry.file_type().is_ok_and(|it| it.is_dir());
+            let name = if folder.is_empty() { name } else { format!("{folder}/{name}") };
+            if is_folder { &mut folders } else { &mut files }.push(name);
+        }
+    }
+    Ok(files)
+}
+
 /// A file being written under a hidden name. Dropping it removes it.
 pub struct Draft {
     file: File,
@@ -111,6 +173,11 @@ impl Draft {
     /// Starts a file that will become `path`.
     pub fn beside(path: &Path) -> Result<Self> {
         Self::in_folder(parent(path))
+    }
+
+    /// Starts a file in `folder` that only its owner may ever read.
+    pub(crate) fn secret_in(folder: &Path) -> Result<Self> {
+        Self::with_mode(folder, 0o600)
     }
 
     fn with_mode(folder: &Path, mode: u32) -> Result<Self> {
@@ -140,11 +207,21 @@ impl Draft {
     }
 
     /// Gives the file its name. The sync comes first, or the name could outlive the content.
-    pub fn publish(mut self, path: &Path) -> Result<()> {
+    pub fn publish(self, path: &Path) -> Result<()> {
+        self.publish_lazily(path)?;
+        sync_dir(parent(path))
+    }
+
+    /// As [`Draft::publish`], for a name that a power cut may take away again.
+    pub(crate) fn publish_lazily(self, path: &Path) -> Result<()> {
         self.file.sync_all().context("sync", path)?;
+        self.rename(path)
+    }
+
+    fn rename(mut self, path: &Path) -> Result<()> {
         fs::rename(&self.path, path).context("create", path)?;
         self.path.disable_cleanup(true);
-        sync_dir(parent(path))
+        Ok(())
     }
 
     fn publish_with(self, content: &[u8], path: &Path) -> Result<()> {
@@ -153,6 +230,6 @@ impl Draft {
     }
 }
 
-fn parent(path: &Path) -> &Path {
+pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

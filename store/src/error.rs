@@ -40,6 +40,9 @@ pub enum Error {
     /// Bytes that are not what they claim to be, or that pass a limit.
     #[error("{0}")]
     Invalid(String),
+    /// A small file is not as the inventory recorded it.
+    #[error("{0}")]
+    Lost(String),
     /// The index cannot be used. It is derived, so nothing is lost.
     #[error("the index {} is unusable ({cause}); `warchain check --repair` rebuilds it", path.display())]
     Index {

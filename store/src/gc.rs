@@ -56,7 +56,7 @@ impl Marker<'_> {
         // A walk of its own, or `keep` would pass over a block that is missing.
         let mut walk = Walk::from_root(*root);
         while let Some(cid) = walk.next_cid() {
-            self.live.insert(key_of(&cid));
+            self.live.extend((!self.store.is_barred(&cid)).then(|| key_of(&cid)));
             if Codec::of(&cid) != Some(Codec::Raw) {
                 match self.store.get(&cid) {
                     Err(error) if !error.is_unavailable() => return Err(error),
@@ -96,6 +96,15 @@ impl Store {
             }
         }
         Ok(self.rewrite(&sweep, victims, |key| live.contains(&key), OnDamage::Fail)?)
+    }
+
+    /// The short keys of all that the roots of these kinds lead to, as far as it is here.
+    pub(crate) fn keys_under(&self, kinds: &[String]) -> Result<HashSet<u64>> {
+        let mut marker = Marker { store: self, walk: Walk::default(), live: HashSet::new() };
+        for kind in kinds {
+            self.roots().list(kind)?.iter().try_for_each(|(_, root)| marker.keep_present(root))?;
+        }
+        Ok(marker.live)
     }
 
     /// Merges small packs once many have gathered. A pack is merged only with others of about its

@@ -130,6 +130,8 @@ impl Store {
                 // A copy, since a power cut can leave a file that is moved in neither folder.
                 durable::copy(&path, &quarantine.join(&pack.name))?;
             }
+            // A backup that is listing the packs must not miss both this one and its heirs.
+            let _lock = self.inventory().lock()?;
             fs::remove_file(&path).context("remove", &path)?;
             blocks += contents.keys().count() as u64;
             bytes += pack.bytes;

@@ -1,13 +1,13 @@
 //! Small named files that say what is kept. They cannot be derived from blocks, so they live
-//! outside the index, one CID a file, in text that a person can mend.
+//! outside the index, one CID a file, in text that a person can read.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::Path;
 
 use cid::Cid;
 
-use crate::{Error, IoContext, Result, durable};
+use crate::{Error, Inventory, Result, durable};
 
+const FOLDER: &str = "roots";
 const TAG: &str = "warchain-root";
 const VERSION: u64 = 1;
 const MAX_NAME_BYTES: usize = 128;
@@ -15,13 +15,17 @@ const MAX_NAME_BYTES: usize = 128;
 /// The roots of a store, grouped by kind.
 #[derive(Clone, Debug)]
 pub struct Roots {
-    folder: PathBuf,
+    inventory: Inventory,
     writable: bool,
+}
+
+fn line(cid: &Cid) -> String {
+    format!("{TAG} {VERSION} {cid}\n")
 }
 
 impl Roots {
     pub(crate) fn new(store: &Path, writable: bool) -> Self {
-        Self { folder: store.join("roots"), writable }
+        Self { inventory: Inventory::new(store), writable }
     }
 
     /// Refuses a name that could not be a plain file name on every system.
@@ -38,38 +42,52 @@ impl Roots {
 
     /// The CID that a root points at.
     pub fn get(&self, kind: &str, name: &str) -> Result<Option<Cid>> {
-        let path = self.path(kind, name)?;
-        let content = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            content => content.context("read", &path)?,
-        };
+        let file = Self::file_name(kind, name)?;
+        let path = self.inventory.store().join(&file);
+        self.inventory.read(&file)?.map(|content| Self::parse(&content, &path)).transpose()
+    }
+
+    pub(crate) fn parse(content: &[u8], path: &Path) -> Result<Cid> {
         let damaged =
             || Error::Invalid(format!("the root {} is damaged; restore it from a backup", path.display()));
-        let text = String::from_utf8_lossy(&content);
+        let text = String::from_utf8_lossy(content);
         let [TAG, version, cid] = text.split_whitespace().collect::<Vec<_>>()[..] else {
             return Err(damaged());
         };
         match version.parse().map_err(|_| damaged())? {
-            VERSION => cid.parse().map(Some).map_err(|_| damaged()),
+            VERSION => cid.parse().map_err(|_| damaged()),
             version => Err(Error::Version { what: path.display().to_string(), version }),
         }
     }
 
-    /// Points a root at blocks that are already durable.
+    /// Points a root at blocks that are already durable. One whose file is lost must be restored first.
     pub fn set(&self, kind: &str, name: &str, cid: &Cid) -> Result<()> {
-        let path = self.writable_path(kind, name)?;
-        durable::create_dir(&self.folder.join(kind))?;
-        durable::replace(&path, format!("{TAG} {VERSION} {cid}\n").as_bytes())
+        self.inventory.write(&self.writable_name(kind, name)?, line(cid).as_bytes())
+    }
+
+    /// Records where a root points whose file is lost already.
+    pub fn require(&self, kind: &str, name: &str, cid: &Cid) -> Result<()> {
+        self.inventory.require(&self.writable_name(kind, name)?, line(cid).as_bytes())
     }
 
     /// Removes a root, if it exists.
     pub fn remove(&self, kind: &str, name: &str) -> Result<()> {
-        durable::remove(&self.writable_path(kind, name)?)
+        self.inventory.remove(&self.writable_name(kind, name)?)
     }
 
-    /// The sorted names of one kind.
+    /// Fails if the file of a root is lost.
+    pub fn require_intact(&self, kind: &str, name: &str) -> Result<()> {
+        self.inventory.require_intact(&Self::file_name(kind, name)?)
+    }
+
+    /// Writes the file of a root again, if it is lost and the inventory has its copy.
+    pub fn restore(&self, kind: &str, name: &str) -> Result<()> {
+        self.inventory.restore(&self.writable_name(kind, name)?).map(drop)
+    }
+
+    /// The sorted names of one kind, with those whose files are lost.
     pub fn names(&self, kind: &str) -> Result<Vec<String>> {
-        let mut names = durable::names_in(&self.folder.join(kind))?;
+        let mut names = self.inventory.names_in(&format!("{FOLDER}/{kind}"))?;
         names.retain(|name| Self::check_name(name).is_ok());
         Ok(names)
     }
@@ -88,23 +106,26 @@ impl Roots {
         self.names("")
     }
 
-    /// Clears away a killed writer's drafts, and syncs what it renamed but had not yet synced.
+    /// Clears away a killed writer's drafts, syncs what it renamed but had not yet synced, and records
+    /// the roots that the inventory lacks.
     pub(crate) fn settle(&self) -> Result<()> {
-        durable::create_dir(&self.folder)?;
-        for kind in self.kinds()? {
-            durable::remove_drafts(&self.folder.join(&kind))?;
-            durable::sync_dir(&self.folder.join(&kind))?;
+        let folder = self.inventory.store().join(FOLDER);
+        durable::create_dir(&folder)?;
+        for kind in self.kinds()?.iter().map(|kind| folder.join(kind)).filter(|kind| kind.is_dir()) {
+            durable::remove_drafts(&kind)?;
+            durable::sync_dir(&kind)?;
         }
-        durable::sync_dir(&self.folder)
+        durable::sync_dir(&folder)?;
+        self.inventory.adopt([FOLDER])
     }
 
-    fn path(&self, kind: &str, name: &str) -> Result<PathBuf> {
+    fn file_name(kind: &str, name: &str) -> Result<String> {
         Self::check_name(kind)?;
         Self::check_name(name)?;
-        Ok(self.folder.join(kind).join(name))
+        Ok(format!("{FOLDER}/{kind}/{name}"))
     }
 
-    fn writable_path(&self, kind: &str, name: &str) -> Result<PathBuf> {
-        if self.writable { self.path(kind, name) } else { Err(Error::ReadOnly) }
+    fn writable_name(&self, kind: &str, name: &str) -> Result<String> {
+        if self.writable { Self::file_name(kind, name) } else { Err(Error::ReadOnly) }
     }
 }

@@ -11,7 +11,7 @@ use crate::holds::Holds;
 use crate::index::{Changes, Index, Posting};
 use crate::pack::{self, Contents, Frame, FrameCache, SealedPack, locations};
 use crate::screen::Erased;
-use crate::{Block, Cid, Error, IoContext, Lock, Result, Roots, Screen, Writer, Written, durable};
+use crate::{Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, Screen, Writer, Written, durable};
 
 /// An open store. Clones share it, and any number of threads may read, write and collect at once.
 #[derive(Clone)]
@@ -91,7 +91,7 @@ impl Store {
         if roots.try_exists().context("open", &roots)? || pack::names_in(&folder.join("packs"))?.is_empty() {
             return Ok(());
         }
-        let cause = "it says what is kept, so nothing is written until it is restored from a backup";
+        let cause = "it says what is kept, so nothing is written until `warchain check --repair` or a backup restores it";
         Err(io::Error::new(io::ErrorKind::NotFound, cause)).context("find", roots)
     }
 
@@ -127,6 +127,11 @@ impl Store {
     /// The named roots.
     pub fn roots(&self) -> Roots {
         Roots::new(self.folder(), self.is_writable())
+    }
+
+    /// The record of the small files that must exist.
+    pub fn inventory(&self) -> Inventory {
+        Inventory::new(self.folder())
     }
 
     /// Reads a block and checks its hash.

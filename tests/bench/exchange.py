@@ -88,9 +88,8 @@ def three_providers(bench: Bench, source: Source) -> None:
     with ExitStack() as stack:
         peers = []
         for repository in repositories:
-            shutil.copytree(
-                source.repository, repository, ignore=shutil.ignore_patterns("key.json", "state", "home")
-            )
+            identity = shutil.ignore_patterns("key.json", "state", "home", "inventory")
+            shutil.copytree(source.repository, repository, ignore=identity)
             peers += ["--peer", stack.enter_context(warchain_server(bench, repository)).address]
         run = bench.warchain(bench.fresh("copy"), "pin", "add", source.root, *peers)
     sent = [

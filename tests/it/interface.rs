@@ -59,7 +59,7 @@ fn general_flags_stand_before_or_after_the_command() {
     let before = place.run(&["--repo", "other", "--json", "id"]).exits(0).json();
     assert_eq!(before, place.run(&["id", "--json", "--repo", "other"]).exits(0).json());
     assert!(!place.path("repo").exists());
-    let mut by_default = place.command(&["stats"]);
+    let mut by_default = place.command(&["id"]);
     Ended::of(
         by_default
             .env_remove("WARCHAIN_REPO")
@@ -185,7 +185,7 @@ fn a_newcomers_slip_is_answered_with_the_next_step() {
         .run(&["verify", "--proof", "page.proof", "--checkpoint", "page.proof"])
         .exits(1)
         .says("dag-cbor: expected checkpoint");
-    place.run(&["check", "--repo", "typo"]).exits(0).says("there was no repository at typo");
+    place.run(&["check", "--repo", "typo"]).exits(2).says("there is no repository at typo");
     place.run(&["access", "block", "a.example/", "--repo", "slip"]).exits(0).says("no repository at slip");
     place.run(&["check", "--repo", "slip"]).exits(0).says("slip has no packs");
     place.run(&["put", "a.warc", "--repo", "other"]).exits(0).says("note: the repository at other is new");

@@ -3,6 +3,7 @@
 //! Tests that need an outside program or the shared corpus are ignored, and `.ci/run` runs them.
 
 mod access;
+mod backup;
 mod bad_input;
 mod browsing;
 mod client;
@@ -26,6 +27,7 @@ mod interface;
 mod kubo_as_peer;
 mod layering;
 mod lookup;
+mod lost_files;
 mod mock_peer;
 mod names;
 mod namespaces;

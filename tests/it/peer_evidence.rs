@@ -66,7 +66,9 @@ fn a_server_fetches_a_lacking_commit_once_a_peer_has_it() {
     let stored = library.json(&["put", library.write("a.warc", crawl("a.example", 2))]);
     let root = text(&stored["root"]);
     carry(&library, root, &mirror);
-    std::fs::remove_dir_all(mirror.path("repo/roots/receipts")).unwrap();
+    for folder in ["repo/roots/receipts", "repo/inventory/roots/receipts"] {
+        std::fs::remove_dir_all(mirror.path(folder)).unwrap();
+    }
     mirror.json(&["check", "--repair"]);
     let (without, server) = (mirror.serve(&[]), copy.configure("follow_seconds = 1").serve(&[]));
     copy.run(&["pin", "add", root, "--peer", without.address()]).exits(0).says("no peer gave the commit");

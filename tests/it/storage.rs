@@ -136,14 +136,16 @@ fn a_missing_pack_is_found() {
 }
 
 #[test]
-fn lost_roots_fail_check_and_stop_gc() {
+fn roots_that_are_lost_with_their_records_fail_check_and_stop_gc() {
     for (lost, without_index) in
         ["", "/pins", "/chains", "/home"].into_iter().flat_map(|it| [(it, false), (it, true)])
     {
         let place = Place::new();
         let root = place.put("a.warc", crawl("a.example", 3));
         let packs = place.packs();
-        fs::remove_dir_all(place.path(&format!("repo/roots{lost}"))).unwrap();
+        for folder in ["repo/roots", "repo/inventory/roots"] {
+            fs::remove_dir_all(place.path(&format!("{folder}{lost}"))).unwrap();
+        }
         if without_index {
             fs::remove_dir_all(place.path("repo/index")).unwrap();
         }

@@ -36,6 +36,7 @@ impl Node {
         let (store, roots, chain) = (&repository.store, repository.store.roots(), *blocks[0].cid());
         let key = self.key_file(&repository)?.0.public();
         let held = store.put(&blocks)?;
+        roots.restore(CHAINS, &chain.to_string())?;
         if roots.get(CHAINS, &chain.to_string())?.is_none() {
             repository.take_seat(&chain, 0)?;
             roots.set(CHAINS, &chain.to_string(), &chain)?;

@@ -56,6 +56,10 @@ fn a_follower_mends_or_refetches_its_ledger_without_serving() {
     assert_eq!(follower.place.json(&["check", "--repair"])["clean"], true);
 
     fs::remove_dir_all(follower.place.path("repo/roots/chains")).unwrap();
+    assert_eq!(follower.join(&genesis)["height"], validator.place.json(&["stats"])["height"]);
+    for folder in ["repo/roots/chains", "repo/inventory/roots/chains"] {
+        fs::remove_dir_all(follower.place.path(folder)).unwrap();
+    }
     assert_eq!(follower.join(&genesis)["height"], 0);
     follower.place.json(&["chain", "sync"]);
     assert_one_chain([&follower], &validator, &puts);

@@ -3,6 +3,7 @@
 //! `shim` records or fails a command's file operations, `disk` works out from the record what a
 //! crash could leave, and `scenario` says what must hold afterwards.
 
+mod backup;
 mod disk;
 mod failures;
 mod kills;

@@ -1,0 +1,173 @@
+//! Naming, restoring and giving up the small files of a repository that are lost.
+
+use std::path::{Path, PathBuf};
+
+use super::identity::KEY_FILE;
+use super::repository::HOME;
+use super::rotation::{NEXT_KEY_FILE, RETIRED};
+use super::{Node, earlier_losses, layout};
+use crate::keys::KeyFile;
+use crate::net::Config;
+use crate::state_file::kinds::{CONFIG, Care, SWARM_KEY, TOKEN};
+use crate::state_file::revisions;
+use crate::store::{self, Fault, Inventory, Loss, Store, durable};
+use crate::{Error, Result};
+
+const ROOTS: &str = "roots";
+
+/// A copy that is only read needs no key, and `serve` makes a new token, so these are notes and not damage.
+fn is_harmless(loss: &Loss) -> bool {
+    (loss.name == KEY_FILE && loss.fault == Fault::Missing) || loss.name == TOKEN
+}
+
+fn recorded_places() -> Vec<&'static str> {
+    Care::Recorded.names().chain([ROOTS]).collect()
+}
+
+/// Every file that is not as it was last written, by name.
+fn all_losses(inventory: &Inventory) -> Result<Vec<Loss>> {
+    let mut losses = revisions::losses(inventory)?;
+    if !layout::has_inventory(inventory.store())? {
+        let lost = earlier_losses::lost_restrictions(inventory)?;
+        losses.extend(lost.iter().map(|name| Loss::without_copy(name, Fault::Missing)));
+    }
+    losses.extend(inventory.audit()?.losses);
+    losses.extend(inventory.unrecorded_damage(&recorded_places())?);
+    let unreadable = unreadable_keys_and_settings(inventory.store())?;
+    losses.extend(unreadable.iter().map(|(name, _)| Loss::without_copy(name, Fault::Damaged)));
+    losses.sort_by(|one, other| one.name.cmp(&other.name));
+    losses.dedup_by(|one, other| one.name == other.name);
+    Ok(losses)
+}
+
+/// The inventory has no copy to compare these with, so they are parsed.
+fn unreadable_keys_and_settings(folder: &Path) -> Result<Vec<(String, Error)>> {
+    let keys = [KEY_FILE, NEXT_KEY_FILE].map(str::to_owned).into_iter();
+    let keys = keys.chain(durable::files_under(folder, RETIRED)?);
+    let outcomes = keys.map(|name| (KeyFile::read(&folder.join(&name)).map(drop), name)).chain([
+        (Config::read(folder).map(drop), CONFIG.to_owned()),
+        (Config::default().read_swarm_key(folder).map(drop), SWARM_KEY.to_owned()),
+    ]);
+    let mut unreadable = Vec::new();
+    for (outcome, name) in outcomes {
+        match outcome {
+            Ok(()) | Err(Error::Store(store::Error::Lost(_))) => {}
+            Err(error @ Error::Store(store::Error::Version { .. })) => return Err(error),
+            Err(error) if error.is_io_failure() => return Err(error),
+            Err(error) => unreadable.push((name, error)),
+        }
+    }
+    Ok(unreadable)
+}
+
+impl Node {
+    /// The files whose loss is damage.
+    pub(super) fn lost_files(&self) -> Result<Vec<Loss>> {
+        let mut losses = all_losses(&Inventory::new(&self.folder))?;
+        losses.retain(|loss| !is_harmless(loss));
+        Ok(losses)
+    }
+
+    /// Tells of what [`Node::lost_files`] leaves out, and why a key or the settings cannot be read.
+    pub(super) fn mention_harmless_losses(&self) -> Result<()> {
+        let inventory = Inventory::new(&self.folder);
+        if !self.key_path().exists()
+            && (inventory.has(KEY_FILE)? || !inventory.roots().names(HOME)?.is_empty())
+        {
+            self.observer.notice(&format!("{KEY_FILE} is missing, so nothing more can be committed"));
+        }
+        match inventory.loss_of(TOKEN)?.map(|loss| loss.fault) {
+            None => {}
+            Some(Fault::Missing) => {
+                self.observer.notice(&format!("{TOKEN} is missing; `serve` makes a new one"))
+            }
+            Some(_) => {
+                self.observer.notice(&format!("{TOKEN} is empty; delete it, and `serve` makes a new one"))
+            }
+        }
+        for (_, cause) in unreadable_keys_and_settings(&self.folder)? {
+            self.observer.notice(&cause.to_string());
+        }
+        Ok(())
+    }
+
+    /// Writes the records that are lost or damaged again. No file depends on its record, so a disk that
+    /// is full or read-only is no obstacle to a check.
+    pub(super) fn renew_records(&self) -> Result<()> {
+        let inventory = Inventory::new(&self.folder);
+        if !layout::has_inventory(&self.folder)? {
+            return Ok(());
+        }
+        for name in inventory.audit()?.damaged_records {
+            self.observer
+                .notice(&format!("inventory/{name}.record is damaged, and is made anew from its file"));
+            _ = inventory.forget(&name);
+        }
+        _ = inventory.adopt([ROOTS]);
+        _ = layout::take_inventory(&inventory);
+        Ok(())
+    }
+
+    /// For the holder of the lock. Writes each lost file again that the inventory has a copy of.
+    pub(super) fn restore_lost_files(&self) -> Result<Vec<String>> {
+        layout::prepare(&self.folder)?;
+        let (inventory, mut restored) = (Inventory::new(&self.folder), Vec::new());
+        for loss in inventory.audit()?.losses {
+            if inventory.restore(&loss.name)? {
+                restored.push(format!("restored {}", loss.name));
+            }
+        }
+        Ok(restored)
+    }
+
+    /// Gives up the lost files at or under `paths`, and returns their names. A file that is older or was
+    /// changed counts as it is now, and a damaged one is moved to `quarantine/`. Content that lost rules
+    /// withheld is then open. [`Node::repair`] should follow, and restores the files that need not be given up.
+    pub fn accept_losses(&self, paths: &[PathBuf]) -> Result<Vec<String>> {
+        self.require_repository()?;
+        if !layout::has_inventory(&self.folder)? {
+            layout::prepare(self.wait_for_lock()?.folder())?;
+        }
+        let (inventory, mut accepted) = (Inventory::new(&self.folder), Vec::new());
+        let mut losses = all_losses(&inventory)?;
+        if Store::require_roots(&self.folder).is_err() {
+            losses.push(Loss::without_copy(ROOTS, Fault::Missing));
+        }
+        let names = Vec::from_iter(paths.iter().map(|path| self.name_in_repository(path)));
+        let covers = |name: &Path, loss: &Loss| name != "" && Path::new(&loss.name).starts_with(name);
+        if let Some(name) = names.iter().find(|name| !losses.iter().any(|loss| covers(name, loss))) {
+            return Err(Error::Refused(format!(
+                "{name:?} names no lost file; `warchain check` lists them, by their paths in the repository"
+            )));
+        }
+        losses.retain(|loss| names.iter().any(|name| covers(name, loss)));
+        losses.retain(|loss| !loss.can_restore || loss.fault == Fault::Older);
+        for Loss { name, fault, .. } in losses {
+            if fault == Fault::Damaged {
+                self.set_aside(&inventory, &name)?;
+            }
+            if name == ROOTS {
+                durable::create_dir(&self.folder.join(ROOTS))?;
+            }
+            inventory.forget(&name)?;
+            revisions::forget(&inventory, &name)?;
+            accepted.push(name);
+        }
+        Ok(accepted)
+    }
+
+    /// A damaged key or setting may still be mended by hand.
+    fn set_aside(&self, inventory: &Inventory, name: &str) -> Result<()> {
+        let content = durable::read(&self.folder.join(name))?.filter(|content| !content.is_empty());
+        let path = self.folder.join("quarantine").join(name.replace('/', "-"));
+        durable::replace_all(content.map(|content| (path, content)), true)?;
+        Ok(inventory.remove(name)?)
+    }
+
+    /// Takes a path in the repository, or one that leads through it, as a shell completes it.
+    fn name_in_repository(&self, path: &Path) -> PathBuf {
+        let whole = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let inside = whole(path).strip_prefix(whole(&self.folder)).map(Path::to_owned);
+        inside.unwrap_or_else(|_| path.strip_prefix(".").unwrap_or(path).to_owned())
+    }
+}
