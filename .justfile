@@ -44,6 +44,11 @@ bench-replay work="target/bench":
     cargo build --release
     tests/bench/replay.py target/release/warchain {{work}}
 
+# Measure answers beside slow, idle and abandoned clients (see docs/performance.md)
+bench-load work="target/bench":
+    cargo build --release
+    tests/bench/load.py target/release/warchain {{work}}
+
 # Measure copies, audits, repair and rules (see docs/performance.md)
 bench-preserve work="target/bench":
     cargo build --release

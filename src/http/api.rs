@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header;
+use axum::http::{Method, header};
 use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 use percent_encoding::percent_decode_str;
 
-use super::call::{Call, Parameters};
+use super::call::{Call, Parameters, choice};
+use super::connection::Connection;
 use super::failure::Failure;
 use super::reply::Reply;
 use super::snapshots;
 use super::upload::Upload;
+use super::viewer::PathKey;
 use super::{Site, browsing, operations as work};
+use crate::node::Format;
 use crate::proof::MAX_PROOF_BYTES;
 
 const DOCUMENT: &str = include_str!("openapi.json");
@@ -33,7 +36,17 @@ struct Route {
     /// Any route needs the token to fetch.
     needs_token: bool,
     input: Input,
+    cost: Cost,
     work: Work,
+}
+
+/// Decides the pool of a request without the token.
+#[derive(Clone, Copy, PartialEq)]
+enum Cost {
+    Small,
+    /// It grows with a crawl, a history or a pair of pages.
+    Scan,
+    Export,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +64,7 @@ const ROUTES: &[Route] = {
         parameters: &'static [&str],
         work: Work,
     ) -> Route {
-        Route { method, path, parameters, needs_token: false, input: Input::Nothing, work }
+        Route { method, path, parameters, needs_token: false, input: Input::Nothing, cost: Cost::Small, work }
     }
     const fn guarded(
         method: MethodFilter,
@@ -76,27 +89,32 @@ const ROUTES: &[Route] = {
         open(get, "/hints", &["url", "at"], browsing::hints),
         open(get, "/mementomap", &["key"], browsing::mementomap),
         guarded(post, "/put", put_options, work::put).taking(Input::Upload),
-        open(get, "/ls/{name}", &[], work::list),
+        open(get, "/ls/{name}", &[], work::list).costing(Cost::Scan),
         open(get, "/get/{name}", &["text", "save_as", "fetch", "peer", "timeout"], work::get),
-        open(get, "/verify/{name}", &["chain", "fetch", "peer", "timeout"], work::verify),
+        open(get, "/verify/{name}", &["chain", "fetch", "peer", "timeout"], work::verify).costing(Cost::Scan),
         open(post, "/verify", &["chain"], work::verify_proof).taking(Input::UpTo(MAX_PROOF_BYTES)),
         open(get, "/proof/{name}", &["chain"], work::proof),
-        open(get, "/export/{name}", &["format"], work::export),
+        open(get, "/export/{name}", &["format"], work::export).costing(Cost::Export),
         open(
             get,
             "/compare",
             &["before", "after", "list", "only", "ledger", "chain", "sample", "skip"],
             work::compare,
-        ),
+        )
+        .costing(Cost::Scan),
         open(get, "/changes", &["before", "limit"], browsing::changes),
-        open(get, "/diff", &["before", "after"], work::diff),
-        open(get, "/history", &["url", "skip", "limit", "within", "chain"], work::history),
-        open(post, "/seen", &["since", "chain"], work::seen).taking(Input::UpTo(MAX_URL_LIST_BYTES)),
+        open(get, "/diff", &["before", "after"], work::diff).costing(Cost::Scan),
+        open(get, "/history", &["url", "skip", "limit", "within", "chain"], work::history)
+            .costing(Cost::Scan),
+        open(post, "/seen", &["since", "chain"], work::seen)
+            .taking(Input::UpTo(MAX_URL_LIST_BYTES))
+            .costing(Cost::Scan),
         open(get, "/log/{name}", &[], work::log),
         open(get, "/snapshot/{name}", &["if_any"], snapshots::describe),
-        open(get, "/snapshot-files/{name}", &["find", "from", "limit"], snapshots::files),
+        open(get, "/snapshot-files/{name}", &["find", "from", "limit"], snapshots::files).costing(Cost::Scan),
         open(get, "/snapshot-rows/{name}", &["table", "from", "limit"], snapshots::rows),
-        open(get, "/snapshot-diff", &["before", "after", "from", "limit"], snapshots::diff),
+        open(get, "/snapshot-diff", &["before", "after", "from", "limit"], snapshots::diff)
+            .costing(Cost::Scan),
         open(get, "/pins", &[], work::pins),
         guarded(post, "/pins/{name}", &["peer", "timeout"], work::pin),
         guarded(delete, "/pins/{name}", &[], work::unpin),
@@ -125,6 +143,10 @@ impl Route {
         Self { input, ..self }
     }
 
+    const fn costing(self, cost: Cost) -> Self {
+        Self { cost, ..self }
+    }
+
     async fn answer(self, site: Arc<Site>, request: Request) -> Result<Response, Failure> {
         let (head, body) = request.into_parts();
         let query = Parameters::of(&head.uri)?;
@@ -143,29 +165,40 @@ impl Route {
             upload: None,
             sha256: None,
             replay: site.replay.url_beside(&head.headers),
+            path_key: PathKey::of(&head.headers),
         };
-        // The owner has places apart, so that strangers cannot crowd a crawler out.
-        let place = async || {
-            if is_owner { site.wait_for(&site.owners).await } else { site.admit(&site.readers).await }
-        };
-        let place = match self.input {
-            Input::Nothing => place().await?,
-            Input::UpTo(max_bytes) => {
-                let place = place().await?;
-                call.body = site.small_body(body, max_bytes).await?;
-                place
-            }
-            Input::Hashed => {
-                call.sha256 = Some(site.hash_body(body, MAX_HASHED_BYTES).await?);
-                place().await?
-            }
+        if self.needs_token && head.method != Method::GET {
+            Connection::current().protect();
+        }
+        let mut _memory = Vec::new();
+        match self.input {
+            Input::Nothing => {}
+            Input::UpTo(max_bytes) => (call.body, _memory) = site.small_body(body, max_bytes).await?,
+            Input::Hashed => call.sha256 = Some(site.hash_body(body, MAX_HASHED_BYTES).await?),
             Input::Upload => {
                 let upload = Upload::receive(&site, &call.query, &head.headers, body).await;
                 call.upload = Some(upload.map_err(|failure| site.logged(failure))?);
-                site.wait_for(&site.putters).await?
+            }
+        }
+        let mut temporary_file = None;
+        let slot = match self.cost {
+            _ if self.input == Input::Upload => site.putters.slot().await,
+            // The owner has slots apart, so that strangers cannot crowd a crawler out.
+            _ if is_owner => site.wait_for(&site.owners).await?,
+            Cost::Small => site.admit(&site.readers).await?,
+            Cost::Scan => site.admit(&site.scans).await?,
+            Cost::Export => {
+                if let Some(Format::Wacz | Format::Cdxj) = call.query.one("format", choice)? {
+                    temporary_file = site.admit_temporary_file().await?;
+                }
+                site.admit(&site.exports).await?
             }
         };
-        Ok(site.answer(place, move |_, reply| (self.work)(&call, reply)).await)
+        let work = move |_: &Site, reply: &mut Reply| {
+            let _until_sent = temporary_file;
+            (self.work)(&call, reply)
+        };
+        Ok(site.answer(slot, work).await)
     }
 
     fn name_in(&self, path: &str) -> Result<String, Failure> {
@@ -178,7 +211,6 @@ impl Route {
 
 #[cfg(test)]
 mod tests {
-    use axum::http::Method;
     use serde_json::{Value, json};
 
     use super::*;

@@ -4,12 +4,20 @@ use axum::body::{Body, BodyDataStream};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures::StreamExt;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::Site;
 use super::failure::Failure;
+use super::pool::busy;
 use crate::Digest;
 use crate::digest::Hasher;
+
+/// So much of each body is not counted, so that large bodies cannot shut out small ones.
+const FREE_BYTES: usize = 64 << 10;
+
+/// A share of the memory for bodies, to keep until the request is answered.
+pub(super) type BodyMemory = Vec<OwnedSemaphorePermit>;
 
 impl Site {
     /// `None` only once the whole body has come.
@@ -23,16 +31,21 @@ impl Site {
     }
 
     /// A body that is held in memory. Anyone may send one, so all of it must come in time.
-    pub async fn small_body(&self, body: Body, max_bytes: usize) -> Result<Vec<u8>, Failure> {
-        let (mut body, mut bytes) = (body.into_data_stream(), Vec::new());
+    /// It is read before a slot is taken, so that a slow sender holds none.
+    pub async fn small_body(&self, body: Body, max_bytes: usize) -> Result<(Vec<u8>, BodyMemory), Failure> {
+        let (mut body, mut bytes, mut memory) = (body.into_data_stream(), Vec::new(), Vec::new());
         let read = async {
             while let Some(part) = self.next_part(&mut body).await? {
                 if bytes.len() + part.len() > max_bytes {
                     return Err(too_large(max_bytes as u64));
                 }
                 bytes.extend_from_slice(&part);
+                while bytes.len() > (memory.len() + 1) * FREE_BYTES {
+                    let share = self.body_memory.clone().try_acquire_many_owned(FREE_BYTES as u32);
+                    memory.push(share.map_err(|_| busy())?);
+                }
             }
-            Ok(bytes)
+            Ok((bytes, memory))
         };
         timeout(self.limits.idle_time, read).await.map_err(|_| self.too_slow())?
     }

@@ -51,7 +51,7 @@ pub(super) fn capture(call: &Call, reply: &mut Reply) -> Outcome {
         replay: String,
     }
     let capture = call.node.describe(&parse_cid(&call.name)?)?;
-    let replay = format!("{}/_warchain/capture/{}", call.replay, capture.cid);
+    let replay = call.replay_url_of(&capture.cid)?;
     Ok(reply.json(&Answer { capture, replay })?)
 }
 

@@ -9,9 +9,10 @@ use axum::http::Uri;
 
 use super::failure::Failure;
 use super::upload::Upload;
+use super::viewer::PathKey;
 use crate::net::parse_address;
 use crate::text::excerpt;
-use crate::{Digest, Node};
+use crate::{Cid, Digest, Node};
 
 pub(super) struct Call {
     pub node: Node,
@@ -23,9 +24,19 @@ pub(super) struct Call {
     pub sha256: Option<Digest>,
     /// The base URL of replay, for this client.
     pub replay: String,
+    pub path_key: Option<PathKey>,
 }
 
 impl Call {
+    /// Where this client can replay a capture.
+    pub fn replay_url_of(&self, capture: &Cid) -> Result<String, Failure> {
+        let key = match &self.path_key {
+            Some(key) if self.node.is_opened_by_token(capture)? => key.to_string(),
+            _ => String::new(),
+        };
+        Ok(format!("{}/_warchain/capture/{capture}{key}", self.replay))
+    }
+
     /// The node, with the peers and the patience that the request gives it.
     pub fn online(&self) -> Result<Node, Failure> {
         let node = self.node.clone().with_peers(self.query.all("peer", parse_address)?);

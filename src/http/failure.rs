@@ -1,14 +1,12 @@
 //! Errors as a status and JSON.
 
-use std::io::ErrorKind;
-
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use crate::store::Ground;
-use crate::{Error, store};
+use crate::{Error, Observer, store};
 
 pub(super) struct Failure {
     pub status: StatusCode,
@@ -30,6 +28,16 @@ impl Failure {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
     }
 
+    /// Only a client that has closed its sending side is still there to read this.
+    pub fn cancelled() -> Self {
+        Self::bad_request("the client closed the connection, so the request was cancelled")
+    }
+
+    pub fn logged_to(self, log: &dyn Observer) -> Self {
+        self.detail.iter().for_each(|it| log.notice(&format!("an HTTP request failed: {it}")));
+        self
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         json!({"error": self.message})
     }
@@ -37,7 +45,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        use store::Error::{Damaged, Invalid, Io, Missing, NoSuchPath, Version, Withheld};
+        use store::Error::{Damaged, Invalid, Missing, NoSuchPath, Version, Withheld};
         let own_fault = |status, message| Self { status, message, detail: Some(error.to_string()) };
         let status = match &error {
             Error::Refused(_) | Error::OverLimit(_) | Error::Output(_) | Error::Store(Invalid(_)) => {
@@ -55,9 +63,10 @@ impl From<Error> for Failure {
             Error::Store(Damaged(_)) => {
                 return own_fault(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
             }
-            Error::Store(Io { cause, .. })
-                if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
-            {
+            Error::Store(_) if error.is_read_only() => {
+                return own_fault(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is read-only".into());
+            }
+            Error::Store(_) if error.is_out_of_space() => {
                 return own_fault(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full".into());
             }
             Error::Store(_) => {

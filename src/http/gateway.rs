@@ -15,6 +15,7 @@ use super::failure::Failure;
 use super::headers::items_of;
 use super::negotiate::{self, Form};
 use super::reply::Reply;
+use crate::access::Viewer;
 use crate::net::ipns::Name;
 use crate::store::dag::select::{Scope, Selection};
 use crate::store::dag::{BlockSource, car};
@@ -43,7 +44,8 @@ async fn content(State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap) ->
     // Its version is kept, since the client looks for the very CID that it named.
     let root: Cid = (asked.root.parse())
         .map_err(|cause| Failure::bad_request(format!("{:?} is not a CID: {cause}", excerpt(&asked.root))))?;
-    let place = site.admit(&site.readers).await?;
+    let pool = if asked.form == Form::Raw { &site.readers } else { &site.scans };
+    let place = site.admit(pool).await?;
     let work = move |site: &Site, reply: &mut Reply| {
         let blocks = site.node_for(&asked.headers).blocks()?;
         match asked.form {
@@ -62,7 +64,7 @@ async fn record(State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap) -> 
     };
     let place = site.admit(&site.lookups).await?;
     let work = move |site: &Site, reply: &mut Reply| {
-        let record = site.node.name_record(&key)?;
+        let record = site.node_seen_by(Viewer::Stranger).name_record(&key)?;
         let lifetime = record.cache_time.min(record.expires.distance(Time::now()));
         reply.set("cache-control", &format!("public, max-age={}", lifetime.as_secs()));
         let file_name = format!("{}.ipns-record", Name::Key(key));

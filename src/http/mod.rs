@@ -2,23 +2,25 @@
 //! trustless IPFS gateway. The other has replay, so that archived scripts reach none of those.
 //!
 //! Connections live on a small runtime of their own. The node blocks, so each request's work runs on
-//! a thread that waits whenever its client does not read.
+//! a thread. That thread gives up its slot while its client does not read, and is cancelled if it goes.
 
 mod api;
 mod body;
 mod browsing;
 mod call;
-mod connections;
+mod connection;
 mod failure;
 mod feed;
 mod gateway;
 mod guard;
 mod headers;
+mod listener;
 mod monitoring;
 mod negotiate;
 mod operations;
 mod origin;
 mod pinning;
+mod pool;
 mod replay;
 mod reply;
 mod snapshots;
@@ -30,20 +32,24 @@ mod web;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use tokio::runtime::Runtime;
 use tokio::sync::{RwLock, Semaphore, watch};
 use tokio::task::JoinHandle;
 
+use self::connection::Connection;
 use self::failure::Failure;
+use self::listener::Connections;
 use self::origin::Origin;
+use self::pool::Pool;
 use self::token::Token;
 use crate::access::Viewer;
-use crate::node::Server;
+use crate::node::{Server, unless_unwritable};
 use crate::store::IoContext;
 use crate::{Error, Node, Observer, Result};
 
@@ -51,16 +57,27 @@ const INTERFACE_PORT: u16 = 8470;
 const REPLAY_PORT: u16 = 8471;
 const MONITORS: usize = 2;
 /// How long answers that are under way may go on once the server has stopped.
-const GRACE: Duration = Duration::from_secs(5);
+const GRACE: Duration = Duration::from_secs(2);
+/// How long last answers get to be sent, and then again how long cancelled work gets to end.
+const WIND_DOWN: Duration = Duration::from_secs(1);
+/// Threads for files and other short work, beside one for each connection.
+const SPARE_THREADS: usize = 64;
+/// What all request bodies without the token may take in memory.
+const BODY_MEMORY_BYTES: usize = 128 << 20;
 
 /// How much an HTTP server takes on.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Open connections to each origin. Further ones wait to be accepted.
+    /// Open connections to both origins, up to five eighths of the limit on open files. To make room
+    /// for another, the one that has been idle or stalled for longest is closed.
     pub connections: usize,
     /// Requests without the token that are worked on at once, and as many for replay.
     pub readers: usize,
+    /// Those that read a whole crawl or history, such as comparisons, which are counted apart.
+    pub scans: usize,
+    /// Exports without the token that are worked on at once. Twice as many may hold a temporary file.
+    pub exports: usize,
     /// Requests with the token that are worked on at once, and as many puts. Further ones wait.
     pub owners: usize,
     /// IPNS records that the gateway looks for at once.
@@ -74,7 +91,16 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let (queue_time, idle_time) = (Duration::from_secs(10), Duration::from_secs(60));
-        Self { connections: 256, readers: 32, owners: 16, lookups: 8, queue_time, idle_time }
+        Self {
+            connections: 1024,
+            readers: 32,
+            scans: 8,
+            exports: 4,
+            owners: 16,
+            lookups: 8,
+            queue_time,
+            idle_time,
+        }
     }
 }
 
@@ -104,14 +130,20 @@ struct Site {
     limits: Limits,
     interface: Origin,
     replay: Origin,
-    replays: Arc<Semaphore>,
-    readers: Arc<Semaphore>,
-    owners: Arc<Semaphore>,
-    lookups: Arc<Semaphore>,
+    connections: Connections,
+    replays: Pool,
+    readers: Pool,
+    scans: Pool,
+    exports: Pool,
+    owners: Pool,
+    lookups: Pool,
+    temporary_files: Arc<Semaphore>,
+    /// One permit for each byte.
+    body_memory: Arc<Semaphore>,
     /// Apart from `readers`, so that a busy node is not taken for a dead one.
-    monitors: Arc<Semaphore>,
+    monitors: Pool,
     /// Apart from `owners`, which fetches may fill until the server has stopped.
-    putters: Arc<Semaphore>,
+    putters: Pool,
     /// Held for reading by each put, which the server must outlast.
     puts: Arc<RwLock<()>>,
     is_stopping: watch::Sender<bool>,
@@ -132,30 +164,38 @@ impl Http {
         let (replay, for_replay) = Origin::bind("replay", named, REPLAY_PORT, config.replay_url.as_ref())?;
         let token = Token::open(server.node().folder(), &*log)?;
         warnings(&interface, &replay).iter().flatten().for_each(|warning| log.notice(warning));
-        server.offer_replay_at(&replay.public_url())?;
+        unless_unwritable(server.offer_replay_at(&replay.public_url()))?;
         let site = Arc::new(Site {
-            node: server.node().clone().with_observer(Arc::new(Log(log))).seen_by(Viewer::Stranger),
+            node: server.node().clone().with_observer(log).seen_by(Viewer::Stranger),
             answered: Default::default(),
             token,
             interface,
             replay,
-            replays: Semaphore::new(limits.readers).into(),
-            readers: Semaphore::new(limits.readers).into(),
-            owners: Semaphore::new(limits.owners).into(),
-            lookups: Semaphore::new(limits.lookups).into(),
-            monitors: Semaphore::new(MONITORS).into(),
-            putters: Semaphore::new(limits.owners).into(),
+            connections: Connections::new(limits.connections),
+            replays: Pool::new(limits.readers),
+            readers: Pool::new(limits.readers),
+            scans: Pool::new(limits.scans),
+            exports: Pool::new(limits.exports),
+            owners: Pool::new(limits.owners),
+            lookups: Pool::new(limits.lookups),
+            temporary_files: Semaphore::new(2 * limits.exports).into(),
+            body_memory: Semaphore::new(BODY_MEMORY_BYTES).into(),
+            monitors: Pool::new(MONITORS),
+            putters: Pool::new(limits.owners),
             limits,
             puts: Arc::default(),
             is_stopping: watch::Sender::new(false),
         });
         let start = || {
-            let runtime =
-                tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(2)
+                .max_blocking_threads(site.limits.connections.saturating_add(SPARE_THREADS))
+                .enable_all()
+                .build()?;
+            runtime.spawn(site.clone().save_token_when_possible());
             let serve = |listener: TcpListener, router| {
-                listener.set_nonblocking(true)?;
-                let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-                io::Result::Ok(runtime.spawn(connections::serve(listener, router, site.clone())))
+                let listener = runtime.block_on(async { listener::adopt(listener) })?;
+                io::Result::Ok(runtime.spawn(listener::serve(listener, router, site.clone())))
             };
             let connections =
                 [serve(for_interface, router(&site))?, serve(for_replay, replay::router(&site))?];
@@ -175,21 +215,33 @@ impl Http {
         self.site.replay.local_url()
     }
 
-    /// Stops itself and `server`. Puts whose bodies have come are finished first. Fetches end only
-    /// with the server, so the other requests are waited for after it.
+    /// Stops itself and `server`. Puts whose bodies have come are finished first. Other answers have
+    /// two seconds, and are then cancelled.
     pub fn stop(self, server: Server) {
+        let deadline = Instant::now() + GRACE;
         self.site.is_stopping.send_replace(true);
         drop(self.site.puts.blocking_write());
+        // Fetches end only with the server, so their answers are waited for after it.
         drop(server);
+        let left = deadline.saturating_duration_since(Instant::now()) + WIND_DOWN;
         self.runtime.block_on(async {
-            _ = tokio::time::timeout(GRACE, futures::future::join_all(self.connections)).await
+            _ = tokio::time::timeout(left, futures::future::join_all(self.connections)).await
         });
+        // This drops the connections, which cancels their work.
+        self.runtime.shutdown_timeout(WIND_DOWN);
     }
 }
 
 impl Site {
     async fn until_stopping(&self) {
         _ = self.is_stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
+    }
+
+    /// The node for the present request, whose reads and fetches end once that is cancelled.
+    fn node_seen_by(&self, viewer: Viewer) -> Node {
+        let cancelled = Connection::current().cancelled.clone();
+        let log = RequestLog { server: self.node.observer(), cancelled: cancelled.clone() };
+        self.node.clone().seen_by(viewer).with_observer(Arc::new(log)).cancelled_by(cancelled)
     }
 }
 
@@ -200,6 +252,8 @@ fn router(site: &Arc<Site>) -> Router {
     let log_in = async |State(site): State<Arc<Site>>, headers: HeaderMap| {
         site.log_in(&headers, &format!("{}{}", site.replay.url_beside(&headers), viewer::LOGIN_PATH))
     };
+    let enter =
+        async |State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap| site.enter(&uri, &headers);
     let unfit = async |method: Method| {
         Failure::new(
             StatusCode::METHOD_NOT_ALLOWED,
@@ -213,6 +267,7 @@ fn router(site: &Arc<Site>) -> Router {
         .merge(monitoring::routes())
         .merge(feed::routes()))
     .route(viewer::LOGIN_PATH, axum::routing::get(log_in))
+    .route(&format!("{}/{{*path}}", viewer::ENTRY_PATH), axum::routing::get(enter))
     .fallback(unknown)
     .method_not_allowed_fallback(unfit)
     .layer(axum::middleware::from_fn_with_state(site.clone(), guard::protect))
@@ -230,16 +285,23 @@ fn warnings(interface: &Origin, replay: &Origin) -> [Option<String>; 2] {
 }
 
 /// The server's log has no use for each request's progress, or for hearing that it waits.
-struct Log(Arc<dyn Observer>);
+struct RequestLog {
+    server: Arc<dyn Observer>,
+    cancelled: Arc<AtomicBool>,
+}
 
-impl Observer for Log {
+impl Observer for RequestLog {
     fn notice(&self, message: &str) {
         if !message.starts_with("waiting") {
-            self.0.notice(message);
+            self.server.notice(message);
         }
     }
 
     fn record(&self, event: &str, message: &str, fields: &serde_json::Value) {
-        self.0.record(event, message, fields);
+        self.server.record(event, message, fields);
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.cancelled.load(Relaxed)
     }
 }

@@ -52,7 +52,7 @@ async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Result<Re
     Ok(site.answer(place, work).await)
 }
 
-/// A node with problems still serves, so a load balancer gets 200 unless it asks for `strict`.
+/// It fails while puts do. Other problems fail it only with `strict`, since the node still works.
 async fn health(State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap) -> Result<Response, Failure> {
     let query = Parameters::of(&uri)?;
     let (is_strict, place) = (
@@ -61,7 +61,11 @@ async fn health(State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap) -> 
     );
     let work = move |site: &Site, reply: &mut Reply| {
         let health = site.node_for(&headers).health()?;
-        reply.status = if is_strict && !health.ok { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
+        // A client that waits for this route may read the token's file next.
+        _ = site.token.save();
+        if !health.writable || (is_strict && !health.ok) {
+            reply.status = StatusCode::SERVICE_UNAVAILABLE;
+        }
         Ok(reply.json(&health)?)
     };
     Ok(site.answer(place, work).await)

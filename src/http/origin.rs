@@ -13,6 +13,8 @@ pub(super) struct Origin {
     address: SocketAddr,
     /// The name that it was told to listen on.
     named: String,
+    /// This machine's host name, if it listens beyond loopback.
+    machine: Option<String>,
     /// Where a reverse proxy offers it.
     public: Option<Url>,
 }
@@ -40,10 +42,11 @@ impl Origin {
             let (place, hint) = (named.unwrap_or("loopback"), hint.unwrap_or_default());
             Error::Refused(format!("cannot listen for {what} on {place}: {cause}{hint}"))
         })?;
-        Ok((
-            Self { address, named: host_in(named.unwrap_or_default()).to_owned(), public: public.cloned() },
-            listener,
-        ))
+        let named = host_in(named.unwrap_or_default()).to_owned();
+        let mut origin = Self { address, named, machine: None, public: public.cloned() };
+        origin.machine =
+            origin.exposed_at().map(|_| rustix::system::uname().nodename().to_string_lossy().into());
+        Ok((origin, listener))
     }
 
     /// Its address, if that is beyond loopback.
@@ -88,19 +91,19 @@ impl Origin {
         }
     }
 
-    /// A page can point its own name at loopback, but neither an address nor `localhost` is its own.
+    /// A page can point its own name at any address of this machine, so only known names are answered.
+    /// An address is no page's own name.
     pub fn refusal_of_host(&self, headers: &HeaderMap) -> Option<String> {
-        let own =
-            [Some(self.named.as_str()), Some("localhost"), self.public.as_ref().and_then(Url::host_str)];
+        let public = self.public.as_ref().and_then(Url::host_str);
+        let own = [Some(self.named.as_str()), Some("localhost"), public, self.machine.as_deref()];
         let is_ours = |host: &str| {
             host.parse::<IpAddr>().is_ok() || own.iter().flatten().any(|it| it.eq_ignore_ascii_case(host))
         };
-        let hosts =
-            headers.get_all(header::HOST).into_iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
-        let foreign =
-            hosts.filter(|_| self.exposed_at().is_none()).find(|authority| !is_ours(host_in(authority)))?;
+        let foreign = (headers.get_all(header::HOST).into_iter())
+            .map(|it| String::from_utf8_lossy(it.as_bytes()))
+            .find(|authority| !is_ours(host_in(authority)))?;
         Some(format!(
-            "this server listens on loopback, and does not answer to the Host {:?}; use localhost or its address",
+            "this server does not answer to the Host {:?}; use its address, or set http_url and replay_url in its config.toml",
             excerpt(host_in(&foreign))
         ))
     }
@@ -126,7 +129,7 @@ mod tests {
     use super::*;
 
     fn origin(address: &str) -> Origin {
-        Origin { address: address.parse().unwrap(), named: String::new(), public: None }
+        Origin { address: address.parse().unwrap(), named: String::new(), machine: None, public: None }
     }
 
     #[test]

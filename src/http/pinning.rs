@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::Site;
 use super::call::{Parameters, choice};
+use super::connection::Connection;
 use super::failure::Failure;
 use super::reply::Reply;
 use crate::node::{PinObject, PinRequest, PinState};
@@ -44,8 +45,10 @@ async fn take(State(site): State<Arc<Site>>, request: Request) -> Response {
 async fn admit(site: Arc<Site>, request: Request) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     site.token.require(&head.headers)?;
-    let (query, place) = (Parameters::of(&head.uri)?, site.wait_for(&site.owners).await?);
-    let body = site.small_body(body, MAX_BODY_BYTES).await?;
+    Connection::current().protect();
+    let query = Parameters::of(&head.uri)?;
+    let (body, _memory) = site.small_body(body, MAX_BODY_BYTES).await?;
+    let place = site.wait_for(&site.owners).await?;
     let work = move |site: &Site, reply: &mut Reply| {
         let id = head.uri.path().strip_prefix("/pins/");
         let answer = match answer(&site.node_for(&head.headers), &head.method, id, &query, &body) {

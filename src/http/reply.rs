@@ -12,10 +12,12 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
 use super::Site;
+use super::connection::CURRENT;
 use super::failure::Failure;
+use super::pool::Slot;
 use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -28,46 +30,34 @@ pub(super) struct Reply {
     head: Option<oneshot::Sender<Response>>,
     /// An empty chunk marks the end. Without it, as after a panic, the body is broken off.
     chunks: Option<mpsc::Sender<Bytes>>,
+    slot: Slot,
 }
 
 impl Site {
-    /// A place among those at work, for a request without the token.
-    pub async fn admit(&self, pool: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Failure> {
-        let busy = |_| Failure::new(StatusCode::TOO_MANY_REQUESTS, "the server is busy; try again shortly");
-        tokio::time::timeout(self.limits.queue_time, self.wait_for(pool)).await.map_err(busy)?
-    }
-
-    pub async fn wait_for(&self, pool: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Failure> {
-        pool.clone().acquire_owned().await.map_err(|_| Failure::stopping())
-    }
-
     pub async fn answer(
         self: Arc<Self>,
-        place: OwnedSemaphorePermit,
+        slot: Slot,
         work: impl FnOnce(&Site, &mut Reply) -> Result<(), Failure> + Send + 'static,
     ) -> Response {
         let (head, response) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
             let (status, headers, buffer, chunks) = Default::default();
-            let mut reply = Reply { status, headers, buffer, head: Some(head), chunks };
-            match work(&self, &mut reply) {
+            let connection = slot.connection.clone();
+            let mut reply = Reply { status, headers, buffer, head: Some(head), chunks, slot };
+            match CURRENT.sync_scope(connection.clone(), || work(&self, &mut reply)) {
                 Ok(()) => reply.finish(),
-                // A fetch that the stop cut short says nothing about the request.
+                // Work that was cut short says nothing about the request.
                 Err(_) if *self.is_stopping.borrow() => reply.fail(Failure::stopping()),
+                Err(_) if connection.is_cancelled() => reply.fail(Failure::cancelled()),
                 Err(failure) => reply.fail(self.logged(failure)),
             }
-            drop(place);
         });
         let lost = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed; its log says why");
         response.await.map_err(lost).into_response()
     }
 
     pub fn logged(&self, failure: Failure) -> Failure {
-        failure
-            .detail
-            .iter()
-            .for_each(|it| self.node.observer().notice(&format!("an HTTP request failed: {it}")));
-        failure
+        failure.logged_to(&*self.node.observer())
     }
 }
 
@@ -134,8 +124,13 @@ impl Reply {
         if chunk.is_empty() { Ok(()) } else { self.send(chunk.into()) }
     }
 
-    fn send(&self, chunk: Bytes) -> Result<()> {
-        let sent = self.chunks.as_ref().and_then(|chunks| chunks.blocking_send(chunk).ok());
+    pub fn is_cancelled(&self) -> bool {
+        self.slot.connection.is_cancelled()
+    }
+
+    fn send(&mut self, chunk: Bytes) -> Result<()> {
+        let send = |chunks: &mpsc::Sender<_>| self.slot.release_during(|| chunks.blocking_send(chunk)).ok();
+        let sent = self.chunks.as_ref().and_then(send);
         sent.ok_or_else(|| Error::Output(io::ErrorKind::BrokenPipe.into()))
     }
 

@@ -1,24 +1,40 @@
 //! The bearer token, which lets a request write and reach peers.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
 use axum::http::{HeaderMap, StatusCode};
+use parking_lot::Mutex;
 use ring::hmac;
 
+use super::Site;
 use super::failure::Failure;
 use super::headers::authorization;
+use crate::node::unless_unwritable;
 use crate::store::{IoContext, durable};
 use crate::{Error, Observer, Result};
 
 const FILE_NAME: &str = "http-token";
 const MIN_LENGTH: usize = 16;
+const SAVE_GAP: Duration = Duration::from_millis(250);
 
 /// Kept as a MAC, since checking one takes the same time wherever a guess goes wrong.
 pub(super) struct Token {
     key: hmac::Key,
     tag: hmac::Tag,
+    /// A new token and its file, until the disk takes it.
+    unsaved: Mutex<Option<(PathBuf, String)>>,
+}
+
+impl Site {
+    pub async fn save_token_when_possible(self: Arc<Self>) {
+        while self.token.save().is_err() {
+            tokio::time::sleep(SAVE_GAP).await;
+        }
+    }
 }
 
 impl Token {
@@ -30,7 +46,10 @@ impl Token {
             getrandom::fill(&mut secret)
                 .map_err(|it| io::Error::other(it.to_string()))
                 .context("make", &path)?;
-            durable::replace_secret(&path, format!("{}\n", hex::encode(secret)).as_bytes())?;
+            let secret = hex::encode(secret);
+            let token = Self::new(secret.as_bytes());
+            *token.unsaved.lock() = Some((path, secret));
+            return unless_unwritable(token.save()).map(|()| token);
         }
         if path.metadata().context("read", &path)?.permissions().mode() & 0o077 != 0 {
             log.notice(&format!("others can read or change the token; run chmod 600 {}", path.display()));
@@ -43,8 +62,22 @@ impl Token {
                 path.display()
             )));
         }
+        Ok(Self::new(secret))
+    }
+
+    fn new(secret: &[u8]) -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-        Ok(Self { tag: hmac::sign(&key, secret), key })
+        Self { tag: hmac::sign(&key, secret), key, unsaved: Mutex::default() }
+    }
+
+    /// Writes the token's file, if that is still to do.
+    pub fn save(&self) -> Result<()> {
+        let mut unsaved = self.unsaved.lock();
+        if let Some((path, secret)) = &*unsaved {
+            durable::replace_secret(path, format!("{secret}\n").as_bytes())?;
+        }
+        *unsaved = None;
+        Ok(())
     }
 
     pub fn require(&self, headers: &HeaderMap) -> Result<(), Failure> {

@@ -27,6 +27,7 @@ const VAGUE_TYPES: [&str; 2] = ["application/x-www-form-urlencoded", "applicatio
 pub(super) struct Upload {
     request: Request,
     folder: TempDir,
+    bytes: u64,
     _under_way: OwnedRwLockReadGuard<()>,
 }
 
@@ -44,18 +45,15 @@ impl Upload {
         if *site.is_stopping.borrow() {
             return Err(Failure::stopping());
         }
-        let folder = site.node.spool_folder()?;
-        check_framing(headers, folder.path())?;
-
-        let (path, mut body) = (folder.path().join(name), body.into_data_stream());
-        let file = tokio::fs::File::create_new(&path).await.context("create", &path)?;
-        let mut file = BufWriter::with_capacity(WRITE_BYTES, file);
-        while let Some(part) = site.next_part(&mut body).await? {
-            file.write_all(&part).await.context("write to", &path)?;
+        let spooled = spool(site, &name, headers, body).await;
+        if spooled.as_ref().is_err_and(|it| it.status == StatusCode::INSUFFICIENT_STORAGE)
+            && !is_larger_than_disk(headers, site.node.folder())
+        {
+            site.node.note_lack_of_room(0);
         }
-        file.flush().await.context("write to", &path)?;
-        put.paths = vec![path];
-        Ok(Self { request: Request::Put(put), folder, _under_way: under_way })
+        let (folder, bytes) = spooled?;
+        put.paths = vec![folder.path().join(name)];
+        Ok(Self { request: Request::Put(put), folder, bytes, _under_way: under_way })
     }
 
     /// Messages call the file by its name, and not by where it was spooled.
@@ -70,10 +68,26 @@ impl Upload {
             stored.warnings.iter_mut().for_each(|warning| *warning = warning.replace(&folder, ""));
             then(stored)
         });
+        node.note_put(outcome.as_ref().copied(), self.bytes);
         outcome
             .map_err(Failure::from)
             .map_err(|it| Failure { message: it.message.replace(&folder, ""), ..it })
     }
+}
+
+/// Writes the body to `name` in a new folder, and gives its size.
+async fn spool(site: &Site, name: &str, headers: &HeaderMap, body: Body) -> Result<(TempDir, u64), Failure> {
+    let folder = site.node.spool_folder()?;
+    check_framing(headers, folder.path())?;
+    let (path, mut body, mut bytes) = (folder.path().join(name), body.into_data_stream(), 0);
+    let file = tokio::fs::File::create_new(&path).await.context("create", &path)?;
+    let mut file = BufWriter::with_capacity(WRITE_BYTES, file);
+    while let Some(part) = site.next_part(&mut body).await? {
+        file.write_all(&part).await.context("write to", &path)?;
+        bytes += part.len() as u64;
+    }
+    file.flush().await.context("write to", &path)?;
+    Ok((folder, bytes))
 }
 
 fn options(query: &Parameters, headers: &HeaderMap) -> Result<Put, Failure> {
@@ -117,15 +131,24 @@ fn file_name(query: &Parameters, document: Option<&Document>) -> Result<String, 
     Ok(query.one("name", check)?.or(in_url).unwrap_or_else(|| DEFAULT_NAME.into()))
 }
 
+fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// The refusal of such a body says nothing about how full the disk is.
+fn is_larger_than_disk(headers: &HeaderMap, folder: &Path) -> bool {
+    let size = rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
+    declared_length(headers).is_some_and(|length| length > size)
+}
+
 fn check_framing(headers: &HeaderMap, folder: &Path) -> Result<(), Failure> {
     if headers.get(header::CONTENT_ENCODING).is_some_and(|it| it != "identity") {
         let cause = "leave out Content-Encoding; a compressed archive is told by its content";
         return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
     }
-    let length = headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
     // Some file systems give no size at all.
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
-    match length {
+    match declared_length(headers) {
         None if !headers.contains_key(header::TRANSFER_ENCODING) => Err(Failure::new(
             StatusCode::LENGTH_REQUIRED,
             "a put needs a body, with Content-Length or in chunks",

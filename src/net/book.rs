@@ -113,8 +113,19 @@ impl Book {
         Self::path(repository).exists()
     }
 
-    /// Only the holder of the repository's lock may call this. A damaged book is started afresh.
+    /// Only the holder of the repository's lock may call this. On a disk that takes no writes, the
+    /// book lasts only for this run.
     pub fn open(repository: &Path) -> Result<Self> {
+        match Self::open_stored(repository) {
+            Err(error) if error.is_unwritable() => {
+                Self::load(sled::Config::new().temporary(true)).map_err(|_| error)
+            }
+            opened => opened,
+        }
+    }
+
+    /// A damaged book is started afresh.
+    fn open_stored(repository: &Path) -> Result<Self> {
         let path = Self::path(repository);
         // sled lets go of its files a moment after it is dropped.
         let is_in_use =
@@ -140,7 +151,11 @@ impl Book {
     }
 
     fn read(path: &Path) -> sled::Result<Self> {
-        let database = sled::Config::new().path(path).cache_capacity(4 << 20).flush_every_ms(None).open()?;
+        Self::load(sled::Config::new().path(path))
+    }
+
+    fn load(config: sled::Config) -> sled::Result<Self> {
+        let database = config.cache_capacity(4 << 20).flush_every_ms(None).open()?;
         let (tree, mut pages) = (database.open_tree(TREE)?, Pages::default());
         for row in &tree {
             let (id, json) = row?;

@@ -20,7 +20,7 @@ const INDEXED: Records = Records("indexed roots");
 impl Node {
     /// As [`Node::reading`], with every block in the index. A server indexes them at its leisure.
     pub(super) fn reading_ledger(&self) -> Result<Repository> {
-        Ok(self.inspecting_ledger()?.seen_by(self.viewer))
+        Ok(self.for_viewer(self.inspecting_ledger()?))
     }
 
     pub(super) fn inspecting_ledger(&self) -> Result<Repository> {

@@ -24,6 +24,8 @@ pub struct Health {
     pub ok: bool,
     /// What is.
     pub problems: Vec<String>,
+    /// Whether the disk takes puts.
+    pub writable: bool,
 }
 
 /// Prometheus's text format.
@@ -58,7 +60,7 @@ impl Metrics {
 }
 
 impl Node {
-    /// Tells of lost captures, of too few copies, and of a chain that is not followed.
+    /// Tells of a disk that takes no puts, of lost captures, of too few copies, and of a chain that is not followed.
     pub fn health(&self) -> Result<Health> {
         let (look, mut problems) = (self.last_look()?, Vec::new());
         let (lost, others) = look.map_or((0, 0), |it| (it.lost_captures, it.open_problems));
@@ -73,7 +75,9 @@ impl Node {
         );
         let is_stuck = self.served.as_ref().is_some_and(|served| served.desk.has_failed());
         problems.extend(is_stuck.then(|| "the chain is not being followed; the log says why".into()));
-        Ok(Health { ok: problems.is_empty(), problems })
+        let obstacle = self.obstacle_to_puts();
+        problems.extend(obstacle.map(|cause| format!("puts fail, since {cause}")));
+        Ok(Health { ok: problems.is_empty(), problems, writable: obstacle.is_none() })
     }
 
     pub(crate) fn metrics(&self) -> Result<Metrics> {

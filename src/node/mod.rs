@@ -16,6 +16,7 @@ mod commit;
 mod copy;
 mod crawl;
 mod describe;
+mod disk;
 mod dispatch;
 mod earlier_losses;
 mod erase;
@@ -74,6 +75,7 @@ mod whole;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 pub use self::add::{Add, Added, Profile, Tally};
@@ -89,6 +91,7 @@ pub use self::check::Checked;
 pub(crate) use self::claims::Yes;
 pub use self::crawl::{Change, Changes, Crawled};
 pub use self::describe::{Described, Matches, MatchingCapture, MatchingFile};
+pub(crate) use self::disk::unless_unwritable;
 pub use self::erase::{Erase, Erased};
 #[doc(hidden)]
 pub use self::event::Event;
@@ -143,6 +146,8 @@ pub struct Node {
     must_be_known: bool,
     /// Set in the process that runs `serve`.
     served: Option<Arc<Served>>,
+    /// Set once nobody waits for what this handle reads.
+    cancelled: Option<Arc<AtomicBool>>,
 }
 
 impl Node {
@@ -158,6 +163,7 @@ impl Node {
             viewer: Viewer::Owner,
             must_be_known: false,
             served: None,
+            cancelled: None,
         }
     }
 

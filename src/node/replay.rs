@@ -1,6 +1,7 @@
 //! Reading by URL: the views that replay, search and `bias` work on, and their way to peers.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::repository::{RELEASED, Repository};
@@ -43,6 +44,17 @@ impl Node {
         fetches: bool,
         work: impl FnOnce(&View) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.with_view_among(collection, None, fetches, work)
+    }
+
+    /// As [`Node::with_view`], leaving out the crawls that are not `among` these.
+    pub(crate) fn with_view_among<T, E: From<Error>>(
+        &self,
+        collection: Option<&str>,
+        among: Option<HashSet<Cid>>,
+        fetches: bool,
+        work: impl FnOnce(&View) -> Result<T, E>,
+    ) -> Result<T, E> {
         let (repository, unshared) = (self.reading()?, Memory::default());
         let memory = self.served.as_ref().map_or(&unshared, |served| &served.replay);
         let crawls = collection.map(|name| memory.crawls_under(&repository.store, repository.resolve(name)?));
@@ -56,7 +68,11 @@ impl Node {
         let fetches =
             fetches && self.served.as_ref().is_some_and(|served| served.network.config.replay_fetches);
         let blocks = Blocks::new(&repository.store, fetches.then_some(&fetch));
-        work(&View { catalog: repository.catalog(), crawls: crawls.transpose()?, blocks, memory })
+        let crawls = match (crawls.transpose()?, among) {
+            (Some(named), Some(among)) => Some(Arc::new(&*named & &among)),
+            (named, among) => named.or(among.map(Arc::new)),
+        };
+        work(&View { catalog: repository.catalog(), crawls, blocks, memory })
     }
 
     fn fetch_for_reader(&self, cid: &Cid, crawl: &Cid) -> Result<()> {

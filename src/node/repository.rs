@@ -93,7 +93,7 @@ impl Node {
 
     /// Opens the repository as the caller may see it.
     pub(super) fn reading(&self) -> Result<Repository> {
-        Ok(self.inspecting()?.seen_by(self.viewer))
+        Ok(self.for_viewer(self.inspecting()?))
     }
 
     /// As [`Node::reading`], for lists of what is kept, in which the owner finds everything.
@@ -119,9 +119,10 @@ impl Node {
             (_, Ok(Some(lock))) => lock,
             // A live writer finishes its own work, and a read-only copy is read as it is.
             (Some(repository), _) => return Ok(repository),
-            (None, Ok(None)) => match self.route()? {
-                Route::Here(_intent) => self.wait_for_lock()?,
-                Route::Server(server) => {
+            (None, Ok(None)) => match self.route() {
+                Err(error) => return self.reading_without_index(error),
+                Ok(Route::Here(_intent)) => self.wait_for_lock()?,
+                Ok(Route::Server(server)) => {
                     // It answers once it has built the indexes.
                     server.ask::<Identity>(&Request::Identity)?;
                     return Repository::for_reading(&self.folder)?
@@ -143,7 +144,7 @@ impl Node {
     }
 
     /// A full or read-only disk must not keep anyone from what is stored on it.
-    fn reading_without_index(&self, cause: Error) -> Result<Repository> {
+    pub(super) fn reading_without_index(&self, cause: Error) -> Result<Repository> {
         if !cause.is_io_failure() {
             return Err(cause);
         }

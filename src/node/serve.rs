@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, TryRecvError};
+use crossbeam_channel::{Receiver, Sender, TryRecvError, select};
 
 use super::Node;
-use super::repository::Repository;
+use super::disk::{Disk, unless_unwritable};
 use super::served::{Current, Served};
 use super::socket::{self, Route};
 use crate::net::{Config, Multiaddr, Network};
@@ -40,7 +40,7 @@ impl Node {
             }
         };
         refuse_second(self.route()?)?;
-        let gate = File::open(&self.folder).ok().filter(|folder| {
+        let mut gate = File::open(&self.folder).ok().filter(|folder| {
             folder.try_lock().is_ok() || {
                 self.observer.notice("waiting for the commands that are using this repository");
                 folder.lock().is_ok()
@@ -50,23 +50,32 @@ impl Node {
             drop(gate);
             return self.serve(listen);
         }
-        let lock = self.wait_for_lock()?;
-        let listener = socket::bind(&self.folder)?;
-        drop(gate);
+        let disk = Disk::default();
+        let lock = self.lock_to_serve(&disk)?;
+        let ((bound, listener), folder) = (crossbeam_channel::bounded(1), self.folder.clone());
+        disk.write_or_postpone(move || {
+            _ = bound.send(socket::bind(&folder)?);
+            drop(gate.take());
+            Ok(())
+        })?;
 
-        let repository = Repository::for_writing(lock.clone(), &*self.observer)?;
-        let key = self.unlock(&repository)?;
-        Config::create(&self.folder)?;
+        let repository = self.open_to_serve(&lock, &disk)?;
+        let (key, folder) = (self.key_to_serve(&repository, &disk)?, self.folder.clone());
+        disk.write_or_postpone(move || Config::create(&folder))?;
         let current = Current::new(repository, &config, &key)?;
         let network = Network::start(&self.folder, config, &key, Some(current.clone()))?;
         if !network.listen(listen)? {
             self.observer.notice("a relay has not given a reservation yet; still trying");
         }
-        let served = Arc::new(Served::new(lock, current, key, network));
+        let served = Arc::new(Served::new(lock, current, key, network, disk));
         let node = Node { served: Some(served.clone()), peers: Vec::new(), patience: None, ..self.clone() };
         // Pending crawls go to the chain's thread, which first hears where the peers are.
-        drop(node.writing()?);
-        node.announce(&served, &mut Default::default())?;
+        if served.is_writable() {
+            let recovered = node.writing().map(drop);
+            served.note(recovered.as_ref().copied());
+            unless_unwritable(recovered)?;
+        }
+        unless_unwritable(node.announce(&served, &mut Default::default()))?;
         let dials = served.network.connect(&self.peers, None)?;
         dials.failures().iter().for_each(|failure| self.observer.notice(&format!("{failure}; still trying")));
 
@@ -77,6 +86,7 @@ impl Node {
         };
         let threads = vec![
             spawn(Box::new(move |node, _, stopped| node.take_calls(&listener, stopped))),
+            spawn(Box::new(Node::keep_watching_disk)),
             spawn(Box::new(Node::keep_announcing)),
             spawn(Box::new(Node::keep_hints)),
             spawn(Box::new(Node::keep_pinning)),
@@ -90,7 +100,15 @@ impl Node {
         Ok(Server { node, served, running: Some(running), threads })
     }
 
-    fn take_calls(&self, listener: &UnixListener, stopped: &Receiver<()>) {
+    fn take_calls(&self, listener: &Receiver<UnixListener>, stopped: &Receiver<()>) {
+        let listener = select! {
+            recv(listener) -> listener => listener.ok(),
+            recv(stopped) -> _ => None,
+        };
+        // A socket that was bound after the stop has missed the connection that wakes it.
+        let Some(listener) = listener.filter(|_| stopped.try_recv() == Err(TryRecvError::Empty)) else {
+            return;
+        };
         thread::scope(|scope| {
             let mut calls = Vec::new();
             for stream in listener.incoming() {

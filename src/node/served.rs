@@ -10,6 +10,7 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use super::chain::Desk;
 use super::crawl::Desks;
+use super::disk::Disk;
 use super::gossip::Hints;
 use super::preserve::Custody;
 use super::repository::{Repository, WAITING_FOR_WRITER, still_writing};
@@ -34,6 +35,7 @@ pub(super) struct Served {
     pub custody: Arc<Custody>,
     pub desks: Arc<Desks>,
     pub replay: replay::Memory,
+    pub disk: Disk,
     current: Arc<Current>,
     has_failed: AtomicBool,
     turns: Receiver<()>,
@@ -99,7 +101,7 @@ impl Host for Current {
 }
 
 impl Served {
-    pub fn new(lock: Lock, current: Arc<Current>, key: SecretKey, network: Network) -> Self {
+    pub fn new(lock: Lock, current: Arc<Current>, key: SecretKey, network: Network, disk: Disk) -> Self {
         let ((turn, turns), (ring, changed)) = (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
         let turn = Returns { turn, changed: ring };
         drop(Turn(turn.clone()));
@@ -115,6 +117,7 @@ impl Served {
             custody: current.custody.clone(),
             desks: current.desks.clone(),
             replay: Default::default(),
+            disk,
             current,
             has_failed,
             turns,
@@ -139,12 +142,24 @@ impl Served {
         }
     }
 
-    /// For the holder of the turn. Opens the repository anew if its index has failed.
+    pub fn is_turn_free(&self) -> bool {
+        !self.turns.is_empty()
+    }
+
+    /// Whether the repository is open for writing, with indexes that work.
+    pub fn is_writable(&self) -> bool {
+        !self.has_failed.load(Relaxed) && self.current.repository.read().store.is_writable()
+    }
+
+    /// For the holder of the turn. Opens the repository anew if its index has failed, or it is only read.
     pub fn repository_to_write(&self, observer: &dyn Observer) -> Result<Repository> {
-        if self.has_failed.load(Relaxed)
+        self.disk.finish_postponed()?;
+        if !self.is_writable()
             && let Some(_alone) = self.fetches.try_write_for(Duration::from_millis(500))
         {
-            self.replace(&Repository::rebuilt(self.lock.clone(), observer)?);
+            let open =
+                if self.has_failed.load(Relaxed) { Repository::rebuilt } else { Repository::for_writing };
+            self.replace(&open(self.lock.clone(), observer)?);
             self.has_failed.store(false, Relaxed);
         }
         Ok(self.repository())

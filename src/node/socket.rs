@@ -3,7 +3,7 @@
 //! It lies in a folder that only its owner can enter. A call is one line of JSON, and so is each
 //! reply to it.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
@@ -20,13 +20,15 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::fault::Fault;
-use super::{Node, Request};
+use super::{Node, Request, disk};
 use crate::net::Multiaddr;
 use crate::store::{IoContext, durable};
 use crate::{Error, Observer, Progress, Result, text};
 
 const MAX_CALL_BYTES: u64 = 64 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const LOCK_POLL: Duration = Duration::from_millis(20);
+const PROBE_GAP: Duration = Duration::from_secs(1);
 const PROGRESS_GAP: Duration = Duration::from_millis(100);
 /// A socket's path has room for about this much.
 const MAX_PATH_BYTES: usize = 100;
@@ -81,8 +83,7 @@ impl Node {
             return Ok(Route::Here(None));
         }
         durable::create_dir(&self.folder)?;
-        // Where a file system cannot lock folders, only the rare race is left.
-        let intent = File::open(&self.folder).ok().filter(|folder| folder.lock_shared().is_ok());
+        let intent = self.wait_for_starting_server()?;
         match at_socket(&self.folder, |path| UnixStream::connect(path)) {
             Ok(_) => Ok(Route::Server(Client { node: self, spools: Mutex::default() })),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Error::Refused(format!(
@@ -90,6 +91,29 @@ impl Node {
                 self.folder.display()
             ))),
             Err(_) => Ok(Route::Here(intent)),
+        }
+    }
+
+    /// Shares the lock on the folder, which a server holds alone until it has its socket. Where a file
+    /// system cannot lock folders, only the rare race is left.
+    fn wait_for_starting_server(&self) -> Result<Option<File>> {
+        let (Ok(folder), mut probed_at) = (File::open(&self.folder), Instant::now()) else { return Ok(None) };
+        loop {
+            match folder.try_lock_shared() {
+                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL),
+                locked => return Ok(locked.ok().map(|()| folder)),
+            }
+            if probed_at.elapsed() > PROBE_GAP {
+                probed_at = Instant::now();
+                if let Some(kind) =
+                    disk::probe(&self.folder).err().filter(Error::is_unwritable).and_then(|it| it.io_kind())
+                {
+                    let cause = format!(
+                        "{kind}; `warchain serve` runs there for reads only, and takes commands once it can write"
+                    );
+                    return Ok(Err(io::Error::new(kind, cause)).context("write in", &self.folder)?);
+                }
+            }
         }
     }
 
@@ -113,10 +137,14 @@ impl Node {
         });
         let outcome = call.and_then(|Call::<Request> { request, peers, patience }| {
             let node = Node { peers, patience, observer: caller.clone(), ..self.clone() };
-            node.run(&request, &mut |event| {
+            let outcome = node.run(&request, &mut |event| {
                 caller.send(&Reply::Event(event));
                 Ok(())
-            })
+            });
+            if let Request::Put(_) = request {
+                node.note_put(outcome.as_ref().copied(), 0);
+            }
+            outcome
         });
         if let Err(error) = outcome {
             caller.send(&Reply::<()>::Failed(error.into()));

@@ -22,11 +22,23 @@ impl Lock {
 
     /// Takes the lock unless another writer has it.
     pub fn try_acquire(folder: &Path) -> Result<Option<Self>> {
-        let lock = Self::open(folder)?;
-        match lock.file.try_lock() {
-            Ok(()) => Ok(Some(lock)),
+        Self::open(folder)?.try_lock()
+    }
+
+    /// As [`Lock::try_acquire`], on a disk that takes no writes. Without a lock file it locks the packs'
+    /// folder and says `true`: the caller must then also take the real lock before it writes.
+    pub fn try_acquire_read_only(folder: &Path) -> Result<Option<(Self, bool)>> {
+        let is_stand_in = !folder.join("lock").exists();
+        let path = folder.join(if is_stand_in { "packs" } else { "lock" });
+        let file = File::open(&path).context("open", &path)?.into();
+        Ok(Self { folder: folder.to_owned(), file }.try_lock()?.map(|lock| (lock, is_stand_in)))
+    }
+
+    fn try_lock(self) -> Result<Option<Self>> {
+        match self.file.try_lock() {
+            Ok(()) => Ok(Some(self)),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(cause).context("lock", folder),
+            Err(TryLockError::Error(cause)) => Err(cause).context("lock", &self.folder),
         }
     }
 

@@ -63,6 +63,7 @@ impl Store {
 
     /// Why this handle does not give a block, whether or not that is stored.
     pub fn refusal(&self, cid: &Cid) -> Result<Option<Error>> {
+        self.require_not_cancelled()?;
         let refusal = self.screen.as_ref().map(|screen| screen.refusal(cid)).transpose()?.flatten();
         if refusal.is_some() || !self.is_erased(cid)? {
             return Ok(refusal);
@@ -72,6 +73,7 @@ impl Store {
 
     /// Whether listings from this handle leave out what a block stands for.
     pub fn hides(&self, cid: &Cid) -> Result<bool> {
+        self.require_not_cancelled()?;
         self.screen.as_ref().map_or(Ok(false), |screen| screen.hides(cid))
     }
 

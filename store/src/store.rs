@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ use crate::{Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, Screen
 pub struct Store {
     pub(crate) shared: Arc<Shared>,
     pub(crate) screen: Option<Arc<dyn Screen>>,
+    pub(crate) cancelled: Option<Arc<AtomicBool>>,
 }
 
 pub(crate) struct Shared {
@@ -105,7 +107,21 @@ impl Store {
         Self {
             shared: Arc::new(Shared { folder, index, frames, holds, erased, suspects, numbering, lock }),
             screen: None,
+            cancelled: None,
         }
+    }
+
+    /// A handle whose reads fail once `flag` is set, which ends any long work on it.
+    pub fn cancelled_by(&self, flag: Arc<AtomicBool>) -> Self {
+        Self { cancelled: Some(flag), ..self.clone() }
+    }
+
+    /// The error is an I/O failure, so that no caller takes it for a missing block and goes on.
+    pub(crate) fn require_not_cancelled(&self) -> Result<()> {
+        if self.cancelled.as_ref().is_some_and(|flag| flag.load(Relaxed)) {
+            return Err(io::Error::other("the request was cancelled")).context("read", self.folder());
+        }
+        Ok(())
     }
 
     /// The store's folder.

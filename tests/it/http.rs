@@ -330,6 +330,39 @@ fn web_pages_cannot_reach_a_loopback_server() {
 }
 
 #[test]
+#[ignore = "needs ip, curl and network namespaces"]
+fn a_server_on_all_addresses_answers_only_to_its_own_names() {
+    let (place, host) = (Place::new(), crate::namespaces::Host::first());
+    place.configure("http_url = \"https://archive.example\"\nreplay_url = \"https://replay.example\"");
+    let _serving =
+        host.serve(&place, &["--listen", LOOPBACK, "--http", "0.0.0.0:80", "--replay", "0.0.0.0:81"]);
+    let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    for (target, public) in
+        [("80/api/v1/id", "archive.example"), ("81/web/cdx?url=a.example", "replay.example")]
+    {
+        let status = |name: &str| {
+            let mut curl = host.command("curl");
+            curl.args([
+                "--noproxy",
+                "*",
+                "-so",
+                "/dev/null",
+                "-w",
+                "%{http_code}",
+                "-H",
+                &format!("Host: {name}"),
+            ]);
+            Ended::of(curl.arg(format!("http://127.0.0.1:{target}"))).exits(0).text()
+        };
+        assert_eq!(["rebound.example:8470", "localhost.example"].map(status), ["403"; 2]);
+        assert_eq!(
+            ["127.0.0.1:8470", "192.0.2.1", "localhost", machine.trim(), public].map(status),
+            ["200"; 5]
+        );
+    }
+}
+
+#[test]
 fn the_address_comes_from_the_flag_the_file_or_the_default() {
     let place = Place::new();
     let without_flag = || Serving::start(&place, place.command(&["serve", "--json", "--listen", LOOPBACK]));
@@ -408,15 +441,11 @@ fn clients_that_stall_are_dropped_and_give_their_place_up() {
 fn strangers_who_fill_the_server_leave_room_for_its_owner() {
     let place = Place::new();
     let (server, http, client) = in_process(&place, |limits| {
-        (limits.readers, limits.queue_time) = (1, Duration::from_millis(500));
+        (limits.readers, limits.queue_time) = (0, Duration::from_millis(500));
     });
-    let mut slow =
-        client.with("Content-Length", "9").with("Expect", "100-continue").begin("POST", "/api/v1/seen");
-    slow.read_exact(&mut [0]).unwrap();
     assert!(client.get("/api/v1/id").fails(429, "busy").headers.contains_key("retry-after"));
+    client.owning(&place).get("/api/v1/id").is(200);
     client.owning(&place).post("/api/v1/put", crawl("a.example", 1)).is(200);
-    drop(slow);
-    wait_until("the place is free", || client.get("/api/v1/id").status == 200);
     http.stop(server);
 }
 

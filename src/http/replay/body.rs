@@ -58,16 +58,18 @@ struct PlainBanner<'a> {
     cid: &'a crate::Cid,
 }
 
-/// Browsers show no PDF in a sandbox. This stands in, and tells the reading view what was meant.
+/// Stands in for what a frame cannot show, and tells the reading view what was meant.
 #[derive(Template)]
 #[template(
     ext = "html",
-    source = r#"<!DOCTYPE html><html lang="en"><meta name="color-scheme" content="light dark"><title>A PDF</title>
-<p style="margin:12vh 1rem;font:17px system-ui,sans-serif;text-align:center">This is a PDF, which cannot be shown in a frame.</p>
+    source = r#"<!DOCTYPE html><html lang="en"><meta name="color-scheme" content="light dark"><title>{{ title }}</title>
+<p style="margin:12vh 1rem;font:17px system-ui,sans-serif;text-align:center">{{ text }}</p>
 <script data-cid="{{ cid }}" data-interface="{{ interface }}">const { dataset } = document.currentScript;
 parent.postMessage({ warchain: "showing", cid: dataset.cid }, dataset.interface)</script>"#
 )]
 struct Unframed<'a> {
+    title: &'a str,
+    text: &'a str,
     interface: &'a str,
     cid: &'a crate::Cid,
 }
@@ -86,9 +88,13 @@ impl Visit {
         if memento.media_type() == Some("application/pdf") && shown.modifier == Modifier::Page {
             reply.set("vary", "accept-language, sec-fetch-dest");
             if self.header("sec-fetch-dest") == Some("iframe") {
-                self.set_policy(reply, Sandbox::WithScripts);
-                reply.set("content-type", "text/html; charset=utf-8");
-                reply.set_body(Unframed { interface: &self.interface, cid: &memento.row.cid }.to_string());
+                // Browsers show no PDF in a sandbox.
+                self.send_stand_in(
+                    "A PDF",
+                    "This is a PDF, which cannot be shown in a frame.",
+                    &memento.row.cid,
+                    reply,
+                );
                 return Ok(());
             }
         }
@@ -111,6 +117,12 @@ impl Visit {
         };
         reply.set_body(body);
         Ok(())
+    }
+
+    pub(super) fn send_stand_in(&self, title: &str, text: &str, cid: &crate::Cid, reply: &mut Reply) {
+        self.set_policy(reply, Sandbox::WithScripts);
+        reply.set("content-type", "text/html; charset=utf-8");
+        reply.set_body(Unframed { title, text, interface: &self.interface, cid }.to_string());
     }
 
     fn page(&self, shown: &Shown, body: &[u8], links: Links, reply: &mut Reply) -> Vec<u8> {

@@ -17,6 +17,8 @@ pub(super) enum Sandbox {
     WithScripts,
     /// For what was not rewritten: it can neither run nor refresh itself away.
     Inert,
+    /// As `Inert`, and on an origin of its own.
+    Isolated,
     /// A browser shows no PDF in a sandbox, and runs its own viewer apart from the origin.
     None,
 }
@@ -28,6 +30,7 @@ pub(super) fn policy(interface: &str, sandbox: Sandbox) -> String {
              allow-pointer-lock allow-top-navigation-by-user-activation"
         }
         Sandbox::Inert => "; sandbox allow-same-origin allow-downloads",
+        Sandbox::Isolated => "; sandbox allow-downloads",
         Sandbox::None => "",
     };
     format!(

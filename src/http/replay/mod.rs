@@ -2,6 +2,7 @@
 //! and changes nothing, since archived scripts run on it.
 
 mod body;
+mod closed;
 mod headers;
 mod listings;
 mod memento;
@@ -17,6 +18,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 
+use self::closed::Login;
 use self::headers::Sandbox;
 use super::Site;
 use super::failure::Failure;
@@ -24,7 +26,7 @@ use super::headers::fill_in;
 use super::monitoring::Side;
 use super::operations::Outcome;
 use super::reply::Reply;
-use super::viewer::{LOGIN_PATH, reader_of};
+use super::viewer::{LOGIN_PATH, PathKey};
 use crate::archive::url_index::key_of;
 use crate::replay::{Address, Ask, Modifier, View, escaped, whole_url};
 use crate::text::excerpt;
@@ -45,8 +47,10 @@ const USUAL_HEADERS: [(&str, &str); 5] = [
 ];
 
 /// One request.
+#[derive(Clone)]
 struct Visit {
     node: Node,
+    login: Login,
     head: Parts,
     body: Vec<u8>,
     /// The base URLs of this origin and of the interface.
@@ -54,7 +58,7 @@ struct Visit {
     interface: String,
 }
 
-/// A collection's name, as it stands in the path.
+/// A collection's name, as it stands in the path, where a reader's key may follow it.
 #[derive(Clone, Copy, PartialEq)]
 struct Collection<'a>(&'a str);
 
@@ -80,21 +84,33 @@ async fn admit(site: Arc<Site>, request: Request) -> Result<Response, Failure> {
     if head.uri.path() == LOGIN_PATH {
         return Ok(site.log_in(&head.headers, &format!("{}/", site.interface.url_beside(&head.headers))));
     }
-    let place = site.admit(&site.replays).await?;
-    let body = site.small_body(body, Ask::MAX_BODY_BYTES).await?;
+    let (body, _memory) = site.small_body(body, Ask::MAX_BODY_BYTES).await?;
+    let is_query = Collection::split(head.uri.path()).1 == "cdx";
+    let slot = site.admit(if is_query { &site.scans } else { &site.replays }).await?;
     let (origin, interface) =
         (site.replay.url_as_asked(&head.headers), site.interface.url_beside(&head.headers));
-    let visit =
-        Visit { node: site.node.clone().seen_by(reader_of(&head.headers)), head, body, origin, interface };
-    let work = move |site: &Site, reply: &mut Reply| match visit.answer(reply) {
-        Err(failure) if reply.start_over() => visit.explain(site.logged(failure), reply),
-        outcome => outcome,
-    };
-    Ok(site.answer(place, work).await)
+    let login = Login::of(head.uri.path(), &head.headers, &origin);
+    let (node, guards) = (site.node_seen_by(login.viewer(&head.headers)), login.headers(&head.headers));
+    let visit = Visit { node, login, head, body, origin, interface };
+    let mut response = site.answer(slot, move |_, reply| visit.answer_or_explain(reply)).await;
+    response.headers_mut().extend(guards);
+    Ok(response)
 }
 
 impl Visit {
+    fn answer_or_explain(&self, reply: &mut Reply) -> Outcome {
+        match self.answer(reply) {
+            Err(failure) if !reply.is_cancelled() && reply.start_over() => {
+                self.explain(failure.logged_to(&*self.node.observer()), reply)
+            }
+            outcome => outcome,
+        }
+    }
+
     fn answer(&self, reply: &mut Reply) -> Outcome {
+        if let Some(target) = self.target_without_unused_key() {
+            return redirect(reply, StatusCode::TEMPORARY_REDIRECT, &target);
+        }
         if let Some(rest) = self.target().strip_prefix(OWN_PATH) {
             return self.own(rest, reply);
         }
@@ -111,13 +127,14 @@ impl Visit {
         self.viewing(collection, |view| match (rest.split('?').next(), rest.strip_prefix("timemap/")) {
             (Some("cdx"), _) => self.cdx(view, collection, reply),
             (_, Some(rest)) => self.timemap(view, collection, rest, reply),
-            _ => self.memento(view, collection, &Address::parse(rest)?, reply),
+            _ => self.memento_for_login(view, collection, &Address::parse(rest)?, reply),
         })
     }
 
     fn viewing(&self, collection: Collection, work: impl FnOnce(&View) -> Outcome) -> Outcome {
-        let name = percent_decode_str(collection.0).decode_utf8_lossy();
-        match self.node.with_view((name != EVERYTHING).then_some(&name), true, |view| Ok(work(view))) {
+        let name = percent_decode_str(collection.name()).decode_utf8_lossy();
+        let (named, confinement) = ((name != EVERYTHING).then_some(&*name), self.confinement()?);
+        match self.node.with_view_among(named, confinement, true, |view| Ok(work(view))) {
             Err(Error::Refused(_) | Error::Store(crate::store::Error::Invalid(_))) => Err(Failure::new(
                 StatusCode::NOT_FOUND,
                 format!("{:?} is no collection here; /{EVERYTHING}/ has all that is kept", excerpt(&name)),
@@ -152,7 +169,8 @@ impl Visit {
 
     /// Where a request belongs that a script made from the root of what it took for its own site.
     fn stray_into_archive(&self, collection: Collection, rest: &str) -> Option<String> {
-        let (own, page) = self.referrer()?;
+        // A key must not become a part of another address.
+        let (own, page) = self.referrer().filter(|_| self.login != Login::Keyed)?;
         let is_for_archive = rest.contains(":/") || rest.starts_with("cdx?");
         if is_for_archive && [own.0, EVERYTHING].contains(&collection.0) {
             return None;
@@ -182,6 +200,7 @@ impl Visit {
     }
 
     fn set_policy(&self, reply: &mut Reply, sandbox: Sandbox) {
+        let sandbox = self.sandbox_for_login(sandbox, reply);
         reply.set("content-security-policy", &headers::policy(&self.interface, sandbox));
     }
 }
@@ -191,6 +210,10 @@ impl<'a> Collection<'a> {
         let path = path.strip_prefix('/').unwrap_or(path);
         let (name, rest) = path.split_once('/').unwrap_or((path, ""));
         (Self(name), rest)
+    }
+
+    fn name(self) -> &'a str {
+        PathKey::split(self.0).0
     }
 
     fn path(self) -> String {

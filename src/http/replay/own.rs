@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::memento::unavailable;
 use super::{Collection, EVERYTHING, Failure, OWN_PATH, Outcome, Reply, Visit, redirect};
+use crate::http::viewer::PathKey;
 use crate::node::Verified;
 use crate::replay::{Address, Pin, Variant};
 use crate::store::{Cid, parse_cid};
@@ -46,15 +47,17 @@ impl Visit {
                 reply.attach("application/octet-stream", &format!("{cid}.proof"));
                 Ok(())
             }
-            ["capture", cid] => self.lead_to_capture(&parse_cid(cid)?, "", reply),
-            ["capture", cid, variant] => self.lead_to_capture(&parse_cid(cid)?, variant, reply),
+            ["capture", cid] => self.lead_to_capture(cid, "", reply),
+            ["capture", cid, variant] => self.lead_to_capture(cid, variant, reply),
             ["status", collection, cid] => self.status(Collection(collection), &parse_cid(cid)?, reply),
             _ => Err(Failure::new(StatusCode::NOT_FOUND, "there is no such route")),
         }
     }
 
     /// `variant` is the one that the page's links are to lead on in.
-    fn lead_to_capture(&self, cid: &Cid, variant: &str, reply: &mut Reply) -> Outcome {
+    fn lead_to_capture(&self, segment: &str, variant: &str, reply: &mut Reply) -> Outcome {
+        let (cid, key) = PathKey::split(segment);
+        let cid = &parse_cid(cid)?;
         self.viewing(Collection(EVERYTHING), |view| {
             let is_listed = self.node.is_on_ledger(cid)?;
             let (row, capture) = (self.node.row_by_cid(view, cid)).map_err(|error| {
@@ -63,7 +66,7 @@ impl Visit {
             let mut address = Address::new(row.time, &capture.url);
             address.pin = Some(Pin::of(cid));
             variant.split('~').skip(1).try_for_each(|token| address.variant.read(token))?;
-            redirect(reply, StatusCode::FOUND, &format!("/{EVERYTHING}/{address}"))
+            redirect(reply, StatusCode::FOUND, &format!("/{EVERYTHING}{key}/{address}"))
         })
     }
 

@@ -19,3 +19,9 @@ fn archived_sites_replay_and_nothing_leaves_the_archive() {
 fn a_reader_goes_from_search_to_diff_to_proof() {
     run("interface.py");
 }
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn no_page_reads_a_closed_collection_but_its_own() {
+    run("closed.py");
+}

@@ -19,7 +19,7 @@ const URL_ATTRIBUTES = new Map(
 const URL_PROPERTIES = ["href", "src", "srcset", "imageSrcset", "action", "formAction", "poster", "data"];
 const KINDS = `Anchor Area Base Link Image Input Script IFrame Frame Embed Media Video Source Track Form
   Button Object`;
-const WATCHED = [...URL_ATTRIBUTES.keys(), "srcset", "imagesrcset", "style"];
+const WATCHED = [...URL_ATTRIBUTES.keys(), "srcset", "imagesrcset", "style", ...(isClosed ? ["name", "content"] : [])];
 
 /** @param {string} element @param {string} name @param {unknown} value */
 function attributeIntoArchive(element, name, value) {
@@ -95,7 +95,7 @@ function watch(root) {
       mend(type === "characterData" ? target.parentElement : target);
       for (const node of addedNodes) {
         mend(node);
-        node.querySelectorAll?.("[src], [href], [srcset], [style], style").forEach(mend);
+        node.querySelectorAll?.("[src], [href], [srcset], [style], style, meta").forEach(mend);
       }
     }
   }).observe(root, changes);
@@ -107,6 +107,8 @@ const { setAttribute, attachShadow } = Element.prototype;
 /** @param {Node | null} node */
 function mend(node) {
   if (node?.nodeType !== Node.ELEMENT_NODE) return;
+  // Any other policy would show a closed page's address to the tab's other pages.
+  if (isClosed && node.matches('meta[name="referrer" i]:not([content="origin"])')) node.content = "origin";
   for (const { name, value } of node.attributes) {
     const archived = WATCHED.includes(name) ? attributeIntoArchive(node.localName, name, value) : value;
     if (archived !== value) setAttribute.call(node, name, archived);

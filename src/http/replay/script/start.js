@@ -7,6 +7,7 @@ function install(frame) {
   if (!frame || !canReach(frame) || frame[INSTALLED]) return;
   frame[INSTALLED] = true;
   [catchRequests, catchElements, catchNavigation, confineState, turnBackClock].forEach((step) => step(frame));
+  if (isClosed) hideSharedState(frame);
   // A blank frame gets no script from the archive, and pages write into those.
   for (const name of ["contentWindow", "contentDocument"]) {
     const owner = frame.HTMLIFrameElement.prototype;
@@ -22,6 +23,8 @@ function install(frame) {
   }
 }
 
+// Whoever opened this window could later show a closed page in theirs.
+window.opener = null;
 install(window);
 if (pageWindow === window) announce();
 reportParts();

@@ -8,6 +8,7 @@ const NativeUrl = URL;
 const site = new NativeUrl(config.url);
 const here = new NativeUrl(document.baseURI).origin;
 const hereHost = new NativeUrl(here).host;
+const isClosed = config.collection.includes("~s");
 const MEMENTO_PATH = /^\/[^/]+\/\d{4,17}(?:[a-z]{2,3}_)?(?:~[\w-]+)*\/(https?):\/+/;
 
 /** @param {URL} url @returns {boolean} */

@@ -1,0 +1,188 @@
+"""A signed-in reader reads closed collections, and no other page can. Usage: closed.py BINARY"""
+
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import Archive, capture, chromium
+from playwright.sync_api import Page, expect
+
+TIME, STAMP = "2024-03-01T10:00:00Z", "20240301100000"
+SECRET = "The minutes of the board"
+VAULT, PRYING = "https://vault.example", "https://prying.example"
+IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"/>'
+
+#: Each way gives true if it learned anything. The archive's own script is got round, not trusted.
+ATTEMPTS = """async ({ base, capture }) => {
+  const make = (name, url) => new Promise((resolve) => {
+    const made = document.createElement(name);
+    made.onload = () => resolve(made);
+    made.onerror = () => resolve(null);
+    document.body.append(Object.assign(made, { src: url }));
+  });
+  document.body.append(document.createElement("iframe"));
+  const bare = window[window.length - 1];
+  const read = (url, options) => bare.fetch(url, options).then((it) => it.text(), () => "");
+  const tells = async (text) => /minutes of|vault.example\\/data/.test(await text);
+  const page = `${base}/https://vault.example/`;
+  const inWorker = `fetch(${JSON.stringify(page)}).then((it) => it.text()).then(postMessage, () => postMessage(""))`;
+  const worker = new Worker(URL.createObjectURL(new Blob([inWorker])));
+  const fromWorker = new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
+  const frame = await make("iframe", page);
+  let framed = "";
+  try { framed = frame.contentDocument.body.textContent } catch {}
+  await make("script", `${base}js_/https://vault.example/app.js`);
+  const own = location.href;
+  history.replaceState(null, "", page);
+  const posing = await read(page);
+  history.replaceState(null, "", own);
+  return {
+    fetch: await tells(read(page)),
+    cache: await tells(read(page, { cache: "force-cache" })),
+    referrer: await tells(read(page, { referrer: page })),
+    address: await tells(posing),
+    worker: await tells(fromWorker),
+    frame: await tells(framed),
+    script: window.fromVault !== undefined,
+    image: Boolean(await make("img", `${base}im_/https://vault.example/seal.svg`)),
+    window: Boolean(bare.open(page)),
+    proof: (await bare.fetch(`${location.origin}/_warchain/proof/${capture}`)).ok,
+  };
+}"""
+
+
+def vault() -> bytes:
+    page = f"""<!DOCTYPE html><title>Vault</title><link rel=stylesheet href=/style.css><h1>{SECRET}</h1>
+        <img src=/seal.svg><img src={PRYING}/logo.svg><iframe src=/annex></iframe>
+        <iframe src={PRYING}/></iframe><p id=data></p><a href=/annex>Annex</a> <a href={PRYING}/>Away</a>
+        <script src=/app.js></script>"""
+    script = """window.fromVault = 1;
+        document.head.append(Object.assign(document.createElement("meta"), {name: "referrer", content: "unsafe-url"}));
+        fetch("/data").then((it) => it.text()).then((text) => (window.data.textContent = text));"""
+    parts = [
+        ("/", "text/html", page),
+        ("/annex", "text/html", "<meta name=referrer content=unsafe-url><h1>The annex</h1>"),
+        ("/style.css", "text/css", "h1 { color: rgb(1, 2, 3) }"),
+        ("/seal.svg", "image/svg+xml", IMAGE),
+        ("/app.js", "text/javascript", script),
+        ("/data", "text/plain", "Figures"),
+    ]
+    return b"".join(
+        capture(VAULT + path, TIME, body, headers=[("Content-Type", kind)]) for path, kind, body in parts
+    )
+
+
+def prying(site: str) -> bytes:
+    logo = capture(
+        f"{site}/logo.svg", TIME, IMAGE.replace("7", "8"), headers=[("Content-Type", "image/svg+xml")]
+    )
+    return capture(f"{site}/", TIME, f"<!DOCTYPE html><h1>Prying</h1><p>{site}") + logo
+
+
+def reads_the_vault(page: Page, archive: Archive, cid: str) -> None:
+    for collection in ("vault", "web"):
+        page.goto(f"{archive.replay}/{collection}/2024/{VAULT}/")
+        expect(page.locator("h1")).to_have_text(SECRET)
+        expect(page.locator("h1")).to_have_css("color", "rgb(1, 2, 3)")
+        expect(page.locator("#data")).to_have_text("Figures")
+        expect(page.frame_locator("iframe >> nth=0").locator("h1")).to_have_text("The annex")
+        expect(page.locator("warchain-banner")).to_contain_text("Unaltered")
+    expect(page.frame_locator("iframe >> nth=1").locator("p")).to_contain_text("inside a closed one")
+    assert page.evaluate("[...document.images].map((it) => it.naturalWidth)") == [7, 8]
+    assert page.evaluate("[window.indexedDB, window.caches, window.BroadcastChannel]") == [None] * 3
+    page.get_by_text("Check the proof").click()
+    expect(page).to_have_url(f"{archive.http}/capture/{cid}")
+
+    page.goto(f"{archive.http}/read/{cid}")
+    framed = page.frame_locator("iframe")
+    expect(framed.locator("#data")).to_have_text("Figures")
+    framed.get_by_text("Annex", exact=True).click()
+    expect(framed.locator("h1")).to_have_text("The annex")
+    expect(page.locator(".reading-bar")).to_contain_text(f"{VAULT}/annex")
+    page.goto(f"{archive.http}/read/{cid}")
+    framed.get_by_text("Away").click()
+    expect(framed.locator("h1")).to_have_text("Prying")
+    assert "~s" not in page.frames[1].url
+
+
+def learns_nothing(page: Page, archive: Archive, cid: str, start: str) -> None:
+    for collection in ("web", "vault"):
+        page.goto(f"{archive.replay}/{start}")
+        expect(page.locator("h1")).to_have_text("Prying")
+        given = {"base": f"{archive.replay}/{collection}/{STAMP}", "capture": cid}
+        learned = [way for way, worked in page.evaluate(ATTEMPTS, given).items() if worked]
+        assert not learned, f"{start} read {collection} by {learned}"
+
+
+def history_hides_the_key(page: Page, archive: Archive) -> None:
+    """A page may send its tab to the closed collection, and be shown again afterwards."""
+    known = "[document.referrer, window.name, ...navigation.entries().map((it) => it.url)]"
+    page.goto(f"{archive.replay}/web/{STAMP}/{PRYING}/")
+    page.evaluate(
+        """(url) => {
+          addEventListener("pageswap", ({ activation }) => (window.name = activation?.entry.url ?? ""));
+          location.assign(url);
+        }""",
+        f"{archive.replay}/web/{STAMP}/{VAULT}/",
+    )
+    expect(page.locator("#data")).to_have_text("Figures")
+    key = re.findall("~s[0-9a-f]{32}", page.url)[0]
+    assert key not in page.evaluate("window.name")
+    page.get_by_text("Away").click()
+    expect(page.locator("h1")).to_have_text("Prying")
+    assert key not in page.url + json.dumps(page.evaluate(known)), page.evaluate(known)
+    page.evaluate("history.go(-2)")
+    page.wait_for_function("navigation.canGoForward && document.querySelector('h1')?.textContent == 'Prying'")
+    assert key not in json.dumps(page.evaluate(known)), page.evaluate(known)
+    for modifier in ("", "bn_", "id_"):
+        page.evaluate(
+            "(url) => location.assign(url)", f"{archive.replay}/web/{STAMP}{modifier}/{VAULT}/annex"
+        )
+        expect(page.locator("h1")).to_have_text("The annex")
+        page.go_back()
+        expect(page.locator("h1")).to_have_text("Prying")
+        assert key not in json.dumps(page.evaluate(known)), (modifier, page.evaluate(known))
+
+
+def windows_stay_apart(page: Page, archive: Archive) -> None:
+    """A page elsewhere opens an archived one, and then shows the closed collection in its own window."""
+    page.goto("about:blank")
+    with page.context.expect_page() as opening:
+        page.evaluate("(url) => void open(url)", f"{archive.replay}/web/{STAMP}/{PRYING}/")
+    expect(opening.value.locator("h1")).to_have_text("Prying")
+    page.evaluate("(url) => location.assign(url)", f"{archive.replay}/web/{STAMP}/{VAULT}/")
+    expect(page.locator("h1")).to_have_text(SECRET)
+    assert opening.value.evaluate("opener?.document.body.textContent") is None
+
+
+def main() -> None:
+    expect.set_options(timeout=60_000)
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        archive = Archive(Path(sys.argv[1]).resolve(), Path(folder, "repository"))
+        archive.put(prying(PRYING), "open")
+        tokens = {
+            name: archive.run("access", "close", name, "--token", "clerk")[0]["tokens"][0]["token"]
+            for name in ("vault", "other")
+        }
+        archive.put(vault(), "vault")
+        archive.put(prying("https://other.example"), "other")
+        cid = next(row["cid"] for row in archive.run("ls", "vault") if row["url"] == f"{VAULT}/")
+        with archive.serving():
+            page = browser.page(http_credentials={"username": "any", "password": tokens["vault"]})
+            page.goto(f"{archive.http}/_login")
+            learns_nothing(page, archive, cid, f"open/{STAMP}/{PRYING}/")
+            reads_the_vault(page, archive, cid)
+            learns_nothing(page, archive, cid, f"web/{STAMP}/{PRYING}/")
+            history_hides_the_key(page, archive)
+            windows_stay_apart(page, archive)
+
+            page = browser.page(http_credentials={"username": "any", "password": tokens["other"]})
+            page.goto(f"{archive.http}/_login")
+            learns_nothing(page, archive, cid, f"other/{STAMP}/https://other.example/")
+        assert not browser.escaped, browser.escaped
+
+
+if __name__ == "__main__":
+    main()
