@@ -39,6 +39,11 @@ bench-chain work="target/bench":
     cargo build --release
     tests/bench/chain.py target/release/warchain {{work}}
 
+# Measure how soon a halted chain commits again (see docs/performance.md)
+bench-halt work="target/bench":
+    cargo build --release
+    tests/bench/halt.py target/release/warchain {{work}}
+
 # Measure replay beside pywb, and hints (see docs/performance.md)
 bench-replay work="target/bench":
     cargo build --release

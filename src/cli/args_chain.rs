@@ -35,7 +35,7 @@ pub(super) enum ChainCommand {
     /// Go on with a chain of one in a repository that was moved or restored
     ///
     /// Do so only if no other copy has committed anything since this one was made: the chain would fork.
-    /// Without it, the next put starts a new chain.
+    /// Until this or `renew` is run, puts are stored and their commits stay pending.
     Resume,
     /// Start a new chain of one, as after going back to a snapshot of the file system
     ///

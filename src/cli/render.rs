@@ -180,6 +180,10 @@ impl Report for Checked {
         writeln!(out, "{advice}")
     }
 
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
     fn exit(&self) -> Exit {
         if self.clean { Exit::Done } else { Exit::No }
     }

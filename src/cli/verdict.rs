@@ -8,7 +8,7 @@ use super::render::{Report, field};
 use crate::archive::Basis;
 use crate::keys::PublicKey;
 pub(super) use crate::node::Yes;
-use crate::node::{CheckedCrawl, Subject, Verified};
+use crate::node::{ChainShare, CheckedCrawl, EarliestCommit, Subject, Verified};
 use crate::proof::{Attestation, ProvenCapture};
 use crate::text::counted;
 
@@ -25,7 +25,11 @@ impl Report for Yes {
             Subject::Collection(checked) => describe_crawl(out, "collection", checked)?,
             Subject::File(checked) => describe_crawl(out, "file", checked)?,
         }
-        describe_attestation(out, &self.found.attestation)?;
+        match self.found.subject.several_chains() {
+            Some(shares) => shares.iter().try_for_each(|share| describe_share(out, share))?,
+            None => describe_attestation(out, &self.found.attestation)?,
+        }
+        self.found.standing.earliest_commit.iter().try_for_each(|it| describe_earliest(out, it))?;
         if let Some(count) = self.found.standing.independent_crawlers {
             field(out, "seen by", counted(count, "independent crawler"))?;
         }
@@ -53,7 +57,18 @@ impl Report for Written {
             )?;
         }
         writeln!(out, "Wrote the proof. Anyone who trusts the chain can check it with:")?;
-        writeln!(out, "  warchain verify --proof FILE --chain {} --file BODY", self.0.attestation.chain)
+        writeln!(out, "  warchain verify --proof FILE --chain {} --file BODY", self.0.attestation.chain)?;
+        let Some(EarliestCommit { chain, committed_at, .. }) = &self.0.standing.earliest_commit else {
+            return Ok(());
+        };
+        let time = committed_at.whole_seconds();
+        if *chain == self.0.attestation.chain {
+            return writeln!(
+                out,
+                "This is the strongest commit. The earliest is of {time}, on the same chain."
+            );
+        }
+        writeln!(out, "The earliest commit is of {time}. For a proof of that one, add: --chain {chain}")
     }
 
     fn warnings(&self) -> &[String] {
@@ -64,11 +79,18 @@ impl Report for Written {
 fn describe_capture(out: &mut dyn Write, capture: &ProvenCapture, crawler: &PublicKey) -> io::Result<()> {
     field(out, "verified", format_args!("capture {}", capture.cid))?;
     field(out, "url", &capture.url)?;
-    field(
-        out,
-        "captured",
-        capture.time.map_or_else(|| "at an unknown time".into(), |time| format!("{time}, says the crawler")),
-    )?;
+    let time = |who| {
+        capture.time.map_or_else(|| "at an unknown time".into(), |time| format!("{time}, says the {who}"))
+    };
+    if capture.supplied_as_file {
+        field(out, "source", "supplied as a file, not fetched")?;
+        field(out, "dated", time("supplier"))?;
+    } else {
+        if capture.resource {
+            field(out, "source", "a record with no answer from a site, perhaps supplied as a file")?;
+        }
+        field(out, "captured", time("crawler"))?;
+    }
     capture.status.iter().try_for_each(|status| field(out, "status", status))?;
     if let Some(original) = &capture.original {
         let basis = match original.basis {
@@ -97,10 +119,35 @@ fn describe_crawl(out: &mut dyn Write, kind: &str, checked: &CheckedCrawl) -> io
         .filter(|(count, noun)| *count > 0 || *noun == "file")
         .map(|(count, noun)| counted(count, noun));
     field(out, "rehashed", Vec::from_iter(parts).join(" and "))?;
+    if checked.supplied_files > 0 {
+        field(
+            out,
+            "source",
+            format_args!("{} supplied as a file", counted(checked.supplied_files, "capture")),
+        )?;
+    }
     if checked.corroborated == 0 {
         return Ok(());
     }
     field(out, "seen by", format_args!("another crawler too: {}", counted(checked.corroborated, "capture")))
+}
+
+fn describe_share(out: &mut dyn Write, share: &ChainShare) -> io::Result<()> {
+    let (captures, crawls) = (counted(share.captures, "capture"), counted(share.crawls, "crawl"));
+    let (time, height) = (share.committed_at.whole_seconds(), share.height);
+    let weight = if share.self_attested { ", self-attested" } else { "" };
+    field(out, "chain", format_args!("{} for {captures} in {crawls}", share.chain))?;
+    field(out, "  committed", format_args!("by {time}, up to height {height}{weight}"))
+}
+
+fn describe_earliest(out: &mut dyn Write, commit: &EarliestCommit) -> io::Result<()> {
+    let (time, weight) =
+        (commit.committed_at.whole_seconds(), if commit.self_attested { ", self-attested" } else { "" });
+    field(
+        out,
+        "earliest",
+        format_args!("{time} at height {} of the chain {}{weight}", commit.height, commit.chain),
+    )
 }
 
 fn describe_attestation(out: &mut dyn Write, attestation: &Attestation) -> io::Result<()> {

@@ -29,6 +29,11 @@ pub(super) struct CatchUp {
 }
 
 impl CatchUp {
+    /// The next block's header, if it is known to be final.
+    pub fn certified(&self) -> Option<Digest> {
+        self.certified.as_ref().map(|certificate| Digest::in_cid(&certificate.header))
+    }
+
     pub fn give_up_on(&mut self, link: Link) {
         if self.source.take_if(|source| source.0 == link).is_some() {
             self.waiting.clear();
@@ -178,7 +183,7 @@ impl<D: Disk> Replica<D> {
         Ok(())
     }
 
-    fn sealed_at(&self, height: u64) -> Result<Option<Sealed>> {
+    pub(super) fn sealed_at(&self, height: u64) -> Result<Option<Sealed>> {
         self.disk
             .certificate_at(height)?
             .map(|certificate| Sealed::read(&self.disk, &certificate))

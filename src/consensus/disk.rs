@@ -33,5 +33,8 @@ pub(crate) trait Disk: BlockSource {
     /// Replaces a file durably, whole or not at all.
     fn write_file(&mut self, name: &str, content: &[u8]) -> Result<()>;
 
-    fn remove_files_except(&mut self, name: &str) -> Result<()>;
+    /// Adds to the end of a file durably. A crash may leave a part of `content` there.
+    fn append_to_file(&mut self, name: &str, content: &[u8]) -> Result<()>;
+
+    fn remove_files_except(&mut self, names: &[String]) -> Result<()>;
 }

@@ -1,14 +1,15 @@
 //! Malachite's state machine for one height, in the ledger's terms.
 //!
 //! It is given only messages whose signatures are checked, so it is told that all are valid. Peers
-//! get every message of a height again when they connect, so its rebroadcasts are not needed.
+//! get the last rounds again when they connect, so its rebroadcasts are not needed.
+//!
+//! It can neither forget a round nor be handed a lock. So the journal holds the lock, the replica
+//! makes the proposals, and a new engine can take over at any round.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arc_malachitebft_core_consensus::r#gen::{CoResult, Gen};
-use arc_malachitebft_core_consensus::{
-    self as core, Effect, LivenessMsg, LocallyProposedValue, Params, ProposedValue, Resume, State,
-};
+use arc_malachitebft_core_consensus::{self as core, Effect, Params, ProposedValue, Resume, State};
 use arc_malachitebft_core_types::{
     NilOrVal, PolkaCertificate, PolkaSignature, Round, SignedMessage, Timeout, TimeoutKind, Validity,
     ValueOrigin, ValuePayload, VoteType,
@@ -22,6 +23,9 @@ use crate::keys::{SecretKey, Signature};
 use crate::ledger::{SignedVote, Tip, Validators, Vote, VoteKind};
 use crate::store::Cid;
 use crate::{Digest, Error, Result};
+
+/// The engine must be answered with a message when it asks for a signature. It drops one of this height.
+const VOID_HEIGHT: u64 = 0;
 
 /// The steps of a round that can time out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,13 +42,26 @@ pub(super) enum Input {
     Vote(SignedVote),
     /// A proposal whose block is at hand, and whether that may be voted for.
     Proposal(Proposal, bool),
-    /// The header to propose in a round.
+    /// The header that was proposed in a round. Only journals of version 1 have it, and it is ignored.
     Propose(u32, Digest),
     Polka(Polka),
     Timeout(Phase, u32),
 }
 
+impl Input {
+    pub fn round(&self) -> u32 {
+        match self {
+            Self::Vote(SignedVote { round, .. })
+            | Self::Proposal(Proposal { round, .. }, _)
+            | Self::Polka(Polka { round, .. })
+            | Self::Propose(round, _)
+            | Self::Timeout(_, round) => *round,
+        }
+    }
+}
+
 pub(super) struct Engine {
+    pub first_round: u32,
     state: State<Context>,
     pub seat: Seat,
 }
@@ -56,21 +73,23 @@ pub(super) struct Seat {
     place: u16,
     set: Validators,
     pub journal: Journal,
-    /// Its own votes, proposals and polkas, for the caller to take and send.
-    pub said: Vec<Input>,
+    /// For each header, the latest round in which it had a polka.
+    pub polkas: BTreeMap<Digest, u32>,
+    /// Its own votes, for the caller to take and send.
+    pub said: Vec<SignedVote>,
     /// The steps of this round whose timeouts are running.
     pub waits: BTreeSet<Phase>,
     pub round: u32,
-    /// Whether it is this round's proposer, and lacks a header.
+    /// Whether it is this round's proposer, and has not proposed.
     pub wants_header: bool,
     /// The round, the header and the precommits.
     pub decision: Option<(u32, Digest, Vec<Vote>)>,
 }
 
 impl Engine {
-    /// Starts the height after `tip` for the validator at `place`, and repeats what `journal` holds.
-    pub fn start(tip: &Tip, key: &SecretKey, place: u16, mut journal: Journal) -> Result<Self> {
-        let (height, validators) = (Height(journal.height), context::Validators::of(tip.validators()));
+    /// Starts `first_round` of the height after `tip`, for the validator at `place`.
+    pub fn start(tip: &Tip, key: &SecretKey, place: u16, journal: Journal, first_round: u32) -> Result<Self> {
+        let (height, validators) = (Height(journal.held.height), context::Validators::of(tip.validators()));
         let params = Params {
             address: Address(key.public()),
             threshold_params: Default::default(),
@@ -78,15 +97,36 @@ impl Engine {
             value_payload: ValuePayload::ProposalAndParts,
             enabled: true,
         };
-        let (inputs, (said, waits, round, wants_header, decision)) =
-            (std::mem::take(&mut journal.inputs), Default::default());
+        let (polkas, said, waits, round, wants_header, decision) = Default::default();
         let (chain, key, set) = (tip.chain().id(), key.clone(), tip.validators().clone());
         let mut engine = Self {
+            first_round,
             state: State::new(Context, height, validators.clone(), params, 1, 1),
-            seat: Seat { chain, key, place, set, journal, said, waits, round, wants_header, decision },
+            seat: Seat {
+                chain,
+                key,
+                place,
+                set,
+                journal,
+                polkas,
+                said,
+                waits,
+                round,
+                wants_header,
+                decision,
+            },
         };
         engine.process(core::Input::StartHeight(height, validators, false, None, Default::default()))?;
-        inputs.into_iter().try_for_each(|input| engine.tell(input))?;
+        if let Some(round) = first_round.checked_sub(1) {
+            // It has no input for a jump, but follows a polka to its round. No block has this digest.
+            engine.tell(Input::Polka(Polka {
+                height: height.0,
+                round,
+                header: Digest([0; 32]),
+                votes: Vec::new(),
+            }))?;
+            engine.tell(Input::Timeout(Phase::Precommit, round))?;
+        }
         Ok(engine)
     }
 
@@ -94,7 +134,6 @@ impl Engine {
         if self.seat.decision.is_some() {
             return Ok(());
         }
-        self.seat.journal.inputs.push(input.clone());
         let (seat, height) = (&mut self.seat, self.state.height());
         let input = match input {
             Input::Vote(vote) => core::Input::Vote(seat.engine_vote(&vote)),
@@ -107,10 +146,7 @@ impl Engine {
                 self.process(core::Input::ProposedValue(value, ValueOrigin::Consensus))?;
                 core::Input::Proposal(signed)
             }
-            Input::Propose(round, header) => {
-                seat.wants_header = false;
-                core::Input::Propose(LocallyProposedValue::new(height, round.into(), Value(header)))
-            }
+            Input::Propose(..) => return Ok(()),
             Input::Polka(Polka { round, header, votes, .. }) => {
                 let signature = |it: &Vote| PolkaSignature::new(seat.address(it.0), it.1);
                 let (value_id, polka_signatures) = (Value(header), votes.iter().map(signature).collect());
@@ -161,20 +197,18 @@ impl Seat {
                 let (height, round, place, signature) =
                     (height.0, number(round), self.place, Signature([0; 64]));
                 let vote = SignedVote { kind, height, round, header, place, signature };
-                let vote = self.journal.sign_vote(&self.chain, &self.key, vote);
-                self.said.push(Input::Vote(vote));
-                return Resume::SignedVote(self.engine_vote(&vote));
+                let polka = header.and_then(|header| self.polkas.get(&header)).copied();
+                let signed = self.journal.sign_vote(&self.chain, &self.key, vote, polka);
+                self.said.extend(signed);
+                let void = SignedVote { height: VOID_HEIGHT, ..vote };
+                return Resume::SignedVote(self.engine_vote(&signed.unwrap_or(void)));
             }
-            Effect::SignProposal(context::Proposal { round, value, locked_round, .. }, _) => {
-                let (round, locked) = (number(round), locked_round.as_u32());
-                let proposal = self.journal.sign_proposal(&self.chain, &self.key, round, locked, value.0);
-                self.said.push(Input::Proposal(proposal, true));
-                return Resume::SignedProposal(self.engine_proposal(&proposal));
-            }
-            Effect::PublishLivenessMsg(LivenessMsg::PolkaCertificate(it), _) => {
-                let votes = self.votes(it.polka_signatures.iter().map(|it| (it.address, it.signature)));
-                let (height, round, header) = (it.height.0, number(it.round), it.value_id.0);
-                self.said.push(Input::Polka(Polka { height, round, header, votes }));
+            Effect::SignProposal(proposal, _) => {
+                self.wants_header = true;
+                self.waits.insert(Phase::Propose);
+                let void =
+                    context::Proposal { height: Height(VOID_HEIGHT), locked_round: Round::Nil, ..proposal };
+                return Resume::SignedProposal(SignedMessage::new(void, Signature([0; 64])));
             }
             Effect::StartRound(_, round, ..) => {
                 (self.round, self.wants_header) = (number(round), false);

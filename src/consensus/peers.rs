@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::message::Message;
 use crate::Result;
 use crate::keys::PublicKey;
+use crate::ledger::SignedVote;
 use crate::store::Cid;
 use crate::store::dag::cbor;
 
@@ -35,6 +36,8 @@ pub(super) struct Peer {
     pub offered: HashSet<Cid>,
     /// How many more requests it may make.
     pub allowance: u32,
+    /// Its last votes, not checked yet, if they are all of one round that is far ahead.
+    pub far_votes: Vec<SignedVote>,
 }
 
 impl Peer {

@@ -8,12 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::Moment;
 use super::message::Pulse;
-use crate::Time;
 use crate::keys::PublicKey;
-use crate::ledger::Validators;
+use crate::ledger::{CLOCK_TOLERANCE, Validators};
 
-/// How far a new block's time may be from a voter's clock.
-pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(30);
 const USUAL_GAP: Duration = Duration::from_secs(3);
 const SHORTEST_GAP: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(10);
@@ -26,14 +23,14 @@ struct Heard {
 }
 
 pub(super) struct Presence {
-    started: Time,
+    started: Instant,
     heard: BTreeMap<PublicKey, Heard>,
     pulsed: Option<Instant>,
     is_asked: bool,
 }
 
 impl Presence {
-    pub fn new(started: Time) -> Self {
+    pub fn new(started: Instant) -> Self {
         Self { started, heard: BTreeMap::new(), pulsed: None, is_asked: false }
     }
 
@@ -51,11 +48,13 @@ impl Presence {
         errors.filter(|(_, error)| *error > CLOCK_TOLERANCE - SILENCE)
     }
 
-    pub fn hear(&mut self, pulse: Pulse, now: Instant) {
+    pub fn hear(&mut self, pulse: Pulse, now: Moment) {
+        // Counted back from the present, since the clock may have been wrong at the start.
+        let is_since_start = pulse.time.plus(now.instant.saturating_duration_since(self.started)) >= now.time;
         let earlier = self.heard.get(&pulse.key).and_then(|heard| heard.first_height);
-        let first_height = earlier.or((pulse.time >= self.started).then_some(pulse.height));
+        let first_height = earlier.or(is_since_start.then_some(pulse.height));
         self.is_asked |= pulse.is_asking;
-        self.heard.insert(pulse.key, Heard { latest: pulse, at: now, first_height });
+        self.heard.insert(pulse.key, Heard { latest: pulse, at: now.instant, first_height });
     }
 
     /// Whether it is time for this validator's own pulse, which is then taken as sent.
@@ -81,9 +80,18 @@ impl Presence {
         self.heard.get(key).is_some_and(|heard| now < heard.at + SILENCE)
     }
 
+    /// Whether it said in its last pulse that it does not sign yet.
+    pub fn is_asking(&self, key: &PublicKey) -> bool {
+        self.heard.get(key).is_some_and(|heard| heard.latest.is_asking)
+    }
+
     /// Whether `own`, with a ledger of `height` blocks, is known not to be behind.
     pub fn clears(&self, own: &PublicKey, height: u64, set: &Validators) -> bool {
-        let first_height = |key: &PublicKey| self.heard.get(key).and_then(|heard| heard.first_height);
-        set.have_quorum(|key| key == own || first_height(key).is_some_and(|it| it <= height))
+        set.have_quorum(|key| key == own || self.first_height(key).is_some_and(|it| it <= height))
+    }
+
+    /// The height in its first pulse from after this replica's start.
+    pub fn first_height(&self, key: &PublicKey) -> Option<u64> {
+        self.heard.get(key)?.first_height
     }
 }

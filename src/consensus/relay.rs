@@ -1,12 +1,15 @@
 //! Checking the proposals, votes and pulses that come, and passing them on. Every node does this.
 
+use super::contest::include_an_honest_voter;
 use super::engine::Input;
 use super::message::{Bundle, INLINE_ENTRIES, Message, Parcel, Polka, Proposal, Pulse};
-use super::presence::CLOCK_TOLERANCE;
 use super::{Disk, Link, Replica};
 use crate::error::require;
-use crate::ledger::{Certificate, SignedVote, Vote, VoteKind};
+use crate::ledger::{CLOCK_TOLERANCE, Certificate, SignedVote, Vote, VoteKind};
 use crate::{Digest, Result};
+
+/// No chain counts this far. It keeps the engine from counting past the end of its numbers.
+const LAST_ROUND: u32 = u32::MAX / 2;
 
 impl<D: Disk> Replica<D> {
     pub(super) fn on_proposal(&mut self, link: Link, proposal: Proposal, bundle: &Bundle) -> Result<()> {
@@ -39,6 +42,10 @@ impl<D: Disk> Replica<D> {
     pub(super) fn on_vote(&mut self, link: Link, vote: SignedVote) -> Result<()> {
         if vote.height <= self.tip.height() {
             self.on_past_vote(link, vote)?;
+        } else if vote.height > self.tip.height() + 1 {
+            return self.on_later_vote(link, vote);
+        } else if self.contest.is_far(vote.round) {
+            return self.on_far_vote(link, vote);
         }
         let is_late = vote.height == self.tip.height() && self.lacks_precommit(&vote);
         if !is_late && (vote.height != self.tip.height() + 1 || !self.contest.wants_vote(&vote)) {
@@ -57,6 +64,29 @@ impl<D: Disk> Replica<D> {
         self.record(Input::Vote(vote), Some(link))
     }
 
+    /// A round that is far ahead is believed from a run of votes by over a third of the stake, which
+    /// is its certificate, or from this key's own vote.
+    fn on_far_vote(&mut self, link: Link, vote: SignedVote) -> Result<()> {
+        let (set, is_own) = (self.tip.validators(), self.place() == Some(vote.place));
+        let Some(peer) = self.peers.links.get_mut(&link).filter(|_| vote.round <= LAST_ROUND) else {
+            return Ok(());
+        };
+        require(usize::from(vote.place) < set.len(), "a vote's signature is invalid")?;
+        peer.far_votes.retain(|it| {
+            (it.height, it.round) == (vote.height, vote.round)
+                && (it.kind, it.place) != (vote.kind, vote.place)
+        });
+        peer.far_votes.push(vote);
+        if !is_own && !include_an_honest_voter(peer.far_votes.iter().copied(), set) {
+            return Ok(());
+        }
+        let (votes, chain) = (std::mem::take(&mut peer.far_votes), self.tip.chain().id());
+        let are_signed = votes.iter().all(|it| it.is_by(&set[usize::from(it.place)].key, &chain));
+        require(are_signed, "a vote's signature is invalid")?;
+        self.contest.come_near(vote.round);
+        votes.into_iter().try_for_each(|vote| self.record(Input::Vote(vote), Some(link)))
+    }
+
     pub(super) fn on_polka(&mut self, link: Link, polka: Polka) -> Result<()> {
         if polka.height != self.tip.height() + 1 || !self.contest.wants_polka(&polka) {
             return Ok(());
@@ -70,14 +100,20 @@ impl<D: Disk> Replica<D> {
             return Ok(());
         }
         pulse.check(&self.tip.chain().id())?;
-        self.presence.hear(pulse, self.now.instant);
+        self.presence.hear(pulse, self.now);
         self.peers.send_at(self.tip.height(), Some(link), &Message::Pulse(pulse))
     }
 
+    /// The present round's votes come first, since they bring a peer to it from however far behind.
     /// Pulses come last, so that a restored validator has seen its own votes before it may sign.
     pub(super) fn share_contest(&mut self, link: Link) -> Result<()> {
-        let messages = self.contest.log.iter().filter_map(|input| self.message_of(input).transpose());
-        let mut messages = messages.collect::<Result<Vec<_>>>()?;
+        let round = self.contest.round();
+        let mut messages = Vec::from_iter(self.contest.votes_in(round).map(Message::Vote));
+        for input in &self.contest.log {
+            if !matches!(input, Input::Vote(vote) if vote.round == round) {
+                messages.extend(self.messages_of(input)?);
+            }
+        }
         messages.extend(self.presence.recent(self.now).map(Message::Pulse));
         messages.iter().try_for_each(|message| self.peers.send(link, message))
     }
@@ -101,8 +137,7 @@ impl<D: Disk> Replica<D> {
 
     /// Logs and passes on a checked message, unless it is known.
     pub(super) fn record(&mut self, input: Input, from: Option<Link>) -> Result<()> {
-        let is_whole =
-            |header| self.contest.candidates.get(header).is_some_and(|it| it.is_complete(&self.supply));
+        let is_whole = |header| self.contest.is_whole(header, &self.supply);
         match &input {
             Input::Vote(vote) if self.contest.wants_vote(vote) => {
                 if let Some(earlier) = self.contest.add_vote(*vote, self.tip.validators()) {
@@ -115,9 +150,12 @@ impl<D: Disk> Replica<D> {
             Input::Polka(polka) if self.contest.wants_polka(polka) => {}
             _ => return Ok(()),
         }
-        let message = self.message_of(&input)?;
-        self.contest.log.push(input);
-        message.map_or(Ok(()), |message| self.peers.send_at(self.tip.height(), from, &message))
+        let messages = self.messages_of(&input)?;
+        match input {
+            Input::Polka(polka) => self.contest.add_polka(polka),
+            proposal => self.contest.log.push(proposal),
+        }
+        messages.iter().try_for_each(|message| self.peers.send_at(self.tip.height(), from, message))
     }
 
     /// Also to those who have just decided its height, for their certificate.
@@ -131,12 +169,16 @@ impl<D: Disk> Replica<D> {
         })
     }
 
-    fn message_of(&self, input: &Input) -> Result<Option<Message>> {
+    /// A proposal is followed by the polka that it rests on, which the peer may have forgotten.
+    fn messages_of(&self, input: &Input) -> Result<Vec<Message>> {
         Ok(match input {
-            Input::Vote(vote) => Some(Message::Vote(*vote)),
-            Input::Polka(polka) => Some(Message::Polka(polka.clone())),
-            Input::Proposal(it, _) => Some(Message::Proposal(*it, self.bundle(&it.header, INLINE_ENTRIES)?)),
-            Input::Propose(..) | Input::Timeout(..) => None,
+            Input::Vote(vote) => vec![Message::Vote(*vote)],
+            Input::Polka(polka) => vec![Message::Polka(polka.clone())],
+            Input::Proposal(it, _) => [Message::Proposal(*it, self.bundle(&it.header, INLINE_ENTRIES)?)]
+                .into_iter()
+                .chain(self.contest.polka_behind(it).cloned().map(Message::Polka))
+                .collect(),
+            Input::Propose(..) | Input::Timeout(..) => Vec::new(),
         })
     }
 
@@ -150,8 +192,7 @@ impl<D: Disk> Replica<D> {
     pub(super) fn complete_proposals(&mut self, from: Option<Link>) -> Result<()> {
         for (proposal, is_timely) in std::mem::take(&mut self.contest.incomplete) {
             // A quorum found the time of a locked block right when it was new. The proposer's word is not enough.
-            let is_timely = is_timely
-                || proposal.locked.is_some_and(|round| self.contest.has_polka(round, &proposal.header));
+            let is_timely = is_timely || self.contest.polka_behind(&proposal).is_some();
             let candidate = &self.contest.candidates[&proposal.header];
             if candidate.is_complete(&self.supply) && (is_timely || proposal.locked.is_none()) {
                 self.record(

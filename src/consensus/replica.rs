@@ -75,17 +75,16 @@ impl<D: Disk> Replica<D> {
     ) -> Result<Self> {
         let certificate = last.as_ref().map(Sealed::certificate).transpose()?;
         let (tip, mut peers) = (Tip::read(&disk, chain, last.map(|it| it.header))?, Peers::default());
-        let journal = Journal::read(&disk).or_else(|error| match error {
-            Error::Unproven(cause) => {
-                peers.notice(format!("{cause}; going by what peers show of it"));
-                Ok(None)
-            }
-            other => Err(other),
-        })?;
+        let (journal, is_whole) = Journal::read(&disk)?;
+        if !is_whole {
+            peers.notice(
+                "the record of what this validator signed is damaged or cut short; going by what peers show of it".into(),
+            );
+        }
         let (pool, offers, supply, contest, past_votes, catch_up) = Default::default();
         let mut replica = Self {
-            voter: Voter::new(journal.filter(|it| it.key == key.public()), now.instant + settling),
-            presence: Presence::new(now.time),
+            voter: Voter::new(journal.filter(|it| it.held.key == key.public()), now.instant + settling),
+            presence: Presence::new(now.instant),
             announced: tip.height(),
             committed_at: now.instant,
             disk,
@@ -107,6 +106,11 @@ impl<D: Disk> Replica<D> {
 
     pub fn tip(&self) -> &Tip {
         &self.tip
+    }
+
+    /// How many rounds of the next block have failed.
+    pub fn round(&self) -> u32 {
+        self.contest.round()
     }
 
     /// How many links are on this chain.
@@ -190,6 +194,7 @@ impl<D: Disk> Replica<D> {
         self.apply_blocks()?;
         self.disk.sync()?;
         self.vote()?;
+        self.forget_old_rounds()?;
         self.disk.sync()?;
         if self.announced != self.tip.height() {
             self.announced = self.tip.height();
@@ -252,9 +257,11 @@ impl<D: Disk> Replica<D> {
         if peer.forked_at.is_some() || self.look_for_fork(link, height, head)? {
             Ok(())
         } else if height == self.tip.height() {
-            self.share_contest(link)
+            self.show_own_votes(link).and_then(|()| self.share_contest(link))
         } else if is_new && height > self.tip.height() {
             self.show_votes(link)
+        } else if is_new {
+            self.show_own_votes(link)
         } else {
             Ok(())
         }
@@ -301,7 +308,7 @@ impl<D: Disk> Replica<D> {
         self.past_votes.extend(ended.votes(), before.validators());
         if self.voter.end_height() {
             self.disk.sync()?;
-            journal::remove_drafts(&mut self.disk)?;
+            journal::remove_drafts_except(&mut self.disk, [])?;
         }
         self.tell_changes(&before);
         self.prune_pool(&draft.submissions, &slots);

@@ -73,7 +73,7 @@ typed_node!(
     pub struct Header {
         /// The block's number, from 1.
         pub height: u64,
-        /// When it was proposed; always after its parent.
+        /// When it was proposed; after its parent, unless that was dated over a year too late.
         pub time: Time,
         /// The header before, or the genesis block.
         pub parent: Cid,

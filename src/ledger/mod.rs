@@ -54,6 +54,7 @@ pub use misconduct::Fork;
 pub use roll::Revocation;
 #[doc(hidden)]
 pub use roll::{Member, Roll};
+pub(crate) use rules::CLOCK_TOLERANCE;
 #[doc(hidden)]
 pub use rules::{Draft, Step, Tip};
 pub(crate) use seal::masked;

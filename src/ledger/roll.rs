@@ -34,6 +34,14 @@ pub struct Member {
     pub voted: Time,
 }
 
+impl Member {
+    /// The time that its next ballot must pass in a block at `time`. One that a wrong clock dated in
+    /// the future does not count, or the member could not vote until then.
+    pub(crate) fn voted_by(&self, time: Time) -> Time {
+        if self.voted <= time.plus(CLOCK_SKEW) { self.voted } else { Time(0) }
+    }
+}
+
 /// A key whose word is no longer to be taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -142,7 +150,10 @@ impl Roll {
     /// Counts a ballot in a block at `height` and `time`, and makes the change once it has its votes.
     pub fn count(&self, choice: &Choice, height: u64, time: Time) -> Result<Self> {
         let voter = self.validator(&choice.voter)?;
-        require(choice.time > self.members[voter as usize].voted, "the ballot is a replay, or outdated")?;
+        require(
+            choice.time > self.members[voter as usize].voted_by(time),
+            "the ballot is a replay, or outdated",
+        )?;
         require(
             choice.time <= time.plus(CLOCK_SKEW),
             "the ballot's time lies in the future; check the voter's clock",

@@ -2,6 +2,7 @@
 //! a block is valid only if its draft gives the same header again.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::{
     Body, CLOCK_SKEW, Certificate, Chain, HASH, Handover, Header, Lineage, MAX_BLOCK_ENTRIES,
@@ -12,6 +13,14 @@ use crate::store::dag::BlockSource;
 use crate::store::dag::cbor::Node;
 use crate::store::{Block, Cid};
 use crate::{Result, Time, merkle};
+
+/// How far a new block's time may be from a voter's clock.
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(30);
+/// A block may be earlier than its parent only by more than this. A smaller gap could as well come
+/// from a clock that is slow now, and a commit that is dated too early is false evidence.
+const LEAST_CORRECTION: Duration = Duration::from_secs(366 * 24 * 3600);
+/// The start of 2025, before there was any chain. A clock that shows less is the one that is wrong.
+const EARLIEST_CLOCK: Time = Time(1_735_689_600_000_000_000);
 
 /// All that a proposer chooses.
 #[derive(Clone, Debug)]
@@ -98,9 +107,31 @@ impl Tip {
         self.header.as_ref().map_or(self.chain.genesis().time, |header| header.time)
     }
 
-    /// The time for a block that is proposed `now`: it moves forward even if the clock does not.
+    /// The time for a block that is proposed `now`. It moves forward even if the clock does not,
+    /// unless the last block is so far ahead that its time must be wrong.
     pub fn next_time(&self, now: Time) -> Time {
-        now.max(Time(self.time().0.saturating_add(1)))
+        if self.is_corrected_by(now) { now } else { now.max(Time(self.time().0.saturating_add(1))) }
+    }
+
+    /// Whether the clock contradicts every time that the next block could have. Time goes back only to
+    /// undo a leap: if blocks fill the gap, it is this clock that is wrong. `time_at` reads a block's time.
+    pub(crate) fn waits_for_clock(&self, now: Time, time_at: impl Fn(u64) -> Option<Time>) -> bool {
+        if !self.is_corrected_by(now) {
+            return self.next_time(now).distance(now) > CLOCK_TOLERANCE;
+        }
+        let (mut low, mut high, mut first_ahead) = (0, self.height(), self.time());
+        while low < high {
+            let middle = low.midpoint(high);
+            match if middle == 0 { Some(self.chain.genesis().time) } else { time_at(middle) } {
+                Some(time) if time <= now => low = middle + 1,
+                time => (high, first_ahead) = (middle, time.unwrap_or(first_ahead)),
+            }
+        }
+        first_ahead <= now.plus(LEAST_CORRECTION)
+    }
+
+    fn is_corrected_by(&self, time: Time) -> bool {
+        time >= EARLIEST_CLOCK && time.plus(LEAST_CORRECTION) < self.time()
     }
 
     /// Who belongs to the chain.
@@ -129,7 +160,10 @@ impl Tip {
         require(submissions.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let entries: usize = submissions.iter().map(Submission::entry_count).sum();
         require(entries <= MAX_BLOCK_ENTRIES, "a block has too many entries")?;
-        require(*time > self.time(), "a block's time is not after its parent's")?;
+        require(
+            *time > self.time() || self.is_corrected_by(*time),
+            "a block's time is not after its parent's",
+        )?;
         let follows = certificate.as_ref().map(|it| it.header) == self.header.as_ref().map(|_| self.head);
         require(follows, "a block does not follow its parent")?;
 

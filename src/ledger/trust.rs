@@ -1,14 +1,18 @@
 //! Whose word is taken. Anyone can start a chain, so a valid commit alone means nothing.
 
-use super::{Ledger, Recorded};
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use super::{CLOCK_SKEW, Ledger, Recorded};
 use crate::keys::PublicKey;
 use crate::store::Cid;
-use crate::{Error, Result};
+use crate::text::counted;
+use crate::{Error, Result, Time};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Trust {
     pub chains: Vec<Cid>,
-    /// The repository's present chain, whose commits come before those on its earlier ones.
+    /// The repository's present chain, whose commits come before equally strong ones on its earlier chains.
     pub home: Option<Cid>,
     /// The keys whose commits count only if there is no other, each with its chain.
     pub revoked: Vec<(Cid, PublicKey)>,
@@ -23,24 +27,26 @@ impl Trust {
         self.chains.contains(chain)
     }
 
-    /// Those of `found` that are on a trusted chain, the best first: at least one, or else the reason.
-    pub fn select<T>(&self, subject: &Cid, found: Vec<T>, recorded: fn(&T) -> &Recorded) -> Result<Vec<T>> {
-        let chain_of = |it: &T| recorded(it).chain;
-        let is_revoked =
-            |it: &T| self.revoked.contains(&(chain_of(it), recorded(it).commitment.batch.statement.crawler));
-        let (mut found, others): (Vec<T>, Vec<T>) =
-            found.into_iter().partition(|it| self.contains(&chain_of(it)));
-        found.sort_by_key(|it| (is_revoked(it), Some(chain_of(it)) != self.home));
+    /// Those of `found` that are on a trusted chain, the strongest first: at least one, or else the reason.
+    pub fn select<T>(
+        &self,
+        subject: &Cid,
+        mut found: Vec<T>,
+        recorded: fn(&T) -> &Recorded,
+    ) -> Result<Vec<T>> {
+        self.rank(&mut found, recorded);
+        let (found, others): (Vec<T>, Vec<T>) =
+            found.into_iter().partition(|it| self.contains(&recorded(it).chain));
         if !found.is_empty() {
             return Ok(found);
         }
-        Err(Error::Unproven(match (others.first().map(chain_of), &self.chains[..]) {
-            (Some(other), [named]) if self.is_named => {
-                format!("{subject} is committed on the chain {other}, not on {named}")
+        Err(Error::Unproven(match (chains_in_words(others.iter().map(recorded)), &self.chains[..]) {
+            (Some(others), [named]) if self.is_named => {
+                format!("{subject} is committed on {others}; no commit on {named} is known here")
             }
-            (Some(other), _) => format!(
-                "{subject} is committed only on the chain {other}, which is not this repository's; \
-                 if you trust that chain, name it with --chain"
+            (Some(others), _) => format!(
+                "{subject} is committed on {others}; no commit on a chain of this repository is known here. \
+                 If you trust such a chain, name it with --chain"
             ),
             (None, _) if self.has_pending => {
                 format!("no chain known here commits {subject} yet; a commit is pending")
@@ -48,6 +54,35 @@ impl Trust {
             (None, _) => format!("no chain known here commits {subject}"),
         }))
     }
+
+    /// Puts the strongest commit first, and leaves equal ones in their order. The signers are counted
+    /// by chain, since it is chance how many more than a quorum signed one block.
+    fn rank<T>(&self, found: &mut [T], recorded: fn(&T) -> &Recorded) {
+        let (mut signers, limit) = (HashMap::<Cid, usize>::new(), Time::now().plus(CLOCK_SKEW));
+        for Recorded { chain, commitment, .. } in found.iter().map(recorded) {
+            let most = signers.entry(*chain).or_default();
+            *most = commitment.block.votes.len().max(*most);
+        }
+        found.sort_by_key(|it| {
+            let Recorded { chain, commitment, .. } = recorded(it);
+            let is_revoked = self.revoked.contains(&(*chain, commitment.batch.statement.crawler));
+            let (is_in_future, is_alone) =
+                (commitment.block.header.time > limit, commitment.block.votes.len() == 1);
+            (is_revoked, is_in_future, is_alone, Reverse(signers[chain]), Some(*chain) != self.home)
+        });
+    }
+}
+
+/// Names each chain once, with its first commit among these.
+fn chains_in_words<'a>(commits: impl Iterator<Item = &'a Recorded>) -> Option<String> {
+    let mut named = HashSet::new();
+    let words = Vec::from_iter(commits.filter(|it| named.insert(it.chain)).map(
+        |Recorded { chain, commitment, .. }| {
+            let signers = counted(commitment.block.votes.len() as u64, "signer");
+            format!("the chain {chain} ({}, {signers})", commitment.block.header.time.whole_seconds())
+        },
+    ));
+    (!words.is_empty()).then(|| words.join(" and on "))
 }
 
 impl Ledger<'_> {

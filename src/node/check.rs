@@ -35,6 +35,9 @@ pub struct Checked {
     pub damaged_captures: Vec<DamagedCapture>,
     /// All else that is wrong: files, crawls, the ledger, an index.
     pub problems: Vec<String>,
+    /// What is no damage, but needs the owner: commits that wait, and blocks that are dated in the future.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// What `--repair` did.
     pub repairs: Vec<String>,
     /// The id of the fixity report that it left.
@@ -179,6 +182,7 @@ impl Node {
             damaged_packs,
             damaged_captures: captures.into_values().collect(),
             problems,
+            warnings: repository.chain_warnings()?,
             repairs: begun.repairs,
             report: None,
         })

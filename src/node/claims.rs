@@ -1,6 +1,7 @@
 //! What a verification does and does not prove, in the words that every front end gives.
 
-use serde::Serialize;
+use serde::ser::Error as _;
+use serde::{Serialize, Serializer};
 
 use super::{Subject, Verified};
 use crate::text::counted;
@@ -9,7 +10,7 @@ use crate::text::counted;
 #[derive(Serialize)]
 pub(crate) struct Yes {
     verified: bool,
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "without_partial_chain")]
     pub found: Verified,
     pub proven: String,
     pub not_proven: Vec<String>,
@@ -19,6 +20,9 @@ impl Yes {
     pub fn new(found: Verified) -> Self {
         let what = match (&found.subject, found.content_checked) {
             (Subject::Capture(capture), false) if capture.body_sha256.is_none() => "this revisit record",
+            (Subject::Capture(capture), _) if capture.supplied_as_file => {
+                "a body with this SHA-256, which was supplied as a file and labelled with this URL"
+            }
             (Subject::Capture(_), false) => "a body with this SHA-256, as this URL's",
             (Subject::Capture(_), true) => "these exact bytes, as this URL's",
             (Subject::Snapshot(_), _) => "these exact files and rows",
@@ -30,8 +34,33 @@ impl Yes {
     }
 }
 
+/// `chain` is null unless one chain commits all that was verified.
+fn without_partial_chain<S: Serializer>(found: &Verified, serializer: S) -> Result<S::Ok, S::Error> {
+    if found.subject.several_chains().is_none() {
+        return found.serialize(serializer);
+    }
+    let mut fields = serde_json::to_value(found).map_err(S::Error::custom)?;
+    fields["chain"] = serde_json::Value::Null;
+    fields.serialize(serializer)
+}
+
 fn limits(found: &Verified) -> Vec<String> {
-    let mut limits = vec!["that the site served it, or when: those are the crawler's claims".to_owned()];
+    let origin = match &found.subject {
+        Subject::Capture(capture) if capture.supplied_as_file => {
+            "that the site ever served it: it was supplied as a file, and its URL and time are the supplier's claims"
+        }
+        Subject::Capture(capture) if capture.resource => {
+            "that the site ever served it: the record holds no answer from a site, and may have been made from a file"
+        }
+        _ => "that the site served it, or when: those are the crawler's claims",
+    };
+    let mut limits = vec![origin.to_owned()];
+    if found.standing.dated_in_future {
+        limits.push("when it was committed: the block is dated in the future".into());
+    }
+    if found.standing.earliest_commit.as_ref().is_some_and(|it| !it.trusted) {
+        limits.push("the time of the earliest commit, unless you trust its chain too".into());
+    }
     if found.attestation.self_attested {
         limits.push("anything beyond one validator's word: it is self-attested, and that key could sign another history".into());
     }
@@ -56,6 +85,10 @@ fn limits(found: &Verified) -> Vec<String> {
         | Subject::Snapshot(checked)
         | Subject::Collection(checked)
         | Subject::File(checked) => {
+            if checked.supplied_files > 0 {
+                let captures = counted(checked.supplied_files, "capture");
+                limits.push(format!("that a site ever served what was supplied as a file: {captures}"));
+            }
             if checked.erased > 0 {
                 limits.push(format!("the content of {} that was erased", counted(checked.erased, "capture")));
             }

@@ -45,7 +45,9 @@ impl Node {
             let finished = self.file_away(repository, &pending).and_then(|()| {
                 let key = repository.public_key()?;
                 let is_online = desk.is_some() || !self.peers.is_empty();
-                if is_online || !key.map_or(Ok(true), |key| repository.is_only_member(&key))? {
+                let can_commit =
+                    |key| Ok::<_, Error>(repository.is_only_member(&key)? && !repository.is_copy(&key)?);
+                if is_online || !key.map_or(Ok(true), can_commit)? {
                     return Ok(None);
                 }
                 let session = match &mut session {

@@ -128,18 +128,24 @@ impl Node {
         self.verify(&self.fetch_telling(name, chain.map_or(Need::Proof, Need::ProofOn))?, chain)
     }
 
-    /// Fetches a capture's node and commit unless it can be proven here or no peer is known, and
-    /// returns a name for it that needs no network.
+    /// Fetches a capture's node and commit if peers are named, or are known and it cannot be proven
+    /// here. Returns a name for it that needs no network.
     pub(crate) fn obtain_commit(&self, name: &str, chain: Option<Cid>) -> Result<String> {
         let is_lacking = || {
             self.resolve(name)
                 .and_then(|cid| self.prove_on(&cid, chain))
                 .is_err_and(|it| it.is_negative_answer())
         };
-        match self.has_peers() && is_lacking() {
-            true => Ok(self.fetch_telling(name, Need::Receipts)?.to_string()),
-            false => Ok(name.to_owned()),
+        if self.has_peers() && is_lacking() {
+            return Ok(self.fetch_telling(name, Need::Receipts)?.to_string());
         }
+        // Named peers may know of a stronger commit.
+        if !self.peers.is_empty()
+            && let Err(error) = self.fetch_telling(name, Need::Receipts)
+        {
+            self.observer.notice(&format!("{error}; using the commits that are known here"));
+        }
+        Ok(name.to_owned())
     }
 
     fn has_with_commit(&self, cid: &Cid) -> Result<bool> {

@@ -82,8 +82,8 @@ pub use self::add::{Add, Added, Profile, Tally};
 pub use self::backup::{BackedUp, Backup};
 pub use self::car::Imported;
 pub use self::chain::{
-    Agreement, Attendance, BlockSummary, Blocks, Cast, ChainStatus, FormerKey, Marked, OpenMotion,
-    Recommitted, Voted,
+    Agreement, Attendance, BlockSummary, Blocks, Cast, ChainShare, ChainStatus, EarliestCommit, FormerKey,
+    Marked, OpenMotion, Recommitted, Voted,
 };
 pub(crate) use self::changes::check_url;
 pub use self::changes::{Compare, Duplicate, FindDuplicates};

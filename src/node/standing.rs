@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::EarliestCommit;
 use super::repository::Repository;
 use crate::keys::PublicKey;
-use crate::ledger::{Chain, Crawler, Entry, Lineage, Recorded, Revocation};
+use crate::ledger::{CLOCK_SKEW, Chain, Crawler, Entry, Header, Lineage, Recorded, Revocation};
 use crate::proof::Checkpoint;
 use crate::store::Cid;
-use crate::{Error, Result};
+use crate::store::dag::cbor::Node as _;
+use crate::{Error, Result, Time};
 
 /// What a verification found beside the commit itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,11 +29,25 @@ pub struct Standing {
     pub revocations_known_to: Option<u64>,
     /// Whether the block is shown to lie on the history of the ledger here, or of a checkpoint.
     pub in_history: bool,
+    /// The first commit, if that is not the one shown. Of several crawls, the last to be first committed.
+    pub earliest_commit: Option<EarliestCommit>,
+    /// Whether a block's time is ahead of this machine's clock.
+    pub dated_in_future: bool,
     /// What should give a reader pause.
     pub warnings: Vec<String>,
 }
 
 impl Standing {
+    /// Notes the first block that this clock contradicts.
+    pub(super) fn note_time(&mut self, height: u64, time: Time) {
+        if time > Time::now().plus(CLOCK_SKEW) && !std::mem::replace(&mut self.dated_in_future, true) {
+            self.warnings.push(format!(
+                "the commit at height {height} is dated in the future, {}: its signers' clock was wrong, or this one is",
+                time.whole_seconds()
+            ));
+        }
+    }
+
     /// Notes which of `crawlers` and `signers` are revoked as of `checkpoint`.
     pub(super) fn note_revocations(
         &mut self,
@@ -76,6 +92,9 @@ impl Hindsight<'_> {
             let set = lineage.validators_at(&self.chain, block.header.height);
             repository.require_no_fork(&id, block, set)?;
             standing.in_history &= repository.ledger().block_at(&id, block.header.height)?.is_some();
+            standing.note_time(block.header.height, block.header.time);
+            let step_back = self.step_back(&block.header)?;
+            standing.warnings.extend(step_back.filter(|it| !standing.warnings.contains(it)));
             if let Some(latest) = &self.latest {
                 latest.check_block(&lineage, block)?;
                 let signers = Vec::from_iter(
@@ -88,6 +107,21 @@ impl Hindsight<'_> {
         standing.warnings.retain(|warning| !forks.contains(warning));
         standing.warnings.extend(forks);
         Ok(())
+    }
+
+    /// Says that a block is earlier than its parent or its chain, unless this clock shows those to be wrong.
+    fn step_back(&self, header: &Header) -> Result<Option<String>> {
+        let read = || Header::read(&self.repository.store, &header.parent);
+        let parent = if header.height > 1 { Error::if_available(read())? } else { None };
+        let mut before = parent.map(|parent| parent.time).into_iter().chain([self.chain.genesis().time]);
+        Ok(before.find(|time| header.time < *time && *time < Time::now()).map(|time| {
+            format!(
+                "the commit at height {} is dated {}, but follows a block of {}: one of the two clocks was wrong",
+                header.height,
+                header.time.whole_seconds(),
+                time.whole_seconds()
+            )
+        }))
     }
 
     /// For each of `entries`, the members that committed its document for its URL, by their places.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Node;
-use super::chain::{Task, clock_warning};
+use super::chain::Task;
 use super::commit::{DEFAULT_TIMEOUT, Pending};
 use super::repository::{COLLECTIONS, PENDING, Repository};
 use super::tombstones::PARTLY_ERASED;
@@ -64,7 +64,6 @@ impl Node {
             return Err(Error::Refused("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first".into()));
         }
         let key = self.unlock(&repository)?;
-        let renewal = self.leave_copied_chain(&repository, &key.public())?;
         let book = repository.access.book();
         let closure = collection.and_then(|name| book.closure_of(name));
         let seal = closure.map(|rule| SealKey(key.secret_for(&format!("closed collection\0{}", rule.id))));
@@ -73,7 +72,6 @@ impl Node {
         let crawl = store(&repository, &writer, &mut |entry| batches.push(entry, &mut lane))?;
         let damaged = crawl.warnings.has_damage();
         let mut warnings = crawl.warnings.into_messages();
-        warnings.extend(renewal);
         if batches.future_dates() > 0 {
             let captures = counted(batches.future_dates(), "capture");
             warnings.push(format!("the date of {captures} lies in the future, and is committed as unknown"));
@@ -157,13 +155,13 @@ impl Node {
     }
 
     /// Indexes the new blocks, unless a server does so at its leisure, and tells what is odd about them.
-    fn after_commit(&self, repository: &Repository) -> Result<Vec<String>> {
+    fn after_commit(&self, repository: &Repository) -> Result<Option<String>> {
         if self.served.is_none() {
             repository.index_roots(&*self.observer)?;
         }
         let tip = repository.tip(&repository.require_home_chain()?)?;
         let alone = "the commit is on this repository's own chain of one; `warchain join` makes a peer's chain its own";
         let is_misled = !self.peers.is_empty() && tip.roll().members.len() == 1;
-        Ok(is_misled.then(|| alone.to_owned()).into_iter().chain(clock_warning(&tip)).collect())
+        Ok(is_misled.then(|| alone.to_owned()))
     }
 }

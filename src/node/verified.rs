@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use serde::{Deserialize, Serialize};
 
-use super::Standing;
+use super::{ChainShare, Standing};
 use crate::proof::{Attestation, Checkpoint, Proof, Proven, ProvenCapture};
 use crate::store::Cid;
 use crate::{Result, text};
@@ -37,6 +37,12 @@ impl Subject {
             | Self::File(checked) => checked.cid,
         }
     }
+
+    /// The chains that commit its parts, if no one chain commits it all.
+    pub(crate) fn several_chains(&self) -> Option<&[ChainShare]> {
+        let Self::Collection(checked) = self else { return None };
+        (checked.chains.len() > 1).then_some(&checked.chains[..])
+    }
 }
 
 /// How much was checked.
@@ -61,6 +67,12 @@ pub struct CheckedCrawl {
     /// The captures whose entries match, but whose content was erased.
     #[serde(default)]
     pub erased: u64,
+    /// The captures that were given as files, with `put --url`, and not fetched.
+    #[serde(default)]
+    pub supplied_files: u64,
+    /// The chains that commit all this. If there are several, none of them commits it all.
+    #[serde(default)]
+    pub chains: Vec<ChainShare>,
 }
 
 /// A verification that succeeded. One that fails is an [`Error`](crate::Error) whose answer is no.
@@ -70,7 +82,8 @@ pub struct Verified {
     /// What was verified.
     #[serde(flatten)]
     pub subject: Subject,
-    /// Who vouched for it. For several blocks, this is the last.
+    /// Who vouched for it. For several blocks, this is the last, and it is self-attested if any is.
+    /// The others may be on other [chains](CheckedCrawl::chains).
     #[serde(flatten)]
     pub attestation: Attestation,
     /// Whether the content itself was hashed, and not just its proof checked.
@@ -107,7 +120,8 @@ impl Verified {
 
     fn of(proven: Proven, body: Option<impl BufRead>) -> Result<Self> {
         let content_checked = body.map(|body| proven.check_body(body)).transpose()?.is_some();
-        let (subject, standing) = (Subject::Capture(proven.capture.into()), Standing::default());
+        let (subject, mut standing) = (Subject::Capture(proven.capture.into()), Standing::default());
+        standing.note_time(proven.attestation.height, proven.attestation.committed_at);
         Ok(Self { subject, attestation: proven.attestation, content_checked, standing })
     }
 }

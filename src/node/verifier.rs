@@ -2,11 +2,11 @@
 
 use super::repository::Repository;
 use super::whole::require_whole;
-use super::{CheckedCrawl, Standing, Subject, Verified};
+use super::{ChainShare, CheckedCrawl, Standing, Subject, Verified};
 use crate::archive::{Capture, Crawl, document};
 use crate::error::require;
 use crate::ledger::{Chain, Entries, Entry, Lineage, Recorded, Trust};
-use crate::proof::{self, Attestation, Inclusion, Proof};
+use crate::proof::{self, Attestation, Inclusion, Proof, ProvenCapture};
 use crate::site::Snapshot;
 use crate::store::Cid;
 use crate::store::dag::Walk;
@@ -37,7 +37,9 @@ impl Verifier<'_> {
         standing.seen_by =
             hindsight.witnesses(entry.as_slice())?.into_iter().flat_map(|it| it.into_values()).collect();
         standing.independent_crawlers = Some(standing.seen_by.len() as u64);
-        let subject = Subject::Capture(proven.capture.into());
+        standing.earliest_commit = self.repository.earlier_commit_of_capture(cid, &proven.attestation)?;
+        let supplied_as_file = proven.content().map_or(Ok(false), |it| proof::is_supplied_in(store, it))?;
+        let subject = Subject::Capture(ProvenCapture { supplied_as_file, ..proven.capture }.into());
         Ok(Verified { subject, attestation: proven.attestation, content_checked, standing })
     }
 
@@ -120,6 +122,7 @@ impl Verifier<'_> {
                 let opened =
                     seal.as_ref().map(|seal| entry.opened(&seal.key.salt(&entry.capture), &cid, &capture));
                 checked.erased += u64::from(store.is_erased(&capture.head)?);
+                checked.supplied_files += u64::from(proof::is_supplied_in(store, &capture)?);
                 pairs.push((
                     store.pack_order(&capture.head)?,
                     cid,
@@ -160,6 +163,7 @@ impl Verifier<'_> {
             checked.rows = checked.rows.saturating_add(about.rows);
         }
         checked.captures += done;
+        ChainShare::add(&mut checked.chains, &attestations, done);
         Ok(attestations)
     }
 

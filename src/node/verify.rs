@@ -1,5 +1,7 @@
 //! Verifying what a repository holds, and gathering proofs.
 
+use std::collections::BTreeSet;
+
 use super::repository::{CHAINS, PENDING, Repository, named_cids};
 use super::verifier::Verifier;
 use super::{CheckedCrawl, Node, Standing, Subject, Verified};
@@ -31,25 +33,36 @@ impl Node {
         let verifier = Verifier { repository: &repository.unscreened(), ..verifier };
         let mut checked = CheckedCrawl { cid: *cid, ..CheckedCrawl::default() };
         let mut standing = Standing { in_history: true, ..Standing::default() };
-        let attestations = crawls
-            .iter()
-            .map(|root| verifier.crawl(root, &mut checked, &mut standing))
-            .collect::<Result<Vec<_>>>()?;
-        let attestation = latest(attestations.into_iter().flatten())?;
-        Ok(Verified { subject: subject(checked), attestation, content_checked: true, standing })
+        let (mut shown, mut firsts) = (Vec::new(), Vec::new());
+        for root in &crawls {
+            let last = latest(verifier.crawl(root, &mut checked, &mut standing)?)?;
+            let earlier = verifier.repository.earlier_commit_of_crawl(&last)?;
+            firsts.push((earlier.as_ref().map_or(last.committed_at, |it| it.committed_at), earlier));
+            shown.push(last);
+        }
+        standing.earliest_commit = firsts.into_iter().max_by_key(|(time, _)| *time).and_then(|(_, it)| it);
+        Ok(Verified {
+            subject: subject(checked),
+            attestation: latest(shown)?,
+            content_checked: true,
+            standing,
+        })
     }
 
-    /// What a proof shows, with the revocations that are known here.
+    /// What a proof shows, with the revocations and the earlier commit that are known here.
     pub(super) fn describe_proof(&self, proof: &Proof) -> Result<Verified> {
         let mut verified = Verified::from_proof(proof, &proof.chain()?, None::<std::io::Empty>)?;
         let Attestation { chain, crawler, signers, .. } = &verified.attestation;
-        if let Some(latest) = Error::if_available(self.reading()?.bulletin(chain))?.flatten() {
+        let repository = self.reading_ledger()?;
+        if let Some(latest) = Error::if_available(repository.bulletin(chain))?.flatten() {
             verified.standing.note_revocations(&latest, &[*crawler], signers);
         }
+        verified.standing.earliest_commit =
+            repository.earlier_commit_of_capture(&verified.subject.cid(), &verified.attestation)?;
         Ok(verified)
     }
 
-    /// A proof for one capture on this repository's chain or, failing that, on one that it came with.
+    /// The strongest proof for one capture on this repository's chains or, failing that, on those that it came with.
     pub fn prove(&self, capture: &Cid) -> Result<Proof> {
         self.prove_on(capture, None)
     }
@@ -58,17 +71,17 @@ impl Node {
     pub fn prove_on(&self, capture: &Cid, chain: Option<Cid>) -> Result<Proof> {
         let repository = self.reading_ledger()?;
         repository.require_shown(capture)?;
-        let prove = |named| {
-            Verifier { repository: &repository, trust: repository.trust(named)?, observer: &*self.observer }
-                .proof(capture)
-                .map(|(proof, _)| proof)
+        let prove = |trust| {
+            let verifier = Verifier { repository: &repository, trust, observer: &*self.observer };
+            verifier.proof(capture).map(|(proof, _)| proof)
         };
-        let proof = prove(chain).or_else(|error| {
+        let proof = prove(repository.trust(chain)?).or_else(|error| {
             let recorded = repository.ledger().entries_of_capture(&Digest::in_cid(capture))?;
-            match recorded.first().filter(|_| chain.is_none()) {
-                Some((recorded, ..)) => prove(Some(recorded.chain)),
-                None => Err(error),
+            let chains = BTreeSet::from_iter(recorded.iter().map(|(recorded, ..)| recorded.chain));
+            if chain.is_some() || chains.is_empty() {
+                return Err(error);
             }
+            prove(repository.trust_in(chains.into_iter().collect(), false)?)
         })?;
         proof.verify(&proof.chain()?)?;
         Ok(proof)
@@ -79,6 +92,10 @@ impl Repository {
     /// The named chain, or else those that are this repository's own.
     pub fn trust(&self, named: Option<Cid>) -> Result<Trust> {
         let chains = named.map_or_else(|| named_cids(&self.store, CHAINS), |chain| Ok(vec![chain]))?;
+        self.trust_in(chains, named.is_some())
+    }
+
+    fn trust_in(&self, chains: Vec<Cid>, is_named: bool) -> Result<Trust> {
         let mut revoked = Vec::new();
         for chain in &chains {
             let latest = Error::if_available(self.bulletin(chain))?.flatten();
@@ -92,14 +109,16 @@ impl Repository {
             chains,
             home,
             revoked,
-            is_named: named.is_some(),
+            is_named,
             has_pending: !self.store.roots().names(PENDING)?.is_empty(),
         })
     }
 }
 
-fn latest(attestations: impl Iterator<Item = Attestation>) -> Result<Attestation> {
-    attestations
-        .max_by_key(|it| it.committed_at)
+/// The last block. The whole is only as strong as its weakest part.
+fn latest(attestations: Vec<Attestation>) -> Result<Attestation> {
+    let self_attested = attestations.iter().any(|it| it.self_attested);
+    let last = attestations.into_iter().max_by_key(|it| it.committed_at);
+    last.map(|last| Attestation { self_attested, ..last })
         .ok_or_else(|| Error::Unproven("nothing is committed".into()))
 }

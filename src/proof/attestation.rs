@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::archive::{Basis, Capture};
+use super::supplied::is_supplied;
+use crate::archive::{Basis, Capture, RecordKind};
 use crate::keys::PublicKey;
 use crate::ledger::{Commitment, Entry, Validator, Validators};
 use crate::store::Cid;
@@ -76,6 +77,12 @@ pub struct ProvenCapture {
     pub truncated: bool,
     /// Whether its content is another capture's.
     pub revisit: bool,
+    /// Whether its content is a `resource` record, which holds no answer from a site.
+    #[serde(default)]
+    pub resource: bool,
+    /// Whether its content was given as a file, with `put --url`, and not fetched.
+    #[serde(default)]
+    pub supplied_as_file: bool,
     /// The SHA-256 of its body, or of its original's.
     pub body_sha256: Option<Digest>,
     /// The document hash of that body.
@@ -106,6 +113,8 @@ impl ProvenCapture {
             status: capture.status,
             truncated: capture.truncated,
             revisit: capture.is_revisit(),
+            resource: capture.record == RecordKind::Resource,
+            supplied_as_file: is_supplied(capture),
             body_sha256: capture.body.as_ref().map(|body| body.sha256),
             document_hash: entry.document,
             original: None,
@@ -116,6 +125,8 @@ impl ProvenCapture {
         self.body_sha256 = original.body.as_ref().map(|body| body.sha256);
         self.document_hash = entry.document;
         self.truncated |= original.truncated;
+        (self.resource, self.supplied_as_file) =
+            (original.record == RecordKind::Resource, is_supplied(original));
         self.original = Some(repeated);
     }
 }

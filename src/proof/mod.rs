@@ -5,6 +5,7 @@
 mod attestation;
 mod checkpoint;
 mod file;
+mod supplied;
 mod testimony;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use serde_bytes::ByteBuf;
 pub use self::attestation::{Attestation, ProvenCapture, Repeated};
 pub use self::checkpoint::{Checkpoint, MAX_CHECKPOINT_BYTES};
 use self::file::ProofFile;
+pub(crate) use self::supplied::is_supplied_in;
 pub use self::testimony::Testimony;
 use crate::archive::Capture;
 use crate::archive::document::{self, Hashes};

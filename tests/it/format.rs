@@ -17,6 +17,7 @@ use warchain::store::{Codec, HashKind, Lock, Store};
 use warchain::{Cid, Digest, urlkey};
 
 use crate::command::{Ended, Place, in_project, text};
+use crate::consortium::clocks::Clock;
 use crate::records::{
     DATE, HTML, answer, crawl, gzip, http, noise, payload_digest, record, request, response, revisit,
 };
@@ -40,7 +41,7 @@ fn chunk_vectors() -> [(&'static str, String); 2] {
     [("chunk lengths", lengths.join(" ")), ("chunked file", file.cid.to_string())]
 }
 
-/// A repository whose commits depend on neither chance nor the clock.
+/// A repository whose chain depends on neither chance nor the clock.
 fn fixed_repository(key: &SecretKey) -> Place {
     let place = Place::new();
     let store = Store::open_for_writing(Lock::acquire(&place.path("repo")).unwrap()).unwrap();
@@ -57,7 +58,9 @@ fn fixed_repository(key: &SecretKey) -> Place {
 fn sample_vectors(seed: &str) -> Vec<(&'static str, String)> {
     let key = SecretKey::from_seed(seed.parse::<Digest>().unwrap().0);
     let place = fixed_repository(&key);
-    let stored = place.json(&["put", in_project("examples/sample.warc").to_str().unwrap()]);
+    let sample = in_project("examples/sample.warc");
+    let put = Clock::new().run_at(START.parse().unwrap(), &place, &["put", sample.to_str().unwrap()]);
+    let stored = put.exits(0).json();
     let first = place.rows(&["ls", text(&stored["root"])]).remove(0);
     let file = proof_of(&place, &first);
     let Proof { genesis, subject, .. } = Proof::from_bytes(&file).unwrap();
@@ -106,6 +109,7 @@ fn proof_of(place: &Place, capture: &Value) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "needs Linux with glibc, and cc"]
 fn the_documented_vectors_are_what_the_product_makes() {
     let documented = documented_vectors();
     let made = sample_vectors(&documented["seed"]).into_iter().chain(chunk_vectors());

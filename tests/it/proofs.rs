@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 use warchain::proof::Proof;
 
-use crate::command::{Ended, Place, sha256, text, without_standing};
+use crate::command::{Ended, Place, in_project, sha256, text, without_standing};
 use crate::records::*;
 
 /// A repository with one crawl; `proof` and `body` are files for its second capture.
@@ -74,7 +74,7 @@ fn a_failed_verification_exits_1_and_gives_its_reason() {
         (&["--proof", "proof", "--chain", chain, text(&stored["root"])], "the proof is for"),
         (&["--proof", "cut", "--chain", chain], "damaged"),
         (&["--proof", "huge", "--chain", chain], "over the limit"),
-        (&[text(&cid), "--chain", text(&other_chain)], "not on"),
+        (&[text(&cid), "--chain", text(&other_chain)], "no commit on"),
         (&[text(&other_chain)], "not in this repository"),
     ];
     for (arguments, reason) in cases {
@@ -144,4 +144,51 @@ fn a_lost_key_is_not_replaced_in_silence() {
     place.run(&["put", "a.warc"]).exits(2).says("restore it from a backup");
     place.run(&["check"]).exits(0).says("key.json is missing");
     place.json(&["verify", text(&stored["root"])]);
+}
+
+#[test]
+fn a_file_that_was_put_with_a_url_is_said_to_be_supplied_wherever_it_is_verified() {
+    let (place, ..) = proven();
+    let page = place.write("page.html", page("story", "menu"));
+    for (options, is_usual) in [
+        (&[][..], true),
+        (&["--time", "2020-01-02", "--media-type", "text/html; charset=UTF-8"], true),
+        (&["--media-type", "Text/Plain; format=flowed"], false),
+    ] {
+        let stored = place.json(&[&["put", page, "--url", "https://b.example/a page"], options].concat());
+        let capture = place.rows(&["ls", text(&stored["root"])])[0]["cid"].clone();
+        assert_eq!(place.json(&["verify", text(&capture)])["supplied_as_file"], true);
+        assert_eq!(place.json(&["verify", text(&stored["root"])])["supplied_files"], 1);
+        place.json(&["proof", text(&capture), "-o", "file.proof"]);
+        let offline = ["--proof", "file.proof", "--chain", text(&stored["chain"])];
+        let proven = place.json(&[&["verify"], &offline[..]].concat());
+        assert_eq!((&proven["supplied_as_file"], &proven["resource"]), (&json!(is_usual), &json!(true)));
+        for subject in
+            [&[text(&capture)][..], &[text(&stored["root"])], &[text(&stored["files"][0]["cid"])], &offline]
+        {
+            let said = place.run(&[&["verify"], subject].concat()).exits(0).text();
+            assert!(said.contains("supplied as a file"), "{said}");
+        }
+        let server = place.serve(&[]);
+        let answer = server.client().get(&format!("/api/v1/verify/{}", text(&capture))).is(200).json();
+        assert_eq!(answer["supplied_as_file"], true);
+    }
+
+    let resource = record("resource", "https://c.example/", DATE, "Content-Type: text/plain\r\n", b"words");
+    let root = place.put("c.warc", [resource, response("https://d.example/", HTML, "words")].concat());
+    for row in place.rows(&["ls", &root]) {
+        assert_eq!(place.json(&["verify", text(&row["cid"])])["supplied_as_file"], false);
+    }
+}
+
+#[test]
+fn a_file_that_the_first_release_stored_or_proved_is_said_to_be_supplied() {
+    let (place, release) = (Place::new(), fs::File::open(in_project("tests/released/format-1.zip")).unwrap());
+    zip::ZipArchive::new(release).unwrap().extract(place.path("")).unwrap();
+    let vault = place.json(&["verify", "vault"]);
+    assert_eq!(vault["supplied_files"], 1);
+    for (proof, is_supplied) in [("keyed.proof", true), ("page.proof", false)] {
+        let verified = place.json(&["verify", "--proof", proof, "--chain", text(&vault["chain"])]);
+        assert_eq!(verified["supplied_as_file"], is_supplied);
+    }
 }

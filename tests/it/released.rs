@@ -48,6 +48,7 @@ fn every_released_repository_and_proof_opens_with_its_indexes_and_without() {
             );
         }
         // Its key still signs, and its chain goes on.
+        run(&["chain", "resume"]);
         let stored = run(&[
             "put",
             place.write("new.warc", crate::records::crawl("new.example", 2)),

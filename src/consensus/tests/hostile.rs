@@ -180,6 +180,41 @@ fn one_validator_cannot_fill_the_log_with_votes() {
 }
 
 #[test]
+fn a_far_round_is_believed_only_from_over_a_third_of_the_stake() {
+    let mut target = Target::new();
+    target.hears(&Message::Vote(target.vote(1, 1, 5000))).unwrap();
+    assert!(target.hears(&Message::Vote(target.vote(9, 2, 5000))).is_none());
+    assert_eq!(target.0.node(0).round(), 0);
+    target.reconnect();
+    for voter in [1, 2] {
+        target.hears(&Message::Vote(target.vote(voter, voter.into(), 5000))).unwrap();
+    }
+    assert_eq!(target.0.node(0).round(), 5000);
+}
+
+#[test]
+fn an_own_vote_that_is_shown_after_the_start_is_not_contradicted() {
+    // The last is for a height that the validator has not reached when it is shown.
+    for (height, round) in [(1, 0), (1, 1), (2, 0)] {
+        let mut target = Target::new();
+        target.hears(&Message::Vote(target.vote(1, 1, 0))).unwrap();
+        assert!(target.0.node(0).voter.is_voting());
+        let (kind, header) = (VoteKind::Prevote, Some(Digest::of(b"a block from before the restore")));
+        let signature = key(0).sign(&vote_bytes(&target.0.book.id(), kind, height, round, header));
+        target
+            .hears(&Message::Vote(SignedVote { kind, height, round, header, place: 0, signature }))
+            .unwrap();
+        for _ in 0..2 {
+            target.0.put(1, 1);
+            target.0.run(Duration::from_secs(10));
+        }
+        assert!(target.0.notices(0).iter().all(|notice| !notice.contains("voted twice")), "{height} {round}");
+        assert_eq!(target.0.double_signers(), [0; 0], "{height} {round}");
+        assert!(target.0.node(0).pool.iter().all(|it| it.batch().is_some()), "{height} {round}");
+    }
+}
+
+#[test]
 fn a_peer_that_claims_blocks_and_gives_none_holds_nothing_up() {
     let mut target = Target::new();
     let chain = Digest::in_cid(&target.0.book.id());

@@ -23,7 +23,9 @@ pub struct Memory {
     blocks: HashMap<Cid, Block>,
     certificates: Vec<Cid>,
     slots: HashMap<Vec<u8>, u64>,
-    files: BTreeMap<String, Vec<u8>>,
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// How often a file was written whole that was there already.
+    pub rewrites: usize,
     synced: usize,
     /// The write that the process does not live to make.
     fatal_write: Option<usize>,
@@ -88,11 +90,21 @@ impl Disk for Memory {
     }
 
     fn write_file(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        self.write().map(|()| _ = self.files.insert(name.into(), content.into()))
+        self.write()?;
+        self.rewrites += usize::from(self.files.insert(name.into(), content.into()).is_some());
+        Ok(())
     }
 
-    fn remove_files_except(&mut self, name: &str) -> Result<()> {
-        self.files.retain(|other, _| other == name);
+    /// A kill leaves half of it.
+    fn append_to_file(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        let outcome = self.write();
+        let length = if outcome.is_ok() { content.len() } else { content.len() / 2 };
+        self.files.get_mut(name).unwrap().extend(&content[..length]);
+        outcome
+    }
+
+    fn remove_files_except(&mut self, names: &[String]) -> Result<()> {
+        self.files.retain(|name, _| names.contains(name));
         Ok(())
     }
 }
@@ -114,6 +126,8 @@ struct Wire {
 
 pub struct World {
     pub book: Book,
+    /// How many messages were sent.
+    pub sent: usize,
     machines: Vec<Machine>,
     wires: BTreeMap<Link, Wire>,
     /// The pairs that reach each other.
@@ -129,10 +143,10 @@ pub struct World {
 impl World {
     /// Machine `n` runs with `key(keys[n])`. All are connected.
     pub fn new(seed: u64, stakes: &[u64], keys: &[u8]) -> Self {
-        let (machines, wires, reach, last_link, elapsed, signed) = Default::default();
+        let (machines, wires, reach, last_link, elapsed, signed, sent) = Default::default();
         let (book, start, state) =
             (Book::new(stakes), Instant::now(), seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
-        let mut world = Self { book, machines, wires, reach, last_link, start, elapsed, state, signed };
+        let mut world = Self { book, sent, machines, wires, reach, last_link, start, elapsed, state, signed };
         let blocks = world.book.blocks.iter().map(|block| (*block.cid(), block.clone())).collect();
         let disk = Memory { blocks, ..Memory::default() };
         for key in keys {
@@ -227,9 +241,14 @@ impl World {
     }
 
     pub fn run(&mut self, time: Duration) {
+        self.run_in_steps(time, TICK);
+    }
+
+    /// A message takes at least one `step`.
+    pub fn run_in_steps(&mut self, time: Duration, step: Duration) {
         let until = self.elapsed + time;
         while self.elapsed < until {
-            self.elapsed += TICK;
+            self.elapsed += step;
             (0..self.machines.len()).for_each(|node| self.turn(node));
             if self.elapsed.subsec_millis() == 0 {
                 self.link_up();
@@ -358,6 +377,7 @@ impl World {
                 self.cut(|it, _| it == link);
             }
             Action::Send(link, bytes) => {
+                self.sent += 1;
                 if let Message::Vote(vote) = cbor::decode(&bytes).unwrap() {
                     self.signed
                         .entry((vote.place, vote.height, vote.round, vote.kind as u8))

@@ -93,9 +93,15 @@ impl Visit {
 
 fn in_words(verified: &Verified) -> String {
     let (signers, all) = (verified.attestation.signers.len(), verified.attestation.validators.len());
-    match (verified.standing.warnings.is_empty(), verified.attestation.self_attested) {
+    let words = match (verified.standing.warnings.is_empty(), verified.attestation.self_attested) {
         (false, _) => "Committed, with a warning".into(),
         (true, true) => "Unaltered, on one validator's word".into(),
         (true, false) => format!("Unaltered, signed by {signers} of {all} validators"),
+    };
+    match &verified.subject {
+        crate::node::Subject::Capture(capture) if capture.supplied_as_file => {
+            format!("Supplied as a file. {words}")
+        }
+        _ => words,
     }
 }

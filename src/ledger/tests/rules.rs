@@ -16,6 +16,29 @@ fn a_header_follows_its_parent_even_if_the_clock_goes_back() {
 }
 
 #[test]
+fn time_goes_back_only_to_undo_a_leap_of_over_a_year() {
+    let after = |days: u64| NOW.plus(std::time::Duration::from_secs(days * 24 * 3600));
+    // The days of the blocks, the day that the clock shows, and whether the next block must wait.
+    for (blocks, today, waits) in [
+        (&[1, 3650][..], 2, false),
+        (&[1, 3650, 3651], 2, false),
+        (&[1, 300], 2, true),
+        (&[1, 100, 300, 500], 2, true),
+    ] {
+        let mut book = Book::new(&[1]);
+        for day in blocks {
+            book.tip = book.tip.next(&Draft { time: after(*day), ..book.draft(Vec::new()) }).unwrap().tip;
+            book.sealed.push(book.seal(book.tip.header().unwrap(), &[0]));
+        }
+        let time_at = |height| Some(after(blocks[height as usize - 1]));
+        assert_eq!(book.tip.waits_for_clock(after(today), time_at), waits, "{blocks:?}");
+        assert!(book.tip.waits_for_clock(Time(0), time_at));
+        let next = book.tip.next(&Draft { time: after(today), ..book.draft(Vec::new()) });
+        assert_eq!(next.is_ok(), blocks != [1, 300]);
+    }
+}
+
+#[test]
 fn a_block_is_bounded_in_transactions_and_in_entries() {
     let mut book = Book::new(&[1]);
     let (small, full) =

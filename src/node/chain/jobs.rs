@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::runner::{NO_PEER, Runner};
-use super::status::clock_warning;
 use crate::consensus::Disk;
 use crate::ledger::{Audit, Ballot, Batch, Entries, Submission};
 use crate::node::commit::Pending;
@@ -48,9 +47,8 @@ impl Runner {
             job.replies.push(reply);
             return outcome;
         }
-        match self.submissions_of(&task) {
+        match self.submissions_of(&task).and_then(|found| self.take_seat_for(&found.0).map(|()| found)) {
             Ok((waiting, height)) => {
-                self.replica.disk.has_seat = self.replica.tip().roll().members.len() == 1;
                 self.jobs.push(Job { task, waiting, height, objected_since: None, replies: vec![reply] })
             }
             Err(error) => _ = reply.send(Err(error)),
@@ -75,12 +73,24 @@ impl Runner {
                     "there is no quorum: the validators that answer have a stake of {stake}, and {quorum} is needed"
                 )
             }
-            None => clock_warning(replica.tip()).unwrap_or_else(|| "it was not decided in time".into()),
+            None => (replica.disk.repository.clock_obstacle(replica.tip()))
+                .unwrap_or_else(|| "it was not decided in time".into()),
         }
     }
 
+    /// Fails in a copy of a chain of one, unless all of `submissions` is committed already.
+    fn take_seat_for(&mut self, submissions: &[Submission]) -> Result<()> {
+        for submission in submissions {
+            if submission.slot().map_or(Ok(None), |slot| self.replica.disk.height_of(&slot))?.is_none() {
+                self.replica.disk.repository.require_own_seat(&self.key.public())?;
+                self.replica.disk.has_seat = self.replica.tip().roll().members.len() == 1;
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn submissions_of(&self, task: &Task) -> Result<(Vec<Submission>, u64)> {
-        self.replica.disk.repository.require_own_seat(&self.key.public())?;
         let (repository, root) = match task {
             Task::Audit(audit) => return Ok((vec![Submission::of(&**audit)?], 0)),
             Task::Ballot(ballot) => return Ok((vec![Submission::of(&**ballot)?], 0)),
@@ -145,6 +155,12 @@ impl Runner {
         let store = self.replica.disk.repository.store.clone();
         if let (Task::Crawl(root), []) = (&job.task, &job.waiting[..]) {
             store.roots().remove(PENDING, &root.to_string())?;
+        }
+        if !job.waiting.is_empty()
+            && self.is_alone()
+            && let Some(obstacle) = self.replica.disk.repository.clock_obstacle(self.replica.tip())
+        {
+            return Err(Error::Refused(obstacle));
         }
         let objection =
             job.waiting.first().filter(|_| self.is_current()).and_then(|it| self.replica.objection(it));

@@ -2,6 +2,8 @@
 
 mod blocks;
 mod checkpoint;
+mod clock;
+mod commits;
 mod duty;
 mod jobs;
 mod join;
@@ -15,10 +17,10 @@ mod vote;
 
 pub use self::blocks::{BlockSummary, Blocks};
 pub use self::checkpoint::{Agreement, Marked};
+pub use self::commits::{ChainShare, EarliestCommit};
 pub(super) use self::duty::Desk;
 pub(super) use self::jobs::Task;
 pub use self::join::Recommitted;
 pub(super) use self::session::Session;
-pub(super) use self::status::clock_warning;
 pub use self::status::{Attendance, ChainStatus, FormerKey, OpenMotion};
 pub use self::vote::{Cast, Voted};

@@ -38,6 +38,8 @@ pub(super) struct Runner {
     pub reviewed: Option<(u64, Instant)>,
     sought: Option<Instant>,
     last_notice: String,
+    /// Whether the repository is a copy, whose validator has not yet heard what its key signed last.
+    is_restored: bool,
     started: Instant,
 }
 
@@ -53,7 +55,8 @@ impl Runner {
         let (last, indexed) = (repository.last_block(&chain)?, repository.ledger().indexed_height(&chain)?);
         let has_peers = network.as_ref().map_or(Ok(false), |it| it.witnesses().map(|it| !it.is_empty()))?;
         let (genesis, settling) = (Chain::read(&repository.store, &chain)?, SETTLING_TIME * has_peers.into());
-        let replica = Replica::new(
+        let is_restored = repository.seat_height(&chain)?.is_none();
+        let mut replica = Replica::new(
             Shelf::new(repository, chain)?,
             key.clone(),
             genesis,
@@ -61,6 +64,9 @@ impl Runner {
             Moment::now(),
             settling,
         )?;
+        if is_restored {
+            replica.mark_as_restored();
+        }
         let (jobs, reviewed, sought, last_notice) = Default::default();
         let mut runner = Self {
             replica,
@@ -72,6 +78,7 @@ impl Runner {
             reviewed,
             sought,
             last_notice,
+            is_restored,
             started: Instant::now(),
         };
         // Without all of the index a replay would go unnoticed. One that decides alone sends none.
@@ -133,6 +140,11 @@ impl Runner {
                 }
                 _ => {}
             }
+        }
+        // A chain's only member has nobody to hear that from, and waits for its owner.
+        if self.is_restored && self.replica.may_sign() && self.replica.tip().roll().members.len() > 1 {
+            self.replica.disk.repository.take_seat(&self.chain(), self.replica.tip().height())?;
+            self.is_restored = false;
         }
         if let Some((network, links)) = self.network.as_ref().zip(self.links.as_ref())
             && self.sought.is_none_or(|sought| sought.elapsed() > SEEKING_GAP)

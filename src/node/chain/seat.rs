@@ -1,7 +1,8 @@
 //! Keeping a copy of a repository from forking a chain that has no other member.
 //!
 //! Nobody can tell such a copy which blocks it lacks. So each block leaves a file that names its own inode
-//! and time of birth, which no copy of that file has. A copy starts a new chain instead of going on.
+//! and time of birth, which no copy of that file has. A copy commits nothing until its owner
+//! says whether the chain goes on here.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -15,11 +16,12 @@ use crate::node::socket::forward;
 use crate::node::{Node, Request};
 use crate::store::durable::{self, Draft};
 use crate::store::{Cid, IoContext};
+use crate::text::counted;
 use crate::{Error, Result, Time, state_file};
 
 const TAG: &str = "warchain-seat 1";
-const COPIED: &str =
-    "this repository was copied, moved or restored, so its chain of one may have blocks that are not here";
+const COPIED: &str = "this repository was copied, moved or restored, so its chain of one may have blocks that are not \
+    here; `warchain chain resume` says that it has none, and `warchain chain renew` starts another";
 
 fn identity(file: &Metadata) -> String {
     format!("{} {}", file.ino(), file.created().map_or(0, |born| Time::from(born).0))
@@ -52,23 +54,35 @@ impl Repository {
         if Error::if_available(self.is_only_member(key))? != Some(true) {
             return Ok(false);
         }
-        let path = self.seat_path(&chain);
-        let Some(seat) = state_file::read_bytes(&path)? else { return Ok(true) };
-        let start = format!("{TAG} {} ", identity(&path.metadata().context("read", &path)?));
-        let height =
-            String::from_utf8_lossy(&seat).strip_prefix(&start).and_then(|it| it.trim().parse::<u64>().ok());
+        let Some(height) = self.seat_height(&chain)? else { return Ok(true) };
         // The seat is written just before the root.
-        let next = self.tip(&chain)?.height() + 1;
-        Ok(height.is_none_or(|height| height > next))
+        Ok(height > self.tip(&chain)?.height() + 1)
+    }
+
+    /// The height in the seat for `chain`, if that was written in this very folder.
+    pub(super) fn seat_height(&self, chain: &Cid) -> Result<Option<u64>> {
+        let path = self.seat_path(chain);
+        let Some(seat) = state_file::read_bytes(&path)? else { return Ok(None) };
+        let start = format!("{TAG} {} ", identity(&path.metadata().context("read", &path)?));
+        Ok(String::from_utf8_lossy(&seat).strip_prefix(&start).and_then(|it| it.trim().parse().ok()))
     }
 
     pub(in crate::node) fn require_own_seat(&self, key: &PublicKey) -> Result<()> {
         match self.is_copy(key)? {
-            true => Err(Error::Refused(format!(
-                "{COPIED}; `warchain chain resume` says that it has none, and `warchain chain renew` starts another"
-            ))),
+            true => Err(Error::Refused(COPIED.into())),
             false => Ok(()),
         }
+    }
+
+    /// Says that commits wait for the owner, if this repository is a copy.
+    pub(super) fn copy_warning(&self) -> Result<Option<String>> {
+        if !self.public_key()?.map_or(Ok(false), |key| self.is_copy(&key))? {
+            return Ok(None);
+        }
+        Ok(Some(match self.store.roots().names(PENDING)?.len() as u64 {
+            0 => format!("new commits will stay pending: {COPIED}"),
+            crawls => format!("the commit of {} is pending: {COPIED}", counted(crawls, "crawl")),
+        }))
     }
 
     fn start_chain_of_one(&self, key: &PublicKey) -> Result<Cid> {
@@ -82,21 +96,6 @@ impl Repository {
 }
 
 impl Node {
-    /// Starts a new chain if this repository is a copy, and says so.
-    pub(in crate::node) fn leave_copied_chain(
-        &self,
-        repository: &Repository,
-        key: &PublicKey,
-    ) -> Result<Option<String>> {
-        if !repository.is_copy(key)? {
-            return Ok(None);
-        }
-        let (old, new) = (repository.require_home_chain()?, repository.start_chain_of_one(key)?);
-        Ok(Some(format!(
-            "{COPIED}; so as not to fork it, commits go to the new chain {new}. Proofs on {old} stay valid"
-        )))
-    }
-
     /// Goes on with a chain of one in this folder, on the caller's word that no later block exists.
     pub fn resume_chain(&self) -> Result<ChainStatus> {
         forward!(self, |_| Request::ResumeChain);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde_bytes::ByteBuf;
@@ -136,8 +137,14 @@ impl Disk for Shelf {
         Ok(durable::replace(&self.folder.join(name), content)?)
     }
 
-    fn remove_files_except(&mut self, name: &str) -> Result<()> {
-        for other in durable::names_in(&self.folder)?.iter().filter(|other| *other != name) {
+    fn append_to_file(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        let path = self.folder.join(name);
+        let mut file = fs::OpenOptions::new().append(true).open(&path).context("open", &path)?;
+        Ok(file.write_all(content).and_then(|()| file.sync_all()).context("write", &path)?)
+    }
+
+    fn remove_files_except(&mut self, names: &[String]) -> Result<()> {
+        for other in durable::names_in(&self.folder)?.iter().filter(|other| !names.contains(other)) {
             fs::remove_file(self.folder.join(other)).context("remove", self.folder.join(other))?;
         }
         Ok(())

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::runner::Runner;
 use super::session::Session;
 use super::shelf::Rival;
-use crate::consensus::CLOCK_TOLERANCE;
 use crate::keys::PublicKey;
 use crate::ledger::{
     BALLOT_LIFE, Body, Chain, Change, Crawler, Fork, Lineage, Member, Roll, Sealed, Tip, Validators,
@@ -21,6 +20,8 @@ use crate::store::dag::cbor::{self, Node as _};
 use crate::{Error, Result, Time, text};
 
 const ATTENDANCE_BLOCKS: usize = 100;
+/// Fewer rounds than this can fail because some proposers are away.
+const MANY_ROUNDS: u32 = 10;
 
 /// The state of a repository's chain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +59,9 @@ pub struct ChainStatus {
     pub indexed_height: u64,
     /// How many links to peers on this chain are open; none unless the node is running.
     pub peers: Option<u64>,
+    /// How many rounds of voting on the next block have failed; none unless the node is running.
+    #[serde(default)]
+    pub failed_rounds: Option<u32>,
     /// What an operator should look into.
     pub warnings: Vec<String>,
 }
@@ -111,6 +115,7 @@ pub struct OpenMotion {
 struct Live {
     present: HashSet<PublicKey>,
     peers: u64,
+    failed_rounds: u32,
     warnings: Vec<String>,
 }
 
@@ -158,7 +163,7 @@ impl Node {
         warnings.extend(
             forks.iter().map(Fork::to_string).chain(live.iter().flat_map(|live| live.warnings.clone())),
         );
-        warnings.extend(clock_warning(&tip));
+        warnings.extend(repository.clock_warning(&tip).into_iter().chain(repository.copy_warning()?));
         Ok(ChainStatus {
             chain: Some(chain),
             height: tip.height(),
@@ -175,17 +180,10 @@ impl Node {
             pending: repository.store.roots().names(PENDING)?.len() as u64,
             indexed_height: repository.ledger().indexed_height(&chain)?,
             peers: live.as_ref().map(|live| live.peers),
+            failed_rounds: live.as_ref().map(|live| live.failed_rounds),
             warnings,
         })
     }
-}
-
-/// Block time cannot go back, so one wrong clock shows in every block until its time has come.
-pub(in crate::node) fn clock_warning(tip: &Tip) -> Option<String> {
-    let (time, now) = (tip.time().whole_seconds(), Time::now());
-    (time > now.plus(CLOCK_TOLERANCE)).then(|| {
-        format!("the chain's time is {time}, which is ahead of this clock; a block cannot be earlier, and validators sign no other's before then")
-    })
 }
 
 fn in_ledger(error: Error) -> Error {
@@ -241,12 +239,25 @@ impl Runner {
         let clock = |(key, error): (_, Duration)| {
             format!("the clock of {key} is {} s from this one", error.as_secs())
         };
-        let warnings = warnings.chain(replica.wrong_clocks().into_iter().map(clock)).collect();
-        Live { peers: replica.peer_count() as u64, present, warnings }
+        let (height, failed_rounds) = (replica.tip().height() + 1, replica.round());
+        let halted = (failed_rounds >= MANY_ROUNDS)
+            .then(|| format!("the vote on block {height} has failed {failed_rounds} times"));
+        let warnings = warnings.chain(halted).chain(replica.wrong_clocks().into_iter().map(clock)).collect();
+        Live { peers: replica.peer_count() as u64, failed_rounds, present, warnings }
     }
 }
 
 impl Repository {
+    /// What `check` says of the chains that is no damage: commits that wait, and blocks from the future.
+    pub(in crate::node) fn chain_warnings(&self) -> Result<Vec<String>> {
+        let waiting = || -> Result<_> {
+            let Some(chain) = self.home_chain()? else { return Ok(None) };
+            Ok(self.copy_warning()?.or(self.clock_obstacle(&self.tip(&chain)?)))
+        };
+        let (waiting, future) = (Error::if_available(waiting())?, Error::if_available(self.future_blocks())?);
+        Ok(waiting.flatten().into_iter().chain(future.into_iter().flatten()).collect())
+    }
+
     /// For each key, how many of the last blocks it could have signed, and how many it did.
     fn attendance(&self, chain: &Chain, end: Cid) -> Result<HashMap<PublicKey, (u64, u64)>> {
         let mut counts = HashMap::<_, (u64, u64)>::new();

@@ -122,7 +122,8 @@ impl Runner {
         if !withdraw && roll.is_in_effect(change) {
             return Ok(None);
         }
-        let voted = roll.members.iter().find(|member| member.key == key.public()).map(|member| member.voted);
+        let voted =
+            roll.members.iter().find(|member| member.key == key.public()).map(|member| member.voted_by(now));
         let time = now.max(Time(voted.unwrap_or_default().0.saturating_add(1)));
         let ballot = Ballot::new(&self.chain(), key, time, change.clone(), *withdraw)?;
         self.replica.objection(&Submission::of(&ballot)?).map_or(Ok(()), Err)?;

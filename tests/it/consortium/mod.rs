@@ -1,5 +1,7 @@
 //! Chains of several validators, each a real process.
 
+pub mod clocks;
+mod commits;
 mod damage;
 mod faults;
 mod governance;
@@ -99,6 +101,14 @@ impl Member {
             puts.join().unwrap()
         })
     }
+}
+
+/// Has `validators` found a chain with equal stakes, and returns its id.
+fn found_among(validators: &[&Member]) -> Value {
+    let founders = Vec::from_iter(validators.iter().map(|it| format!("--validator={}:1", it.key)));
+    let arguments = ["genesis", "-o", "-"].into_iter().chain(founders.iter().map(String::as_str));
+    let genesis = validators[0].place.run(&Vec::from_iter(arguments)).exits(0).stdout;
+    Vec::from_iter(validators.iter().map(|it| it.join(&genesis)))[0]["chain"].clone()
 }
 
 /// Four validators of equal stake, and a crawler. All have joined.

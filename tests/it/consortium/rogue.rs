@@ -200,6 +200,34 @@ fn a_proposer_of_invalid_blocks_is_outvoted() {
 }
 
 #[test]
+fn a_validator_keeps_to_a_vote_of_its_key_that_a_peer_shows_late() {
+    let mut consortium = Consortium::found();
+    (0..4).for_each(|number| consortium.serve(number));
+    let mut puts = vec![consortium.validators[0].put()];
+    assert_one_chain(&consortium.validators, &consortium.validators[0], &puts);
+    [2, 3].into_iter().for_each(|number| consortium.validators[number].server = None);
+    puts.push(consortium.validators[0].try_put(&["--timeout", "1"]).exits(3).json());
+
+    // It is voting on block 2 by now, and cannot have precommitted without a quorum.
+    let (validator, chain) = (&consortium.validators[0], consortium.chain.parse().unwrap());
+    let Rogue { key, tip, .. } = Rogue::new(validator, validator, &chain);
+    let (kind, header) = (VoteKind::Precommit, Some(Digest::of(b"a block from before the restore")));
+    let signature = key.sign(&vote_bytes(&chain, kind, 2, 0, header));
+    let messages = [
+        Message::Status { chain: Digest::in_cid(&chain), height: 1, head: Digest::in_cid(&tip.head()) },
+        Message::Vote(SignedVote { kind, height: 2, round: 0, header, place: 0, signature }),
+    ];
+    let bytes = messages.iter().flat_map(|message| framed(&cbor::encode(message).unwrap())).collect();
+    let _link = tell(&[validator.address()], bytes);
+    wait_until("it has taken the vote", || validator.place.log().contains("as after a restore"));
+
+    [2, 3].into_iter().for_each(|number| consortium.serve(number));
+    puts.extend([(); 2].map(|()| consortium.validators[0].put()));
+    assert_one_chain(&consortium.validators, &consortium.validators[0], &puts);
+    assert_eq!(consortium.validators[0].status()["former"], serde_json::json!([]));
+}
+
+#[test]
 fn oversized_malformed_and_foreign_messages_close_their_link() {
     let mut validator = Member::new();
     validator.put();

@@ -69,7 +69,8 @@ fn a_chain_whose_time_is_ahead_says_so_and_can_still_vote() {
     let validator = Validator::new(member.key.parse().unwrap(), 1, "");
     let charter = Charter::new("2200-01-01".parse().unwrap(), vec![validator], Vec::new()).unwrap();
     assert!(text(&member.join(charter.to_json().as_bytes())["warnings"][0]).contains("ahead of this clock"));
-    member.try_put(&[]).exits(0).says("ahead of this clock");
+    member.put();
+    assert_eq!(member.status()["warnings"], json!([]));
     assert_eq!(member.vote(&["stake", &member.key, "2"])["passed"], true);
 }
 

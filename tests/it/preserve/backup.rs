@@ -14,7 +14,7 @@ fn put(place: &Place, site: &str) -> Value {
 }
 
 #[test]
-fn a_restored_chain_of_one_starts_anew_unless_it_is_told_that_it_is_the_latest() {
+fn a_restored_chain_of_one_commits_nothing_until_it_is_resumed_or_renewed() {
     let (library, restored, moved) = (Place::new(), Place::new(), Place::new());
     let copy_to = |place: &Place| {
         Ended::of(Command::new("cp").arg("-a").arg(library.path("repo")).arg(place.path("repo"))).exits(0)
@@ -24,8 +24,12 @@ fn a_restored_chain_of_one_starts_anew_unless_it_is_told_that_it_is_the_latest()
     let lost = put(&library, "b.example");
     copy_to(&moved);
 
-    let after = put(&restored, "c.example");
-    assert!(after["chain"] != first["chain"] && text(&after["warnings"][0]).contains("so as not to fork it"));
+    let waiting =
+        restored.run(&["put", "--json", restored.write("c", crawl("c.example", 2))]).exits(3).json();
+    assert_eq!((&waiting["chain"], &waiting["committed"]), (&first["chain"], &false.into()));
+    let after = restored.json(&["chain", "renew"]);
+    assert_ne!(after["chain"], first["chain"]);
+    assert_eq!(restored.json(&["verify", text(&waiting["root"])])["chain"], after["chain"]);
     assert_eq!(restored.json(&["verify", text(&first["root"])])["chain"], first["chain"]);
     assert_eq!(
         (&put(&restored, "d.example")["chain"], &restored.json(&["check"])["clean"]),
@@ -73,7 +77,7 @@ fn backups_that_are_made_during_puts_gc_and_erasures_are_whole() {
                     assert_eq!(restored.json(&["check"])["clean"], true, "{tool}");
                     assert!(number(&restored.json(&["stats"])["height"]) >= committed);
                     assert_eq!(restored.json(&["verify", text(&first["root"])])["verified"], true);
-                    assert_ne!(put(&restored, "later.example")["chain"], first["chain"]);
+                    restored.run(&["put", restored.write("later", crawl("later.example", 2))]).exits(3);
                 }
             });
             is_done.store(true, Relaxed);
