@@ -157,6 +157,9 @@ impl Node {
         quarantined: bool,
     ) -> Result<Checked> {
         self.mention_harmless_losses()?;
+        // The survey names a ledger that cannot be read.
+        self.mention_lost_signing_state(repository)
+            .or_else(|it| if it.is_io_failure() { Err(it) } else { Ok(()) })?;
         self.renew_records()?;
         let mut survey = Survey {
             repository,

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::identity::KEY_FILE;
-use super::repository::HOME;
+use super::repository::{HOME, Repository};
 use super::rotation::{NEXT_KEY_FILE, RETIRED};
 use super::{Node, earlier_losses, layout};
 use crate::keys::KeyFile;
+use crate::ledger::{Sealed, VoteKind, vote_bytes};
 use crate::net::Config;
-use crate::state_file::kinds::{CONFIG, Care, SWARM_KEY, TOKEN};
+use crate::state_file::kinds::{BACKUP_MARKER, CONFIG, Care, SWARM_KEY, TOKEN};
 use crate::state_file::revisions;
 use crate::store::{self, Fault, Inventory, Loss, Store, durable};
-use crate::{Error, Result};
+use crate::{Digest, Error, Result};
 
 const ROOTS: &str = "roots";
 
@@ -87,6 +88,28 @@ impl Node {
         }
         for (_, cause) in unreadable_keys_and_settings(&self.folder)? {
             self.observer.notice(&cause.to_string());
+        }
+        Ok(())
+    }
+
+    /// Tells if the journal or the seat is gone that signing the last block left. No backup has either.
+    pub(super) fn mention_lost_signing_state(&self, repository: &Repository) -> Result<()> {
+        let Some((chain, key)) = repository.home_chain()?.zip(repository.public_key()?) else {
+            return Ok(());
+        };
+        let Some(Sealed { header, round, votes }) = repository.last_block(&chain)? else { return Ok(()) };
+        let digest = Some(Digest::in_cid(&header.cid()?));
+        let signed = vote_bytes(&chain, VoteKind::Precommit, header.height, round, digest);
+        if self.folder.join(BACKUP_MARKER).exists()
+            || !votes.iter().any(|vote| key.verifies(&signed, &vote.1))
+        {
+            return Ok(());
+        }
+        let seat = repository.is_only_member(&key)?.then(|| format!("seats/{chain}"));
+        for name in seat.into_iter().chain([format!("signing/{chain}/journal")]) {
+            if !self.folder.join(&name).metadata().is_ok_and(|file| file.len() > 0) {
+                self.observer.notice(&format!("{name} is missing or empty, as after a restore"));
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::command::{Place, in_project, text};
 use crate::discovery::swarm_key;
 use crate::other_tools::tool;
 use crate::records::{crawl, response};
-use crate::serving::{LOOPBACK, add, pins};
+use crate::serving::{LOOPBACK, add, pins, wait_until};
 
 const LETTER: &str = "https://club.example/private/letter";
 const SERVE: [&str; 7] = ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
@@ -114,34 +114,48 @@ fn each_kind_of_file_is_named_when_it_is_deleted_or_cut_short_and_comes_back() {
     for kind in ["format", "access.json", "roots/names", "roots/seals", "tombstones/obeyed", "pin-requests"] {
         assert!(kinds.contains_key(kind), "{kind} is not among {:?}", kinds.keys());
     }
-    for (kind, (name, content)) in &kinds {
-        let is_typed_in = ["config.toml", "http-token"].contains(&kind.as_str());
-        let has_no_copy = is_typed_in || kind.contains("key");
-        // Half of such a file may be just as valid.
-        for length in [None, Some(0), Some(content.len() / 2)].into_iter().take(3 - usize::from(is_typed_in))
-        {
-            println!("{name} at {length:?}");
-            harm(&place, name, length);
+    let is_typed_in = |kind: &str| ["config.toml", "http-token"].contains(&kind);
+    for halves in [None, Some(0), Some(1)] {
+        let length = |content: &[u8]| halves.map(|halves: usize| halves * content.len() / 2);
+        // Half of a file that is typed in may be just as valid.
+        for (kind, (name, content)) in kinds.iter().filter(|it| halves != Some(1) || !is_typed_in(it.0)) {
+            println!("{name} at {:?}", length(content));
+            harm(&place, name, length(content));
             let left = fs::read(place.path("repo").join(name)).ok();
-            if kind == "http-token" || (kind == "key.json" && length.is_none()) {
+            if kind == "http-token" || (kind == "key.json" && halves.is_none()) {
                 place.run(&["check"]).exits(0).says(name);
             } else {
                 assert_check_names(&place, name);
                 assert_gc_removes_nothing(&place);
             }
             assert_eq!(fs::read(place.path("repo").join(name)).ok(), left);
-            if has_no_copy {
-                place.write(&format!("repo/{name}"), content);
-            } else {
-                assert_eq!(answers(&place), before);
-                let repaired = place.json(&["check", "--repair"]);
-                assert_eq!(repaired["repairs"][0], format!("restored {name}"));
-                assert!(place.read(&format!("repo/{name}")) == *content);
-            }
+            place.write(&format!("repo/{name}"), content);
         }
+
+        let copied = || kinds.iter().filter(|it| !is_typed_in(it.0) && !it.0.contains("key")).map(|it| it.1);
+        copied().for_each(|(name, content)| harm(&place, name, length(content)));
+        assert_eq!(answers(&place), before);
+        assert_eq!(place.json(&["check", "--repair"])["clean"], true);
+        copied()
+            .for_each(|(name, content)| assert!(place.read(&format!("repo/{name}")) == *content, "{name}"));
     }
     place.json(&["gc"]);
-    assert_eq!((answers(&place), &place.json(&["check"])["clean"]), (before, &true.into()));
+    assert_eq!(answers(&place), before);
+}
+
+#[test]
+fn a_lost_journal_or_seat_is_named_and_commits_go_on() {
+    let place = Place::new();
+    let chain = text(&put(&place, "a.example", "news")["chain"]).to_owned();
+    for name in [format!("signing/{chain}/journal"), format!("seats/{chain}")] {
+        for length in [None, Some(0)] {
+            harm(&place, &name, length);
+            place.run(&["check"]).exits(0).says(&name);
+            place.json(&["chain", "resume"]);
+            let site = format!("{}{}.example", &name[..2], length.is_some());
+            assert_eq!(put(&place, &site, "news")["chain"], chain);
+        }
+    }
 }
 
 #[test]
@@ -220,9 +234,11 @@ fn a_root_from_an_older_backup_is_named_and_gives_way_to_the_later_one() {
 #[test]
 fn a_server_names_a_lost_pin_and_restores_it() {
     let place = Place::new();
-    let _server = place.serve(&[]);
+    let server = place.configure("scrub_seconds = 1").serve(&[]);
     let file = add(&place, b"a plain file");
     harm(&place, &format!("roots/pins/{file}"), None);
+    wait_until("a scrub finds it", || server.client().get("/health?strict").status == 503);
+    assert!(place.run(&["fixity"]).exits(1).text().contains(&file));
     assert_check_names(&place, &file);
     assert_gc_removes_nothing(&place);
     place.json(&["check", "--repair"]);

@@ -175,7 +175,8 @@ impl Scrubber<'_> {
         });
         self.next_look = Some((start + gap, gap));
         let clean = Checked { clean: true, ..Checked::default() };
-        let has_gaps = self.served.repository().has_gaps(&|| self.served.network.require_running())?;
+        let has_gaps = self.served.repository().has_gaps(&|| self.served.network.require_running())?
+            || !self.node.lost_files()?.is_empty();
         let left = self.node.mend(if has_gaps { self.node.survey_again(&clean)? } else { clean }, report)?;
         self.may_look_at = Instant::now() + 10 * start.elapsed();
         self.next_look =

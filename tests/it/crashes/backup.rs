@@ -8,7 +8,12 @@ use crate::records::{crawl, noise};
 
 /// Runs a command on a copy of `before`, and hands over each disk that a power cut could leave.
 fn for_each_power_cut(shim: &Shim, before: &Image, arguments: &[&str], examine: impl Fn(&Machine)) {
-    Machine::new(before, Some(shim)).json(arguments);
+    let machine = Machine::new(before, Some(shim));
+    // The shim sees only whole paths.
+    let copy = machine.folder().join("copy");
+    machine.json(&Vec::from_iter(
+        arguments.iter().map(|it| if *it == "copy" { copy.to_str().unwrap() } else { it }),
+    ));
     let (steps, mut disk, mut tried) = (shim.journal(), Disk::holding(before), Vec::new());
     let mut coins = noise(7, 1 << 16).into_iter().cycle().map(|byte| byte < 128);
     for (number, step) in steps.iter().enumerate() {
