@@ -74,7 +74,7 @@ pub(super) fn next_step(command: &Command, error: &Error) -> Option<&'static str
     })
 }
 
-/// Whether success with no repository would pass for an answer about the one that was meant.
+/// Whether a command vouches for a repository, or changes what is in one. Others answer as for an empty one.
 fn needs_repository(command: &Command) -> bool {
     use ChainCommand::{Renew, Resume, Status};
     match command {
@@ -83,11 +83,8 @@ fn needs_repository(command: &Command) -> bool {
         other => matches!(
             other,
             Command::Gc
-                | Command::Stats
-                | Command::Changes { .. }
-                | Command::Duplicates(_)
-                | Command::Pin(PinCommand::Ls | PinCommand::Rm { .. })
-                | Command::Access(AccessCommand::Ls | AccessCommand::Rm { .. } | AccessCommand::Erase(_))
+                | Command::Pin(PinCommand::Rm { .. })
+                | Command::Access(AccessCommand::Rm { .. } | AccessCommand::Erase(_))
                 | Command::Chain(Status | Resume | Renew)
         ),
     }
@@ -95,6 +92,9 @@ fn needs_repository(command: &Command) -> bool {
 
 /// Whether a command makes the repository if there is none. One that fetches from peers stores what it gets.
 fn makes_repository(command: &Command) -> bool {
+    if matches!(command, Command::Pin(PinCommand::Ls) | Command::Access(AccessCommand::Ls)) {
+        return false;
+    }
     !command.peers().is_empty()
         || matches!(
             command,

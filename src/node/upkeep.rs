@@ -110,7 +110,6 @@ impl Node {
 
     /// Counts what is kept, and the space that it takes.
     pub fn stats(&self) -> Result<Stats> {
-        self.require_repository()?;
         let repository = self.managing()?;
         let (store, roots) = (&repository.store, repository.store.roots());
         let mut stats = Stats {

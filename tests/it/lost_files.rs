@@ -370,11 +370,11 @@ fn what_a_released_repository_lost_before_the_upgrade_is_found() {
 fn no_command_that_reads_or_checks_makes_a_repository() {
     let (place, url) = (Place::new(), "https://a.example/");
     let cid = "bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku";
-    let refused = "check, check --repair, audit, fixity, backup copy, gc, stats, changes, duplicates, pin ls, \
-                   pin rm CID, access ls, chain status";
+    let refused = "check, check --repair, audit, fixity, backup copy, gc, pin rm CID, chain status";
     let empty = "ls CID, get CID, verify CID, proof CID -o -, export CID --format car -o -, compare CID CID, \
                  diff CID CID, history URL, seen URL, search a.example, bias CID, hints URL, log news, peers, \
-                 site show CID, chain genesis -o -, chain checkpoint -o -, name resolve CID";
+                 site show CID, chain genesis -o -, chain checkpoint -o -, name resolve CID, \
+                 stats, changes, duplicates, pin ls, access ls";
     for is_mount_point in [false, true] {
         if is_mount_point {
             fs::create_dir(place.path("repo")).unwrap();

@@ -191,6 +191,11 @@ impl Scenario {
             let checked = checked.json();
             let count = |field: &str| checked[field].as_array().unwrap().len();
             assert_eq!(["damaged_packs", "damaged_captures", "problems"].map(count), [1, 0, 0], "{checked}");
+        } else if self.job == Job::FirstPut
+            && !is_acknowledged
+            && !machine.names("").contains(&"format".into())
+        {
+            checked.exits(2).says("there is no repository");
         } else {
             assert_eq!(checked.exits(0).json()["clean"], true);
         }
