@@ -47,6 +47,11 @@ impl Error {
         matches!(self, Self::Store(crate::store::Error::Withheld { .. }))
     }
 
+    /// Whether a block is withheld because it holds credentials.
+    pub(crate) fn is_for_credentials(&self) -> bool {
+        matches!(self, Self::Store(error) if error.is_for_credentials())
+    }
+
     /// Whether a DAG is itself at fault, and not the peers or the moment.
     pub(crate) fn is_hopeless(&self) -> bool {
         matches!(self, Self::OverLimit(_) | Self::Store(crate::store::Error::Invalid(_)))

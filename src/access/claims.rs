@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::holders::is_all_derived;
 use super::reach::source_of;
-use super::{Action, HASHES, Holders, Reach, Rule, RuleId, Rulebook, for_each_capture};
+use super::{Action, Copies, HASHES, Holders, Reach, Rule, RuleId, Rulebook, for_each_capture};
 use crate::archive::url_index::{self, host_in, key_of};
 use crate::archive::{Capture, Catalog, Commit};
 use crate::store::dag::Walk;
@@ -28,16 +28,27 @@ const RESOLVED: Records = Records("resolved");
 const TRIED: Records = Records("tried roots");
 /// A root → nothing, once its blocks are in [`MEMBERS`].
 const WALKED: Records = Records("walked roots");
+/// A root's short key → nothing, while it is kept. No other root makes a block open by having it.
+const KEPT: Records = Records("kept roots");
 
-fn posting(key: u64, name: u64) -> Posting {
+pub(super) fn posting(key: u64, name: u64) -> Posting {
     Posting { key, owner: (name >> 32) as u32, position: name as u32, value: 0 }
 }
 
-fn names(index: &Index, table: Postings, key: u64) -> store::Result<Vec<u64>> {
-    index
-        .postings(table, key)?
-        .map(|it| it.map(|it| u64::from(it.owner) << 32 | u64::from(it.position)))
-        .collect()
+pub(super) fn name_in(posting: &Posting) -> u64 {
+    u64::from(posting.owner) << 32 | u64::from(posting.position)
+}
+
+pub(super) fn names(index: &Index, table: Postings, key: u64) -> store::Result<Vec<u64>> {
+    index.postings(table, key)?.map(|it| it.map(|it| name_in(&it))).collect()
+}
+
+pub(super) fn is_kept(index: &Index, root: u64) -> store::Result<bool> {
+    Ok(index.record(KEPT, &root.to_be_bytes())?.is_some())
+}
+
+pub(super) fn mark_touched(rule: &Rule, root: &Cid, changes: &mut Changes) {
+    changes.set(TOUCHED, [&rule.id.0[..], &root.to_bytes()].concat(), b"");
 }
 
 pub(super) fn claimants(index: &Index, key: u64) -> store::Result<Vec<RuleId>> {
@@ -55,15 +66,35 @@ pub(crate) struct Claims<'a>(pub Catalog<'a>);
 impl Claims<'_> {
     /// Notes what follows from the rules and roots that are new.
     pub fn resolve(self, book: &Rulebook, holders: &Holders) -> Result<()> {
+        self.prepare(book, holders)?;
+        if book.has_wide_rules() { self.note_kept(holders) } else { Ok(()) }
+    }
+
+    /// As [`Claims::resolve`], for rules that are not yet in force. It opens nothing.
+    pub fn prepare(self, book: &Rulebook, holders: &Holders) -> Result<()> {
         self.resolve_narrow(book, holders)?;
         if book.has_wide_rules() {
-            let covered = book.rules().iter().filter(|rule| rule.is_wide()).flat_map(|rule| &rule.roots);
-            covered.chain(&holders.kept).try_for_each(|root| self.walk(root))?;
+            let wide = book.rules().iter().filter(|rule| rule.is_wide() && rule.withholds());
+            wide.flat_map(|rule| &rule.roots).chain(&holders.kept).try_for_each(|root| self.walk(root))?;
+            Copies(self.0).resolve(book, holders)?;
         }
         book.obeyed.iter().try_for_each(|(id, tombstone)| self.mark_hosts(id, &tombstone.content.captures))
     }
 
-    /// Whether a rule by URL or CID reaches into `root`.
+    fn note_kept(self, holders: &Holders) -> Result<()> {
+        let key = |root| Digest::in_cid(root).short_key().to_be_bytes().to_vec();
+        let (mut new, mut changes) =
+            (HashSet::<_>::from_iter(holders.kept.iter().map(key)), Changes::default());
+        for (old, _) in self.0.index.records(KEPT, b"")? {
+            if !new.remove(&old) {
+                changes.unset(KEPT, old);
+            }
+        }
+        new.into_iter().for_each(|root| changes.set(KEPT, root, b""));
+        Ok(self.0.index.apply(changes)?)
+    }
+
+    /// Whether a rule reaches into `root` without covering it whole.
     pub fn touches(self, rule: &Rule, root: &Cid) -> Result<bool> {
         self.is_set(TOUCHED, &[&rule.id.0[..], &root.to_bytes()].concat())
     }
@@ -187,10 +218,7 @@ impl Claims<'_> {
             reach.captures.values().filter_map(|it| Some(host_in(&key_of(&it.url))?.to_owned())),
         );
         hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
-        reach
-            .holders
-            .iter()
-            .for_each(|root| changes.set(TOUCHED, [&rule.id.0[..], &root.to_bytes()].concat(), b""));
+        reach.holders.iter().for_each(|root| mark_touched(rule, root, &mut changes));
         Ok(self.0.index.apply(changes)?)
     }
 
@@ -216,7 +244,7 @@ impl Claims<'_> {
                 self.0.index.apply(std::mem::take(&mut changes))?;
             }
         }
-        if is_whole {
+        if Copies(self.0).note_records(root)? && is_whole {
             changes.set(WALKED, root.to_bytes(), b"");
         }
         Ok(self.0.index.apply(changes)?)

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::claims::{claimants, holders_of};
-use super::{Action, Rule, Rulebook};
+use super::claims::{claimants, holders_of, is_kept};
+use super::copies::CopyMarks;
+use super::{Action, Rule, Rulebook, credentials};
 use crate::archive::url_index::key_of;
 use crate::keys::PublicKey;
 use crate::store::index::Index;
@@ -17,7 +18,7 @@ use crate::{Digest, Time};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Viewer {
-    /// Whoever runs the repository. Only closed collections make an exception for them.
+    /// Whoever runs the repository. Only closed collections and credentials make an exception for them.
     #[default]
     Owner,
     /// Anyone.
@@ -74,7 +75,8 @@ pub(crate) struct Gate {
 impl Gate {
     fn is_bound_by(&self, rule: &Rule) -> bool {
         let is_exempt = match (self.viewer, rule.action) {
-            (_, Action::Allow) | (Viewer::Owner, Action::Close) => true,
+            _ if !rule.withholds() => true,
+            (Viewer::Owner, Action::Close) => true,
             (Viewer::Peer(key), _) => rule.keepers.contains(&key) || rule.peers.contains(&key),
             (Viewer::Token(hash), _) => rule.tokens.iter().any(|token| token.sha256 == hash),
             _ => false,
@@ -94,14 +96,46 @@ impl Gate {
         let mut rules = Vec::from_iter(claiming.iter().copied().filter(holds));
         if book.has_wide_rules() {
             let over = |root| Vec::from_iter(book.rules_over(root).filter(holds));
-            let of_holders = Vec::from_iter(holders_of(&self.index, key)?.into_iter().map(over));
-            // What an open crawl has too is no secret.
-            if !of_holders.iter().any(Vec::is_empty) {
-                rules.extend(of_holders.concat());
+            let (copies, mut of_holders, mut open) =
+                (CopyMarks::of(&self.index, key)?, Vec::new(), Vec::new());
+            for root in holders_of(&self.index, key)? {
+                let before = of_holders.len();
+                of_holders.extend(over(root).into_iter().chain(copies.rules_in(book, root).filter(holds)));
+                open.extend((of_holders.len() == before).then_some(root));
             }
-            rules.extend(over(key));
+            // What an open crawl has for a capture of its own is no secret.
+            for root in open {
+                if of_holders.is_empty() || is_kept(&self.index, root)? {
+                    of_holders.clear();
+                    break;
+                }
+            }
+            rules.extend(of_holders.into_iter().chain(over(key)));
         }
         Ok(rules)
+    }
+
+    /// Whether a block holds credentials that are not for this viewer.
+    fn withholds_credentials(&self, book: &Rulebook, key: u64) -> store::Result<bool> {
+        if self.viewer == Viewer::Owner {
+            return Ok(false);
+        }
+        let gives = |rule: &&Rule| match (rule.action, self.viewer) {
+            (Action::Reveal, _) => true,
+            (Action::Entrust | Action::Close, Viewer::Peer(key)) => {
+                rule.peers.contains(&key) || rule.from == Some(key)
+            }
+            (Action::Entrust | Action::Close, Viewer::Token(hash)) => {
+                rule.tokens.iter().any(|it| it.sha256 == hash)
+            }
+            _ => false,
+        };
+        let giving = |root: &u64| book.grants_over(*root).chain(book.rules_over(*root)).filter(gives);
+        let roots = credentials::roots_with(&self.index, key)?;
+        // Another's rule speaks for its own crawl alone, which may link to a block of ours.
+        let is_given = roots.iter().flat_map(giving).any(|rule| rule.from.is_none())
+            || roots.iter().all(|root| giving(root).next().is_some());
+        Ok(!is_given)
     }
 
     /// For a URL of which no capture is here to decide on.
@@ -149,7 +183,11 @@ impl Screen for Gate {
         }
         let book = self.access.book();
         let rules = self.rules_against(&book, cid)?;
-        Ok(if rules.is_empty() { None } else { self.refusal_by(rules, &cid.to_string(), absent) })
+        if !rules.is_empty() {
+            return Ok(self.refusal_by(rules, &cid.to_string(), absent));
+        }
+        let is_withheld = self.withholds_credentials(&book, short_key(cid.hash().digest()))?;
+        Ok(is_withheld.then(|| store::Error::credentials(cid)))
     }
 
     /// An erased capture's node is still given, since its crawl would not be whole without it.

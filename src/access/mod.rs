@@ -2,18 +2,27 @@
 //!
 //! A [`Rule`] is resolved to the blocks that it reaches, and those are noted in the index. `Gate` then
 //! answers for one [`Viewer`] and one block. It is the screen of the store that every reader is given,
-//! so no way out can pass it by. A tombstone removes blocks for good.
+//! so no way out can pass it by. Blocks that hold credentials are withheld with no rule. A tombstone removes
+//! blocks for good.
 
 mod claims;
+mod copies;
+mod credentials;
 mod gate;
 mod holders;
 mod prefix;
 mod reach;
+mod records;
 mod rule;
 mod rulebook;
 mod tombstone;
 
 pub(crate) use self::claims::Claims;
+pub(crate) use self::copies::Copies;
+pub use self::credentials::{CredentialKind, FoundCredentials};
+pub(crate) use self::credentials::{
+    Credentials, LeftOut, has_url_password, is_secret_header, is_session_name,
+};
 pub use self::gate::Viewer;
 pub(crate) use self::gate::{Access, Gate, Veil};
 pub(crate) use self::holders::{Holders, for_each_capture};

@@ -27,6 +27,10 @@ static BLANKS: LazyLock<HashSet<Digest>> = LazyLock::new(|| {
     blanks.iter().flat_map(|blank| HASHES.map(|hash| Digest(hash.digest(blank.as_bytes())))).collect()
 });
 
+pub(super) fn is_blank(cid: &Cid) -> bool {
+    BLANKS.contains(&Digest::in_cid(cid))
+}
+
 /// A capture that is reached.
 pub(crate) struct Reached {
     pub cid: Cid,
@@ -196,7 +200,7 @@ impl<'a> Reach<'a> {
                     .as_ref()
                     .is_some_and(|it| PbNode::from_block(it).is_ok_and(|node| node.links.is_empty()));
             block.iter().try_for_each(|block| readable(walk.descend(block)).map(drop))?;
-            if !BLANKS.contains(&Digest::in_cid(&cid)) {
+            if !is_blank(&cid) {
                 if has_bytes { &mut self.leaves } else { &mut self.nodes }.insert(Digest::in_cid(&cid));
             }
         }

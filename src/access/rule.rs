@@ -35,6 +35,17 @@ pub enum Action {
     Close,
     /// Makes an exception to other rules.
     Allow,
+    /// Gives the credentials in some crawls to some peers and tokens.
+    Entrust,
+    /// Gives them to everyone.
+    Reveal,
+}
+
+impl Action {
+    /// Whether it gives out credentials, which are withheld where no rule does.
+    pub(crate) fn is_for_credentials(self) -> bool {
+        matches!(self, Self::Entrust | Self::Reveal)
+    }
 }
 
 /// What a rule's target is.
@@ -84,7 +95,7 @@ pub struct Rule {
     pub reason: Option<String>,
     /// The rules that it is an exception to.
     pub excepts: Vec<RuleId>,
-    /// The peers that may read what is closed.
+    /// The peers that may read what is closed or entrusted.
     pub peers: Vec<PublicKey>,
     /// The tokens that may.
     pub tokens: Vec<ReaderToken>,
@@ -129,7 +140,16 @@ impl Rule {
         Self { id: renamed(&self.id), excepts, from: Some(sponsor), policy: Some(policy), ..self }
     }
 
-    /// Whether it covers whole crawls. Such a rule spares the blocks that an open crawl has too.
+    pub(crate) fn withholds(&self) -> bool {
+        self.action != Action::Allow && !self.action.is_for_credentials()
+    }
+
+    /// Whether it takes in what its collection gains. One that opens to everyone keeps to what the owner has seen.
+    pub(crate) fn follows_collection(&self) -> bool {
+        !matches!(self.action, Action::Allow | Action::Reveal)
+    }
+
+    /// Whether it covers whole crawls. Such a rule spares the payloads that an open crawl has fetched too.
     pub(crate) fn is_wide(&self) -> bool {
         matches!(self.kind, TargetKind::Root | TargetKind::Collection)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Rule, RuleId, Tombstone};
+use super::{Action, LeftOut, Rule, RuleId, Tombstone};
 use crate::digest::Hasher;
 use crate::store::{Cid, Store, short_key};
 use crate::{Digest, Error, Result, state_file};
@@ -27,6 +27,8 @@ pub(crate) struct Rulebook {
     places: HashMap<RuleId, usize>,
     /// The places of the wide rules over each root, by its short key.
     over_root: HashMap<u64, Vec<usize>>,
+    /// Likewise for the rules that give out credentials.
+    grants_over_root: HashMap<u64, Vec<usize>>,
     pub obeyed: BTreeMap<Digest, Arc<Tombstone>>,
     pub noted: BTreeMap<Digest, Arc<Tombstone>>,
     erased_captures: Arc<HashSet<Digest>>,
@@ -42,14 +44,16 @@ impl Rulebook {
     }
 
     pub fn with_rules(&self, rules: Vec<Rule>) -> Self {
-        let mut over_root = HashMap::<_, Vec<_>>::new();
+        let (mut over_root, mut grants_over_root) = (HashMap::new(), HashMap::new());
         for (place, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.is_wide()) {
+            let over: &mut HashMap<_, Vec<_>> =
+                if rule.action.is_for_credentials() { &mut grants_over_root } else { &mut over_root };
             rule.roots
                 .iter()
-                .for_each(|root| over_root.entry(short_key(root.hash().digest())).or_default().push(place));
+                .for_each(|root| over.entry(short_key(root.hash().digest())).or_default().push(place));
         }
         let places = rules.iter().enumerate().map(|(place, rule)| (rule.id, place)).collect();
-        Self { rules, places, over_root, ..self.clone() }
+        Self { rules, places, over_root, grants_over_root, ..self.clone() }
     }
 
     pub fn write_rules(&self, repository: &Path) -> Result<()> {
@@ -80,8 +84,10 @@ impl Rulebook {
         Self { erased_captures: Arc::new(captures), ..self }
     }
 
-    /// Tells a store which blocks are erased.
+    /// Tells a store which blocks are absent on purpose.
     pub fn instruct(&self, store: &Store) {
+        // The blocks of a list that cannot be read count as missing, which `check` reports.
+        _ = LeftOut::instruct(store);
         store.bar(self.obeyed.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
         store.excuse(self.noted.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
     }
@@ -110,6 +116,16 @@ impl Rulebook {
     /// The wide rules over the root with this short key.
     pub fn rules_over(&self, root: u64) -> impl Iterator<Item = &Rule> {
         self.over_root.get(&root).into_iter().flatten().map(|place| &self.rules[*place])
+    }
+
+    /// The rules that give out the credentials in the root with this short key.
+    pub fn grants_over(&self, root: u64) -> impl Iterator<Item = &Rule> {
+        self.grants_over_root.get(&root).into_iter().flatten().map(|place| &self.rules[*place])
+    }
+
+    /// Whether the owner has opened the copies that a root has of what `rule` withholds elsewhere.
+    pub fn excepts_copies(&self, rule: &Rule, root: u64) -> bool {
+        self.rules_over(root).any(|it| it.excepts.contains(&rule.id))
     }
 
     pub fn has_wide_rules(&self) -> bool {

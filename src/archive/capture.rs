@@ -150,9 +150,10 @@ impl Capture {
         Ok(record.and_then(|record| Some(record.http.as_ref()?.fields.get(name)?.into_owned())))
     }
 
-    /// The record without its payload.
+    /// The record without its payload; `None` also if that is withheld for its credentials.
     pub(crate) fn read_head(&self, source: &impl BlockSource) -> Result<Option<Box<Record>>> {
         read_record(source, &self.head)
+            .or_else(|error| if error.is_for_credentials() { Ok(None) } else { Err(error) })
     }
 
     /// The response's HTTP headers; none if it has no HTTP head.

@@ -73,12 +73,13 @@ typed_node!(
 );
 
 impl Crawl {
-    /// Reads the captures in order.
+    /// Reads the captures in order, but for those whose URL has a password that `source` withholds.
     pub fn read_captures<'a, S: BlockSource>(
         &self,
         source: &'a S,
     ) -> impl Iterator<Item = Result<(Cid, Capture)>> + use<'a, S> {
         read_nodes(self.captures, source)
+            .filter(|it| !it.as_ref().is_err_and(crate::Error::is_for_credentials))
     }
 
     /// Reads the captures that the store's screen does not hide, with their positions.

@@ -27,6 +27,12 @@ pub(super) fn to_request(node: &Node, command: &AccessCommand) -> Result<Request
             revoke: revoke.clone(),
             ..Decree::new(Action::Close, collection)
         },
+        AccessCommand::Credentials { collection, public, peers, tokens, revoke } => Decree {
+            peers: peers.clone(),
+            tokens: tokens.clone(),
+            revoke: revoke.clone(),
+            ..Decree::new(if *public { Action::Reveal } else { Action::Entrust }, collection)
+        },
         AccessCommand::Erase(arguments) => return confirmed(node, arguments).map(Request::Erase),
         AccessCommand::Ls => return Ok(Request::Rules),
         AccessCommand::Rm { rule } => return Ok(Request::Lift { name: rule.clone() }),
@@ -64,7 +70,8 @@ fn named(capture: &Named) -> String {
 }
 
 fn in_words(rule: &Rule) -> String {
-    let action = format!("{:?}", rule.action).to_lowercase();
+    let of_what = if rule.action.is_for_credentials() { " the credentials in" } else { "" };
+    let action = format!("{:?}{of_what}", rule.action).to_lowercase();
     let what = match rule.kind {
         TargetKind::Prefix if !rule.target.starts_with("*.") => format!("{}*", rule.target),
         TargetKind::Collection => format!("the collection {}", rule.target),
@@ -155,10 +162,19 @@ impl Report for Erased {
 
 impl Report for Rules {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.rules.is_empty() && self.erasures.is_empty() {
+        if self.rules.is_empty() && self.erasures.is_empty() && self.credentials.is_empty() {
             return writeln!(out, "Nothing is withheld.");
         }
         self.rules.iter().try_for_each(|rule| field(out, "rule", in_words(rule)))?;
+        let credentials = self.credentials.iter().map(|found| {
+            let kinds = Vec::from_iter(found.kinds.iter().map(ToString::to_string));
+            [format!("{}  {}", found.root, counted(found.blocks, "block"))]
+                .into_iter()
+                .chain(kinds)
+                .collect::<Vec<_>>()
+                .join("; ")
+        });
+        list(out, "credentials", credentials)?;
         for erasure in &self.erasures {
             let (what, time) = (counted(erasure.captures, "capture"), erasure.time.whole_seconds());
             let reason =

@@ -1,6 +1,6 @@
 //! The flags of the commands that withhold and erase. The comments here are the text of `--help`.
 
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 
 use crate::Time;
 use crate::access::Action;
@@ -44,13 +44,38 @@ pub(super) enum AccessCommand {
         #[arg(long, value_name = "LABEL|KEY")]
         revoke: Vec<String>,
     },
+    /// Give out the credentials in a collection or crawl, which otherwise only you get
+    ///
+    /// Those are Authorization and key headers, cookies that were brought or came from a login, and
+    /// passwords that were posted or are in a URL. The readers of a closed collection have them already.
+    /// `access ls` lists the crawls that have any, and `access rm` withholds them again.
+    #[command(
+        after_help = "Examples:\n  warchain access credentials intranet --peer KEY\n  warchain access credentials intranet --public",
+        group = ArgGroup::new("who").required(true).multiple(true)
+    )]
+    Credentials {
+        /// A collection's name, or a crawl's CID
+        collection: String,
+        /// Give them to everyone, for the crawls that are there now
+        #[arg(long, group = "who", conflicts_with_all = ["peers", "tokens", "revoke"])]
+        public: bool,
+        /// Give them to this peer, by its key or peer id; may be repeated
+        #[arg(long = "peer", value_name = "KEY", group = "who", value_parser = PublicKey::of_key_or_peer)]
+        peers: Vec<PublicKey>,
+        /// Make a token for reading them over HTTP, and show that once; may be repeated
+        #[arg(long = "token", value_name = "LABEL", group = "who")]
+        tokens: Vec<String>,
+        /// Remove a token or a peer; may be repeated
+        #[arg(long, value_name = "LABEL|KEY", group = "who")]
+        revoke: Vec<String>,
+    },
     /// Remove something from the packs for good, and sign a tombstone that keeps it out
     ///
     /// It first shows all that would go, and asks. Partners that name this key among their
     /// authorities do likewise. The ledger and every other proof stay whole.
     #[command(after_help = "Example:\n  warchain access erase https://example.org/page --exact --dry-run")]
     Erase(EraseArguments),
-    /// List the rules, and the erasures with the partners that have acknowledged them
+    /// List the rules, the crawls with credentials, and the erasures with the partners that have acknowledged them
     Ls,
     /// Remove a rule
     Rm {

@@ -54,7 +54,7 @@ impl From<Error> for Failure {
             Error::NotFound(_) | Error::Store(Missing(_) | NoSuchPath(_)) => StatusCode::NOT_FOUND,
             Error::Store(Withheld { ground, .. }) => match ground {
                 Ground::Blocked => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
-                Ground::Embargoed => StatusCode::FORBIDDEN,
+                Ground::Embargoed | Ground::Credentials => StatusCode::FORBIDDEN,
                 Ground::Erased => StatusCode::GONE,
                 _ => StatusCode::NOT_FOUND,
             },

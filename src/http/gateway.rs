@@ -49,7 +49,12 @@ async fn content(State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap) ->
     let work = move |site: &Site, reply: &mut Reply| {
         let blocks = site.node_for(&asked.headers).blocks()?;
         match asked.form {
-            Form::Car { repeats } => asked.send_car(&blocks, &root, repeats, reply),
+            Form::Car { repeats } => {
+                // What keeps this from being counted is reported by the walk.
+                let withheld =
+                    || site.node_for(&asked.headers).count_credentials_withheld(&root).unwrap_or(0);
+                asked.send_car(&blocks, &root, repeats, withheld, reply)
+            }
             _ => asked.send_block(&blocks, &root, reply),
         }
     };
@@ -107,6 +112,7 @@ impl Asked {
         blocks: &impl BlockSource,
         root: &Cid,
         repeats: bool,
+        withheld: impl FnOnce() -> u64,
         reply: &mut Reply,
     ) -> Result<(), Failure> {
         let scope = negotiate::scope(&self.query)?;
@@ -118,8 +124,13 @@ impl Asked {
             _ => "all".into(),
         };
         let path = Digest::of(&self.steps.join(&b'/')).to_string();
-        let tag = format!("{root}.car.{part}.dups-{}.{}", if repeats { 'y' } else { 'n' }, &path[..16]);
+        let mut tag = format!("{root}.car.{part}.dups-{}.{}", if repeats { 'y' } else { 'n' }, &path[..16]);
         reply.set("cache-control", self.cache_control());
+        if let count @ 1.. = if matches!(scope, Scope::Block) { 0 } else { withheld() } {
+            tag += &format!(".without-{count}");
+            reply.set("warchain-withheld", &count.to_string());
+            reply.set("cache-control", "private, no-cache");
+        }
         if !self.describe(&tag, format!("{root}.car"), reply)? {
             return Ok(());
         }

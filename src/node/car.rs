@@ -14,7 +14,7 @@ use super::repository::{PINS, RECEIPTS, Repository, crawls_in_pin};
 use super::socket::forward;
 use super::whole::{count_captures, require_whole};
 use super::{Node, Request};
-use crate::access::{Erasure, Tombstone};
+use crate::access::{Erasure, LeftOut, Tombstone};
 use crate::archive::Crawl;
 use crate::archive::export::Written;
 use crate::error::require;
@@ -63,6 +63,9 @@ impl Node {
         let (store, mut receipts) = (&repository.store, receipts(repository, crawls)?);
         for tombstone in repository.tombstones_for(&[crawls, &[*root]].concat()) {
             receipts.push(tombstone.to_block(HASH)?);
+        }
+        for (subject, blocks) in repository.credentials_withheld_under(root)? {
+            receipts.extend(LeftOut::nodes(&subject, &blocks)?);
         }
         for crawl in crawls {
             for recorded in repository.ledger().batches_of(crawl)? {
@@ -142,6 +145,7 @@ impl Node {
         let (mut content, mut nodes) = (writer.lane(), writer.lane());
         let (mut blocks, mut receipts, mut seals, mut tombstones) =
             (0, BTreeSet::new(), Vec::new(), Vec::new());
+        let mut left_out = Vec::new();
         while let Some(block) = reader.next_block().map_err(refused)? {
             if Codec::of(block.cid()) == Some(Codec::Raw) { &mut content } else { &mut nodes }.put(&block)?;
             match (Codec::of(block.cid()) == Some(Codec::DagCbor))
@@ -152,6 +156,7 @@ impl Node {
                 Some(Receipt::TYPE) => _ = receipts.insert(*block.cid()),
                 Some(Seal::TYPE) => seals.extend(Seal::from_block(&block)),
                 Some(Tombstone::TYPE) => tombstones.extend(Tombstone::open(block.data())),
+                Some(LeftOut::TYPE) => left_out.extend(LeftOut::from_block(&block)),
                 _ => {}
             }
             blocks += 1;
@@ -173,7 +178,11 @@ impl Node {
             .map(|root| store::parse_cid(&root.to_string()))
             .collect::<Result<Vec<_>, _>>()?;
         roots.retain(|root| !receipts.contains(root));
-        let mut captures = 0;
+        let (mut captures, subjects) = (0, subjects_under(store, &roots)?);
+        for list in &left_out {
+            let subject = list.root().filter(|root| subjects.contains(root));
+            subject.iter().try_for_each(|root| LeftOut::keep(store, root, list.blocks()))?;
+        }
         for root in &roots {
             let lacking = |cause| {
                 Error::Refused(format!(
@@ -183,6 +192,16 @@ impl Node {
             };
             captures += count_whole(store, root)
                 .map_err(|error| if error.is_negative_answer() { lacking(error) } else { error })?;
+        }
+        for subject in &subjects {
+            // Any other is searched along with the new roots.
+            if !LeftOut::listed(store, subject)?.is_empty() {
+                repository.search_for_credentials(subject)?;
+            }
+            if let absent @ 1.. = LeftOut::absent(store, subject)?.len() as u64 {
+                let blocks = counted(absent, "block");
+                warnings.push(format!("{subject} has {blocks} with credentials withheld, and left out"));
+            }
         }
         for root in &roots {
             warnings.extend(self.close_imported_snapshots(&repository, root)?);
@@ -236,6 +255,15 @@ fn receipts(repository: &Repository, crawls: &[Cid]) -> Result<Vec<Block>> {
         }
     }
     Ok(receipts)
+}
+
+/// `roots`, and the crawls under those that can be read.
+fn subjects_under(store: &Store, roots: &[Cid]) -> Result<BTreeSet<Cid>> {
+    let mut subjects = BTreeSet::from_iter(roots.iter().copied());
+    for root in roots {
+        subjects.extend(Error::if_available(crawls_in_pin(store, root))?.unwrap_or_default());
+    }
+    Ok(subjects)
 }
 
 /// Counts the captures under `root`. All of it must be here and well formed, or once pinned it

@@ -92,6 +92,10 @@ fn limits(found: &Verified) -> Vec<String> {
             if checked.erased > 0 {
                 limits.push(format!("the content of {} that was erased", counted(checked.erased, "capture")));
             }
+            if checked.left_out > 0 {
+                let blocks = counted(checked.left_out, "block");
+                limits.push(format!("the content of {blocks} with credentials that this copy was not given"));
+            }
             if checked.revisits_without_original > 0 {
                 let revisits = counted(checked.revisits_without_original, "revisit");
                 limits.push(format!("the content of {revisits} whose original is not here on this chain"));

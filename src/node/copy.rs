@@ -11,11 +11,12 @@ use super::evidence::Answer;
 use super::intake::Intake;
 use super::repository::Repository;
 use super::{Node, Source, Transfer};
-use crate::archive::{Commit, Crawl};
+use crate::archive::{Capture, Commit, Crawl};
 use crate::keys::PublicKey;
 use crate::net::bitswap::{Session, Terms};
 use crate::net::{Config, Errand, Network, PeerId};
 use crate::store::dag::cbor::{self, Node as _};
+use crate::store::dag::directory::Kind;
 use crate::store::dag::{self, BlockSource};
 use crate::store::{self, Block, Cid, Codec};
 use crate::{Digest, Error, Result};
@@ -166,25 +167,32 @@ impl Copier<'_> {
     /// Fetches all under `root` but the crawls in `held`, and makes it durable. Files come before
     /// captures, which list the same blocks by URL and so out of the order that compresses well.
     pub fn archive(&mut self, root: &Cid, held: &HashSet<Cid>) -> Result<()> {
-        let (mut files, mut captures) = (Vec::new(), Vec::new());
+        let (mut subjects, mut files, mut captures, mut others) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         self.session.fetch(&[*root], &mut self.intake, &mut |block| {
             let mut links = dag::links(block)?;
             match cbor::type_of(block).as_deref() {
-                Some(Commit::TYPE) if !held.is_empty() => links.retain(|link| !held.contains(link)),
+                Some(Commit::TYPE) => links.retain(|link| !held.contains(link)),
                 Some(Crawl::TYPE) => {
                     let crawl = Crawl::from_block(block)?;
                     links.retain(|link| ![crawl.files.root, crawl.captures.root].contains(link));
                     files.push(crawl.files.root);
                     captures.push(crawl.captures.root);
+                    subjects.push(*block.cid());
                 }
-                _ => {}
+                kind => {
+                    let is_file = matches!(Kind::of(block), Ok(Kind::File(_))) && !links.is_empty();
+                    subjects.extend((is_file || kind == Some(Capture::TYPE)).then_some(*block.cid()));
+                    others.append(&mut links);
+                }
             }
             Ok(links)
         })?;
         // Oldest first, as they were put.
         files.reverse();
-        self.dags(&files)?;
-        self.dags(&captures)?;
+        self.minding_credentials(&subjects, |copier| {
+            [others, files, captures].iter().try_for_each(|roots| copier.dags(roots))
+        })?;
         self.intake.flush()
     }
 

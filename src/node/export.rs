@@ -53,9 +53,15 @@ pub struct Exported {
 }
 
 impl Node {
-    /// How many captures an export leaves out, as far as the viewer may know.
+    /// How many captures, and blocks with credentials, an export leaves out, as far as the viewer may know.
     pub(crate) fn count_withheld(&self, root: &Cid) -> Result<u64> {
-        self.reading()?.withheld_under(root, &mut Vec::new())
+        let repository = self.reading()?;
+        Ok(repository.withheld_under(root, &mut Vec::new())? + repository.count_credentials_withheld(root)?)
+    }
+
+    /// How many blocks with credentials a CAR of `root` lacks.
+    pub(crate) fn count_credentials_withheld(&self, root: &Cid) -> Result<u64> {
+        self.reading()?.count_credentials_withheld(root)
     }
 
     /// Exports a crawl or a collection; as a CAR, any DAG.
@@ -99,6 +105,11 @@ impl Node {
                 format!("{} withheld by a rule or erased, and left out", counted(count, "capture"))
             }));
         }
+        if format != Format::Ledger
+            && let count @ 1.. = repository.count_credentials_withheld(root)?
+        {
+            warnings.push(format!("{} with credentials withheld, and left out", counted(count, "block")));
+        }
         let is_holed = withheld.iter().any(|it| !repository.access.book().is_erased_capture(&it.cid));
         warnings.extend((format == Format::Car && is_holed).then(|| {
             "a CAR that lacks what a rule withholds cannot be imported; the WARC export can be put".into()
@@ -108,6 +119,10 @@ impl Node {
 }
 
 impl Repository {
+    fn count_credentials_withheld(&self, root: &Cid) -> Result<u64> {
+        Ok(self.credentials_withheld_under(root)?.iter().map(|(_, blocks)| blocks.len() as u64).sum())
+    }
+
     /// Names the captures under `root` that this handle hides, and counts them.
     fn withheld_under(&self, root: &Cid, named: &mut Vec<Named>) -> Result<u64> {
         let (raw, book, mut count) = (self.store.unscreened(), self.access.book(), 0);
@@ -121,7 +136,7 @@ impl Repository {
                     Vec::from_iter(parts.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
                 let is_secret =
                     self.viewer != Some(Viewer::Owner) && refusals.iter().any(|it| it.is_hidden());
-                if !refusals.is_empty() && !is_secret {
+                if refusals.iter().any(|it| !it.is_for_credentials()) && !is_secret {
                     count += 1;
                     named.extend((named.len() < MAX_NAMED).then(|| Named {
                         cid: *cid,

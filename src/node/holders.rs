@@ -13,7 +13,7 @@ use crate::{Error, Result};
 impl Repository {
     /// Whether what comes for this root must be kept from strangers until its rules are resolved.
     pub fn is_under_rules(&self, root: &Cid) -> bool {
-        self.access.book().rules().iter().any(|rule| rule.roots.contains(root))
+        self.access.book().rules().iter().any(|rule| rule.withholds() && rule.roots.contains(root))
     }
 
     pub fn veil_unfinished_pins(&self) -> Result<()> {

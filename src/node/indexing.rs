@@ -83,7 +83,8 @@ pub(super) fn index_roots(
     let (catalog, ledger) = (Catalog { store, index }, Ledger { store, index });
     // Taken first, since a server's chain may grow meanwhile.
     let now = fingerprint(store, book)?.0.to_vec();
-    // The rules come first, so that nothing is listed before it is withheld.
+    // Credentials and rules come first, so that nothing is listed before it is withheld.
+    super::credentials::search_new_roots(catalog)?;
     if !book.is_empty() {
         Claims(catalog).resolve(book, &holders(store)?)?;
     }

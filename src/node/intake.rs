@@ -1,5 +1,7 @@
 //! Writing fetched blocks to packs, like beside like, and making them durable as they come.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use crate::access::Veil;
@@ -23,6 +25,10 @@ pub(super) struct Intake<'a> {
     checked_at: Instant,
     /// Where to note what comes, and under which pin, if strangers must not get it yet.
     pub veil: Option<(&'a Veil, Cid)>,
+    /// The only blocks that may be passed over as credentials, once peers have been asked for those.
+    pub may_lack: Option<HashSet<Cid>>,
+    /// Those of them that the DAG links to, and that are not here.
+    pub passed_over: RefCell<HashSet<Cid>>,
     flushed_at: Instant,
     checkpoint_gap: Duration,
 }
@@ -43,6 +49,8 @@ impl<'a> Intake<'a> {
             require_wanted,
             checked_at: now,
             veil: None,
+            may_lack: None,
+            passed_over: RefCell::default(),
             flushed_at: now,
             checkpoint_gap: FIRST_CHECKPOINT,
         }
@@ -72,7 +80,12 @@ impl Keeper for Intake<'_> {
     }
 
     fn is_erased(&self, cid: &Cid) -> Result<bool> {
-        Ok(self.store.is_erased(cid)?)
+        let Some(may_lack) = &self.may_lack else { return Ok(self.store.is_erased(cid)?) };
+        if may_lack.contains(cid) && !self.store.has(cid)? {
+            self.passed_over.borrow_mut().insert(*cid);
+            return Ok(true);
+        }
+        Ok(self.store.is_erased(cid)? && !self.store.is_left_out(cid)?)
     }
 
     fn keep(&mut self, block: &Block) -> Result<()> {

@@ -96,10 +96,10 @@ impl Copier<'_> {
         answer.originals.retain(|(revisit, original)| {
             by_cid.get(revisit).is_some_and(|it| it.stand_in != Some(*original))
         });
-        self.fetch_extras(
-            &Vec::from_iter(answer.originals.iter().map(|it| it.1)),
-            "the original of a revisit",
-        )?;
+        let offered = Vec::from_iter(answer.originals.iter().map(|it| it.1));
+        self.minding_credentials(&offered, |copier| {
+            copier.fetch_extras(&offered, "the original of a revisit")
+        })?;
         let mut offers = Vec::new();
         for (revisit, original) in BTreeSet::from_iter(answer.originals.iter().copied()) {
             let repeating = &by_cid[&revisit].revisit;

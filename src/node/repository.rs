@@ -62,7 +62,7 @@ pub(super) const LEDGERS: &str = "ledgers";
 
 /// The identity CID of no bytes, for a root that keeps nothing.
 const NOTHING: &str = "bafkqaaa";
-const CATALOG_VERSION: u32 = 4;
+const CATALOG_VERSION: u32 = 5;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 pub(super) const WAITING_FOR_WRITER: &str = "waiting for another command that is writing to this repository";

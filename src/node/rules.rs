@@ -9,7 +9,9 @@ use super::repository::Repository;
 use super::socket::forward;
 use super::tombstones::ErasureSummary;
 use super::{Node, Request};
-use crate::access::{Action, Claims, Reach, Reached, ReaderToken, Rule, TargetKind, Viewer};
+use crate::access::{
+    Action, Claims, FoundCredentials, Reach, Reached, ReaderToken, Rule, TargetKind, Viewer,
+};
 use crate::archive::Crawl;
 use crate::keys::{self, PublicKey};
 use crate::ledger::Scheme;
@@ -36,7 +38,7 @@ pub struct Decree {
     pub until: Option<Time>,
     /// What a refused reader is told.
     pub reason: Option<String>,
-    /// Further peers that may read a closed collection.
+    /// Further peers that may read a closed collection, or entrusted credentials.
     pub peers: Vec<PublicKey>,
     /// The labels of new tokens for it. One that is in use gets a new token.
     pub tokens: Vec<String>,
@@ -111,6 +113,9 @@ pub struct Rules {
     pub rules: Vec<Rule>,
     /// Oldest first.
     pub erasures: Vec<ErasureSummary>,
+    /// The crawls with credentials that not everyone gets.
+    #[serde(default)]
+    pub credentials: Vec<FoundCredentials>,
 }
 
 impl Node {
@@ -118,12 +123,18 @@ impl Node {
     pub fn decree(&self, decree: &Decree) -> Result<Ruled> {
         forward!(self, |_| Request::Decree(decree.clone()));
         let repository = self.writing()?;
+        if decree.action.is_for_credentials() {
+            return repository.grant(decree, self);
+        }
         let mut rule = repository.rule_for(decree)?;
         let (mut rules, mut ruled) = (repository.access.book().rules().to_vec(), Ruled::default());
         // An embargo and a closure stand apart, so that the end of either opens nothing else.
         let family = |rule: &Rule| if rule.action == Action::Exclude { Action::Block } else { rule.action };
         let is_rival = |old: &Rule| {
-            rule.action == Action::Allow || old.action == Action::Allow || family(old) == family(&rule)
+            !old.action.is_for_credentials()
+                && (rule.action == Action::Allow
+                    || old.action == Action::Allow
+                    || family(old) == family(&rule))
         };
         ruled.lifted.extend(
             rules.extract_if(.., |old| old.from.is_none() && old.has_target_of(&rule) && is_rival(old)),
@@ -165,6 +176,11 @@ impl Node {
             ruled.rule = Some(rule);
         }
         repository.set_rules(rules, self)?;
+        if let Some(rule) = ruled.rule.as_ref().filter(|rule| rule.is_wide() && rule.withholds()) {
+            ruled
+                .warnings
+                .extend(repository.warnings_of_reach(rule, &repository.crawls_among(&rule.roots)?)?);
+        }
         Ok(ruled)
     }
 
@@ -206,7 +222,8 @@ impl Node {
         }
         let repository = self.inspecting()?;
         let erasures = repository.erasures(&self.custody(&repository)?.keepers_by_root(&repository)?)?;
-        Ok(Rules { rules: repository.access.book().rules().to_vec(), erasures })
+        let credentials = repository.unrevealed_credentials()?;
+        Ok(Rules { rules: repository.access.book().rules().to_vec(), erasures, credentials })
     }
 }
 
@@ -224,7 +241,7 @@ impl Repository {
             )));
         }
         let (book, indexing) = (old.with_rules(rules), self.indexing.lock());
-        Claims(self.catalog()).resolve(&book, &holders(&self.store)?)?;
+        Claims(self.catalog()).prepare(&book, &holders(&self.store)?)?;
         book.write_rules(self.store.folder())?;
         self.access.replace(book);
         drop(indexing);
@@ -234,7 +251,10 @@ impl Repository {
     /// Brings a collection's new crawl and version under the rules for that collection.
     pub fn extend_rules(&self, collection: &str, roots: &[Cid], node: &Node) -> Result<()> {
         let mut rules = self.access.book().rules().to_vec();
-        for rule in rules.iter_mut().filter(|rule| rule.is_for_own_collection(collection)) {
+        for rule in rules
+            .iter_mut()
+            .filter(|rule| rule.is_for_own_collection(collection) && rule.follows_collection())
+        {
             rule.roots.extend(Vec::from_iter(roots.iter().filter(|root| !rule.roots.contains(root))));
         }
         self.set_rules(rules, node)
@@ -262,8 +282,18 @@ impl Repository {
             reaching.extend(book.rules_over(short_key(holder.hash().digest())).map(|rule| rule.id));
         }
         let kept = self.kept()?;
-        for rule in rules.iter().filter(|rule| rule.action != Action::Allow && !rule.has_lapsed(Time::now()))
-        {
+        // Lifting a collection's own rule must not also open what another collection withholds in it.
+        let is_lifting = ruled.lifted.iter().any(Rule::withholds);
+        for rule in rules.iter().filter(|rule| rule.withholds() && !rule.has_lapsed(Time::now())) {
+            if allow.is_wide() && rule.is_wide() && self.has_copies_among(rule, &allow.roots)? {
+                match is_lifting {
+                    true => _ = reaching.insert(rule.id),
+                    false => allow.excepts.push(rule.id),
+                }
+            }
+            if allow.excepts.contains(&rule.id) && !reaching.contains(&rule.id) {
+                continue;
+            }
             let prefixes = rule.prefix().zip(allow.prefix());
             let is_around = prefixes.as_ref().is_some_and(|(outer, inner)| inner.is_inside(outer));
             let is_narrower = prefixes.is_some_and(|(inner, outer)| inner.is_inside(&outer))
@@ -295,31 +325,14 @@ impl Repository {
         Ok(())
     }
 
+    fn has_copies_among(&self, rule: &Rule, roots: &[Cid]) -> Result<bool> {
+        let mut touches = roots.iter().map(|root| Claims(self.catalog()).touches(rule, root));
+        touches.find(|touches| !matches!(touches, Ok(false))).unwrap_or(Ok(false))
+    }
+
     /// Changes who may read a closed collection.
     fn admit(&self, rule: &mut Rule, decree: &Decree, ruled: &mut Ruled) -> Result<()> {
-        for name in &decree.revoke {
-            let before = rule.peers.len() + rule.tokens.len();
-            rule.tokens.retain(|token| token.label != *name);
-            rule.peers.retain(|peer| PublicKey::of_key_or_peer(name).ok() != Some(*peer));
-            if rule.peers.len() + rule.tokens.len() == before {
-                return Err(Error::Refused(format!(
-                    "{:?} is no token or peer of {}; `warchain access ls` lists them",
-                    excerpt(name),
-                    rule.target
-                )));
-            }
-        }
-        rule.keepers.retain(|keeper| {
-            !decree.revoke.iter().any(|name| PublicKey::of_key_or_peer(name).ok() == Some(*keeper))
-        });
-        rule.peers = BTreeSet::from_iter([&rule.peers[..], &decree.peers].concat()).into_iter().collect();
-        for label in BTreeSet::from_iter(decree.tokens.iter().cloned()) {
-            Roots::check_name(&label)?;
-            let token = hex::encode(keys::random::<32>()?);
-            rule.tokens.retain(|old| old.label != label);
-            rule.tokens.push(ReaderToken { label: label.clone(), sha256: Digest::of(token.as_bytes()) });
-            ruled.tokens.push(NewToken { label, token });
-        }
+        rule.name_readers(decree, ruled)?;
         let mut public = 0;
         for root in &rule.roots {
             let batches = self.ledger().batches_of(root)?;
@@ -337,6 +350,36 @@ impl Repository {
                 "{0} has no crawl yet; `warchain put --collection {0}` commits keyed hashes from now on",
                 rule.target
             ));
+        }
+        Ok(())
+    }
+}
+
+impl Rule {
+    /// Adds the peers and tokens that a decree names, and removes those that it revokes.
+    pub(super) fn name_readers(&mut self, decree: &Decree, ruled: &mut Ruled) -> Result<()> {
+        for name in &decree.revoke {
+            let before = self.peers.len() + self.tokens.len();
+            self.tokens.retain(|token| token.label != *name);
+            self.peers.retain(|peer| PublicKey::of_key_or_peer(name).ok() != Some(*peer));
+            if self.peers.len() + self.tokens.len() == before {
+                return Err(Error::Refused(format!(
+                    "{:?} is no token or peer of {}; `warchain access ls` lists them",
+                    excerpt(name),
+                    self.target
+                )));
+            }
+        }
+        self.keepers.retain(|keeper| {
+            !decree.revoke.iter().any(|name| PublicKey::of_key_or_peer(name).ok() == Some(*keeper))
+        });
+        self.peers = BTreeSet::from_iter([&self.peers[..], &decree.peers].concat()).into_iter().collect();
+        for label in BTreeSet::from_iter(decree.tokens.iter().cloned()) {
+            Roots::check_name(&label)?;
+            let token = hex::encode(keys::random::<32>()?);
+            self.tokens.retain(|old| old.label != label);
+            self.tokens.push(ReaderToken { label: label.clone(), sha256: Digest::of(token.as_bytes()) });
+            ruled.tokens.push(NewToken { label, token });
         }
         Ok(())
     }

@@ -96,6 +96,7 @@ impl Host for Current {
             .answer(PublicKey::of_peer(peer), question)
             .or_else(|| self.custody.answer(&repository, question))
             .or_else(|| self.hints.answer(question))
+            .or_else(|| super::left_out::answer(&repository, question).ok())
             .or_else(|| evidence::answer(&repository, question).ok())
     }
 }

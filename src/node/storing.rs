@@ -110,6 +110,7 @@ impl Node {
                 );
             }
         }
+        repository.search_for_credentials(&crawl.root)?;
         roots.set(PENDING, &crawl.root.to_string(), &pending_cid)?;
         let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
         drop(written);
@@ -127,6 +128,8 @@ impl Node {
         self.file_away(&repository, &pending)?;
         // The input may have mended blocks that kept something else out of the catalog.
         repository.index_roots(&*self.observer)?;
+        warnings.extend(repository.warning_of_credentials(&crawl.root)?);
+        warnings.extend(repository.warnings_of_shared_captures(&crawl.root, collection.map(String::as_str))?);
         let collection = collection.map(|name| roots.get(COLLECTIONS, name)).transpose()?.flatten();
         self.merge_small_packs(&repository);
         let (repository, timeout) = (repository.without_turn(), timeout.unwrap_or(DEFAULT_TIMEOUT));

@@ -68,14 +68,20 @@ impl Repository {
             return Ok(terms);
         }
         let (for_strangers, own) = (self.gate(Viewer::Stranger), self.public_key()?);
+        let names_viewer =
+            |rule: &&Rule| matches!(self.viewer, Some(Viewer::Peer(key)) if rule.peers.contains(&key));
+        let naming_viewer =
+            Vec::from_iter(book.rules().iter().filter(|it| it.action == Action::Close).filter(names_viewer));
         for subject in subjects {
             let Some(under) = Error::if_available(self.versions_and_crawls(subject))? else { continue };
             for root in &under {
-                let closing = for_strangers
-                    .rules_against(&book, root)?
-                    .into_iter()
-                    .filter(|rule| rule.action == Action::Close);
-                for (rule, owner) in closing.filter_map(|rule| Some((rule, rule.from.or(own)?))) {
+                let mut closing = for_strangers.rules_against(&book, root)?;
+                closing.retain(|rule| rule.action == Action::Close);
+                // A reader gets the closed captures that an open crawl has, and can only close all of that.
+                for rule in naming_viewer.iter().filter(|rule| !rule.roots.contains(root)) {
+                    closing.extend(self.withholds_copies_in(rule, root)?.then_some(*rule));
+                }
+                for (rule, owner) in closing.into_iter().filter_map(|rule| Some((rule, rule.from.or(own)?))) {
                     match terms.closed.iter_mut().find(|it| it.rule == rule.id) {
                         Some(closure) => closure.roots.push(*root),
                         None => terms.closed.push(Closure {

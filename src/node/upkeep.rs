@@ -71,6 +71,7 @@ impl Node {
         repository.lost_roots()?.into_iter().try_for_each(refuse)?;
         repository.store.inventory().remove_drafts()?;
         self.release_spare_originals(&repository)?;
+        crate::access::LeftOut::forget_unused(&repository.store)?;
         let roots = repository.store.roots();
         let loose = roots.names(LOOSE)?;
         let collected = repository.store.collect(|marker| {
@@ -166,7 +167,7 @@ fn content_bytes(store: &Store, file: &File) -> Result<u64> {
         bytes = bytes.saturating_add(about.file_bytes).saturating_add(about.row_bytes);
     }
     if let Some(original) = file.original.filter(|original| *original != file.content)
-        && !store.is_erased(&original)?
+        && store.refusal(&original)?.is_none()
     {
         bytes = bytes.saturating_add(FileReader::open(store, &original)?.size());
     }

@@ -64,6 +64,9 @@ pub struct CheckedCrawl {
     /// The captures whose document another member committed too, for the same URL.
     #[serde(default)]
     pub corroborated: u64,
+    /// The blocks with credentials that this copy was not given.
+    #[serde(default)]
+    pub left_out: u64,
     /// The captures whose entries match, but whose content was erased.
     #[serde(default)]
     pub erased: u64,

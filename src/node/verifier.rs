@@ -117,12 +117,17 @@ impl Verifier<'_> {
                 let cid = captures
                     .next()
                     .ok_or_else(|| Error::Unproven(format!("{root} has more entries than captures")))??;
-                let capture = Capture::read(store, &cid)?;
                 let entry = entry?;
+                if store.is_left_out(&cid)? {
+                    require(entry.capture == Digest::in_cid(&cid), &format!("{cid} is not committed"))?;
+                    continue;
+                }
+                let capture = Capture::read(store, &cid)?;
                 let opened =
                     seal.as_ref().map(|seal| entry.opened(&seal.key.salt(&entry.capture), &cid, &capture));
-                checked.erased += u64::from(store.is_erased(&capture.head)?);
                 checked.supplied_files += u64::from(proof::is_supplied_in(store, &capture)?);
+                checked.erased +=
+                    u64::from(store.is_erased(&capture.head)? && !store.is_left_out(&capture.head)?);
                 pairs.push((
                     store.pack_order(&capture.head)?,
                     cid,
@@ -152,6 +157,7 @@ impl Verifier<'_> {
             }
         }
         require(captures.next().is_none(), &format!("{root} has captures that are not committed"))?;
+        checked.left_out += crate::access::LeftOut::absent(store, root)?.len() as u64;
         for file in crawl.files.iter(store) {
             self.observer.advance("verifying files", checked.files, crawl.files.count);
             require_whole(store, &mut Walk::from_root(file?), true)?;

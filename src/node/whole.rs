@@ -16,7 +16,7 @@ pub(super) fn require_whole(store: &Store, walk: &mut Walk, rehash: bool) -> Res
     read_through(store, walk, |leaf| Ok(!rehash && store.has(leaf)?))
 }
 
-/// Reads each block of `walk`, but for those that are erased and the raw leaves that `may_skip`.
+/// Reads each block of `walk`, but for those that are erased or hold credentials, and the raw leaves that `may_skip`.
 pub(super) fn read_through(
     store: &Store,
     walk: &mut Walk,
@@ -24,7 +24,10 @@ pub(super) fn read_through(
 ) -> Result<()> {
     while let Some(cid) = walk.next_cid() {
         if !store.is_erased(&cid)? && (Codec::of(&cid) != Some(Codec::Raw) || !may_skip(&cid)?) {
-            walk.descend(&store.get(&cid)?)?;
+            match store.get(&cid) {
+                Err(error) if error.is_for_credentials() => {}
+                block => walk.descend(&block?)?,
+            }
         }
     }
     Ok(())

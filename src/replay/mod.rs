@@ -13,6 +13,7 @@ mod loose;
 mod memento;
 mod query;
 mod range;
+mod request;
 pub(crate) mod rewrite;
 mod sample;
 mod search;

@@ -64,13 +64,13 @@ impl View<'_> {
 
     fn with_inputs(&self, row: Row) -> Result<Option<(Memento, Inputs)>> {
         let capture = self.capture_in(&row)?;
-        let Some(request) = capture.request_fields(&self.blocks)? else { return Ok(None) };
+        let Some(request) = self.request_of(&capture)? else { return Ok(None) };
         let memento = match self.memento(row, capture) {
             Err(Error::Unproven(_)) => None,
             memento => memento?.filter(|it| it.status == 200),
         };
         let Some(memento) = memento else { return Ok(None) };
-        let inputs = Inputs::of(&request, &memento.fields);
+        let inputs = Inputs::of(&request.fields, &memento.fields);
         Ok(Some((memento, inputs)))
     }
 

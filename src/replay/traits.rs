@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::request::{Request, is_language};
 use super::variant::Variant;
 use super::{Input, Memento, View};
 use crate::Result;
@@ -26,6 +27,8 @@ pub(super) struct Traits {
     /// The language that goes with its keys on this host.
     pub implied_language: Option<String>,
     accept_language: Option<String>,
+    /// Whether the reader may not have its request.
+    is_withheld: bool,
 }
 
 /// What a request sent, with the cookies that its answer then set.
@@ -64,12 +67,12 @@ pub(super) fn normal(value: &str) -> String {
 
 impl View<'_> {
     pub(super) fn traits(&self, memento: &Memento) -> Result<Traits> {
-        let Some(request) = memento.capture.request_fields(&self.blocks)? else {
+        let Some(Request { fields: request, is_withheld }) = self.request_of(&memento.capture)? else {
             return Ok(Traits::default());
         };
         let inputs = Inputs::of(&request, &memento.fields);
         let accept_language = Some(inputs.value(&Input::accept_language()).to_owned());
-        let mut traits = Traits { accept_language, ..Traits::default() };
+        let mut traits = Traits { accept_language, is_withheld, ..Traits::default() };
         let named =
             memento.fields.list("Vary").into_iter().filter(|name| !NEVER_KEYED.contains(&name.as_str()));
         for name in named.take(MAX_VARY_NAMES) {
@@ -116,6 +119,7 @@ impl Traits {
 
     pub fn cookies(&self) -> Vec<(String, String)> {
         let cookie = |(input, value): (&Input, &String)| match input {
+            Input::Cookie(_) if self.is_withheld && !is_language(value) => None,
             Input::Cookie(name) if !value.is_empty() => Some((name.clone(), value.clone())),
             _ => None,
         };

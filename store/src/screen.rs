@@ -13,6 +13,8 @@ use crate::{Cid, Collected, Error, IoContext, Result, Store, durable, short_key}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Ground {
+    /// It holds credentials, and its DAG is given without it.
+    Credentials,
     /// Until a date.
     Embargoed,
     /// Openly, as by a court's order.
@@ -39,6 +41,23 @@ pub(crate) struct Erased {
     barred: RwLock<HashSet<[u8; 32]>>,
     /// Erased elsewhere: read if they are here, and not missed if they are not.
     excused: RwLock<HashSet<[u8; 32]>>,
+    /// Likewise, but kept back elsewhere as credentials.
+    left_out: RwLock<HashSet<[u8; 32]>>,
+}
+
+impl Error {
+    /// The answer for a block that holds credentials.
+    pub fn credentials(cid: &Cid) -> Self {
+        Self::Withheld {
+            ground: Ground::Credentials,
+            message: format!("{cid} is withheld: it holds credentials"),
+        }
+    }
+
+    /// Whether it stands for such a block.
+    pub fn is_for_credentials(&self) -> bool {
+        matches!(self, Self::Withheld { ground: Ground::Credentials, .. })
+    }
 }
 
 fn is_among(digests: &RwLock<HashSet<[u8; 32]>>, cid: &Cid) -> bool {
@@ -68,13 +87,13 @@ impl Store {
         if refusal.is_some() || !self.is_erased(cid)? {
             return Ok(refusal);
         }
-        Ok(Some(Error::erased(cid)))
+        Ok(Some(if self.is_left_out(cid)? { Error::credentials(cid) } else { Error::erased(cid) }))
     }
 
     /// Whether listings from this handle leave out what a block stands for.
     pub fn hides(&self, cid: &Cid) -> Result<bool> {
         self.require_not_cancelled()?;
-        self.screen.as_ref().map_or(Ok(false), |screen| screen.hides(cid))
+        Ok(self.is_left_out(cid)? || self.screen.as_ref().map_or(Ok(false), |screen| screen.hides(cid))?)
     }
 
     /// Refuses to read or store the blocks with these digests while the store is open.
@@ -87,6 +106,16 @@ impl Store {
         self.erased().excused.write().extend(digests);
     }
 
+    /// Takes the blocks with these digests as kept back for their credentials, where they are absent.
+    pub fn leave_out(&self, digests: impl IntoIterator<Item = [u8; 32]>) {
+        self.erased().left_out.write().extend(digests);
+    }
+
+    /// Whether the block is absent, and [`Store::leave_out`] names it.
+    pub fn is_left_out(&self, cid: &Cid) -> Result<bool> {
+        Ok(is_among(&self.erased().left_out, cid) && !self.is_barred(cid) && self.first_place(cid)?.is_none())
+    }
+
     /// Whether [`Store::bar`] names the block.
     pub fn is_barred(&self, cid: &Cid) -> bool {
         is_among(&self.erased().barred, cid)
@@ -94,7 +123,9 @@ impl Store {
 
     /// Whether the block is absent on purpose, so that a DAG is whole without it.
     pub fn is_erased(&self, cid: &Cid) -> Result<bool> {
-        Ok(self.is_barred(cid) || (is_among(&self.erased().excused, cid) && self.first_place(cid)?.is_none()))
+        let Erased { excused, left_out, .. } = self.erased();
+        let may_be_absent = is_among(excused, cid) || is_among(left_out, cid);
+        Ok(self.is_barred(cid) || (may_be_absent && self.first_place(cid)?.is_none()))
     }
 
     /// Rewrites the packs without the barred blocks, and deletes each quarantined pack that may have one.

@@ -88,7 +88,7 @@ impl Catalog<'_> {
                         .for_each(|(table, posting)| changes.post(table, posting));
                     urls.add(&cid, &capture, &mut changes);
                 }
-                None => is_whole = false,
+                None => is_whole &= self.store.is_left_out(&cid)?,
             }
             if changes.is_full() {
                 self.index.apply(std::mem::take(&mut changes))?;

@@ -102,12 +102,3 @@ fn label(text: &str) -> Option<String> {
 pub(super) fn shortened(text: &str) -> String {
     text.trim().chars().take(MAX_LABEL_CHARS).collect()
 }
-
-pub(super) fn secret_in(request: &Record) -> Option<Finding> {
-    let fields = &request.http.as_ref()?.fields;
-    let secrets = ["Cookie", "Authorization", "Proxy-Authorization"];
-    secrets
-        .into_iter()
-        .find(|name| fields.get(name).is_some_and(|value| !value.is_empty()))
-        .map(Finding::Secret)
-}

@@ -86,7 +86,6 @@ impl<'a> Examiner<'a> {
                     Some((payload.cid, Digest::of_reader(record.payload.reader()).context("read", scratch)?))
                 }
             };
-            findings.extend(describe::secret_in(record));
             Role::Asked(Box::new(Asked::new(record, head.cid, sent)))
         } else {
             Role::None

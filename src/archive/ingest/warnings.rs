@@ -14,8 +14,6 @@ pub(super) enum Finding {
     Doubt(String),
     /// A file in a folder is no archive.
     Skipped(String),
-    /// A request holds this header, which sharing the crawl would share.
-    Secret(&'static str),
 }
 
 /// The findings of one put, in the order of the input.
@@ -26,7 +24,6 @@ pub struct Warnings {
     doubts: Tally,
     skipped: Tally,
     told_of_this_file: bool,
-    told_of_secrets: bool,
 }
 
 #[derive(Debug, Default)]
@@ -66,16 +63,6 @@ impl Warnings {
             }
             Finding::Doubt(cause) => (&mut self.doubts, MAX_LISTED, cause),
             Finding::Skipped(cause) => (&mut self.skipped, MAX_SKIPPED_LISTED, format!("skipped: {cause}")),
-            Finding::Secret(header) => {
-                if !std::mem::replace(&mut self.told_of_secrets, true) {
-                    self.listed.push(format!(
-                        "{}: a request has a header named {header}; whoever is given this crawl can read \
-                         its Cookie and Authorization headers",
-                        printable(place)
-                    ));
-                }
-                return;
-            }
         };
         if tally.listed < limit {
             tally.listed += 1;

@@ -45,6 +45,9 @@ impl Visit {
         reply.status = StatusCode::from_u16(choice.memento.status).unwrap_or_default();
         reply.set("memento-datetime", &date);
         reply.set("warchain-capture", &cid.to_string());
+        if let count @ 1.. = view.parts_with_credentials(&choice.memento.capture)? {
+            reply.set("warchain-withheld", &count.to_string());
+        }
         reply.set("vary", "accept-language");
         let mut link = format!(
             "<ipfs://{cid}>; rel=\"cite-as\", <{origin}{OWN_PATH}proof/{cid}>; rel=\"describedby\"; title=\"proof\""

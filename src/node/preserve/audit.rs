@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Custody;
 use super::poll::Circle;
-use crate::access::Viewer;
+use crate::access::{Credentials, Viewer};
 use crate::keys::{self, PublicKey, SecretKey};
 use crate::ledger::{Audit, Finding, MAX_AUDITED};
 use crate::node::Node;
@@ -205,7 +205,9 @@ impl Circle<'_> {
             Ok::<_, Error>(
                 Block::inline(cid).is_none()
                     && !erased.contains(&Digest::in_cid(cid))
-                    && !store.is_erased(cid)?,
+                    && !store.is_erased(cid)?
+                    // A keeper is given credentials only if its sponsor names it.
+                    && !Credentials(self.online.repository.catalog()).may_be_left_out(cid)?,
             )
         };
         let (mut sampler, mut walk, mut is_whole) =

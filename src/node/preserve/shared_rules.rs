@@ -14,8 +14,7 @@ impl Repository {
     /// Whether a rule withholds anything under one of `roots`.
     pub(super) fn is_ruled_by(&self, rule: &Rule, roots: &[Cid]) -> Result<bool> {
         if rule.is_wide() {
-            let covered = HashSet::<_>::from_iter(&rule.roots);
-            return Ok(roots.iter().any(|root| covered.contains(root)));
+            return Ok(!self.roots_under(rule, roots)?.is_empty());
         }
         let mut touches = roots.iter().map(|root| Claims(self.catalog()).touches(rule, root));
         touches.find(|touches| !matches!(touches, Ok(false))).unwrap_or(Ok(false))
@@ -23,19 +22,25 @@ impl Repository {
 
     /// The rules in force on `roots`, without what they say of anything else.
     pub(super) fn rules_to_share(&self, roots: &[Cid]) -> Result<Vec<Rule>> {
-        let (book, within, mut shared) = (self.access.book(), HashSet::<_>::from_iter(roots), Vec::new());
+        let (book, mut shared) = (self.access.book(), Vec::new());
         for rule in book.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())) {
             if self.is_ruled_by(rule, roots)? {
-                let roots = rule
-                    .roots
-                    .iter()
-                    .filter(|root| rule.is_wide() && within.contains(root))
-                    .copied()
-                    .collect();
+                let roots = if rule.is_wide() { self.roots_under(rule, roots)? } else { Vec::new() };
                 shared.push(Rule { keepers: Vec::new(), roots, ..rule.clone() });
             }
         }
         Ok(shared)
+    }
+
+    /// Those of `roots` that a wide rule covers, or in which it withholds captures: a keeper withholds all of such a one.
+    fn roots_under(&self, rule: &Rule, roots: &[Cid]) -> Result<Vec<Cid>> {
+        let within = HashSet::<_>::from_iter(roots);
+        let mut under = Vec::from_iter(rule.roots.iter().filter(|root| within.contains(root)).copied());
+        let covered = HashSet::<_>::from_iter(&rule.roots);
+        for root in roots.iter().filter(|root| !covered.contains(root)) {
+            under.extend(self.withholds_copies_in(rule, root)?.then_some(*root));
+        }
+        Ok(under)
     }
 
     /// The versions and crawls that this repository keeps of its own accord.

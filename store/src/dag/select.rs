@@ -93,7 +93,10 @@ impl Selection {
             if earlier == Some(true) && !repeats {
                 continue;
             }
-            let block = source.block(&cid)?;
+            let block = match source.block(&cid) {
+                Err(error) if error.is_for_credentials() => continue,
+                block => block?,
+            };
             if earlier.is_some() {
                 repeated_links += 1;
                 repeated_bytes += block.data().len() as u64;

@@ -1,6 +1,8 @@
 //! Withholding and erasing.
 
 mod closed;
+mod copies;
+mod credentials;
 mod erase;
 mod rules;
 mod targets;

@@ -1,0 +1,215 @@
+//! The records of a withheld crawl that other crawls here have too.
+//!
+//! A copy of a record is the same capture, so it stays under the rule wherever it is put. A capture that was
+//! fetched apart has a record of its own, and keeps its payload open even if the bytes are the same.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::claims::{holders_of, mark_touched, names, posting};
+use super::holders::readable;
+use super::records::{Head, RecordReader};
+use super::{Holders, Rule, RuleId, Rulebook, for_each_capture};
+use crate::archive::url_index::{self, host_in};
+use crate::archive::{Catalog, Crawl};
+use crate::store::dag::Walk;
+use crate::store::dag::cbor::{self, Node};
+use crate::store::index::{Changes, Index, Postings, Records};
+use crate::store::{self, Cid, Codec};
+use crate::{Digest, Result};
+
+/// A record's identity → the crawls that have it.
+const RECORDS: Postings = Postings("records");
+/// The short keys of two crawls → how many records they share.
+const OVERLAPS: Records = Records("overlaps");
+/// A block → a rule's id XOR the short key of a root, which has the block only for what that rule withholds.
+const COPIES: Postings = Postings("copies");
+/// A hash of a rule, a root and what they share → nothing, once [`COPIES`] has all of that.
+const MARKED: Records = Records("marked copies");
+
+fn key_of(cid: &Cid) -> u64 {
+    Digest::in_cid(cid).short_key()
+}
+
+/// What [`COPIES`] has on one block.
+pub(super) struct CopyMarks(Vec<u64>);
+
+impl CopyMarks {
+    pub fn of(index: &Index, block: u64) -> store::Result<Self> {
+        names(index, COPIES, block).map(Self)
+    }
+
+    /// The rules that withhold the block as a part of the root with this short key.
+    pub fn rules_in<'a>(&self, book: &'a Rulebook, root: u64) -> impl Iterator<Item = &'a Rule> {
+        let rules = self.0.iter().filter_map(move |mark| book.rule(&RuleId((mark ^ root).to_be_bytes())));
+        rules.filter(move |rule| !book.excepts_copies(rule, root))
+    }
+}
+
+/// The blocks of one root that a rule withholds.
+#[derive(Default)]
+struct Taken {
+    blocks: HashSet<u64>,
+    hosts: BTreeSet<String>,
+    is_whole: bool,
+}
+
+/// Reads without a screen.
+#[derive(Clone, Copy)]
+pub(crate) struct Copies<'a>(pub Catalog<'a>);
+
+impl Copies<'_> {
+    /// Notes a crawl's records, and which other crawls have any of them. Tells whether all were here.
+    pub(super) fn note_records(self, root: &Cid) -> Result<bool> {
+        let Some(crawl) = readable(Crawl::read(self.0.store, root))? else { return Ok(true) };
+        let (index, name, mut reader) = (self.0.index, key_of(root), RecordReader::new(self.0.store));
+        let (mut changes, mut shared) = (Changes::default(), BTreeMap::<u64, u64>::new());
+        for stream in reader.packages(crawl.files.iter(self.0.store))?.iter().flat_map(|it| &it.streams) {
+            reader.for_each_record(stream, |_, record| {
+                let Some(identity) = record.head.as_ref().and_then(identity_of) else { return Ok(()) };
+                for other in names(index, RECORDS, identity)?.into_iter().filter(|other| *other != name) {
+                    *shared.entry(other).or_default() += 1;
+                }
+                changes.post(RECORDS, posting(identity, name));
+                if changes.is_full() {
+                    index.apply(std::mem::take(&mut changes))?;
+                }
+                Ok(())
+            })?;
+        }
+        for (other, count) in shared {
+            for pair in [[name, other], [other, name]] {
+                changes.set(OVERLAPS, pair.map(u64::to_be_bytes).concat(), count.to_be_bytes());
+            }
+        }
+        index.apply(changes)?;
+        Ok(reader.is_whole)
+    }
+
+    /// Whether two crawls are known to share a record.
+    pub fn overlap(self, one: &Cid, other: &Cid) -> Result<bool> {
+        Ok(self
+            .0
+            .index
+            .record(OVERLAPS, &[one, other].map(|it| key_of(it).to_be_bytes()).concat())?
+            .is_some())
+    }
+
+    /// Marks, in each root that is kept, the copies of what this repository's own rules withhold elsewhere.
+    pub(super) fn resolve(self, book: &Rulebook, holders: &Holders) -> Result<()> {
+        for holder in &holders.kept {
+            let name = key_of(holder);
+            let reaches = |rule: &&Rule| {
+                rule.withholds() && rule.from.is_none() && book.rules_over(name).all(|it| it.id != rule.id)
+            };
+            let mut work = BTreeMap::<RuleId, (&Rule, BTreeMap<u64, Vec<u8>>)>::new();
+            for (pair, count) in self.0.index.records(OVERLAPS, &name.to_be_bytes())? {
+                let other = pair.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
+                for rule in book.rules_over(other).filter(reaches) {
+                    work.entry(rule.id).or_insert((rule, BTreeMap::new())).1.insert(other, count.clone());
+                }
+            }
+            for (rule, sources) in work.into_values() {
+                let state = cbor::encode(&Vec::from_iter(&sources))?;
+                self.mark(rule, holder, &state, || self.shared_with(holder, |it| sources.contains_key(it)))?;
+            }
+            // A file or payload of a crawl may be pinned by itself.
+            for outer in holders_of(self.0.index, name)?.into_iter().filter(|outer| *outer != name) {
+                for rule in book.rules_over(outer).filter(reaches) {
+                    if self.has_captures(rule, outer)? {
+                        self.mark(rule, holder, b"", || self.all_under(&[*holder]))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn has_captures(self, rule: &Rule, root: u64) -> Result<bool> {
+        let Some(root) = rule.roots.iter().find(|it| key_of(it) == root) else { return Ok(false) };
+        Ok(readable(Crawl::read(self.0.store, root))?.is_some_and(|crawl| crawl.captures.count > 0))
+    }
+
+    /// Notes what `take` gives, unless that was done in this `state`.
+    fn mark(
+        self,
+        rule: &Rule,
+        holder: &Cid,
+        state: &[u8],
+        take: impl FnOnce() -> Result<Taken>,
+    ) -> Result<()> {
+        let done = Digest::of(&[&rule.id.0[..], &holder.to_bytes(), state].concat());
+        if self.0.index.record(MARKED, &done.0)?.is_some() {
+            return Ok(());
+        }
+        let (taken, mut changes) = (take()?, Changes::default());
+        for block in taken.blocks {
+            changes.post(COPIES, posting(block, u64::from_be_bytes(rule.id.0) ^ key_of(holder)));
+            if changes.is_full() {
+                self.0.index.apply(std::mem::take(&mut changes))?;
+            }
+        }
+        taken.hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
+        mark_touched(rule, holder, &mut changes);
+        if taken.is_whole {
+            changes.set(MARKED, done.0, b"");
+        }
+        Ok(self.0.index.apply(changes)?)
+    }
+
+    /// The blocks that a crawl has only for the records which it shares with any crawl that `is_source`.
+    fn shared_with(self, root: &Cid, is_source: impl Fn(&u64) -> bool) -> Result<Taken> {
+        let (store, mut reader) = (self.0.store, RecordReader::new(self.0.store));
+        let Some(crawl) = readable(Crawl::read(store, root))? else { return Ok(Taken::default()) };
+        let (mut shared, mut own, mut whole_files) = (HashSet::new(), HashSet::new(), Vec::new());
+        for package in reader.packages(crawl.files.iter(store))? {
+            let mut is_touched = false;
+            for stream in &package.streams {
+                let (mut has_shared, mut has_own) = (false, false);
+                reader.for_each_record(stream, |_, record| {
+                    let Some(identity) = record.head.as_ref().and_then(identity_of) else { return Ok(()) };
+                    let is_shared = names(self.0.index, RECORDS, identity)?.iter().any(&is_source);
+                    *(if is_shared { &mut has_shared } else { &mut has_own }) = true;
+                    let blocks = record.head.iter().map(|head| &head.cid).chain(&record.payload);
+                    (if is_shared { &mut shared } else { &mut own }).extend(blocks.map(key_of));
+                    Ok(())
+                })?;
+                whole_files.extend((has_shared && !has_own).then_some(*stream));
+                is_touched |= has_shared;
+            }
+            whole_files.extend(package.originals.iter().chain(&package.members).filter(|_| is_touched));
+        }
+        let mut taken = self.all_under(&whole_files)?;
+        let has_all_captures = for_each_capture(store, root, |cid, capture| {
+            match shared.contains(&key_of(&capture.head)) {
+                true => {
+                    taken.blocks.insert(key_of(cid));
+                    taken.hosts.extend(host_in(&url_index::key_of(&capture.url)).map(str::to_owned));
+                }
+                // The node over a large payload is among the blocks of a whole file.
+                false => _ = own.insert(key_of(&capture.payload)),
+            }
+            Ok(())
+        })?;
+        taken.blocks.extend(shared);
+        taken.blocks.retain(|block| !own.contains(block));
+        Ok(Taken { is_whole: taken.is_whole && reader.is_whole && has_all_captures, ..taken })
+    }
+
+    fn all_under(self, roots: &[Cid]) -> Result<Taken> {
+        let (mut walk, mut taken) = (Walk::default(), Taken { is_whole: true, ..Taken::default() });
+        roots.iter().for_each(|root| walk.push(*root));
+        while let Some(cid) = walk.next_cid() {
+            taken.blocks.extend((!super::reach::is_blank(&cid)).then(|| key_of(&cid)));
+            if Codec::of(&cid) != Some(Codec::Raw) && !self.0.store.is_erased(&cid)? {
+                let block = readable(self.0.store.get(&cid))?;
+                taken.is_whole &= block.is_some_and(|block| walk.descend(&block).is_ok());
+            }
+        }
+        Ok(taken)
+    }
+}
+
+/// `None` for the record that starts a file, which tools repeat in files that share nothing else.
+fn identity_of(head: &Head) -> Option<u64> {
+    (!matches!(&*head.kind, "warcinfo" | "filedesc")).then(|| head.identity())
+}

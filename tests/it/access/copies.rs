@@ -1,0 +1,127 @@
+//! A withheld capture stays so wherever it is put again.
+
+use super::*;
+use crate::preserve::{BRISK, partners, replicate, serve_all};
+use crate::records::{DATE, answer};
+use crate::serving::Serving;
+
+const STYLE_URL: &str = "https://cdn.example/site.css";
+const STYLE: &str = "p { color: navy }";
+const OPEN_URL: &str = "https://open.example/00000";
+const EMBARGO: [&str; 5] = ["access", "embargo", "deposit", "--until", "2200-01-01"];
+
+fn style_sheet(date: &str) -> Vec<u8> {
+    answer(STYLE_URL, date, "", 200, "Content-Type: text/css\r\n", STYLE.as_bytes())
+}
+
+fn first_file() -> Vec<u8> {
+    [response(URL, HTML, secret_page()), style_sheet(DATE)].concat()
+}
+
+/// Puts two files into `deposit`.
+fn deposit(place: &Place) -> Value {
+    let files = [place.write("1.warc", first_file()), place.write("2.warc", crawl("second.example", 1))];
+    place.json(&["put", files[0], files[1], "--collection", "deposit"])
+}
+
+/// Puts the first of them into `part1`, in one file with a page that is no secret.
+fn put_mixed(place: &Place, options: &[&str]) -> Value {
+    let mixed = place.write("mixed.warc.gz", gzip(&[first_file(), crawl("open.example", 1)].concat()));
+    place.json(&[&["put", mixed, "--collection", "part1"], options].concat())
+}
+
+fn status(server: &Serving, url: &str) -> u16 {
+    server.reader().follow(&format!("/web/2024/{url}")).status
+}
+
+fn gives_secret(server: &Serving, root: &Value) -> bool {
+    let export = |format| server.client().get(&format!("/api/v1/export/{}?format={format}", text(root))).body;
+    reveals(&export("car"), SECRET) || reveals(&export("warc"), SECRET)
+}
+
+#[test]
+fn no_later_put_or_pin_opens_an_embargoed_capture() {
+    let place = Place::new();
+    let stored = deposit(&place);
+    let (capture, server) = (capture_of(&place, text(&stored["root"]), URL), place.serve(&[]));
+    let (file, body) =
+        (text(&stored["files"][0]["cid"]), crate::serving::add(&place, secret_page().as_bytes()));
+    place.json(&["pin", "add", file]);
+    place.json(&EMBARGO);
+    let again = place.json(&["put", "1.warc", "--collection", "part1"]);
+    assert!(again["warnings"].to_string().contains("they stay withheld"), "{again}");
+    let puts = [again, put_mixed(&place, &["--exact"]), put_mixed(&place, &["--hash", "blake3"])];
+    for cid in [&capture[..], file, &body, text(&puts[1]["files"][0]["original"])] {
+        server.client().get(&format!("/api/v1/get/{cid}")).is(403);
+    }
+    assert!(!puts.iter().any(|put| gives_secret(&server, &put["root"])));
+    assert_eq!([URL, STYLE_URL, OPEN_URL].map(|url| status(&server, url)), [403, 403, 200]);
+    assert!(!server.client().get("/api/v1/search").is(200).text().contains("court"));
+
+    // The same bytes, fetched at another time by an unrelated crawl.
+    let unrelated = place.put("unrelated.warc", style_sheet("2023-01-01T00:00:00Z"));
+    assert_eq!(place.get(&place.rows(&["ls", &unrelated])[0]["cid"]), STYLE.as_bytes());
+    assert_eq!(server.stop(), 0);
+    std::fs::remove_dir_all(place.path("repo/index")).unwrap();
+    let server = place.serve(&[]);
+    assert_eq!([URL, STYLE_URL, OPEN_URL].map(|url| status(&server, url)), [403, 200, 200]);
+
+    place.json(&["access", "allow", "part1"]);
+    assert_eq!([URL, "https://second.example/00000"].map(|url| status(&server, url)), [200, 403]);
+    place.json(&["access", "rm", "part1"]);
+    assert_eq!(status(&server, URL), 403);
+    place.json(&["access", "rm", "deposit"]);
+    assert!(puts.iter().all(|put| gives_secret(&server, &put["root"])));
+}
+
+#[test]
+fn a_put_into_a_closed_collection_closes_what_an_earlier_put_left_open() {
+    for is_still_pinned in [true, false] {
+        let place = Place::new();
+        let earlier = put_mixed(&place, &[]);
+        place.json(&["pin", "rm", "part1"]);
+        if !is_still_pinned {
+            place.json(&["pin", "rm", text(&earlier["root"])]);
+        }
+        place.json(&["access", "close", "deposit"]);
+        let (stored, server) = (deposit(&place), place.serve(&[]));
+        assert_eq!(stored["warnings"].to_string().contains(text(&earlier["root"])), is_still_pinned);
+        assert_eq!(status(&server, URL), 404);
+        assert!(!gives_secret(&server, &earlier["root"]));
+        assert_eq!(status(&server, OPEN_URL) == 200, is_still_pinned);
+    }
+}
+
+#[test]
+fn a_rule_names_the_other_places_where_it_holds_and_lifting_their_own_opens_nothing() {
+    let place = Place::new();
+    let (mixed, _) = (put_mixed(&place, &[]), deposit(&place));
+    place.json(&["put", "1.warc", "2.warc", "--collection", "twin"]);
+    place.run(&EMBARGO).exits(0).says(text(&mixed["root"])).says("also in the collection twin");
+    place.json(&["access", "block", "part1"]);
+    place.run(&["access", "allow", "part1"]).exits(0).says("still holds");
+    assert_eq!(Vec::from_iter(place.rows(&["ls", "part1"]).iter().map(|it| text(&it["url"]))), [OPEN_URL]);
+}
+
+#[test]
+fn the_readers_and_keepers_of_the_other_crawl_withhold_them_too() {
+    let (place, friend) = (Place::new(), Place::new());
+    place.json(&["access", "close", "deposit", "--peer", text(&friend.json(&["id"])["key"])]);
+    deposit(&place);
+    let (mixed, server) = (put_mixed(&place, &[]), place.serve(&[]));
+    friend
+        .run(&["pin", "add", text(&mixed["root"]), "--peer", server.address()])
+        .exits(0)
+        .says("is closed by");
+    assert_eq!(status(&friend.serve(&[]), URL), 404);
+
+    let mut all = partners::<2>(|_, _| BRISK.into());
+    serve_all(&mut all);
+    let [sponsor, keeper] = &all;
+    deposit(&sponsor.place);
+    sponsor.place.json(&EMBARGO);
+    let mixed = put_mixed(&sponsor.place, &[]);
+    replicate(sponsor, "part1", 2);
+    sponsor.proven(&mixed["collection"], 2);
+    assert_eq!(status(keeper.serving(), URL), 403);
+}
