@@ -62,7 +62,8 @@ impl<'a> Shelving<'a> {
         }
         let commit =
             repository.public_key()?.map(|key| repository.own_commit(crawl, &key, |_| true)).transpose()?;
-        let is_open = repository.share().seen_by(Viewer::Stranger).store.refusal(crawl)?.is_none();
+        let is_open = repository.share().seen_by(Viewer::Stranger).store.refusal(crawl)?.is_none()
+            && !repository.has_withheld_copies(crawl)?;
         let is_referable = is_open && commit.is_some_and(|batches| !batches.is_empty());
         self.referable.lock().insert(*crawl, is_referable);
         Ok(is_referable)

@@ -64,6 +64,10 @@ impl Node {
             return Err(custody.want_of_room(repository, &demand, &pinned.keepers, &memory)?);
         }
         custody.issue(demand, &node.unlock(repository)?)?;
+        pinned
+            .transfer
+            .warnings
+            .extend(repository.warning_of_unnamed_keepers(&pinned.root, &pinned.keepers)?);
         if self.served.is_none() && copies > 1 {
             pinned
                 .transfer
