@@ -114,7 +114,7 @@ pub struct Rules {
     /// Oldest first.
     pub erasures: Vec<ErasureSummary>,
     /// The crawls with credentials that not everyone gets.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<FoundCredentials>,
 }
 

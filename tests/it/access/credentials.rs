@@ -113,7 +113,7 @@ fn gives_key(server: &Serving, root: &str) -> bool {
 
 fn crawls_with_credentials(place: &Place) -> Vec<String> {
     let listed = place.json(&["access", "ls"]);
-    listed["credentials"].as_array().unwrap().iter().map(|it| text(&it["root"]).to_owned()).collect()
+    listed["credentials"].as_array().into_iter().flatten().map(|it| text(&it["root"]).to_owned()).collect()
 }
 
 #[test]
