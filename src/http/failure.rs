@@ -1,5 +1,7 @@
 //! Errors as a status and JSON.
 
+use std::io::ErrorKind;
+
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -48,6 +50,10 @@ impl From<Error> for Failure {
         use store::Error::{Damaged, Invalid, Missing, NoSuchPath, Version, Withheld};
         let own_fault = |status, message| Self { status, message, detail: Some(error.to_string()) };
         let status = match &error {
+            // An export's temporary file.
+            Error::Output(cause) if cause.kind() == ErrorKind::StorageFull => {
+                return own_fault(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full".into());
+            }
             Error::Refused(_) | Error::OverLimit(_) | Error::Output(_) | Error::Store(Invalid(_)) => {
                 StatusCode::BAD_REQUEST
             }

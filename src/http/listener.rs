@@ -1,7 +1,6 @@
 //! Accepting connections, making room for new ones, and ending those that stall or are abandoned.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
@@ -14,8 +13,9 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep, timeout};
@@ -24,8 +24,10 @@ use super::connection::{CURRENT, Connection};
 use super::{GRACE, Site};
 
 /// Connections that wait to be accepted. The system makes one more try again a second later.
-const BACKLOG: u32 = 4096;
+const BACKLOG: i32 = 4096;
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// Without this the system takes megabytes for each slow reader, all at once, and hides its progress.
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
 const LINGER_TIME: Duration = Duration::from_secs(5);
 const RETRY_GAP: Duration = Duration::from_millis(20);
 const DISCONNECT_CHECK_GAP: Duration = Duration::from_millis(250);
@@ -95,7 +97,8 @@ fn open_file_limit() -> Option<usize> {
 /// Hands a listener to the present runtime.
 pub(super) fn adopt(listener: std::net::TcpListener) -> io::Result<TcpListener> {
     listener.set_nonblocking(true)?;
-    TcpSocket::from_std_stream(OwnedFd::from(listener).into()).listen(BACKLOG)
+    SockRef::from(&listener).listen(BACKLOG)?;
+    TcpListener::from_std(listener)
 }
 
 /// Ends once the site is stopping and its last connection has closed.
@@ -142,6 +145,7 @@ async fn keep_open(stream: TcpStream, accepted: Accepted, router: Router, site: 
 
 async fn converse(mut stream: TcpStream, connection: &Arc<Connection>, router: Router, site: &Site) {
     _ = stream.set_nodelay(true);
+    _ = SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES);
     let (idle_time, router) = (site.limits.idle_time, TowerToHyperService::new(router));
     let service = service_fn(|request| {
         connection.set_has_request(true);

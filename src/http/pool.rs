@@ -10,7 +10,9 @@ use super::Site;
 use super::connection::{Connection, Working};
 use super::failure::Failure;
 
-#[derive(Clone)]
+/// Downloads of one pool that are read from the store at once. More would take the cores from new requests.
+const MAX_DOWNLOADS: usize = 8;
+
 pub(super) struct Pool {
     new: Arc<Semaphore>,
     /// For answers whose head is sent. They take turns chunk by chunk, and never delay a new request.
@@ -26,7 +28,7 @@ pub(super) struct Slot {
 
 impl Pool {
     pub fn new(size: usize) -> Self {
-        Self { new: Semaphore::new(size).into(), downloads: Semaphore::new(size).into() }
+        Self { new: Semaphore::new(size).into(), downloads: Semaphore::new(size.min(MAX_DOWNLOADS)).into() }
     }
 
     /// Waits without limit, even while the server stops.

@@ -103,8 +103,7 @@ struct Pages {
 pub(crate) struct Book {
     pages: Mutex<Pages>,
     /// Locked while saving, so that an older state never lands after a newer one.
-    tree: Mutex<sled::Tree>,
-    _database: sled::Db,
+    stored: Mutex<Option<(sled::Tree, sled::Db)>>,
 }
 
 impl Book {
@@ -117,9 +116,7 @@ impl Book {
     /// book lasts only for this run.
     pub fn open(repository: &Path) -> Result<Self> {
         match Self::open_stored(repository) {
-            Err(error) if error.is_unwritable() => {
-                Self::load(sled::Config::new().temporary(true)).map_err(|_| error)
-            }
+            Err(error) if error.is_unwritable() => Ok(Self { pages: Mutex::default(), stored: None.into() }),
             opened => opened,
         }
     }
@@ -151,11 +148,7 @@ impl Book {
     }
 
     fn read(path: &Path) -> sled::Result<Self> {
-        Self::load(sled::Config::new().path(path))
-    }
-
-    fn load(config: sled::Config) -> sled::Result<Self> {
-        let database = config.cache_capacity(4 << 20).flush_every_ms(None).open()?;
+        let database = sled::Config::new().path(path).cache_capacity(4 << 20).flush_every_ms(None).open()?;
         let (tree, mut pages) = (database.open_tree(TREE)?, Pages::default());
         for row in &tree {
             let (id, json) = row?;
@@ -163,7 +156,7 @@ impl Book {
                 pages.peers.insert(id, Peer { connected: false, relayed: false, ..peer });
             }
         }
-        Ok(Self { pages: pages.into(), tree: tree.into(), _database: database })
+        Ok(Self { pages: pages.into(), stored: Some((tree, database)).into() })
     }
 
     fn path(repository: &Path) -> PathBuf {
@@ -207,7 +200,10 @@ impl Book {
 
     /// Writes what has changed.
     pub fn save(&self) -> sled::Result<()> {
-        let tree = self.tree.lock();
+        let Some((tree, _)) = &*self.stored.lock() else {
+            self.pages.lock().changed.clear();
+            return Ok(());
+        };
         let mut batch = sled::Batch::default();
         {
             let Pages { peers, changed } = &mut *self.pages.lock();

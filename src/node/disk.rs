@@ -198,10 +198,12 @@ impl Node {
     }
 
     fn try_writing(&self, served: &Served) {
-        if served.is_turn_free() {
-            let opened = self.unattended().with_patience(CHECK_GAP).writing();
-            served.disk.refuses_writers.store(opened.is_err(), Relaxed);
-        }
+        let opened = match served.is_turn_free() {
+            true => self.unattended().with_patience(CHECK_GAP).writing(),
+            false => Ok(served.repository()),
+        };
+        let takes_puts = matches!(opened.and_then(|it| it.lost_chain_root()), Ok(None));
+        served.disk.refuses_writers.store(!takes_puts, Relaxed);
     }
 
     /// Counts the disk as full until a put succeeds, or room is freed.

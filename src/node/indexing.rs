@@ -105,7 +105,7 @@ pub(super) fn index_roots(
     if store.is_writable() {
         release::forget_released(catalog, ledger)?;
     }
-    if index.record(INDEXED, b"")?.as_ref() != Some(&now) {
+    if store.is_writable() && index.record(INDEXED, b"")?.as_ref() != Some(&now) {
         let mut changes = Changes::default();
         changes.set(INDEXED, b"", now);
         index.apply(changes)?;

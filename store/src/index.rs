@@ -305,10 +305,10 @@ impl Index {
 
     /// Applies `changes` durably.
     pub fn apply(&self, changes: Changes) -> Result<()> {
-        let Handle::Writing(database) = &self.handle else { return Err(Error::ReadOnly) };
         if changes.is_empty() {
             return Ok(());
         }
+        let Handle::Writing(database) = &self.handle else { return Err(Error::ReadOnly) };
         let applied = guarded(&self.path, || {
             let transaction = database.begin_write()?;
             for (table, mut postings) in changes.postings {

@@ -145,10 +145,53 @@ fn a_server_starts_on_a_read_only_disk_and_obeys_its_rules() {
         assert_eq!(disk.serve().stop(), 0);
         let serving = disk.serve();
         disk.serves_reads_only(&serving, "no writes");
+        assert_eq!(disk.place.log().contains("indexes in memory"), !lost.is_empty(), "{}", disk.place.log());
         serving.reader().get("/web/2024/https://blocked.example/").is(451);
         disk.shell("mount -o remount,bind,rw disk");
         disk.recovers(serving);
     }
+}
+
+#[test]
+fn a_server_starts_where_no_file_may_grow() {
+    let place = Place::new();
+    place.put("a.warc", response(URL, HTML, "<p>Hello"));
+    let mut command = Command::new("sh");
+    command.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 0; exec \"$0\" \"$@\" 2>/dev/null",
+        env!("CARGO_BIN_EXE_warchain"),
+    ]);
+    command.args([
+        "serve",
+        "--json",
+        "--listen",
+        LOOPBACK,
+        "--http",
+        "127.0.0.1:0",
+        "--replay",
+        "127.0.0.1:0",
+    ]);
+    command.env("WARCHAIN_REPO", place.path("repo"));
+    let serving = Serving::start(&place, command);
+    serving.client().get("/health").is(503).has("full");
+    serving.reader().follow(&format!("/web/2024/{URL}")).is(200).has("Hello");
+}
+
+#[test]
+fn health_fails_while_a_lost_file_stops_puts_and_not_for_a_bad_one() {
+    let place = Place::new();
+    place.put("a.warc", crawl("a.example", 1));
+    let serving = place.serve(&[]);
+    let owner = serving.client().owning(&place);
+    owner.post("/api/v1/put", "no archive").is(400);
+    owner.get("/health").is(200);
+    std::fs::rename(place.path("repo/roots/home/chain"), place.path("chain")).unwrap();
+    assert_ne!(owner.post("/api/v1/put", crawl("b.example", 1)).status, 200);
+    wait_until("it fails", || owner.get("/health").status == 503);
+    std::fs::rename(place.path("chain"), place.path("repo/roots/home/chain")).unwrap();
+    wait_until("it is healthy", || owner.get("/health").status == 200);
+    owner.post("/api/v1/put", crawl("b.example", 1)).is(200);
 }
 
 #[test]
