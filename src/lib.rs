@@ -53,6 +53,7 @@ mod references;
 pub mod replay;
 mod signed;
 pub mod site;
+mod sled_sync;
 mod spill;
 mod state_file;
 #[cfg(test)]

@@ -103,7 +103,7 @@ struct Pages {
 pub(crate) struct Book {
     pages: Mutex<Pages>,
     /// Locked while saving, so that an older state never lands after a newer one.
-    stored: Mutex<Option<(sled::Tree, sled::Db)>>,
+    stored: Mutex<Option<(sled::Tree, sled::Db, PathBuf)>>,
 }
 
 impl Book {
@@ -156,7 +156,7 @@ impl Book {
                 pages.peers.insert(id, Peer { connected: false, relayed: false, ..peer });
             }
         }
-        Ok(Self { pages: pages.into(), stored: Some((tree, database)).into() })
+        Ok(Self { pages: pages.into(), stored: Some((tree, database, path.into())).into() })
     }
 
     fn path(repository: &Path) -> PathBuf {
@@ -200,7 +200,7 @@ impl Book {
 
     /// Writes what has changed.
     pub fn save(&self) -> sled::Result<()> {
-        let Some((tree, _)) = &*self.stored.lock() else {
+        let Some((tree, database, path)) = &*self.stored.lock() else {
             self.pages.lock().changed.clear();
             return Ok(());
         };
@@ -218,7 +218,7 @@ impl Book {
             }
         }
         tree.apply_batch(batch)?;
-        tree.flush().map(drop)
+        crate::sled_sync::flush(database, path)
     }
 }
 

@@ -12,6 +12,7 @@ const LAYERS: &[&[&str]] = &[
         "ip_address",
         "observer",
         "parallel",
+        "sled_sync",
         "spill",
         "state_file",
         "testing",
