@@ -4,6 +4,7 @@
 mod css;
 mod html;
 
+pub(crate) use css::{css_escape, css_unescaped};
 pub(crate) use html::{Held, held_by, lower, relates};
 
 /// What a URL leads to.

@@ -15,7 +15,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 pub(crate) use self::html::{Additions, rewrite_html};
 pub(crate) use self::script::rewrite_script;
 use super::Variant;
-use crate::references::{Held, Use};
+use crate::references::{Held, Use, css_escape};
 use crate::text::starts_with;
 use crate::{Time, urlkey};
 
@@ -74,12 +74,12 @@ impl Links {
         &self.prefixes[used as usize]
     }
 
-    /// Rewrites the URL at `range` of the document.
-    fn redirect(&self, edits: &mut Edits, range: Range<usize>, used: Use) {
+    /// Rewrites the URL at `range` of the document, in which each of `slashes` stands for `/`.
+    fn redirect(&self, edits: &mut Edits, range: Range<usize>, used: Use, slashes: &[u8]) {
         let written = &edits.source[range.clone()];
         let (start, url) = (range.end - written.trim_ascii_start().len(), written.trim_ascii());
         let Base { scheme, origin, path } = &self.base;
-        let is_slash = |byte: &u8| matches!(byte, b'/' | b'\\');
+        let is_slash = |byte: &u8| slashes.contains(byte);
         let (lead, dropped): ([&str; 2], _) = match url {
             [] | [b'#', ..] => return,
             [a, b, ..] if is_slash(a) && is_slash(b) => ([scheme, ""], 0),
@@ -97,7 +97,17 @@ impl Links {
     }
 
     fn redirect_all(&self, edits: &mut Edits, range: Range<usize>, held: Held) {
-        held.find(edits.source, range, |url, used| self.redirect(edits, url, used));
+        held.find(edits.source, range, |url, used| match held {
+            Held::Style if edits.source[url.clone()].contains(&b'\\') => {
+                let plain = with_plain_start(&edits.source[url.clone()]);
+                let mut inner = Edits::new(&plain);
+                self.redirect(&mut inner, 0..plain.len(), used, b"/");
+                if !inner.output.is_empty() {
+                    edits.replace(url, &[inner.finish()]);
+                }
+            }
+            _ => self.redirect(edits, url, used, b"/\\"),
+        });
     }
 
     fn rewritten(&self, value: &[u8], held: Held) -> Vec<u8> {
@@ -113,6 +123,24 @@ impl Links {
 
 pub(crate) fn rewrite_css(css: &[u8], links: &Links) -> Vec<u8> {
     links.rewritten(css, Held::Style)
+}
+
+/// A URL of a style sheet, without the escapes that would hide how it starts. The others stay, so
+/// that nothing can end its string, and no charset need be known.
+fn with_plain_start(mut url: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    while let Some(first) = url.first().filter(|_| !matches!(plain.last(), Some(b'?' | b'#'))) {
+        let (character, length) = css_escape(url).unwrap_or((Some(char::from(*first)), 1));
+        match character {
+            None => {}
+            Some('\\') => plain.push(b'/'),
+            Some(it) if it.is_ascii_whitespace() && plain.is_empty() => {}
+            Some(it) if it.is_ascii_alphanumeric() || "/:.+-?#".contains(it) => plain.push(it as u8),
+            Some(_) => break,
+        }
+        url = &url[length..];
+    }
+    [&plain, url].concat()
 }
 
 fn has_scheme(url: &[u8]) -> bool {

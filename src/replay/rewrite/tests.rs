@@ -107,6 +107,19 @@ fn style_sheets_are_read_as_css() {
 }
 
 #[test]
+fn escapes_in_style_sheets_hide_no_address() {
+    for (written, rewritten) in [
+        (r"url(https\3a \2f \00002f b.example\/a\(1\))", r"url([oe_]https://b.example/a\(1\))"),
+        (r"url('\2e \2e /i\27 \61 ')", r"url('[oe_]@/i\27 \61 ')"),
+        (r"url(\e9 .png) url(/\e9 .png)", r"url([oe_]@/css/\e9 .png) url([oe_]@/\e9 .png)"),
+        ("@\\69mport '\\2f\na'; u\\72 l('\\\r\n/b')", "@\\69mport '[cs_]@/a'; u\\72 l('[oe_]@/b')"),
+        (r"url(\64 ata:x) url(\23 c)", r"url(\64 ata:x) url(\23 c)"),
+    ] {
+        assert_eq!(css(written), rewritten);
+    }
+}
+
+#[test]
 fn only_imports_are_rewritten_in_scripts() {
     let script = "import a from 'https://m.example/a'; import ( \"http://m.example/b\"); x.from('http://c'); go('http://d')";
     assert_eq!(
