@@ -218,8 +218,12 @@ impl Report for Crawled {
         let troubles = Vec::from_iter(
             tally.troubles.iter().map(|(cause, count)| format!("{cause}: {}", HumanCount(*count))),
         );
-        let mut lists =
-            [("statuses", statuses), ("troubles", troubles)].into_iter().filter(|it| !it.1.is_empty());
+        let skipped = Vec::from_iter(
+            tally.skipped.iter().map(|(reason, count)| format!("{reason}: {}", HumanCount(*count))),
+        );
+        let mut lists = [("statuses", statuses), ("troubles", troubles), ("skipped", skipped)]
+            .into_iter()
+            .filter(|it| !it.1.is_empty());
         lists.try_for_each(|(label, list)| field(out, label, list.join(", ")))
     }
 

@@ -1,12 +1,12 @@
-//! Cookies as RFC 6265 sets and sends them.
+//! Cookies as RFC 6265 sets and sends them. The `cookie` crate reads a line, and `psl` knows the public
+//! suffixes. Matching is done here, since the jar must choose among cookies by more than the RFC does.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use url::Url;
 
-use super::link::host_of;
-use crate::Time;
+use super::cookie_date;
 use crate::warc::Fields;
 
 /// The longest that a cookie lives, whatever its expiry.
@@ -30,10 +30,14 @@ pub(super) enum Range {
 pub(super) struct Cookie {
     pub name: String,
     pub value: String,
-    pub domain: Option<String>,
+    /// The host that set it, or the domain that it names.
+    pub domain: String,
+    is_host_only: bool,
     path: String,
     is_secure: bool,
     pub expires: Instant,
+    /// When it was first set, and its place in that answer.
+    pub created: (Instant, usize),
     pub source: Url,
     pub range: Range,
 }
@@ -41,40 +45,46 @@ pub(super) struct Cookie {
 impl Cookie {
     /// The cookies that an answer sets.
     pub fn all_in(fields: &Fields, source: &Url, now: Instant) -> Vec<Self> {
-        fields
-            .all("Set-Cookie")
-            .filter_map(|line| Self::parse(&line, source, now))
-            .take(MAX_COOKIES)
-            .collect()
+        let (given, mut cookies) = (fields.all("Set-Cookie"), Vec::<Self>::new());
+        for cookie in given.filter_map(|line| Self::parse(&line, source, now)).take(MAX_COOKIES) {
+            match cookies.iter_mut().find(|it| it.is_like(&cookie)) {
+                Some(earlier) => *earlier = Self { created: earlier.created, ..cookie },
+                None => cookies.push(Self { created: (now, cookies.len()), ..cookie }),
+            }
+        }
+        cookies
     }
 
     pub fn parse(line: &str, source: &Url, now: Instant) -> Option<Self> {
-        let mut parts = line
-            .split(';')
-            .map(|part| part.split_once('=').unwrap_or((part, "")))
-            .map(|(name, value)| (name.trim(), value.trim()));
-        let (name, value) = parts.next().filter(|it| !it.0.is_empty() && line.len() <= MAX_COOKIE_BYTES)?;
-        if name.contains(char::is_control) || value.contains(char::is_control) {
+        let parsed = cookie::Cookie::parse(line).ok()?;
+        let (name, value) = parsed.name_value();
+        if name.len() + value.len() > MAX_COOKIE_BYTES
+            || [name, value].iter().any(|it| it.contains(|c: char| c.is_ascii_control() && c != '\t'))
+        {
             return None;
         }
-        let attributes =
-            HashMap::<_, _>::from_iter(parts.map(|(name, value)| (name.to_ascii_lowercase(), value)));
-        let by_age = attributes
-            .get("max-age")
-            .and_then(|it| it.parse::<i64>().ok())
-            .map(|it| Duration::from_secs(it.max(0).unsigned_abs()));
-        let by_date = attributes.get("expires").and_then(|it| Time::parse(&it.replace('-', " ")));
-        let life = by_age
-            .or(by_date.map(|it| it.max(Time::now()).distance(Time::now())))
-            .map_or(LIFE, |it| it.min(LIFE));
-        let folder = source.path().rsplit_once('/').map_or("", |it| it.0);
-        Some(Self {
+        // The crate reads few dates, and overlooks a Path without a value, which undoes an earlier one.
+        let last_first = |wanted: &'static str| {
+            let attributes = line.split_once(';').map_or("", |it| it.1).rsplit(';');
+            let pairs = attributes.map(|it| it.split_once('=').unwrap_or((it, "")));
+            pairs.filter(move |it| it.0.trim_ascii().eq_ignore_ascii_case(wanted)).map(|it| it.1.trim_ascii())
+        };
+        let by_date =
+            || Some(last_first("expires").find_map(cookie_date::parse)?.duration_since(Timestamp::now()));
+        let seconds = parsed.max_age().map(|it| it.whole_seconds()).or_else(|| Some(by_date()?.as_secs()));
+        let life = seconds.map_or(LIFE, |it| Duration::from_secs(it.max(0).unsigned_abs()).min(LIFE));
+        let folder = source.path().rsplit_once('/').map(|it| it.0).filter(|it| !it.is_empty()).unwrap_or("/");
+        let path = last_first("path").next().filter(|it| it.starts_with('/')).unwrap_or(folder);
+        let (domain, is_host_only) = domain_for(parsed.domain().unwrap_or_default(), source)?;
+        (path.len() <= MAX_COOKIE_BYTES).then(|| Self {
             name: name.into(),
             value: value.into(),
-            domain: attributes.get("domain").map(|it| it.trim_start_matches('.').to_ascii_lowercase()),
-            path: attributes.get("path").copied().filter(|it| it.starts_with('/')).unwrap_or(folder).into(),
-            is_secure: attributes.contains_key("secure"),
+            domain,
+            is_host_only,
+            path: path.into(),
+            is_secure: parsed.secure() == Some(true),
             expires: now + life,
+            created: (now, 0),
             source: source.clone(),
             range: Range::Shared,
         })
@@ -85,20 +95,33 @@ impl Cookie {
             .path()
             .strip_prefix(&self.path)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || self.path.ends_with('/'));
-        let is_on_host = host_of(url) == host_of(&self.source)
-            || self.domain.as_ref().is_some_and(|domain| is_within(url, domain));
+        let is_on_host =
+            domains_of(url).take(if self.is_host_only { 1 } else { usize::MAX }).any(|it| it == self.domain);
         is_on_host && is_on_path && now < self.expires && (!self.is_secure || url.scheme() == "https")
     }
 
+    /// Whether the one replaces the other.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.name == other.name && self.path.trim_end_matches('/') == other.path.trim_end_matches('/')
+        (&self.name, &self.domain, &self.path) == (&other.name, &other.domain, &other.path)
     }
 }
 
-fn is_within(url: &Url, domain: &str) -> bool {
-    url.domain()
-        .and_then(|host| host.strip_suffix(domain))
-        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+/// A URL's host without its port, and then each domain above that.
+pub(super) fn domains_of(url: &Url) -> impl Iterator<Item = &str> {
+    std::iter::successors(url.host_str(), |host| {
+        Some(host.split_once('.').filter(|_| url.domain().is_some())?.1)
+    })
+}
+
+/// A cookie's domain, and whether it is for that host alone. `None` if its source may not name that domain.
+fn domain_for(named: &str, source: &Url) -> Option<(String, bool)> {
+    let (named, host) = (named.to_ascii_lowercase(), source.host_str()?);
+    // Otherwise any site under `co.uk` could set the cookies of all the others.
+    let is_public = psl::domain(named.as_bytes()).is_none();
+    if named.is_empty() || (is_public && named == host) {
+        return Some((host.into(), true));
+    }
+    (!is_public && domains_of(source).any(|it| it == named)).then_some((named, false))
 }
 
 /// The Cookie header for a URL. Of two that are alike, the later counts.
@@ -107,12 +130,13 @@ pub(super) fn header<'a>(
     url: &Url,
     now: Instant,
 ) -> Option<String> {
-    let mut chosen = Vec::<&Cookie>::new();
+    let mut chosen = Vec::<(&Cookie, _)>::new();
     for cookie in cookies {
-        chosen.retain(|it| !it.is_like(cookie));
-        chosen.extend(Some(cookie).filter(|it| it.is_for(url, now)));
+        let replaced = chosen.extract_if(.., |it| it.0.is_like(cookie)).last();
+        let created = replaced.map_or(cookie.created, |it| it.1);
+        chosen.extend(cookie.is_for(url, now).then_some((cookie, created)));
     }
-    chosen.sort_by_key(|it| std::cmp::Reverse(it.path.len()));
+    chosen.sort_by_key(|(cookie, created)| (std::cmp::Reverse(cookie.path.len()), *created));
     (!chosen.is_empty())
-        .then(|| Vec::from_iter(chosen.iter().map(|it| format!("{}={}", it.name, it.value))).join("; "))
+        .then(|| Vec::from_iter(chosen.iter().map(|(it, _)| format!("{}={}", it.name, it.value))).join("; "))
 }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
-use super::Cause;
-use super::frontier::{Entry, Lane};
+use super::frontier::{Entry, Lane, Stage};
 use super::hosts::Rules;
 use super::link::{Key, Link, Role, host_of, is_dweb};
 use super::robots::Robots;
 use super::state::State;
+use super::{Cause, Skip};
 use crate::text::counted;
 use crate::{Result, Time};
 
@@ -74,6 +74,14 @@ impl State {
                 }
             };
             self.take_from_queue(&key, &entry)?;
+            if entry.pace.is_none() && self.is_other_session(&link)? {
+                self.count_skip(key, link.url.as_str(), link.via.as_deref(), Skip::Session)?;
+                match self.job.watch {
+                    true => self.frontier.save(&key, &Entry { stage: Stage::Done, ..entry })?,
+                    false => self.conclude(key, entry)?,
+                }
+                continue;
+            }
             let is_new_page = link.role == Role::Page
                 && link.trail.is_empty()
                 && entry.attempts == 0

@@ -1,57 +1,97 @@
 //! Where a visit leads on to: its links and its redirect, unless it lies in a trap.
 
-use super::Cause;
 use super::frontier::Entry;
 use super::link::{Key, Link, Role, host_of};
+use super::referrer::Referrer;
 use super::state::State;
 use super::traps::{self, MAX_REDIRECTS};
 use super::visit::Exchange;
+use super::{Cause, Skip};
 use crate::text::excerpt;
 use crate::{Digest, Result};
 
 const MAX_SENT_AWAY: usize = 1000;
 
 impl State {
-    pub fn is_dead_end(&mut self, key: Key, link: &Link, own: &Exchange) -> Result<bool> {
-        let has_pages = own.reading.links.found.iter().any(|(.., role)| *role == Role::Page);
-        let Some([text, words]) = own.reading.text_marks.filter(|_| has_pages && !link.is_seed) else {
-            return Ok(false);
+    /// Notes whether a page repeats earlier ones, and whether its links are left for that.
+    pub fn judge_repetition(&mut self, key: Key, entry: &mut Entry, own: &Exchange) -> Result<()> {
+        let Some(marks) = own.reading.marks.filter(|_| !own.reading.links.found.is_empty()) else {
+            return Ok(());
         };
+        let link = &entry.link;
         let is_repeat = |place: &str, mark: u64| {
             Ok::<_, crate::Error>(
                 self.frontier.claim(Digest::of(place.as_bytes()).short_key() ^ mark, key, &())?.is_some(),
             )
         };
         let (most, url) = (self.job.max_similar, &link.url);
-        let reason = if traps::without_identifiers(url).map_or(Ok(false), |rest| is_repeat(&rest, text))? {
+        entry.is_repeat = is_repeat(&format!("text {}", host_of(url)), marks.text)?;
+        let has_pages = own.reading.links.found.iter().any(|it| it.role == Role::Page);
+        let reason = if !has_pages || own.reading.unfollowed.is_some() || link.is_seed {
+            return Ok(());
+        } else if traps::without_identifiers(url.as_str())
+            .map_or(Ok(false), |rest| is_repeat(&rest, marks.page))?
+        {
             "it repeats a page whose URL differs only in an id, so its links are left".to_owned()
-        } else if is_repeat(host_of(url), words)? && self.staleness.is_past(url, most) {
+        } else if is_repeat(host_of(url), marks.words)? && self.staleness.is_past(url, most) {
             format!("over {most} pages like it had no new words, so its links are left; see --max-similar")
         } else {
-            return Ok(false);
+            return Ok(());
         };
-        self.report.trouble(link, Cause::Trap, &reason).map(|()| true)
+        entry.is_dead_end = true;
+        // A session's other pages are known, so nothing is amiss.
+        if self.is_confirmed_session(url)? { Ok(()) } else { self.report.trouble(link, Cause::Trap, &reason) }
     }
 
     pub fn offer(&mut self, parent: &Link, key: Key, link: Link) -> Result<()> {
-        if self.scope.follows(&parent.url, &link) { self.admit(key, link) } else { Ok(()) }
+        match self.scope.reason_to_skip(&parent.url, &link) {
+            None => self.admit(key, link),
+            Some(_) if link.role == Role::Guess => Ok(()),
+            Some(reason) => self.skip(key, &link, reason).map(drop),
+        }
     }
 
     pub fn follow_links(&mut self, entry: &Entry, exchange: &Exchange) -> Result<()> {
-        let parent = Link { url: exchange.url.clone(), ..entry.link.clone() };
-        for (key, url, role) in &exchange.reading.links.found {
-            let is_wanted = *role == Role::Part || !entry.is_dead_end;
-            if is_wanted && !self.remembers(key, parent.depth_of(*role)) {
-                self.offer(&parent, *key, parent.child(url.clone(), *role))?;
+        let (parent, reading) = (Link { url: exchange.url.clone(), ..entry.link.clone() }, &exchange.reading);
+        let (links, mut growth) = (&reading.links, None);
+        let unfollowed = reading.unfollowed.or(entry.is_dead_end.then_some(Skip::Repeat));
+        for found in &links.found {
+            if self.remembers(&found.key, parent.depth_of(found.role)) {
+                continue;
+            }
+            let (key, mut link) = (found.key, parent.child(found.url.clone(), found.role));
+            let source =
+                Referrer { url: Some(parent.url.clone()), policy: found.policy.unwrap_or(links.policy) };
+            link.referrer = source.towards(&link.url);
+            if found.role == Role::Part {
+                link.import_map = links.import_map.clone();
+                link.nesting = if reading.is_script { parent.nesting } else { link.nesting };
+            }
+            let is_too_deep = traps::is_too_deep(&parent.url, &link.url);
+            let trap = entry.is_repeat.then_some(Skip::Repeat).or(is_too_deep.then_some(Skip::Depth));
+            if let Some(reason) = unfollowed.filter(|_| found.role != Role::Part) {
+                self.skip(key, &link, reason)?;
+            } else if let Some((reason, how)) =
+                trap.and_then(|it| Some((it, traps::growth(&parent.url, &link.url)?)))
+            {
+                growth = self.skip(key, &link, reason)?.then_some(how).or(growth);
+            } else {
+                self.offer(&parent, key, link)?;
             }
         }
-        Ok(())
+        for (key, written, reason) in &links.left {
+            self.skip_named(*key, written, Some(parent.url.as_str()), *reason)?;
+        }
+        growth.map_or(Ok(()), |how| {
+            self.report.trouble(&parent, Cause::Trap, &format!("a link of it is left that {how}"))
+        })
     }
 
     pub fn follow_redirect(&mut self, link: &Link, last: &Exchange) -> Result<()> {
         let Some(target) = last.reading.location.clone() else { return Ok(()) };
-        let (key, next) =
-            (Key::of(&target), link.redirected(target, matches!(last.answer.status(), Some(301 | 308))));
+        let (key, referrer) = (Key::of(&target), last.referrer.towards(&target));
+        let next =
+            Link { referrer, ..link.redirected(target, matches!(last.answer.status(), Some(301 | 308))) };
         if next.trail.contains(&key) {
             self.report.trouble(link, Cause::Trap, "its redirects form a loop")
         } else if next.trail.len() > MAX_REDIRECTS {

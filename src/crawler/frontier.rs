@@ -3,19 +3,23 @@
 //! After a crash sled has all writes up to some point and none after it. So a URL's entry is written
 //! after those of its links, and the queues and facts are built anew from the entries.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Skip;
 use super::freshness::Pace;
 use super::link::{Key, Link, host_of};
 use crate::keys::PublicKey;
 use crate::store::IoContext;
 use crate::store::dag::cbor;
-use crate::{Error, Result};
+use crate::{Error, Result, sled_sync};
 
 const CACHE_BYTES: u64 = 8 << 20;
+/// Before version 2, which was not noted, an entry's key left out what looked like a session.
+const VERSION: u64 = 2;
 
 /// A host's queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +56,12 @@ pub(super) struct Entry {
     pub is_suspect: bool,
     /// Whether it lies so deep in a trap that its links are left.
     pub is_dead_end: bool,
+    /// Whether an earlier page of its host had its text.
+    #[serde(default)]
+    pub is_repeat: bool,
+    /// Where its last two fetches found it, the earlier first, if the site added a session to its URL.
+    #[serde(default)]
+    pub session_urls: [Option<String>; 2],
 }
 
 /// What peers are told: that a URL is wanted, or who is through with it.
@@ -71,6 +81,8 @@ pub(super) struct Frontier {
     facts: sled::Tree,
     /// A hash of a text, a body or a CID → what first had it.
     marks: sled::Tree,
+    /// The URLs that were left out → why.
+    skips: sled::Tree,
     /// Small things by name.
     notes: sled::Tree,
     pub fact_count: u64,
@@ -107,20 +119,41 @@ impl Frontier {
             let database =
                 sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
             ["queues", "facts"].iter().try_for_each(|name| database.drop_tree(name).map(drop))?;
-            let [entries, queues, facts, marks, notes] =
-                ["entries", "queues", "facts", "marks", "notes"].map(|name| database.open_tree(name));
+            let [entries, queues, facts, marks, skips, notes] =
+                ["entries", "queues", "facts", "marks", "skips", "notes"]
+                    .map(|name| database.open_tree(name));
             Ok(Self {
                 path: path.into(),
                 entries: entries?,
                 queues: queues?,
                 facts: facts?,
                 marks: marks?,
+                skips: skips?,
                 notes: notes?,
                 fact_count: 0,
                 database,
             })
         };
-        failed(path, open())
+        let frontier = failed(path, open())?;
+        match frontier.note("version")? {
+            VERSION => {}
+            0 => frontier.upgrade()?,
+            version => Err(crate::store::Error::Version { what: path.display().to_string(), version })?,
+        }
+        Ok(frontier)
+    }
+
+    /// Files each entry under the key of its whole URL. It may be repeated.
+    fn upgrade(&self) -> Result<()> {
+        for key in self.keys() {
+            let (key, entry) = key.and_then(|key| Ok((key, self.require_entry(&key)?)))?;
+            let whole = Key::of(&entry.link.url);
+            if whole != key {
+                self.save(&whole, &entry)?;
+                failed(&self.path, self.entries.remove(key.0))?;
+            }
+        }
+        self.set_note("version", &VERSION)
     }
 
     fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
@@ -137,6 +170,10 @@ impl Frontier {
 
     pub fn entry(&self, key: &Key) -> Result<Option<Entry>> {
         self.get(&self.entries, &key.0)
+    }
+
+    pub fn has_entry(&self, key: &Key) -> Result<bool> {
+        failed(&self.path, self.entries.contains_key(key.0))
     }
 
     pub fn require_entry(&self, key: &Key) -> Result<Entry> {
@@ -198,6 +235,28 @@ impl Frontier {
         }
     }
 
+    /// Tells whether it is new. The first reason stays.
+    pub fn add_skip(&self, key: &Key, reason: Skip) -> Result<bool> {
+        let is_new = !failed(&self.path, self.skips.contains_key(key.0))?;
+        if is_new { self.set(&self.skips, &key.0, &reason).map(|()| true) } else { Ok(false) }
+    }
+
+    pub fn remove_skip(&self, key: &Key) -> Result<Option<Skip>> {
+        failed(&self.path, self.skips.remove(key.0))?.map(|bytes| self.decode(&bytes)).transpose()
+    }
+
+    pub fn count_skips(&self) -> Result<BTreeMap<Skip, u64>> {
+        let mut counts = BTreeMap::new();
+        for bytes in self.skips.iter().values() {
+            *counts.entry(self.decode(&failed(&self.path, bytes)?)?).or_default() += 1;
+        }
+        Ok(counts)
+    }
+
+    pub fn remove_note(&self, name: &str) -> Result<()> {
+        failed(&self.path, self.notes.remove(name)).map(drop)
+    }
+
     pub fn note<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         Ok(self.get(&self.notes, name.as_bytes())?.unwrap_or_default())
     }
@@ -209,6 +268,27 @@ impl Frontier {
     /// Makes all that was written durable, when it is called. That needs no lock.
     pub fn flusher(&self) -> impl FnOnce() -> Result<()> + use<> {
         let (path, database) = (self.path.clone(), self.database.clone());
-        move || failed(&path, database.flush()).map(drop)
+        move || failed(&path, sled_sync::flush(&database, &path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_of_the_first_version_is_filed_under_its_whole_url() {
+        let (folder, url) = (tempfile::tempdir().unwrap(), "https://a.example/?sid=2020010101");
+        let link = json!({"url": url, "role": "page", "via": null, "depth": 1, "nesting": 0, "trail": [], "is_seed": false});
+        let entry = json!({
+            "link": link, "stage": Stage::Done, "attempts": 0, "done_by": [], "pace": null,
+            "is_suspect": false, "is_dead_end": false,
+        });
+        let frontier = Frontier::open(folder.path()).unwrap();
+        frontier.set(&frontier.entries, &Key::of_text("https://a.example/").0, &entry).unwrap();
+        frontier.upgrade().unwrap();
+        assert_eq!(frontier.keys().collect::<Result<Vec<_>>>().unwrap(), [Key::of_text(url)]);
     }
 }

@@ -7,8 +7,7 @@ use std::time::Instant;
 
 use url::Url;
 
-use super::cookies::{Cookie, LIFE, MAX_COOKIES, Range};
-use super::link::{host_of, without_www};
+use super::cookies::{Cookie, LIFE, MAX_COOKIES, Range, domains_of};
 use super::traps::is_identifier;
 use crate::replay::{language_tag, primary};
 
@@ -73,25 +72,15 @@ struct Site {
 /// The cookies that outlast a visit.
 #[derive(Default)]
 pub(super) struct Jar {
+    /// By host without its port, or by the domain that cookies name.
     sites: HashMap<String, Site>,
-    /// Only these may be named by a cookie's Domain, so that no site sets another's cookies.
-    seed_domains: Vec<String>,
+}
+
+fn host_of(url: &Url) -> &str {
+    url.host_str().unwrap_or_default()
 }
 
 impl Jar {
-    pub fn for_seeds(seeds: &[Url]) -> Self {
-        let domains = seeds.iter().filter_map(Url::domain).map(|it| without_www(it).to_owned());
-        Self {
-            seed_domains: Vec::from_iter(std::collections::BTreeSet::from_iter(domains)),
-            ..Self::default()
-        }
-    }
-
-    fn seed_domain_of<'a>(&self, url: &'a Url) -> Option<&'a str> {
-        let mut domains = std::iter::successors(url.domain(), |domain| Some(domain.split_once('.')?.1));
-        domains.find(|domain| self.seed_domains.binary_search_by(|it| it.as_str().cmp(domain)).is_ok())
-    }
-
     fn site(&mut self, name: &str) -> &mut Site {
         if self.sites.len() >= MAX_SITES && !self.sites.contains_key(name) {
             self.sites.retain(|_, site| site.cookies.iter().any(|it| Instant::now() < it.expires));
@@ -101,27 +90,15 @@ impl Jar {
         self.sites.entry(name.to_owned()).or_default()
     }
 
-    /// The sites whose cookies a URL may get: its host, and a seed's whole domain.
-    fn names_for(&self, url: &Url) -> Vec<String> {
-        self.seed_domain_of(url)
-            .map(|domain| format!(".{domain}"))
-            .into_iter()
-            .chain([host_of(url).to_owned()])
-            .collect()
-    }
-
     pub fn cookies_for(&self, url: &Url, range: Range) -> Vec<Cookie> {
-        let sites = self.names_for(url).into_iter().filter_map(|name| self.sites.get(&name));
+        let sites = domains_of(url).filter_map(|name| self.sites.get(name));
         sites.flat_map(|site| &site.cookies).filter(|it| it.range == range).cloned().collect()
     }
 
     /// Decides how far a cookie goes, and keeps it if that is beyond its visit.
     pub fn take(&mut self, cookie: &mut Cookie, occasion: Occasion) {
-        cookie.domain.take_if(|domain| self.seed_domain_of(&cookie.source) != Some(domain));
         let is_foreign = occasion.language.is_some_and(|it| !self.is_usual(&cookie.source, it));
-        let site = self.site(
-            &cookie.domain.as_ref().map_or_else(|| host_of(&cookie.source).to_owned(), |it| format!(".{it}")),
-        );
+        let site = self.site(&cookie.domain);
         let Cookie { name, value, source, expires, .. } = &*cookie;
         let (is_live, is_chosen) =
             (Instant::now() < *expires, !is_identifier(value) && !has_word(name, &["sess", "sid", "token"]));
@@ -148,7 +125,8 @@ impl Jar {
             Range::Shared
         };
         if cookie.range != Range::Content {
-            site.cookies.retain(|it| !it.is_like(cookie));
+            let replaced = site.cookies.extract_if(.., |it| it.is_like(cookie)).last();
+            cookie.created = replaced.map_or(cookie.created, |it| it.created);
             site.cookies.drain(..site.cookies.len().saturating_sub(MAX_COOKIES - 1));
             site.cookies.extend(is_live.then(|| cookie.clone()));
         }
@@ -171,8 +149,8 @@ impl Jar {
     /// Acts on what a second fetch, without cookies, showed.
     pub fn judge(&mut self, url: &Url, language: &str, were_cookies_the_cause: bool) {
         if were_cookies_the_cause {
-            for name in self.names_for(url) {
-                self.site(&name).cookies.clear();
+            for name in domains_of(url) {
+                self.sites.get_mut(name).into_iter().for_each(|site| site.cookies.clear());
             }
         } else {
             *self.site(host_of(url)).acquittals.entry(language.to_owned()).or_default() += 1;
@@ -181,9 +159,13 @@ impl Jar {
 
     /// The page that gave a cookie which has lapsed, or else `otherwise`; but not twice in a cookie's life.
     pub fn place_to_renew(&mut self, url: &Url, otherwise: Option<Url>, now: Instant) -> Option<Url> {
+        let mut lapsed = None;
+        for name in domains_of(url) {
+            let Some(site) = self.sites.get_mut(name) else { continue };
+            let expired = site.cookies.extract_if(.., |it| it.expires <= now);
+            lapsed = lapsed.or(expired.filter(|it| it.range == Range::Shared).last());
+        }
         let site = self.site(host_of(url));
-        let lapsed =
-            site.cookies.extract_if(.., |it| it.expires <= now).filter(|it| it.range == Range::Shared).last();
         let is_due = site.cookies.is_empty() && site.renewed_at.is_none_or(|at| now >= at + LIFE);
         let place = lapsed.map(|it| it.source).or(otherwise.filter(|_| is_due)).filter(|it| it != url)?;
         site.renewed_at = Some(now);
@@ -236,19 +218,26 @@ mod tests {
 
     #[test]
     fn a_cookie_goes_only_where_it_belongs() {
-        let mut jar = Jar::for_seeds(&[url("/")]);
-        for (at, line) in [
-            ("/in/a", "folder=x"),
-            ("/", "safe=x; Secure"),
-            ("/", "wide=x; Domain=.A.example"),
-            ("/", "all=x; Domain=example"),
-            ("//b.example/", "stray=x; Domain=a.example"),
-        ] {
+        let mut jar = Jar::default();
+        for (at, line) in [("/in/a", "folder=x"), ("/", "safe=x; Secure"), ("/", "wide=x; Domain=.A.example")]
+        {
             give(&mut jar, at, line, PLAIN);
         }
-        assert_eq!(sent(&jar, "/in/b", 0), "folder=x; wide=x; safe=x; all=x");
-        assert_eq!(sent(&jar, "http://www.a.example/inner", 0), "wide=x; all=x");
+        assert_eq!(sent(&jar, "/in/b", 0), "folder=x; safe=x; wide=x");
+        assert_eq!(sent(&jar, "http://www.a.example:8080/inner", 0), "wide=x");
         assert_eq!([sent(&jar, "//img.a.example/", 0), sent(&jar, "//c.example/", 0)], ["wide=x", ""]);
+    }
+
+    #[test]
+    fn a_cookie_for_a_foreign_or_public_domain_is_refused() {
+        for (at, line) in [
+            ("/", "a=x; Domain=example"),
+            ("//b.example/", "a=x; Domain=a.example"),
+            ("//a.co.uk/", "a=x; Domain=.co.uk"),
+            ("//127.0.0.1/", "a=x; Domain=0.1"),
+        ] {
+            assert!(Cookie::parse(line, &url(at), Instant::now()).is_none(), "{line}");
+        }
     }
 
     #[test]

@@ -72,7 +72,7 @@ pub struct Job {
     pub connections: usize,
     /// Neither reads robots.txt nor heeds `nofollow`.
     pub ignore_robots: bool,
-    /// The User-Agent header. robots.txt is read for its first word.
+    /// The User-Agent header. robots.txt is read for the crawler's name in it.
     pub user_agent: String,
     /// The Accept-Language header.
     pub language: Option<String>,
@@ -87,7 +87,7 @@ pub struct Job {
     pub ca_files: Vec<PathBuf>,
     /// A file to which a line of JSON is added for each URL.
     pub log: Option<PathBuf>,
-    /// Forgets an unfinished run of this job.
+    /// Forgets the queues of an unfinished run of this job. What that had fetched is stored first.
     pub restart: bool,
     /// How long to wait for the last commit; a minute by default.
     pub timeout: Option<Duration>,

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
+use super::modules::ImportMap;
+use super::referrer::Referrer;
 use super::traps;
 use crate::store::{self, Cid};
 use crate::text::{self, excerpt, starts_with};
-use crate::{Error, Result, urlkey};
+use crate::{Digest, Error, Result, urlkey};
 
 /// Why a URL is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,13 +24,20 @@ pub(crate) enum Role {
     Guess,
 }
 
-/// Stands for a URL in all its spellings, whatever session it names.
+/// Stands for a URL in all its spellings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Key(#[serde(with = "serde_bytes")] pub [u8; 16]);
 
 impl Key {
     pub fn of(url: &Url) -> Self {
-        let hash = urlkey::hash(&traps::without_session(url.as_str()));
+        Self::of_text(url.as_str())
+    }
+
+    pub fn of_text(url: &str) -> Self {
+        Self::of_hash(&urlkey::hash(url))
+    }
+
+    pub fn of_hash(hash: &Digest) -> Self {
         Self(std::array::from_fn(|at| hash.0[at]))
     }
 }
@@ -40,6 +49,12 @@ pub(super) struct Link {
     pub role: Role,
     /// Where it was found.
     pub via: Option<String>,
+    /// What its request says of that.
+    #[serde(default)]
+    pub referrer: Referrer,
+    /// For a part, the import map of its page.
+    #[serde(default, skip_serializing_if = "ImportMap::is_empty")]
+    pub import_map: ImportMap,
     /// How many links lie between a seed and it. Parts and redirects add none.
     pub depth: u32,
     /// How many parts and listings in a row lead to it.
@@ -52,7 +67,13 @@ pub(super) struct Link {
 
 impl Link {
     pub fn seed(url: Url) -> Self {
-        Self { url, role: Role::Page, via: None, depth: 0, nesting: 0, trail: Vec::new(), is_seed: true }
+        let (via, referrer, import_map, trail) = Default::default();
+        Self { url, role: Role::Page, via, referrer, import_map, depth: 0, nesting: 0, trail, is_seed: true }
+    }
+
+    /// Whether the user named it: it is a seed, or any redirect of one leads to it.
+    pub fn is_named(&self) -> bool {
+        self.is_seed || (self.role == Role::Page && self.depth == 0)
     }
 
     /// A link that this one's content has.
@@ -68,7 +89,7 @@ impl Link {
 
     pub fn redirected(&self, url: Url, is_for_good: bool) -> Self {
         let (trail, via) = ([&self.trail[..], &[Key::of(&self.url)]].concat(), Some(self.url.to_string()));
-        Self { url, via, trail, is_seed: self.is_seed && is_for_good, ..*self }
+        Self { url, via, trail, is_seed: self.is_seed && is_for_good, ..self.clone() }
     }
 }
 

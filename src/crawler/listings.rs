@@ -103,7 +103,7 @@ mod tests {
             let mut links = Outlinks::new(&"https://a.example/".parse().unwrap(), None);
             let is_listing = read(xml, &mut links);
             let found = Vec::from_iter(
-                links.found.iter().map(|(_, url, role)| format!("{role:?} {}", &url.as_str()[17..])),
+                links.found.iter().map(|it| format!("{:?} {}", it.role, &it.url.as_str()[17..])),
             );
             assert_eq!(is_listing.then_some(found.join(", ")).as_deref(), expected);
         }

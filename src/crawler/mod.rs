@@ -6,6 +6,7 @@
 //!
 //! Four traits are all that it knows of the rest: `Fetcher`, `Division`, `Archive` and `Post`.
 
+mod cookie_date;
 mod cookies;
 mod dispatch;
 mod division;
@@ -17,20 +18,27 @@ mod hosts;
 mod http;
 mod jar;
 mod job;
+mod lazy_loading;
 mod link;
 mod listings;
+mod modules;
 mod outlinks;
 mod postman;
 mod reading;
 mod records;
+mod referrer;
 mod report;
 mod results;
+mod robot_names;
 mod robots;
 mod run;
 mod scope;
+mod segment_file;
 mod segments;
+mod sessions;
 mod setback;
 mod sharing;
+mod skips;
 mod state;
 mod traps;
 mod visit;
@@ -42,5 +50,7 @@ pub use job::{Job, Reach};
 pub(crate) use link::is_dweb;
 pub(crate) use postman::Post;
 pub use report::{Cause, Tally};
-pub(crate) use run::{Archive, Crawler, Ending, Original, Outcome, Surroundings};
+pub(crate) use run::{Archive, Crawler, Ending, Original, Outcome, PossibleEdit, Surroundings};
+pub(crate) use segment_file::{STORED_FOLDER, SegmentFile, segments_in};
+pub use skips::Skip;
 pub(crate) use state::Desk;

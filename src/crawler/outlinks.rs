@@ -1,4 +1,4 @@
-//! The links of pages and style sheets, and what else one pass over a page shows.
+//! The links of pages, style sheets and scripts, and what else one pass over a page shows.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -7,10 +7,15 @@ use encoding_rs::Encoding;
 use url::Url;
 
 use super::link::{self, Key, Role, is_dweb};
-use super::traps::MAX_URL_BYTES;
+use super::modules::ImportMap;
+use super::referrer::Policy;
+use super::robot_names::RobotNames;
+use super::traps::{self, MAX_URL_BYTES, is_identifier};
+use super::{Skip, lazy_loading, sessions};
 use crate::Digest;
 use crate::article::{Tag, Token, Tokenizer, unescaped};
-use crate::references::{Held, Use, held_by, lower, relates};
+use crate::references::{Held, Use, css_unescaped, held_by, lower, relates};
+use crate::text::{excerpt, starts_with};
 
 /// Twice what a sitemap may have.
 pub(super) const MAX_LINKS: usize = 100_000;
@@ -28,6 +33,16 @@ const PART_RELATIONS: [&[u8]; 8] = [
     b"modulepreload",
 ];
 const UNFETCHED_RELATIONS: [&[u8]; 4] = [b"dns-prefetch", b"preconnect", b"pingback", b"webmention"];
+/// These name nothing that lies elsewhere.
+const INLINE_SCHEMES: [&str; 4] = ["data:", "blob:", "about:", "javascript:"];
+
+pub(super) struct Found {
+    pub key: Key,
+    pub url: Url,
+    pub role: Role,
+    /// `None` for the policy that holds once the whole document is read.
+    pub policy: Option<Policy>,
+}
 
 /// The links of one document, each once.
 pub(super) struct Outlinks {
@@ -36,7 +51,16 @@ pub(super) struct Outlinks {
     /// A browser encodes a query in its page's charset.
     encoding: Option<&'static Encoding>,
     written: HashSet<(String, bool)>,
-    pub found: Vec<(Key, Url, Role)>,
+    pub found: Vec<Found>,
+    /// The start of each reference that is never fetched, and why.
+    pub left: Vec<(Key, String, Skip)>,
+    /// The document's referrer policy, as far as it has been read.
+    pub policy: Policy,
+    /// That of the element which is being read.
+    own_policy: Option<Policy>,
+    /// Whether what is being read is a style, or an address that waits for a script.
+    is_loaded_late: bool,
+    pub import_map: ImportMap,
     pub is_cut: bool,
     /// Whether the page has itself loaded again at once, as a test of cookies does.
     pub reloads: bool,
@@ -49,13 +73,35 @@ pub(super) struct Gist {
     pub forbids_following: bool,
 }
 
+/// Hashes of a page, each blind to more than the one before.
+#[derive(Clone, Copy)]
+pub(super) struct Marks {
+    /// Of its text and its links, without the ids in links to pages.
+    pub page: u64,
+    /// Of its text without long ids.
+    pub text: u64,
+    /// Of its text without the words that have a digit.
+    pub words: u64,
+}
+
 impl Gist {
-    /// Hashes of the text, and of the text without the words that have a digit.
-    pub fn marks(&self) -> [u64; 2] {
-        let runs = self.text.chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric());
-        let mut words = Vec::with_capacity(self.text.len());
-        runs.filter(|run| !run.iter().any(u8::is_ascii_digit)).for_each(|run| words.extend_from_slice(run));
-        [&self.text, &words].map(|text| Digest::of(text).short_key())
+    pub fn marks(&self, links: &[Found]) -> Marks {
+        let (mut page, mut text, mut words) = (self.text.clone(), Vec::new(), Vec::new());
+        for run in self.text.chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric()) {
+            if !run.iter().any(u8::is_ascii_digit) {
+                words.extend_from_slice(run);
+            } else if str::from_utf8(run).is_ok_and(is_identifier) {
+                continue;
+            }
+            text.extend_from_slice(run);
+        }
+        for Found { url, role, .. } in links {
+            let address = sessions::without_session(url);
+            let shorter = (*role == Role::Page).then(|| traps::without_identifiers(&address)).flatten();
+            page.extend_from_slice(shorter.as_deref().unwrap_or(&address).as_bytes());
+        }
+        let [page, text, words] = [page, text, words].map(|it| Digest::of(&it).short_key());
+        Marks { page, text, words }
     }
 }
 
@@ -68,6 +114,11 @@ impl Outlinks {
             encoding,
             written: HashSet::new(),
             found: Vec::new(),
+            left: Vec::new(),
+            policy: Policy::default(),
+            own_policy: None,
+            is_loaded_late: false,
+            import_map: ImportMap::default(),
             is_cut: false,
             reloads: false,
         }
@@ -76,7 +127,7 @@ impl Outlinks {
     pub fn add(&mut self, reference: &str, role: Role) {
         let reference = reference.trim_ascii().split('#').next().unwrap_or_default();
         self.is_cut |= self.written.len() >= MAX_LINKS;
-        let is_inline = reference.len() > 2 * MAX_URL_BYTES || reference.starts_with("data:");
+        let is_inline = INLINE_SCHEMES.iter().any(|scheme| starts_with(reference, scheme));
         if reference.is_empty()
             || is_inline
             || self.is_cut
@@ -84,7 +135,15 @@ impl Outlinks {
         {
             return;
         }
-        self.found.extend(self.resolve(reference).map(|url| (Key::of(&url), url, role)));
+        // A browser loads most parts at once, and all else only after any later `<meta>`.
+        let policy = self.own_policy.or((role == Role::Part && !self.is_loaded_late).then_some(self.policy));
+        match (reference.len() <= 2 * MAX_URL_BYTES).then(|| self.resolve(reference)).flatten() {
+            Some(url) => self.found.push(Found { key: Key::of(&url), url, role, policy }),
+            None => {
+                let key = Key::of_hash(&Digest::of(reference.as_bytes()));
+                self.left.push((key, excerpt(reference).into(), Skip::Unsupported));
+            }
+        }
     }
 
     pub fn resolve(&self, reference: &str) -> Option<Url> {
@@ -99,6 +158,10 @@ impl Outlinks {
 
     pub fn read_css(&mut self, css: &str) {
         self.read_value(css, Held::Style, Role::Part);
+    }
+
+    pub fn read_script(&mut self, script: &str) {
+        self.import_map.imports_in(script).iter().for_each(|address| self.add(address, Role::Part));
     }
 
     pub fn read_refresh(&mut self, value: &str) {
@@ -116,7 +179,7 @@ impl Outlinks {
         held.find(value.as_bytes(), 0..value.len(), |range, _| {
             let written = value.get(range).unwrap_or_default();
             match held {
-                Held::Style if written.contains('\\') => self.add(&written.replace('\\', ""), role),
+                Held::Style => self.add(&String::from_utf8_lossy(&css_unescaped(written.as_bytes())), role),
                 Held::Refresh => {
                     let target = written.trim_end_matches(['"', '\'', ' ']);
                     self.reloads |= is_prompt && self.resolve(target).is_some_and(|it| it == self.base);
@@ -127,14 +190,15 @@ impl Outlinks {
         });
     }
 
-    /// `robot` is the name by which a `<meta>` may address this crawler.
-    pub fn read_html(&mut self, html: &str, robot: &str) -> Gist {
+    pub fn read_html(&mut self, html: &str, names: &RobotNames) -> Gist {
         let mut gist = Gist::default();
-        self.read_nested(html, robot, 0, &mut gist);
+        self.read_nested(html, names, 0, &mut gist);
         gist
     }
 
-    fn read_nested(&mut self, html: &str, robot: &str, nesting: usize, gist: &mut Gist) {
+    fn read_nested(&mut self, html: &str, names: &RobotNames, nesting: usize, gist: &mut Gist) {
+        // Where the sources of an open `<picture>` start among the links.
+        let mut picture = None;
         for token in Tokenizer::new(html.as_bytes()) {
             let (tag, content) = match token {
                 Token::Start(tag) => (tag, ""),
@@ -146,37 +210,79 @@ impl Outlinks {
                 }
                 Token::End(_) => continue,
             };
-            let (element, mut inner) = (lower(tag.name), None);
+            let element = lower(tag.name);
+            (self.own_policy, self.is_loaded_late) = (policy_of(&element, &tag), &*element == b"style");
             match &*element {
                 b"style" => self.read_css(content),
-                b"noscript" | b"noframes" => inner = Some(Cow::from(content)),
-                b"meta" if tag.attribute_is("name", "robots") || tag.attribute_is("name", robot) => {
-                    gist.forbids_following |=
-                        forbids_following(&value_of(tag.attribute("content").unwrap_or_default()));
+                b"script" => self.read_inline_script(&tag, content),
+                b"meta" => self.read_meta(&tag, names, gist),
+                b"picture" => picture = Some(self.found.len()),
+                b"img" => {
+                    let sources = picture.take().map_or(&mut [][..], |first| &mut self.found[first..]);
+                    sources.iter_mut().for_each(|source| source.policy = self.own_policy.or(source.policy));
                 }
                 _ => {}
             }
-            for (name, value) in tag.attributes().filter(|(_, value)| !value.is_empty()) {
-                let name = lower(name);
-                // Pages that load their images late keep the URLs here until then.
-                let name = name
-                    .strip_prefix(b"data-")
-                    .filter(|it| matches!(*it, b"src" | b"srcset"))
-                    .unwrap_or(&name);
-                match held_by(&element, &tag, name) {
-                    Some(Held::Document) => inner = Some(value_of(value)),
-                    Some(_) if &*element == b"base" => self.set_base(&value_of(value)),
-                    Some(_) if matches!(name, b"action" | b"formaction") => {}
-                    Some(held) => role_of(&element, &tag, held)
-                        .into_iter()
-                        .for_each(|role| self.read_value(&value_of(value), held, role)),
-                    None => {}
-                }
+            let document = self.read_attributes(&element, &tag);
+            if nesting >= MAX_NESTING {
+                continue;
+            } else if matches!(&*element, b"noscript" | b"noframes") {
+                self.read_nested(content, names, nesting + 1, gist);
+            } else if let Some(document) = document {
+                // A frame's document starts with its parent's policy, and what it declares is its own.
+                let (outer, first) = (self.policy, self.found.len());
+                self.read_nested(&document, names, nesting + 1, gist);
+                let inner = std::mem::replace(&mut self.policy, outer);
+                self.found[first..].iter_mut().for_each(|link| _ = link.policy.get_or_insert(inner));
             }
-            inner
-                .iter()
-                .filter(|_| nesting < MAX_NESTING)
-                .for_each(|inner| self.read_nested(inner, robot, nesting + 1, gist));
+        }
+    }
+
+    /// Returns the document in a `srcdoc`.
+    fn read_attributes<'a>(&mut self, element: &[u8], tag: &Tag<'a>) -> Option<Cow<'a, str>> {
+        let mut document = None;
+        for (name, value) in tag.attributes().filter(|(_, value)| !value.is_empty()) {
+            let name = lower(name);
+            let standard = held_by(element, tag, &name);
+            self.is_loaded_late = matches!(standard, None | Some(Held::Style));
+            match standard.or_else(|| lazy_loading::held_by(element, &name, value)) {
+                Some(Held::Document) => document = Some(value_of(value)),
+                Some(_) if element == b"base" => self.set_base(&value_of(value)),
+                Some(_) if matches!(&*name, b"action" | b"formaction") => self.leave_form(&value_of(value)),
+                Some(held) => role_of(element, tag, held)
+                    .into_iter()
+                    .for_each(|role| self.read_value(&value_of(value), held, role)),
+                None => {}
+            }
+        }
+        document
+    }
+
+    fn leave_form(&mut self, action: &str) {
+        let url = (self.left.len() < MAX_LINKS).then(|| self.resolve(action)).flatten();
+        self.left.extend(url.map(|url| (Key::of(&url), excerpt(url.as_str()).into(), Skip::Form)));
+    }
+
+    fn read_meta(&mut self, tag: &Tag, names: &RobotNames, gist: &mut Gist) {
+        let [name, header, content] = ["name", "http-equiv", "content"]
+            .map(|it| value_of(tag.attribute(it).unwrap_or_default().trim_ascii()));
+        if name.eq_ignore_ascii_case("referrer") {
+            self.policy = Policy::of_meta(&content).unwrap_or(self.policy);
+        } else if name.eq_ignore_ascii_case("robots")
+            || names.include(&name)
+            || header.eq_ignore_ascii_case("x-robots-tag")
+        {
+            gist.forbids_following |= names.may_not_follow(&content);
+        }
+    }
+
+    fn read_inline_script(&mut self, tag: &Tag, content: &str) {
+        match &*lower(tag.attribute("type").unwrap_or_default().trim_ascii()) {
+            b"importmap" => {
+                self.import_map.read(content, &self.base).iter().for_each(|it| self.add(it, Role::Part))
+            }
+            b"" | b"module" | b"text/javascript" | b"application/javascript" => self.read_script(content),
+            _ => {}
         }
     }
 
@@ -198,11 +304,15 @@ fn value_of(written: &[u8]) -> Cow<'_, str> {
     unescaped(str::from_utf8(written).unwrap_or_default())
 }
 
-/// Reads the directives of a robots `<meta>` or an X-Robots-Tag.
-pub(super) fn forbids_following(directives: &str) -> bool {
-    directives
-        .split(',')
-        .any(|it| ["nofollow", "none"].iter().any(|word| it.trim().eq_ignore_ascii_case(word)))
+/// The referrer policy that an element sets for its own requests.
+fn policy_of(element: &[u8], tag: &Tag) -> Option<Policy> {
+    match element {
+        b"a" | b"area" if relates(tag, b"noreferrer") => Some(Policy::NoReferrer),
+        b"a" | b"area" | b"img" | b"iframe" | b"link" | b"script" => {
+            Policy::named(&value_of(tag.attribute("referrerpolicy")?))
+        }
+        _ => None,
+    }
 }
 
 fn role_of(element: &[u8], tag: &Tag, held: Held) -> Option<Role> {
@@ -225,12 +335,12 @@ mod tests {
 
     fn links_in(html: &str, base: &str, encoding: Option<&'static Encoding>) -> String {
         let mut links = Outlinks::new(&base.parse().unwrap(), encoding);
-        links.read_html(html, "warchain");
+        links.read_html(html, &RobotNames::of("warchain"));
         Vec::from_iter(
             links
                 .found
                 .iter()
-                .map(|(_, url, role)| format!("{role:?} {url}").replace("https://a.example", "")),
+                .map(|Found { url, role, .. }| format!("{role:?} {url}").replace("https://a.example", "")),
         )
         .join(", ")
     }

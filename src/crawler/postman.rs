@@ -206,10 +206,9 @@ impl State {
 
     fn learn(&mut self, mut link: Link, done_by: Option<PublicKey>) -> Result<()> {
         let Some(url) = link::fetchable(link.url) else { return Ok(()) };
-        // It will be sent as a header, and must not add another.
         (link.via, link.url) = (link.via.and_then(|via| url::Url::parse(&via).ok()).map(String::from), url);
         let key = Key::of(&link.url);
-        if !self.remembers(&key, link.depth) || link.is_seed {
+        if !self.remembers(&key, link.depth) || link.is_named() {
             self.admit(key, link)?;
         }
         let Some((peer, mut entry)) = done_by.zip(done_by.map_or(Ok(None), |_| self.frontier.entry(&key))?)

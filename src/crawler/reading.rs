@@ -4,10 +4,12 @@ use std::io::Read;
 
 use url::Url;
 
-use super::link::Role;
-use super::outlinks::{self, Outlinks};
-use super::robots::product_in;
-use super::{Answer, Job, listings};
+use super::link::{Link, Role};
+use super::outlinks::{Marks, Outlinks};
+use super::referrer::Policy;
+use super::robot_names::RobotNames;
+use super::sessions::Suspect;
+use super::{Answer, Job, Skip, listings};
 use crate::replay::{language_tag, primary};
 use crate::warc::body::{self, Body, Decoded};
 use crate::{Digest, Error, Result, article};
@@ -16,7 +18,7 @@ use crate::{Digest, Error, Result, article};
 const MAX_PAGE_BYTES: usize = 16 << 20;
 /// The limit of the sitemap protocol.
 const MAX_LISTING_BYTES: usize = 50 << 20;
-/// A page with this many links and no article is an index, whose changes are no edits.
+/// A page with this many links and no article is an index, whose changes are edits only if the user named it.
 const LINKS_OF_AN_INDEX: usize = 10;
 
 pub(super) struct Reading {
@@ -26,18 +28,25 @@ pub(super) struct Reading {
     /// Why an encoding was left in place, as with a compression bomb.
     pub warning: Option<String>,
     pub links: Outlinks,
+    /// Why only its parts are followed.
+    pub unfollowed: Option<Skip>,
+    /// How much was searched for links, if that is not all.
+    pub searched_bytes: Option<usize>,
+    pub is_script: bool,
     /// Where it redirects.
     pub location: Option<Url>,
     pub language: Option<String>,
-    /// For a page, hashes of its text with and without numbers.
-    pub text_marks: Option<[u64; 2]>,
+    /// Only a page has them.
+    pub marks: Option<Marks>,
+    /// Is the same for one content in two sessions. Only a URL that may have a session has it.
+    pub session_mark: u64,
     /// Changes when the article, the status or the redirect does. Only a watching job has it.
     pub mark: u64,
     pub is_index: bool,
 }
 
 impl Reading {
-    pub fn of(answer: &Answer, url: &Url, role: Role, job: &Job) -> Result<Self> {
+    pub fn of(answer: &Answer, url: &Url, role: Role, link: &Link, job: &Job) -> Result<Self> {
         let keep =
             if matches!(role, Role::Listing | Role::Guess) { MAX_LISTING_BYTES } else { MAX_PAGE_BYTES };
         let Decoded { body, start, warning } = decode(answer, keep).map_err(Error::from_stream)?;
@@ -57,29 +66,51 @@ impl Reading {
 
         let mut links =
             Outlinks::new(url, is_html.then(|| article::declared_encoding(&start, charset)).flatten());
-        let location = answer.header("Location").filter(|_| matches!(status, 301..=303 | 307 | 308));
-        let location = location.and_then(|it| Outlinks::new(url, None).resolve(&it));
+        let target = answer.header("Location").filter(|_| matches!(status, 301..=303 | 307 | 308));
+        let location = target.as_ref().and_then(|it| Outlinks::new(url, None).resolve(it));
+        // One that cannot be fetched is counted as such a link is.
+        target.iter().filter(|_| location.is_none()).for_each(|it| links.add(it, Role::Page));
+        let (fields, names) =
+            (answer.head.as_ref().map(|(_, http)| &http.fields), RobotNames::of(&job.user_agent));
         let mut is_forbidden =
-            answer.header("X-Robots-Tag").is_some_and(|it| outlinks::forbids_following(&it));
-        let (mut text_marks, mut is_index) = (None, !answer.links.is_empty());
+            fields.is_some_and(|it| it.all("X-Robots-Tag").any(|line| names.may_not_follow(&line)));
+        let is_script =
+            !is_html && media_type.is_some_and(|it| it.ends_with("javascript") || it.ends_with("ecmascript"));
+        let is_searched =
+            is_html || is_script || media_type.is_some_and(|it| it == "text/css" || it.ends_with("xml"));
+        let searched_bytes = (is_searched && start.len() >= keep && body.size > keep as u64).then_some(keep);
+        let inherited = (role == Role::Part && !is_html).then(|| link.referrer.policy.inherited());
+        links.policy = fields.and_then(Policy::of_header).or(inherited).unwrap_or_default();
+        let (mut marks, mut is_index) = (None, !answer.links.is_empty());
         answer.links.iter().for_each(|link| links.add(link, Role::Page));
         answer.header("Refresh").iter().for_each(|value| links.read_refresh(value));
         if is_html && location.is_none() && (is_served || role == Role::Page) {
-            let gist = links.read_html(&article::decode(&start, charset), product_in(&job.user_agent));
+            let gist = links.read_html(&article::decode(&start, charset), &names);
             is_forbidden |= gist.forbids_following;
-            text_marks = Some(gist.marks());
+            marks = Some(gist.marks(&links.found));
+        } else if is_served && is_script {
+            links.import_map = link.import_map.clone();
+            links.read_script(&article::decode_plain(&start, charset));
         } else if is_served {
             is_index |= read_other(&start, media_type, charset, role, &mut links);
         }
         // Error pages are everywhere, so their relative links have no end.
-        if !is_served || (is_forbidden && !job.ignore_robots) {
-            links.found.retain(|(.., role)| *role == Role::Part);
-        }
+        let unfollowed = (!is_served)
+            .then_some(Skip::ErrorPage)
+            .or((is_forbidden && !job.ignore_robots).then_some(Skip::Nofollow));
+        let session_mark = Suspect::of(url).map_or(0, |suspect| match marks {
+            Some(marks) if suspect.is_of_framework => {
+                let page = article::extract(&start, charset);
+                if page.found { Digest(page.hash()).short_key() } else { marks.words }
+            }
+            Some(marks) => marks.page,
+            None => body.sha256.short_key(),
+        });
 
         let mut mark = 0;
         if job.watch {
             let page = (is_html && is_served).then(|| article::extract(&start, charset));
-            let pages = links.found.iter().filter(|(.., role)| *role == Role::Page).count();
+            let pages = links.found.iter().filter(|it| it.role == Role::Page).count();
             is_index |= page.as_ref().is_some_and(|page| !page.found && pages >= LINKS_OF_AN_INDEX);
             let content = is_served.then(|| page.map_or(body.sha256, |page| Digest(page.hash())));
             mark = Digest::of(
@@ -91,7 +122,21 @@ impl Reading {
         let language =
             declared.or_else(|| answer.header("Content-Language")).filter(|_| is_html && is_served);
         let language = language.and_then(|it| language_tag(&it)).map(|it| primary(&it).to_owned());
-        Ok(Self { body, start, warning, links, location, language, text_marks, mark, is_index })
+        Ok(Self {
+            body,
+            start,
+            warning,
+            links,
+            unfollowed,
+            searched_bytes,
+            is_script,
+            location,
+            language,
+            marks,
+            session_mark,
+            mark,
+            is_index,
+        })
     }
 }
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Job;
 use super::link::Link;
+use super::{Job, Skip};
 use crate::store::IoContext;
 use crate::text::{counted, excerpt};
 use crate::{Result, Time};
@@ -65,6 +65,9 @@ pub struct Tally {
     pub statuses: BTreeMap<String, u64>,
     /// How many URLs had each kind of trouble.
     pub troubles: BTreeMap<Cause, u64>,
+    /// How many further URLs were left out, for each reason.
+    #[serde(default)]
+    pub skipped: BTreeMap<Skip, u64>,
 }
 
 /// The part of a report that outlasts a run.
@@ -125,6 +128,11 @@ impl Report {
         tally.fetched_bytes += bytes;
         status.iter().for_each(|status| *tally.statuses.entry(status.to_string()).or_default() += 1);
         self.write(|| json!({"time": Time::now(), "url": url.as_str(), "via": via, "status": status, "bytes": bytes, "revisit": is_revisit}))
+    }
+
+    pub fn skipped(&mut self, url: &str, via: Option<&str>, reason: Skip) -> Result<()> {
+        *self.summary.tally.skipped.entry(reason).or_default() += 1;
+        self.write(|| json!({"time": Time::now(), "url": url, "via": via, "skipped": reason}))
     }
 
     pub fn trouble(&mut self, link: &Link, cause: Cause, reason: &str) -> Result<()> {

@@ -9,12 +9,16 @@ use super::frontier::{Entry, Lane, Stage};
 use super::hosts::Rules;
 use super::link::{Key, Link, Role, host_of};
 use super::outlinks::MAX_LINKS;
+use super::records::labelled;
 use super::robots::Robots;
+use super::segments::Recovered;
+use super::sessions::differ_at_most_in_session;
 use super::setback::{LONGEST_PAUSE, Setback};
 use super::state::State;
 use super::visit::Exchange;
-use super::{Cause, Failure};
+use super::{Cause, Failure, Skip};
 use crate::Result;
+use crate::text::excerpt;
 
 const MAX_ATTEMPTS: u8 = 3;
 /// As RFC 9309 says.
@@ -41,6 +45,7 @@ impl State {
             Some(key) => self.finish_visit(key, outcome, setback)?,
             None => self.finish_rules(&task.link, outcome, setback)?,
         }
+        self.segments.forget_recovered(&self.frontier)?;
         let delay = self.delay_for(&task.link.url);
         self.hosts.get(name).rest(delay);
         // Now, and not after its rest, so that the crawl can end if it has nothing left.
@@ -108,10 +113,13 @@ impl State {
         let guessed = robots.sitemaps.is_empty().then_some(("/sitemap.xml", Role::Guess));
         let parent = Link::seed(link.url.join("/robots.txt").unwrap_or_else(|_| url.clone()));
         for (reference, role) in named.chain(guessed) {
-            let sitemap = parent.url.join(reference).ok().and_then(super::link::fetchable);
-            sitemap
-                .into_iter()
-                .try_for_each(|url| self.offer(&parent, Key::of(&url), parent.child(url, role)))?;
+            match parent.url.join(reference).ok().and_then(super::link::fetchable) {
+                Some(url) => self.offer(&parent, Key::of(&url), parent.child(url, role))?,
+                None => {
+                    let (key, via) = (Key::of_text(reference), Some(parent.url.as_str()));
+                    self.skip_named(key, &excerpt(reference), via, Skip::Unsupported)?;
+                }
+            }
         }
         Ok(())
     }
@@ -153,7 +161,8 @@ impl State {
             Ok(exchanges) => exchanges,
             Err((cause, reason)) => return self.give_up(key, entry, cause, &reason),
         };
-        let Some(own) = exchanges.iter().rfind(|it| Key::of(&it.url) == key) else {
+        let Some(own) = exchanges.iter().rfind(|it| differ_at_most_in_session(&it.url, &entry.link.url))
+        else {
             return self.conclude(key, entry);
         };
         if entry.link.role == Role::Guess
@@ -163,10 +172,11 @@ impl State {
             return self.conclude(key, entry);
         }
         self.hosts.get(&name).has_answered = true;
-        let (segment, end) = self.record(&exchanges, entry.link.via.as_deref())?;
+        let place = self.record(&exchanges, entry.link.via.as_deref())?;
         self.report_flaws(&entry.link, own, setback.as_ref())?;
+        exchanges.iter().try_for_each(|exchange| self.learn_of_sessions(exchange))?;
         if entry.pace.is_none() {
-            entry.is_dead_end = self.is_dead_end(key, &entry.link, own)?;
+            self.judge_repetition(key, &mut entry, own)?;
         }
         for exchange in &exchanges {
             self.follow_links(&entry, exchange)?;
@@ -176,17 +186,28 @@ impl State {
         if setback.is_none() {
             self.learn_pace(&mut entry, own)?;
         }
+        let Some((segment, end)) = place else { return self.conclude(key, entry) };
         self.hosts.get(&name).unannounced += 1;
         self.segments.unstored.entry(segment).or_default().push(key);
         self.segments.is_pressing |= entry.is_suspect;
         self.frontier.save(&key, &Entry { stage: Stage::Written { segment, end }, ..entry })
     }
 
-    fn record(&mut self, exchanges: &[Exchange], via: Option<&str>) -> Result<(u64, u64)> {
-        exchanges.iter().try_fold((0, 0), |_, Exchange { url, answer, records, is_revisit, .. }| {
+    /// Returns the segment, and where the records end in it, if any were written.
+    fn record(&mut self, exchanges: &[Exchange], via: Option<&str>) -> Result<Option<(u64, u64)>> {
+        let mut place = None;
+        for Exchange { url, answer, records, is_revisit, .. } in exchanges {
+            let recovered = self.segments.recovered(&self.frontier, url)?;
+            if records.is_empty() || recovered == Some(Recovered::Erased) {
+                self.count_skip(Key::of(url), url.as_str(), via, Skip::Erased)?;
+                continue;
+            }
             self.report.fetched(url, via, answer.status(), answer.payload.len(), *is_revisit)?;
-            self.segments.append(records, &self.job)
-        })
+            if recovered != Some(Recovered::Payload(labelled(answer.payload_digest))) {
+                place = Some(self.segments.append(records, &self.job)?);
+            }
+        }
+        Ok(place)
     }
 
     fn report_flaws(&mut self, link: &Link, own: &Exchange, setback: Option<&Setback>) -> Result<()> {
@@ -206,6 +227,9 @@ impl State {
                 .links
                 .is_cut
                 .then(|| (Cause::Limit, format!("only its first {MAX_LINKS} links are followed"))),
+            own.reading
+                .searched_bytes
+                .map(|bytes| (Cause::Limit, format!("only its first {bytes} bytes are searched for links"))),
         ];
         flaws.into_iter().flatten().try_for_each(|(cause, reason)| self.report.trouble(link, cause, &reason))
     }
@@ -215,11 +239,14 @@ impl State {
             (own.answer.time, own.version.filter(|_| own.reading.is_index).unwrap_or(own.reading.mark));
         let has_changed = entry.pace.as_mut().map(|pace| pace.observe(time, mark));
         entry.pace.get_or_insert(Pace::first(time, mark));
-        let is_news = self.job.watch
-            && entry.link.role == Role::Page
-            && !own.reading.is_index
-            && own.differs_from_archive;
-        entry.is_suspect |= is_news && has_changed != Some(false);
+        // The mark only saves work. For a page that the user named, the archive always decides.
+        let is_story = entry.link.role == Role::Page && !own.reading.is_index && has_changed != Some(false);
+        entry.is_suspect |= self.job.watch && own.differs_from_archive && (is_story || entry.link.is_named());
+        if self.job.watch && entry.link.is_named() && own.reading.location.is_none() {
+            let latest = (own.url != entry.link.url).then(|| own.url.to_string());
+            entry.session_urls = [entry.session_urls[1].take(), latest];
+            entry.is_suspect |= has_changed == Some(true) && entry.session_urls.iter().any(Option::is_some);
+        }
         // Any page under a name may have changed with its root.
         if has_changed == Some(true)
             && entry.link.url.scheme() == "ipns"

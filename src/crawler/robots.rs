@@ -1,9 +1,14 @@
 //! robots.txt, as RFC 9309 has it, with the usual `Crawl-delay` and `Sitemap`.
+//!
+//! The `texting_robots` crate departs from the RFC: it does not normalise percent-escapes, and obeys rules
+//! that stand in no group.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use url::{Position, Url};
 
+use super::robot_names::{RobotNames, token_in};
 use crate::urlkey;
 
 /// The RFC demands that at least 500 KiB be read.
@@ -22,14 +27,16 @@ pub(super) struct Robots {
 impl Robots {
     pub fn parse(file: &[u8], user_agent: &str) -> Self {
         let (text, own) =
-            (crate::article::decode_plain(&file[..file.len().min(MAX_BYTES)], None), product_in(user_agent));
+            (crate::article::decode_plain(readable_part(file), None), RobotNames::of(user_agent));
         // For this crawler by name, and for every crawler.
         let (mut groups, mut applies) = ([None::<Self>, None], [false; 2]);
         let (mut sitemaps, mut is_in_rules) = (Vec::new(), false);
         for line in text.split(['\r', '\n']) {
-            let Some((name, value)) = line.split('#').next().unwrap_or_default().split_once(':') else {
-                continue;
-            };
+            let line = line.split('#').next().unwrap_or_default().trim();
+            // A forgotten colon leaves no doubt about what is meant.
+            let without_colon =
+                || line.split_once([' ', '\t']).filter(|_| line.split_whitespace().count() == 2);
+            let Some((name, value)) = line.split_once(':').or_else(without_colon) else { continue };
             let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
             match name.as_str() {
                 "sitemap" => sitemaps.push(value.to_owned()),
@@ -37,8 +44,8 @@ impl Robots {
                     if std::mem::take(&mut is_in_rules) {
                         applies = [false; 2];
                     }
-                    applies[0] |= !own.is_empty() && product_in(value).eq_ignore_ascii_case(own);
-                    applies[1] |= value.starts_with('*');
+                    applies[0] |= own.include(token_in(value));
+                    applies[1] |= value.split_whitespace().next() == Some("*");
                     groups
                         .iter_mut()
                         .zip(applies)
@@ -46,7 +53,8 @@ impl Robots {
                         .for_each(|(group, _)| _ = group.get_or_insert_default());
                 }
                 "allow" | "disallow" | "crawl-delay" => {
-                    is_in_rules = true;
+                    // The RFC lets no record but its own end a group's list of names.
+                    is_in_rules |= name != "crawl-delay";
                     let concerned = groups
                         .iter_mut()
                         .zip(applies)
@@ -68,7 +76,8 @@ impl Robots {
             self.delay = self.delay.max(seconds.unwrap_or_default().min(LONGEST_DELAY));
         } else if !value.is_empty() {
             let start = if value.starts_with(['/', '*']) { "" } else { "/" };
-            self.rules.push((urlkey::escaped(&format!("{start}{value}")), name == "allow"));
+            let (value, end) = value.strip_suffix('$').map_or((value, ""), |it| (it, "$"));
+            self.rules.push((format!("{start}{}{end}", normalised(value)), name == "allow"));
         }
     }
 
@@ -76,17 +85,37 @@ impl Robots {
         if self.rules.is_empty() || url.path() == "/robots.txt" {
             return true;
         }
-        let path = urlkey::escaped(&url[Position::BeforePath..]).replace('*', "%2A");
-        self.rules.iter().find(|(pattern, _)| fits(pattern, &path)).is_none_or(|(_, allows)| *allows)
+        let path = normalised(&url[Position::BeforePath..]).replace('*', "%2A");
+        let loose_path = with_plain_query(&path);
+        let matches = |pattern: &str| fits(pattern, &path) || fits(&with_plain_query(pattern), &loose_path);
+        self.rules.iter().find(|(pattern, _)| matches(pattern)).is_none_or(|(_, allows)| *allows)
     }
 }
 
-pub(super) fn product_in(user_agent: &str) -> &str {
-    user_agent
-        .trim()
-        .split(|c: char| !c.is_ascii_alphabetic() && !"-_".contains(c))
-        .next()
-        .unwrap_or_default()
+/// The file without a broken byte order mark, or a line that the limit cuts: that would be a wider rule.
+fn readable_part(file: &[u8]) -> &[u8] {
+    let file = match file {
+        [0xef, 0xbb, 0xbf, rest @ ..] | [0xef, 0xbb, rest @ ..] | [0xef, rest @ ..] | rest => rest,
+    };
+    match file.get(..=MAX_BYTES) {
+        Some(start) => &start[..start.iter().rposition(|byte| b"\r\n".contains(byte)).unwrap_or(0)],
+        None => file,
+    }
+}
+
+/// One spelling for a path and a rule. URL parsers escape `'` in a query, and a `$` that is meant as
+/// itself is written `%24`.
+fn normalised(path: &str) -> String {
+    let escapes = [("$", "%24"), ("'", "%27"), ("`", "%60"), ("{", "%7B"), ("}", "%7D"), ("|", "%7C")];
+    escapes.iter().fold(urlkey::escaped(path), |path, (plain, escaped)| path.replace(plain, escaped))
+}
+
+/// A URL inside a query matches whether or not its `:` and `/` are escaped.
+fn with_plain_query(path: &str) -> Cow<'_, str> {
+    match path.split_once('?').filter(|(_, query)| query.contains('%')) {
+        Some((path, query)) => format!("{path}?{}", query.replace("%3A", ":").replace("%2F", "/")).into(),
+        None => path.into(),
+    }
 }
 
 /// Taking each piece at its first place is enough, so no pattern needs backtracking.
@@ -125,6 +154,31 @@ mod tests {
         assert_eq!(allowed(file, "/a /b /c /stray"), [false, true, false, true]);
         assert_eq!(allowed("User-agent: *\nDisallow: /\nUser-agent: warchain\n", "/"), [true]);
         assert_eq!(allowed("User-agent: *\nDisallow: /", "/ /robots.txt"), [false, true]);
+    }
+
+    #[test]
+    fn special_characters_match_themselves_when_escaped() {
+        let file = "User-agent: *\nDisallow: /a-%24\nDisallow: /b-%2A\nDisallow: /c?to=https://b.example\nDisallow: /d?it's";
+        assert_eq!(allowed(file, "/a-$ /b-* /c?to=https%3A%2F%2Fb.example /d?it's"), [false; 4]);
+        assert_eq!(allowed(file, "/a- /b-x"), [true; 2]);
+    }
+
+    #[test]
+    fn only_a_rule_ends_the_names_of_a_group() {
+        assert_eq!(
+            allowed("User-agent: warchain\nCrawl-delay: 1\nUser-agent: other\nDisallow: /", "/"),
+            [false]
+        );
+        assert_eq!(allowed("User-agent: *bot\nUser-agent: warchain2\nDisallow: /", "/"), [true]);
+    }
+
+    #[test]
+    fn a_broken_start_and_a_cut_end_change_no_rule() {
+        let url = "https://a.example/page".parse().unwrap();
+        assert!(!Robots::parse(b"\xef\xbbUser-agent: *\nDisallow: /", "warchain").allows(&url));
+        let start = "User-agent: *\nDisallow: /\n#";
+        let padding = " ".repeat(MAX_BYTES - start.len() - "\nAllow: /".len());
+        assert_eq!(allowed(&format!("{start}{padding}\nAllow: /open"), "/page"), [false]);
     }
 
     #[test]

@@ -21,7 +21,7 @@ use super::{Fetcher, Job, Post, Tally};
 use crate::keys::PublicKey;
 use crate::store::{IoContext, durable};
 use crate::warc::body::Body;
-use crate::{Observer, Result, Time, parallel};
+use crate::{Digest, Observer, Result, Time, parallel};
 
 const TICK: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
@@ -44,6 +44,18 @@ pub(crate) struct Original {
     pub payload_digest: String,
 }
 
+/// A page whose latest capture may differ from the one before. A session in its URL gives it two URLs.
+pub(crate) struct PossibleEdit {
+    pub before: String,
+    pub after: String,
+}
+
+impl PossibleEdit {
+    pub fn at(url: &Url) -> Self {
+        Self { before: url.to_string(), after: url.to_string() }
+    }
+}
+
 /// Where captures go, and what is known from earlier ones.
 pub(crate) trait Archive: Sync {
     fn latest_original(&self, url: &Url) -> Result<Option<Original>>;
@@ -51,8 +63,14 @@ pub(crate) trait Archive: Sync {
     /// The names of the cookies that have been seen to affect content at a URL's host.
     fn content_cookies(&self, url: &Url) -> Result<Vec<String>>;
 
+    /// Whether the body with this SHA-256 is erased, and so must not be written to the disk again.
+    fn is_erased(&self, body: &Digest) -> bool;
+
+    /// Whether someone has asked, since the last call, that all records be stored now.
+    fn take_request_to_store(&self) -> Result<bool>;
+
     /// Stores and commits a segment, and looks at the `suspects` in it for edits. It may be repeated.
-    fn store(&self, segment: &Path, suspects: &[Url]) -> Result<()>;
+    fn store(&self, segment: &Path, suspects: &[PossibleEdit]) -> Result<()>;
 }
 
 pub(crate) struct Surroundings<'a> {
@@ -119,7 +137,7 @@ impl Crawler {
 
     pub fn run(self, surroundings: &Surroundings) -> Result<Outcome> {
         let Surroundings { archive, dweb, post, observer, .. } = *surroundings;
-        let (jar, farewell) = (Mutex::new(Jar::for_seeds(&self.job.seed_urls()?)), Mutex::new(None));
+        let (jar, farewell) = (Mutex::new(Jar::default()), Mutex::new(None));
         let (job, desk, is_stopping) = (&*self.job, &*self.desk, &*self.is_stopping);
         let visitor = Visitor {
             job,
@@ -239,10 +257,12 @@ impl Crawler {
         loop {
             let is_last = is_fetched.load(Relaxed);
             let age = if is_last { Duration::ZERO } else { (start.elapsed() / 20).max(youngest).min(oldest) };
+            let is_requested = archive.take_request_to_store()?;
             let mut state = self.desk.state.lock();
             if state.failure.is_some() {
                 return Ok(());
             }
+            state.segments.is_pressing |= is_requested;
             let closed =
                 state.segments.first_closed().is_none().then(|| state.segments.close_if_due(age)).flatten();
             let first = state.segments.first_closed();
@@ -256,12 +276,15 @@ impl Crawler {
     }
 
     fn store(&self, number: u64, archive: &dyn Archive) -> Result<()> {
-        let (state, mut suspects) = (self.desk.state.lock(), Vec::new());
+        let (mut state, mut suspects) = (self.desk.state.lock(), Vec::new());
         for key in state.segments.unstored.get(&number).into_iter().flatten().filter(|_| self.job.watch) {
-            suspects.extend(
-                Some(state.frontier.require_entry(key)?).filter(|it| it.is_suspect).map(|it| it.link.url),
-            );
+            let entry = state.frontier.require_entry(key)?;
+            let [before, after] =
+                entry.session_urls.map(|it| it.unwrap_or_else(|| entry.link.url.to_string()));
+            suspects.extend(entry.is_suspect.then_some(PossibleEdit { before, after }));
         }
+        let unaccounted = state.segments.unaccounted.remove(&number).filter(|_| self.job.watch);
+        suspects.extend(unaccounted.iter().flatten().map(PossibleEdit::at));
         let path = state.segments.path(number);
         drop(state);
         // A synced segment is missing only if an earlier run has stored it.

@@ -6,11 +6,12 @@ use regex_lite::Regex;
 use url::Url;
 
 use super::link::{Link, Role, host_of, is_dweb, without_www};
-use super::{Job, Reach};
+use super::{Job, Reach, Skip};
 use crate::text::excerpt;
 use crate::{Error, Result};
 
-/// A frame with a style sheet that imports another with a font has four.
+/// A frame with a style sheet that imports another with a font has four. Scripts do not count, since
+/// their imports go far deeper.
 const MAX_NESTING: u8 = 6;
 
 pub(super) struct Scope {
@@ -53,19 +54,27 @@ impl Scope {
 
     /// Whether `link`, which the content of `parent` has, is to be fetched.
     pub fn follows(&self, parent: &Url, link: &Link) -> bool {
-        let is_wanted = match link.role {
-            _ if is_dweb(&link.url) && !self.has_dweb_seed => false,
-            _ if !link.trail.is_empty() => true,
-            Role::Page => link.depth <= self.depth && self.covers(&link.url),
-            Role::Part => true,
+        self.reason_to_skip(parent, link).is_none()
+    }
+
+    pub fn reason_to_skip(&self, parent: &Url, link: &Link) -> Option<Skip> {
+        let (is_in_scope, is_near) = match link.role {
+            _ if is_dweb(&link.url) && !self.has_dweb_seed => (false, true),
+            _ if !link.trail.is_empty() => (true, true),
+            Role::Page => (self.covers(&link.url), link.depth <= self.depth),
+            Role::Part => (true, true),
             // A site's feed often lies on another host.
             Role::Listing | Role::Guess => {
-                link.depth < self.depth && (self.has_site(parent) || self.covers(parent))
+                (self.has_site(parent) || self.covers(parent), link.depth < self.depth)
             }
         };
-        is_wanted
-            && link.nesting <= MAX_NESTING
-            && !self.exclude.iter().any(|it| it.is_match(link.url.as_str()))
+        if !is_in_scope {
+            Some(Skip::OutOfScope)
+        } else if self.exclude.iter().any(|it| it.is_match(link.url.as_str())) {
+            Some(Skip::Excluded)
+        } else {
+            (!is_near || link.nesting > MAX_NESTING).then_some(Skip::Depth)
+        }
     }
 
     /// Whether links are followed to any page of this URL's host.

@@ -1,21 +1,26 @@
 //! The WARC files in which records wait to be stored.
 //!
-//! The frontier notes how much of each is synced. After a crash a file is cut back to that, and the
-//! URLs whose records lay beyond it are fetched again.
+//! After a crash every whole record is kept, whatever the frontier knows of it. A URL whose records
+//! are gone is fetched again. So is one whose links the frontier has lost, but the same answer is not
+//! recorded twice.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+use url::Url;
+
 use super::Job;
-use super::frontier::Frontier;
-use super::link::Key;
+use super::frontier::{Frontier, Stage};
+use super::link::{Key, Role};
 use super::records::{self, Record};
-use crate::Result;
+use super::segment_file::{ERASED_FILE, ErasedUrls, STORED_FOLDER, SegmentFile, segments_in};
 use crate::store::{IoContext, durable};
+use crate::{Result, state_file};
 
 /// A segment is stored at this size. Fetching pauses at four times as much.
 const FULL_BYTES: u64 = 32 << 20;
@@ -41,11 +46,28 @@ pub(super) struct Segments {
     open: Option<(Extent, Instant)>,
     /// The URLs in each segment that is not stored yet.
     pub unstored: BTreeMap<u64, Vec<Key>>,
+    /// The pages in each such segment that the frontier did not know to be there.
+    pub unaccounted: BTreeMap<u64, Vec<Url>>,
+    /// The notes of [`Segments::recovered`] that the task which is being finished has read.
+    used_notes: Vec<String>,
     /// Whether the open one should be stored without delay.
     pub is_pressing: bool,
 }
 
-pub(super) fn synced_length(frontier: &Frontier, number: u64) -> Result<u64> {
+/// Which answer for a URL an earlier run has dealt with, so that its next fetch must not record it.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Recovered {
+    /// The one with this payload digest, which is recorded.
+    Payload(String),
+    /// Any, since the URL's records were erased.
+    Erased,
+}
+
+fn recovered_note(key: &Key) -> String {
+    format!("recovered {}", hex::encode(key.0))
+}
+
+fn synced_length(frontier: &Frontier, number: u64) -> Result<u64> {
     frontier.note(&format!("segment {number}"))
 }
 
@@ -60,31 +82,69 @@ pub(super) fn note_synced(frontier: &Frontier, extent: &Extent) -> Result<()> {
 
 impl Segments {
     pub fn recover(folder: &Path, frontier: &Frontier) -> Result<Self> {
-        let next_number = frontier.note::<u64>("segments")? + 1;
-        let mut segments = Self {
-            folder: folder.into(),
-            next_number,
-            open: None,
-            unstored: BTreeMap::new(),
-            is_pressing: false,
-        };
-        for number in
-            durable::names_in(folder)?.iter().filter_map(|name| name.strip_suffix(".warc")?.parse().ok())
-        {
-            let path = segments.path(number);
-            match synced_length(frontier, number)? {
-                0 => fs::remove_file(&path).context("remove", &path)?,
-                length => {
-                    File::options()
-                        .write(true)
-                        .open(&path)
-                        .and_then(|file| file.set_len(length))
-                        .context("cut", &path)?;
-                    segments.unstored.insert(number, Vec::new());
-                }
+        let (files, stored) = (segments_in(folder)?, state_file::names_in(&folder.join(STORED_FOLDER))?);
+        let numbers = files.iter().map(|it| it.0).chain(stored.iter().filter_map(|name| name.parse().ok()));
+        let next_number = numbers.fold(frontier.note::<u64>("segments")?, u64::max).saturating_add(1);
+        let (open, unstored, unaccounted, used_notes, is_pressing) = Default::default();
+        let mut segments =
+            Self { folder: folder.into(), next_number, open, unstored, unaccounted, used_notes, is_pressing };
+        for (number, path) in files {
+            segments.recover_file(number, &SegmentFile::read(&path)?, frontier)?;
+        }
+        let list = folder.join(ERASED_FILE);
+        if let Some(ErasedUrls { urls }) = state_file::read(&list)? {
+            for key in urls.iter().map(Key::of_hash) {
+                frontier.set_note(&recovered_note(&key), &Recovered::Erased)?;
             }
+            frontier.flusher()()?;
+            durable::remove(&list)?;
         }
         Ok(segments)
+    }
+
+    fn recover_file(&mut self, number: u64, file: &SegmentFile, frontier: &Frontier) -> Result<()> {
+        let (synced, mut length) = (synced_length(frontier, number)?, file.whole_length());
+        if length < synced && synced <= file.file_length() {
+            // A crash tears nothing that was synced. Whole records may follow such damage, and a put finds them.
+            length = synced;
+        } else {
+            file.trim()?;
+        }
+        for exchange in &file.exchanges {
+            let key = Key::of(&exchange.url);
+            let entry = frontier.entry(&key)?;
+            let is_accounted = |stage| matches!(stage, Stage::Written { segment, end } if segment == number && end <= length);
+            if entry.as_ref().is_some_and(|it| is_accounted(it.stage)) {
+                continue;
+            }
+            frontier.set_note(&recovered_note(&key), &Recovered::Payload(exchange.payload_digest.clone()))?;
+            if exchange.is_new_version() && entry.is_none_or(|it| it.link.role == Role::Page) {
+                self.unaccounted.entry(number).or_default().push(exchange.url.clone());
+            }
+        }
+        self.unstored.extend((length > 0).then(|| (number, Vec::new())));
+        frontier.set_note(&format!("segment {number}"), &length)
+    }
+
+    pub fn recovered(&mut self, frontier: &Frontier, url: &Url) -> Result<Option<Recovered>> {
+        let name = recovered_note(&Key::of(url));
+        let recovered = frontier.note::<Option<Recovered>>(&name)?;
+        self.used_notes.extend(recovered.is_some().then_some(name));
+        Ok(recovered)
+    }
+
+    /// For after the task's entry is saved, so that no crash loses a note and keeps the need for it.
+    pub fn forget_recovered(&mut self, frontier: &Frontier) -> Result<()> {
+        self.used_notes.drain(..).try_for_each(|name| frontier.remove_note(&name))
+    }
+
+    /// Whether the records that ended at `end` of a segment are still in it, or stored.
+    pub fn has_kept(&self, frontier: &Frontier, number: u64, end: u64) -> Result<bool> {
+        let (path, receipt) =
+            (self.path(number), self.folder.join(STORED_FOLDER).join(format!("{number:06}")));
+        let is_there =
+            path.try_exists().context("find", &path)? || receipt.try_exists().context("find", &receipt)?;
+        Ok(is_there && end <= synced_length(frontier, number)?)
     }
 
     pub fn path(&self, number: u64) -> PathBuf {

@@ -12,10 +12,10 @@ use super::hosts::Hosts;
 use super::link::{Key, Link, Role, host_of};
 use super::report::Report;
 use super::scope::Scope;
-use super::segments::{self, Segments};
+use super::segments::Segments;
 use super::sharing::Sharing;
-use super::traps::{self, Staleness};
-use super::{Cause, Job};
+use super::traps::{MAX_URL_BYTES, Staleness};
+use super::{Cause, Job, Skip};
 use crate::{Error, Result, Time};
 
 const MAX_REMEMBERED_KEYS: usize = 1 << 19;
@@ -52,8 +52,9 @@ pub(super) struct State {
 impl State {
     pub fn open(job: Arc<Job>, folder: &Path, sharing: Option<Sharing>) -> Result<Self> {
         let (scope, frontier) = (Scope::of(&job)?, Frontier::open(&folder.join("frontier"))?);
-        let (segments, report) =
+        let (segments, mut report) =
             (Segments::recover(folder, &frontier)?, Report::new(&job, frontier.note("summary")?)?);
+        report.summary.tally.skipped = frontier.count_skips()?;
         let (hosts, staleness, active, announcing, failure, remembered, serial) = Default::default();
         let mut state = Self {
             job,
@@ -96,7 +97,7 @@ impl State {
                     self.serial.max(if lane == Lane::Again { 0 } else { rank % (1 << SERIAL_BITS) });
                 self.put_in_queue(&key, &entry)
             }
-            Stage::Written { segment, end } if end <= segments::synced_length(&self.frontier, segment)? => {
+            Stage::Written { segment, end } if self.segments.has_kept(&self.frontier, segment, end)? => {
                 host.unannounced += 1;
                 self.segments.unstored.entry(segment).or_default().push(key);
                 Ok(())
@@ -142,9 +143,14 @@ impl State {
             self.remembered.insert(key, entry.link.depth.min(link.depth));
             return self.improve(key, entry, &link);
         }
+        if self.is_other_session(&link)? {
+            return self.skip(key, &link, Skip::Session).map(drop);
+        }
         self.remembered.insert(key, link.depth);
+        self.unskip(&key)?;
         let (most, known) = (self.job.max_host_urls, self.hosts.get(host_of(&link.url)).known);
-        let trap = traps::fault_in(&link.url).map(|reason| (Cause::Trap, reason));
+        let trap = (link.url.as_str().len() > MAX_URL_BYTES)
+            .then(|| (Cause::Trap, format!("the URL has more than {MAX_URL_BYTES} bytes")));
         let full = || {
             (known >= most).then(|| {
                 (Cause::Limit, format!("its host's queue has taken {most} URLs; see --max-host-urls"))
@@ -154,19 +160,41 @@ impl State {
             return self.report.trouble(&link, cause, &reason);
         }
         self.welcome(key, &link)?;
-        let (attempts, done_by, pace, is_suspect, is_dead_end) = Default::default();
+        let (attempts, done_by, pace, is_suspect, is_dead_end, is_repeat, session_urls) = Default::default();
         self.queue_anew(
             &key,
-            &mut Entry { link, stage: Stage::Done, attempts, done_by, pace, is_suspect, is_dead_end },
+            &mut Entry {
+                link,
+                stage: Stage::Done,
+                attempts,
+                done_by,
+                pace,
+                is_suspect,
+                is_dead_end,
+                is_repeat,
+                session_urls,
+            },
         )
+    }
+
+    /// Whether a link only repeats a page in another session. A redirect's target is fetched all the same,
+    /// or replay would lead nowhere; but a watch would gain one more URL with each round.
+    pub fn is_other_session(&self, link: &Link) -> Result<bool> {
+        Ok(!link.is_seed
+            && (link.trail.is_empty() || self.job.watch)
+            && self.is_confirmed_session(&link.url)?)
     }
 
     /// A known URL may turn out to be where a seed has moved. And hosts answer out of step, so the
     /// shortest way to a page may be found late; under a limit of depth its links then count again.
     fn improve(&mut self, key: Key, mut entry: Entry, link: &Link) -> Result<()> {
         let is_nearer = link.depth < entry.link.depth && self.job.depth < super::job::DEFAULT_DEPTH;
-        if !is_nearer && (entry.link.is_seed || !link.is_seed) {
+        let is_newly_named = self.job.watch && link.is_named() && !entry.link.is_named();
+        if !is_nearer && !is_newly_named && (entry.link.is_seed || !link.is_seed) {
             return Ok(());
+        }
+        if link.is_named() {
+            entry.link.role = Role::Page;
         }
         (entry.link.depth, entry.link.is_seed) =
             (entry.link.depth.min(link.depth), entry.link.is_seed || link.is_seed);
@@ -235,7 +263,7 @@ impl State {
         if is_watched {
             let learned = entry.pace.map_or(usual, |pace| pace.interval(usual));
             // New pages are found through seeds, and a name's next version through its seed.
-            let interval = if entry.link.is_seed { learned.min(usual) } else { learned };
+            let interval = if entry.link.is_named() { learned.min(usual) } else { learned };
             return self.queue_again(&key, &mut entry, Time::now().plus(interval));
         }
         if let Some(own) = self.sharing.as_ref().map(|it| it.own).filter(|own| !entry.done_by.contains(own)) {

@@ -1,6 +1,5 @@
-//! Sites that never end: URLs that grow, sessions in URLs, and pages that bring nothing new.
+//! Sites that never end: URLs that grow, and pages that bring nothing new.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use url::Url;
@@ -14,28 +13,33 @@ const MAX_SEGMENTS: usize = 32;
 const MAX_REPEATS: usize = 3;
 /// A host may have this many times as many pages without new words as one of its patterns.
 const PATTERNS_PER_HOST: u64 = 10;
-const SESSION_NAMES: [&str; 6] = ["phpsessid", "jsessionid", "cfid", "cftoken", "oscsid", "zenid"];
-/// Parliaments and conferences have sessions too, so the value must look like a visitor's.
-const DOUBTFUL_SESSION_NAMES: [&str; 6] = ["sid", "session", "sess", "sessionid", "session_id", "sessid"];
 const MAX_PATTERNS: usize = 1 << 18;
 
-/// Why a URL looks as if a trap made it.
-pub(super) fn fault_in(url: &Url) -> Option<String> {
-    let segments = Vec::from_iter(url.path().split('/').filter(|segment| !segment.is_empty()));
-    let parameters = Vec::from_iter(url.query().unwrap_or_default().split('&').take(256));
-    // Dates and tile numbers repeat short numbers in good faith.
-    let repeats = |all: &[&str]| {
-        let is_word = |it: &&&str| it.len() > 2 || it.contains(|c: char| !c.is_ascii_digit());
-        all.iter().filter(is_word).any(|one| all.iter().filter(|other| *other == one).count() > MAX_REPEATS)
-    };
-    if url.as_str().len() > MAX_URL_BYTES {
-        Some(format!("the URL has more than {MAX_URL_BYTES} bytes"))
-    } else if segments.len() > MAX_SEGMENTS {
-        Some(format!("the path has more than {MAX_SEGMENTS} segments"))
-    } else {
-        (repeats(&segments) || repeats(&parameters))
-            .then(|| format!("the URL repeats a part more than {MAX_REPEATS} times"))
+/// How a link grows beyond the URL of its page, as it does in a trap. That alone is no proof.
+pub(super) fn growth(page: &Url, link: &Url) -> Option<String> {
+    let [page, link] = [page, link].map(|url| {
+        let segments = Vec::from_iter(url.path().split('/').filter(|segment| !segment.is_empty()));
+        let parameters = Vec::from_iter(url.query().unwrap_or_default().split('&'));
+        (segments.len(), most_repeats(&segments).max(most_repeats(&parameters)))
+    });
+    if link.1 > MAX_REPEATS && (2..link.1).contains(&page.1) {
+        return Some(format!("repeats a part more than {MAX_REPEATS} times"));
     }
+    (link.0 > MAX_SEGMENTS && page.0 < link.0).then(|| format!("has more than {MAX_SEGMENTS} segments"))
+}
+
+/// Whether a link leads still deeper from a page that is as deep as any is followed.
+pub(super) fn is_too_deep(page: &Url, link: &Url) -> bool {
+    let [page, link] = [page, link].map(|url| url.path().split('/').filter(|it| !it.is_empty()).count());
+    (MAX_SEGMENTS..link).contains(&page)
+}
+
+fn most_repeats(parts: &[&str]) -> usize {
+    // Dates and tile numbers repeat short numbers in good faith.
+    let is_word = |it: &&str| it.len() > 2 || it.contains(|c: char| !c.is_ascii_digit());
+    let mut words = Vec::from_iter(parts.iter().copied().filter(is_word));
+    words.sort_unstable();
+    words.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or_default()
 }
 
 /// Whether a value is long and mixed enough to have been drawn at random.
@@ -45,37 +49,11 @@ pub(super) fn is_identifier(value: &str) -> bool {
     value.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(|run| run.len() >= 16 && is_mixed(run))
 }
 
-fn is_session(parameter: &str) -> bool {
-    let (name, value) = parameter.split_once('=').unwrap_or_default();
-    let name = name.to_ascii_lowercase();
-    SESSION_NAMES.contains(&name.as_str())
-        || name.starts_with("aspsessionid")
-        || (DOUBTFUL_SESSION_NAMES.contains(&name.as_str())
-            && (is_identifier(value) || (name.ends_with("id") && value.len() > "20240301".len())))
-}
-
-/// The URL without a session's id in its query, after a `;` or in an ASP.NET segment.
-pub(super) fn without_session(url: &str) -> Cow<'_, str> {
-    if !url.contains(['=', '(']) {
-        return url.into();
-    }
-    let (path, query) = url.split_once('?').unwrap_or((url, ""));
-    let segments = path.split('/').filter(|segment| !(segment.starts_with("(S(") && segment.ends_with("))")));
-    let segments = segments
-        .map(|segment| segment.split_once(';').filter(|it| is_session(it.1)).map_or(segment, |it| it.0));
-    let (path, query) = (
-        Vec::from_iter(segments).join("/"),
-        Vec::from_iter(query.split('&').filter(|it| !is_session(it))).join("&"),
-    );
-    if query.is_empty() { path.into() } else { format!("{path}?{query}").into() }
-}
-
 /// The URL without its long random values, if it has any.
-pub(super) fn without_identifiers(url: &Url) -> Option<String> {
-    let rest = String::from_iter(
-        url.as_str().split_inclusive(['/', '?', '&', '=', ';']).filter(|it| !is_identifier(it)),
-    );
-    (rest.len() < url.as_str().len()).then_some(rest)
+pub(super) fn without_identifiers(url: &str) -> Option<String> {
+    let rest =
+        String::from_iter(url.split_inclusive(['/', '?', '&', '=', ';']).filter(|it| !is_identifier(it)));
+    (rest.len() < url.len()).then_some(rest)
 }
 
 /// How many pages of each URL pattern, and of each host, had no new words.
@@ -110,27 +88,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sessions_are_dropped_and_nothing_else() {
-        for (url, expected) in [
-            ("/a?PHPSESSID=1&page=2", "/a?page=2"),
-            ("/a;jsessionid=9F?x=1", "/a?x=1"),
-            ("/(S(lit3py55t21z5v55vlm25s55))/a", "/a"),
-            ("/a?sid=0123456789abcdef0123", "/a"),
-            ("/a?sessionid=2019&session=spring", "/a?sessionid=2019&session=spring"),
-            ("/Mercury_(planet);v=2", "/Mercury_(planet);v=2"),
-        ] {
-            assert_eq!(without_session(url), expected);
-        }
-    }
-
-    #[test]
-    fn growing_urls_are_traps_and_dates_are_not() {
-        let is_trap = |path: &str| fault_in(&format!("https://a.example{path}").parse().unwrap()).is_some();
-        assert!(
-            ["/a/b/a/b/a/b/a/b", "/?p=1&p=1&p=1&p=1", &"/1".repeat(33), &format!("/{}", "a".repeat(5000))]
-                .map(is_trap)
-                == [true; 4]
-        );
-        assert!(["/11/11/11/11/story", "/en/a/en/a", "/?a=1&b=1&c=1&d=1"].map(is_trap) == [false; 3]);
+    fn a_link_grows_if_it_repeats_more_than_its_page_does() {
+        let url = |path: &str| format!("https://a.example{path}").parse().unwrap();
+        let grows = |(page, link): (&str, &str)| growth(&url(page), &url(link)).is_some();
+        let deep = "/1".repeat(33);
+        let growing =
+            [("/a/b/a/b/a/b", "/a/b/a/b/a/b/a/b"), ("/?p=1&p=1", "/?p=1&p=1&p=1&p=1"), ("/1/1", &deep)];
+        assert_eq!(growing.map(grows), [true; 3]);
+        let honest =
+            [("/11/11/11", "/11/11/11/11"), ("/", "/a/a/a/a"), ("/a/a/a/a/b", "/a/a/a/a/c"), (&deep, &deep)];
+        assert_eq!(honest.map(grows), [false; 4]);
     }
 }

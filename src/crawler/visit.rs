@@ -13,8 +13,10 @@ use super::jar::{Jar, Occasion, ends_in_language, switches_language};
 use super::link::{Key, Role, host_of, is_dweb};
 use super::reading::Reading;
 use super::records::{self, Record};
+use super::referrer::{Policy, Referrer};
+use super::sessions::differ_at_most_in_session;
 use super::state::Desk;
-use super::{Answer, Archive, Cause, Failure, Fetcher, Job, Original, Payload, Request};
+use super::{Answer, Archive, Cause, Failure, Fetcher, Job, Original, Payload, Request, Skip};
 use crate::Time;
 
 const MAX_REQUESTS: usize = 6;
@@ -26,6 +28,9 @@ pub(super) struct Exchange {
     pub url: Url,
     pub answer: Answer,
     pub reading: Reading,
+    /// What a redirect passes on.
+    pub referrer: Referrer,
+    /// Empty if its body is erased.
     pub records: Vec<Record>,
     pub is_revisit: bool,
     /// Whether the archive has an earlier capture that is not the same.
@@ -63,6 +68,7 @@ pub(super) struct Visitor<'a> {
 struct Visit<'a> {
     visitor: &'a Visitor<'a>,
     task: &'a Task,
+    referrer: Referrer,
     /// The cookies that it was given or has resorted to.
     purse: Vec<Cookie>,
     /// Each URL that it asked for, with its Cookie header.
@@ -77,6 +83,7 @@ impl Visitor<'_> {
         let mut visit = Visit {
             visitor: self,
             task,
+            referrer: task.key.map(|_| task.link.referrer.clone()).unwrap_or_default(),
             purse: Vec::new(),
             asked: Vec::new(),
             was_demanded: false,
@@ -95,6 +102,9 @@ impl Visitor<'_> {
 
     fn write_down(&self, exchange: &mut Exchange) -> crate::Result<()> {
         let Exchange { url, answer, reading, .. } = exchange;
+        if reading.body.size > 0 && self.archive.is_erased(&reading.body.sha256) {
+            return Ok(());
+        }
         // The ledger has no document hash for a revisit, so it could not show that witnesses agree.
         let may_repeat = answer.cut.is_none() && reading.body.size > 0 && self.job.witnesses == 1;
         let latest = self.archive.latest_original(url)?;
@@ -111,7 +121,7 @@ impl Visitor<'_> {
             )?;
             let (payload_digest, body) = (records::labelled(answer.payload_digest), reading.body.clone());
             original = earlier.map(|(url, time)| Original { url, time, payload_digest, body, status: None });
-            reading.links.found.retain(|(.., role)| original.is_none() || *role == Role::Part);
+            reading.unfollowed = reading.unfollowed.or(original.as_ref().map(|_| Skip::Repeat));
         }
         (exchange.records, exchange.is_revisit) =
             (records::of_exchange(url, answer, original.as_ref())?, original.is_some());
@@ -127,11 +137,11 @@ impl Visit<'_> {
         }
         let (fetcher, is_robots) =
             (if is_dweb(&url) { self.visitor.dweb } else { self.visitor.web }, self.task.key.is_none());
-        let referrer = link.via.as_deref().filter(|_| !is_robots);
+        self.referrer = self.referrer.towards(&url);
         let request = Request {
             url: &url,
             cookie: cookie.as_deref(),
-            referrer,
+            referrer: self.referrer.url.as_ref().map(Url::as_str),
             is_entry: link.is_seed || url.path() == "/",
         };
         let located = fetcher.locate(&request)?;
@@ -143,13 +153,17 @@ impl Visit<'_> {
         let (room, role) =
             if is_robots { (MAX_ROBOTS_BYTES, Role::Part) } else { (job.max_body_bytes, link.role) };
         let answer = fetcher.fetch(&request, Payload::new(self.visitor.folder, room))?;
-        let reading = Reading::of(&answer, &url, role, job)?;
+        let reading = Reading::of(&answer, &url, role, link, job)?;
+        let redirect = answer.head.as_ref().filter(|_| reading.location.is_some());
+        self.referrer.policy =
+            redirect.and_then(|(_, http)| Policy::of_header(&http.fields)).unwrap_or(self.referrer.policy);
         self.asked.push((url.clone(), cookie));
         let (records, is_revisit, differs_from_archive) = Default::default();
         Ok(Exchange {
             url,
             answer,
             reading,
+            referrer: self.referrer.clone(),
             records,
             is_revisit,
             differs_from_archive,
@@ -257,7 +271,8 @@ impl Visit<'_> {
     fn plan_after(&mut self, exchange: &Exchange) -> Vec<Url> {
         let (url, link, target) = (&exchange.url, &self.task.link, exchange.reading.location.as_ref());
         let is_met = |to: &&Url| {
-            link.trail.contains(&Key::of(to)) || self.asked.iter().any(|it| Key::of(&it.0) == Key::of(to))
+            link.trail.contains(&Key::of(to))
+                || self.asked.iter().any(|it| differ_at_most_in_session(&it.0, to))
         };
         let has_plain_cookies =
             !self.purse.is_empty() && self.purse.iter().all(|it| it.range != Range::Content);
@@ -283,7 +298,7 @@ impl Visit<'_> {
             self.purse.splice(..0, self.visitor.jar.lock().cookies_for(wanted, Range::Doubtful));
             let attempt = (wanted.clone(), self.header_for(wanted));
             // A site may also put its session into the URL.
-            if (attempt.1.is_some() || Key::of(wanted) == Key::of(url))
+            if (attempt.1.is_some() || differ_at_most_in_session(wanted, url))
                 && !self.asked.contains(&attempt)
                 && self.may_ask(wanted)
             {

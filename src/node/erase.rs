@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::crawl::Unstored;
 use super::holders::holders;
 use super::repository::Repository;
 use super::rules::{Decree, Named};
@@ -74,13 +75,17 @@ impl Node {
     /// Rewrites the packs without some content, and signs a tombstone that keeps it out.
     pub fn erase(&self, request: &Erase) -> Result<Erased> {
         forward!(self, |_| Request::Erase(request.clone()));
+        if request.plan.is_none() {
+            self.wait_for_running_crawls()?;
+        }
         let repository = self.writing()?;
-        let (reach, dependents) = repository.plan_erasure(request, self)?;
+        let (reach, dependents, unstored) = repository.plan_erasure(request, self)?;
         let book = repository.access.book();
         let blocks = new_blocks(&repository, &reach);
         let captures =
             Vec::from_iter(reach.captures.iter().filter(|(_, it)| !book.is_erased_capture(&it.cid)));
         if captures.is_empty()
+            && unstored.is_empty()
             && !reach.leaves.iter().any(|it| repository.store.has(&as_raw(it)).unwrap_or(true))
         {
             let already = if reach.captures.is_empty() { "" } else { " that is not erased already" };
@@ -128,6 +133,7 @@ impl Node {
             ..erasure_of(&key, &reach, blocks)
         };
         report.tombstones = repository.bury(erasure, &key)?;
+        unstored.erase()?;
         self.enforce_erasures(&repository)?;
         repository.index_roots(&*self.observer)?;
         report.warnings.push("backups, exports, and copies at peers that do not accept this key as an authority still have the bytes; those keepers go on showing them, unless you block the target too".into());
@@ -142,8 +148,8 @@ fn sorted<'a>(captures: impl Iterator<Item = &'a Reached>) -> Vec<Named> {
 }
 
 impl Repository {
-    /// What goes, and the further captures that need any of it.
-    fn plan_erasure(&self, request: &Erase, node: &Node) -> Result<(Reach<'_>, Vec<Reached>)> {
+    /// What goes, the further captures that need any of it, and the records that are not stored yet.
+    fn plan_erasure(&self, request: &Erase, node: &Node) -> Result<(Reach<'_>, Vec<Reached>, Unstored)> {
         let decree = Decree {
             exact: request.exact,
             reason: request.reason.clone(),
@@ -162,6 +168,7 @@ impl Repository {
                 if is_named(cid, it) { reach.take(holder, cid, it, false) } else { Ok(()) }
             })?;
         }
+        let mut unstored = self.take_unstored(&rule, &mut reach)?;
         reach.spread()?;
         for holder in &holders.loose {
             for_each_capture(store, holder, |cid, capture| {
@@ -200,7 +207,8 @@ impl Repository {
             losing.extend((dependents.len() > count).then_some(*holder));
         }
         reach.holders.extend(losing);
-        Ok((reach, dependents))
+        unstored.finish(&mut reach);
+        Ok((reach, dependents, unstored))
     }
 
     fn needs_any(&self, capture: &Capture, leaves: &HashSet<Digest>) -> Result<bool> {

@@ -96,6 +96,7 @@ impl Node {
 
     /// Removes whatever has come since that shows erased content: other encodings, hashes and originals.
     pub(super) fn enforce_erasures(&self, repository: &Repository) -> Result<()> {
+        repository.clear_unstored()?;
         if repository.are_erasures_done()? {
             return Ok(());
         }

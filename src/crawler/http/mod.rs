@@ -50,9 +50,7 @@ impl Web {
     }
 
     fn message(&self, Request { url, cookie, referrer, .. }: &Request) -> Vec<u8> {
-        let referrer = referrer
-            .filter(|it| it.starts_with("http:") || (it.starts_with("https:") && url.scheme() == "https"));
-        let own = [("Referer", referrer), ("Cookie", *cookie)]
+        let own = [("Referer", *referrer), ("Cookie", *cookie)]
             .map(|(name, value)| value.map(|it| format!("{name}: {it}\r\n")));
         let (target, own) = (&url[Position::BeforePath..], String::from_iter(own.into_iter().flatten()));
         format!("GET {target} HTTP/1.1\r\nHost: {}\r\n{}{own}\r\n", host_of(url), self.usual_headers)

@@ -1,6 +1,6 @@
 //! The repository, as a crawl stores into it and learns from it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,17 +8,17 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use url::Url;
 
+use super::unstored::STORE_REQUEST;
 use crate::access::Viewer;
 use crate::archive::url_index::{host_in, key_of};
 use crate::archive::{Capture, crawls_under};
-use crate::crawler::{Archive, Job, Original};
+use crate::crawler::{Archive, Job, Original, PossibleEdit, STORED_FOLDER};
 use crate::node::repository::{PENDING, Repository};
 use crate::node::{Node, Put, Stored};
 use crate::replay::{Blocks, Input, Memory, View};
 use crate::store::Cid;
-use crate::{Error, Result, Time, state_file};
+use crate::{Digest, Error, Result, state_file};
 
-const STORED: &str = "stored";
 /// The chain is not waited for while the crawl goes on. What stays pending is committed later.
 const COMMIT_TIME: Duration = Duration::from_secs(2);
 const MAX_REMEMBERED_HOSTS: usize = 4096;
@@ -31,9 +31,13 @@ pub(super) struct Shelving<'a> {
     collection: &'a str,
     /// Opened anew after each put.
     repository: RwLock<Arc<Repository>>,
-    /// Whether a revisit may refer to each crawl.
+    /// The crawls of the collection.
+    own: Mutex<HashSet<Cid>>,
+    /// Whether a revisit may refer to each other crawl, under the rules as they were last read.
     referable: Mutex<HashMap<Cid, bool>>,
     content_cookies: Mutex<HashMap<String, Vec<String>>>,
+    erased_bodies: RwLock<HashSet<Digest>>,
+    last_request: Mutex<Option<Vec<u8>>>,
 }
 
 impl<'a> Shelving<'a> {
@@ -43,20 +47,33 @@ impl<'a> Shelving<'a> {
             .collection(collection)?
             .map(|head| crawls_under(&repository.store, &head))
             .transpose()?;
-        let referable = Mutex::new(earlier.into_iter().flatten().map(|crawl| (crawl, true)).collect());
         Ok(Self {
             node,
             job,
             folder: folder.into(),
             collection,
+            erased_bodies: repository.erased_bodies().into(),
             repository: Arc::new(repository).into(),
-            referable,
+            own: Mutex::new(earlier.into_iter().flatten().collect()),
+            referable: Mutex::default(),
+            last_request: Mutex::default(),
             content_cookies: Mutex::default(),
         })
     }
 
+    fn reopen(&self) -> Result<()> {
+        let repository = self.node.inspecting_ledger()?;
+        *self.erased_bodies.write() = repository.erased_bodies();
+        *self.repository.write() = repository.into();
+        self.referable.lock().clear();
+        Ok(())
+    }
+
     /// Whoever may read this collection must be able to read the original too, and to prove it here.
     fn is_referable(&self, repository: &Repository, crawl: &Cid) -> Result<bool> {
+        if self.own.lock().contains(crawl) {
+            return Ok(true);
+        }
         if let Some(known) = self.referable.lock().get(crawl) {
             return Ok(*known);
         }
@@ -69,11 +86,11 @@ impl<'a> Shelving<'a> {
         Ok(is_referable)
     }
 
-    /// The latest capture of a URL before `time` that shows what the page was, as an outage does not.
-    fn latest(&self, url: &Url, time: Time) -> Result<Option<(Cid, Capture)>> {
+    /// The latest capture of a URL that `fits` and shows what the page was, as an outage does not.
+    fn latest(&self, url: &str, fits: impl Fn(&Capture) -> bool) -> Result<Option<(Cid, Capture)>> {
         let repository = self.repository.read().clone();
         repository.catalog().latest_original(
-            url.as_str(),
+            url,
             &|crawl| self.is_referable(&repository, crawl),
             &|capture| {
                 let is_outage = matches!(capture.status, Some(408 | 429 | 500..));
@@ -82,22 +99,26 @@ impl<'a> Shelving<'a> {
                     && !capture.wrong_digest
                     && capture.request_key().is_none();
                 Ok(is_sound
-                    && capture.time.is_some_and(|it| it < time)
+                    && capture.time.is_some()
+                    && fits(capture)
                     && repository.store.has(&capture.payload)?)
             },
         )
     }
 
-    fn look_for_change(&self, url: &Url) -> Result<()> {
-        let Some((after, capture)) = self.latest(url, Time(i64::MAX))? else { return Ok(()) };
-        let Some((before, _)) = self.latest(url, capture.time.unwrap_or_default())? else { return Ok(()) };
+    fn look_for_change(&self, page: &PossibleEdit) -> Result<()> {
+        let Some((after, capture)) = self.latest(&page.after, |_| true)? else { return Ok(()) };
+        // A page that comes back after an error or a redirect may have been edited meanwhile.
+        let is_served = |it: &Capture| it.status.is_none_or(|status| (200..300).contains(&status));
+        let is_before = |it: &Capture| it.time < capture.time && (is_served(it) || !is_served(&capture));
+        let Some((before, _)) = self.latest(&page.before, is_before)? else { return Ok(()) };
         let outbox = self.job.webhook.as_ref().map(|_| self.folder.as_path());
         self.node.note_change(&before, &after, outbox)
     }
 
     /// What all puts of the job came to, and their roots. It waits for those that are pending.
     pub fn sum(self) -> Result<Option<(Stored, Vec<Cid>)>> {
-        let (Self { node, job, collection, .. }, folder) = (&self, self.folder.join(STORED));
+        let (Self { node, job, collection, .. }, folder) = (&self, self.folder.join(STORED_FOLDER));
         let (mut names, mut parts) = (state_file::names_in(&folder)?, Vec::<Stored>::new());
         names.sort_by_key(|name| (name.len(), name.clone()));
         names
@@ -157,7 +178,7 @@ fn is_news(warning: &str) -> bool {
 
 impl Archive for Shelving<'_> {
     fn latest_original(&self, url: &Url) -> Result<Option<Original>> {
-        Ok(self.latest(url, Time(i64::MAX))?.and_then(|(_, capture)| {
+        Ok(self.latest(url.as_str(), |_| true)?.and_then(|(_, capture)| {
             let Capture { url, time, status, body, payload_digest, .. } = capture;
             Some(Original {
                 url,
@@ -192,17 +213,33 @@ impl Archive for Shelving<'_> {
         Ok(known[host].clone())
     }
 
-    fn store(&self, segment: &Path, suspects: &[Url]) -> Result<()> {
+    fn is_erased(&self, body: &Digest) -> bool {
+        self.erased_bodies.read().contains(body)
+    }
+
+    fn take_request_to_store(&self) -> Result<bool> {
+        let request = state_file::read_bytes(&self.folder.join(STORE_REQUEST))?;
+        let is_requested = std::mem::replace(&mut *self.last_request.lock(), request.clone()) != request;
+        if is_requested {
+            // An erasure is what asks.
+            self.reopen()?;
+        }
+        Ok(is_requested)
+    }
+
+    fn store(&self, segment: &Path, suspects: &[PossibleEdit]) -> Result<()> {
         let put = Put {
             collection: Some(self.collection.into()),
             timeout: Some(COMMIT_TIME),
             ..Put::new([segment])
         };
         let stored = self.node.put(&put)?;
-        state_file::write(&self.folder.join(STORED).join(segment.file_stem().unwrap_or_default()), &stored)?;
-        self.referable.lock().insert(stored.root, true);
-        let repository = self.node.inspecting_ledger()?.into();
-        *self.repository.write() = repository;
-        suspects.iter().try_for_each(|url| self.look_for_change(url))
+        state_file::write(
+            &self.folder.join(STORED_FOLDER).join(segment.file_stem().unwrap_or_default()),
+            &stored,
+        )?;
+        self.own.lock().insert(stored.root);
+        self.reopen()?;
+        suspects.iter().try_for_each(|page| self.look_for_change(page))
     }
 }

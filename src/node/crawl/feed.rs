@@ -126,7 +126,13 @@ impl Node {
 
     /// Adds two captures to the feed if a reader would call them different, and to the outbox in `job_folder`.
     pub(super) fn note_change(&self, before: &Cid, after: &Cid, job_folder: Option<&Path>) -> Result<()> {
-        let difference = match self.diff(before, after) {
+        // Without a screen, so that an edit under an embargo is listed when that ends.
+        let repository = self.inspecting_ledger()?;
+        let diff = || {
+            let [old, new] = [repository.capture(before)?, repository.capture(after)?];
+            self.holdings(&repository, &[])?.diff((*before, &old), (*after, &new))
+        };
+        let difference = match diff() {
             Err(error) if error.is_negative_answer() || error.is_withheld() => return Ok(()),
             difference => difference?,
         };
@@ -144,7 +150,9 @@ impl Node {
             &path,
             &Noted { before: *before, after: *after, verdict, removed_words, added_words },
         )?;
-        self.observer.notice(&format!("{verdict}: {}", text::excerpt(&difference.after_url)));
+        if let Some(change) = self.change(&repository.seen_by(self.viewer), &id)? {
+            self.observer.notice(&format!("{verdict}: {}", text::excerpt(&change.url)));
+        }
         Ok(())
     }
 }

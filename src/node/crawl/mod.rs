@@ -4,9 +4,11 @@ mod archive;
 mod dweb;
 mod feed;
 mod post;
+mod unstored;
 mod webhook;
 
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,9 +19,14 @@ use self::dweb::Dweb;
 pub use self::feed::{Change, Changes};
 use self::post::Courier;
 pub(super) use self::post::Desks;
+pub(super) use self::unstored::Unstored;
+use self::webhook::OUTBOX;
 use super::socket::forward;
 use super::{Node, Request, Stored};
-use crate::crawler::{Crawler, Ending, Job, Outcome, Post, Surroundings, Tally, is_dweb};
+use crate::crawler::{
+    Archive, Crawler, Ending, Job, Outcome, PossibleEdit, Post, SegmentFile, Surroundings, Tally, is_dweb,
+    segments_in,
+};
 use crate::net::Multiaddr;
 use crate::store::{Cid, IoContext, durable};
 use crate::text::{self, counted};
@@ -114,11 +121,15 @@ impl Node {
         match &self.served {
             Some(served) => drop(served.network.connect(&std::mem::take(&mut quiet.peers), None)?),
             // A wrong passphrase should show before anything is fetched.
-            None if !super::socket::is_answered(&self.folder) => drop(quiet.unlock(&quiet.inspecting()?)?),
+            None if !super::socket::is_answered(&self.folder) => {
+                let repository =
+                    if quiet.has_repository()? { quiet.inspecting()? } else { quiet.writing()? };
+                drop(quiet.unlock(&repository)?);
+            }
             None => {}
         }
         let folder = self.folder.join(FOLDER).join(job.id()?);
-        let (_lock, header) = take_folder(&folder, job)?;
+        let (_lock, header) = quiet.take_folder(&folder, job)?;
         let courier = self.served.as_ref().filter(|_| job.name.is_some()).map(|served| Courier::new(served));
         let crawler = Crawler::open(job, &folder, self.served.as_ref().map(|served| served.key.public()))?;
         let posting = courier
@@ -196,39 +207,77 @@ fn nothing_captured(job: &Job, outcome: &Outcome) -> Error {
     }
 }
 
-/// Locks a job's folder, which is made if no earlier run left one.
-fn take_folder(folder: &Path, job: &Job) -> Result<(File, Header)> {
-    durable::create_dir(folder)?;
-    let (lock, path) = (File::open(folder).context("open", folder)?, folder.join(HEADER_FILE));
-    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        return Err(Error::Refused("this crawl is already running on this repository".into()));
+impl Node {
+    /// Locks a job's folder, which is made if no earlier run left one.
+    fn take_folder(&self, folder: &Path, job: &Job) -> Result<(File, Header)> {
+        durable::create_dir(folder)?;
+        let Some(lock) = try_lock(folder)? else {
+            return Err(Error::Refused("this crawl is already running on this repository".into()));
+        };
+        let path = folder.join(HEADER_FILE);
+        let earlier = match state_file::read::<Header>(&path) {
+            Ok(Some(header)) if !job.restart => return Ok((lock, header)),
+            Err(error) if !job.restart || error.is_io_failure() => return Err(error),
+            earlier => earlier.ok().flatten(),
+        };
+        if let Some(name) = earlier.map(|it| it.collection).or(job.collection.clone()).or(job.name.clone()) {
+            self.store_left_segments(folder, job, &name)?;
+        }
+        // The webhook is still owed what an earlier run found.
+        empty(folder, &[OUTBOX])?;
+        let header = Header::new(job)?;
+        state_file::write(&path, &header).map(|()| (lock, header))
     }
-    if let Some(header) = if job.restart { None } else { state_file::read(&path)? } {
-        return Ok((lock, header));
+
+    /// Beginning anew forgets the queues, but what was fetched may be gone from the web by now.
+    fn store_left_segments(&self, folder: &Path, job: &Job, collection: &str) -> Result<()> {
+        for (_, segment) in segments_in(folder)? {
+            let file = SegmentFile::read(&segment)?;
+            file.trim()?;
+            let versions = file.exchanges.iter().filter(|it| job.watch && it.is_new_version());
+            let suspects = Vec::from_iter(versions.map(|it| PossibleEdit::at(&it.url)));
+            if !file.exchanges.is_empty() {
+                Shelving::new(self, job, folder, collection)?.store(&segment, &suspects)?;
+            }
+        }
+        Ok(())
     }
-    empty(folder)?;
-    let (started, seed) = (Time::now(), job.seed_urls()?.remove(0));
-    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' };
-    let host = String::from_iter(
-        seed.authority()
-            .trim_start_matches(|c: char| !c.is_ascii_alphanumeric())
-            .chars()
-            .map(plain)
-            .take(MAX_HOST_CHARS),
-    );
-    let own = || format!("{host}-{}", started.to_digits());
-    let header = Header {
-        collection: job.collection.clone().or(job.name.clone()).unwrap_or_else(own),
-        started,
-        first_seed: seed.into(),
-    };
-    state_file::write(&path, &header).map(|()| (lock, header))
+}
+
+/// `None` while a run has the job's folder.
+fn try_lock(folder: &Path) -> Result<Option<File>> {
+    let lock = File::open(folder).context("open", folder)?;
+    Ok((!matches!(lock.try_lock(), Err(TryLockError::WouldBlock))).then_some(lock))
+}
+
+impl Header {
+    fn new(job: &Job) -> Result<Self> {
+        let (started, seed) = (Time::now(), job.seed_urls()?.remove(0));
+        let plain = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' };
+        let host = String::from_iter(
+            seed.authority()
+                .trim_start_matches(|c: char| !c.is_ascii_alphanumeric())
+                .chars()
+                .map(plain)
+                .take(MAX_HOST_CHARS),
+        );
+        let own = || format!("{host}-{}", started.to_digits());
+        Ok(Self {
+            collection: job.collection.clone().or(job.name.clone()).unwrap_or_else(own),
+            started,
+            first_seed: seed.into(),
+        })
+    }
 }
 
 /// The header goes first, so that a folder which is half removed is never gone on from.
-fn empty(folder: &Path) -> Result<()> {
+fn empty(folder: &Path, kept: &[&str]) -> Result<()> {
     durable::remove(&folder.join(HEADER_FILE))?;
-    for path in durable::names_in(folder)?.iter().map(|name| folder.join(name)) {
+    for path in durable::names_in(folder)?
+        .iter()
+        .filter(|it| !kept.contains(&it.as_str()))
+        .map(|name| folder.join(name))
+    {
         if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }
             .context("remove", &path)?;
     }
@@ -236,6 +285,10 @@ fn empty(folder: &Path) -> Result<()> {
 }
 
 fn discard(folder: &Path) -> Result<()> {
-    empty(folder)?;
-    Ok(fs::remove_dir(folder).context("remove", folder)?)
+    empty(folder, &[])?;
+    match fs::remove_dir(folder) {
+        // An erasure has just left its request there.
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => discard(folder),
+        removed => Ok(removed.context("remove", folder)?),
+    }
 }

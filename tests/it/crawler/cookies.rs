@@ -184,3 +184,23 @@ fn a_cookie_that_is_named_as_affecting_content_is_not_carried() {
         assert_eq!(site.hits_of("/a")[0].header("Cookie"), expected);
     }
 }
+
+#[test]
+fn dates_paths_and_order_are_read_as_rfc_6265_says() {
+    let given = [
+        "first=0",
+        "old=1; Expires=Thursday, 01-Jan-70 00:00:01 GMT",
+        "odd=1; expires=2001 12:00:00 apr 15th",
+        "bare",
+        "foreign=1; Domain=a.example",
+        "deep=1; Path=/in",
+        "aged=1; Max-Age=60; Expires=Thu, 01 Jan 1970 00:00:00 GMT",
+        "first=1",
+    ];
+    let headers = given.map(|line| format!("Set-Cookie: {line}\r\n")).concat();
+    let site = Site::new(
+        move |hit| if hit.path == "/" { html_with(&headers, links(["in/page"])) } else { missing() },
+    );
+    crawl(&Place::new(), &[&site.url]).exits(0);
+    assert_eq!(site.hits_of("/in/page")[0].header("Cookie"), "deep=1; first=1; aged=1");
+}

@@ -72,8 +72,8 @@ fn a_watched_name_is_followed_and_its_edits_and_removals_are_reported() {
     holder.write("site/news/edited.html", page("The vote was clear.", "Offers"));
     std::fs::remove_file(holder.path("site/news/removed.html")).unwrap();
     publish();
-    let changes = eventually("both are found", || {
-        place.json(&["changes"])["changes"].as_array().filter(|it| it.len() == 2).cloned()
+    let changes = eventually("both are found, and the change of the seed's listing", || {
+        place.json(&["changes"])["changes"].as_array().filter(|it| it.len() == 3).cloned()
     });
     assert_eq!(
         [&capture(&changes, "/edited.html")["verdict"], &capture(&changes, "/removed.html")["verdict"]],

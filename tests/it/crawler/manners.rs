@@ -114,3 +114,26 @@ fn what_a_site_forbids_is_left_unless_robots_are_ignored() {
         );
     }
 }
+
+#[test]
+fn a_site_addresses_the_crawler_by_the_name_inside_its_user_agent() {
+    for user_agent in [
+        "Mozilla/5.0 (compatible; ExampleBot/1.0; +https://a.example/other)",
+        "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 examplebot/2",
+    ] {
+        let site = Site::new(|hit| match &hit.path[..] {
+            "/robots.txt" => {
+                reply(200, "", "User-agent: other\nDisallow: /\nUser-agent: examplebot\nDisallow: /closed")
+            }
+            "/" => html(links(["closed", "ours", "theirs", "meta"])),
+            "/ours" => {
+                html_with("X-Robots-Tag: noindex\r\nX-Robots-Tag: examplebot: nofollow\r\n", links(["a"]))
+            }
+            "/theirs" => html_with("X-Robots-Tag: other: noindex, nofollow\r\n", links(["b"])),
+            "/meta" => html(format!("<meta name=examplebot content=none>{}", links(["c"]))),
+            _ => missing(),
+        });
+        crawl(&Place::new(), &[&site.url, "--user-agent", user_agent]).exits(0);
+        assert_eq!(site.paths().join(" "), "/ /b /meta /ours /theirs", "{user_agent}");
+    }
+}

@@ -3,10 +3,13 @@
 mod alone;
 mod cookies;
 mod dweb;
+mod finding;
 mod manners;
+mod referrers;
 mod shared;
 mod site;
 mod traps;
+mod unstored;
 mod watching;
 
 use std::fs::File;

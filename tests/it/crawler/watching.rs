@@ -59,7 +59,9 @@ fn an_edit_and_a_removal_reach_the_feed_and_the_webhook_with_both_proofs() {
     drop(first);
     stage.store(1, Relaxed);
     let process = start(&place, &arguments);
-    wait_until("both are posted", || calls.lock().unwrap().len() == 2 && !site.hits_of("/new").is_empty());
+    wait_until("both are posted, and the seed", || {
+        calls.lock().unwrap().len() == 3 && !site.hits_of("/new").is_empty()
+    });
     let asked = site.hits_of("/failing").len();
     wait_until("the outage is captured", || site.hits_of("/failing").len() >= asked + 3);
     process.signal("INT");
@@ -67,7 +69,7 @@ fn an_edit_and_a_removal_reach_the_feed_and_the_webhook_with_both_proofs() {
 
     let (listed, feed) =
         (server.client().get("/api/v1/changes").json(), server.client().get("/changes.atom").is(200).text());
-    assert_eq!((&listed, feed.matches("<entry>").count()), (&place.json(&["changes"]), 2), "{feed}");
+    assert_eq!((&listed, feed.matches("<entry>").count()), (&place.json(&["changes"]), 3), "{feed}");
     let (edited, removed) = (capture(&calls, "b=%272%27"), capture(&calls, "/removed"));
     assert_eq!(
         (&edited["verdict"], &edited["added_words"], &removed["verdict"]),
@@ -115,4 +117,107 @@ fn a_page_that_changes_is_fetched_more_often_than_one_whose_adverts_do() {
         changes["changes"].as_array().unwrap().iter().all(|it| text(&it["url"]).ends_with("/live"))
             && changes["changes"][0].is_object()
     );
+}
+
+/// A site whose pages say what `pages` gives for the stage, which starts at 0.
+fn staged(pages: fn(&str, usize) -> Vec<u8>) -> (Site, Arc<AtomicUsize>) {
+    let stage = Arc::<AtomicUsize>::default();
+    let now = stage.clone();
+    (Site::new(move |hit| pages(&hit.path, now.load(Relaxed))), stage)
+}
+
+fn verdicts(place: &Place) -> Vec<String> {
+    place.json(&["changes"])["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| text(&it["verdict"]).into())
+        .collect()
+}
+
+#[test]
+fn an_edit_of_any_page_that_the_user_named_reaches_every_channel() {
+    let (site, stage) = staged(|path, stage| {
+        let reports = 0..[15, 12][stage];
+        match path {
+            "/list" | "/current" => html(String::from_iter(
+                reports.map(|it| format!("<li><a href=/report/{it}>Report {it} of {path}</a>")),
+            )),
+            "/latest" => redirect(302, "/current", ""),
+            "/feed" => {
+                let items =
+                    String::from_iter(reports.map(|it| format!("<item><link>/report/{it}</link></item>")));
+                reply(200, "Content-Type: application/rss+xml\r\n", format!("<rss>{items}</rss>"))
+            }
+            _ => missing(),
+        }
+    });
+    let (place, calls) = (Place::new(), Arc::<Mutex<Vec<Value>>>::default());
+    let heard = calls.clone();
+    let hook = Site::start(
+        "127.0.0.1",
+        None,
+        Arc::new(move |_, body, output| {
+            heard.lock().unwrap().push(serde_json::from_slice(body).unwrap());
+            output.write_all(&reply(200, "", ""))
+        }),
+    );
+    let (server, seeds) =
+        (place.serve(&[]), ["list", "latest", "feed"].map(|it| format!("{}/{it}", site.url)));
+    let watching = ["--scope", "page", "--watch", "--interval", "0.5", "--webhook", &hook.url];
+    let process = start(&place, &[&QUICK[..], &watching, &seeds.each_ref().map(String::as_str)].concat());
+    let edited = ["/list", "/current", "/feed"];
+    wait_until("each was fetched again", || edited.iter().all(|path| site.hits_of(path).len() > 1));
+    stage.store(1, Relaxed);
+    wait_until("each is posted", || calls.lock().unwrap().len() == 3);
+    process.signal("INT");
+    let (ended, feed) = (end(&place, process).exits(0), server.client().get("/changes.atom").text());
+    assert_eq!(verdicts(&place), ["edited"; 3]);
+    for path in edited {
+        assert_eq!(capture(&calls.lock().unwrap(), path)["verdict"], "edited");
+        assert!(
+            ended.stderr.contains(&format!("edited: {}{path}", site.url)) && feed.contains(path),
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn an_edit_is_reported_though_the_page_was_gone_meanwhile_or_withheld() {
+    let (site, stage) = staged(|path, stage| match (path, stage) {
+        ("/", 0 | 2 | 3) => html(page(&format!("The count stands at {stage}."), "Offers")),
+        _ => missing(),
+    });
+    let place = Place::new();
+    let _process = start(&place, &[&QUICK[..], &[&site.url, "--watch", "--interval", "0.3"]].concat());
+    let go_to = |next| {
+        let asked = site.hits_of("/").len();
+        stage.store(next, Relaxed);
+        // A page is fetched again only once its last capture is stored and compared.
+        wait_until("it was captured", || site.hits_of("/").len() > asked + 2);
+    };
+    (0..3).for_each(go_to);
+    assert_eq!(verdicts(&place), ["edited", "gone"]);
+    let rule = place.json(&["access", "block", &site.url]);
+    go_to(3);
+    assert!(verdicts(&place).is_empty());
+    place.json(&["access", "rm", text(&rule["rule"]["id"])]);
+    assert_eq!(verdicts(&place), ["edited", "edited", "gone"]);
+}
+
+#[test]
+fn an_edit_is_reported_of_a_seed_that_gets_a_new_session_in_its_url_each_time() {
+    let (sessions, place) = (AtomicUsize::new(0), Place::new());
+    let site = Site::new(move |hit| match hit.path.split_once("/story;jsessionid=") {
+        None if hit.path == "/story" => {
+            redirect(302, &format!("/story;jsessionid={}", sessions.fetch_add(1, Relaxed)), "")
+        }
+        Some((_, "0" | "1")) => html(page("The minister knew of the plan.", "Offers")),
+        Some(_) => html(page("The minister never knew of the plan.", "Offers")),
+        None => missing(),
+    });
+    let seed = format!("{}/story", site.url);
+    let _process = start(&place, &[&QUICK[..], &[&seed, "--watch", "--interval", "0.3"]].concat());
+    wait_until("it was captured five times", || site.hits_of("/story").len() > 5);
+    assert_eq!(verdicts(&place), ["edited"]);
 }
