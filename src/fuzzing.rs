@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::proof::{Checkpoint, Proof, Testimony};
 use crate::site::{DatabaseUrl, Restore};
-use crate::warc::{Compression, Decompressor, Framer, Http, PieceKind, Span, body};
+use crate::warc::{Compression, Decompressor, Framer, Http, PieceKind, Span, body, lenient};
 
 pub use crate::net::bitswap::fuzz as bitswap;
 
@@ -50,6 +50,10 @@ pub fn http(data: &[u8]) {
     for is_truncated in [false, true] {
         _ = body::decode(&Span::from(data.slice(end..)), &http, is_truncated, MAX_STREAM_BYTES as usize);
     }
+    let (payload, fields, media_type) = (&Span::from(data.clone()), &http.fields, None);
+    _ = lenient::OddHead::find(payload);
+    _ = lenient::Response { payload, start: end as u64, fields, status: 200, media_type, recorded: None }
+        .review();
     crate::article::extract(&data[end..], None).hash();
 }
 

@@ -313,8 +313,8 @@ impl<'a> Reach<'a> {
             self.copies.insert(format!("the kept original of {}", file.name));
             self.take_blocks(&original)?;
         }
-        for member in file.members.iter().flat_map(|members| members.iter(store)) {
-            let Some(member) = readable(member.and_then(|cid| File::read(store, &cid)))? else { continue };
+        for member in file.all_members(store) {
+            let Some(member) = readable(member)? else { continue };
             if member.holds == Container::Plain
                 && DERIVED_MEMBERS.iter().any(|it| member.name.starts_with(it))
             {

@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::client::{Answer, Client};
-use super::{Memory, Readers, check_base_url, link_format};
+use super::{Memory, Readers, check_base_url, link_format, redirect};
 use crate::archive::url_index::{host_in, key_of};
+use crate::article::Page;
 use crate::replay::escaped;
 use crate::store::{Cid, parse_cid};
 use crate::text::{self, excerpt};
-use crate::{Time, article, changes, parallel};
+use crate::{Time, article, changes, parallel, urlkey};
 
 /// In one round.
 const MAX_ARCHIVES: usize = 32;
@@ -43,7 +44,7 @@ pub(crate) struct Archive {
 pub enum Outcome {
     /// It gave a copy.
     Useful,
-    /// It has none, or only error pages.
+    /// It has none, or only error pages and redirects that lead away.
     Lacking,
     /// It does not let this reader in.
     Refused,
@@ -94,7 +95,7 @@ pub struct Looked {
     pub url: String,
     /// The time that was asked for.
     pub at: Time,
-    /// The nearest memento that opened, and was neither a login page nor an error.
+    /// The nearest memento that opened, and was no login page, error or redirect to another page.
     pub memento: Option<RemoteMemento>,
     /// The merged TimeMaps, by time; at most the nearest 10,000.
     pub mementos: Vec<RemoteMemento>,
@@ -102,7 +103,7 @@ pub struct Looked {
     pub archives: Vec<Asked>,
     /// Whether the hints came from the cache, so that no peer was asked.
     pub hints_cached: bool,
-    /// The nearest capture that this repository keeps, if there is one.
+    /// The nearest capture in this repository that is a copy by the same rules, if there is one.
     #[serde(with = "text::optional")]
     pub here: Option<Cid>,
     /// What should give the reader pause.
@@ -238,7 +239,7 @@ impl Inquiry<'_> {
         if answer.status == 404 {
             return Ok(Vec::new());
         }
-        judge(&answer, true)?;
+        judge(&answer, page_in(&answer).as_ref(), true)?;
         let (text, mut pages, mut is_timemap) = (String::from_utf8_lossy(&answer.body), Vec::new(), false);
         let (base, mut found, now) = (Url::parse(&answer.url).ok(), Vec::new(), Time::now());
         for link in link_format::links(&text) {
@@ -281,7 +282,7 @@ impl Inquiry<'_> {
         for memento in self.mementos.iter().take(MAX_PROBES) {
             let answer =
                 self.client.get(&memento.uri, "text/html, */*", MAX_PROBE_BYTES).map_err(Trouble::failed);
-            match answer.and_then(|answer| judge(&answer, false).and_then(|()| as_opened(memento, &answer))) {
+            match answer.and_then(|answer| self.as_copy(memento, &answer)) {
                 Ok(opened) => return Ok(opened),
                 Err(trouble) if trouble.is_general => return Err(trouble),
                 Err(trouble) => _ = first.get_or_insert(trouble),
@@ -299,6 +300,23 @@ impl Inquiry<'_> {
             is_general: false,
         }))
     }
+
+    fn as_copy(&self, listed: &RemoteMemento, answer: &Answer) -> Result<RemoteMemento, Trouble> {
+        let page = page_in(answer);
+        judge(answer, page.as_ref(), false)?;
+        let opened = as_opened(listed, answer)?;
+        let links = answer.headers.get_all("link").iter().filter_map(|it| it.to_str().ok());
+        let stated = links.flat_map(link_format::links).find(|link| link.is("original")).map(|it| it.target);
+        let reached =
+            stated.filter(|it| urlkey::is_absolute(it)).or_else(|| redirect::original_in(&answer.url));
+        let (reached, is_document) = (reached.unwrap_or(self.url), page.as_ref().is_none_or(|it| it.found));
+        let refresh = page.as_ref().filter(|page| !page.found).and_then(|page| page.refresh.as_deref());
+        let onward = refresh
+            .map(|to| redirect::original_in(to).map_or_else(|| urlkey::resolve(reached, to), str::to_owned));
+        let objection = redirect::objection(self.url, reached, is_document)
+            .or_else(|| redirect::objection(self.url, &onward?, false));
+        objection.map_or(Ok(opened), |(outcome, reason)| Err(Trouble { outcome, reason, is_general: false }))
+    }
 }
 
 /// An archive may lead to another capture than its TimeMap lists, so the answer's own date counts.
@@ -310,13 +328,18 @@ fn as_opened(listed: &RemoteMemento, answer: &Answer) -> Result<RemoteMemento, T
     Ok(RemoteMemento { time, cid: listed.cid.filter(|_| time == listed.time), ..listed.clone() })
 }
 
-/// Only an answer with Memento-Datetime is an archived one. Any other is the archive's own.
-fn judge(answer: &Answer, is_timemap: bool) -> Result<(), Trouble> {
-    let Answer { status, headers, body, .. } = answer;
-    let is_archived = headers.contains_key("memento-datetime") && !is_timemap;
+/// `None` unless the answer is HTML.
+fn page_in(Answer { headers, body, .. }: &Answer) -> Option<Page> {
     let media_type = headers.get("content-type").and_then(|it| it.to_str().ok()?.split(';').next());
-    let is_html = article::is_html(media_type.map(|it| it.trim().to_ascii_lowercase()).as_deref(), body);
-    let is_login = is_html && !answer.is_cut && changes::is_login_page(&article::extract(body, None));
+    article::is_html(media_type.map(|it| it.trim().to_ascii_lowercase()).as_deref(), body)
+        .then(|| article::extract(body, None))
+}
+
+/// Only an answer with Memento-Datetime is an archived one. Any other is the archive's own.
+fn judge(answer: &Answer, page: Option<&Page>, is_timemap: bool) -> Result<(), Trouble> {
+    let Answer { status, headers, .. } = answer;
+    let is_archived = headers.contains_key("memento-datetime") && !is_timemap;
+    let is_login = !answer.is_cut && page.is_some_and(changes::is_login_page);
     let (outcome, reason) = match (status, is_archived) {
         (401 | 403 | 407 | 451, false) => (Outcome::Refused, format!("it answered {status}")),
         (_, false) if is_login => (Outcome::Login, "it asks this reader to log in".into()),

@@ -4,12 +4,17 @@ use std::io::{self, BufRead, Read};
 
 use serde::{Deserialize, Serialize};
 
+use super::correction::{Correction, StoredPayload};
 use crate::store::dag::BlockSource;
 use crate::store::dag::unixfs::FileReader;
 use crate::store::{Cid, typed_node};
 use crate::warc::body::{self, Body, Encoding};
+use crate::warc::lenient::OddHead;
 use crate::warc::{Fields, Framer, PieceKind, Record};
 use crate::{Digest, Error, Result, Time, urlkey};
+
+/// A longer media type, charset, language or method is cut, which keeps proofs small.
+const MAX_LABEL_CHARS: usize = 80;
 
 /// The type of a capture's record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +111,9 @@ typed_node!(
         /// For a revisit, what it says of its original.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub refers_to: Option<Reference>,
+        /// What [`Capture::corrected`] found. It is no part of the node.
+        #[serde(skip)]
+        pub(crate) correction: Correction,
     }
 );
 
@@ -120,17 +128,36 @@ impl Capture {
         self.open_undoing(source, self.encodings().len())
     }
 
+    /// Streams the body from `offset` on.
+    pub(crate) fn open_body_at<'a>(
+        &self,
+        source: &'a impl BlockSource,
+        offset: u64,
+    ) -> Result<Box<dyn BufRead + 'a>> {
+        if self.encodings().is_empty() {
+            let mut file = FileReader::open(source, &self.payload)?;
+            file.skip(self.correction.head_bytes.saturating_add(offset))?;
+            return Ok(Box::new(file));
+        }
+        let mut body = self.open_body(source)?;
+        io::copy(&mut body.by_ref().take(offset), &mut io::sink()).map_err(Error::from_stream)?;
+        Ok(body)
+    }
+
     /// Streams the payload with the first `count` of its encodings undone.
     pub(super) fn open_undoing<'a>(
         &self,
         source: &'a impl BlockSource,
         count: usize,
     ) -> Result<Box<dyn BufRead + 'a>> {
-        let payload = FileReader::open(source, &self.payload)?;
-        let size = payload.size();
-        Ok(Box::new(Decoding(
-            body::reader(payload, size, &self.encodings()[..count]).map_err(blame_payload)?,
-        )))
+        let mut payload = FileReader::open(source, &self.payload)?;
+        payload.skip(self.correction.head_bytes)?;
+        let (size, encodings) = (payload.size(), &self.encodings()[..count]);
+        let body = match self.correction.has_other_body {
+            true => body::reader_up_to_cut(payload, size, encodings).map(|(body, _)| body),
+            false => body::reader(payload, size, encodings),
+        };
+        Ok(Box::new(Decoding(body.map_err(blame_payload)?)))
     }
 
     pub(super) fn encodings(&self) -> &[Encoding] {
@@ -146,8 +173,7 @@ impl Capture {
 
     /// The first value of one of the response's HTTP headers.
     pub fn header(&self, source: &impl BlockSource, name: &str) -> Result<Option<String>> {
-        let record = self.read_head(source)?;
-        Ok(record.and_then(|record| Some(record.http.as_ref()?.fields.get(name)?.into_owned())))
+        Ok(self.response_fields(source)?.get(name).map(Into::into))
     }
 
     /// The record without its payload; `None` also if that is withheld for its credentials.
@@ -158,7 +184,24 @@ impl Capture {
 
     /// The response's HTTP headers; none if it has no HTTP head.
     pub(crate) fn response_fields(&self, source: &impl BlockSource) -> Result<Fields> {
-        Ok(http_fields(self.read_head(source)?))
+        if self.correction.head_bytes == 0 {
+            return Ok(http_fields(self.read_head(source)?));
+        }
+        let head = OddHead::find(&StoredPayload(source, self.payload)).map_err(Error::from_stream)?;
+        Ok(head.map(|head| head.fields).unwrap_or_default())
+    }
+
+    /// Sets the media type, charset and language.
+    pub(super) fn take_labels(&mut self, http: Option<&Fields>, content_type: Option<&str>) {
+        let mut parameters = content_type.unwrap_or_default().split(';');
+        self.media_type = parameters.next().and_then(|it| label(it.split(',').next().unwrap_or_default()));
+        self.charset = parameters.find_map(|parameter| {
+            let (name, value) = parameter.split_once('=')?;
+            name.trim()
+                .eq_ignore_ascii_case("charset")
+                .then(|| label(value.trim().trim_matches(['"', '\''])))?
+        });
+        self.language = http.and_then(|fields| label(&fields.list("Content-Language").join(",")));
     }
 
     /// The request's HTTP headers, if it was recorded.
@@ -186,6 +229,14 @@ impl Capture {
     pub fn url_order(&self) -> Vec<u8> {
         [urlkey::surt(&self.url).as_bytes(), b"\0", urlkey::canonical(&self.url).as_bytes(), b"\0"].concat()
     }
+}
+
+fn label(text: &str) -> Option<String> {
+    Some(shortened(text).to_ascii_lowercase()).filter(|label| !label.is_empty())
+}
+
+pub(super) fn shortened(text: &str) -> String {
+    text.trim().chars().take(MAX_LABEL_CHARS).collect()
 }
 
 fn read_record(source: &impl BlockSource, head: &Cid) -> Result<Option<Box<Record>>> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Capture;
+use super::package::{MAX_ENTRIES, MAX_NESTING};
 use crate::store::dag::BlockSource;
 use crate::store::dag::cbor::Node;
 use crate::store::dag::list::List;
@@ -60,7 +61,7 @@ typed_node!(
         /// Whether its gzip, zstd or ZIP container is damaged, so that `content` may not be what was written.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub damaged: bool,
-        /// The entries of a WACZ, as [`File`] nodes.
+        /// The entries of a WACZ, as [`File`] nodes. One that is a WACZ has members of its own.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub members: Option<List>,
         /// For one document, the WARC record that was made of it.
@@ -127,12 +128,40 @@ impl File {
         match (self.holds, self.members) {
             (Container::Plain | Container::Site, _) => Ok(self.record.into_iter().collect()),
             (_, None) => Ok(vec![self.content]),
-            (_, Some(members)) => {
-                let members: Vec<(Cid, Self)> = read_nodes(members, source).collect::<Result<_>>()?;
-                let with_records = members.iter().filter(|(_, member)| member.holds == Container::Records);
-                Ok(with_records.map(|(_, member)| member.content).collect())
+            (_, Some(_)) => {
+                let members = self.all_members(source).collect::<Result<Vec<_>>>()?;
+                let is_stream = |it: &&Self| match it.holds {
+                    Container::Wacz => it.members.is_none(),
+                    holds => holds == Container::Records,
+                };
+                Ok(members.iter().filter(is_stream).map(|member| member.content).collect())
             }
         }
+    }
+
+    /// The entries of a WACZ, each followed by its own.
+    pub(crate) fn all_members<'a, S: BlockSource>(
+        &self,
+        source: &'a S,
+    ) -> impl Iterator<Item = Result<Self>> + use<'a, S> {
+        let read = move |members: List| read_nodes::<Self, S>(members, source);
+        let (mut open, mut count) = (Vec::from_iter(self.members.map(read)), 0);
+        std::iter::from_fn(move || {
+            let member = loop {
+                match open.last_mut()?.next() {
+                    Some(member) => break member.map(|(_, member)| member),
+                    None => _ = open.pop(),
+                }
+            };
+            open.extend(member.as_ref().ok().and_then(|member| member.members).map(read));
+            count += 1;
+            if count > MAX_ENTRIES || open.len() > MAX_NESTING {
+                open.clear();
+                let cause = format!("a WACZ has over {MAX_ENTRIES} entries, or lies over {MAX_NESTING} deep");
+                return Some(Err(crate::store::Error::Invalid(cause).into()));
+            }
+            Some(member)
+        })
     }
 }
 

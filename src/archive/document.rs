@@ -8,6 +8,7 @@ use super::Capture;
 use crate::article::{self, Page};
 use crate::store::dag::BlockSource;
 use crate::warc::body::{self, Body};
+use crate::warc::lenient::is_text;
 use crate::{Digest, Error, Result};
 
 /// A larger body is never read as HTML: its document hash is the hash of its bytes.
@@ -75,8 +76,13 @@ pub fn hash_stored(capture: &Capture, source: &impl BlockSource) -> Result<Optio
 
 /// The capture's article and other text; `None` unless its body is an HTML page.
 pub fn page(capture: &Capture, source: &impl BlockSource) -> Result<Option<Page>> {
+    let capture = &capture.with_true_head(source)?;
+    if !may_be_page(capture.media_type.as_deref()) {
+        return Ok(None);
+    }
+    let capture = &capture.corrected(source)?;
     let keep = bytes_to_keep(capture.media_type.as_deref()) as u64;
-    if keep == 0 || capture.body.as_ref().is_none_or(|body| body.size > keep) {
+    if capture.correction.is_undecodable || capture.body.as_ref().is_none_or(|body| body.size > keep) {
         return Ok(None);
     }
     let body = capture.read_body(source, keep)?;
@@ -85,18 +91,14 @@ pub fn page(capture: &Capture, source: &impl BlockSource) -> Result<Option<Page>
 
 /// The article text of a page, or all of a text file; `None` for anything else.
 pub fn text(capture: &Capture, source: &impl BlockSource) -> Result<Option<String>> {
+    let capture = &capture.corrected(source)?;
     if let Some(page) = page(capture, source)? {
         return Ok(Some(page.text()));
     }
     let fits = capture.body.as_ref().is_some_and(|body| body.size <= MAX_PAGE_BYTES);
-    if !fits || !capture.media_type.as_deref().is_some_and(is_text) {
+    if !fits || capture.correction.is_undecodable || !capture.media_type.as_deref().is_some_and(is_text) {
         return Ok(None);
     }
     let body = capture.read_body(source, MAX_PAGE_BYTES)?;
     Ok(Some(article::decode_plain(&body, capture.charset.as_deref()).into_owned()))
-}
-
-fn is_text(media_type: &str) -> bool {
-    media_type.starts_with("text/")
-        || ["json", "xml", "javascript"].iter().any(|end| media_type.ends_with(end))
 }

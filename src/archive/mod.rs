@@ -3,10 +3,12 @@
 mod capture;
 mod catalog;
 mod collection;
+mod correction;
 mod crawl;
 pub(crate) mod document;
 pub(crate) mod export;
 pub(crate) mod ingest;
+pub(crate) mod package;
 mod revisit;
 pub(crate) mod url_index;
 
@@ -18,5 +20,6 @@ pub(crate) use collection::{Commit, crawls_under};
 #[doc(hidden)]
 pub use crawl::{Container, Crawl, File};
 pub use ingest::{Document, StoredFile};
+pub use package::{Package, PackageFault, PackageFaultKind, PackageSignature, SignatureStatus};
 pub use revisit::Basis;
 pub(crate) use revisit::Original;

@@ -18,6 +18,8 @@ use crate::store::dag::cbor;
 use crate::{Digest, Result, Time, parallel, text, urlkey};
 
 const LARGEST_EDITS: usize = 10;
+/// How many captures of one URL and side are gathered before those that cannot stand are dropped.
+const MAX_GATHERED: usize = 64;
 
 /// How many URLs got each verdict.
 pub type Counts = BTreeMap<Verdict, u64>;
@@ -167,7 +169,7 @@ impl Holdings<'_> {
         loop {
             let mut cases = Vec::new();
             while cases.len() < CHUNK && sightings.peek_key().is_some() {
-                cases.push(next_case(&mut sightings, &mut done)?);
+                cases.push(self.next_case(&mut sightings, &mut done)?);
             }
             if cases.is_empty() {
                 return gravest.finish().map_or(Ok(()), each);
@@ -198,7 +200,34 @@ impl Holdings<'_> {
         Ok((sightings.finish()?, total, search.finish()?))
     }
 
-    fn decide(&self, case: &Case<Sighting>, catch_alls: &CatchAlls) -> Result<Pairing> {
+    /// The captures of the next URL and request. Most are not yet looked at closely.
+    fn next_case(&self, sightings: &mut Sorted, done: &mut u64) -> Result<Case<Sighting>> {
+        let (key, mut case) = (sightings.peek_key().unwrap_or_default().to_vec(), Case::default());
+        while let Some((_, value)) = sightings.next_under(&key)? {
+            *done += 1;
+            let side: &mut Vec<_> = &mut case[usize::from(value[0])];
+            side.push(cbor::decode(&value[1 + RANK_BYTES..])?);
+            if side.len() == MAX_GATHERED {
+                *side = self.contenders(side, true)?;
+            }
+        }
+        Ok(case)
+    }
+
+    /// Those of one side's captures that may come to be compared.
+    fn contenders(&self, gathered: &[Sighting], may_differ: bool) -> Result<Vec<Sighting>> {
+        let look = |it: &Sighting| if may_differ { self.look_closer(it) } else { Ok(it.clone()) };
+        let (mut all, mut held) = (gathered.iter().map(look).collect::<Result<Vec<_>>>()?, Vec::new());
+        all.sort_by_key(Candidate::rank);
+        all.into_iter().for_each(|it| standing::admit(&mut held, it));
+        Ok(held)
+    }
+
+    fn decide(&self, [before, after]: &Case<Sighting>, catch_alls: &CatchAlls) -> Result<Pairing> {
+        // A cut matters only where the captures differ, and finding one costs a read of each head.
+        let first = before.first().or(after.first());
+        let may_differ = before.iter().chain(after).any(|it| first.is_some_and(|first| !first.repeats(it)));
+        let case = &[self.contenders(before, may_differ)?, self.contenders(after, may_differ)?];
         let judge =
             |old: &_, new: &_| Ok(Pairing::of(self.judge(old, new, catch_alls)?, [Some(old), Some(new)]));
         Ok(standing::gravest(case, |a, b| self.are_variants(a, b), judge)?.unwrap_or_else(|| {
@@ -206,13 +235,4 @@ impl Holdings<'_> {
             Pairing::of(verdict.into(), [case[0].first(), case[1].first()])
         }))
     }
-}
-
-fn next_case(sightings: &mut Sorted, done: &mut u64) -> Result<Case<Sighting>> {
-    let (key, mut case) = (sightings.peek_key().unwrap_or_default().to_vec(), Case::default());
-    while let Some((_, value)) = sightings.next_under(&key)? {
-        *done += 1;
-        standing::admit(&mut case[usize::from(value[0])], cbor::decode(&value[1 + RANK_BYTES..])?);
-    }
-    Ok(case)
 }

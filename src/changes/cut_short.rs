@@ -1,13 +1,55 @@
 //! Whether what there is of a cut-off body shows an edit.
 
 use std::collections::HashSet;
+use std::io::Read;
 
-use super::sighting::Text;
+use super::sighting::{Reading, Text};
 use super::words::{common_start, shingles};
 use crate::article::{Page, Place, Placed};
+use crate::store::Store;
+use crate::{Digest, Error, Result};
 
 /// A block that has this much of itself from an article is a version of one of its paragraphs.
 const RESEMBLING_PERCENT: usize = 50;
+
+/// What two different bodies show of a cut, byte for byte.
+pub(super) enum Overlap {
+    /// The page on this side is the other without its end, and nothing says that it was sent so.
+    Begins(usize),
+    /// A file that is cut short differs from the other in the bytes that both have.
+    Differs,
+    Unknown,
+}
+
+impl Overlap {
+    pub fn of(readings: &[Reading; 2], store: &Store) -> Result<Self> {
+        let [Some(old), Some(new)] = readings.each_ref().map(|it| it.capture.body.as_ref()) else {
+            return Ok(Self::Unknown);
+        };
+        let (side, start) = if old.size < new.size { (0, old) } else { (1, new) };
+        let (short, long) = (&readings[side].capture, &readings[1 - side].capture);
+        if short.status == Some(206) || long.status == Some(206) || short.media_type != long.media_type {
+            return Ok(Self::Unknown);
+        }
+        if readings.iter().all(|it| it.text.is_none()) && (short.truncated || long.truncated) {
+            let found =
+                Digest::of_reader(long.open_body(store)?.take(start.size)).map_err(Error::from_stream)?;
+            return Ok(if found == start.sha256 { Self::Unknown } else { Self::Differs });
+        }
+        if short.correction.is_unframed
+            && readings[1 - side].text.as_ref().is_some_and(|it| it.page.is_some())
+        {
+            let whole = long.read_body(store, old.size.max(new.size))?;
+            if let Some((front, rest)) = whole.split_at_checked(start.size as usize)
+                && rest.windows(6).any(|it| it.eq_ignore_ascii_case(b"</html"))
+                && Digest::of(front) == start.sha256
+            {
+                return Ok(Self::Begins(side));
+            }
+        }
+        Ok(Self::Unknown)
+    }
+}
 
 /// Whether `part` may be `whole`, cut short.
 pub(super) fn is_start_of(part: &Text, whole: &Text) -> bool {

@@ -82,7 +82,11 @@ impl Holdings<'_> {
         let Judgement { verdict, reason, .. } = self.judge(&before, &after, &Default::default())?;
         let texts = self.read(&before)?.zip(self.read(&after)?).and_then(|(old, new)| old.text.zip(new.text));
         let (mut article, mut other, mut counts) = Default::default();
-        if let Some((old, new)) = &texts {
+        if let Some((old, new)) =
+            texts.as_ref().filter(|_| before.is_crawler_record && after.is_crawler_record)
+        {
+            other = WordDiff::of(&old.article, &new.article).passages();
+        } else if let Some((old, new)) = &texts {
             let diff = WordDiff::of(&old.article, &new.article);
             (article, counts) = (diff.passages(), diff.counts());
             other = WordDiff::of(&old.other(), &new.other()).passages();

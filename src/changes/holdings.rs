@@ -40,7 +40,7 @@ impl<'a> Holdings<'a> {
 impl DocumentHashes<'_> {
     /// The document hash of the capture at `position` in the crawl. A revisit has none.
     pub fn at(&mut self, position: u64, cid: &Cid, capture: &Capture) -> Result<Option<Digest>> {
-        match self.committed(position, cid)? {
+        match self.committed(position, cid)?.filter(|_| !capture.correction.has_other_body) {
             None => document::hash_stored(capture, self.store),
             committed => Ok(committed),
         }

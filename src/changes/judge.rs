@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::catch_all::CatchAlls;
-use super::cut_short::is_start_of;
+use super::cut_short::{Overlap, is_start_of};
 use super::diff::WordDiff;
 use super::sighting::{Reading, Sighting, State};
 use super::standing::Candidate;
@@ -132,12 +132,23 @@ impl Holdings<'_> {
         if old.body == new.body {
             return Ok(Verdict::Identical.into());
         }
+        if before.is_crawler_record && after.is_crawler_record {
+            return Ok(Verdict::Furniture.because("it is a crawler's own record, and no page"));
+        }
         // The words of an error page or a redirect are no article.
         if old.document == new.document || after.state() != State::Served {
             return Ok(Verdict::Furniture.into());
         }
         let readings = [self.read_holder(&old.holder)?, self.read_holder(&new.holder)?];
-        Ok(by_content([before, after], &readings, catch_alls.contains(&new.document)))
+        if readings.iter().any(|it| it.capture.correction.is_undecodable) {
+            return Ok(Verdict::Unknown.because("one cannot be decompressed"));
+        }
+        let is_partial = match Overlap::of(&readings, self.store)? {
+            Overlap::Begins(side) => [side == 0 || old.is_partial, side == 1 || new.is_partial],
+            Overlap::Differs => [false; 2],
+            Overlap::Unknown => [old.is_partial, new.is_partial],
+        };
+        Ok(by_content([before, after], &readings, is_partial, catch_alls.contains(&new.document)))
     }
 
     /// Whether two captures from one side are different forms, so that neither replaces the other.
@@ -152,8 +163,12 @@ impl Holdings<'_> {
     }
 }
 
-fn by_content(sightings: [&Sighting; 2], readings: &[Reading; 2], is_catch_all: bool) -> Judgement {
-    let is_partial = sightings.map(|it| it.content.as_ref().is_some_and(|content| content.is_partial));
+fn by_content(
+    sightings: [&Sighting; 2],
+    readings: &[Reading; 2],
+    is_partial: [bool; 2],
+    is_catch_all: bool,
+) -> Judgement {
     let cut_short = || Verdict::Unknown.because("one is cut short, and no edit shows in what there is");
     let variant = variation(sightings, readings).map(|reason| Verdict::Variant.because(reason));
     let [old, new] = match readings {
@@ -161,7 +176,8 @@ fn by_content(sightings: [&Sighting; 2], readings: &[Reading; 2], is_catch_all: 
         _ if is_partial.contains(&true) => return variant.unwrap_or_else(cut_short),
         [old, new] => {
             let wall = new.text.as_ref().and_then(|text| wall::instead_of_file(text.page.as_ref()?));
-            let kinds = [old, new].map(|it| it.media_type.as_deref().unwrap_or("of no declared type"));
+            let kinds =
+                [old, new].map(|it| it.capture.media_type.as_deref().unwrap_or("of no declared type"));
             let edited = || match kinds {
                 [old, new] if old == new => Verdict::Edited.because("its bytes differ, and it is not text"),
                 [old, new] => Verdict::Edited.because(format!("it was {old}, and is now {new}")),
@@ -213,7 +229,7 @@ fn variation([a, b]: [&Sighting; 2], readings: &[Reading; 2]) -> Option<String> 
     let was_negotiated = a.negotiated.zip(b.negotiated).is_some_and(|(old, new)| old != new);
     let reason = match languages {
         Some((old, new)) => format!("language {} and {}", excerpt(old), excerpt(new)),
-        None if was_negotiated && (!is_one_language || old.media_type != new.media_type) => {
+        None if was_negotiated && (!is_one_language || old.capture.media_type != new.capture.media_type) => {
             "the requests differ in a header that Vary names".to_owned()
         }
         None => return None,
@@ -222,7 +238,7 @@ fn variation([a, b]: [&Sighting; 2], readings: &[Reading; 2]) -> Option<String> 
         percent_within(&old.article, &new.article).max(percent_within(&new.article, &old.article))
             >= SAME_TEXT_PERCENT
     });
-    (!is_one_text || old.media_type != new.media_type).then_some(reason)
+    (!is_one_text || old.capture.media_type != new.capture.media_type).then_some(reason)
 }
 
 /// Whether two lists of language tags have a language in common. A region makes no other language,

@@ -8,13 +8,14 @@ use serde_bytes::ByteBuf;
 
 use super::compare::Gravest;
 use super::judge::{Judgement, by_status};
-use super::sighting::{State, is_passing};
+use super::sighting::{Sighting, State, is_passing};
 use super::standing::{self, Candidate, Case, RANK_BYTES};
 use super::{Holdings, Pairing, Verdict};
+use crate::archive::Capture;
 use crate::error::require;
 use crate::ledger::{Entries, Entry, Scheme};
 use crate::spill::Sorter;
-use crate::store::dag::cbor;
+use crate::store::dag::cbor::{self, Node};
 use crate::store::{Cid, Codec};
 use crate::{Error, Result, Time};
 
@@ -73,9 +74,30 @@ impl Holdings<'_> {
                     Committed { cid, entry, extractor },
                 );
             }
-            decide(&case)?.and_then(|pairing| gravest.push(pairing)).map_or(Ok(()), &mut *each)?;
+            let pairing =
+                decide(&case, |old, new| Ok(Error::if_available(self.overrule(old, new))?.flatten()))?;
+            pairing.and_then(|pairing| gravest.push(pairing)).map_or(Ok(()), &mut *each)?;
         }
         gravest.finish().map_or(Ok(()), each)
+    }
+
+    /// The verdict on two captures that are here, if their entries are known to mislead.
+    fn overrule(&self, old: &Committed, new: &Committed) -> Result<Option<Judgement>> {
+        let sight =
+            |it: &Committed| self.sighting(it.cid, &Capture::read(self.store, &it.cid)?, it.entry.document);
+        let (old, new) = (sight(old)?, sight(new)?);
+        let misleads =
+            |it: &Sighting| it.is_crawler_record || it.content.as_ref().is_some_and(|it| it.is_corrected);
+        if !misleads(&old) && !misleads(&new) {
+            return Ok(None);
+        }
+        let judgement = self.judge(&old, &new, &Default::default())?;
+        let is_unchanged = matches!(judgement.verdict, Verdict::Identical | Verdict::Furniture);
+        Ok(Some(if is_unchanged {
+            Judgement { verdict: Verdict::Unchanged, ..judgement }
+        } else {
+            judgement
+        }))
     }
 
     fn sort_entries(&self, side: u8, root: &Cid, rows: &mut Sorter) -> Result<()> {
@@ -111,7 +133,10 @@ impl Holdings<'_> {
     }
 }
 
-fn decide(case: &Case<Committed>) -> Result<Option<Pairing>> {
+fn decide(
+    case: &Case<Committed>,
+    overrule: impl Fn(&Committed, &Committed) -> Result<Option<Judgement>>,
+) -> Result<Option<Pairing>> {
     let [before, after] = case;
     let Some(url) = before.first().or(after.first()).map(|it| it.entry.url) else { return Ok(None) };
     let pairing = |judgement, sides: [Option<&Committed>; 2]| {
@@ -122,6 +147,8 @@ fn decide(case: &Case<Committed>) -> Result<Option<Pairing>> {
             true => judge(&old.entry, &new.entry, has_like(&new.entry, before.iter().map(|it| &it.entry))),
             false => Verdict::Unknown.because("different versions of the extractor made the hashes"),
         };
+        let is_change = judgement.verdict.is_change() || judgement.verdict == Verdict::New;
+        let judgement = if is_change { overrule(old, new)?.unwrap_or(judgement) } else { judgement };
         Ok(pairing(judgement, [Some(old), Some(new)]))
     };
     let verdict = if after.is_empty() { Verdict::Absent } else { Verdict::New };

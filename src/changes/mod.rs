@@ -6,6 +6,7 @@
 mod align;
 mod catch_all;
 mod compare;
+mod crawler_records;
 mod cut_short;
 mod diff;
 mod duplicates;

@@ -95,7 +95,7 @@ impl Holdings<'_> {
             let sketch_one = |(_, value): &(Vec<u8>, Vec<u8>)| -> Result<_> {
                 let (copy, holder): (Copy, Cid) = cbor::decode(value)?;
                 let reading = self.read_holder(&holder)?;
-                let is_prose = reading.media_type.as_deref() == Some("text/plain");
+                let is_prose = reading.capture.media_type.as_deref() == Some("text/plain");
                 let text = reading.text.filter(|text| is_prose || text.page.is_some());
                 let shingles = text.map(|text| shingles(&text.article, SHINGLE_WORDS)).unwrap_or_default();
                 let bytes = ByteBuf::from(Vec::from_iter(shingles.iter().flat_map(|it| it.to_le_bytes())));

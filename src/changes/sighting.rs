@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::Holdings;
+use super::crawler_records::is_crawler_record;
 use super::standing::Candidate;
 use crate::archive::{Capture, Crawl, document};
 use crate::article::Page;
-use crate::store::Cid;
 use crate::store::dag::cbor::Node;
+use crate::store::{Cid, Store};
 use crate::{Digest, Error, Result, Time, parallel, urlkey};
 
 /// How many captures are worked on at once.
@@ -53,6 +54,8 @@ pub(super) struct Sighting {
     pub negotiated: Option<[Option<Digest>; 1]>,
     pub declared_digest: Option<String>,
     pub is_revisit: bool,
+    /// Whether it is a name lookup, a log or the like, and no page.
+    pub is_crawler_record: bool,
     /// `None` for a revisit without its original, and for "not modified".
     pub content: Option<Content>,
 }
@@ -66,11 +69,14 @@ pub(super) struct Content {
     pub size: u64,
     pub document: Digest,
     pub is_partial: bool,
+    /// Whether it is not read as its ledger entry says.
+    pub is_corrected: bool,
 }
 
 /// A sighting's content, read.
 pub(super) struct Reading {
-    pub media_type: Option<String>,
+    /// The corrected capture that has the body.
+    pub capture: Capture,
     pub text: Option<Text>,
 }
 
@@ -106,7 +112,7 @@ impl Candidate for Sighting {
             self.location.as_ref().is_some_and(|location| *location == urlkey::canonical(&self.url));
         is_passing(self.status)
             || leads_to_itself
-            || self.content.as_ref().is_none_or(|content| content.is_partial)
+            || self.content.as_ref().is_none_or(|content| content.is_partial && self.is_served())
     }
 }
 
@@ -119,9 +125,27 @@ impl Sighting {
 impl Holdings<'_> {
     /// `document` is the capture's document hash, if that is known.
     pub(super) fn sighting(&self, cid: Cid, capture: &Capture, document: Option<Digest>) -> Result<Sighting> {
-        let original = self.catalog.original_of(capture)?;
-        let (holder, held) =
-            original.as_ref().map_or((cid, capture), |original| (original.cid, &original.capture));
+        self.sighting_as(cid, capture, document, Capture::corrected)
+    }
+
+    /// Makes a sighting from [`Holdings::for_each_sighting`] show whether its body broke off.
+    pub(super) fn look_closer(&self, sighting: &Sighting) -> Result<Sighting> {
+        self.sighting(sighting.cid, &Capture::read(self.store, &sighting.cid)?, sighting.document())
+    }
+
+    fn sighting_as(
+        &self,
+        cid: Cid,
+        node: &Capture,
+        document: Option<Digest>,
+        correct: fn(&Capture, &Store) -> Result<Capture>,
+    ) -> Result<Sighting> {
+        let original = self.catalog.original_of(node)?;
+        let (holder, held_node) =
+            original.as_ref().map_or((cid, node), |original| (original.cid, &original.capture));
+        let capture = &correct(node, self.store)?;
+        let held = &correct(if original.is_some() { held_node } else { capture }, self.store)?;
+        let document = document.filter(|_| !held.correction.has_other_body);
         // A revisit's own head counts, unless it has none or only says "not modified".
         let answer = if matches!(capture.status, None | Some(304)) { held } else { capture };
         let location = match State::of(answer.status) {
@@ -145,6 +169,7 @@ impl Holdings<'_> {
                 .or_else(|| held.body.as_ref().and(held.declared_digest()))
                 .map(|it| it.to_string()),
             is_revisit: capture.is_revisit(),
+            is_crawler_record: is_crawler_record(&capture.url, held.media_type.as_deref()),
             content: content.map(|(body, document)| Content {
                 holder,
                 payload: held.payload,
@@ -152,11 +177,15 @@ impl Holdings<'_> {
                 size: body.size,
                 document,
                 is_partial: held.truncated || held.status == Some(206),
+                is_corrected: held.correction.has_other_body
+                    || held.correction.is_undecodable
+                    || held.truncated != held_node.truncated,
             }),
         })
     }
 
-    /// Hands `each` the sightings of a crawl in order, with their keys in URL order.
+    /// Hands `each` the sightings of a crawl in order, with their keys in URL order. To spare a read of
+    /// every head, a body counts as cut only if its record says so.
     pub(super) fn for_each_sighting(
         &self,
         root: &Cid,
@@ -181,7 +210,10 @@ impl Holdings<'_> {
             }
             let sight = |(cid, document): &(Cid, Option<Digest>)| {
                 let capture = Capture::read(self.store, cid)?;
-                Ok::<_, Error>((capture.url_order(), self.sighting(*cid, &capture, *document)?))
+                Ok::<_, Error>((
+                    capture.url_order(),
+                    self.sighting_as(*cid, &capture, *document, Capture::with_true_head)?,
+                ))
             };
             parallel::map(&chunk, sight)
                 .into_iter()
@@ -194,11 +226,11 @@ impl Holdings<'_> {
     }
 
     pub(super) fn read_holder(&self, holder: &Cid) -> Result<Reading> {
-        let capture = Capture::read(self.store, holder)?;
+        let capture = Capture::read(self.store, holder)?.corrected(self.store)?;
         let text = match document::page(&capture, self.store)? {
             Some(page) => Some(Text { article: page.text() + "\n", page: Some(page) }),
             None => document::text(&capture, self.store)?.map(|article| Text { article, page: None }),
         };
-        Ok(Reading { media_type: capture.media_type, text })
+        Ok(Reading { capture, text })
     }
 }

@@ -98,6 +98,9 @@ warchain crawl https://example.org/ --watch --job news --witnesses 2\n  warchain
         /// Write a page's headline and article text
         #[arg(long)]
         text: bool,
+        /// Write the very bytes that a capture's proof covers, even where they cannot be decoded
+        #[arg(long, conflicts_with_all = ["text", "no_limit"])]
+        committed: bool,
         /// Write a file or directory that you trust to a new path, however far its blocks repeat
         #[arg(long, requires = "output", conflicts_with = "text")]
         no_limit: bool,

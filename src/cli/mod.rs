@@ -101,7 +101,7 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
         },
         Command::Add(add) => Request::Add(add.to_request()),
         Command::Ls { root } => Request::List { name: root.clone() },
-        Command::Get { cid, output: path, text, no_limit, .. } => {
+        Command::Get { cid, output: path, text, committed, no_limit, .. } => {
             let (node, file) = (node()?, path.as_ref().filter(|path| *path != "-" && !text));
             let name = node.obtain(cid)?;
             match file {
@@ -110,7 +110,11 @@ fn run(arguments: &Arguments, terminal: &Arc<Terminal>, output: &mut Output) -> 
                 }
                 _ => {
                     output.send_data_to(path.as_deref())?;
-                    if *text { Request::GetText { name } } else { Request::Get { name } }
+                    match (text, committed) {
+                        (true, _) => Request::GetText { name },
+                        (_, true) => Request::GetCommitted { name },
+                        _ => Request::Get { name },
+                    }
                 }
             }
         }

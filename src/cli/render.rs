@@ -83,6 +83,7 @@ impl Report for Stored {
         for file in &self.files {
             field(out, "file", format_args!("{}  {} ({})", file.cid, file.name, DecimalBytes(file.size)))?;
             file.original.iter().try_for_each(|original| field(out, "  as given", original))?;
+            file.packages.iter().try_for_each(|package| field(out, "  package", package))?;
         }
         self.collection.iter().try_for_each(|version| field(out, "collection", version))?;
         describe_commit(out, self.added_bytes, &self.chain, self.height)

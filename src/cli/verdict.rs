@@ -126,6 +126,7 @@ fn describe_crawl(out: &mut dyn Write, kind: &str, checked: &CheckedCrawl) -> io
             format_args!("{} supplied as a file", counted(checked.supplied_files, "capture")),
         )?;
     }
+    checked.packages.iter().try_for_each(|package| field(out, "package", package))?;
     if checked.corroborated == 0 {
         return Ok(());
     }

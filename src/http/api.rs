@@ -90,7 +90,7 @@ const ROUTES: &[Route] = {
         open(get, "/mementomap", &["key"], browsing::mementomap),
         guarded(post, "/put", put_options, work::put).taking(Input::Upload),
         open(get, "/ls/{name}", &[], work::list).costing(Cost::Scan),
-        open(get, "/get/{name}", &["text", "save_as", "fetch", "peer", "timeout"], work::get),
+        open(get, "/get/{name}", &["text", "committed", "save_as", "fetch", "peer", "timeout"], work::get),
         open(get, "/verify/{name}", &["chain", "fetch", "peer", "timeout"], work::verify).costing(Cost::Scan),
         open(post, "/verify", &["chain"], work::verify_proof).taking(Input::UpTo(MAX_PROOF_BYTES)),
         open(get, "/proof/{name}", &["chain"], work::proof),

@@ -51,7 +51,8 @@ pub(super) fn get(call: &Call, reply: &mut Reply) -> Outcome {
         return run(&node, Request::GetText { name }, reply);
     }
     reply.attach(BYTES, &call.query.optional("save_as")?.unwrap_or_else(|| format!("{name}.bin")));
-    run(&node, Request::Get { name }, reply)
+    let is_committed = call.query.flag("committed")?;
+    run(&node, if is_committed { Request::GetCommitted { name } } else { Request::Get { name } }, reply)
 }
 
 pub(super) fn chain(call: &Call, reply: &mut Reply) -> Outcome {

@@ -57,6 +57,7 @@ pub struct Config {
     pub readers: Readers,
     #[serde(deserialize_with = "archives")]
     pub archives: Vec<String>,
+    pub wacz_roots: String,
     #[serde(deserialize_with = "size")]
     pub upload_limit: u64,
     pub max_connections: u32,
@@ -97,6 +98,7 @@ impl Default for Config {
             name: String::new(),
             readers: Readers::Anyone,
             archives: Vec::new(),
+            wacz_roots: String::new(),
             upload_limit: 0,
             max_connections: 512,
             max_fetch_bytes: 4 << 40,

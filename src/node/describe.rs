@@ -88,9 +88,9 @@ impl Node {
     /// Describes a capture that is here.
     pub fn describe(&self, cid: &Cid) -> Result<Described> {
         let repository = self.reading()?;
-        let (store, capture) = (&repository.store, repository.capture(cid)?);
+        let (store, capture) = (&repository.store, repository.capture(cid)?.corrected(&repository.store)?);
         let original = repository.catalog().original_of(&capture)?;
-        let content = original.as_ref().map_or(&capture, |original| &original.capture);
+        let content = &original.as_ref().map_or(&capture, |original| &original.capture).corrected(store)?;
         let page = Error::if_available(document::page(content, store))?.flatten().unwrap_or_default();
         let fields = Error::if_available(capture.response_fields(store))?.unwrap_or_default();
         let as_text = |bytes| String::from_utf8_lossy(bytes).into_owned();

@@ -55,6 +55,9 @@ impl Node {
                 Event::GotTree(self.get_tree(&self.resolve(name)?, path, *trusted)?)
             }
             Request::Get { name } => Event::Got(self.get(&self.resolve(name)?, &mut Data(send))?),
+            Request::GetCommitted { name } => {
+                Event::Got(self.get_committed(&self.resolve(name)?, &mut Data(send))?)
+            }
             Request::GetText { name } => Event::Got(self.get_text(&self.resolve(name)?, &mut Data(send))?),
             Request::Verify { name, chain } => Event::Verified(self.verify_or_fetch(name, *chain)?),
             Request::Prove { name, chain } => {

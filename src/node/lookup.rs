@@ -5,15 +5,19 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Node;
-use crate::aggregate::{self, Archive, Lead, Looked, Memory, Readers, Shelf, check_base_url};
+use crate::aggregate::{self, Archive, Lead, Looked, Memory, Readers, Shelf, check_base_url, redirect};
+use crate::archive::document;
 use crate::archive::url_index::{host_in, key_of};
 use crate::net::Config;
 use crate::replay::timemap::{self, Format};
-use crate::replay::whole_url;
-use crate::{Result, Time};
+use crate::replay::{Memento, View, whole_url};
+use crate::{Cid, Error, Result, Time, changes, urlkey};
 
 const USUAL_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_PATIENCE: Duration = Duration::from_secs(3600);
+/// How many of this repository's captures are opened to find a copy, and how far each is followed.
+const MAX_OPENED: usize = 32;
+const MAX_REDIRECTS: usize = 8;
 
 /// What to look up, and where.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,12 +83,42 @@ impl Node {
         let patience = self.patience.unwrap_or(USUAL_PATIENCE).min(MOST_PATIENCE);
         let mut looked = aggregate::look_up(&url, at, archives, &mut memory, patience);
         looked.hints_cached = hints_cached;
-        looked.here = self
-            .with_view(None, false, |view| view.by_distance(&key, at)?.next().transpose())?
-            .map(|row| row.cid);
+        looked.here = self.with_view(None, false, |view| nearest_copy(view, &url, at))?;
         looked.warnings.extend(
             memory.write(&self.folder).err().map(|error| format!("this lookup is not remembered: {error}")),
         );
         Ok(looked)
     }
+}
+
+/// The nearest kept capture of `url` that gives its page, at once or past redirects.
+fn nearest_copy(view: &View, url: &str, at: Time) -> Result<Option<Cid>> {
+    for memento in view.mementos_by_distance(url, at)?.take(MAX_OPENED) {
+        let memento = memento?;
+        let cid = memento.row.cid;
+        if Error::if_available(is_copy(view, url, memento))? == Some(true) {
+            return Ok(Some(cid));
+        }
+    }
+    Ok(None)
+}
+
+fn is_copy(view: &View, url: &str, mut memento: Memento) -> Result<bool> {
+    let mut passed = Vec::new();
+    while let Some(target) = memento.redirect() {
+        passed.push(memento.row.cid);
+        let mut onward = view.mementos_by_distance(&target, memento.row.time)?;
+        match onward.find(|it| !it.as_ref().is_ok_and(|it| passed.contains(&it.row.cid))) {
+            Some(next) if passed.len() <= MAX_REDIRECTS => memento = next?,
+            _ => return Ok(false),
+        }
+    }
+    if !(200..300).contains(&memento.status) {
+        return Ok(false);
+    }
+    let (page, reached) = (document::page(&memento.content, &view.blocks)?, &memento.capture.url);
+    let refresh = page.as_ref().filter(|page| !page.found).and_then(|page| page.refresh.as_deref());
+    Ok(!page.as_ref().is_some_and(changes::is_login_page)
+        && redirect::objection(url, reached, page.as_ref().is_none_or(|it| it.found)).is_none()
+        && refresh.is_none_or(|to| redirect::objection(url, &urlkey::resolve(reached, to), false).is_none()))
 }

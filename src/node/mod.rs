@@ -42,6 +42,7 @@ mod lost_files;
 mod lost_roots;
 mod metrics;
 mod originals;
+mod packages;
 mod peers;
 mod pin_requests;
 mod pins;

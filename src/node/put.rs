@@ -50,7 +50,9 @@ impl Node {
         }));
         let inputs = self.inputs_of(request)?;
         let threads = request.threads.unwrap_or_else(parallel::cores).max(1);
-        let settings = Settings { hash: request.hash, exact: request.exact, threads, scratch: &self.folder };
+        let roots = &super::packages::trusted_roots(&self.folder, &*self.observer);
+        let settings =
+            Settings { hash: request.hash, exact: request.exact, threads, scratch: &self.folder, roots };
         self.store_and_commit(
             self.writing()?,
             request.collection.as_ref(),

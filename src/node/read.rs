@@ -15,7 +15,7 @@ use crate::store::dag::cbor::{self, Node as _};
 use crate::store::dag::directory::Kind;
 use crate::store::dag::path;
 use crate::store::dag::unixfs::FileReader;
-use crate::store::{Block, Cid, Codec};
+use crate::store::{Block, Cid, Codec, Store};
 use crate::text::{self, counted, excerpt, printable};
 use crate::{Digest, Error, Result, Time, store};
 
@@ -42,7 +42,7 @@ pub struct Listed {
     pub body_sha256: Option<Digest>,
     /// Its document hash.
     pub document_hash: Option<Digest>,
-    /// Whether its payload is known to be cut short.
+    /// Whether its body, or its original's, is known to be cut short.
     pub truncated: bool,
     /// Whether its content is another capture's.
     pub revisit: bool,
@@ -95,6 +95,12 @@ impl Node {
             for capture in crawl.shown_captures(store) {
                 let (position, cid, capture) = capture?;
                 withheld -= 1;
+                let capture = capture.corrected(store)?;
+                let original = repository.catalog().original_of(&capture)?;
+                let truncated = match &original {
+                    Some(original) => original.capture.corrected(store)?.truncated,
+                    None => capture.is_marked_truncated(),
+                };
                 each(Listed {
                     cid,
                     time: capture.time,
@@ -106,9 +112,9 @@ impl Node {
                         Err(error) if error.is_withheld() => None,
                         hash => hash?,
                     },
-                    truncated: capture.truncated,
+                    truncated,
                     revisit: capture.is_revisit(),
-                    original: repository.catalog().original_of(&capture)?.map(|original| original.cid),
+                    original: original.map(|original| original.cid),
                     media_type: capture.media_type,
                     url: capture.url,
                 })?;
@@ -125,6 +131,31 @@ impl Node {
 
     /// Writes a capture's body or a file's bytes. Every block is checked before any of it is written.
     pub fn get(&self, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
+        self.write_content(cid, output, |capture, store| {
+            let capture = capture.corrected(store)?;
+            if capture.truncated {
+                self.observer.notice("this body was cut short when it was captured");
+            }
+            if capture.correction.has_other_body {
+                self.observer
+                    .notice("a proof of this capture covers the bytes that `get --committed` writes");
+            }
+            Ok(capture)
+        })
+    }
+
+    /// As [`Node::get`], but writes the very bytes whose hash is committed. They differ where a body
+    /// broke off while compressed or in chunks, or follows a status line with no version.
+    pub fn get_committed(&self, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
+        self.write_content(cid, output, |capture, _| Ok(capture))
+    }
+
+    fn write_content(
+        &self,
+        cid: &Cid,
+        output: &mut dyn Write,
+        read_as: impl FnOnce(Capture, &Store) -> Result<Capture>,
+    ) -> Result<Got> {
         let repository = self.reading()?;
         let store = &repository.store;
         let block = store.get(cid)?;
@@ -133,7 +164,7 @@ impl Node {
             (Some(Codec::Raw | Codec::DagPb), _) => *cid,
             (_, Some(File::TYPE)) => File::read(store, cid)?.content,
             _ => {
-                let capture = repository.capture_with_body(cid)?;
+                let capture = read_as(repository.capture_with_body(cid)?, store)?;
                 let declared = capture.body.as_ref().map(|body| (body.size, body.sha256));
                 let got = self.copy(cid, capture.open_body(store)?, declared.map_or(0, |it| it.0), output)?;
                 let is_right = declared == Some((got.size, got.sha256));
@@ -150,11 +181,11 @@ impl Node {
     /// Writes a page's headline and article, or the whole of a text file, in UTF-8.
     pub fn get_text(&self, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
         let repository = self.reading()?;
-        let capture = repository.capture_with_body(cid)?;
+        let capture = repository.capture_with_body(cid)?.corrected(&repository.store)?;
         let Some(mut text) = document::text(&capture, &repository.store)? else {
             let kind = printable(capture.media_type.as_deref().unwrap_or("of no declared type"));
             return Err(Error::NotFound(format!(
-                "{cid} has no text: it is {kind}, or over 32 MiB; leave out --text"
+                "{cid} has no text: it is {kind}, over 32 MiB or cannot be decoded; leave out --text"
             )));
         };
         if !text.is_empty() && !text.ends_with('\n') {

@@ -51,6 +51,8 @@ pub enum Request {
     List { name: String },
     /// [`Node::get`].
     Get { name: String },
+    /// [`Node::get_committed`].
+    GetCommitted { name: String },
     /// [`Node::get_text`].
     GetText { name: String },
     /// [`Node::get_tree`].

@@ -171,8 +171,8 @@ fn content_bytes(store: &Store, file: &File) -> Result<u64> {
     {
         bytes = bytes.saturating_add(FileReader::open(store, &original)?.size());
     }
-    for member in file.members.iter().flat_map(|members| members.iter(store)) {
-        let member = File::read(store, &member?)?;
+    for member in file.all_members(store) {
+        let member = member?;
         bytes = bytes.saturating_add(if member.holds == Container::Plain { member.size } else { 0 });
     }
     Ok(bytes)

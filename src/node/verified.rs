@@ -59,6 +59,9 @@ pub struct CheckedCrawl {
     /// The rows of snapshots whose blocks were rehashed.
     #[serde(default)]
     pub rows: u64,
+    /// The WACZ files among them, each held against its own hashes and signature.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<crate::archive::Package>,
     /// The revisits whose original is not here, or not on this chain.
     pub revisits_without_original: u64,
     /// The captures whose document another member committed too, for the same URL.

@@ -25,10 +25,12 @@ impl Verifier<'_> {
         let store = &self.repository.store;
         self.repository.require_shown(cid)?;
         let (proof, commits) = self.proof(cid)?;
-        let proven = proof.verify(&proof.chain()?)?;
+        let mut proven = proof.verify(&proof.chain()?)?;
         require_whole(store, &mut Walk::from_root(*cid), true)?;
         let hashes = proven.content().map(|capture| document::measure_stored(capture, store)).transpose()?;
         let content_checked = hashes.map(|hashes| proven.check_hashes(&hashes)).transpose()?.is_some();
+        let as_read = proven.content().map(|capture| capture.corrected(store)).transpose()?;
+        proven.capture.truncated |= as_read.is_some_and(|capture| capture.truncated);
         let (hindsight, mut standing) = (self.repository.hindsight(&proof.chain()?)?, Standing::default());
         standing.in_history = true;
         hindsight.judge(&commits, &mut standing)?;
@@ -160,7 +162,9 @@ impl Verifier<'_> {
         checked.left_out += crate::access::LeftOut::absent(store, root)?.len() as u64;
         for file in crawl.files.iter(store) {
             self.observer.advance("verifying files", checked.files, crawl.files.count);
-            require_whole(store, &mut Walk::from_root(file?), true)?;
+            let file = file?;
+            require_whole(store, &mut Walk::from_root(file), true)?;
+            self.check_packages(&file, checked, standing)?;
             checked.files += 1;
         }
         if let Some(Snapshot { about, .. }) = Error::if_available(Snapshot::open(store, root))?.flatten() {

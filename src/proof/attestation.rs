@@ -111,7 +111,7 @@ impl ProvenCapture {
             url: capture.url.clone(),
             time: entry.time,
             status: capture.status,
-            truncated: capture.truncated,
+            truncated: capture.is_marked_truncated(),
             revisit: capture.is_revisit(),
             resource: capture.record == RecordKind::Resource,
             supplied_as_file: is_supplied(capture),

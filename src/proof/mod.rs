@@ -287,7 +287,13 @@ impl Proven {
     pub fn check_body(&self, body: impl BufRead) -> Result<()> {
         let (capture, ..) = self.content_or_reason()?;
         let hashes = document::measure(capture, body);
-        self.check_hashes(&hashes.map_err(|cause| Error::Refused(format!("cannot read the body: {cause}")))?)
+        let hashes = hashes.map_err(|cause| Error::Refused(format!("cannot read the body: {cause}")))?;
+        self.check_hashes(&hashes).map_err(|error| match error {
+            Error::Unproven(reason) if capture.may_have_other_body() => Error::Unproven(format!(
+                "{reason}. If it broke off or had an odd status line, check what `get --committed` writes"
+            )),
+            error => error,
+        })
     }
 
     pub(crate) fn check_hashes(&self, found: &Hashes) -> Result<()> {

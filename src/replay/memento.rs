@@ -1,18 +1,19 @@
 //! A capture as an HTTP answer, with a revisit's content filled in.
 
-use std::io::{self, BufRead, Read};
+use std::io::BufRead;
 
 use super::View;
 use super::variant::language_tag;
-use crate::archive::url_index::Row;
+use crate::archive::url_index::{Row, key_of};
 use crate::archive::{Capture, document};
 use crate::store::dag::cbor::Node;
-use crate::store::dag::unixfs::FileReader;
 use crate::warc::Fields;
-use crate::{Error, Result, article, urlkey};
+use crate::{Error, Result, Time, article, urlkey};
 
 /// How much of a page is searched for its `<html lang>`.
 const LANGUAGE_SEARCH_BYTES: u64 = 8 << 10;
+/// How many captures of a URL are looked at for the nearest that can be shown.
+const MAX_NEAREST: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct Memento {
@@ -27,11 +28,28 @@ pub(crate) struct Memento {
 impl View<'_> {
     pub(super) fn capture_in(&self, row: &Row) -> Result<Capture> {
         self.blocks.enter(row.crawl);
-        Ok(Capture::read(&self.blocks, &row.cid)?)
+        Capture::read(&self.blocks, &row.cid)?.with_true_head(&self.blocks)
+    }
+
+    /// What can be shown for a GET of `url`, nearest first.
+    pub fn mementos_by_distance(
+        &self,
+        url: &str,
+        time: Time,
+    ) -> Result<impl Iterator<Item = Result<Memento>>> {
+        let read = |row: Row| match self.capture_in(&row)? {
+            capture if capture.method() == "GET" => self.memento(row, capture),
+            _ => Ok(None),
+        };
+        let rows = Vec::from_iter(self.by_distance(&key_of(url), time)?.take(MAX_NEAREST));
+        Ok(rows
+            .into_iter()
+            .filter_map(move |row| Error::if_available(row.and_then(read)).map(Option::flatten).transpose()))
     }
 
     /// `None` for what cannot be shown: a revisit without its original, or an answer that is none.
     pub fn memento(&self, row: Row, capture: Capture) -> Result<Option<Memento>> {
+        let capture = capture.corrected(&self.blocks)?;
         let content = match self.catalog.original_of(&capture)? {
             None if capture.is_revisit() => return Ok(None),
             None => capture.clone(),
@@ -40,7 +58,7 @@ impl View<'_> {
                 if original.capture.body.as_ref().is_some_and(|body| body.size <= document::MAX_PAGE_BYTES) {
                     original.require_repeated_by(&row.cid, &capture, &self.blocks)?;
                 }
-                original.capture
+                original.capture.corrected(&self.blocks)?
             }
         };
         // A revisit's own head counts, unless it has none or only says "not modified".
@@ -52,16 +70,8 @@ impl View<'_> {
 
     /// The body from `offset` on.
     pub fn open_body(&self, memento: &Memento, offset: u64) -> Result<Box<dyn BufRead + '_>> {
-        let content = &memento.content;
         self.blocks.enter(memento.row.crawl);
-        if content.body.as_ref().is_none_or(|body| body.encodings.is_empty()) {
-            let mut file = FileReader::open(&self.blocks, &content.payload)?;
-            file.skip(offset)?;
-            return Ok(Box::new(file));
-        }
-        let mut body = content.open_body(&self.blocks)?;
-        io::copy(&mut body.by_ref().take(offset), &mut io::sink()).map_err(Error::from_stream)?;
-        Ok(body)
+        memento.content.open_body_at(&self.blocks, offset)
     }
 
     /// What a page's markup declares, or else the one language that its headers name.

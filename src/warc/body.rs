@@ -1,16 +1,18 @@
 //! Bodies: payloads with their transfer and content encodings undone.
 //!
 //! Headers lie, so ingest undoes an encoding only if the bytes really decode, and records which it
-//! undid. Every later reader follows that record, and needs to guess nothing.
+//! undid. The committed hashes follow that record.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
+use std::rc::Rc;
 
 use brotli_decompressor::Decompressor as BrotliDecoder;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use serde::{Deserialize, Serialize};
 
 use super::declared::for_each_chunk;
-use super::{Http, Span};
+use super::{Fields, Http, Span};
 use crate::Digest;
 use crate::digest::Hasher;
 
@@ -55,6 +57,13 @@ pub struct Body {
     pub encodings: Vec<Encoding>,
 }
 
+impl Body {
+    /// Whether a compressed stream was read to its end to make it.
+    pub(crate) fn is_decompressed(&self) -> bool {
+        self.encodings.iter().any(|encoding| *encoding != Encoding::Chunked)
+    }
+}
+
 /// A [`Body`], and what else one pass over it gave.
 pub struct Decoded {
     /// The body.
@@ -75,13 +84,36 @@ pub fn reader<'a>(
     payload_size: u64,
     encodings: &[Encoding],
 ) -> io::Result<Box<dyn BufRead + 'a>> {
+    decoders(payload, payload_size, encodings, None)
+}
+
+/// As [`reader`], but a compressed stream that breaks off just ends, and then sets the flag.
+pub(crate) fn reader_up_to_cut<'a>(
+    payload: impl BufRead + 'a,
+    payload_size: u64,
+    encodings: &[Encoding],
+) -> io::Result<(Box<dyn BufRead + 'a>, Rc<Cell<bool>>)> {
+    let is_cut = Rc::default();
+    Ok((decoders(payload, payload_size, encodings, Some(&is_cut))?, is_cut))
+}
+
+fn decoders<'a>(
+    payload: impl BufRead + 'a,
+    payload_size: u64,
+    encodings: &[Encoding],
+    is_cut: Option<&Rc<Cell<bool>>>,
+) -> io::Result<Box<dyn BufRead + 'a>> {
     if encodings.len() > MAX_ENCODINGS {
         return Err(malformed("too many encodings"));
     }
     let limit = DECODED_BYTES.max(payload_size.saturating_mul(MAX_EXPANSION));
     let mut stream: Box<dyn BufRead + 'a> = Box::new(payload);
     for encoding in encodings {
-        let decoder: Box<dyn Read + 'a> = match encoding {
+        let flags = is_cut.filter(|_| *encoding != Encoding::Chunked).map(|it| (Rc::default(), it.clone()));
+        if let Some((has_ended, _)) = &flags {
+            stream = Box::new(Watched { input: stream, has_ended: Rc::clone(has_ended) });
+        }
+        let mut decoder: Box<dyn Read + 'a> = match encoding {
             Encoding::Chunked => Box::new(Chunks::new(stream)),
             Encoding::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(stream)))),
             Encoding::Deflate => Box::new(ZlibDecoder::new(stream)),
@@ -97,6 +129,9 @@ pub fn reader<'a>(
                 Box::new(decoder)
             }
         };
+        if let Some((has_input_ended, is_cut)) = flags {
+            decoder = Box::new(UpToCut { decoder: Some(decoder), has_input_ended, is_cut });
+        }
         stream = Box::new(BufReader::with_capacity(BUFFER_BYTES, Limited { decoder, limit, total: 0 }));
     }
     Ok(stream)
@@ -117,12 +152,11 @@ pub fn measure(body: impl BufRead, encodings: &[Encoding], keep: usize) -> io::R
 /// Finds out which of the encodings that `http` declares the payload really has, and undoes them.
 /// `None` means that it declares none that hold, so the payload is the body.
 pub fn decode(payload: &Span, http: &Http, truncated: bool, keep: usize) -> io::Result<Option<Decoded>> {
-    let mut declared = [http.fields.list("Content-Encoding"), http.fields.list("Transfer-Encoding")].concat();
+    let (declared, is_declared_chunked) = declared_codings(&http.fields);
     let mut framing = Vec::new();
-    if declared.iter().any(|name| name == "chunked") && is_chunked(payload, truncated)? {
+    if is_declared_chunked && is_chunked(payload, truncated)? {
         framing.push(Encoding::Chunked);
     }
-    declared.retain(|name| !["chunked", "identity", "none"].contains(&name.as_str()));
     let attempt = |encodings: &[Encoding]| {
         measure(reader(payload.reader(), payload.len(), encodings)?, encodings, keep)
     };
@@ -162,8 +196,16 @@ pub fn decode(payload: &Span, http: &Http, truncated: bool, keep: usize) -> io::
     Ok(Some(Decoded { warning, ..attempt(&framing)? }))
 }
 
+/// The compressions that a head declares, innermost first, and whether it declares chunks too.
+pub(crate) fn declared_codings(fields: &Fields) -> (Vec<String>, bool) {
+    let mut declared = [fields.list("Content-Encoding"), fields.list("Transfer-Encoding")].concat();
+    let is_chunked = declared.iter().any(|name| name == "chunked");
+    declared.retain(|name| !["chunked", "identity", "none"].contains(&name.as_str()));
+    (declared, is_chunked)
+}
+
 /// The ways to undo the declared encodings: two if "deflate" is among them.
-fn plans(declared: &[String], framing: &[Encoding]) -> Result<Vec<Vec<Encoding>>, String> {
+pub(super) fn plans(declared: &[String], framing: &[Encoding]) -> Result<Vec<Vec<Encoding>>, String> {
     let mut plan = framing.to_vec();
     for name in declared.iter().rev() {
         plan.push(match name.as_str() {
@@ -209,18 +251,71 @@ impl<R: Read> Read for Limited<R> {
     }
 }
 
+/// Notes when its reader has asked for more than there is.
+struct Watched<R> {
+    input: R,
+    has_ended: Rc<Cell<bool>>,
+}
+
+impl<R: BufRead> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
+impl<R: BufRead> BufRead for Watched<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.input.fill_buf().inspect(|bytes| self.has_ended.set(bytes.is_empty()))
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.input.consume(amount);
+    }
+}
+
+/// Ends where its decoder fails for want of input. Decoders differ in the error that they give for that.
+struct UpToCut<R> {
+    decoder: Option<R>,
+    has_input_ended: Rc<Cell<bool>>,
+    is_cut: Rc<Cell<bool>>,
+}
+
+impl<R: Read> Read for UpToCut<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(decoder) = &mut self.decoder else { return Ok(0) };
+        match decoder.read(buffer) {
+            Err(_) if self.has_input_ended.get() => {
+                self.decoder = None;
+                self.is_cut.set(true);
+                Ok(0)
+            }
+            read => read,
+        }
+    }
+}
+
 /// Chunked framing. Trailer fields are dropped, and a payload that stops early just ends.
-struct Chunks<R> {
+pub(super) struct Chunks<R> {
     input: R,
     left_in_chunk: u64,
     in_chunk: bool,
     ended: bool,
-    has_whole_chunk: bool,
+    pub has_whole_chunk: bool,
+    pub has_last_chunk: bool,
 }
 
 impl<R: BufRead> Chunks<R> {
-    fn new(input: R) -> Self {
-        Self { input, left_in_chunk: 0, in_chunk: false, ended: false, has_whole_chunk: false }
+    pub fn new(input: R) -> Self {
+        Self {
+            input,
+            left_in_chunk: 0,
+            in_chunk: false,
+            ended: false,
+            has_whole_chunk: false,
+            has_last_chunk: false,
+        }
     }
 
     /// The next line, or `None` if the payload ends first.
@@ -257,6 +352,7 @@ impl<R: BufRead> Chunks<R> {
         self.left_in_chunk = size.ok_or_else(|| malformed("a chunk has no size"))?;
         self.in_chunk = self.left_in_chunk > 0;
         self.ended = !self.in_chunk;
+        self.has_last_chunk = self.ended;
         if self.ended && !self.has_whole_chunk {
             // A lone "0" is an empty chunked body only if the blank line or a trailer field follows.
             self.has_whole_chunk =

@@ -59,6 +59,10 @@ impl DeclaredDigest {
         }
     }
 
+    pub(crate) fn is_of_sha256(&self) -> bool {
+        self.algorithm == Algorithm::Sha256
+    }
+
     /// Whether this is `sha256`.
     pub fn is_sha256(&self, sha256: &Digest) -> bool {
         self.algorithm == Algorithm::Sha256 && self.value == sha256.0

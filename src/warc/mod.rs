@@ -10,6 +10,7 @@ mod container;
 mod declared;
 mod fields;
 mod framing;
+pub(crate) mod lenient;
 mod record;
 mod span;
 mod window;

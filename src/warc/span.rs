@@ -2,6 +2,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -26,6 +27,13 @@ impl Span {
     pub fn of_file(file: File) -> io::Result<Self> {
         let range = 0..file.metadata()?.len();
         Ok(Self { memory: Bytes::new(), file: Some((file.into(), range)) })
+    }
+
+    /// All of `input`, in a temporary file in `scratch`.
+    pub(crate) fn spool(mut input: impl Read, scratch: &Path) -> io::Result<Self> {
+        let mut file = tempfile::tempfile_in(scratch)?;
+        io::copy(&mut input, &mut file)?;
+        Self::of_file(file)
     }
 
     /// The number of bytes.

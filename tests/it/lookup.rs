@@ -229,3 +229,41 @@ fn a_memento_is_judged_by_its_own_answer_and_not_by_its_listing() {
         ["failed", "2010-01-01T00:00:00Z"]
     );
 }
+
+#[test]
+fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
+    let at = |path: &str| format!("https://news.example{path}");
+    let moved = |path, to: &str| answer(&at(path), DATE, "", 302, &format!("Location: {}\r\n", at(to)), b"");
+    let served = |path| response(&at(path), HTML, page("The vote was close.", "Offers"));
+    let records = [
+        ["/", "/en/index.html", "/town/", "/login", "/not-found", "/2024/renamed", "/slash/"]
+            .map(served)
+            .concat(),
+        moved("/removed", "/"),
+        moved("/localised", "/en/index.html?utm_source=old"),
+        moved("/twice", "/removed"),
+        moved("/town/story", "/town/"),
+        moved("/members", "/login?next=/members"),
+        moved("/lost", "/not-found"),
+        response(&at("/refreshed"), HTML, "<html><meta http-equiv=refresh content='0;url=/'>"),
+        moved("/old-name", "/2024/renamed"),
+        moved("/slash", "/slash/"),
+        moved("/index.php", "/"),
+        ["/en/index.html?utm_source=old", "/login?next=/members"].map(served).concat(),
+    ];
+    let (keeper, serving) = archive("", records.concat(), None);
+    let (reader, timemaps) = (Place::new(), format!("{}/web/timemap/link/", text(&serving.ready["replay"])));
+    for (paths, outcome) in [
+        (&["/removed", "/localised", "/twice", "/town/story", "/lost", "/refreshed"][..], "lacking"),
+        (&["/old-name", "/slash", "/index.php", "/"], "useful"),
+        (&["/members"], "login"),
+    ] {
+        for url in paths.iter().map(|path| at(path)) {
+            let looked = reader.run(&["lookup", &url, "--archive", &timemaps, "--json"]);
+            let looked = looked.exits((outcome != "useful").into()).json();
+            assert_eq!(looked["archives"][0]["outcome"], outcome, "{looked}");
+            let here = &keeper.run(&["lookup", &url, "--json"]).json()["here"];
+            assert_eq!(here.is_string(), outcome == "useful", "{url}");
+        }
+    }
+}

@@ -72,10 +72,8 @@ impl Exporter<'_> {
             let cid = Cid::try_from(cid).map_err(|cause| Error::Refused(cause.to_string()))?;
             let mut place = &key[head.len()..];
             let (offset, length) = (place.get_u64(), place.get_u64());
-            lines.push(
-                index_line(&cid, &Capture::read(self.catalog.store, &cid)?, offset, length).as_bytes(),
-                b"",
-            )?;
+            let capture = Capture::read(self.catalog.store, &cid)?.with_true_head(self.catalog.store)?;
+            lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
         }
         Ok((written, lines.finish()?))
     }
@@ -89,6 +87,7 @@ impl Exporter<'_> {
         self.for_each_capture("exporting", |_, capture| {
             let original = self.catalog.original_of(capture)?;
             let content = original.as_ref().map_or(capture, |original| &original.capture);
+            let content = &content.with_true_head(self.catalog.store)?;
             let text = match document::page(content, self.catalog.store) {
                 Err(error) if error.is_withheld() => return Ok(()),
                 page => page?.map(|page| page.text()),

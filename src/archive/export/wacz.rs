@@ -56,6 +56,7 @@ impl Exporter<'_> {
         let mut latest = None;
         self.for_each_capture("listing pages", |cid, capture| {
             latest = latest.max(capture.time);
+            let capture = &capture.with_true_head(self.catalog.store)?;
             let was_served =
                 capture.status.is_none_or(|status| status == 200) && capture.request_key().is_none();
             let Some(time) = capture.time.filter(|_| was_served) else { return Ok(()) };

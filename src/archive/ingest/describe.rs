@@ -3,11 +3,8 @@
 use super::warnings::Finding;
 use crate::archive::{Capture, RecordKind, Reference};
 use crate::store::Cid;
-use crate::text::{excerpt, starts_with};
+use crate::text::excerpt;
 use crate::warc::{Record, RecordType};
-
-/// A longer media type, charset, language or method is cut, which keeps proofs small.
-const MAX_LABEL_CHARS: usize = 80;
 
 /// The capture of a response, resource or revisit, but for its payload, body and request.
 pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -> Option<Capture> {
@@ -40,45 +37,53 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
         findings.push(Finding::Doubt(cause.into()));
     }
     let fields = record.http.as_ref().map(|http| &http.fields);
-    let is_web = starts_with(&url, "http:") || starts_with(&url, "https:");
-    if kind == RecordKind::Response && is_web && fields.is_none() && !record.payload.is_empty() {
-        findings
-            .push(Finding::Doubt("the response has no HTTP head, so all of it is taken as the body".into()));
-    }
     let content_type = match fields {
         Some(fields) => fields.all("Content-Type").last(),
         None => {
             record.field("Content-Type").filter(|it| !it.to_ascii_lowercase().starts_with("application/http"))
         }
     };
-    let content_type = content_type.unwrap_or_default();
-    let mut parameters = content_type.split(';');
     let (node_type, v) = Default::default();
-    Some(Capture {
+    let mut capture = Capture {
         kind: node_type,
         v,
         record: kind,
         url,
         time,
         status: record.http.as_ref().and_then(|http| http.status()),
-        media_type: parameters.next().and_then(|it| label(it.split(',').next().unwrap_or_default())),
-        charset: parameters.find_map(|parameter| {
-            let (name, value) = parameter.split_once('=')?;
-            name.trim()
-                .eq_ignore_ascii_case("charset")
-                .then(|| label(value.trim().trim_matches(['"', '\''])))?
-        }),
-        language: fields.and_then(|fields| label(&fields.list("Content-Language").join(","))),
+        media_type: None,
+        charset: None,
+        language: None,
         negotiated: None,
         head,
         payload: Cid::default(),
         body: None,
         payload_digest: record.digest("WARC-Payload-Digest").map(|digest| digest.to_string()),
         wrong_digest: false,
-        truncated: record.misframed || record.field("WARC-Truncated").is_some() || is_first_segment(record),
+        truncated: is_marked_truncated(record),
         request: None,
         refers_to: (kind == RecordKind::Revisit).then(|| reference(record)),
-    })
+        correction: Default::default(),
+    };
+    capture.take_labels(fields, content_type.as_deref());
+    Some(capture)
+}
+
+/// What a reader should know of a response's body. `read` is its capture as that will be read.
+pub(super) fn doubt_about_body(record: &Record, read: &Capture) -> Option<Finding> {
+    let is_headless = read.record == RecordKind::Response && record.http.is_none() && read.status.is_none();
+    let cause = if is_headless && read.is_of_web() {
+        "the response has no HTTP head, so all of it is taken as the body"
+    } else if read.truncated && !is_marked_truncated(record) {
+        "the body breaks off before its end, so the capture is truncated"
+    } else {
+        return None;
+    };
+    Some(Finding::Doubt(cause.into()))
+}
+
+fn is_marked_truncated(record: &Record) -> bool {
+    record.misframed || record.field("WARC-Truncated").is_some() || is_first_segment(record)
 }
 
 fn is_first_segment(record: &Record) -> bool {
@@ -93,12 +98,4 @@ fn reference(record: &Record) -> Reference {
             .field("WARC-Profile")
             .is_some_and(|profile| profile.contains("server-not-modified")),
     }
-}
-
-fn label(text: &str) -> Option<String> {
-    Some(shortened(text).to_ascii_lowercase()).filter(|label| !label.is_empty())
-}
-
-pub(super) fn shortened(text: &str) -> String {
-    text.trim().chars().take(MAX_LABEL_CHARS).collect()
 }

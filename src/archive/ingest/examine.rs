@@ -110,7 +110,7 @@ fn leaf_sha256(payload: &Part, hash: HashKind) -> Option<Digest> {
 }
 
 fn read(record: &Record, capture: Option<&Capture>, payload_sha256: Option<Digest>) -> io::Result<Reading> {
-    let mut reading = Reading::default();
+    let (mut reading, mut head_bytes) = (Reading::default(), 0);
     if let Some(capture) = capture.filter(|capture| capture.record != RecordKind::Revisit) {
         let keep = document::bytes_to_keep(capture.media_type.as_deref());
         let decoded = match &record.http {
@@ -125,7 +125,16 @@ fn read(record: &Record, capture: Option<&Capture>, payload_sha256: Option<Diges
             }
             (None, None) => body::measure(record.payload.reader(), &[], keep)?,
         };
-        reading.findings.extend(decoded.warning.take().map(Finding::Doubt));
+        let fields = || Ok(record.http.as_ref().map(|http| http.fields.clone()).unwrap_or_default());
+        let read = Capture { body: Some(decoded.body.clone()), ..capture.clone() }
+            .corrected_by(&record.payload, fields)?;
+        let undecoded = decoded.warning.take().filter(|_| !read.correction.has_other_body);
+        reading.findings.extend(undecoded.map(Finding::Doubt));
+        // An empty payload may answer a HEAD request, which is not yet paired with it.
+        if !record.payload.is_empty() {
+            reading.findings.extend(describe::doubt_about_body(record, &read));
+        }
+        head_bytes = read.correction.head_bytes;
         reading.decoded = Some(decoded);
     }
     if let Some(declared) = record.digest("WARC-Block-Digest")
@@ -141,7 +150,9 @@ fn read(record: &Record, capture: Option<&Capture>, payload_sha256: Option<Diges
         && !payload_matches(record, &declared, reading.decoded.as_ref().map(|decoded| &decoded.body))?
     {
         reading.has_wrong_digest = true;
-        if record.field("WARC-Segment-Number").is_none() {
+        let past_head = record.payload.slice(head_bytes..record.payload.len());
+        let fits_past_head = head_bytes > 0 && declared.matches(past_head.reader())?;
+        if record.field("WARC-Segment-Number").is_none() && !fits_past_head {
             let cause = format!("the payload does not match its WARC-Payload-Digest {declared}");
             reading.findings.push(Finding::Doubt(cause));
         }

@@ -1,7 +1,7 @@
 //! Finding the inputs of a put and telling what each is, before anything is stored.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::sniff::Unfit;
@@ -164,19 +164,13 @@ fn name_of(path: &Path) -> String {
 /// The input's bytes, and the same again if they had to be spooled.
 fn open(path: &Path, scratch: &Path) -> Result<(Span, Option<Span>)> {
     let span = if path == "-" {
-        spool(io::stdin().lock(), scratch).context("spool standard input in", scratch)?
+        Span::spool(io::stdin().lock(), scratch).context("spool standard input in", scratch)?
     } else {
         let file = File::open(path).context("read", path)?;
         if file.metadata().context("read", path)?.is_file() {
             return Ok((Span::of_file(file).context("read", path)?, None));
         }
-        spool(file, scratch).context("spool", path)?
+        Span::spool(file, scratch).context("spool", path)?
     };
     Ok((span.clone(), Some(span)))
-}
-
-pub(super) fn spool(mut input: impl Read, scratch: &Path) -> io::Result<Span> {
-    let mut file = tempfile::tempfile_in(scratch)?;
-    io::copy(&mut input, &mut file)?;
-    Span::of_file(file)
 }

@@ -13,7 +13,6 @@ mod single;
 mod sniff;
 mod wacz;
 mod warnings;
-mod zip_entries;
 
 use std::io::Read;
 use std::path::Path;
@@ -28,7 +27,8 @@ pub use self::single::Document;
 pub(crate) use self::single::guess_media_type;
 pub(crate) use self::sniff::is_archive_name;
 pub(crate) use self::warnings::Warnings;
-use super::{Capture, Container, Crawl, File};
+use super::package::TrustedRoots;
+use super::{Capture, Container, Crawl, File, Package};
 use crate::parallel::joined;
 use crate::store::dag::cbor::{self, Node};
 use crate::store::dag::list::{List, ListBuilder};
@@ -47,6 +47,8 @@ pub(crate) struct Settings<'a> {
     pub threads: usize,
     /// A folder for temporary files.
     pub scratch: &'a Path,
+    /// Who may vouch for the signature of a WACZ.
+    pub roots: &'a TrustedRoots,
 }
 
 /// One stored input.
@@ -65,12 +67,15 @@ pub struct StoredFile {
     /// The input as it was given, where that is kept.
     #[serde(default, with = "text::optional", skip_serializing_if = "Option::is_none")]
     pub original: Option<Cid>,
+    /// For a WACZ, its check and then those of the packages in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<Package>,
 }
 
 impl From<&File> for StoredFile {
     fn from(file: &File) -> Self {
         let File { name, content, size, sha256, original, .. } = file.clone();
-        Self { name, cid: content, size, sha256, original }
+        Self { name, cid: content, size, sha256, original, packages: Vec::new() }
     }
 }
 
@@ -93,7 +98,7 @@ pub(crate) fn ingest(
 ) -> Result<Ingested> {
     let Settings { hash, .. } = settings;
     let total = inputs.files.iter().map(|input| input.size).sum();
-    let (mut files, sorted, warnings) = thread::scope(|scope| {
+    let (files, sorted, warnings) = thread::scope(|scope| {
         let workers = Workers::start(scope, writer, settings);
         let mut pipeline =
             Pipeline::new(workers, writer.lane(), settings, inputs.warnings, (observer, total));
@@ -114,7 +119,9 @@ pub(crate) fn ingest(
     }
     let captures = list.finish(&mut shards)?;
 
-    let given = files.iter().map(StoredFile::from).collect();
+    let (mut files, packages): (Vec<File>, Vec<_>) = files.into_iter().unzip();
+    let given =
+        files.iter().zip(packages).map(|(file, packages)| StoredFile { packages, ..file.into() }).collect();
     files.sort_by(|a, b| (&a.name, a.sha256).cmp(&(&b.name, b.sha256)));
     let file_nodes = files.iter().map(|file| file.write(hash, &mut nodes)).collect::<Result<Vec<_>, _>>()?;
     let (kind, v) = Default::default();
@@ -125,12 +132,12 @@ pub(crate) fn ingest(
     Ok(Ingested { root, captures: captures.count, files: given, warnings })
 }
 
-fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<File> {
+fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<(File, Vec<Package>)> {
     let (span, label) = (input.open()?, input::label(&input.path));
     pipeline.warnings.start_file();
-    let (stored, sha256) = hashed_meanwhile(&span, &input.path, || match &input.kind {
+    let (mut stored, sha256) = hashed_meanwhile(&span, &input.path, || match &input.kind {
         Kind::Records(compression) => store_records(pipeline, &span, *compression, &label),
-        Kind::Wacz => wacz::store(pipeline, &span, &label),
+        Kind::Wacz => wacz::store(pipeline, &span, &input.name, &label),
         Kind::Document(document) => single::store(pipeline, &span, document, &input.name, &label),
     })?;
     let original =
@@ -140,7 +147,8 @@ fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<File> {
             (true, false) => Some(store_plain(pipeline, span.reader(), &input.path)?.cid),
         };
     pipeline.end_input(input.size);
-    Ok(File { original, ..stored.into_file(input.name.clone(), sha256) })
+    let packages = std::mem::take(&mut stored.packages);
+    Ok((File { original, ..stored.into_file(input.name.clone(), sha256) }, packages))
 }
 
 /// What became of an input's bytes.
@@ -149,6 +157,7 @@ struct Stored {
     content: Part,
     members: Option<List>,
     record: Option<Cid>,
+    packages: Vec<Package>,
     /// Whether `content` is the input itself.
     is_verbatim: bool,
     /// Whether the container is damaged, so that `content` may not be what was written.
@@ -164,6 +173,7 @@ impl Stored {
             content,
             members: None,
             record: None,
+            packages: Vec::new(),
             is_verbatim: holds == Container::Plain,
             is_damaged: false,
             is_signed: false,

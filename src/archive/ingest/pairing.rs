@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde_bytes::Bytes;
 
-use super::describe;
+use crate::archive::capture::shortened;
 use crate::archive::{Capture, HttpRequest};
 use crate::spill::Sorter;
 use crate::store::Cid;
@@ -79,7 +79,7 @@ pub(super) struct Asked {
 impl Asked {
     pub fn new(record: &Record, head: Cid, payload: Option<(Cid, Digest)>) -> Self {
         let http = record.http.as_ref();
-        let method = http.map(|http| describe::shortened(&http.method())).filter(|method| method != "GET");
+        let method = http.map(|http| shortened(&http.method())).filter(|method| method != "GET");
         let (payload, sha256) = payload.unzip();
         let values =
             |header| http.map(|http| http.fields.list(header).join(",").replace(' ', "")).unwrap_or_default();

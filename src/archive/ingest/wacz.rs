@@ -1,34 +1,25 @@
-//! WACZ input: a ZIP file whose entries hold records, indexes and perhaps a signature.
+//! WACZ input: a ZIP file whose entries hold records, indexes, other WACZ files and perhaps a signature.
 
-use std::collections::HashMap;
 use std::io;
-use std::ops::Range;
 use std::path::Path;
 
-use serde::Deserialize;
 use zip::ZipArchive;
 
 use super::pipeline::Pipeline;
 use super::sniff::{self, Unfit};
 use super::warnings::Finding;
-use super::zip_entries::{self, Entry};
 use super::{Stored, hashed_meanwhile, store_plain, store_records};
-use crate::archive::Container;
+use crate::archive::package::zip_entries::{Allowance, Entry, Zip};
+use crate::archive::package::{Contents, DIGEST_ENTRY, MANIFEST_ENTRY, MAX_NESTING};
+use crate::archive::{Container, Package, PackageFaultKind};
 use crate::store::dag::cbor::Node;
 use crate::store::dag::list::List;
 use crate::store::dag::unixfs::FileBuilder;
 use crate::store::{Cid, IoContext};
-use crate::warc::{Compression, DeclaredDigest, Span};
-use crate::{Digest, Result, text};
+use crate::warc::{Compression, Span};
+use crate::{Error, Result, text};
 
-const MAX_ENTRIES: usize = 100_000;
-/// The entries may unpack to this many bytes, or to [`MAX_EXPANSION`] times the ZIP if that is more.
-const UNPACKED_BYTES: u64 = 1 << 30;
-const MAX_EXPANSION: u64 = 100;
-const MANIFEST_ENTRY: &str = "datapackage.json";
-const SIGNATURE_ENTRY: &str = "datapackage-digest.json";
 const SEARCHED_BYTES: usize = 1 << 20;
-const MAX_MANIFEST_BYTES: usize = 32 << 20;
 
 /// Says why a ZIP file cannot be put, if it cannot.
 pub(super) fn inspect(span: &Span, name: &str) -> io::Result<Result<(), Unfit>> {
@@ -37,29 +28,17 @@ pub(super) fn inspect(span: &Span, name: &str) -> io::Result<Result<(), Unfit>> 
         let was_wacz = sniff::is_archive_name(name) || mentions(span, b".warc")?;
         return Ok(if was_wacz { Ok(()) } else { Err(not_wacz) });
     };
-    if zip.len() > MAX_ENTRIES {
-        let cause = format!("it has {} ZIP entries, and the limit is {MAX_ENTRIES}", zip.len());
+    if let Err(cause) = Allowance::for_input(span).take(&mut zip) {
         return Ok(Err(Unfit::OverLimit(cause)));
     }
-    let (mut unpacked, mut has_records) = (0u64, false);
     let is_package = zip.index_for_name(MANIFEST_ENTRY).is_some();
-    for number in 0..zip.len() {
-        let Ok(entry) = zip.by_index_raw(number) else { continue };
-        unpacked = unpacked.saturating_add(entry.size().max(entry.compressed_size()));
-        let name = String::from_utf8_lossy(entry.name_raw());
-        has_records |= sniff::is_archive_name(&name) || (is_package && may_hold_records(&name));
-    }
-    let limit = unpacked_limit(span);
-    if unpacked > limit {
-        let cause =
-            format!("its ZIP entries unpack to {unpacked} bytes, and the limit is {limit}; unpack it first");
-        return Ok(Err(Unfit::OverLimit(cause)));
-    }
+    let has_records = (0..zip.len()).any(|number| {
+        zip.by_index_raw(number).is_ok_and(|entry| {
+            let name = String::from_utf8_lossy(entry.name_raw());
+            sniff::is_archive_name(&name) || (is_package && may_hold_records(&name))
+        })
+    });
     Ok(if has_records { Ok(()) } else { Err(not_wacz) })
-}
-
-fn unpacked_limit(span: &Span) -> u64 {
-    UNPACKED_BYTES.max(span.len().saturating_mul(MAX_EXPANSION))
 }
 
 fn may_hold_records(name: &str) -> bool {
@@ -71,91 +50,97 @@ fn mentions(span: &Span, word: &[u8]) -> io::Result<bool> {
     Ok(memchr::memmem::find(&span.read_at(0, SEARCHED_BYTES)?, word).is_some())
 }
 
-pub(super) fn store(pipeline: &mut Pipeline, span: &Span, label: &str) -> Result<Stored> {
-    let (hash, scratch) = (pipeline.settings.hash, pipeline.settings.scratch);
-    let mut package = Package::new(pipeline, span, label);
-    match ZipArchive::new(span.reader()) {
-        Ok(mut zip) => {
-            let mut places = Vec::new();
-            for number in 0..zip.len() {
-                let entry = zip_entries::listed(&mut zip, number, span, scratch)?;
-                places.push(entry.place.clone());
-                package.add(entry)?;
-            }
-            // Of entries with one name the directory gives only one, and the rest lie in the gaps.
-            let mut places = places.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
-            places.sort_by_key(|place| place.start);
-            let ends = [0].into_iter().chain(places.iter().map(|place| place.end));
-            for (end, next) in ends.zip(&places) {
-                package.add_unlisted(
-                    end..next.start,
-                    Some("the ZIP's directory hides this entry, as when two have one name"),
-                )?;
-            }
-        }
-        Err(cause) => {
-            let place = format!("{label}: offset {}", span.len());
-            package.damage(
-                &place,
-                format!("the ZIP directory cannot be read, as when a file is truncated ({cause})"),
-            );
-            // A WACZ stores its .warc.gz files as they are, so their members are found without any header.
-            if sniff::has_gzipped_record(span).context("read", label)? {
-                let (content, _) = pipeline.store_container(span, Compression::Gzip, label)?;
-                return Ok(Stored { is_damaged: true, ..Stored::new(Container::Wacz, content) });
-            }
-            package.add_unlisted(0..span.len(), None)?;
-        }
-    }
-    package.check_manifest();
-    let Package { content, members, is_damaged, is_signed, .. } = package;
-    let members = Some(List::write(members, hash, &mut pipeline.lane)?);
-    let content = content.finish(&mut pipeline.lane)?;
-    Ok(Stored { members, is_damaged, is_signed, ..Stored::new(Container::Wacz, content) })
-}
-
-#[derive(Default, Deserialize)]
-struct Manifest {
-    resources: Vec<Resource>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    path: String,
-    #[serde(default)]
-    hash: String,
+/// `name` is what the crawl calls the input, and `label` what messages do.
+pub(super) fn store(pipeline: &mut Pipeline, span: &Span, name: &str, label: &str) -> Result<Stored> {
+    let unpacking = Unpacking::new(pipeline, name, label, 1, Allowance::for_input(span));
+    let (stored, _) = unpacking.store(span)?.map_err(|cause| Error::Refused(format!("{label}: {cause}")))?;
+    Ok(stored)
 }
 
 /// A WACZ whose entries are being stored.
-struct Package<'a, 'p> {
+struct Unpacking<'a, 'p> {
     pipeline: &'a mut Pipeline<'p>,
-    span: &'a Span,
+    name: &'a str,
     label: &'a str,
+    /// 1 for an input, 2 for a WACZ in it, and so on.
+    depth: usize,
+    allowance: Allowance,
     content: FileBuilder,
     members: Vec<Cid>,
-    checksums: HashMap<String, Digest>,
-    unpacked_bytes: u64,
-    manifest: Manifest,
+    contents: Contents,
+    inner: Vec<Package>,
     is_damaged: bool,
     is_signed: bool,
 }
 
-impl<'a, 'p> Package<'a, 'p> {
-    fn new(pipeline: &'a mut Pipeline<'p>, span: &'a Span, label: &'a str) -> Self {
+impl<'a, 'p> Unpacking<'a, 'p> {
+    fn new(
+        pipeline: &'a mut Pipeline<'p>,
+        name: &'a str,
+        label: &'a str,
+        depth: usize,
+        allowance: Allowance,
+    ) -> Self {
         let content = FileBuilder::new(pipeline.settings.hash);
-        let (members, checksums, unpacked_bytes, manifest, is_damaged, is_signed) = Default::default();
+        let (members, contents, inner, is_damaged, is_signed) = Default::default();
         Self {
             pipeline,
-            span,
+            name,
             label,
+            depth,
+            allowance,
             content,
             members,
-            checksums,
-            unpacked_bytes,
-            manifest,
+            contents,
+            inner,
             is_damaged,
             is_signed,
         }
+    }
+
+    /// What was stored and what is left of the allowance; or which limit the package passes.
+    fn store(mut self, span: &Span) -> Result<Result<(Stored, Allowance), String>> {
+        if self.depth > MAX_NESTING {
+            return Ok(Err(format!("packages lie at most {MAX_NESTING} deep")));
+        }
+        let (settings, label) = (self.pipeline.settings, self.label);
+        let whole = Zip { span, scratch: settings.scratch, allowance: self.allowance };
+        let mut zip = whole;
+        let mut entries = match zip.open() {
+            Ok(entries) => entries,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        self.allowance = zip.allowance;
+        if let Some(cause) = entries.fault() {
+            self.damage(
+                &format!("{label}: offset {}", span.len()),
+                format!("the ZIP directory cannot be read, as when a file is truncated ({cause})"),
+            );
+            // A WACZ stores its .warc.gz files as they are, so their members are found without any header.
+            if sniff::has_gzipped_record(span).context("read", label)? {
+                let (content, _) = self.pipeline.store_container(span, Compression::Gzip, label)?;
+                let stored = Stored { is_damaged: true, ..Stored::new(Container::Wacz, content) };
+                return Ok(Ok((stored, self.allowance)));
+            }
+        }
+        while let Some(entry) = entries.read_next(&mut self.allowance)? {
+            self.add(entry)?;
+        }
+        let Self {
+            pipeline, name, allowance, content, members, contents, inner, is_damaged, is_signed, ..
+        } = self;
+        let package = contents.check(name, Some(whole), settings.roots)?;
+        for (path, kind, cause) in package.iter().flat_map(Package::findings) {
+            let finding =
+                if kind == Some(PackageFaultKind::Missing) { Finding::Damage } else { Finding::Package };
+            pipeline.warnings.add(&format!("{label}: {path}"), finding(cause));
+        }
+        let packages = package.into_iter().chain(inner).collect();
+        let members = Some(List::write(members, settings.hash, &mut pipeline.lane)?);
+        let content = content.finish(&mut pipeline.lane)?;
+        let stored =
+            Stored { members, packages, is_damaged, is_signed, ..Stored::new(Container::Wacz, content) };
+        Ok(Ok((stored, allowance)))
     }
 
     fn damage(&mut self, place: &str, cause: String) {
@@ -163,48 +148,52 @@ impl<'a, 'p> Package<'a, 'p> {
         self.is_damaged = true;
     }
 
-    fn add_unlisted(&mut self, mut gap: Range<u64>, complaint: Option<&str>) -> Result<()> {
-        // Less room than the shortest header holds at most a data descriptor.
-        while gap.end.saturating_sub(gap.start) > 30 && self.members.len() < MAX_ENTRIES {
-            let limit = unpacked_limit(self.span).saturating_sub(self.unpacked_bytes);
-            let found = zip_entries::unlisted(self.span, gap.start, limit, self.pipeline.settings.scratch)?;
-            let Some(mut entry) = found else { break };
-            entry.fault = entry.fault.or(complaint.map(|cause| format!("offset {}: {cause}", gap.start)));
-            gap.start = entry.place.as_ref().map_or(gap.end, |place| place.end);
-            self.add(entry)?;
+    fn add(&mut self, mut entry: Entry) -> Result<()> {
+        let label = format!("{}: {}", self.label, text::excerpt(&entry.name));
+        let (path, hash) = (Path::new(&label), self.pipeline.settings.hash);
+        if let Some(cause) = entry.fault.take() {
+            self.damage(&label, cause);
         }
+        if entry.is_folder() {
+            return Ok(());
+        }
+        let Entry { name, bytes, place, .. } = &entry;
+        self.is_signed |= name == DIGEST_ENTRY && mentions(bytes, b"signature").context("read", path)?;
+        let (mut stored, sha256) = hashed_meanwhile(bytes, path, || self.store_entry(&entry, &label))?;
+        self.contents.add(name, sha256, |limit| Ok(bytes.read_at(0, limit).context("read", path)?))?;
+        if stored.holds != Container::Plain {
+            self.content.push(stored.content, &mut self.pipeline.lane)?;
+        }
+        // The entries of an inner package have counted themselves.
+        if stored.members.is_none() {
+            self.pipeline.end_member(place.as_ref().map_or(0, |place| place.end.saturating_sub(place.start)));
+        }
+        self.is_damaged |= stored.is_damaged;
+        self.is_signed |= stored.is_signed;
+        self.inner.append(&mut stored.packages);
+        self.members.push(stored.into_file(name.clone(), sha256).write(hash, &mut self.pipeline.lane)?);
         Ok(())
     }
 
-    fn add(&mut self, Entry { name, bytes, place, fault }: Entry) -> Result<()> {
-        let label = format!("{}: {}", self.label, text::excerpt(&name));
-        let (path, hash) = (Path::new(&label), self.pipeline.settings.hash);
-        self.unpacked_bytes += bytes.len();
-        if let Some(cause) = fault {
-            self.damage(&label, cause);
+    fn store_entry(&mut self, entry: &Entry, label: &str) -> Result<Stored> {
+        if entry.is_package().context("read", label)? {
+            let name = format!("{}/{}", self.name, entry.name);
+            match Unpacking::new(self.pipeline, &name, label, self.depth + 1, self.allowance)
+                .store(&entry.bytes)?
+            {
+                Ok((stored, allowance)) => {
+                    self.allowance = allowance;
+                    return Ok(stored);
+                }
+                Err(cause) => {
+                    let cause = format!("this WACZ is kept, but not read: {cause}");
+                    self.pipeline.warnings.add(label, Finding::Damage(cause));
+                }
+            }
+        } else if let Some(compression) = self.compression_of(&entry.name, &entry.bytes, label)? {
+            return store_records(self.pipeline, &entry.bytes, compression, label);
         }
-        if name.ends_with('/') && bytes.is_empty() {
-            return Ok(());
-        }
-        self.is_signed |= name == SIGNATURE_ENTRY && mentions(&bytes, b"signature").context("read", path)?;
-        if name == MANIFEST_ENTRY {
-            let json = bytes.read_at(0, MAX_MANIFEST_BYTES).context("read", path)?;
-            self.manifest = serde_json::from_slice(&json).unwrap_or_default();
-        }
-        let compression = self.compression_of(&name, &bytes, &label)?;
-        let pipeline = &mut *self.pipeline;
-        let (stored, sha256) = hashed_meanwhile(&bytes, path, || match compression {
-            Some(compression) => store_records(pipeline, &bytes, compression, &label),
-            None => Ok(Stored::new(Container::Plain, store_plain(pipeline, bytes.reader(), path)?)),
-        })?;
-        if compression.is_some() {
-            self.content.push(stored.content, &mut pipeline.lane)?;
-        }
-        self.is_damaged |= stored.is_damaged;
-        self.checksums.entry(name.clone()).or_insert(sha256);
-        self.members.push(stored.into_file(name, sha256).write(hash, &mut pipeline.lane)?);
-        pipeline.end_member(place.map_or(0, |place| place.end.saturating_sub(place.start)));
-        Ok(())
+        Ok(Stored::new(Container::Plain, store_plain(self.pipeline, entry.bytes.reader(), Path::new(label))?))
     }
 
     /// `None` for an entry that holds no records.
@@ -222,22 +211,5 @@ impl<'a, 'p> Package<'a, 'p> {
             .warnings
             .add(label, if is_ruined { Finding::Damage(cause) } else { Finding::Doubt(cause) });
         Ok(None)
-    }
-
-    fn check_manifest(&mut self) {
-        for Resource { path, hash } in &self.manifest.resources {
-            let declared =
-                DeclaredDigest::parse(hash).filter(|_| hash.to_ascii_lowercase().starts_with("sha256:"));
-            let finding = match (self.checksums.get(path.trim_start_matches("./")), declared) {
-                (None, _) => {
-                    Finding::Damage(format!("{MANIFEST_ENTRY} lists this entry, but it is not there"))
-                }
-                (Some(found), Some(declared)) if !declared.is_sha256(found) => {
-                    Finding::Doubt(format!("this entry does not match its hash in {MANIFEST_ENTRY}"))
-                }
-                _ => continue,
-            };
-            self.pipeline.warnings.add(&format!("{}: {}", self.label, text::excerpt(path)), finding);
-        }
     }
 }

@@ -12,6 +12,8 @@ pub(super) enum Finding {
     Damage(String),
     /// The input is well formed, but doubtful.
     Doubt(String),
+    /// A WACZ is not as it says, or its signature is in doubt. Doubts about records cannot crowd this out.
+    Package(String),
     /// A file in a folder is no archive.
     Skipped(String),
 }
@@ -22,6 +24,7 @@ pub struct Warnings {
     listed: Vec<String>,
     damage: Tally,
     doubts: Tally,
+    packages: Tally,
     skipped: Tally,
     told_of_this_file: bool,
 }
@@ -43,6 +46,7 @@ impl Warnings {
         for (tally, noun) in [
             (self.damage, "more damaged place"),
             (self.doubts, "more warning"),
+            (self.packages, "more package warning"),
             (self.skipped, "more skipped file"),
         ] {
             self.listed
@@ -62,6 +66,7 @@ impl Warnings {
                 (&mut self.damage, if is_first { usize::MAX } else { MAX_LISTED }, cause)
             }
             Finding::Doubt(cause) => (&mut self.doubts, MAX_LISTED, cause),
+            Finding::Package(cause) => (&mut self.packages, MAX_LISTED, cause),
             Finding::Skipped(cause) => (&mut self.skipped, MAX_SKIPPED_LISTED, format!("skipped: {cause}")),
         };
         if tally.listed < limit {

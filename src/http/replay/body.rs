@@ -14,6 +14,7 @@ use crate::archive::document::MAX_PAGE_BYTES;
 use crate::replay::asked_range;
 use crate::replay::rewrite::{Additions, Links, rewrite_css, rewrite_html, rewrite_script};
 use crate::replay::{Choice, Memento, Modifier, View, escaped};
+use crate::warc::body::declared_codings;
 use crate::{Error, Result, Time, article};
 
 pub(super) struct Shown<'a> {
@@ -85,6 +86,14 @@ impl Visit {
         let memento = &shown.choice.memento;
         let declared = memento.fields.all("Content-Type").last().or_else(|| declared_type(memento));
         declared.iter().for_each(|declared| reply.set("content-type", declared));
+        if memento.content.truncated {
+            reply.set("warchain-truncated", "true");
+        }
+        if memento.content.correction.is_undecodable {
+            let (codings, _) = declared_codings(&memento.content.response_fields(&view.blocks)?);
+            reply.set("content-encoding", &codings.join(", "));
+            return self.send_unchanged(view, memento, reply);
+        }
         if memento.media_type() == Some("application/pdf") && shown.modifier == Modifier::Page {
             reply.set("vary", "accept-language, sec-fetch-dest");
             if self.header("sec-fetch-dest") == Some("iframe") {

@@ -37,7 +37,7 @@ async function proof(capture, chain) {
     explanation(result),
     actions(
       action(address(["proof", capture.cid], { chain }), "Download the proof", { primary: true }),
-      result.body_sha256 && action(address(["get", capture.cid]), "Download the content")),
+      result.body_sha256 && action(address(["get", capture.cid], { committed: true }), "Download the content")),
     aside("With these two files and the chain's id, anyone can ", link("/verify", "verify the page"),
       ", even if this archive is gone."),
   ];

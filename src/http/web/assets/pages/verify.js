@@ -79,6 +79,11 @@ async function checkProof(proof, file, chain) {
   if (sha256 === result.body_sha256) {
     return yes("Yes, this is the file that was archived", "It matches byte for byte.", result, true);
   }
+  const held = await ask(["captures", result.cid]).catch(() => null);
+  if (sha256 === held?.body_sha256) {
+    const detail = "The proof covers the bytes as they were received. This archive decodes those to your file.";
+    return yes("Yes, this is the file that was archived", detail, result, true);
+  }
   return [
     notice("bad", "No, this is not the file that was archived",
       "The proof holds, but for other content. One changed byte is enough, as from saving a page anew.",

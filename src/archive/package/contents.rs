@@ -1,0 +1,210 @@
+//! Holding the entries of a WACZ against `datapackage.json`, and that against its digest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::PackageFaultKind::{
+    self, Changed, Missing, NoManifest, Repeated, Unchecked, Unlisted, Unreadable,
+};
+use super::signature::SignedData;
+use super::zip_entries::Zip;
+use super::{Package, PackageFault, TrustedRoots, is_wacz_name};
+use crate::store::IoContext;
+use crate::text::excerpt;
+use crate::warc::DeclaredDigest;
+use crate::{Digest, Result, Time};
+
+pub(in crate::archive) const MANIFEST_ENTRY: &str = "datapackage.json";
+pub(in crate::archive) const DIGEST_ENTRY: &str = "datapackage-digest.json";
+/// WACZ 0.1 has this in the manifest's place, with no hashes.
+const OLD_MANIFEST_ENTRY: &str = "webarchive.yaml";
+const MAX_JSON_BYTES: usize = 32 << 20;
+const MAX_NAMED_FAULTS: usize = 100;
+
+#[derive(Deserialize)]
+struct Manifest {
+    resources: Option<Vec<Resource>>,
+    created: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    path: String,
+    hash: Option<String>,
+    /// Where WACZ 1.0 has the hash.
+    stats: Option<Stats>,
+}
+
+#[derive(Deserialize)]
+struct Stats {
+    hash: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ManifestDigest {
+    hash: String,
+    #[serde(rename = "signedData")]
+    signed_data: Option<SignedData>,
+}
+
+type Faults = BTreeSet<PackageFault>;
+
+/// The entries of one package, as far as its check needs them.
+#[derive(Default)]
+pub(in crate::archive) struct Contents {
+    hashes: BTreeMap<String, Digest>,
+    manifest: Option<Bytes>,
+    digest: Option<Bytes>,
+    faults: Faults,
+}
+
+impl Contents {
+    /// `read` gives the entry's bytes up to a limit.
+    pub fn add(
+        &mut self,
+        name: &str,
+        sha256: Digest,
+        read: impl FnOnce(usize) -> Result<Bytes>,
+    ) -> Result<()> {
+        let path = plain_path(name);
+        if self.hashes.contains_key(path) {
+            self.faults.insert(fault(Repeated, path));
+            return Ok(());
+        }
+        self.hashes.insert(path.to_owned(), sha256);
+        match path {
+            MANIFEST_ENTRY => self.manifest = Some(read(MAX_JSON_BYTES + 1)?),
+            DIGEST_ENTRY => self.digest = Some(read(MAX_JSON_BYTES + 1)?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// `None` for a ZIP file that is no package. Without `zip`, the hashes that were added are someone's
+    /// word, so no signature is checked.
+    pub fn check(self, name: &str, zip: Option<Zip>, roots: &TrustedRoots) -> Result<Option<Package>> {
+        let Self { mut hashes, manifest, digest, mut faults } = self;
+        if manifest.is_none() && digest.is_none() && !must_have_manifest(name, &hashes) {
+            return Ok(None);
+        }
+        hashes.retain(|path, _| path != MANIFEST_ENTRY && path != DIGEST_ENTRY);
+        let listing = manifest.as_deref().and_then(parse::<Manifest>);
+        match listing.as_ref().map(|it| &it.resources) {
+            Some(Some(resources)) => compare(resources, &hashes, zip, &mut faults)?,
+            Some(None) => faults.extend(hashes.keys().map(|path| fault(Unchecked, path))),
+            None if manifest.is_some() => _ = faults.insert(fault(Unreadable, MANIFEST_ENTRY)),
+            None => _ = faults.insert(fault(NoManifest, MANIFEST_ENTRY)),
+        }
+
+        let is_manifest = |hash: &str| {
+            let (declared, bytes) = declared(hash).zip(manifest.as_deref())?;
+            declared.matches(bytes).ok()
+        };
+        let stated = digest.as_deref().and_then(parse::<ManifestDigest>);
+        match &stated {
+            None if digest.is_some() => _ = faults.insert(fault(Unreadable, DIGEST_ENTRY)),
+            Some(stated) if manifest.is_some() => faults.extend(match is_manifest(&stated.hash) {
+                Some(true) => None,
+                Some(false) => Some(fault(PackageFaultKind::WrongDigest, MANIFEST_ENTRY)),
+                None => Some(fault(Unreadable, DIGEST_ENTRY)),
+            }),
+            _ => {}
+        }
+
+        // Before the signing specification, the signature stood beside the hash.
+        let beside = || digest.as_deref().and_then(parse::<SignedData>).filter(|it| it.signature.is_some());
+        let signature = stated.and_then(|it| it.signed_data).or_else(beside).map(|signed| {
+            let created = listing.and_then(|it| Time::parse(&it.created?));
+            let signs_manifest = signed.hash.as_deref().and_then(is_manifest) == Some(true);
+            let objection = match faults.first().map(|it| it.kind) {
+                None | Some(Unchecked) if !signs_manifest => Some("it is that of another datapackage.json"),
+                Some(Unchecked) if zip.is_some() => Some("it does not cover the files that have no hash"),
+                None | Some(Unchecked) => None,
+                Some(_) => Some("the package was altered"),
+            };
+            match objection {
+                Some(reason) => signed.invalid(created, reason),
+                None if zip.is_none() => {
+                    signed.unchecked(created, "the package as it was given cannot be read")
+                }
+                None => signed.check(created, roots),
+            }
+        });
+        let (intact, fault_count) = (faults.is_empty(), faults.len() as u64);
+        let shorten = |it: PackageFault| PackageFault { path: excerpt(&it.path).into_owned(), ..it };
+        let faults = faults.into_iter().take(MAX_NAMED_FAULTS).map(shorten).collect();
+        Ok(Some(Package { name: name.to_owned(), intact, faults, fault_count, signature }))
+    }
+}
+
+fn compare(
+    resources: &[Resource],
+    hashes: &BTreeMap<String, Digest>,
+    zip: Option<Zip>,
+    faults: &mut Faults,
+) -> Result<()> {
+    let (mut listed, mut of_other_algorithm) = (BTreeSet::new(), BTreeMap::new());
+    for Resource { path, hash, stats } in resources {
+        let path = plain_path(path);
+        // A manifest cannot hold its own hash, nor that of its digest.
+        if path == MANIFEST_ENTRY || path == DIGEST_ENTRY {
+            continue;
+        }
+        listed.insert(path);
+        let hash = hash.as_deref().or_else(|| stats.as_ref()?.hash.as_deref());
+        match (hashes.get(path), hash.and_then(declared)) {
+            (None, _) => _ = faults.insert(fault(Missing, path)),
+            (_, None) => _ = faults.insert(fault(Unchecked, path)),
+            (Some(found), Some(hash)) if hash.is_sha256(found) => {}
+            (_, Some(hash)) if hash.is_of_sha256() => _ = faults.insert(fault(Changed, path)),
+            (_, Some(hash)) => _ = of_other_algorithm.insert(path, hash),
+        }
+    }
+    faults.extend(hashes.keys().filter(|path| !listed.contains(path.as_str())).map(|it| fault(Unlisted, it)));
+    // The manifest comes last in most packages, so another algorithm takes a second pass.
+    if let Some(mut zip) = zip.filter(|_| !of_other_algorithm.is_empty())
+        && let Ok(mut entries) = zip.open()
+    {
+        while let Some(entry) = entries.read_next(&mut zip.allowance)? {
+            let path = plain_path(&entry.name);
+            if let Some(hash) = of_other_algorithm.remove(path)
+                && !hash.matches(entry.bytes.reader()).context("read a ZIP for", zip.scratch)?
+            {
+                faults.insert(fault(Changed, path));
+            }
+        }
+    }
+    faults.extend(of_other_algorithm.keys().map(|path| fault(Unchecked, path)));
+    Ok(())
+}
+
+fn must_have_manifest(name: &str, hashes: &BTreeMap<String, Digest>) -> bool {
+    let has_folder = |folder| hashes.keys().any(|path| path.starts_with(folder));
+    (is_wacz_name(name) || (has_folder("archive/") && has_folder("indexes/")))
+        && !hashes.contains_key(OLD_MANIFEST_ENTRY)
+}
+
+/// Some writers leave out the algorithm's name.
+fn declared(hash: &str) -> Option<DeclaredDigest> {
+    match hash.len() {
+        _ if hash.contains(':') => DeclaredDigest::parse(hash),
+        32 => DeclaredDigest::parse(&format!("md5:{hash}")),
+        _ => DeclaredDigest::parse(&format!("sha256:{hash}")),
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    let text = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    (json.len() <= MAX_JSON_BYTES).then(|| serde_json::from_slice(text).ok())?
+}
+
+fn plain_path(path: &str) -> &str {
+    path.trim_start_matches("./")
+}
+
+fn fault(kind: PackageFaultKind, path: &str) -> PackageFault {
+    PackageFault { kind, path: path.to_owned() }
+}

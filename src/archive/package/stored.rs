@@ -1,0 +1,94 @@
+//! Checking the packages of a file that is already stored.
+
+use std::io::Read;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::zip_entries::{Allowance, Zip};
+use super::{Contents, MAX_NESTING, Package, SignatureStatus, TrustedRoots, is_wacz_name};
+use crate::archive::{Container, File};
+use crate::store::IoContext;
+use crate::store::dag::BlockSource;
+use crate::store::dag::cbor::Node;
+use crate::store::dag::unixfs::FileReader;
+use crate::warc::Span;
+use crate::{Digest, Error, Result};
+
+/// The packages of a file, the outer before the inner; none if their manifests cannot be read here.
+pub(crate) fn check_stored(
+    file: &File,
+    source: &impl BlockSource,
+    roots: &TrustedRoots,
+    scratch: &Path,
+) -> Result<Vec<Package>> {
+    // This pass holds the members to the limits, which bounds the recursion below.
+    let within_limits = file.all_members(source).try_for_each(|member| member.map(drop));
+    let by_members = within_limits.and_then(|()| check_members(file, &file.name, source, roots));
+    let packages = Error::if_available(by_members)?.unwrap_or_default();
+    // The members' hashes are the crawler's word. A signature is held against the bytes themselves.
+    let mut signatures = packages.iter().flat_map(|package| &package.signature);
+    let is_signed = signatures.any(|it| it.status == SignatureStatus::Unchecked);
+    let Some(original) = file.original.filter(|_| is_signed) else { return Ok(packages) };
+    let by_bytes = || -> Result<Vec<Package>> {
+        let span = Span::spool(FileReader::open(source, &original)?, scratch).map_err(Error::from_stream)?;
+        check_zip(&span, &file.name, 1, &mut Allowance::for_input(&span), roots, scratch)
+    };
+    // The original may be erased or withheld, or `scratch` full. The signatures then stay unchecked.
+    Ok(by_bytes().ok().filter(|checked| !checked.is_empty()).unwrap_or(packages))
+}
+
+/// The members that are named as a WACZ, and were stored as plain bytes.
+pub(crate) fn unread_packages(file: &File, source: &impl BlockSource) -> Result<Vec<File>> {
+    let members = Error::if_available(file.all_members(source).collect::<Result<Vec<_>>>())?;
+    let is_unread = |it: &File| it.holds == Container::Plain && it.size > 0 && is_wacz_name(&it.name);
+    Ok(members.into_iter().flatten().filter(is_unread).collect())
+}
+
+fn check_members(
+    file: &File,
+    name: &str,
+    source: &impl BlockSource,
+    roots: &TrustedRoots,
+) -> Result<Vec<Package>> {
+    let Some(members) = &file.members else { return Ok(Vec::new()) };
+    let (mut contents, mut inner) = (Contents::default(), Vec::new());
+    for member in members.iter(source) {
+        let member = File::read(source, &member?)?;
+        contents.add(&member.name, member.sha256, |limit| {
+            let (mut bytes, content) = (Vec::new(), FileReader::open(source, &member.content)?);
+            content.take(limit as u64).read_to_end(&mut bytes).map_err(Error::from_stream)?;
+            Ok(Bytes::from(bytes))
+        })?;
+        inner.extend(check_members(&member, &format!("{name}/{}", member.name), source, roots)?);
+    }
+    Ok(contents.check(name, None, roots)?.into_iter().chain(inner).collect())
+}
+
+fn check_zip(
+    span: &Span,
+    name: &str,
+    depth: usize,
+    allowance: &mut Allowance,
+    roots: &TrustedRoots,
+    scratch: &Path,
+) -> Result<Vec<Package>> {
+    let whole = Zip { span, scratch, allowance: *allowance };
+    let mut zip = whole;
+    let Ok(mut entries) = zip.open() else { return Ok(Vec::new()) };
+    *allowance = zip.allowance;
+    let (mut contents, mut inner) = (Contents::default(), Vec::new());
+    while let Some(entry) = entries.read_next(allowance)? {
+        if entry.is_folder() {
+            continue;
+        }
+        let sha256 = Digest::of_reader(entry.bytes.reader()).context("read a ZIP in", scratch)?;
+        let read = |limit| Ok(entry.bytes.read_at(0, limit).context("read a ZIP in", scratch)?);
+        contents.add(&entry.name, sha256, read)?;
+        if depth < MAX_NESTING && entry.is_package().context("read a ZIP in", scratch)? {
+            let name = format!("{name}/{}", entry.name);
+            inner.extend(check_zip(&entry.bytes, &name, depth + 1, allowance, roots, scratch)?);
+        }
+    }
+    Ok(contents.check(name, Some(whole), roots)?.into_iter().chain(inner).collect())
+}
