@@ -40,6 +40,7 @@ fn response(body: &[u8]) -> Capture {
         truncated: false,
         request: None,
         refers_to: None,
+        correction: Default::default(),
     }
 }
 

@@ -14,6 +14,19 @@ use crate::text::pattern;
 
 /// How much of a payload's start or end is looked at to tell what it is.
 const SAMPLE_BYTES: u64 = 512;
+/// How the files start that servers compress though they are no text.
+const FILE_SIGNATURES: [&[u8]; 10] = [
+    b"%PDF-",
+    b"\0asm",
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"GIF8",
+    b"RIFF",
+    b"PK\x03\x04",
+    b"wOF",
+    b"OTTO",
+    b"\0\x01\0\0\0",
+];
 
 /// Bytes that can be read from any offset.
 pub(crate) trait Payload {
@@ -130,10 +143,11 @@ impl<P: Payload> Response<'_, P> {
                 || length.is_some_and(|length| size.saturating_add(64 + length / 100) < length);
             let sample = first_bytes(body::reader(self.open()?, size, &framing)?, SAMPLE_BYTES)?;
             let has_signature = has_signature(outermost, &sample);
+            // Brotli and bare deflate have no signature, and other bytes can pass for the start of either.
+            let is_unlike_body = is_binary(&sample) && (is_far_short || self.media_type.is_some_and(is_text));
             let is_compressed = has_signature
                 || (matches!(&**outermost, "br" | "deflate")
-                    && is_binary(&sample)
-                    && (is_far_short || self.media_type.is_some_and(is_text)));
+                    && (is_unlike_body || self.decodes_to_known_file(size, &plans)?));
             for plan in plans.iter().filter(|_| is_compressed || is_new) {
                 if let Some((body, is_cut)) = self.decode(size, plan)?.filter(|it| is_compressed || !it.1) {
                     return Ok(Review { body: Some(body), is_cut, ..Review::default() });
@@ -154,6 +168,17 @@ impl<P: Payload> Response<'_, P> {
 
     fn open(&self) -> io::Result<Box<dyn BufRead + '_>> {
         self.payload.open_at(self.start)
+    }
+
+    fn decodes_to_known_file(&self, size: u64, plans: &[Vec<Encoding>]) -> io::Result<bool> {
+        for plan in plans {
+            let body = body::reader_up_to_cut(self.open()?, size, plan);
+            let start = if_well_formed(body.and_then(|(body, _)| first_bytes(body, SAMPLE_BYTES)))?;
+            if start.is_some_and(|start| FILE_SIGNATURES.iter().any(|it| start.starts_with(it))) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn ends_as_page(&self, size: u64) -> io::Result<bool> {

@@ -82,9 +82,10 @@ fn verdicts(place: &Place, arguments: &[&str]) -> Vec<Value> {
 
 #[test]
 fn a_body_that_broke_off_is_no_edit_unless_what_there_is_shows_one() {
-    let (whole, count) = (story("4.2"), cuts_of(b"any").len());
-    for media_type in ["text/html", "text/plain", "application/pdf"] {
-        let place = Place::new();
+    let count = cuts_of(b"any").len();
+    for (media_type, start) in [("text/html", ""), ("text/plain", ""), ("application/pdf", "%PDF-1.7\n")] {
+        let file = |cost| [start.as_bytes(), &story(cost)].concat();
+        let (place, whole) = (Place::new(), file("4.2"));
         let before = put_all(&place, DATE, media_type, &vec![(length(&whole), whole.clone()); count]);
         let cut = put_all(&place, LATER, media_type, &cuts_of(&whole));
         for arguments in [&[&*before, &cut][..], &[&cut, &before], &[&before, &cut, "--ledger"]] {
@@ -92,7 +93,7 @@ fn a_body_that_broke_off_is_no_edit_unless_what_there_is_shows_one() {
         }
         let history = place.json(&["history", &url(3)]);
         assert_eq!((&history["versions"], text(&history["captures"][1]["verdict"])), (&json!(1), "unknown"));
-        let edited = put_all(&place, LATER, media_type, &cuts_of(&story("6.9")));
+        let edited = put_all(&place, LATER, media_type, &cuts_of(&file("6.9")));
         assert_eq!(verdicts(&place, &[&before, &edited]), vec!["edited"; count], "{media_type}");
     }
 }
