@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use libp2p::allow_block_list::{self, BlockedPeers};
-use libp2p::connection_limits::{self, ConnectionLimits};
 use libp2p::identity::Keypair;
 use libp2p::swarm::NetworkBehaviour;
 use libp2p::swarm::behaviour::toggle::Toggle;
@@ -11,20 +10,18 @@ use libp2p::{autonat, dcutr, identify, kad, mdns, ping, relay};
 
 use super::dht::Zone;
 use super::dht_store::DhtStore;
+use super::limits::Limits;
 use super::streams::Streams;
 use super::{Config, Role, bitswap, links, questions};
 use crate::{Error, Result};
 
 const AGENT: &str = concat!("warchain/", env!("CARGO_PKG_VERSION"));
-const MAX_CONNECTIONS_PER_PEER: u32 = 8;
-const MAX_HANDSHAKES: u32 = 128;
-const MAX_OUTGOING_CONNECTIONS: u32 = 512;
 /// Archives are large, so a circuit is limited in time and not in bytes.
 const MAX_CIRCUIT_TIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(NetworkBehaviour)]
 pub(super) struct Behaviour {
-    pub limits: connection_limits::Behaviour,
+    pub limits: Limits,
     pub bans: allow_block_list::Behaviour<BlockedPeers>,
     pub streams: Streams,
     pub identify: identify::Behaviour,
@@ -46,11 +43,6 @@ impl Behaviour {
         role: Role,
     ) -> Result<Self> {
         let (id, serves) = (key.public().to_peer_id(), role == Role::Server);
-        let limits = ConnectionLimits::default()
-            .with_max_pending_incoming(Some(MAX_HANDSHAKES))
-            .with_max_established_incoming(Some(config.max_connections))
-            .with_max_established_outgoing(Some(MAX_OUTGOING_CONNECTIONS))
-            .with_max_established_per_peer(Some(MAX_CONNECTIONS_PER_PEER));
         let identify = identify::Config::new("ipfs/0.1.0".into(), key.public())
             .with_agent_version(AGENT.into())
             .with_push_listen_addr_updates(true);
@@ -73,7 +65,7 @@ impl Behaviour {
         let served = [questions::PROTOCOL, links::PROTOCOL].into_iter().filter(|_| serves);
         let protocols = [bitswap::PROTOCOL].into_iter().chain(served);
         Ok(Self {
-            limits: connection_limits::Behaviour::new(limits),
+            limits: Limits::new(config.max_connections),
             bans: Default::default(),
             streams: Streams::accepting(protocols.collect()),
             identify: identify::Behaviour::new(identify),

@@ -136,6 +136,12 @@ impl Config {
         Self::path(folder).exists()
     }
 
+    /// Whether the file gives a quota, be it 0.
+    pub(crate) fn sets_quota(folder: &Path) -> bool {
+        let text = fs::read_to_string(Self::path(folder)).unwrap_or_default();
+        toml::from_str::<toml::Table>(&text).is_ok_and(|settings| settings.contains_key("quota"))
+    }
+
     /// Writes the commented file, unless there is one.
     pub(crate) fn create(folder: &Path) -> Result<()> {
         let path = Self::path(folder);

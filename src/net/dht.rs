@@ -1,31 +1,35 @@
-//! Kademlia on Kubo's two protocols: announcing, finding providers, and holding IPNS records.
+//! Kademlia on Kubo's two protocols: the routing table, lookups, and the records that are held for others.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use libp2p::kad::store::RecordStore;
 use libp2p::kad::{
-    self, GetProvidersOk, GetRecordOk, InboundRequest, ProviderRecord, PutRecordError, QueryId, QueryResult,
-    Quorum, RecordKey,
+    self, GetClosestPeersError, GetClosestPeersOk, GetProvidersOk, GetRecordError, GetRecordOk,
+    InboundRequest, ProviderRecord, QueryId, QueryResult, RecordKey,
 };
 use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId, StreamProtocol, Swarm, identify};
 
 use super::Role;
+use super::announcer::{Announcer, Key, Provided};
 use super::behaviour::Behaviour;
 use super::book::MAX_ADDRESSES;
+use super::delivery::{MAX_MESSAGE_BYTES, REQUEST_TIMEOUT};
 use super::dht_store::DhtStore;
 use super::dialling::{Dialler, Errand};
+use super::eviction::Evicted;
 use super::ipns::Record;
 use crate::store::Cid;
 
-/// Kubo's. Records live twice as long as the gap between announcements, and then some.
+/// Kubo's.
 const RECORD_LIFE: Duration = Duration::from_secs(48 * 3600);
-const REPUBLISH_EVERY: Duration = Duration::from_secs(12 * 3600);
-const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
-const ANNOUNCE_GAP: Duration = Duration::from_millis(300);
-const MAX_ANNOUNCING: usize = 16;
+/// How many peers a lookup asks at once, as the IPFS DHT's specification advises. libp2p's three are soon all silent ones.
+const PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
+/// Leaves time for several rounds of peers that do not answer.
+pub(super) const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OTHERS_PROVIDER_RECORDS: usize = 65_536;
 const MAX_OTHERS_NAME_RECORDS: usize = 2048;
 const MAX_KEY_BYTES: usize = 80;
@@ -39,7 +43,7 @@ pub(super) enum Zone {
 }
 
 impl Zone {
-    fn protocol(self) -> StreamProtocol {
+    pub fn protocol(self) -> StreamProtocol {
         StreamProtocol::new(if self == Self::Public { "/ipfs/kad/1.0.0" } else { "/ipfs/lan/kad/1.0.0" })
     }
 
@@ -60,7 +64,8 @@ impl Zone {
         let mut config = kad::Config::new(self.protocol());
         config
             .set_query_timeout(QUERY_TIMEOUT)
-            .set_max_packet_size(256 << 10)
+            .set_parallelism(PARALLELISM)
+            .set_max_packet_size(MAX_MESSAGE_BYTES)
             .set_kbucket_inserts(kad::BucketInserts::Manual)
             .set_record_filtering(kad::StoreInserts::FilterBoth)
             .set_record_ttl(Some(RECORD_LIFE))
@@ -74,46 +79,25 @@ impl Zone {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Own {
-    Content(RecordKey),
-    Name(RecordKey),
-}
-
 enum Query {
-    Announcement,
     Providers(Errand),
     Records(Sender<Vec<u8>>),
-    Publication(Sender<usize>),
 }
 
 /// This node's part in one zone.
 pub(super) struct Dht {
     pub zone: Zone,
+    pub announcer: Announcer,
+    evicted: Evicted,
     queries: HashMap<QueryId, Query>,
-    own: HashSet<Own>,
-    unannounced: VecDeque<Own>,
-    /// When all was last announced, and to a routing table of what size.
-    announced: (Instant, usize),
-    has_newcomer: bool,
     others_providers: VecDeque<(RecordKey, PeerId)>,
     others_names: VecDeque<RecordKey>,
 }
 
 impl Dht {
     pub fn new(zone: Zone) -> Self {
-        let (queries, own, unannounced, others_providers, others_names) = Default::default();
-        let announced = (Instant::now(), 0);
-        Self {
-            zone,
-            queries,
-            own,
-            unannounced,
-            announced,
-            has_newcomer: false,
-            others_providers,
-            others_names,
-        }
+        let (evicted, queries, others_providers, others_names) = Default::default();
+        Self { zone, announcer: Announcer::new(zone), evicted, queries, others_providers, others_names }
     }
 
     /// Routes through a peer if it serves this zone. `addresses` are all that it is known by. One that
@@ -128,56 +112,74 @@ impl Dht {
     ) {
         let kad = swarm.behaviour_mut().dht(self.zone);
         if !info.protocols.contains(&self.zone.protocol()) {
-            kad.remove_peer(peer);
-            return;
+            return self.forget(swarm, peer);
         }
         let known = kad.remove_peer(peer).map(|entry| entry.node.value.into_vec()).unwrap_or_default();
         let fitting = addresses.iter().chain(&known).filter(|address| Zone::of(address) == self.zone);
         for address in fitting.take(MAX_ADDRESSES) {
             kad.add_address(peer, address.clone());
-            self.has_newcomer |= has_just_connected || known.is_empty();
-        }
-    }
-
-    /// Provider records carry this node's addresses, so a new one calls for announcing again.
-    pub fn readdressed(&mut self) {
-        (self.has_newcomer, self.announced.1) = (true, 0);
-    }
-
-    /// Announces exactly these from now on.
-    pub fn provide(&mut self, swarm: &mut Swarm<Behaviour>, cids: &[Cid]) {
-        let (local, keys) = (*swarm.local_peer_id(), Vec::from_iter(cids.iter().map(content_key)));
-        let (kad, kept) = (swarm.behaviour_mut().dht(self.zone), HashSet::<&RecordKey>::from_iter(&keys));
-        self.own.retain(|own| match own {
-            Own::Content(key) if !kept.contains(key) => {
-                kad.stop_providing(key);
-                false
+            if has_just_connected || known.is_empty() {
+                self.announcer.add_newcomer(*peer);
             }
-            _ => true,
-        });
-        for key in keys.iter().rev().filter(|key| self.own.insert(Own::Content((*key).clone()))) {
-            _ = kad.store_mut().add_provider(ProviderRecord::new(key.clone(), local, Vec::new()));
-            self.unannounced.push_front(Own::Content(key.clone()));
+        }
+        self.evicted.forget(peer);
+    }
+
+    /// Stops routing through a peer that has failed, until it shows life again.
+    pub fn evict(&mut self, swarm: &mut Swarm<Behaviour>, peer: &PeerId) {
+        self.evicted.evict(swarm.behaviour_mut().dht(self.zone), peer);
+    }
+
+    /// Routes again through a peer that answers, if it was evicted. It may have missed announcements.
+    pub fn readmit(&mut self, swarm: &mut Swarm<Behaviour>, peer: &PeerId) {
+        for address in self.evicted.readmit(peer) {
+            swarm.behaviour_mut().dht(self.zone).add_address(peer, address);
+            self.announcer.add_newcomer(*peer);
         }
     }
 
-    /// Publishes a record from now on, and sends `stored` the number of peers that took it.
+    pub fn forget(&mut self, swarm: &mut Swarm<Behaviour>, peer: &PeerId) {
+        swarm.behaviour_mut().dht(self.zone).remove_peer(peer);
+        self.evicted.forget(peer);
+    }
+
+    /// Whether it has a peer, or has had one.
+    pub fn is_in_use(&self, swarm: &mut Swarm<Behaviour>) -> bool {
+        !self.evicted.is_empty() || table_size(swarm.behaviour_mut().dht(self.zone)) > 0
+    }
+
+    /// Announces exactly `content` from now on.
+    pub fn provide(&mut self, swarm: &mut Swarm<Behaviour>, content: &Provided, new: &[Key]) {
+        swarm.behaviour_mut().dht(self.zone).store_mut().own = content.clone();
+        self.announcer.provide(content.clone(), new);
+    }
+
+    /// Publishes a record from now on, and sends `listener` each peer that takes it.
     pub fn publish(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
         name: &PeerId,
         record: Vec<u8>,
-        stored: Sender<usize>,
+        listener: Option<Sender<PeerId>>,
     ) {
-        let record = kad::Record::new(name_key(name), record);
-        self.own.insert(Own::Name(record.key.clone()));
-        if let Ok(query) = swarm.behaviour_mut().dht(self.zone).put_record(record, Quorum::All) {
-            self.queries.insert(query, Query::Publication(stored));
+        let (kad, key) = (swarm.behaviour_mut().dht(self.zone), name_key(name));
+        _ = kad.store_mut().put(kad::Record::new(key.clone(), record.clone()));
+        if listener.is_some() {
+            self.evicted.recall(kad);
         }
+        self.announcer.publish(swarm, &mut self.evicted, key.as_ref().into(), record, listener);
+    }
+
+    pub fn unpublish(&mut self, swarm: &mut Swarm<Behaviour>, name: &PeerId) {
+        swarm.behaviour_mut().dht(self.zone).store_mut().remove(&name_key(name));
+        self.announcer.unpublish(name_key(name).as_ref());
     }
 
     pub fn find_records(&mut self, swarm: &mut Swarm<Behaviour>, name: &PeerId, found: Sender<Vec<u8>>) {
-        let query = swarm.behaviour_mut().dht(self.zone).get_record(name_key(name));
+        let kad = swarm.behaviour_mut().dht(self.zone);
+        self.evicted.recall(kad);
+        let query = kad.get_record(name_key(name));
+        self.evicted.lookup_started(kad, query, name_key(name).to_vec());
         self.queries.insert(query, Query::Records(found));
     }
 
@@ -190,7 +192,10 @@ impl Dht {
         errand: &Errand,
     ) {
         let kad = swarm.behaviour_mut().dht(self.zone);
-        self.queries.insert(kad.get_providers(content_key(cid)), Query::Providers(errand.clone()));
+        self.evicted.recall(kad);
+        let query = kad.get_providers(content_key(cid));
+        self.evicted.lookup_started(kad, query, content_key(cid).to_vec());
+        self.queries.insert(query, Query::Providers(errand.clone()));
         // The query reports these too, but without their addresses.
         for record in kad.store_mut().providers(&content_key(cid)) {
             if !record.is_expired(Instant::now()) && !swarm.is_connected(&record.provider) {
@@ -199,31 +204,13 @@ impl Dht {
         }
     }
 
-    /// Announces what is due. While the network is small every peer should hold every record, so
-    /// a newcomer is reason enough.
-    pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>) {
-        let kad = swarm.behaviour_mut().dht(self.zone);
-        let size: usize = kad.kbuckets().map(|bucket| bucket.num_entries()).sum();
-        let (age, old_size) = (self.announced.0.elapsed(), self.announced.1);
-        let has_grown = self.has_newcomer && (size <= kad::K_VALUE.get() || size >= 2 * old_size);
-        if self.unannounced.is_empty() && (age > REPUBLISH_EVERY || (has_grown && age > ANNOUNCE_GAP)) {
-            self.unannounced.extend(self.own.iter().cloned());
-            (self.announced, self.has_newcomer) = ((Instant::now(), size), false);
-        }
-        if size == 0 {
-            return self.unannounced.clear();
-        }
-        let running = self.queries.values().filter(|query| matches!(query, Query::Announcement)).count();
-        let due = self.unannounced.len().min(MAX_ANNOUNCING.saturating_sub(running));
-        for own in self.unannounced.drain(..due).filter(|own| self.own.contains(own)) {
-            let query = match own {
-                Own::Content(key) => kad.start_providing(key).ok(),
-                Own::Name(key) => {
-                    let record = kad.store_mut().get(&key).map(|it| kad::Record::new(key, it.value.clone()));
-                    record.and_then(|record| kad.put_record(record, Quorum::All).ok())
-                }
-            };
-            self.queries.extend(query.map(|query| (query, Query::Announcement)));
+    /// Announces what is due, and dials evicted peers while the table is short of others.
+    pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, dialler: &mut Dialler) {
+        self.announcer.advance(swarm, &mut self.evicted);
+        if !self.evicted.is_empty() && table_size(swarm.behaviour_mut().dht(self.zone)) < kad::K_VALUE.get() {
+            for (peer, addresses) in self.evicted.take_due(|peer| swarm.is_connected(peer)) {
+                dialler.dial_once(swarm, peer, addresses, Errand::default());
+            }
         }
     }
 
@@ -238,41 +225,61 @@ impl Dht {
             } => {
                 self.hold_name(store, record);
             }
-            kad::Event::OutboundQueryProgressed { id, result, step, .. } => {
-                match (self.queries.get(&id), result) {
-                    (
-                        Some(Query::Providers(errand)),
-                        QueryResult::GetProviders(Ok(GetProvidersOk::FoundProviders { providers, .. })),
-                    ) => {
-                        for peer in providers.into_iter().take(kad::K_VALUE.get()) {
-                            if !swarm.is_connected(&peer) {
-                                dialler.dial_once(swarm, peer, Vec::new(), errand.clone());
-                            }
-                        }
-                    }
-                    (
-                        Some(Query::Records(found)),
-                        QueryResult::GetRecord(Ok(GetRecordOk::FoundRecord(it))),
-                    ) => {
-                        _ = found.try_send(it.record.value);
-                    }
-                    (Some(Query::Publication(stored)), QueryResult::PutRecord(result)) => {
-                        _ = stored.try_send(match result {
-                            Ok(_) => kad::K_VALUE.get(),
-                            Err(
-                                PutRecordError::QuorumFailed { success, .. }
-                                | PutRecordError::Timeout { success, .. },
-                            ) => success.len(),
-                        });
-                    }
-                    _ => {}
-                }
+            kad::Event::OutboundQueryProgressed { id, result, step, stats } => {
+                let answered = self.progress(swarm, dialler, id, result);
                 if step.last {
                     self.queries.remove(&id);
+                    // A quick failure is that of a dial, which evicts by itself, or of a peer that is busy.
+                    let has_waited = stats.duration().is_some_and(|it| it >= REQUEST_TIMEOUT);
+                    let kad = swarm.behaviour_mut().dht(self.zone);
+                    self.evicted.lookup_ended(kad, id, answered.filter(|_| has_waited));
                 }
             }
             _ => {}
         }
+    }
+
+    /// Passes on what a lookup has found. If it has run to its end, returns who answered.
+    fn progress(
+        &mut self,
+        swarm: &mut Swarm<Behaviour>,
+        dialler: &mut Dialler,
+        id: QueryId,
+        result: QueryResult,
+    ) -> Option<Vec<PeerId>> {
+        let ids = |peers: Vec<kad::PeerInfo>| Vec::from_iter(peers.into_iter().map(|it| it.peer_id));
+        match (self.queries.get(&id), result) {
+            (_, QueryResult::GetClosestPeers(Ok(GetClosestPeersOk { peers, .. }))) => {
+                let closest = ids(peers);
+                self.announcer.looked_up(swarm, id, closest.clone());
+                return Some(closest);
+            }
+            (_, QueryResult::GetClosestPeers(Err(GetClosestPeersError::Timeout { peers, .. }))) => {
+                self.announcer.looked_up(swarm, id, ids(peers));
+            }
+            (
+                Some(Query::Providers(errand)),
+                QueryResult::GetProviders(Ok(GetProvidersOk::FoundProviders { providers, .. })),
+            ) => {
+                for peer in providers.into_iter().take(kad::K_VALUE.get()) {
+                    if !swarm.is_connected(&peer) {
+                        dialler.dial_once(swarm, peer, Vec::new(), errand.clone());
+                    }
+                }
+            }
+            (Some(Query::Records(found)), QueryResult::GetRecord(Ok(GetRecordOk::FoundRecord(it)))) => {
+                _ = found.try_send(it.record.value);
+            }
+            (
+                _,
+                QueryResult::GetRecord(Err(GetRecordError::NotFound { closest_peers, .. }))
+                | QueryResult::GetProviders(Ok(GetProvidersOk::FinishedWithNoAdditionalRecord {
+                    closest_peers,
+                })),
+            ) => return Some(closest_peers),
+            _ => {}
+        }
+        None
     }
 
     fn hold_provider(&mut self, store: &mut DhtStore, mut record: ProviderRecord) {
@@ -306,15 +313,19 @@ impl Dht {
         _ = store.put(offered);
         if self.others_names.len() > MAX_OTHERS_NAME_RECORDS
             && let Some(key) =
-                self.others_names.pop_front().filter(|key| !self.own.contains(&Own::Name(key.clone())))
+                self.others_names.pop_front().filter(|key| !self.announcer.is_name(key.as_ref()))
         {
             store.remove(&key);
         }
     }
 }
 
+pub(super) fn table_size(kad: &mut kad::Behaviour<DhtStore>) -> usize {
+    kad.kbuckets().map(|bucket| bucket.num_entries()).sum()
+}
+
 /// The multihash alone, so that every spelling of a CID finds the same providers.
-fn content_key(cid: &Cid) -> RecordKey {
+pub(super) fn content_key(cid: &Cid) -> RecordKey {
     cid.hash().to_bytes().into()
 }
 

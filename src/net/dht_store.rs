@@ -10,15 +10,23 @@ use libp2p::PeerId;
 use libp2p::kad::store::{RecordStore, Result};
 use libp2p::kad::{K_VALUE, ProviderRecord, Record, RecordKey};
 
+use super::announcer::Provided;
+
 pub(super) struct DhtStore {
     local: PeerId,
+    /// What this node provides. Its records of that are made when they are asked for.
+    pub own: Provided,
     names: HashMap<RecordKey, Record>,
     providers: HashMap<RecordKey, Vec<ProviderRecord>>,
 }
 
 impl DhtStore {
     pub fn new(local: PeerId) -> Self {
-        Self { local, names: HashMap::new(), providers: HashMap::new() }
+        Self { local, own: Provided::default(), names: HashMap::new(), providers: HashMap::new() }
+    }
+
+    fn own_record(&self, key: &[u8]) -> ProviderRecord {
+        ProviderRecord::new(key.to_vec(), self.local, Vec::new())
     }
 }
 
@@ -48,18 +56,19 @@ impl RecordStore for DhtStore {
         let held = self.providers.entry(record.key.clone()).or_insert_with(|| Vec::with_capacity(1));
         match held.iter().position(|it| it.provider == record.provider) {
             Some(at) => held[at] = record,
-            None if held.len() < K_VALUE.get() || record.provider == self.local => held.push(record),
+            None if held.len() < K_VALUE.get() => held.push(record),
             None => {}
         }
         Ok(())
     }
 
     fn providers(&self, key: &RecordKey) -> Vec<ProviderRecord> {
-        self.providers.get(key).cloned().unwrap_or_default()
+        let own = self.own.get(key.as_ref()).map(|key| self.own_record(key));
+        own.into_iter().chain(self.providers.get(key).into_iter().flatten().cloned()).collect()
     }
 
     fn provided(&self) -> Self::ProvidedIter<'_> {
-        Box::new(self.providers.values().flatten().filter(|it| it.provider == self.local).map(Cow::Borrowed))
+        Box::new(self.own.iter().map(|key| Cow::Owned(self.own_record(key))))
     }
 
     fn remove_provider(&mut self, key: &RecordKey, provider: &PeerId) {
@@ -79,11 +88,12 @@ mod tests {
     fn a_key_holds_twenty_others_and_this_node_and_leaves_nothing_behind() {
         let (key, peers) = (RecordKey::new(b"key"), Vec::from_iter((0..25).map(|_| PeerId::random())));
         let mut store = DhtStore::new(peers[24]);
-        for peer in peers.iter().chain(&peers) {
+        store.own = Provided::new([key.as_ref().into()].into());
+        for peer in peers[..24].iter().chain(&peers[..24]) {
             store.add_provider(ProviderRecord::new(key.clone(), *peer, Vec::new())).unwrap();
         }
         let held = Vec::from_iter(store.providers(&key).iter().map(|it| it.provider));
-        assert_eq!(held, [&peers[..20], &peers[24..]].concat());
+        assert_eq!(held, [&peers[24..], &peers[..20]].concat());
         assert_eq!(Vec::from_iter(store.provided().map(|it| it.provider)), [peers[24]]);
         peers.iter().for_each(|peer| store.remove_provider(&key, peer));
         assert!(store.providers.is_empty());

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use libp2p::autonat::{self, NatStatus};
 use libp2p::core::ConnectedPoint;
 use libp2p::multiaddr::Protocol;
-use libp2p::swarm::{ConnectionId, SwarmEvent};
+use libp2p::swarm::{ConnectionId, DialError, SwarmEvent};
 use libp2p::{Multiaddr, PeerId, Stream, StreamProtocol, Swarm, identify, kad, mdns, ping, relay};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -138,7 +138,7 @@ impl Driver {
         let is_identified = |peer: &PeerId| self.connected.get(peer).is_some_and(|it| it.protocols.is_some());
         self.dialler.advance(&mut self.swarm, is_identified);
         self.reach.advance(&mut self.swarm);
-        self.dhts.iter_mut().for_each(|dht| dht.advance(&mut self.swarm));
+        self.dhts.iter_mut().for_each(|dht| dht.advance(&mut self.swarm, &mut self.dialler));
         self.open_links();
     }
 
@@ -215,19 +215,22 @@ impl Driver {
             }
             SwarmEvent::OutgoingConnectionError { peer_id, connection_id, error } => {
                 self.dialler.failed(connection_id, &error, self.swarm.local_peer_id());
-                peer_id
-                    .iter()
-                    .filter(|peer| !self.connected.contains_key(peer))
-                    .for_each(|it| self.dialler.release(it));
+                let Some(peer) = peer_id.filter(|peer| !self.connected.contains_key(peer)) else { return };
+                self.dialler.release(&peer);
+                if matches!(error, DialError::Transport(_) | DialError::WrongPeerId { .. }) {
+                    self.dhts.iter_mut().for_each(|dht| dht.evict(&mut self.swarm, &peer));
+                }
             }
             // Provider records and reservations carry only external addresses, and on a private
             // network nobody would confirm one.
             SwarmEvent::NewListenAddr { listener_id, address } => {
                 self.reach.opened(listener_id);
                 self.swarm.add_external_address(address);
-                self.dhts.iter_mut().for_each(Dht::readdressed);
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.readdressed());
             }
-            SwarmEvent::ExternalAddrConfirmed { .. } => self.dhts.iter_mut().for_each(Dht::readdressed),
+            SwarmEvent::ExternalAddrConfirmed { .. } => {
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.readdressed())
+            }
             SwarmEvent::ExpiredListenAddr { address, .. } => self.swarm.remove_external_address(&address),
             SwarmEvent::ListenerClosed { listener_id, addresses, .. } => {
                 self.reach.closed(listener_id);
@@ -347,6 +350,12 @@ impl Driver {
         let Some(connected) = self.connected.get_mut(&peer) else { return };
         let missed = connected.missed_pings.entry(connection).or_default();
         *missed = if matches!(result, Ok(_) | Err(ping::Failure::Unsupported)) { 0 } else { *missed + 1 };
+        for dht in &mut self.dhts {
+            match *missed {
+                0 => dht.readmit(&mut self.swarm, &peer),
+                _ => dht.evict(&mut self.swarm, &peer),
+            }
+        }
         if *missed >= MAX_MISSED_PINGS {
             self.swarm.close_connection(connection);
         }

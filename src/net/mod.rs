@@ -6,17 +6,21 @@
 //! blocking calls. A node dials nobody until it is told to.
 
 mod address;
+mod announcer;
 mod behaviour;
 pub(crate) mod bitswap;
 mod book;
 mod config;
+mod delivery;
 mod dht;
 mod dht_store;
 mod dialling;
 mod driver;
+mod eviction;
 mod framing;
 #[doc(hidden)]
 pub mod ipns;
+mod limits;
 mod links;
 mod network;
 mod questions;

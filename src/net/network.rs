@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use hickory_resolver::TokioResolver;
 use hickory_resolver::name_server::TokioConnectionProvider;
 use libp2p::multiaddr::Protocol;
@@ -16,8 +16,11 @@ use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
 
 use super::address::{is_circuit, peer_in, without_peer};
+use super::announcer::{Key, Provided};
 use super::behaviour::Behaviour;
 use super::bitswap::Exchange;
+use super::delivery::REQUEST_TIMEOUT;
+use super::dht::{QUERY_TIMEOUT, content_key};
 use super::dialling::Errand;
 use super::driver::{Driver, Remote};
 use super::links::{Hub, Links};
@@ -67,6 +70,7 @@ pub(crate) struct Network {
     is_stopping: AtomicBool,
     /// The dials of the start, for the first caller to wait for.
     first_dials: Mutex<Errand>,
+    provided: Mutex<Provided>,
 }
 
 impl Network {
@@ -101,7 +105,7 @@ impl Network {
         let links = Hub::new(remote.clone(), (role == Role::Server).then_some(id));
         handle.spawn(Driver::new(swarm, book.clone(), exchange.clone(), links.clone(), host).run(jobs));
         let (runtime, is_private) = (Some(runtime).into(), swarm_key.is_some());
-        let (is_stopping, first_dials) = Default::default();
+        let (is_stopping, first_dials, provided) = Default::default();
         let network = Self {
             config,
             book,
@@ -114,6 +118,7 @@ impl Network {
             runtime,
             is_stopping,
             first_dials,
+            provided,
         };
         if role == Role::Visitor {
             network.dial_known_peers();
@@ -200,10 +205,7 @@ impl Network {
         let book = self.book.clone();
         self.call(move |driver| {
             driver.dialler.forget(&peer);
-            driver
-                .dhts
-                .iter()
-                .for_each(|dht| drop(driver.swarm.behaviour_mut().dht(dht.zone).remove_peer(&peer)));
+            driver.dhts.iter_mut().for_each(|dht| dht.forget(&mut driver.swarm, &peer));
             _ = driver.swarm.disconnect_peer_id(peer);
             book.forget(&peer)
         })
@@ -223,9 +225,18 @@ impl Network {
     }
 
     /// Announces exactly these in the DHT from now on.
-    pub fn provide(&self, cids: Vec<Cid>) {
+    pub fn provide<'a>(&self, cids: impl IntoIterator<Item = &'a Cid>) {
+        // Compared here, so that the swarm does not wait for a large archive.
+        let (mut provided, mut all, mut new) = (self.provided.lock(), HashSet::new(), Vec::new());
+        for key in cids.into_iter().map(|cid| Key::from(content_key(cid).as_ref())) {
+            if all.insert(key.clone()) && !provided.contains(&key) {
+                new.push(key);
+            }
+        }
+        *provided = all.into();
+        let all = provided.clone();
         self.remote.run(move |driver| {
-            driver.dhts.iter_mut().for_each(|dht| dht.provide(&mut driver.swarm, &cids));
+            driver.dhts.iter_mut().for_each(|dht| dht.provide(&mut driver.swarm, &all, &new));
             driver.advance();
         });
     }
@@ -238,14 +249,42 @@ impl Network {
         });
     }
 
-    /// Publishes a record from now on. The receiver gets the number of peers that took it, for each DHT.
-    pub fn publish(&self, record: &ipns::Record) -> Receiver<usize> {
-        let ((stored, counts), name, bytes) =
-            (crossbeam_channel::bounded(2), record.name, record.bytes.clone());
+    /// Publishes a record from now on.
+    pub fn publish(&self, record: &ipns::Record) {
+        self.publish_for(record, None);
+    }
+
+    fn publish_for(&self, record: &ipns::Record, listener: Option<Sender<PeerId>>) {
+        let (name, bytes) = (record.name, record.bytes.clone());
         self.remote.run(move |Driver { dhts, swarm, .. }| {
-            dhts.iter_mut().for_each(|dht| dht.publish(swarm, &name, bytes.clone(), stored.clone()));
+            dhts.iter_mut().for_each(|dht| dht.publish(swarm, &name, bytes.clone(), listener.clone()));
         });
-        counts
+    }
+
+    /// Also waits for its first announcement, or until `deadline`, and returns how many peers took it.
+    pub fn publish_and_wait(&self, record: &ipns::Record, deadline: Option<Instant>) -> usize {
+        let (listener, takers) = crossbeam_channel::bounded(2 * MAX_ANSWERS);
+        self.publish_for(record, Some(listener));
+        let until = deadline.into_iter().fold(Instant::now() + QUERY_TIMEOUT + REQUEST_TIMEOUT, Instant::min);
+        HashSet::<PeerId>::from_iter(std::iter::from_fn(|| takers.recv_deadline(until).ok())).len()
+    }
+
+    pub fn unpublish(&self, name: PeerId) {
+        self.remote.run(move |Driver { dhts, swarm, .. }| {
+            dhts.iter_mut().for_each(|dht| dht.unpublish(swarm, &name))
+        });
+    }
+
+    /// How many names, and how many CIDs, were last announced to nobody in either DHT.
+    pub fn undelivered(&self) -> Result<(u64, u64)> {
+        self.call(|Driver { dhts, swarm, .. }| {
+            let used = Vec::from_iter(dhts.iter().filter(|it| it.is_in_use(swarm)).map(|it| &it.announcer));
+            let Some((first, others)) = used.split_first() else { return (0, 0) };
+            let mut keys = Vec::from_iter(first.undelivered());
+            keys.retain(|key| others.iter().all(|it| it.undelivered().contains(*key)));
+            let names = keys.iter().filter(|key| first.is_name(key)).count();
+            (names as u64, (keys.len() - names) as u64)
+        })
     }
 
     /// The latest valid record of `name` that the DHT yields by `deadline`.

@@ -1,5 +1,6 @@
 //! What a server does unasked: announce what it keeps, finish pins, and follow names.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use crate::archive::Crawl;
 use crate::net::ipns::Record;
 use crate::store::dag::cbor::Node as _;
 use crate::store::{Cid, Store};
+use crate::text::counted;
 use crate::{Error, Observer, Result, Time};
 
 /// Of a crawl with more files than this, the rest are found through the crawl.
@@ -27,10 +29,41 @@ const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(super) struct Announced {
-    /// What each root is announced with.
-    under: HashMap<Cid, Vec<Cid>>,
+    /// Each root and crawl that is announced.
+    under: HashMap<Cid, Parts>,
+    /// Whether the network is yet to be told of `under`.
+    has_changed: bool,
     /// The record that was last published under each label.
     records: HashMap<String, Record>,
+    /// Whether the log has said that some record reached no peer.
+    is_failing: bool,
+}
+
+/// What is announced with a collection, or with a crawl.
+enum Parts {
+    Crawls(Box<[Cid]>),
+    Files(Box<[Cid]>),
+}
+
+impl Parts {
+    fn of(store: &Store, root: &Cid) -> Result<Self> {
+        let (crawls, mut files) = (crawls_in_pin(store, root)?, Vec::new());
+        if crawls != [*root] {
+            return Ok(Self::Crawls(crawls.into()));
+        }
+        for file in Crawl::read(store, root)?.read_files(store).take(MAX_ANNOUNCED_FILES) {
+            let file = file?;
+            files.extend([file.content].into_iter().chain(file.original));
+        }
+        Ok(Self::Files(files.into()))
+    }
+
+    fn files(&self) -> &[Cid] {
+        match self {
+            Self::Crawls(_) => &[],
+            Self::Files(files) => files,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -63,6 +96,7 @@ impl Node {
             if let Err(error) = node.announce(served, &mut announced) {
                 self.observer.notice(&format!("cannot announce what is kept: {error}"));
             }
+            self.report_undelivered(served, &mut announced);
             let lives_left = announced
                 .records
                 .values()
@@ -77,26 +111,55 @@ impl Node {
         }
     }
 
+    fn report_undelivered(&self, served: &Served, announced: &mut Announced) {
+        let Ok((names, cids)) = served.network.undelivered() else { return };
+        let is_failing = names + cids > 0;
+        match (std::mem::replace(&mut announced.is_failing, is_failing), is_failing) {
+            (false, true) => self.observer.notice(&format!(
+                "no peer took the records of {} and {}, so others may not find them; still trying",
+                counted(names, "name"),
+                counted(cids, "CID")
+            )),
+            (true, false) => {
+                self.observer.record("announced", "the records reach peers again", &serde_json::Value::Null)
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn announce(&self, served: &Served, announced: &mut Announced) -> Result<()> {
         let store = self.inspecting()?.seen_by(Viewer::Stranger).store;
         let mut roots = named_cids(&store, PINS)?;
         roots.extend(store.roots().list(COLLECTIONS)?.into_iter().map(|(_, head)| head));
-        let mut under = HashMap::new();
-        for root in roots {
-            if store.hides(&root)? {
+        let mut seen = HashSet::new();
+        while let Some(cid) = roots.pop() {
+            if seen.contains(&cid) || store.hides(&cid)? {
                 continue;
             }
-            let known = announced.under.get(&root).cloned().map(Ok);
-            under.extend(
-                Error::if_available(known.unwrap_or_else(|| announcements(&store, &root)))?
-                    .map(|it| (root, it)),
-            );
+            let parts = match announced.under.entry(cid) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    let Some(parts) = Error::if_available(Parts::of(&store, &cid))? else { continue };
+                    announced.has_changed = true;
+                    place.insert(parts)
+                }
+            };
+            seen.insert(cid);
+            if let Parts::Crawls(crawls) = parts {
+                roots.extend(crawls.iter());
+            }
         }
-        if under != announced.under {
-            served.network.provide(under.values().flatten().copied().collect());
-            announced.under = under;
+        announced.has_changed |= announced.under.len() > seen.len();
+        if std::mem::take(&mut announced.has_changed) {
+            announced.under.retain(|cid, _| seen.contains(cid));
+            let files = announced.under.values().flat_map(Parts::files);
+            served.network.provide(announced.under.keys().chain(files));
         }
-        for (label, record) in self.renew_names(&served.key)? {
+        let records = HashMap::<_, _>::from_iter(self.renew_names(&served.key)?);
+        for (_, dropped) in announced.records.extract_if(|label, _| !records.contains_key(label)) {
+            served.network.unpublish(dropped.name);
+        }
+        for (label, record) in records {
             if announced.records.insert(label, record.clone()).as_ref() != Some(&record) {
                 served.network.publish(&record);
             }
@@ -163,19 +226,6 @@ impl Node {
     pub(super) fn unattended(&self) -> Node {
         self.clone().with_observer(Arc::new(Unattended(self.observer.clone())))
     }
-}
-
-/// A root, its crawls, and their files.
-fn announcements(store: &Store, root: &Cid) -> Result<Vec<Cid>> {
-    let mut cids = vec![*root];
-    for crawl in crawls_in_pin(store, root)? {
-        cids.extend((crawl != *root).then_some(crawl));
-        for file in Crawl::read(store, &crawl)?.read_files(store).take(MAX_ANNOUNCED_FILES) {
-            let file = file?;
-            cids.extend([file.content].into_iter().chain(file.original));
-        }
-    }
-    Ok(cids)
 }
 
 /// A server's log has no use for progress bars, or for hearing that a chore is waiting.

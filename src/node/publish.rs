@@ -113,12 +113,14 @@ impl Node {
                 turn.store.has(&cid)?,
             )
         };
-        let (counts, until) = (online.network.publish(&record), online.lookup_deadline());
-        let peers = std::iter::from_fn(|| counts.recv_deadline(until).ok()).sum::<usize>() as u64;
+        let peers = online.network.publish_and_wait(&record, online.deadline) as u64;
         let mut warnings = online.dial_failures();
         warnings.extend((!is_here).then(|| format!("{} is not in this repository", record.value)));
-        if peers == 0 && self.served.is_none() {
-            warnings.push("no peer has the record yet; `warchain serve` gives it out".into());
+        if peers == 0 {
+            warnings.push(match self.served {
+                Some(_) => "no peer has the record yet; `warchain serve` keeps trying".into(),
+                None => "no peer has the record yet; `warchain serve` gives it out".into(),
+            });
         }
         let Record { name, value, sequence, expires, .. } = record;
         Ok(Published { name: Name::Key(name).to_string(), value, sequence, expires, peers, warnings })

@@ -1,5 +1,8 @@
 //! Collections under IPNS names, and DNSLink.
 
+mod dht_client;
+mod frozen_peers;
+
 use std::net::UdpSocket;
 use std::process::Command;
 use std::time::Duration;
