@@ -59,7 +59,7 @@ pub(super) enum PinCommand {
         /// A CID, an IPNS name, a domain with a DNSLink record, or a collection of this repository
         #[arg(value_name = "CID|NAME")]
         name: String,
-        /// Also have partners keep it, until N institutions do with this one; 0 withdraws that
+        /// Also have partners keep it, until N institutions do with this one; a lower N gives up copies, and 0 withdraws the policy
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=i64::from(MAX_COPIES)))]
         copies: Option<u8>,
         #[command(flatten)]
@@ -67,7 +67,10 @@ pub(super) enum PinCommand {
     },
     /// List what is pinned, what is still wanted, and this repository's collections
     Ls,
-    /// Remove a pin, stop following a name, or drop a collection's history; `gc` then frees the space
+    /// Remove a pin, stop following a name, or drop a collection's history
+    ///
+    /// A collection's crawls stay pinned, and are listed. `gc` frees the space of what nothing keeps.
+    /// What has copies at partners is refused until `pin add NAME --copies 0` has given them up.
     Rm {
         /// A CID, a name that is followed, or a collection
         #[arg(value_name = "CID|NAME")]

@@ -139,7 +139,11 @@ impl Report for Audited {
                 format_args!("{} of {} kept for partners", DecimalBytes(self.used), DecimalBytes(self.quota)),
             )?;
         }
+        self.problems.iter().try_for_each(|problem| field(out, "problem", problem))?;
         match self.collections.iter().filter(|it| it.proven < it.target).count() {
+            0 if !self.problems.is_empty() => {
+                writeln!(out, "Not safe: {}.", counted(self.problems.len() as u64, "problem"))
+            }
             _ if self.collections.is_empty() => {
                 writeln!(out, "No copies are asked for; `warchain pin add NAME --copies N` does that.")
             }

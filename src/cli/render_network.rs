@@ -73,8 +73,27 @@ impl Report for Pin {
 
 impl Report for Unpinned {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.roots.iter().try_for_each(|root| field(out, "unpinned", root))?;
+        match &self.collection {
+            Some(name) => {
+                field(out, "dropped", format_args!("the name and history of the collection {name}"))?
+            }
+            None if self.roots.is_empty() => writeln!(out, "the name is no longer followed")?,
+            None => self.roots.iter().try_for_each(|root| field(out, "unpinned", root))?,
+        }
+        for it in &self.left {
+            let readers = if it.public { "public" } else { "withheld by a rule" };
+            let keepers = it.kept_by.iter().map(|name| format!(", also kept by {name}"));
+            field(out, "still kept", format_args!("{}  {readers}{}", it.cid, String::from_iter(keepers)))?;
+        }
+        let frees_a_file = self.collection.is_none() && !self.roots.is_empty() && self.left.is_empty();
+        if self.released.is_empty() && !frees_a_file {
+            return Ok(());
+        }
         writeln!(out, "`warchain gc` removes what nothing else keeps")
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 }
 

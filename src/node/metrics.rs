@@ -68,8 +68,12 @@ impl Node {
             .extend((lost > 0).then(|| format!("no good copy was found of {}", counted(lost, "capture"))));
         problems.extend((others > 0).then(|| format!("{} could not be repaired", counted(others, "part"))));
         // Counted as the owner sees them and not named, so that a closed collection's need is not missed.
-        let copies = self.clone().seen_by(crate::access::Viewer::Owner).copies(&[])?.collections;
-        let short = copies.iter().filter(|it| it.proven < it.target).count() as u64;
+        let copies = self.clone().seen_by(crate::access::Viewer::Owner).copies(&[])?;
+        let at_risk = counted(copies.problems.len() as u64, "problem");
+        problems.extend(
+            (!copies.problems.is_empty()).then(|| format!("`warchain audit` names {at_risk} with copies")),
+        );
+        let short = copies.collections.iter().filter(|it| it.proven < it.target).count() as u64;
         problems.extend(
             (short > 0).then(|| format!("too few copies are proven of {}", counted(short, "collection"))),
         );
@@ -106,6 +110,7 @@ impl Node {
             ("wanted_pins", "Pins that are not whole yet.", roots.names(WANTED)?.len() as u64),
             ("quota_bytes", "How much is kept for partners at most.", copies.quota),
             ("quota_used_bytes", "How much is kept for partners.", copies.used),
+            ("copy_problems", "Problems with copies that `audit` names.", copies.problems.len() as u64),
             (
                 "lost_captures",
                 "Captures of which no good copy was found.",
@@ -115,7 +120,9 @@ impl Node {
         ];
         if let Some(served) = &self.served {
             let (peers, counters) = (served.network.book.peers(), &served.custody.counters);
+            let (names, cids) = served.network.undelivered()?;
             figures.extend([
+                ("undelivered_records", "Names and CIDs whose announcement reached no peer.", names + cids),
                 (
                     "connected_peers",
                     "Peers that are connected.",

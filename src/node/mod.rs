@@ -113,7 +113,7 @@ pub use self::preserve::{Audited, Copies, FixityHistory, Rebuild, Rebuilt, Signe
 pub use self::publish::{Publish, Published};
 pub use self::put::Put;
 pub use self::read::{Got, Listed};
-pub use self::release::Unpinned;
+pub use self::release::{StillKept, Unpinned};
 #[doc(hidden)]
 pub use self::request::Request;
 pub use self::resolve::Resolved;

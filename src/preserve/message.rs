@@ -61,6 +61,16 @@ pub(crate) struct Status {
     /// The hashes of the papers that the asker may have, each after those that it rests on.
     pub papers: Vec<Digest>,
     pub ledger: Option<Box<LoneLedger>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub superseded: Vec<Superseded>,
+}
+
+/// A version that a keeper still holds, since its policy has moved on to one that does not include it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Superseded {
+    pub policy: Digest,
+    #[serde(with = "crate::text")]
+    pub root: Cid,
 }
 
 /// A chain of one, which its member's keepers hold too.

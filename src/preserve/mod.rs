@@ -19,7 +19,8 @@ pub use self::fixity::{DamagedCapture, DamagedPack, Fixity, FixitySummary, Occas
 pub use self::fixity_file::FixityFormat;
 pub(crate) use self::fixity_file::{MAX_FIXITY_BYTES, signer_of_fixity};
 pub(crate) use self::message::{
-    Answer, Challenge, Holding, LoneLedger, MAX_ASKED, Question, Status, pack_blocks, unpack_blocks,
+    Answer, Challenge, Holding, LoneLedger, MAX_ASKED, Question, Status, Superseded, pack_blocks,
+    unpack_blocks,
 };
 pub(crate) use self::papers::{Paper, Papers};
 pub(crate) use self::policy::{Demand, MAX_COPIES, Policy};

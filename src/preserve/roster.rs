@@ -1,6 +1,6 @@
 //! What each partner last said, and since when each copy has been in doubt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -49,6 +49,9 @@ pub(crate) struct Roster {
     pub heard: BTreeMap<PublicKey, Heard>,
     /// By policy.
     pub(super) doubts: BTreeMap<Digest, BTreeMap<PublicKey, Doubt>>,
+    /// The names that this node asks for copies of.
+    #[serde(default)]
+    pub sponsored: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -65,6 +65,7 @@ impl Scene {
                 *key,
                 Some(Status {
                     ledger: None,
+                    superseded: Vec::new(),
                     quota: 1000,
                     used,
                     partners: vec![self.policy.sponsor],

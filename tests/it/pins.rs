@@ -93,6 +93,57 @@ fn a_crawl_stays_while_its_collection_does() {
 }
 
 #[test]
+fn dropping_a_collection_names_what_stays_and_opens_nothing() {
+    let place = Place::new();
+    let put = |site: &str, collection: &str| {
+        let stored = place.json(&["put", place.write("a.warc", crawl(site, 2)), "--collection", collection]);
+        text(&stored["root"]).to_owned()
+    };
+    let (open, withheld) = (put("a.example", "news"), put("b.example", "deposit"));
+    put("a.example", "best");
+    place.json(&["access", "embargo", "deposit", "--until", "2199-01-01"]);
+
+    let dropped =
+        place.run(&["pin", "rm", "news"]).exits(0).says("1 of them public").says("`warchain pin rm`").text();
+    assert!(dropped.contains(&format!("{open}  public, also kept by best")), "{dropped}");
+    assert!(!dropped.contains("unpinned") && !dropped.contains("removes"), "{dropped}");
+    let dropped = place.json(&["pin", "rm", "deposit"]);
+    assert_eq!(dropped["left"], serde_json::json!([{"cid": withheld, "public": false, "kept_by": []}]));
+    place.json(&["gc"]);
+    place.json(&["check", "--repair"]);
+    let server = place.serve(&[]);
+    server.client().get(&format!("/ipfs/{withheld}?format=raw")).is(403);
+    server.client().get(&format!("/ipfs/{open}?format=raw")).is(200);
+}
+
+#[test]
+fn an_original_that_outlasts_its_withheld_crawl_stays_withheld() {
+    let place = Place::new();
+    let ([first, second], _) = with_revisit(&place);
+    let original = place.rows(&["ls", text(&second["root"])]).remove(0)["original"].clone();
+    place.json(&["access", "block", text(&first["root"])]);
+    let left = place.json(&["pin", "rm", text(&first["root"])])["left"].clone();
+    assert_eq!((&left[0]["kept_by"][0], &left[0]["public"]), (&second["root"], &false.into()));
+    place.json(&["gc"]);
+    place.json(&["check", "--repair"]);
+    place.run(&["get", text(&original)]).says("is withheld");
+}
+
+#[test]
+fn a_dropped_collection_does_not_come_back_with_a_pending_commit() {
+    let (place, absent) = (Place::new(), Place::new());
+    let validators = [&place, &absent].map(|it| format!("--validator={}:1", text(&it.json(&["id"])["key"])));
+    place.json(&["genesis", "-o", "genesis.json", &validators[0], &validators[1]]);
+    place.json(&["join", "genesis.json"]);
+    let input = place.write("a.warc", crawl("a.example", 2));
+    let stored = place.run(&["put", input, "--collection", "news", "--timeout", "1", "--json"]).json();
+    assert_eq!(stored["committed"], false);
+    place.json(&["pin", "rm", "news"]);
+    add(&place, b"the next write finishes what is pending");
+    place.run(&["log", "news"]).exits(2).says("nor the name of a collection");
+}
+
+#[test]
 fn a_pin_that_nobody_can_meet_stays_wanted_until_someone_can() {
     let (library, copy, elsewhere) = (Place::new(), Place::new(), Place::new());
     let (content, server) = (noise(2, 500_000), library.serve(&[]));

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::keeper::used_bytes;
 use super::poll::{Circle, Memory};
+use super::problems::Mismatch;
 use crate::access::Viewer;
 use crate::keys::PublicKey;
 use crate::node::socket::forward;
 use crate::node::{Node, Request};
-use crate::preserve::{Demand, Keeping, Tally};
+use crate::preserve::{CopyState, Demand, Keeping, Tally};
 use crate::{Cid, Error, Result, Time, text};
 
 /// The copies of one collection or pin.
@@ -26,7 +27,7 @@ pub struct Copies {
     pub bytes: u64,
     /// How many copies are asked for.
     pub target: u64,
-    /// How many have passed an audit, and have a keeper that answers.
+    /// How many have passed an audit, and have a keeper that answers. 0 if they are not of the present version.
     pub proven: u64,
     /// The keepers, the sponsor first.
     pub keepers: Vec<Keeping>,
@@ -38,7 +39,7 @@ pub struct Copies {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Audited {
-    /// Whether each has as many proven copies as are asked for.
+    /// Whether each has as many proven copies as are asked for, and there is no problem.
     pub safe: bool,
     /// When the partners were last asked.
     pub polled: Option<Time>,
@@ -48,6 +49,9 @@ pub struct Audited {
     pub quota: u64,
     /// How much it does.
     pub used: u64,
+    /// What is lost or at risk beyond the counts, such as a policy that is gone or out of date.
+    #[serde(default)]
+    pub problems: Vec<String>,
     /// Who gave no proof, and what else went wrong.
     pub warnings: Vec<String>,
 }
@@ -84,8 +88,14 @@ impl Node {
         let repository = self.inspecting_ledger()?;
         let (custody, screened) = (self.custody(&repository)?, repository.share().seen_by(self.viewer));
         let members = Error::if_available(repository.partners(&custody.config))?.unwrap_or_default();
-        let (papers, roster, mut collections) = (custody.papers.read(), custody.roster.read(), Vec::new());
-        for policy in papers.live().filter(|it| is_among(it, names)) {
+        let policies = Vec::from_iter(custody.papers.read().live().filter(|it| is_among(it, names)).cloned());
+        let (mut collections, mut problems) = (Vec::new(), Vec::new());
+        if names.is_empty() {
+            // They may name what is closed.
+            let screen = |it| if self.viewer == Viewer::Owner { it } else { "a policy is lost".to_owned() };
+            problems.extend(custody.missing_policies(&repository)?.into_iter().map(screen));
+        }
+        for policy in &policies {
             // Where the rules are not in force, since no copy is here, they still say what is secret.
             let is_secret =
                 || policy.rules.iter().any(|rule| rule.is_wide() && !rule.has_lapsed(Time::now()));
@@ -95,7 +105,14 @@ impl Node {
             {
                 continue;
             }
-            let mut tally = Tally::of(policy, &papers, &roster, &custody.key, custody.periods, Time::now());
+            let mut tally = Tally::of(
+                policy,
+                &custody.papers.read(),
+                &custody.roster.read(),
+                &custody.key,
+                custody.periods,
+                Time::now(),
+            );
             tally
                 .keepers
                 .iter_mut()
@@ -105,6 +122,16 @@ impl Node {
                 .map(|chain| repository.ledger().last_audit_of(&chain, &policy.subject()))
                 .transpose()?
                 .flatten();
+            let is_own = policy.sponsor == custody.key;
+            let mismatch = if is_own { Mismatch::of(&repository, policy)? } else { None };
+            let others = tally.keepers.iter().filter(|it| !it.own && it.state == CopyState::Proven);
+            let proven = match mismatch {
+                None => tally.proven(),
+                Some(Mismatch::NotKept) => others.count() as u64,
+                Some(_) => 0,
+            };
+            problems.extend(mismatch.map(|it| it.describe(policy)));
+            problems.extend(custody.undecided_versions(policy));
             let Demand { name, root, sponsor, bytes, copies, .. } = policy.clone();
             collections.push(Copies {
                 name,
@@ -112,13 +139,13 @@ impl Node {
                 sponsor,
                 bytes,
                 target: copies.into(),
-                proven: tally.proven(),
+                proven,
                 keepers: tally.keepers,
                 height,
             });
         }
         if let Some(name) =
-            names.iter().find(|name| papers.live().all(|it| !is_among(it, std::slice::from_ref(name))))
+            names.iter().find(|name| policies.iter().all(|it| !is_among(it, std::slice::from_ref(name))))
         {
             return Err(Error::NotFound(format!(
                 "no policy is for {:?}; `warchain pin add --copies N` makes one",
@@ -127,9 +154,10 @@ impl Node {
         }
         collections.sort_by(|a, b| (&a.name, a.sponsor).cmp(&(&b.name, b.sponsor)));
         Ok(Audited {
-            safe: collections.iter().all(|it| it.proven >= it.target),
-            polled: Some(roster.polled).filter(|time| *time != Time::default()),
+            safe: problems.is_empty() && collections.iter().all(|it| it.proven >= it.target),
+            polled: Some(custody.roster.read().polled).filter(|time| *time != Time::default()),
             collections,
+            problems,
             quota: custody.config.quota,
             used: used_bytes(&repository.kept()?),
             warnings: Vec::new(),

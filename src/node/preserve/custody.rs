@@ -17,7 +17,7 @@ use crate::net::Config;
 use crate::node::Node;
 use crate::node::repository::Repository;
 use crate::preserve::{
-    Answer, Demand, Holding, MAX_ASKED, Papers, Periods, Question, Roster, Status, pack_blocks,
+    Answer, Demand, Holding, MAX_ASKED, Papers, Periods, Question, Roster, Status, Superseded, pack_blocks,
 };
 use crate::store::dag::cbor;
 use crate::{Cid, Digest, Error, Result};
@@ -27,6 +27,8 @@ const MAX_ANSWER_BYTES: usize = 3 << 20;
 
 pub(in crate::node) struct Custody {
     pub(super) config: Config,
+    /// A quota that is 0 only by default, as when the settings are lost, is no request to delete copies.
+    pub(super) is_quota_set: bool,
     pub(super) key: PublicKey,
     pub(super) periods: Periods,
     pub(super) papers: RwLock<Papers>,
@@ -126,6 +128,7 @@ impl Custody {
         let periods = Periods::of_seconds(config.grace_seconds, config.audit_seconds);
         Ok(Self {
             config: config.clone(),
+            is_quota_set: Config::sets_quota(folder),
             key,
             periods,
             papers,
@@ -208,12 +211,19 @@ impl Custody {
                 }),
             });
         }
+        let superseded = kept
+            .iter()
+            .filter(|(id, copy)| **id != copy.policy_id() && copy.spare_since.is_none())
+            .filter(|(_, copy)| papers.policy(&copy.policy_id()).is_some_and(is_shown))
+            .map(|(_, copy)| Superseded { policy: copy.policy_id(), root: copy.root })
+            .collect();
         let hashes = papers.hashes(is_shown, book.tombstones().map(|(id, _)| *id));
         Ok(Status {
             quota: self.config.quota,
             used: used_bytes(&kept),
             partners: partners.into_iter().collect(),
             holdings,
+            superseded,
             papers: hashes,
             ledger: repository.lone_ledger(&self.key)?,
         })

@@ -7,9 +7,10 @@ use serde_json::json;
 
 use super::poll::Circle;
 use crate::keys::PublicKey;
+use crate::node::Node;
 use crate::node::follow::descends_from;
 use crate::node::repository::{PINS, Repository, WANTED};
-use crate::preserve::{Demand, FOLDER, Tally};
+use crate::preserve::{CopyState, Demand, FOLDER, Papers, Tally};
 use crate::{Cid, Digest, Result, Time, state_file, text};
 
 const FILE: &str = "kept.json";
@@ -21,10 +22,10 @@ const ALLOWED_EXTRA_BYTES: u64 = 1 << 20;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::node) struct Replica {
     pub sponsor: PublicKey,
-    name: String,
+    pub name: String,
     /// The version that is wanted.
     #[serde(with = "text")]
-    root: Cid,
+    pub root: Cid,
     /// The last that came whole.
     #[serde(with = "text::optional")]
     pub whole: Option<Cid>,
@@ -35,10 +36,10 @@ pub(in crate::node) struct Replica {
     is_refused: bool,
     pub is_leaving: bool,
     /// Since when it has not been needed.
-    spare_since: Option<Time>,
+    pub spare_since: Option<Time>,
 }
 
-/// By the id of the policy.
+/// By the id of the policy; a version that the policy no longer includes, by its own digest.
 type Kept = BTreeMap<Digest, Replica>;
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +48,23 @@ struct KeptFile {
 }
 
 impl Replica {
+    pub fn policy_id(&self) -> Digest {
+        Demand::id_of(&self.sponsor, &self.name)
+    }
+
+    /// Whether the sponsor has withdrawn its policy, or has decided on this version apart from it.
+    fn is_released(&self, is_superseded: bool, papers: &Papers, tallies: &BTreeMap<Digest, Tally>) -> bool {
+        let is_decided = |policy: &Demand| match policy.is_live() {
+            true => tallies.get(&policy.id()).is_some_and(|it| it.proven() >= policy.copies.into()),
+            false => policy.issued > self.taken,
+        };
+        papers.policy(&self.policy_id()).is_some_and(|policy| !policy.is_live())
+            || (is_superseded
+                && papers
+                    .policy(&Demand::id_of(&self.sponsor, &self.root.to_string()))
+                    .is_some_and(is_decided))
+    }
+
     pub fn versions(&self) -> impl Iterator<Item = Cid> + use<> {
         [self.root].into_iter().chain(self.whole)
     }
@@ -90,6 +108,21 @@ impl Repository {
     }
 }
 
+impl Node {
+    /// Gives up the copies of `root` that this node only holds until another takes over, and tells
+    /// whether no other copy needs it. For the holder of the turn.
+    pub(in crate::node) fn give_up_copy(&self, turn: &Repository, root: &Cid) -> Result<bool> {
+        let mut copies = turn.kept()?;
+        let gone = Vec::from_iter(copies.extract_if(.., |_, copy| copy.versions().any(|it| it == *root)));
+        if gone.is_empty() || gone.iter().any(|(_, copy)| !copy.is_leaving) {
+            return Ok(gone.is_empty());
+        }
+        state_file::write(&turn.store.folder().join(FOLDER).join(FILE), &KeptFile { copies })?;
+        let mut others = gone.iter().flat_map(|(_, copy)| copy.versions()).filter(|it| it != root);
+        others.try_for_each(|version| self.let_go(turn, &version)).map(|()| true)
+    }
+}
+
 impl Circle<'_> {
     /// Takes, moves on and lets go of copies. Without `may_decide`, it only moves on those that it has.
     pub(super) fn keep_share(&self, tallies: &BTreeMap<Digest, Tally>, may_decide: bool) -> Result<()> {
@@ -104,6 +137,7 @@ impl Circle<'_> {
             return Ok(());
         }
         let turn = self.online.turn()?;
+        let old = turn.kept()?;
         let new = self.next_share(&old, tallies, may_decide)?;
         let wanted =
             Vec::from_iter(new.values().filter(|copy| !copy.is_refused && !is_pinned_or_wanted(copy)));
@@ -151,12 +185,13 @@ impl Circle<'_> {
         let is_welcome = |policy: &&Demand| {
             policy.is_live() && policy.includes(&custody.key) && partners.contains(&policy.sponsor)
         };
-        copies.sort_by_key(|(_, copy)| copy.taken);
+        // Where only one version fits, the present one is the one that others can replace.
+        copies.sort_by_key(|(id, copy)| (copy.taken, *id == copy.policy_id()));
         let (mut used, mut used_by_earlier) = (used_bytes(old), 0u64);
         for (id, mut copy) in copies {
             match repository.is_pinned_or_wanted(&copy.root)? {
                 (true, _) => {
-                    // A sponsor that rewrites its history does not empty its keepers at once.
+                    // A sponsor that rewrites its history, or was restored from an old backup, loses nothing by it.
                     let apart =
                         copy.whole.filter(|whole| !descends_from(&repository.store, copy.root, whole));
                     new.extend(apart.map(|root| (Digest::in_cid(&root), Replica { root, ..copy.clone() })));
@@ -178,9 +213,22 @@ impl Circle<'_> {
             }
             let fits = quota > 0 && used_by_earlier.saturating_add(copy.bytes) <= quota;
             used_by_earlier += if fits { copy.bytes } else { 0 };
-            let is_ending = policy.is_none() || !fits || (copy.is_refused && copy.whole.is_none());
-            copy.is_leaving = is_ending || copy.is_refused || policy.is_some_and(|it| it.root != copy.root);
-            let is_spare = is_ending || tallies.get(&id).is_some_and(|it| it.surplus.contains(&custody.key));
+            let is_useless = copy.is_refused && copy.whole.is_none();
+            copy.is_leaving = !fits || copy.is_refused || policy.is_none_or(|it| it.root != copy.root);
+            // Lost settings, a lost policy or a change of partners is no request to delete a copy.
+            let is_replaced = tallies.get(&id).zip(papers.policy(&id)).is_some_and(|(tally, policy)| {
+                let others = tally.keepers.iter().filter(|it| !it.own && it.state == CopyState::Proven);
+                tally.surplus.contains(&custody.key)
+                    || (copy.is_leaving && others.count() >= policy.copies.into())
+            });
+            let is_superseded = id != copy.policy_id();
+            let present = old.get(&copy.policy_id()).and_then(|it| it.whole).filter(|_| is_superseded);
+            let is_spare = is_useless
+                || is_replaced
+                || (!fits && custody.is_quota_set)
+                || (policy.is_none() && copy.whole.is_none())
+                || copy.is_released(is_superseded, &papers, tallies)
+                || present.is_some_and(|it| descends_from(&repository.store, it, &copy.root));
             copy.spare_since = is_spare.then(|| copy.spare_since.unwrap_or(now));
             if !may_decide || copy.spare_since.is_none_or(|since| now <= since.plus(custody.periods.grace)) {
                 new.insert(id, copy);

@@ -7,11 +7,13 @@ mod keeper;
 mod ledgers;
 mod mend;
 mod poll;
+mod problems;
 mod rebuild;
 mod reports;
 mod scrub;
 mod shared_rules;
 mod sponsor;
+mod withdraw;
 
 pub use self::copies::{Audited, Copies};
 pub(super) use self::custody::Custody;

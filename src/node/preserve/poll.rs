@@ -117,7 +117,14 @@ impl Circle<'_> {
         let Custody { papers, roster, key, periods, .. } = self.custody;
         let (papers, mut roster) = (papers.read(), roster.write());
         let tallies = roster.review(&papers, key, *periods, Time::now());
-        if papers.policies().next().is_some() {
+        for policy in papers.policies().filter(|it| it.sponsor == *key) {
+            match policy.is_live() {
+                true => roster.sponsored.insert(policy.name.clone()),
+                false => roster.sponsored.remove(&policy.name),
+            };
+        }
+        let has_policies = papers.policies().next().is_some() || !roster.sponsored.is_empty();
+        if has_policies || !self.online.repository.kept()?.is_empty() {
             roster.write(self.online.repository.store.folder())?;
         }
         Ok(tallies)

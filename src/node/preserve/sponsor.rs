@@ -6,6 +6,7 @@ use indicatif::DecimalBytes;
 
 use super::Custody;
 use super::poll::{Circle, Memory};
+use super::problems::Mismatch;
 use crate::access::{Action, Rule};
 use crate::archive::Crawl;
 use crate::keys::{PublicKey, SecretKey};
@@ -15,7 +16,7 @@ use crate::node::repository::{COLLECTIONS, PINS, Repository, WANTED, crawls_in_p
 use crate::node::socket::forward;
 use crate::node::upkeep::crawl_bytes;
 use crate::node::{Node, Pinned, Request};
-use crate::preserve::{Demand, MAX_COPIES, Paper, Papers, Policy, Tally};
+use crate::preserve::{Demand, MAX_COPIES, Paper, Policy, Tally};
 use crate::store::MAX_BLOCK_BYTES;
 use crate::store::dag::Walk;
 use crate::store::dag::cbor::Node as _;
@@ -24,11 +25,20 @@ use crate::{Cid, Error, Result, Time};
 
 impl Node {
     /// As [`Node::pin`], and has partners keep it too, until `copies` institutions do with this one.
-    /// With 0, it only withdraws that wish.
+    /// A lower number than before has keepers give up their copies, and 0 withdraws the wish.
     pub fn replicate(&self, name: &str, copies: u8) -> Result<Pinned> {
         forward!(self, |_| Request::Replicate { name: name.to_owned(), copies });
         if copies > MAX_COPIES {
             return Err(Error::Refused(format!("a policy asks for at most {MAX_COPIES} copies")));
+        }
+        if copies == 0
+            && let Some((root, transfer)) = self.withdraw_policy(name)?
+        {
+            let (captures, chains, keepers) = Default::default();
+            let lost = Pinned { root, name: None, captures, chains, copies: None, keepers, transfer };
+            let here = Error::if_available(self.inspecting()?.pinned(&root, lost.transfer.clone()))?;
+            let followed = self.inspecting()?.ipns_name(name)?.map(|(ipns, path)| format!("{ipns}{path}"));
+            return Ok(Pinned { name: followed, copies: Some(0), ..here.unwrap_or(lost) });
         }
         let own_head = self.inspecting()?.collection(name)?;
         let mut pinned = match own_head {
@@ -37,7 +47,12 @@ impl Node {
         };
         pinned.copies = Some(copies);
         if copies == 0 {
-            return self.withdraw_policy(&self.writing()?, name).map(|()| pinned);
+            // A path leads to its CID only now.
+            let by_path = own_head.is_none() && pinned.name.is_none();
+            let withdrawn = by_path.then(|| self.withdraw_policy(&pinned.root.to_string())).transpose()?;
+            let none = || vec![format!("no copies of {name} were asked for")];
+            pinned.transfer.warnings.extend(withdrawn.flatten().map_or_else(none, |it| it.1.warnings));
+            return Ok(pinned);
         }
         let node = Node { must_be_known: true, ..self.clone() };
         let online = node.online()?;
@@ -63,7 +78,17 @@ impl Node {
         if pinned.keepers.len() < copies.into() {
             return Err(custody.want_of_room(repository, &demand, &pinned.keepers, &memory)?);
         }
-        custody.issue(demand, &node.unlock(repository)?)?;
+        let old = custody.papers.read().policy(&demand.id()).filter(|it| it.is_live()).cloned();
+        if let Some(old) = old {
+            pinned.transfer.warnings.extend(custody.warning_of_lowering(&old, copies));
+            if let Some(Mismatch::Diverged(_)) = Mismatch::of(repository, &old)? {
+                pinned.transfer.warnings.push(format!(
+                    "{} no longer includes {1}; its keepers hold that version until `warchain pin add {1} --copies 0`",
+                    old.name, old.root
+                ));
+            }
+        }
+        custody.issue(repository, demand, &node.unlock(repository)?)?;
         pinned
             .transfer
             .warnings
@@ -75,22 +100,6 @@ impl Node {
                 .push("the partners get their copies only while `warchain serve` runs here".into());
         }
         Ok(pinned)
-    }
-
-    /// Tells the keepers of what `name` stands for that they may let it go. For the holder of the turn.
-    pub(in crate::node) fn withdraw_policy(&self, repository: &Repository, name: &str) -> Result<()> {
-        if Papers::read(&self.folder)?.live().next().is_none() {
-            return Ok(());
-        }
-        let (custody, is_collection) = (self.custody(repository)?, repository.collection(name)?.is_some());
-        let root = repository.resolve(name).ok().filter(|_| !is_collection);
-        for policy in custody.own_policies() {
-            let is_of_a_pin = Some(policy.root) == root && repository.collection(&policy.name)?.is_none();
-            if policy.name == name || is_of_a_pin {
-                custody.issue(Demand { copies: 0, ..policy }, &self.unlock(repository)?)?;
-            }
-        }
-        Ok(())
     }
 }
 
@@ -132,7 +141,7 @@ impl Custody {
         })
     }
 
-    fn issue(&self, demand: Demand, key: &SecretKey) -> Result<()> {
+    pub(super) fn issue(&self, repository: &Repository, demand: Demand, key: &SecretKey) -> Result<()> {
         let policy =
             Policy::sign(Demand { issued: Time::now().max(Time(demand.issued.0 + 1)), ..demand }, key)?;
         if policy.to_bytes()?.len() > MAX_BLOCK_BYTES {
@@ -141,7 +150,9 @@ impl Custody {
                 "the policy for {name} is over 1 MiB with its rules and crawls; split the collection"
             )));
         }
+        let (name, is_live) = (policy.content.name.clone(), policy.content.is_live());
         self.papers.write().add(Paper::Policy(policy))?;
+        self.note_policy(repository, &name, is_live)?;
         self.news.ring();
         Ok(())
     }
@@ -215,7 +226,7 @@ impl Circle<'_> {
             if new != old {
                 let _turn = self.online.turn()?;
                 if custody.papers.read().policy(&old.id()) == Some(&old) {
-                    custody.issue(new, key)?;
+                    custody.issue(repository, new, key)?;
                 }
             }
         }
@@ -251,7 +262,9 @@ impl Circle<'_> {
     pub(super) fn restore_collection(&self, policy: &Demand) -> Result<()> {
         let (store, Demand { name, root, .. }) = (&self.online.repository.store, policy);
         let is_behind = || -> Result<bool> {
-            let is_collection = check_collection_name(name).is_ok();
+            // A domain that is followed looks like the name of a collection.
+            let is_collection =
+                check_collection_name(name).is_ok() && self.online.repository.follow_of(name)?.is_none();
             let is_live = self.custody.papers.read().policy(&policy.id()) == Some(policy);
             Ok(is_collection
                 && is_live
@@ -266,7 +279,9 @@ impl Circle<'_> {
         {
             crawls_in_pin(store, root)?.iter().try_for_each(|crawl| turn.keep(PINS, crawl))?;
             store.roots().set(COLLECTIONS, name, root)?;
-            store.roots().remove(PINS, &root.to_string())?;
+            if self.custody.own_policies().iter().all(|it| it.name != root.to_string()) {
+                store.roots().remove(PINS, &root.to_string())?;
+            }
             turn.index_roots(&*self.online.node().observer)?;
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod audits;
 mod backup;
 mod copies;
+mod giving_up;
 mod monitoring;
 mod remote_pins;
 mod repair;

@@ -47,9 +47,11 @@ function collection({ name, root, sponsor, bytes, target, proven, keepers, heigh
 }
 
 async function copies() {
-  const { collections, polled, quota, used } = await ask("copies");
-  if (!collections.length) return empty("No copies of an open collection are asked for here.");
+  const { collections, polled, problems, quota, used } = await ask("copies");
+  const alarm = problems.length > 0 && notice("bad", "Copies are at risk", ...problems);
+  if (!collections.length) return alarm || empty("No copies of an open collection are asked for here.");
   return [
+    alarm,
     figures({
       "Collections": number(collections.length),
       "Below their target": number(collections.filter((it) => it.proven < it.target).length),
