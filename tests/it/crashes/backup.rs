@@ -45,8 +45,9 @@ fn a_backup_that_is_cut_short_is_the_earlier_one_or_the_later() {
     let machine = Machine::new(&Image::default(), Some(&shim));
     put(&machine, "a.example");
     for_each_power_cut(&shim, &machine.image(), &["backup", "copy"], |machine| {
-        let stats = machine.run(&["stats", "--repo", "copy"], None);
-        assert!(stats.code == 2 || stats.json()["captures"] == 2);
+        if machine.run(&["check", "--repo", "copy"], None).code != 2 {
+            assert_eq!(machine.json(&["verify", "news", "--repo", "copy"])["captures"], 2);
+        }
         machine.json(&["backup", "copy"]);
         machine.json(&["check", "--repo", "copy"]);
     });
