@@ -21,6 +21,9 @@ const HOSTS: Records = Records("hosts");
 /// A host → nothing, if a rule has ever reached one of its captures.
 const WITHHELD_HOSTS: Records = Records("withheld hosts");
 
+/// A URL's hash → the head of its history's outline, which holds only until one of its captures leaves.
+pub(crate) const OUTLINES: Records = Records("history outlines");
+
 /// A longer SURT is cut here, and ends in its hash.
 const MAX_KEY_BYTES: usize = 1000;
 const NUMBER_BYTES: usize = size_of::<u32>();
@@ -122,6 +125,7 @@ impl UrlRows {
 
     pub fn remove(&mut self, cid: &Cid, capture: &Capture, changes: &mut Changes) {
         changes.unset(CAPTURES, self.count(cid, capture));
+        changes.unset(OUTLINES, urlkey::hash(&capture.url).0);
     }
 
     pub fn add_hosts(self, changes: &mut Changes) -> Result<()> {
@@ -185,6 +189,23 @@ impl<'a> Catalog<'a> {
         };
         let rows = self.index.scan(CAPTURES, range, order)?;
         Ok(rows.filter_map(move |row| row.map_err(Error::from).and_then(&mut read).transpose()))
+    }
+
+    /// Whether the store's screen may hide any capture of the host of `url`.
+    pub fn may_hide_on_host_of(self, url: &str) -> Result<bool> {
+        let (key, mut crawl_of) = (key_of(url), self.crawl_finder(None));
+        let Some(host) = host_in(&key) else { return Ok(true) };
+        if self.index.record(WITHHELD_HOSTS, host.as_bytes())?.is_some() {
+            return Ok(true);
+        }
+        for row in self.index.scan(HOSTS, under(host), Order::Ascending)? {
+            if let Some((_, crawl)) = crawl_of(row?.0)?
+                && self.store.hides(&crawl)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// As [`Catalog::for_each_host`], without the captures that the store's screen hides.
@@ -258,6 +279,6 @@ impl<'a> Catalog<'a> {
     }
 }
 
-pub(super) fn damaged() -> Error {
+pub(crate) fn damaged() -> Error {
     Error::Refused("the index is damaged; run warchain check --repair".into())
 }

@@ -17,6 +17,8 @@ use crate::store::parse_cid;
 
 const USUAL_BLOCKS: u64 = 20;
 const MAX_SAMPLE: u64 = 1000;
+/// One comparison answers for the pages that start within this many rows of each verdict.
+const ROWS_AT_ONCE: u64 = 10_000;
 
 pub(super) fn site(call: &Call, reply: &mut Reply) -> Outcome {
     Ok(reply.json(&json!({"replay": call.replay, "version": env!("CARGO_PKG_VERSION")}))?)
@@ -80,22 +82,31 @@ pub(super) fn compare_in_pages(
     reply: &mut Reply,
 ) -> Outcome {
     #[derive(Serialize)]
-    struct Answer {
+    struct Answer<'a> {
         #[serde(flatten)]
-        sum: Compared,
-        rows: BTreeMap<Verdict, Vec<Pairing>>,
+        sum: &'a Compared,
+        rows: BTreeMap<Verdict, Vec<&'a Pairing>>,
     }
     if sample > MAX_SAMPLE {
         return Err(Failure::bad_request(format!("a sample has at most {MAX_SAMPLE} rows of each verdict")));
     }
-    let (mut counts, mut rows) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, Vec<_>>::new());
-    let sum = node.compare(request, |row| {
-        let count = counts.entry(row.verdict).or_default();
-        if (skip..skip.saturating_add(sample)).contains(count) {
-            rows.entry(row.verdict).or_default().push(row);
-        }
-        *count += 1;
-        Ok(())
+    let (first, roots) =
+        (skip - skip % ROWS_AT_ONCE, [&request.before, &request.after].map(|it| node.resolve(it).ok()));
+    let compared = node.remembering(format!("{request:?} {roots:?} {first}"), || {
+        let (mut counts, mut rows) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, Vec<_>>::new());
+        let sum = node.compare(request, |row| {
+            let count = counts.entry(row.verdict).or_default();
+            if (first..first.saturating_add(ROWS_AT_ONCE + MAX_SAMPLE)).contains(count) {
+                rows.entry(row.verdict).or_default().push(row);
+            }
+            *count += 1;
+            Ok(())
+        })?;
+        Ok((sum, rows))
     })?;
-    Ok(reply.json(&Answer { sum, rows })?)
+    let pages = compared.1.iter().map(|(verdict, rows)| {
+        (*verdict, Vec::from_iter(rows.iter().skip((skip - first) as usize).take(sample as usize)))
+    });
+    Ok(reply
+        .json(&Answer { sum: &compared.0, rows: pages.filter(|(_, page)| !page.is_empty()).collect() })?)
 }

@@ -145,10 +145,11 @@ pub(super) fn diff(Call { node, query, .. }: &Call, reply: &mut Reply) -> Outcom
 
 pub(super) fn history(Call { node, query, .. }: &Call, reply: &mut Reply) -> Outcome {
     let (url, chains): (String, _) = (query.required("url")?, query.all("chain", parse_cid)?);
-    let (skip, limit) =
-        (query.optional("skip")?.unwrap_or(0), query.optional("limit")?.unwrap_or(usize::MAX));
-    let mut history = node.history(&url, query.seconds("within")?.unwrap_or(DEFAULT_WITHIN), &chains)?;
-    history.captures = history.captures.into_iter().skip(skip).take(limit).collect();
+    let within = query.seconds("within")?.unwrap_or(DEFAULT_WITHIN);
+    let history = match (query.optional("skip")?.unwrap_or(0), query.optional("limit")?) {
+        (0, None) => node.history(&url, within, &chains)?,
+        (skip, limit) => node.history_page(&url, within, &chains, skip, limit.unwrap_or(u64::MAX))?,
+    };
     Ok(reply.json(&history)?)
 }
 

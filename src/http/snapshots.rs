@@ -13,6 +13,8 @@ use crate::site::{Listing, SiteChange, SiteChanges};
 const USUAL_ITEMS: u64 = 50;
 const MAX_ITEMS: u64 = 500;
 const MAX_VALUE_BYTES: usize = 4 << 10;
+/// One comparison answers for the pages that start within this many changes.
+const CHANGES_AT_ONCE: u64 = 2000;
 
 /// The place to start at, and how many items to give.
 fn page_of(query: &Parameters) -> Result<(u64, u64), Failure> {
@@ -52,23 +54,25 @@ pub(super) fn rows(Call { node, name, query, .. }: &Call, reply: &mut Reply) -> 
 
 pub(super) fn diff(Call { node, query, .. }: &Call, reply: &mut Reply) -> Outcome {
     #[derive(Serialize)]
-    struct Answer {
+    struct Answer<'a> {
         #[serde(flatten)]
-        sum: SiteChanges,
-        changes: Vec<SiteChange>,
+        sum: &'a SiteChanges,
+        changes: Vec<&'a SiteChange>,
         next: Option<u64>,
     }
-    let ((from, limit), mut changes) = (page_of(query)?, Vec::new());
+    let (from, limit) = page_of(query)?;
     let (before, after) =
         (node.resolve(&query.required("before")?)?, node.resolve(&query.required("after")?)?);
-    let (end, mut each) = (from.saturating_add(limit), |change| {
-        changes.push(change);
-        Ok(())
-    });
-    let sum = node.list_site_changes(
-        &before,
-        &after,
-        Listing { numbers: from..end, max_value_bytes: MAX_VALUE_BYTES, each: &mut each },
-    )?;
+    let (first, end) = (from - from % CHANGES_AT_ONCE, from.saturating_add(limit));
+    let (sum, changes) = &*node.remembering(format!("snapshots {before} {after} {first}"), || {
+        let (numbers, mut changes) = (first..first.saturating_add(CHANGES_AT_ONCE + MAX_ITEMS), Vec::new());
+        let each = &mut |change| {
+            changes.push(change);
+            Ok(())
+        };
+        let listing = Listing { numbers, max_value_bytes: MAX_VALUE_BYTES, each };
+        Ok((node.list_site_changes(&before, &after, listing)?, changes))
+    })?;
+    let changes = changes.iter().skip((from - first) as usize).take(limit as usize).collect();
     Ok(reply.json(&Answer { next: (end < sum.total()).then_some(end), sum, changes })?)
 }

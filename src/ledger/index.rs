@@ -229,6 +229,20 @@ impl Ledger<'_> {
         Ok(chains)
     }
 
+    /// Up to `limit` entries whose URL's hash starts like `url`, from a batch's number and a position on.
+    pub fn places_of_url(&self, url: &Digest, from: (u32, u32), limit: usize) -> Result<Vec<Posting>> {
+        self.index.postings_from(BY_URL, url.short_key(), from)?.take(limit).map(|it| Ok(it?)).collect()
+    }
+
+    /// How many batches are indexed. They are numbered from 0.
+    pub fn batch_count(&self) -> Result<u32> {
+        Ok(self.adding()?.next)
+    }
+
+    pub fn batch(&self, number: u32) -> Result<Recorded> {
+        self.recorded(&number.to_be_bytes())
+    }
+
     /// Hands `each` every batch that has entries for any of `urls`, once, with those entries.
     pub fn for_each_entry_of(
         &self,

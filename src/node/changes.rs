@@ -116,6 +116,29 @@ impl Node {
         Err(Error::NotFound(format!("{} has no capture here{hint}", history.url)))
     }
 
+    /// As [`Node::history`], with up to `limit` captures after the first `skip`. Where there are more than
+    /// 1,000 in all, `disagreements` has only those whose later capture is on the page.
+    pub fn history_page(
+        &self,
+        url: &str,
+        within: Duration,
+        chains: &[Cid],
+        skip: u64,
+        limit: u64,
+    ) -> Result<History> {
+        check_url(url)?;
+        let (repository, positions) = (self.reading_ledger()?, skip..skip.saturating_add(limit));
+        if repository.gate(self.viewer).refusal_of_url(&urlkey::canonical(url)).is_none()
+            && let Some(page) = self.outlined_page(&repository, url, within, chains, positions)?
+        {
+            return Ok(page);
+        }
+        let mut history = self.history(url, within, chains)?;
+        let [skip, limit] = [skip, limit].map(|it| usize::try_from(it).unwrap_or(usize::MAX));
+        history.captures = history.captures.into_iter().skip(skip).take(limit).collect();
+        Ok(history)
+    }
+
     /// Who has committed each URL, and since when. Ask for many at once: the cost is mostly by call.
     pub fn seen(&self, urls: &[String], chains: &[Cid]) -> Result<Vec<Seen>> {
         urls.iter().try_for_each(|url| check_url(url))?;

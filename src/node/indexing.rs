@@ -42,13 +42,14 @@ impl Repository {
     /// Indexes whatever the roots name and the catalog lacks.
     pub fn index_roots(&self, observer: &dyn Observer) -> Result<()> {
         let _indexing = self.indexing.lock();
-        index_roots(&self.store.unscreened(), self.ledger().index, &self.access.book(), observer)
+        let store = self.store.unscreened();
+        self.outlining(|| index_roots(&store, self.ledger().index, &self.access.book(), observer))
     }
 
     /// Indexes the blocks that the catalog lacks. This needs no turn.
     pub fn index_chains(&self, observer: &dyn Observer) -> Result<()> {
         let _indexing = self.indexing.lock();
-        index_chains(self.ledger(), observer)
+        self.outlining(|| index_chains(self.ledger(), observer))
     }
 
     /// For a writer that has added blocks, and under `serve` has given up its turn.

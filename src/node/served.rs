@@ -30,6 +30,7 @@ pub(super) struct Served {
     pub pinning: Mutex<HashSet<Cid>>,
     /// Rings after each turn, since what is kept may have changed.
     pub changed: Receiver<()>,
+    pub recent: super::recent::Recent,
     pub desk: Desk,
     pub hints: Arc<Hints>,
     pub custody: Arc<Custody>,
@@ -113,6 +114,7 @@ impl Served {
             fetches,
             pinning,
             changed,
+            recent: Default::default(),
             desk: Desk::new(),
             hints: current.hints.clone(),
             custody: current.custody.clone(),

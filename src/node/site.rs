@@ -13,12 +13,13 @@ use super::repository::{Repository, crawls_in_pin};
 use super::socket::forward;
 use super::{Decree, Node, Request};
 use crate::access::{Action, Rule, TargetKind};
-use crate::archive::{self, ingest::Ingested};
+use crate::archive::{self, Commit, ingest::Ingested};
 use crate::site::{
     self, About, DatabaseUrl, Listing, Restore, Restored, Site, SiteChange, SiteChanges, SiteFile, SiteRow,
     SiteSummary, Snapshot, Taken, TypeMapping,
 };
 use crate::store::IoContext;
+use crate::store::dag::cbor::{self, Node as _};
 use crate::{Cid, Error, Result, text};
 
 const OTHER_ACCOUNTS: u32 = 0o007;
@@ -261,7 +262,19 @@ impl Node {
     /// The snapshot at `root`, or the latest in the collection there.
     pub(crate) fn find_snapshot(&self, root: &Cid) -> Result<Option<Snapshot>> {
         let store = self.reading()?.store;
-        let crawls = archive::shown_crawls_under(&store, root)?;
-        crawls.iter().rev().find_map(|crawl| Snapshot::open(&store, crawl).transpose()).transpose()
+        store.refusal(root)?.map_or(Ok(()), Err)?;
+        let open = |crawl: &Cid| if store.hides(crawl)? { Ok(None) } else { Snapshot::open(&store, crawl) };
+        let (whole, mut next) = (store.unscreened(), Some(*root));
+        if cbor::type_of(&whole.get(root)?).as_deref() != Some(Commit::TYPE) {
+            return archive::crawls_under(&whole, root)?.first().map_or(Ok(None), open);
+        }
+        while let Some(version) = next {
+            let Commit { adds, parent, .. } = Commit::read(&whole, &version)?;
+            if let Some(snapshot) = open(&adds)? {
+                return Ok(Some(snapshot));
+            }
+            next = parent;
+        }
+        Ok(None)
     }
 }

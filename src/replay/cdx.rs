@@ -6,9 +6,10 @@ use std::str::FromStr;
 
 use regex_lite::{Regex, RegexBuilder};
 
+use super::query::whole_url;
 use super::{Address, Match, View, escaped, timestamp};
 use crate::archive::Capture;
-use crate::archive::url_index::Row;
+use crate::archive::url_index::{Row, key_of};
 use crate::store::index::Order;
 use crate::text::excerpt;
 use crate::{Error, Result, Time};
@@ -54,6 +55,8 @@ pub(crate) enum Sort {
 
 pub(crate) struct Query {
     pub range: Range<Vec<u8>>,
+    /// The one key in that range, if the match is exact.
+    pub key: Option<String>,
     pub period: RangeInclusive<Time>,
     pub filters: Vec<Filter>,
     pub sort: Sort,
@@ -91,8 +94,10 @@ pub(super) struct Line([Option<String>; FIELDS.len()]);
 impl Query {
     pub fn new(url: &str, matching: Option<Match>) -> Result<Self> {
         let (matching, url) = if matching.is_some() { (matching, url) } else { Match::of_wildcards(url) };
+        let matching = matching.unwrap_or(Match::Exact);
         Ok(Self {
-            range: matching.unwrap_or(Match::Exact).range(url)?,
+            range: matching.range(url)?,
+            key: (matching == Match::Exact).then_some(key_of(&whole_url(url)?)),
             period: Time(i64::MIN)..=Time(i64::MAX),
             filters: Vec::new(),
             sort: Sort::Ascending,
@@ -134,15 +139,17 @@ impl View<'_> {
             (Some(resume), Order::Descending) => range.end = range.end.min([resume, vec![0xff]].concat()),
         }
         let (mut page, mut lines, mut last) = (Page::default(), 0, None);
-        let mut nearest = BTreeMap::new();
-        for (examined, row) in self.rows(range, order)?.enumerate() {
+        let (mut nearest, mut period) = (BTreeMap::new(), query.period.clone());
+        if let (Sort::Closest(time), Some(key), None, None) =
+            (query.sort, &query.key, query.collapse_digits, &query.resume)
+        {
+            period = self.period_of_nearest(query, key, time, limit)?;
+        }
+        for (examined, row) in self.rows_during(range, order, period)?.enumerate() {
             let row = row?;
             if lines == limit || examined == MAX_EXAMINED || page.text.len() > MAX_PAGE_BYTES {
                 page.next = Some(row.position());
                 break;
-            }
-            if !query.period.contains(&row.time) {
-                continue;
             }
             // Without filters, a capture that cannot be among the nearest need not be read.
             let is_plain = query.filters.is_empty() && query.collapse_digits.is_none();
@@ -170,6 +177,31 @@ impl View<'_> {
             query.write(&Line::of(&row, &self.capture_in(&row)?), &row, base, &mut page.text);
         }
         Ok(page)
+    }
+
+    /// A period that holds the `limit` captures of `key` that are nearest to `time`, and any that are as near.
+    fn period_of_nearest(
+        &self,
+        query: &Query,
+        key: &str,
+        time: Time,
+        limit: usize,
+    ) -> Result<RangeInclusive<Time>> {
+        let (start, end, mut found) = (*query.period.start(), *query.period.end(), 0);
+        for row in self.by_distance_during(key, time, start..=end)?.take(MAX_EXAMINED) {
+            let row = row?;
+            let capture = (!query.filters.is_empty()).then(|| self.capture_in(&row)).transpose()?;
+            found += usize::from(capture.is_none_or(|it| query.admits(&Line::of(&row, &it), &mut None)));
+            if found == limit {
+                // Nearness counts in whole seconds.
+                let reach = i64::try_from(row.seconds_from(time) + 2)
+                    .unwrap_or(i64::MAX)
+                    .saturating_mul(1_000_000_000);
+                let (from, to) = (Time(time.0.saturating_sub(reach)), Time(time.0.saturating_add(reach)));
+                return Ok(if reach == i64::MAX { start..=end } else { from.max(start)..=to.min(end) });
+            }
+        }
+        Ok(start..=end)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -20,6 +20,8 @@ use crate::{Result, Time};
 
 const MAX_REMEMBERED_SCOPES: usize = 64;
 const MAX_REMEMBERED_HOSTS: usize = 4096;
+/// Starting a scan anew costs about as much as reading this many rows.
+const ROWS_PER_LEAP: usize = 16;
 
 pub(crate) struct View<'a> {
     pub catalog: Catalog<'a>,
@@ -115,11 +117,54 @@ impl View<'_> {
         self.catalog.rows(range, order, self.crawls.as_deref())
     }
 
+    /// As [`View::rows`], within a period. It leaps over the rows of each key that lie outside.
+    pub(super) fn rows_during(
+        &self,
+        mut range: Range<Vec<u8>>,
+        order: Order,
+        period: RangeInclusive<Time>,
+    ) -> Result<impl Iterator<Item = Result<Row>>> {
+        let (mut rows, mut outside) = (self.rows(range.clone(), order)?, 0);
+        let mut next = move || {
+            while let Some(row) = rows.next().transpose()? {
+                if period.contains(&row.time) {
+                    outside = 0;
+                    return Ok(Some(row));
+                }
+                outside += 1;
+                if outside < ROWS_PER_LEAP {
+                    continue;
+                }
+                let (all, at) = (url_index::exactly(&row.key), |time| url_index::position(&row.key, time));
+                match (order, row.time < *period.start(), row.time > *period.end()) {
+                    (Order::Ascending, _, true) => range.start = all.end,
+                    (Order::Ascending, ..) => range.start = at(*period.start()),
+                    (Order::Descending, true, _) => range.end = all.start,
+                    (Order::Descending, ..) => range.end = [at(*period.end()), vec![0xff]].concat(),
+                }
+                (rows, outside) = (self.rows(range.clone(), order)?, 0);
+            }
+            Ok(None)
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
+    }
+
     /// The captures of one key, nearest to `time` first, and of two as near the earlier.
     pub fn by_distance(&self, key: &str, time: Time) -> Result<impl Iterator<Item = Result<Row>>> {
-        let (all, split) = (url_index::exactly(key), url_index::position(key, time));
-        let mut earlier = self.rows(all.start..split.clone(), Order::Descending)?.peekable();
-        let mut later = self.rows(split..all.end, Order::Ascending)?.peekable();
+        self.by_distance_during(key, time, Time(i64::MIN)..=Time(i64::MAX))
+    }
+
+    pub(super) fn by_distance_during(
+        &self,
+        key: &str,
+        time: Time,
+        period: RangeInclusive<Time>,
+    ) -> Result<impl Iterator<Item = Result<Row>>> {
+        let at = |time| url_index::position(key, time);
+        let (start, end) = (at(*period.start()), [at(*period.end()), vec![0xff]].concat());
+        let split = at(time).max(start.clone()).min(end.clone());
+        let mut earlier = self.rows(start..split.clone(), Order::Descending)?.peekable();
+        let mut later = self.rows(split..end, Order::Ascending)?.peekable();
         Ok(std::iter::from_fn(move || {
             let distance = |row: &Result<Row>| row.as_ref().ok().map(|row| row.seconds_from(time));
             match (earlier.peek().map(distance), later.peek().map(distance)) {

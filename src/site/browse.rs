@@ -165,8 +165,7 @@ impl Snapshot {
                 excerpt(table)
             ))
         };
-        let TableNode { definition, runs, .. } =
-            self.tables()?.into_iter().find(|it| it.definition.name == table).ok_or_else(unknown)?;
+        let TableNode { definition, runs, .. } = self.table(table)?.ok_or_else(unknown)?;
         Ok(self.placed(runs, from, runs::read_rows).map(move |found| {
             let (place, row) = found?;
             let values = decode(&row, definition.columns.len())?;

@@ -3,6 +3,8 @@
 //! Its root is a crawl with one file and no captures, so all that keeps, commits and copies crawls does
 //! the same for it. That file's content is [`About`], and it links to the [`Contents`].
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -199,6 +201,21 @@ impl Snapshot {
 
     pub(super) fn tables(&self) -> Result<Vec<TableNode>> {
         self.definitions(self.contents.tables)
+    }
+
+    /// Finds a table by halving their list, which is in the order of their names.
+    pub(super) fn table(&self, name: &str) -> Result<Option<TableNode>> {
+        let (mut low, mut high) = (0, self.contents.tables.count);
+        while low < high {
+            let middle = low.midpoint(high);
+            let node = TableNode::read(&self.store, &self.contents.tables.get(&self.store, middle)?)?;
+            match node.definition.name.as_str().cmp(name) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return Ok(Some(node)),
+                Ordering::Greater => high = middle,
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn statements(&self) -> Result<Vec<Statement>> {

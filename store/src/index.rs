@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use redb::backends::InMemoryBackend;
@@ -124,6 +125,7 @@ pub struct Index {
     snapshot: Mutex<Option<Snapshot>>,
     handle: Handle,
     path: PathBuf,
+    writes: AtomicU64,
 }
 
 impl Index {
@@ -182,7 +184,7 @@ impl Index {
     }
 
     fn new(path: &Path, handle: Handle) -> Self {
-        Self { snapshot: Mutex::new(None), handle, path: path.to_owned() }
+        Self { snapshot: Mutex::new(None), handle, path: path.to_owned(), writes: AtomicU64::new(0) }
     }
 
     fn open_existing(
@@ -218,7 +220,17 @@ impl Index {
         table: Postings,
         key: u64,
     ) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
-        let first = u128::from(key) << 64;
+        self.postings_from(table, key, (0, 0))
+    }
+
+    /// The places of `key` from an owner and a position on.
+    pub fn postings_from(
+        &self,
+        table: Postings,
+        key: u64,
+        (owner, position): (u32, u32),
+    ) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
+        let first = Posting { key, owner, position, value: 0 }.row();
         self.rows(table, first, first | u128::from(u64::MAX))
     }
 
@@ -332,7 +344,13 @@ impl Index {
             Ok(transaction.commit()?)
         });
         *self.snapshot.lock() = None;
+        self.writes.fetch_add(1, SeqCst);
         applied
+    }
+
+    /// How often this handle has applied changes.
+    pub fn writes(&self) -> u64 {
+        self.writes.load(SeqCst)
     }
 
     fn read<T>(&self, read: impl FnOnce(&mut Snapshot) -> Result<T, redb::Error>) -> Result<T> {

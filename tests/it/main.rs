@@ -36,6 +36,7 @@ mod namespaces;
 mod nat;
 mod odd_responses;
 mod other_tools;
+mod pages;
 mod peer_evidence;
 mod pins;
 mod preserve;

@@ -3,9 +3,10 @@
 //! It is always built by reading a stored crawl, so a put, an import and a rebuild agree. Crawl
 //! numbers depend on the order of arrival, and no answer may depend on them.
 
+mod by_url;
 mod originals;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::url_index::{UrlRows, damaged};
 use super::{Capture, Crawl};
@@ -190,17 +191,6 @@ impl Catalog<'_> {
         Ok(places.filter_map(move |place| {
             Error::if_available(place.map_err(Error::from).and_then(read)).map(Option::flatten).transpose()
         }))
-    }
-
-    /// The captures whose URL's hash starts like `url`, each once.
-    pub fn captures_of_url(&self, url: &Digest) -> Result<Vec<Cid>> {
-        let mut found = BTreeSet::new();
-        for table in [ORIGINALS_BY_URL, REVISITS_BY_URL] {
-            for place in self.index.postings(table, url.short_key())? {
-                found.extend(Error::if_available(self.capture_at(&place?))?.flatten());
-            }
-        }
-        Ok(Vec::from_iter(found))
     }
 
     pub(super) fn crawl_numbered(&self, number: u32) -> Result<Option<Cid>> {

@@ -3,11 +3,20 @@
 use std::cmp::Reverse;
 
 use super::{Catalog, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, digest_key, seconds};
+use crate::archive::url_index::{key_of, position, url_mark};
 use crate::archive::{Basis, Capture, Original};
 use crate::store::Cid;
 use crate::store::dag::cbor::Node;
-use crate::store::index::Posting;
-use crate::{Error, Result, urlkey};
+use crate::store::index::{Order, Posting};
+use crate::{Error, Result, Time, urlkey};
+
+/// Reading a capture costs about as much as reading this many postings.
+const POSTINGS_PER_CAPTURE: usize = 256;
+
+/// The least is the best of one second's candidates.
+fn rank(original: &Original) -> impl Ord + use<> {
+    (original.is_doubtful(), original.basis, Reverse(original.capture.time), original.cid)
+}
 
 impl Catalog<'_> {
     /// The latest capture of a URL with a body of its own that `fits`, in a crawl that `admits`.
@@ -62,7 +71,23 @@ impl Catalog<'_> {
         let by_digest = revisit.repeated_digest().map(|digest| (ORIGINALS_BY_DIGEST, digest_key(&digest)));
         let (wanted, mut last_resort) = (seconds(revisit.original_time()), None);
         for (table, key) in [by_url].into_iter().chain(by_digest) {
-            let mut places: Vec<Posting> = self.index.postings(table, key)?.collect::<Result<_, _>>()?;
+            let (mut postings, mut places) = (self.index.postings(table, key)?, Vec::new());
+            // Postings are in no order of time. Where they are many, the search by time runs beside
+            // their reading, and whichever ends first decides.
+            let mut has_more = || -> Result<bool> {
+                let before = places.len();
+                for place in postings.by_ref().take(POSTINGS_PER_CAPTURE) {
+                    places.push(place?);
+                }
+                Ok(places.len() - before == POSTINGS_PER_CAPTURE)
+            };
+            if table == ORIGINALS_BY_URL
+                && has_more()?
+                && let Some(original) = self.original_by_time(revisit, admits, &mut has_more)?
+            {
+                return Ok(Some(original));
+            }
+            while has_more()? {}
             // The latest up to the time named, or else the next.
             places.sort_by_key(|place| (place.value > wanted, place.value.abs_diff(wanted)));
             for same_second in places.chunk_by(|a, b| a.value == b.value) {
@@ -72,7 +97,6 @@ impl Catalog<'_> {
                         fitting.extend(Error::if_available(self.candidate(revisit, place))?.flatten());
                     }
                 }
-                let rank = |it: &Original| (it.is_doubtful(), it.basis, Reverse(it.capture.time), it.cid);
                 match fitting.into_iter().min_by_key(rank) {
                     Some(best) if !best.is_doubtful() => return Ok(Some(best)),
                     doubtful => last_resort = last_resort.or(doubtful),
@@ -82,8 +106,37 @@ impl Catalog<'_> {
         Ok(last_resort)
     }
 
+    /// The latest sound original up to the time that a revisit names, if one is met while `goes_on`.
+    fn original_by_time(
+        &self,
+        revisit: &Capture,
+        admits: &dyn Fn(&Cid) -> bool,
+        goes_on: &mut dyn FnMut() -> Result<bool>,
+    ) -> Result<Option<Original>> {
+        let (key, mark) = (key_of(revisit.original_url()), url_mark(revisit.original_url()));
+        let after = |second: u32| position(&key, Time((i64::from(second) + 1) * 1_000_000_000));
+        let (range, mut best) = (after(0)..after(seconds(revisit.original_time())), None::<Original>);
+        for row in self.rows_of_each_crawl(range, Order::Descending, None)? {
+            let row = row?;
+            if best.as_ref().is_some_and(|best| seconds(best.capture.time) != seconds(Some(row.time))) {
+                break;
+            }
+            if !goes_on()? {
+                return Ok(None);
+            }
+            if row.url_mark == mark && admits(&row.crawl) {
+                let found = Error::if_available(self.as_original(revisit, row.cid))?.flatten();
+                best = best.into_iter().chain(found.filter(|it| !it.is_doubtful())).min_by_key(rank);
+            }
+        }
+        Ok(best)
+    }
+
     fn candidate(&self, revisit: &Capture, place: &Posting) -> Result<Option<Original>> {
-        let Some(cid) = self.capture_at(place)? else { return Ok(None) };
+        self.capture_at(place)?.map_or(Ok(None), |cid| self.as_original(revisit, cid))
+    }
+
+    fn as_original(&self, revisit: &Capture, cid: Cid) -> Result<Option<Original>> {
         let capture = Capture::read(self.store, &cid)?;
         let Some(basis) = revisit.basis_for(&capture) else { return Ok(None) };
         let fits = basis != Basis::EarlierCapture || self.bears_out(revisit, &capture)?;

@@ -44,6 +44,20 @@ impl List {
         Ok(self.shard_at(source, position)?[(position % FAN_OUT) as usize])
     }
 
+    /// The items at ascending `positions`, with each shard read once. An unreadable shard gives one error.
+    pub fn get_many(&self, source: &(impl BlockSource + ?Sized), positions: &[u64]) -> Vec<Result<Cid>> {
+        let mut items = Vec::with_capacity(positions.len());
+        for together in positions.chunk_by(|a, b| a / FAN_OUT == b / FAN_OUT) {
+            match self.shard_at(source, together[together.len() - 1]) {
+                Ok(shard) => items.extend(
+                    together.iter().filter_map(|at| shard.get((at % FAN_OUT) as usize).copied()).map(Ok),
+                ),
+                Err(fault) => items.push(Err(fault)),
+            }
+        }
+        items
+    }
+
     /// The items in order. An unreadable shard gives one error in place of its items.
     pub fn iter<'a, S: BlockSource + ?Sized>(
         self,
