@@ -16,6 +16,7 @@ mod schema;
 mod snapshot;
 mod sql_type;
 mod take;
+mod tokens;
 mod value;
 mod xml;
 

@@ -86,16 +86,36 @@ impl Statement {
     pub const FOREIGN_KEY: &str = "foreign key";
     /// Sets a counter, and so changes whenever rows are added.
     pub const POSITION: &str = "position";
+    /// Has no SQL. Its name says what the source had and the snapshot lacks.
+    pub const OMISSION: &str = "omission";
+    /// Has a value in place of SQL, which is compared with the target's.
+    pub const DATABASE_SETTING: &str = "database setting";
+    pub const EVENT_TRIGGER: &str = "event trigger";
 
     pub fn new(makes: impl Into<String>, name: impl Into<String>, sql: impl Into<String>) -> Self {
         let (kind, v) = Default::default();
         Self { kind, v, makes: makes.into(), name: name.into(), sql: sql.into() }
     }
 
+    /// The value of one of the database's settings.
+    pub fn setting<'a>(statements: &'a [Self], name: &str) -> Option<&'a str> {
+        statements
+            .iter()
+            .find(|it| it.makes == Self::DATABASE_SETTING && it.name == name)
+            .map(|it| it.sql.as_str())
+    }
+
+    pub fn is_sql(&self) -> bool {
+        self.makes != Self::OMISSION && self.makes != Self::DATABASE_SETTING
+    }
+
     pub fn precedes_rows(&self) -> bool {
         let kinds = [
             "schema",
             "extension",
+            "collation",
+            "text search dictionary",
+            "text search configuration",
             "type",
             "domain",
             "sequence",
@@ -116,6 +136,9 @@ impl Statement {
             "function",
             "procedure",
             "event",
+            Self::EVENT_TRIGGER,
+            "package",
+            "package body",
             "rule",
             "policy",
             "virtual table",

@@ -7,7 +7,7 @@ use super::database::{Catalog, Connection, DatabaseUrl};
 use super::mapping::TypeMapping;
 use super::runs::RowWriter;
 use super::scan::Scan;
-use super::schema::Table;
+use super::schema::{Statement, Table};
 use super::snapshot::{About, Contents, HASH, Snapshot, TableNode, check_definitions};
 use super::value::{MAX_ROW_BYTES, encode, order_of};
 use crate::spill::Sorter;
@@ -132,6 +132,8 @@ impl Dump<'_> {
         if let Some(url) = url {
             let mut connection = Connection::for_reading(url)?;
             catalog = connection.freeze()?;
+            let omissions = catalog.warnings.iter().chain(&catalog.usual_omissions);
+            catalog.statements.extend(omissions.map(|words| Statement::new(Statement::OMISSION, words, "")));
             check_definitions(catalog.statements.len() as u64)?;
             self.warnings.append(&mut catalog.warnings);
             self.warnings.extend(self.mapping.unused(None, catalog.tables.values()));

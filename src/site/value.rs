@@ -16,7 +16,7 @@ pub(super) enum Value {
     Integer(i128),
     Real(f64),
     Decimal(String),
-    /// Also a date or time. It is UTF-8, unless SQLite was given something else.
+    /// Also a date or time. It is UTF-8, unless SQLite or an `SQL_ASCII` database was given something else.
     Text(Vec<u8>),
     Bytes(Vec<u8>),
 }

@@ -169,7 +169,7 @@ fn cdx_goes_straight_to_a_period_and_to_the_closest_captures() {
     let cdx = |query: &str| {
         let server = place.serve(&[]);
         let (answer, read) =
-            cost(&server, &server.reader(), &format!("/all/cdx?fl=timestamp&output=text&{query}"));
+            cost(&server, &server.reader(), &format!("/web/cdx?fl=timestamp&output=text&{query}"));
         server.stop();
         (Vec::from_iter(answer.text().lines().map(String::from)), read)
     };

@@ -14,8 +14,14 @@ pub(in crate::site) struct Catalog {
     pub(super) inherited: HashSet<String>,
     /// By table and column, the character sets in which some bytes have no character.
     pub(super) lossy_charsets: HashMap<(String, String), String>,
+    /// The tables that an extension makes, each with the WHERE clause that finds its users' rows.
+    pub of_extensions: HashMap<String, String>,
+    /// The tables that only show the rows of others.
+    pub merging: HashSet<String>,
     /// What a snapshot would lack.
     pub warnings: Vec<String>,
+    /// The same, where a warning with each snapshot would only be noise. A restore names these too.
+    pub usual_omissions: Vec<String>,
 }
 
 impl Connection {
@@ -38,6 +44,10 @@ impl Connection {
 }
 
 impl Catalog {
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        Statement::setting(&self.statements, name)
+    }
+
     pub(super) fn table(&mut self, name: &str) -> &mut Table {
         self.tables.entry(name.into()).or_insert_with(|| Table { name: name.into(), ..Table::default() })
     }

@@ -105,6 +105,35 @@ impl Connection {
         })
     }
 
+    /// Sends no more than the commands that `sql` appears to have, whatever else it hides.
+    fn send_singly(&mut self, sql: &str) -> sqlx::Result<()> {
+        match &mut self.link {
+            // In this protocol the server takes one command at a time.
+            Link::Postgresql(link) => self.runtime.block_on(async {
+                for piece in postgresql::pieces(sql).unwrap_or(vec![sql]) {
+                    sqlx::query::<sqlx::Postgres>(AssertSqlSafe(piece))
+                        .persistent(false)
+                        .execute(&mut *link)
+                        .await?;
+                }
+                Ok(())
+            }),
+            Link::Mysql(_) => {
+                let mysql::Program { settings, sql, .. } = mysql::Program::of(sql);
+                // Not every statement can be prepared, but each is parsed, and a second one is then a fault.
+                let parse = format!(
+                    "{settings}SET @sql = CONVERT(X'{}' USING utf8mb4); PREPARE parsed FROM @sql",
+                    hex::encode(sql)
+                );
+                match self.send(&parse) {
+                    Err(cause) if !mysql::cannot_be_prepared(&cause) => Err(cause),
+                    _ => self.send(sql),
+                }
+            }
+            Link::Sqlite(_) => self.send(sql),
+        }
+    }
+
     /// Runs a statement that may be refused without harm to the transaction, and returns why it was.
     pub fn attempt(&mut self, sql: &str) -> Result<Option<String>> {
         let (before, after_success, after_refusal) = match self.dialect {
@@ -121,7 +150,7 @@ impl Connection {
         let execute =
             |connection: &mut Self, sql: &str| if sql.is_empty() { Ok(()) } else { connection.execute(sql) };
         execute(self, before)?;
-        match self.send(sql) {
+        match self.send_singly(sql) {
             Ok(()) => execute(self, after_success).map(|()| None),
             Err(ref cause @ sqlx::Error::Database(ref refusal)) => execute(self, after_refusal)
                 .map(|()| Some(with_next_step(refusal.message(), cause, &self.url))),

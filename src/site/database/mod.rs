@@ -2,6 +2,7 @@
 
 mod advice;
 mod catalog;
+mod collations;
 mod connection;
 mod mysql;
 mod postgresql;
@@ -12,7 +13,8 @@ mod url;
 pub use self::url::DatabaseUrl;
 pub(super) use catalog::Catalog;
 pub(super) use connection::Connection;
-pub(super) use mysql::disarm;
+pub(super) use mysql::Program;
+pub(super) use postgresql::{ANY_BYTES, pieces};
 pub(super) use rows::{Loader, parse_cell};
 pub(super) use sqlite::set_counter;
 

@@ -14,7 +14,10 @@ const BATCH_BYTES: usize = 512 << 10;
 const BATCH_VALUES: usize = 2000;
 
 /// The one form of a value that a server gave as text.
-pub(in crate::site) fn parse_cell(dialect: Dialect, sql_type: SqlType, cell: Vec<u8>) -> Value {
+pub(in crate::site) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>) -> Value {
+    if let SqlType::Char(_) = sql_type {
+        cell.truncate(cell.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1));
+    }
     let parsed = str::from_utf8(&cell).ok().and_then(|text| match sql_type {
         SqlType::Boolean if text == "t" || text == "f" => Some(Value::Integer((text == "t").into())),
         SqlType::Boolean | SqlType::SmallInt | SqlType::Integer | SqlType::BigInt => {
@@ -24,7 +27,6 @@ pub(in crate::site) fn parse_cell(dialect: Dialect, sql_type: SqlType, cell: Vec
         // The shortest decimal that gives this float, so that 0.1 is 0.1 for every vendor.
         SqlType::Real => format!("{:?}", text.parse::<f32>().ok()?).parse().ok().map(Value::Real),
         SqlType::Double => text.parse().ok().map(Value::Real),
-        SqlType::Char(_) => Some(Value::text(text.trim_end_matches(' '))),
         SqlType::Instant(_) if dialect == Dialect::Postgresql => {
             Some(Value::text(text.replacen("+00", "", 1)))
         }
@@ -88,7 +90,8 @@ impl Connection {
             },
             other => other,
         };
-        let sql = format!("SELECT {} FROM {only}{}", columns.join(", "), dialect.quote_table(table));
+        let clause = catalog.of_extensions.get(&table.name).map_or("", String::as_str);
+        let sql = format!("SELECT {} FROM {only}{} {clause}", columns.join(", "), dialect.quote_table(table));
         self.each_row(&sql, |values| {
             each(values.into_iter().zip(table.columns.iter().zip(&is_marked)).map(typed).collect())
         })

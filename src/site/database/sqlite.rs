@@ -32,6 +32,8 @@ fn ask<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[
 }
 
 pub(super) fn greet(connection: &mut Connection, file: &Path) -> Result<[String; 2]> {
+    // A table may hold rows that were written in this way.
+    connection.execute("PRAGMA ignore_check_constraints = ON")?;
     match connection.first(
         "SELECT sqlite_version(), encoding, (SELECT count(*) FROM sqlite_schema) FROM pragma_encoding",
     )? {
@@ -58,6 +60,12 @@ pub(super) fn reaches_other_files(sql: &str) -> bool {
 
 pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     let (mut catalog, quote) = (Catalog::default(), |name: &str| Dialect::Sqlite.quote(name));
+    let definitions = connection.texts::<1>("SELECT sql FROM sqlite_schema")?.concat();
+    connection.supply_collations(definitions.iter().map(String::as_str))?;
+    let has_statistics = definitions.iter().any(|it| it.starts_with("CREATE TABLE sqlite_stat"));
+    catalog
+        .usual_omissions
+        .extend(has_statistics.then(|| "the statistics that ANALYZE made are not stored".into()));
     for [makes, name, sql] in connection.texts(OTHERS)? {
         catalog.statements.push(Statement::new(makes, quote(&name), sql));
     }

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::confine::confine;
 use super::survey::{Fitting, Survey};
-use super::{Dump, Recorded, Restore, Restored, ddl, fit};
-use crate::site::database::{Catalog, Connection, DatabaseUrl, Dialect, Loader, disarm};
+use super::{Dump, Recorded, Restore, Restored, ddl, fit, losses};
+use crate::site::database::{ANY_BYTES, Catalog, Connection, DatabaseUrl, Dialect, Loader};
 use crate::site::merge::{self, Resorted};
 use crate::site::schema::{Statement, Table};
 use crate::site::value::{RowSum, Value, decode, encode};
@@ -22,7 +23,14 @@ const DROPPED_BY_NAME: &[&str] = &[
     "sequence",
     "type",
     "domain",
+    "collation",
+    "text search dictionary",
+    "text search configuration",
+    "package",
+    Statement::EVENT_TRIGGER,
 ];
+/// The column that MySQL may be set to add to a table without a primary key.
+const ADDED_KEY: &str = "my_row_id";
 
 pub(super) fn check_target(url: &DatabaseUrl, force: bool) -> Result<()> {
     match url.file()? {
@@ -73,12 +81,7 @@ pub(super) fn load<'a>(
     report: &'a mut Restored,
 ) -> Result<()> {
     let mut load = Load { connection: Connection::for_writing(url)?, dump, scratch, observer, report };
-    let mut plan = load.plan(request)?;
-    for statement in plan.statements.iter_mut().filter(|_| load.connection.dialect == Dialect::Mysql) {
-        disarm(statement, &dump.source.name, &load.connection.source.name)
-            .into_iter()
-            .for_each(|it| load.report.warn(it));
-    }
+    let plan = load.plan(request)?;
     let is_atomic = load.connection.dialect != Dialect::Mysql;
     load.connection.execute(if is_atomic { "BEGIN" } else { "SET autocommit = 0" })?;
     let loaded = load.apply(&plan, request.force).and_then(|()| load.connection.execute("COMMIT"));
@@ -129,7 +132,14 @@ impl Load<'_> {
             .into_iter()
             .for_each(|it| self.report.warn(it));
         let runs_own_sql = !request.standard && Dialect::named(&dump.source.vendor) == Some(dialect);
-        self.report.native = runs_own_sql && fittings.iter().flatten().all(|it| it.chosen.is_none());
+        let target = self.connection.catalog()?;
+        self.report.native = runs_own_sql
+            && fittings.iter().flatten().all(|it| it.chosen.is_none())
+            && !self.needs_bytes(&target);
+        losses::name_omissions(dump, self.report);
+        if Dialect::named(&dump.source.vendor) == Some(dialect) {
+            losses::name_settings(dump, &target, self.report);
+        }
         for (done, (place, fittings)) in (0..).zip(fittings.iter_mut().enumerate()) {
             self.observer.advance("checking tables", done, dump.tables.len() as u64);
             fittings.retain(|_| !self.report.native);
@@ -140,7 +150,7 @@ impl Load<'_> {
             let ranks = HashMap::<_, _>::from_iter(
                 order.iter().enumerate().map(|(rank, place)| (&names[*place], rank)),
             );
-            let mut statements = dump.statements.clone();
+            let mut statements = self.own_sql(Statement::is_sql)?;
             for tables in
                 statements.chunk_by_mut(|a, b| a.makes == Statement::TABLE && b.makes == Statement::TABLE)
             {
@@ -157,16 +167,43 @@ impl Load<'_> {
         survey.conclude(&mut fittings, self.report);
         let (names, mut statements) =
             ddl::statements(&self.connection, &dump.tables, &fittings, &order, self.report);
-        for statement in dump.statements.iter().filter(|it| it.stands_apart()) {
-            match runs_own_sql && statement.makes != "virtual table" {
-                true => statements.push(statement.clone()),
-                false => self.report.warn(format!(
-                    "{} is left out: it is source text, which only its own vendor runs",
-                    statement.in_words()
-                )),
-            }
+        let is_run = |it: &Statement| runs_own_sql && it.stands_apart() && it.makes != "virtual table";
+        for statement in dump.statements.iter().filter(|it| it.stands_apart() && !is_run(it)) {
+            self.report.warn(format!(
+                "{} is left out: it is source text, which only its own vendor runs",
+                statement.in_words()
+            ));
         }
+        losses::name_unstandard(dump, self.report);
+        statements.extend(self.own_sql(is_run)?);
         Ok(Plan { order, names, fittings, statements, is_whole })
+    }
+
+    /// Some of the snapshot's statements, as they are safe to run here.
+    fn own_sql(&mut self, is_run: impl Fn(&Statement) -> bool) -> Result<Vec<Statement>> {
+        let statements = Vec::from_iter(self.dump.statements.iter().filter(|it| is_run(it)).cloned());
+        for name in self.connection.supply_collations(statements.iter().map(|it| it.sql.as_str()))? {
+            self.report.warn(format!(
+                "the order of collation {name} is not known, so its indexes are sorted by bytes; \
+                 have the program that defines it run REINDEX before anything else"
+            ));
+        }
+        confine(statements, self.dump.source, &self.connection, self.report)
+    }
+
+    /// Whether some text is in no encoding, and the target takes such text only as bytes.
+    fn needs_bytes(&self, target: &Catalog) -> bool {
+        let is_malformed =
+            |value: &Value| matches!(value, Value::Text(text) if str::from_utf8(text).is_err());
+        let has_some = |(place, table): (usize, &Recorded)| {
+            let mut rows = (self.dump.rows)(place)
+                .flatten()
+                .flat_map(|row| decode(&row, table.definition.columns.len()));
+            rows.any(|values| values.iter().any(is_malformed))
+        };
+        Statement::setting(&self.dump.statements, "encoding") == Some(ANY_BYTES)
+            && target.setting("encoding").is_some_and(|it| it != ANY_BYTES)
+            && self.dump.tables.iter().enumerate().any(has_some)
     }
 
     fn apply(&mut self, plan: &Plan, force: bool) -> Result<()> {
@@ -183,33 +220,79 @@ impl Load<'_> {
                 if self.report.native { "; --standard does without the source's own SQL" } else { "" };
             return Err(Error::Refused(format!("cannot create {}{advice}", causes.join(", nor "))));
         }
-        let made = self.connection.catalog()?;
-        for (done, &place) in (0..).zip(&plan.order) {
-            self.observer.advance("restoring tables", done, plan.order.len() as u64);
-            let (name, columns) = (&plan.names[place], self.dump.tables[place].definition.columns.len());
-            // MySQL may be set to turn the names of tables into lower case.
-            let table = made
-                .tables
-                .get(name)
-                .or_else(|| made.tables.get(&name.to_lowercase()))
-                .filter(|it| it.columns.len() == columns);
-            let table = table.ok_or_else(|| {
-                Error::Refused(format!("the snapshot's statements do not make table {name}; try --standard"))
-            })?;
-            self.fill(place, &plan.fittings[place], table, &made)?;
-        }
+        self.fill_all(plan, &present, force)?;
         last.extend(refused.into_iter().map(|(statement, _)| statement));
+        // An event trigger would fire on all that is made after it.
+        let mut rest = Vec::from_iter(last.extract_if(.., |it| it.makes == Statement::EVENT_TRIGGER));
         for (statement, cause) in self.run_all(last)? {
             let may_wait =
                 self.connection.dialect == Dialect::Postgresql && statement.makes == Statement::FOREIGN_KEY;
-            match may_wait && self.connection.attempt(&format!("{} NOT VALID", statement.sql))?.is_none() {
-                true => {
-                    self.report.warn(format!("{} holds only for new rows: {cause}", statement.in_words()))
+            if may_wait && self.connection.attempt(&format!("{} NOT VALID", statement.sql))?.is_none() {
+                self.report.warn(format!("{} holds only for new rows: {cause}", statement.in_words()));
+            } else if statement.name.starts_with("EVENT TRIGGER ") {
+                rest.push(statement);
+            } else {
+                self.report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+            }
+        }
+        for (statement, cause) in self.run_all(rest)? {
+            self.report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+        }
+        Ok(())
+    }
+
+    /// `present` is what the database had before.
+    fn fill_all(&mut self, plan: &Plan, present: &Catalog, force: bool) -> Result<()> {
+        let (made, mut order) = (self.connection.catalog()?, plan.order.clone());
+        // MySQL may be set to turn the names of tables into lower case.
+        let find = |name: &String| made.tables.get(name).or_else(|| made.tables.get(&name.to_lowercase()));
+        order
+            .sort_by_key(|place| find(&plan.names[*place]).is_some_and(|it| made.merging.contains(&it.name)));
+        let stated = plan.statements.iter().filter(|it| it.makes == Statement::TABLE).map(|it| &it.name);
+        let (stated, has_extensions) =
+            (HashSet::<_>::from_iter(stated), plan.statements.iter().any(|it| it.makes == "extension"));
+        for (done, place) in (0..).zip(order) {
+            self.observer.advance("restoring tables", done, plan.order.len() as u64);
+            let (name, columns) = (&plan.names[place], self.dump.tables[place].definition.columns.len());
+            let mut table = find(name).cloned();
+            if let Some(table) =
+                table.as_mut().filter(|it| it.columns.len() == columns + 1 && it.columns[0].name == ADDED_KEY)
+            {
+                table.columns.remove(0);
+                self.report
+                    .warn(format!("the server has given table {name} the invisible primary key {ADDED_KEY}"));
+            }
+            match table.filter(|it| it.columns.len() == columns) {
+                Some(table) => {
+                    self.clear_extension_rows(&table, &made, force || !present.tables.contains_key(name))?;
+                    self.fill(place, &plan.fittings[place], &table, &made)?;
                 }
-                false => self.report.problem(format!("{} is not restored: {cause}", statement.in_words())),
+                None if has_extensions && !stated.contains(name) => {
+                    self.report.problem(format!(
+                        "table {name} is not restored: no extension here makes it as it was"
+                    ));
+                }
+                None => {
+                    return Err(Error::Refused(format!(
+                        "the snapshot's statements do not make table {name}; try --standard"
+                    )));
+                }
             }
         }
         Ok(())
+    }
+
+    /// An extension may come with rows of the kind that its users add.
+    fn clear_extension_rows(&mut self, table: &Table, made: &Catalog, may_replace: bool) -> Result<()> {
+        let Some(clause) = made.of_extensions.get(&table.name) else { return Ok(()) };
+        if may_replace {
+            return self
+                .connection
+                .execute(&format!("DELETE FROM {} {clause}", self.connection.dialect.quote_table(table)));
+        }
+        self.connection.read_table(made, table, |_| {
+            Err(Error::Refused("it is not empty; give --force to replace its rows".into()))
+        })
     }
 
     /// Goes round until no more succeeds, since a view may rest on a later one. Returns the rest, with why.
@@ -242,10 +325,11 @@ impl Load<'_> {
             )
         };
         let mut drops = Vec::from_iter(others.map(|it| dropping(&it.makes, &it.name)));
-        let tables = Vec::from_iter(
-            plan.names.iter().filter_map(|name| Some(dialect.quote_table(present.tables.get(name)?))),
-        );
-        if !plan.is_whole && !tables.is_empty() {
+        drops.sort_by_key(|it| it.makes != Statement::EVENT_TRIGGER);
+        let own = plan.names.iter().filter(|name| !present.of_extensions.contains_key(*name));
+        let tables =
+            Vec::from_iter(own.filter_map(|name| Some(dialect.quote_table(present.tables.get(name)?))));
+        if !plan.is_whole && plan.names.iter().any(|name| present.tables.contains_key(name)) {
             return Err(Error::Refused("the snapshot lacks rows, so it replaces no table; restore it into a new database to see which".into()));
         }
         // PostgreSQL drops tables that refer to each other only together.
@@ -269,7 +353,9 @@ impl Load<'_> {
             let values = values?;
             let row = encode(&values);
             sent.add(&row);
-            loader.push(values, row.len())?;
+            if !made.merging.contains(&table.name) {
+                loader.push(values, row.len())?;
+            }
         }
         loader.flush()?;
         self.connection.read_table(made, table, |values| {

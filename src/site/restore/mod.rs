@@ -1,9 +1,11 @@
 //! Putting a snapshot back: its files into a folder, and its tables into any vendor's database.
 
+mod confine;
 mod ddl;
 mod fit;
 mod folder;
 mod load;
+mod losses;
 mod names;
 mod report;
 mod survey;

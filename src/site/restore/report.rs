@@ -15,7 +15,7 @@ pub struct Restored {
     /// The snapshot, unless an export has lost its name.
     #[serde(with = "text::optional")]
     pub root: Option<Cid>,
-    /// Whether all that was asked for is restored, and has its recorded counts and hashes.
+    /// Whether all that was asked for has its recorded counts and hashes, and is restored or named in `warnings`.
     pub verified: bool,
     /// The files, directories and links that were written.
     pub entries: u64,
@@ -31,7 +31,7 @@ pub struct Restored {
     pub widened: Vec<Widened>,
     /// What is damaged, lost, refused or changed.
     pub problems: Vec<String>,
-    /// What the target has no form for, and what was renamed.
+    /// What the snapshot lacks, what the target has no form for, and what was renamed or kept from acting outside it.
     pub warnings: Vec<String>,
     #[serde(skip)]
     unlisted: [u64; 2],

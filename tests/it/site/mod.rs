@@ -2,7 +2,9 @@
 
 mod access;
 mod changes;
+mod confined;
 mod files;
+mod losses;
 mod misfits;
 mod pairs;
 mod servers;

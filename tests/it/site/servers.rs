@@ -235,10 +235,8 @@ fn a_copy_beside_the_live_database_leaves_that_alone_and_has_every_byte() {
         .says("column mood: the server shows")
         .json();
     live.ask("DROP TRIGGER tg");
-    restore(&place, text(&taken["root"]), &["--db", &copy.url()])
-        .exits(0)
-        .says("`sweep` is disabled")
-        .says("`sweep` names the database");
+    restore(&place, text(&taken["root"]), &["--db", &copy.url()]).exits(0).says("`sweep` is disabled");
+    assert!(!copy.ask("SHOW CREATE EVENT sweep").contains(&format!("{}.", live.name)));
     assert_eq!(live.ask("SHOW TRIGGERS"), "");
     assert!(copy.ask("SHOW TRIGGERS").contains("fired") && copy.ask("SHOW EVENTS").contains("DISABLED"));
     assert_eq!(copy.ask("SELECT hex(old) FROM t ORDER BY id"), "A3F3649F\nC581C3B364C5BA\nNULL");

@@ -3,11 +3,12 @@
 mod grants;
 mod programs;
 
-pub(in crate::site) use self::programs::disarm;
+pub(in crate::site) use self::programs::Program;
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use sqlx::mysql::MySqlDatabaseError;
 
 use self::programs::programs;
 use super::{Catalog, Connection, Dialect};
@@ -18,8 +19,9 @@ use crate::{Error, Result};
 
 /// Takes back whatever a table could hold, such as an id of 0. The check after a restore finds any
 /// value that this lets the server change.
-pub(super) const MODES: &str =
-    "SET SESSION sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', time_zone = '+00:00'";
+pub(super) const MODES: &str = "SET SESSION sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', \
+    time_zone = '+00:00', collation_connection = @usual_collation";
+const ER_UNSUPPORTED_PS: u16 = 1295;
 
 const TABLES: &str = "SELECT t.TABLE_NAME, t.TABLE_TYPE, e.TRANSACTIONS FROM information_schema.TABLES t \
     LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \
@@ -45,14 +47,28 @@ fn quote(name: &str) -> String {
 
 pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
     connection.execute(&format!(
-        "{MODES}, foreign_key_checks = 0, sql_quote_show_create = 1, net_write_timeout = 3600, wait_timeout = 86400"
+        "SET @usual_collation = @@collation_connection; \
+         {MODES}, foreign_key_checks = 0, sql_quote_show_create = 1, net_write_timeout = 3600, wait_timeout = 86400"
     ))?;
+    // Each of these is known to only some servers. MySQL may hide a key that it added, or add one.
+    for setting in [
+        "check_constraint_checks = 0",
+        "show_gipk_in_create_table_and_information_schema = 1",
+        "sql_generate_invisible_primary_key = 0",
+    ] {
+        connection.attempt(&format!("SET SESSION {setting}"))?;
+    }
     match connection.first("SELECT VERSION(), DATABASE()")? {
         [_, name] if name.is_empty() => {
             Err(Error::Refused("the URL names no database; write it as mysql://USER@HOST/NAME".into()))
         }
         answer => Ok(answer),
     }
+}
+
+pub(super) fn cannot_be_prepared(error: &sqlx::Error) -> bool {
+    let refusal = error.as_database_error().and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
+    refusal.is_some_and(|it| it.number() == ER_UNSUPPORTED_PS)
 }
 
 /// Views and routines come first, since a session with locks may open nothing else.
@@ -94,6 +110,8 @@ fn hold_still(connection: &mut Connection) -> Result<Option<String>> {
 }
 
 fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catalog> {
+    let [collation] = connection.first("SELECT @@collation_database")?;
+    catalog.statements.push(Statement::new(Statement::DATABASE_SETTING, "collation", collation));
     let mut texts = std::collections::HashMap::new();
     for [name, kind] in connection.texts(TABLES)? {
         match &*kind {
@@ -181,6 +199,7 @@ fn add_table(
     let [_, sql] = connection.first(&format!("SHOW CREATE TABLE {}", quote(name)))?;
     let next = POSITION.captures(&sql).and_then(|it| it[2].parse::<u64>().ok());
     let sql = without_database(connection, &POSITION.replace(&sql, "$1"));
+    catalog.merging.extend(sql.to_lowercase().contains("\n) engine=mrg_myisam").then(|| name.to_owned()));
     let has_checks = sql.replace(" CHECK (json_valid(", "").contains(" CHECK (");
     catalog.table(name).extras.extend(has_checks.then(|| "its CHECK constraints".into()));
     catalog.warnings.extend(

@@ -8,6 +8,7 @@ use super::{TABLES, quote};
 use crate::Result;
 use crate::site::database::{Catalog, Connection};
 use crate::site::schema::Statement;
+use crate::site::tokens::Syntax;
 use crate::text::pattern;
 
 const PROGRAMS: &str = "SELECT * FROM (\
@@ -20,69 +21,75 @@ const PROGRAMS: &str = "SELECT * FROM (\
 static DEFINER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#" DEFINER=(?:`[^`]*`|"[^"]*")+(?:@(?:`[^`]*`|"[^"]*")+)?"#));
 
+/// What a program is stored with, so that it means the same when it is made again.
+static SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^SET SESSION sql_mode = '([A-Z0-9_,]*)'(?:, (?:time_zone|collation_connection) = '[\w+:/-]+')*;\n",
+    )
+});
+
+/// A stored statement, apart from the settings that it is read under.
+pub(in crate::site) struct Program<'a> {
+    /// Empty, or a statement with its semicolon.
+    pub settings: &'a str,
+    pub sql: &'a str,
+    pub syntax: Syntax,
+}
+
+impl<'a> Program<'a> {
+    pub fn of(stored: &'a str) -> Self {
+        let found = SETTINGS.captures(stored);
+        let (settings, sql) = stored.split_at(found.as_ref().map_or(0, |it| it[0].len()));
+        Self { settings, sql, syntax: Syntax::of_modes(found.as_ref().map_or("", |it| &it[1])) }
+    }
+}
+
 pub(super) fn programs(connection: &mut Connection) -> Result<Catalog> {
     let (mut catalog, tables) = (Catalog::default(), connection.texts(TABLES)?);
     let views = tables.into_iter().filter(|[_, kind]| kind == "VIEW").map(|[name, _]| ["view".into(), name]);
+    let session = connection.first("SELECT CURRENT_USER(), @usual_collation")?;
     for [kind, name] in connection.texts(PROGRAMS)?.into_iter().chain(views) {
-        add_program(connection, &mut catalog, &kind, &quote(&name))?;
+        add_program(connection, &mut catalog, &kind, &quote(&name), &session)?;
     }
     Ok(catalog)
 }
 
 /// A view, trigger, routine or event.
-fn add_program(connection: &mut Connection, catalog: &mut Catalog, kind: &str, name: &str) -> Result<()> {
+fn add_program(
+    connection: &mut Connection,
+    catalog: &mut Catalog,
+    kind: &str,
+    name: &str,
+    [account, usual_collation]: &[String; 2],
+) -> Result<()> {
     let show = format!("SHOW CREATE {kind} {name}");
     let refusal = connection.attempt(&show)?;
-    let row: [String; 4] = if refusal.is_none() { connection.first(&show)? } else { Default::default() };
-    let sql = match (kind, row) {
-        ("view", [_, sql, ..]) => sql,
-        ("event", [_, mode, zone, sql]) => {
-            format!("SET SESSION sql_mode = '{mode}', time_zone = '{zone}';\n{sql}")
-        }
-        (_, [_, _, sql, _]) if sql.is_empty() => sql,
-        ("trigger", [_, mode, sql, _]) => {
-            format!("SET SESSION sql_mode = '{mode}';\n{}", on_own_database(&sql, &connection.source.name))
-        }
-        (_, [_, mode, sql, _]) => format!("SET SESSION sql_mode = '{mode}';\n{sql}"),
+    let row: [String; 6] = if refusal.is_none() { connection.first(&show)? } else { Default::default() };
+    let (mode, zone, sql, collation) = match (kind, row) {
+        ("view", [_, sql, _, collation, ..]) => (None, None, sql, collation),
+        ("event", [_, mode, zone, sql, _, collation]) => (Some(mode), Some(zone), sql, collation),
+        (_, [_, mode, sql, _, collation, _]) => (Some(mode), None, sql, collation),
     };
-    if sql.is_empty() || refusal.is_some() {
+    if sql.is_empty() {
         let cause = refusal.as_deref().unwrap_or("this account may not read its text");
         catalog.warnings.push(format!("{kind} {name} is not stored: {cause}"));
         return Ok(());
     }
-    catalog.statements.push(Statement::new(kind, name, DEFINER.replace(&sql, "")));
+    let definer = DEFINER.find(&sql).map(|it| it.as_str().replace(['`', '"'], ""));
+    if definer.is_some_and(|it| it != format!(" DEFINER={account}")) {
+        catalog
+            .usual_omissions
+            .push(format!("{kind} {name} has no DEFINER, so it gets the account that restores it"));
+    }
+    let further =
+        [("time_zone", zone), ("collation_connection", Some(collation).filter(|it| it != usual_collation))];
+    let further = String::from_iter(
+        further.into_iter().filter_map(|(name, value)| Some(format!(", {name} = '{}'", value?))),
+    );
+    let settings = match mode {
+        None if further.is_empty() => String::new(),
+        mode => format!("SET SESSION sql_mode = '{}'{further};\n", mode.unwrap_or_default()),
+    };
+    catalog.statements.push(Statement::new(kind, name, settings + &DEFINER.replace(&sql, "")));
     Ok(())
-}
-
-/// A trigger's text is as it was typed. If its head names the database, a copy's trigger would land there.
-fn on_own_database(sql: &str, database: &str) -> String {
-    let (head, body) =
-        sql.split_at(pattern(r"(?i)\bFOR\s+EACH\s+ROW\b").find(sql).map_or(0, |it| it.start()));
-    qualifier(database).replace_all(head, "$1").into_owned() + body
-}
-
-/// Finds the name of `database` where it stands before another name.
-fn qualifier(database: &str) -> Regex {
-    let name = regex_lite::escape(crate::text::excerpt(database).as_ref());
-    pattern(&format!(r#"(^|[^\w$.`"])(?:`{name}`|"{name}"|{name})\s*\.\s*"#))
-}
-
-/// Keeps a restored event from running, and warns of SQL that would act on the database that it came from.
-pub(in crate::site) fn disarm(statement: &mut Statement, source: &str, target: &str) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if statement.makes == "event" && statement.sql.contains(" PRESERVE ENABLE ") {
-        statement.sql = statement.sql.replacen(" PRESERVE ENABLE ", " PRESERVE DISABLE ", 1);
-        warnings.push(format!(
-            "{} is disabled; ALTER EVENT {} ENABLE starts it",
-            statement.in_words(),
-            statement.name
-        ));
-    }
-    if source != target && statement.stands_apart() && qualifier(source).is_match(&statement.sql) {
-        warnings.push(format!(
-            "{} names the database {source}, and acts on that and not on {target}",
-            statement.in_words()
-        ));
-    }
-    warnings
 }

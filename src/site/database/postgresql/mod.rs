@@ -1,5 +1,9 @@
 //! PostgreSQL's catalog, from version 13 on.
 
+mod pieces;
+
+pub(in crate::site) use self::pieces::pieces;
+
 use std::collections::HashMap;
 
 use super::{Catalog, Connection, Dialect};
@@ -15,12 +19,19 @@ const SESSION: &str = "SET client_encoding = 'UTF8'; SET DateStyle = ISO; SET In
     SET check_function_bodies = off; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; \
     SET jit = off; SET search_path = public";
 
+/// The encoding that gives bytes no meaning.
+pub(in crate::site) const ANY_BYTES: &str = "SQL_ASCII";
+
 fn ask<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[String; N]>> {
     connection.texts(&format!("{}{query}", include_str!("relations.sql")))
 }
 
 pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
     connection.execute(SESSION)?;
+    // Such a database holds any bytes, and would refuse to send as UTF-8 those that are not.
+    if connection.first("SHOW server_encoding")? == [ANY_BYTES] {
+        connection.execute(&format!("SET client_encoding = {ANY_BYTES}"))?;
+    }
     connection.first("SELECT current_setting('server_version'), current_database()")
 }
 
@@ -39,22 +50,31 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     // Every name in a definition then comes with its schema.
     connection.execute("SET search_path = pg_catalog")?;
     let mut catalog = Catalog::default();
-    for [name, schema, is_inherited] in
-        ask(connection, "SELECT label, nspname, relkind = 'r' AND relhassubclass FROM tab")?
-    {
+    let tables = "SELECT label, nspname, relkind = 'r' AND relhassubclass, relid IS NOT NULL, clause \
+        FROM tab LEFT JOIN config ON relid = tab.oid";
+    for [name, schema, is_inherited, is_of_extension, clause] in ask(connection, tables)? {
         if catalog.tables.contains_key(&name) {
             return Err(Error::Refused(format!(
                 "two tables are both called {name}, one by its schema; rename one"
             )));
         }
         catalog.table(&name).schema = Some(schema).filter(|it| it != "public");
+        catalog.of_extensions.extend((is_of_extension == "t").then(|| (name.clone(), clause)));
         catalog.inherited.extend((is_inherited == "t").then_some(name));
     }
     for [makes, name, sql] in ask(connection, include_str!("statements.sql"))? {
-        match sql.is_empty() {
-            true => catalog.warnings.push(format!("{makes} {name} is not stored")),
-            false => catalog.statements.push(Statement::new(makes, name, sql)),
-        }
+        catalog.statements.push(Statement::new(makes, name, sql));
+    }
+    if catalog.setting("encoding") == Some(ANY_BYTES) {
+        let garbled = catalog.statements.iter().filter(|it| it.sql.contains(char::REPLACEMENT_CHARACTER));
+        let warnings = garbled.map(|it| {
+            format!("{} is stored without those bytes of its text that are not UTF-8", it.in_words())
+        });
+        catalog.warnings.extend(Vec::from_iter(warnings));
+    }
+    for [words, is_usual] in ask(connection, include_str!("omissions.sql"))? {
+        let list = if is_usual == "t" { &mut catalog.usual_omissions } else { &mut catalog.warnings };
+        list.push(words);
     }
     let positions = read_positions(connection, &mut catalog)?;
     for [table, name, source_type, base_type, is_required, default, generated, sequence] in
@@ -83,7 +103,7 @@ fn read_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<
     let mut positions = HashMap::new();
     for [sequence, step] in ask(
         connection,
-        "SELECT quoted, seqincrement FROM rel JOIN pg_sequence ON seqrelid = rel.oid ORDER BY quoted",
+        "SELECT quoted, seqincrement FROM filled JOIN pg_sequence ON seqrelid = filled.oid ORDER BY quoted",
     )? {
         let [last, is_called, next] = connection.first(&format!(
             "SELECT last_value, is_called::text, last_value::numeric + is_called::int * {step} FROM {sequence}"

@@ -3,14 +3,20 @@ WITH RECURSIVE own AS (
   SELECT oid, nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
 ), borrowed AS (
   SELECT objid FROM pg_depend WHERE deptype = 'e' OR (deptype = 'i' AND classid = 'pg_proc'::regclass)
-), rel AS (
+), config AS (
+  -- An extension's tables and sequences that its users fill, and the WHERE clause that finds their rows.
+  SELECT relid, clause FROM pg_extension, unnest(extconfig, extcondition) listed (relid, clause)
+), any_rel AS (
   SELECT c.*, nspname, format('%I.%I', nspname, relname) AS quoted,
          CASE nspname WHEN 'public' THEN relname::text ELSE nspname || '.' || relname END AS label
   FROM pg_class c JOIN own ON own.oid = relnamespace
-  WHERE c.oid NOT IN (SELECT objid FROM borrowed)
+), rel AS (
+  SELECT * FROM any_rel WHERE oid NOT IN (SELECT objid FROM borrowed)
+), filled AS (
+  SELECT * FROM any_rel WHERE oid NOT IN (SELECT objid FROM borrowed) OR oid IN (SELECT relid FROM config)
 ), tab AS (
-  -- A partition's rows are read through its parent.
-  SELECT * FROM rel WHERE relkind IN ('r', 'p') AND NOT relispartition
+  -- The tables whose rows are stored. A partition's are read through its parent.
+  SELECT * FROM filled WHERE relkind IN ('r', 'p') AND NOT relispartition
 ), base AS (
   SELECT oid, typbasetype, typtypmod FROM pg_type WHERE typtype = 'd'
   UNION ALL
@@ -19,7 +25,7 @@ WITH RECURSIVE own AS (
   SELECT t.*, format_type(t.oid, NULL) AS quoted FROM pg_type t JOIN own ON own.oid = typnamespace
   WHERE t.oid NOT IN (SELECT objid FROM borrowed)
 ), counter AS (
-  SELECT rel.oid, quoted, seqtypid,
+  SELECT rel.oid, quoted, relpersistence, seqtypid,
          format('START %s INCREMENT %s MINVALUE %s MAXVALUE %s CACHE %s %sCYCLE', seqstart, seqincrement,
                 seqmin, seqmax, seqcache, CASE WHEN seqcycle THEN '' ELSE 'NO ' END) AS options,
          d.deptype, d.refobjid, d.refobjsubid

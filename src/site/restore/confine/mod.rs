@@ -1,0 +1,58 @@
+//! Keeping a snapshot's own SQL to the database that it is restored into.
+//!
+//! Statements are stored as their source gave them, and changed only here, so old snapshots are as safe as new.
+
+mod mysql;
+mod mysql_names;
+mod postgresql;
+mod postgresql_reach;
+
+use std::ops::Range;
+
+use super::Restored;
+use crate::site::database::{Connection, Dialect};
+use crate::site::schema::Statement;
+use crate::site::snapshot::SourceDatabase;
+use crate::{Error, Result};
+
+const FOREIGN_SQL: &str = "its SQL is not what a snapshot has for that";
+
+/// What is to be run in place of `statements`. The report names all that differs.
+pub(super) fn confine(
+    statements: Vec<Statement>,
+    source: &SourceDatabase,
+    target: &Connection,
+    report: &mut Restored,
+) -> Result<Vec<Statement>> {
+    match target.dialect {
+        Dialect::Mysql => mysql::confine(statements, source, &target.source, report),
+        Dialect::Postgresql => postgresql::confine(statements, report),
+        // Its connection refuses the few statements that name a file.
+        Dialect::Sqlite => Ok(statements),
+    }
+}
+
+/// A table cannot be done without, and MySQL could not undo the tables before it.
+fn refuse(statement: &Statement, cause: &str, report: &mut Restored) -> Result<()> {
+    if statement.makes == Statement::TABLE {
+        return Err(Error::Refused(format!(
+            "cannot create {}: {cause}; --standard does without the source's own SQL",
+            statement.in_words()
+        )));
+    }
+    report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+    Ok(())
+}
+
+/// Replaces parts of `sql`. Of two that overlap, the one that starts first holds.
+fn edited(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(part, _)| part.start);
+    let (mut result, mut at) = (String::new(), 0);
+    for (part, replacement) in edits {
+        if part.start >= at {
+            result.extend([&sql[at..part.start], replacement.as_str()]);
+            at = part.end;
+        }
+    }
+    result + &sql[at..]
+}

@@ -1,0 +1,158 @@
+//! On PostgreSQL, only commands about the whole server and functions that make their own way leave a database.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::postgresql_reach::{Reach, Reaches};
+use super::{FOREIGN_SQL, edited, refuse};
+use crate::Result;
+use crate::site::database::{Dialect, pieces};
+use crate::site::restore::Restored;
+use crate::site::schema::Statement;
+use crate::site::tokens::{Syntax, Token, depths, tokens};
+use crate::text::pattern;
+
+const BEFORE_KIND: &[&str] = &["OR", "REPLACE", "UNIQUE", "UNLOGGED", "CONSTRAINT"];
+const MADE: &[&str] = &[
+    "SCHEMA",
+    "EXTENSION",
+    "COLLATION",
+    "TEXT",
+    "TYPE",
+    "DOMAIN",
+    "SEQUENCE",
+    "FUNCTION",
+    "PROCEDURE",
+    "TABLE",
+    "INDEX",
+    "VIEW",
+    "MATERIALIZED",
+    "STATISTICS",
+    "TRIGGER",
+    "RULE",
+    "POLICY",
+    "EVENT",
+];
+const ALTERED: &[&str] = &["TABLE", "SEQUENCE", "DOMAIN", "INDEX", "STATISTICS", "EVENT", "TEXT"];
+/// Making these runs none of their code.
+const INERT: &[&str] = &["FUNCTION", "PROCEDURE", "VIEW"];
+/// These run when the database is used.
+const FIRED: &[&str] = &["TRIGGER", "RULE", "EVENT", "POLICY"];
+
+static POSITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^SELECT setval\('(?:[^']|'')+', -?\d+, (?:true|false)\)$"));
+
+pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Result<Vec<Statement>> {
+    let (reaches, mut kept) = (Reaches::of(&statements), Vec::new());
+    for mut statement in statements.into_iter().flat_map(with_late_checks) {
+        let Some(outward) = outward_call(&statement, &reaches) else {
+            refuse(&statement, FOREIGN_SQL, report)?;
+            continue;
+        };
+        if let Some(name) = outward {
+            let cause = format!("it uses {name}, which may act outside the database");
+            let Some((sql, change)) = without_running(&statement) else {
+                refuse(&statement, &cause, report)?;
+                continue;
+            };
+            report.warn(format!("{} {change}: {cause}", statement.in_words()));
+            statement.sql = sql;
+        }
+        kept.push(statement);
+    }
+    Ok(kept)
+}
+
+/// The word for what a command makes or changes, if that is within a database.
+fn kind_of<'a>(command: &[Token<'a>]) -> Option<Token<'a>> {
+    let (verb, rest) = command.split_first()?;
+    let kind = *rest.iter().find(|it| !it.is_any(BEFORE_KIND))?;
+    let is_inside = (verb.is("CREATE") && kind.is_any(MADE) && (!kind.is("SCHEMA") || command.len() <= 6))
+        || (verb.is("ALTER") && kind.is_any(ALTERED))
+        || (verb.is("COMMENT") && !rest.get(1)?.is_any(&["DATABASE", "ROLE", "TABLESPACE"]));
+    is_inside.then_some(kind)
+}
+
+/// What would act outside while the statement is run, or later unasked. `None` if it must not be run at all.
+fn outward_call(statement: &Statement, reaches: &Reaches) -> Option<Option<String>> {
+    if POSITION.is_match(&statement.sql) {
+        return Some(None);
+    }
+    let mut found = None;
+    for piece in pieces(&statement.sql)? {
+        let command = tokens(piece, Syntax::of(Dialect::Postgresql))?;
+        let kind = kind_of(&command)?;
+        let is_fired = kind.is_any(FIRED);
+        let has_query = command.iter().zip(depths(&command)).any(|(it, depth)| depth == 0 && it.is("AS"));
+        if (is_fired && statement.precedes_rows()) || (kind.is("TABLE") && has_query) {
+            return None;
+        }
+        if kind.is_any(INERT) || command[0].is("COMMENT") {
+            continue;
+        }
+        // No default is computed during a restore, since every value is given.
+        let is_default = |at: usize| {
+            let clause =
+                command[..at].iter().rfind(|it| it.is_any(&["DEFAULT", "GENERATED", "CHECK", "PARTITION"]));
+            command[0].is("CREATE") && clause.is_some_and(|it| it.is("DEFAULT"))
+        };
+        let used = reaches.in_command(&command, kind.is_any(&["MATERIALIZED", "RULE"]));
+        let mut risks = used
+            .into_iter()
+            .filter(|(at, _, reach)| *reach == Reach::Outside || !(is_fired || is_default(*at)));
+        found = found.or(risks.next().map(|(_, name, _)| name));
+    }
+    Some(found)
+}
+
+/// The statement in a form that runs nothing, and what that changes.
+fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(String, &'static str)> {
+    let (first, ending) =
+        (*pieces(sql)?.first()?, |end: &str| format!("{} {end}", sql.trim_end_matches(end).trim_end()));
+    let parts = tokens(name, Syntax::of(Dialect::Postgresql))?;
+    let is_plain = parts.iter().all(|it| it.is_name() || it.is("."));
+    let on = parts.get(1).filter(|it| it.is("ON")).map(|on| (parts[0].text, &name[on.end()..]));
+    Some(match (makes.as_str(), on) {
+        _ if !is_plain => return None,
+        ("materialized view", _) if first == sql => {
+            (ending("WITH NO DATA"), "is empty until it is refreshed")
+        }
+        ("constraint", _) if first == sql && sql.contains(" CHECK (") => {
+            (ending("NOT VALID"), "holds only for new rows")
+        }
+        ("trigger" | "rule", Some((own, table))) => {
+            (format!("{first}; ALTER TABLE {table} DISABLE {makes} {own}"), "is disabled")
+        }
+        ("event trigger", _) => (format!("{first}; ALTER EVENT TRIGGER {name} DISABLE"), "is disabled"),
+        _ => return None,
+    })
+}
+
+/// A domain's NOT VALID check becomes a statement that follows the rows, since those may break it.
+fn with_late_checks(statement: Statement) -> Vec<Statement> {
+    let sql = &statement.sql;
+    let Some(tokens) = Some(sql)
+        .filter(|_| statement.makes == "domain")
+        .and_then(|it| tokens(it, Syntax::of(Dialect::Postgresql)))
+    else {
+        return vec![statement];
+    };
+    let outer =
+        Vec::from_iter(tokens.iter().zip(depths(&tokens)).filter(|(_, depth)| *depth == 0).map(|(it, _)| it));
+    let (mut edits, mut late) = (Vec::new(), Vec::new());
+    for window in outer.windows(7) {
+        if let [constraint, name, check, _, _, not, valid] = window
+            && [(constraint, "CONSTRAINT"), (check, "CHECK"), (not, "NOT"), (valid, "VALID")]
+                .iter()
+                .all(|(it, word)| it.is(word))
+        {
+            let (part, domain) = (constraint.start..valid.end(), &statement.name);
+            let addition = format!("ALTER DOMAIN {domain} ADD {}", &sql[part.clone()]);
+            late.push(Statement::new("constraint", format!("{} ON {domain}", name.text), addition));
+            edits.push((part, String::new()));
+        }
+    }
+    let sql = edited(sql, edits);
+    [Statement { sql, ..statement }].into_iter().chain(late).collect()
+}
