@@ -3,6 +3,8 @@ WITH RECURSIVE own AS (
   SELECT oid, nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
 ), borrowed AS (
   SELECT objid FROM pg_depend WHERE deptype = 'e' OR (deptype = 'i' AND classid = 'pg_proc'::regclass)
+  UNION ALL
+  SELECT typrelid FROM pg_type JOIN pg_depend ON objid = pg_type.oid AND deptype = 'e' WHERE typrelid <> 0
 ), config AS (
   -- An extension's tables and sequences that its users fill, and the WHERE clause that finds their rows.
   SELECT relid, clause FROM pg_extension, unnest(extconfig, extcondition) listed (relid, clause)
