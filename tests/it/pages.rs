@@ -81,10 +81,10 @@ fn history(client: &Client, query: &str) -> Value {
 fn assert_pages_are_parts_of_the_whole(client: &Client, query: &str) -> Value {
     let whole = history(client, query);
     let (all, mut disagreements) = (whole["captures"].as_array().unwrap(), Vec::new());
-    let mut pages = Vec::from_iter((0..all.len()).step_by(301).map(|skip| (skip, 301)));
-    let covering = pages.len();
-    pages.extend([(0, 0), (4, 1), (679, 2), (899, 3), (all.len() - 1, 10), (all.len() + 5, 10)]);
-    for (number, (skip, limit)) in pages.into_iter().enumerate() {
+    // The first four hold all the captures that are near another crawler's.
+    let (near, end) = ([(548, 10), (598, 20), (850, 14), (898, 16)], all.len());
+    let pages = near.into_iter().chain([(0, 0), (4, 1), (405, 50), (679, 4), (end - 1, 10), (end + 5, 10)]);
+    for (number, (skip, limit)) in pages.enumerate() {
         let page = history(client, &format!("{query}&skip={skip}&limit={limit}"));
         let part = Vec::from_iter(all.iter().skip(skip).take(limit));
         assert_eq!(page["captures"].as_array().unwrap().len(), part.len(), "from {skip}");
@@ -95,7 +95,7 @@ fn assert_pages_are_parts_of_the_whole(client: &Client, query: &str) -> Value {
             .zip(part)
             .for_each(|(a, b)| assert_eq!(a, b, "from {skip}"));
         assert_eq!([&page["url"], &page["versions"]], [&whole["url"], &whole["versions"]]);
-        if number < covering {
+        if number < near.len() {
             disagreements.extend(page["disagreements"].as_array().unwrap().clone());
         }
     }

@@ -67,8 +67,8 @@ fn tables_that_stand_on_a_server_or_a_folder_come_back_inside_the_database() {
     let [live, copy] = [(); 2].map(|()| Database::new(&place, Vendor::Mariadb));
     live.ask(&format!(
         "INSTALL SONAME 'ha_federatedx'; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1);
-         CREATE USER {0}@'127.0.0.1'; GRANT ALL ON {0}.* TO {0}@'127.0.0.1';
-         CREATE TABLE far (id int) ENGINE=FEDERATED CONNECTION='mysql://{0}@127.0.0.1:{1}/{0}/t';
+         CREATE USER {0}@'127.0.0.1' IDENTIFIED BY 'pw'; GRANT ALL ON {0}.* TO {0}@'127.0.0.1';
+         CREATE TABLE far (id int) ENGINE=FEDERATED CONNECTION='mysql://{0}:pw@127.0.0.1:{1}/{0}/t';
          CREATE TABLE away (id int) DATA DIRECTORY='{2}'; INSERT INTO away VALUES (5)",
         live.name,
         live.port,

@@ -116,6 +116,7 @@ fn a_mapping_overrides_types_however_it_is_spelled() {
 #[test]
 fn what_cannot_be_a_site_is_refused_with_its_cause() {
     let place = small_site(1);
+    let crawl = place.put("a.warc", crate::records::crawl("a.example", 1));
     for (arguments, cause) in [
         (&[][..], "--files, --db or both"),
         (&["--files", "absent"], "absent"),
@@ -130,8 +131,7 @@ fn what_cannot_be_a_site_is_refused_with_its_cause() {
         place.run(&[&["site", "snapshot"], arguments].concat()).exits(2).says(cause);
     }
     assert!(!place.path("absent.db").exists() && place.json(&["access", "ls"])["rules"] == json!([]));
-    let (files, crawl) =
-        (snapshot(&place, &["--files", "www"]), place.put("a.warc", crate::records::crawl("a.example", 1)));
+    let files = snapshot(&place, &["--files", "www"]);
     restore(&place, &files, &["--db", "sqlite:copy.db"]).exits(2).says("has no database");
     restore(&place, &crawl, &["--files", "copy"]).exits(2).says("holds no snapshot");
 }
