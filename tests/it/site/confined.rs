@@ -66,7 +66,7 @@ fn tables_that_stand_on_a_server_or_a_folder_come_back_inside_the_database() {
     std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
     let [live, copy] = [(); 2].map(|()| Database::new(&place, Vendor::Mariadb));
     live.ask(&format!(
-        "INSTALL SONAME 'ha_federatedx'; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1);
+        "SET sql_mode = ''; INSTALL SONAME 'ha_federatedx'; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1);
          CREATE USER {0}@'127.0.0.1' IDENTIFIED BY 'pw'; GRANT ALL ON {0}.* TO {0}@'127.0.0.1';
          CREATE TABLE far (id int) ENGINE=FEDERATED CONNECTION='mysql://{0}:pw@127.0.0.1:{1}/{0}/t';
          CREATE TABLE away (id int) DATA DIRECTORY='{2}'; INSERT INTO away VALUES (5)",
