@@ -191,12 +191,15 @@ impl<'a> Catalog<'a> {
         Ok(rows.filter_map(move |row| row.map_err(Error::from).and_then(&mut read).transpose()))
     }
 
-    /// Whether the store's screen may hide any capture of the host of `url`.
-    pub fn may_hide_on_host_of(self, url: &str) -> Result<bool> {
+    /// Whether the store's screen may hide any capture of the host of `url`. Only a rule hides a whole crawl.
+    pub fn may_hide_on_host_of(self, url: &str, has_rules: bool) -> Result<bool> {
         let (key, mut crawl_of) = (key_of(url), self.crawl_finder(None));
         let Some(host) = host_in(&key) else { return Ok(true) };
         if self.index.record(WITHHELD_HOSTS, host.as_bytes())?.is_some() {
             return Ok(true);
+        }
+        if !has_rules {
+            return Ok(false);
         }
         for row in self.index.scan(HOSTS, under(host), Order::Ascending)? {
             if let Some((_, crawl)) = crawl_of(row?.0)?

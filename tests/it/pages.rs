@@ -137,6 +137,17 @@ fn pages_of_a_long_history_follow_puts_in_any_order_rules_and_removals() {
 }
 
 #[test]
+fn a_page_counts_no_capture_that_is_withheld_for_its_password() {
+    let place = Place::new();
+    let secret = answer("https://ann:pw@a.example/bridge", &date(500, 5), "", 200, PLAIN, b"For Ann.");
+    let open = (0..1010).flat_map(|number| plain(&date(number, 0), "Same."));
+    place.put("long.warc", Vec::from_iter(open.chain(secret)));
+    let server = place.serve(&[]);
+    let (whole, page) = (history(&server.client(), ""), history(&server.client(), "&skip=900&limit=1"));
+    assert_eq!([&page["versions"], &page["captures"][0]], [&json!(1), &whole["captures"][900]]);
+}
+
+#[test]
 fn a_page_of_a_short_history_has_all_disagreements() {
     let place = Place::new();
     place.put("own.warc", mixed(0..10));
@@ -178,7 +189,7 @@ fn cdx_goes_straight_to_a_period_and_to_the_closest_captures() {
         (format!("url={URL}&from={}&limit=3", digits(5900, 0)), [5900, 5901, 5902]),
         (format!("url=a.example/*&from={}&to={}", digits(10, 0), digits(12, 0)), [10, 11, 12]),
         (format!("url={URL}&to={}&sort=reverse&limit=3", digits(20, 0)), [20, 19, 18]),
-        (format!("url={URL}&closest={}&limit=3", digits(3000, 300)), [3000, 3001, 2999]),
+        (format!("url={URL}&closest={}&limit=3&filter=status:200", digits(3000, 300)), [3000, 3001, 2999]),
         (
             format!("url={URL}&closest={}&to={}&limit=3&filter=status:200", digits(5000, 0), digits(9, 0)),
             [9, 8, 7],

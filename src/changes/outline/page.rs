@@ -51,8 +51,9 @@ impl Holdings<'_> {
             return Ok(Paged::Unavailable);
         }
         let kept = Rows::Kept(self.catalog.index, url);
-        let paged = if screening == Screening::Something
-            && (head.totals.lacks_some || self.catalog.may_hide_on_host_of(page.url)?)
+        let has_rules = screening == Screening::Something;
+        let paged = if ((has_rules && head.totals.lacks_some)
+            || self.catalog.may_hide_on_host_of(page.url, has_rules)?)
             && let Some(shown) = self.shown(&url, kept.read(0..head.totals.rows)?)?
         {
             self.page_of(page, shown)?
