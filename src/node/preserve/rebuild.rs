@@ -7,16 +7,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::poll::{Circle, Memory};
+use crate::access::{Action, Rule, TargetKind};
 use crate::keys::{KeyFile, PublicKey};
 use crate::ledger::Charter;
 use crate::node::Node;
-use crate::node::repository::{PINS, WANTED};
+use crate::node::repository::{PINS, Repository, WANTED};
 use crate::node::socket::Route;
 use crate::node::whole::count_captures;
 use crate::preserve::{Answer, Question};
+use crate::text::counted;
 use crate::{Cid, Error, Result, text};
 
 const ANSWER_TIME: Duration = Duration::from_secs(15);
+/// The target of the rule that closes the crawls whose own rules are not known.
+const UNREVIEWED: &str = "rebuilt-without-rules";
 
 /// What to rebuild a repository from, beside the node's peers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -83,22 +87,54 @@ impl Node {
             }
         }
         let chain = repository.home_chain()?;
-        for crawl in chain
-            .map(|chain| repository.ledger().roots_by(&chain, &custody.key))
-            .transpose()?
-            .unwrap_or_default()
-        {
-            if roots.get(PINS, &crawl.to_string())?.is_none() && !fetch(&crawl.to_string(), &crawl)? {
+        let committed = chain.map(|chain| repository.ledger().roots_by(&chain, &custody.key)).transpose()?;
+        let mut lacking = Vec::new();
+        for crawl in committed.unwrap_or_default() {
+            lacking.extend(roots.get(PINS, &crawl.to_string())?.is_none().then_some(crawl));
+        }
+        // Only a policy carries rules, and a peer may have a crawl that is not for everyone.
+        node.change_unreviewed(repository, |closed| closed.extend(&lacking))?;
+        let mut absent = BTreeSet::new();
+        for crawl in lacking {
+            if !fetch(&crawl.to_string(), &crawl)? {
                 node.release(repository, &crawl)?;
                 repository.mark_released([crawl])?;
+                absent.extend((!repository.store.has(&crawl)?).then_some(crawl));
             }
         }
+        let closed = node.change_unreviewed(repository, |closed| closed.retain(|it| !absent.contains(it)))?;
+        rebuilt.warnings.extend((closed > 0).then(|| {
+            format!(
+                "{} came back without rules, so only you can read that; set the rules again, then run `warchain access rm {UNREVIEWED}`",
+                counted(closed as u64, "crawl")
+            )
+        }));
         let (book, crawls) = (repository.access.book(), repository.crawls()?);
         let captures = count_captures(&repository.store, &crawls)?;
-        rebuilt.warnings.push("config.toml does not come back, nor do the rules on anything that had no copies; `serve` takes copies for others again once it has a quota".into());
+        rebuilt.warnings.push(
+            "config.toml does not come back; `serve` takes copies for others again once it has a quota"
+                .into(),
+        );
         let [crawls, rules, erasures] =
             [crawls.len(), book.rules().len(), book.obeyed.len()].map(|count| count as u64);
         Ok(Rebuilt { chain, collections, crawls, captures, rules, erasures, ..rebuilt })
+    }
+
+    /// Changes which crawls are closed for want of their rules, and returns their number.
+    fn change_unreviewed(
+        &self,
+        repository: &Repository,
+        change: impl FnOnce(&mut BTreeSet<Cid>),
+    ) -> Result<usize> {
+        let mut rules = repository.access.book().rules().to_vec();
+        let is_it = |rule: &mut Rule| rule.action == Action::Close && rule.is_for_own_collection(UNREVIEWED);
+        let old = rules.extract_if(.., is_it).next();
+        let rule = old.unwrap_or_else(|| Rule::new(Action::Close, UNREVIEWED.into(), TargetKind::Collection));
+        let mut crawls = BTreeSet::from_iter(rule.roots.iter().copied());
+        change(&mut crawls);
+        let count = crawls.len();
+        rules.extend((count > 0).then(|| Rule { roots: crawls.into_iter().collect(), ..rule }));
+        repository.set_rules(rules, self).map(|()| count)
     }
 
     fn install_key(&self, Rebuild { key }: &Rebuild) -> Result<()> {

@@ -180,3 +180,25 @@ fn a_node_that_lost_its_disk_is_rebuilt_from_its_key_and_its_peers() {
     all[0].proven(&next["collection"], 2);
     all[1].place.run(&["rebuild"]).exits(2).says("stop it first");
 }
+
+#[test]
+fn a_rebuild_opens_no_crawl_whose_rules_were_lost() {
+    let mut all = validators::<2>(BRISK);
+    serve_all(&mut all);
+    let stored = all[0].put("deposit", crawl("a.example", 2));
+    let (root, reader) = (text(&stored["root"]), all[1].serving().address().to_owned());
+    all[0].place.json(&["access", "close", "deposit", "--peer", &all[1].key]);
+    all[1].place.json(&["pin", "add", root, "--timeout", "100"]);
+    all[0].server = None;
+    let place = &all[0].place;
+    place.write("saved-key.json", place.read("repo/key.json"));
+    fs::remove_dir_all(place.path("repo")).unwrap();
+
+    let rebuild = ["rebuild", "--key", "saved-key.json", "--peer", &reader];
+    place.run(&rebuild).exits(0).says("1 crawl came back without rules");
+    assert_eq!(place.rows(&["ls", root]).len(), 2);
+    let (server, route) = (place.serve(&[]), format!("/ipfs/{root}?format=raw"));
+    server.client().get(&route).is(404);
+    place.json(&["access", "rm", "rebuilt-without-rules"]);
+    server.client().get(&route).is(200);
+}

@@ -40,6 +40,12 @@ fn wait_for_problem(partner: &Partner, words: &str) {
     partner.serving().client().get("/health?strict").is(503).has("with copies");
 }
 
+/// Deletes a folder with its records, from which it would otherwise be restored.
+fn lose(place: &Place, folder: &str) {
+    fs::remove_dir_all(place.path(&format!("repo/{folder}"))).unwrap();
+    _ = fs::remove_dir_all(place.path(&format!("repo/inventory/{folder}")));
+}
+
 fn copy_folder(place: &Place, from: &str, to: &str) {
     _ = fs::remove_dir_all(place.path(to));
     Ended::of(std::process::Command::new("cp").arg("-a").args([place.path(from), place.path(to)])).exits(0);
@@ -122,9 +128,7 @@ fn a_lost_policy_is_a_problem_and_costs_no_copy() {
     let (mut all, stored) = with_copies();
     all.iter_mut().for_each(|it| it.server = None);
     for partner in &mut all {
-        for folder in ["repo/preservation/papers", "repo/inventory/preservation/papers"] {
-            fs::remove_dir_all(partner.place.path(folder)).unwrap();
-        }
+        lose(&partner.place, "preservation/papers");
     }
     serve_all(&mut all);
     let [sponsor, keeper] = &all;
@@ -171,8 +175,6 @@ fn a_sponsor_that_lost_its_pin_is_not_safe() {
     let file = add(&place, b"scans");
     place.json(&["pin", "add", &file, "--copies", "1"]);
     place.json(&["audit"]);
-    for folder in ["repo/roots/pins", "repo/inventory/roots/pins"] {
-        fs::remove_dir_all(place.path(folder)).unwrap();
-    }
+    lose(&place, "roots/pins");
     assert!(place.run(&["audit", "--recorded"]).exits(1).text().contains("no longer keeps it"));
 }
