@@ -116,6 +116,8 @@ impl Node {
                     return;
                 }
                 let is_refused = stream.is_err();
+                // An ended thread keeps its stack for as long as its handle is held.
+                calls.retain(|call: &thread::ScopedJoinHandle<()>| !call.is_finished());
                 calls.extend(stream.map(|stream| scope.spawn(|| self.answer_call(stream))));
                 // Further callers wait in the socket's queue.
                 while calls.len() >= MAX_CALLS {

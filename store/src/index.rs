@@ -20,7 +20,9 @@ use redb::{
 use crate::durable::{self, Draft};
 use crate::{Error, IoContext, Result};
 
-const CACHE_BYTES: usize = 32 << 20;
+/// redb keeps every page that it writes until this is full, so a server grows with its indexes up to
+/// here. It is enough for the trees' upper pages; the system caches the rest, and can take that back.
+const CACHE_BYTES: usize = 8 << 20;
 const META: Records = Records("meta");
 const VERSION_KEY: &[u8] = b"version";
 
@@ -316,7 +318,7 @@ impl Index {
     }
 
     /// Applies `changes` durably.
-    pub fn apply(&self, changes: Changes) -> Result<()> {
+    pub fn apply(&self, mut changes: Changes) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -334,12 +336,17 @@ impl Index {
                     }
                 }
             }
-            for (table, key, value) in &changes.records {
-                let mut table = transaction.open_table(TableDefinition::<&[u8], &[u8]>::new(table.0))?;
-                match value {
-                    Some(value) => table.insert(key.as_slice(), value.as_slice())?,
-                    None => table.remove(key.as_slice())?,
-                };
+            // In order, each page is touched once. The sort is stable, so a key's last change holds.
+            changes.records.sort_by(|a, b| (a.0.0, &a.1).cmp(&(b.0.0, &b.1)));
+            for records in changes.records.chunk_by(|a, b| a.0 == b.0) {
+                let Records(name) = records[0].0;
+                let mut table = transaction.open_table(TableDefinition::<&[u8], &[u8]>::new(name))?;
+                for (_, key, value) in records {
+                    match value {
+                        Some(value) => table.insert(key.as_slice(), value.as_slice())?,
+                        None => table.remove(key.as_slice())?,
+                    };
+                }
             }
             Ok(transaction.commit()?)
         });
