@@ -318,6 +318,16 @@ def archived_text_stays_text(visit: Visit) -> None:
     assert not dialogs, dialogs
 
 
+def a_supplied_file_is_not_shown_as_fetched(visit: Visit) -> None:
+    file = visit.archive.repository.with_name("statement.txt")
+    file.write_text("We never said so.")
+    stored = visit.archive.run("put", str(file), "--url", "https://supplied.example/statement")[0]
+    cid = visit.archive.run("ls", stored["root"])[0]["cid"]
+    proof = visit.open(f"/capture/{cid}").get_by_role("region", name="Proof")
+    expect(proof).to_contain_text("Unaltered, but self-attested and supplied as a file")
+    expect(proof).to_contain_text("It was not fetched from the site")
+
+
 def the_bar_describes_only_what_it_put_in_the_frame(visit: Visit) -> None:
     (bridge,), (library,) = visit.cids("march", BRIDGE), visit.cids("march", "/library")
     page = visit.open(f"/read/{bridge}")
@@ -540,6 +550,7 @@ TESTS = [
     copies_audits_and_repairs_are_shown,
     every_page_fits_a_phone,
     a_watched_edit_leads_to_its_diff,
+    a_supplied_file_is_not_shown_as_fetched,
 ]
 
 

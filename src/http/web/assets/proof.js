@@ -20,7 +20,12 @@ const GLOSSARY = {
 export function standing(result) {
   if (!result.verified) return { tone: "bad", title: "Not proven" };
   if (result.revoked.length) return { tone: "caution", title: "Signed with a key that was later revoked" };
-  if (result.self_attested) return { tone: "caution", title: "Unaltered, but self-attested" };
+  const doubts = [
+    result.self_attested && "self-attested",
+    result.supplied_as_file && "supplied as a file",
+    result.dated_in_future && "dated in the future",
+  ].filter(Boolean);
+  if (doubts.length) return { tone: "caution", title: `Unaltered, but ${doubts.join(" and ")}` };
   return { tone: "good", title: `Unaltered, signed by ${counted(result.signers.length, "validator")}` };
 }
 
@@ -28,12 +33,17 @@ export function standing(result) {
 export function standingNotice(result) {
   const { tone, title } = standing(result);
   if (!result.verified) return notice(tone, title, sentence(result.reason));
-  const since = `This record has not changed since ${moment(result.committed_at)} UTC`;
+  const since = result.dated_in_future
+    ? "This record has not changed since it was committed"
+    : `This record has not changed since ${moment(result.committed_at)} UTC`;
   const basis = result.self_attested
     ? `${since}, on the word of a single validator. No one else has signed for it.`
     : `${since}, when the validators entered it in the ledger that they keep together.`;
   const cut = result.truncated && "The crawler got only the start of the content.";
-  return notice(tone, title, basis, cut, ...result.warnings.map(sentence));
+  const supplied = result.supplied_as_file
+    ? "It was not fetched from the site. Its address and date are the word of whoever supplied it."
+    : result.supplied_files > 0 && `It has ${counted(result.supplied_files, "capture")} supplied as a file.`;
+  return notice(tone, title, basis, supplied, cut, ...result.warnings.map(sentence));
 }
 
 /**
@@ -62,6 +72,7 @@ function witnesses({ independent_crawlers: count, seen_by: seenBy, crawler }) {
 export function explanation(result, { hasFile = false } = {}) {
   const signer = (validator) =>
     h("li", {}, member(validator), `, stake ${number(validator.stake)} of ${number(result.total_stake)}`);
+  const earliest = result.earliest_commit;
   const revoked = result.revoked.map((it) => h("li", {}, member(it), `, on ${moment(it.time)}`));
   return [
     h("div", { class: "claims" },
@@ -76,10 +87,18 @@ export function explanation(result, { hasFile = false } = {}) {
     facts({
       "Crawler": member({ key: result.crawler, name: result.crawler_name }),
       "Committed": `${moment(result.committed_at)}, in block ${number(result.height)}`,
+      "First committed": earliest && [
+        `${moment(earliest.committed_at)}, in block ${number(earliest.height)} of `,
+        identifier(earliest.chain),
+        earliest.self_attested && ", self-attested",
+        !earliest.trusted && ", which is not a chain that was checked",
+      ],
       "Signed by": h("ul", { class: "bare" }, result.validators.map(signer)),
       "Revoked since": revoked.length > 0 && h("ul", { class: "bare" }, revoked),
       "Also seen by": witnesses(result),
-      "Chain": identifier(result.chain),
+      "Chain": result.chain
+        ? identifier(result.chain)
+        : h("ul", { class: "bare" }, result.chains.map((it) => h("li", {}, identifier(it.chain)))),
     }),
     h("details", {}, h("summary", {}, "What these words mean"), facts(GLOSSARY)),
   ];

@@ -38,7 +38,8 @@ async function hashHere(file) {
 function subject(result) {
   return result.kind === "capture" && facts({
     "Address": urlLink(result.url),
-    "Captured": `${moment(result.time)}, says the crawler`,
+    "Captured": !result.supplied_as_file && `${moment(result.time)}, says the crawler`,
+    "Supplied as a file": result.supplied_as_file && `Dated ${moment(result.time)}, says the supplier`,
     "Answer": statusInWords(result.status),
     "SHA-256": result.body_sha256 && identifier(result.body_sha256),
   });
