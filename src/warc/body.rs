@@ -87,12 +87,15 @@ pub fn reader<'a>(
     decoders(payload, payload_size, encodings, None)
 }
 
+/// Whether a compressed stream broke off, once it has been read.
+type CutFlag = Rc<Cell<bool>>;
+
 /// As [`reader`], but a compressed stream that breaks off just ends, and then sets the flag.
 pub(crate) fn reader_up_to_cut<'a>(
     payload: impl BufRead + 'a,
     payload_size: u64,
     encodings: &[Encoding],
-) -> io::Result<(Box<dyn BufRead + 'a>, Rc<Cell<bool>>)> {
+) -> io::Result<(Box<dyn BufRead + 'a>, CutFlag)> {
     let is_cut = Rc::default();
     Ok((decoders(payload, payload_size, encodings, Some(&is_cut))?, is_cut))
 }
@@ -101,7 +104,7 @@ fn decoders<'a>(
     payload: impl BufRead + 'a,
     payload_size: u64,
     encodings: &[Encoding],
-    is_cut: Option<&Rc<Cell<bool>>>,
+    is_cut: Option<&CutFlag>,
 ) -> io::Result<Box<dyn BufRead + 'a>> {
     if encodings.len() > MAX_ENCODINGS {
         return Err(malformed("too many encodings"));

@@ -22,7 +22,13 @@ fn damaged_blocks_come_from_a_peer_and_are_otherwise_unavailable() {
     alone.reader().get(&format!("/web/{STAMP}id_/https://a.example/never")).fails(404, "is not archived");
     alone.stop();
     assert!(
-        copy.configure("replay_fetches = true").serve(&["--peer", server.address()]).reader().get(&target).is(200).body == film
+        copy.configure("replay_fetches = true")
+            .serve(&["--peer", server.address()])
+            .reader()
+            .get(&target)
+            .is(200)
+            .body
+            == film
     );
 }
 
