@@ -51,7 +51,7 @@ fn name_of(token: &Token) -> String {
 }
 
 /// The names in `tokens`, with their positions.
-fn uses<'a>(tokens: &'a [Token]) -> impl Iterator<Item = (usize, Use)> {
+fn uses(tokens: &[Token]) -> impl Iterator<Item = (usize, Use)> {
     (0..tokens.len()).filter(|at| tokens[*at].is_name()).map(|at| {
         let start = if at >= 2 && tokens[at - 1].is(".") { at - 2 } else { at };
         let is_table = start > 0 && tokens[start - 1].is_any(BEFORE_TABLE);
