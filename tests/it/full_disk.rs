@@ -30,6 +30,7 @@ impl Disk {
         wait_until("the namespace exists", || std::fs::read_to_string(&name).unwrap().trim() == "sleep");
         let disk = Self { place, namespace, root };
         disk.shell("mkdir disk; mount -t tmpfs -o size=32m,nr_inodes=500 none disk; cp -r repo disk/");
+        Ended::of(disk.command(env!("CARGO_BIN_EXE_warchain")).args(["chain", "resume"])).exits(0);
         disk
     }
 
