@@ -138,7 +138,8 @@ impl<D: Disk> Replica<D> {
                 self.commit(Certificate::new(HASH.cid(Codec::DagCbor, &header.0), round, votes))
             }
             _ if is_lock_lost && is_alone && self.peer_count() == 0 => Err(Error::Consensus(format!(
-                "block {} was signed, but its file in signing/ is lost; if no peer has it, remove that folder",
+                "block {} was signed but is not here, as after a restore from an older backup. Another at that \
+                 height would fork the chain, so fetch it from a peer, or run `warchain chain renew`",
                 height + 1
             ))),
             _ => Ok(()),

@@ -94,7 +94,7 @@ impl Node {
         let online = self.online()?;
         let (record, is_here) = {
             let turn = online.turn()?;
-            let collection = turn.collection(&request.target)?.map(|_| request.target.as_str());
+            let collection = turn.collection_meant_by(&request.target)?.map(|(name, _)| name);
             let label = request.key.as_deref().or(collection).unwrap_or(OWN_KEY);
             Roots::check_name(label)?;
             let old = turn

@@ -62,7 +62,7 @@ impl Node {
         forward!(self, |_| Request::Unpin { name: name.to_owned() });
         let repository = self.writing()?;
         let roots = repository.store.roots();
-        if let Some(head) = repository.collection(name)? {
+        if let Some((name, head)) = repository.collection_meant_by(name)? {
             return self.drop_collection(&repository, name, head);
         }
         let mut follows = repository.follows()?;

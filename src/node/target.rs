@@ -1,5 +1,7 @@
 //! Telling whether the target of a rule or an erasure is a collection, a CID or a URL.
 
+use std::net::Ipv4Addr;
+
 use super::repository::Repository;
 use crate::access::{Action, Prefix};
 use crate::net::ipns::Name;
@@ -11,6 +13,7 @@ use crate::{Error, Result};
 
 /// Marks a target as a collection's name, which may also be a host's name.
 const COLLECTION_MARK: &str = "collection:";
+const RESERVED_DOMAINS: [&str; 6] = ["example", "internal", "invalid", "local", "localhost", "test"];
 
 pub(super) enum Target<'a> {
     Collection(&'a str),
@@ -78,7 +81,8 @@ impl Repository {
         let is_site_too = match is_collection {
             true => is_domain || is_archived,
             // An embargo may come before a collection's first put, or before a site's first capture.
-            false => action == Action::Embargo && is_domain != is_archived,
+            false if action == Action::Embargo => is_domain != is_archived,
+            false => is_domain && !is_archived && !is_usual_host(text),
         };
         if is_site_too { Err(ambiguous(text, "site", &format!("https://{text}/"))) } else { Ok(()) }
     }
@@ -93,6 +97,15 @@ impl Repository {
         let rows = Prefix::new(url, false).range();
         Ok(self.catalog().rows(rows, Order::Ascending, None)?.next().transpose()?.is_some())
     }
+}
+
+/// Whether `text` is an IP address, or ends in a top-level domain that exists or is reserved.
+fn is_usual_host(text: &str) -> bool {
+    let host = text.trim_end_matches('.').to_lowercase();
+    let is_usual = |suffix: psl::Suffix| {
+        suffix.is_known() || RESERVED_DOMAINS.iter().any(|it| it.as_bytes() == suffix.as_bytes())
+    };
+    host.parse::<Ipv4Addr>().is_ok() || psl::suffix(host.as_bytes()).is_some_and(is_usual)
 }
 
 fn ambiguous(text: &str, other: &str, spelling: &str) -> Error {

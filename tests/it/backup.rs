@@ -42,6 +42,23 @@ fn a_backup_opens_as_a_repository_and_the_next_copies_only_what_is_new() {
 }
 
 #[test]
+fn a_restore_over_the_repository_forks_no_chain() {
+    let place = Place::new();
+    let chain = put(&place, "a.example")["chain"].clone();
+    place.json(&["backup", "copy"]);
+    put(&place, "b.example");
+    for file in walkdir::WalkDir::new(place.path("copy")).into_iter().flatten() {
+        let restored = place.path("repo").join(file.path().strip_prefix(place.path("copy")).unwrap());
+        if file.file_type().is_file() {
+            fs::write(restored, fs::read(file.path()).unwrap()).unwrap();
+        }
+    }
+    place.run(&["put", place.write("c.warc", crawl("c.example", 2))]).says("chain renew");
+    place.json(&["chain", "renew"]);
+    assert_ne!(put(&place, "c.example")["chain"], chain);
+}
+
+#[test]
 fn backups_are_whole_while_puts_gc_and_erasures_go_on() {
     for is_served in [false, true] {
         let (place, is_done) = (Place::new(), AtomicBool::new(false));

@@ -39,15 +39,23 @@ impl Repository {
         })
     }
 
-    /// A message for each chain that has blocks which are dated in the future.
+    /// Names the blocks that are dated in the future, and those that this clock shows to be backdated.
     pub(super) fn future_blocks(&self) -> Result<Vec<String>> {
         let (mut found, limit) = (Vec::new(), Time::now().plus(CLOCK_SKEW));
         for chain in named_cids(&self.store, CHAINS)? {
             let Some(end) = Error::if_available(self.chain_end(&chain))? else { continue };
-            let (mut count, mut first) = (0, None);
+            let (mut count, mut first, mut child) = (0, None, None);
             for block in self.ledger().blocks_back_from(&chain, end) {
-                if let Some(block) = Error::if_available(block)?.filter(|it| it.header.time > limit) {
-                    (count, first) = (count + 1, Some(block.header));
+                let Some(header) = Error::if_available(block)?.map(|it| it.header) else { continue };
+                let earlier = child.replace((header.height, header.time)).filter(|it| it.1 < header.time);
+                if header.time > limit {
+                    (count, first) = (count + 1, Some(header));
+                } else if let Some((height, time)) = earlier {
+                    found.push(format!(
+                        "block {height} of the chain {chain} is dated {}, before the block that it follows; \
+                         one of the two was made under a wrong clock",
+                        time.whole_seconds()
+                    ));
                 }
             }
             found.extend(first.map(|first| {

@@ -31,6 +31,7 @@ impl Node {
         if copies > MAX_COPIES {
             return Err(Error::Refused(format!("a policy asks for at most {MAX_COPIES} copies")));
         }
+        let name = self.inspecting()?.collection_meant_by(name)?.map_or(name, |(name, _)| name);
         if copies == 0
             && let Some((root, transfer)) = self.withdraw_policy(name)?
         {

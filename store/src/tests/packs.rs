@@ -207,6 +207,8 @@ fn roots_refuse_odd_names_and_unknown_versions() {
     }
     roots.set("pins", "hírek", &cid).unwrap();
     assert_eq!(roots.list("pins").unwrap(), [("hírek".to_owned(), cid)]);
+    // A file that differs from its record is damage, whatever its version.
+    fs::remove_file(folder.path().join("inventory/roots/pins/hírek.record")).unwrap();
     fs::write(folder.path().join("roots/pins/hírek"), format!("warchain-root 2 {cid}\n")).unwrap();
     assert!(matches!(roots.list("pins"), Err(Error::Version { version: 2, .. })));
 }

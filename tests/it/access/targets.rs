@@ -35,6 +35,7 @@ fn a_name_of_both_a_collection_and_a_site_is_refused_with_each_spelling() {
             place.json(&["access", "rm", target]);
             place.run(&["get", withheld]).exits(0);
         }
+        assert_eq!(place.json(&["pin", "rm", &collection])["collection"], name);
     }
 }
 
@@ -44,6 +45,10 @@ fn an_embargo_before_the_first_put_is_not_taken_for_a_site() {
     put(&place, "https://a.example/", "open");
     let embargo = |target| place.run(&["access", "embargo", target, "--until", "2090-01-01"]);
     embargo("papers.old").exits(2).says("collection:papers.old");
+    place.run(&["access", "block", "papers.old"]).exits(2).says("collection:papers.old");
+    for site in ["later.org", "later.example", "10.0.0.7"] {
+        place.run(&["access", "block", site]).exits(0).says("nothing here matches it yet");
+    }
     for (target, name) in [("collection:papers.old", "papers.old"), ("letters", "letters")] {
         embargo(target).exits(0).says("from its first put");
         let url = format!("https://b.example/{name}");
