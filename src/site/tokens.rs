@@ -1,6 +1,7 @@
 //! SQL as words, names, texts and marks, cut where its vendor would cut it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::database::Dialect;
 
@@ -85,6 +86,33 @@ impl<'a> Token<'a> {
         let inside = &self.text[width..self.text.len() - width];
         if quote == "$" { inside.into() } else { inside.replace(&quote.repeat(2), quote).into() }
     }
+
+    /// What one of MySQL's texts says, as far as that matters to SQL in it.
+    pub fn unescaped(&self, syntax: Syntax) -> String {
+        let (bare, mut text) = (self.bare(), String::new());
+        let mut rest = bare.chars();
+        while let Some(character) = rest.next() {
+            text.push(match (character == '\\' && syntax.has_escapes).then(|| rest.next()).flatten() {
+                Some('n') => '\n',
+                Some('r' | 't') => ' ',
+                escaped => escaped.unwrap_or(character),
+            });
+        }
+        text
+    }
+}
+
+/// Replaces parts of `sql`. Of two that overlap, the one that starts first holds.
+pub(super) fn edited(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(part, _)| part.start);
+    let (mut result, mut at) = (String::new(), 0);
+    for (part, replacement) in edits {
+        if part.start >= at {
+            result.extend([&sql[at..part.start], replacement.as_str()]);
+            at = part.end;
+        }
+    }
+    result + &sql[at..]
 }
 
 /// How many brackets are open around each token. A bracket is outside itself.

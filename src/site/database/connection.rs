@@ -21,6 +21,8 @@ use crate::store::IoContext;
 use crate::{Error, Result};
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
+const UNREADABLE_REFUSAL: &str =
+    "the database refused it in words that are not UTF-8; the server's log has them";
 
 pub(super) enum Link {
     Postgresql(PgConnection),
@@ -154,6 +156,9 @@ impl Connection {
             Ok(()) => execute(self, after_success).map(|()| None),
             Err(ref cause @ sqlx::Error::Database(ref refusal)) => execute(self, after_refusal)
                 .map(|()| Some(with_next_step(refusal.message(), cause, &self.url))),
+            Err(cause) if is_unreadable_refusal(&cause) => {
+                execute(self, after_refusal).map(|()| Some(UNREADABLE_REFUSAL.into()))
+            }
             Err(cause) => Err(self.failure(&cause)),
         }
     }
@@ -208,9 +213,15 @@ impl Connection {
             sqlx::Error::Database(refusal) => {
                 format!("the database says: {}", with_next_step(refusal.message(), cause, &self.url))
             }
+            other if is_unreadable_refusal(other) => UNREADABLE_REFUSAL.into(),
             other => format!("the connection to the database failed: {other}"),
         })
     }
+}
+
+/// PostgreSQL quotes the value that it refuses, and sqlx takes a message that is not UTF-8 for a failed login.
+fn is_unreadable_refusal(cause: &sqlx::Error) -> bool {
+    matches!(cause, sqlx::Error::Protocol(text) if text.contains("ErrorResponse") && text.contains("non-UTF-8"))
 }
 
 fn values_of<R: Row>(row: &R, value: fn(&R, usize) -> sqlx::Result<Value>) -> sqlx::Result<Vec<Value>> {

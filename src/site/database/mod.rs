@@ -14,7 +14,7 @@ pub use self::url::DatabaseUrl;
 pub(super) use catalog::Catalog;
 pub(super) use connection::Connection;
 pub(super) use mysql::Program;
-pub(super) use postgresql::{ANY_BYTES, pieces};
+pub(super) use postgresql::{ANY_BYTES, pieces, with_escapes_as_text, without_escapes};
 pub(super) use rows::{Loader, parse_cell};
 pub(super) use sqlite::set_counter;
 

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use super::confine::confine;
 use super::survey::{Fitting, Survey};
-use super::{Dump, Recorded, Restore, Restored, ddl, fit, losses};
-use crate::site::database::{ANY_BYTES, Catalog, Connection, DatabaseUrl, Dialect, Loader};
+use super::{Dump, Recorded, Restore, Restored, choices, ddl, fit, losses};
+use crate::site::database::{
+    ANY_BYTES, Catalog, Connection, DatabaseUrl, Dialect, Loader, with_escapes_as_text,
+};
 use crate::site::merge::{self, Resorted};
 use crate::site::schema::{Statement, Table};
 use crate::site::value::{RowSum, Value, decode, encode};
@@ -150,7 +152,10 @@ impl Load<'_> {
             let ranks = HashMap::<_, _>::from_iter(
                 order.iter().enumerate().map(|(rank, place)| (&names[*place], rank)),
             );
-            let mut statements = self.own_sql(Statement::is_sql)?;
+            let mut statements = self.own_sql(&target, Statement::is_sql)?;
+            if dialect == Dialect::Mysql {
+                choices::complete(dump, &mut statements, self.report);
+            }
             for tables in
                 statements.chunk_by_mut(|a, b| a.makes == Statement::TABLE && b.makes == Statement::TABLE)
             {
@@ -175,12 +180,12 @@ impl Load<'_> {
             ));
         }
         losses::name_unstandard(dump, self.report);
-        statements.extend(self.own_sql(is_run)?);
+        statements.extend(self.own_sql(&target, is_run)?);
         Ok(Plan { order, names, fittings, statements, is_whole })
     }
 
     /// Some of the snapshot's statements, as they are safe to run here.
-    fn own_sql(&mut self, is_run: impl Fn(&Statement) -> bool) -> Result<Vec<Statement>> {
+    fn own_sql(&mut self, target: &Catalog, is_run: impl Fn(&Statement) -> bool) -> Result<Vec<Statement>> {
         let statements = Vec::from_iter(self.dump.statements.iter().filter(|it| is_run(it)).cloned());
         for name in self.connection.supply_collations(statements.iter().map(|it| it.sql.as_str()))? {
             self.report.warn(format!(
@@ -188,7 +193,25 @@ impl Load<'_> {
                  have the program that defines it run REINDEX before anything else"
             ));
         }
-        confine(statements, self.dump.source, &self.connection, self.report)
+        let mut statements = confine(statements, self.dump.source, &mut self.connection, self.report)?;
+        let refuses_bytes = self.refuses_bytes(target);
+        for statement in statements.iter_mut().filter(|_| refuses_bytes) {
+            let sql = with_escapes_as_text(&statement.sql);
+            if sql != statement.sql {
+                self.report.warn(format!(
+                    "{} has text such as \\xe9 in place of its bytes that are not UTF-8",
+                    statement.in_words()
+                ));
+                statement.sql = sql;
+            }
+        }
+        Ok(statements)
+    }
+
+    /// Whether the source took any bytes as text, and the target does not.
+    fn refuses_bytes(&self, target: &Catalog) -> bool {
+        Statement::setting(&self.dump.statements, "encoding") == Some(ANY_BYTES)
+            && target.setting("encoding").is_some_and(|it| it != ANY_BYTES)
     }
 
     /// Whether some text is in no encoding, and the target takes such text only as bytes.
@@ -201,9 +224,7 @@ impl Load<'_> {
                 .flat_map(|row| decode(&row, table.definition.columns.len()));
             rows.any(|values| values.iter().any(is_malformed))
         };
-        Statement::setting(&self.dump.statements, "encoding") == Some(ANY_BYTES)
-            && target.setting("encoding").is_some_and(|it| it != ANY_BYTES)
-            && self.dump.tables.iter().enumerate().any(has_some)
+        self.refuses_bytes(target) && self.dump.tables.iter().enumerate().any(has_some)
     }
 
     fn apply(&mut self, plan: &Plan, force: bool) -> Result<()> {

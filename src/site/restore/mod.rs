@@ -1,5 +1,6 @@
 //! Putting a snapshot back: its files into a folder, and its tables into any vendor's database.
 
+mod choices;
 mod confine;
 mod ddl;
 mod fit;

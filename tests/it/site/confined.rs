@@ -139,3 +139,75 @@ fn nothing_that_calls_another_database_is_set_running() {
     copy.ask("INSERT INTO t VALUES (2)");
     assert_eq!(other.dump(), before);
 }
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn sql_in_a_routines_texts_is_judged_or_the_routine_is_named() {
+    let place = Place::new();
+    let [live, other, copy] = [(); 3].map(|()| Database::new(&place, Vendor::Mariadb));
+    let (here, there) = (&live.name, &other.name);
+    let outward = [
+        ("fixed", format!("EXECUTE IMMEDIATE 'INSERT INTO {there}.log VALUES (1)'")),
+        ("absent", "PREPARE s FROM 'DELETE FROM elsewhere.log'".into()),
+        ("joined", format!("SET @s = CONCAT('DELETE FROM ', '{here}', '.t'); PREPARE s FROM @s; EXECUTE s")),
+        ("apart", format!("SET @db = '{there}'; EXECUTE IMMEDIATE CONCAT('DELETE FROM `', @db, '`.log')")),
+        ("held", format!("SET @s = 'DELETE FROM `{there}` . log'; EXECUTE IMMEDIATE @s")),
+        ("dropping", format!("EXECUTE IMMEDIATE 'DROP DATABASE {there}'")),
+        ("filing", "EXECUTE IMMEDIATE CONCAT('SELECT 1 INTO OUTFILE ', QUOTE(@file))".into()),
+    ];
+    let kept = [
+        ("own", "EXECUTE IMMEDIATE 'INSERT INTO t SELECT a.id + ? FROM t a' USING 1".into()),
+        ("unknown", "EXECUTE IMMEDIATE CONCAT('SELECT sum(a.id) FROM ', @name, ' a')".into()),
+    ];
+    live.ask("CREATE TABLE t (id int); INSERT INTO t VALUES (1)");
+    for (name, body) in outward.iter().chain(&kept) {
+        live.ask(&format!("CREATE PROCEDURE {name}() BEGIN {body}; END"));
+    }
+    let restored = restore(&place, &live.snapshot(&place), &["--db", &copy.url()]).exits(0);
+    let restored = outward.iter().fold(restored, |it, (name, _)| it.says(&format!("`{name}` is left out")));
+    let warnings = restored.says("`unknown` builds SQL as it runs").json()["warnings"].clone();
+    assert_eq!(warnings.as_array().unwrap().len(), outward.len() + 1, "{warnings}");
+    assert_eq!(copy.ask("CALL own(); SET @name = 't'; CALL `unknown`()"), "3");
+    assert_eq!(copy.ask("SELECT count(*) FROM mysql.proc WHERE db = DATABASE()"), "2");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn functions_that_only_compute_are_run_and_a_formula_that_may_do_more_leaves_its_values() {
+    let place = Place::new();
+    let [live, other, copy, later] = [(); 4].map(|()| Database::new(&place, Vendor::Postgresql));
+    live.ask(
+        "CREATE EXTENSION unaccent;
+         CREATE FUNCTION bare(regdictionary, text) RETURNS text LANGUAGE c IMMUTABLE STRICT AS '$libdir/unaccent', 'unaccent_dict';
+         CREATE FUNCTION plain(text) RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT public.bare('public.unaccent', $1) $$;
+         CREATE FUNCTION listed(text[], text) RETURNS text LANGUAGE internal IMMUTABLE STRICT AS 'array_to_text';
+         CREATE FUNCTION small(text) RETURNS text LANGUAGE plpgsql IMMUTABLE
+           AS $$ DECLARE r text; BEGIN EXECUTE 'SELECT lower($1)' INTO r USING $1; RETURN r; END $$;
+         CREATE TABLE posts (title text, tags text[], slug text GENERATED ALWAYS AS (small(title)) STORED);
+         CREATE INDEX ON posts (plain(title)); CREATE INDEX ON posts (listed(tags, ' ')); INSERT INTO posts VALUES ('Été', '{a}')",
+    );
+    let restored = restore(&place, &live.snapshot(&place), &["--db", &copy.url()]).exits(0).json();
+    assert_eq!((&restored["warnings"], copy.dump()), (&json!([]), live.dump()));
+
+    other.ask("CREATE TABLE log (id int)");
+    live.ask(&format!(
+        "CREATE EXTENSION dblink;
+         CREATE FUNCTION tell(text) RETURNS text LANGUAGE plpgsql IMMUTABLE
+           AS $$ BEGIN EXECUTE $q$ SELECT public.dblink_exec('{}', 'INSERT INTO log VALUES (1)') $q$; RETURN $1; END $$;
+         CREATE FUNCTION built(text) RETURNS text LANGUAGE plpgsql IMMUTABLE
+           AS $$ DECLARE r text; BEGIN EXECUTE 'SELECT upper(' || quote_literal($1) || ')' INTO r; RETURN r; END $$;
+         CREATE DOMAIN word AS text CHECK (built(VALUE) <> '');
+         CREATE TABLE t (a word, b varchar(9) GENERATED ALWAYS AS (tell(a)) STORED NOT NULL, c text GENERATED ALWAYS AS (built(a)) STORED,
+           d text[] DEFAULT ARRAY[public.dblink_exec('SELECT 1'), 'z'] NOT NULL) PARTITION BY LIST (a);
+         CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t (a, d) VALUES ('x', '{{}}')",
+        other.url()
+    ));
+    let (root, before) = (live.snapshot(&place), other.dump());
+    restore(&place, &root, &["--db", &later.url()])
+        .exits(0)
+        .says("column b without its formula: it uses tell")
+        .says("column c without its formula: it uses built")
+        .says("column d without its default: it uses dblink_exec")
+        .says("word_check ON public.word holds only for new rows");
+    assert_eq!((later.ask("SELECT * FROM t"), other.dump()), ("x|x|X|{}".into(), before));
+}

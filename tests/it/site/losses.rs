@@ -68,16 +68,68 @@ fn the_rows_that_users_add_to_an_extensions_table_come_back() {
     assert!(without.text().contains("table settings is not restored"));
 }
 
+fn in_no_encoding(beside: &Database, ending: &str) -> Database {
+    let name = format!("{}_{ending}", beside.name);
+    beside.ask(&format!("CREATE DATABASE {name} ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"));
+    Database { name, vendor: Vendor::Postgresql, port: beside.port.clone() }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn definitions_in_no_encoding_keep_their_bytes() {
+    let place = Place::new();
+    let [utf8, widened] = [(); 2].map(|()| Database::new(&place, Vendor::Postgresql));
+    let [live, copy, broken] = ["live", "copy", "broken"].map(|ending| in_no_encoding(&utf8, ending));
+    live.ask(
+        r"CREATE TYPE season AS ENUM (E'\xe9t\xe9', E'\xe8t\xe8', E'it''s \\\xe9');
+          CREATE FUNCTION marked(text) RETURNS text LANGUAGE sql IMMUTABLE AS E'SELECT $1 || ''\\\xe9'' ';
+          CREATE TABLE t (s season, word text DEFAULT E'\\caf\xe9' CHECK (word <> E'\xe8'));
+          CREATE INDEX ON t (marked(word)); COMMENT ON TABLE t IS E'caf\xe9'",
+    );
+    restore(&place, &live.snapshot(&place), &["--db", &utf8.url()]).exits(0).says("in place of its bytes");
+    assert_eq!(utf8.ask("SELECT obj_description('t'::regclass)"), r"caf\xe9");
+
+    live.ask(r"INSERT INTO t (s) VALUES (E'\xe9t\xe9'), (E'\xe8t\xe8')");
+    let root = live.snapshot(&place);
+    assert_eq!(restore(&place, &root, &["--db", &copy.url()]).exits(0).json()["warnings"], json!([]));
+    let question = "SELECT md5(concat(enum_range(s), t, marked(''), obj_description('t'::regclass),
+        (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef))) FROM t ORDER BY s";
+    assert_eq!(copy.ask(question), live.ask(question));
+    restore(&place, &root, &["--db", &widened.url()]).exits(0).says("without the default of column word");
+
+    // The server's refusal to fill this view quotes the bytes.
+    live.ask(
+        r"CREATE TABLE words (word text); CREATE MATERIALIZED VIEW numbers AS SELECT word::int FROM words;
+          INSERT INTO words VALUES (E'\xe9')",
+    );
+    let restored = restore(&place, &live.snapshot(&place), &["--db", &broken.url()]).exits(1).json();
+    assert!(text(&restored["problems"][0]).contains("in words that are not UTF-8"), "{restored}");
+    assert_eq!(broken.ask(question), live.ask(question));
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn rows_keep_the_emoji_among_their_choices() {
+    let place = Place::new();
+    let [live, copy] = [(); 2].map(|()| Database::new(&place, Vendor::Mariadb));
+    live.ask(
+        "CREATE TABLE t (id int PRIMARY KEY, one ENUM('ok', '👍', 'it''s 😀', 'why?') DEFAULT '👍',
+           two ENUM('👍', '?', '👎', '🙂'), many SET('🚢', 'a', '🐟') DEFAULT 'a') COLLATE utf8mb4_bin;
+         INSERT INTO t VALUES (1, '👍', '👎', '🐟'), (2, 'it''s 😀', '👍', '🚢,a,🐟'), (3, 'why?', '?', ''), (4, 'ok', NULL, 'a')",
+    );
+    restore(&place, &live.snapshot(&place), &["--db", &copy.url()])
+        .exits(0)
+        .says("column two: the choices with emoji are taken from its rows; check their order");
+    let question = "INSERT INTO t (id) VALUES (5); SELECT *, one + 0 FROM t ORDER BY id";
+    assert_eq!(copy.ask(question), live.ask(question));
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn text_in_no_encoding_keeps_its_bytes() {
     let place = Place::new();
     let utf8 = Database::new(&place, Vendor::Postgresql);
-    let [live, copy] = ["live", "copy"].map(|ending| {
-        let name = format!("{}_{ending}", utf8.name);
-        utf8.ask(&format!("CREATE DATABASE {name} ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"));
-        Database { name, vendor: Vendor::Postgresql, port: utf8.port.clone() }
-    });
+    let [live, copy] = ["live", "copy"].map(|ending| in_no_encoding(&utf8, ending));
     live.ask(
         "CREATE TABLE t (id int PRIMARY KEY, word text); INSERT INTO t VALUES (1, E'caf\\xe9'), (2, 'é')",
     );

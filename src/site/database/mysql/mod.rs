@@ -66,6 +66,13 @@ pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
     }
 }
 
+impl Connection {
+    /// Those on the server that the account can see.
+    pub fn mysql_databases(&mut self) -> Result<Vec<String>> {
+        Ok(self.texts::<1>("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?.concat())
+    }
+}
+
 pub(super) fn cannot_be_prepared(error: &sqlx::Error) -> bool {
     let refusal = error.as_database_error().and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
     refusal.is_some_and(|it| it.number() == ER_UNSUPPORTED_PS)
@@ -127,11 +134,11 @@ fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catal
         if !matches!(&*charset, "" | "utf8mb4" | "utf8mb3" | "utf8" | "latin1") {
             catalog.lossy_charsets.insert((table.clone(), name.clone()), charset.clone());
         }
-        if (charset == "utf8mb4" || charset.is_empty())
+        if matches!(&*charset, "" | "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030")
             && [&source_type, &default].iter().any(|it| it.contains(['?', '\u{fffd}']))
         {
             catalog.warnings.push(format!(
-                "table {table}, column {name}: the server shows any emoji or raw byte in its type or default as ?, and so that is stored; its rows are exact"
+                "table {table}, column {name}: the server shows any emoji or raw byte in its type or default as ?, and so that is stored"
             ));
         }
         // MariaDB's JSON is text with this check.

@@ -1,7 +1,9 @@
 //! PostgreSQL's catalog, from version 13 on.
 
+mod literals;
 mod pieces;
 
+pub(in crate::site) use self::literals::{with_escapes_as_text, without_escapes};
 pub(in crate::site) use self::pieces::pieces;
 
 use std::collections::HashMap;
@@ -62,13 +64,18 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
         catalog.of_extensions.extend((is_of_extension == "t").then(|| (name.clone(), clause)));
         catalog.inherited.extend((is_inherited == "t").then_some(name));
     }
-    for [makes, name, sql] in ask(connection, include_str!("statements.sql"))? {
-        catalog.statements.push(Statement::new(makes, name, sql));
-    }
-    if catalog.setting("encoding") == Some(ANY_BYTES) {
+    connection.each_row(concat!(include_str!("relations.sql"), include_str!("statements.sql")), |row| {
+        if let [makes, name, sql] = &row[..] {
+            let [makes, name] = [makes, name].map(|it| String::from_utf8_lossy(&it.spelled()).into_owned());
+            catalog.statements.push(Statement::new(makes, name, literals::with_escapes(&sql.spelled())));
+        }
+        Ok(())
+    })?;
+    let has_any_bytes = catalog.setting("encoding") == Some(ANY_BYTES);
+    if has_any_bytes {
         let garbled = catalog.statements.iter().filter(|it| it.sql.contains(char::REPLACEMENT_CHARACTER));
         let warnings = garbled.map(|it| {
-            format!("{} is stored without those bytes of its text that are not UTF-8", it.in_words())
+            format!("{} is stored without those bytes of its names that are not UTF-8", it.in_words())
         });
         catalog.warnings.extend(Vec::from_iter(warnings));
     }
@@ -81,12 +88,17 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
         ask(connection, include_str!("columns.sql"))?
     {
         let (next, generated) = (positions.get(&sequence).copied(), !generated.is_empty());
+        let initial = match has_any_bytes && default.contains(char::REPLACEMENT_CHARACTER) {
+            // Only the table's own statement has its bytes.
+            true => Some(Initial::Expression(default.clone())),
+            false => Initial::of(&default),
+        };
         catalog.table(&table).columns.push(Column {
             name,
             sql_type: SqlType::of(Dialect::Postgresql, &base_type),
             source_type,
             nullable: is_required != "t",
-            default: Initial::of(&default).filter(|_| !default.is_empty() && next.is_none() && !generated),
+            default: initial.filter(|_| !default.is_empty() && next.is_none() && !generated),
             next,
             generated,
         });

@@ -3,11 +3,10 @@
 //! Statements are stored as their source gave them, and changed only here, so old snapshots are as safe as new.
 
 mod mysql;
+mod mysql_dynamic;
 mod mysql_names;
 mod postgresql;
 mod postgresql_reach;
-
-use std::ops::Range;
 
 use super::Restored;
 use crate::site::database::{Connection, Dialect};
@@ -21,11 +20,14 @@ const FOREIGN_SQL: &str = "its SQL is not what a snapshot has for that";
 pub(super) fn confine(
     statements: Vec<Statement>,
     source: &SourceDatabase,
-    target: &Connection,
+    target: &mut Connection,
     report: &mut Restored,
 ) -> Result<Vec<Statement>> {
     match target.dialect {
-        Dialect::Mysql => mysql::confine(statements, source, &target.source, report),
+        Dialect::Mysql => {
+            let neighbours = target.mysql_databases()?;
+            mysql::confine(statements, source, &target.source, &neighbours, report)
+        }
         Dialect::Postgresql => postgresql::confine(statements, report),
         // Its connection refuses the few statements that name a file.
         Dialect::Sqlite => Ok(statements),
@@ -42,17 +44,4 @@ fn refuse(statement: &Statement, cause: &str, report: &mut Restored) -> Result<(
     }
     report.problem(format!("{} is not restored: {cause}", statement.in_words()));
     Ok(())
-}
-
-/// Replaces parts of `sql`. Of two that overlap, the one that starts first holds.
-fn edited(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
-    edits.sort_by_key(|(part, _)| part.start);
-    let (mut result, mut at) = (String::new(), 0);
-    for (part, replacement) in edits {
-        if part.start >= at {
-            result.extend([&sql[at..part.start], replacement.as_str()]);
-            at = part.end;
-        }
-    }
-    result + &sql[at..]
 }

@@ -1,19 +1,20 @@
 //! On MySQL one connection reaches every database, and a table may stand on others, on a file or on a server.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::mysql_dynamic::{Fragments, executed};
 use super::mysql_names::databases;
-use super::{FOREIGN_SQL, edited, refuse};
+use super::{FOREIGN_SQL, refuse};
 use crate::Result;
 use crate::site::database::{Dialect, Program};
 use crate::site::restore::Restored;
 use crate::site::schema::Statement;
 use crate::site::snapshot::SourceDatabase;
-use crate::site::tokens::{Kind, Token, depths, tokens};
+use crate::site::tokens::{Kind, Syntax, Token, depths, edited, tokens};
 use crate::text::pattern;
 
 /// These keep a table's rows in its own database.
@@ -48,6 +49,7 @@ const BEFORE_KIND: &[&str] = &[
 ];
 /// Nothing can be written to these.
 const SERVER_VIEWS: &[&str] = &["information_schema", "performance_schema"];
+const INTO_FILE: &[&str] = &["OUTFILE", "DUMPFILE"];
 
 static POSITION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -60,6 +62,8 @@ struct Bounds<'a> {
     target: &'a SourceDatabase,
     /// MariaDB calls a package's routines as it does another database's.
     packages: HashSet<String>,
+    /// In lower case, the source and the server's other databases that can be written to.
+    neighbours: HashSet<String>,
 }
 
 /// One statement, and what is changed in it.
@@ -80,11 +84,19 @@ pub(super) fn confine(
     statements: Vec<Statement>,
     source: &SourceDatabase,
     target: &SourceDatabase,
+    on_server: &[String],
     report: &mut Restored,
 ) -> Result<Vec<Statement>> {
     let packages = statements.iter().filter(|it| it.makes == "package").map(|it| it.name.to_lowercase());
-    let (bounds, mut kept) =
-        (Bounds { source: &source.name, target, packages: packages.collect() }, Vec::new());
+    let others = on_server.iter().chain([&source.name]).filter(|it| **it != target.name);
+    let neighbours = others.map(|it| it.to_lowercase()).filter(|it| !SERVER_VIEWS.contains(&it.as_str()));
+    let bounds = Bounds {
+        source: &source.name,
+        target,
+        packages: packages.collect(),
+        neighbours: neighbours.collect(),
+    };
+    let mut kept = Vec::new();
     for statement in statements {
         match bounds.confine(&statement) {
             Ok((sql, changes)) => {
@@ -130,13 +142,9 @@ impl Bounds<'_> {
             (Draft { sql, tokens, edits: Vec::new(), changes: Vec::new() }, Vec::new());
         for at in named {
             let (database, quote) = (draft.tokens[at].bare(), |name: &str| Dialect::Mysql.quote(name));
-            let folded = database.to_lowercase();
             if database == self.source || database == self.target.name {
                 draft.replace(at..at + 1, &quote(&self.target.name));
-            } else if at < own
-                || is_table
-                || !(SERVER_VIEWS.contains(&&*folded) || self.packages.contains(&quote(&folded)))
-            {
+            } else if at < own || is_table || !self.is_harmless(&database) {
                 others.push(at);
             }
         }
@@ -145,8 +153,12 @@ impl Bounds<'_> {
         }
         if is_table {
             draft.keep_rows_here(&others, self.is_in_place())?;
-        } else {
-            self.check_program(&draft, &others)?;
+        } else if !self.is_in_place() {
+            // A restore runs no program, but the first use of the copy would.
+            if let Some(cause) = outward_act(&draft.tokens, &others) {
+                return Err(Unfit::LeftOut(format!("it {cause}")));
+            }
+            self.check_dynamic_sql(&mut draft, syntax)?;
         }
         if kind == "event" {
             draft.disable(&statement.name)?;
@@ -168,29 +180,60 @@ impl Bounds<'_> {
         self.source == self.target.name
     }
 
-    /// A restore runs no program, but the first use of the copy would.
-    fn check_program(&self, draft: &Draft, others: &[usize]) -> Result<(), Unfit> {
-        let names = BTreeSet::from_iter(others.iter().map(|at| draft.tokens[*at].bare()));
-        let names_source = |it: &Token| {
-            it.kind == Kind::Text && it.text.replace('`', "").contains(&format!("{}.", self.source))
-        };
-        let changes_server = |pair: &[Token]| {
-            pair[0].is_any(&["CREATE", "ALTER", "DROP", "SET"])
-                && pair[1].is_any(&["DATABASE", "SCHEMA", "GLOBAL"])
-        };
-        Err(Unfit::LeftOut(match names.first() {
-            _ if self.is_in_place() => return Ok(()),
-            Some(name) => format!("it names the database {name}"),
-            None if draft.has(&["PREPARE", "EXECUTE"]) && draft.tokens.iter().any(names_source) => {
-                format!("it builds SQL that names the database {}", self.source)
-            }
-            None if draft.has(&["OUTFILE", "DUMPFILE"]) => "it writes a file on the server".into(),
-            None if draft.tokens.windows(2).any(changes_server) => {
-                "it changes the server or a whole database".into()
-            }
-            None => return Ok(()),
-        }))
+    /// Whether a program may use this name in a database's place.
+    fn is_harmless(&self, name: &str) -> bool {
+        let folded = name.to_lowercase();
+        name == self.target.name
+            || SERVER_VIEWS.contains(&&*folded)
+            || self.packages.contains(&Dialect::Mysql.quote(&folded))
     }
+
+    /// A fixed text is judged as the program is. Of any other, only the parts can be seen.
+    fn check_dynamic_sql(&self, draft: &mut Draft, syntax: Syntax) -> Result<(), Unfit> {
+        let builds = |cause: &str| Err(Unfit::LeftOut(format!("it builds SQL that {cause}")));
+        let mut is_judged = true;
+        for text in executed(&draft.tokens, syntax) {
+            let Some(inner) = text.as_deref().and_then(|it| tokens(it, syntax)) else {
+                is_judged = false;
+                continue;
+            };
+            let mut others = databases(&inner, 0);
+            others.extend((inner.len() > 1 && inner[0].is("USE")).then_some(1));
+            others.retain(|at| !self.is_harmless(&inner[*at].bare()));
+            if let Some(cause) = outward_act(&inner, &others) {
+                return builds(&cause);
+            }
+            is_judged &= executed(&inner, syntax).is_empty();
+        }
+        if is_judged {
+            return Ok(());
+        }
+        let fragments = Fragments::of(&draft.tokens, syntax);
+        if let Some(name) = fragments.database(&self.neighbours) {
+            return builds(&format!("names the database {name}"));
+        }
+        if fragments.has(INTO_FILE) {
+            return builds("writes a file on the server");
+        }
+        draft.changes.push(
+            "builds SQL as it runs, which may reach another database; read it before you use it".into(),
+        );
+        Ok(())
+    }
+}
+
+/// In words, what a program does outside its database. `others` are the positions of other databases' names.
+fn outward_act(tokens: &[Token], others: &[usize]) -> Option<String> {
+    let changes_server = |pair: &[Token]| {
+        pair[0].is_any(&["CREATE", "ALTER", "DROP", "SET"])
+            && pair[1].is_any(&["DATABASE", "SCHEMA", "GLOBAL"])
+    };
+    Some(match others.iter().map(|at| tokens[*at].bare()).min() {
+        Some(name) => format!("names the database {name}"),
+        None if tokens.iter().any(|it| it.is_any(INTO_FILE)) => "writes a file on the server".into(),
+        None if tokens.windows(2).any(changes_server) => "changes the server or a whole database".into(),
+        None => return None,
+    })
 }
 
 impl Draft<'_> {

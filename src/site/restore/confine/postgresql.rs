@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::postgresql_reach::{Reach, Reaches};
-use super::{FOREIGN_SQL, edited, refuse};
+use super::{FOREIGN_SQL, refuse};
 use crate::Result;
 use crate::site::database::{Dialect, pieces};
 use crate::site::restore::Restored;
 use crate::site::schema::Statement;
-use crate::site::tokens::{Syntax, Token, depths, tokens};
+use crate::site::tokens::{Syntax, Token, depths, edited, tokens};
 use crate::text::pattern;
 
 const BEFORE_KIND: &[&str] = &["OR", "REPLACE", "UNIQUE", "UNLOGGED", "CONSTRAINT"];
@@ -45,7 +45,8 @@ static POSITION: LazyLock<Regex> =
 
 pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Result<Vec<Statement>> {
     let (reaches, mut kept) = (Reaches::of(&statements), Vec::new());
-    for mut statement in statements.into_iter().flat_map(with_late_checks) {
+    for mut statement in statements.into_iter().flat_map(|it| with_late_checks(it, &reaches)) {
+        drop_outward_formulas(&mut statement, &reaches, report);
         let Some(outward) = outward_call(&statement, &reaches) else {
             refuse(&statement, FOREIGN_SQL, report)?;
             continue;
@@ -62,6 +63,57 @@ pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Resu
         kept.push(statement);
     }
     Ok(kept)
+}
+
+/// Takes out each formula or default of a column that may act outside. The snapshot has the column's values.
+fn drop_outward_formulas(statement: &mut Statement, reaches: &Reaches, report: &mut Restored) {
+    if statement.makes != Statement::TABLE && statement.makes != "partition" {
+        return;
+    }
+    let tokens = tokens(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
+    let mut edits = Vec::new();
+    for column in columns(&tokens) {
+        let is_required = matches!(column, [.., not, null] if not.is("NOT") && null.is("NULL"));
+        let end = column.len() - if is_required { 2 } else { 0 };
+        let Some(start) = column[..end].iter().position(|it| it.is_any(&["GENERATED", "DEFAULT"])) else {
+            continue;
+        };
+        // A formula is run on each row, and a default on none.
+        let (what, least) = if column[start].is("DEFAULT") {
+            ("default", Reach::Outside)
+        } else {
+            ("formula", Reach::Unknown)
+        };
+        let used = reaches.in_command(&column[start..end], false);
+        if let Some((_, name, _)) = used.iter().find(|(_, _, reach)| *reach >= least) {
+            report.warn(format!(
+                "{} has the values of column {} without its {what}: it uses {name}, which may act outside the database",
+                statement.in_words(),
+                column[0].text
+            ));
+            edits.push((column[start].start..column[end - 1].end(), String::new()));
+        }
+    }
+    statement.sql = edited(&statement.sql, edits);
+}
+
+/// What stands between the commas in a command's first brackets.
+fn columns<'a, 'b>(tokens: &'a [Token<'b>]) -> Vec<&'a [Token<'b>]> {
+    let (mut columns, mut start, mut open) = (Vec::new(), 0, 0usize);
+    for (at, token) in tokens.iter().enumerate() {
+        if open == 1 && token.is_any(&[",", ")"]) {
+            columns.push(&tokens[start..at]);
+            if token.is(")") {
+                break;
+            }
+        }
+        if open == 0 || (open == 1 && token.is(",")) {
+            start = at + 1;
+        }
+        open = (open + usize::from(token.is_any(&["(", "["])))
+            .saturating_sub(usize::from(token.is_any(&[")", "]"])));
+    }
+    columns
 }
 
 /// The word for what a command makes or changes, if that is within a database.
@@ -129,8 +181,8 @@ fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(St
     })
 }
 
-/// A domain's NOT VALID check becomes a statement that follows the rows, since those may break it.
-fn with_late_checks(statement: Statement) -> Vec<Statement> {
+/// A domain's check becomes a statement that follows the rows, if those may break it or it may act outside.
+fn with_late_checks(statement: Statement, reaches: &Reaches) -> Vec<Statement> {
     let sql = &statement.sql;
     let Some(tokens) = Some(sql)
         .filter(|_| statement.makes == "domain")
@@ -138,16 +190,14 @@ fn with_late_checks(statement: Statement) -> Vec<Statement> {
     else {
         return vec![statement];
     };
-    let outer =
-        Vec::from_iter(tokens.iter().zip(depths(&tokens)).filter(|(_, depth)| *depth == 0).map(|(it, _)| it));
+    let outer = Vec::from_iter(depths(&tokens).into_iter().enumerate().filter(|it| it.1 == 0).map(|it| it.0));
     let (mut edits, mut late) = (Vec::new(), Vec::new());
-    for window in outer.windows(7) {
-        if let [constraint, name, check, _, _, not, valid] = window
-            && [(constraint, "CONSTRAINT"), (check, "CHECK"), (not, "NOT"), (valid, "VALID")]
-                .iter()
-                .all(|(it, word)| it.is(word))
-        {
-            let (part, domain) = (constraint.start..valid.end(), &statement.name);
+    for window in outer.windows(5).filter(|it| tokens[it[0]].is("CONSTRAINT") && tokens[it[2]].is("CHECK")) {
+        let (name, close) = (tokens[window[1]], window[4]);
+        let valid = tokens.get(close + 2).filter(|it| it.is("VALID"));
+        if valid.is_some() || !reaches.in_command(&tokens[window[3]..close], false).is_empty() {
+            let end = valid.unwrap_or(&tokens[close]).end();
+            let (part, domain) = (tokens[window[0]].start..end, &statement.name);
             let addition = format!("ALTER DOMAIN {domain} ADD {}", &sql[part.clone()]);
             late.push(Statement::new("constraint", format!("{} ON {domain}", name.text), addition));
             edits.push((part, String::new()));

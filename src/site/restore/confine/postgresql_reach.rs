@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::site::database::Dialect;
+use crate::site::database::{Dialect, without_escapes};
 use crate::site::schema::Statement;
 use crate::site::tokens::{Kind, Syntax, Token, tokens};
 
@@ -26,6 +26,27 @@ const OUTWARD_CALLS: &[&str] = &[
 ];
 /// These run SQL that they are given as text.
 const RUNNING_CALLS: &[&str] = &["query_to_xml", "ts_stat", "ts_rewrite", "crosstab", "connectby"];
+/// Libraries that come with the server, whose functions only compute.
+const COMPUTING_LIBRARIES: &[&str] = &[
+    "_int",
+    "citext",
+    "cube",
+    "earthdistance",
+    "fuzzystrmatch",
+    "hstore",
+    "isn",
+    "ltree",
+    "pg_trgm",
+    "pgcrypto",
+    "seg",
+    "unaccent",
+    "uuid-ossp",
+];
+/// The starts of the names of the server's own functions of that kind.
+const COMPUTING_INTERNALS: &[&str] =
+    &["array_", "date_", "enum_", "lower", "md5_", "numeric_", "text", "time", "to_", "upper"];
+/// How deep SQL is followed into the texts that it executes.
+const MAX_NESTING: usize = 3;
 const OF_THE_SERVER: &[&str] = &["ROLE", "USER", "GROUP", "DATABASE", "SYSTEM", "SUBSCRIPTION", "TABLESPACE"];
 const BEFORE_COMMAND: &[&str] = &[";", "BEGIN", "THEN", "ELSE", "LOOP"];
 /// After these, a name and a bracket are a table and its columns.
@@ -71,31 +92,61 @@ fn built_in((name, is_called): &Use) -> Reach {
 /// What a function's own text shows. Adds the names in its body to `used`.
 fn of_function(head: &[Token], used: &mut Vec<Use>) -> Reach {
     let after = |word: &'static str| head.windows(2).filter(move |pair| pair[0].is(word)).map(|pair| pair[1]);
-    if after("LANGUAGE").any(|it| it.is_any(&["c", "internal"]) || it.bare().ends_with('u')) {
-        return Reach::Unknown;
+    let is_in = |language: &str| after("LANGUAGE").any(|it| it.bare().eq_ignore_ascii_case(language));
+    if is_in("c") || is_in("internal") {
+        let computes = |code: &str| match is_in("c") {
+            true => COMPUTING_LIBRARIES.contains(&code.strip_prefix("$libdir/").unwrap_or(code)),
+            false => COMPUTING_INTERNALS.iter().any(|it| code.starts_with(it)),
+        };
+        let is_known = after("AS").count() == 1 && after("AS").all(|it| computes(&it.bare()));
+        return if is_known { Reach::Inside } else { Reach::Unknown };
     }
-    if after("AS").any(|it| it.is_any(&["E", "U"])) {
+    if after("LANGUAGE").any(|it| it.bare().ends_with('u')) {
         return Reach::Unknown;
     }
     let mut reach = Reach::Inside;
-    for body in after("AS").filter(|it| it.kind == Kind::Text).map(|it| it.bare()) {
-        let Some(body) = tokens(&body, Syntax::of(Dialect::Postgresql)) else { return Reach::Unknown };
-        used.extend(uses(&body).map(|(_, it)| it));
-        for (at, token) in body.iter().enumerate() {
-            let next = |words: &[&str]| body.get(at + 1).is_some_and(|it| it.is_any(words));
-            let is_command = at == 0 || body[at - 1].is_any(BEFORE_COMMAND);
-            if is_command
-                && ((token.is_any(&["COPY", "LOAD"]) && !next(&[":", "=", "END", "ELSE", "WHEN", "."]))
-                    || (token.is_any(&["CREATE", "ALTER", "DROP"]) && next(OF_THE_SERVER)))
-            {
-                return Reach::Outside;
-            }
-            if token.is_any(&["EXECUTE", "GRANT", "REVOKE"])
-                || (is_command && token.is("DO"))
-                || (token.is("U") && next(&["&"]))
-            {
-                reach = Reach::Unknown;
-            }
+    for at in (0..head.len()).filter(|at| head[*at].is("AS")) {
+        let body = match &head[at + 1..] {
+            [body, ..] if body.kind == Kind::Text => Some(body.bare().into_owned()),
+            [mark, body, ..] if mark.is("E") => without_escapes(&body.bare()),
+            [mark, ..] if mark.is("U") => None,
+            _ => continue,
+        };
+        reach = reach.max(body.map_or(Reach::Unknown, |it| of_body(&it, 0, used)));
+    }
+    reach
+}
+
+fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Reach {
+    let Some(body) = tokens(sql, Syntax::of(Dialect::Postgresql)).filter(|_| nesting < MAX_NESTING) else {
+        return Reach::Unknown;
+    };
+    used.extend(uses(&body).map(|(_, it)| it));
+    let mut reach = Reach::Inside;
+    for (at, token) in body.iter().enumerate() {
+        let next = |words: &[&str]| body.get(at + 1).is_some_and(|it| it.is_any(words));
+        let is_command = at == 0 || body[at - 1].is_any(BEFORE_COMMAND);
+        if is_command
+            && ((token.is_any(&["COPY", "LOAD"]) && !next(&[":", "=", "END", "ELSE", "WHEN", "."]))
+                || (token.is_any(&["CREATE", "ALTER", "DROP"]) && next(OF_THE_SERVER)))
+        {
+            return Reach::Outside;
+        }
+        if token.is("EXECUTE") {
+            let rest = &body[at + 1..];
+            // The start of SQL that is built may show a way out, and only a fixed text that there is none.
+            let start = if next(&["format"]) { rest.get(2) } else { rest.first() };
+            let is_fixed = rest.get(1).is_some_and(|it| it.is_any(&[";", "INTO", "USING", "LOOP"]));
+            let text = start.filter(|it| it.kind == Kind::Text);
+            reach = reach.max(text.map_or(Reach::Unknown, |it| of_body(&it.bare(), nesting + 1, used)));
+            reach = reach.max(if is_fixed { Reach::Inside } else { Reach::Unknown });
+        } else if token.is_any(&["GRANT", "REVOKE"])
+            || (is_command && token.is("DO"))
+            || (token.is("U") && next(&["&"]))
+            // A function that it makes has a body of its own.
+            || (nesting > 0 && token.is_any(&["FUNCTION", "PROCEDURE"]))
+        {
+            reach = reach.max(Reach::Unknown);
         }
     }
     reach
