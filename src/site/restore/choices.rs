@@ -1,4 +1,4 @@
-//! MySQL shows an emoji among the choices of an ENUM or SET as `?`. The rows have it, and could not go back without.
+//! MySQL shows an emoji or raw byte among the choices of an ENUM or SET as `?`. The rows have it, and need it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
@@ -32,7 +32,7 @@ pub(super) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut R
             if !found.is_empty() {
                 let doubt = if is_certain { "" } else { "; check their order, and the default" };
                 report.warn(format!(
-                    "table {}, column {name}: the choices with emoji are taken from its rows{doubt}",
+                    "table {}, column {name}: the choices with emoji or raw bytes are taken from its rows{doubt}",
                     statement.name
                 ));
             }
@@ -43,36 +43,41 @@ pub(super) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut R
 }
 
 fn is_hidden(character: char) -> bool {
-    character > '\u{ffff}'
+    character >= char::REPLACEMENT_CHARACTER
 }
 
 /// As a server shows it. Some give a `?` for each byte, so a run counts as one.
-fn shown(text: &str) -> String {
+fn shown(choice: &[u8]) -> String {
+    let text = String::from_utf8_lossy(choice);
     let mut characters = Vec::from_iter(text.chars().map(|it| if is_hidden(it) { '?' } else { it }));
     characters.dedup_by(|a, b| *a == '?' && *b == '?');
     String::from_iter(characters)
 }
 
-/// The choices in a column's rows, as SQL has them between quotes. A SET's fullest values best tell their order.
-fn used(dump: &Dump, place: usize, column: usize, is_set: bool) -> Vec<String> {
+fn literal(choice: &[u8]) -> String {
+    str::from_utf8(choice)
+        .map_or_else(|_| format!("X'{}'", hex::encode(choice)), |it| Dialect::Mysql.literal(it))
+}
+
+fn members(value: &[u8], is_set: bool) -> impl Iterator<Item = &[u8]> {
+    value.split(move |byte| is_set && *byte == b',')
+}
+
+/// The choices in a column's rows. A SET's fullest values come first, since they best tell the order.
+fn used(dump: &Dump, place: usize, column: usize, is_set: bool) -> Vec<Vec<u8>> {
     let width = dump.tables[place].definition.columns.len();
-    let rows = (dump.rows)(place).flatten().flat_map(|row| decode(&row, width));
     let mut values = BTreeSet::new();
-    for row in rows {
-        let value = row.get(column).and_then(|it| it.utf8()).filter(|it| shown(it).contains('?'));
-        let Some(value) = value.map(|it| it.replace('\\', r"\\").replace('\'', "''").replace('\n', r"\n"))
-        else {
-            continue;
-        };
-        values.insert((Reverse(value.matches(',').count()), value));
-        // No column has more choices, so only a SET's smallest values are lost.
+    for row in (dump.rows)(place).flatten().flat_map(|row| decode(&row, width)) {
+        let value = row.get(column).map(|it| it.spelled()).filter(|it| shown(it).contains('?'));
+        values.extend(value.map(|it| (Reverse(members(&it, is_set).count()), it.into_owned())));
+        // No column has more choices, so only a SET's smallest values are passed over.
         if values.len() > usize::from(u16::MAX) {
             values.pop_last();
         }
     }
     let mut seen = HashSet::new();
-    let members = values.iter().flat_map(|(_, it)| it.split(move |mark| is_set && mark == ','));
-    members.filter(|it| seen.insert(*it)).map(String::from).collect()
+    let choices = values.iter().flat_map(|(_, it)| members(it, is_set));
+    choices.filter(|it| seen.insert(*it)).map(Vec::from).collect()
 }
 
 /// Puts each used choice in the place of one that is shown as it would be. Tells whether each had only one such.
@@ -80,9 +85,9 @@ fn fill(
     choices: &[Token],
     default: Option<Token>,
     is_set: bool,
-    used: Vec<String>,
+    used: Vec<Vec<u8>>,
 ) -> (Vec<(Range<usize>, String)>, bool) {
-    let inside = |it: &Token| it.text[1..it.text.len() - 1].to_owned();
+    let inside = |it: &Token| it.unescaped(Syntax::of(Dialect::Mysql)).into_bytes();
     let mut free = HashMap::<_, VecDeque<_>>::new();
     choices.iter().for_each(|it| free.entry(shown(&inside(it))).or_default().push_back(it));
     let (mut edits, mut taken, mut is_certain) = (Vec::new(), HashMap::new(), true);
@@ -90,16 +95,15 @@ fn fill(
         let Some(places) = free.get_mut(&shown(&choice)) else { continue };
         is_certain &= places.len() == 1;
         let Some(token) = places.pop_front() else { continue };
-        if choice.contains(is_hidden) {
-            edits.push((token.start..token.end(), format!("'{choice}'")));
+        if String::from_utf8_lossy(&choice).contains(is_hidden) {
+            edits.push((token.start..token.end(), literal(&choice)));
         }
         taken.entry(shown(&choice)).or_insert(choice);
     }
-    if let Some(default) = default.filter(|_| !edits.is_empty()) {
-        let text = inside(&default);
-        let members = text.split(|mark| is_set && mark == ',');
-        let members = Vec::from_iter(members.map(|it| taken.get(&shown(it)).map_or(it, String::as_str)));
-        edits.push((default.start..default.end(), format!("'{}'", members.join(","))));
+    if let Some(default) = default.filter(|it| !edits.is_empty() && shown(it.text.as_bytes()).contains('?')) {
+        let value = inside(&default);
+        let named = members(&value, is_set).map(|it| taken.get(&shown(it)).map_or(it, Vec::as_slice));
+        edits.push((default.start..default.end(), literal(&Vec::from_iter(named).join(&b','))));
     }
     (edits, is_certain)
 }

@@ -117,10 +117,12 @@ fn rows_keep_the_emoji_among_their_choices() {
            two ENUM('👍', '?', '👎', '🙂'), many SET('🚢', 'a', '🐟') DEFAULT 'a') COLLATE utf8mb4_bin;
          INSERT INTO t VALUES (1, '👍', '👎', '🐟'), (2, 'it''s 😀', '👍', '🚢,a,🐟'), (3, 'why?', '?', ''), (4, 'ok', NULL, 'a')",
     );
+    live.ask("CREATE TABLE raw (b ENUM('a', X'ff') CHARSET binary DEFAULT X'ff'); INSERT INTO raw VALUES ()");
     restore(&place, &live.snapshot(&place), &["--db", &copy.url()])
         .exits(0)
-        .says("column two: the choices with emoji are taken from its rows; check their order");
-    let question = "INSERT INTO t (id) VALUES (5); SELECT *, one + 0 FROM t ORDER BY id";
+        .says("column two: the choices with emoji or raw bytes are taken from its rows; check their order");
+    let question = "INSERT INTO t (id) VALUES (5); SELECT *, one + 0 FROM t ORDER BY id;
+        INSERT INTO raw VALUES (); SELECT hex(b) FROM raw";
     assert_eq!(copy.ask(question), live.ask(question));
 }
 

@@ -134,7 +134,7 @@ fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catal
         if !matches!(&*charset, "" | "utf8mb4" | "utf8mb3" | "utf8" | "latin1") {
             catalog.lossy_charsets.insert((table.clone(), name.clone()), charset.clone());
         }
-        if matches!(&*charset, "" | "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030")
+        if matches!(&*charset, "" | "binary" | "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030")
             && [&source_type, &default].iter().any(|it| it.contains(['?', '\u{fffd}']))
         {
             catalog.warnings.push(format!(
