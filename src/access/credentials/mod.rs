@@ -3,10 +3,14 @@
 //! They are found by reading what is stored, and noted in the index. So a put, a pin, an import and a rebuild
 //! agree, and no CID depends on the answer.
 
+mod bodies;
 mod cookies;
 mod left_out;
+mod names;
+mod posts;
 mod search;
 mod signs;
+mod urls;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use self::cookies::Origin;
 pub(crate) use self::left_out::LeftOut;
 use self::search::{Findings, search};
-pub(crate) use self::signs::{has_url_password, is_secret_header, is_session_name};
+pub(crate) use self::signs::{is_secret_header, is_session_name};
+pub(crate) use self::urls::has_url_password;
 use super::claims::{name_in, names, posting};
 use super::holders::readable;
 use crate::archive::{self, Catalog, Commit, url_index};
@@ -35,8 +40,8 @@ const SEARCHED: Records = Records("roots searched for credentials");
 const EXPECTED: Records = Records("roots with credentials to come");
 /// A cookie → its [`Origin`].
 const COOKIES: Postings = Postings("cookie origins");
-/// A cookie that nothing here has set → the roots that send it.
-const UNEXPLAINED: Postings = Postings("unexplained cookies");
+/// A cookie → the roots to search again when more is known of its origin.
+const WATCHED: Postings = Postings("watched cookies");
 
 /// Where a credential was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -175,7 +180,7 @@ impl Credentials<'_> {
         Ok([Origin::Login, Origin::Public].into_iter().find(is_known).unwrap_or(Origin::Unknown))
     }
 
-    /// Returns the other roots that send a cookie which is explained by this one.
+    /// Returns the other roots that have a cookie whose origin this one shows.
     fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
         let Findings { blocks, kinds, hosts, cookies, is_whole } = findings;
         let (index, name, mut changes) = (self.0.index, key_of(root), Changes::default());
@@ -206,12 +211,12 @@ impl Credentials<'_> {
         for (cookie, origin) in cookies.origins {
             if ![origin, Origin::Login].contains(&self.origin_of(cookie)?) {
                 changes.post(COOKIES, posting(cookie, origin as u64));
-                explained.extend(names(index, UNEXPLAINED, cookie)?.into_iter().filter(|it| *it != name));
+                explained.extend(names(index, WATCHED, cookie)?.into_iter().filter(|it| *it != name));
                 apply_if_full(&mut changes)?;
             }
         }
-        for cookie in cookies.unexplained {
-            changes.post(UNEXPLAINED, posting(cookie, name));
+        for cookie in cookies.watched {
+            changes.post(WATCHED, posting(cookie, name));
             apply_if_full(&mut changes)?;
         }
         let found = FoundCredentials { root: *root, blocks: count, kinds };

@@ -1,14 +1,14 @@
 //! Reading a crawl's records to find the blocks that hold credentials.
 
-use std::collections::{BTreeSet, HashSet};
-use std::io::{self, BufRead, BufReader, Read};
-
-use bytes::{Buf, Bytes};
-use flate2::read::MultiGzDecoder;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::CredentialKind;
-use super::cookies::{Cookie, CookieTrail, CookieVerdict, Login, Origin};
-use super::signs::{has_posted_secret, has_url_password, is_secret_header, repeats_credential};
+use super::bodies::{decoded_start, holds_for_a_piece};
+use super::cookies::{Cookie, CookieTrail, CookieVerdict, Origin, Site};
+use super::posts::{fills_in, has_posted_secret, password_inputs};
+use super::signs::{is_given_credential, is_secret_header, logs_url_password, repeats_credential};
+use super::urls::{has_url_password, is_login_address};
+use crate::Result;
 use crate::access::for_each_capture;
 use crate::access::holders::readable;
 use crate::access::records::{Head, Package, RecordReader, StoredRecord};
@@ -17,16 +17,6 @@ use crate::archive::{Capture, Crawl};
 use crate::store::dag::cbor::Node;
 use crate::store::{Cid, Codec, Store};
 use crate::warc::Fields;
-use crate::{Error, Result};
-
-const PIECE_BYTES: u64 = 1 << 20;
-/// Each piece starts with this much of the one before, so that nothing hides in a cut.
-const OVERLAP_BYTES: usize = 4 << 10;
-/// What is compressed and unpacks to more than this is withheld unread.
-const MAX_UNPACKED_BYTES: u64 = 64 << 20;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
-/// The size of a body's first chunk may come before its first byte.
-const CHUNK_LINE_BYTES: usize = 16;
 
 /// What a search found.
 #[derive(Default)]
@@ -59,7 +49,18 @@ pub(super) fn search(
         touched.extend(search.look_at(reader, stream, &record)?.then_some(*stream));
         Ok(())
     })?;
+    if !search.posts.is_empty() {
+        touched.extend(search.compare_posts_with_forms(&mut reader, root, &packages)?);
+    }
     let Search { mut found, trail, .. } = search;
+    for package in &packages {
+        for member in &package.members {
+            let leaves = reader.leaves(member)?;
+            if found.take_logged_url(&mut reader, &leaves)? {
+                touched.insert(*member);
+            }
+        }
+    }
     found.cookies = trail.judge(origin_of)?;
     if !found.blocks.is_empty() || !found.cookies.secret.is_empty() {
         for_each_record(&mut reader, root, &packages, |reader, stream, record| {
@@ -67,7 +68,8 @@ pub(super) fn search(
             Ok(())
         })?;
     }
-    for package in packages.iter().filter(|it| it.streams.iter().any(|stream| touched.contains(stream))) {
+    let is_touched = |it: &&Package| it.streams.iter().chain(&it.members).any(|file| touched.contains(file));
+    for package in packages.iter().filter(is_touched) {
         found.take_copies(&mut reader, package)?;
     }
     if found.kinds.contains(&CredentialKind::UrlPassword) {
@@ -92,7 +94,10 @@ fn for_each_record(
     if packages.is_empty() {
         let is_whole = for_each_capture(reader.store, root, |cid, capture| {
             let request = capture.request.as_ref().map(|request| (request.head, request.payload));
-            for (head, payload) in request.into_iter().chain([(capture.head, None)]) {
+            let may_repeat_url =
+                matches!(capture.status, Some(300..400)) || has_url_password(capture.url.as_bytes());
+            let answer = (capture.head, may_repeat_url.then_some(capture.payload));
+            for (head, payload) in request.into_iter().chain([answer]) {
                 let payload = payload.map(|it| reader.leaves(&it)).transpose()?.unwrap_or_default();
                 let head = reader.head(&head)?;
                 each(reader, cid, StoredRecord { head, payload })?;
@@ -104,8 +109,17 @@ fn for_each_record(
     Ok(())
 }
 
+/// A request's body that shows no password by itself.
+struct Post {
+    stream: Cid,
+    payload: Vec<Cid>,
+    /// The site that it went to, and that of the page which sent it.
+    sites: [Site; 2],
+}
+
 #[derive(Default)]
 struct Search {
+    posts: Vec<Post>,
     found: Findings,
     trail: CookieTrail,
     /// While the records are those of our own crawler: their stream, and the User-Agent that it declared.
@@ -122,13 +136,20 @@ impl Search {
             };
             return self.found.take_if(reader, &record.payload, CredentialKind::Other, is_request);
         };
-        let http = head.http_fields();
-        let mut has_url = has_url_password(head.url.as_bytes())
-            || head.fields.get("WARC-Refers-To-Target-URI").is_some_and(|it| has_url_password(it.as_bytes()));
-        let mut is_taken = false;
+        let http = http_fields(head);
+        let mut has_url = head.fields.raw().any(|(_, value)| has_url_password(value))
+            || has_url_password(head.url.as_bytes());
+        let mut is_taken =
+            is_note(head) && !is_extract(head) && self.found.take_logged_url(reader, &record.payload)?;
         if head.is_answer() {
-            has_url |= http.all("Location").any(|it| has_url_password(it.as_bytes()));
-            self.trail.response(head, Cookie::all_in(head, &http));
+            if has_url_password(head.url.as_bytes()) {
+                self.trail.log_in(Site::of(&head.url));
+            }
+            has_url |= http.raw().any(|(name, value)| !is_policy(name) && has_url_password(value));
+            if has_url && has_url_password(&decoded_start(reader, &record.payload, &http)?) {
+                self.found.take(&record.payload, CredentialKind::UrlPassword);
+            }
+            self.trail.response(head, &http);
         } else if head.kind == "request" {
             let has_own_url = has_url || has_url_password(http.first_line().as_bytes());
             let mut others = http.raw().filter(|(name, _)| !name.eq_ignore_ascii_case(b"Cookie"));
@@ -139,31 +160,90 @@ impl Search {
             }
             // Where no HTTP head was recognised, the headers are in the payload.
             let test = if head.http.is_empty() { repeats_credential } else { has_posted_secret };
-            let has_posted = self.found.take_if(reader, &record.payload, CredentialKind::Posted, test)?;
-            let login = match (has_posted, has_header || has_own_url) {
-                (true, _) => Login::Password,
-                (false, true) => Login::Header,
-                (false, false) => Login::None,
-            };
+            let has_body = !record.payload.is_empty();
+            let is_login = has_body && !head.http.is_empty() && is_login_address(head.url.as_bytes());
+            let has_posted = self.found.take_if(reader, &record.payload, CredentialKind::Posted, |body| {
+                (is_login && body.iter().any(u8::is_ascii_alphanumeric)) || test(body)
+            })?;
+            if has_posted || has_header || has_own_url {
+                self.trail.log_in(Site::of(&head.url));
+            }
+            if has_body && !has_posted {
+                let page = http.get("Origin").or_else(|| http.get("Referer"));
+                let sites = [Site::of(&head.url), Site::of(page.as_deref().unwrap_or(&head.url))];
+                self.posts.push(Post { stream: *stream, payload: record.payload.clone(), sites });
+            }
             let is_own = self.own_crawler.as_ref().is_some_and(|(own, agent)| {
                 own == stream && (agent.is_none() || agent.as_deref() == http.get("User-Agent").as_deref())
             });
-            self.trail.request(head, Cookie::all_in(head, &http), login, is_own);
-            is_taken = has_header || has_posted;
+            self.trail.request(head, Cookie::all_in(head, &http), is_own);
+            is_taken |= has_header || has_posted;
         } else if head.kind == "warcinfo" {
             let text = record.payload.first().map(|cid| reader.bytes(cid)).transpose()?.flatten();
             let info = Fields::parse([b"\n", &text.unwrap_or_default()[..]].concat().into());
             let is_own = info.get("software").is_some_and(|it| it.starts_with("warchain/"));
             self.own_crawler = is_own.then(|| (*stream, info.get("http-header-user-agent").map(Into::into)));
             // Wget writes its command line here.
-            is_taken =
-                self.found.take_if(reader, &record.payload, CredentialKind::Other, repeats_credential)?;
+            is_taken |=
+                self.found.take_if(reader, &record.payload, CredentialKind::Other, is_given_credential)?;
         }
         if has_url {
             self.found.take(&[head.cid], CredentialKind::UrlPassword);
         }
         Ok(is_taken || has_url)
     }
+
+    /// Takes the posts that fill in a password field of one of the site's pages, and returns their streams.
+    fn compare_posts_with_forms(
+        &mut self,
+        reader: &mut RecordReader,
+        root: &Cid,
+        packages: &[Package],
+    ) -> Result<Vec<Cid>> {
+        let sites = self.posts.iter().flat_map(|post| post.sites);
+        let mut inputs =
+            HashMap::<Site, HashSet<String>>::from_iter(sites.map(|site| (site, HashSet::new())));
+        for_each_record(reader, root, packages, |reader, _, record| {
+            let Some(head) = record.head.filter(Head::is_answer) else { return Ok(()) };
+            let Some(names) = inputs.get_mut(&Site::of(&head.url)) else { return Ok(()) };
+            let http = head.http_fields();
+            if http.get("Content-Type").is_none_or(|it| it.to_ascii_lowercase().contains("html")) {
+                names.extend(password_inputs(&decoded_start(reader, &record.payload, &http)?));
+            }
+            Ok(())
+        })?;
+        let mut streams = Vec::new();
+        for Post { stream, payload, sites } in &self.posts {
+            let forms =
+                Vec::from_iter(sites.iter().filter_map(|site| inputs.get(site)).filter(|it| !it.is_empty()));
+            let is_login = |body: &[u8]| forms.iter().any(|names| fills_in(body, names));
+            if !forms.is_empty() && self.found.take_if(reader, payload, CredentialKind::Posted, is_login)? {
+                self.trail.log_in(sites[0]);
+                streams.push(*stream);
+            }
+        }
+        Ok(streams)
+    }
+}
+
+/// The HTTP headers, also of a request that was recorded without its first line.
+fn http_fields(head: &Head) -> Fields {
+    let http = head.http.trim_ascii_start();
+    match http.split(u8::is_ascii_whitespace).next().is_some_and(|word| word.ends_with(b":")) {
+        true => Fields::parse([b"\n", http].concat().into()),
+        false => head.http_fields(),
+    }
+}
+
+/// Whether a header tells browsers where to send reports. A key in such an address is meant for all.
+fn is_policy(name: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+    name.contains("policy") || name.contains("report")
+}
+
+/// Whether a record lists what is in a page, as those of a WAT file do.
+fn is_extract(head: &Head) -> bool {
+    head.kind == "metadata" && head.fields.get("Content-Type").is_some_and(|it| it.contains("json"))
 }
 
 /// Whether a record is a crawler's note on its work, and no part of a site.
@@ -177,7 +257,17 @@ impl Findings {
         self.kinds.insert(kind);
     }
 
-    /// Takes all of `leaves` if `test` holds for any piece of their bytes, and tells whether it did.
+    /// Takes a log or an index that has a URL with a password, and tells whether it did.
+    fn take_logged_url(&mut self, reader: &mut RecordReader, leaves: &[Cid]) -> Result<bool> {
+        let is_found = holds_for_a_piece(reader, leaves, logs_url_password)? == Some(true);
+        if is_found {
+            self.take(leaves, CredentialKind::Other);
+        }
+        Ok(is_found)
+    }
+
+    /// Takes all of `leaves` if `test` holds for any piece of their bytes, or if they unpack to too much to
+    /// read, and tells whether it did.
     fn take_if(
         &mut self,
         reader: &mut RecordReader,
@@ -185,7 +275,7 @@ impl Findings {
         kind: CredentialKind,
         test: impl Fn(&[u8]) -> bool,
     ) -> Result<bool> {
-        let is_found = !leaves.is_empty() && holds_for_a_piece(reader, leaves, test)?;
+        let is_found = !leaves.is_empty() && holds_for_a_piece(reader, leaves, test)? != Some(false);
         if is_found {
             self.take(leaves, kind);
         }
@@ -200,7 +290,7 @@ impl Findings {
         }
         let secret = &self.cookies.secret;
         let has_secret = !secret.is_empty()
-            && Cookie::all_in(head, &head.http_fields()).iter().any(|it| secret.contains(&it.key));
+            && Cookie::all_in(head, &http_fields(head)).iter().any(|it| secret.contains(&it.key));
         if has_secret {
             self.take(&[head.cid], CredentialKind::Cookie);
         }
@@ -227,65 +317,5 @@ impl Findings {
             self.blocks.insert(*cid);
             self.hosts.extend(host_in(&key_of(&capture.url)).map(str::to_owned));
         }
-    }
-}
-
-/// Reads `leaves` in overlapping pieces, unpacked if they are gzip, until `test` holds for one.
-fn holds_for_a_piece(
-    reader: &mut RecordReader,
-    leaves: &[Cid],
-    test: impl Fn(&[u8]) -> bool,
-) -> Result<bool> {
-    let mut joined = Joined { reader, leaves: leaves.iter(), current: Bytes::new(), failure: None };
-    let holds = {
-        let mut bytes = BufReader::new(&mut joined);
-        let start = bytes.fill_buf().unwrap_or_default();
-        let gzip_at = memchr::memmem::find(&start[..start.len().min(CHUNK_LINE_BYTES)], GZIP_MAGIC);
-        bytes.consume(gzip_at.unwrap_or(0));
-        match gzip_at {
-            Some(_) => {
-                let mut unpacked = MultiGzDecoder::new(bytes).take(MAX_UNPACKED_BYTES);
-                any_piece(&mut unpacked, test) || unpacked.limit() == 0
-            }
-            None => any_piece(&mut bytes, test),
-        }
-    };
-    joined.failure.map_or(Ok(holds), Err)
-}
-
-fn any_piece(input: &mut impl Read, test: impl Fn(&[u8]) -> bool) -> bool {
-    let mut piece = Vec::new();
-    loop {
-        // What comes before a break counts.
-        let is_full =
-            input.by_ref().take(PIECE_BYTES).read_to_end(&mut piece).is_ok_and(|it| it as u64 == PIECE_BYTES);
-        let holds = test(&piece);
-        if holds || !is_full {
-            return holds;
-        }
-        piece.drain(..piece.len() - OVERLAP_BYTES);
-    }
-}
-
-/// The bytes of those leaves that are here.
-struct Joined<'a, 'b> {
-    reader: &'a mut RecordReader<'b>,
-    leaves: std::slice::Iter<'a, Cid>,
-    current: Bytes,
-    failure: Option<Error>,
-}
-
-impl Read for Joined<'_, '_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.is_empty() {
-            let Some(leaf) = self.leaves.next().filter(|_| self.failure.is_none()) else { return Ok(0) };
-            match self.reader.bytes(leaf) {
-                Ok(bytes) => self.current = bytes.unwrap_or_default(),
-                Err(error) => self.failure = Some(error),
-            }
-        }
-        let length = buffer.len().min(self.current.len());
-        self.current.copy_to_slice(&mut buffer[..length]);
-        Ok(length)
     }
 }

@@ -274,6 +274,128 @@ fn cookies_that_a_site_gave_its_visitor_are_no_credentials() {
     assert_eq!(copy.get(&stored["files"][1]["cid"]), place.read("2.warc"));
 }
 
+/// Puts each case as a crawl of a site of its own, and returns the numbers of those that give a stranger the key.
+fn leaking(cases: &[Vec<u8>]) -> Vec<usize> {
+    let place = Place::new();
+    let roots = Vec::from_iter(cases.iter().enumerate().map(|(number, case)| {
+        let mut case = case.clone();
+        for start in Vec::from_iter(memchr::memmem::find_iter(&case, "site.example")) {
+            case[start..start + 4].copy_from_slice(format!("s{number:03}").as_bytes());
+        }
+        assert!(reveals(&case, KEY), "{number}");
+        place.put(&format!("{number}.warc"), case)
+    }));
+    let server = place.serve(&[]);
+    Vec::from_iter((0..roots.len()).filter(|number| gives_key(&server, &roots[*number])))
+}
+
+#[test]
+fn no_cookie_of_a_site_is_public_once_the_crawl_has_logged_in_there() {
+    let (set, sent) = (format!("Set-Cookie: CAKE={KEY}-1a\r\n"), format!("Cookie: CAKE={KEY}-1a\r\n"));
+    let (given, used) = (exchange("back?ticket=1", "", "", &set), exchange("me", &sent, "", ""));
+    let login = exchange("enter", &sent, "password=letmein", "");
+    let provider = "https://provider.example/enter";
+    let elsewhere = [
+        request(provider, DATE, "POST", "", "password=letmein"),
+        answer(provider, DATE, "", 302, &format!("Location: {SITE}/back?ticket=1\r\n"), b""),
+    ];
+    let cases = [
+        [exchange("enter", "", "password=letmein", ""), given.clone(), used.clone()].concat(),
+        [elsewhere.concat(), given.clone(), used.clone()].concat(),
+        [exchange("a", "Authorization: Basic eDp5\r\n", "", &set), used.clone()].concat(),
+        [exchange("a", "Cookie: keep=abcdefghijkl\r\n", "", &set), used.clone()].concat(),
+        [given.clone(), login.clone(), used].concat(),
+        record("request", SITE, DATE, "", format!("{sent}\r\n").as_bytes()),
+    ];
+    assert_eq!(leaking(&cases), [0; 0]);
+
+    // The cookie was set in one file, and the login is in another.
+    for files in [[&given, &login], [&login, &given]] {
+        let place = Place::new();
+        let roots = [place.put("1.warc", files[0]), place.put("2.warc", files[1])];
+        let visit = [
+            exchange("x", "", "", "Set-Cookie: CAKE=abc123def456\r\n"),
+            sending("y", "Cookie: CAKE=abc123def456"),
+        ];
+        let (visit, server) = (place.put("3.warc", visit.concat()), place.serve(&[]));
+        assert!(!roots.iter().any(|root| gives_key(&server, root)));
+        assert!(!crawls_with_credentials(&place).contains(&visit));
+    }
+}
+
+#[test]
+fn a_posted_password_is_known_by_its_name_its_form_its_address_or_its_place() {
+    let post = |path: &str, body: String| exchange(path, "", &body, "");
+    let names =
+        ["txtPass", "loginpass", "psw", "pswd", "pword", "wachtwoord", "contrase%C3%B1a", "mdp", "pin"];
+    let mut cases = Vec::from_iter(names.map(|name| post("a", format!("{name}={KEY}"))));
+    let zipped = format!("{HTML}Content-Encoding: gzip\r\n");
+    let form = response(SITE, &zipped, gzip(b"<form><INPUT name='f[word]' type=Password></form>"));
+    cases.extend([
+        post("a", format!("<a>\n  <password>\n    {KEY}\n  </password>\n</a>")),
+        post("a", format!("<x:Pwd kind=\"plain\"><![CDATA[{KEY}]]></x:Pwd>")),
+        [post("a", format!("f%5Bword%5D={KEY}")), form].concat(),
+        post("users/sign_in", format!("a=ann&b={KEY}")),
+        post("index.php?action=login", format!("[\"ann\", \"{KEY}\"]")),
+        post("a", format!("username=ann&geheim={KEY}-42")),
+        post("a", format!(r#"{{"email": "ann@b.example", "sesame": "{KEY}-42"}}"#)),
+    ]);
+    assert_eq!(leaking(&cases), [0; 0]);
+}
+
+#[test]
+fn copies_of_a_url_with_a_password_are_withheld() {
+    let (query, login) = (format!("{SITE}/a?b=c&password={KEY}"), format!("https://ann:{KEY}@site.example/"));
+    let link = format!("<a href=\"{}\">Moved</a>", query.replace('&', "&amp;"));
+    let moved = format!("Location: {query}\r\nContent-Encoding: gzip\r\n");
+    let cases = [
+        answer(SITE, DATE, "", 301, &moved, &gzip(link.as_bytes())),
+        response(&query, HTML, &link),
+        response(SITE, &format!("Refresh: 0;url={login}\r\n"), "Wait."),
+        [harmless(), record("metadata", SITE, DATE, "", format!("via: {login}\r\n").as_bytes())].concat(),
+        response(&format!("https://{KEY}-token@site.example/"), HTML, "A token."),
+        response(&format!("https://anonymous:{KEY}@site.example/"), HTML, "Not FTP."),
+        response(&format!("{SITE}/a?user=ann&pass={KEY}"), HTML, "Beside a name."),
+        response(&format!("{SITE}/a?pw={KEY}"), HTML, "No width."),
+        response(&format!("{SITE}/a?next=%2Fb%3Fpassword%3D{KEY}"), HTML, "Nested."),
+    ];
+    assert_eq!(leaking(&cases), [0; 0]);
+
+    let (place, log) = (Place::new(), format!("{{\"seed\": \"{login}\"}}\n"));
+    let entries: [(&str, &[u8]); 3] =
+        [("archive/a.warc", &harmless()), ("logs/a.log", log.as_bytes()), ("datapackage.json", b"{}")];
+    let stored = place.run(&["put", place.write("a.wacz", zip_of(&entries)), "--exact", "--json"]).json();
+    assert_eq!(crawls_with_credentials(&place), [text(&stored["root"])]);
+    assert!(!gives_key(&place.serve(&[]), text(&stored["root"])));
+}
+
+#[test]
+fn what_only_resembles_a_password_stays_public() {
+    let (place, meeting) = (Place::new(), "https://meet.example/j/1?pwd=abc123def456");
+    let paths = ["tickets?pass=season", "i.jpg?pw=640&ph=480", "?forgotpassword=show", "shops?pin=560001"];
+    let crawl = [
+        info(&format!("wget-arguments: \"{SITE}/tickets?pass=season\"\r\n")),
+        paths.map(|path| exchange(path, "", "", "")).concat(),
+        response(SITE, HTML, format!("<input type=password name=word><a href={meeting}>Join</a>")),
+        record("metadata", SITE, DATE, "", format!("outlink: {meeting} L a/@href\r\n").as_bytes()),
+        exchange("search?q=login", "", "q=bridge&word=", "Set-Cookie: sid=0123456789a\r\n"),
+        exchange("posts", "Cookie: sid=0123456789a\r\n", "username=ann&cursor=abc123def456", ""),
+        exchange("errors", "", r#"{"dsn": "https://0123456789abcdef0123@errors.example/1"}"#, ""),
+    ];
+    let pages = format!("{{\"url\": \"{SITE}\", \"text\": \"Join \\\"us\\\" at {meeting}\"}}\n");
+    let entries: [(&str, &[u8]); 3] = [
+        ("archive/a.warc", &crawl.concat()),
+        ("pages/pages.jsonl", pages.as_bytes()),
+        ("datapackage.json", b"{}"),
+    ];
+    place.run(&["put", place.write("a.wacz", zip_of(&entries))]);
+    assert_eq!(crawls_with_credentials(&place), [""; 0]);
+    let server = place.serve(&[]);
+    for path in paths {
+        server.reader().follow(&format!("/web/2024/{SITE}/{path}")).is(200);
+    }
+}
+
 #[test]
 fn they_are_found_in_packages_damaged_files_and_documents() {
     let place = Place::new();
