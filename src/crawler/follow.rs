@@ -29,9 +29,7 @@ impl State {
         let has_pages = own.reading.links.found.iter().any(|it| it.role == Role::Page);
         let reason = if !has_pages || own.reading.unfollowed.is_some() || link.is_seed {
             return Ok(());
-        } else if traps::without_identifiers(url.as_str())
-            .map_or(Ok(false), |rest| is_repeat(&rest, marks.page))?
-        {
+        } else if own.reading.copy_mark.map_or(Ok(false), |mark| self.is_one_copy_too_many(mark))? {
             "it repeats a page whose URL differs only in an id, so its links are left".to_owned()
         } else if is_repeat(host_of(url), marks.words)? && self.staleness.is_past(url, most) {
             format!("over {most} pages like it had no new words, so its links are left; see --max-similar")
@@ -41,6 +39,13 @@ impl State {
         entry.is_dead_end = true;
         // A session's other pages are known, so nothing is amiss.
         if self.is_confirmed_session(url)? { Ok(()) } else { self.report.trouble(link, Cause::Trap, &reason) }
+    }
+
+    fn is_one_copy_too_many(&self, mark: u64) -> Result<bool> {
+        let name = format!("copies {mark:x}");
+        let earlier = self.frontier.note::<u64>(&name)?;
+        self.frontier.set_note(&name, &(earlier + 1))?;
+        Ok(earlier >= traps::COPIES_OF_A_TRAP)
     }
 
     pub fn offer(&mut self, parent: &Link, key: Key, link: Link) -> Result<()> {

@@ -24,12 +24,17 @@ const IMAGE_ENDINGS: [&str; 7] = ["avif", "gif", "jpeg", "jpg", "png", "svg", "w
 
 /// What an attribute holds that HTML itself gives no meaning. The names are in lower case.
 pub(super) fn held_by(element: &[u8], attribute: &[u8], value: &[u8]) -> Option<Held> {
-    let name = attribute.strip_prefix(b"data-").or(attribute.starts_with(b"lazy").then_some(attribute))?;
-    let (name, value) = (str::from_utf8(name).ok()?, str::from_utf8(value).ok()?.trim_ascii());
+    let (attribute, value) = (str::from_utf8(attribute).ok()?, str::from_utf8(value).ok()?.trim_ascii());
+    let name = attribute.strip_prefix("data-").unwrap_or(attribute);
     let has_word = |is_it: fn(&str) -> bool| name.split(['-', '_']).any(is_it);
     let promises_image = has_word(|word| IMAGE_WORDS.contains(&word));
+    let is_for_script = attribute.starts_with("data-")
+        || promises_image
+        || has_word(|word| word.starts_with("lazy") || word.contains("src"));
     // Templates and JSON are for a script to fill in or take apart.
-    if value.contains(['{', '<'])
+    if !is_for_script
+        || name.contains([':', '[', '@'])
+        || value.contains(['{', '<'])
         || value.starts_with('[')
         || DESCRIPTIONS.iter().any(|it| name.ends_with(it))
     {
@@ -41,15 +46,17 @@ pub(super) fn held_by(element: &[u8], attribute: &[u8], value: &[u8]) -> Option<
     {
         return Some(Held::Sources);
     }
-    let is_media = MEDIA_ELEMENTS.contains(&element);
+    let is_media = MEDIA_ELEMENTS.contains(&element) || element.starts_with(b"amp-");
     let is_one_word = !value.contains(char::is_whitespace);
     let ending = value.split(['?', '#']).next()?.rsplit_once('.').map_or("", |it| it.1);
     let is_image = IMAGE_ENDINGS.iter().any(|it| it.eq_ignore_ascii_case(ending));
-    let is_path = is_one_word && value.contains('/') && value.contains(char::is_alphabetic);
+    let starts_as_address = ["/", "./", "../", "http://", "https://"].iter().any(|it| value.starts_with(it));
+    let is_path =
+        (is_one_word || starts_as_address) && value.contains('/') && value.contains(char::is_alphabetic);
     let is_address = match () {
         () if name.ends_with("src") => is_media || is_image || is_path,
         () if promises_image || has_word(|word| word.starts_with("src")) => {
-            is_path || (is_image && is_one_word)
+            is_path || (is_image && (is_one_word || is_media || value.contains('/')))
         }
         () => is_image && (is_path || (is_media && is_one_word)),
     };

@@ -11,8 +11,24 @@ use url::Url;
 /// Each of a page's parts carries its import map, so only so much of that is kept.
 const MAX_MAP_BYTES: usize = 2048;
 /// After one of these words, a slash starts a regular expression and is no division.
-const BEFORE_EXPRESSION: [&str; 10] =
-    ["return", "typeof", "case", "in", "of", "else", "void", "yield", "await", "throw"];
+const BEFORE_EXPRESSION: [&str; 14] = [
+    "return",
+    "typeof",
+    "instanceof",
+    "case",
+    "in",
+    "else",
+    "do",
+    "void",
+    "delete",
+    "new",
+    "default",
+    "yield",
+    "await",
+    "throw",
+];
+/// So it does after the parentheses that follow one of these.
+const BEFORE_CONDITION: [&str; 4] = ["if", "while", "for", "with"];
 
 /// The entries of an import map that stand for folders, such as `"lib/": "/js/lib/"`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,7 +70,7 @@ impl ImportMap {
 
     /// The addresses in `import`, `export … from`, `import()` and `new URL(…, import.meta.url)`.
     pub fn imports_in(&self, script: &str) -> Vec<String> {
-        let (mut tokens, mut found) = (Tokens { rest: script, last: "", templates: Vec::new() }, Vec::new());
+        let (mut tokens, mut found) = (Tokens { rest: script, ..Tokens::default() }, Vec::new());
         let mut before = [""; 3];
         while let Some(token) = tokens.next() {
             if let Some(text) = literal_in(token) {
@@ -90,9 +106,15 @@ fn literal_in(token: &str) -> Option<String> {
 }
 
 /// Enough of JavaScript's tokens to tell code from comments, strings and regular expressions.
+#[derive(Default)]
 struct Tokens<'a> {
     rest: &'a str,
+    /// The last token, unless it names a property, as in `a.return`.
     last: &'a str,
+    /// Whether the last token ends a value, so that a slash divides.
+    follows_value: bool,
+    /// For each open parenthesis, whether it holds a condition.
+    parentheses: Vec<bool>,
     /// For each open `${`, how many braces are open inside it.
     templates: Vec<usize>,
 }
@@ -114,7 +136,7 @@ impl<'a> Iterator for Tokens<'a> {
             };
         }
         let first = self.rest.chars().next()?;
-        let is_regular_expression = first == '/' && self.expects_expression();
+        let is_regular_expression = first == '/' && !self.follows_value;
         let length = match (first, self.templates.last_mut()) {
             ('"' | '\'', _) => self.length_of_literal(first as u8),
             ('`', _) => self.length_of_template(),
@@ -127,18 +149,37 @@ impl<'a> Iterator for Tokens<'a> {
                 1
             }
             _ if is_regular_expression => self.length_of_literal(b'/'),
+            ('+' | '-', _) if self.rest[1..].starts_with(first) => 2,
+            ('.', _) if self.rest.starts_with("...") => 3,
+            ('0'..='9', _) => self.rest.find(|c| !is_in_word(c) && c != '.').unwrap_or(self.rest.len()),
             _ if is_in_word(first) => self.rest.find(|c| !is_in_word(c)).unwrap_or(self.rest.len()),
             _ => first.len_utf8(),
         };
-        (self.last, self.rest) = self.rest.split_at(length);
-        Some(self.last)
+        let (token, rest) = self.rest.split_at(length);
+        let is_property = matches!(self.last, "." | "#");
+        self.follows_value = is_regular_expression || self.ends_value(token, is_property);
+        (self.last, self.rest) = (if is_property && is_in_word(first) { "" } else { token }, rest);
+        Some(token)
     }
 }
 
 impl Tokens<'_> {
-    fn expects_expression(&self) -> bool {
-        let follows_value = self.last.ends_with(|c| is_in_word(c) || ")]\"'`".contains(c));
-        !follows_value || BEFORE_EXPRESSION.contains(&self.last)
+    fn ends_value(&mut self, token: &str, is_property: bool) -> bool {
+        match token {
+            "(" => {
+                self.parentheses.push(BEFORE_CONDITION.contains(&self.last));
+                false
+            }
+            ")" => self.parentheses.pop() != Some(true),
+            "++" | "--" => true,
+            // Minifiers also give this name to variables. The keyword comes after one.
+            "of" if !is_property => !self.follows_value && self.last != "}",
+            _ if !is_property && BEFORE_EXPRESSION.contains(&token) => false,
+            _ => {
+                token.ends_with(|c| is_in_word(c) || "]\"'`".contains(c))
+                    || token.starts_with(char::is_numeric)
+            }
+        }
     }
 
     /// Of a string or a regular expression. A line's end closes a broken one.

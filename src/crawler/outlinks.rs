@@ -10,8 +10,8 @@ use super::link::{self, Key, Role, is_dweb};
 use super::modules::ImportMap;
 use super::referrer::Policy;
 use super::robot_names::RobotNames;
-use super::traps::{self, MAX_URL_BYTES, is_identifier};
-use super::{Skip, lazy_loading, sessions};
+use super::traps::{MAX_URL_BYTES, is_identifier};
+use super::{Skip, lazy_loading};
 use crate::Digest;
 use crate::article::{Tag, Token, Tokenizer, unescaped};
 use crate::references::{Held, Use, css_unescaped, held_by, lower, relates};
@@ -73,11 +73,9 @@ pub(super) struct Gist {
     pub forbids_following: bool,
 }
 
-/// Hashes of a page, each blind to more than the one before.
+/// Hashes of a page's text.
 #[derive(Clone, Copy)]
 pub(super) struct Marks {
-    /// Of its text and its links, without the ids in links to pages.
-    pub page: u64,
     /// Of its text without long ids.
     pub text: u64,
     /// Of its text without the words that have a digit.
@@ -85,8 +83,8 @@ pub(super) struct Marks {
 }
 
 impl Gist {
-    pub fn marks(&self, links: &[Found]) -> Marks {
-        let (mut page, mut text, mut words) = (self.text.clone(), Vec::new(), Vec::new());
+    pub fn marks(&self) -> Marks {
+        let (mut text, mut words) = (Vec::new(), Vec::new());
         for run in self.text.chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric()) {
             if !run.iter().any(u8::is_ascii_digit) {
                 words.extend_from_slice(run);
@@ -95,13 +93,8 @@ impl Gist {
             }
             text.extend_from_slice(run);
         }
-        for Found { url, role, .. } in links {
-            let address = sessions::without_session(url);
-            let shorter = (*role == Role::Page).then(|| traps::without_identifiers(&address)).flatten();
-            page.extend_from_slice(shorter.as_deref().unwrap_or(&address).as_bytes());
-        }
-        let [page, text, words] = [page, text, words].map(|it| Digest::of(&it).short_key());
-        Marks { page, text, words }
+        let [text, words] = [text, words].map(|it| Digest::of(&it).short_key());
+        Marks { text, words }
     }
 }
 
@@ -162,6 +155,11 @@ impl Outlinks {
 
     pub fn read_script(&mut self, script: &str) {
         self.import_map.imports_in(script).iter().for_each(|address| self.add(address, Role::Part));
+    }
+
+    /// A drawing names its images, styles and scripts as it would inside a page.
+    pub fn read_svg(&mut self, svg: &str, names: &RobotNames) {
+        self.read_html(&svg.replace("<?xml-stylesheet", "<link rel=stylesheet"), names);
     }
 
     pub fn read_refresh(&mut self, value: &str) {

@@ -8,8 +8,8 @@ use super::link::{Link, Role};
 use super::outlinks::{Marks, Outlinks};
 use super::referrer::Policy;
 use super::robot_names::RobotNames;
-use super::sessions::Suspect;
-use super::{Answer, Job, Skip, listings};
+use super::sessions::{Sample, Suspect};
+use super::{Answer, Job, Skip, listings, traps};
 use crate::replay::{language_tag, primary};
 use crate::warc::body::{self, Body, Decoded};
 use crate::{Digest, Error, Result, article};
@@ -38,8 +38,10 @@ pub(super) struct Reading {
     pub language: Option<String>,
     /// Only a page has them.
     pub marks: Option<Marks>,
-    /// Is the same for one content in two sessions. Only a URL that may have a session has it.
-    pub session_mark: u64,
+    /// Is the same for pages that differ only in the new id with which each links to itself.
+    pub copy_mark: Option<u64>,
+    /// Only a URL that may have a session has it.
+    pub sample: Option<Sample>,
     /// Changes when the article, the status or the redirect does. Only a watching job has it.
     pub mark: u64,
     pub is_index: bool,
@@ -82,15 +84,18 @@ impl Reading {
         let inherited = (role == Role::Part && !is_html).then(|| link.referrer.policy.inherited());
         links.policy = fields.and_then(Policy::of_header).or(inherited).unwrap_or_default();
         let (mut marks, mut is_index) = (None, !answer.links.is_empty());
+        let mut html = None;
         answer.links.iter().for_each(|link| links.add(link, Role::Page));
         answer.header("Refresh").iter().for_each(|value| links.read_refresh(value));
         if is_html && location.is_none() && (is_served || role == Role::Page) {
-            let gist = links.read_html(&article::decode(&start, charset), &names);
+            let gist = links.read_html(html.insert(article::decode(&start, charset)), &names);
             is_forbidden |= gist.forbids_following;
-            marks = Some(gist.marks(&links.found));
+            marks = Some(gist.marks());
         } else if is_served && is_script {
             links.import_map = link.import_map.clone();
             links.read_script(&article::decode_plain(&start, charset));
+        } else if is_served && media_type == Some("image/svg+xml") {
+            links.read_svg(&article::decode(&start, charset), &names);
         } else if is_served {
             is_index |= read_other(&start, media_type, charset, role, &mut links);
         }
@@ -98,14 +103,17 @@ impl Reading {
         let unfollowed = (!is_served)
             .then_some(Skip::ErrorPage)
             .or((is_forbidden && !job.ignore_robots).then_some(Skip::Nofollow));
-        let session_mark = Suspect::of(url).map_or(0, |suspect| match marks {
-            Some(marks) if suspect.is_of_framework => {
+        let whole = html.as_deref().filter(|_| searched_bytes.is_none());
+        let copy_mark = whole.and_then(|html| traps::mark_without_new_id(url, html, &links.found));
+        let sample = Suspect::of(url).map(|suspect| match (marks, whole) {
+            (Some(marks), _) if suspect.is_of_framework => {
                 let page = article::extract(&start, charset);
-                if page.found { Digest(page.hash()).short_key() } else { marks.words }
+                Sample::plain(if page.found { Digest(page.hash()).short_key() } else { marks.words })
             }
-            Some(marks) => marks.page,
-            None => body.sha256.short_key(),
+            (_, Some(html)) => Sample::of_page(url, html, &links.found),
+            (_, None) => Sample::plain(body.sha256.short_key()),
         });
+        drop(html);
 
         let mut mark = 0;
         if job.watch {
@@ -133,7 +141,8 @@ impl Reading {
             location,
             language,
             marks,
-            session_mark,
+            copy_mark,
+            sample,
             mark,
             is_index,
         })

@@ -245,7 +245,7 @@ impl State {
         if self.job.watch && entry.link.is_named() && own.reading.location.is_none() {
             let latest = (own.url != entry.link.url).then(|| own.url.to_string());
             entry.session_urls = [entry.session_urls[1].take(), latest];
-            entry.is_suspect |= has_changed == Some(true) && entry.session_urls.iter().any(Option::is_some);
+            entry.is_suspect |= has_changed.is_some() && entry.session_urls[0] != entry.session_urls[1];
         }
         // Any page under a name may have changed with its root.
         if has_changed == Some(true)

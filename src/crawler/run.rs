@@ -1,5 +1,6 @@
 //! The threads of a run: workers, one that stores segments, one for the peers, and one that steers.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +12,7 @@ use url::Url;
 
 use super::http::Web;
 use super::jar::Jar;
-use super::link::is_dweb;
+use super::link::{self, Key, is_dweb};
 use super::scope::Scope;
 use super::segments::{self, Extent};
 use super::sharing::{Phase, Sharing};
@@ -48,11 +49,21 @@ pub(crate) struct Original {
 pub(crate) struct PossibleEdit {
     pub before: String,
     pub after: String,
+    /// Whether the user named it, so that a change outside its article counts too.
+    pub is_named: bool,
 }
 
 impl PossibleEdit {
-    pub fn at(url: &Url) -> Self {
-        Self { before: url.to_string(), after: url.to_string() }
+    /// For records that no entry accounts for.
+    pub fn all_at<'a>(urls: impl Iterator<Item = &'a Url>, job: &Job) -> Vec<Self> {
+        let seeds = job.seeds.iter().filter_map(|it| link::seed(it).ok()).map(|it| Key::of(&it));
+        let seeds = HashSet::<Key>::from_iter(seeds);
+        let at = |url: &Url| Self {
+            before: url.to_string(),
+            after: url.to_string(),
+            is_named: seeds.contains(&Key::of(url)),
+        };
+        urls.map(at).collect()
     }
 }
 
@@ -281,10 +292,19 @@ impl Crawler {
             let entry = state.frontier.require_entry(key)?;
             let [before, after] =
                 entry.session_urls.map(|it| it.unwrap_or_else(|| entry.link.url.to_string()));
-            suspects.extend(entry.is_suspect.then_some(PossibleEdit { before, after }));
+            suspects.extend(entry.is_suspect.then_some(PossibleEdit {
+                before,
+                after,
+                is_named: entry.link.is_named(),
+            }));
         }
         let unaccounted = state.segments.unaccounted.remove(&number).filter(|_| self.job.watch);
-        suspects.extend(unaccounted.iter().flatten().map(PossibleEdit::at));
+        if let Some(urls) = unaccounted {
+            for (url, mut page) in urls.iter().zip(PossibleEdit::all_at(urls.iter(), &self.job)) {
+                page.is_named |= state.frontier.entry(&Key::of(url))?.is_some_and(|it| it.link.is_named());
+                suspects.push(page);
+            }
+        }
         let path = state.segments.path(number);
         drop(state);
         // A synced segment is missing only if an earlier run has stored it.

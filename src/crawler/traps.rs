@@ -5,11 +5,17 @@ use std::collections::HashMap;
 use url::Url;
 
 use super::link::host_of;
+use super::outlinks::Found;
 use crate::Digest;
 
 pub(super) const MAX_URL_BYTES: usize = 4096;
 pub(super) const MAX_REDIRECTS: usize = 10;
+/// How many pages must repeat one whose URL differs only in an id, before their links are left.
+pub(super) const COPIES_OF_A_TRAP: u64 = 10;
 const MAX_SEGMENTS: usize = 32;
+/// How often a random value goes from letters to digits or back, at least. A title with a year in it does not.
+const MIN_SWITCHES: usize = 4;
+const SEPARATORS: [char; 5] = ['/', '?', '&', '=', ';'];
 const MAX_REPEATS: usize = 3;
 /// A host may have this many times as many pages without new words as one of its patterns.
 const PATTERNS_PER_HOST: u64 = 10;
@@ -49,11 +55,26 @@ pub(super) fn is_identifier(value: &str) -> bool {
     value.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(|run| run.len() >= 16 && is_mixed(run))
 }
 
-/// The URL without its long random values, if it has any.
-pub(super) fn without_identifiers(url: &str) -> Option<String> {
-    let rest =
-        String::from_iter(url.split_inclusive(['/', '?', '&', '=', ';']).filter(|it| !is_identifier(it)));
-    (rest.len() < url.len()).then_some(rest)
+/// Whether an identifier is too jumbled to be a name that a person gave.
+pub(super) fn is_random(value: &str) -> bool {
+    let digits =
+        Vec::from_iter(value.bytes().filter(u8::is_ascii_alphanumeric).map(|it| it.is_ascii_digit()));
+    is_identifier(value) && digits.windows(2).filter(|pair| pair[0] != pair[1]).count() >= MIN_SWITCHES
+}
+
+/// The URL without its long random values.
+fn without_ids(url: &Url) -> String {
+    url.as_str().split_inclusive(SEPARATORS).filter(|it| !is_random(it)).collect()
+}
+
+/// For a page that links to its own URL with a new id, a hash of all else in that URL and in the page.
+/// Every other id counts, since it may name a document.
+pub(super) fn mark_without_new_id(url: &Url, html: &str, links: &[Found]) -> Option<u64> {
+    let rest = Some(without_ids(url)).filter(|it| it != url.as_str())?;
+    let to_itself = links.iter().filter(|it| without_ids(&it.url) == rest);
+    let mut pieces = to_itself.flat_map(|it| it.url.as_str().split(SEPARATORS));
+    let id = pieces.find(|it| is_random(it) && !url.as_str().contains(it))?;
+    Some(Digest::of((rest + &html.replace(id, "")).as_bytes()).short_key())
 }
 
 /// How many pages of each URL pattern, and of each host, had no new words.

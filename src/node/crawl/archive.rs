@@ -111,9 +111,14 @@ impl<'a> Shelving<'a> {
         // A page that comes back after an error or a redirect may have been edited meanwhile.
         let is_served = |it: &Capture| it.status.is_none_or(|status| (200..300).contains(&status));
         let is_before = |it: &Capture| it.time < capture.time && (is_served(it) || !is_served(&capture));
-        let Some((before, _)) = self.latest(&page.before, is_before)? else { return Ok(()) };
+        let was_missing = |it: &Capture| it.time < capture.time && it.status >= Some(400);
+        let before = match self.latest(&page.before, is_before)? {
+            None if page.is_named => self.latest(&page.before, was_missing)?,
+            before => before,
+        };
+        let Some((before, _)) = before else { return Ok(()) };
         let outbox = self.job.webhook.as_ref().map(|_| self.folder.as_path());
-        self.node.note_change(&before, &after, outbox)
+        self.node.note_change(&before, &after, page.is_named, outbox)
     }
 
     /// What all puts of the job came to, and their roots. It waits for those that are pending.

@@ -5,13 +5,16 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::webhook::OUTBOX;
+use crate::archive::{Capture, document};
 use crate::changes::Verdict;
+use crate::crawler::shown_hash;
 use crate::node::Node;
 use crate::node::repository::Repository;
-use crate::store::Cid;
-use crate::{Error, Result, Time, state_file, text};
+use crate::store::{Cid, Store};
+use crate::{Digest, Error, Result, Time, article, state_file, text};
 
 const FOLDER: &str = "feed";
 const MAX_LIMIT: usize = 500;
@@ -27,7 +30,7 @@ struct Noted {
     added_words: u64,
 }
 
-/// A page that was edited, removed, walled off or moved between two captures.
+/// A page that was edited, removed, walled off or moved between two captures, or a seed that has appeared.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
@@ -72,6 +75,8 @@ impl Change {
                 text::counted(self.removed_words, "word"),
                 self.added_words
             ),
+            (Verdict::Edited, 0) => "What it shows or links to differs".into(),
+            (Verdict::New, _) => "It is served for the first time".into(),
             (verdict, _) => verdict.meaning(),
         }
     }
@@ -125,12 +130,22 @@ impl Node {
     }
 
     /// Adds two captures to the feed if a reader would call them different, and to the outbox in `job_folder`.
-    pub(super) fn note_change(&self, before: &Cid, after: &Cid, job_folder: Option<&Path>) -> Result<()> {
+    pub(super) fn note_change(
+        &self,
+        before: &Cid,
+        after: &Cid,
+        is_named: bool,
+        job_folder: Option<&Path>,
+    ) -> Result<()> {
         // Without a screen, so that an edit under an embargo is listed when that ends.
         let repository = self.inspecting_ledger()?;
         let diff = || {
             let [old, new] = [repository.capture(before)?, repository.capture(after)?];
-            self.holdings(&repository, &[])?.diff((*before, &old), (*after, &new))
+            let mut difference = self.holdings(&repository, &[])?.diff((*before, &old), (*after, &new))?;
+            if is_named && hides_edit(difference.verdict, [&old, &new], &repository.store)? {
+                difference.verdict = Verdict::Edited;
+            }
+            Ok::<_, Error>(difference)
         };
         let difference = match diff() {
             Err(error) if error.is_negative_answer() || error.is_withheld() => return Ok(()),
@@ -140,7 +155,8 @@ impl Node {
             (difference.verdict, difference.removed_words, difference.added_words);
         let id = format!("{:020}-{after}", difference.after_time.unwrap_or_default().0);
         let path = self.folder.join(FOLDER).join(&id);
-        if !verdict.is_change() || state_file::read_bytes(&path)?.is_some() {
+        let is_news = verdict.is_change() || (is_named && verdict == Verdict::New);
+        if !is_news || state_file::read_bytes(&path)?.is_some() {
             return Ok(());
         }
         job_folder
@@ -155,4 +171,27 @@ impl Node {
         }
         Ok(())
     }
+}
+
+/// Whether a reader meets a change that the verdict, which goes by the article, makes nothing of.
+fn hides_edit(verdict: Verdict, [old, new]: [&Capture; 2], store: &Store) -> Result<bool> {
+    if !matches!(verdict, Verdict::Furniture | Verdict::Variant) || new.status >= Some(300) {
+        return Ok(false);
+    }
+    // The crawler asks in the same way each time, so another form is the site's doing.
+    Ok(shown_in(old, store)?.zip(shown_in(new, store)?).map_or(verdict == Verdict::Variant, |(a, b)| a != b))
+}
+
+/// `None` unless it is a page.
+fn shown_in(capture: &Capture, store: &Store) -> Result<Option<Digest>> {
+    let (capture, most) = (capture.corrected(store)?, document::MAX_PAGE_BYTES);
+    let media_type = capture.media_type.as_deref();
+    let is_readable =
+        capture.body.as_ref().is_some_and(|it| it.size <= most) && !capture.correction.is_undecodable;
+    if !is_readable || !document::may_be_page(media_type) {
+        return Ok(None);
+    }
+    let body = capture.read_body(store, most)?;
+    let url = Url::parse(&capture.url).ok().filter(|_| article::is_html(media_type, &body));
+    Ok(url.map(|url| shown_hash(&article::decode(&body, capture.charset.as_deref()), &url)))
 }

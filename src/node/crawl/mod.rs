@@ -235,7 +235,7 @@ impl Node {
             let file = SegmentFile::read(&segment)?;
             file.trim()?;
             let versions = file.exchanges.iter().filter(|it| job.watch && it.is_new_version());
-            let suspects = Vec::from_iter(versions.map(|it| PossibleEdit::at(&it.url)));
+            let suspects = PossibleEdit::all_at(versions.map(|it| &it.url), job);
             if !file.exchanges.is_empty() {
                 Shelving::new(self, job, folder, collection)?.store(&segment, &suspects)?;
             }

@@ -36,7 +36,7 @@ fn each_trap_is_bounded_and_logged_and_the_rest_is_captured() {
     });
     let crawled = crawl(&place, &[&site.url, "--max-similar", "20", "--log", "log"]).exits(0).json();
     let fetched = |start: &str| site.paths().iter().filter(|path| path.starts_with(start)).count();
-    assert_eq!(["/forum", "/p", "/chain", "/deep", "/story"].map(fetched), [3, 2, 11, 3, 1]);
+    assert_eq!(["/forum", "/p", "/chain", "/deep", "/story"].map(fetched), [12, 2, 11, 3, 1]);
     // Each of its two pages is fetched in two sessions, and more may be under way by then.
     assert!((5..20).contains(&fetched("/shop")), "{:?}", site.paths());
     assert!(

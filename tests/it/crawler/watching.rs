@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::*;
+use crate::command::sha256;
 use crate::records::page;
 
 /// Its stories change when the stage becomes 1, and its adverts with each request.
@@ -220,4 +221,65 @@ fn an_edit_is_reported_of_a_seed_that_gets_a_new_session_in_its_url_each_time() 
     let _process = start(&place, &[&QUICK[..], &[&seed, "--watch", "--interval", "0.3"]].concat());
     wait_until("it was captured five times", || site.hits_of("/story").len() > 5);
     assert_eq!(verdicts(&place), ["edited"]);
+}
+
+/// A page with an article and a list, which changes at stage 1 in the way that its path names.
+fn reports(path: &str, stage: usize, token: &str) -> Vec<u8> {
+    let list = |count: usize, item: &dyn Fn(usize) -> String| String::from_iter((0..count).map(item));
+    let fewer = [15, 12][stage];
+    let rest = match path.split(';').next().unwrap() {
+        "/list" => list(fewer, &|it| format!("<li><a href=/r/{it}>Report {it}</a>")),
+        "/moving" if !path.contains(';') => return redirect(302, &format!("/moving;jsessionid={token}"), ""),
+        "/moving" | "/targets" => list(15, &|it| format!("<li><a href=/r/{it}-{stage}>Report {it}</a>")),
+        "/story-id" => format!("<a href=/story?sid=202001010{stage}>Latest</a>"),
+        "/documents" => list(3, &|it| links([format!("/d?sid={}", sha256(&[(it + stage) as u8]))])),
+        "/icons" => list(fewer, &|it| format!("<a href=/r/{it}><img src=/icon></a>")),
+        "/options" => format!("<select>{}</select>", list(fewer, &|it| format!("<option>Report {it}"))),
+        "/hidden" => format!("<ul><li {}><a href=/r>Report</a></li></ul>", ["", "hidden"][stage]),
+        "/seized" if stage == 1 => {
+            let notice =
+                "<p>Diese Seite wurde von der Behörde beschlagnahmt und steht nicht mehr zur Verfügung.</p>";
+            return html(format!("<html lang=de><h1>Hinweis</h1>{}", notice.repeat(3)));
+        }
+        "/late" if stage == 0 => return missing(),
+        "/seized" | "/late" => String::new(),
+        "/tokens" => format!(
+            "<!-- {token} --><script nonce={token}>t='{token}'</script><input type=hidden value={token}>\
+             <div hidden>{token}</div><img src=/pixel?r={token}><link rel=stylesheet href=/s?{token}>{}",
+            links(["a?sid=", "b;jsessionid=", "c?x=1&amp;_wpnonce=", "d#"].map(|it| format!("/{it}{token}")))
+        ),
+        "/session" => list(15, &|it| links([format!("/r/{it}?s={token}")])),
+        _ => return missing(),
+    };
+    html(page("Our reports are below.", "Offers").replace("</article>", &format!("</article>{rest}")))
+}
+
+#[test]
+fn a_seed_is_edited_when_its_text_or_its_links_change_and_not_when_its_tokens_do() {
+    let (stage, requests, place) = (Arc::<AtomicUsize>::default(), AtomicUsize::new(0), Place::new());
+    let now = stage.clone();
+    let site = Site::new(move |hit| {
+        reports(&hit.path, now.load(Relaxed), &sha256(&requests.fetch_add(1, Relaxed).to_be_bytes()))
+    });
+    let changed = "/documents /hidden /icons /late /list /moving /options /seized /story-id /targets";
+    let paths = Vec::from_iter(changed.split(' ').chain(["/tokens", "/session"]));
+    let seeds = Vec::from_iter(paths.iter().map(|it| format!("{}{it}", site.url)));
+    let mut arguments = [&QUICK[..], &["--scope", "page", "--watch", "--interval", "0.5"]].concat();
+    arguments.extend(seeds.iter().map(String::as_str));
+    let process = start(&place, &[&arguments[..], &["--exclude", "/pixel|/s[?]"]].concat());
+    let counts = || paths.iter().map(|it| site.hits_of(it).len());
+    wait_until("each was fetched again", || counts().all(|it| it > 1));
+    stage.store(1, Relaxed);
+    let earlier = Vec::from_iter(counts());
+    wait_until("each was fetched since", || counts().zip(&earlier).all(|(now, then)| now > then + 1));
+    process.signal("INT");
+    end(&place, process);
+
+    let changes = place.json(&["changes"])["changes"].as_array().unwrap().clone();
+    let mut listed = Vec::from_iter(
+        changes.iter().map(|it| text(&it["url"])[site.url.len()..].split(';').next().unwrap()),
+    );
+    listed.sort_unstable();
+    assert_eq!(listed.join(" "), changed);
+    assert_eq!(["/late", "/seized"].map(|it| text(&capture(&changes, it)["verdict"])), ["new", "edited"]);
 }
