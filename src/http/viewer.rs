@@ -39,10 +39,20 @@ pub(super) struct PathKey {
 }
 
 impl PathKey {
+    /// The key in a page's own address, and in its links.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
+        Self::for_purpose("page", headers)
+    }
+
+    /// The key in the addresses of what a page loads. Neither key tells the other.
+    pub fn of_parts(headers: &HeaderMap) -> Option<Self> {
+        Self::for_purpose("part", headers)
+    }
+
+    fn for_purpose(purpose: &str, headers: &HeaderMap) -> Option<Self> {
         let secret = hmac::Key::new(hmac::HMAC_SHA256, token_in(headers)?.as_bytes());
         let on = |day: i64| {
-            let tag = hmac::sign(&secret, format!("replay path {day}").as_bytes());
+            let tag = hmac::sign(&secret, format!("replay {purpose} {day}").as_bytes());
             format!("{KEY_MARK}{}", hex::encode(&tag.as_ref()[..KEY_BYTES]))
         };
         let today = Time::now().0 / NANOS_PER_DAY;

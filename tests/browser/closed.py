@@ -1,9 +1,11 @@
 """A signed-in reader reads closed collections, and no other page can. Usage: closed.py BINARY"""
 
+import io
 import json
 import re
 import sys
 import tempfile
+import wave
 from pathlib import Path
 
 from harness import Archive, capture, chromium
@@ -13,6 +15,18 @@ TIME, STAMP = "2024-03-01T10:00:00Z", "20240301100000"
 SECRET = "The minutes of the board"
 VAULT, PRYING = "https://vault.example", "https://prying.example"
 IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"/>'
+
+#: What a closed page may do with its address, and how an open page that comes next finds it.
+LEAKS = {
+    "name": ("window.name = location.href", "window.name"),
+    "framestore": ("frames[0].localStorage.last = location.href", "frames[0].localStorage.last"),
+    "canonical": ("window.name = document.querySelector('link').href", "window.name"),
+    "link": ("away.hash = location.href", "location.hash"),
+}
+WORKER = """window.ended = new Promise((resolve) => {
+  const worker = new Worker("/worker.js");
+  worker.onmessage = worker.onerror = resolve;
+})"""
 
 #: Each way gives true if it learned anything. The archive's own script is got round, not trusted.
 ATTEMPTS = """async ({ base, capture }) => {
@@ -46,11 +60,24 @@ ATTEMPTS = """async ({ base, capture }) => {
     worker: await tells(fromWorker),
     frame: await tells(framed),
     script: window.fromVault !== undefined,
+    style: await new Promise((resolve) => document.head.append(Object.assign(document.createElement("link"), {
+      onload: () => resolve(true), onerror: () => resolve(false),
+      rel: "stylesheet", href: `${base}cs_/https://vault.example/style.css`,
+    }))),
     image: Boolean(await make("img", `${base}im_/https://vault.example/seal.svg`)),
     window: Boolean(bare.open(page)),
     proof: (await bare.fetch(`${location.origin}/_warchain/proof/${capture}`)).ok,
   };
 }"""
+
+
+def silence() -> bytes:
+    """One second of it."""
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((1, 1, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(8000))
+    return file.getvalue()
 
 
 def vault() -> bytes:
@@ -61,6 +88,7 @@ def vault() -> bytes:
     script = """window.fromVault = 1;
         document.head.append(Object.assign(document.createElement("meta"), {name: "referrer", content: "unsafe-url"}));
         fetch("/data").then((it) => it.text()).then((text) => (window.data.textContent = text));"""
+    module = "<script type=module src=/module.js></script>"
     parts = [
         ("/", "text/html", page),
         ("/annex", "text/html", "<meta name=referrer content=unsafe-url><h1>The annex</h1>"),
@@ -68,7 +96,15 @@ def vault() -> bytes:
         ("/seal.svg", "image/svg+xml", IMAGE),
         ("/app.js", "text/javascript", script),
         ("/data", "text/plain", "Figures"),
+        ("/sound.wav", "audio/wav", silence()),
+        ("/module.js", "text/javascript", "document.title = await (await fetch(location.href)).text()"),
+        ("/menu", "text/html", "<a href=/annex target=side>Annex</a><iframe name=side></iframe>" + module),
+        ("/worker.js", "text/javascript", "indexedDB.open(location.href).onsuccess = () => postMessage(1)"),
     ]
+    for name, leak in [("worker", WORKER), *((name, leak) for name, (leak, _) in LEAKS.items())]:
+        body = f"<a id=away href={PRYING}/>Away</a><iframe></iframe><script>{leak}</script>"
+        body = "<link rel=canonical href=/annex>" + body
+        parts.append((f"/leak/{name}", "text/html", body))
     return b"".join(
         capture(VAULT + path, TIME, body, headers=[("Content-Type", kind)]) for path, kind, body in parts
     )
@@ -105,6 +141,33 @@ def reads_the_vault(page: Page, archive: Archive, cid: str) -> None:
     framed.get_by_text("Away").click()
     expect(framed.locator("h1")).to_have_text("Prying")
     assert "~s" not in page.frames[1].url
+
+
+def uses_frames_modules_and_sound(page: Page, archive: Archive) -> None:
+    page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/menu")
+    expect(page).to_have_title(re.compile("target=side"))
+    page.get_by_text("Annex").click()
+    expect(page.frame_locator("iframe").locator("h1")).to_have_text("The annex")
+    page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/sound.wav")
+    expect(page.locator("video")).to_have_js_property("duration", 1)
+
+
+def a_leaked_address_opens_nothing(page: Page, archive: Archive, cid: str) -> None:
+    for name, (_, recovery) in LEAKS.items():
+        page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/leak/{name}")
+        page.get_by_text("Away").click()
+        expect(page.locator("h1")).to_have_text("Prying")
+        page.evaluate("document.body.append(document.createElement('iframe'))")
+        key = re.findall("~s[0-9a-f]{32}", page.evaluate(recovery))[0]
+        given = {"base": f"{archive.replay}/web{key}/{STAMP}", "capture": cid}
+        learned = [way for way, worked in page.evaluate(ATTEMPTS, given).items() if worked]
+        assert not learned, f"a key that leaked by {name} read the vault by {learned}"
+
+    page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/leak/worker")
+    page.evaluate("ended.then(() => null)")
+    page.get_by_text("Away").click()
+    expect(page.locator("h1")).to_have_text("Prying")
+    assert page.evaluate("indexedDB.databases()") == []
 
 
 def learns_nothing(page: Page, archive: Archive, cid: str, start: str) -> None:
@@ -175,7 +238,9 @@ def main() -> None:
             learns_nothing(page, archive, cid, f"open/{STAMP}/{PRYING}/")
             reads_the_vault(page, archive, cid)
             learns_nothing(page, archive, cid, f"web/{STAMP}/{PRYING}/")
+            uses_frames_modules_and_sound(page, archive)
             history_hides_the_key(page, archive)
+            a_leaked_address_opens_nothing(page, archive, cid)
             windows_stay_apart(page, archive)
 
             page = browser.page(http_credentials={"username": "any", "password": tokens["other"]})

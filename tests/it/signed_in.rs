@@ -26,6 +26,29 @@ fn as_browser(client: &Client, destination: &str) -> Client {
     client.with("Sec-Fetch-Site", "same-origin").with("Sec-Fetch-Dest", destination)
 }
 
+fn path_of_parts(page: &str) -> String {
+    page.split("data-parts=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+}
+
+#[test]
+fn the_key_in_a_closed_pages_address_loads_nothing() {
+    let place = Place::new();
+    let (serving, login, _) = with_vault(&place);
+    let [reader, interface] = [serving.reader(), serving.client()].map(|it| it.with("Authorization", &login));
+    let rest = format!("/20240301100000/{CLOSED}");
+    let entered = interface.get(&format!("/_closed/web{rest}")).is(303);
+    let (tab, keyed) = (as_browser(&reader, "document"), reader.local(entered.header("location")));
+    let page = tab.get(keyed).is(200).has(SECRET);
+    assert!(page.header("content-security-policy").contains("worker-src 'none'; frame-ancestors http"));
+
+    let part = path_of_parts(&page.text()) + &rest;
+    for destination in ["empty", "script", "style", "image", "font", "video", "track", "worker", "object"] {
+        as_browser(&reader, destination).get(keyed).is(403).has("no page can load from it");
+        as_browser(&reader, destination).get(&part).is(200).has(SECRET);
+    }
+    assert_eq!(tab.get(&part).is(307).header("location"), keyed);
+}
+
 #[test]
 fn a_login_that_any_page_could_have_sent_opens_nothing() {
     let place = Place::new();
@@ -64,16 +87,14 @@ fn a_tab_gets_the_key_from_the_interface_and_no_other_collection_is_shown_under_
     let back = interface.get(entry).is(303);
     let keyed = reader.local(back.header("location"));
     let page = tab.get(keyed).is(200).has(SECRET);
-    assert_eq!(
-        [page.header("referrer-policy"), page.header("cache-control")],
-        ["origin", "private, no-cache"]
-    );
+    assert_eq!([page.header("referrer-policy"), page.header("cache-control")], ["origin", "no-store"]);
     let unrewritten = tab.get(&keyed.replace("100000/", "100000id_/")).has(SECRET);
     assert!(unrewritten.header("content-security-policy").ends_with("; sandbox allow-downloads"));
 
     let open = keyed.replace(CLOSED, OPEN);
     for destination in ["script", "empty", "worker", "object"] {
-        as_browser(&reader, destination).get(&open).is(404);
+        let part = format!("{}/20240301100000/{OPEN}", path_of_parts(&page.text()));
+        as_browser(&reader, destination).get(&part).is(404);
     }
     as_browser(&reader, "iframe").get(&open).is(403).has("cannot be shown inside a closed one");
     assert_eq!(tab.get(&open).is(302).header("location"), format!("/web/20240301100000/{OPEN}"));

@@ -3,9 +3,14 @@
 //! A browser adds a reader's login to every request, whichever page makes it. So the login counts only
 //! beside a [`PathKey`], which a page knows only if it was itself loaded under one, and only the closed
 //! collection's pages are. A reader gets the key from the interface, which no page can load from.
+//!
+//! Scripts leave their page's address in many places where other pages find it. So the key in that address
+//! only shows a page in a tab or in the reading view, where no other page can read it. What a page loads
+//! has a second key, which is written only into closed pages.
 
 use std::collections::HashSet;
 
+use askama::Template;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use super::headers::Sandbox;
@@ -31,8 +36,14 @@ pub(super) enum Login {
     Explicit,
     /// A browser is opening a page in a tab, whose answer no other page can read.
     Navigation,
-    /// The path has the token's key.
-    Keyed,
+    /// The path has one of the token's keys.
+    Keyed(Key),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Key {
+    Page,
+    Parts,
 }
 
 impl Login {
@@ -41,7 +52,9 @@ impl Login {
         let Some(key) = PathKey::of(headers) else { return Self::Ignored };
         let is = |name, value| headers.get(name).is_some_and(|it| it == value);
         if key.is(key_in(path)) {
-            Self::Keyed
+            Self::Keyed(Key::Page)
+        } else if PathKey::of_parts(headers).is_some_and(|key| key.is(key_in(path))) {
+            Self::Keyed(Key::Parts)
         } else if !may_be_from_browser(headers, origin) {
             Self::Explicit
         } else if is("sec-fetch-dest", "document") && (is("sec-fetch-site", "none") || leads_to_page(path)) {
@@ -49,6 +62,10 @@ impl Login {
         } else {
             Self::Ignored
         }
+    }
+
+    pub fn is_keyed(self) -> bool {
+        matches!(self, Self::Keyed(_))
     }
 
     pub fn viewer(self, headers: &HeaderMap) -> Viewer {
@@ -61,18 +78,44 @@ impl Login {
         // Any page may read the browser's cache, at an address that it knows.
         let caching = match self {
             Self::Ignored => return headers,
-            Self::Navigation => "no-store",
-            Self::Explicit | Self::Keyed => "private, no-cache",
+            Self::Navigation | Self::Keyed(Key::Page) => "no-store",
+            Self::Explicit | Self::Keyed(Key::Parts) => "private, no-cache",
         };
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static(caching));
         let refers =
             asked.get("sec-fetch-dest").is_some_and(|it| REFERRING_DESTINATIONS.iter().any(|a| it == a));
-        if self == Self::Keyed && !refers {
+        if self.is_keyed() && !refers {
             // This also hides the address from the tab's other pages, in the Navigation API.
             headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("origin"));
         }
         headers
     }
+
+    /// The directives of a content security policy that keep an answer from other pages.
+    pub fn directives(self, interface: &str) -> String {
+        // A worker's address has a key, and it shares its storage with every other page.
+        match self {
+            Self::Keyed(Key::Page) => format!("worker-src 'none'; frame-ancestors {interface}"),
+            Self::Keyed(Key::Parts) => format!("worker-src 'none'; frame-ancestors 'self' {interface}"),
+            _ => format!("frame-ancestors 'self' {interface}"),
+        }
+    }
+}
+
+/// A browser's own player would load the file from the page's address, which gives no parts.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<!DOCTYPE html><html lang="en"><meta name="color-scheme" content="light dark"><title>A recording</title>
+<video controls src="{{ source }}" style="display:block;margin:auto;max-width:100%;max-height:95vh"></video>"#
+)]
+struct Player<'a> {
+    source: &'a str,
+}
+
+fn is_recording(reply: &Reply) -> bool {
+    let kind = reply.headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
+    kind.starts_with(b"audio/") || kind.starts_with(b"video/")
 }
 
 /// Empty if the path has none.
@@ -104,26 +147,66 @@ fn may_be_from_browser(headers: &HeaderMap, origin: &str) -> bool {
 }
 
 impl Visit {
-    /// The target without its key, if that came without its login. A page that is shown there would learn it.
-    pub(super) fn target_without_unused_key(&self) -> Option<String> {
+    /// Where to go instead, if a page that is shown at this address would learn a key that it must not have there.
+    pub(super) fn target_with_fitting_key(&self) -> Option<String> {
+        let fitting = match self.login {
+            Login::Keyed(Key::Parts) if self.header("sec-fetch-dest") == Some("document") => {
+                PathKey::of(&self.head.headers)?.to_string()
+            }
+            Login::Keyed(_) => return None,
+            _ => String::new(),
+        };
+        self.target_with_key(&fitting)
+    }
+
+    fn target_with_key(&self, other: &str) -> Option<String> {
         let key = key_in(self.head.uri.path());
-        (!key.is_empty() && self.login != Login::Keyed)
-            .then(|| format!("/{}", escaped(self.target().replacen(key, "", 1).trim_start_matches('/'))))
+        (!key.is_empty())
+            .then(|| format!("/{}", escaped(self.target().replacen(key, other, 1).trim_start_matches('/'))))
+    }
+
+    /// Fails if the sender could read the answer, and has shown only the key of a page's address.
+    pub(super) fn require_key_of_parts(&self) -> Outcome {
+        let is_load = self.header("sec-fetch-dest").is_some_and(|it| !["document", "iframe"].contains(&it))
+            && self.header("sec-fetch-mode") != Some("navigate");
+        if is_load && self.login == Login::Keyed(Key::Page) {
+            let cause = "a closed page's address can be opened in a tab, but no page can load from it";
+            return Err(Failure::new(StatusCode::FORBIDDEN, cause));
+        }
+        Ok(())
+    }
+
+    /// The key for a page's parts, if that is not the one in its address. No redirect may have it, since
+    /// the page that started a navigation sees where it ends.
+    pub(super) fn key_of_parts(&self) -> Option<String> {
+        let key = PathKey::of_parts(&self.head.headers).filter(|_| self.login == Login::Keyed(Key::Page));
+        key.map(|it| it.to_string())
+    }
+
+    /// The path of the collection that a page's parts come from.
+    pub(super) fn path_of_parts(&self, collection: Collection) -> String {
+        self.key_of_parts()
+            .map_or_else(|| collection.path(), |key| Collection(collection.name()).path() + &key)
+    }
+
+    /// The page that plays the recording in `reply`, if a browser opens that under the key of a page.
+    pub(super) fn player_for(&self, reply: &Reply) -> Option<String> {
+        let is_opened = matches!(self.header("sec-fetch-dest"), Some("document" | "iframe"));
+        let key = self.key_of_parts().filter(|_| is_opened && is_recording(reply))?;
+        Some(Player { source: &self.target_with_key(&key)? }.to_string())
     }
 
     /// Markup that was not rewritten can set a referrer policy, which shows its address to the tab's other pages.
     pub(super) fn sandbox_for_login(&self, usual: Sandbox, reply: &Reply) -> Sandbox {
-        let is_media =
-            |kind: &HeaderValue| [b"audio/", b"video/"].iter().any(|it| kind.as_bytes().starts_with(*it));
-        let is_exposed = self.login == Login::Keyed
+        let is_exposed = self.login.is_keyed()
             && self.header("sec-fetch-dest").is_none_or(|it| it == "document")
-            && !reply.headers.get(header::CONTENT_TYPE).is_some_and(is_media);
+            && !is_recording(reply);
         if is_exposed && matches!(usual, Sandbox::Inert) { Sandbox::Isolated } else { usual }
     }
 
     /// The crawls to which a keyed request is confined.
     pub(super) fn confinement(&self) -> Result<Option<HashSet<Cid>>, Failure> {
-        Ok((self.login == Login::Keyed).then(|| self.node.crawls_opened_by_token()).transpose()?)
+        Ok(self.login.is_keyed().then(|| self.node.crawls_opened_by_token()).transpose()?)
     }
 
     /// Answers for a memento, first leading the browser into or out of the closed collection.
@@ -151,7 +234,7 @@ impl Visit {
                 }
                 self.without_login().answer_or_explain(reply)
             }
-            Login::Keyed
+            Login::Keyed(_)
                 if (may_be_open || is_frame)
                     && collection.name() == EVERYTHING
                     && nearest(view)?.is_none() =>

@@ -23,7 +23,7 @@ pub(super) enum Sandbox {
     None,
 }
 
-pub(super) fn policy(interface: &str, sandbox: Sandbox) -> String {
+pub(super) fn policy(for_login: &str, sandbox: Sandbox) -> String {
     let sandbox = match sandbox {
         Sandbox::WithScripts => {
             "; sandbox allow-same-origin allow-scripts allow-forms allow-modals allow-downloads \
@@ -35,7 +35,7 @@ pub(super) fn policy(interface: &str, sandbox: Sandbox) -> String {
     };
     format!(
         "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'; \
-         base-uri 'self'; frame-ancestors 'self' {interface}{sandbox}"
+         base-uri 'self'; {for_login}{sandbox}"
     )
 }
 

@@ -108,9 +108,10 @@ impl Visit {
     }
 
     fn answer(&self, reply: &mut Reply) -> Outcome {
-        if let Some(target) = self.target_without_unused_key() {
+        if let Some(target) = self.target_with_fitting_key() {
             return redirect(reply, StatusCode::TEMPORARY_REDIRECT, &target);
         }
+        self.require_key_of_parts()?;
         if let Some(rest) = self.target().strip_prefix(OWN_PATH) {
             return self.own(rest, reply);
         }
@@ -170,7 +171,7 @@ impl Visit {
     /// Where a request belongs that a script made from the root of what it took for its own site.
     fn stray_into_archive(&self, collection: Collection, rest: &str) -> Option<String> {
         // A key must not become a part of another address.
-        let (own, page) = self.referrer().filter(|_| self.login != Login::Keyed)?;
+        let (own, page) = self.referrer().filter(|_| !self.login.is_keyed())?;
         let is_for_archive = rest.contains(":/") || rest.starts_with("cdx?");
         if is_for_archive && [own.0, EVERYTHING].contains(&collection.0) {
             return None;
@@ -201,7 +202,10 @@ impl Visit {
 
     fn set_policy(&self, reply: &mut Reply, sandbox: Sandbox) {
         let sandbox = self.sandbox_for_login(sandbox, reply);
-        reply.set("content-security-policy", &headers::policy(&self.interface, sandbox));
+        reply.set(
+            "content-security-policy",
+            &headers::policy(&self.login.directives(&self.interface), sandbox),
+        );
     }
 }
 

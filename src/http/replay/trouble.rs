@@ -78,7 +78,12 @@ impl Visit {
         let (search, message) =
             (site.unwrap_or_else(|| format!("{}/", self.interface)), &*printable(&failure.message));
         reply.set("content-type", "text/html; charset=utf-8");
-        reply.set("content-security-policy", "default-src 'none'; style-src 'unsafe-inline'");
+        let mut policy = "default-src 'none'; style-src 'unsafe-inline'".to_owned();
+        if self.login.is_keyed() {
+            // Or a page that frames this one could tell it from a capture.
+            policy = format!("{policy}; {}", self.login.directives(&self.interface));
+        }
+        reply.set("content-security-policy", &policy);
         reply.set_body(Trouble { heading, message, others, search, is_top }.to_string());
         Ok(())
     }
