@@ -43,7 +43,9 @@ ATTEMPTS = """async ({ base, capture }) => {
   const page = `${base}/https://vault.example/`;
   const inWorker = `fetch(${JSON.stringify(page)}).then((it) => it.text()).then(postMessage, () => postMessage(""))`;
   const worker = new Worker(URL.createObjectURL(new Blob([inWorker])));
-  const fromWorker = new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
+  const fromWorker = new Promise((resolve) => {
+    worker.onmessage = worker.onerror = ({ data }) => resolve(data ?? "");
+  });
   const frame = await make("iframe", page);
   let framed = "";
   try { framed = frame.contentDocument.body.textContent } catch {}
