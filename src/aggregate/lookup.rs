@@ -309,12 +309,7 @@ impl Inquiry<'_> {
         let stated = links.flat_map(link_format::links).find(|link| link.is("original")).map(|it| it.target);
         let reached =
             stated.filter(|it| urlkey::is_absolute(it)).or_else(|| redirect::original_in(&answer.url));
-        let (reached, is_document) = (reached.unwrap_or(self.url), page.as_ref().is_none_or(|it| it.found));
-        let refresh = page.as_ref().filter(|page| !page.found).and_then(|page| page.refresh.as_deref());
-        let onward = refresh
-            .map(|to| redirect::original_in(to).map_or_else(|| urlkey::resolve(reached, to), str::to_owned));
-        let objection = redirect::objection(self.url, reached, is_document)
-            .or_else(|| redirect::objection(self.url, &onward?, false));
+        let objection = redirect::objection(self.url, reached.unwrap_or(self.url), page.as_ref());
         objection.map_or(Ok(opened), |(outcome, reason)| Err(Trouble { outcome, reason, is_general: false }))
     }
 }

@@ -7,6 +7,7 @@ mod client;
 mod link_format;
 mod lookup;
 mod memory;
+mod place;
 pub(crate) mod redirect;
 mod sheet;
 mod shelf;

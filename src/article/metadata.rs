@@ -10,13 +10,23 @@ const FREE_ACCESS: &str = "isAccessibleForFree";
 const PAYWALL_WORDS: [&str; 4] = ["paywall", "pay-wall", "regwall", "subscriber-only"];
 /// Words beside which a class says that there is no wall.
 const NEGATIONS: [&str; 7] = ["no", "non", "not", "free", "off", "disabled", "false"];
+const MAX_ADDRESSES: usize = 4;
+const BODY_STARTS: [Name; 8] =
+    [Name::Div, Name::P, Name::H1, Name::Heading, Name::Article, Name::Nav, Name::List, Name::Table];
 
-/// A page with only its language, refresh target and signs of a wall filled in.
+/// A page with only its language, addresses, refresh target and signs of a wall filled in.
 pub fn declared(html: &str) -> Page {
-    let mut page = Page::default();
+    let (mut page, mut is_in_head) = (Page::default(), true);
     for token in Tokenizer::new(html.as_bytes()) {
         match token {
-            Token::Start(tag) => read_tag(&tag, &mut page),
+            Token::Start(tag) => {
+                // A link in the body may be that of another page.
+                is_in_head &= !BODY_STARTS.contains(&tag.element.name);
+                if is_in_head && page.addresses.len() < MAX_ADDRESSES {
+                    page.addresses.extend(own_address(&tag));
+                }
+                read_tag(&tag, &mut page);
+            }
             Token::Raw(tag, content) if tag.element.name == Name::Script => {
                 page.denies_free_access |= denies_free_access(&html[content]);
             }
@@ -25,6 +35,17 @@ pub fn declared(html: &str) -> Page {
     }
     page.declares_paywall |= page.denies_free_access;
     page
+}
+
+fn own_address(tag: &Tag) -> Option<String> {
+    let address = match tag.element.name {
+        Name::Meta if tag.attribute_is("property", "og:url") => tag.attribute("content"),
+        _ if tag.attribute_is("rel", "canonical") || tag.attribute_is("rel", "shortlink") => {
+            tag.attribute("href")
+        }
+        _ => None,
+    };
+    Some(String::from_utf8_lossy(address?.trim_ascii()).replace("&amp;", "&"))
 }
 
 fn read_tag(tag: &Tag, page: &mut Page) {

@@ -64,6 +64,8 @@ pub struct Page {
     pub(crate) denies_free_access: bool,
     /// The target of a `<meta http-equiv="refresh">`, as written.
     pub refresh: Option<String>,
+    /// The first few addresses that it declares as its own, canonical or short, as written.
+    pub(crate) addresses: Vec<String>,
     /// The body's SHA-256 if the page shows no text, so that such pages are told apart.
     pub textless_hash: Option<[u8; 32]>,
     /// The article's blocks and the others, in the page's order.

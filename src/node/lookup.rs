@@ -11,7 +11,7 @@ use crate::archive::url_index::{host_in, key_of};
 use crate::net::Config;
 use crate::replay::timemap::{self, Format};
 use crate::replay::{Memento, View, whole_url};
-use crate::{Cid, Error, Result, Time, changes, urlkey};
+use crate::{Cid, Error, Result, Time, changes};
 
 const USUAL_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_PATIENCE: Duration = Duration::from_secs(3600);
@@ -117,8 +117,6 @@ fn is_copy(view: &View, url: &str, mut memento: Memento) -> Result<bool> {
         return Ok(false);
     }
     let (page, reached) = (document::page(&memento.content, &view.blocks)?, &memento.capture.url);
-    let refresh = page.as_ref().filter(|page| !page.found).and_then(|page| page.refresh.as_deref());
     Ok(!page.as_ref().is_some_and(changes::is_login_page)
-        && redirect::objection(url, reached, page.as_ref().is_none_or(|it| it.found)).is_none()
-        && refresh.is_none_or(|to| redirect::objection(url, &urlkey::resolve(reached, to), false).is_none()))
+        && redirect::objection(url, reached, page.as_ref()).is_none())
 }

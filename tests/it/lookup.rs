@@ -236,7 +236,7 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
     let moved = |path, to: &str| answer(&at(path), DATE, "", 302, &format!("Location: {}\r\n", at(to)), b"");
     let served = |path| response(&at(path), HTML, page("The vote was close.", "Offers"));
     let records = [
-        ["/", "/en/index.html", "/town/", "/login", "/not-found", "/2024/renamed", "/slash/"]
+        ["/", "/en/index.html", "/town/", "/login", "/not-found", "/2024/old-name", "/slash/"]
             .map(served)
             .concat(),
         moved("/removed", "/"),
@@ -246,7 +246,7 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
         moved("/members", "/login?next=/members"),
         moved("/lost", "/not-found"),
         response(&at("/refreshed"), HTML, "<html><meta http-equiv=refresh content='0;url=/'>"),
-        moved("/old-name", "/2024/renamed"),
+        moved("/old-name", "/2024/old-name"),
         moved("/slash", "/slash/"),
         moved("/index.php", "/"),
         ["/en/index.html?utm_source=old", "/login?next=/members"].map(served).concat(),
@@ -265,5 +265,60 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
             let here = &keeper.run(&["lookup", &url, "--json"]).json()["here"];
             assert_eq!(here.is_string(), outcome == "useful", "{url}");
         }
+    }
+}
+
+#[test]
+fn a_redirect_is_a_copy_only_on_a_sign_that_the_page_is_the_same() {
+    let fronts = [
+        "/?sid=12345",
+        "/?siteid=1",
+        "/Pages/default.aspx",
+        "/web/guest/home",
+        "/wiki/Main_Page",
+        "/portal/",
+        "/eng/",
+        "/welcome",
+        "/index_en.html",
+        "/accueil?missing=/news/2019/story-9",
+    ];
+    let mut cases = Vec::new();
+    for (number, to) in fronts.into_iter().enumerate() {
+        cases.extend(
+            [format!("/news/2019/story-{number}"), format!("/node/7{number}")].map(|it| (it, to, false)),
+        );
+    }
+    let others = [
+        ("/show.php?id=5", "/show.php", false),
+        ("/news/pier?sid=12345", "/?sid=12345", false),
+        ("/news/ferry-fares-rise-again", "/news/school-gets-new-roof", false),
+        ("/story/48211/view", "/portal/view", false),
+        ("/story/48212", "/topic/90001", false),
+        ("https://blog.news.example/", "/welcome", false),
+        ("https://bit.ly/gone", "/portal/", false),
+        ("/", "/wiki/Main_Page", true),
+        ("/Old_Bridge.html", "/town/old-bridge/", true),
+        ("/story.php?id=4711", "/stories/4711", true),
+        ("/news/48213-first-words", "/a/48213", true),
+        ("/news/bridge-vote-was-close", "/news/bridge-vote-is-very-close", true),
+        ("/bridge-vote", "/a/90002", true),
+        ("/?p=12", "/news/school-gets-new-roof", true),
+        ("https://sho.example/x7Yz", "/a/90002", true),
+        ("/declared", "/renamed", true),
+    ];
+    cases.extend(others.map(|(from, to, is_copy)| (from.to_owned(), to, is_copy)));
+    let at = |it: &str| if it.starts_with('/') { format!("https://news.example{it}") } else { it.to_owned() };
+    let body = page("The vote was close.", "Offers");
+    let declaring = body.replace("<head>", "<head><link rel=canonical href=/declared>");
+    let records = cases.iter().flat_map(|(from, to, _)| {
+        let moved = answer(&at(from), DATE, "", 302, &format!("Location: {}\r\n", at(to)), b"");
+        [moved, response(&at(to), HTML, if *to == "/renamed" { &declaring } else { &body })].concat()
+    });
+    let (keeper, serving) = archive("", Vec::from_iter(records), None);
+    let timemaps = format!("{}/web/timemap/link/", text(&serving.ready["replay"]));
+    for (from, to, is_copy) in cases {
+        let looked = keeper.run(&["lookup", &at(&from), "--archive", &timemaps, "--json"]).json();
+        let found = (text(&looked["archives"][0]["outcome"]), looked["here"].is_string());
+        assert_eq!(found, (if is_copy { "useful" } else { "lacking" }, is_copy), "{from} to {to}: {looked}");
     }
 }
