@@ -38,6 +38,13 @@ impl Verifier<'_> {
         let Some(file) = file.filter(|file| file.holds == Container::Wacz) else { return Ok(()) };
         let packages =
             check_stored(&file, store, &trusted_roots(store.folder(), self.observer), &std::env::temp_dir())?;
+        let unseen = packages.is_none().then(|| {
+            format!(
+                "{}: its list of hashes cannot be read here, so it was not checked against that",
+                file.name
+            )
+        });
+        let packages = packages.unwrap_or_default();
         let unread = unread_packages(&file, store)?.into_iter().map(|member| {
             let (name, get) = (excerpt(&member.name), format!("warchain get {}", member.content));
             format!("{}: {name} was stored unread; `{get} | warchain put -` adds its captures", file.name)
@@ -46,7 +53,9 @@ impl Verifier<'_> {
             package.findings().map(|(path, _, cause)| format!("{}: {path}: {cause}", package.name))
         });
         let room = MAX_WARNINGS.saturating_sub(standing.warnings.len());
-        standing.warnings.extend(unread.chain(findings).take(room).map(|it| printable(&it).into_owned()));
+        standing.warnings.extend(
+            unseen.into_iter().chain(unread).chain(findings).take(room).map(|it| printable(&it).into_owned()),
+        );
         checked.packages.extend(packages);
         Ok(())
     }

@@ -13,13 +13,15 @@ enum Algorithm {
     Md5,
     Sha1,
     Sha256,
+    Sha384,
     Sha512,
 }
 
-const ALGORITHMS: [(Algorithm, &str, usize); 4] = [
+const ALGORITHMS: [(Algorithm, &str, usize); 5] = [
     (Algorithm::Md5, "md5", 16),
     (Algorithm::Sha1, "sha1", 20),
     (Algorithm::Sha256, "sha256", 32),
+    (Algorithm::Sha384, "sha384", 48),
     (Algorithm::Sha512, "sha512", 64),
 ];
 
@@ -34,6 +36,20 @@ pub struct DeclaredDigest {
 impl DeclaredDigest {
     /// Reads `algorithm:value`, with the value in Base32, hex or either Base64.
     pub fn parse(text: &str) -> Option<Self> {
+        // Which of a record's digests are read decides its capture's CID, so that set cannot grow.
+        Self::labelled(text).filter(|digest| digest.algorithm != Algorithm::Sha384)
+    }
+
+    /// Reads a hash in a package's manifest, where some writers give bare hex.
+    pub(crate) fn parse_listed(text: &str) -> Option<Self> {
+        if text.contains(':') {
+            return Self::labelled(text);
+        }
+        let by_length = ALGORITHMS.into_iter().find(|(.., length)| 2 * length == text.len());
+        Self::labelled(&format!("{}:{text}", by_length.map_or("sha256", |(_, name, _)| name)))
+    }
+
+    fn labelled(text: &str) -> Option<Self> {
         let (label, value) = text.split_once(':')?;
         let label = label.trim_ascii().replace('-', "");
         let (algorithm, name, length) =
@@ -77,6 +93,7 @@ impl DeclaredDigest {
         };
         match self.algorithm {
             Algorithm::Sha256 => with_ring(&ring::digest::SHA256, content),
+            Algorithm::Sha384 => with_ring(&ring::digest::SHA384, content),
             Algorithm::Sha512 => with_ring(&ring::digest::SHA512, content),
             Algorithm::Sha1 => {
                 let mut hasher = sha1::Sha1::new();

@@ -10,7 +10,7 @@ use super::sniff::{self, Unfit};
 use super::warnings::Finding;
 use super::{Stored, hashed_meanwhile, store_plain, store_records};
 use crate::archive::package::zip_entries::{Allowance, Entry, Zip};
-use crate::archive::package::{Contents, DIGEST_ENTRY, MANIFEST_ENTRY, MAX_NESTING};
+use crate::archive::package::{Contents, DIGEST_ENTRY, MANIFEST_ENTRY, MAX_NESTING, Origin};
 use crate::archive::{Container, Package, PackageFaultKind};
 use crate::store::dag::cbor::Node;
 use crate::store::dag::list::List;
@@ -129,7 +129,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         let Self {
             pipeline, name, allowance, content, members, contents, inner, is_damaged, is_signed, ..
         } = self;
-        let package = contents.check(name, Some(whole), settings.roots)?;
+        let package = contents.check(name, Origin::Zip(whole), settings.roots)?;
         for (path, kind, cause) in package.iter().flat_map(Package::findings) {
             let finding =
                 if kind == Some(PackageFaultKind::Missing) { Finding::Damage } else { Finding::Package };

@@ -1,16 +1,18 @@
 //! Holding the entries of a WACZ against `datapackage.json`, and that against its digest.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead};
 
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::PackageFaultKind::{
     self, Changed, Missing, NoManifest, Repeated, Unchecked, Unlisted, Unreadable,
 };
 use super::signature::SignedData;
-use super::zip_entries::Zip;
+use super::zip_entries::{Entry, Zip};
 use super::{Package, PackageFault, TrustedRoots, is_wacz_name};
 use crate::store::IoContext;
 use crate::text::excerpt;
@@ -34,13 +36,15 @@ struct Manifest {
 struct Resource {
     path: String,
     hash: Option<String>,
-    /// Where WACZ 1.0 has the hash.
+    bytes: Option<Value>,
+    /// Where WACZ 1.0 has those two.
     stats: Option<Stats>,
 }
 
 #[derive(Deserialize)]
 struct Stats {
     hash: Option<String>,
+    bytes: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +55,30 @@ struct ManifestDigest {
 }
 
 type Faults = BTreeSet<PackageFault>;
+
+/// What a manifest says of an entry, where only the entry's bytes can show whether it holds.
+#[derive(PartialEq)]
+pub(in crate::archive) enum Listed {
+    Hash(DeclaredDigest),
+    Size(u64),
+}
+
+impl Listed {
+    pub fn fault_of(&self, size: u64, bytes: impl BufRead) -> io::Result<Option<PackageFaultKind>> {
+        Ok(match self {
+            Self::Hash(hash) => (!hash.matches(bytes)?).then_some(Changed),
+            Self::Size(listed) => Some(if *listed == size { Unchecked } else { Changed }),
+        })
+    }
+}
+
+/// Where the entries' bytes are.
+#[derive(Clone, Copy)]
+pub(in crate::archive) enum Origin<'a> {
+    Zip(Zip<'a>),
+    /// In a store, where this gives the fault of the entry at a path.
+    Stored(&'a dyn Fn(&str, &Listed) -> Result<Option<PackageFaultKind>>),
+}
 
 /// The entries of one package, as far as its check needs them.
 #[derive(Default)]
@@ -83,24 +111,27 @@ impl Contents {
         Ok(())
     }
 
-    /// `None` for a ZIP file that is no package. Without `zip`, the hashes that were added are someone's
+    /// `None` for a ZIP file that is no package. The hashes of stored entries are someone's
     /// word, so no signature is checked.
-    pub fn check(self, name: &str, zip: Option<Zip>, roots: &TrustedRoots) -> Result<Option<Package>> {
+    pub fn check(self, name: &str, origin: Origin, roots: &TrustedRoots) -> Result<Option<Package>> {
         let Self { mut hashes, manifest, digest, mut faults } = self;
         if manifest.is_none() && digest.is_none() && !must_have_manifest(name, &hashes) {
             return Ok(None);
         }
+        let is_zip = matches!(origin, Origin::Zip(_));
+        let is_of_first_version = digest.is_none() && hashes.contains_key(OLD_MANIFEST_ENTRY);
         hashes.retain(|path, _| path != MANIFEST_ENTRY && path != DIGEST_ENTRY);
         let listing = manifest.as_deref().and_then(parse::<Manifest>);
         match listing.as_ref().map(|it| &it.resources) {
-            Some(Some(resources)) => compare(resources, &hashes, zip, &mut faults)?,
+            Some(Some(resources)) => compare(resources, &hashes, origin, &mut faults)?,
             Some(None) => faults.extend(hashes.keys().map(|path| fault(Unchecked, path))),
             None if manifest.is_some() => _ = faults.insert(fault(Unreadable, MANIFEST_ENTRY)),
+            None if is_of_first_version => faults.extend(hashes.keys().map(|path| fault(Unchecked, path))),
             None => _ = faults.insert(fault(NoManifest, MANIFEST_ENTRY)),
         }
 
         let is_manifest = |hash: &str| {
-            let (declared, bytes) = declared(hash).zip(manifest.as_deref())?;
+            let (declared, bytes) = DeclaredDigest::parse_listed(hash).zip(manifest.as_deref())?;
             declared.matches(bytes).ok()
         };
         let stated = digest.as_deref().and_then(parse::<ManifestDigest>);
@@ -121,15 +152,13 @@ impl Contents {
             let signs_manifest = signed.hash.as_deref().and_then(is_manifest) == Some(true);
             let objection = match faults.first().map(|it| it.kind) {
                 None | Some(Unchecked) if !signs_manifest => Some("it is that of another datapackage.json"),
-                Some(Unchecked) if zip.is_some() => Some("it does not cover the files that have no hash"),
+                Some(Unchecked) if is_zip => Some("it does not cover the files that have no hash"),
                 None | Some(Unchecked) => None,
                 Some(_) => Some("the package was altered"),
             };
             match objection {
                 Some(reason) => signed.invalid(created, reason),
-                None if zip.is_none() => {
-                    signed.unchecked(created, "the package as it was given cannot be read")
-                }
+                None if !is_zip => signed.unchecked(created, "the package as it was given cannot be read"),
                 None => signed.check(created, roots),
             }
         });
@@ -143,11 +172,11 @@ impl Contents {
 fn compare(
     resources: &[Resource],
     hashes: &BTreeMap<String, Digest>,
-    zip: Option<Zip>,
+    origin: Origin,
     faults: &mut Faults,
 ) -> Result<()> {
-    let (mut listed, mut of_other_algorithm) = (BTreeSet::new(), BTreeMap::new());
-    for Resource { path, hash, stats } in resources {
+    let (mut listed, mut to_read) = (BTreeSet::new(), BTreeMap::new());
+    for Resource { path, hash, bytes, stats } in resources {
         let path = plain_path(path);
         // A manifest cannot hold its own hash, nor that of its digest.
         if path == MANIFEST_ENTRY || path == DIGEST_ENTRY {
@@ -155,45 +184,49 @@ fn compare(
         }
         listed.insert(path);
         let hash = hash.as_deref().or_else(|| stats.as_ref()?.hash.as_deref());
-        match (hashes.get(path), hash.and_then(declared)) {
-            (None, _) => _ = faults.insert(fault(Missing, path)),
-            (_, None) => _ = faults.insert(fault(Unchecked, path)),
-            (Some(found), Some(hash)) if hash.is_sha256(found) => {}
-            (_, Some(hash)) if hash.is_of_sha256() => _ = faults.insert(fault(Changed, path)),
-            (_, Some(hash)) => _ = of_other_algorithm.insert(path, hash),
-        }
+        let size = bytes.as_ref().or_else(|| stats.as_ref()?.bytes.as_ref());
+        let size = size.and_then(|size| size.as_u64().or_else(|| size.as_str()?.parse().ok()));
+        let mut read_later = |claim: Listed| match to_read.get(path) {
+            // Each entry is read once, however often it is listed.
+            Some(earlier) => (*earlier != claim).then_some(Unchecked),
+            None => to_read.insert(path, claim).and(None),
+        };
+        let kind = match (hashes.get(path), hash.and_then(DeclaredDigest::parse_listed)) {
+            (None, _) => Some(Missing),
+            (Some(found), Some(hash)) if hash.is_of_sha256() => (!hash.is_sha256(found)).then_some(Changed),
+            (_, Some(hash)) => read_later(Listed::Hash(hash)),
+            (_, None) => size.map_or(Some(Unchecked), |size| read_later(Listed::Size(size))),
+        };
+        faults.extend(kind.map(|kind| fault(kind, path)));
     }
     faults.extend(hashes.keys().filter(|path| !listed.contains(path.as_str())).map(|it| fault(Unlisted, it)));
-    // The manifest comes last in most packages, so another algorithm takes a second pass.
-    if let Some(mut zip) = zip.filter(|_| !of_other_algorithm.is_empty())
-        && let Ok(mut entries) = zip.open()
-    {
-        while let Some(entry) = entries.read_next(&mut zip.allowance)? {
-            let path = plain_path(&entry.name);
-            if let Some(hash) = of_other_algorithm.remove(path)
-                && !hash.matches(entry.bytes.reader()).context("read a ZIP for", zip.scratch)?
-            {
-                faults.insert(fault(Changed, path));
+    // The manifest comes last in most packages, so these take a second pass.
+    match origin {
+        Origin::Stored(fault_of) => {
+            for (path, claim) in std::mem::take(&mut to_read) {
+                faults.extend(fault_of(path, &claim)?.map(|kind| fault(kind, path)));
             }
         }
+        Origin::Zip(mut zip) if !to_read.is_empty() => {
+            if let Ok(mut entries) = zip.open() {
+                while let Some(Entry { name, bytes, .. }) = entries.read_next(&mut zip.allowance)? {
+                    let path = plain_path(&name);
+                    let Some(claim) = to_read.remove(path) else { continue };
+                    let kind =
+                        claim.fault_of(bytes.len(), bytes.reader()).context("read a ZIP for", zip.scratch)?;
+                    faults.extend(kind.map(|kind| fault(kind, path)));
+                }
+            }
+        }
+        Origin::Zip(_) => {}
     }
-    faults.extend(of_other_algorithm.keys().map(|path| fault(Unchecked, path)));
+    faults.extend(to_read.keys().map(|path| fault(Unchecked, path)));
     Ok(())
 }
 
 fn must_have_manifest(name: &str, hashes: &BTreeMap<String, Digest>) -> bool {
     let has_folder = |folder| hashes.keys().any(|path| path.starts_with(folder));
-    (is_wacz_name(name) || (has_folder("archive/") && has_folder("indexes/")))
-        && !hashes.contains_key(OLD_MANIFEST_ENTRY)
-}
-
-/// Some writers leave out the algorithm's name.
-fn declared(hash: &str) -> Option<DeclaredDigest> {
-    match hash.len() {
-        _ if hash.contains(':') => DeclaredDigest::parse(hash),
-        32 => DeclaredDigest::parse(&format!("md5:{hash}")),
-        _ => DeclaredDigest::parse(&format!("sha256:{hash}")),
-    }
+    is_wacz_name(name) || (has_folder("archive/") && has_folder("indexes/"))
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
@@ -201,7 +234,7 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     (json.len() <= MAX_JSON_BYTES).then(|| serde_json::from_slice(text).ok())?
 }
 
-fn plain_path(path: &str) -> &str {
+pub(super) fn plain_path(path: &str) -> &str {
     path.trim_start_matches("./")
 }
 

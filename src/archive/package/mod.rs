@@ -11,7 +11,7 @@ mod timestamp;
 pub(super) mod zip_entries;
 
 pub(crate) use certificates::TrustedRoots;
-pub(super) use contents::{Contents, DIGEST_ENTRY, MANIFEST_ENTRY};
+pub(super) use contents::{Contents, DIGEST_ENTRY, MANIFEST_ENTRY, Origin};
 pub use report::{Package, PackageFault, PackageFaultKind, PackageSignature, SignatureStatus};
 pub(crate) use stored::{check_stored, unread_packages};
 

@@ -47,13 +47,13 @@ pub enum PackageFaultKind {
     Unreadable,
     /// It is `datapackage.json`, and does not match its digest.
     WrongDigest,
-    /// It does not match its listed hash.
+    /// It does not match its listed hash or, for want of one, its listed size.
     Changed,
     /// Another entry has its name.
     Repeated,
     /// It is there, and is not listed.
     Unlisted,
-    /// It has no hash that could be checked, which is no sign of a change.
+    /// It has no hash that could be checked, so a change would not show.
     Unchecked,
 }
 
@@ -98,12 +98,12 @@ pub enum SignatureStatus {
 }
 
 impl Package {
-    /// Each sign of a change and each doubt about the signature, with the entry that it is about.
+    /// Each fault and each doubt about the signature, with the entry that it is about.
     pub(crate) fn findings(&self) -> impl Iterator<Item = (&str, Option<PackageFaultKind>, String)> {
         use SignatureStatus::{Anonymous, Verified};
         let doubtful = self.signature.iter().filter(|it| !matches!(it.status, Verified | Anonymous));
-        let faults = self.faults.iter().filter(|it| it.kind != PackageFaultKind::Unchecked);
-        faults
+        self.faults
+            .iter()
             .map(|fault| (&*fault.path, Some(fault.kind), fault.kind.cause()))
             .chain(doubtful.map(|signature| (DIGEST_ENTRY, None, signature.to_string())))
     }
@@ -116,10 +116,12 @@ impl PackageFaultKind {
             Self::NoManifest => "this entry is missing, so nothing shows whether the rest was altered".into(),
             Self::Unreadable => "this entry is malformed, or over the limit of 32 MiB".into(),
             Self::WrongDigest => format!("this entry does not match its hash in {DIGEST_ENTRY}"),
-            Self::Changed => format!("this entry does not match its hash in {MANIFEST_ENTRY}"),
+            Self::Changed => format!("this entry does not match its hash or size in {MANIFEST_ENTRY}"),
             Self::Repeated => "the package has several entries of this name".into(),
             Self::Unlisted => format!("{MANIFEST_ENTRY} does not list this entry"),
-            Self::Unchecked => format!("{MANIFEST_ENTRY} has no hash of this entry that can be checked"),
+            Self::Unchecked => {
+                "this entry has no hash that can be checked here, so it may have been altered".into()
+            }
         }
     }
 }

@@ -177,7 +177,49 @@ fn an_alteration_is_not_lost_among_doubts_about_records() {
     let doubtful = |number| answer(&format!("https://a.example/{number}"), "soon", "", 200, "", b"a");
     let records = gzip(&Vec::from_iter((0..120).flat_map(doubtful)));
     let stored = put(&Place::new(), &with(&packaged(files_of("a.example")), WARC, records), 0);
-    assert!(stored["warnings"].to_string().contains("does not match its hash in datapackage.json"));
+    assert!(stored["warnings"].to_string().contains("does not match its hash or size in datapackage.json"));
+}
+
+#[test]
+fn what_can_be_checked_is_and_the_rest_is_warned_of() {
+    use md5::Digest;
+    let (place, records, path) = (Place::new(), crawl("a.example", 1), "archive/a.warc");
+    let listing = |path: &str, bytes: &[u8], mut resource: Value| -> Entries {
+        resource["path"] = path.into();
+        vec![
+            (path.into(), bytes.into()),
+            (MANIFEST.into(), json!({"resources": [resource]}).to_string().into()),
+        ]
+    };
+    let sha384 = |bytes| hex::encode(ring::digest::digest(&ring::digest::SHA384, bytes));
+    let md5 = format!("md5:{}", hex::encode(md5::Md5::digest(b"other")));
+    for (resource, kind) in [
+        (json!({"hash": format!("sha384:{}", sha384(&records))}), None),
+        (json!({"hash": sha384(b"other")}), Some("changed")),
+        (json!({"hash": md5}), Some("changed")),
+        (json!({"bytes": 5}), Some("changed")),
+        (json!({"hash": "blake9:00", "stats": {"bytes": "5"}}), Some("changed")),
+        (json!({"bytes": records.len()}), Some("unchecked")),
+        (json!({"hash": "blake9:00"}), Some("unchecked")),
+    ] {
+        let stored = put(&place, &listing(path, &records, resource), 0);
+        let faults = Vec::from_iter(kind.map(|kind| json!({"kind": kind, "path": path})));
+        assert_eq!(packages(&stored)[0]["faults"], json!(faults));
+        for answer in [&stored, &place.json(&["verify", text(&stored["root"])])] {
+            assert_eq!(answer["warnings"].to_string().contains(path), kind.is_some(), "{answer}");
+        }
+    }
+    let first_version = vec![(path.into(), records.clone()), ("webarchive.yaml".into(), b"title: a".into())];
+    assert!(put(&place, &first_version, 0)["warnings"].to_string().contains("may have been altered"));
+
+    // Only a kept original has the compressed bytes that an MD5 is of.
+    let swapped = place.write("b.wacz", zipped(&listing(WARC, &gzip(&records), json!({"hash": md5}))));
+    for (arguments, kind) in [(&["put", swapped][..], "unchecked"), (&["put", swapped, "--exact"], "changed")]
+    {
+        let verified = place.json(&["verify", text(&place.json(arguments)["root"])]);
+        assert_eq!(verified["packages"][0]["faults"], json!([{"kind": kind, "path": WARC}]));
+        assert!(verified["warnings"].to_string().contains(WARC), "{verified}");
+    }
 }
 
 #[test]
