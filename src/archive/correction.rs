@@ -3,7 +3,7 @@
 //! A node follows from rules that cannot change, since they decide its CID. A corrected capture
 //! lives only in memory: it is never written, and never held against a ledger entry.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 
 use super::{Capture, RecordKind};
 use crate::store::Cid;
@@ -41,6 +41,16 @@ impl<S: BlockSource> Payload for StoredPayload<'_, S> {
         file.skip(offset)?;
         Ok(Box::new(file))
     }
+}
+
+/// Whether a response with no status is no more than the start of a status line.
+fn breaks_off_before_status(
+    payload: &impl Payload,
+    fields: impl FnOnce() -> io::Result<Fields>,
+) -> io::Result<bool> {
+    let mut start = Vec::new();
+    payload.open_at(0)?.take(5).read_to_end(&mut start)?;
+    Ok(b"HTTP".starts_with(&start) && !fields()?.is_whole())
 }
 
 impl Capture {
@@ -81,7 +91,13 @@ impl Capture {
             capture.take_labels(Some(&head.fields), head.fields.all("Content-Type").last().as_deref());
             (capture.status, capture.correction.head_bytes) = (Some(head.status), head.length);
         }
-        let Some(status) = capture.status.filter(|_| !self.is_revisit()) else { return Ok(capture) };
+        if self.is_revisit() {
+            return Ok(capture);
+        }
+        let Some(status) = capture.status else {
+            capture.truncated |= self.may_have_odd_head() && breaks_off_before_status(payload, fields)?;
+            return Ok(capture);
+        };
         let has_body = status >= 200 && !matches!(status, 204 | 205 | 304) && self.method() != "HEAD";
         let recorded = self.body.as_ref().filter(|_| head.is_none());
         if recorded.is_some_and(|body| !has_body || body.is_decompressed()) {
@@ -90,7 +106,13 @@ impl Capture {
         let fields = &head.map_or_else(fields, |head| Ok(head.fields))?;
         let (start, media_type) = (capture.correction.head_bytes, capture.media_type.as_deref());
         let review = Response { payload, start, fields, status, media_type, recorded }.review()?;
-        capture.truncated |= review.is_cut && has_body;
+        // Some crawlers leave out the blank line where no body follows.
+        let is_head_cut = !fields.is_whole()
+            && !fields.first_line().is_empty()
+            && (200..300).contains(&status)
+            && fields.get("Content-Length").is_none_or(|length| length != "0")
+            && payload.size()? <= start;
+        capture.truncated |= (review.is_cut || is_head_cut) && has_body;
         capture.correction.is_undecodable = review.is_undecodable;
         capture.correction.is_unframed = review.is_unframed;
         capture.correction.has_other_body = review.body.is_some();

@@ -5,6 +5,7 @@ use std::io::Read;
 
 use super::sighting::{Reading, Text};
 use super::words::{common_start, shingles};
+use crate::archive::document::MAX_PAGE_BYTES;
 use crate::article::{Page, Place, Placed};
 use crate::store::Store;
 use crate::{Digest, Error, Result};
@@ -12,9 +13,9 @@ use crate::{Digest, Error, Result};
 /// A block that has this much of itself from an article is a version of one of its paragraphs.
 const RESEMBLING_PERCENT: usize = 50;
 
-/// What two different bodies show of a cut, byte for byte.
+/// What the bytes of two different bodies show of a cut.
 pub(super) enum Overlap {
-    /// The page on this side is the other without its end, and nothing says that it was sent so.
+    /// The page on this side lacks the end that the other has, and nothing says that it was sent so.
     Begins(usize),
     /// A file that is cut short differs from the other in the bytes that both have.
     Differs,
@@ -36,19 +37,47 @@ impl Overlap {
                 Digest::of_reader(long.open_body(store)?.take(start.size)).map_err(Error::from_stream)?;
             return Ok(if found == start.sha256 { Self::Unknown } else { Self::Differs });
         }
-        if short.correction.is_unframed
-            && readings[1 - side].text.as_ref().is_some_and(|it| it.page.is_some())
-        {
-            let whole = long.read_body(store, old.size.max(new.size))?;
-            if let Some((front, rest)) = whole.split_at_checked(start.size as usize)
-                && rest.windows(6).any(|it| it.eq_ignore_ascii_case(b"</html"))
-                && Digest::of(front) == start.sha256
-            {
+        for side in [side, 1 - side] {
+            if lacks_end(&readings[side], &readings[1 - side], store)? {
                 return Ok(Self::Begins(side));
             }
         }
         Ok(Self::Unknown)
     }
+}
+
+/// Markup differs from visit to visit, as a token does, so the bytes before the cut need not agree.
+fn lacks_end(part: &Reading, whole: &Reading, store: &Store) -> Result<bool> {
+    let [Some(part_page), Some(whole_page)] = [part, whole].map(|it| it.text.as_ref()?.page.as_ref()) else {
+        return Ok(false);
+    };
+    if !part.capture.correction.is_unframed {
+        return Ok(false);
+    }
+    let read = |it: &Reading| it.capture.read_body(store, MAX_PAGE_BYTES);
+    let (part, whole) = (read(part)?, read(whole)?);
+    let count = |html: &[u8], tag: &str| {
+        html.windows(tag.len()).filter(|it| it.eq_ignore_ascii_case(tag.as_bytes())).count()
+    };
+    // An article that is closed was sent whole, and a short page of another title is a notice in its place.
+    let is_closed =
+        count(&part, "</main") > 0 || count(&part, "</article") >= count(&whole, "</article").max(1);
+    let is_notice = !part_page.found
+        && !part_page.text().trim().is_empty()
+        && (part_page.title.is_empty() || !may_begin(&part_page.title, &whole_page.title));
+    let may_be_same = whole.starts_with(&part) || !(is_closed || is_notice);
+    let end_tags = |html: &[u8]| count(html, "</body") + count(html, "</html");
+    let ends_in_tag = |html: &[u8]| html.trim_ascii_end().ends_with(b">");
+    Ok(may_be_same
+        && match end_tags(&whole) {
+            // HTML lets a page leave both out.
+            0 => end_tags(&part) == 0 && ends_in_tag(&whole) && !ends_in_tag(&part),
+            count => end_tags(&part) < count && !ends_as_page(&part),
+        })
+}
+
+fn ends_as_page(html: &[u8]) -> bool {
+    html.trim_ascii_end().last_chunk::<7>().is_some_and(|end| end.eq_ignore_ascii_case(b"</html>"))
 }
 
 /// Whether `part` may be `whole`, cut short.

@@ -46,6 +46,11 @@ impl Fields {
         Self { head, first_line_end, fields }
     }
 
+    /// Whether the head has the blank line that ends it.
+    pub(crate) fn is_whole(&self) -> bool {
+        head_length(self.head.trim_ascii_start()).is_some()
+    }
+
     /// The version, status or request line.
     pub fn first_line(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.head[..self.first_line_end].trim_ascii())

@@ -66,21 +66,28 @@ impl OddHead {
 
     fn at(bytes: &Bytes, offset: usize) -> Option<Self> {
         static STATUS_LINE: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r"(?i)^(?:(.{0,4}HTTPS?[/ ]?(?:\d(?:\.\d)?)?|ICY)[ \t]+)?([1-5]\d\d)(?:\s|$)")
+            pattern(
+                r"(?i)^(?:(.{0,4}HTTPS?[/ ]?(?:\d(?:\.\d)?)?|ICY)[ \t]+|[\w/.]{1,16}[ \t]+)?([1-5]\d\d)(?:\s|$)",
+            )
         });
         let start = offset + bytes[offset..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
         let length = head_length(&bytes[start..]);
         let length = length.or((bytes.len() < MAX_HEAD_BYTES).then_some(bytes.len() - start))?;
         let head = bytes.slice(start..start + length);
-        let fields = Fields::parse(head.clone());
-        let line = fields.first_line();
+        let mut fields = Fields::parse(head.clone());
+        let mut line = fields.first_line().into_owned();
+        // A CGI program gives its status as a field, which need not be the first.
+        if line.split(' ').next().is_some_and(|name| name.contains(':')) && !STATUS_LINE.is_match(&line) {
+            fields = Fields::parse([&b"HTTP\r\n"[..], &head].concat().into());
+            line = fields.get("Status")?.into_owned();
+        }
         let parts = STATUS_LINE.captures(&line)?;
         // A bare "404 Not Found" may be the text of an answer that has no head.
         let is_head = parts.get(1).is_some()
             || (head.ends_with(b"\n")
                 && ["Content-Type", "Content-Length", "Date"].iter().any(|it| fields.get(it).is_some()));
         let status = parts[2].parse().ok().filter(|_| is_head)?;
-        Some(Self { length: (start + length) as u64, status, fields: fields.clone() })
+        Some(Self { length: (start + length) as u64, status, fields })
     }
 }
 
@@ -133,7 +140,7 @@ impl<P: Payload> Response<'_, P> {
         let length = self.declared_length().filter(|_| framing.is_empty());
         let mut review = Review {
             is_cut: has_last_chunk == Some(false) || length.is_some_and(|length| size < length),
-            is_unframed: framing.is_empty() && length != Some(size),
+            is_unframed: framing.is_empty() && (length != Some(size) || self.is_reframed()),
             ..Review::default()
         };
         let is_new = self.recorded.is_none() || framing != undone;
@@ -188,6 +195,16 @@ impl<P: Payload> Response<'_, P> {
 
     fn last_bytes(&self, size: u64) -> io::Result<Vec<u8>> {
         first_bytes(self.payload.open_at(self.start + size.saturating_sub(SAMPLE_BYTES))?, SAMPLE_BYTES)
+    }
+
+    /// Whether a crawler put the length of what it got in the place of the server's framing.
+    fn is_reframed(&self) -> bool {
+        let is_set_aside = |name: &str| {
+            ["X-Crawler-", "X-Archive-Orig-"]
+                .iter()
+                .any(|it| self.fields.get(&format!("{it}{name}")).is_some())
+        };
+        is_set_aside("Content-Length") || is_set_aside("Transfer-Encoding")
     }
 
     fn declared_length(&self) -> Option<u64> {

@@ -160,6 +160,59 @@ fn a_page_that_stops_early_with_nothing_to_mark_its_end_is_no_edit() {
 }
 
 #[test]
+fn a_cut_that_nothing_marks_is_no_edit_though_the_markup_differs() {
+    let place = Place::new();
+    let marked = |cost, token: &str, end: &str| {
+        let html = String::from_utf8(story(cost)).unwrap().replace("</body></html>", end);
+        html.replace("<head>", &format!("<head><meta name=csrf content={token}>")).into_bytes()
+    };
+    for end in ["</body></html>", ""] {
+        let (whole, again) = (marked("4.2", "a", end), marked("4.2", "b", end));
+        let cut = again[..memchr::memmem::rfind(&again, b"took questions").unwrap()].to_vec();
+        let padded = marked("4.2", &"c".repeat(9000), end);
+        let answers = [
+            (String::new(), cut.clone()),
+            (format!("X-Crawler-{}{}", length(&again), length(&cut)), cut),
+            (String::new(), padded[..memchr::memmem::rfind(&padded, b"took questions").unwrap()].to_vec()),
+            (String::new(), start_of(&marked("6.9", "b", end))),
+        ];
+        let before = put_all(&place, DATE, "text/html", &vec![(String::new(), whole); answers.len()]);
+        let after = put_all(&place, LATER, "text/html", &answers);
+        for pair in [[&*before, &after], [&after, &before]] {
+            assert_eq!(verdicts(&place, &pair), ["unknown", "unknown", "unknown", "edited"], "{end}");
+        }
+    }
+}
+
+#[test]
+fn a_response_that_broke_off_in_its_head_is_no_edit() {
+    let (place, head) = (Place::new(), "HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nServer: a\r\n");
+    let cuts = [0, 3, 7, 11, 15, 17, 33, 38, head.len()];
+    let before = put_all(&place, DATE, "text/html", &vec![(String::new(), story("4.2")); cuts.len()]);
+    let cut =
+        |(number, &at): (usize, &usize)| record("response", &url(number), LATER, "", &head.as_bytes()[..at]);
+    let after = place.put("b.warc", Vec::from_iter(cuts.iter().enumerate().flat_map(cut)));
+    assert_eq!(column(&place.rows(&["ls", &after]), "truncated"), [true; 9]);
+    for arguments in [&[&*before, &after][..], &[&before, &after, "--ledger"]] {
+        assert_eq!(verdicts(&place, arguments), ["unknown"; 9], "{arguments:?}");
+    }
+    let emptied = put_all(&place, LATER, "text/html", &[(String::new(), Vec::new())]);
+    assert_eq!(column(&place.rows(&["ls", &emptied]), "truncated"), [false]);
+}
+
+#[test]
+fn a_status_given_as_a_field_or_after_any_word_is_read_as_a_head() {
+    let (place, body) = (Place::new(), story("4.2"));
+    let lines = ["Status: 200 OK", "status:404", "Server: a\r\nStatus: 410 Gone", "null 200 OK"];
+    let records = lines.iter().enumerate().flat_map(|(number, line)| odd(number, line, "", &body));
+    let rows = place.rows(&["ls", &place.put("a.warc", Vec::from_iter(records))]);
+    assert_eq!(column(&rows, "status"), [200, 404, 410, 200]);
+    assert!(rows.iter().all(|row| place.get(&row["cid"]) == body));
+    let prose = record("response", &url(9), DATE, "", b"Status: 200 of them left\n\nBy ferry.\n");
+    assert!(place.rows(&["ls", &place.put("c.warc", prose)])[0]["status"].is_null());
+}
+
+#[test]
 fn damaged_gzip_is_no_edit_and_is_replayed_as_gzip() {
     let (place, whole) = (Place::new(), story("4.2"));
     let mut damaged = gzip(&whole);
