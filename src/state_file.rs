@@ -3,6 +3,7 @@
 //! Those that [`kinds`] lists as recorded are entered in the repository's inventory. They must be removed
 //! with [`remove`], or they count as lost.
 
+pub(crate) mod cuts;
 pub(crate) mod kinds;
 pub(crate) mod revisions;
 
@@ -64,8 +65,9 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         .map_or_else(|| durable::remove(path), |(inventory, name)| inventory.remove(&name))?)
 }
 
-/// Fails if a key or settings file is gone or emptied, since no default may stand in for it.
+/// Fails if a key or settings file is gone, emptied or cut, since no default may stand in for it.
 pub(crate) fn require_not_lost(path: &Path) -> Result<()> {
+    cuts::require_whole(path)?;
     Ok(inventory_of(path).map_or(Ok(()), |(inventory, name)| inventory.require_intact(&name))?)
 }
 

@@ -1,6 +1,6 @@
 //! The next step after a newcomer's usual slips: the right thing given to the wrong command, or a wrong folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::args::{Command, VerifyArguments};
 use super::args_access::AccessCommand;
@@ -79,6 +79,7 @@ fn needs_repository(command: &Command) -> bool {
     use ChainCommand::{Renew, Resume, Status};
     match command {
         Command::Check { .. } | Command::Audit(_) | Command::Fixity(_) | Command::Backup { .. } => true,
+        Command::Chain(ChainCommand::Sync { .. } | ChainCommand::Commit { .. }) => true,
         _ if !command.peers().is_empty() => false,
         other => matches!(
             other,
@@ -111,6 +112,12 @@ fn makes_repository(command: &Command) -> bool {
                 | Command::Id
                 | Command::Key(_)
         )
+}
+
+/// `folder` and those above it, as far as they do not exist.
+pub(super) fn absent_folders(folder: &Path) -> Vec<PathBuf> {
+    let is_absent = |it: &&Path| matches!(it.try_exists(), Ok(false)) && !it.as_os_str().is_empty();
+    folder.ancestors().take_while(is_absent).map(Path::to_owned).collect()
 }
 
 /// Guards against a mistyped path or a disk that is not mounted. Gives a label and a message, or fails.

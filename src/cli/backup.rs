@@ -36,6 +36,6 @@ impl Report for BackedUp {
     }
 
     fn exit(&self) -> Exit {
-        if self.kept_packs.is_empty() { Exit::Done } else { Exit::No }
+        if self.warnings.is_empty() { Exit::Done } else { Exit::No }
     }
 }

@@ -61,7 +61,12 @@ pub fn main() -> ExitCode {
     let terminal = Arc::new(Terminal::new(arguments.quiet));
     hide_caught_panics();
     let mut output = Output::new(arguments.json, terminal.clone());
+    let absent = repository_folder(&arguments).map(|it| advice::absent_folders(&it)).unwrap_or_default();
     let outcome = run(&arguments, &terminal, &mut output);
+    if outcome.is_err() {
+        // Only empty folders go, so a command that stored nothing leaves nothing at a mistyped path.
+        absent.iter().for_each(|folder| _ = std::fs::remove_dir(folder));
+    }
     let exit = match outcome.and_then(|()| output.finish()) {
         Ok(exit) => exit,
         // The reader has seen enough, as with `| head`.

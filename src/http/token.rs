@@ -62,6 +62,7 @@ impl Token {
                 path.display()
             )));
         }
+        crate::state_file::cuts::require_whole(&path)?;
         Ok(Self::new(secret))
     }
 
@@ -75,6 +76,7 @@ impl Token {
         let mut unsaved = self.unsaved.lock();
         if let Some((path, secret)) = &*unsaved {
             durable::replace_secret(path, format!("{secret}\n").as_bytes())?;
+            crate::state_file::cuts::remember_all(path.parent().unwrap_or(path));
         }
         *unsaved = None;
         Ok(())

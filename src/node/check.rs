@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::earlier_losses::unless_damaged;
 use super::repository::{CHAINS, COLLECTIONS, PINS, Repository, WANTED, crawls_in_pin};
 use super::socket::forward;
 use super::whole::read_through;
@@ -108,9 +109,14 @@ impl Node {
         *restored = self.restore_lost_files()?;
         Store::require_roots(&self.folder)?;
         // The old catalog may be the last to know of a crawl, if it can still be read.
-        let mut unpinned = Repository::for_reading(&self.folder)?
-            .and_then(|old| old.unpinned_crawls().ok())
-            .unwrap_or_default();
+        let old = Repository::for_reading(&self.folder)?;
+        if let Some(old) = &old
+            && unless_damaged(old.vanished_roots().map(|roots| !roots.is_empty()))?
+        {
+            old.record_vanished_roots()?;
+            restored.extend(self.restore_lost_files()?);
+        }
+        let mut unpinned = old.and_then(|old| old.unpinned_crawls().ok()).unwrap_or_default();
         self.served.iter().for_each(|served| served.repository().store.clear_cache());
         let repository = Repository::rebuilt(lock, &*self.observer)?;
         self.served.iter().for_each(|served| served.replace(&repository));

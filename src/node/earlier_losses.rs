@@ -1,11 +1,15 @@
-//! What a repository lost while it had no inventory, as far as version 4 of the catalog still shows.
+//! What a repository lost while it had no inventory, as far as its other roots, its ledger and version 4
+//! of the catalog still show.
 
 use std::collections::BTreeSet;
 
-use super::repository::{CHAINS, LOOSE, ORIGINALS, PINS, RECEIPTS, Repository};
+use super::identity::KEY_FILE;
+use super::repository::{CHAINS, COLLECTIONS, HOME, LOOSE, ORIGINALS, PINS, RECEIPTS, Repository, SEALS};
+use super::root_traces::latest_version;
 use crate::Result;
 use crate::access::Rulebook;
 use crate::digest::Hasher;
+use crate::ledger::Scheme;
 use crate::state_file::revisions::{self, OBEYED, RULES};
 use crate::store::index::{Index, Records};
 use crate::store::{self, Cid, Codec, Inventory, Store};
@@ -19,7 +23,7 @@ fn catalog(inventory: &Inventory) -> Result<Option<Index>> {
 }
 
 /// An index is derived, so damage to it must not keep a repository from being opened.
-fn unless_damaged<T: Default>(outcome: Result<T>) -> Result<T> {
+pub(super) fn unless_damaged<T: Default>(outcome: Result<T>) -> Result<T> {
     outcome.or_else(|error| if error.is_io_failure() { Err(error) } else { Ok(T::default()) })
 }
 
@@ -29,7 +33,56 @@ pub(super) fn record(inventory: &Inventory) -> Result<()> {
     for pin in unless_damaged(lost_pins(inventory))? {
         inventory.roots().require(PINS, &pin.to_string(), &pin)?;
     }
+    // A repository has its key before it has a chain.
+    if !inventory.store().join(KEY_FILE).exists() && !inventory.roots().names(HOME)?.is_empty() {
+        inventory.require_any(KEY_FILE)?;
+    }
     Ok(())
+}
+
+/// As [`record`], for the losses that only an open repository shows.
+pub(super) fn record_roots(repository: &Repository) -> Result<()> {
+    let inventory = repository.store.inventory();
+    for (name, head) in unless_damaged(lost_collections(repository))? {
+        inventory.roots().require(COLLECTIONS, &name, &head)?;
+    }
+    for name in unless_damaged(lost_seals(repository))? {
+        inventory.require_any(&format!("roots/{SEALS}/{name}"))?;
+    }
+    Ok(())
+}
+
+/// Dropping a collection first drops the names that follow it, so such a name shows that it should exist.
+fn lost_collections(repository: &Repository) -> Result<Vec<(String, Cid)>> {
+    let (store, mut lost) = (&repository.store, Vec::new());
+    for (_, publication) in repository.publications()? {
+        if let Some(name) = &publication.collection
+            && store.roots().get(COLLECTIONS, name)?.is_none()
+        {
+            let published = store::parse_cid(publication.record()?.value.trim_start_matches("/ipfs/"))?;
+            lost.push((name.clone(), latest_version(store, &store.unreached_roots()?, published)));
+        }
+    }
+    Ok(lost)
+}
+
+/// A put keeps the key of each keyed batch before it commits that batch.
+fn lost_seals(repository: &Repository) -> Result<Vec<String>> {
+    let (crawls, mut lost) = (repository.crawls()?, Vec::new());
+    if crawls.is_empty() {
+        return Ok(lost);
+    }
+    let (key, seals) = (repository.public_key()?, repository.store.roots().names(SEALS)?);
+    for crawl in crawls {
+        for recorded in repository.ledger().batches_of(&crawl)? {
+            let statement = &recorded.commitment.batch.statement;
+            if Some(statement.crawler) == key && statement.scheme == Scheme::Keyed && statement.count > 0 {
+                lost.push(statement.entries.to_string());
+            }
+        }
+    }
+    lost.retain(|name| seals.binary_search(name).is_err());
+    Ok(lost)
 }
 
 /// The rules or the folder of tombstones, if they are gone although the catalog has applied them.

@@ -10,7 +10,7 @@ use crate::access::{Claims, Rulebook};
 use crate::archive::Catalog;
 use crate::digest::Hasher;
 use crate::ledger::Ledger;
-use crate::store::index::{Changes, Index, Records};
+use crate::store::index::{Index, Records};
 use crate::store::{self, Store};
 use crate::{Digest, Error, Observer, Result};
 
@@ -106,9 +106,11 @@ pub(super) fn index_roots(
     if store.is_writable() {
         release::forget_released(catalog, ledger)?;
     }
-    if store.is_writable() && index.record(INDEXED, b"")?.as_ref() != Some(&now) {
-        let mut changes = Changes::default();
-        changes.set(INDEXED, b"", now);
+    if store.is_writable() {
+        let mut changes = super::root_traces::changes(store, index)?;
+        if index.record(INDEXED, b"")?.as_ref() != Some(&now) {
+            changes.set(INDEXED, b"", now);
+        }
         index.apply(changes)?;
     }
     Ok(())

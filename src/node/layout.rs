@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::Node;
 use super::backup::{finish_update, has_unfinished_update, refuse_unfinished};
-use super::earlier_losses;
 use super::repository::PINS;
+use super::{earlier_losses, lost_inventory};
 use crate::state_file::kinds::{Care, FORMAT};
-use crate::state_file::revisions;
+use crate::state_file::{cuts, revisions};
 use crate::store::{self, Inventory, PackFile, durable};
 use crate::{Error, Result};
 
@@ -68,6 +68,7 @@ pub(super) fn prepare(folder: &Path) -> Result<()> {
     if !is_repository(folder)? {
         inventory.write(FORMAT, line.as_bytes())?;
     } else if !has_inventory(folder)? {
+        lost_inventory::mark_if_vanished(&inventory)?;
         earlier_losses::record(&inventory)?;
         inventory.require(FORMAT, line.as_bytes())?;
     }
@@ -85,5 +86,6 @@ pub(super) fn expect_keys_and_settings(inventory: &Inventory) -> Result<()> {
     for kind in Care::Expected.names() {
         durable::files_at(inventory.store(), kind)?.iter().try_for_each(|name| inventory.expect(name))?;
     }
+    cuts::remember_all(inventory.store());
     Ok(())
 }

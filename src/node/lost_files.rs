@@ -1,8 +1,13 @@
 //! Naming, restoring and giving up the small files of a repository that are lost.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
+use parking_lot::Mutex;
+
+use super::backup::has_unfinished_update;
 use super::identity::KEY_FILE;
+use super::lost_inventory::{self, INVENTORY};
 use super::repository::{HOME, Repository};
 use super::rotation::{NEXT_KEY_FILE, RETIRED};
 use super::{Node, earlier_losses, layout};
@@ -10,15 +15,20 @@ use crate::keys::KeyFile;
 use crate::ledger::{Sealed, VoteKind, vote_bytes};
 use crate::net::Config;
 use crate::state_file::kinds::{BACKUP_MARKER, CONFIG, Care, SWARM_KEY, TOKEN};
-use crate::state_file::revisions;
+use crate::state_file::{cuts, revisions};
 use crate::store::{self, Fault, Inventory, Loss, Store, durable};
+use crate::text::counted;
 use crate::{Digest, Error, Result};
 
 const ROOTS: &str = "roots";
 
-/// A copy that is only read needs no key, and `serve` makes a new token, so these are notes and not damage.
+/// How many files a server last found lost, and until when that answer stands.
+#[derive(Default)]
+pub(super) struct LossCount(Mutex<Option<(u64, Instant)>>);
+
+/// Deleting the token is the way to get a new one, so that is a note and not damage.
 fn is_harmless(loss: &Loss) -> bool {
-    (loss.name == KEY_FILE && loss.fault == Fault::Missing) || loss.name == TOKEN
+    loss.name == TOKEN && loss.fault == Fault::Missing
 }
 
 fn recorded_places() -> Vec<&'static str> {
@@ -32,7 +42,9 @@ fn all_losses(inventory: &Inventory) -> Result<Vec<Loss>> {
         let lost = earlier_losses::lost_restrictions(inventory)?;
         losses.extend(lost.iter().map(|name| Loss::without_copy(name, Fault::Missing)));
     }
+    losses.extend(lost_inventory::is_lost(inventory)?.then(|| Loss::without_copy(INVENTORY, Fault::Missing)));
     losses.extend(inventory.audit()?.losses);
+    losses.extend(cuts::losses(inventory.store()));
     losses.extend(inventory.unrecorded_damage(&recorded_places())?);
     let unreadable = unreadable_keys_and_settings(inventory.store())?;
     losses.extend(unreadable.iter().map(|(name, _)| Loss::without_copy(name, Fault::Damaged)));
@@ -69,6 +81,31 @@ impl Node {
         Ok(losses)
     }
 
+    /// For [`Node::health`]. It names no path, since anyone may ask.
+    pub(super) fn losses_and_stuck_commits(&self) -> Vec<String> {
+        let lost = match self.count_losses() {
+            Ok(0) => None,
+            Ok(files) => Some(format!("`warchain check` names {}", counted(files, "lost file"))),
+            Err(_) => Some("the small files cannot be read; `warchain check` says why".to_owned()),
+        };
+        let is_stuck = matches!(self.inspecting().and_then(|it| it.has_stuck_commits()), Ok(true));
+        let stuck = "commits stay pending; `warchain chain status` says why";
+        lost.into_iter().chain(is_stuck.then(|| stuck.to_owned())).collect()
+    }
+
+    /// This reads every small file, so a server spends at most a fifth of its time on it.
+    fn count_losses(&self) -> Result<u64> {
+        let unshared = LossCount::default();
+        let mut last = self.served.as_ref().map_or(&unshared, |served| &served.losses).0.lock();
+        let start = Instant::now();
+        if let Some((count, _)) = last.filter(|(_, until)| start < *until) {
+            return Ok(count);
+        }
+        let count = (self.lost_files()?.len() + self.inspecting()?.vanished_roots()?.len()) as u64;
+        *last = Some((count, start + 5 * start.elapsed()));
+        Ok(count)
+    }
+
     /// Tells of what [`Node::lost_files`] leaves out, and why a key or the settings cannot be read.
     pub(super) fn mention_harmless_losses(&self) -> Result<()> {
         let inventory = Inventory::new(&self.folder);
@@ -77,14 +114,8 @@ impl Node {
         {
             self.observer.notice(&format!("{KEY_FILE} is missing, so nothing more can be committed"));
         }
-        match inventory.loss_of(TOKEN)?.map(|loss| loss.fault) {
-            None => {}
-            Some(Fault::Missing) => {
-                self.observer.notice(&format!("{TOKEN} is missing; `serve` makes a new one"))
-            }
-            Some(_) => {
-                self.observer.notice(&format!("{TOKEN} is empty; delete it, and `serve` makes a new one"))
-            }
+        if inventory.loss_of(TOKEN)?.is_some_and(|loss| is_harmless(&loss)) {
+            self.observer.notice(&format!("{TOKEN} is missing; `serve` makes a new one"));
         }
         for (_, cause) in unreadable_keys_and_settings(&self.folder)? {
             self.observer.notice(&cause.to_string());
@@ -118,7 +149,8 @@ impl Node {
     /// is full or read-only is no obstacle to a check.
     pub(super) fn renew_records(&self) -> Result<()> {
         let inventory = Inventory::new(&self.folder);
-        if !layout::has_inventory(&self.folder)? {
+        // A mark that is written now would make a lost `roots/` again.
+        if !layout::has_inventory(&self.folder)? || Store::require_roots(&self.folder).is_err() {
             return Ok(());
         }
         for name in inventory.audit()?.damaged_records {
@@ -140,6 +172,7 @@ impl Node {
                 restored.push(format!("restored {}", loss.name));
             }
         }
+        restored.extend(cuts::restore_all(&self.folder)?.iter().map(|name| format!("restored {name}")));
         Ok(restored)
     }
 
@@ -148,7 +181,12 @@ impl Node {
     /// withheld is then open. [`Node::repair`] should follow, and restores the files that need not be given up.
     pub fn accept_losses(&self, paths: &[PathBuf]) -> Result<Vec<String>> {
         self.require_repository()?;
-        if !layout::has_inventory(&self.folder)? {
+        if lost_inventory::has_vanished(&Inventory::new(&self.folder))?
+            && !has_unfinished_update(&self.folder)
+        {
+            // A server may hold the lock. Only the inventory is written, which has a lock of its own.
+            layout::prepare(&self.folder)?;
+        } else if !layout::has_inventory(&self.folder)? {
             layout::prepare(self.wait_for_lock()?.folder())?;
         }
         let (inventory, mut accepted) = (Inventory::new(&self.folder), Vec::new());
@@ -171,6 +209,14 @@ impl Node {
             }
             if name == ROOTS {
                 durable::create_dir(&self.folder.join(ROOTS))?;
+            }
+            if name == INVENTORY {
+                lost_inventory::accept(&inventory)?;
+            }
+            if let [ROOTS, kind, root] = name.split('/').collect::<Vec<_>>()[..]
+                && !self.folder.join(&name).exists()
+            {
+                inventory.roots().mark_removed(kind, root)?;
             }
             inventory.forget(&name)?;
             revisions::forget(&inventory, &name)?;

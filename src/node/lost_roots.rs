@@ -16,9 +16,13 @@ impl Repository {
         }
         let unpinned =
             |crawl| format!("the pin of crawl {crawl} is lost; `warchain check --repair` pins it again");
+        let vanished = self.vanished_roots()?.into_iter().map(|it| {
+            format!("the file roots/{}/{} is lost; `warchain check --repair` restores it", it.kind, it.name)
+        });
         Ok(self
             .unrecorded_chain_loss()?
             .into_iter()
+            .chain(vanished)
             .chain(self.unpinned_crawls()?.iter().map(unpinned))
             .collect())
     }

@@ -79,6 +79,7 @@ impl Node {
         );
         let is_stuck = self.served.as_ref().is_some_and(|served| served.desk.has_failed());
         problems.extend(is_stuck.then(|| "the chain is not being followed; the log says why".into()));
+        problems.extend(self.losses_and_stuck_commits());
         let obstacle = self.obstacle_to_puts();
         problems.extend(obstacle.map(|cause| format!("puts fail, since {cause}")));
         Ok(Health { ok: problems.is_empty(), problems, writable: obstacle.is_none() })

@@ -61,7 +61,7 @@ pub(super) const SEALS: &str = "seals";
 pub(super) const LEDGERS: &str = "ledgers";
 
 /// The identity CID of no bytes, for a root that keeps nothing.
-const NOTHING: &str = "bafkqaaa";
+pub(super) const NOTHING: &str = "bafkqaaa";
 const CATALOG_VERSION: u32 = 5;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
@@ -185,6 +185,7 @@ impl Node {
 
     fn finish_work(&self, repository: &Repository) -> Result<()> {
         layout::expect_keys_and_settings(&repository.store.inventory())?;
+        earlier_losses::unless_damaged(repository.record_vanished_roots())?;
         self.enforce_erasures(repository)?;
         self.finish_pending(repository)
     }
@@ -261,6 +262,7 @@ impl Repository {
             filled => filled.map(|()| index)?,
         };
         let repository = Self::new(index, store, book);
+        repository.mark_inventory_begun()?;
         repository.veil_unfinished_pins().map(|()| repository)
     }
 

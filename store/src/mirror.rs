@@ -68,6 +68,14 @@ impl Mirror {
         length(&self.packs).is_some_and(|own| length(&source.join("packs")).is_none_or(|other| other == own))
     }
 
+    /// Whether the copy has this pack, with other bytes than its name says.
+    pub fn has_damaged(&self, name: &str) -> Result<bool> {
+        let Some(pack) = PackFile::open(self.lock.folder(), name)? else { return Ok(false) };
+        let mut hasher = blake3::Hasher::new();
+        // A sector that cannot be read is damage too, which a new copy mends.
+        Ok(hasher.update_reader(pack.file).is_err() || pack::name_of(hasher.finalize()) != name)
+    }
+
     /// Copies a pack, checking it against its name, and returns its size.
     pub fn copy(&self, mut pack: PackFile) -> Result<u64> {
         let (draft, mut hasher) = (Draft::secret_in(&self.packs)?, blake3::Hasher::new());

@@ -5,12 +5,17 @@ use std::path::Path;
 
 use cid::Cid;
 
-use crate::{Error, Inventory, Result, durable};
+use crate::{Error, Inventory, Result, durable, parse_cid, sha256};
 
 const FOLDER: &str = "roots";
 const TAG: &str = "warchain-root";
 const VERSION: u64 = 1;
 const MAX_NAME_BYTES: usize = 128;
+/// The kinds whose removal leaves a mark, so that an index or a backup can tell it from a loss.
+const MARKED_KINDS: [&str; 4] = ["pins", "collections", "names", "seals"];
+const REMOVED: &str = "removed";
+/// The identity CID of no bytes.
+const NOTHING: &str = "bafkqaaa";
 
 /// The roots of a store, grouped by kind.
 #[derive(Clone, Debug)]
@@ -62,7 +67,8 @@ impl Roots {
 
     /// Points a root at blocks that are already durable. One whose file is lost must be restored first.
     pub fn set(&self, kind: &str, name: &str, cid: &Cid) -> Result<()> {
-        self.inventory.write(&self.writable_name(kind, name)?, line(cid).as_bytes())
+        self.inventory.write(&self.writable_name(kind, name)?, line(cid).as_bytes())?;
+        Self::removal_mark(kind, name).map_or(Ok(()), |mark| self.inventory.remove(&mark))
     }
 
     /// Records where a root points whose file is lost already.
@@ -72,7 +78,35 @@ impl Roots {
 
     /// Removes a root, if it exists.
     pub fn remove(&self, kind: &str, name: &str) -> Result<()> {
-        self.inventory.remove(&self.writable_name(kind, name)?)
+        let file = self.writable_name(kind, name)?;
+        if self.is_present(&file)? {
+            self.mark_removed(kind, name)?;
+        }
+        self.inventory.remove(&file)
+    }
+
+    /// The file that says that a root was removed on purpose, if its kind has such marks.
+    pub fn removal_mark(kind: &str, name: &str) -> Option<String> {
+        (MARKED_KINDS.contains(&kind) && Self::check_name(name).is_ok()).then(|| {
+            let hash = sha256(format!("{kind}/{name}").as_bytes()).map(|byte| format!("{byte:02x}"));
+            format!("{FOLDER}/{REMOVED}/{}", hash.concat())
+        })
+    }
+
+    /// Says that a root goes on purpose, until it is set again.
+    pub fn mark_removed(&self, kind: &str, name: &str) -> Result<()> {
+        self.writable_name(kind, name)?;
+        let content = line(&parse_cid(NOTHING)?);
+        Self::removal_mark(kind, name).map_or(Ok(()), |mark| self.inventory.write(&mark, content.as_bytes()))
+    }
+
+    /// Whether a root has the mark of a removal.
+    pub fn was_removed(&self, kind: &str, name: &str) -> Result<bool> {
+        Self::removal_mark(kind, name).map_or(Ok(false), |mark| self.is_present(&mark))
+    }
+
+    fn is_present(&self, file: &str) -> Result<bool> {
+        Ok(self.inventory.store().join(file).exists() || self.inventory.has(file)?)
     }
 
     /// Fails if the file of a root is lost.

@@ -12,11 +12,12 @@ use crate::records::{crawl, response};
 use crate::serving::{LOOPBACK, add, pins, wait_until};
 
 const LETTER: &str = "https://club.example/private/letter";
-const SERVE: [&str; 7] = ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
+pub const SERVE: [&str; 7] =
+    ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
 /// Derived, or valid in one folder alone. Losing these costs nothing that was stored.
 const DISPENSABLE: [&str; 7] = ["hints", "index", "inventory", "lock", "seats", "signing", "state"];
 
-fn put(place: &Place, site: &str, collection: &str) -> Value {
+pub fn put(place: &Place, site: &str, collection: &str) -> Value {
     place.json(&["put", place.write(site, crawl(site, 2)), "--collection", collection])
 }
 
@@ -66,7 +67,7 @@ fn is_dispensable(kind: &str) -> bool {
 }
 
 /// Deletes the file, or cuts it to this many bytes.
-fn harm(place: &Place, name: &str, length: Option<usize>) {
+pub fn harm(place: &Place, name: &str, length: Option<usize>) {
     let path = place.path("repo").join(name);
     match length {
         None => fs::remove_file(path).unwrap(),
@@ -75,7 +76,7 @@ fn harm(place: &Place, name: &str, length: Option<usize>) {
 }
 
 /// Deletes a file or folder together with its records, as a partial restore may.
-fn lose_with_record(place: &Place, name: &str) {
+pub fn lose_with_record(place: &Place, name: &str) {
     let paths = [name.to_owned(), format!("inventory/{name}"), format!("inventory/{name}.record")];
     for path in paths.map(|it| place.path("repo").join(it)).iter().filter(|it| it.exists()) {
         if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
@@ -83,13 +84,13 @@ fn lose_with_record(place: &Place, name: &str) {
 }
 
 #[track_caller]
-fn assert_check_names(place: &Place, name: &str) {
+pub fn assert_check_names(place: &Place, name: &str) {
     let report = place.run(&["check"]).exits(1).text();
     assert!(report.contains(name), "{name} is not in {report}");
 }
 
 #[track_caller]
-fn assert_gc_removes_nothing(place: &Place) {
+pub fn assert_gc_removes_nothing(place: &Place) {
     let packs = files_in(place, "repo/packs");
     assert_ne!(place.run(&["gc"]).code, 0);
     assert!(files_in(place, "repo/packs") == packs);
@@ -100,7 +101,7 @@ fn answers(place: &Place) -> [Vec<Value>; 4] {
 }
 
 /// The release's sample repository, which has no inventory.
-fn released_repository() -> Place {
+pub fn released_repository() -> Place {
     let (place, file) = (Place::new(), fs::File::open(in_project("tests/released/format-1.zip")).unwrap());
     zip::ZipArchive::new(file).unwrap().extract(place.path("")).unwrap();
     place
@@ -122,7 +123,7 @@ fn each_kind_of_file_is_named_when_it_is_deleted_or_cut_short_and_comes_back() {
             println!("{name} at {:?}", length(content));
             harm(&place, name, length(content));
             let left = fs::read(place.path("repo").join(name)).ok();
-            if kind == "http-token" || (kind == "key.json" && halves.is_none()) {
+            if kind == "http-token" && halves.is_none() {
                 place.run(&["check"]).exits(0).says(name);
             } else {
                 assert_check_names(&place, name);
@@ -188,6 +189,7 @@ fn losing_a_derived_file_changes_no_answer() {
         }
     }
     fs::remove_dir_all(place.path("repo/inventory")).unwrap();
+    place.json(&["check", "--accept-loss", "inventory"]);
     place.json(&["gc"]);
     assert_eq!(answers(&place), before);
     harm(&place, "roots/collections/news", None);
@@ -237,8 +239,9 @@ fn a_server_names_a_lost_pin_and_restores_it() {
     let server = place.configure("scrub_seconds = 1").serve(&[]);
     let file = add(&place, b"a plain file");
     harm(&place, &format!("roots/pins/{file}"), None);
-    wait_until("a scrub finds it", || server.client().get("/health?strict").status == 503);
-    assert!(place.run(&["fixity"]).exits(1).text().contains(&file));
+    wait_until("a scrub finds it", || place.run(&["fixity"]).text().contains(&file));
+    place.run(&["fixity"]).exits(1);
+    server.client().get("/health?strict").is(503);
     assert_check_names(&place, &file);
     assert_gc_removes_nothing(&place);
     place.json(&["check", "--repair"]);
@@ -370,7 +373,8 @@ fn what_a_released_repository_lost_before_the_upgrade_is_found() {
 fn no_command_that_reads_or_checks_makes_a_repository() {
     let (place, url) = (Place::new(), "https://a.example/");
     let cid = "bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku";
-    let refused = "check, check --repair, audit, fixity, backup copy, gc, pin rm CID, chain status";
+    let refused = "check, check --repair, audit, fixity, backup copy, gc, pin rm CID, chain status, \
+                   chain sync, chain commit";
     let empty = "ls CID, get CID, verify CID, proof CID -o -, export CID --format car -o -, compare CID CID, \
                  diff CID CID, history URL, seen URL, search a.example, bias CID, hints URL, log news, peers, \
                  site show CID, chain genesis -o -, chain checkpoint -o -, name resolve CID, \

@@ -52,6 +52,7 @@ mod storage;
 mod transfer;
 mod trees;
 mod trees_with_kubo;
+mod unnoticed_losses;
 mod wacz;
 mod watch;
 mod while_serving;

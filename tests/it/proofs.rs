@@ -142,7 +142,7 @@ fn a_lost_key_is_not_replaced_in_silence() {
     let (place, stored, _) = proven();
     fs::remove_file(place.path("repo/key.json")).unwrap();
     place.run(&["put", "a.warc"]).exits(2).says("restore it from a backup");
-    place.run(&["check"]).exits(0).says("key.json is missing");
+    place.run(&["check"]).exits(1).says("key.json is missing");
     place.json(&["verify", text(&stored["root"])]);
 }
 

@@ -6,6 +6,7 @@
 
 mod destination;
 mod other_files;
+mod soundness;
 mod update;
 
 use std::collections::BTreeMap;
@@ -19,8 +20,9 @@ use self::update::Update;
 pub(super) use self::update::{finish_update, has_unfinished_update};
 use super::Node;
 use super::repository::{HOME, PENDING, WANTED, read_rules};
+use crate::state_file::cuts;
 use crate::state_file::kinds::{BACKUP_MARKER, Care};
-use crate::store::{Inventory, Mirror, PackFile, Store, durable};
+use crate::store::{Inventory, Mirror, PackFile, durable};
 use crate::text::{self, counted};
 use crate::{Error, Result};
 
@@ -84,22 +86,25 @@ impl Node {
     pub fn backup(&self, request: &Backup) -> Result<BackedUp> {
         self.require_repository()?;
         // This finishes a killed writer's work, and starts the inventory of an older repository.
-        let repository = self.inspecting()?;
+        let marker = Marker::of(&self.inspecting()?);
         self.require_no_loss()?;
-        let mut marker = Marker::of(&repository)?;
-        drop(repository);
+        self.mention_harmless_losses()?;
+        cuts::remember_all(&self.folder);
+        let mut marker = marker?;
         let (folder, (lock, earlier)) =
             (&request.folder, self.claim_backup_folder(&request.folder, &marker)?);
         let mirror = Mirror::open(lock)?;
         let mut report = BackedUp { folder: folder.clone(), ..BackedUp::default() };
 
+        self.replace_damaged_packs(&mirror, &mut report)?;
         self.catch_up(&mirror, &mut report)?;
         let Snapshot { mut files, packs, missing } = self.snapshot(&mirror, &mut report)?;
         missing.into_iter().try_for_each(|pack| report.copy(&mirror, pack))?;
+        let mut present = small_files(folder)?;
+        soundness::require_no_root_dropped(&present, &files)?;
         marker.others = other_files::mirror(&self.folder, &mirror, &earlier.others, &mut report)?;
         marker.add_to(&mut files)?;
 
-        let mut present = small_files(folder)?;
         present.extend(durable::read(&folder.join(BACKUP_MARKER))?.map(|it| (BACKUP_MARKER.to_owned(), it)));
         let update = Update::between(&present, &files);
         update.commit(folder)?;
@@ -118,6 +123,7 @@ impl Node {
                 counted(pruned.kept.len() as u64, "pack")
             ));
         }
+        report.warnings.extend(soundness::missing_blocks(folder)?);
         Ok(BackedUp {
             packs: packs.len() as u64,
             removed_packs: pruned.removed,
@@ -126,13 +132,20 @@ impl Node {
         })
     }
 
-    /// A backup must not lose the only copy of what the repository has lost.
-    fn require_no_loss(&self) -> Result<()> {
-        Store::require_roots(&self.folder)?;
-        match self.lost_files()?.first() {
-            Some(loss) => Err(Error::NotFound(format!("the backup is left as it was: {loss}"))),
-            None => Ok(()),
+    /// Reads the packs that the backup has already, since its disk can spoil them too.
+    fn replace_damaged_packs(&self, mirror: &Mirror, report: &mut BackedUp) -> Result<()> {
+        let names = PackFile::names_in(&self.folder)?;
+        for (done, name) in (0..).zip(&names) {
+            self.observer.advance("checking the backup", done, names.len() as u64);
+            self.observer.require_attended()?;
+            if mirror.has_damaged(name)?
+                && let Some(pack) = PackFile::open(&self.folder, name)?
+            {
+                report.copy(mirror, pack)?;
+                self.observer.notice(&format!("the backup's pack {name} was damaged, and is copied again"));
+            }
         }
+        Ok(())
     }
 
     /// Copies packs while writers go on, until few are left or they come faster than they are copied.

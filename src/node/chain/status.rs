@@ -248,6 +248,13 @@ impl Runner {
 }
 
 impl Repository {
+    /// Whether commits are pending that no peer can help on: in a restored chain, or one ahead of the clock.
+    pub(in crate::node) fn has_stuck_commits(&self) -> Result<bool> {
+        let Some(chain) = self.home_chain()? else { return Ok(false) };
+        Ok(!self.store.roots().names(PENDING)?.is_empty()
+            && (self.copy_warning()?.is_some() || self.clock_obstacle(&self.tip(&chain)?).is_some()))
+    }
+
     /// What `check` says of the chains that is no damage: commits that wait, and blocks from the future.
     pub(in crate::node) fn chain_warnings(&self) -> Result<Vec<String>> {
         let waiting = || -> Result<_> {

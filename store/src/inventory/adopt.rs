@@ -43,6 +43,12 @@ impl Inventory {
         self.put_record(name, &Record::default().followed_by(content))
     }
 
+    /// Records that a file must exist, where it is lost already and its content is not known.
+    pub fn require_any(&self, name: &str) -> Result<()> {
+        let _lock = self.lock()?;
+        self.put_record(name, &Record::default())
+    }
+
     /// The files at or under `places` that have no record and are damaged.
     pub fn unrecorded_damage(&self, places: &[&str]) -> Result<Vec<Loss>> {
         let mut files = self.unrecorded(places)?;

@@ -69,6 +69,12 @@ pub(super) fn is_well_formed(name: &str, content: &[u8]) -> bool {
 impl fmt::Display for Loss {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let name = &self.name;
+        if name == super::FOLDER {
+            return write!(
+                out,
+                "the folder {name} is lost, and other files may have gone with it; copy back any that a backup has, and run `warchain check --accept-loss {name}`"
+            );
+        }
         let state = match self.fault {
             Fault::Missing => "is lost",
             Fault::Damaged => "is damaged",

@@ -176,5 +176,6 @@ fn a_sponsor_that_lost_its_pin_is_not_safe() {
     place.json(&["pin", "add", &file, "--copies", "1"]);
     place.json(&["audit"]);
     lose(&place, "roots/pins");
+    lose(&place, "index");
     assert!(place.run(&["audit", "--recorded"]).exits(1).text().contains("no longer keeps it"));
 }
