@@ -6,8 +6,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::holders::is_all_derived;
+use super::plain_files::PlainFile;
 use super::reach::source_of;
-use super::{Action, Copies, HASHES, Holders, Reach, Rule, RuleId, Rulebook, for_each_capture};
+use super::{
+    Action, Copies, HASHES, Holders, Prefix, Reach, Remembered, Rule, RuleId, Rulebook, for_each_capture,
+};
 use crate::archive::url_index::{self, host_in, key_of};
 use crate::archive::{Capture, Catalog, Commit};
 use crate::store::dag::Walk;
@@ -116,7 +119,7 @@ impl Claims<'_> {
 
     fn resolve_narrow(self, book: &Rulebook, holders: &Holders) -> Result<()> {
         let (mut work, mut changes) = (HashMap::new(), Changes::default());
-        let (mut has_old, mut has_new) = (false, false);
+        let (mut has_old, mut new_rules) = (false, HashSet::new());
         for rule in book.rules().iter().filter(|rule| !rule.is_wide()) {
             let (mut reach, prefix) = (Reach::new(self.0, &rule.roots), rule.prefix());
             let bounds = Digest::of(&cbor::encode(&(rule.id, &rule.roots))?);
@@ -126,18 +129,21 @@ impl Claims<'_> {
                 reach.suspects = self.all_derived_among(holders.all())?;
                 prefix.iter().try_for_each(|prefix| reach.take_urls(prefix))?;
                 rule.cid().iter().try_for_each(|cid| reach.take_cid(cid))?;
+                reach.take_bodies(Remembered::read(self.0.store, &rule.id)?.bodies);
                 // What is not here yet is looked for again.
                 if rule.cid().map_or(Ok(true), |cid| self.0.store.has(&cid))? {
                     changes.set(RESOLVED, bounds.0, b"");
                 }
             }
-            (has_old, has_new) = (has_old || !is_new, has_new || is_new);
+            has_old |= !is_new;
+            new_rules.extend(is_new.then_some(rule.id));
             work.insert(rule.id, (rule, prefix, reach));
         }
         if work.is_empty() {
             return Ok(());
         }
 
+        let has_new = !new_rules.is_empty();
         if has_new {
             // A root that comes back has missed this rule.
             let present = HashSet::<_>::from_iter(holders.all().map(Cid::to_bytes));
@@ -188,7 +194,17 @@ impl Claims<'_> {
                 }
                 Ok(())
             })?;
-            if is_whole {
+            let is_tried = self.is_set(TRIED, &holder.to_bytes())?;
+            let untried = work.values_mut().filter(|(rule, prefix, reach)| {
+                let may_match = !is_tried || prefix.is_some() || !reach.bodies.is_empty();
+                rule.withholds()
+                    && reach.keeps_to(holder)
+                    && may_match
+                    && (!is_tried || new_rules.contains(&rule.id))
+            });
+            let untried =
+                Vec::from_iter(untried.map(|(rule, prefix, reach)| (rule.id, prefix.as_ref(), reach)));
+            if self.take_plain_files(holder, untried)? && is_whole {
                 changes.set(TRIED, holder.to_bytes(), b"");
             }
         }
@@ -203,6 +219,38 @@ impl Claims<'_> {
             self.record(rule, &reach)?;
         }
         Ok(self.0.index.apply(changes)?)
+    }
+
+    /// Has each rule take the added files under `holder` that are one of its bodies, or a WARC with one of its
+    /// URLs. Tells whether all were here.
+    fn take_plain_files(
+        self,
+        holder: &Cid,
+        mut rules: Vec<(RuleId, Option<&Prefix>, &mut Reach)>,
+    ) -> Result<bool> {
+        if rules.is_empty() {
+            return Ok(true);
+        }
+        let (files, is_whole) = PlainFile::all_under(self.0, holder)?;
+        for file in files {
+            let mut reaching = HashSet::<_>::from_iter(self.rules_on(&file.sha256)?);
+            if rules.iter().any(|(_, prefix, _)| prefix.is_some()) {
+                file.any_head(self.0.store, |head| {
+                    let key = key_of(source_of(&head.url).unwrap_or(&head.url));
+                    let covering =
+                        rules.iter().filter(|(_, prefix, _)| prefix.is_some_and(|it| it.covers(&key)));
+                    reaching.extend(covering.map(|(id, ..)| *id));
+                    Ok(false)
+                })?;
+            }
+            for (id, _, reach) in &mut rules {
+                if reaching.contains(id) || reach.bodies.contains(&file.sha256) {
+                    reach.holders.insert(*holder);
+                    reach.take_blocks(&file.cid)?;
+                }
+            }
+        }
+        Ok(is_whole)
     }
 
     /// Notes all that `reach` has as the rule's.
@@ -222,13 +270,20 @@ impl Claims<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Notes the blocks of `root` that are here. A collection's version has only its own.
+    /// Notes the blocks of `root` that are here or remembered. A collection's version has only its own.
     fn walk(self, root: &Cid) -> Result<()> {
         if self.is_set(WALKED, &root.to_bytes())? {
             return Ok(());
         }
         let (store, name) = (self.0.store, Digest::in_cid(root).short_key());
         let (mut walk, mut changes, mut is_whole) = (Walk::from_root(*root), Changes::default(), true);
+        let remembered = Remembered::read(store, root)?;
+        for block in &remembered.blocks {
+            changes.post(MEMBERS, posting(*block, name));
+            if changes.is_full() {
+                self.0.index.apply(std::mem::take(&mut changes))?;
+            }
+        }
         while let Some(cid) = walk.next_cid() {
             changes.post(MEMBERS, posting(Digest::in_cid(&cid).short_key(), name));
             if Codec::of(&cid) != Some(Codec::Raw) && !store.is_erased(&cid)? {
@@ -236,7 +291,7 @@ impl Claims<'_> {
                     Some(block) if cid == *root && cbor::type_of(&block).as_deref() == Some(Commit::TYPE) => {
                     }
                     Some(block) => _ = walk.descend(&block),
-                    None if cid == *root => return Ok(()),
+                    None if cid == *root && remembered.blocks.is_empty() => return Ok(()),
                     None => is_whole = false,
                 }
             }
@@ -244,7 +299,7 @@ impl Claims<'_> {
                 self.0.index.apply(std::mem::take(&mut changes))?;
             }
         }
-        if Copies(self.0).note_records(root)? && is_whole {
+        if (Copies(self.0).note_records(root, &remembered)? && is_whole) || remembered.is_whole {
             changes.set(WALKED, root.to_bytes(), b"");
         }
         Ok(self.0.index.apply(changes)?)

@@ -1,14 +1,16 @@
 //! The records of a withheld crawl that other crawls here have too.
 //!
-//! A copy of a record is the same capture, so it stays under the rule wherever it is put. A capture that was
-//! fetched apart has a record of its own, and keeps its payload open even if the bytes are the same.
+//! A copy of a record is the same capture, so it stays under the rule wherever it is put. So does a file that
+//! was supplied with the same bytes. A capture that was fetched apart keeps its payload open.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::claims::{holders_of, mark_touched, names, posting};
 use super::holders::readable;
-use super::records::{Head, RecordReader};
-use super::{Holders, Rule, RuleId, Rulebook, for_each_capture};
+use super::identities::{self, Identity};
+use super::plain_files::PlainFile;
+use super::records::RecordReader;
+use super::{Holders, Remembered, Rule, RuleId, Rulebook, for_each_capture};
 use crate::archive::url_index::{self, host_in};
 use crate::archive::{Catalog, Crawl};
 use crate::store::dag::Walk;
@@ -17,9 +19,9 @@ use crate::store::index::{Changes, Index, Postings, Records};
 use crate::store::{self, Cid, Codec};
 use crate::{Digest, Result};
 
-/// A record's identity → the crawls that have it.
+/// An identity → the roots that have it. That of a supplied file is inverted.
 const RECORDS: Postings = Postings("records");
-/// The short keys of two crawls → how many records they share.
+/// The short keys of two roots → how many copies the first has from the second.
 const OVERLAPS: Records = Records("overlaps");
 /// A block → a rule's id XOR the short key of a root, which has the block only for what that rule withholds.
 const COPIES: Postings = Postings("copies");
@@ -58,40 +60,43 @@ struct Taken {
 pub(crate) struct Copies<'a>(pub Catalog<'a>);
 
 impl Copies<'_> {
-    /// Notes a crawl's records, and which other crawls have any of them. Tells whether all were here.
-    pub(super) fn note_records(self, root: &Cid) -> Result<bool> {
-        let Some(crawl) = readable(Crawl::read(self.0.store, root))? else { return Ok(true) };
-        let (index, name, mut reader) = (self.0.index, key_of(root), RecordReader::new(self.0.store));
-        let (mut changes, mut shared) = (Changes::default(), BTreeMap::<u64, u64>::new());
-        for stream in reader.packages(crawl.files.iter(self.0.store))?.iter().flat_map(|it| &it.streams) {
-            reader.for_each_record(stream, |_, record| {
-                let Some(identity) = record.head.as_ref().and_then(identity_of) else { return Ok(()) };
-                for other in names(index, RECORDS, identity)?.into_iter().filter(|other| *other != name) {
-                    *shared.entry(other).or_default() += 1;
+    /// Notes a root's identities, and which other roots have any of them. Tells whether all were here.
+    pub(super) fn note_records(self, root: &Cid, remembered: &Remembered) -> Result<bool> {
+        let (index, name) = (self.0.index, key_of(root));
+        let (mut changes, mut shared) = (Changes::default(), BTreeMap::<[u64; 2], u64>::new());
+        let mut note = |identity: Identity| -> Result<()> {
+            let (own, counterpart) = match identity {
+                Identity::Record(key) => (key, key),
+                Identity::Bytes(key) => (key, !key),
+                Identity::Supplied(key) => (!key, key),
+            };
+            for other in names(index, RECORDS, counterpart)?.into_iter().filter(|other| *other != name) {
+                if !matches!(identity, Identity::Bytes(_)) {
+                    *shared.entry([name, other]).or_default() += 1;
                 }
-                changes.post(RECORDS, posting(identity, name));
-                if changes.is_full() {
-                    index.apply(std::mem::take(&mut changes))?;
+                if !matches!(identity, Identity::Supplied(_)) {
+                    *shared.entry([other, name]).or_default() += 1;
                 }
-                Ok(())
-            })?;
-        }
-        for (other, count) in shared {
-            for pair in [[name, other], [other, name]] {
-                changes.set(OVERLAPS, pair.map(u64::to_be_bytes).concat(), count.to_be_bytes());
             }
+            changes.post(RECORDS, posting(own, name));
+            if changes.is_full() {
+                index.apply(std::mem::take(&mut changes))?;
+            }
+            Ok(())
+        };
+        remembered.identities().try_for_each(&mut note)?;
+        let is_whole = identities::of_root(self.0, root, note)?;
+        for (pair, count) in shared {
+            changes.set(OVERLAPS, pair.map(u64::to_be_bytes).concat(), count.to_be_bytes());
         }
         index.apply(changes)?;
-        Ok(reader.is_whole)
+        Ok(is_whole)
     }
 
-    /// Whether two crawls are known to share a record.
-    pub fn overlap(self, one: &Cid, other: &Cid) -> Result<bool> {
-        Ok(self
-            .0
-            .index
-            .record(OVERLAPS, &[one, other].map(|it| key_of(it).to_be_bytes()).concat())?
-            .is_some())
+    /// Whether `holder` is known to have a copy of anything in `source`.
+    pub fn overlap(self, source: &Cid, holder: &Cid) -> Result<bool> {
+        let pair = [holder, source].map(|it| key_of(it).to_be_bytes()).concat();
+        Ok(self.0.index.record(OVERLAPS, &pair)?.is_some())
     }
 
     /// Marks, in each root that is kept, the copies of what this repository's own rules withhold elsewhere.
@@ -126,7 +131,10 @@ impl Copies<'_> {
 
     fn has_captures(self, rule: &Rule, root: u64) -> Result<bool> {
         let Some(root) = rule.roots.iter().find(|it| key_of(it) == root) else { return Ok(false) };
-        Ok(readable(Crawl::read(self.0.store, root))?.is_some_and(|crawl| crawl.captures.count > 0))
+        match readable(Crawl::read(self.0.store, root))? {
+            Some(crawl) => Ok(crawl.captures.count > 0),
+            None => Ok(Remembered::read(self.0.store, root)?.has_captures),
+        }
     }
 
     /// Notes what `take` gives, unless that was done in this `state`.
@@ -156,18 +164,42 @@ impl Copies<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// The blocks that a crawl has only for the records which it shares with any crawl that `is_source`.
+    /// The blocks that a root has only for its copies from any root that `is_source`.
     fn shared_with(self, root: &Cid, is_source: impl Fn(&u64) -> bool) -> Result<Taken> {
         let (store, mut reader) = (self.0.store, RecordReader::new(self.0.store));
-        let Some(crawl) = readable(Crawl::read(store, root))? else { return Ok(Taken::default()) };
+        let is_copy = |identities: &[Identity]| -> Result<bool> {
+            for key in identities.iter().filter_map(|it| it.sought()) {
+                if names(self.0.index, RECORDS, key)?.iter().any(&is_source) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        let Some(crawl) = readable(Crawl::read(store, root))? else {
+            let ((files, is_whole), mut copies) = (PlainFile::all_under(self.0, root)?, Vec::new());
+            for file in files {
+                copies.extend(is_copy(&identities::of_file(store, &file)?)?.then_some(file.cid));
+            }
+            return self.all_under(&copies).map(|it| Taken { is_whole: it.is_whole && is_whole, ..it });
+        };
+        let mut copied_heads = HashSet::new();
+        for_each_capture(store, root, |_, capture| {
+            if is_copy(&identities::of_capture(store, capture)?)? {
+                copied_heads.extend(capture.request.iter().map(|it| it.head).chain([capture.head]));
+            }
+            Ok(())
+        })?;
         let (mut shared, mut own, mut whole_files) = (HashSet::new(), HashSet::new(), Vec::new());
         for package in reader.packages(crawl.files.iter(store))? {
             let mut is_touched = false;
             for stream in &package.streams {
                 let (mut has_shared, mut has_own) = (false, false);
-                reader.for_each_record(stream, |_, record| {
-                    let Some(identity) = record.head.as_ref().and_then(identity_of) else { return Ok(()) };
-                    let is_shared = names(self.0.index, RECORDS, identity)?.iter().any(&is_source);
+                reader.for_each_record(stream, |reader, record| {
+                    let identities = identities::of_record(reader, &record)?;
+                    let Some(head) = record.head.as_ref().filter(|_| !identities.is_empty()) else {
+                        return Ok(());
+                    };
+                    let is_shared = copied_heads.contains(&head.cid) || is_copy(&identities)?;
                     *(if is_shared { &mut has_shared } else { &mut has_own }) = true;
                     let blocks = record.head.iter().map(|head| &head.cid).chain(&record.payload);
                     (if is_shared { &mut shared } else { &mut own }).extend(blocks.map(key_of));
@@ -176,7 +208,8 @@ impl Copies<'_> {
                 whole_files.extend((has_shared && !has_own).then_some(*stream));
                 is_touched |= has_shared;
             }
-            whole_files.extend(package.originals.iter().chain(&package.members).filter(|_| is_touched));
+            let repeats = package.originals.iter().chain(&package.members).chain(&package.document);
+            whole_files.extend(repeats.filter(|_| is_touched));
         }
         let mut taken = self.all_under(&whole_files)?;
         let has_all_captures = for_each_capture(store, root, |cid, capture| {
@@ -207,9 +240,4 @@ impl Copies<'_> {
         }
         Ok(taken)
     }
-}
-
-/// `None` for the record that starts a file, which tools repeat in files that share nothing else.
-fn identity_of(head: &Head) -> Option<u64> {
-    (!matches!(&*head.kind, "warcinfo" | "filedesc")).then(|| head.identity())
 }

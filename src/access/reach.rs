@@ -28,7 +28,11 @@ static BLANKS: LazyLock<HashSet<Digest>> = LazyLock::new(|| {
 });
 
 pub(super) fn is_blank(cid: &Cid) -> bool {
-    BLANKS.contains(&Digest::in_cid(cid))
+    is_blank_body(&Digest::in_cid(cid))
+}
+
+pub(super) fn is_blank_body(digest: &Digest) -> bool {
+    BLANKS.contains(digest)
 }
 
 /// A capture that is reached.
@@ -156,6 +160,11 @@ impl<'a> Reach<'a> {
         let body = content.or((Codec::of(cid) == Some(Codec::Raw)).then(|| Digest::in_cid(cid)));
         self.unspread.extend(body.filter(|body| !BLANKS.contains(body)).map(|body| (body, Vec::new())));
         Ok(())
+    }
+
+    /// Takes bodies that are known by their SHA-256 alone.
+    pub fn take_bodies(&mut self, bodies: impl IntoIterator<Item = Digest>) {
+        bodies.into_iter().for_each(|body| _ = self.unspread.entry(body).or_default());
     }
 
     /// Takes a capture of `holder`, unless that is out of bounds.

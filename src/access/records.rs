@@ -29,7 +29,7 @@ pub(super) struct Head {
     /// The HTTP head, which may be empty.
     pub http: Bytes,
     bytes: Bytes,
-    declared_payload_bytes: u64,
+    pub declared_payload_bytes: u64,
 }
 
 impl Head {
@@ -68,7 +68,7 @@ impl Head {
         self.fields.get("WARC-Date").and_then(|date| Time::parse(&date)).unwrap_or_default()
     }
 
-    /// The same for every copy of a record, under any hash function and however a tool has rewritten its head.
+    /// The same for every copy of a record, under any hash function and while a tool that rewrites its head keeps its id.
     pub fn identity(&self) -> u64 {
         let Some(id) = self.fields.get("WARC-Record-ID") else { return Digest::of(&self.bytes).short_key() };
         let (id, time) = (urlkey::unwrapped(&id), self.time().whole_seconds().0);
@@ -92,6 +92,10 @@ pub(super) struct Package {
     pub originals: Vec<Cid>,
     /// The other members of a WACZ, which repeat URLs, requests and text.
     pub members: Vec<Cid>,
+    /// The file itself, if a record was made of it.
+    pub document: Option<Cid>,
+    /// The hashes of the input and its members, as they were given.
+    pub sha256s: Vec<Digest>,
 }
 
 /// Reads what is here of a DAG, and remembers whether that was all.
@@ -152,6 +156,8 @@ impl<'a> RecordReader<'a> {
                 };
                 package.originals.extend(file.original.filter(|original| *original != file.content));
                 package.streams.extend(file.record);
+                package.document = package.document.or(file.record.map(|_| file.content));
+                package.sha256s.push(file.sha256);
                 match (file.members, file.holds) {
                     (Some(members), _) => {
                         let start = pending.len();

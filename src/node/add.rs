@@ -113,14 +113,12 @@ impl Node {
         if !repository.access.book().obeyed.is_empty() && has_erased_part(&repository.store, root)? {
             warnings.push(PARTLY_ERASED.into());
         }
-        if !repository.access.book().is_empty() {
-            warnings.push(
-                "access rules and erasures do not look inside added files; `put` a web archive instead"
-                    .into(),
-            );
+        if !repository.access.book().obeyed.is_empty() {
+            warnings.push("erasures do not look inside added files; `put` a web archive instead".into());
         }
         repository.keep(PINS, &root)?;
         repository.index_roots(&*self.observer)?;
+        warnings.extend(repository.warnings_of_withheld_files(&root)?);
         let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
         drop(written);
         self.merge_small_packs(&repository);

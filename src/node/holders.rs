@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::repository::{LOOSE, ORIGINALS, PENDING, PINS, Repository, WANTED, crawls_in_pin, named_cids};
-use crate::access::Holders;
+use crate::access::{Holders, Remembered};
 use crate::archive::{Capture, Commit};
 use crate::store::dag::Walk;
 use crate::store::dag::cbor::{self, Node as _};
@@ -30,6 +30,12 @@ impl Repository {
             self.access.veil.arriving.write().insert(root, keys);
         }
         Ok(())
+    }
+
+    /// Keeps the hashes of what rules withhold, before `gc` removes any of it.
+    pub fn remember_withheld(&self) -> Result<()> {
+        let _indexing = self.indexing.lock();
+        Remembered::update(self.catalog(), &self.access.book(), &holders(&self.store)?)
     }
 
     /// Notes that blocks under these roots are here though no pin keeps them.

@@ -291,6 +291,9 @@ impl Repository {
                     false => allow.excepts.push(rule.id),
                 }
             }
+            if rule.is_wide() && self.has_copies_among(rule, allow.cid().as_slice())? {
+                reaching.insert(rule.id);
+            }
             if allow.excepts.contains(&rule.id) && !reaching.contains(&rule.id) {
                 continue;
             }

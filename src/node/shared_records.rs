@@ -48,6 +48,20 @@ impl Repository {
         Ok(warnings)
     }
 
+    /// What an add must say, since some of its files repeat what is withheld.
+    pub fn warnings_of_withheld_files(&self, root: &Cid) -> Result<Vec<String>> {
+        let (book, mut warnings) = (self.access.book(), Vec::new());
+        for rule in book.rules().iter().filter(|it| it.withholds() && !it.has_lapsed(Time::now())) {
+            if Claims(self.catalog()).touches(rule, root)? {
+                let Rule { id, target, .. } = rule;
+                warnings.push(format!(
+                    "the rule {id} on {target} withholds content that was added, and holds for those files too"
+                ));
+            }
+        }
+        Ok(warnings)
+    }
+
     /// Names the other crawls and collections in which `rule` withholds captures of `crawls`.
     pub fn warnings_of_reach(&self, rule: &Rule, crawls: &[Cid]) -> Result<Vec<String>> {
         let (mut touched, mut warnings) = (Vec::new(), Vec::new());

@@ -70,6 +70,7 @@ impl Node {
         self.lost_files()?.iter().map(ToString::to_string).try_for_each(refuse)?;
         repository.lost_roots()?.into_iter().try_for_each(refuse)?;
         repository.store.inventory().remove_drafts()?;
+        repository.remember_withheld()?;
         self.release_spare_originals(&repository)?;
         crate::access::LeftOut::forget_unused(&repository.store)?;
         let roots = repository.store.roots();

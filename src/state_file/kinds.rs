@@ -37,6 +37,7 @@ const KINDS: &[(&str, Care)] = &[
     ("preservation/reports", Care::Recorded),
     ("preservation/summaries", Care::Recorded),
     ("tombstones", Care::Recorded),
+    ("withheld", Care::Recorded),
     (CONFIG, Care::Expected),
     (TOKEN, Care::Expected),
     ("key.json", Care::Expected),

@@ -1,4 +1,5 @@
-//! Marks, among the roots, of the files that withhold content: the access rules and the obeyed tombstones.
+//! Marks, among the roots, of the files that withhold content: the access rules, the hashes that are kept
+//! for them, and the obeyed tombstones.
 //!
 //! A partial restore can lose or roll back such a file together with its record in the inventory. A mark
 //! is named by the tombstone or by the revision of the rules, so an older backup never overwrites a later one.
@@ -11,6 +12,7 @@ use crate::{Error, Result};
 
 pub(crate) const RULES: &str = "access.json";
 pub(crate) const OBEYED: &str = "tombstones/obeyed";
+pub(crate) const WITHHELD: &str = "withheld";
 const KIND: &str = "restrictions";
 /// The mark of tombstones whose ids are not known.
 const ANY_TOMBSTONE: &str = "tombstones";
@@ -26,6 +28,7 @@ fn file_of(mark: &str) -> String {
     match mark {
         ANY_TOMBSTONE => OBEYED.to_owned(),
         _ if marked_revision(mark).is_some() => RULES.to_owned(),
+        _ if mark.starts_with(WITHHELD) => mark.replacen('.', "/", 1),
         id => format!("{OBEYED}/{id}"),
     }
 }
@@ -59,6 +62,7 @@ pub(super) fn note(inventory: &Inventory, name: &str) -> Result<()> {
     match name.strip_prefix(OBEYED).and_then(|it| it.strip_prefix('/')) {
         Some(id) => mark(inventory, id),
         None if name == RULES => mark_all(inventory),
+        None if name.starts_with(WITHHELD) => mark(inventory, &name.replacen('/', ".", 1)),
         None => Ok(()),
     }
 }
@@ -92,8 +96,13 @@ pub(crate) fn losses(inventory: &Inventory) -> Result<Vec<Loss>> {
         return Ok(Vec::new());
     }
     let (ids, mut losses) = (inventory.names_in(OBEYED)?, Vec::new());
+    let withheld = inventory.names_in(WITHHELD)?;
     for mark in marks.iter().filter(|mark| marked_revision(mark).is_none()) {
-        let is_there = if mark == ANY_TOMBSTONE { !ids.is_empty() } else { ids.binary_search(mark).is_ok() };
+        let is_there = match mark.split_once('.') {
+            Some((WITHHELD, name)) => withheld.binary_search_by(|it| it.as_str().cmp(name)).is_ok(),
+            _ if mark == ANY_TOMBSTONE => !ids.is_empty(),
+            _ => ids.binary_search(mark).is_ok(),
+        };
         losses.extend((!is_there).then(|| Loss::without_copy(&file_of(mark), Fault::Missing)));
     }
     if let Some(marked) = marks.iter().filter_map(|mark| marked_revision(mark)).max() {

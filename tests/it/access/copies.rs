@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::preserve::{BRISK, partners, replicate, serve_all};
-use crate::records::{DATE, answer};
-use crate::serving::Serving;
+use crate::records::{DATE, answer, noise, record, request};
+use crate::serving::{Serving, add};
 
 const STYLE_URL: &str = "https://cdn.example/site.css";
 const STYLE: &str = "p { color: navy }";
@@ -44,8 +44,7 @@ fn no_later_put_or_pin_opens_an_embargoed_capture() {
     let place = Place::new();
     let stored = deposit(&place);
     let (capture, server) = (capture_of(&place, text(&stored["root"]), URL), place.serve(&[]));
-    let (file, body) =
-        (text(&stored["files"][0]["cid"]), crate::serving::add(&place, secret_page().as_bytes()));
+    let (file, body) = (text(&stored["files"][0]["cid"]), add(&place, secret_page().as_bytes()));
     place.json(&["pin", "add", file]);
     place.json(&EMBARGO);
     let again = place.json(&["put", "1.warc", "--collection", "part1"]);
@@ -124,4 +123,126 @@ fn the_readers_and_keepers_of_the_other_crawl_withhold_them_too() {
     replicate(sponsor, "part1", 2);
     sponsor.proven(&mixed["collection"], 2);
     assert_eq!(status(keeper.serving(), URL), 403);
+}
+
+fn status_of(server: &Serving, cid: &str) -> u16 {
+    server.client().get(&format!("/api/v1/get/{cid}")).status
+}
+
+/// A backup has no index.
+fn restored(place: &Place) -> Place {
+    let copy = Place::new();
+    place.json(&["backup", copy.path("repo").to_str().unwrap()]);
+    copy
+}
+
+#[test]
+fn an_embargo_outlasts_gc_of_its_crawl_in_a_backup() {
+    let place = Place::new();
+    let stored = deposit(&place);
+    let root = text(&stored["root"]);
+    place.json(&EMBARGO);
+    put_mixed(&place, &["--hash", "blake3"]);
+    let body = add(&place, secret_page().as_bytes());
+    for command in [&["pin", "rm", "deposit"][..], &["pin", "rm", root], &["gc"], &["gc"]] {
+        place.json(command);
+    }
+    let copy = restored(&place);
+    copy.run(&["check"]).exits(0);
+    // The commit stays pending in a backup.
+    copy.run(&["put", copy.write("2.warc", crawl("second.example", 1))]).exits(3);
+    let server = copy.serve(&[]);
+    let urls = [URL, "https://second.example/00000", OPEN_URL];
+    assert_eq!(urls.map(|url| status(&server, url)), [403, 403, 200]);
+    assert_eq!(status_of(&server, &body), 403);
+    assert_eq!(server.stop(), 0);
+
+    for folder in ["repo/withheld", "repo/inventory/withheld", "repo/index"] {
+        std::fs::remove_dir_all(copy.path(folder)).unwrap();
+    }
+    copy.run(&["check"]).exits(1).says(&format!("withheld/{root}"));
+    assert!(!copy.command(&["get", &body]).output().unwrap().status.success());
+
+    place.json(&["access", "rm", "collection:deposit"]);
+    place.json(&["gc"]);
+    assert!(!place.path(&format!("repo/withheld/{root}")).exists());
+    place.run(&["check"]).exits(0);
+    assert_eq!(place.get(&body.into()), secret_page().as_bytes());
+}
+
+#[test]
+fn a_block_on_a_url_still_reaches_the_same_body_after_gc_in_a_backup() {
+    let place = Place::new();
+    let root = place.put("1.warc", first_file());
+    place.put("mirror.warc", response(MIRROR, HTML, secret_page()));
+    place.json(&["access", "block", URL]);
+    place.json(&["pin", "rm", &root]);
+    place.json(&["gc"]);
+    assert_eq!(status(&restored(&place).serve(&[]), MIRROR), 451);
+}
+
+#[test]
+fn a_document_stays_withheld_under_any_time_or_url_but_not_where_it_was_fetched() {
+    for document in [SECRET.as_bytes().to_vec(), [SECRET.as_bytes(), &noise(1, 3 << 19)].concat()] {
+        let place = Place::new();
+        let put = |url, time, collection| {
+            let file = place.write("report.txt", &document);
+            place.json(&["put", file, "--url", url, "--time", time, "--collection", collection])
+        };
+        let earlier = put(MIRROR, "2019-01-01T00:00:00Z", "earlier");
+        put(URL, "2020-01-01T00:00:00Z", "deposit");
+        place.json(&EMBARGO);
+        let (later, server) = (put(URL, DATE, "part1"), place.serve(&[]));
+        assert!(later["warnings"].to_string().contains("they stay withheld"), "{later}");
+        assert_eq!([URL, MIRROR].map(|url| status(&server, url)), [403, 403]);
+        for put in [earlier, later] {
+            assert!(!gives_secret(&server, &put["root"]));
+            assert_eq!(status_of(&server, text(&put["files"][0]["cid"])), 403);
+        }
+        place.put("fetched.warc", response(OPEN_URL, "Content-Type: text/plain\r\n", &document));
+        assert_eq!([URL, OPEN_URL].map(|url| status(&server, url)), [403, 200]);
+    }
+}
+
+#[test]
+fn rewritten_record_ids_and_a_warc_put_as_a_document_open_nothing() {
+    let place = Place::new();
+    let asked = request(URL, DATE, "GET", &format!("X-Note: {SECRET}\r\n"), "");
+    let extract = record("conversion", URL, DATE, "", SECRET.as_bytes());
+    let warc = String::from_utf8([asked, response(URL, HTML, secret_page()), extract].concat()).unwrap();
+    place.json(&["put", place.write("1.warc", &warc), "--collection", "deposit"]);
+    place.json(&EMBARGO);
+    let renamed = [warc.replace("urn:uuid:", "urn:copy:").into_bytes(), crawl("open.example", 1)].concat();
+    let puts = [
+        place.json(&["put", place.write("renamed.warc", renamed)]),
+        place.json(&["put", "1.warc", "--url", "https://files.example/1.warc"]),
+        place.json(&["put", place.write("1.warc.gz", gzip(warc.as_bytes())), "--url", MIRROR]),
+    ];
+    let server = place.serve(&[]);
+    assert_eq!([URL, MIRROR, OPEN_URL].map(|url| status(&server, url)), [403, 403, 200]);
+    assert!(!puts.iter().any(|put| gives_secret(&server, &put["root"])));
+}
+
+#[test]
+fn added_files_that_repeat_withheld_content_are_withheld() {
+    for (rule, refusal) in [(&EMBARGO[..], 403), (&["access", "block", URL][..], 451)] {
+        let place = Place::new();
+        let large = noise(2, 3 << 19);
+        let warc = [first_file(), answer(URL, "2024-04-01T00:00:00Z", "", 200, "", &large)].concat();
+        place.json(&["put", place.write("1.warc", &warc), "--collection", "deposit"]);
+        let earlier = add(&place, &gzip(&first_file()));
+        place.json(rule);
+        let same = place.json(&["add", "1.warc"]);
+        assert!(same["warnings"].to_string().contains("holds for those files too"), "{same}");
+        std::fs::create_dir(place.path("folder")).unwrap();
+        place.write("folder/large", &large);
+        place.write("folder/open", "Opening hours");
+        let folder = place.json(&["add", "folder", "--profile", "unixfs-v1-2025"]);
+        let (folder, server) = (text(&folder["root"]), place.serve(&[]));
+        assert_eq!([&earlier[..], text(&same["root"])].map(|cid| status_of(&server, cid)), [refusal; 2]);
+        let in_folder = |name| server.client().get(&format!("/ipfs/{folder}/{name}?format=car")).status;
+        assert_eq!(["large", "open"].map(in_folder), [refusal, 200]);
+        place.json(&["access", "allow", &earlier]);
+        assert_eq!(status_of(&server, &earlier), 200);
+    }
 }
