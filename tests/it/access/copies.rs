@@ -160,7 +160,7 @@ fn an_embargo_outlasts_gc_of_its_crawl_in_a_backup() {
     for folder in ["repo/withheld", "repo/inventory/withheld", "repo/index"] {
         std::fs::remove_dir_all(copy.path(folder)).unwrap();
     }
-    copy.run(&["check"]).exits(1).says(&format!("withheld/{root}"));
+    assert!(copy.run(&["check"]).exits(1).text().contains(&format!("withheld/{root}")));
     assert!(!copy.command(&["get", &body]).output().unwrap().status.success());
 
     place.json(&["access", "rm", "collection:deposit"]);
