@@ -55,8 +55,9 @@ impl Server {
     }
 }
 
-/// What a sheet was made from: the crawls, the rules, and how many of those had not lapsed.
-type Summed = (Vec<Cid>, Digest, usize);
+/// What a sheet was made from: the crawls, the rules, how many of those had not lapsed, and the state
+/// of the index, which learns of a rule or an erasure a moment later.
+type Summed = (Vec<Cid>, Digest, usize, Option<Vec<u8>>);
 
 /// What the thread that keeps the hints knows between its rounds.
 struct Rounds<'a> {
@@ -142,7 +143,8 @@ impl Node {
             (self.inspecting()?.seen_by(Viewer::Stranger), &served.network.config, Summary::default());
         let book = repository.access.book();
         let in_force = book.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())).count();
-        let crawls = Some((repository.catalog().whole_crawls()?, book.fingerprint(), in_force));
+        let indexed = repository.indexed_state()?;
+        let crawls = Some((repository.catalog().whole_crawls()?, book.fingerprint(), in_force, indexed));
         if crawls == *summed {
             return Ok(false);
         }

@@ -66,11 +66,15 @@ impl Repository {
         Ok(self.last_block(&chain)?.map(|it| it.header.height) > Some(self.ledger().indexed_height(&chain)?))
     }
 
+    /// A hash of the roots and rules that the catalog was last brought up to.
+    pub fn indexed_state(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.ledger().index.record(INDEXED, b"")?)
+    }
+
     pub fn is_settled(&self) -> Result<bool> {
         Ok(self.store.is_index_current()?
             && self.store.roots().names(PENDING)?.is_empty()
-            && self.ledger().index.record(INDEXED, b"")?
-                == Some(fingerprint(&self.store, &self.access.book())?.0.to_vec())
+            && self.indexed_state()? == Some(fingerprint(&self.store, &self.access.book())?.0.to_vec())
             && self.are_erasures_done()?)
     }
 }
