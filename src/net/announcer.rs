@@ -213,7 +213,8 @@ impl Announcer {
         let message = match self.names.get(&key) {
             Some(record) => Message::put_value(key.to_vec(), record.clone()),
             None if self.has(&key) => {
-                Message::add_provider(key.to_vec(), swarm.local_peer_id(), swarm.external_addresses())
+                let addresses = self.zone.fit_to_announce(swarm.external_addresses());
+                Message::add_provider(key.to_vec(), swarm.local_peer_id(), addresses.into_iter())
             }
             None => return None,
         };

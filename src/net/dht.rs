@@ -60,6 +60,19 @@ impl Zone {
         if is_local { Self::Local } else { Self::Public }
     }
 
+    /// This node's addresses for a provider record, those through a relay first. A far reader who
+    /// dialled a loopback address would reach itself, and that fails the whole dial.
+    pub fn fit_to_announce<'a>(self, own: impl Iterator<Item = &'a Multiaddr>) -> Vec<&'a Multiaddr> {
+        let is_loopback = |address: &Multiaddr| match address.iter().next() {
+            Some(Protocol::Ip4(ip)) => ip.is_loopback(),
+            Some(Protocol::Ip6(ip)) => ip.is_loopback(),
+            _ => false,
+        };
+        let mut fitting = Vec::from_iter(own.filter(|it| self == Self::Local || !is_loopback(it)));
+        fitting.sort_by_key(|it| (!it.iter().any(|part| part == Protocol::P2pCircuit), Self::of(it) != self));
+        fitting
+    }
+
     pub fn behaviour(self, id: PeerId, role: Role) -> kad::Behaviour<DhtStore> {
         let mut config = kad::Config::new(self.protocol());
         config
