@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::client::Client;
 use crate::command::{Ended, Place, text};
 use crate::records::*;
-use crate::serving::{LOOPBACK, Running, Serving, wait_until};
+use crate::serving::{Running, SERVE, Serving, wait_until};
 
 const URL: &str = "https://a.example/";
 
@@ -57,16 +57,7 @@ impl Disk {
 
     fn serve(&self) -> Serving {
         let mut command = self.command(env!("CARGO_BIN_EXE_warchain"));
-        command.args([
-            "serve",
-            "--json",
-            "--listen",
-            LOOPBACK,
-            "--http",
-            "127.0.0.1:0",
-            "--replay",
-            "127.0.0.1:0",
-        ]);
+        command.args(SERVE).arg("--json");
         Serving::start(&self.place, command)
     }
 
@@ -163,16 +154,7 @@ fn a_server_starts_where_no_file_may_grow() {
         "trap '' XFSZ; ulimit -f 0; exec \"$0\" \"$@\" 2>/dev/null",
         env!("CARGO_BIN_EXE_warchain"),
     ]);
-    command.args([
-        "serve",
-        "--json",
-        "--listen",
-        LOOPBACK,
-        "--http",
-        "127.0.0.1:0",
-        "--replay",
-        "127.0.0.1:0",
-    ]);
+    command.args(SERVE).arg("--json");
     command.env("WARCHAIN_REPO", place.path("repo"));
     let serving = Serving::start(&place, command);
     serving.client().get("/health").is(503).has("full");

@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::client::{Answer, Client};
 use crate::command::Place;
 use crate::records::*;
-use crate::serving::{LOOPBACK, Serving, wait_until};
+use crate::serving::{SERVE, Serving, wait_until};
 
 const PAGE: &str = "https://a.example/";
 const FILM: &str = "https://a.example/film";
@@ -42,16 +42,7 @@ fn serve_with_file_limit(place: &Place, open_files: u32) -> Serving {
         &format!("ulimit -n {open_files} && exec \"$0\" \"$@\""),
         env!("CARGO_BIN_EXE_warchain"),
     ]);
-    command.args([
-        "serve",
-        "--json",
-        "--listen",
-        LOOPBACK,
-        "--http",
-        "127.0.0.1:0",
-        "--replay",
-        "127.0.0.1:0",
-    ]);
+    command.args(SERVE).arg("--json");
     command.env("WARCHAIN_REPO", place.path("repo")).env("TMPDIR", place.path("tmp"));
     Serving::start(place, command)
 }

@@ -9,11 +9,9 @@ use crate::command::{Place, in_project, text};
 use crate::discovery::swarm_key;
 use crate::other_tools::tool;
 use crate::records::{crawl, response};
-use crate::serving::{LOOPBACK, add, pins, wait_until};
+use crate::serving::{SERVE, add, pins, wait_until};
 
 const LETTER: &str = "https://club.example/private/letter";
-pub const SERVE: [&str; 7] =
-    ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
 /// Derived, or valid in one folder alone. Losing these costs nothing that was stored.
 const DISPENSABLE: [&str; 7] = ["hints", "index", "inventory", "lock", "seats", "signing", "state"];
 

@@ -10,6 +10,9 @@ use serde_json::Value;
 use crate::command::{Place, text};
 
 pub const LOOPBACK: &str = "/ip4/127.0.0.1/tcp/0";
+/// The arguments that serve on free loopback ports, for a test that builds its own command.
+pub const SERVE: [&str; 7] =
+    ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
 /// Only a bound on waiting: no test passes or fails by being quick.
 const PATIENCE: Duration = Duration::from_secs(120);
 

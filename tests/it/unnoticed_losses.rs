@@ -4,11 +4,10 @@ use std::fs;
 
 use crate::command::Place;
 use crate::lost_files::{
-    SERVE, assert_check_names, assert_gc_removes_nothing, files_in, harm, lose_with_record, put,
-    released_repository,
+    assert_check_names, assert_gc_removes_nothing, files_in, harm, lose_with_record, put, released_repository,
 };
 use crate::records::{crawl, noise};
-use crate::serving::{add, wait_until};
+use crate::serving::{SERVE, add, wait_until};
 
 fn remove(place: &Place, folder: &str) {
     fs::remove_dir_all(place.path("repo").join(folder)).unwrap();

@@ -11,7 +11,7 @@ use warchain::Time;
 use super::{Member, assert_one_chain, found_among};
 use crate::command::{Ended, Place, in_project, text};
 use crate::records::crawl;
-use crate::serving::{LOOPBACK, Serving, number, wait_until};
+use crate::serving::{SERVE, Serving, number, wait_until};
 
 const DAY: i64 = 24 * 3600;
 
@@ -53,9 +53,8 @@ impl Clock {
     }
 
     fn serve(&self, member: &mut Member, peers: &[&str]) {
-        let places = ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
         member.server =
-            Some(Serving::start(&member.place, self.command(&member.place, &[&places, peers].concat())));
+            Some(Serving::start(&member.place, self.command(&member.place, &[&SERVE, peers].concat())));
     }
 }
 
