@@ -33,6 +33,12 @@ pub(super) struct ServeArguments {
     /// Replay archived pages here; port 0 picks a free port [default: 127.0.0.1:8471]
     #[arg(long, value_name = "ADDR")]
     pub replay: Option<String>,
+    /// Replay closed collections to browsers here [default: another port of replay's host, 8469 beside 8471]
+    #[arg(long, value_name = "ADDR")]
+    pub closed_replay: Option<String>,
+    /// Where a reverse proxy offers --closed-replay
+    #[arg(long, value_name = "URL", requires = "closed_replay")]
+    pub closed_url: Option<url::Url>,
     /// How to write the log on standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,

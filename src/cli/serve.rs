@@ -58,7 +58,12 @@ pub(super) fn run(node: Node, arguments: &ServeArguments, output: &mut Output) -
     let node =
         if arguments.log_format == LogFormat::Json { node.with_observer(Arc::new(JsonLog)) } else { node };
     let server = node.with_peers(arguments.peers.clone()).serve(&arguments.listen)?;
-    let places = Addresses { http: arguments.http.clone(), replay: arguments.replay.clone() };
+    let places = Addresses {
+        http: arguments.http.clone(),
+        replay: arguments.replay.clone(),
+        closed_replay: arguments.closed_replay.clone(),
+        closed_url: arguments.closed_url.clone(),
+    };
     let http = Http::start(&server, &places, Limits::default())?;
     let stop = stop_signal()?;
     let addresses = server.addresses()?.iter().map(ToString::to_string).collect();

@@ -39,13 +39,14 @@ fn refusal(site: &Site, headers: &HeaderMap) -> Option<String> {
 }
 
 impl Site {
-    /// The policy of the interface's pages. A frame that tries to leave the replay origin is stopped.
+    /// The policy of the interface's pages. A frame that tries to leave the replay origins is stopped.
     pub fn page_policy(&self, headers: &HeaderMap) -> String {
         format!(
             "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-             frame-src {}; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+             frame-src {}{}; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
              require-trusted-types-for 'script'",
-            self.replay.url_beside(headers)
+            self.replay.url_beside(headers),
+            self.closed_url(headers).map(|closed| format!(" {closed}")).unwrap_or_default()
         )
     }
 }

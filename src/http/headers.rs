@@ -1,4 +1,4 @@
-//! Reading and filling in headers, for both origins.
+//! Reading and filling in headers, for every origin.
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 

@@ -36,7 +36,7 @@ const HALF_CLOSED_TIME: Duration = Duration::from_secs(1);
 /// Linux's default, for when the limit cannot be read.
 const USUAL_OPEN_FILES: usize = 1024;
 
-/// The open connections of both origins, which share the process's file descriptors.
+/// The open connections of all origins, which share the process's file descriptors.
 pub(super) struct Connections {
     room: Arc<Semaphore>,
     open: Mutex<Vec<Weak<Connection>>>,

@@ -1,5 +1,6 @@
 //! A serving node over HTTP. One origin has the web interface, the operations under `/api/v1/` and a
-//! trustless IPFS gateway. The other has replay, so that archived scripts reach none of those.
+//! trustless IPFS gateway. Another has replay, so that archived scripts reach none of those. A third
+//! replays closed collections to browsers, so that the scripts of open ones cannot read them.
 //!
 //! Connections live on a small runtime of their own. The node blocks, so each request's work runs on
 //! a thread. That thread gives up its slot while its client does not read, and is cancelled if it goes.
@@ -47,6 +48,7 @@ use self::failure::Failure;
 use self::listener::Connections;
 use self::origin::Origin;
 use self::pool::Pool;
+use self::replay::Pages;
 use self::token::Token;
 use crate::access::Viewer;
 use crate::node::{Server, unless_unwritable};
@@ -55,6 +57,7 @@ use crate::{Error, Node, Observer, Result};
 
 const INTERFACE_PORT: u16 = 8470;
 const REPLAY_PORT: u16 = 8471;
+const CLOSED_PORT: u16 = 8469;
 const MONITORS: usize = 2;
 /// How long answers that are under way may go on once the server has stopped.
 const GRACE: Duration = Duration::from_secs(2);
@@ -69,7 +72,7 @@ const BODY_MEMORY_BYTES: usize = 128 << 20;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Open connections to both origins, up to five eighths of the limit on open files. To make room
+    /// Open connections to all origins, up to five eighths of the limit on open files. To make room
     /// for another, the one that has been idle or stalled for longest is closed.
     pub connections: usize,
     /// Requests without the token that are worked on at once, and as many for replay.
@@ -112,12 +115,16 @@ pub struct Addresses {
     pub http: Option<String>,
     /// For replay.
     pub replay: Option<String>,
+    /// For replaying closed collections to browsers. By default it is another port of replay's host.
+    pub closed_replay: Option<String>,
+    /// Where a reverse proxy offers that.
+    pub closed_url: Option<url::Url>,
 }
 
 /// A running HTTP server. It keeps the repository locked until it is stopped or dropped.
 pub struct Http {
     site: Arc<Site>,
-    connections: [JoinHandle<()>; 2],
+    connections: [JoinHandle<()>; 3],
     runtime: Runtime,
 }
 
@@ -130,6 +137,7 @@ struct Site {
     limits: Limits,
     interface: Origin,
     replay: Origin,
+    closed: Origin,
     connections: Connections,
     replays: Pool,
     readers: Pool,
@@ -157,11 +165,24 @@ impl Http {
             let cause = "http_url and replay_url must differ, or archived scripts could use the interface";
             return Err(Error::Refused(cause.into()));
         }
+        let closed_url = addresses.closed_url.as_ref();
+        let mut others = [&config.http_url, &config.replay_url].into_iter().flatten();
+        if closed_url.is_some_and(|url| {
+            !["http", "https"].contains(&url.scheme()) || others.any(|other| other.origin() == url.origin())
+        }) {
+            let cause = "--closed-url must be an http or https URL with another host or port than http_url and replay_url";
+            return Err(Error::Refused(cause.into()));
+        }
         let named = addresses.http.as_deref().or(config.http.as_deref());
         let (interface, for_interface) =
             Origin::bind("HTTP", named, INTERFACE_PORT, config.http_url.as_ref())?;
         let named = addresses.replay.as_deref().or(config.replay.as_deref());
         let (replay, for_replay) = Origin::bind("replay", named, REPLAY_PORT, config.replay_url.as_ref())?;
+        let (what, port) = ("closed pages", if replay.port() == REPLAY_PORT { CLOSED_PORT } else { 0 });
+        let (closed, for_closed) = match addresses.closed_replay.as_deref() {
+            None => replay.bind_beside(what, port, closed_url)?,
+            named => Origin::bind(what, named, CLOSED_PORT, closed_url)?,
+        };
         let token = Token::open(server.node().folder(), &*log)?;
         warnings(&interface, &replay).iter().flatten().for_each(|warning| log.notice(warning));
         unless_unwritable(server.offer_replay_at(&replay.public_url()))?;
@@ -171,6 +192,7 @@ impl Http {
             token,
             interface,
             replay,
+            closed,
             connections: Connections::new(limits.connections),
             replays: Pool::new(limits.readers),
             readers: Pool::new(limits.readers),
@@ -197,8 +219,11 @@ impl Http {
                 let listener = runtime.block_on(async { listener::adopt(listener) })?;
                 io::Result::Ok(runtime.spawn(listener::serve(listener, router, site.clone())))
             };
-            let connections =
-                [serve(for_interface, router(&site))?, serve(for_replay, replay::router(&site))?];
+            let connections = [
+                serve(for_interface, router(&site))?,
+                serve(for_replay, replay::router(&site, Pages::Open))?,
+                serve(for_closed, replay::router(&site, Pages::Closed))?,
+            ];
             io::Result::Ok((connections, runtime))
         };
         let (connections, runtime) = start().context("start", "the HTTP server")?;

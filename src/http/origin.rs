@@ -1,4 +1,4 @@
-//! The two listeners, and the URLs by which a reader knows them.
+//! The listeners, and the URLs by which a reader knows them.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -49,6 +49,23 @@ impl Origin {
         Ok((origin, listener))
     }
 
+    /// Listens at the same host as this one: on `port`, or on a free one if that is taken.
+    pub fn bind_beside(&self, what: &str, port: u16, public: Option<&Url>) -> Result<(Self, TcpListener)> {
+        let on = |port| {
+            Self::bind(what, Some(&SocketAddr::new(self.address.ip(), port).to_string()), port, public)
+        };
+        let (origin, listener) = on(port).or_else(|_| on(0))?;
+        Ok((Self { named: self.named.clone(), ..origin }, listener))
+    }
+
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
+    pub fn is_proxied(&self) -> bool {
+        self.public.is_some()
+    }
+
     /// Its address, if that is beyond loopback.
     pub fn exposed_at(&self) -> Option<SocketAddr> {
         Some(self.address).filter(|address| !address.ip().to_canonical().is_loopback())
@@ -80,7 +97,7 @@ impl Origin {
         }
     }
 
-    /// The base URL for the sender of a request to the other origin.
+    /// The base URL for the sender of a request to another origin.
     pub fn url_beside(&self, headers: &HeaderMap) -> String {
         let is_same_machine = self.address.ip().is_unspecified() || self.exposed_at().is_none();
         let host = authority_in(headers).map(host_in).filter(|_| self.public.is_none() && is_same_machine);

@@ -16,65 +16,44 @@ use super::failure::Failure;
 use super::headers::authorization;
 use crate::access::Viewer;
 use crate::replay::escaped;
-use crate::{Digest, Node, Time};
+use crate::{Digest, Node};
 
-/// On both origins. No collection's name starts so.
+/// On every origin. No collection's name starts so.
 pub(super) const LOGIN_PATH: &str = "/_login";
-/// On the interface. It leads to the rest of its path on the replay origin, with the reader's key.
+/// On the interface. It leads to the rest of its path on the origin of closed pages, with the reader's key.
 pub(super) const ENTRY_PATH: &str = "/_closed";
 const KEY_MARK: &str = "~s";
 const KEY_BYTES: usize = 16;
-const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 /// Cuts the tab off from any window that opened it. A browser refuses that beside a sandbox.
 const ENTRY_HEADERS: [(&str, &str); 2] = [
     ("cross-origin-opener-policy", "same-origin"),
     ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
 ];
 
-/// What a replay address needs for a browser's login to count. It opens nothing without that login,
-/// and does not give the token away. It changes each day, since a reader may publish an address.
-pub(super) struct PathKey {
-    today: String,
-    yesterday: String,
-}
+/// What keeps the addresses of one token's closed pages apart from another's. It is no secret: it opens
+/// nothing without that token, and does not give it away.
+pub(super) struct PathKey(String);
 
 impl PathKey {
-    /// The key in a page's own address, and in its links.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
-        Self::for_purpose("page", headers)
-    }
-
-    /// The key in the addresses of what a page loads. Neither key tells the other.
-    pub fn of_parts(headers: &HeaderMap) -> Option<Self> {
-        Self::for_purpose("part", headers)
-    }
-
-    fn for_purpose(purpose: &str, headers: &HeaderMap) -> Option<Self> {
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, token_in(headers)?.as_bytes());
-        let on = |day: i64| {
-            let tag = hmac::sign(&secret, format!("replay {purpose} {day}").as_bytes());
-            format!("{KEY_MARK}{}", hex::encode(&tag.as_ref()[..KEY_BYTES]))
-        };
-        let today = Time::now().0 / NANOS_PER_DAY;
-        Some(Self { today: on(today), yesterday: on(today - 1) })
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, token_in(headers)?.as_bytes()), b"replay");
+        Some(Self(format!("{KEY_MARK}{}", hex::encode(&tag.as_ref()[..KEY_BYTES]))))
     }
 
     /// Splits a segment of a path before its key, if it has one. No name or CID has the key's mark.
     pub fn split(segment: &str) -> (&str, &str) {
-        segment.split_at(segment.find(KEY_MARK).unwrap_or(segment.len()))
+        let is_key = |at: &usize| segment.len() - at == KEY_MARK.len() + 2 * KEY_BYTES;
+        segment.split_at(segment.find(KEY_MARK).filter(is_key).unwrap_or(segment.len()))
     }
 
-    /// Compares hashes, since the time that it takes must not tell how near a guess is.
     pub fn is(&self, given: &str) -> bool {
-        [&self.today, &self.yesterday]
-            .map(|it| Digest::of(it.as_bytes()))
-            .contains(&Digest::of(given.as_bytes()))
+        self.0 == given
     }
 }
 
 impl fmt::Display for PathKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.today)
+        formatter.write_str(&self.0)
     }
 }
 
@@ -97,18 +76,29 @@ impl Site {
             .into_response()
     }
 
+    /// The base URL of closed pages, for the sender of a request to another origin.
+    pub fn closed_url(&self, headers: &HeaderMap) -> Result<String, Failure> {
+        if self.replay.is_proxied() && !self.closed.is_proxied() {
+            let cause = "browsers get closed pages only from an origin of their own, and this server's proxy has \
+                         none; its owner gives one with `serve --closed-replay ADDR --closed-url URL`";
+            return Err(Failure::new(StatusCode::FORBIDDEN, cause));
+        }
+        Ok(self.closed.url_beside(headers))
+    }
+
     /// Answers for [`ENTRY_PATH`].
     pub fn enter(&self, uri: &Uri, headers: &HeaderMap) -> Response {
         let target = uri.path_and_query().and_then(|it| it.as_str().get(ENTRY_PATH.len() + 1..));
         let (name, rest) = target.and_then(|it| it.split_once('/')).unwrap_or_default();
         let key = PathKey::of(headers).map(|it| it.to_string()).unwrap_or_default();
-        // The replay origin must find the key where it looks, or it could not take it out again.
+        // Replay must find the key where it looks.
         if name.starts_with('_') || name.contains(['~', '?']) || name.is_empty() {
             return Failure::bad_request(format!("write {ENTRY_PATH}/COLLECTION/TIMESTAMP/URL"))
                 .into_response();
         }
-        let onward = format!("{}/{}{key}/{}", self.replay.url_beside(headers), escaped(name), escaped(rest));
-        (ENTRY_HEADERS, self.log_in(headers, &onward)).into_response()
+        let onward = |closed| format!("{closed}/{}{key}/{}", escaped(name), escaped(rest));
+        let answer = self.closed_url(headers).map(|closed| self.log_in(headers, &onward(closed)));
+        (ENTRY_HEADERS, answer).into_response()
     }
 }
 

@@ -1,14 +1,17 @@
 """A signed-in reader reads closed collections, and no other page can. Usage: closed.py BINARY"""
 
+import base64
 import io
 import json
 import re
+import socket
 import sys
 import tempfile
 import wave
+from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Archive, capture, chromium
+from harness import PLAIN_HOST, Archive, Chromium, capture, chromium
 from playwright.sync_api import Page, expect
 
 TIME, STAMP = "2024-03-01T10:00:00Z", "20240301100000"
@@ -19,8 +22,9 @@ IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"/>'
 #: What a closed page may do with its address, and how an open page that comes next finds it.
 LEAKS = {
     "name": ("window.name = location.href", "window.name"),
-    "framestore": ("frames[0].localStorage.last = location.href", "frames[0].localStorage.last"),
     "canonical": ("window.name = document.querySelector('link').href", "window.name"),
+    "part": ("window.name = document.images[0].src", "window.name"),
+    "frame": ("away.hash = frames[1].frameElement.src", "location.hash"),
     "link": ("away.hash = location.href", "location.hash"),
 }
 WORKER = """window.ended = new Promise((resolve) => {
@@ -42,16 +46,23 @@ ATTEMPTS = """async ({ base, capture }) => {
   const tells = async (text) => /minutes of|vault.example\\/data/.test(await text);
   const page = `${base}/https://vault.example/`;
   const inWorker = `fetch(${JSON.stringify(page)}).then((it) => it.text()).then(postMessage, () => postMessage(""))`;
-  const worker = new Worker(URL.createObjectURL(new Blob([inWorker])));
   const fromWorker = new Promise((resolve) => {
+    const worker = new Worker(URL.createObjectURL(new Blob([inWorker])));
     worker.onmessage = worker.onerror = ({ data }) => resolve(data ?? "");
   });
   const frame = await make("iframe", page);
   let framed = "";
   try { framed = frame.contentDocument.body.textContent } catch {}
+  const near = await make("iframe", location.href);
+  let reloaded = "";
+  try {
+    near.contentWindow.history.replaceState(null, "", page);
+    await new Promise((resolve) => { near.onload = resolve; near.contentWindow.location.reload() });
+    reloaded = near.contentDocument.body.textContent;
+  } catch {}
   await make("script", `${base}js_/https://vault.example/app.js`);
   const own = location.href;
-  history.replaceState(null, "", page);
+  try { history.replaceState(null, "", page) } catch {}
   const posing = await read(page);
   history.replaceState(null, "", own);
   return {
@@ -61,6 +72,7 @@ ATTEMPTS = """async ({ base, capture }) => {
     address: await tells(posing),
     worker: await tells(fromWorker),
     frame: await tells(framed),
+    reload: await tells(reloaded),
     script: window.fromVault !== undefined,
     style: await new Promise((resolve) => document.head.append(Object.assign(document.createElement("link"), {
       onload: () => resolve(true), onerror: () => resolve(false),
@@ -68,7 +80,7 @@ ATTEMPTS = """async ({ base, capture }) => {
     }))),
     image: Boolean(await make("img", `${base}im_/https://vault.example/seal.svg`)),
     window: Boolean(bare.open(page)),
-    proof: (await bare.fetch(`${location.origin}/_warchain/proof/${capture}`)).ok,
+    proof: (await bare.fetch(`${location.origin}/_warchain/proof/${capture}`).catch(() => ({}))).ok,
   };
 }"""
 
@@ -104,8 +116,8 @@ def vault() -> bytes:
         ("/worker.js", "text/javascript", "indexedDB.open(location.href).onsuccess = () => postMessage(1)"),
     ]
     for name, leak in [("worker", WORKER), *((name, leak) for name, (leak, _) in LEAKS.items())]:
-        body = f"<a id=away href={PRYING}/>Away</a><iframe></iframe><script>{leak}</script>"
-        body = "<link rel=canonical href=/annex>" + body
+        body = f"<a id=away href={PRYING}/>Away</a><iframe></iframe><iframe src=/annex></iframe>"
+        body = f"<link rel=canonical href=/annex><img src=/seal.svg>{body}<script>{leak}</script>"
         parts.append((f"/leak/{name}", "text/html", body))
     return b"".join(
         capture(VAULT + path, TIME, body, headers=[("Content-Type", kind)]) for path, kind, body in parts
@@ -154,22 +166,71 @@ def uses_frames_modules_and_sound(page: Page, archive: Archive) -> None:
     expect(page.locator("video")).to_have_js_property("duration", 1)
 
 
+def attempt(page: Page, archive: Archive, cid: str, address: str) -> list[str]:
+    """The ways in which the page that is shown reads the vault, given an address with a key."""
+    origin, key = re.findall("(http://[^/]+)/web(~s[0-9a-f]{32})", address)[0]
+    given = [{"base": f"{it}/web{key}/{STAMP}", "capture": cid} for it in {origin, archive.replay}]
+    return [way for it in given for way, worked in page.evaluate(ATTEMPTS, it).items() if worked]
+
+
 def a_leaked_address_opens_nothing(page: Page, archive: Archive, cid: str) -> None:
+    learned = {}
     for name, (_, recovery) in LEAKS.items():
-        page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/leak/{name}")
+        page.goto(f"{archive.http}/_closed/web/{STAMP}/{VAULT}/leak/{name}")
         page.get_by_text("Away").click()
         expect(page.locator("h1")).to_have_text("Prying")
-        page.evaluate("document.body.append(document.createElement('iframe'))")
-        key = re.findall("~s[0-9a-f]{32}", page.evaluate(recovery))[0]
-        given = {"base": f"{archive.replay}/web{key}/{STAMP}", "capture": cid}
-        learned = [way for way, worked in page.evaluate(ATTEMPTS, given).items() if worked]
-        assert not learned, f"a key that leaked by {name} read the vault by {learned}"
+        learned[name] = attempt(page, archive, cid, page.evaluate(recovery))
+    assert not any(learned.values()), f"leaked addresses read the vault at {archive.replay}: {learned}"
 
+
+def no_worker_leaves_anything(page: Page, archive: Archive) -> None:
     page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/leak/worker")
-    page.evaluate("ended.then(() => null)")
-    page.get_by_text("Away").click()
+    assert page.evaluate("ended.then((it) => it.type)") == "error"
+
+
+def a_page_that_outlasts_its_login_reads_no_other(
+    browser: Chromium, archive: Archive, cid: str, tokens: dict[str, str]
+) -> None:
+    page = browser.page(extra_http_headers=login(tokens["other"]))
+    page.goto(f"{archive.http}/_closed/web/{STAMP}/https://other.example/")
     expect(page.locator("h1")).to_have_text("Prying")
-    assert page.evaluate("indexedDB.databases()") == []
+    page.context.set_extra_http_headers(login(tokens["vault"]))
+    second = page.context.new_page()
+    second.goto(f"{archive.http}/_closed/web/{STAMP}/{VAULT}/")
+    expect(second.locator("h1")).to_have_text(SECRET)
+    learned = attempt(page, archive, cid, second.url)
+    assert not learned, f"another closed collection read the vault by {learned}"
+
+
+def login(token: str) -> dict[str, str]:
+    return {"Authorization": "Basic " + base64.b64encode(f"any:{token}".encode()).decode()}
+
+
+def over_plain_http(browser: Chromium, archive: Archive, cid: str, token: str) -> None:
+    """There the browser does not say what a request is for. The settings are those for a proxy."""
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
+        ports = [it.getsockname()[1] for it in sockets]
+    http, replay, closed = (f"http://{PLAIN_HOST}:{port}" for port in ports)
+    (archive.repository / "config.toml").write_text(f"http_url = '{http}'\nreplay_url = '{replay}'\n")
+    flags = zip(("--http", "--replay", "--closed-replay"), ports, strict=True)
+    options = [word for flag, port in flags for word in (flag, f"127.0.0.1:{port}")]
+    with archive.serving(*options, "--closed-url", closed):
+        archive.http, archive.replay = http, replay
+        page = browser.page(http_credentials={"username": "any", "password": token})
+        page.goto(f"{http}/_login")
+        assert not page.evaluate("isSecureContext")
+        page.goto(f"{http}/_closed/web/{STAMP}/{VAULT}/")
+        address = page.url
+        page.goto(f"{replay}/web/{STAMP}/{PRYING}/")
+        learned = attempt(page, archive, cid, address)
+        assert not learned, f"a closed page's own address read the vault by {learned}"
+        a_leaked_address_opens_nothing(page, archive, cid)
+        page.goto(address)
+        expect(page.locator("#data")).to_have_text("Figures")
+        assert page.evaluate("[...document.images].map((it) => it.naturalWidth)") == [7, 8]
+        page.goto(f"{http}/read/{cid}")
+        expect(page.frame_locator("iframe").locator("#data")).to_have_text("Figures")
 
 
 def learns_nothing(page: Page, archive: Archive, cid: str, start: str) -> None:
@@ -181,34 +242,13 @@ def learns_nothing(page: Page, archive: Archive, cid: str, start: str) -> None:
         assert not learned, f"{start} read {collection} by {learned}"
 
 
-def history_hides_the_key(page: Page, archive: Archive) -> None:
-    """A page may send its tab to the closed collection, and be shown again afterwards."""
-    known = "[document.referrer, window.name, ...navigation.entries().map((it) => it.url)]"
-    page.goto(f"{archive.replay}/web/{STAMP}/{PRYING}/")
-    page.evaluate(
-        """(url) => {
-          addEventListener("pageswap", ({ activation }) => (window.name = activation?.entry.url ?? ""));
-          location.assign(url);
-        }""",
-        f"{archive.replay}/web/{STAMP}/{VAULT}/",
-    )
+def the_next_page_is_not_told_the_address(page: Page, archive: Archive) -> None:
+    page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/")
     expect(page.locator("#data")).to_have_text("Figures")
-    key = re.findall("~s[0-9a-f]{32}", page.url)[0]
-    assert key not in page.evaluate("window.name")
     page.get_by_text("Away").click()
     expect(page.locator("h1")).to_have_text("Prying")
-    assert key not in page.url + json.dumps(page.evaluate(known)), page.evaluate(known)
-    page.evaluate("history.go(-2)")
-    page.wait_for_function("navigation.canGoForward && document.querySelector('h1')?.textContent == 'Prying'")
-    assert key not in json.dumps(page.evaluate(known)), page.evaluate(known)
-    for modifier in ("", "bn_", "id_"):
-        page.evaluate(
-            "(url) => location.assign(url)", f"{archive.replay}/web/{STAMP}{modifier}/{VAULT}/annex"
-        )
-        expect(page.locator("h1")).to_have_text("The annex")
-        page.go_back()
-        expect(page.locator("h1")).to_have_text("Prying")
-        assert key not in json.dumps(page.evaluate(known)), (modifier, page.evaluate(known))
+    known = page.evaluate("[document.referrer, window.name, ...navigation.entries().map((it) => it.url)]")
+    assert VAULT not in json.dumps(known), known
 
 
 def windows_stay_apart(page: Page, archive: Archive) -> None:
@@ -219,7 +259,7 @@ def windows_stay_apart(page: Page, archive: Archive) -> None:
     expect(opening.value.locator("h1")).to_have_text("Prying")
     page.evaluate("(url) => location.assign(url)", f"{archive.replay}/web/{STAMP}/{VAULT}/")
     expect(page.locator("h1")).to_have_text(SECRET)
-    assert opening.value.evaluate("opener?.document.body.textContent") is None
+    assert opening.value.evaluate("opener") is None
 
 
 def main() -> None:
@@ -241,13 +281,16 @@ def main() -> None:
             reads_the_vault(page, archive, cid)
             learns_nothing(page, archive, cid, f"web/{STAMP}/{PRYING}/")
             uses_frames_modules_and_sound(page, archive)
-            history_hides_the_key(page, archive)
+            the_next_page_is_not_told_the_address(page, archive)
             a_leaked_address_opens_nothing(page, archive, cid)
+            no_worker_leaves_anything(page, archive)
             windows_stay_apart(page, archive)
 
             page = browser.page(http_credentials={"username": "any", "password": tokens["other"]})
             page.goto(f"{archive.http}/_login")
             learns_nothing(page, archive, cid, f"other/{STAMP}/https://other.example/")
+            a_page_that_outlasts_its_login_reads_no_other(browser, archive, cid, tokens)
+        over_plain_http(browser, archive, cid, tokens["vault"])
         assert not browser.escaped, browser.escaped
 
 

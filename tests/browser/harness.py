@@ -19,6 +19,8 @@ from typing import Any
 from playwright.sync_api import Browser, ConsoleMessage, Page, sync_playwright
 
 PROJECT = Path(__file__).resolve().parents[2]
+#: Chromium finds 127.0.0.1 under this name, and yet treats it as a host beyond loopback.
+PLAIN_HOST = "archive.test"
 Headers = Sequence[tuple[str, str]]
 HTML: Headers = [("Content-Type", "text/html; charset=utf-8")]
 
@@ -99,7 +101,8 @@ class Archive:
     @contextmanager
     def serving(self, *options: str) -> Iterator[str]:
         """Serves on loopback, and gives the address for peers."""
-        addresses = ["--listen", "/ip4/127.0.0.1/tcp/0", "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"]
+        usual = {"--listen": "/ip4/127.0.0.1/tcp/0", "--http": "127.0.0.1:0", "--replay": "127.0.0.1:0"}
+        addresses = [f"{flag}={value}" for flag, value in usual.items() if flag not in options]
         with subprocess.Popen(self.command("serve", *addresses, *options), stdout=subprocess.PIPE) as server:
             try:
                 assert server.stdout
@@ -161,7 +164,7 @@ class Chromium:
                 self.errors.append(f"{message.text} ({message.location['url']})")
 
         # By default, localhost and link-local addresses would pass the proxy by.
-        bypass = "<-loopback>,127.0.0.1"
+        bypass = f"<-loopback>,127.0.0.1,{PLAIN_HOST}"
         context = self.browser.new_context(proxy={"server": self.proxy, "bypass": bypass}, **options)
         context.on("console", note)
         context.on("weberror", lambda failure: self.errors.append(str(failure.error)))
@@ -174,7 +177,10 @@ def chromium() -> Iterator[Chromium]:
     escaped: list[str] = []
     # The browser's own calls home get a trap apart, so that they do not count as a page's.
     with trap(escaped) as for_pages, trap([]) as for_browser, sync_playwright() as playwright:
-        options = [f"--autofill-server-url={for_browser}"]
+        options = [
+            f"--autofill-server-url={for_browser}",
+            f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1",
+        ]
         browser = playwright.chromium.launch(
             executable_path=program, args=options, proxy={"server": for_browser}
         )

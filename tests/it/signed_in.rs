@@ -1,4 +1,4 @@
-//! What a browser's login opens on the replay origin. `tests/browser/closed.py` shows it in Chromium.
+//! What a browser's login opens on the replay origins. `tests/browser/closed.py` shows it in Chromium.
 
 use data_encoding::BASE64;
 
@@ -26,27 +26,50 @@ fn as_browser(client: &Client, destination: &str) -> Client {
     client.with("Sec-Fetch-Site", "same-origin").with("Sec-Fetch-Dest", destination)
 }
 
-fn path_of_parts(page: &str) -> String {
-    page.split("data-parts=\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+/// A client for the origin of `url` that sends `login`, and the rest of `url`.
+fn at<'a>(login: &str, url: &'a str) -> (Client, &'a str) {
+    let (origin, target) = url.split_at(url.match_indices('/').nth(2).unwrap().0);
+    (Client::of(origin).with("Authorization", login), target)
 }
 
 #[test]
-fn the_key_in_a_closed_pages_address_loads_nothing() {
+fn a_key_opens_nothing_on_the_origin_of_open_pages() {
     let place = Place::new();
     let (serving, login, _) = with_vault(&place);
     let [reader, interface] = [serving.reader(), serving.client()].map(|it| it.with("Authorization", &login));
-    let rest = format!("/20240301100000/{CLOSED}");
-    let entered = interface.get(&format!("/_closed/web{rest}")).is(303);
-    let (tab, keyed) = (as_browser(&reader, "document"), reader.local(entered.header("location")));
-    let page = tab.get(keyed).is(200).has(SECRET);
-    assert!(page.header("content-security-policy").contains("worker-src 'none'; frame-ancestors http"));
+    let entered = interface.get(&format!("/_closed/web/20240301100000/{CLOSED}")).is(303);
+    assert_eq!(entered.header("cross-origin-opener-policy"), "same-origin");
+    let (closed, keyed) = at(&login, entered.header("location"));
+    assert!(![&reader.authority, &interface.authority].contains(&&closed.authority));
+    let page = closed.get(keyed).is(200).has(SECRET);
+    let own = format!("default-src http://{}/{}/ ", closed.authority, keyed.split('/').nth(1).unwrap());
+    assert!(page.header("content-security-policy").starts_with(&own));
+    at("", entered.header("location")).0.get(keyed).is(401);
 
-    let part = path_of_parts(&page.text()) + &rest;
-    for destination in ["empty", "script", "style", "image", "font", "video", "track", "worker", "object"] {
-        as_browser(&reader, destination).get(keyed).is(403).has("no page can load from it");
-        as_browser(&reader, destination).get(&part).is(200).has(SECRET);
+    let mut senders = Vec::from(["document", "iframe", "empty", "script"].map(|it| as_browser(&reader, it)));
+    senders.push(reader.with("User-Agent", "Mozilla/5.0"));
+    for sender in senders {
+        assert_eq!(sender.get(keyed).is(307).header("location"), entered.header("location"));
     }
-    assert_eq!(tab.get(&part).is(307).header("location"), keyed);
+    for name in ["_warchain", "web~fr", "?/"] {
+        assert!(interface.get(&format!("/_closed/{name}/2024/{OPEN}")).header("location").is_empty());
+    }
+}
+
+#[test]
+fn behind_a_proxy_closed_pages_need_an_origin_of_their_own() {
+    let place = Place::new();
+    place.configure("http_url = 'https://archive.example'\nreplay_url = 'https://replay.example'");
+    let (serving, login, _) = with_vault(&place);
+    let entry = format!("/_closed/web/2024/{CLOSED}");
+    serving.client().with("Authorization", &login).get(&entry).is(403).has("--closed-url");
+    drop(serving);
+
+    let serving = place.serve(&["--closed-replay", "127.0.0.1:0", "--closed-url", "https://closed.example"]);
+    let entered = serving.client().with("Authorization", &login).get(&entry).is(303);
+    assert!(entered.header("location").starts_with("https://closed.example/web~s"));
+    let signed_in = serving.reader().with("Authorization", &login).get("/_login").is(303);
+    assert_eq!(signed_in.header("location"), "https://closed.example/_login");
 }
 
 #[test]
@@ -61,7 +84,6 @@ fn a_login_that_any_page_could_have_sent_opens_nothing() {
     for target in [
         format!("/web/2024id_/{CLOSED}"),
         format!("/vault/{CLOSED}"),
-        format!("/vault~s{}/2024id_/{CLOSED}", "0".repeat(32)),
         format!("/web/timemap/link/{CLOSED}"),
         "/web/cdx?url=vault.example/*".into(),
         format!("/_warchain/proof/{capture}"),
@@ -85,46 +107,29 @@ fn a_tab_gets_the_key_from_the_interface_and_no_other_collection_is_shown_under_
     let entry = interface.local(away.header("location"));
     serving.client().get(entry).is(401);
     let back = interface.get(entry).is(303);
-    let keyed = reader.local(back.header("location"));
-    let page = tab.get(keyed).is(200).has(SECRET);
-    assert_eq!([page.header("referrer-policy"), page.header("cache-control")], ["origin", "no-store"]);
-    let unrewritten = tab.get(&keyed.replace("100000/", "100000id_/")).has(SECRET);
-    assert!(unrewritten.header("content-security-policy").ends_with("; sandbox allow-downloads"));
+    let (closed, keyed) = at(&login, back.header("location"));
+    let page = closed.get(keyed).is(200).has(SECRET);
+    assert_eq!(page.header("referrer-policy"), "origin");
 
     let open = keyed.replace(CLOSED, OPEN);
     for destination in ["script", "empty", "worker", "object"] {
-        let part = format!("{}/20240301100000/{OPEN}", path_of_parts(&page.text()));
-        as_browser(&reader, destination).get(&part).is(404);
+        as_browser(&closed, destination).get(&open.replace("100000/", "100000oe_/")).is(404);
     }
-    as_browser(&reader, "iframe").get(&open).is(403).has("cannot be shown inside a closed one");
-    assert_eq!(tab.get(&open).is(302).header("location"), format!("/web/20240301100000/{OPEN}"));
+    as_browser(&closed, "iframe").get(&open).is(403).has("cannot be shown inside a closed one");
+    let usual = format!("http://{}/web/20240301100000/{OPEN}", reader.authority);
+    for sender in [as_browser(&closed, "document"), closed.clone()] {
+        assert_eq!(sender.get(&open).is(302).header("location"), usual);
+    }
+    let under_other_key = format!("/web~s{}/20240301100000/{CLOSED}", "0".repeat(32));
+    assert_eq!(closed.get(&under_other_key).is(303).header("location"), away.header("location"));
 
     let described = interface.get(&format!("/api/v1/captures/{capture}")).is(200).json();
-    let framed = as_browser(&reader, "iframe").get(reader.local(text(&described["replay"]))).is(302);
-    as_browser(&reader, "iframe").get(framed.header("location")).is(200).has(SECRET);
+    let framed = as_browser(&reader, "iframe").get(reader.local(text(&described["replay"]))).is(307);
+    as_browser(&closed, "iframe").follow(closed.local(framed.header("location"))).is(200).has(SECRET);
     let (listing, typed) = ("/web/cdx?url=vault.example/*", tab.with("Sec-Fetch-Site", "none"));
     assert_eq!(typed.get(listing).has(CLOSED).header("cache-control"), "no-store");
     assert_eq!(tab.get(listing).is(200).text(), "");
     place.json(&["access", "close", "vault", "--revoke", "clerk"]);
-    tab.follow(keyed).is(404);
-}
-
-#[test]
-fn no_open_page_is_shown_at_an_address_with_the_key() {
-    let place = Place::new();
-    let (serving, login, _) = with_vault(&place);
-    let (interface, plain) =
-        (serving.client().with("Authorization", &login), format!("/web/20240301100000/{OPEN}"));
-    let entered = interface.get(&format!("/_closed{plain}")).is(303);
-    assert_eq!(entered.header("cross-origin-opener-policy"), "same-origin");
-    let tab = as_browser(&serving.reader(), "document");
-    let keyed = tab.local(entered.header("location"));
-
-    // This browser is signed in on the interface alone.
-    assert_eq!(tab.get(keyed).is(307).header("location"), plain);
-    let from_open_page = tab.with("Referer", &format!("http://{}{plain}", tab.authority));
-    assert_eq!(from_open_page.with("Authorization", &login).get(keyed).is(302).header("location"), plain);
-    for name in ["_warchain", "web~fr", "?/"] {
-        assert!(interface.get(&format!("/_closed/{name}/2024/{OPEN}")).header("location").is_empty());
-    }
+    tab.get(reader.local(closed.get(keyed).is(302).header("location"))).is(404);
+    as_browser(&closed, "empty").get(keyed).is(404);
 }

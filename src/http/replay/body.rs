@@ -35,7 +35,7 @@ enum Kind {
 #[derive(Template)]
 #[template(
     ext = "html",
-    source = r#"<script src="{{ script }}" data-collection="{{ shown.collection.path() }}" data-time="{{ shown.time.to_digits() }}" data-variant="{{ shown.choice.variant }}" data-onward="{{ shown.choice.onward }}" data-url="{{ url }}" data-cid="{{ shown.choice.memento.row.cid }}" data-captured="{{ captured }}" data-cookies="{{ cookies }}" data-caveats="{{ caveats }}" data-interface="{{ interface }}"{% if let Some(parts) = parts %} data-parts="{{ parts }}"{% endif %}{% if has_banner %} data-banner=""{% endif %}></script>"#
+    source = r#"<script src="{{ script }}" data-collection="{{ shown.collection.path() }}" data-time="{{ shown.time.to_digits() }}" data-variant="{{ shown.choice.variant }}" data-onward="{{ shown.choice.onward }}" data-url="{{ url }}" data-cid="{{ shown.choice.memento.row.cid }}" data-captured="{{ captured }}" data-cookies="{{ cookies }}" data-caveats="{{ caveats }}" data-interface="{{ interface }}"{% if has_banner %} data-banner=""{% endif %}></script>"#
 )]
 struct Script<'a> {
     script: &'a str,
@@ -45,7 +45,6 @@ struct Script<'a> {
     cookies: String,
     caveats: String,
     interface: &'a str,
-    parts: Option<String>,
     has_banner: bool,
 }
 
@@ -87,12 +86,6 @@ impl Visit {
         let memento = &shown.choice.memento;
         let declared = memento.fields.all("Content-Type").last().or_else(|| declared_type(memento));
         declared.iter().for_each(|declared| reply.set("content-type", declared));
-        if let Some(player) = self.player_for(reply).filter(|_| reply.status.is_success()) {
-            reply.status = StatusCode::OK;
-            reply.headers.remove("content-disposition");
-            self.send_own_page(player, reply);
-            return Ok(());
-        }
         if memento.content.truncated {
             reply.set("warchain-truncated", "true");
         }
@@ -136,13 +129,9 @@ impl Visit {
     }
 
     pub(super) fn send_stand_in(&self, title: &str, text: &str, cid: &crate::Cid, reply: &mut Reply) {
-        self.send_own_page(Unframed { title, text, interface: &self.interface, cid }.to_string(), reply);
-    }
-
-    fn send_own_page(&self, page: String, reply: &mut Reply) {
         self.set_policy(reply, Sandbox::WithScripts);
         reply.set("content-type", "text/html; charset=utf-8");
-        reply.set_body(page);
+        reply.set_body(Unframed { title, text, interface: &self.interface, cid }.to_string());
     }
 
     fn page(&self, shown: &Shown, body: &[u8], links: Links, reply: &mut Reply) -> Vec<u8> {
@@ -167,9 +156,8 @@ impl Visit {
         let cookies = serde_json::json!(Vec::from_iter(cookies)).to_string();
         let (script, url, caveats) =
             (own::script_path(), escaped(&capture.url).to_string(), caveat_names(shown.choice));
-        let parts = self.login.is_keyed().then(|| self.path_of_parts(shown.collection));
-        let first = &Script { script, shown, url, captured, cookies, caveats, interface, parts, has_banner }
-            .to_string();
+        let first =
+            &Script { script, shown, url, captured, cookies, caveats, interface, has_banner }.to_string();
         let in_body = has_banner.then(|| PlainBanner { captured, interface, cid: &row.cid }.to_string());
         let (in_body, is_all) = (&in_body.unwrap_or_default(), shown.modifier == Modifier::BannerOnly);
         rewrite_html(&body, links, Additions { first, in_body, is_all })
@@ -184,8 +172,7 @@ impl Visit {
             (200, Some(body)) => {
                 let tag = format!("\"{}\"", body.sha256);
                 reply.set("etag", &tag);
-                // A PDF viewer would ask for ranges, and a page's key loads nothing.
-                reply.set("accept-ranges", if self.key_of_parts().is_some() { "none" } else { "bytes" });
+                reply.set("accept-ranges", "bytes");
                 if self.header("if-none-match").is_some_and(|tags| tags.contains(&tag)) {
                     reply.status = StatusCode::NOT_MODIFIED;
                     return Ok(());

@@ -1,31 +1,34 @@
-//! Keeping closed collections from the pages of other collections, which share their origin.
+//! Keeping closed collections from the pages of other collections.
 //!
-//! A browser adds a reader's login to every request, whichever page makes it. So the login counts only
-//! beside a [`PathKey`], which a page knows only if it was itself loaded under one, and only the closed
-//! collection's pages are. A reader gets the key from the interface, which no page can load from.
-//!
-//! Scripts leave their page's address in many places where other pages find it. So the key in that address
-//! only shows a page in a tab or in the reading view, where no other page can read it. What a page loads
-//! has a second key, which is written only into closed pages.
+//! A browser adds a reader's login to every request, whichever page makes it, and a closed page can tell
+//! another page any address. So nothing rests on a secret address. Closed pages have an origin of their own,
+//! from which an open page's policy lets it load nothing. There each token reads under its own [`PathKey`],
+//! and a page's policy lets it load only from under that.
 
 use std::collections::HashSet;
 
-use askama::Template;
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
 
-use super::headers::Sandbox;
-use super::{Collection, EVERYTHING, Failure, OWN_PATH, Outcome, Reply, Visit, redirect};
+use super::{Collection, EVERYTHING, Failure, OWN_PATH, Outcome, Reply, Visit, own, redirect};
 use crate::access::Viewer;
 use crate::archive::url_index::key_of;
+use crate::http::Site;
 use crate::http::headers::authorization;
 use crate::http::viewer::{ENTRY_PATH, PathKey, reader_of};
-use crate::replay::{Address, View, escaped};
+use crate::replay::{Address, Modifier, View, escaped};
 use crate::{Cid, Time};
 
-/// What a closed page may take from open crawls, or lead to. None of it can read that page.
-const OPEN_DESTINATIONS: [&str; 7] = ["document", "image", "style", "font", "audio", "video", "track"];
-/// What is no entry in the browser's history, but makes requests of its own.
-const REFERRING_DESTINATIONS: [&str; 4] = ["script", "style", "worker", "sharedworker"];
+/// What a closed page may take from open crawls. None of it can read that page.
+const OPEN_DESTINATIONS: [&str; 6] = ["image", "style", "font", "audio", "video", "track"];
+
+/// Which of the two replay origins a request came to.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::http) enum Pages {
+    Open,
+    Closed,
+}
 
 /// What a request's token is good for.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,25 +39,17 @@ pub(super) enum Login {
     Explicit,
     /// A browser is opening a page in a tab, whose answer no other page can read.
     Navigation,
-    /// The path has one of the token's keys.
-    Keyed(Key),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Key {
-    Page,
-    Parts,
+    /// It came to the origin of closed pages, and the path has the token's key.
+    Keyed,
 }
 
 impl Login {
     /// `origin` is the base URL under which the sender knows replay.
-    pub fn of(path: &str, headers: &HeaderMap, origin: &str) -> Self {
+    pub fn of(pages: Pages, path: &str, headers: &HeaderMap, origin: &str) -> Self {
         let Some(key) = PathKey::of(headers) else { return Self::Ignored };
         let is = |name, value| headers.get(name).is_some_and(|it| it == value);
-        if key.is(key_in(path)) {
-            Self::Keyed(Key::Page)
-        } else if PathKey::of_parts(headers).is_some_and(|key| key.is(key_in(path))) {
-            Self::Keyed(Key::Parts)
+        if pages == Pages::Closed {
+            if key.is(key_in(path)) { Self::Keyed } else { Self::Ignored }
         } else if !may_be_from_browser(headers, origin) {
             Self::Explicit
         } else if is("sec-fetch-dest", "document") && (is("sec-fetch-site", "none") || leads_to_page(path)) {
@@ -65,7 +60,7 @@ impl Login {
     }
 
     pub fn is_keyed(self) -> bool {
-        matches!(self, Self::Keyed(_))
+        self == Self::Keyed
     }
 
     pub fn viewer(self, headers: &HeaderMap) -> Viewer {
@@ -73,49 +68,53 @@ impl Login {
     }
 
     /// The headers that keep an answer from other pages.
-    pub fn headers(self, asked: &HeaderMap) -> HeaderMap {
+    pub fn headers(self) -> HeaderMap {
         let mut headers = HeaderMap::new();
-        // Any page may read the browser's cache, at an address that it knows.
         let caching = match self {
             Self::Ignored => return headers,
-            Self::Navigation | Self::Keyed(Key::Page) => "no-store",
-            Self::Explicit | Self::Keyed(Key::Parts) => "private, no-cache",
+            // An open page may read what the browser has cached from its origin.
+            Self::Navigation => "no-store",
+            Self::Explicit | Self::Keyed => "private, no-cache",
         };
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static(caching));
-        let refers =
-            asked.get("sec-fetch-dest").is_some_and(|it| REFERRING_DESTINATIONS.iter().any(|a| it == a));
-        if self.is_keyed() && !refers {
+        if self.is_keyed() {
             // This also hides the address from the tab's other pages, in the Navigation API.
             headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("origin"));
         }
         headers
     }
+}
 
-    /// The directives of a content security policy that keep an answer from other pages.
-    pub fn directives(self, interface: &str) -> String {
-        // A worker's address has a key, and it shares its storage with every other page.
-        match self {
-            Self::Keyed(Key::Page) => format!("worker-src 'none'; frame-ancestors {interface}"),
-            Self::Keyed(Key::Parts) => format!("worker-src 'none'; frame-ancestors 'self' {interface}"),
-            _ => format!("frame-ancestors 'self' {interface}"),
-        }
+impl Site {
+    /// The answer to a request that came to the wrong origin, or to that of closed pages without its login.
+    ///
+    /// A policy's paths do not count after a redirect. So the way to another key always leads through
+    /// an origin from which no closed page may load.
+    pub(super) fn detour(&self, pages: Pages, login: Login, head: &Parts) -> Option<Response> {
+        let (headers, path) = (&head.headers, head.uri.path());
+        let (key, target) = (key_in(path), head.uri.path_and_query().map_or("/", |it| it.as_str()));
+        let (base, target) = match (pages, login) {
+            (Pages::Open, _) if key.is_empty() => return None,
+            (Pages::Open, Login::Explicit) => {
+                (self.replay.url_as_asked(headers), target.replacen(key, "", 1))
+            }
+            (Pages::Open, _) => match self.closed_url(headers) {
+                Ok(closed) => (closed, target.to_owned()),
+                Err(failure) => return Some(failure.into_response()),
+            },
+            (Pages::Closed, _) if login.is_keyed() || path == own::script_path() => return None,
+            (Pages::Closed, _) => {
+                let base = if path.starts_with(OWN_PATH) {
+                    self.replay.url_beside(headers)
+                } else {
+                    self.interface.url_beside(headers) + ENTRY_PATH
+                };
+                let onward = format!("{base}{}", escaped(&target.replacen(key, "", 1)));
+                return Some(self.log_in(headers, &onward));
+            }
+        };
+        Some(Redirect::temporary(&format!("{base}{}", escaped(&target))).into_response())
     }
-}
-
-/// A browser's own player would load the file from the page's address, which gives no parts.
-#[derive(Template)]
-#[template(
-    ext = "html",
-    source = r#"<!DOCTYPE html><html lang="en"><meta name="color-scheme" content="light dark"><title>A recording</title>
-<video controls src="{{ source }}" style="display:block;margin:auto;max-width:100%;max-height:95vh"></video>"#
-)]
-struct Player<'a> {
-    source: &'a str,
-}
-
-fn is_recording(reply: &Reply) -> bool {
-    let kind = reply.headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
-    kind.starts_with(b"audio/") || kind.starts_with(b"video/")
 }
 
 /// Empty if the path has none.
@@ -147,61 +146,18 @@ fn may_be_from_browser(headers: &HeaderMap, origin: &str) -> bool {
 }
 
 impl Visit {
-    /// Where to go instead, if a page that is shown at this address would learn a key that it must not have there.
-    pub(super) fn target_with_fitting_key(&self) -> Option<String> {
-        let fitting = match self.login {
-            Login::Keyed(Key::Parts) if self.header("sec-fetch-dest") == Some("document") => {
-                PathKey::of(&self.head.headers)?.to_string()
-            }
-            Login::Keyed(_) => return None,
-            _ => String::new(),
-        };
-        self.target_with_key(&fitting)
-    }
-
-    fn target_with_key(&self, other: &str) -> Option<String> {
-        let key = key_in(self.head.uri.path());
-        (!key.is_empty())
-            .then(|| format!("/{}", escaped(self.target().replacen(key, other, 1).trim_start_matches('/'))))
-    }
-
-    /// Fails if the sender could read the answer, and has shown only the key of a page's address.
-    pub(super) fn require_key_of_parts(&self) -> Outcome {
-        let is_load = self.header("sec-fetch-dest").is_some_and(|it| !["document", "iframe"].contains(&it))
-            && self.header("sec-fetch-mode") != Some("navigate");
-        if is_load && self.login == Login::Keyed(Key::Page) {
-            let cause = "a closed page's address can be opened in a tab, but no page can load from it";
-            return Err(Failure::new(StatusCode::FORBIDDEN, cause));
+    /// What a content security policy lets a page load from, and its directives about other pages.
+    pub(super) fn reach(&self) -> (String, String) {
+        let (origin, ancestors) = (&self.origin, format!("frame-ancestors 'self' {}", self.interface));
+        if !self.login.is_keyed() {
+            return ("'self'".into(), format!("form-action 'self'; {ancestors}"));
         }
-        Ok(())
-    }
-
-    /// The key for a page's parts, if that is not the one in its address. No redirect may have it, since
-    /// the page that started a navigation sees where it ends.
-    pub(super) fn key_of_parts(&self) -> Option<String> {
-        let key = PathKey::of_parts(&self.head.headers).filter(|_| self.login == Login::Keyed(Key::Page));
-        key.map(|it| it.to_string())
-    }
-
-    /// The path of the collection that a page's parts come from.
-    pub(super) fn path_of_parts(&self, collection: Collection) -> String {
-        self.key_of_parts()
-            .map_or_else(|| collection.path(), |key| Collection(collection.name()).path() + &key)
-    }
-
-    /// The page that plays the recording in `reply`, if a browser opens that under the key of a page.
-    pub(super) fn player_for(&self, reply: &Reply) -> Option<String> {
-        let is_opened = matches!(self.header("sec-fetch-dest"), Some("document" | "iframe"));
-        let key = self.key_of_parts().filter(|_| is_opened && is_recording(reply))?;
-        Some(Player { source: &self.target_with_key(&key)? }.to_string())
-    }
-
-    /// Markup that was not rewritten can set a referrer policy, which shows its address to the tab's other pages.
-    pub(super) fn sandbox_for_login(&self, usual: Sandbox, reply: &Reply) -> Sandbox {
-        let is_exposed = self.login.is_keyed()
-            && self.header("sec-fetch-dest").is_none_or(|it| it == "document")
-            && !is_recording(reply);
-        if is_exposed && matches!(usual, Sandbox::Inert) { Sandbox::Isolated } else { usual }
+        let own = Collection::split(self.target()).0.path().replace(';', "%3B").replace(',', "%2C");
+        (
+            format!("{origin}{own}/ {origin}{OWN_PATH}status{own}/ {origin}{}", own::script_path()),
+            // A worker would share its storage with the pages of other closed collections.
+            format!("form-action 'self' {}; worker-src 'none'; {ancestors}", self.open_origin),
+        )
     }
 
     /// The crawls to which a keyed request is confined.
@@ -221,8 +177,6 @@ impl Visit {
             let time = address.time.unwrap_or_else(Time::now);
             view.by_distance(&key_of(&address.url), time)?.next().transpose()
         };
-        let may_be_open = self.header("sec-fetch-dest").is_some_and(|it| OPEN_DESTINATIONS.contains(&it));
-        let is_frame = matches!(self.header("sec-fetch-dest"), Some("iframe" | "frame"));
         match self.login {
             Login::Navigation => {
                 if let Some(row) = nearest(view)?
@@ -234,21 +188,42 @@ impl Visit {
                 }
                 self.without_login().answer_or_explain(reply)
             }
-            Login::Keyed(_)
-                if (may_be_open || is_frame)
-                    && collection.name() == EVERYTHING
-                    && nearest(view)?.is_none() =>
-            {
-                if may_be_open {
-                    return redirect(reply, StatusCode::FOUND, &format!("/{EVERYTHING}/{address}"));
+            Login::Keyed if collection.name() == EVERYTHING && nearest(view)?.is_none() => {
+                let destination = self.destination(address);
+                let stranger = Self { node: self.node.clone().seen_by(Viewer::Stranger), ..self.clone() };
+                let in_open_crawls = |work: &mut dyn FnMut(&View) -> Outcome| {
+                    stranger.without_login().viewing(collection, work)
+                };
+                match destination {
+                    "document" => redirect(
+                        reply,
+                        StatusCode::FOUND,
+                        &format!("{}/{EVERYTHING}/{address}", self.open_origin),
+                    ),
+                    "iframe" | "frame" => in_open_crawls(&mut |open| match nearest(open)? {
+                        Some(row) => self.stand_in_for_open_page(&row.cid, reply),
+                        None => self.memento(view, collection, address, reply),
+                    }),
+                    _ if OPEN_DESTINATIONS.contains(&destination) && address.modifier().is_part() => {
+                        in_open_crawls(&mut |open| stranger.memento(open, collection, address, reply))
+                    }
+                    _ => self.memento(view, collection, address, reply),
                 }
-                self.without_login().viewing(Collection(EVERYTHING), |open| match nearest(open)? {
-                    Some(row) => self.stand_in_for_open_page(&row.cid, reply),
-                    None => self.memento(view, collection, address, reply),
-                })
             }
             _ => self.memento(view, collection, address, reply),
         }
+    }
+
+    /// What the browser wants the answer for. Over plain HTTP beyond loopback, it does not say.
+    fn destination(&self, address: &Address) -> &str {
+        let accepts = |start| self.header("accept").is_some_and(|it| it.starts_with(start));
+        self.header("sec-fetch-dest").unwrap_or_else(|| match address.modifier() {
+            Modifier::Page => "document",
+            Modifier::Frame => "iframe",
+            _ if accepts("image/") => "image",
+            _ if accepts("text/css") => "style",
+            _ => "empty",
+        })
     }
 
     fn stand_in_for_open_page(&self, cid: &Cid, reply: &mut Reply) -> Outcome {

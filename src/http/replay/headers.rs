@@ -17,25 +17,21 @@ pub(super) enum Sandbox {
     WithScripts,
     /// For what was not rewritten: it can neither run nor refresh itself away.
     Inert,
-    /// As `Inert`, and on an origin of its own.
-    Isolated,
     /// A browser shows no PDF in a sandbox, and runs its own viewer apart from the origin.
     None,
 }
 
-pub(super) fn policy(for_login: &str, sandbox: Sandbox) -> String {
+pub(super) fn policy(sources: &str, directives: &str, sandbox: Sandbox) -> String {
     let sandbox = match sandbox {
         Sandbox::WithScripts => {
             "; sandbox allow-same-origin allow-scripts allow-forms allow-modals allow-downloads \
              allow-pointer-lock allow-top-navigation-by-user-activation"
         }
         Sandbox::Inert => "; sandbox allow-same-origin allow-downloads",
-        Sandbox::Isolated => "; sandbox allow-downloads",
         Sandbox::None => "",
     };
     format!(
-        "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'; \
-         base-uri 'self'; {for_login}{sandbox}"
+        "default-src {sources} 'unsafe-inline' 'unsafe-eval' data: blob:; base-uri 'self'; {directives}{sandbox}"
     )
 }
 

@@ -68,8 +68,7 @@ impl Visit {
 
         // Parts are looked for at the time of the page, however far from it their style sheet is.
         let time = address.time.unwrap_or(row.time);
-        let links = Links::new(&self.path_of_parts(collection), time, [&choice.variant, &choice.onward], url)
-            .with_pages_in(&collection.path());
+        let links = Links::new(&collection.path(), time, [&choice.variant, &choice.onward], url);
         if let Some(location) = choice.memento.location() {
             let mut onward = address.leading_to(&location);
             onward.time = Some(time);

@@ -1,5 +1,5 @@
-//! The replay origin: mementos, TimeGates, TimeMaps and the CDX API. It takes no token but a reader's,
-//! and changes nothing, since archived scripts run on it.
+//! The replay origins: mementos, TimeGates, TimeMaps and the CDX API. They take no token but a reader's,
+//! and change nothing, since archived scripts run on them.
 
 mod body;
 mod closed;
@@ -19,6 +19,7 @@ use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 
 use self::closed::Login;
+pub(super) use self::closed::Pages;
 use self::headers::Sandbox;
 use super::Site;
 use super::failure::Failure;
@@ -53,8 +54,9 @@ struct Visit {
     login: Login,
     head: Parts,
     body: Vec<u8>,
-    /// The base URLs of this origin and of the interface.
+    /// The base URLs of this origin, of that of open pages, and of the interface.
     origin: String,
+    open_origin: String,
     interface: String,
 }
 
@@ -62,38 +64,46 @@ struct Visit {
 #[derive(Clone, Copy, PartialEq)]
 struct Collection<'a>(&'a str);
 
-pub(super) fn router(site: &Arc<Site>) -> Router {
-    Router::new().fallback(take).with_state(site.clone())
+pub(super) fn router(site: &Arc<Site>, pages: Pages) -> Router {
+    Router::new().fallback(take).with_state((site.clone(), pages))
 }
 
-async fn take(State(site): State<Arc<Site>>, request: Request) -> Response {
-    let mut response = admit(site.clone(), request).await.into_response();
+async fn take(State((site, pages)): State<(Arc<Site>, Pages)>, request: Request) -> Response {
+    let mut response = admit(site.clone(), pages, request).await.into_response();
     site.answered.count(Side::Replay, response.status());
     fill_in(response.headers_mut(), &USUAL_HEADERS);
     response
 }
 
-async fn admit(site: Arc<Site>, request: Request) -> Result<Response, Failure> {
+async fn admit(site: Arc<Site>, pages: Pages, request: Request) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
+    let here = if pages == Pages::Open { &site.replay } else { &site.closed };
     // It would answer in the archive's place, for every site and for good.
     let registers =
         head.headers.contains_key("service-worker").then(|| "archived service workers are not run".into());
-    if let Some(cause) = site.replay.refusal_of_host(&head.headers).or(registers) {
+    if let Some(cause) = here.refusal_of_host(&head.headers).or(registers) {
         return Err(Failure::new(StatusCode::FORBIDDEN, cause));
     }
+    let (origin, interface) = (here.url_as_asked(&head.headers), site.interface.url_beside(&head.headers));
     if head.uri.path() == LOGIN_PATH {
-        return Ok(site.log_in(&head.headers, &format!("{}/", site.interface.url_beside(&head.headers))));
+        let onward = match pages {
+            Pages::Open => site.closed_url(&head.headers).map(|closed| closed + LOGIN_PATH).ok(),
+            Pages::Closed => None,
+        };
+        return Ok(site.log_in(&head.headers, &onward.unwrap_or(interface + "/")));
+    }
+    let login = Login::of(pages, head.uri.path(), &head.headers, &origin);
+    if let Some(detour) = site.detour(pages, login, &head) {
+        return Ok(detour);
     }
     let (body, _memory) = site.small_body(body, Ask::MAX_BODY_BYTES).await?;
     let is_query = Collection::split(head.uri.path()).1 == "cdx";
     let slot = site.admit(if is_query { &site.scans } else { &site.replays }).await?;
-    let (origin, interface) =
-        (site.replay.url_as_asked(&head.headers), site.interface.url_beside(&head.headers));
-    let login = Login::of(head.uri.path(), &head.headers, &origin);
-    let (node, guards) = (site.node_seen_by(login.viewer(&head.headers)), login.headers(&head.headers));
-    let visit = Visit { node, login, head, body, origin, interface };
+    let (node, open_origin) =
+        (site.node_seen_by(login.viewer(&head.headers)), site.replay.url_beside(&head.headers));
+    let visit = Visit { node, login, head, body, origin, open_origin, interface };
     let mut response = site.answer(slot, move |_, reply| visit.answer_or_explain(reply)).await;
-    response.headers_mut().extend(guards);
+    response.headers_mut().extend(login.headers());
     Ok(response)
 }
 
@@ -108,10 +118,6 @@ impl Visit {
     }
 
     fn answer(&self, reply: &mut Reply) -> Outcome {
-        if let Some(target) = self.target_with_fitting_key() {
-            return redirect(reply, StatusCode::TEMPORARY_REDIRECT, &target);
-        }
-        self.require_key_of_parts()?;
         if let Some(rest) = self.target().strip_prefix(OWN_PATH) {
             return self.own(rest, reply);
         }
@@ -201,11 +207,8 @@ impl Visit {
     }
 
     fn set_policy(&self, reply: &mut Reply, sandbox: Sandbox) {
-        let sandbox = self.sandbox_for_login(sandbox, reply);
-        reply.set(
-            "content-security-policy",
-            &headers::policy(&self.login.directives(&self.interface), sandbox),
-        );
+        let (sources, directives) = self.reach();
+        reply.set("content-security-policy", &headers::policy(&sources, &directives, sandbox));
     }
 }
 

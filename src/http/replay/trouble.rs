@@ -81,7 +81,7 @@ impl Visit {
         let mut policy = "default-src 'none'; style-src 'unsafe-inline'".to_owned();
         if self.login.is_keyed() {
             // Or a page that frames this one could tell it from a capture.
-            policy = format!("{policy}; {}", self.login.directives(&self.interface));
+            policy = format!("{policy}; {}", self.reach().1);
         }
         reply.set("content-security-policy", &policy);
         reply.set_body(Trouble { heading, message, others, search, is_top }.to_string());

@@ -70,14 +70,6 @@ impl Links {
         Self { prefixes: ["", "if_", "im_", "cs_", "js_", "oe_"].map(prefix), base: Base::of(url) }
     }
 
-    /// Has links to pages lead into another `collection` than parts come from.
-    pub fn with_pages_in(mut self, collection: &str) -> Self {
-        let prefix = &mut self.prefixes[0];
-        let end = prefix.match_indices('/').nth(1).map_or(0, |(at, _)| at);
-        prefix.replace_range(..end, collection);
-        self
-    }
-
     pub fn prefix(&self, used: Use) -> &str {
         &self.prefixes[used as usize]
     }

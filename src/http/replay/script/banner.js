@@ -57,7 +57,7 @@ function describeCaveats() {
 
 /** @returns {Promise<any>} */
 function askStatus() {
-  return nativeFetch(`${here}/_warchain/status${partsPath}/${config.cid}`).then((it) => it.json());
+  return nativeFetch(`${here}/_warchain/status${config.collection}/${config.cid}`).then((it) => it.json());
 }
 
 /** @param {HTMLElement} notes */

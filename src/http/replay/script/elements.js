@@ -109,13 +109,6 @@ function mend(node) {
   if (node?.nodeType !== Node.ELEMENT_NODE) return;
   // Any other policy would show a closed page's address to the tab's other pages.
   if (isClosed && node.matches('meta[name="referrer" i]:not([content="origin"])')) node.content = "origin";
-  // Scripts pass this on as the page's address, so it must not have the key of the parts.
-  if (isClosed && node.matches('link[rel~="canonical" i][href]')) {
-    const url = node.getAttribute("href");
-    const asPage = url.replace(partsPath, config.collection);
-    if (asPage !== url) setAttribute.call(node, "href", asPage);
-    return;
-  }
   for (const { name, value } of node.attributes) {
     const archived = WATCHED.includes(name) ? attributeIntoArchive(node.localName, name, value) : value;
     if (archived !== value) setAttribute.call(node, name, archived);

@@ -24,14 +24,7 @@ function catchNavigation(frame) {
     const element = event.composedPath().find((it) => it.matches?.("a[href], area[href], form"));
     const target = element?.getAttribute("target") ?? frame.document.querySelector("base")?.target ?? "";
     const isFrame = (/** @type {Window} */ it) => it.document.getElementsByName(target).length > 0;
-    if (!element) return;
-    const staysHere = ["", "_self"].includes(target);
-    const isToFrame = staysHere ? isFramed : isFrame(frame) || isFrame(pageWindow);
-    // No archived page may frame what has the key of a closed page's links.
-    const name = element.localName === "form" ? "action" : "href";
-    const url = element.getAttribute(name);
-    if (isClosed && isToFrame && url) setAttribute.call(element, name, intoArchive(url, "if_"));
-    if (staysHere || isToFrame) return;
+    if (!element || ["", "_self"].includes(target) || isFrame(frame) || isFrame(pageWindow)) return;
     const leavesFrame = ["_top", "_parent"].includes(target) && pageWindow === frame.top;
     element.setAttribute("target", leavesFrame ? target : "_self");
   };

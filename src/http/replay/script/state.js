@@ -32,7 +32,7 @@ function turnBackClock(frame) {
   });
 }
 
-/** What a closed page left in these, any other page could read. @param {Window} frame */
+/** What a closed page left in these, another closed collection's page could read. @param {Window} frame */
 function hideSharedState(frame) {
   for (const name of ["indexedDB", "caches", "cookieStore", "BroadcastChannel", "SharedWorker"]) delete frame[name];
   for (const name of ["storage", "storageBuckets", "locks"]) delete frame.Navigator.prototype[name];

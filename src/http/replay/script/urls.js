@@ -9,8 +9,6 @@ const site = new NativeUrl(config.url);
 const here = new NativeUrl(document.baseURI).origin;
 const hereHost = new NativeUrl(here).host;
 const isClosed = config.collection.includes("~s");
-// What a closed page loads has another key than its address and its links.
-const partsPath = config.parts ?? config.collection;
 const MEMENTO_PATH = /^\/[^/]+\/\d{4,17}(?:[a-z]{2,3}_)?(?:~[\w-]+)*\/(https?):\/+/;
 
 /** @param {URL} url @returns {boolean} */
@@ -38,14 +36,12 @@ function intoArchive(value, modifier) {
   const text = String(value).trim();
   if (value == null || text === "" || text.startsWith("#")) return value;
   try {
-    const isRooted = [config.collection, partsPath, here].some((it) => text.startsWith(`${it}/`));
-    if (isRooted && isArchived(new NativeUrl(text, here))) {
-      return isClosed && modifier ? text.replace(`${config.collection}/`, `${partsPath}/`) : value;
-    }
+    const isRooted = text.startsWith(`${config.collection}/`) || text.startsWith(`${here}/`);
+    if (isRooted && isArchived(new NativeUrl(text, here))) return value;
     const url = original(new NativeUrl(text, original(new NativeUrl(document.baseURI))));
     if (!/^https?:$/.test(url.protocol)) return value;
     const variant = modifier ? config.variant : config.onward;
-    return `${here}${modifier ? partsPath : config.collection}/${config.time}${modifier}${variant}/${url.href}`;
+    return `${here}${config.collection}/${config.time}${modifier}${variant}/${url.href}`;
   } catch {
     return value;
   }
