@@ -11,6 +11,7 @@ use libp2p::{autonat, dcutr, identify, kad, mdns, ping, relay};
 use super::dht::Zone;
 use super::dht_store::DhtStore;
 use super::limits::Limits;
+use super::nat_probe::NatProbe;
 use super::streams::Streams;
 use super::{Config, Role, bitswap, links, questions};
 use crate::{Error, Result};
@@ -30,7 +31,7 @@ pub(super) struct Behaviour {
     pub local: kad::Behaviour<DhtStore>,
     pub circuits: relay::client::Behaviour,
     pub hole_punching: dcutr::Behaviour,
-    pub autonat: Toggle<autonat::Behaviour>,
+    pub autonat: Toggle<NatProbe>,
     pub relay: Toggle<relay::Behaviour>,
     pub mdns: Toggle<mdns::tokio::Behaviour>,
 }
@@ -74,7 +75,7 @@ impl Behaviour {
             local: Zone::Local.behaviour(id, role),
             circuits,
             hole_punching: dcutr::Behaviour::new(id),
-            autonat: serves.then(|| autonat::Behaviour::new(id, autonat)).into(),
+            autonat: serves.then(|| NatProbe::new(id, autonat)).into(),
             relay: (serves && config.relay).then(|| relay::Behaviour::new(id, relay)).into(),
             mdns: mdns.into(),
         })

@@ -22,6 +22,7 @@ mod framing;
 pub mod ipns;
 mod limits;
 mod links;
+mod nat_probe;
 mod network;
 mod questions;
 mod reach;
