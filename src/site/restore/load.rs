@@ -194,6 +194,7 @@ impl Load<'_> {
             ));
         }
         let mut statements = confine(statements, self.dump.source, &mut self.connection, self.report)?;
+        losses::name_refreshed(&statements, self.report);
         let refuses_bytes = self.refuses_bytes(target);
         for statement in statements.iter_mut().filter(|_| refuses_bytes) {
             let sql = with_escapes_as_text(&statement.sql);

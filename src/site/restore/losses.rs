@@ -61,6 +61,18 @@ pub(super) fn name_settings(dump: &Dump, target: &Catalog, report: &mut Restored
     }
 }
 
+/// A snapshot has the query of a materialized view, and not the rows that it last gave.
+pub(super) fn name_refreshed(statements: &[Statement], report: &mut Restored) {
+    for view in
+        statements.iter().filter(|it| it.makes == "materialized view" && !it.sql.ends_with("WITH NO DATA"))
+    {
+        report.warn(format!(
+            "{} is refreshed from the restored tables; the snapshot does not have its rows, which may have been older",
+            view.in_words()
+        ));
+    }
+}
+
 /// What only the vendor's own statements have, where those are not run.
 pub(super) fn name_unstandard(dump: &Dump, report: &mut Restored) {
     let counters = HashSet::<_>::from_iter(

@@ -209,3 +209,16 @@ print([row[0] for sql in sys.argv[2].split(';') for row in db.execute(sql)])";
     let checks = "REINDEX backward; PRAGMA ignore_check_constraints = ON; PRAGMA integrity_check; SELECT uid FROM users WHERE name = 'ÉMILE'";
     assert_eq!(python("copy.db", checks).trim(), "['ok', 1]");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_materialized_view_that_is_refreshed_is_named() {
+    let place = Place::new();
+    let [live, copy] = [(); 2].map(|()| Database::new(&place, Vendor::Postgresql));
+    live.ask(
+        "CREATE TABLE t (id int); CREATE MATERIALIZED VIEW stale AS SELECT count(*) FROM t;
+         CREATE MATERIALIZED VIEW unfilled AS SELECT id FROM t WITH NO DATA; INSERT INTO t VALUES (1)",
+    );
+    let restored = restore(&place, &live.snapshot(&place), &["--db", &copy.url()]).exits(0);
+    assert_eq!(restored.says("public.stale is refreshed").json()["warnings"].as_array().unwrap().len(), 1);
+}
