@@ -309,7 +309,8 @@ impl Inquiry<'_> {
         let stated = links.flat_map(link_format::links).find(|link| link.is("original")).map(|it| it.target);
         let reached =
             stated.filter(|it| urlkey::is_absolute(it)).or_else(|| redirect::original_in(&answer.url));
-        let objection = redirect::objection(self.url, reached.unwrap_or(self.url), page.as_ref());
+        let objection =
+            redirect::objection(self.url, reached.unwrap_or(self.url), page.as_ref(), &answer.body);
         objection.map_or(Ok(opened), |(outcome, reason)| Err(Trouble { outcome, reason, is_general: false }))
     }
 }

@@ -4,6 +4,7 @@
 //! reader asks only the archives whose hints match, and merges their TimeMaps itself.
 
 mod client;
+mod forwarding;
 mod link_format;
 mod lookup;
 mod memory;

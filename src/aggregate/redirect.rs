@@ -3,8 +3,8 @@
 //! A site can send the reader of a removed page anywhere, so only a sign that the target is the same
 //! page makes it a copy.
 
-use super::Outcome;
 use super::place::{Name, Parameter, Place};
+use super::{Outcome, forwarding};
 use crate::archive::url_index::key_of;
 use crate::article::Page;
 use crate::text::{excerpt, starts_with};
@@ -43,12 +43,17 @@ const SHORTENERS: [&str; 10] = [
     "purl.org",
 ];
 
-/// Why what is at `reached` is no copy of `asked`, which is that URL or redirects to it. `page` is
-/// `None` for what is no HTML.
-pub(crate) fn objection(asked: &str, reached: &str, page: Option<&Page>) -> Option<(Outcome, String)> {
+/// Why what is at `reached` is no copy of `asked`, which is that URL or redirects to it. `page` is made
+/// of `body`, and is `None` for what is no HTML.
+pub(crate) fn objection(
+    asked: &str,
+    reached: &str,
+    page: Option<&Page>,
+    body: &[u8],
+) -> Option<(Outcome, String)> {
     objection_to(asked, reached, page).or_else(|| {
-        let refresh = page.filter(|page| !page.found)?.refresh.as_deref()?;
-        objection_to(asked, &resolved(reached, refresh), Some(&Page::default()))
+        let target = forwarding::target(page?, body)?;
+        objection_to(asked, &resolved(reached, &target), Some(&Page::default()))
     })
 }
 

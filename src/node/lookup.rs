@@ -117,6 +117,12 @@ fn is_copy(view: &View, url: &str, mut memento: Memento) -> Result<bool> {
         return Ok(false);
     }
     let (page, reached) = (document::page(&memento.content, &view.blocks)?, &memento.capture.url);
+    let body = match page {
+        Some(_) => {
+            memento.content.corrected(&view.blocks)?.read_body(&view.blocks, document::MAX_PAGE_BYTES)?
+        }
+        None => Vec::new(),
+    };
     Ok(!page.as_ref().is_some_and(changes::is_login_page)
-        && redirect::objection(url, reached, page.as_ref()).is_none())
+        && redirect::objection(url, reached, page.as_ref(), &body).is_none())
 }

@@ -232,6 +232,11 @@ fn a_memento_is_judged_by_its_own_answer_and_not_by_its_listing() {
 
 #[test]
 fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
+    let notice = |head: &str| {
+        format!(
+            "<html>{head}<article><h1>Notice</h1><p>The page that you have asked for was taken off this site in May.</p></article>"
+        )
+    };
     let at = |path: &str| format!("https://news.example{path}");
     let moved = |path, to: &str| answer(&at(path), DATE, "", 302, &format!("Location: {}\r\n", at(to)), b"");
     let served = |path| response(&at(path), HTML, page("The vote was close.", "Offers"));
@@ -246,6 +251,15 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
         moved("/members", "/login?next=/members"),
         moved("/lost", "/not-found"),
         response(&at("/refreshed"), HTML, "<html><meta http-equiv=refresh content='0;url=/'>"),
+        response(&at("/scripted"), HTML, "<html><script>window.location.href = '/';</script>"),
+        response(&at("/notice"), HTML, notice("<meta http-equiv=refresh content='5;url=/'>")),
+        response(
+            &at("/timed"),
+            HTML,
+            notice("<script>setTimeout(() => location.replace('/'), 5000)</script>"),
+        ),
+        response(&at("/kiosk"), HTML, notice("<meta http-equiv=refresh content='900;url=/'>")),
+        response(&at("/button"), HTML, notice("<script>function home() { location = '/' }</script>")),
         moved("/old-name", "/2024/old-name"),
         moved("/slash", "/slash/"),
         moved("/index.php", "/"),
@@ -255,7 +269,8 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
     let (reader, timemaps) = (Place::new(), format!("{}/web/timemap/link/", text(&serving.ready["replay"])));
     for (paths, outcome) in [
         (&["/removed", "/localised", "/twice", "/town/story", "/lost", "/refreshed"][..], "lacking"),
-        (&["/old-name", "/slash", "/index.php", "/"], "useful"),
+        (&["/scripted", "/notice", "/timed"], "lacking"),
+        (&["/old-name", "/slash", "/index.php", "/", "/kiosk", "/button"], "useful"),
         (&["/members"], "login"),
     ] {
         for url in paths.iter().map(|path| at(path)) {
