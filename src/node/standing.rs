@@ -68,6 +68,18 @@ impl Standing {
     }
 }
 
+/// Says that a block is dated before one that it follows, unless this clock shows that one to be wrong.
+pub(super) fn step_back(header: &Header, mut before: impl Iterator<Item = Time>) -> Option<String> {
+    before.find(|time| header.time < *time && *time < Time::now()).map(|time| {
+        format!(
+            "the commit at height {} is dated {}, but follows a block of {}: one of the two clocks was wrong",
+            header.height,
+            header.time.whole_seconds(),
+            time.whole_seconds()
+        )
+    })
+}
+
 /// One chain's latest known state, for judging its commits.
 pub(super) struct Hindsight<'a> {
     repository: &'a Repository,
@@ -113,15 +125,7 @@ impl Hindsight<'_> {
     fn step_back(&self, header: &Header) -> Result<Option<String>> {
         let read = || Header::read(&self.repository.store, &header.parent);
         let parent = if header.height > 1 { Error::if_available(read())? } else { None };
-        let mut before = parent.map(|parent| parent.time).into_iter().chain([self.chain.genesis().time]);
-        Ok(before.find(|time| header.time < *time && *time < Time::now()).map(|time| {
-            format!(
-                "the commit at height {} is dated {}, but follows a block of {}: one of the two clocks was wrong",
-                header.height,
-                header.time.whole_seconds(),
-                time.whole_seconds()
-            )
-        }))
+        Ok(step_back(header, parent.map(|parent| parent.time).into_iter().chain([self.chain.genesis().time])))
     }
 
     /// For each of `entries`, the members that committed its document for its URL, by their places.

@@ -102,7 +102,7 @@ pub struct Verified {
 impl Verified {
     /// Checks a proof against a trusted chain's id, and `body` against the proof, with no repository.
     pub fn from_proof(proof: &Proof, chain: &Cid, body: Option<impl BufRead>) -> Result<Self> {
-        Self::of(proof.verify(chain)?, body)
+        Self::of(proof, proof.verify(chain)?, body)
     }
 
     /// The same against a trusted checkpoint, which also tells of the keys revoked before it.
@@ -111,7 +111,7 @@ impl Verified {
         checkpoint: &Checkpoint,
         body: Option<impl BufRead>,
     ) -> Result<Self> {
-        let mut verified = Self::of(proof.verify_from(checkpoint)?, body)?;
+        let mut verified = Self::of(proof, proof.verify_from(checkpoint)?, body)?;
         let crawlers = Vec::from_iter(
             [&proof.subject]
                 .into_iter()
@@ -124,10 +124,14 @@ impl Verified {
         Ok(verified)
     }
 
-    fn of(proven: Proven, body: Option<impl BufRead>) -> Result<Self> {
+    fn of(proof: &Proof, proven: Proven, body: Option<impl BufRead>) -> Result<Self> {
         let content_checked = body.map(|body| proven.check_body(body)).transpose()?.is_some();
         let (subject, mut standing) = (Subject::Capture(proven.capture.into()), Standing::default());
         standing.note_time(proven.attestation.height, proven.attestation.committed_at);
+        standing.warnings.extend(super::standing::step_back(
+            &proof.subject.commitment.block.header,
+            proof.earlier_times(),
+        ));
         Ok(Self { subject, attestation: proven.attestation, content_checked, standing })
     }
 }

@@ -26,7 +26,7 @@ use crate::error::require;
 use crate::ledger::{Chain, Commitment, Entry, Genesis, Lineage, Scheme, Sealed};
 use crate::store::dag::cbor::{self, Node};
 use crate::store::{self, Block, Cid, Codec};
-use crate::{Digest, Error, Result, article, merkle};
+use crate::{Digest, Error, Result, Time, article, merkle};
 
 /// A larger file is refused unread. A proof is a few KiB and its URLs.
 pub const MAX_PROOF_BYTES: usize = 2 << 20;
@@ -102,6 +102,14 @@ impl Proof {
         original: Option<Inclusion>,
     ) -> Self {
         Self { genesis: chain.genesis().clone(), subject, original, lineage, anchor: None }
+    }
+
+    /// The times of the blocks in it that come before that of its subject. The parent's is there only by chance.
+    pub(crate) fn earlier_times(&self) -> impl Iterator<Item = Time> {
+        let handovers = self.lineage.0.iter().map(|it| &it.block.header);
+        let headers = handovers.chain(self.original.iter().map(|it| &it.commitment.block.header));
+        let earlier = headers.filter(|it| it.height < self.subject.commitment.block.header.height);
+        earlier.map(|it| it.time).chain([self.genesis.time])
     }
 
     /// Makes it start from a checkpoint. `history` holds a leaf for each header up to that.

@@ -97,10 +97,14 @@ fn a_commit_under_a_clock_of_ten_years_on_is_named_and_dates_no_other() {
 fn a_block_that_is_dated_before_its_parent_is_named_once_that_date_has_passed() {
     let (clock, member) = (Clock::new(), Member::new());
     clock.put(&member, 800 * DAY).exits(0);
-    clock.put(&member, 0).exits(0);
+    let backdated = clock.put(&member, 0).exits(0).json();
     let later = Time::now().plus(Duration::from_secs(900 * DAY as u64));
     let warnings = clock.run_at(later, &member.place, &["check"]).json()["warnings"].to_string();
     assert!(warnings.contains("block 2 of") && warnings.contains("before the block that it follows"));
+
+    member.place.json(&["proof", &member.first_capture(&backdated), "-o", "proof"]);
+    let offline = ["verify", "--proof", "proof", "--chain", text(&backdated["chain"])];
+    clock.run_at(later, &member.place, &offline).exits(0).says("one of the two clocks was wrong");
 }
 
 #[test]
