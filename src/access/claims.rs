@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::holders::is_all_derived;
-use super::plain_files::PlainFile;
+use super::plain_files::{PlainFile, supplied_document};
 use super::reach::source_of;
 use super::{
     Action, Copies, HASHES, Holders, Prefix, Reach, Remembered, Rule, RuleId, Rulebook, for_each_capture,
@@ -186,6 +186,17 @@ impl Claims<'_> {
             reach.spread()?;
             reach.bodies.iter().for_each(|body| by_body.entry(*body).or_default().push(*id));
         }
+        // The index does not know what is inside a document.
+        let to_be_read = HashSet::<_>::from_iter(unread.iter().copied());
+        for holder in holders.all().filter(|it| has_new && !to_be_read.contains(it)) {
+            let new = work.values_mut().filter(|(rule, _, reach)| {
+                new_rules.contains(&rule.id) && rule.withholds() && reach.keeps_to(holder)
+            });
+            self.take_plain_files(
+                holder,
+                new.map(|(rule, prefix, reach)| (rule.id, prefix.as_ref(), reach)).collect(),
+            )?;
+        }
         for holder in unread {
             let is_whole = for_each_capture(self.0.store, holder, |cid, capture| {
                 let Some(body) = capture.body.as_ref().map(|body| body.sha256) else { return Ok(()) };
@@ -221,9 +232,9 @@ impl Claims<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Has each rule take the added files under `holder` that are one of its bodies, or a WARC with one of its
-    /// URLs. Tells whether all were here.
-    fn take_plain_files(
+    /// Has each rule take the added or supplied files under `holder` that are one of its bodies, or a WARC with
+    /// one of its URLs or bodies. Tells whether all were here.
+    pub fn take_plain_files(
         self,
         holder: &Cid,
         mut rules: Vec<(RuleId, Option<&Prefix>, &mut Reach)>,
@@ -231,22 +242,30 @@ impl Claims<'_> {
         if rules.is_empty() {
             return Ok(true);
         }
-        let (files, is_whole) = PlainFile::all_under(self.0, holder)?;
+        let document = supplied_document(self.0.store, holder)?;
+        let (files, is_whole) =
+            PlainFile::all_under(self.0, document.as_ref().map_or(holder, |(_, it)| &it.payload))?;
         for file in files {
             let mut reaching = HashSet::<_>::from_iter(self.rules_on(&file.sha256)?);
-            if rules.iter().any(|(_, prefix, _)| prefix.is_some()) {
-                file.any_head(self.0.store, |head| {
-                    let key = key_of(source_of(&head.url).unwrap_or(&head.url));
-                    let covering =
-                        rules.iter().filter(|(_, prefix, _)| prefix.is_some_and(|it| it.covers(&key)));
-                    reaching.extend(covering.map(|(id, ..)| *id));
-                    Ok(false)
-                })?;
-            }
+            file.for_each_record(self.0.store, |head, bodies| {
+                let key = key_of(source_of(&head.url).unwrap_or(&head.url));
+                let covering = rules.iter().filter(|(_, prefix, reach)| {
+                    prefix.is_some_and(|it| it.covers(&key))
+                        || bodies.iter().any(|it| reach.bodies.contains(it))
+                });
+                reaching.extend(covering.map(|(id, ..)| *id));
+                bodies.iter().try_for_each(|body| self.rules_on(body).map(|ids| reaching.extend(ids)))
+            })?;
             for (id, _, reach) in &mut rules {
-                if reaching.contains(id) || reach.bodies.contains(&file.sha256) {
-                    reach.holders.insert(*holder);
-                    reach.take_blocks(&file.cid)?;
+                if !reaching.contains(id) && !reach.bodies.contains(&file.sha256) {
+                    continue;
+                }
+                match &document {
+                    Some((cid, capture)) => reach.take(holder, cid, capture, true)?,
+                    None => {
+                        reach.holders.insert(*holder);
+                        reach.take_blocks(&file.cid)?;
+                    }
                 }
             }
         }

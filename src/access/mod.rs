@@ -8,6 +8,7 @@
 mod claims;
 mod copies;
 mod credentials;
+mod decoding;
 mod gate;
 mod holders;
 mod identities;

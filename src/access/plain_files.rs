@@ -5,18 +5,25 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
+use super::decoding::decoded;
+use super::for_each_capture;
 use super::holders::readable;
 use super::records::Head;
-use crate::archive::Catalog;
+use crate::archive::{Capture, Catalog, Crawl};
+use crate::proof::is_supplied_in;
+use crate::store::dag::cbor::Node;
 use crate::store::dag::directory::{self, Kind};
 use crate::store::dag::unixfs::{self, FileReader};
 use crate::store::index::{Changes, Records};
 use crate::store::{Cid, Codec, Store};
+use crate::warc::{Fields, head_length};
 use crate::{Digest, Error, Result};
 
 /// A file → its SHA-256, and a byte that is 1 if it is a WARC. So no new rule reads every file again.
 const SUMMARIES: Records = Records("plain files");
 const MAX_HEAD_BYTES: u64 = 1 << 20;
+/// A larger body in a WARC is known only by its bytes as they were sent.
+const MAX_DECODED_BYTES: u64 = 64 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 pub(super) struct PlainFile {
@@ -70,10 +77,49 @@ impl PlainFile {
         Ok(Self { cid, sha256, is_warc: any_head(store, &cid, |_| Ok(true))? })
     }
 
+    /// Hands `each` the head of every record, if this is a WARC, and the hashes that its body may have.
+    pub fn for_each_record(
+        &self,
+        store: &Store,
+        mut each: impl FnMut(&Head, &[Digest]) -> Result<()>,
+    ) -> Result<()> {
+        if self.is_warc {
+            any_record(store, &self.cid, |head, block| {
+                let bodies = if head.is_answer() { body_hashes(block)? } else { Vec::new() };
+                Ok(each(head, &bodies).map(|()| false))
+            })?;
+        }
+        Ok(())
+    }
+
     /// As [`any_head`].
     pub fn any_head(&self, store: &Store, is_it: impl FnMut(&Head) -> Result<bool>) -> Result<bool> {
         Ok(self.is_warc && any_head(store, &self.cid, is_it)?)
     }
+}
+
+/// The capture that `put --url` made, if `root` is that or its crawl.
+pub(super) fn supplied_document(store: &Store, root: &Cid) -> Result<Option<(Cid, Capture)>> {
+    let mut document = None;
+    if Codec::of(root) == Some(Codec::DagCbor)
+        && readable(Crawl::read(store, root))?.is_none_or(|it| it.captures.count == 1)
+    {
+        for_each_capture(store, root, |cid, capture| {
+            document = is_supplied_in(store, capture)?.then(|| (*cid, capture.clone()));
+            Ok(())
+        })?;
+    }
+    Ok(document)
+}
+
+/// The SHA-256 of a record's payload, as it was sent and decoded.
+fn body_hashes(block: &mut dyn Read) -> io::Result<Vec<Digest>> {
+    let mut start = Vec::new();
+    (&mut *block).take(MAX_DECODED_BYTES).read_to_end(&mut start)?;
+    let length = if start.starts_with(b"HTTP/") { head_length(&start).unwrap_or(0) } else { 0 };
+    let http = Fields::parse(Vec::from_iter(start.drain(..length)).into());
+    let as_sent = Digest::of_reader((&start[..]).chain(block))?;
+    Ok(vec![as_sent, Digest::of(&decoded(start, &http, MAX_DECODED_BYTES))])
 }
 
 fn has_erased_leaf(store: &Store, file: &Cid) -> Result<bool> {
@@ -88,6 +134,15 @@ pub(super) fn any_head(
     file: &Cid,
     mut is_it: impl FnMut(&Head) -> Result<bool>,
 ) -> Result<bool> {
+    any_record(store, file, |head, _| Ok(is_it(head)))
+}
+
+/// As [`any_head`], with each record's block to read.
+fn any_record(
+    store: &Store,
+    file: &Cid,
+    mut is_it: impl FnMut(&Head, &mut dyn Read) -> io::Result<Result<bool>>,
+) -> Result<bool> {
     let Some(mut reader) = readable(FileReader::open(store, file))? else { return Ok(false) };
     let mut search = || -> io::Result<Result<bool>> {
         let mut input: Box<dyn BufRead> = match reader.fill_buf()?.starts_with(GZIP_MAGIC) {
@@ -95,8 +150,9 @@ pub(super) fn any_head(
             false => Box::new(&mut reader),
         };
         while let Some(head) = next_head(&mut input, file)? {
-            match is_it(&head) {
-                Ok(false) => io::copy(&mut (&mut input).take(head.declared_payload_bytes), &mut io::sink())?,
+            let mut block = (&mut input).take(head.declared_payload_bytes);
+            match is_it(&head, &mut block)? {
+                Ok(false) => io::copy(&mut block, &mut io::sink())?,
                 outcome => return Ok(outcome),
             };
         }

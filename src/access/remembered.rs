@@ -28,7 +28,7 @@ pub(crate) struct Remembered {
     records: BTreeSet<u64>,
     #[serde(with = "short_keys")]
     bytes: BTreeSet<u64>,
-    pub(super) bodies: BTreeSet<Digest>,
+    pub bodies: BTreeSet<Digest>,
 }
 
 fn path_of(store: &Store, name: &impl ToString) -> PathBuf {
@@ -37,7 +37,7 @@ fn path_of(store: &Store, name: &impl ToString) -> PathBuf {
 
 impl Remembered {
     /// `name` is a root's CID or a rule's id.
-    pub(super) fn read(store: &Store, name: &impl ToString) -> Result<Self> {
+    pub fn read(store: &Store, name: &impl ToString) -> Result<Self> {
         Ok(state_file::read(&path_of(store, name))?.unwrap_or_default())
     }
 
@@ -92,6 +92,23 @@ impl Remembered {
             }
         }
         Ok(())
+    }
+
+    /// Gives a new rule by URL or CID the bodies that were saved for the rules whose targets it covers.
+    pub fn inherit(store: &Store, rule: &Rule, book: &Rulebook) -> Result<()> {
+        let (prefix, mut bodies) = (rule.prefix(), BTreeSet::new());
+        let is_covered = |old: &&Rule| {
+            old.has_target_of(rule)
+                || old.prefix().zip(prefix.as_ref()).is_some_and(|(old, new)| old.is_inside(new))
+        };
+        for old in book.rules().iter().filter(|old| old.withholds() && old.from.is_none()).filter(is_covered)
+        {
+            bodies.append(&mut Self::read(store, &old.id)?.bodies);
+        }
+        Self::change(store, &rule.id, |it| {
+            it.bodies.append(&mut bodies);
+            Ok(())
+        })
     }
 
     fn change(store: &Store, name: &impl ToString, edit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {

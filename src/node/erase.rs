@@ -11,7 +11,7 @@ use super::rules::{Decree, Named};
 use super::socket::forward;
 use super::tombstones::{as_raw, erasure_of, new_blocks};
 use super::{Node, Request};
-use crate::access::{Action, Erasure, Reach, Reached, for_each_capture};
+use crate::access::{Action, Claims, Erasure, Reach, Reached, for_each_capture};
 use crate::archive::{Capture, Crawl};
 use crate::digest::Hasher;
 use crate::store::Cid;
@@ -177,6 +177,9 @@ impl Repository {
                     false => Ok(()),
                 }
             })?;
+        }
+        for holder in holders.all() {
+            Claims(self.catalog()).take_plain_files(holder, vec![(rule.id, prefix.as_ref(), &mut reach)])?;
         }
         reach.suspects = holders.all().copied().collect();
         reach.finish(prefix.as_ref())?;

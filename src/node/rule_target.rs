@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::repository::{Repository, crawls_in_pin};
 use super::rules::Decree;
 use super::target::Target;
-use crate::access::{Action, Reach, Rule, TargetKind};
+use crate::access::{Action, Reach, Remembered, Rule, TargetKind};
 use crate::archive::{Capture, Commit, Crawl, File};
 use crate::replay::whole_url;
 use crate::store::Cid;
@@ -118,6 +118,7 @@ impl Repository {
         reach.keeps_to_named = rule.action == Action::Allow;
         rule.prefix().iter().try_for_each(|prefix| reach.take_urls(prefix))?;
         rule.cid().iter().try_for_each(|cid| reach.take_cid(cid))?;
+        reach.take_bodies(Remembered::read(&self.store, &rule.id)?.bodies);
         Ok(reach)
     }
 }

@@ -10,7 +10,7 @@ use super::socket::forward;
 use super::tombstones::ErasureSummary;
 use super::{Node, Request};
 use crate::access::{
-    Action, Claims, FoundCredentials, Reach, Reached, ReaderToken, Rule, TargetKind, Viewer,
+    Action, Claims, FoundCredentials, Reach, Reached, ReaderToken, Remembered, Rule, TargetKind, Viewer,
 };
 use crate::archive::Crawl;
 use crate::keys::{self, PublicKey};
@@ -151,6 +151,9 @@ impl Node {
                 ruled.captures += Crawl::read(&repository.store, &crawl)?.captures.count;
             }
         } else {
+            if rule.withholds() {
+                Remembered::inherit(&repository.store, &rule, &repository.access.book())?;
+            }
             let reach = reach.insert(repository.reach_of(&rule)?);
             reach.finish(rule.prefix().as_ref())?;
             let shared = reach.captures.values().filter(|it| it.is_shared);

@@ -5,10 +5,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use bytes::{Buf, Bytes};
 use flate2::read::MultiGzDecoder;
 
+use crate::access::decoding::{decoded, start_of};
 use crate::access::records::RecordReader;
 use crate::store::Cid;
 use crate::warc::Fields;
-use crate::warc::body::{self, Encoding};
 use crate::{Error, Result};
 
 /// No more of a page is searched.
@@ -25,32 +25,8 @@ const CHUNK_LINE_BYTES: usize = 16;
 /// The start of a payload, without those of its declared encodings that it really has.
 pub(super) fn decoded_start(reader: &mut RecordReader, leaves: &[Cid], http: &Fields) -> Result<Vec<u8>> {
     let mut joined = Joined { reader, leaves: leaves.iter(), current: Bytes::new(), failure: None };
-    let mut bytes = start_of(&mut joined);
-    let (codings, is_chunked) = body::declared_codings(http);
-    let outermost_first = codings.iter().rev().take(body::MAX_ENCODINGS).map(String::as_str);
-    for coding in is_chunked.then_some("chunked").into_iter().chain(outermost_first) {
-        let encodings: &[Encoding] = match coding {
-            "chunked" => &[Encoding::Chunked],
-            "gzip" | "x-gzip" => &[Encoding::Gzip],
-            "deflate" => &[Encoding::Deflate, Encoding::RawDeflate],
-            "br" => &[Encoding::Br],
-            "zstd" => &[Encoding::Zstd],
-            _ => &[],
-        };
-        let decoded = encodings.iter().find_map(|encoding| {
-            let decoded = start_of(body::reader(&bytes[..], bytes.len() as u64, &[*encoding]).ok()?);
-            (!decoded.is_empty()).then_some(decoded)
-        });
-        bytes = decoded.unwrap_or(bytes);
-    }
+    let bytes = decoded(start_of(&mut joined, MAX_PAGE_BYTES), http, MAX_PAGE_BYTES);
     joined.failure.map_or(Ok(bytes), Err)
-}
-
-fn start_of(input: impl Read) -> Vec<u8> {
-    let mut start = Vec::new();
-    // What comes before a break counts.
-    _ = input.take(MAX_PAGE_BYTES).read_to_end(&mut start);
-    start
 }
 
 /// Reads `leaves` in overlapping pieces, unpacked if they are gzip, until `test` holds for one.

@@ -7,6 +7,7 @@ mod bodies;
 mod cookies;
 mod left_out;
 mod names;
+mod parameters;
 mod posts;
 mod search;
 mod signs;
@@ -182,7 +183,7 @@ impl Credentials<'_> {
 
     /// Returns the other roots that have a cookie whose origin this one shows.
     fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
-        let Findings { blocks, kinds, hosts, cookies, is_whole } = findings;
+        let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
         let (index, name, mut changes) = (self.0.index, key_of(root), Changes::default());
         let row = |block: &Cid| [&name.to_be_bytes()[..], &block.to_bytes()].concat();
         let apply_if_full = |changes: &mut Changes| match changes.is_full() {

@@ -9,7 +9,7 @@ use super::names::{Name, Password, is_flag, looks_secret};
 use super::urls::has_password_before_host;
 use crate::article::{Token, Tokenizer};
 
-/// These count only in a body, since public pages put their own keys in URLs.
+/// In a URL these do not count by their names alone, since public pages put their own keys there.
 const KEY_ENDINGS: [&str; 7] =
     ["secret", "apikey", "accesstoken", "refreshtoken", "authtoken", "idtoken", "samlresponse"];
 /// The last words of what a public query sends after a user's name.

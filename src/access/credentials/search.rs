@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::CredentialKind;
 use super::bodies::{decoded_start, holds_for_a_piece};
 use super::cookies::{Cookie, CookieTrail, CookieVerdict, Origin, Site};
+use super::parameters::{ParameterSearch, SecretParameters};
 use super::posts::{fills_in, has_posted_secret, password_inputs};
 use super::signs::{is_given_credential, is_secret_header, logs_url_password, repeats_credential};
 use super::urls::{has_url_password, is_login_address};
@@ -27,6 +28,7 @@ pub(super) struct Findings {
     pub hosts: BTreeSet<String>,
     pub cookies: CookieVerdict,
     pub is_whole: bool,
+    pub parameters: SecretParameters,
 }
 
 /// Searches a crawl, a capture, or one stream of records.
@@ -44,11 +46,16 @@ pub(super) fn search(
         }
         _ => Vec::new(),
     };
-    let mut touched = HashSet::new();
-    for_each_record(&mut reader, root, &packages, |reader, stream, record| {
-        touched.extend(search.look_at(reader, stream, &record)?.then_some(*stream));
-        Ok(())
-    })?;
+    let mut touched = search.look_at_all(&mut reader, root, &packages)?;
+    // A part of a crawl may lack the page that shows its tokens to be public.
+    if crawl.is_some() && !packages.is_empty() && search.parameters.needs_bodies() {
+        let parameters =
+            secret_parameters(&mut reader, root, &packages, std::mem::take(&mut search.parameters))?;
+        if !parameters.is_empty() {
+            search = Search { found: Findings { parameters, ..Findings::default() }, ..Search::default() };
+            touched = search.look_at_all(&mut reader, root, &packages)?;
+        }
+    }
     if !search.posts.is_empty() {
         touched.extend(search.compare_posts_with_forms(&mut reader, root, &packages)?);
     }
@@ -79,6 +86,29 @@ pub(super) fn search(
         })?;
     }
     Ok(Findings { is_whole: reader.is_whole, ..found })
+}
+
+fn secret_parameters(
+    reader: &mut RecordReader,
+    root: &Cid,
+    packages: &[Package],
+    mut search: ParameterSearch,
+) -> Result<SecretParameters> {
+    for_each_record(reader, root, packages, |reader, _, record| {
+        let Some(head) = &record.head else { return Ok(()) };
+        let http = head.http_fields();
+        if search.needs_body(head, &http) {
+            search.note_body(&head.url, &decoded_start(reader, &record.payload, &http)?);
+        }
+        Ok(())
+    })?;
+    if search.needs_urls() {
+        for_each_record(reader, root, packages, |_, _, record| {
+            record.head.iter().for_each(|head| search.note_url(&head.url));
+            Ok(())
+        })?;
+    }
+    Ok(search.finish())
 }
 
 /// Hands `each` every record with its stream. Captures that are kept without files are read one by one.
@@ -122,11 +152,27 @@ struct Search {
     posts: Vec<Post>,
     found: Findings,
     trail: CookieTrail,
+    parameters: ParameterSearch,
     /// While the records are those of our own crawler: their stream, and the User-Agent that it declared.
     own_crawler: Option<(Cid, Option<String>)>,
 }
 
 impl Search {
+    /// Returns the streams from which anything was taken.
+    fn look_at_all(
+        &mut self,
+        reader: &mut RecordReader,
+        root: &Cid,
+        packages: &[Package],
+    ) -> Result<HashSet<Cid>> {
+        let mut touched = HashSet::new();
+        for_each_record(reader, root, packages, |reader, stream, record| {
+            touched.extend(self.look_at(reader, stream, &record)?.then_some(*stream));
+            Ok(())
+        })?;
+        Ok(touched)
+    }
+
     /// Takes what a record shows by itself, notes its cookies, and tells whether anything was taken.
     fn look_at(&mut self, reader: &mut RecordReader, stream: &Cid, record: &StoredRecord) -> Result<bool> {
         let Some(head) = &record.head else {
@@ -137,23 +183,27 @@ impl Search {
             return self.found.take_if(reader, &record.payload, CredentialKind::Other, is_request);
         };
         let http = http_fields(head);
-        let mut has_url = head.fields.raw().any(|(_, value)| has_url_password(value))
-            || has_url_password(head.url.as_bytes());
+        self.parameters.note_head(head, &http);
+        let mut has_url = head.fields.raw().any(|(_, value)| self.found.has_secret_url(value))
+            || self.found.has_secret_url(head.url.as_bytes());
         let mut is_taken =
             is_note(head) && !is_extract(head) && self.found.take_logged_url(reader, &record.payload)?;
         if head.is_answer() {
-            if has_url_password(head.url.as_bytes()) {
+            if self.found.has_secret_url(head.url.as_bytes()) {
                 self.trail.log_in(Site::of(&head.url));
             }
-            has_url |= http.raw().any(|(name, value)| !is_policy(name) && has_url_password(value));
-            if has_url && has_url_password(&decoded_start(reader, &record.payload, &http)?) {
-                self.found.take(&record.payload, CredentialKind::UrlPassword);
+            has_url |= http.raw().any(|(name, value)| !is_policy(name) && self.found.has_secret_url(value));
+            if has_url {
+                let body = decoded_start(reader, &record.payload, &http)?;
+                if self.found.has_secret_url(&body) || self.found.parameters.are_repeated(&head.url, &body) {
+                    self.found.take(&record.payload, CredentialKind::UrlPassword);
+                }
             }
             self.trail.response(head, &http);
         } else if head.kind == "request" {
-            let has_own_url = has_url || has_url_password(http.first_line().as_bytes());
+            let has_own_url = has_url || self.found.has_secret_url(http.first_line().as_bytes());
             let mut others = http.raw().filter(|(name, _)| !name.eq_ignore_ascii_case(b"Cookie"));
-            has_url = has_own_url || others.any(|(_, value)| has_url_password(value));
+            has_url = has_own_url || others.any(|(_, value)| self.found.has_secret_url(value));
             let has_header = http.raw().any(|(name, value)| is_secret_header(name, value));
             if has_header {
                 self.found.take(&[head.cid], CredentialKind::Header);
@@ -252,6 +302,10 @@ fn is_note(head: &Head) -> bool {
 }
 
 impl Findings {
+    fn has_secret_url(&self, text: &[u8]) -> bool {
+        has_url_password(text) || self.parameters.are_in(text)
+    }
+
     fn take(&mut self, blocks: &[Cid], kind: CredentialKind) {
         self.blocks.extend(blocks);
         self.kinds.insert(kind);
@@ -259,7 +313,9 @@ impl Findings {
 
     /// Takes a log or an index that has a URL with a password, and tells whether it did.
     fn take_logged_url(&mut self, reader: &mut RecordReader, leaves: &[Cid]) -> Result<bool> {
-        let is_found = holds_for_a_piece(reader, leaves, logs_url_password)? == Some(true);
+        let is_found =
+            holds_for_a_piece(reader, leaves, |it| logs_url_password(it) || self.parameters.are_in(it))?
+                == Some(true);
         if is_found {
             self.take(leaves, CredentialKind::Other);
         }
@@ -286,7 +342,8 @@ impl Findings {
     fn look_again(&mut self, reader: &mut RecordReader, record: &StoredRecord) -> Result<bool> {
         let Some(head) = &record.head else { return Ok(false) };
         if is_note(head) {
-            return self.take_if(reader, &record.payload, CredentialKind::Other, repeats_credential);
+            return Ok(self.take_if(reader, &record.payload, CredentialKind::Other, repeats_credential)?
+                || (is_extract(head) && self.take_logged_url(reader, &record.payload)?));
         }
         let secret = &self.cookies.secret;
         let has_secret = !secret.is_empty()
@@ -313,7 +370,7 @@ impl Findings {
     /// A capture's node has its URL, and that of a revisit's original.
     fn take_node(&mut self, cid: &Cid, capture: &Capture) {
         let original = capture.refers_to.as_ref().and_then(|it| it.url.as_ref());
-        if original.into_iter().chain([&capture.url]).any(|url| has_url_password(url.as_bytes())) {
+        if original.into_iter().chain([&capture.url]).any(|url| self.has_secret_url(url.as_bytes())) {
             self.blocks.insert(*cid);
             self.hosts.extend(host_in(&key_of(&capture.url)).map(str::to_owned));
         }

@@ -57,7 +57,7 @@ fn is_token(login: &[u8]) -> bool {
     login.len() >= TOKEN_BYTES || is_mixed(login)
 }
 
-fn parameters(url: &[u8]) -> impl Iterator<Item = (Name, &[u8])> {
+pub(super) fn parameters(url: &[u8]) -> impl Iterator<Item = (Name, &[u8])> {
     let query = memchr::memchr(b'?', url).map_or(&[][..], |start| &url[start..]);
     query.split(|byte| b"?&;# \"<>\r".contains(byte)).filter_map(|parameter| {
         let end = memchr::memchr(b'=', parameter)?;

@@ -246,3 +246,49 @@ fn added_files_that_repeat_withheld_content_are_withheld() {
         assert_eq!(status_of(&server, &earlier), 200);
     }
 }
+
+#[test]
+fn a_new_rule_keeps_the_bodies_that_gc_saved_for_the_old_one() {
+    let place = Place::new();
+    let root = place.put("1.warc", first_file());
+    place.put("mirror.warc", response(MIRROR, HTML, secret_page()));
+    for command in [&["access", "block", URL][..], &["pin", "rm", &root], &["gc"]] {
+        place.json(command);
+    }
+    assert_eq!(place.json(&["access", "exclude", URL])["shared"][0]["url"], MIRROR);
+    assert_eq!(status(&place.serve(&[]), MIRROR), 404);
+    place.json(&["access", "embargo", "https://court.example/", "--until", "2200-01-01"]);
+    place.json(&["access", "rm", URL]);
+    place.json(&["gc"]);
+    assert_eq!(status(&restored(&place).serve(&[]), MIRROR), 403);
+}
+
+#[test]
+fn a_rule_by_url_and_an_erasure_look_inside_supplied_and_added_warcs() {
+    let place = Place::new();
+    let supply = |url: &str, warc: &[u8]| place.json(&["put", place.write("given.warc", warc), "--url", url]);
+    let mirrored =
+        response(MIRROR, &format!("{HTML}Content-Encoding: gzip\r\n"), gzip(secret_page().as_bytes()));
+    let urls = ["earlier", "later", "harmless"].map(|name| format!("https://files.example/{name}"));
+    place.put("1.warc", first_file());
+    supply(&urls[0], &gzip(&first_file()));
+    supply(&urls[2], &crawl("open.example", 1));
+    let added = [gzip(&mirrored), crawl("open.example", 2)].map(|warc| add(&place, &warc));
+    place.json(&["access", "block", URL]);
+    supply(&urls[1], &mirrored);
+    let server = place.serve(&[]);
+    assert_eq!(urls.each_ref().map(|url| status(&server, url)), [451, 451, 200]);
+    assert_eq!(added.each_ref().map(|cid| status_of(&server, cid)), [451, 200]);
+    assert_eq!(server.stop(), 0);
+
+    place.json(&["access", "rm", URL]);
+    let erased = place.json(&["access", "erase", URL, "--yes"]);
+    assert_eq!(
+        Vec::from_iter(erased["shared"].as_array().unwrap().iter().map(|it| text(&it["url"]))),
+        urls[..2]
+    );
+    assert!(erased["copies"].to_string().contains(&added[0]), "{erased}");
+    assert_eq!(files_with_secret(&place), [""; 0]);
+    assert_eq!(place.get(&added[1].as_str().into()), crawl("open.example", 2));
+    place.run(&["check"]).exits(0);
+}

@@ -466,3 +466,34 @@ fn kubo_pins_a_crawl_with_its_own_cookies_and_one_whose_credentials_are_opened()
     place.json(&["access", "credentials", "desk", "--public"]);
     kubo.line(&["pin", "add", text(&stored["root"])]);
 }
+
+#[test]
+fn a_parameter_is_secret_if_its_form_says_so_or_it_is_a_token_that_no_page_hands_out() {
+    let place = Place::new();
+    let page = |path: &str, body: &str| response(&format!("{SITE}/{path}"), HTML, body);
+    let form = |method: &str| {
+        page("gate", &format!("<form {method} action=enter><input type=password name=word></form>"))
+    };
+    let (token, entered) =
+        (format!("{KEY}-0123456789abcdef"), page(&format!("enter?word={KEY}"), "Welcome."));
+    let asked = format!("me?access_token={token}");
+    let secret = [
+        [form(""), entered, sending("next", &format!("Referer: {SITE}/enter?word={KEY}"))].concat(),
+        [exchange(&asked, "", "", ""), harmless()].concat(),
+    ];
+    let public = [
+        [form("method=POST"), page("enter?word=pier", "A word.")].concat(),
+        [form(""), page("dictionary?word=quay", "Another word.")].concat(),
+        [
+            page("tile?access_token=map0123456789abc", "A tile."),
+            page("map", "<script>key('map0123456789abc')</script>"),
+        ]
+        .concat(),
+        page("tile?access_token=pk.0123456789abcdef", "A tile."),
+    ];
+    public.iter().for_each(|warc| _ = place.put("a.warc", warc));
+    assert_eq!(crawls_with_credentials(&place), [""; 0]);
+    let (roots, server) = (secret.map(|warc| place.put("a.warc", warc)), place.serve(&[]));
+    assert!(roots.iter().all(|root| !gives_key(&server, root)));
+    assert!(!server.client().get("/api/v1/search").is(200).text().contains(KEY));
+}
