@@ -14,7 +14,7 @@ pub(crate) mod url_index;
 
 #[doc(hidden)]
 pub use capture::{Capture, HttpRequest, RecordKind, Reference};
-pub(crate) use catalog::Catalog;
+pub(crate) use catalog::{Catalog, Span};
 pub(crate) use collection::shown_crawls_under;
 pub(crate) use collection::{Commit, crawls_under};
 #[doc(hidden)]

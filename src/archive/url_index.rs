@@ -29,7 +29,7 @@ const MAX_KEY_BYTES: usize = 1000;
 const NUMBER_BYTES: usize = size_of::<u32>();
 
 /// One capture in the index.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub key: String,
     /// An unknown time is the start of 1970.
@@ -97,6 +97,11 @@ pub(crate) fn mark_withheld(host: &str, changes: &mut Changes) {
 }
 
 impl Row {
+    pub fn of(cid: Cid, capture: &Capture, crawl: Cid) -> Self {
+        let (key, time) = (key_of(&capture.url), capture.time.unwrap_or_default());
+        Self { key, time, cid, crawl, url_mark: url_mark(&capture.url) }
+    }
+
     /// Addresses have whole seconds, so nearness is counted in those.
     pub fn seconds_from(&self, time: Time) -> u64 {
         self.time.whole_seconds().distance(time.whole_seconds()).as_secs()
@@ -119,13 +124,13 @@ impl UrlRows {
         Self { number: number.to_be_bytes(), hosts: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, cid: &Cid, capture: &Capture, changes: &mut Changes) {
-        changes.set(CAPTURES, self.count(cid, capture), url_mark(&capture.url));
+    pub fn add(&mut self, row: &Row, changes: &mut Changes) {
+        changes.set(CAPTURES, self.count(row), row.url_mark);
     }
 
-    pub fn remove(&mut self, cid: &Cid, capture: &Capture, changes: &mut Changes) {
-        changes.unset(CAPTURES, self.count(cid, capture));
-        changes.unset(OUTLINES, urlkey::hash(&capture.url).0);
+    pub fn remove(&mut self, row: &Row, url: &str, changes: &mut Changes) {
+        changes.unset(CAPTURES, self.count(row));
+        changes.unset(OUTLINES, urlkey::hash(url).0);
     }
 
     pub fn add_hosts(self, changes: &mut Changes) -> Result<()> {
@@ -140,13 +145,12 @@ impl UrlRows {
     }
 
     /// Counts a capture for its host, and returns its row's key.
-    fn count(&mut self, cid: &Cid, capture: &Capture) -> Vec<u8> {
-        let (key, time) = (key_of(&capture.url), capture.time.unwrap_or_default());
-        if let Some(host) = host_in(&key) {
-            let one = HostSum { earliest: time, latest: time, captures: 1 };
+    fn count(&mut self, row: &Row) -> Vec<u8> {
+        if let Some(host) = host_in(&row.key) {
+            let one = HostSum { earliest: row.time, latest: row.time, captures: 1 };
             self.hosts.entry(host.to_owned()).and_modify(|sum| sum.include(&one)).or_insert(one);
         }
-        [&position(&key, time)[..], &cid.to_bytes(), &self.number].concat()
+        [&row.position()[..], &self.number].concat()
     }
 }
 
@@ -191,16 +195,17 @@ impl<'a> Catalog<'a> {
         Ok(rows.filter_map(move |row| row.map_err(Error::from).and_then(&mut read).transpose()))
     }
 
+    /// Whether single captures of `key` may be withheld. What has no host is never marked, so it may be.
+    pub(super) fn is_on_withheld_host(self, key: &str) -> Result<bool> {
+        host_in(key)
+            .map_or(Ok(true), |host| Ok(self.index.record(WITHHELD_HOSTS, host.as_bytes())?.is_some()))
+    }
+
     /// Whether the store's screen may hide any capture of the host of `url`. Only a rule hides a whole crawl.
     pub fn may_hide_on_host_of(self, url: &str, has_rules: bool) -> Result<bool> {
         let (key, mut crawl_of) = (key_of(url), self.crawl_finder(None));
-        let Some(host) = host_in(&key) else { return Ok(true) };
-        if self.index.record(WITHHELD_HOSTS, host.as_bytes())?.is_some() {
-            return Ok(true);
-        }
-        if !has_rules {
-            return Ok(false);
-        }
+        let is_withheld = self.is_on_withheld_host(&key)?;
+        let Some(host) = host_in(&key).filter(|_| has_rules && !is_withheld) else { return Ok(is_withheld) };
         for row in self.index.scan(HOSTS, under(host), Order::Ascending)? {
             if let Some((_, crawl)) = crawl_of(row?.0)?
                 && self.store.hides(&crawl)?

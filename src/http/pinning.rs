@@ -117,11 +117,11 @@ fn list(node: &Node, query: &Parameters) -> Result<Value, Failure> {
             && after.is_none_or(|after| *created > after)
     };
     let (delegates, mut results, mut count) = (delegates(node)?, Vec::new(), 0);
-    for request in node.pin_requests(&cids)?.into_iter().filter(fits) {
-        let state = node.pin_state(&request)?;
+    for (request, state) in node.pin_requests(&cids)?.iter().filter(|(request, _)| fits(request)) {
+        let state = state.map_or_else(|| node.pin_state(request), Ok)?;
         if states.contains(&state) || (states.is_empty() && state == PinState::Pinned) {
             count += 1;
-            results.extend((count <= limit).then(|| status(&request, state, &delegates)));
+            results.extend((count <= limit).then(|| status(request, state, &delegates)));
         }
     }
     Ok(json!({"count": count, "results": results}))

@@ -1,6 +1,7 @@
 //! The questions about change: compare, history, diff, duplicates and seen.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, ErrorKind, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,9 @@ use crate::changes::{
 use crate::store::Cid;
 use crate::text::{self, excerpt};
 use crate::{Error, Result, archive, urlkey};
+
+/// A file system may give one time to two changes that are this close.
+const CLOCK_STEP: Duration = Duration::from_secs(2);
 
 /// Two crawls or collections to compare.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,6 +184,23 @@ impl Node {
                 pairs.try_for_each(|pair| each(Duplicate::Near(pair?.into()))).map(|()| sum)
             }
         }
+    }
+
+    /// As [`Node::remembering`], for work on the files in these folders of the repository.
+    pub(super) fn remembering_folders<T: Send + Sync + 'static>(
+        &self,
+        folders: &[&str],
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut times = Vec::new();
+        for folder in folders {
+            match self.folder.join(folder).metadata().and_then(|it| it.modified()) {
+                Ok(time) if time.elapsed().is_ok_and(|age| age > CLOCK_STEP) => times.push(Some(time)),
+                Err(error) if error.kind() == ErrorKind::NotFound => times.push(None),
+                _ => return work().map(Arc::new),
+            }
+        }
+        self.remembering(format!("folders {folders:?} {times:?}"), work)
     }
 
     pub(super) fn holdings<'a>(&'a self, repository: &'a Repository, chains: &[Cid]) -> Result<Holdings<'a>> {

@@ -32,7 +32,7 @@ impl Node {
             if keeper.needs_outline(&hash)? {
                 self.as_keeper(&whole, || keeper.outline(&hash))?;
             }
-            match holdings.kept_page(&page, screening)? {
+            match holdings.kept_page(&page, screening, |name, work| self.remembering(name, work))? {
                 Paged::Given(history) => return Ok(Some(history)),
                 Paged::Doubted(position) => {
                     self.as_keeper(&whole, || keeper.check_outline(&hash, position))?

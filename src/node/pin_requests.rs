@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -114,8 +115,20 @@ impl Node {
         request.ok_or_else(|| Error::NotFound(format!("there is no pin request {:?}", text::excerpt(id))))
     }
 
-    /// The requests for any of `cids`, or else all, the latest first.
-    pub(crate) fn pin_requests(&self, cids: &[Cid]) -> Result<Vec<PinRequest>> {
+    /// The requests for any of `cids`, or else all, the latest first. Each has its state unless it is under way.
+    pub(crate) fn pin_requests(&self, cids: &[Cid]) -> Result<Arc<Vec<(PinRequest, Option<PinState>)>>> {
+        let with_state = |request| {
+            let state = self.pin_state(&request)?;
+            Ok((request, matches!(state, PinState::Pinned | PinState::Failed).then_some(state)))
+        };
+        let read = || self.read_pin_requests(cids)?.into_iter().map(with_state).collect::<Result<Vec<_>>>();
+        if !cids.is_empty() {
+            return read().map(Arc::new);
+        }
+        self.remembering_folders(&[FOLDER, &format!("roots/{PINS}"), &format!("roots/{WANTED}")], read)
+    }
+
+    fn read_pin_requests(&self, cids: &[Cid]) -> Result<Vec<PinRequest>> {
         let (folder, starts) = (self.folder.join(FOLDER), Vec::from_iter(cids.iter().map(id_start)));
         let ids = state_file::names_in(&folder)?
             .into_iter()

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::repository::{RELEASED, Repository};
 use super::{Need, Node};
-use crate::archive::url_index::{Row, key_of, url_mark};
+use crate::archive::url_index::{Row, key_of};
 use crate::ledger::{Entry, Recorded};
 use crate::replay::{Address, Bias, Blocks, Found, HostBias, Memory, Pin, Search, View};
 use crate::store::dag::cbor::Node as _;
@@ -21,7 +21,8 @@ const MAX_FETCHED: usize = 4;
 impl Node {
     /// One page of the URLs that match.
     pub fn search(&self, search: &Search) -> Result<Found> {
-        self.with_view(search.collection.as_deref(), false, |view| view.search(search))
+        let has_rules = !self.inspecting()?.access.book().is_empty();
+        self.with_view(search.collection.as_deref(), false, |view| view.search(search, has_rules))
     }
 
     /// Hands `each` the languages of every host in a crawl or collection, and what decided them.
@@ -134,9 +135,7 @@ impl Node {
             None => repository.capture(cid)?,
         };
         repository.require_shown(cid)?;
-        let (key, url_mark, time) =
-            (key_of(&capture.url), url_mark(&capture.url), capture.time.unwrap_or_default());
-        Ok((Row { key, time, cid: *cid, crawl: crawl.unwrap_or(*cid), url_mark }, capture))
+        Ok((Row::of(*cid, &capture, crawl.unwrap_or(*cid)), capture))
     }
 }
 

@@ -6,10 +6,9 @@ use std::str::FromStr;
 
 use regex_lite::{Regex, RegexBuilder};
 
-use super::query::whole_url;
 use super::{Address, Match, View, escaped, timestamp};
 use crate::archive::Capture;
-use crate::archive::url_index::{Row, key_of};
+use crate::archive::url_index::{self, Row};
 use crate::store::index::Order;
 use crate::text::excerpt;
 use crate::{Error, Result, Time};
@@ -19,6 +18,8 @@ pub(crate) const MAX_LINES: usize = 100_000;
 const MAX_PAGE_BYTES: usize = 16 << 20;
 /// A page ends after this many captures, even if the filters let none through.
 const MAX_EXAMINED: usize = 1_000_000;
+/// A key with more rows than this is searched from the time that is asked for.
+const FEW_ROWS: usize = 16;
 pub(crate) const MAX_FILTERS: usize = 16;
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 
@@ -55,8 +56,6 @@ pub(crate) enum Sort {
 
 pub(crate) struct Query {
     pub range: Range<Vec<u8>>,
-    /// The one key in that range, if the match is exact.
-    pub key: Option<String>,
     pub period: RangeInclusive<Time>,
     pub filters: Vec<Filter>,
     pub sort: Sort,
@@ -97,7 +96,6 @@ impl Query {
         let matching = matching.unwrap_or(Match::Exact);
         Ok(Self {
             range: matching.range(url)?,
-            key: (matching == Match::Exact).then_some(key_of(&whole_url(url)?)),
             period: Time(i64::MIN)..=Time(i64::MAX),
             filters: Vec::new(),
             sort: Sort::Ascending,
@@ -139,70 +137,122 @@ impl View<'_> {
             (Some(resume), Order::Descending) => range.end = range.end.min([resume, vec![0xff]].concat()),
         }
         let (mut page, mut lines, mut last) = (Page::default(), 0, None);
-        let (mut nearest, mut period) = (BTreeMap::new(), query.period.clone());
-        if let (Sort::Closest(time), Some(key), None, None) =
-            (query.sort, &query.key, query.collapse_digits, &query.resume)
-        {
-            period = self.period_of_nearest(query, key, time, limit)?;
+        if let Sort::Closest(time) = query.sort {
+            let (rows, examined, looked_back) = Default::default();
+            for row in
+                (Nearest { view: self, query, range, time, limit, rows, examined, looked_back }).find()?
+            {
+                query.write(&self.line_of(&row)?, &row, base, &mut page.text);
+            }
+            return Ok(page);
         }
-        for (examined, row) in self.rows_during(range, order, period)?.enumerate() {
+        for (examined, row) in self.rows_during(range, order, query.period.clone())?.enumerate() {
             let row = row?;
             if lines == limit || examined == MAX_EXAMINED || page.text.len() > MAX_PAGE_BYTES {
                 page.next = Some(row.position());
                 break;
             }
-            // Without filters, a capture that cannot be among the nearest need not be read.
-            let is_plain = query.filters.is_empty() && query.collapse_digits.is_none();
-            let read = || Ok::<_, Error>(Line::of(&row, &self.capture_in(&row)?));
-            let line = (!(is_plain && matches!(query.sort, Sort::Closest(_)))).then(read).transpose()?;
-            if line.as_ref().is_some_and(|line| !query.admits(line, &mut last)) {
-                continue;
-            }
-            if let Sort::Closest(time) = query.sort {
-                nearest.insert((row.seconds_from(time), examined), row);
-                if nearest.len() > limit {
-                    nearest.pop_last();
-                }
-            } else if let Some(line) = line {
+            let line = self.line_of(&row)?;
+            if query.admits(&line, &mut last) {
                 query.write(&line, &row, base, &mut page.text);
                 lines += 1;
             }
         }
-        if matches!(query.sort, Sort::Closest(_)) && page.next.is_some() {
-            return Err(Error::OverLimit(format!(
-                "closest can sort at most {MAX_EXAMINED} captures; narrow the URL"
-            )));
-        }
-        for row in nearest.into_values() {
-            query.write(&Line::of(&row, &self.capture_in(&row)?), &row, base, &mut page.text);
-        }
         Ok(page)
     }
 
-    /// A period that holds the `limit` captures of `key` that are nearest to `time`, and any that are as near.
-    fn period_of_nearest(
-        &self,
-        query: &Query,
-        key: &str,
-        time: Time,
-        limit: usize,
-    ) -> Result<RangeInclusive<Time>> {
-        let (start, end, mut found) = (*query.period.start(), *query.period.end(), 0);
-        for row in self.by_distance_during(key, time, start..=end)?.take(MAX_EXAMINED) {
-            let row = row?;
-            let capture = (!query.filters.is_empty()).then(|| self.capture_in(&row)).transpose()?;
-            found += usize::from(capture.is_none_or(|it| query.admits(&Line::of(&row, &it), &mut None)));
-            if found == limit {
-                // Nearness counts in whole seconds.
-                let reach = i64::try_from(row.seconds_from(time) + 2)
-                    .unwrap_or(i64::MAX)
-                    .saturating_mul(1_000_000_000);
-                let (from, to) = (Time(time.0.saturating_sub(reach)), Time(time.0.saturating_add(reach)));
-                return Ok(if reach == i64::MAX { start..=end } else { from.max(start)..=to.min(end) });
+    fn line_of(&self, row: &Row) -> Result<Line> {
+        Ok(Line::of(row, &self.capture_in(row)?))
+    }
+}
+
+/// The search for the `limit` captures that are nearest to `time`.
+struct Nearest<'a, 'b> {
+    view: &'a View<'b>,
+    query: &'a Query,
+    range: Range<Vec<u8>>,
+    time: Time,
+    limit: usize,
+    /// The best so far, by distance and position.
+    rows: BTreeMap<(u64, Vec<u8>), Row>,
+    examined: usize,
+    looked_back: usize,
+}
+
+impl Nearest<'_, '_> {
+    fn find(mut self) -> Result<impl Iterator<Item = Row> + use<>> {
+        let (view, period, Range { start, end }) = (self.view, &self.query.period, self.range.clone());
+        let from = |start| view.rows_during(start..end.clone(), Order::Ascending, period.clone());
+        let mut rows = from(start)?.peekable();
+        while let Some(first) = rows.next().transpose()? {
+            let (key, mut few) = (first.key.clone(), vec![first]);
+            while few.len() <= FEW_ROWS
+                && let Some(row) = rows.next_if(|row| row.as_ref().is_ok_and(|row| row.key == key))
+            {
+                few.push(row?);
+            }
+            if few.len() <= FEW_ROWS {
+                few.into_iter().try_for_each(|row| self.offer(row).map(drop))?;
+                continue;
+            }
+            for row in view.by_distance_during(&key, self.time, period.clone())? {
+                if !self.offer(row?)? {
+                    break;
+                }
+            }
+            rows = from(url_index::exactly(&key).end)?.peekable();
+        }
+        Ok(self.rows.into_values())
+    }
+
+    /// Takes a row if it is among the best. Tells whether another that is as far could be.
+    fn offer(&mut self, row: Row) -> Result<bool> {
+        count_one(&mut self.examined)?;
+        let rank = (row.seconds_from(self.time), row.position());
+        let worst = self.rows.keys().next_back().filter(|_| self.rows.len() == self.limit);
+        if let Some(worst) = worst.filter(|worst| **worst < rank) {
+            return Ok(worst.0 == rank.0);
+        }
+        if rank.1 >= self.range.start && self.is_listed(&row)? {
+            self.rows.insert(rank, row);
+        }
+        if self.rows.len() > self.limit {
+            self.rows.pop_last();
+        }
+        Ok(self.limit > 0)
+    }
+
+    /// Whether the list in ascending order has this row.
+    fn is_listed(&mut self, row: &Row) -> Result<bool> {
+        let (view, query, mut token) = (self.view, self.query, None);
+        if query.filters.is_empty() && query.collapse_digits.is_none() {
+            return Ok(true);
+        }
+        let is_admitted = query.admits(&view.line_of(row)?, &mut token);
+        if token.is_none() {
+            return Ok(is_admitted);
+        }
+        // It collapses into the line before it, if that is alike.
+        let before = self.range.start.clone()..row.position();
+        for earlier in view.rows_during(before, Order::Descending, query.period.clone())? {
+            count_one(&mut self.looked_back)?;
+            let mut its_token = None;
+            if query.admits(&view.line_of(&earlier?)?, &mut its_token) {
+                return Ok(its_token != token);
             }
         }
-        Ok(start..=end)
+        Ok(true)
     }
+}
+
+fn count_one(count: &mut usize) -> Result<()> {
+    *count += 1;
+    if *count > MAX_EXAMINED {
+        return Err(Error::OverLimit(format!(
+            "closest can sort at most {MAX_EXAMINED} captures; narrow the URL"
+        )));
+    }
+    Ok(())
 }
 
 impl Query {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Match, View};
-use crate::archive::url_index::{self, Row};
+use crate::archive::{Span, url_index};
 use crate::store::Cid;
 use crate::store::index::Order;
 use crate::{Error, Result, Time, text};
@@ -64,14 +64,8 @@ pub struct FoundUrl {
     pub media_type: Option<String>,
 }
 
-struct Span {
-    first: Time,
-    last: Row,
-    captures: u64,
-}
-
 impl View<'_> {
-    pub fn search(&self, search: &Search) -> Result<Found> {
+    pub fn search(&self, search: &Search, has_rules: bool) -> Result<Found> {
         if !(1..=MAX_URLS).contains(&search.limit) {
             return Err(Error::Refused(format!("a page has from 1 to {MAX_URLS} URLs")));
         }
@@ -84,26 +78,14 @@ impl View<'_> {
         if let Some(after) = &search.after {
             range.start = range.start.max(url_index::exactly(after).end);
         }
-        let (mut spans, mut key_start, mut next) = (Vec::<Span>::new(), 0, None);
-        for row in self.rows(range, Order::Ascending)? {
-            let row = row?;
-            if let Some(done) = spans.last().filter(|span| span.last.key != row.key) {
-                if spans.len() >= search.limit {
-                    next = Some(done.last.key.clone());
-                    break;
-                }
-                key_start = spans.len();
+        let (mut spans, mut next) = (Vec::<Span>::new(), None);
+        while let Some(row) = self.rows(range.clone(), Order::Ascending)?.next().transpose()? {
+            if spans.len() >= search.limit {
+                next = spans.last().map(|span| span.last.key.clone());
+                break;
             }
-            match spans[key_start..].iter().position(|span| span.last.url_mark == row.url_mark) {
-                Some(at) => {
-                    let span = &mut spans[key_start + at];
-                    (span.last, span.captures) = (row, span.captures + 1);
-                }
-                None if spans.len() - key_start < MAX_URLS => {
-                    spans.push(Span { first: row.time, last: row, captures: 1 })
-                }
-                None => {}
-            }
+            spans.extend(self.catalog.spans_of(&row.key, self.crawls.as_deref(), has_rules, MAX_URLS)?);
+            range.start = url_index::exactly(&row.key).end;
         }
         let describe = |Span { first, last, captures }| -> Result<_> {
             let capture = self.capture_in(&last)?;

@@ -10,7 +10,7 @@ use crate::client::{Answer, Client};
 use crate::command::{Place, text};
 use crate::history::from_another_crawler;
 use crate::records::*;
-use crate::serving::{Serving, eventually};
+use crate::serving::{Serving, add, eventually};
 
 const URL: &str = "https://a.example/bridge";
 const PLAIN: &str = "Content-Type: text/plain\r\n";
@@ -194,11 +194,130 @@ fn cdx_goes_straight_to_a_period_and_to_the_closest_captures() {
             format!("url={URL}&closest={}&to={}&limit=3&filter=status:200", digits(5000, 0), digits(9, 0)),
             [9, 8, 7],
         ),
+        (format!("url=*.a.example&closest={}&limit=3", digits(3000, 300)), [3000, 3001, 2999]),
+        // The hours begin at the captures 3, 9, 15 and so on.
+        (format!("url=a.example/*&closest={}&limit=3&collapseTime=10", digits(3004, 0)), [3003, 3009, 2997]),
     ] {
         let (lines, read) = cdx(&query);
         assert_eq!(lines, numbers.map(|number| digits(number, 0)), "{query}");
         assert!(read < for_first + 200_000, "{query} read {read} bytes, and the first page {for_first}");
     }
+}
+
+#[test]
+fn the_closest_captures_are_the_nearest_lines_of_the_plain_list() {
+    let place = Place::new();
+    let other = |path: &str, number: u64| {
+        let status = if number % 7 == 3 { 404 } else { 200 };
+        answer(
+            &format!("https://a.example/{path}"),
+            &date(number / 2 * 3, 0),
+            "",
+            status,
+            PLAIN,
+            &noise(number + 1, 8),
+        )
+    };
+    let others = [("a", 20..25), ("b", 0..17), ("c", 10..70), ("d", 68..69)]
+        .map(|(path, numbers)| Vec::from_iter(numbers.flat_map(|number| other(path, number))));
+    place.put("a.warc", [mixed(0..120), others.concat()].concat());
+    let server = place.serve(&[]);
+    let digits = |number| date(number, 0).replace(|c: char| !c.is_ascii_digit(), "");
+    let lines = |query: String| {
+        let answer =
+            server.reader().get(&format!("/web/cdx?url=a.example/*&fl=timestamp,cid&output=text&{query}"));
+        Vec::from_iter(answer.is(200).text().lines().map(String::from))
+    };
+    let number_of = |line: &String| (0..120).find(|it| line.starts_with(&digits(*it))).unwrap();
+    for narrowing in [
+        "from=2020".into(),
+        "filter=status:404".into(),
+        "collapseTime=10".into(),
+        "collapseTime=8&filter=!status:503".into(),
+        format!("collapseTime=10&from={}&to={}", digits(31), digits(80)),
+    ] {
+        let all = lines(narrowing.clone());
+        for (near, limit) in [(0, 1), (33, 2), (34, 9), (102, 4), (60, 1000)] {
+            let mut nearest = all.clone();
+            nearest.sort_by_cached_key(|line| number_of(line).abs_diff(near));
+            nearest.truncate(limit);
+            assert!(!nearest.is_empty());
+            assert_eq!(
+                lines(format!("{narrowing}&closest={}&limit={limit}", digits(near))),
+                nearest,
+                "{narrowing}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_search_counts_captures_without_reading_their_rows_and_follows_every_change() {
+    let (place, older) = (Place::new(), "http://a.example/bridge");
+    // A rule on a capture reaches all that have its body.
+    let body = |number| if number == 600 { "Its own." } else { "Same." };
+    let same = |numbers: Range<u64>| {
+        Vec::from_iter(numbers.flat_map(|number| plain(&date(number, 0), body(number))))
+    };
+    let of_older = (700..1000).flat_map(|number| answer(older, &date(number, 5), "", 200, PLAIN, b"Old."));
+    let warc =
+        [same(100..3000), same(3100..6000), of_older.collect(), response("https://b.example/", PLAIN, "b")];
+    place.json(&["put", place.write("long.warc", warc.concat()), "--collection", "long"]);
+    let found = |server: &Serving, query: &str| {
+        let page = server.client().get(&format!("/api/v1/search?url=a.example{query}")).is(200).json();
+        let row = |it: &Value| json!([it["url"], it["captures"], it["first"], it["last"]]);
+        Vec::from_iter(page["urls"].as_array().unwrap().iter().map(row))
+    };
+    let expected = |captures: u64, first, last| {
+        [
+            json!([URL, captures, date(first, 0), date(last, 0)]),
+            json!([older, 300, date(700, 5), date(999, 5)]),
+        ]
+    };
+    let assert_is_cheap = || {
+        let server = place.serve(&[]);
+        let [for_one, read] = ["b", "a"]
+            .map(|host| cost(&server, &server.client(), &format!("/api/v1/search?url={host}.example")).1);
+        assert!(read < 250_000, "{read} bytes were read, after {for_one} for a single capture");
+        server.stop();
+    };
+    assert_is_cheap();
+
+    let server = place.serve(&[]);
+    assert_eq!(found(&server, ""), expected(5800, 100, 5999));
+    // Half of each hundred are captures that the first crawl has too.
+    let more = place.put("more.warc", [same(50..150), same(2950..3050), same(5950..6050)].concat());
+    assert_eq!(found(&server, ""), expected(5950, 50, 6049));
+    assert_eq!(found(&server, "&collection=long"), expected(5800, 100, 5999));
+    assert_eq!(found(&server, &format!("&collection={more}"))[0][1], 300);
+    place.run(&["pin", "rm", &more]).exits(0);
+    assert_eq!(found(&server, ""), expected(5800, 100, 5999));
+    server.stop();
+    assert_is_cheap();
+
+    let (between, server) = (place.put("between.warc", same(3000..3100)), place.serve(&[]));
+    assert_eq!(found(&server, ""), expected(5900, 100, 5999));
+    place.run(&["access", "block", &between]).exits(0);
+    assert_eq!(found(&server, ""), expected(5800, 100, 5999));
+    // The ledger still lists the captures from 50 on.
+    let one = history(&server.client(), "&skip=550&limit=1");
+    place.run(&["access", "block", text(&one["captures"][0]["cid"])]).exits(0);
+    assert_eq!(found(&server, ""), expected(5799, 100, 5999));
+}
+
+#[test]
+fn a_later_page_of_the_remote_pins_reads_no_request_until_one_changes() {
+    let place = Place::new();
+    let cid = add(&place, b"own");
+    let server = place.serve(&[]);
+    let client = server.client().owning(&place);
+    let request = || client.post("/pins", json!({"cid": cid, "name": "n".repeat(250)}).to_string()).is(202);
+    (0..60).for_each(|_| _ = request());
+    eventually("a page is cheap", || (cost(&server, &client, "/pins?limit=1").1 < 10_000).then_some(()));
+    request();
+    assert_eq!(client.get("/pins?limit=1").json()["count"], 61);
+    eventually("a page is cheap", || (cost(&server, &client, "/pins?limit=1").1 < 10_000).then_some(()));
+    assert_eq!(client.get("/pins?limit=1").json()["count"], 61);
 }
 
 #[test]

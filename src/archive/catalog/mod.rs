@@ -5,10 +5,12 @@
 
 mod by_url;
 mod originals;
+mod sections;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::url_index::{UrlRows, damaged};
+pub(crate) use self::sections::Span;
+use super::url_index::{Row, UrlRows, damaged};
 use super::{Capture, Crawl};
 use crate::store::dag::cbor::{self, Node};
 use crate::store::index::{Changes, Index, Posting, Postings, Records};
@@ -75,7 +77,8 @@ impl Catalog<'_> {
                 cbor::encode(&(file.content, &file.name))?,
             );
         }
-        let (mut digests, mut urls) = (HashSet::new(), UrlRows::of_crawl(number));
+        let (mut digests, mut urls, mut to_count) =
+            (HashSet::new(), UrlRows::of_crawl(number), BTreeSet::new());
         for (position, cid) in (0..).zip(crawl.captures.iter(self.store)) {
             observer.count("indexing", position.into(), crawl.captures.count);
             // After a lost shard of the list, positions are unknown.
@@ -87,7 +90,9 @@ impl Catalog<'_> {
                 Some(capture) => {
                     postings(&capture, (number, position), &mut digests)
                         .for_each(|(table, posting)| changes.post(table, posting));
-                    urls.add(&cid, &capture, &mut changes);
+                    let row = Row::of(cid, &capture, *root);
+                    urls.add(&row, &mut changes);
+                    to_count.extend(self.reopen_section(&row, &mut changes)?.then_some(row.key));
                 }
                 None => is_whole &= self.store.is_left_out(&cid)?,
             }
@@ -99,7 +104,8 @@ impl Catalog<'_> {
         if is_whole {
             changes.set(CRAWLS, root.to_bytes(), [&number.to_be_bytes()[..], &[1]].concat());
         }
-        Ok(self.index.apply(changes)?)
+        self.index.apply(changes)?;
+        self.count_sections(to_count)
     }
 
     /// Forgets a crawl. The postings of a capture that cannot be read stay, and lead nowhere.
@@ -108,10 +114,11 @@ impl Catalog<'_> {
         let (number, mut changes, mut digests) = (number_in(Some(state)), Changes::default(), HashSet::new());
         // Marked as not whole, so that a crawl which is pinned again midway is indexed again.
         changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
+        let to_count = self.reopen_sections_of(number, &mut changes)?;
         let (crawl, mut urls) = (Crawl::read(self.store, root).ok(), UrlRows::of_crawl(number));
         for (position, capture) in (0..).zip(crawl.iter().flat_map(|crawl| crawl.read_captures(self.store))) {
             let Ok((cid, capture)) = capture else { continue };
-            urls.remove(&cid, &capture, &mut changes);
+            urls.remove(&Row::of(cid, &capture, *root), &capture.url, &mut changes);
             postings(&capture, (number, position), &mut digests)
                 .for_each(|(table, it)| changes.unpost(table, it));
             if changes.is_full() {
@@ -125,7 +132,8 @@ impl Catalog<'_> {
         }
         changes.unset(NUMBERS, number.to_be_bytes());
         changes.unset(CRAWLS, root.to_bytes());
-        Ok(self.index.apply(changes)?)
+        self.index.apply(changes)?;
+        self.count_sections(to_count)
     }
 
     /// Every crawl that is indexed, wholly or in part.

@@ -44,7 +44,7 @@ struct Head {
 /// Where an outline's rows are.
 enum Rows<'a> {
     Kept(&'a Index, Digest),
-    InMemory(Vec<Row>),
+    InMemory(&'a [Row]),
 }
 
 fn row_key(url: &Digest, position: u64) -> Vec<u8> {

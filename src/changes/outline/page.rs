@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::rows::{Row, Totals};
@@ -32,6 +33,23 @@ pub(crate) enum Paged {
     Unavailable,
 }
 
+/// An outline that is numbered for one reader.
+pub(crate) struct Renumbered {
+    rows: Vec<Row>,
+    totals: Totals,
+}
+
+/// An outline as a screen leaves it; `None` if that changes nothing.
+type Shown = Option<Renumbered>;
+
+impl Renumbered {
+    fn of(mut rows: Vec<Row>) -> Result<Self> {
+        let mut totals = Totals::default();
+        totals.append(&mut rows, |_| Ok(None))?;
+        Ok(Self { rows, totals })
+    }
+}
+
 struct Reader<'a> {
     holdings: &'a Holdings<'a>,
     url: Digest,
@@ -43,8 +61,13 @@ struct Reader<'a> {
 }
 
 impl Holdings<'_> {
-    /// A page from the outline in the index.
-    pub fn kept_page(&self, page: &Page, screening: Screening) -> Result<Paged> {
+    /// A page from the outline in the index. `remembering` may give what some work gave under that name before.
+    pub fn kept_page(
+        &self,
+        page: &Page,
+        screening: Screening,
+        remembering: impl FnOnce(String, &dyn Fn() -> Result<Shown>) -> Result<Arc<Shown>>,
+    ) -> Result<Paged> {
         let url = urlkey::hash(page.url);
         let Some(head) = self.head(&url)? else { return Ok(Paged::Unavailable) };
         if !self.is_current(&url, &head)? {
@@ -52,9 +75,10 @@ impl Holdings<'_> {
         }
         let kept = Rows::Kept(self.catalog.index, url);
         let has_rules = screening == Screening::Something;
+        let name = format!("outline {url} {:?}", (head.next_entry, head.next_capture));
         let paged = if ((has_rules && head.totals.lacks_some)
             || self.catalog.may_hide_on_host_of(page.url, has_rules)?)
-            && let Some(shown) = self.shown(&url, kept.read(0..head.totals.rows)?)?
+            && let Some(shown) = &*remembering(name, &|| self.shown(&url, kept.read(0..head.totals.rows)?))?
         {
             self.page_of(page, shown)?
         } else {
@@ -67,17 +91,14 @@ impl Holdings<'_> {
     /// A page from an outline that is made for it. That reads every capture, and compares only the page's.
     pub fn fresh_page(&self, page: &Page) -> Result<Paged> {
         let url = urlkey::hash(page.url);
-        self.page_of(page, self.rows_of(&self.listed_of(&url)?)?)
+        self.page_of(page, &Renumbered::of(self.rows_of(&self.listed_of(&url)?)?)?)
     }
 
-    fn page_of(&self, page: &Page, mut rows: Vec<Row>) -> Result<Paged> {
-        let mut totals = Totals::default();
-        totals.append(&mut rows, |_| Ok(None))?;
-        Reader::new(self, urlkey::hash(page.url), Rows::InMemory(rows), totals).page(page)
+    fn page_of(&self, page: &Page, Renumbered { rows, totals }: &Renumbered) -> Result<Paged> {
+        Reader::new(self, urlkey::hash(page.url), Rows::InMemory(rows), totals.clone()).page(page)
     }
 
-    /// The rows as the store's screen leaves them; `None` if it changes none.
-    fn shown(&self, url: &Digest, rows: Vec<Row>) -> Result<Option<Vec<Row>>> {
+    fn shown(&self, url: &Digest, rows: Vec<Row>) -> Result<Shown> {
         let (mut shown, mut batches, mut differs) = (Vec::new(), Batches::default(), false);
         for row in rows {
             if self.store.hides(&row.cid)? {
@@ -89,7 +110,7 @@ impl Holdings<'_> {
                 shown.push(row);
             }
         }
-        Ok(differs.then_some(shown))
+        differs.then(|| Renumbered::of(shown)).transpose()
     }
 }
 

@@ -89,9 +89,13 @@ impl Node {
             return Err(Error::Refused(format!("the limit is from 1 to {MAX_LIMIT}")));
         }
         let (repository, mut page) = (self.reading()?, Changes::default());
-        let mut ids = state_file::names_in(&self.folder.join(FOLDER))?;
-        ids.sort();
-        for id in ids.iter().rev().filter(|id| before.is_none_or(|before| id.as_str() < before)) {
+        let ids = self.remembering_folders(&[FOLDER], || {
+            let mut ids = state_file::names_in(&self.folder.join(FOLDER))?;
+            ids.sort();
+            Ok(ids)
+        })?;
+        let end = ids.partition_point(|id| before.is_none_or(|before| id.as_str() < before));
+        for id in ids[..end].iter().rev() {
             let Some(change) = self.change(&repository, id)? else { continue };
             if page.changes.len() == limit {
                 page.next = page.changes.last().map(|it| it.id.clone());
