@@ -1,7 +1,6 @@
 //! Collections: named chains of commits, each adding one crawl.
 
 use super::Crawl;
-use crate::store::dag::BlockSource;
 use crate::store::dag::cbor::{self, Node};
 use crate::store::{Cid, Store, typed_node};
 use crate::{Error, Result, Time};
@@ -32,14 +31,14 @@ impl Commit {
 }
 
 /// The crawls that `root` stands for, oldest first: itself, or those of a collection's version.
-pub fn crawls_under(source: &impl BlockSource, root: &Cid) -> Result<Vec<Cid>> {
-    match cbor::type_of(&source.block(root)?).as_deref() {
+pub fn crawls_under(store: &Store, root: &Cid) -> Result<Vec<Cid>> {
+    match cbor::type_of(&store.get_often(root)?).as_deref() {
         Some(Crawl::TYPE) => Ok(vec![*root]),
         Some(Commit::TYPE) => {
             let mut crawls = Vec::new();
             let mut next = Some(*root);
             while let Some(cid) = next {
-                let commit = Commit::read(source, &cid)?;
+                let commit = Commit::from_block(&store.get_often(&cid)?)?;
                 crawls.push(commit.adds);
                 next = commit.parent;
             }

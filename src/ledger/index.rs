@@ -176,6 +176,11 @@ impl Ledger<'_> {
         Ok(batches)
     }
 
+    /// Whether `root` has a batch. This reads no block.
+    pub fn has_batch_of(&self, root: &Cid) -> Result<bool> {
+        Ok(!self.index.records(BATCHES, &root.to_bytes())?.is_empty())
+    }
+
     /// Every root that has a batch.
     pub fn roots(&self) -> Result<Vec<Cid>> {
         let rows = self.index.records(BATCHES, b"")?;

@@ -55,7 +55,7 @@ pub(super) fn holders(store: &Store) -> Result<Holders> {
     loose.extend(store.roots().list(ORIGINALS)?.into_iter().map(|(_, crawl)| crawl));
     for kind in [PINS, PENDING, WANTED, LOOSE] {
         for root in named_cids(store, kind)? {
-            let Some(block) = Error::if_available(store.get(&root))? else { continue };
+            let Some(block) = Error::if_available(store.get_often(&root))? else { continue };
             let set = if [PINS, PENDING].contains(&kind) { &mut kept } else { &mut loose };
             match cbor::type_of(&block).as_deref() {
                 Some(Commit::TYPE) => match crawls_in_pin(store, &root) {

@@ -109,8 +109,6 @@ pub(super) fn index_roots(
     }
     if store.is_writable() {
         release::forget_released(catalog, ledger)?;
-    }
-    if store.is_writable() {
         let mut changes = super::root_traces::changes(store, index)?;
         if index.record(INDEXED, b"")?.as_ref() != Some(&now) {
             changes.set(INDEXED, b"", now);

@@ -287,9 +287,7 @@ pub(super) fn forget_released(catalog: Catalog, ledger: Ledger) -> Result<()> {
         if !kept.contains(&crawl) {
             catalog.remove(&crawl)?;
         }
-        if kept.contains(&crawl)
-            || Error::if_available(ledger.batches_of(&crawl))?.is_some_and(|it| it.is_empty())
-        {
+        if kept.contains(&crawl) || !ledger.has_batch_of(&crawl)? {
             store.roots().remove(RELEASED, &crawl.to_string())?;
         }
     }

@@ -350,7 +350,7 @@ pub(super) fn crawls_in_pin(store: &Store, pin: &Cid) -> Result<Vec<Cid>> {
     if store.is_erased(pin)? {
         return Ok(Vec::new());
     }
-    match cbor::type_of(&store.get(pin)?).as_deref() {
+    match cbor::type_of(&store.get_often(pin)?).as_deref() {
         Some(Crawl::TYPE | Commit::TYPE) => archive::crawls_under(store, pin),
         _ => Ok(Vec::new()),
     }

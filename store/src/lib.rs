@@ -17,6 +17,7 @@
 //! ```
 
 mod block;
+mod cache;
 mod check;
 pub mod dag;
 pub mod durable;

@@ -88,8 +88,7 @@ impl Roots {
     /// The file that says that a root was removed on purpose, if its kind has such marks.
     pub fn removal_mark(kind: &str, name: &str) -> Option<String> {
         (MARKED_KINDS.contains(&kind) && Self::check_name(name).is_ok()).then(|| {
-            let hash = sha256(format!("{kind}/{name}").as_bytes()).map(|byte| format!("{byte:02x}"));
-            format!("{FOLDER}/{REMOVED}/{}", hash.concat())
+            format!("{FOLDER}/{REMOVED}/{}", hex::encode(sha256(format!("{kind}/{name}").as_bytes())))
         })
     }
 

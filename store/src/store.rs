@@ -8,9 +8,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::block::key_of;
+use crate::cache::Caches;
 use crate::holds::Holds;
 use crate::index::{Changes, Index, Posting};
-use crate::pack::{self, Contents, Frame, FrameCache, SealedPack, locations};
+use crate::pack::{self, Contents, Frame, SealedPack, locations};
 use crate::screen::Erased;
 use crate::{Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, Screen, Writer, Written, durable};
 
@@ -25,7 +26,7 @@ pub struct Store {
 pub(crate) struct Shared {
     folder: PathBuf,
     index: Index,
-    frames: FrameCache,
+    pub(crate) caches: Caches,
     holds: Holds,
     erased: Erased,
     /// The packs in which a read has met damage.
@@ -103,9 +104,9 @@ impl Store {
     }
 
     fn new(folder: PathBuf, index: Index, lock: Option<Lock>) -> Self {
-        let (frames, holds, erased, suspects, numbering) = Default::default();
+        let (caches, holds, erased, suspects, numbering) = Default::default();
         Self {
-            shared: Arc::new(Shared { folder, index, frames, holds, erased, suspects, numbering, lock }),
+            shared: Arc::new(Shared { folder, index, caches, holds, erased, suspects, numbering, lock }),
             screen: None,
             cancelled: None,
         }
@@ -176,25 +177,6 @@ impl Store {
             Some(data) => Ok(data),
             None => Ok(self.get(cid)?.data().clone()),
         }
-    }
-
-    /// Keeps this much of what was read lately in memory, for readers who leap about.
-    pub fn set_cache_bytes(&self, bytes: usize) {
-        self.frames().resize(bytes);
-    }
-
-    /// Frees the memory of what was read lately.
-    pub fn clear_cache(&self) {
-        self.frames().clear();
-    }
-
-    /// As [`Store::get`], but from the pack itself, whatever is in memory.
-    pub fn get_from_disk(&self, cid: &Cid) -> Result<Block> {
-        for place in self.places(cid)? {
-            let place = place?;
-            self.frames().remove((place.owner, place.position));
-        }
-        self.get(cid)
     }
 
     /// Catches up with a writer in another process.
@@ -305,10 +287,6 @@ impl Store {
         &self.shared.suspects
     }
 
-    pub(crate) fn frames(&self) -> &FrameCache {
-        &self.shared.frames
-    }
-
     pub(crate) fn packs_folder(&self) -> PathBuf {
         self.folder().join("packs")
     }
@@ -323,13 +301,13 @@ impl Store {
 
     /// The frame at `place`, unless its pack is gone.
     pub(crate) fn frame(&self, place: Posting) -> Result<Option<Arc<Frame>>> {
-        if let Some(frame) = self.frames().get((place.owner, place.position)) {
+        if let Some(frame) = self.shared.caches.frames.get(&(place.owner, place.position)) {
             return Ok(Some(frame));
         }
         let Some(name) = locations::pack_name(self.index(), place.owner)? else { return Ok(None) };
         let read = |path: &Path| pack::read_frame(path, place.position, place.value).context("read", path);
         let Some(frame) = self.unless_removed(&name, read)?.map(Arc::new) else { return Ok(None) };
-        self.frames().insert((place.owner, place.position), frame.clone());
+        self.shared.caches.frames.insert((place.owner, place.position), frame.clone());
         Ok(Some(frame))
     }
 

@@ -112,7 +112,7 @@ impl Frame {
     }
 
     pub fn size(&self) -> usize {
-        self.data.len()
+        self.data.len() + size_of_val(&self.keys[..]) + size_of_val(&self.sections[..])
     }
 
     /// The bytes stored under the same hash as `cid`, whatever the codec.

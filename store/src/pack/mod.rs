@@ -1,7 +1,6 @@
 //! Packs: immutable CARv1 streams, cut into independent zstd frames, ending in a table of contents.
 //! `docs/format.md` gives the layout.
 
-mod cache;
 mod contents;
 mod frame;
 pub(crate) mod locations;
@@ -11,7 +10,6 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use cache::FrameCache;
 pub(crate) use contents::{Contents, FrameEntry};
 pub(crate) use frame::{Frame, FrameBuilder, SealedFrame};
 

@@ -235,3 +235,16 @@ fn a_peer_gets_the_intact_blocks_of_a_damaged_frame_and_never_the_damaged_one() 
     std::fs::write(&pack, bytes).unwrap();
     assert_eq!(served(open()), [Some(true), None, Some(true)]);
 }
+
+#[test]
+fn a_node_that_is_read_often_needs_no_frame_and_goes_when_it_is_collected() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, block) = (open(folder.path()), raw(1, 200));
+    drop(store.put([&block]).unwrap());
+    assert_eq!(store.get_often(block.cid()).unwrap(), block);
+    store.shared.caches.frames.clear();
+    assert_eq!(store.get_often(block.cid()).unwrap(), block);
+    assert!(store.shared.caches.frames.is_empty());
+    store.collect(|_| Ok::<_, Error>(())).unwrap();
+    assert!(matches!(store.get_often(block.cid()), Err(Error::Missing(_))));
+}
