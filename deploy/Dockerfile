@@ -11,5 +11,5 @@ RUN useradd --system --uid 4737 warchain && install -d -o warchain /data /foundi
 USER warchain
 ENV WARCHAIN_REPO=/data
 VOLUME /data
-EXPOSE 4737/tcp 4737/udp 8470 8471
+EXPOSE 4737/tcp 4737/udp 8469 8470 8471
 CMD ["warchain", "serve", "--http", "0.0.0.0:8470", "--replay", "0.0.0.0:8471"]

@@ -13,7 +13,7 @@ services:
     <<: *validator
     hostname: north
     volumes: ["north:/data", "founding:/founding"]
-    ports: ["127.0.0.1:8470:8470", "127.0.0.1:8471:8471"]
+    ports: ["127.0.0.1:8469:8469", "127.0.0.1:8470:8470", "127.0.0.1:8471:8471"]
   south:
     <<: *validator
     hostname: south
