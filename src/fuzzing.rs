@@ -3,12 +3,11 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
+use warchain_formats::warc::{Compression, Decompressor, Framer, Http, PieceKind, Span, body, lenient};
+use warchain_ledger::proof::{Checkpoint, Proof, Testimony};
+use warchain_sites::{DatabaseUrl, Restore};
 
-use crate::proof::{Checkpoint, Proof, Testimony};
-use crate::site::{DatabaseUrl, Restore};
-use crate::warc::{Compression, Decompressor, Framer, Http, PieceKind, Span, body, lenient};
-
-pub use crate::net::bitswap::fuzz as bitswap;
+pub use warchain_network::bitswap::fuzz as bitswap;
 
 /// Keeps what unpacks to gigabytes from passing for a hang.
 const MAX_STREAM_BYTES: u64 = 1 << 20;
@@ -28,7 +27,11 @@ pub fn warc(data: &[u8]) {
             PieceKind::Junk(junk) => io::copy(&mut junk.reader(), &mut joined),
             PieceKind::Record(record) => {
                 let url = record.uri("WARC-Target-URI").unwrap_or_default();
-                _ = (crate::urlkey::surt(&url), crate::urlkey::canonical(&url), record.record_type());
+                _ = (
+                    warchain_formats::urlkey::surt(&url),
+                    warchain_formats::urlkey::canonical(&url),
+                    record.record_type(),
+                );
                 _ = (record.time("WARC-Date"), record.digest("WARC-Payload-Digest"));
                 io::copy(
                     &mut record.head[..].chain(record.payload.reader()).chain(&record.trailer[..]),
@@ -43,8 +46,9 @@ pub fn warc(data: &[u8]) {
 
 /// An HTTP response, as it comes from a server and as it lies in a record, down to its article.
 pub fn http(data: &[u8]) {
-    crate::crawler::fuzz(data);
-    let (data, end) = (Bytes::copy_from_slice(data), crate::warc::head_length(data).unwrap_or(data.len()));
+    warchain_crawler::fuzz(data);
+    let (data, end) =
+        (Bytes::copy_from_slice(data), warchain_formats::warc::head_length(data).unwrap_or(data.len()));
     let http = Http::parse(data.slice(..end));
     _ = (http.status(), http.method());
     for is_truncated in [false, true] {
@@ -54,7 +58,7 @@ pub fn http(data: &[u8]) {
     _ = lenient::OddHead::find(payload);
     _ = lenient::Response { payload, start: end as u64, fields, status: 200, media_type, recorded: None }
         .review();
-    crate::article::extract(&data[end..], None).hash();
+    warchain_formats::article::extract(&data[end..], None).hash();
 }
 
 /// A proof or a checkpoint, against the chain that it names itself.

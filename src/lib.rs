@@ -20,54 +20,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[doc(hidden)]
-pub use warchain_store as store;
-
-pub mod access;
-pub mod aggregate;
-pub mod archive;
-#[doc(hidden)]
-pub mod article;
-pub mod changes;
-#[doc(hidden)]
-pub mod cli;
-mod consensus;
-pub mod crawler;
-mod digest;
-mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-pub mod http;
-mod ip_address;
-pub mod keys;
-pub mod ledger;
-#[doc(hidden)]
-pub mod merkle;
-pub mod net;
-pub mod node;
-mod observer;
-mod parallel;
-pub mod preserve;
-pub mod proof;
-mod references;
-pub mod replay;
-mod signed;
-pub mod site;
-mod sled_sync;
-mod spill;
-mod state_file;
-#[cfg(test)]
-mod testing;
-mod text;
-mod time;
-#[doc(hidden)]
-pub mod urlkey;
-#[doc(hidden)]
-pub mod warc;
 
-pub use digest::Digest;
-pub use error::{Error, Result};
-pub use node::Node;
-pub use observer::{Observer, Progress};
-pub use store::{Cid, Error as StoreError, Ground, HashKind};
-pub use time::Time;
+pub use warchain_common::{Digest, Error, Observer, Progress, Result, Time};
+pub use warchain_formats::article;
+pub use warchain_ledger::proof;
+pub use warchain_node::{self as node, Node};
+pub use warchain_store::{Cid, HashKind};

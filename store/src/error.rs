@@ -8,7 +8,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a store operation failed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A file operation failed.
     #[error("cannot {action} {}: {cause}", path.display())]
@@ -68,6 +67,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// The stable name of the cause, for programs.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Io { .. } | Self::Stopped(_) => "io-failed",
+            Self::Missing(_) => "block-missing",
+            Self::Damaged(_) => "block-damaged",
+            Self::Withheld { .. } => "withheld",
+            Self::NoSuchPath(_) => "no-such-path",
+            Self::Invalid(_) => "invalid-data",
+            Self::Lost(_) => "file-lost",
+            Self::Index { .. } => "index-unusable",
+            Self::Version { .. } => "newer-format",
+            Self::ReadOnly => "read-only",
+        }
+    }
+
     /// The answer for something that was erased.
     pub fn erased(cid: &Cid) -> Self {
         Self::Withheld { ground: crate::Ground::Erased, message: format!("{cid} is withheld: it was erased") }

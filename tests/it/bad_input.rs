@@ -1,10 +1,10 @@
 //! Damaged archives, files that are none, and input past a limit.
 
 use serde_json::Value;
-use warchain::archive::Capture;
-use warchain::store::Store;
-use warchain::store::dag::cbor::Node as _;
-use warchain::warc::body::Encoding;
+use warchain_formats::archive::Capture;
+use warchain_formats::warc::body::Encoding;
+use warchain_store::Store;
+use warchain_store::dag::cbor::Node as _;
 
 use crate::command::{Place, sha256, text};
 use crate::ingest::zip_of;

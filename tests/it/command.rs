@@ -137,7 +137,7 @@ pub fn text(value: &Value) -> &str {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    warchain::Digest::of(bytes).to_string()
+    warchain_common::Digest::of(bytes).to_string()
 }
 
 /// A file of this project.

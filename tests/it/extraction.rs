@@ -87,7 +87,7 @@ fn a_real_recrawl_compares_with_its_revisits_as_identical() {
 /// The page with `start` in place of its article's text: of the headline, and then of each paragraph.
 /// `None` unless all of that is in headings, paragraphs and list items.
 fn with_article(html: &str, start: &[&str]) -> Option<String> {
-    let page = warchain::article::extract(html.as_bytes(), Some("utf-8"));
+    let page = warchain_formats::article::extract(html.as_bytes(), Some("utf-8"));
     let (mut changed, mut rest, mut replaced) = (String::new(), html, 0);
     let next_element = |rest: &str| {
         let is_wanted = |(at, _): &(usize, &str)| {
@@ -101,7 +101,7 @@ fn with_article(html: &str, start: &[&str]) -> Option<String> {
         Some(content..content + rest[content..].find(&format!("</{name}>")).unwrap_or(0))
     };
     while let Some(content) = next_element(rest) {
-        let read = warchain::article::extract(rest[content.clone()].as_bytes(), Some("utf-8")).text();
+        let read = warchain_formats::article::extract(rest[content.clone()].as_bytes(), Some("utf-8")).text();
         changed += &rest[..content.start];
         let place = if read == page.headline {
             Some(0)
@@ -126,7 +126,7 @@ fn walls_and_retractions_in_real_markup_are_told_apart() {
     let (place, mut before, mut after) = (Place::new(), Vec::new(), Vec::new());
     for name in shared_json("articles/ground-truth.json").as_object().unwrap().keys() {
         let html = String::from_utf8(unpacked(&shared(&format!("articles/html/{name}.html.gz")))).unwrap();
-        let page = warchain::article::extract(html.as_bytes(), Some("utf-8"));
+        let page = warchain_formats::article::extract(html.as_bytes(), Some("utf-8"));
         let escaped = [Some(&page.headline), page.paragraphs.first()]
             .map(|text| text.map(|text| text.replace('&', "&amp;").replace('<', "&lt;")).unwrap_or_default());
         let [headline, lead] = escaped.each_ref().map(String::as_str);

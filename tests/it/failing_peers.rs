@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use prost::Message as _;
-use warchain::store::{Block, Codec, HashKind};
+use warchain_store::{Block, Codec, HashKind};
 
 use crate::command::{Place, text};
 use crate::mock_peer::{Manner, Message, MockPeer, Payload, Want, Wantlist};

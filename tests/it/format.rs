@@ -7,14 +7,15 @@ use std::process::Command;
 
 use flate2::read::{DeflateEncoder, ZlibEncoder};
 use serde_json::{Value, json};
-use warchain::archive::Crawl;
-use warchain::keys::{KeyFile, SecretKey};
-use warchain::ledger::{Ballot, Change, Charter, Lineage, VoteKind, vote_bytes};
-use warchain::proof::{Checkpoint, Proof};
-use warchain::store::dag::cbor::{self, Node};
-use warchain::store::dag::unixfs;
-use warchain::store::{Codec, HashKind, Lock, Store};
-use warchain::{Cid, Digest, urlkey};
+use warchain_common::Digest;
+use warchain_formats::archive::Crawl;
+use warchain_formats::keys::{KeyFile, SecretKey};
+use warchain_formats::urlkey;
+use warchain_ledger::chain::{Ballot, Change, Charter, Lineage, VoteKind, vote_bytes};
+use warchain_ledger::proof::{Checkpoint, Proof};
+use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::unixfs;
+use warchain_store::{Cid, Codec, HashKind, Lock, Store};
 
 use crate::command::{Ended, Place, in_project, text};
 use crate::consortium::clocks::Clock;

@@ -2,13 +2,11 @@
 
 use std::process::{Command, Stdio};
 
-use warchain::Cid;
-use warchain::net::ipns::{Name, Record};
-use warchain::store::dag::car::{self, CarReader};
-use warchain::store::dag::path;
-use warchain::store::dag::unixfs::{FileBuilder, Part};
-use warchain::store::dag::{BlockSource, directory, links};
-use warchain::store::{Block, Error, HashKind};
+use warchain_network::ipns::{Name, Record};
+use warchain_store::dag::car::{self, CarReader};
+use warchain_store::dag::unixfs::{FileBuilder, Part};
+use warchain_store::dag::{BlockSource, directory, links, path};
+use warchain_store::{Block, Cid, Error, HashKind};
 
 use crate::client::{Answer, Client};
 use crate::command::{Place, text};

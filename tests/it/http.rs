@@ -7,9 +7,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use warchain::http::{Http, Limits};
-use warchain::keys::SecretKey;
-use warchain::node::Server;
+use warchain_formats::keys::SecretKey;
+use warchain_http::{Http, Limits};
+use warchain_node::Server;
 
 use crate::client::{Answer, Client, chunk};
 use crate::command::{Ended, Place, in_project, sha256, text};
@@ -39,10 +39,10 @@ fn spooled(place: &Place) -> usize {
 }
 
 fn in_process(place: &Place, adjust: impl FnOnce(&mut Limits)) -> (Server, Http, Client) {
-    let server = warchain::Node::new(place.path("repo")).serve(&[LOOPBACK.parse().unwrap()]).unwrap();
+    let server = warchain_node::Node::new(place.path("repo")).serve(&[LOOPBACK.parse().unwrap()]).unwrap();
     let mut limits = Limits::default();
     adjust(&mut limits);
-    let mut addresses = warchain::http::Addresses::default();
+    let mut addresses = warchain_http::Addresses::default();
     (addresses.http, addresses.replay) = (Some("127.0.0.1:0".into()), Some("127.0.0.1:0".into()));
     let http = Http::start(&server, &addresses, limits).unwrap();
     let client = Client::of(&http.url());

@@ -159,10 +159,10 @@ fn empty_bodies_redirects_and_each_post_are_captures() {
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row["status"].as_u64().unwrap())), [302, 204, 200, 200]);
     assert_eq!((text(&rows[1]["body_sha256"]), place.get(&rows[1]["cid"])), (&*sha256(b""), Vec::new()));
 
-    let node = warchain::Node::new(place.path("repo"));
+    let node = warchain_node::Node::new(place.path("repo"));
     let keys = [2, 3].map(|row| {
         let proof = node.prove(&text(&rows[row]["cid"]).parse().unwrap()).unwrap();
-        warchain::ledger::Entry::from_bytes(&proof.subject.entry).unwrap().request
+        warchain_ledger::chain::Entry::from_bytes(&proof.subject.entry).unwrap().request
     });
     assert!(rows[2]["method"] == "POST" && keys[0] != keys[1] && !keys.contains(&[0, 0]), "{keys:?}");
 }
@@ -358,7 +358,7 @@ fn each_hash_function_stores_verifies_and_proves() {
         let place = Place::new();
         let stored = place.json(&["put", place.write("a.warc", crawl("a.example", 2)), "--hash", name]);
         let cid = cids(&place, &stored).remove(1);
-        assert_eq!(warchain::store::parse_cid(text(&cid)).unwrap().hash().code(), code);
+        assert_eq!(warchain_store::parse_cid(text(&cid)).unwrap().hash().code(), code);
         place.json(&["verify", text(&stored["root"])]);
         place.json(&["proof", text(&cid), "-o", "proof"]);
         place.write("body", place.get(&cid));

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::Stdio;
 
 use cid::multibase::Base;
-use warchain::node::{Event, Put, Request};
+use warchain_node::{Event, Put, Request};
 
 use crate::command::{Ended, Place, in_project, text};
 use crate::records::*;
@@ -14,10 +14,10 @@ fn a_cid_is_understood_in_every_spelling() {
     let place = Place::new();
     let input = crawl("a.example", 2);
     let stored = place.json(&["put", place.write("a.warc", &input)]);
-    let cid: warchain::Cid = text(&stored["files"][0]["cid"]).parse().unwrap();
+    let cid: warchain_store::Cid = text(&stored["files"][0]["cid"]).parse().unwrap();
     let bases = [Base::Base58Btc, Base::Base32Upper, Base::Base36Lower, Base::Base16Lower, Base::Base64Url];
     let mut spellings = Vec::from(bases.map(|base| cid.to_string_of_base(base).unwrap()));
-    let version_0 = warchain::Cid::new_v0(*cid.hash()).unwrap();
+    let version_0 = warchain_store::Cid::new_v0(*cid.hash()).unwrap();
     spellings.extend([
         version_0.to_string(),
         format!("ipfs://{cid}"),
@@ -109,7 +109,7 @@ fn the_samples_put_and_verify() {
 #[test]
 fn requests_and_events_survive_serialisation() {
     let place = Place::new();
-    let node = warchain::Node::new(place.path("repo"));
+    let node = warchain_node::Node::new(place.path("repo"));
     let ask = |request: Request| {
         let request = serde_json::from_str(&serde_json::to_string(&request).unwrap()).unwrap();
         let mut events = Vec::new();

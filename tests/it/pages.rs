@@ -17,7 +17,7 @@ const PLAIN: &str = "Content-Type: text/plain\r\n";
 
 /// Ten minutes after the one before.
 fn date(number: u64, seconds: u64) -> String {
-    warchain::Time((1_600_000_200 + 600 * number + seconds) as i64 * 1_000_000_000).to_string()
+    warchain_common::Time((1_600_000_200 + 600 * number + seconds) as i64 * 1_000_000_000).to_string()
 }
 
 fn plain(date: &str, body: &str) -> Vec<u8> {

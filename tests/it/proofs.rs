@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
-use warchain::proof::Proof;
+use warchain_ledger::proof::Proof;
 
 use crate::command::{Ended, Place, in_project, sha256, text, without_standing};
 use crate::records::*;
@@ -46,9 +46,9 @@ fn verify_says_what_is_not_proven() {
 fn changing_any_byte_of_the_proof_the_body_or_the_chain_id_fails() {
     let (place, stored, _) = proven();
     let (proof, body) = (place.read("proof"), place.read("body"));
-    let chain: warchain::Cid = text(&stored["chain"]).parse().unwrap();
+    let chain: warchain_store::Cid = text(&stored["chain"]).parse().unwrap();
     let holds = |proof: &[u8], chain: &[u8], body: &[u8]| {
-        let Ok(chain) = warchain::Cid::try_from(chain) else { return false };
+        let Ok(chain) = warchain_store::Cid::try_from(chain) else { return false };
         Proof::from_bytes(proof).and_then(|proof| proof.verify(&chain)?.check_body(body)).is_ok()
     };
     let changed =

@@ -10,8 +10,8 @@ pub const HTML: &str = "Content-Type: text/html; charset=utf-8\r\n";
 
 /// One WARC record. `fields` are further header lines, each with its line end.
 pub fn record(kind: &str, url: &str, date: &str, fields: &str, block: &[u8]) -> Vec<u8> {
-    let id =
-        warchain::Digest::of(&[kind.as_bytes(), url.as_bytes(), date.as_bytes(), block].concat()).to_string();
+    let id = warchain_common::Digest::of(&[kind.as_bytes(), url.as_bytes(), date.as_bytes(), block].concat())
+        .to_string();
     let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..32]].join("-");
     let head = format!(
         "WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Record-ID: <urn:uuid:{id}>\r\nWARC-Target-URI: {url}\r\n\
@@ -42,7 +42,7 @@ pub fn request(url: &str, date: &str, method: &str, headers: &str, payload: &str
 }
 
 pub fn payload_digest(payload: &[u8]) -> String {
-    format!("WARC-Payload-Digest: sha256:{}\r\n", warchain::Digest::of(payload))
+    format!("WARC-Payload-Digest: sha256:{}\r\n", warchain_common::Digest::of(payload))
 }
 
 /// A revisit of the capture that declared the digest of `payload`.

@@ -196,7 +196,7 @@ fn every_answer_is_the_same_without_the_index_or_with_a_ruined_one() {
 fn a_second_writer_waits_its_turn_and_readers_do_not() {
     let place = Place::new();
     let root = place.put("a.warc", crawl("a.example", 1));
-    let lock = warchain::store::Lock::acquire(&place.path("repo")).unwrap();
+    let lock = warchain_store::Lock::acquire(&place.path("repo")).unwrap();
     let input = place.write("b.warc", crawl("b.example", 1));
     let mut second =
         place.command(&["put", input]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();

@@ -87,7 +87,7 @@ fn an_imported_crawl_verifies_only_on_a_chain_that_is_named() {
 fn a_damaged_car_is_refused_and_pins_nothing() {
     let (here, there) = (Place::new(), Place::new());
     let car = export(&here, &here.put("a.warc", crawl("a.example", 3)), "car");
-    let mut reader = warchain::store::dag::car::CarReader::new(&car[..]).unwrap();
+    let mut reader = warchain_store::dag::car::CarReader::new(&car[..]).unwrap();
     (0..3).for_each(|_| _ = reader.next_block().unwrap());
     let boundary = reader.offset() as usize;
     let flipped = [&car[..boundary - 1], &[car[boundary - 1] ^ 1], &car[boundary..]].concat();

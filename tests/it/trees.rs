@@ -9,12 +9,12 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use serde_json::json;
-use warchain::node::{Add, Event, Request};
-use warchain::store::dag::car;
-use warchain::store::dag::directory::write_symlink;
-use warchain::store::dag::pb::{Link, PbNode};
-use warchain::store::dag::unixfs::{FileBuilder, Part};
-use warchain::store::{Block, HashKind};
+use warchain_node::{Add, Event, Request};
+use warchain_store::dag::car;
+use warchain_store::dag::directory::write_symlink;
+use warchain_store::dag::pb::{Link, PbNode};
+use warchain_store::dag::unixfs::{FileBuilder, Part};
+use warchain_store::{Block, HashKind};
 
 use crate::command::{Place, sha256, text};
 use crate::records::noise;
@@ -63,7 +63,7 @@ pub fn snapshot(place: &Place, name: &str) -> BTreeMap<PathBuf, String> {
 }
 
 fn names_in(place: &Place, folder: &str) -> Vec<String> {
-    warchain::store::durable::names_in(&place.path(folder)).unwrap()
+    warchain_store::durable::names_in(&place.path(folder)).unwrap()
 }
 
 /// Blocks that no honest writer would make.
@@ -126,7 +126,7 @@ fn a_file_has_one_cid_from_a_path_a_link_or_a_pipe() {
                 root
             );
         }
-        let alone = warchain::store::dag::unixfs::write_file(&content[..], HASH, &mut Vec::new()).unwrap();
+        let alone = warchain_store::dag::unixfs::write_file(&content[..], HASH, &mut Vec::new()).unwrap();
         assert_eq!(alone.cid.to_string(), root);
         assert_eq!(place.json(&["get", &root, "-o", "copy"])["sha256"], sha256(&content));
     }
@@ -302,7 +302,7 @@ fn dags_that_expand_without_bound_are_kept_and_moved_but_not_unfolded() {
 fn the_requests_for_trees_and_their_events_survive_serialisation() {
     let place = Place::new();
     place.write("in/file", "content");
-    let node = warchain::Node::new(place.path("repo"));
+    let node = warchain_node::Node::new(place.path("repo"));
     let ask = |request: Request| {
         let (request, mut last) = (serde_json::from_value(json!(request)).unwrap(), None);
         let mut keep = |event: Event| {

@@ -27,7 +27,7 @@ fn agreed_root(place: &Place, arguments: &[&str]) -> String {
 }
 
 fn root_block_bytes(place: &Place, root: &str) -> usize {
-    let store = warchain::store::Store::open_for_reading(&place.path("repo")).unwrap().unwrap();
+    let store = warchain_store::Store::open_for_reading(&place.path("repo")).unwrap().unwrap();
     store.get(&root.parse().unwrap()).unwrap().data().len()
 }
 

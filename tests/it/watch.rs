@@ -134,7 +134,7 @@ fn a_restart_neither_repeats_nor_loses_work() {
     assert_eq!(watching.stop("TERM"), Some(0));
 
     // A put that is killed while it waits for the lock has not been noted as done.
-    let lock = warchain::store::Lock::acquire(&place.path("repo")).unwrap();
+    let lock = warchain_store::Lock::acquire(&place.path("repo")).unwrap();
     place.write("out/c.warc", crawl("c.example", 1));
     let watching = Watching::start(&place, &[]);
     wait_until("it waits", || String::from_utf8_lossy(&place.read("watch.log")).contains("waiting"));
@@ -164,7 +164,7 @@ fn a_bad_file_is_told_of_once_and_stops_nothing() {
 fn a_put_that_failed_is_tried_again() {
     let place = Place::new();
     place.json(&["id"]);
-    let lock = warchain::store::Lock::acquire(&place.path("repo")).unwrap();
+    let lock = warchain_store::Lock::acquire(&place.path("repo")).unwrap();
     let mut watching = Watching::start(&place, &["--timeout", "1"]);
     assert!(
         text(&watching.next(place.write("out/a.warc", crawl("a.example", 1)))["error"])

@@ -71,14 +71,16 @@ fn its_commits_are_keyed_and_its_proofs_show_one_salt() {
     );
     let has = |bytes: &[u8], part: &[u8]| memchr::memmem::find(bytes, part).is_some();
     assert!(
-        has(&ledger, &warchain::urlkey::hash("https://early.example/00000").0) && public["committed"] == true
+        has(&ledger, &warchain_formats::urlkey::hash("https://early.example/00000").0)
+            && public["committed"] == true
     );
-    for guess in [warchain::urlkey::hash(URL), warchain::Digest::of(secret_page().as_bytes())] {
+    for guess in [warchain_formats::urlkey::hash(URL), warchain_common::Digest::of(secret_page().as_bytes())]
+    {
         assert!(!has(&ledger, &guess.0[..16]));
     }
 
     let seal = std::fs::read_dir(place.path("repo/roots/seals")).unwrap().next().unwrap().unwrap().path();
-    let seal: warchain::Cid =
+    let seal: warchain_store::Cid =
         std::fs::read_to_string(seal).unwrap().split_whitespace().last().unwrap().parse().unwrap();
     let proof = place.run(&["proof", &capture_of(&place, root, URL), "-o", "-"]).exits(0).stdout;
     assert!(!has(&proof, seal.hash().digest()) && !has(&ledger, seal.hash().digest()));

@@ -57,10 +57,10 @@ fn an_embargo_ends_by_itself_and_a_reason_stays_text() {
         .is(451)
         .has("order");
     assert!(!page.text().contains("<script>"));
-    let until = warchain::Time::now().plus(std::time::Duration::from_secs(3));
+    let until = warchain_common::Time::now().plus(std::time::Duration::from_secs(3));
     let ruled = place.run(&["access", "embargo", URL, "--until", &until.to_string()]);
     wait_until("the embargo ends", || server.reader().follow(&format!("/web/2024/{URL}")).status == 200);
-    assert!(warchain::Time::now() >= until && (ruled.code == 0 || ruled.stderr.contains("is past")));
+    assert!(warchain_common::Time::now() >= until && (ruled.code == 0 || ruled.stderr.contains("is past")));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Every way out against every kind of rule.
 
-use warchain::archive::Capture;
-use warchain::store::Store;
-use warchain::store::dag::cbor::Node as _;
+use warchain_formats::archive::Capture;
+use warchain_store::Store;
+use warchain_store::dag::cbor::Node as _;
 
 use super::*;
 use crate::serving::{Serving, eventually};

@@ -147,7 +147,7 @@ fn a_node_without_content_compares_from_the_ledger() {
     let rows = validator.rows(&["compare", &a, &b, "--chain", text(&chain), "--list"]);
     assert_eq!(rows, crawler.rows(&["compare", &a, &b, "--ledger", "--list"]));
     for (number, (verdict, ..)) in cases.iter().enumerate() {
-        let hash = warchain::urlkey::hash(&format!("https://a.example/{number:02}")).to_string();
+        let hash = warchain_formats::urlkey::hash(&format!("https://a.example/{number:02}")).to_string();
         assert_eq!(rows.iter().find(|row| row["url_hash"] == hash).unwrap()["verdict"], *verdict, "{number}");
     }
 }

@@ -100,7 +100,7 @@ fn expect_from_ledger(cases: &[Case]) {
     let [a, b] = put_cases(&place, cases);
     let rows = place.rows(&["compare", &a, &b, "--ledger", "--list"]);
     for (number, (verdict, ..)) in cases.iter().enumerate() {
-        let hash = warchain::urlkey::hash(&format!("https://a.example/{number:02}")).to_string();
+        let hash = warchain_formats::urlkey::hash(&format!("https://a.example/{number:02}")).to_string();
         let verdict = if matches!(*verdict, "identical" | "furniture") { "unchanged" } else { verdict };
         assert_eq!(rows.iter().find(|row| row["url_hash"] == hash).unwrap()["verdict"], verdict, "{number}");
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use warchain::Time;
+use warchain_common::Time;
 
 use super::{Member, assert_one_chain, found_among};
 use crate::command::{Ended, Place, in_project, text};

@@ -8,13 +8,14 @@ use libp2p::swarm::SwarmEvent;
 use libp2p::{Multiaddr, Stream, StreamProtocol, SwarmBuilder, noise, tcp, yamux};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain::keys::{KeyFile, SecretKey, Signature};
-use warchain::ledger::{
+use warchain_common::{Digest, Time};
+use warchain_formats::keys::{KeyFile, SecretKey, Signature};
+use warchain_formats::merkle;
+use warchain_ledger::chain::{
     Batch, Certificate, Chain, Draft, Entries, Sealed, SignedVote, Submission, Tip, VoteKind, vote_bytes,
 };
-use warchain::store::dag::cbor::{self, Node};
-use warchain::store::{Block, Codec, HashKind, Store};
-use warchain::{Cid, Digest, Time, merkle};
+use warchain_store::dag::cbor::{self, Node};
+use warchain_store::{Block, Cid, Codec, HashKind, Store};
 
 use super::{Consortium, Member, assert_one_chain};
 use crate::mock_peer::streams::{Opening, Streams};

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::json;
-use warchain::ledger::{Charter, Validator};
+use warchain_ledger::chain::{Charter, Validator};
 
 use super::{Consortium, Member, assert_one_chain};
 use crate::command::{Place, text};

@@ -73,7 +73,7 @@ fn with_identity(seat: &[u8], file: &fs::Metadata) -> Option<Vec<u8>> {
     let [tag, version, _, _, height] = Vec::from_iter(str::from_utf8(seat).ok()?.split(' '))[..] else {
         return None;
     };
-    let born = file.created().map_or(0, |born| warchain::Time::from(born).0);
+    let born = file.created().map_or(0, |born| warchain_common::Time::from(born).0);
     Some(format!("{tag} {version} {} {born} {height}", file.ino()).into())
 }
 

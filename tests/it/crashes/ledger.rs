@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::BufReader;
 
-use warchain::ledger::{Certificate, Header};
-use warchain::store::dag::car::CarReader;
-use warchain::store::dag::cbor::{self, Node};
-use warchain::store::{Block, Cid, Codec};
+use warchain_ledger::chain::{Certificate, Header};
+use warchain_store::dag::car::CarReader;
+use warchain_store::dag::cbor::{self, Node};
+use warchain_store::{Block, Cid, Codec};
 
 use super::disk::Image;
 

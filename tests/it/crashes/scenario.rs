@@ -56,7 +56,7 @@ impl<'a> Machine<'a> {
     /// The names in a folder of the repository, drafts aside.
     pub fn names(&self, folder: &str) -> Vec<String> {
         let mut names =
-            warchain::store::durable::names_in(&self.folder().join(REPOSITORY).join(folder)).unwrap();
+            warchain_store::durable::names_in(&self.folder().join(REPOSITORY).join(folder)).unwrap();
         names.retain(|name| !name.starts_with('.'));
         names
     }

@@ -38,7 +38,7 @@ pub struct Known {
 }
 
 pub fn ask(server: &Serving, cid: &str) -> Known {
-    let key = cid.parse::<warchain::Cid>().unwrap().hash().to_bytes();
+    let key = cid.parse::<warchain_store::Cid>().unwrap().hash().to_bytes();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let question = Message { kind: GET_PROVIDERS, key, ..Message::default() };
     let answer = runtime.block_on(exchange(server.address().parse().unwrap(), question));

@@ -4,11 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
-use warchain::keys::SecretKey;
-use warchain::ledger::Audit;
-use warchain::store::dag::Walk;
-use warchain::store::{Codec, Lock, Store};
-use warchain::{Cid, Digest, Time};
+use warchain_common::{Digest, Time};
+use warchain_formats::keys::SecretKey;
+use warchain_ledger::chain::Audit;
+use warchain_store::dag::Walk;
+use warchain_store::{Cid, Codec, Lock, Store};
 
 use super::*;
 use crate::records::crawl;

@@ -25,9 +25,9 @@ fn has_pin(partner: &Partner, root: &Value) -> bool {
 fn outlast_the_grace(partner: &Partner) {
     let polled = || {
         let audited = partner.place.run(&["audit", "--recorded", "--json"]).json();
-        audited["polled"].as_str()?.parse::<warchain::Time>().ok()
+        audited["polled"].as_str()?.parse::<warchain_common::Time>().ok()
     };
-    let start = warchain::Time::now();
+    let start = warchain_common::Time::now();
     wait_until("the grace is over", || polled().is_some_and(|it| it.0 - start.0 > 5_000_000_000));
 }
 

@@ -40,7 +40,7 @@ fn metrics_health_and_the_log_follow_the_copies() {
     assert!(
         line["level"] == "info"
             && line["target"] == 2
-            && text(&line["time"]).parse::<warchain::Time>().is_ok()
+            && text(&line["time"]).parse::<warchain_common::Time>().is_ok()
     );
 
     sponsor.place.json(&["access", "close", "news"]);

@@ -22,7 +22,7 @@ fn all_lines(reader: &Client, target: &str) -> (Vec<String>, usize) {
 #[test]
 fn a_long_timemap_is_paged_and_loses_nothing() {
     let url = "https://a.example/";
-    let at = |second: i64| warchain::Time((1_700_000_000 + second) * 1_000_000_000).to_string();
+    let at = |second: i64| warchain_common::Time((1_700_000_000 + second) * 1_000_000_000).to_string();
     // Three share the second in which the first page would end.
     let records = (0..10_010).map(|it| {
         answer(

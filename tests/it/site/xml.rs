@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warchain::site::{DatabaseUrl, Restore};
+use warchain_sites::{DatabaseUrl, Restore};
 
 use super::*;
 use crate::command::{in_project, sha256};

@@ -129,8 +129,9 @@ fn inner_packages_share_the_limit_on_what_is_unpacked() {
 fn erasure_reaches_the_page_list_of_an_inner_package() {
     let (place, inner) = (Place::new(), packaged(files_of("a.example")));
     let root = place.put("a.wacz", zipped(&wrapped(&[("one.wacz", &inner)])));
-    let list = warchain::Digest::of(&entry(&inner, PAGES)).0;
-    let list = warchain::Cid::new_v1(0x55, cid::multihash::Multihash::wrap(0x12, &list).unwrap()).to_string();
+    let list = warchain_common::Digest::of(&entry(&inner, PAGES)).0;
+    let list =
+        warchain_store::Cid::new_v1(0x55, cid::multihash::Multihash::wrap(0x12, &list).unwrap()).to_string();
     place.run(&["get", &list]).exits(0);
     place.json(&["access", "erase", "https://a.example/00000", "--reason", "asked", "--yes"]);
     place.run(&["get", &list]).exits(1);

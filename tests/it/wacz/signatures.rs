@@ -183,7 +183,7 @@ fn an_anonymous_signature_names_its_key_and_no_time() {
     let public = [&prefix[..], key.verifying_key().to_encoded_point(false).as_bytes()].concat();
     let by_browser = |hash: &str| {
         let made: p384::ecdsa::Signature =
-            key.sign_prehash(&warchain::Digest::of(hash.as_bytes()).0).unwrap();
+            key.sign_prehash(&warchain_common::Digest::of(hash.as_bytes()).0).unwrap();
         json!({"hash": hash, "signature": BASE64.encode(&made.to_bytes()), "publicKey": BASE64.encode(&public)})
     };
     let stored = put(&it.place, &signed(files_of("a.example"), by_browser), 0);

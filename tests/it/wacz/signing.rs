@@ -8,7 +8,7 @@ use rcgen::{
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use serde_json::{Value, json};
-use warchain::Digest;
+use warchain_common::Digest;
 
 use crate::records::DATE;
 

@@ -1,0 +1,198 @@
+//! What the ledger and the catalog know of one URL, in the order of its history.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use warchain_common::{Digest, Error, Result, Time};
+use warchain_formats::archive::Capture;
+use warchain_formats::keys::PublicKey;
+use warchain_ledger::chain::{ENTRY_BYTES, Entries, Entry};
+use warchain_ledger::proof::Attestation;
+use warchain_store::dag::cbor::Node;
+use warchain_store::index::Posting;
+use warchain_store::{Cid, Codec, HashKind};
+
+use crate::Holdings;
+use crate::sighting::{Sighting, State, is_passing};
+use crate::standing::Candidate;
+
+const MAX_KEPT_ENTRY_BYTES: usize = 64 << 20;
+
+/// A capture, as one crawler committed it or as it came without a commit.
+pub(crate) struct Known {
+    pub cid: Cid,
+    pub entry: Entry,
+    /// The number of the batch that lists it under its URL.
+    pub batch: Option<u32>,
+    pub commit: Option<Arc<Attestation>>,
+    /// `None` if it cannot be read here, or has not been looked at yet.
+    pub sighting: Option<Sighting>,
+}
+
+/// The batches that have been read, by their numbers.
+#[derive(Default)]
+pub(crate) struct Batches {
+    commits: HashMap<u32, Arc<Attestation>>,
+    entries: HashMap<u32, Arc<(HashKind, Entries)>>,
+    entry_bytes: usize,
+}
+
+impl Batches {
+    pub fn commit(&mut self, holdings: &Holdings, number: u32) -> Result<Arc<Attestation>> {
+        if let Some(commit) = self.commits.get(&number) {
+            return Ok(commit.clone());
+        }
+        let commit = Arc::new(holdings.ledger.batch(number)?.attestation(holdings.store)?);
+        self.commits.insert(number, commit.clone());
+        Ok(commit)
+    }
+
+    /// With the hash of its captures' CIDs.
+    pub fn entries(&mut self, holdings: &Holdings, number: u32) -> Result<Arc<(HashKind, Entries)>> {
+        if let Some(entries) = self.entries.get(&number) {
+            return Ok(entries.clone());
+        }
+        let statement = holdings.ledger.batch(number)?.commitment.batch.statement;
+        let entries = Arc::new((statement.hash()?, Entries::read(holdings.store, &statement)?));
+        self.entry_bytes += statement.count as usize * ENTRY_BYTES;
+        if self.entry_bytes <= MAX_KEPT_ENTRY_BYTES {
+            self.entries.insert(number, entries.clone());
+        }
+        Ok(entries)
+    }
+}
+
+impl Holdings<'_> {
+    /// All of a URL's history, with the sightings.
+    pub(crate) fn known_of(&self, url: &Digest) -> Result<Vec<Known>> {
+        let mut known = self.listed_of(url)?;
+        for it in known.iter_mut().filter(|it| it.batch.is_some()) {
+            self.observer.require_attended()?;
+            it.sighting = self.sighting_of(it)?;
+        }
+        Ok(known)
+    }
+
+    /// All of a URL's history. What a batch lists has no sighting yet.
+    pub(crate) fn listed_of(&self, url: &Digest) -> Result<Vec<Known>> {
+        let entries = self.ledger.places_of_url(url, (0, 0), usize::MAX)?;
+        let committed = self.committed_at(url, &entries, &mut Batches::default())?;
+        let held = self.catalog.captures_at(&self.catalog.places_of_url(url, (0, 0), usize::MAX)?)?;
+        self.in_order(url, committed, held)
+    }
+
+    /// The entries at sorted places in the ledger, without their sightings.
+    pub(crate) fn committed_at(
+        &self,
+        url: &Digest,
+        places: &[Posting],
+        batches: &mut Batches,
+    ) -> Result<Vec<Known>> {
+        let mut committed = Vec::new();
+        for in_batch in places.chunk_by(|a, b| a.owner == b.owner) {
+            self.observer.require_attended()?;
+            let number = in_batch[0].owner;
+            let (commit, (hash, entries)) = (batches.commit(self, number)?, &*batches.entries(self, number)?);
+            for place in in_batch {
+                let entry = entries.get(place.position)?;
+                let cid = hash.cid(Codec::DagCbor, &entry.capture.0);
+                if entry.url == *url && !self.store.hides(&cid)? {
+                    let (batch, commit) = (Some(number), Some(commit.clone()));
+                    committed.push(Known { cid, entry, batch, commit, sighting: None });
+                }
+            }
+        }
+        Ok(committed)
+    }
+
+    /// Keeps each crawler's best commit of a capture, adds the `held` that have none, and sorts by time.
+    pub(crate) fn in_order(
+        &self,
+        url: &Digest,
+        mut known: Vec<Known>,
+        mut held: BTreeSet<Cid>,
+    ) -> Result<Vec<Known>> {
+        known.sort_by_key(|it| (it.cid, it.crawler(), !self.trusts(it), it.committed_at()));
+        known.dedup_by_key(|it| (it.cid, it.crawler()));
+        known.iter().for_each(|it| _ = held.remove(&it.cid));
+        for cid in held {
+            self.observer.require_attended()?;
+            known.extend(self.unlisted(url, cid)?);
+        }
+        known.sort_by_key(|it| (it.moment(), it.committed_at(), it.cid));
+        Ok(known)
+    }
+
+    /// A capture that no batch lists under its URL, with its sighting.
+    pub(crate) fn unlisted(&self, url: &Digest, cid: Cid) -> Result<Option<Known>> {
+        let Some((sighting, capture)) =
+            self.sight(&cid, None)?.filter(|_| matches!(self.store.hides(&cid), Ok(false)))
+        else {
+            return Ok(None);
+        };
+        // A keyed entry is found only by its capture.
+        let keyed = self.ledger.entries_of_capture(&Digest::in_cid(&cid))?;
+        let commit = keyed.first().map(|(recorded, ..)| recorded.attestation(self.store)).transpose()?;
+        let entry = Entry::new(&cid, &capture, sighting.document().filter(|_| !sighting.is_revisit));
+        let is_unlisted = entry.url == *url && keyed.iter().all(|(.., listed)| listed.url != *url);
+        let (commit, sighting) = (commit.map(Arc::new), Some(sighting));
+        Ok(is_unlisted.then_some(Known { cid, entry, batch: None, commit, sighting }))
+    }
+
+    pub(crate) fn sighting_of(&self, known: &Known) -> Result<Option<Sighting>> {
+        let document = known.entry.document.filter(|_| self.trusts(known));
+        Ok(self.sight(&known.cid, document)?.map(|(sighting, _)| sighting))
+    }
+
+    fn sight(&self, cid: &Cid, document: Option<Digest>) -> Result<Option<(Sighting, Capture)>> {
+        let capture = Capture::read(self.store, cid).map_err(Error::from);
+        Error::if_available(capture.and_then(|it| Ok((self.sighting(*cid, &it, document)?, it))))
+    }
+
+    fn trusts(&self, known: &Known) -> bool {
+        known.commit.as_ref().is_some_and(|commit| self.trusted.contains(&commit.chain))
+    }
+}
+
+impl Known {
+    pub fn crawler(&self) -> Option<PublicKey> {
+        self.commit.as_ref().map(|commit| commit.crawler)
+    }
+
+    fn committed_at(&self) -> Option<Time> {
+        self.commit.as_ref().map(|commit| commit.committed_at)
+    }
+
+    /// The time that gives it its place.
+    pub fn moment(&self) -> Option<Time> {
+        self.entry.time.or(self.committed_at())
+    }
+
+    fn state(&self) -> State {
+        self.sighting.as_ref().map_or(State::of(self.entry.status), Sighting::state)
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.state() == State::Served
+    }
+
+    pub fn is_poor(&self) -> bool {
+        let Entry { status, truncated, document, .. } = self.entry;
+        self.sighting
+            .as_ref()
+            .map_or(is_passing(status) || truncated || document.is_none(), Sighting::is_poor)
+    }
+
+    pub fn document(&self) -> Option<Digest> {
+        self.sighting.as_ref().map_or(self.entry.document, Sighting::document)
+    }
+
+    /// What makes a version: the document of a page, the target of a redirect, or just the state.
+    pub fn version_key(&self) -> Option<Digest> {
+        let state = self.state();
+        let target = || Some(Digest::of(self.sighting.as_ref()?.location.as_ref()?.as_bytes()));
+        let shown = if state == State::Served { self.document() } else { target() };
+        let shown = shown.as_ref().map_or(&[][..], |digest| &digest.0);
+        (!self.is_poor()).then(|| Digest::of(&[&[state as u8][..], shown].concat()))
+    }
+}

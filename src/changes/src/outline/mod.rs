@@ -1,0 +1,113 @@
+//! The outline of a history: its captures by position, each with its version's number.
+//!
+//! A page needs both, and both follow from all that comes before it. So the index keeps the outline of
+//! each long history, as it is with nothing withheld. Verdicts are not kept: a page works out its own.
+
+mod page;
+mod rows;
+mod update;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Result, Time};
+use warchain_repository::url_index::{OUTLINES, damaged};
+use warchain_store::Cid;
+use warchain_store::dag::cbor;
+use warchain_store::index::{Index, Order, Records};
+
+use self::rows::{Row, Totals};
+use crate::Holdings;
+
+pub use self::page::{Page, Paged, Screening};
+
+/// A URL's hash ‖ position → [`Row`].
+const ROWS: Records = Records("history rows");
+/// A URL's hash ‖ a version's key → its number.
+const VERSIONS: Records = Records("history versions");
+
+/// A history with more captures than this is long.
+const LONG: usize = 1000;
+/// Raise it when rows change, or what counts as a version does. Other outlines are then made anew.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Head {
+    format: u32,
+    totals: Totals,
+    /// The first places in the ledger's index and in the catalog that it has not taken in.
+    next_entry: (u32, u32),
+    next_capture: (u32, u32),
+    /// The chains of its commits, and whether each was trusted.
+    chains: Vec<(Cid, bool)>,
+}
+
+/// Where an outline's rows are.
+enum Rows<'a> {
+    Kept(&'a Index, Digest),
+    InMemory(&'a [Row]),
+}
+
+fn row_key(url: &Digest, position: u64) -> Vec<u8> {
+    [&url.0[..], &position.to_be_bytes()].concat()
+}
+
+impl Rows<'_> {
+    /// Those of `positions` that there are.
+    fn read(&self, positions: Range<u64>) -> Result<Vec<Row>> {
+        match self {
+            Self::Kept(index, url) => {
+                let keys = row_key(url, positions.start)..row_key(url, positions.end);
+                index.scan(ROWS, keys, Order::Ascending)?.map(|row| Ok(cbor::decode(&row?.1)?)).collect()
+            }
+            Self::InMemory(rows) => {
+                let [start, end] =
+                    [positions.start, positions.end].map(|it| it.min(rows.len() as u64) as usize);
+                Ok(rows[start..end].to_vec())
+            }
+        }
+    }
+
+    /// The first of `count` positions whose row is not before `moment`.
+    fn first_from(&self, moment: Option<Time>, count: u64) -> Result<u64> {
+        let (mut low, mut high) = (0, count);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.read(middle..middle + 1)?.first().is_some_and(|row| row.moment < moment) {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        Ok(low)
+    }
+}
+
+impl Holdings<'_> {
+    /// `None` unless an outline is kept that was made with the same trust.
+    fn head(&self, url: &Digest) -> Result<Option<Head>> {
+        let head = self.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
+        let agrees = |(chain, was_trusted): &(Cid, bool)| self.trusted.contains(chain) == *was_trusted;
+        Ok(head.filter(|head| head.format == FORMAT && head.chains.iter().all(agrees)))
+    }
+
+    fn is_current(&self, url: &Digest, head: &Head) -> Result<bool> {
+        Ok(self.ledger.places_of_url(url, head.next_entry, 1)?.is_empty()
+            && self.catalog.places_of_url(url, head.next_capture, 1)?.is_empty())
+    }
+
+    /// Whether a history is long, and its outline is missing or behind.
+    pub fn needs_outline(&self, url: &Digest) -> Result<bool> {
+        Ok(match self.head(url)? {
+            Some(head) => !self.is_current(url, &head)?,
+            None => {
+                self.ledger.places_of_url(url, (0, 0), LONG + 1)?.len() > LONG
+                    || self.catalog.places_of_url(url, (0, 0), LONG + 1)?.len() > LONG
+            }
+        })
+    }
+
+    fn kept_version(&self, url: &Digest, key: &Digest) -> Result<Option<u64>> {
+        let number = self.catalog.index.record(VERSIONS, &[url.0, key.0].concat())?;
+        number.map(|it| it.try_into().map(u64::from_be_bytes).map_err(|_| damaged())).transpose()
+    }
+}

@@ -1,0 +1,197 @@
+//! An outline's rows, and their numbering.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use warchain_common::{Digest, Error, Result, Time, parallel};
+use warchain_formats::archive::Capture;
+use warchain_formats::keys::PublicKey;
+use warchain_ledger::chain::Entry;
+use warchain_repository::url_index::damaged;
+use warchain_store::Cid;
+use warchain_store::dag::cbor::Node;
+
+use crate::Holdings;
+use crate::known::{Batches, Known};
+
+/// How many captures one thread reads in a run.
+const RUN: usize = 512;
+/// How many different revisits of a run are remembered.
+const MAX_REVISITS: usize = 16;
+const MAX_PROBES: usize = 4;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Row {
+    pub cid: Cid,
+    entry: ByteBuf,
+    pub batch: Option<u32>,
+    pub crawler: Option<PublicKey>,
+    pub moment: Option<Time>,
+    pub is_held: bool,
+    /// A revisit's original, if that is here.
+    pub original: Option<Cid>,
+    /// Its version's key. A poor capture has none.
+    pub key: Option<Digest>,
+    pub version: Option<u64>,
+    /// How many versions there are before it.
+    pub versions_before: u64,
+    /// The last position before it that has a version and the same request.
+    pub prior: Option<u64>,
+}
+
+/// What is known of all rows together.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Totals {
+    pub rows: u64,
+    pub versions: u64,
+    /// The first two that differ.
+    pub crawlers: Vec<PublicKey>,
+    pub lacks_some: bool,
+    /// Some revisits without an original. That may yet come, under any URL.
+    pub probes: Vec<u64>,
+    /// For each request in order, the last position that has a version.
+    latest: Vec<([u8; 2], u64)>,
+}
+
+impl Row {
+    pub fn of(known: &Known) -> Self {
+        let content = known.sighting.as_ref().and_then(|it| it.content.as_ref());
+        Self {
+            cid: known.cid,
+            entry: known.entry.to_bytes().to_vec().into(),
+            batch: known.batch,
+            crawler: known.crawler(),
+            moment: known.moment(),
+            is_held: known.sighting.is_some(),
+            original: content.map(|it| it.holder).filter(|holder| *holder != known.cid),
+            key: known.version_key(),
+            version: None,
+            versions_before: 0,
+            prior: None,
+        }
+    }
+
+    pub fn entry(&self) -> Result<Entry> {
+        Entry::from_bytes(&self.entry).ok_or_else(damaged)
+    }
+}
+
+impl Totals {
+    /// Numbers further rows. Returns the versions that are new, beside those that `earlier` knows.
+    pub fn append(
+        &mut self,
+        rows: &mut [Row],
+        earlier: impl Fn(&Digest) -> Result<Option<u64>>,
+    ) -> Result<HashMap<Digest, u64>> {
+        let (mut new, versions_at_start) = (HashMap::new(), self.versions);
+        for row in rows {
+            let entry = row.entry()?;
+            let place = self.latest.binary_search_by_key(&entry.request, |(request, _)| *request);
+            (row.version, row.versions_before) = (None, self.versions);
+            row.prior = place.ok().map(|at| self.latest[at].1);
+            if let Some(key) = row.key {
+                row.version = match new.get(&key) {
+                    None if versions_at_start > 0 => earlier(&key)?.filter(|it| *it <= versions_at_start),
+                    number => number.copied(),
+                };
+                if row.version.is_none() {
+                    self.versions += 1;
+                    row.version = Some(self.versions);
+                    new.insert(key, self.versions);
+                }
+                match place {
+                    Ok(at) => self.latest[at].1 = self.rows,
+                    Err(at) => self.latest.insert(at, (entry.request, self.rows)),
+                }
+            }
+            if row.is_held && entry.is_revisit() && row.original.is_none() && self.probes.len() < MAX_PROBES {
+                self.probes.push(self.rows);
+            }
+            let is_new = |crawler: &PublicKey| self.crawlers.len() < 2 && !self.crawlers.contains(crawler);
+            let crawler = row.crawler.filter(is_new);
+            self.crawlers.extend(crawler);
+            self.lacks_some |= !row.is_held;
+            self.rows += 1;
+        }
+        Ok(new)
+    }
+
+    /// Takes back the last rows.
+    pub fn cut(&mut self, rows: &[Row]) -> Result<()> {
+        for row in rows.iter().rev() {
+            let request = row.entry()?.request;
+            match (self.latest.binary_search_by_key(&request, |(request, _)| *request), row.prior) {
+                (Ok(at), Some(prior)) => self.latest[at].1 = prior,
+                (Ok(at), None) => _ = self.latest.remove(at),
+                (Err(_), _) => {}
+            }
+            (self.rows, self.versions) = (self.rows.saturating_sub(1), row.versions_before);
+        }
+        self.probes.retain(|position| *position < self.rows);
+        Ok(())
+    }
+}
+
+impl Holdings<'_> {
+    /// The rows of captures that are in order, not yet numbered.
+    pub(super) fn rows_of(&self, known: &[Known]) -> Result<Vec<Row>> {
+        let (runs, mut rows) = (Vec::from_iter(known.chunks(RUN)), Vec::with_capacity(known.len()));
+        for run in parallel::map(&runs, |run| self.rows_of_run(run)) {
+            rows.extend(run?);
+        }
+        Ok(rows)
+    }
+
+    /// A revisit's sighting costs a reading of its original, and most say what one just before them did.
+    fn rows_of_run(&self, run: &[Known]) -> Result<Vec<Row>> {
+        self.observer.require_attended()?;
+        let (mut rows, mut revisits) = (Vec::<Row>::new(), VecDeque::<(_, usize)>::new());
+        for known in run {
+            if known.batch.is_none() {
+                revisits.clear();
+                rows.push(Row::of(known));
+                continue;
+            }
+            let node = known.entry.is_revisit().then(|| Capture::read(self.store, &known.cid)).transpose();
+            let says = Error::if_available(node)?.flatten().and_then(|it| {
+                let names_original = it.repeated_digest().is_some() || it.refers_to.as_ref()?.time.is_some();
+                (names_original && matches!(it.status, Some(200 | 304))).then_some((
+                    it.status,
+                    it.refers_to,
+                    it.payload_digest,
+                ))
+            });
+            if let Some((_, at)) = revisits.iter().find(|(said, _)| Some(said) == says.as_ref()) {
+                let Row { is_held, original, key, .. } = rows[*at];
+                rows.push(Row { is_held, original, key, ..Row::of(known) });
+                continue;
+            }
+            match says {
+                Some(says) => revisits.push_front((says, rows.len())),
+                None => revisits.clear(),
+            }
+            revisits.truncate(MAX_REVISITS);
+            let sighting = self.sighting_of(known)?;
+            rows.push(Row::of(&Known { sighting, commit: known.commit.clone(), ..*known }));
+        }
+        Ok(rows)
+    }
+
+    /// A row's capture as it now is, unless it is hidden or gone.
+    pub(super) fn known_in(&self, url: &Digest, row: &Row, batches: &mut Batches) -> Result<Option<Known>> {
+        self.observer.require_attended()?;
+        match self.committed_in(row, batches)? {
+            None => self.unlisted(url, row.cid),
+            Some(_) if self.store.hides(&row.cid)? => Ok(None),
+            Some(known) => Ok(Some(Known { sighting: self.sighting_of(&known)?, ..known })),
+        }
+    }
+
+    /// Without its sighting; `None` if no batch lists it under its URL.
+    pub(super) fn committed_in(&self, row: &Row, batches: &mut Batches) -> Result<Option<Known>> {
+        let Some(number) = row.batch else { return Ok(None) };
+        let commit = Some(batches.commit(self, number)?);
+        Ok(Some(Known { cid: row.cid, entry: row.entry()?, batch: row.batch, commit, sighting: None }))
+    }
+}

@@ -1,0 +1,232 @@
+//! What to crawl, and how.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use warchain_common::text::{self, excerpt};
+use warchain_common::{Digest, Error, Result};
+use warchain_store::Roots;
+use warchain_store::dag::cbor;
+
+use crate::link;
+
+pub(crate) const DEFAULT_DEPTH: u32 = 1000;
+const MAX_CONNECTIONS: usize = 256;
+const MAX_WITNESSES: usize = 8;
+const MAX_SEEDS: usize = 100_000;
+/// Longer times are mistakes, and would overflow the clock.
+const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
+const SHORTEST_TIME: Duration = Duration::from_millis(100);
+
+/// Which links are followed from a seed. What a page needs to be shown is fetched from anywhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Reach {
+    /// None
+    Page,
+    /// Those into its folder
+    Prefix,
+    /// Those to its host, with or without "www."
+    #[default]
+    Host,
+    /// Those to its host and the hosts below it
+    Domain,
+}
+
+/// A crawl to make. `docs/crawling.md` explains each setting.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    /// Where to start: `http`, `https`, `ipfs` or `ipns` URLs.
+    pub seeds: Vec<String>,
+    /// The collection to add to; by default one is named after the job.
+    pub collection: Option<String>,
+    /// Which links to follow.
+    pub reach: Reach,
+    /// Regular expressions for further URLs to follow.
+    pub include: Vec<String>,
+    /// Regular expressions for URLs never to fetch.
+    pub exclude: Vec<String>,
+    /// How many links to follow in a row.
+    pub depth: u32,
+    /// How many pages to fetch, not counting their parts.
+    pub max_pages: Option<u64>,
+    /// How many URLs one host's queue takes in all.
+    pub max_host_urls: u64,
+    /// How many pages of one URL pattern may bring no new words before links from such are left.
+    pub max_similar: u64,
+    /// Where a body is cut off.
+    pub max_body_bytes: u64,
+    /// When to stop. The same job then goes on from there.
+    pub max_time: Option<Duration>,
+    /// The pause between a host's answer and the next request to it.
+    pub delay: Duration,
+    /// How long a host may be silent.
+    pub patience: Duration,
+    /// How many requests may be under way in all.
+    pub connections: usize,
+    /// Neither reads robots.txt nor heeds `nofollow`.
+    pub ignore_robots: bool,
+    /// The User-Agent header. robots.txt is read for the crawler's name in it.
+    pub user_agent: String,
+    /// The Accept-Language header.
+    pub language: Option<String>,
+    /// The names of cookies that affect content, beside those that are recognised.
+    pub content_cookies: Vec<String>,
+    /// Connects to any private, loopback or link-local address.
+    pub allow_private: bool,
+    /// Connects to these, though they are private.
+    pub allow_addresses: Vec<IpAddr>,
+    /// PEM files of further certificate authorities.
+    #[serde(with = "text::paths")]
+    pub ca_files: Vec<PathBuf>,
+    /// A file to which a line of JSON is added for each URL.
+    pub log: Option<PathBuf>,
+    /// Forgets the queues of an unfinished run of this job. What that had fetched is stored first.
+    pub restart: bool,
+    /// How long to wait for the last commit; a minute by default.
+    pub timeout: Option<Duration>,
+    /// Shares the work with the admitted peers that run a job of this name.
+    pub name: Option<String>,
+    /// How many peers capture each page.
+    pub witnesses: usize,
+    /// How many peers, this one included, must have joined before it begins.
+    pub wait_for: usize,
+    /// How long a peer may be silent before its share moves.
+    pub grace: Duration,
+    /// Fetches each page again and again, until it is stopped.
+    pub watch: bool,
+    /// The time until a page's second fetch. Later ones follow how often it changes.
+    pub interval: Duration,
+    /// A URL to which each edit or removal is posted.
+    pub webhook: Option<String>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            seeds: Vec::new(),
+            collection: None,
+            reach: Reach::Host,
+            include: Vec::new(),
+            exclude: Vec::new(),
+            depth: DEFAULT_DEPTH,
+            max_pages: None,
+            max_host_urls: 1_000_000,
+            max_similar: 1000,
+            max_body_bytes: 256 << 20,
+            max_time: None,
+            delay: Duration::from_secs(1),
+            patience: Duration::from_secs(30),
+            connections: 16,
+            ignore_robots: false,
+            user_agent: concat!("warchain/", env!("CARGO_PKG_VERSION")).into(),
+            language: None,
+            content_cookies: Vec::new(),
+            allow_private: false,
+            allow_addresses: Vec::new(),
+            ca_files: Vec::new(),
+            log: None,
+            restart: false,
+            timeout: None,
+            name: None,
+            witnesses: 1,
+            wait_for: 1,
+            grace: Duration::from_secs(30),
+            watch: false,
+            interval: Duration::from_secs(3600),
+            webhook: None,
+        }
+    }
+}
+
+impl Job {
+    /// Crawls `seeds` with the defaults.
+    pub fn new(seeds: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { seeds: seeds.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    pub fn seed_urls(&self) -> Result<Vec<Url>> {
+        self.seeds.iter().map(|seed| link::seed(seed)).collect()
+    }
+
+    /// How many peers, this one included, must be there before the job begins.
+    pub(crate) fn peers_needed(&self) -> usize {
+        self.wait_for.max(self.witnesses)
+    }
+
+    /// Refuses settings that cannot be carried out, before anything is fetched.
+    pub fn check(&self) -> Result<()> {
+        let require =
+            |holds: bool, otherwise: String| if holds { Ok(()) } else { Err(Error::Refused(otherwise)) };
+        require(
+            (1..=MAX_SEEDS).contains(&self.seeds.len()),
+            format!("a crawl takes 1 to {MAX_SEEDS} seeds"),
+        )?;
+        self.seed_urls()?;
+        for name in self.collection.iter().chain(&self.name) {
+            Roots::check_name(name)?;
+            require(
+                warchain_store::parse_cid(name).is_err(),
+                format!("{name} cannot be a name, since it is a CID"),
+            )?;
+        }
+        require(
+            (1..=MAX_CONNECTIONS).contains(&self.connections),
+            format!("--connections is 1 to {MAX_CONNECTIONS}"),
+        )?;
+        require(
+            (1..=MAX_WITNESSES).contains(&self.witnesses),
+            format!("--witnesses is 1 to {MAX_WITNESSES}"),
+        )?;
+        require(
+            self.name.is_some() || self.peers_needed() == 1,
+            "several peers need a shared job; name one with --job".into(),
+        )?;
+        require(self.watch || self.webhook.is_none(), "a webhook is called only with --watch".into())?;
+        let counts = [self.max_pages.unwrap_or(1), self.max_host_urls, self.max_body_bytes];
+        require(
+            !counts.contains(&0),
+            "a limit of 0 would leave nothing to crawl; see --max-pages, --max-host-urls and --max-body"
+                .into(),
+        )?;
+        require(self.delay <= LONGEST_TIME, "--delay is at most ten years".into())?;
+        for (flag, time) in [("patience", self.patience), ("grace", self.grace), ("interval", self.interval)]
+        {
+            require(
+                (SHORTEST_TIME..=LONGEST_TIME).contains(&time),
+                format!("--{flag} is from 0.1 seconds to ten years"),
+            )?;
+        }
+        for value in [&self.user_agent].into_iter().chain(&self.language) {
+            let is_plain =
+                !value.trim().is_empty() && value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+            require(
+                is_plain,
+                format!("{:?} cannot be sent as a header: use one line of ASCII", excerpt(value)),
+            )?;
+        }
+        let is_web =
+            |hook: &String| Url::parse(hook).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        require(self.webhook.iter().all(is_web), "the webhook is not an http or https URL".into())
+    }
+
+    /// A hash of what decides which URLs are wanted. Peers must agree in it.
+    pub fn terms(&self) -> Result<Digest> {
+        let seeds = Vec::from_iter(self.seed_urls()?.into_iter().map(String::from));
+        let [seeds, include, exclude] =
+            [&seeds, &self.include, &self.exclude].map(std::collections::BTreeSet::from_iter);
+        let terms =
+            (seeds, self.reach, include, exclude, self.depth, self.witnesses, self.watch, &self.language);
+        Ok(Digest::of(&cbor::encode(&terms)?))
+    }
+
+    /// The same for every run that may go on where another stopped.
+    pub fn id(&self) -> Result<String> {
+        let identity = cbor::encode(&(self.terms()?, &self.collection, &self.name))?;
+        Ok(format!("{:016x}", Digest::of(&identity).short_key()))
+    }
+}

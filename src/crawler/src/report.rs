@@ -1,0 +1,156 @@
+//! What became of each URL: counted, logged, and in part shown.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+use warchain_common::text::{counted, excerpt};
+use warchain_common::{Result, Time};
+use warchain_store::IoContext;
+
+use crate::link::Link;
+use crate::{Job, Skip};
+
+/// How many URLs are named for each cause. The log has all.
+const MAX_NAMED: u64 = 10;
+
+/// Why a URL was not captured whole, or its links were not followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    /// robots.txt forbids it.
+    Robots,
+    /// It leads to a private address.
+    Private,
+    /// No connection could be made or kept, or no peer has it.
+    Unreachable,
+    /// Its host gave no answer in time.
+    Slow,
+    /// Its host answered with a server error each time, or a seed with any error. The answer is captured.
+    ServerError,
+    /// Its body was too long or too slow, or broke off. What came is captured.
+    CutShort,
+    /// Its body cannot be decoded within the limit. It is captured as it came.
+    Undecodable,
+    /// It looks like part of a site that never ends.
+    Trap,
+    /// A limit of the job was reached.
+    Limit,
+    /// Its hash was already captured under another URL.
+    Seen,
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(json!(self).as_str().unwrap_or_default())
+    }
+}
+
+/// What a job has done, in all its runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// The answers that were recorded.
+    pub fetched: u64,
+    /// Those of them that were unchanged, and are recorded as revisits.
+    pub revisits: u64,
+    /// The size of their payloads.
+    pub fetched_bytes: u64,
+    /// How many had each HTTP status.
+    pub statuses: BTreeMap<String, u64>,
+    /// How many URLs had each kind of trouble.
+    pub troubles: BTreeMap<Cause, u64>,
+    /// How many further URLs were left out, for each reason.
+    #[serde(default)]
+    pub skipped: BTreeMap<Skip, u64>,
+}
+
+/// The part of a report that outlasts a run.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub tally: Tally,
+    /// The pages that count against the job's limit.
+    pub pages: u64,
+    pub has_missed_seed: bool,
+    named: Vec<String>,
+}
+
+pub(crate) struct Report {
+    pub summary: Summary,
+    /// For the observer, who is told outside the lock.
+    pub notices: Vec<String>,
+    is_endless: bool,
+    log: Option<(BufWriter<File>, PathBuf)>,
+}
+
+impl Report {
+    pub fn new(job: &Job, summary: Summary) -> Result<Self> {
+        let open = |path: &PathBuf| {
+            File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .context("write to", path)
+                .map(|file| (BufWriter::new(file), path.clone()))
+        };
+        Ok(Self {
+            summary,
+            notices: Vec::new(),
+            is_endless: job.watch,
+            log: job.log.as_ref().map(open).transpose()?,
+        })
+    }
+
+    fn write(&mut self, line: impl FnOnce() -> Value) -> Result<()> {
+        let Some((log, path)) = &mut self.log else { return Ok(()) };
+        Ok(log.write_all(format!("{}\n", line()).as_bytes()).context("write to", path)?)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(self.log.as_mut().map_or(Ok(()), |(log, path)| log.flush().context("write to", path))?)
+    }
+
+    pub fn fetched(
+        &mut self,
+        url: &Url,
+        via: Option<&str>,
+        status: Option<u16>,
+        bytes: u64,
+        is_revisit: bool,
+    ) -> Result<()> {
+        let tally = &mut self.summary.tally;
+        (tally.fetched, tally.revisits) = (tally.fetched + 1, tally.revisits + u64::from(is_revisit));
+        tally.fetched_bytes += bytes;
+        status.iter().for_each(|status| *tally.statuses.entry(status.to_string()).or_default() += 1);
+        self.write(|| json!({"time": Time::now(), "url": url.as_str(), "via": via, "status": status, "bytes": bytes, "revisit": is_revisit}))
+    }
+
+    pub fn skipped(&mut self, url: &str, via: Option<&str>, reason: Skip) -> Result<()> {
+        *self.summary.tally.skipped.entry(reason).or_default() += 1;
+        self.write(|| json!({"time": Time::now(), "url": url, "via": via, "skipped": reason}))
+    }
+
+    pub fn trouble(&mut self, link: &Link, cause: Cause, reason: &str) -> Result<()> {
+        let count = self.summary.tally.troubles.entry(cause).or_default();
+        *count += 1;
+        if (*count <= MAX_NAMED || (link.is_seed && *count <= 10 * MAX_NAMED)) && cause != Cause::Seen {
+            let messages = if self.is_endless { &mut self.notices } else { &mut self.summary.named };
+            messages.push(format!("{}: {reason}", excerpt(link.url.as_str())));
+        }
+        self.write(|| json!({"time": Time::now(), "url": link.url.as_str(), "via": link.via, "cause": cause, "reason": reason}))
+    }
+}
+
+impl Summary {
+    pub fn warnings(&self) -> Vec<String> {
+        let troubles =
+            self.tally.troubles.iter().filter(|(cause, _)| **cause != Cause::Seen).map(|(_, count)| count);
+        let unnamed = troubles.sum::<u64>().saturating_sub(self.named.len() as u64);
+        let rest = (unnamed > 0)
+            .then(|| format!("{} had trouble; --log FILE names each", counted(unnamed, "more URL")));
+        self.named.iter().cloned().chain(rest).collect()
+    }
+}

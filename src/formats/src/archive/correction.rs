@@ -1,0 +1,137 @@
+//! A capture as it is read, where its node says less than its bytes do.
+//!
+//! A node follows from rules that cannot change, since they decide its CID. A corrected capture
+//! lives only in memory: it is never written, and never held against a ledger entry.
+
+use std::io::{self, BufRead, Read};
+
+use warchain_common::text::starts_with;
+use warchain_common::{Error, Result};
+use warchain_store::Cid;
+use warchain_store::dag::BlockSource;
+use warchain_store::dag::unixfs::FileReader;
+
+use super::{Capture, RecordKind};
+use crate::warc::Fields;
+use crate::warc::lenient::{OddHead, Payload, Response, is_interim};
+
+/// How a corrected capture differs from its node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Correction {
+    is_made: bool,
+    /// The length of the HTTP head that the node counts as payload.
+    pub head_bytes: u64,
+    /// Whether the body is another than the one whose hash is committed.
+    pub has_other_body: bool,
+    /// Whether the body is still compressed, because it is damaged or past the limit.
+    pub is_undecodable: bool,
+    /// Whether nothing marks the body's end, so that a cut would not show.
+    pub is_unframed: bool,
+}
+
+/// A payload in a store.
+pub struct StoredPayload<'a, S>(pub &'a S, pub Cid);
+
+impl<S: BlockSource> Payload for StoredPayload<'_, S> {
+    fn size(&self) -> io::Result<u64> {
+        Ok(FileReader::open(self.0, &self.1)?.size())
+    }
+
+    fn open_at(&self, offset: u64) -> io::Result<Box<dyn BufRead + '_>> {
+        let mut file = FileReader::open(self.0, &self.1)?;
+        file.skip(offset)?;
+        Ok(Box::new(file))
+    }
+}
+
+/// Whether a response with no status is no more than the start of a status line.
+fn breaks_off_before_status(
+    payload: &impl Payload,
+    fields: impl FnOnce() -> io::Result<Fields>,
+) -> io::Result<bool> {
+    let mut start = Vec::new();
+    payload.open_at(0)?.take(5).read_to_end(&mut start)?;
+    Ok(b"HTTP".starts_with(&start) && !fields()?.is_whole())
+}
+
+impl Capture {
+    /// The capture with its true status, type and body, and `truncated` if that body broke off. Where
+    /// a block is missing or withheld, the node's word stands.
+    pub fn corrected(&self, source: &impl BlockSource) -> Result<Self> {
+        if self.correction.is_made {
+            return Ok(self.clone());
+        }
+        let correct = || {
+            self.corrected_by(&StoredPayload(source, self.payload), || Ok(self.response_fields(source)?))
+                .map_err(Error::from_stream)
+        };
+        Ok(Error::if_available(correct())?.unwrap_or_else(|| self.clone()))
+    }
+
+    /// As [`Capture::corrected`], for a caller that needs only the status and type. It seldom reads a block.
+    pub fn with_true_head(&self, source: &impl BlockSource) -> Result<Self> {
+        if self.may_have_odd_head() { self.corrected(source) } else { Ok(self.clone()) }
+    }
+
+    /// Whether the node says that the payload is cut short. In a revisit `WARC-Truncated` only says
+    /// that the payload is elsewhere (WARC 1.1, section 6.7.2).
+    pub fn is_marked_truncated(&self) -> bool {
+        self.truncated && !self.is_revisit()
+    }
+
+    /// `fields` gives those of the HTTP head that ingest found.
+    pub fn corrected_by(
+        &self,
+        payload: &impl Payload,
+        fields: impl FnOnce() -> io::Result<Fields>,
+    ) -> io::Result<Self> {
+        let mut capture = Self { truncated: self.is_marked_truncated(), ..self.clone() };
+        capture.correction.is_made = true;
+        let head = if self.may_have_odd_head() { OddHead::find(payload)? } else { None };
+        if let Some(head) = &head {
+            capture.take_labels(Some(&head.fields), head.fields.all("Content-Type").last().as_deref());
+            (capture.status, capture.correction.head_bytes) = (Some(head.status), head.length);
+        }
+        if self.is_revisit() {
+            return Ok(capture);
+        }
+        let Some(status) = capture.status else {
+            capture.truncated |= self.may_have_odd_head() && breaks_off_before_status(payload, fields)?;
+            return Ok(capture);
+        };
+        let has_body = status >= 200 && !matches!(status, 204 | 205 | 304) && self.method() != "HEAD";
+        let recorded = self.body.as_ref().filter(|_| head.is_none());
+        if recorded.is_some_and(|body| !has_body || body.is_decompressed()) {
+            return Ok(capture);
+        }
+        let fields = &head.map_or_else(fields, |head| Ok(head.fields))?;
+        let (start, media_type) = (capture.correction.head_bytes, capture.media_type.as_deref());
+        let review = Response { payload, start, fields, status, media_type, recorded }.review()?;
+        // Some crawlers leave out the blank line where no body follows.
+        let is_head_cut = !fields.is_whole()
+            && !fields.first_line().is_empty()
+            && (200..300).contains(&status)
+            && fields.get("Content-Length").is_none_or(|length| length != "0")
+            && payload.size()? <= start;
+        capture.truncated |= (review.is_cut || is_head_cut) && has_body;
+        capture.correction.is_undecodable = review.is_undecodable;
+        capture.correction.is_unframed = review.is_unframed;
+        capture.correction.has_other_body = review.body.is_some();
+        capture.body = review.body.or(capture.body);
+        Ok(capture)
+    }
+
+    /// Whether the node leaves it open that the body is read otherwise than it was committed.
+    pub fn may_have_other_body(&self) -> bool {
+        self.record == RecordKind::Response && !self.body.as_ref().is_some_and(|body| body.is_decompressed())
+    }
+
+    fn may_have_odd_head(&self) -> bool {
+        self.record != RecordKind::Resource && self.status.is_none_or(is_interim) && self.is_of_web()
+    }
+
+    /// Whether the URL's scheme is `http` or `https`.
+    pub fn is_of_web(&self) -> bool {
+        starts_with(&self.url, "http:") || starts_with(&self.url, "https:")
+    }
+}

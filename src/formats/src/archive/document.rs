@@ -1,0 +1,103 @@
+//! A capture as a document: its article and its document hash.
+
+use std::io::BufRead;
+
+use parking_lot::Mutex;
+use warchain_common::{Digest, Error, Result};
+use warchain_store::dag::BlockSource;
+
+use super::Capture;
+use crate::article::{self, Page};
+use crate::warc::body::{self, Body};
+use crate::warc::lenient::is_text;
+
+/// A larger body is never read as HTML: its document hash is the hash of its bytes.
+pub const MAX_PAGE_BYTES: u64 = 32 << 20;
+/// Pages above this size are extracted one at a time, which bounds memory on any number of cores.
+const LARGE_PAGE_BYTES: usize = 4 << 20;
+static LARGE_PAGE_TURN: Mutex<()> = Mutex::new(());
+
+/// What a body hashes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hashes {
+    /// The SHA-256 of its bytes.
+    pub body: Digest,
+    /// How many those are.
+    pub size: u64,
+    /// Its document hash.
+    pub document: Digest,
+}
+
+/// How much of a body must be kept in memory to find its document hash.
+pub fn bytes_to_keep(media_type: Option<&str>) -> usize {
+    if may_be_page(media_type) { MAX_PAGE_BYTES as usize } else { 0 }
+}
+
+/// Whether a body of this type is HTML, or would be if it began like HTML.
+pub fn may_be_page(media_type: Option<&str>) -> bool {
+    article::is_html(media_type, b"<!DOCTYPE html><html>")
+}
+
+/// The document hash of `body`, given its first [`bytes_to_keep`].
+pub fn hash_of(capture: &Capture, body: &Body, start: &[u8]) -> Digest {
+    if start.len() as u64 != body.size || !is_page(capture, start) {
+        return body.sha256;
+    }
+    let _turn = (start.len() > LARGE_PAGE_BYTES).then(|| LARGE_PAGE_TURN.lock());
+    Digest(article::document_hash(start, capture.charset.as_deref()))
+}
+
+fn is_page(capture: &Capture, body: &[u8]) -> bool {
+    body.len() as u64 <= MAX_PAGE_BYTES && article::is_html(capture.media_type.as_deref(), body)
+}
+
+/// Hashes `body` as the body of `capture`, whose media type and charset say how to read it.
+pub fn measure(capture: &Capture, body: impl BufRead) -> std::io::Result<Hashes> {
+    let read = body::measure(body, &[], bytes_to_keep(capture.media_type.as_deref()))?;
+    Ok(Hashes {
+        body: read.body.sha256,
+        size: read.body.size,
+        document: hash_of(capture, &read.body, &read.start),
+    })
+}
+
+/// Hashes the stored body of `capture`.
+pub fn measure_stored(capture: &Capture, source: &impl BlockSource) -> Result<Hashes> {
+    measure(capture, capture.open_body(source)?).map_err(Error::from_stream)
+}
+
+/// The document hash of a stored capture, whose body is read only if it may be a page.
+pub fn hash_stored(capture: &Capture, source: &impl BlockSource) -> Result<Option<Digest>> {
+    let Some(body) = &capture.body else { return Ok(None) };
+    let may_be_page = body.size <= bytes_to_keep(capture.media_type.as_deref()) as u64;
+    Ok(Some(if may_be_page { measure_stored(capture, source)?.document } else { body.sha256 }))
+}
+
+/// The capture's article and other text; `None` unless its body is an HTML page.
+pub fn page(capture: &Capture, source: &impl BlockSource) -> Result<Option<Page>> {
+    let capture = &capture.with_true_head(source)?;
+    if !may_be_page(capture.media_type.as_deref()) {
+        return Ok(None);
+    }
+    let capture = &capture.corrected(source)?;
+    let keep = bytes_to_keep(capture.media_type.as_deref()) as u64;
+    if capture.correction.is_undecodable || capture.body.as_ref().is_none_or(|body| body.size > keep) {
+        return Ok(None);
+    }
+    let body = capture.read_body(source, keep)?;
+    Ok(is_page(capture, &body).then(|| article::extract(&body, capture.charset.as_deref())))
+}
+
+/// The article text of a page, or all of a text file; `None` for anything else.
+pub fn text(capture: &Capture, source: &impl BlockSource) -> Result<Option<String>> {
+    let capture = &capture.corrected(source)?;
+    if let Some(page) = page(capture, source)? {
+        return Ok(Some(page.text()));
+    }
+    let fits = capture.body.as_ref().is_some_and(|body| body.size <= MAX_PAGE_BYTES);
+    if !fits || capture.correction.is_undecodable || !capture.media_type.as_deref().is_some_and(is_text) {
+        return Ok(None);
+    }
+    let body = capture.read_body(source, MAX_PAGE_BYTES)?;
+    Ok(Some(article::decode_plain(&body, capture.charset.as_deref()).into_owned()))
+}

@@ -1,0 +1,146 @@
+//! The block that starts a chain, and whose CID is the chain's id.
+
+use serde::{Deserialize, Serialize};
+use warchain_common::error::require;
+use warchain_common::{Error, Result, Time, text};
+use warchain_formats::keys::PublicKey;
+use warchain_store::dag::BlockSource;
+use warchain_store::dag::cbor::Node;
+use warchain_store::{self, Block, Cid, typed_node};
+
+use super::{HASH, Roll, Validator, Validators};
+
+const CHARTER_VERSION: u64 = 1;
+
+/// Someone who may submit batches without being a validator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Crawler {
+    /// Its key.
+    pub key: PublicKey,
+    /// What it is called; may be empty.
+    pub name: String,
+}
+
+impl Crawler {
+    /// A crawler, unchecked.
+    pub fn new(key: PublicKey, name: &str) -> Self {
+        Self { key, name: name.to_owned() }
+    }
+}
+
+typed_node!(
+    "genesis",
+    1,
+    /// Who takes part at the start.
+    pub struct Genesis {
+        /// When the chain began.
+        pub time: Time,
+        /// Who votes on the first block.
+        pub validators: Validators,
+        /// The first [`Roll`]. The crawlers stand only there, so that proofs do not grow with them.
+        pub roll: Cid,
+    }
+);
+
+/// A genesis block with its id.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    id: Cid,
+    genesis: Genesis,
+}
+
+impl Chain {
+    /// Names `genesis`.
+    pub fn new(genesis: Genesis) -> Result<Self> {
+        Ok(Self { id: *genesis.to_block(HASH)?.cid(), genesis })
+    }
+
+    /// Reads the chain whose id is `id`.
+    pub fn read(source: &impl BlockSource, id: &Cid) -> Result<Self> {
+        let chain = Self::new(Genesis::read(source, id)?)?;
+        require(chain.id == *id, "the genesis block is not in canonical form")?;
+        Ok(chain)
+    }
+
+    /// The CID of the genesis block.
+    pub fn id(&self) -> Cid {
+        self.id
+    }
+
+    /// The genesis block.
+    pub fn genesis(&self) -> &Genesis {
+        &self.genesis
+    }
+}
+
+/// The genesis file: all that a chain starts from, in a form that its founders can read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Charter {
+    version: u64,
+    /// The id that follows from the rest.
+    #[serde(with = "text")]
+    pub chain: Cid,
+    /// When the chain began.
+    pub time: Time,
+    /// The first validators.
+    pub validators: Vec<Validator>,
+    /// The other admitted crawlers.
+    pub crawlers: Vec<Crawler>,
+}
+
+impl Charter {
+    /// Checks the founders, and works out the chain's id.
+    pub fn new(time: Time, validators: Vec<Validator>, crawlers: Vec<Crawler>) -> Result<Self> {
+        let mut charter =
+            Self { version: CHARTER_VERSION, chain: Cid::default(), time, validators, crawlers };
+        let [genesis, _] = charter.blocks().map_err(|cause| Error::Refused(cause.to_string()))?;
+        charter.chain = *genesis.cid();
+        Ok(charter)
+    }
+
+    /// A chain of one validator.
+    pub fn alone(key: PublicKey, time: Time) -> Result<Self> {
+        Self::new(time, vec![Validator::new(key, 1, "")], Vec::new())
+    }
+
+    /// The charter that `chain` started from.
+    pub fn of(source: &impl BlockSource, chain: &Chain) -> Result<Self> {
+        let Genesis { time, validators, roll, .. } = &chain.genesis;
+        let crawlers = Roll::read(source, roll)?.members.into_iter().filter(|member| member.stake == 0);
+        Self::new(*time, validators.to_vec(), crawlers.map(|it| Crawler::new(it.key, &it.name)).collect())
+    }
+
+    /// Reads a genesis file, and checks that it gives the id that it states.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let unreadable = |cause| Error::Refused(format!("this is not a genesis file: {cause}"));
+        let value: serde_json::Value =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(unreadable)?;
+        if let Some(version) = value["version"].as_u64().filter(|it| *it != CHARTER_VERSION) {
+            return Err(warchain_store::Error::Version { what: "the genesis file".into(), version }.into());
+        }
+        let Self { chain, time, validators, crawlers, .. } = Self::deserialize(value).map_err(unreadable)?;
+        let charter = Self::new(time, validators, crawlers)?;
+        if charter.chain != chain {
+            return Err(Error::Refused(format!(
+                "the genesis file was changed: it names the chain {chain}, but its content gives {}; \
+                 get it again from a founder",
+                charter.chain
+            )));
+        }
+        Ok(charter)
+    }
+
+    /// The text of the genesis file.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
+    }
+
+    /// The genesis block and the first roll.
+    pub fn blocks(&self) -> Result<[Block; 2]> {
+        let validators = Validators::try_from(self.validators.clone())?;
+        let roll = Roll::first(&validators, &self.crawlers)?.to_block(HASH)?;
+        let (kind, v) = Default::default();
+        Ok([Genesis { kind, v, time: self.time, validators, roll: *roll.cid() }.to_block(HASH)?, roll])
+    }
+}

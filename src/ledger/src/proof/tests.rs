@@ -1,0 +1,365 @@
+use serde_json::json;
+use warchain_common::Time;
+use warchain_formats::archive::{Basis, RecordKind};
+use warchain_formats::warc::DeclaredDigest;
+use warchain_formats::warc::body::{Body, Encoding};
+
+use super::*;
+use crate::chain::tests::{Book, NOW, cid, entry, key, refused};
+use crate::chain::{Change, Charter, Entries, HASH, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, Validator};
+
+const URL: &str = "https://example.org/";
+const BODY: &[u8] = b"the body";
+
+fn from_json<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+fn declared(algorithm: &str, hex: &str) -> Option<String> {
+    Some(DeclaredDigest::parse(&format!("{algorithm}:{hex}")).unwrap().to_string())
+}
+
+fn response(body: &[u8]) -> Capture {
+    let (kind, v) = Default::default();
+    Capture {
+        kind,
+        v,
+        record: RecordKind::Response,
+        url: URL.into(),
+        time: Some(Time(NOW.0 - 1)),
+        status: Some(200),
+        media_type: Some("text/plain".into()),
+        charset: None,
+        language: None,
+        negotiated: None,
+        head: cid("head"),
+        payload: cid("payload"),
+        body: Some(Body { sha256: Digest::of(body), size: body.len() as u64, encodings: Vec::new() }),
+        payload_digest: declared("sha256", &Digest::of(body).to_string()),
+        wrong_digest: false,
+        truncated: false,
+        request: None,
+        refers_to: None,
+        correction: Default::default(),
+    }
+}
+
+fn revisit(original: &Capture) -> Capture {
+    let refers_to = Some(Default::default());
+    Capture { record: RecordKind::Revisit, time: Some(NOW), body: None, refers_to, ..original.clone() }
+}
+
+/// Commits `capture` as the first of `entries` in the first of `transactions`.
+fn include_among(
+    book: &mut Book,
+    crawler: u8,
+    capture: &Capture,
+    (entries, transactions): (usize, usize),
+) -> Inclusion {
+    let block = capture.to_block(HASH).unwrap();
+    let own = Entry::new(block.cid(), capture, capture.body.as_ref().map(|body| body.sha256));
+    let mut batches = book.batches(crawler, [own].into_iter().chain((1..entries).map(entry)));
+    batches.extend((1..transactions).flat_map(|_| book.batches(crawler, [])));
+    book.commit(batches).unwrap();
+    let commitment = book.commitment();
+    let entries = Entries::read(book, &commitment.batch.statement).unwrap();
+    let (entry, capture) = (entries.get(0).unwrap().to_bytes().to_vec().into(), block.data().to_vec().into());
+    Inclusion { commitment, index: 0, path: entries.path(0), entry, capture, salt: None }
+}
+
+/// In a block of its own after the book's last.
+fn include(book: &Book, capture: &Capture) -> Inclusion {
+    include_among(&mut book.clone(), 0, capture, (3, 2))
+}
+
+fn proof(book: &Book, subject: Inclusion, original: Option<Inclusion>) -> Proof {
+    Proof::new(book.tip.chain(), Lineage::read(book, book.tip.lineage()).unwrap(), subject, original)
+}
+
+/// Commits a capture, and proves it.
+fn prove(book: &mut Book, body: &[u8]) -> Proof {
+    let subject = include_among(book, 7, &response(body), (1, 1));
+    proof(book, subject, None)
+}
+
+/// Reads it as a stranger does, by way of the file.
+fn filed(proof: &Proof) -> Result<Proof> {
+    Proof::from_bytes(&proof.to_bytes()?)
+}
+
+fn verify(book: &Book, subject: Inclusion, original: Option<Inclusion>) -> Result<Proven> {
+    filed(&proof(book, subject, original))?.verify(&book.id())
+}
+
+fn history(book: &Book) -> Vec<Digest> {
+    book.sealed.iter().map(|block| merkle::leaf(&Digest::in_cid(&block.header.cid().unwrap()).0)).collect()
+}
+
+fn checkpoint(book: &Book) -> Checkpoint {
+    let (last, history) = (book.sealed.last().unwrap().clone(), Some(merkle::root(&history(book))));
+    Checkpoint::from_bytes(&Checkpoint::read(book, &book.id(), last, history).unwrap().to_bytes().unwrap())
+        .unwrap()
+}
+
+fn rotate(from: u8, to: u8) -> Change {
+    Change::Rotate { key: key(from).public(), to: key(to).public() }
+}
+
+/// Its two blocks lie on either side of a change of validators.
+fn revisit_proof(book: &mut Book) -> Vec<u8> {
+    let original = include_among(book, 0, &Capture { time: None, ..response(BODY) }, (3, 2));
+    book.vote(&[0], &rotate(0, 1)).unwrap();
+    let subject = include_among(book, 1, &revisit(&response(BODY)), (2, 1));
+    proof(book, subject, Some(original)).to_bytes().unwrap()
+}
+
+#[test]
+fn a_proof_holds_for_its_chain_and_its_body_alone() {
+    let book = Book::new(&[3, 2, 1]);
+    let proof = self::proof(&book, include(&book, &response(BODY)), None);
+    assert_eq!(Proof::from_bytes(&proof.to_bytes().unwrap()).unwrap(), proof);
+    let proven = proof.verify(&book.id()).unwrap();
+    assert_eq!((proven.capture.url.as_str(), proven.capture.time), (URL, response(BODY).time));
+    assert_eq!((proven.attestation.signers.len(), proven.attestation.self_attested), (3, false));
+    proven.check_body(BODY).unwrap();
+    refused(proven.check_body(&b"the bodY"[..]), "not the committed one");
+    refused(proof.verify(&cid("another chain")), "is for the chain");
+}
+
+#[test]
+fn a_page_must_give_its_committed_document_hash() {
+    let (book, page) =
+        (Book::new(&[1]), b"<h1>Headline</h1><p>The council met on Tuesday evening.".repeat(20));
+    // The entry holds the hash of the bytes, where that of the article is due.
+    let capture = Capture { media_type: Some("text/html".into()), ..response(&page) };
+    refused(verify(&book, include(&book, &capture), None).unwrap().check_body(&page[..]), "document hash");
+}
+
+#[test]
+fn a_future_date_is_not_proven() {
+    let (book, capture) = (Book::new(&[1]), Capture { time: Some(Time(i64::MAX)), ..response(BODY) });
+    assert_eq!(verify(&book, include(&book, &capture), None).unwrap().capture.time, None);
+}
+
+#[test]
+fn every_change_of_one_bit_fails() {
+    let book = Book::new(&[1]);
+    let mut bytes = revisit_proof(&mut book.clone());
+    let check = |bytes: &[u8]| Proof::from_bytes(bytes)?.verify(&book.id());
+    check(&bytes).unwrap().check_body(BODY).unwrap();
+    for bit in 0..8 * bytes.len() {
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        assert!(check(&bytes).is_err_and(|error| error.is_negative_answer()), "bit {bit}");
+        bytes[bit / 8] ^= 1 << (bit % 8);
+    }
+}
+
+#[test]
+fn a_shorter_or_longer_file_is_no_proof() {
+    let bytes = revisit_proof(&mut Book::new(&[1]));
+    for length in 0..bytes.len() {
+        refused(Proof::from_bytes(&bytes[..length]), "damaged");
+    }
+    for byte in 0..=255 {
+        refused(Proof::from_bytes(&[&bytes[..], &[byte]].concat()), "damaged");
+    }
+    refused(Proof::from_bytes(&vec![0; MAX_PROOF_BYTES + 1]), "over the limit");
+    refused(Proof::from_bytes(&[&b"\xa1\x61x"[..], &vec![0x81; 1 << 20]].concat()), "damaged");
+}
+
+#[test]
+fn parts_that_do_not_fit_are_neither_verified_nor_written() {
+    let book = Book::new(&[1]);
+    let (good, other) = (include(&book, &response(BODY)), include(&book, &response(b"other")));
+    for (subject, reason) in [
+        (Inclusion { capture: other.capture.clone(), ..good.clone() }, "not the committed one"),
+        (Inclusion { commitment: good.commitment.clone(), ..other }, "not in the batch"),
+        (Inclusion { index: 1, ..good }, "not in the batch"),
+    ] {
+        let proof = self::proof(&book, subject, None);
+        refused(proof.verify(&book.id()), reason);
+        refused(proof.to_bytes(), "do not fit together");
+    }
+}
+
+#[test]
+fn a_revisit_has_the_body_of_its_original_and_names_who_vouched_for_that() {
+    let book = Book::new(&[1, 1]);
+    let subject = include(&book, &revisit(&response(BODY)));
+    let original = include_among(&mut book.clone(), 1, &response(BODY), (1, 1));
+    let proven = verify(&book, subject.clone(), Some(original)).unwrap();
+    proven.check_body(BODY).unwrap();
+    let Repeated { basis, crawler, .. } = proven.capture.original.unwrap();
+    assert_eq!(
+        (basis, crawler, proven.attestation.crawler),
+        (Basis::Digest, key(1).public(), key(0).public())
+    );
+
+    let alone = verify(&book, subject, None).unwrap();
+    assert_eq!(alone.capture.body_sha256, None);
+    refused(alone.check_body(BODY), "lacks the original");
+}
+
+#[test]
+fn a_revisit_with_a_forged_original_fails() {
+    let (book, elsewhere) = (Book::new(&[1]), Book::new(&[2]));
+    let (real, forged) = (response(BODY), response(b"a forgery"));
+    let claiming = Capture { payload_digest: real.payload_digest.clone(), ..forged.clone() };
+    let undeclared = Capture { payload_digest: None, ..forged.clone() };
+    for (original, reason) in [
+        (include(&book, &forged), "no revisit of the original"),
+        (include(&book, &revisit(&real)), "no revisit of the original"),
+        (include(&book, &Capture { url: format!("{URL}x"), ..undeclared.clone() }), "no revisit of"),
+        (include(&book, &Capture { time: Some(Time(NOW.0 + 1)), ..undeclared }), "no revisit of"),
+        (include(&elsewhere, &claiming), "other validators"),
+        (
+            Inclusion { capture: include(&book, &claiming).capture, ..include(&book, &real) },
+            "not the committed",
+        ),
+    ] {
+        refused(
+            self::proof(&book, include(&book, &revisit(&real)), Some(original)).verify(&book.id()),
+            reason,
+        );
+    }
+    refused(verify(&book, include(&book, &real), Some(include(&book, &claiming))), "no revisit of");
+}
+
+#[test]
+fn exactly_two_thirds_a_repeated_signer_or_validators_of_its_own_making_fail() {
+    let mut book = Book::new(&[2, 2, 1, 1]);
+    let (start, good) = (book.clone(), prove(&mut book, BODY));
+    let signed_by = |places: &[u16]| {
+        let mut proof = good.clone();
+        proof.subject.commitment.block = start.seal(&good.subject.commitment.block.header, places);
+        filed(&proof)?.verify(&book.id())
+    };
+    assert_eq!(signed_by(&[0, 1, 3]).unwrap().attestation.signers.len(), 3);
+    refused(signed_by(&[0, 1]), "two thirds");
+    refused(signed_by(&[0, 1, 1]), "repeat");
+
+    // A thief of one key votes itself the whole chain, and signs what follows.
+    let mut forged = start.clone();
+    forged.vote(&[0, 1, 2], &Change::Stake { key: key(3).public(), stake: 100 }).unwrap();
+    let mut own_set = prove(&mut forged, b"a forgery");
+    own_set.verify(&book.id()).unwrap();
+    let handover = own_set.lineage.0[0].block.clone();
+    own_set.lineage.0[0].block = start.seal(&handover.header, &[3]);
+    refused(filed(&own_set).unwrap().verify(&book.id()), "two thirds");
+    own_set.lineage.0[0].block = good.subject.commitment.block.clone();
+    refused(filed(&own_set).unwrap().verify(&book.id()), "not the one that was voted");
+    own_set.lineage.0.clear();
+    refused(filed(&own_set).unwrap().verify(&book.id()), "other validators");
+    refused(prove(&mut Book::new(&[1]), BODY).verify(&book.id()), "is for the chain");
+}
+
+#[test]
+fn a_checkpoint_ties_old_blocks_to_its_history_and_shortens_later_proofs() {
+    let mut book = Book::new(&[1]);
+    let (mut retired, early) = (book.clone(), prove(&mut book, BODY));
+    for (from, to) in [(0, 1), (1, 2)] {
+        book.vote(&[from], &rotate(from, to)).unwrap();
+    }
+    let (trusted, leaves, late) = (checkpoint(&book), history(&book), prove(&mut book, BODY));
+    for proof in [&early, &late] {
+        let anchored = filed(&proof.clone().anchored(&leaves)).unwrap();
+        assert_eq!(anchored.lineage.0.len(), 0);
+        for proof in [proof, &anchored] {
+            proof.verify_from(&trusted).unwrap().check_body(BODY).unwrap();
+        }
+        refused(anchored.verify(&book.id()), "name that with --checkpoint");
+        refused(anchored.verify_from(&checkpoint(&book)), "at height 3, not at 4");
+    }
+
+    // The first key has retired, and writes another history.
+    let forged = Vec::from_iter((0..4).map(|_| prove(&mut retired, b"a forgery")));
+    forged.iter().for_each(|proof| _ = proof.verify(&book.id()).unwrap());
+    refused(forged[0].clone().anchored(&leaves).verify_from(&trusted), "not in the checkpoint's history");
+    refused(forged[1].verify_from(&trusted), &format!("signed by {}", key(0).public()));
+    refused(forged[2].verify_from(&trusted), "fork at height 3");
+    refused(forged[3].verify_from(&trusted), "other validators");
+}
+
+#[test]
+fn a_checkpoint_cannot_hide_a_revocation_or_add_a_handover() {
+    let mut book = Book::new(&[1]);
+    book.vote(&[0], &Change::Revoke { key: key(7).public() }).unwrap();
+    let mut altered = checkpoint(&book);
+    assert_eq!(altered.roll.revocations.drain(..).count(), 1);
+    refused(Checkpoint::from_bytes(&altered.to_bytes().unwrap()), "its roll is not its block's");
+
+    book.vote(&[0], &rotate(0, 1)).unwrap();
+    let mut lengthened = checkpoint(&book);
+    lengthened.lineage = lengthened.continued_by(&Lineage::default()).unwrap();
+    refused(Checkpoint::from_bytes(&lengthened.to_bytes().unwrap()), "its lineage is not its block's");
+}
+
+#[test]
+fn a_fork_names_those_who_signed_both_blocks() {
+    let start = Book::new(&[1; 4]);
+    let [one, other] = [(&b"one"[..], [0, 1, 2]), (b"other", [1, 2, 3])].map(|(body, places)| {
+        let mut proof = prove(&mut start.clone(), body);
+        proof.subject.commitment.block = start.seal(&proof.subject.commitment.block.header, &places);
+        Testimony::from_bytes(&proof.to_bytes().unwrap()).unwrap()
+    });
+    assert_eq!(one.compare(&one).unwrap(), 1);
+    let report = one.compare(&other).unwrap_err().to_string();
+    assert_eq!(
+        [0, 1, 2, 3].map(|number| report.contains(&key(number).public().to_string())),
+        [false, true, true, false]
+    );
+}
+
+/// The size of a proof in full batches and full blocks, without its URLs.
+fn largest_size(names: &[&str], subject: &Capture, original: Option<&Capture>) -> usize {
+    let validators =
+        (0..).zip(names).map(|(number, name)| Validator::new(key(number).public(), 1 << 32, name));
+    let mut book = Book::of(&Charter::new(NOW, validators.collect(), Vec::new()).unwrap());
+    book.commit(Vec::new()).unwrap();
+    let mut include = |capture| include_among(&mut book, 0, capture, (MAX_BATCH_ENTRIES, MAX_TRANSACTIONS));
+    let (original, subject) = (original.map(&mut include), include(subject));
+    assert_eq!(
+        (subject.path.len(), subject.commitment.path.len(), subject.commitment.block.votes.len()),
+        (13, 7, names.len())
+    );
+    // Each inclusion's places, batch index, number of batches, member, height and round are at their shortest here.
+    let larger_numbers = (1 + usize::from(original.is_some())) * (2 + 1 + 4 + 4 + 2 + 8 + 4);
+    let bytes = proof(&book, subject, original).to_bytes().unwrap();
+    Proof::from_bytes(&bytes).unwrap().verify(&book.id()).unwrap();
+    bytes.len() + larger_numbers
+        - bytes.windows(URL.len()).filter(|it| *it == URL.as_bytes()).count() * URL.len()
+}
+
+#[test]
+fn a_proof_with_four_validators_fits_4_kib_beside_its_urls() {
+    let (digest, longest_name) = (Digest::of(b""), "x".repeat(64));
+    let mut request: warchain_formats::archive::HttpRequest =
+        from_json(json!({ "head": cid("head").to_bytes(), "method": "PROPFIND", "sha256": digest }));
+    request.payload = Some(cid("sent"));
+    let encodings = vec![Encoding::Chunked, Encoding::RawDeflate];
+    let original = Capture {
+        media_type: Some("application/vnd.openxmlformats-officedocument.presentationml.presentation".into()),
+        charset: Some("windows-1252".into()),
+        language: Some("zh-hant-tw,en-gb,pt-br".into()),
+        negotiated: Some(digest),
+        body: Some(Body { sha256: digest, size: 1 << 32, encodings }),
+        payload_digest: declared("sha512", &digest.to_string().repeat(2)),
+        wrong_digest: true,
+        truncated: true,
+        request: Some(request),
+        ..response(BODY)
+    };
+    let refers_to = Some(from_json(json!({ "url": URL, "time": original.time, "not_modified": true })));
+    let subject = Capture { refers_to, wrong_digest: false, ..revisit(&original) };
+
+    let (page, names) =
+        (Capture { request: original.request.clone(), ..response(BODY) }, ["National Library"; 4]);
+    let sizes = [
+        largest_size(&[&longest_name[..]; 4], &original, None),
+        largest_size(&names, &revisit(&page), Some(&page)),
+        largest_size(&[""], &subject, Some(&original)),
+    ];
+    assert!(sizes.iter().all(|size| *size <= 4096), "{sizes:?}");
+    // A revisit's proof holds two captures, and passes 4 KiB if all their fields and all names are at their longest.
+    assert_eq!(largest_size(&[&longest_name[..]; 4], &subject, Some(&original)), 4709);
+}

@@ -1,0 +1,370 @@
+//! Each connected peer's Bitswap streams, and the routing of what arrives on them. All that is kept
+//! for a peer is in its [`Link`], which ends with its last connection.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use crossbeam_channel::{Receiver, Sender};
+use libp2p::{PeerId, Stream};
+use parking_lot::Mutex;
+use prost::Message as _;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::JoinSet;
+use warchain_common::{Error, Result, parallel};
+use warchain_store::{Block, Cid};
+
+use super::asked::{Asked, Sessions};
+use super::message::{Entry, Message};
+use super::server::{MAX_WANTS, Server, Wants};
+use super::{Key, PROTOCOL, key_of};
+use crate::driver::Remote;
+use crate::framing::{self, MAX_MESSAGE_BYTES};
+use crate::{Book, Host};
+
+const MAX_INBOUND_STREAMS: usize = 64;
+const MAX_UNSENT_MESSAGES: usize = 256;
+const MAX_UNREAD_MESSAGES: usize = 16;
+/// The memory for one peer's messages while they are read.
+const PEER_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// A peer that owes us no block gets this much, which holds any want list.
+const STRANGER_BYTES: usize = PEER_BYTES / 16;
+/// The memory for all larger messages from such peers.
+const ALL_STRANGERS_BYTES: usize = 64 << 20;
+/// From a peer that owes us blocks, a message of this size is taken to be blocks.
+const HASHED_APART_BYTES: usize = 256 << 10;
+/// Kubo ignores a peer's wants beyond 1,024.
+const KUBO_WANTS: usize = 1000;
+
+/// What a peer has told one session.
+pub(super) struct News {
+    pub peer: PeerId,
+    pub blocks: Vec<Block>,
+    pub has: Vec<Key>,
+    pub lacks: Vec<Key>,
+    pub lied: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ask {
+    Block,
+    Presence,
+    Cancel,
+}
+
+/// A connected peer that speaks Bitswap.
+#[derive(Clone, Copy)]
+pub(super) struct Contact {
+    pub peer: PeerId,
+    /// Changes when the peer connects anew, and so has forgotten our wants.
+    pub link: u64,
+    /// How many wants one session may have open with it.
+    pub max_wants: usize,
+}
+
+pub(crate) struct Exchange {
+    state: Mutex<State>,
+    server: Arc<Server>,
+    book: Arc<Book>,
+    remote: Remote,
+    strangers: Semaphore,
+    decoders: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct State {
+    links: HashMap<PeerId, Link>,
+    links_made: u64,
+    sessions: HashMap<Sessions, Sender<News>>,
+}
+
+struct Link {
+    number: u64,
+    /// Zero until the peer is known to speak Bitswap.
+    max_wants: usize,
+    ours: mpsc::Sender<Message>,
+    /// Their wants and the tasks that answer them, once they have any.
+    theirs: Option<(Arc<Wants>, JoinSet<()>)>,
+    /// Counts the direct connections that have replaced relayed ones.
+    upgrades: Arc<AtomicU32>,
+    asked: Asked,
+    owes_blocks: bool,
+    /// Falls with each want, since Kubo serves the highest first.
+    priority: i32,
+    inbound_bytes: Arc<Semaphore>,
+    readers: JoinSet<()>,
+    _writer: JoinSet<()>,
+}
+
+/// A stream to a peer, opened when it is needed.
+pub(super) struct Outlet {
+    peer: PeerId,
+    remote: Remote,
+    stream: Option<Stream>,
+    upgrades: Arc<AtomicU32>,
+    upgrades_seen: u32,
+}
+
+impl Outlet {
+    /// A stream that has been idle may be dead, so a new one gets a second try.
+    pub async fn send(&mut self, frame: &[u8]) -> bool {
+        let upgrades = self.upgrades.load(Relaxed);
+        if std::mem::replace(&mut self.upgrades_seen, upgrades) == upgrades
+            && let Some(stream) = &mut self.stream
+            && framing::write(stream, frame).await.is_ok()
+        {
+            return true;
+        }
+        self.stream = self.remote.open(self.peer, PROTOCOL).await;
+        let Some(stream) = &mut self.stream else { return false };
+        framing::write(stream, frame).await.is_ok()
+    }
+}
+
+impl Exchange {
+    pub fn new(host: Option<Arc<dyn Host>>, book: Arc<Book>, remote: Remote, upload_limit: u64) -> Self {
+        Self {
+            state: Mutex::default(),
+            server: Arc::new(Server::new(host, book.clone(), upload_limit)),
+            book,
+            remote,
+            strangers: Semaphore::new(ALL_STRANGERS_BYTES),
+            decoders: Arc::new(Semaphore::new(parallel::cores().max(4))),
+        }
+    }
+
+    pub fn connected(&self, peer: PeerId) {
+        let ((ours, mut unsent), upgrades) = (mpsc::channel::<Message>(MAX_UNSENT_MESSAGES), Arc::default());
+        // Wants have a stream of their own, so that they never wait behind blocks.
+        let (mut outlet, mut writer) = (self.outlet(peer, &upgrades), JoinSet::new());
+        writer.spawn(async move {
+            let mut is_first = true;
+            while let Some(mut message) = unsent.recv().await {
+                // The peer may still hold the wants of an earlier process with our key.
+                message.wantlist.get_or_insert_default().full = std::mem::take(&mut is_first);
+                outlet.send(&message.to_frame()).await;
+            }
+        });
+        let mut state = self.state.lock();
+        state.links_made += 1;
+        let link = Link {
+            number: state.links_made,
+            max_wants: 0,
+            ours,
+            theirs: None,
+            upgrades,
+            asked: Asked::default(),
+            owes_blocks: false,
+            priority: i32::MAX,
+            inbound_bytes: Arc::new(Semaphore::new(PEER_BYTES)),
+            readers: JoinSet::new(),
+            _writer: writer,
+        };
+        state.links.insert(peer, link);
+    }
+
+    fn outlet(&self, peer: PeerId, upgrades: &Arc<AtomicU32>) -> Outlet {
+        Outlet {
+            peer,
+            remote: self.remote.clone(),
+            stream: None,
+            upgrades: upgrades.clone(),
+            upgrades_seen: 0,
+        }
+    }
+
+    /// Moves a peer's streams off its relay.
+    pub fn upgraded(&self, peer: &PeerId) {
+        self.state.lock().links.get(peer).iter().for_each(|link| _ = link.upgrades.fetch_add(1, Relaxed));
+    }
+
+    /// A full list starts afresh, streams and all: after a restart the old ones may lead to a
+    /// connection whose death has not been noticed.
+    fn wants_of(&self, peer: PeerId, link: &mut Link, is_full: bool) -> Arc<Wants> {
+        link.theirs.take_if(|_| is_full);
+        let start = || {
+            let (wants, mut tasks) = (Arc::<Wants>::default(), JoinSet::new());
+            tasks.spawn(self.server.clone().answer_wants(
+                peer,
+                wants.clone(),
+                self.outlet(peer, &link.upgrades),
+            ));
+            tasks.spawn(self.server.clone().send_blocks(
+                peer,
+                wants.clone(),
+                self.outlet(peer, &link.upgrades),
+            ));
+            (wants, tasks)
+        };
+        link.theirs.get_or_insert_with(start).0.clone()
+    }
+
+    /// Lets sessions use a peer that has said what it speaks.
+    pub fn identified(&self, peer: &PeerId, is_warchain: bool) {
+        if let Some(link) = self.state.lock().links.get_mut(peer) {
+            link.max_wants = if is_warchain { MAX_WANTS * 3 / 4 } else { KUBO_WANTS };
+        }
+    }
+
+    /// Opens a stream, which keeps both ends from closing the connection as idle.
+    pub fn keep_open(&self, peer: &PeerId) {
+        if let Some(link) = self.state.lock().links.get(peer) {
+            _ = link.ours.try_send(Message::default());
+        }
+    }
+
+    pub fn disconnected(&self, peer: &PeerId) {
+        self.state.lock().links.remove(peer);
+    }
+
+    pub fn accept(self: &Arc<Self>, peer: PeerId, stream: Stream) {
+        let mut state = self.state.lock();
+        let Some(link) = state.links.get_mut(&peer) else { return };
+        while link.readers.try_join_next().is_some() {}
+        if link.readers.len() < MAX_INBOUND_STREAMS {
+            let reading = self.clone().read(peer, stream, link.inbound_bytes.clone());
+            link.readers.spawn(async { _ = reading.await });
+        }
+    }
+
+    /// Ends at the first fault, which resets the stream.
+    async fn read(self: Arc<Self>, peer: PeerId, mut stream: Stream, budget: Arc<Semaphore>) -> Option<()> {
+        loop {
+            let length = framing::read_length(&mut stream).await.ok()?;
+            let owes_blocks = self.state.lock().links.get(&peer)?.owes_blocks;
+            let (own, shared) = match owes_blocks {
+                true => (length, 0),
+                false if length <= STRANGER_BYTES => (length * (PEER_BYTES / STRANGER_BYTES), 0),
+                false => (PEER_BYTES, length),
+            };
+            let own = budget.clone().acquire_many_owned(own as u32).await.ok()?;
+            let _shared = match shared {
+                0 => None,
+                bytes => Some(self.strangers.acquire_many(bytes as u32).await.ok()?),
+            };
+            let body = Bytes::from(framing::read_body(&mut stream, length).await.ok()?);
+            let (decoder, exchange) = (self.decoders.clone().acquire_owned().await.ok()?, self.clone());
+            let handled = tokio::task::spawn_blocking(move || {
+                let _permits = (own, decoder);
+                Message::decode(body).map(|message| exchange.receive(peer, message))
+            });
+            // Blocks are hashed while more are read. Wants and cancels must keep their order.
+            if !owes_blocks || length < HASHED_APART_BYTES {
+                handled.await.ok()?.ok()?;
+            }
+        }
+    }
+
+    fn receive(&self, peer: PeerId, message: Message) {
+        let blocks: Vec<_> = message.payload.into_iter().map(|payload| payload.into_block()).collect();
+        let mut state = self.state.lock();
+        let State { links, sessions, .. } = &mut *state;
+        let Some(link) = links.get_mut(&peer) else { return };
+        let empty = || News { peer, blocks: Vec::new(), has: Vec::new(), lacks: Vec::new(), lied: false };
+        let mut news: Vec<_> = sessions.iter().map(|(bit, inbox)| (*bit, inbox.clone(), empty())).collect();
+        let mut tell = |sessions: Sessions, add: &dyn Fn(&mut News)| {
+            news.iter_mut().filter(|(bit, ..)| bit & sessions != 0).for_each(|(.., news)| add(news));
+        };
+        let (mut received, mut wrong) = (0, 0);
+        for block in blocks {
+            match block.and_then(|block| Some((link.asked.answer(key_of(block.cid()))?, block))) {
+                Some((sessions, block)) => {
+                    received += block.data().len() as u64;
+                    tell(sessions, &|news| news.blocks.push(block.clone()));
+                }
+                None => wrong += 1,
+            }
+        }
+        for presence in message.presences.iter().take(MAX_WANTS * 2) {
+            let Ok(key) = Cid::try_from(&presence.cid[..]).map(|cid| key_of(&cid)) else { continue };
+            match presence.lacks {
+                true => tell(link.asked.answer(key).unwrap_or_default(), &|news| news.lacks.push(key)),
+                false => tell(link.asked.waiting_for(key), &|news| news.has.push(key)),
+            }
+        }
+        let theirs = message.wantlist.map(|list| (self.wants_of(peer, link, list.full), list));
+        drop(state);
+
+        theirs.into_iter().for_each(|(wants, list)| wants.update(list));
+        if received > 0 {
+            self.book.update(&peer, |peer| peer.received_bytes += received);
+        }
+        if wrong > 0 {
+            self.book.update(&peer, |peer| peer.strike(wrong));
+            self.remote.try_run(move |driver| driver.enforce_standing(peer));
+            tell(Sessions::MAX, &|news| news.lied = true);
+        }
+        for (_, inbox, news) in news {
+            if news.lied || news.blocks.len() + news.has.len() + news.lacks.len() > 0 {
+                _ = inbox.send(news);
+            }
+        }
+    }
+
+    pub(super) fn subscribe(&self) -> Result<Subscription<'_>> {
+        let sessions = &mut self.state.lock().sessions;
+        let free = (0..Sessions::BITS).map(|place| 1 << place).find(|bit| !sessions.contains_key(bit));
+        let bit = free.ok_or_else(|| {
+            Error::Refused(format!(
+                "{} fetches are running, which is the limit; try again when one has ended",
+                Sessions::BITS
+            ))
+        })?;
+        let (sender, inbox) = crossbeam_channel::bounded(MAX_UNREAD_MESSAGES);
+        sessions.insert(bit, sender);
+        Ok(Subscription { exchange: self, bit, inbox })
+    }
+}
+
+/// A session's place in the exchange.
+pub(super) struct Subscription<'a> {
+    exchange: &'a Exchange,
+    bit: Sessions,
+    pub inbox: Receiver<News>,
+}
+
+impl Subscription<'_> {
+    pub fn contacts(&self) -> Vec<Contact> {
+        let state = self.exchange.state.lock();
+        let contact = |(peer, link): (&PeerId, &Link)| Contact {
+            peer: *peer,
+            link: link.number,
+            max_wants: link.max_wants / state.sessions.len(),
+        };
+        state.links.iter().filter(|(_, link)| link.max_wants > 0).map(contact).collect()
+    }
+
+    /// A message that cannot be sent is lost, and the session's patience deals with that.
+    pub fn send<'c>(&self, peer: &PeerId, ask: Ask, cids: impl IntoIterator<Item = &'c Cid>) {
+        let mut state = self.exchange.state.lock();
+        let Some(link) = state.links.get_mut(peer) else { return };
+        link.owes_blocks |= ask == Ask::Block;
+        let mut entries = Vec::new();
+        for cid in cids {
+            if ask != Ask::Cancel {
+                link.asked.ask(key_of(cid), self.bit);
+                link.priority = (link.priority - 1).max(1);
+            } else if !link.asked.withdraw(key_of(cid), self.bit) {
+                continue;
+            }
+            entries.push(Entry {
+                cid: cid.to_bytes().into(),
+                priority: link.priority,
+                cancel: ask == Ask::Cancel,
+                only_presence: ask == Ask::Presence,
+                send_dont_have: ask != Ask::Cancel,
+            });
+        }
+        if !entries.is_empty() {
+            _ = link.ours.try_send(Message::wanting(entries));
+        }
+    }
+}
+
+impl Drop for Subscription<'_> {
+    fn drop(&mut self) {
+        self.exchange.state.lock().sessions.remove(&self.bit);
+    }
+}

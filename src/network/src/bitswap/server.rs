@@ -1,0 +1,299 @@
+//! Answering peers' wants, in pack order and in fair turns.
+//!
+//! Peers with wants take turns at the disk and at the upload limit, first come first served. While
+//! several wait, a turn is worth fewer bytes to a peer in debt.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use libp2p::PeerId;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::Instant;
+use warchain_common::parallel;
+use warchain_store::{Cid, Store};
+
+use super::exchange::Outlet;
+use super::message::{Message, Payload, Presence, Wantlist};
+use crate::{Book, Host};
+
+/// Wants beyond this many from one peer are ignored.
+pub(super) const MAX_WANTS: usize = 8192;
+/// What one turn is worth to a peer without debt.
+const TURN_BYTES: u64 = 512 << 10;
+/// Under an upload limit, turns are this short, so that nobody waits long for one.
+const TURNS_A_SECOND: u64 = 20;
+/// What a block costs beyond its bytes.
+const BLOCK_OVERHEAD: i64 = 16;
+
+pub(super) struct Server {
+    /// None for a node that only fetches.
+    host: Option<Arc<dyn Host>>,
+    book: Arc<Book>,
+    turns: Semaphore,
+    busy_peers: AtomicUsize,
+    upload_limit: u64,
+    /// When all that was sent so far has been paid for.
+    paid_until: Mutex<Instant>,
+}
+
+/// One peer's wants.
+#[derive(Default)]
+pub(super) struct Wants {
+    list: Mutex<List>,
+    arrived: Notify,
+    queued: Notify,
+}
+
+#[derive(Default)]
+struct List {
+    open: HashMap<Cid, Want>,
+    /// Not yet looked up.
+    new: Vec<Cid>,
+    /// Blocks to send. Each arrival is sorted by itself, so later wants never overtake it.
+    queue: VecDeque<Cid>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Want {
+    only_presence: bool,
+    send_dont_have: bool,
+}
+
+impl Wants {
+    pub fn update(&self, wantlist: Wantlist) {
+        let List { open, new, queue } = &mut *self.list.lock();
+        for entry in wantlist.entries {
+            let Ok(cid) = Cid::try_from(&entry.cid[..]) else { continue };
+            let want = Want { only_presence: entry.only_presence, send_dont_have: entry.send_dont_have };
+            let is_news = open.get(&cid).is_none_or(|old| old.only_presence && !want.only_presence);
+            if entry.cancel {
+                open.remove(&cid);
+            } else if is_news && open.len() < MAX_WANTS {
+                // Cancelled wants leave their places behind.
+                if new.len() + queue.len() >= 2 * MAX_WANTS {
+                    queue.clear();
+                    *new = open.keys().copied().collect();
+                }
+                open.insert(cid, want);
+                new.push(cid);
+            }
+        }
+        self.arrived.notify_one();
+    }
+
+    fn has_blocks_to_send(&self) -> bool {
+        !self.list.lock().queue.is_empty()
+    }
+
+    /// Answers the new wants that need no block, and queues the rest.
+    fn look_up(&self, store: Option<&Store>) -> Vec<Presence> {
+        let new = std::mem::take(&mut self.list.lock().new);
+        let place = |cid: &Cid| store?.pack_order(cid).ok()?;
+        let mut found: Vec<_> = new.into_iter().map(|cid| (place(&cid), cid)).collect();
+        found.sort_by_key(|(place, _)| *place);
+        let (List { open, queue, .. }, mut presences) = (&mut *self.list.lock(), Vec::new());
+        for (place, cid) in found {
+            let Some(want) = open.get(&cid).copied() else { continue };
+            if place.is_some() && !want.only_presence {
+                queue.push_back(cid);
+                continue;
+            }
+            open.remove(&cid);
+            if place.is_some() || want.send_dont_have {
+                presences.push(Presence::new(&cid, place.is_none()));
+            }
+        }
+        presences
+    }
+
+    fn next_block(&self) -> Option<(Cid, Want)> {
+        let List { open, queue, .. } = &mut *self.list.lock();
+        std::iter::from_fn(|| queue.pop_front()).find_map(|cid| open.remove_entry(&cid))
+    }
+
+    /// Reads blocks while there is credit. The last may overdraw it, and later turns repay that.
+    fn answer(&self, store: Option<&Store>, credit: &mut i64) -> Message {
+        let mut message = Message::default();
+        while *credit > 0
+            && let Some((cid, want)) = self.next_block()
+        {
+            match store.and_then(|store| store.get_for_peer(&cid).ok()) {
+                Some(data) => {
+                    *credit -= data.len() as i64 + BLOCK_OVERHEAD;
+                    message.payload.push(Payload::new(&cid, data));
+                }
+                None => message.presences.extend(want.send_dont_have.then(|| Presence::new(&cid, true))),
+            }
+        }
+        *credit = (*credit).min(0);
+        message
+    }
+}
+
+impl Server {
+    pub fn new(host: Option<Arc<dyn Host>>, book: Arc<Book>, upload_limit: u64) -> Self {
+        let turns = Semaphore::new(if upload_limit > 0 { 1 } else { (parallel::cores() / 2).max(1) });
+        Self { host, book, turns, busy_peers: 0.into(), upload_limit, paid_until: Instant::now().into() }
+    }
+
+    /// Tells one peer what is here, until this task is aborted. That takes no turn, or a busy node
+    /// would seem to have nothing.
+    pub async fn answer_wants(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outlet: Outlet) {
+        loop {
+            wants.arrived.notified().await;
+            let (store, new) = (self.host.as_ref().map(|host| host.store(&peer)), wants.clone());
+            let Ok(presences) = tokio::task::spawn_blocking(move || new.look_up(store.as_ref())).await else {
+                return;
+            };
+            wants.queued.notify_one();
+            if !presences.is_empty() {
+                outlet.send(&Message { presences, ..Message::default() }.to_frame()).await;
+            }
+        }
+    }
+
+    /// Sends one peer its blocks, until this task is aborted.
+    pub async fn send_blocks(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outlet: Outlet) {
+        let mut credit = 0;
+        loop {
+            wants.queued.notified().await;
+            let _busy = Busy::new(&self.busy_peers);
+            while wants.has_blocks_to_send() {
+                let Ok(turn) = self.turns.acquire().await else { return };
+                let Some((frame, bytes)) = self.read_turn(&peer, &wants, &mut credit).await else { return };
+                // Sent within its turn, so that the peer is back in the queue before others go twice.
+                let pace = async {
+                    if self.upload_limit > 0 {
+                        tokio::time::sleep_until(self.pay_for(bytes)).await;
+                    }
+                    drop(turn);
+                };
+                let send = async {
+                    if frame.len() <= 1 || outlet.send(&frame).await {
+                        self.book.update(&peer, |peer| peer.sent_bytes += bytes);
+                    } else {
+                        *wants.list.lock() = List::default();
+                    }
+                };
+                tokio::join!(biased; pace, send);
+            }
+        }
+    }
+
+    /// The next message for a peer, and the bytes of its blocks.
+    async fn read_turn(&self, peer: &PeerId, wants: &Arc<Wants>, credit: &mut i64) -> Option<(Vec<u8>, u64)> {
+        let whole = match self.upload_limit {
+            0 => TURN_BYTES,
+            limit => (limit / TURNS_A_SECOND).clamp(1024, TURN_BYTES),
+        };
+        let is_contended = self.busy_peers.load(Relaxed) > 1;
+        let share = self.book.look(peer, |peer| peer.share).filter(|_| is_contended).unwrap_or(1.0);
+        let (mut left, wants) = (*credit + (whole as f64 * share) as i64, wants.clone());
+        let store = self.host.as_ref().map(|host| host.store(peer));
+        let read = tokio::task::spawn_blocking(move || {
+            let message = wants.answer(store.as_ref(), &mut left);
+            (message.to_frame(), message.payload.iter().map(|block| block.data.len() as u64).sum(), left)
+        });
+        let (frame, bytes, left) = read.await.ok()?;
+        *credit = left;
+        Some((frame, bytes))
+    }
+
+    fn pay_for(&self, bytes: u64) -> Instant {
+        let mut paid_until = self.paid_until.lock();
+        // A little slack makes up for the time between turns.
+        let start = (*paid_until).max(Instant::now() - Duration::from_millis(20));
+        *paid_until = start + Duration::from_secs_f64(bytes as f64 / self.upload_limit as f64);
+        *paid_until
+    }
+}
+
+struct Busy<'a>(&'a AtomicUsize);
+
+impl<'a> Busy<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bitswap::message::Entry;
+    use warchain_store::{Block, Codec, HashKind, Lock};
+
+    fn block(number: usize) -> Block {
+        Block::new(Codec::Raw, HashKind::Sha2_256, format!("{number:084}").into_bytes()).unwrap()
+    }
+
+    fn entry(number: usize) -> Entry {
+        Entry { cid: block(number).cid().to_bytes().into(), send_dont_have: true, ..Entry::default() }
+    }
+
+    fn list(entries: impl IntoIterator<Item = Entry>) -> Wantlist {
+        Wantlist { entries: entries.into_iter().collect(), full: false }
+    }
+
+    /// Blocks 0 to 9, each in a frame of its own.
+    fn store(folder: &tempfile::TempDir) -> Store {
+        let store = Store::open_for_writing(Lock::acquire(folder.path()).unwrap()).unwrap();
+        (0..10).for_each(|number| drop(store.put([&block(number)]).unwrap()));
+        store
+    }
+
+    fn numbers(message: &Message) -> Vec<usize> {
+        message.payload.iter().map(|block| str::from_utf8(&block.data).unwrap().parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn wants_are_answered_in_pack_order_and_by_kind() {
+        let (folder, wants) = (tempfile::tempdir().unwrap(), Wants::default());
+        wants.update(list([7, 2, 9, 4, 50].map(entry)));
+        wants.update(list([
+            Entry { cancel: true, ..entry(9) },
+            Entry { only_presence: true, ..entry(1) },
+            Entry { only_presence: true, ..entry(2) },
+            Entry { send_dont_have: false, ..entry(51) },
+        ]));
+        let store = store(&folder);
+        let presences = wants.look_up(Some(&store));
+        assert_eq!(numbers(&wants.answer(Some(&store), &mut 10_000)), [2, 4, 7]);
+        assert_eq!(presences, [Presence::new(block(50).cid(), true), Presence::new(block(1).cid(), false)]);
+        assert!(wants.list.lock().open.is_empty());
+    }
+
+    #[test]
+    fn an_overdrawn_turn_is_repaid_before_more_is_sent() {
+        let (folder, wants) = (tempfile::tempdir().unwrap(), Wants::default());
+        let (store, mut credit) = (store(&folder), 0);
+        wants.update(list((0..10).map(entry)));
+        wants.look_up(Some(&store));
+        let sent = [25; 8].map(|turn| {
+            credit += turn;
+            wants.answer(Some(&store), &mut credit).payload.len()
+        });
+        assert_eq!(sent, [1, 0, 0, 0, 1, 0, 0, 0]);
+    }
+
+    #[test]
+    fn a_want_list_is_bounded_however_it_is_churned() {
+        let wants = Wants::default();
+        wants
+            .update(list((0..3 * MAX_WANTS).flat_map(|it| [entry(it), Entry { cancel: true, ..entry(it) }])));
+        wants.update(list((0..3 * MAX_WANTS).map(entry)));
+        let held = wants.list.lock();
+        assert_eq!(held.open.len(), MAX_WANTS);
+        assert!(held.new.len() <= 2 * MAX_WANTS);
+    }
+}

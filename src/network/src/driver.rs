@@ -1,0 +1,388 @@
+//! The task that owns the swarm. Everything else reaches it by sending it a job.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use libp2p::autonat::{self, NatStatus};
+use libp2p::core::ConnectedPoint;
+use libp2p::multiaddr::Protocol;
+use libp2p::swarm::{ConnectionId, DialError, SwarmEvent};
+use libp2p::{Multiaddr, PeerId, Stream, StreamProtocol, Swarm, identify, kad, mdns, ping, relay};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::task::JoinSet;
+use warchain_common::text::excerpt;
+use warchain_common::{Time, parallel};
+
+use crate::address::{is_circuit, peer_in, without_peer};
+use crate::behaviour::{Behaviour, BehaviourEvent};
+use crate::bitswap::{self, Exchange};
+use crate::book::MAX_ADDRESSES;
+use crate::dht::{Dht, Zone};
+use crate::dialling::{Dialler, Errand};
+use crate::links::{self, Hub};
+use crate::questions::{self, MAX_OPEN_QUESTIONS};
+use crate::reach::{Reach, Reachability};
+use crate::streams::{Accepted, Opening};
+use crate::{Book, Host};
+
+const TICK: Duration = Duration::from_millis(100);
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+const MAX_JOBS: usize = 1024;
+/// A connection that misses this many pings in a row is closed.
+const MAX_MISSED_PINGS: u32 = 2;
+
+type Job = Box<dyn FnOnce(&mut Driver) + Send>;
+
+/// Sends jobs to the driver. Once it has stopped, they are dropped.
+#[derive(Clone)]
+pub(crate) struct Remote(mpsc::Sender<Job>);
+
+pub(crate) struct Jobs(mpsc::Receiver<Job>);
+
+impl Remote {
+    pub fn new() -> (Self, Jobs) {
+        let (sender, receiver) = mpsc::channel(MAX_JOBS);
+        (Self(sender), Jobs(receiver))
+    }
+
+    /// Blocks while the queue is full.
+    pub fn run(&self, job: impl FnOnce(&mut Driver) + Send + 'static) {
+        _ = futures::executor::block_on(self.0.send(Box::new(job)));
+    }
+
+    pub fn try_run(&self, job: impl FnOnce(&mut Driver) + Send + 'static) {
+        _ = self.0.try_send(Box::new(job));
+    }
+
+    /// Blocks until the job is done.
+    pub fn call<T: Send + 'static>(&self, job: impl FnOnce(&mut Driver) -> T + Send + 'static) -> Option<T> {
+        let (reply, result) = crossbeam_channel::bounded(1);
+        self.run(move |driver| _ = reply.send(job(driver)));
+        result.recv().ok()
+    }
+
+    pub async fn open(&self, peer: PeerId, protocol: StreamProtocol) -> Option<Stream> {
+        let (reply, stream) = oneshot::channel();
+        let open = move |driver: &mut Driver| {
+            driver.swarm.behaviour_mut().streams.open(peer, Opening { protocol, reply })
+        };
+        self.0.send(Box::new(open)).await.ok()?;
+        stream.await.ok()
+    }
+}
+
+/// What is kept for a peer while it is connected.
+#[derive(Default)]
+pub(crate) struct Connected {
+    /// What it speaks, once it has said.
+    pub protocols: Option<Vec<StreamProtocol>>,
+    answers: JoinSet<()>,
+    missed_pings: HashMap<ConnectionId, u32>,
+}
+
+impl Connected {
+    fn speaks(&self, protocol: &StreamProtocol) -> bool {
+        self.protocols.as_ref().is_some_and(|it| it.contains(protocol))
+    }
+}
+
+pub(crate) struct Driver {
+    pub swarm: Swarm<Behaviour>,
+    pub dialler: Dialler,
+    pub dhts: [Dht; 2],
+    pub reach: Reach,
+    pub connected: HashMap<PeerId, Connected>,
+    book: Arc<Book>,
+    exchange: Arc<Exchange>,
+    links: Arc<Hub>,
+    host: Option<Arc<dyn Host>>,
+    answer_turns: Arc<Semaphore>,
+}
+
+impl Driver {
+    pub fn new(
+        swarm: Swarm<Behaviour>,
+        book: Arc<Book>,
+        exchange: Arc<Exchange>,
+        links: Arc<Hub>,
+        host: Option<Arc<dyn Host>>,
+    ) -> Self {
+        let (dialler, reach, connected) = Default::default();
+        let (dhts, answer_turns) =
+            ([Zone::Public, Zone::Local].map(Dht::new), Semaphore::new(parallel::cores()).into());
+        Self { swarm, dialler, dhts, reach, connected, book, exchange, links, host, answer_turns }
+    }
+
+    /// Runs until the runtime stops. Our own jobs come before what peers send.
+    pub async fn run(mut self, Jobs(mut jobs): Jobs) {
+        let [mut tick, mut save] = [TICK, SAVE_EVERY].map(tokio::time::interval);
+        loop {
+            tokio::select! {
+                biased;
+                Some(job) = jobs.recv() => job(&mut self),
+                _ = tick.tick() => self.advance(),
+                _ = save.tick() => {
+                    self.lift_bans();
+                    let book = self.book.clone();
+                    tokio::task::spawn_blocking(move || book.save());
+                }
+                event = self.swarm.select_next_some() => self.handle(event),
+            }
+        }
+    }
+
+    pub fn advance(&mut self) {
+        let is_identified = |peer: &PeerId| self.connected.get(peer).is_some_and(|it| it.protocols.is_some());
+        self.dialler.advance(&mut self.swarm, is_identified);
+        self.reach.advance(&mut self.swarm);
+        self.dhts.iter_mut().for_each(|dht| dht.advance(&mut self.swarm, &mut self.dialler));
+        self.open_links();
+    }
+
+    /// Dials those of `peers` that are not connected, wherever they were last known to be.
+    pub fn seek(&mut self, peers: &[PeerId]) {
+        for peer in peers.iter().filter(|peer| !self.connected.contains_key(peer)) {
+            let addresses = self.book.look(peer, |entry| entry.addresses.clone()).unwrap_or_default();
+            self.dialler.dial_once(&mut self.swarm, *peer, addresses, Errand::default());
+        }
+    }
+
+    /// Dials once each peer that is not connected, at all the addresses that are given for it.
+    pub fn visit(&mut self, places: impl IntoIterator<Item = (PeerId, Multiaddr)>) {
+        let mut by_peer = HashMap::<_, Vec<_>>::new();
+        for (peer, address) in places.into_iter().filter(|(peer, _)| !self.connected.contains_key(peer)) {
+            by_peer.entry(peer).or_default().push(address);
+        }
+        for (peer, addresses) in by_peer {
+            self.dialler.dial_once(&mut self.swarm, peer, addresses, Errand::default());
+        }
+    }
+
+    pub fn speakers_of(&self, protocol: StreamProtocol) -> impl Iterator<Item = PeerId> {
+        self.connected.iter().filter(move |(_, it)| it.speaks(&protocol)).map(|(peer, _)| *peer)
+    }
+
+    fn open_links(&self) {
+        self.links.advance(self.speakers_of(links::PROTOCOL));
+    }
+
+    /// Stays connected to the peer at `address` from now on, and remembers it once it has answered.
+    pub fn name_peer(&mut self, address: Multiaddr, errand: Errand) {
+        let peer = peer_in(&address);
+        self.dialler.name(peer, vec![address], errand);
+        peer.into_iter().filter(|peer| self.connected.contains_key(peer)).for_each(|peer| {
+            self.book.update(&peer, |entry| entry.named = true);
+            self.exchange.keep_open(&peer);
+        });
+    }
+
+    /// Shuts out a peer that has sent too many wrong blocks.
+    pub fn enforce_standing(&mut self, peer: PeerId) {
+        if self.book.look(&peer, |entry| entry.banned) == Some(true) {
+            self.swarm.behaviour_mut().bans.block_peer(peer);
+        }
+    }
+
+    fn lift_bans(&mut self) {
+        let bans = &mut self.swarm.behaviour_mut().bans;
+        for peer in Vec::from_iter(bans.blocked_peers().iter().copied()) {
+            if self.book.look(&peer, |entry| entry.banned) != Some(true) {
+                bans.unblock_peer(peer);
+            }
+        }
+    }
+
+    fn handle(&mut self, event: SwarmEvent<BehaviourEvent>) {
+        match event {
+            SwarmEvent::Behaviour(event) => self.handle_behaviour(event),
+            SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
+                self.on_connection(peer_id, connection_id, &endpoint);
+            }
+            SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established, .. } => {
+                if num_established == 0 {
+                    self.connected.remove(&peer_id);
+                    self.exchange.disconnected(&peer_id);
+                    self.dialler.release(&peer_id);
+                } else if let Some(connected) = self.connected.get_mut(&peer_id) {
+                    connected.missed_pings.remove(&connection_id);
+                }
+                if self.book.look(&peer_id, |_| ()).is_some() {
+                    self.note_connections(&peer_id);
+                }
+            }
+            SwarmEvent::OutgoingConnectionError { peer_id, connection_id, error } => {
+                self.dialler.failed(connection_id, &error, self.swarm.local_peer_id());
+                let Some(peer) = peer_id.filter(|peer| !self.connected.contains_key(peer)) else { return };
+                self.dialler.release(&peer);
+                if matches!(error, DialError::Transport(_) | DialError::WrongPeerId { .. }) {
+                    self.dhts.iter_mut().for_each(|dht| dht.evict(&mut self.swarm, &peer));
+                }
+            }
+            // Provider records and reservations carry only external addresses, and on a private
+            // network nobody would confirm one.
+            SwarmEvent::NewListenAddr { listener_id, address } => {
+                self.reach.opened(listener_id);
+                self.swarm.add_external_address(address);
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.readdressed());
+            }
+            SwarmEvent::ExternalAddrConfirmed { .. } => {
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.readdressed())
+            }
+            SwarmEvent::ExpiredListenAddr { address, .. } => self.swarm.remove_external_address(&address),
+            SwarmEvent::ListenerClosed { listener_id, addresses, .. } => {
+                self.reach.closed(listener_id);
+                addresses.iter().for_each(|address| self.swarm.remove_external_address(address));
+            }
+            _ => {}
+        }
+    }
+
+    fn handle_behaviour(&mut self, event: BehaviourEvent) {
+        match event {
+            BehaviourEvent::Streams(accepted) => self.on_stream(accepted),
+            BehaviourEvent::Identify(identify::Event::Received { peer_id, info, .. }) => {
+                self.on_identity(peer_id, info)
+            }
+            BehaviourEvent::Identify(identify::Event::Error { peer_id, .. }) => {
+                self.connected.entry(peer_id).and_modify(|it| _ = it.protocols.get_or_insert_default());
+                self.dialler.release(&peer_id);
+            }
+            BehaviourEvent::Public(event) => self.dhts[0].handle(&mut self.swarm, &mut self.dialler, event),
+            BehaviourEvent::Local(event) => self.dhts[1].handle(&mut self.swarm, &mut self.dialler, event),
+            BehaviourEvent::Ping(event) => self.on_ping(event),
+            BehaviourEvent::Autonat(autonat::Event::StatusChanged { new, .. }) => self.on_reachability(&new),
+            BehaviourEvent::Mdns(mdns::Event::Discovered(found)) => self.visit(found),
+            _ => {}
+        }
+    }
+
+    fn on_connection(&mut self, peer: PeerId, connection: ConnectionId, endpoint: &ConnectedPoint) {
+        if let Entry::Vacant(place) = self.connected.entry(peer) {
+            place.insert(Connected::default());
+            self.exchange.connected(peer);
+        }
+        if !endpoint.is_relayed() && self.book.look(&peer, |entry| entry.relayed) == Some(true) {
+            self.exchange.upgraded(&peer);
+        }
+        self.dialler.connected(connection, peer);
+        self.note_connections(&peer);
+        let is_named = self.dialler.is_named(&peer);
+        self.book.update(&peer, |entry| {
+            entry.named |= is_named;
+            if let ConnectedPoint::Dialer { address, role_override: libp2p::core::Endpoint::Dialer, .. } =
+                endpoint
+            {
+                entry.prefer(without_peer(address.clone()));
+            }
+        });
+        if is_named {
+            self.exchange.keep_open(&peer);
+        }
+        self.enforce_standing(peer);
+    }
+
+    fn note_connections(&self, peer: &PeerId) {
+        let connections = self.swarm.behaviour().streams.connections(peer);
+        self.book.update(peer, |entry| {
+            entry.connected = !connections.is_empty();
+            entry.relayed = entry.connected && connections.iter().all(|(_, point)| point.is_relayed());
+            entry.last_seen = Some(Time::now().whole_seconds());
+        });
+    }
+
+    pub fn is_near(&self, peer: &PeerId) -> bool {
+        let connections = self.swarm.behaviour().streams.connections(peer);
+        connections.iter().any(|(_, it)| !it.is_relayed() && Zone::of(it.get_remote_address()) == Zone::Local)
+    }
+
+    fn on_identity(&mut self, peer: PeerId, info: identify::Info) {
+        let Some(connected) = self.connected.get_mut(&peer) else { return };
+        let is_new = connected.protocols.replace(info.protocols.clone()).is_none();
+        let connections = self.swarm.behaviour().streams.connections(&peer);
+        // A distant peer's private addresses would lead to machines near us.
+        let is_near = self.is_near(&peer);
+        let dialled =
+            connections.iter().filter(|(_, it)| it.is_dialer()).map(|(_, it)| it.get_remote_address());
+        let told =
+            info.listen_addrs.iter().filter(|it| is_near || is_circuit(it) || Zone::of(it) == Zone::Public);
+        let mut addresses = Vec::new();
+        for address in dialled.chain(told).cloned().map(without_peer) {
+            if addresses.len() < MAX_ADDRESSES && !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        }
+        self.dhts.iter_mut().for_each(|dht| dht.meet(&mut self.swarm, &peer, &info, &addresses, is_new));
+        self.book.update(&peer, |entry| {
+            entry.agent = Some(excerpt(&info.agent_version).into_owned());
+            let first = entry.addresses.first().filter(|_| entry.named).cloned();
+            entry.addresses = addresses;
+            first.into_iter().for_each(|address| entry.prefer(address));
+        });
+        if info.protocols.contains(&bitswap::PROTOCOL) {
+            self.exchange.identified(&peer, info.agent_version.starts_with("warchain/"));
+        }
+        self.consider_as_relay(&peer);
+        self.dialler.identified(&peer);
+        self.open_links();
+    }
+
+    fn on_stream(&mut self, Accepted { peer, protocol, stream }: Accepted) {
+        if protocol == bitswap::PROTOCOL {
+            return self.exchange.accept(peer, stream);
+        }
+        if protocol == links::PROTOCOL {
+            return self.links.accept(peer, stream);
+        }
+        let (Some(host), Some(Connected { answers, .. })) = (&self.host, self.connected.get_mut(&peer))
+        else {
+            return;
+        };
+        while answers.try_join_next().is_some() {}
+        if answers.len() < MAX_OPEN_QUESTIONS {
+            answers.spawn(questions::answer(host.clone(), peer, self.answer_turns.clone(), stream));
+        }
+    }
+
+    fn on_ping(&mut self, ping::Event { peer, connection, result }: ping::Event) {
+        let Some(connected) = self.connected.get_mut(&peer) else { return };
+        let missed = connected.missed_pings.entry(connection).or_default();
+        *missed = if matches!(result, Ok(_) | Err(ping::Failure::Unsupported)) { 0 } else { *missed + 1 };
+        for dht in &mut self.dhts {
+            match *missed {
+                0 => dht.readmit(&mut self.swarm, &peer),
+                _ => dht.evict(&mut self.swarm, &peer),
+            }
+        }
+        if *missed >= MAX_MISSED_PINGS {
+            self.swarm.close_connection(connection);
+        }
+    }
+
+    fn on_reachability(&mut self, status: &NatStatus) {
+        self.reach.reachability = match status {
+            NatStatus::Public(_) => Reachability::Public,
+            NatStatus::Private => Reachability::Private,
+            NatStatus::Unknown => Reachability::Unknown,
+        };
+        // A server that cannot be dialled only slows others' lookups.
+        let mode = if *status == NatStatus::Private { kad::Mode::Client } else { kad::Mode::Server };
+        self.swarm.behaviour_mut().public.set_mode(Some(mode));
+        Vec::from_iter(self.connected.keys().copied()).iter().for_each(|peer| self.consider_as_relay(peer));
+    }
+
+    fn consider_as_relay(&mut self, peer: &PeerId) {
+        let is_relay = self.connected.get(peer).is_some_and(|it| it.speaks(&relay::HOP_PROTOCOL_NAME));
+        if !is_relay || !self.reach.needs_relay(peer) {
+            return;
+        }
+        let is_public = |address: &&Multiaddr| Zone::of(address) == Zone::Public && !is_circuit(address);
+        if let Some(address) =
+            self.book.look(peer, |entry| entry.addresses.iter().find(is_public).cloned()).flatten()
+        {
+            _ = self.reach.add_relay(&address.with(Protocol::P2p(*peer)), true);
+        }
+    }
+}

@@ -1,0 +1,416 @@
+//! A running swarm, behind blocking calls.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use hickory_resolver::TokioResolver;
+use hickory_resolver::name_server::TokioConnectionProvider;
+use libp2p::multiaddr::Protocol;
+use libp2p::{Multiaddr, PeerId, Swarm, relay, swarm};
+use parking_lot::Mutex;
+use tokio::runtime::{Handle, Runtime};
+use warchain_common::{Error, Result, parallel};
+use warchain_formats::keys::SecretKey;
+use warchain_store::{Cid, IoContext, Store};
+
+use crate::address::{is_circuit, peer_in, without_peer};
+use crate::announcer::{Key, Provided};
+use crate::behaviour::Behaviour;
+use crate::bitswap::Exchange;
+use crate::delivery::REQUEST_TIMEOUT;
+use crate::dht::{QUERY_TIMEOUT, content_key};
+use crate::dialling::Errand;
+use crate::driver::{Driver, Remote};
+use crate::links::{Hub, Links};
+use crate::reach::Reach;
+use crate::{Book, Config, Reachability, ipns, questions, transport};
+
+const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(2);
+/// How long dials and reservations are waited for.
+const SETTLING_TIME: Duration = Duration::from_secs(10);
+/// Once one peer has answered, the rest are waited for only this long.
+const STRAGGLERS_TIME: Duration = Duration::from_millis(250);
+/// How many peers that were met, and not named, are dialled again at the start.
+const RECALLED_PEERS: usize = 16;
+const MAX_ANSWERS: usize = 64;
+
+/// What a node has for its peers.
+pub trait Host: Send + Sync {
+    /// The store as this peer may see it.
+    fn store(&self, peer: &PeerId) -> Store;
+
+    /// The answer to a question; `None` if it cannot be read.
+    fn answer(&self, peer: &PeerId, question: &[u8]) -> Option<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Listens, serves blocks and takes part in the DHT.
+    Server,
+    /// Only fetches, for the length of one command.
+    Visitor,
+}
+
+pub struct Network {
+    pub config: Config,
+    pub book: Arc<Book>,
+    id: PeerId,
+    is_private: bool,
+    remote: Remote,
+    exchange: Arc<Exchange>,
+    links: Arc<Hub>,
+    handle: Handle,
+    runtime: Mutex<Option<Runtime>>,
+    is_stopping: AtomicBool,
+    /// The dials of the start, for the first caller to wait for.
+    first_dials: Mutex<Errand>,
+    provided: Mutex<Provided>,
+}
+
+impl Network {
+    /// Starts the swarm of the repository in `folder`, whose lock the caller holds, and dials the
+    /// peers that it knows. Without a `host` it only fetches.
+    pub fn start(
+        folder: &Path,
+        config: Config,
+        key: &SecretKey,
+        host: Option<Arc<dyn Host>>,
+    ) -> Result<Self> {
+        let (swarm_key, key) = (config.read_swarm_key(folder)?, key.to_libp2p());
+        let (id, role) =
+            (key.public().to_peer_id(), if host.is_some() { Role::Server } else { Role::Visitor });
+        let book = Arc::new(Book::open(folder)?);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(parallel::cores().min(8))
+            .enable_all()
+            .build()
+            .context("start the network of", folder)?;
+        let (handle, (remote, jobs)) = (runtime.handle().clone(), Remote::new());
+        let exchange =
+            Arc::new(Exchange::new(host.clone(), book.clone(), remote.clone(), config.upload_limit));
+        let swarm = {
+            let _context = handle.enter();
+            let (circuits, circuit_behaviour) = relay::client::new(id);
+            let transport = transport::build(&key, swarm_key, circuits, config.dns_server)?;
+            let settings =
+                swarm::Config::with_tokio_executor().with_idle_connection_timeout(IDLE_CONNECTION_LIFE);
+            Swarm::new(transport, Behaviour::new(&key, circuit_behaviour, &config, role)?, id, settings)
+        };
+        let links = Hub::new(remote.clone(), (role == Role::Server).then_some(id));
+        handle.spawn(Driver::new(swarm, book.clone(), exchange.clone(), links.clone(), host).run(jobs));
+        let (runtime, is_private) = (Some(runtime).into(), swarm_key.is_some());
+        let (is_stopping, first_dials, provided) = Default::default();
+        let network = Self {
+            config,
+            book,
+            id,
+            is_private,
+            remote,
+            exchange,
+            links,
+            handle,
+            runtime,
+            is_stopping,
+            first_dials,
+            provided,
+        };
+        if role == Role::Visitor {
+            network.dial_known_peers();
+        }
+        Ok(network)
+    }
+
+    /// Starts listening, on the configured addresses if `addresses` is empty, and then dials the
+    /// known peers. Tells whether every listener and relay is ready.
+    pub fn listen(&self, addresses: &[Multiaddr]) -> Result<bool> {
+        let given = (!addresses.is_empty()).then(|| addresses.to_vec()).or(self.config.listen.clone());
+        let given = given.unwrap_or_else(|| Reach::default_addresses(!self.is_private));
+        let (mut relays, direct): (Vec<_>, Vec<_>) = given.into_iter().partition(is_circuit);
+        relays.extend(self.config.relays.iter().cloned());
+        let announced = self.config.announce.clone();
+        self.call(move |driver| {
+            announced
+                .into_iter()
+                .for_each(|address| driver.swarm.add_external_address(without_peer(address)));
+            direct.iter().try_for_each(|address| driver.reach.listen(&mut driver.swarm, address))
+        })??;
+        // Dials leave from the listening port, which is the one that hole punching must learn.
+        self.wait_until_reachable()?;
+        self.call(move |driver| {
+            relays.iter().try_for_each(|relay| {
+                driver
+                    .reach
+                    .add_relay(relay, false)
+                    .map(|address| driver.name_peer(address, Errand::default()))
+            })
+        })??;
+        self.dial_known_peers();
+        self.wait_until_reachable()
+    }
+
+    fn wait_until_reachable(&self) -> Result<bool> {
+        let start = Instant::now();
+        while !self.call(|driver| driver.reach.is_ready())? {
+            if start.elapsed() > SETTLING_TIME {
+                return Ok(false);
+            }
+            thread::sleep(POLL);
+        }
+        Ok(true)
+    }
+
+    fn dial_known_peers(&self) {
+        let (configured, errand) = (self.config.peers.clone(), self.first_dials.lock().clone());
+        let known = self.book.peers().into_iter().filter(|peer| !peer.banned && !peer.addresses.is_empty());
+        let (named, met): (Vec<_>, Vec<_>) = known.partition(|peer| peer.named);
+        self.remote.run(move |driver| {
+            for peer in named.into_iter().chain(met.into_iter().take(RECALLED_PEERS)) {
+                let Ok(id) = peer.peer.parse() else { continue };
+                match peer.named {
+                    true => driver.dialler.name(Some(id), peer.addresses, errand.clone()),
+                    false => driver.dialler.dial_once(&mut driver.swarm, id, peer.addresses, errand.clone()),
+                }
+            }
+            configured.into_iter().for_each(|address| driver.name_peer(address, errand.clone()));
+        });
+    }
+
+    /// Connects to `peers` and stays connected. Returns once there is someone to talk to, or no
+    /// hope of it; the errand stands for the dials that go on.
+    pub fn connect(&self, peers: &[Multiaddr], deadline: Option<Instant>) -> Result<Errand> {
+        let errand = std::mem::take(&mut *self.first_dials.lock());
+        let (peers, waiting) = (peers.to_vec(), errand.clone());
+        self.remote.run(move |driver| {
+            peers.into_iter().for_each(|address| driver.name_peer(address, waiting.clone()));
+            driver.advance();
+        });
+        let mut until = deadline.into_iter().fold(Instant::now() + SETTLING_TIME, Instant::min);
+        while !errand.is_done() && Instant::now() < until {
+            if self.call(|driver| driver.connected.values().any(|peer| peer.protocols.is_some()))? {
+                until = until.min(Instant::now() + STRAGGLERS_TIME);
+            }
+            thread::sleep(POLL);
+        }
+        Ok(errand)
+    }
+
+    /// Stops dialling a peer, hangs up, and drops what is known of it.
+    pub fn forget(&self, peer: PeerId) -> Result<bool> {
+        let book = self.book.clone();
+        self.call(move |driver| {
+            driver.dialler.forget(&peer);
+            driver.dhts.iter_mut().for_each(|dht| dht.forget(&mut driver.swarm, &peer));
+            _ = driver.swarm.disconnect_peer_id(peer);
+            book.forget(&peer)
+        })
+    }
+
+    /// Where this node can be reached, each address ending in its id.
+    pub fn addresses(&self) -> Result<Vec<Multiaddr>> {
+        let mut addresses = self.call(|driver| Vec::from_iter(driver.swarm.external_addresses().cloned()))?;
+        addresses.sort_by_key(|it| {
+            (is_circuit(it), it.iter().any(|part| part == Protocol::QuicV1), it.to_string())
+        });
+        Ok(addresses.into_iter().map(|it| without_peer(it).with(Protocol::P2p(self.id))).collect())
+    }
+
+    pub fn reachability(&self) -> Result<Reachability> {
+        self.call(|driver| driver.reach.reachability)
+    }
+
+    /// Announces exactly these in the DHT from now on.
+    pub fn provide<'a>(&self, cids: impl IntoIterator<Item = &'a Cid>) {
+        // Compared here, so that the swarm does not wait for a large archive.
+        let (mut provided, mut all, mut new) = (self.provided.lock(), HashSet::new(), Vec::new());
+        for key in cids.into_iter().map(|cid| Key::from(content_key(cid).as_ref())) {
+            if all.insert(key.clone()) && !provided.contains(&key) {
+                new.push(key);
+            }
+        }
+        *provided = all.into();
+        let all = provided.clone();
+        self.remote.run(move |driver| {
+            driver.dhts.iter_mut().for_each(|dht| dht.provide(&mut driver.swarm, &all, &new));
+            driver.advance();
+        });
+    }
+
+    pub(crate) fn find_providers(&self, cids: Vec<Cid>, errand: Errand) {
+        self.remote.run(move |Driver { dhts, swarm, dialler, .. }| {
+            for dht in dhts {
+                cids.iter().for_each(|cid| dht.find_providers(swarm, dialler, cid, &errand));
+            }
+        });
+    }
+
+    /// Publishes a record from now on.
+    pub fn publish(&self, record: &ipns::Record) {
+        self.publish_for(record, None);
+    }
+
+    fn publish_for(&self, record: &ipns::Record, listener: Option<Sender<PeerId>>) {
+        let (name, bytes) = (record.name, record.bytes.clone());
+        self.remote.run(move |Driver { dhts, swarm, .. }| {
+            dhts.iter_mut().for_each(|dht| dht.publish(swarm, &name, bytes.clone(), listener.clone()));
+        });
+    }
+
+    /// Also waits for its first announcement, or until `deadline`, and returns how many peers took it.
+    pub fn publish_and_wait(&self, record: &ipns::Record, deadline: Option<Instant>) -> usize {
+        let (listener, takers) = crossbeam_channel::bounded(2 * MAX_ANSWERS);
+        self.publish_for(record, Some(listener));
+        let until = deadline.into_iter().fold(Instant::now() + QUERY_TIMEOUT + REQUEST_TIMEOUT, Instant::min);
+        HashSet::<PeerId>::from_iter(std::iter::from_fn(|| takers.recv_deadline(until).ok())).len()
+    }
+
+    pub fn unpublish(&self, name: PeerId) {
+        self.remote.run(move |Driver { dhts, swarm, .. }| {
+            dhts.iter_mut().for_each(|dht| dht.unpublish(swarm, &name))
+        });
+    }
+
+    /// How many names, and how many CIDs, were last announced to nobody in either DHT.
+    pub fn undelivered(&self) -> Result<(u64, u64)> {
+        self.call(|Driver { dhts, swarm, .. }| {
+            let used = Vec::from_iter(dhts.iter().filter(|it| it.is_in_use(swarm)).map(|it| &it.announcer));
+            let Some((first, others)) = used.split_first() else { return (0, 0) };
+            let mut keys = Vec::from_iter(first.undelivered());
+            keys.retain(|key| others.iter().all(|it| it.undelivered().contains(*key)));
+            let names = keys.iter().filter(|key| first.is_name(key)).count();
+            (names as u64, (keys.len() - names) as u64)
+        })
+    }
+
+    /// The latest valid record of `name` that the DHT yields by `deadline`.
+    pub fn find_record(&self, name: PeerId, deadline: Instant) -> Option<ipns::Record> {
+        let (found, records) = crossbeam_channel::bounded(MAX_ANSWERS);
+        self.remote.run(move |Driver { dhts, swarm, .. }| {
+            dhts.iter_mut().for_each(|dht| dht.find_records(swarm, &name, found.clone()));
+        });
+        let records = std::iter::from_fn(|| records.recv_deadline(deadline).ok());
+        records.filter_map(|bytes| ipns::Record::open(&name, &bytes).ok()).max_by_key(ipns::Record::order)
+    }
+
+    /// The path that a domain's DNSLink record gives.
+    pub fn find_dnslink(&self, domain: &str, deadline: Instant) -> Result<String> {
+        let (servers, options) = transport::resolver_settings(self.config.dns_server);
+        let ((reply, answer), name) = (crossbeam_channel::bounded(1), format!("_dnslink.{domain}."));
+        self.handle.spawn(async move {
+            let resolver = TokioResolver::builder_with_config(servers, TokioConnectionProvider::default());
+            _ = reply.send(resolver.with_options(options).build().txt_lookup(name).await);
+        });
+        let missing = |cause: &str| Error::NotFound(format!("cannot resolve {domain}: {cause}"));
+        let texts = match answer.recv_deadline(deadline) {
+            Ok(Ok(records)) => Vec::from_iter(records.iter().map(|record| record.to_string())),
+            Ok(Err(error)) if error.is_no_records_found() => Vec::new(),
+            Ok(Err(error)) => return Err(missing(&error.to_string())),
+            Err(_) => return Err(missing("the DNS server did not answer in time")),
+        };
+        ipns::dnslink(&texts)
+            .ok_or_else(|| missing(&format!("_dnslink.{domain} has no TXT record dnslink=/ipfs/CID")))
+    }
+
+    /// The connected peers that answer questions about evidence.
+    pub fn witnesses(&self) -> Result<Vec<PeerId>> {
+        self.call(|driver| driver.speakers_of(questions::PROTOCOL).collect())
+    }
+
+    /// The peers that are connected directly, at a private address.
+    pub fn near_peers(&self) -> Result<HashSet<PeerId>> {
+        self.call(|driver| driver.connected.keys().copied().filter(|peer| driver.is_near(peer)).collect())
+    }
+
+    pub fn id(&self) -> PeerId {
+        self.id
+    }
+
+    /// Asks several peers at once. The answers come as they arrive.
+    pub fn ask(&self, peers: &[PeerId], question: Vec<u8>) -> Receiver<Vec<u8>> {
+        let ((reply, answers), question) =
+            (crossbeam_channel::bounded(MAX_ANSWERS), Arc::<[u8]>::from(question));
+        for peer in peers.iter().take(MAX_ANSWERS) {
+            let (asking, reply) =
+                (questions::ask(self.remote.clone(), *peer, question.clone()), reply.clone());
+            self.handle.spawn(async move { asking.await.map(|answer| reply.try_send(answer)) });
+        }
+        answers
+    }
+
+    /// Asks each peer its own question, and gives the answers that come in time.
+    pub fn ask_each(
+        &self,
+        questions: Vec<(PeerId, Vec<u8>)>,
+        patience: Duration,
+    ) -> HashMap<PeerId, Vec<u8>> {
+        let (reply, answers) = crossbeam_channel::bounded(questions.len());
+        for (peer, question) in questions {
+            let (asking, reply) = (questions::ask(self.remote.clone(), peer, question.into()), reply.clone());
+            self.handle.spawn(async move { asking.await.map(|answer| reply.try_send((peer, answer))) });
+        }
+        drop(reply);
+        let deadline = Instant::now() + patience;
+        std::iter::from_fn(|| answers.recv_deadline(deadline).ok()).collect()
+    }
+
+    /// Keeps a link to each peer that follows a chain, for as long as the result lives.
+    pub fn links(&self, members: HashSet<PeerId>) -> Links {
+        self.links.attach(members)
+    }
+
+    /// Dials each of `addresses` that names a peer, once, and does not remember it as named.
+    pub fn visit(&self, addresses: Vec<Multiaddr>) {
+        let places = addresses.into_iter().filter_map(|it| Some((peer_in(&it)?, it)));
+        self.remote.run(move |driver| driver.visit(places));
+    }
+
+    /// Dials those of `peers` that are not connected, if it is known where.
+    pub fn seek(&self, peers: Vec<PeerId>) {
+        self.remote.try_run(move |driver| driver.seek(&peers));
+    }
+
+    pub(crate) fn exchange(&self) -> &Exchange {
+        &self.exchange
+    }
+
+    pub fn require_running(&self) -> Result<()> {
+        if self.is_stopping.load(Relaxed) { Err(stopping()) } else { Ok(()) }
+    }
+
+    /// Ends all fetches, hangs up, and saves the book.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Relaxed);
+        let Some(runtime) = self.runtime.lock().take() else { return };
+        let hang_up = |driver: &mut Driver| {
+            driver.dialler = Default::default();
+            driver.connected.keys().for_each(|peer| _ = driver.swarm.disconnect_peer_id(*peer));
+            driver.connected.is_empty()
+        };
+        let start = Instant::now();
+        while self.remote.call(hang_up) == Some(false) && start.elapsed() < STRAGGLERS_TIME {
+            thread::sleep(POLL);
+        }
+        runtime.shutdown_timeout(SETTLING_TIME);
+        _ = self.book.save();
+    }
+
+    fn call<T: Send + 'static>(&self, job: impl FnOnce(&mut Driver) -> T + Send + 'static) -> Result<T> {
+        self.remote.call(job).ok_or_else(stopping)
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn stopping() -> Error {
+    Error::Refused("the node is stopping".into())
+}

@@ -1,0 +1,46 @@
+//! One question and one answer on a stream, for what no CID leads to: which commits prove a crawl,
+//! which capture a revisit repeats, which hints are new, and who keeps which copies. The network does not read them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::AsyncWriteExt;
+use libp2p::{PeerId, Stream, StreamProtocol};
+use tokio::time::timeout;
+
+use crate::driver::Remote;
+use crate::{Host, framing};
+
+pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/evidence/1.0.0");
+/// How many questions from one peer are answered at once.
+pub(crate) const MAX_OPEN_QUESTIONS: usize = 8;
+const MAX_QUESTION_BYTES: usize = 64 << 10;
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(crate) async fn ask(remote: Remote, peer: PeerId, question: Arc<[u8]>) -> Option<Vec<u8>> {
+    let exchange = async {
+        let mut stream = remote.open(peer, PROTOCOL).await?;
+        framing::write(&mut stream, &framing::framed(&question)).await.ok()?;
+        let length = framing::read_length(&mut stream).await.ok()?;
+        framing::read_body(&mut stream, length).await.ok()
+    };
+    timeout(TIMEOUT, exchange).await.ok()?
+}
+
+pub(crate) async fn answer(
+    host: Arc<dyn Host>,
+    peer: PeerId,
+    turns: Arc<tokio::sync::Semaphore>,
+    mut stream: Stream,
+) {
+    let exchange = async {
+        let length = framing::read_length(&mut stream).await.ok().filter(|it| *it <= MAX_QUESTION_BYTES)?;
+        let question = framing::read_body(&mut stream, length).await.ok()?;
+        let turn = turns.acquire_owned().await.ok()?;
+        let work = move || host.answer(&peer, &question).map(|answer| (framing::framed(&answer), turn).0);
+        let answer = tokio::task::spawn_blocking(work).await.ok()??;
+        framing::write(&mut stream, &answer).await.ok()?;
+        stream.close().await.ok()
+    };
+    _ = timeout(TIMEOUT, exchange).await;
+}

@@ -1,0 +1,174 @@
+//! A replica joined to the network and the clock.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Select};
+use warchain_common::text::printable;
+use warchain_common::{Error, Observer, Result};
+use warchain_formats::keys::SecretKey;
+use warchain_ledger::chain::Chain;
+use warchain_ledger::consensus::{Action, Moment, Replica};
+use warchain_network::{LinkEvent, Links, Network, PeerId};
+use warchain_store::Cid;
+
+use super::jobs::Job;
+use super::shelf::Shelf;
+use crate::repository::Repository;
+
+pub(super) const NO_PEER: &str =
+    "no peer on this chain is connected; --peer names one, which must have joined it and be serving";
+/// How long a node that has peers waits to hear where they are, before it signs alone.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
+const LISTENING_TIME: Duration = Duration::from_secs(5);
+const SEEKING_GAP: Duration = Duration::from_secs(3);
+/// Messages are read for no longer than this before timeouts get their turn.
+const READING_TIME: Duration = Duration::from_millis(50);
+
+pub(super) struct Runner {
+    pub replica: Replica<Shelf>,
+    pub key: SecretKey,
+    // Declared before the network, so that the links close first.
+    links: Option<Links>,
+    network: Option<Arc<Network>>,
+    pub observer: Arc<dyn Observer>,
+    pub jobs: Vec<Job>,
+    /// The height and time at which the jobs were last looked at.
+    pub reviewed: Option<(u64, Instant)>,
+    sought: Option<Instant>,
+    last_notice: String,
+    /// Whether the repository is a copy, whose validator has not yet heard what its key signed last.
+    is_restored: bool,
+    started: Instant,
+}
+
+impl Runner {
+    pub fn start(
+        repository: Repository,
+        chain: Cid,
+        key: SecretKey,
+        network: Option<Arc<Network>>,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self> {
+        repository.index_chains(&*observer)?;
+        let (last, indexed) = (repository.last_block(&chain)?, repository.ledger().indexed_height(&chain)?);
+        let has_peers = network.as_ref().map_or(Ok(false), |it| it.witnesses().map(|it| !it.is_empty()))?;
+        let (genesis, settling) = (Chain::read(&repository.store, &chain)?, SETTLING_TIME * has_peers.into());
+        let is_restored = repository.seat_height(&chain)?.is_none();
+        let mut replica = Replica::new(
+            Shelf::new(repository, chain)?,
+            key.clone(),
+            genesis,
+            last,
+            Moment::now(),
+            settling,
+        )?;
+        if is_restored {
+            replica.mark_as_restored();
+        }
+        let (jobs, reviewed, sought, last_notice) = Default::default();
+        let mut runner = Self {
+            replica,
+            key,
+            links: None,
+            network,
+            observer,
+            jobs,
+            reviewed,
+            sought,
+            last_notice,
+            is_restored,
+            started: Instant::now(),
+        };
+        // Without all of the index a replay would go unnoticed. One that decides alone sends none.
+        if indexed < runner.replica.tip().height() && !runner.is_alone() {
+            return Err(Error::NotFound(
+                "the ledger is damaged; `warchain chain sync` fetches it again".into(),
+            ));
+        }
+        runner.links = runner.network.as_ref().map(|network| network.links(runner.members(|_| true)));
+        Ok(runner)
+    }
+
+    pub fn chain(&self) -> Cid {
+        self.replica.tip().chain().id()
+    }
+
+    pub fn network(&self) -> Option<&Network> {
+        self.network.as_deref()
+    }
+
+    /// Whether this node's stake decides without anyone else.
+    pub fn is_alone(&self) -> bool {
+        self.replica.tip().validators().have_quorum(|key| *key == self.key.public())
+    }
+
+    /// Whether it has run for long enough to know who else does.
+    pub fn has_listened(&self) -> bool {
+        self.started.elapsed() > LISTENING_TIME
+    }
+
+    /// Whether nobody is known to have more blocks.
+    pub fn is_current(&self) -> bool {
+        (self.is_alone() || self.replica.peer_count() > 0) && !self.replica.is_behind()
+    }
+
+    /// Reads what has come, and does what is due.
+    pub fn step(&mut self) -> Result<()> {
+        let start = Instant::now();
+        self.replica.disk.follow_index()?;
+        while let Some(event) =
+            self.links.as_ref().filter(|_| start.elapsed() < READING_TIME).and_then(Links::next)
+        {
+            match event {
+                LinkEvent::Opened(link, key) => self.replica.open(link, key)?,
+                LinkEvent::Message(link, bytes, _permit) => {
+                    self.replica.receive(link, &bytes, Moment::now())?
+                }
+                LinkEvent::Closed(link) => self.replica.close(link),
+            }
+        }
+        self.review()?;
+        for action in self.replica.advance(Moment::now())? {
+            match (action, &self.links) {
+                (Action::Send(link, bytes), Some(links)) => links.send(link, bytes),
+                (Action::Close(link), Some(links)) => links.close(link),
+                (Action::Notice(message), _) if message != self.last_notice => {
+                    self.observer.notice(&printable(&message));
+                    self.last_notice = message;
+                }
+                _ => {}
+            }
+        }
+        // A chain's only member has nobody to hear that from, and waits for its owner.
+        if self.is_restored && self.replica.may_sign() && self.replica.tip().roll().members.len() > 1 {
+            self.replica.disk.repository.take_seat(&self.chain(), self.replica.tip().height())?;
+            self.is_restored = false;
+        }
+        if let Some((network, links)) = self.network.as_ref().zip(self.links.as_ref())
+            && self.sought.is_none_or(|sought| sought.elapsed() > SEEKING_GAP)
+        {
+            network.seek(self.members(|stake| stake > 0).into_iter().collect());
+            links.favour(self.members(|_| true));
+            self.sought = Some(start);
+        }
+        Ok(())
+    }
+
+    /// Waits until there may be something to do, or `other` has something.
+    pub fn rest<T>(&self, other: &Receiver<T>) {
+        let mut select = Select::new();
+        select.recv(other);
+        self.links.iter().flat_map(|links| &links.events).for_each(|events| _ = select.recv(events));
+        if self.reviewed.is_some_and(|(height, _)| height == self.replica.tip().height()) {
+            _ = select.ready_timeout(self.replica.patience());
+        }
+    }
+
+    fn members(&self, has_stake: impl Fn(u64) -> bool) -> HashSet<PeerId> {
+        let members =
+            self.replica.tip().roll().members.iter().filter(|it| it.admitted && has_stake(it.stake));
+        members.filter_map(|member| member.key.to_peer()).collect()
+    }
+}

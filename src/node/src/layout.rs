@@ -1,0 +1,93 @@
+//! What makes a folder a repository, and starting its inventory. `state_file::kinds` lists its files.
+
+use std::path::Path;
+
+use warchain_common::state_file::kinds::{Care, FORMAT};
+use warchain_common::state_file::{cuts, revisions};
+use warchain_common::{Error, Result};
+use warchain_store::{self, Inventory, PackFile, durable};
+
+use crate::backup::{finish_update, has_unfinished_update, refuse_unfinished};
+use crate::repository::PINS;
+use crate::{Node, earlier_losses, lost_inventory};
+
+const TAG: &str = "warchain-repository";
+const VERSION: u64 = 1;
+
+impl Node {
+    pub fn has_repository(&self) -> Result<bool> {
+        is_repository(&self.folder)
+    }
+
+    /// Fails if the folder holds no repository, as when its path is mistyped or its disk is not mounted.
+    pub fn require_repository(&self) -> Result<()> {
+        match self.served.is_some() || is_repository(&self.folder)? {
+            true => Ok(()),
+            false => Err(Error::Refused(format!(
+                "there is no repository at {}; check the path, and that its disk is mounted",
+                self.folder.display()
+            ))),
+        }
+    }
+}
+
+/// Whether a repository was made in `folder`, whatever it has lost since.
+pub(crate) fn is_repository(folder: &Path) -> Result<bool> {
+    if has_layout(folder)? || has_unfinished_update(folder) {
+        return Ok(true);
+    }
+    refuse_unfinished(folder)?;
+    Ok(!PackFile::names_in(folder)?.is_empty()
+        || !durable::names_in(&folder.join("roots").join(PINS))?.is_empty())
+}
+
+/// Whether the file `format`, or else its record, says that this is a repository.
+pub(crate) fn has_layout(folder: &Path) -> Result<bool> {
+    let path = folder.join(FORMAT);
+    let text = durable::read(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    match text.as_ref().and_then(|text| text.trim().strip_prefix(TAG)?.trim().parse().ok()) {
+        Some(VERSION) => Ok(true),
+        Some(version) => {
+            Err(warchain_store::Error::Version { what: folder.display().to_string(), version }.into())
+        }
+        None if has_inventory(folder)? => Ok(true),
+        None if text.is_none() || !PackFile::names_in(folder)?.is_empty() => Ok(false),
+        None => Err(Error::Refused(format!(
+            "{} does not say \"{TAG} {VERSION}\", so it is damaged or this folder is no repository",
+            path.display()
+        ))),
+    }
+}
+
+pub(crate) fn has_inventory(folder: &Path) -> Result<bool> {
+    Ok(Inventory::new(folder).has(FORMAT)?)
+}
+
+/// For the holder of the lock, before the store is opened. Makes the folder a repository if it is none.
+pub(crate) fn prepare(folder: &Path) -> Result<()> {
+    finish_update(folder)?;
+    let (inventory, line) = (Inventory::new(folder), format!("{TAG} {VERSION}\n"));
+    if !is_repository(folder)? {
+        inventory.write(FORMAT, line.as_bytes())?;
+    } else if !has_inventory(folder)? {
+        lost_inventory::mark_if_vanished(&inventory)?;
+        earlier_losses::record(&inventory)?;
+        inventory.require(FORMAT, line.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Records the state files that have no record, in a repository of an earlier release or after a crash.
+pub(crate) fn take_inventory(inventory: &Inventory) -> Result<()> {
+    inventory.adopt(Care::Recorded.names())?;
+    expect_keys_and_settings(inventory)?;
+    revisions::mark_all(inventory)
+}
+
+pub(crate) fn expect_keys_and_settings(inventory: &Inventory) -> Result<()> {
+    for kind in Care::Expected.names() {
+        durable::files_at(inventory.store(), kind)?.iter().try_for_each(|name| inventory.expect(name))?;
+    }
+    cuts::remember_all(inventory.store());
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Reading the payloads of stored records, with bounded memory.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use bytes::{Buf, Bytes};
+use flate2::read::MultiGzDecoder;
+use warchain_common::{Error, Result};
+use warchain_formats::warc::Fields;
+use warchain_store::Cid;
+
+use crate::access::decoding::{decoded, start_of};
+use crate::access::records::RecordReader;
+
+/// No more of a page is searched.
+const MAX_PAGE_BYTES: u64 = 4 << 20;
+const PIECE_BYTES: u64 = 1 << 20;
+/// Each piece starts with this much of the one before, so that nothing hides in a cut.
+const OVERLAP_BYTES: usize = 4 << 10;
+/// No more is read of what is compressed.
+const MAX_UNPACKED_BYTES: u64 = 64 << 20;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+/// The size of a body's first chunk may come before its first byte.
+const CHUNK_LINE_BYTES: usize = 16;
+
+/// The start of a payload, without those of its declared encodings that it really has.
+pub(super) fn decoded_start(reader: &mut RecordReader, leaves: &[Cid], http: &Fields) -> Result<Vec<u8>> {
+    let mut joined = Joined { reader, leaves: leaves.iter(), current: Bytes::new(), failure: None };
+    let bytes = decoded(start_of(&mut joined, MAX_PAGE_BYTES), http, MAX_PAGE_BYTES);
+    joined.failure.map_or(Ok(bytes), Err)
+}
+
+/// Reads `leaves` in overlapping pieces, unpacked if they are gzip, until `test` holds for one.
+/// `None` means that it held for none, but that they unpack to too much to read.
+pub(super) fn holds_for_a_piece(
+    reader: &mut RecordReader,
+    leaves: &[Cid],
+    test: impl Fn(&[u8]) -> bool,
+) -> Result<Option<bool>> {
+    let mut joined = Joined { reader, leaves: leaves.iter(), current: Bytes::new(), failure: None };
+    let holds = {
+        let mut bytes = BufReader::new(&mut joined);
+        let start = bytes.fill_buf().unwrap_or_default();
+        let gzip_at = memchr::memmem::find(&start[..start.len().min(CHUNK_LINE_BYTES)], GZIP_MAGIC);
+        bytes.consume(gzip_at.unwrap_or(0));
+        match gzip_at {
+            Some(_) => {
+                let mut unpacked = MultiGzDecoder::new(bytes).take(MAX_UNPACKED_BYTES);
+                let holds = any_piece(&mut unpacked, test);
+                (holds || unpacked.limit() > 0).then_some(holds)
+            }
+            None => Some(any_piece(&mut bytes, test)),
+        }
+    };
+    joined.failure.map_or(Ok(holds), Err)
+}
+
+fn any_piece(input: &mut impl Read, test: impl Fn(&[u8]) -> bool) -> bool {
+    let mut piece = Vec::new();
+    loop {
+        // What comes before a break counts.
+        let is_full =
+            input.by_ref().take(PIECE_BYTES).read_to_end(&mut piece).is_ok_and(|it| it as u64 == PIECE_BYTES);
+        let holds = test(&piece);
+        if holds || !is_full {
+            return holds;
+        }
+        piece.drain(..piece.len() - OVERLAP_BYTES);
+    }
+}
+
+/// The bytes of those leaves that are here.
+struct Joined<'a, 'b> {
+    reader: &'a mut RecordReader<'b>,
+    leaves: std::slice::Iter<'a, Cid>,
+    current: Bytes,
+    failure: Option<Error>,
+}
+
+impl Read for Joined<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            let Some(leaf) = self.leaves.next().filter(|_| self.failure.is_none()) else { return Ok(0) };
+            match self.reader.bytes(leaf) {
+                Ok(bytes) => self.current = bytes.unwrap_or_default(),
+                Err(error) => self.failure = Some(error),
+            }
+        }
+        let length = buffer.len().min(self.current.len());
+        self.current.copy_to_slice(&mut buffer[..length]);
+        Ok(length)
+    }
+}

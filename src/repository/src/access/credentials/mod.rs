@@ -1,0 +1,233 @@
+//! The blocks that hold credentials, which only the owner and named readers get.
+//!
+//! They are found by reading what is stored, and noted in the index. So a put, a pin, an import and a rebuild
+//! agree, and no CID depends on the answer.
+
+mod bodies;
+mod cookies;
+mod left_out;
+mod names;
+mod parameters;
+mod posts;
+mod search;
+mod signs;
+mod urls;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Result, text};
+use warchain_formats::archive::{self, Commit};
+use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::index::{Changes, Index, Order, Posting, Postings, Records};
+use warchain_store::{self, Cid, Codec};
+
+use self::cookies::Origin;
+use self::search::{Findings, search};
+use super::claims::{name_in, names, posting};
+use super::holders::readable;
+use crate::catalog::Catalog;
+use crate::url_index;
+
+pub use self::left_out::LeftOut;
+pub use self::signs::{is_secret_header, is_session_name};
+pub use self::urls::has_url_password;
+
+/// A block → the roots in which it holds credentials. The value is 0 once it no longer counts as such.
+const BLOCKS: Postings = Postings("credentials");
+/// A root's short key ‖ one of those blocks → nothing.
+const BY_ROOT: Records = Records("credentials by root");
+/// A root's short key → [`Searched`].
+const SEARCHED: Records = Records("roots searched for credentials");
+/// A root's short key → nothing, while credentials are on their way from a peer.
+const EXPECTED: Records = Records("roots with credentials to come");
+/// A cookie → its [`Origin`].
+const COOKIES: Postings = Postings("cookie origins");
+/// A cookie → the roots to search again when more is known of its origin.
+const WATCHED: Postings = Postings("watched cookies");
+
+/// Where a credential was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CredentialKind {
+    /// `Authorization`, or a header like it.
+    Header,
+    /// A cookie that the operator brought, or got by logging in.
+    Cookie,
+    /// A password or key in a request's body.
+    Posted,
+    /// A password in a URL.
+    UrlPassword,
+    /// A log, an index or a damaged record that repeats one.
+    Other,
+}
+
+impl fmt::Display for CredentialKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Header => "an Authorization or key header",
+            Self::Cookie => "a Cookie that was brought or came from a login",
+            Self::Posted => "a posted password",
+            Self::UrlPassword => "a password in a URL",
+            Self::Other => "a log or index that repeats one",
+        })
+    }
+}
+
+/// The credentials in one crawl.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FoundCredentials {
+    /// The crawl, or a capture or file that is kept by itself.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// How many of its blocks hold them.
+    pub blocks: u64,
+    /// What they are.
+    pub kinds: BTreeSet<CredentialKind>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Searched {
+    found: FoundCredentials,
+    is_whole: bool,
+}
+
+fn key_of(root: &Cid) -> u64 {
+    Digest::in_cid(root).short_key()
+}
+
+/// The short keys of the roots in which the block with this short key holds credentials.
+pub(super) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Vec<u64>> {
+    let postings = index.postings(BLOCKS, block)?.collect::<warchain_store::Result<Vec<_>>>()?;
+    Ok(postings.iter().filter(|it| it.value > 0).map(name_in).collect())
+}
+
+#[derive(Clone, Copy)]
+pub struct Credentials<'a>(pub Catalog<'a>);
+
+impl Credentials<'_> {
+    /// Searches what is new under a root, and tells whether all of it has been searched. An unfinished search
+    /// is repeated only for a pin, or if more credentials may have come. It needs a store without a screen.
+    pub fn search_if_new(self, root: &Cid, is_pinned: bool) -> Result<bool> {
+        if Codec::of(root) == Some(Codec::Raw) {
+            return Ok(true);
+        }
+        if let Some(Searched { is_whole, .. }) = self.searched(key_of(root))?
+            && (is_whole
+                || !(is_pinned || self.0.index.record(EXPECTED, &key_of(root).to_be_bytes())?.is_some()))
+        {
+            return Ok(is_whole);
+        }
+        let Some(block) = readable(self.0.store.get(root))? else { return Ok(false) };
+        if cbor::type_of(&block).as_deref() != Some(Commit::TYPE) {
+            return self.search(root);
+        }
+        let crawls = readable(archive::crawls_under(self.0.store, root))?;
+        let mut is_whole = crawls.is_some();
+        for crawl in crawls.iter().flatten() {
+            // What a version adds may be anything, if a peer made it.
+            is_whole &= self.searched(key_of(crawl))?.is_some_and(|it| it.is_whole) || self.search(crawl)?;
+        }
+        self.record(root, Findings { is_whole, ..Findings::default() }).map(|_| is_whole)
+    }
+
+    /// Searches a crawl afresh, and then each whose cookies it explains. Tells whether all of it was here.
+    pub fn search(self, root: &Cid) -> Result<bool> {
+        let (mut pending, mut is_whole) = (BTreeSet::from([*root]), None);
+        while let Some(root) = pending.pop_first() {
+            let mut findings = search(self.0.store, &root, |cookie| self.origin_of(cookie))?;
+            findings.blocks.extend(LeftOut::absent(self.0.store, &root)?);
+            is_whole.get_or_insert(findings.is_whole);
+            pending.extend(self.record(&root, findings)?);
+        }
+        Ok(is_whole == Some(true))
+    }
+
+    /// Has a root searched at each chance until it is whole, since a peer is about to give its credentials.
+    pub fn expect(self, roots: impl Iterator<Item = Cid>) -> Result<()> {
+        let mut changes = Changes::default();
+        roots.for_each(|root| changes.set(EXPECTED, key_of(&root).to_be_bytes(), b""));
+        Ok(self.0.index.apply(changes)?)
+    }
+
+    /// What a crawl holds, if anything.
+    pub fn found_in(self, root: &Cid) -> Result<Option<FoundCredentials>> {
+        Ok(self.searched(key_of(root))?.map(|it| it.found).filter(|it| it.blocks > 0))
+    }
+
+    /// The blocks of a crawl that hold credentials, in the order of their bytes, from the one after `after`.
+    pub fn blocks_of(self, root: &Cid, after: Option<Cid>) -> Result<impl Iterator<Item = Result<Cid>>> {
+        let prefix = key_of(root).to_be_bytes();
+        let start = [&prefix[..], &after.map(|it| it.to_bytes()).unwrap_or_default(), b"\0"].concat();
+        let rows = self.0.index.scan(BY_ROOT, start..[&prefix[..], b"\xff"].concat(), Order::Ascending)?;
+        Ok(rows.filter_map(move |row| match row {
+            Ok((key, _)) => Cid::try_from(key.get(prefix.len()..)?).ok().map(Ok),
+            Err(error) => Some(Err(error.into())),
+        }))
+    }
+
+    /// Whether a block has ever counted as one with credentials here, so that a copy may lack it.
+    pub fn may_be_left_out(self, block: &Cid) -> Result<bool> {
+        Ok(self.0.index.postings(BLOCKS, key_of(block))?.next().transpose()?.is_some())
+    }
+
+    fn searched(self, root: u64) -> Result<Option<Searched>> {
+        Ok(self.0.index.record(SEARCHED, &root.to_be_bytes())?.map(|it| cbor::decode(&it)).transpose()?)
+    }
+
+    fn origin_of(self, cookie: u64) -> Result<Origin> {
+        let known = names(self.0.index, COOKIES, cookie)?;
+        let is_known = |origin: &Origin| known.contains(&(*origin as u64));
+        Ok([Origin::Login, Origin::Public].into_iter().find(is_known).unwrap_or(Origin::Unknown))
+    }
+
+    /// Returns the other roots that have a cookie whose origin this one shows.
+    fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
+        let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
+        let (index, name, mut changes) = (self.0.index, key_of(root), Changes::default());
+        let row = |block: &Cid| [&name.to_be_bytes()[..], &block.to_bytes()].concat();
+        let apply_if_full = |changes: &mut Changes| match changes.is_full() {
+            true => index.apply(std::mem::take(changes)),
+            false => Ok(()),
+        };
+        let mut count = blocks.len() as u64;
+        for old in self.blocks_of(root, None)?.collect::<Result<Vec<_>>>()? {
+            // What could not be read this time may still hold what it did.
+            match (blocks.contains(&old), is_whole) {
+                (true, _) => {}
+                (false, false) => count += 1,
+                (false, true) => {
+                    changes.post(BLOCKS, posting(key_of(&old), name));
+                    changes.unset(BY_ROOT, row(&old));
+                }
+            }
+        }
+        for block in &blocks {
+            changes.post(BLOCKS, Posting { value: 1, ..posting(key_of(block), name) });
+            changes.set(BY_ROOT, row(block), b"");
+            apply_if_full(&mut changes)?;
+        }
+        hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
+        let mut explained = BTreeSet::new();
+        for (cookie, origin) in cookies.origins {
+            if ![origin, Origin::Login].contains(&self.origin_of(cookie)?) {
+                changes.post(COOKIES, posting(cookie, origin as u64));
+                explained.extend(names(index, WATCHED, cookie)?.into_iter().filter(|it| *it != name));
+                apply_if_full(&mut changes)?;
+            }
+        }
+        for cookie in cookies.watched {
+            changes.post(WATCHED, posting(cookie, name));
+            apply_if_full(&mut changes)?;
+        }
+        let found = FoundCredentials { root: *root, blocks: count, kinds };
+        changes.set(SEARCHED, name.to_be_bytes(), cbor::encode(&Searched { found, is_whole })?);
+        if is_whole {
+            changes.unset(EXPECTED, name.to_be_bytes());
+        }
+        index.apply(changes)?;
+        let roots = explained.into_iter().filter_map(|root| self.searched(root).transpose());
+        roots.map(|searched| Ok(searched?.found.root)).collect()
+    }
+}

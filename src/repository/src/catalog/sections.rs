@@ -1,0 +1,166 @@
+//! Counts of the captures of one key, kept in sections so that a search need not read each row.
+//!
+//! A section goes in the transaction that changes its rows, and is counted anew afterwards. Rows that no
+//! section covers are read one by one, so no answer depends on which sections there are.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Result, Time};
+use warchain_store::dag::cbor;
+use warchain_store::index::{Changes, Order, Records};
+
+use super::{CRAWLS, Catalog, number_in};
+use crate::url_index::{Row, Scope, damaged, exactly};
+
+/// The position after a section's last row → [`Section`].
+const SECTIONS: Records = Records("capture sections");
+/// A section has about this many captures, or up to twice as many.
+const CAPTURES: usize = 256;
+/// One new capture in this many has its key's loose rows counted, by its hash.
+const SAMPLED: u8 = 32;
+
+/// Some captures of one URL.
+#[derive(Serialize, Deserialize)]
+pub struct Span {
+    pub first: Time,
+    pub last: Row,
+    pub captures: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Section {
+    #[serde(with = "serde_bytes")]
+    start: Vec<u8>,
+    /// The numbers of the crawls that have its rows.
+    crawls: BTreeSet<u32>,
+    spans: Vec<Span>,
+}
+
+impl Span {
+    fn of(row: Row) -> Self {
+        Self { first: row.time, last: row, captures: 1 }
+    }
+
+    /// Adds to the earlier span of its URL, or else to the list unless that has `most`.
+    fn add_to(self, spans: &mut Vec<Self>, most: usize) {
+        match spans.iter().position(|it| it.last.url_mark == self.last.url_mark) {
+            Some(at) => {
+                (spans[at].last, spans[at].captures) = (self.last, spans[at].captures + self.captures)
+            }
+            None if spans.len() < most => spans.push(self),
+            None => {}
+        }
+    }
+}
+
+impl<'a> Catalog<'a> {
+    /// What the store's screen shows of the first `most` URLs that share `key`.
+    pub fn spans_of(self, key: &str, scope: Scope<'a>, has_rules: bool, most: usize) -> Result<Vec<Span>> {
+        let (mut loose, mut spans) = (exactly(key), Vec::new());
+        let add_rows = |range, spans: &mut Vec<Span>| {
+            let mut rows = self.rows(range, Order::Ascending, scope)?;
+            rows.try_for_each(|row| row.map(|row| Span::of(row).add_to(spans, most)))
+        };
+        let (mut shown_crawls, is_open) = (BTreeSet::new(), !self.is_on_withheld_host(key)?);
+        'sections: for section in self.sections(exactly(key))?.take_while(|_| is_open) {
+            let (end, section) = section?;
+            for number in section.crawls.into_iter().filter(|_| has_rules || scope.is_some()) {
+                if !shown_crawls.contains(&number) && !self.shows_crawl(number, scope)? {
+                    continue 'sections;
+                }
+                shown_crawls.insert(number);
+            }
+            add_rows(std::mem::replace(&mut loose.start, end)..section.start, &mut spans)?;
+            section.spans.into_iter().for_each(|span| span.add_to(&mut spans, most));
+        }
+        add_rows(loose, &mut spans).map(|()| spans)
+    }
+
+    fn shows_crawl(self, number: u32, scope: Scope) -> Result<bool> {
+        let crawl = self.crawl_numbered(number)?.filter(|it| scope.is_none_or(|scope| scope.contains(it)));
+        crawl.map_or(Ok(false), |crawl| Ok(!self.store.hides(&crawl)?))
+    }
+
+    fn sections(self, range: Range<Vec<u8>>) -> Result<impl Iterator<Item = Result<(Vec<u8>, Section)>>> {
+        Ok(self.index.scan(SECTIONS, range, Order::Ascending)?.map(|record| {
+            let (end, section) = record?;
+            Ok((end, cbor::decode(&section)?))
+        }))
+    }
+
+    /// Drops the section that a new row belongs to. Tells whether to count its key afterwards.
+    pub(super) fn reopen_section(self, row: &Row, changes: &mut Changes) -> Result<bool> {
+        let later = row.position()..exactly(&row.key).end;
+        let section = self.index.scan(SECTIONS, later, Order::Ascending)?.next().transpose()?;
+        let is_dropped = section.map(|(end, _)| changes.unset(SECTIONS, end)).is_some();
+        Ok(is_dropped || Digest::in_cid(&row.cid).0[0].is_multiple_of(SAMPLED))
+    }
+
+    /// Drops the sections that have rows of a crawl, and returns their keys.
+    pub(super) fn reopen_sections_of(self, number: u32, changes: &mut Changes) -> Result<BTreeSet<String>> {
+        let mut keys = BTreeSet::new();
+        for section in self.sections(Vec::new()..vec![0xff])? {
+            let (end, Section { crawls, mut spans, .. }) = section?;
+            if crawls.contains(&number) {
+                keys.insert(spans.pop().ok_or_else(damaged)?.last.key);
+                changes.unset(SECTIONS, end);
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Makes sections of the loose rows of these keys, but for a few after the last section.
+    pub(super) fn count_sections(self, keys: BTreeSet<String>) -> Result<()> {
+        let mut changes = Changes::default();
+        for key in keys {
+            let mut loose = exactly(&key);
+            for section in self.sections(loose.clone())? {
+                let (end, section) = section?;
+                self.count_rows(std::mem::replace(&mut loose.start, end)..section.start, 1, &mut changes)?;
+            }
+            self.count_rows(loose, CAPTURES, &mut changes)?;
+        }
+        Ok(self.index.apply(changes)?)
+    }
+
+    /// Makes sections of a range that has at least `least` captures.
+    fn count_rows(self, range: Range<Vec<u8>>, least: usize, changes: &mut Changes) -> Result<()> {
+        // Each capture has a row for each of its crawls.
+        let (mut start, mut captures) = (range.start.clone(), Vec::<Vec<Row>>::new());
+        for row in self.rows_of_each_crawl(range, Order::Ascending, None)? {
+            let row = row?;
+            match captures.last_mut().filter(|rows| rows[0].cid == row.cid) {
+                Some(rows) => rows.push(row),
+                None => captures.push(vec![row]),
+            }
+            if captures.len() == 2 * CAPTURES {
+                start = self.set_section(start, captures.drain(..CAPTURES), changes)?;
+            }
+        }
+        if captures.len() >= least {
+            self.set_section(start, captures.into_iter(), changes)?;
+        }
+        Ok(())
+    }
+
+    /// Returns its end.
+    fn set_section(
+        self,
+        start: Vec<u8>,
+        captures: impl Iterator<Item = Vec<Row>>,
+        changes: &mut Changes,
+    ) -> Result<Vec<u8>> {
+        let (mut roots, mut spans, mut end) = (BTreeSet::new(), Vec::new(), Vec::new());
+        for mut rows in captures {
+            roots.extend(rows.iter().map(|row| row.crawl));
+            end = [rows[0].position(), vec![0xff]].concat();
+            Span::of(rows.swap_remove(0)).add_to(&mut spans, usize::MAX);
+        }
+        let numbers = roots.iter().map(|root| Ok(number_in(self.index.record(CRAWLS, &root.to_bytes())?)));
+        let section = Section { start, crawls: numbers.collect::<Result<_>>()?, spans };
+        changes.set(SECTIONS, end.clone(), cbor::encode(&section)?);
+        Ok(end)
+    }
+}

@@ -1,0 +1,187 @@
+//! Stored streams as well-formed WARC records, each in its own gzip member.
+
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use warchain_common::text::{counted, printable};
+use warchain_common::{Error, Result};
+use warchain_formats::archive::Crawl;
+use warchain_formats::warc::{Fields, Framer, PieceKind, Record, RecordType, record_id};
+use warchain_store::dag::cbor::Node;
+use warchain_store::dag::extent::Extent;
+use warchain_store::dag::unixfs::FileReader;
+use warchain_store::{Cid, IoContext};
+
+use super::{Exporter, Written};
+
+impl Exporter<'_> {
+    /// Writes every record, and tells `each` where in the output it went.
+    pub(super) fn write_records(
+        &self,
+        output: &mut dyn Write,
+        mut each: impl FnMut(&Record, Range<u64>) -> Result<()>,
+    ) -> Result<Written> {
+        let store = self.catalog.store;
+        let (streams, warnings) = self.streams()?;
+        let total =
+            streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
+        let mut output = Counted { output, bytes: 0 };
+        let (mut written, mut done, mut junk_bytes, mut unusable, mut mended) =
+            (Written { items: 0, warnings }, 0, 0, 0, 0);
+        for stream in streams {
+            let reader = FileReader::open(store, &stream)?.past_holes(stand_in);
+            let size = reader.size();
+            let mut framer = Framer::new(reader, self.scratch);
+            while let Some(piece) = framer.next_piece().context("spool a record in", self.scratch)? {
+                self.observer.advance("exporting", done + piece.offset, total);
+                let length = match &piece.kind {
+                    PieceKind::Record(record) => record.head.len() as u64 + record.payload.len(),
+                    PieceKind::Junk(junk) => junk.len(),
+                };
+                if framer.source().has_hole_in(piece.offset..piece.offset + length) {
+                    continue;
+                }
+                let record = match piece.kind {
+                    PieceKind::Record(record) => record,
+                    PieceKind::Junk(junk) => {
+                        junk_bytes += if piece.fault.is_some() { junk.len() } else { 0 };
+                        continue;
+                    }
+                };
+                let Some(head) = warc_head(&record) else {
+                    unusable += 1;
+                    continue;
+                };
+                mended += u64::from(record.misframed);
+                let start = output.bytes;
+                write_member(&mut output, &head, &record).map_err(Error::from_stream)?;
+                each(&record, start..output.bytes)?;
+                written.items += 1;
+            }
+            done += size;
+        }
+        for (count, noun, what) in [
+            (junk_bytes, "byte", "between records left out; get of the file's CID has every byte"),
+            (unusable, "record", "without a type or URL left out; get of the file's CID has every byte"),
+            (mended, "record", "written with a corrected Content-Length"),
+        ] {
+            written.warnings.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))));
+        }
+        Ok(written)
+    }
+
+    /// The streams of all files, and a warning for each that came damaged. One that was put twice comes once.
+    fn streams(&self) -> Result<(Vec<Cid>, Vec<String>)> {
+        let store = self.catalog.store;
+        let (mut streams, mut warnings) = (Vec::new(), Vec::new());
+        for root in self.crawls {
+            for file in Crawl::read(store, root)?.read_files(store) {
+                let file = file?;
+                streams.extend(file.record_streams(store)?);
+                warnings.extend(file.damaged.then(|| {
+                    format!(
+                        "{} was damaged when it was put, which the export's new checksums do not show",
+                        printable(&file.name)
+                    )
+                }));
+            }
+        }
+        let mut seen = HashSet::new();
+        streams.retain(|stream| seen.insert(*stream));
+        let mut shown = Vec::new();
+        for stream in streams {
+            if store.refusal(&stream)?.is_none() {
+                Extent::measure(&store.unscreened(), &stream)?.check()?;
+                shown.push(stream);
+            }
+        }
+        Ok((shown, warnings))
+    }
+}
+
+/// A record of `size` bytes, to take a withheld block's place so that its neighbours keep their framing.
+fn stand_in(size: u64) -> Vec<u8> {
+    let head = |length: u64| format!("WARC/1.1\r\nContent-Length: {length:020}\r\n\r\n").into_bytes();
+    head(size.saturating_sub(head(0).len() as u64))
+}
+
+fn write_member(output: &mut impl Write, head: &[u8], record: &Record) -> io::Result<()> {
+    let mut member = GzEncoder::new(output, Compression::default());
+    let mut bytes = head.chain(record.http_head()).chain(record.payload.reader()).chain(&b"\r\n\r\n"[..]);
+    io::copy(&mut bytes, &mut member)?;
+    member.finish().map(drop)
+}
+
+/// The WARC head to write: the record's own, unless another reader would stumble on it.
+fn warc_head(record: &Record) -> Option<Vec<u8>> {
+    let length = record.http_head().len() as u64 + record.payload.len();
+    match record.record_type() {
+        RecordType::Missing => return None,
+        RecordType::Other => {}
+        _ => _ = record.uri("WARC-Target-URI")?,
+    }
+    let Some(fields) = record.warc_fields() else { return Some(head_for_arc(record, length)) };
+    let own = &record.head[..record.head.len() - record.http_head().len()];
+    let version =
+        ["WARC/1.1", "WARC/1.0", "WARC/0.18", "WARC/0.17"].into_iter().find(|it| *it == fields.first_line());
+    let has_bare_line_feed = memchr::memchr_iter(b'\n', own).any(|at| at == 0 || own[at - 1] != b'\r');
+    if version.is_some() && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
+        return Some(own.to_vec());
+    }
+    Some(mended_head(fields, version.unwrap_or("WARC/1.0"), length, record.misframed))
+}
+
+fn mended_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
+    // Digests of the block as it should have been would make readers refuse the block as it is.
+    let stale: &[&str] = match is_misframed {
+        true => &["Content-Length", "WARC-Block-Digest", "WARC-Payload-Digest", "WARC-Truncated"],
+        false => &["Content-Length"],
+    };
+    let mut head = format!("{version}\r\n").into_bytes();
+    for (name, value) in
+        fields.raw().filter(|(name, _)| !stale.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes())))
+    {
+        head.extend([name, b": "].concat());
+        head.extend(value.trim_ascii().iter().filter(|byte| !b"\r\n".contains(byte)));
+        head.extend(b"\r\n");
+    }
+    let truncated = if is_misframed { "WARC-Truncated: unspecified\r\n" } else { "" };
+    head.extend(format!("{truncated}Content-Length: {length}\r\n\r\n").bytes());
+    head
+}
+
+fn head_for_arc(record: &Record, length: u64) -> Vec<u8> {
+    let url = record.uri("WARC-Target-URI").unwrap_or_default().replace(' ', "%20");
+    let media_type = record.field("Content-Type").unwrap_or_default();
+    let (record_type, content_type) = match (record.record_type(), &record.http) {
+        (RecordType::Other, _) => ("metadata", "text/plain"),
+        (_, Some(_)) => ("response", "application/http; msgtype=response"),
+        (_, None) => ("resource", &*media_type),
+    };
+    let mut head = format!(
+        "WARC/1.0\r\nWARC-Type: {record_type}\r\nWARC-Record-ID: {}\r\nWARC-Target-URI: {url}\r\n",
+        record_id(&record.head)
+    );
+    head.extend(record.time("WARC-Date").map(|time| format!("WARC-Date: {time}\r\n")));
+    head.extend(record.field("WARC-IP-Address").map(|address| format!("WARC-IP-Address: {address}\r\n")));
+    head.extend(record.misframed.then_some("WARC-Truncated: unspecified\r\n"));
+    format!("{head}Content-Type: {content_type}\r\nContent-Length: {length}\r\n\r\n").into_bytes()
+}
+
+pub(super) struct Counted<W> {
+    pub output: W,
+    pub bytes: u64,
+}
+
+impl<W: Write> Write for Counted<W> {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        self.output.write(buffer).inspect(|length| self.bytes += *length as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}

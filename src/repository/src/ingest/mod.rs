@@ -1,0 +1,210 @@
+//! Turning inputs into a crawl.
+//!
+//! The calling thread decompresses and frames. Workers hash, decode, extract and compress the
+//! records, and their results are collected in the order of the input, so no CID depends on the
+//! number of threads. Captures are sorted on disk, and so memory does not grow with a crawl.
+
+mod describe;
+mod examine;
+mod input;
+mod pairing;
+mod pipeline;
+mod single;
+mod sniff;
+mod wacz;
+mod warnings;
+
+use std::io::Read;
+use std::path::Path;
+use std::thread;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::parallel::joined;
+use warchain_common::{Digest, Error, Observer, Result, text};
+use warchain_formats::archive::{Capture, Container, Crawl, File};
+use warchain_formats::warc::{Compression, Span};
+use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::list::{List, ListBuilder};
+use warchain_store::dag::unixfs::{self, Part};
+use warchain_store::{Block, Cid, Codec, HashKind, IoContext, Writer};
+
+use self::input::{Input, Kind};
+use self::pipeline::{Pipeline, Workers};
+use crate::package::{Package, TrustedRoots};
+
+pub use self::input::Inputs;
+pub use self::single::Document;
+pub use self::single::guess_media_type;
+pub use self::sniff::is_archive_name;
+pub use self::warnings::Warnings;
+
+/// How to store.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings<'a> {
+    pub hash: HashKind,
+    /// Whether to keep each input as it was given, too.
+    pub exact: bool,
+    pub threads: usize,
+    /// A folder for temporary files.
+    pub scratch: &'a Path,
+    /// Who may vouch for the signature of a WACZ.
+    pub roots: &'a TrustedRoots,
+}
+
+/// One stored input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredFile {
+    /// Its name.
+    pub name: String,
+    /// Its decompressed bytes.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// How many those are.
+    pub size: u64,
+    /// The SHA-256 of the input as it was given.
+    pub sha256: Digest,
+    /// The input as it was given, where that is kept.
+    #[serde(default, with = "text::optional", skip_serializing_if = "Option::is_none")]
+    pub original: Option<Cid>,
+    /// For a WACZ, its check and then those of the packages in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<Package>,
+}
+
+impl From<&File> for StoredFile {
+    fn from(file: &File) -> Self {
+        let File { name, content, size, sha256, original, .. } = file.clone();
+        Self { name, cid: content, size, sha256, original, packages: Vec::new() }
+    }
+}
+
+/// A crawl whose blocks have all been handed to the writer.
+pub struct Ingested {
+    pub root: Cid,
+    pub captures: u64,
+    /// In the order in which they were given.
+    pub files: Vec<StoredFile>,
+    pub warnings: Warnings,
+}
+
+/// Stores `inputs`, and tells `each` of every capture and its document hash, in the crawl's order.
+pub fn ingest(
+    writer: &Writer,
+    inputs: Inputs,
+    settings: Settings,
+    observer: &dyn Observer,
+    mut each: impl FnMut(&Cid, &Capture, Option<Digest>) -> Result<()>,
+) -> Result<Ingested> {
+    let Settings { hash, .. } = settings;
+    let total = inputs.files.iter().map(|input| input.size).sum();
+    let (files, sorted, warnings) = thread::scope(|scope| {
+        let workers = Workers::start(scope, writer, settings);
+        let mut pipeline =
+            Pipeline::new(workers, writer.lane(), settings, inputs.warnings, (observer, total));
+        let files =
+            inputs.files.iter().map(|input| store_input(&mut pipeline, input)).collect::<Result<Vec<_>>>()?;
+        let (sorted, warnings) = pipeline.finish()?;
+        Ok::<_, Error>((files, sorted, warnings))
+    })?;
+
+    let (mut nodes, mut shards) = (writer.lane(), writer.lane());
+    let mut list = ListBuilder::new(hash);
+    for row in sorted.finish()? {
+        let (node, document): (serde_bytes::ByteBuf, Option<Digest>) = cbor::decode(&row?.1)?;
+        let block = Block::new(Codec::DagCbor, hash, node.into_vec())?;
+        nodes.put(&block)?;
+        list.push(*block.cid(), &mut shards)?;
+        each(block.cid(), &cbor::decode(block.data())?, document)?;
+    }
+    let captures = list.finish(&mut shards)?;
+
+    let (mut files, packages): (Vec<File>, Vec<_>) = files.into_iter().unzip();
+    let given =
+        files.iter().zip(packages).map(|(file, packages)| StoredFile { packages, ..file.into() }).collect();
+    files.sort_by(|a, b| (&a.name, a.sha256).cmp(&(&b.name, b.sha256)));
+    let file_nodes = files.iter().map(|file| file.write(hash, &mut nodes)).collect::<Result<Vec<_>, _>>()?;
+    let (kind, v) = Default::default();
+    let crawl = Crawl { kind, v, files: List::write(file_nodes, hash, &mut shards)?, captures };
+    let root = crawl.write(hash, &mut shards)?;
+    nodes.finish()?;
+    shards.finish()?;
+    Ok(Ingested { root, captures: captures.count, files: given, warnings })
+}
+
+fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<(File, Vec<Package>)> {
+    let (span, label) = (input.open()?, input::label(&input.path));
+    pipeline.warnings.start_file();
+    let (mut stored, sha256) = hashed_meanwhile(&span, &input.path, || match &input.kind {
+        Kind::Records(compression) => store_records(pipeline, &span, *compression, &label),
+        Kind::Wacz => wacz::store(pipeline, &span, &input.name, &label),
+        Kind::Document(document) => single::store(pipeline, &span, document, &input.name, &label),
+    })?;
+    let original =
+        match (pipeline.settings.exact || stored.is_damaged || stored.is_signed, stored.is_verbatim) {
+            (false, _) => None,
+            (true, true) => Some(stored.content.cid),
+            (true, false) => Some(store_plain(pipeline, span.reader(), &input.path)?.cid),
+        };
+    pipeline.end_input(input.size);
+    let packages = std::mem::take(&mut stored.packages);
+    Ok((File { original, ..stored.into_file(input.name.clone(), sha256) }, packages))
+}
+
+/// What became of an input's bytes.
+struct Stored {
+    holds: Container,
+    content: Part,
+    members: Option<List>,
+    record: Option<Cid>,
+    packages: Vec<Package>,
+    /// Whether `content` is the input itself.
+    is_verbatim: bool,
+    /// Whether the container is damaged, so that `content` may not be what was written.
+    is_damaged: bool,
+    /// Whether a signature would be lost without the input itself.
+    is_signed: bool,
+}
+
+impl Stored {
+    fn new(holds: Container, content: Part) -> Self {
+        Self {
+            holds,
+            content,
+            members: None,
+            record: None,
+            packages: Vec::new(),
+            is_verbatim: holds == Container::Plain,
+            is_damaged: false,
+            is_signed: false,
+        }
+    }
+
+    fn into_file(self, name: String, sha256: Digest) -> File {
+        let Self { holds, content, members, record, is_damaged, .. } = self;
+        File { damaged: is_damaged, members, record, ..File::new(name, holds, content, sha256) }
+    }
+}
+
+fn store_records(
+    pipeline: &mut Pipeline,
+    span: &Span,
+    compression: Compression,
+    label: &str,
+) -> Result<Stored> {
+    let (content, is_damaged) = pipeline.store_container(span, compression, label)?;
+    let is_verbatim = compression == Compression::None;
+    Ok(Stored { is_verbatim, is_damaged, ..Stored::new(Container::Records, content) })
+}
+
+fn store_plain(pipeline: &mut Pipeline, bytes: impl Read, path: &Path) -> Result<Part> {
+    Ok(unixfs::write_file(bytes, pipeline.settings.hash, &mut pipeline.lane).context("read", path)?)
+}
+
+/// Runs `work` while another thread takes the SHA-256 of `span`.
+fn hashed_meanwhile<T>(span: &Span, path: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Digest)> {
+    thread::scope(|scope| {
+        let hashing = scope.spawn(|| Digest::of_reader(span.reader()));
+        let done = work()?;
+        Ok((done, joined(hashing).context("read", path)?))
+    })
+}

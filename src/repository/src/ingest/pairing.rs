@@ -1,0 +1,150 @@
+//! Joining each capture to its request record, which may come before or after it.
+
+use std::collections::VecDeque;
+
+use serde_bytes::Bytes;
+use warchain_common::spill::Sorter;
+use warchain_common::{Digest, Result, Time};
+use warchain_formats::archive::shortened;
+use warchain_formats::archive::{Capture, HttpRequest};
+use warchain_formats::urlkey;
+use warchain_formats::warc::Record;
+use warchain_store::Cid;
+use warchain_store::dag::cbor;
+
+/// A request counts if it is at most this many records from its capture.
+const WINDOW_RECORDS: u64 = 64;
+/// The request headers that choose among forms of a page, in the order in which they are hashed.
+const NEGOTIATING_HEADERS: [&str; 2] = ["accept", "accept-language"];
+
+/// What a record is to the pairing.
+pub(super) enum Role {
+    Answer(Box<Answer>),
+    Asked(Box<Asked>),
+    None,
+}
+
+/// How a record names itself and others.
+struct Links {
+    id: Option<String>,
+    concurrent_to: Vec<String>,
+}
+
+impl Links {
+    fn of(record: &Record) -> Self {
+        let others = record.warc_fields().into_iter().flat_map(|fields| fields.all("WARC-Concurrent-To"));
+        let concurrent_to =
+            others.take(WINDOW_RECORDS as usize).map(|id| urlkey::unwrapped(&id).to_owned()).collect();
+        Self { id: record.uri("WARC-Record-ID"), concurrent_to }
+    }
+
+    fn names(&self, other: &Self) -> bool {
+        other.id.as_ref().is_some_and(|id| self.concurrent_to.contains(id))
+    }
+}
+
+/// A capture that still lacks its request.
+pub(super) struct Answer {
+    capture: Capture,
+    document: Option<Digest>,
+    links: Links,
+    url_order: Vec<u8>,
+    varies_by: [bool; 2],
+}
+
+impl Answer {
+    pub fn new(record: &Record, capture: Capture, document: Option<Digest>) -> Self {
+        let vary = record.http.as_ref().map(|http| http.fields.list("Vary")).unwrap_or_default();
+        let varies_by = NEGOTIATING_HEADERS.map(|header| vary.iter().any(|name| name == header));
+        Self { url_order: capture.url_order(), capture, document, links: Links::of(record), varies_by }
+    }
+
+    fn join(&mut self, asked: &Asked) {
+        self.capture.request = Some(asked.request.clone());
+        let deciding =
+            [0, 1].map(|header| if self.varies_by[header] { asked.negotiating[header].as_str() } else { "" });
+        self.capture.negotiated = (deciding != ["", ""]).then(|| Digest::of(deciding.join("\n").as_bytes()));
+    }
+}
+
+/// A request record.
+pub(super) struct Asked {
+    request: HttpRequest,
+    url: Option<String>,
+    links: Links,
+    negotiating: [String; 2],
+    is_taken: bool,
+}
+
+impl Asked {
+    pub fn new(record: &Record, head: Cid, payload: Option<(Cid, Digest)>) -> Self {
+        let http = record.http.as_ref();
+        let method = http.map(|http| shortened(&http.method())).filter(|method| method != "GET");
+        let (payload, sha256) = payload.unzip();
+        let values =
+            |header| http.map(|http| http.fields.list(header).join(",").replace(' ', "")).unwrap_or_default();
+        Self {
+            request: HttpRequest { head, method, payload, sha256 },
+            url: record.uri("WARC-Target-URI"),
+            links: Links::of(record),
+            negotiating: NEGOTIATING_HEADERS.map(values),
+            is_taken: false,
+        }
+    }
+}
+
+/// The recent captures and requests of one stream, each with its record's number.
+#[derive(Default)]
+pub(super) struct Pairing {
+    records: u64,
+    answers: VecDeque<(u64, Box<Answer>)>,
+    requests: VecDeque<(u64, Box<Asked>)>,
+}
+
+impl Pairing {
+    /// Takes the next record, and passes on the captures that can wait no longer.
+    pub fn push(&mut self, role: Role, captures: &mut Sorter) -> Result<()> {
+        self.records += 1;
+        match role {
+            Role::Answer(answer) => self.answers.push_back((self.records, answer)),
+            Role::Asked(asked) => self.requests.push_back((self.records, asked)),
+            Role::None => {}
+        }
+        if self.answers.front().is_some_and(|(number, _)| number + WINDOW_RECORDS <= self.records) {
+            self.release(captures)?;
+        }
+        if self.requests.front().is_some_and(|(number, _)| number + 2 * WINDOW_RECORDS <= self.records) {
+            self.requests.pop_front();
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, captures: &mut Sorter) -> Result<()> {
+        while !self.answers.is_empty() {
+            self.release(captures)?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, captures: &mut Sorter) -> Result<()> {
+        let Some((number, mut answer)) = self.answers.pop_front() else { return Ok(()) };
+        let is_linked = |(at, asked): &(u64, Box<Asked>)| {
+            at.abs_diff(number) <= WINDOW_RECORDS
+                && (asked.links.names(&answer.links) || answer.links.names(&asked.links))
+        };
+        let is_neighbour = |(at, asked): &(u64, Box<Asked>)| {
+            let is_free = !asked.is_taken && asked.links.concurrent_to.is_empty();
+            at.abs_diff(number) == 1 && is_free && asked.url.as_ref() == Some(&answer.capture.url)
+        };
+        let found =
+            self.requests.iter().position(is_linked).or_else(|| self.requests.iter().position(is_neighbour));
+        if let Some((_, asked)) = found.and_then(|position| self.requests.get_mut(position)) {
+            asked.is_taken = true;
+            answer.join(asked);
+        }
+        let node = cbor::encode(&answer.capture)?;
+        let key =
+            [&answer.url_order[..], &Time::sort_key(answer.capture.time), &Digest::of(&node).0].concat();
+        captures.push(&key, &cbor::encode(&(Bytes::new(&node), answer.document))?)
+    }
+}

@@ -1,0 +1,101 @@
+//! Telling what an input is. Names lie, so a name only breaks a tie.
+
+use std::io::{self, Read};
+
+use warchain_formats::warc::{self, Compression, Decompressor, Format, Span};
+use warchain_store::dag::car::CarReader;
+
+use super::input::Kind;
+use super::wacz;
+
+/// How much of a stream is searched for a first record, unless there is cause to go on.
+const SNIFF_BYTES: u64 = 256 << 10;
+/// More than it takes to recognise a record's start.
+const OVERLAP_BYTES: usize = 256;
+
+/// Why an input cannot be put as an archive.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unfit {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is {0}; to store one document, add --url URL")]
+    Other(&'static str),
+    #[error("it is a CAR file; use warchain import")]
+    Car,
+    #[error("{0}")]
+    OverLimit(String),
+}
+
+pub(super) fn kind_of(span: &Span, name: &str) -> io::Result<Result<Kind, Unfit>> {
+    if span.is_empty() {
+        return Ok(Err(Unfit::Empty));
+    }
+    let start = span.read_at(0, SNIFF_BYTES as usize)?;
+    if start.starts_with(b"PK\x03\x04") {
+        return Ok(wacz::inspect(span, name)?.map(|()| Kind::Wacz));
+    }
+    if CarReader::new(&start[..]).is_ok() {
+        return Ok(Err(Unfit::Car));
+    }
+    Ok(records_in(span, name)?.map(Kind::Records))
+}
+
+/// Whether a name ends as archives' do, perhaps with a crawler's mark of unfinished work.
+pub fn is_archive_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let mut endings = name.rsplit('.').take(name.matches('.').count());
+    let kind = endings.find(|it| !["gz", "zst", "zstd", "open", "invalid"].contains(it));
+    matches!(kind, Some("warc" | "arc" | "wacz"))
+}
+
+/// How the bytes are compressed, if they hold records or may have before they were damaged.
+pub(super) fn records_in(span: &Span, name: &str) -> io::Result<Result<Compression, Unfit>> {
+    let (compression, is_named) = (Compression::of(&span.read_at(0, 16)?), is_archive_name(name));
+    let mut stream = Decompressor::new(span, compression)?;
+    let start = next_part(&mut stream, Vec::new())?;
+    if let Some(cause) = stream.refusal() {
+        return Ok(Err(Unfit::OverLimit(cause.to_owned())));
+    }
+    let is_damaged = !stream.faults().is_empty();
+    let is_cut_before_a_record = match compression {
+        Compression::None => !start.is_empty() && b"WARC/1.0\r\n".starts_with(&start),
+        _ => b"WARC/1.0\r\n".starts_with(&start) || (is_damaged && is_named),
+    };
+    if has_record(&start) || is_cut_before_a_record {
+        return Ok(Ok(compression));
+    }
+    // Damage to the first bytes hides the compression, but not the members that follow.
+    let is_named_gzip = is_named && name.to_ascii_lowercase().contains(".gz");
+    if compression == Compression::None && is_named_gzip && has_gzipped_record(span)? {
+        return Ok(Ok(Compression::Gzip));
+    }
+    let may_start_badly = is_named || memchr::memmem::find(&start, b"\nWARC-Record-ID:").is_some();
+    Ok(match may_start_badly && has_later_record(&mut stream, start)? {
+        true => Ok(compression),
+        false => Err(Unfit::Other("not a WARC, ARC or WACZ file")),
+    })
+}
+
+/// Whether a gzip member anywhere in the bytes starts with a record.
+pub(super) fn has_gzipped_record(span: &Span) -> io::Result<bool> {
+    Ok(has_record(&next_part(&mut Decompressor::new(span, Compression::Gzip)?, Vec::new())?))
+}
+
+fn has_later_record(stream: &mut Decompressor, mut part: Vec<u8>) -> io::Result<bool> {
+    while part.len() > OVERLAP_BYTES {
+        part = next_part(stream, part.split_off(part.len() - OVERLAP_BYTES))?;
+        if warc::find_record(&part, Format::Warc).is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn next_part(stream: &mut Decompressor, mut overlap: Vec<u8>) -> io::Result<Vec<u8>> {
+    stream.take(SNIFF_BYTES).read_to_end(&mut overlap)?;
+    Ok(overlap)
+}
+
+fn has_record(start: &[u8]) -> bool {
+    warc::starts_with_record(start) || warc::find_record(start, Format::Warc).is_some()
+}

@@ -1,0 +1,79 @@
+//! What a put has to say about its input.
+
+use warchain_common::text::{counted, printable};
+
+/// Past this many of each kind, findings are only counted; but each damaged file is named.
+const MAX_LISTED: usize = 100;
+const MAX_SKIPPED_LISTED: usize = 20;
+
+/// Something that was found in one record.
+pub(super) enum Finding {
+    /// The input is cut short or malformed.
+    Damage(String),
+    /// The input is well formed, but doubtful.
+    Doubt(String),
+    /// A WACZ is not as it says, or its signature is in doubt. Doubts about records cannot crowd this out.
+    Package(String),
+    /// A file in a folder is no archive.
+    Skipped(String),
+}
+
+/// The findings of one put, in the order of the input.
+#[derive(Debug, Default)]
+pub struct Warnings {
+    listed: Vec<String>,
+    damage: Tally,
+    doubts: Tally,
+    packages: Tally,
+    skipped: Tally,
+    told_of_this_file: bool,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    listed: usize,
+    unlisted: u64,
+}
+
+impl Warnings {
+    /// Whether any input is cut short or malformed.
+    pub fn has_damage(&self) -> bool {
+        self.damage.listed > 0
+    }
+
+    /// The messages.
+    pub fn into_messages(mut self) -> Vec<String> {
+        for (tally, noun) in [
+            (self.damage, "more damaged place"),
+            (self.doubts, "more warning"),
+            (self.packages, "more package warning"),
+            (self.skipped, "more skipped file"),
+        ] {
+            self.listed
+                .extend((tally.unlisted > 0).then(|| format!("and {}", counted(tally.unlisted, noun))));
+        }
+        self.listed
+    }
+
+    pub(super) fn start_file(&mut self) {
+        self.told_of_this_file = false;
+    }
+
+    pub(super) fn add(&mut self, place: &str, finding: Finding) {
+        let (tally, limit, cause) = match finding {
+            Finding::Damage(cause) => {
+                let is_first = !std::mem::replace(&mut self.told_of_this_file, true);
+                (&mut self.damage, if is_first { usize::MAX } else { MAX_LISTED }, cause)
+            }
+            Finding::Doubt(cause) => (&mut self.doubts, MAX_LISTED, cause),
+            Finding::Package(cause) => (&mut self.packages, MAX_LISTED, cause),
+            Finding::Skipped(cause) => (&mut self.skipped, MAX_SKIPPED_LISTED, format!("skipped: {cause}")),
+        };
+        if tally.listed < limit {
+            tally.listed += 1;
+            self.listed.push(printable(&format!("{place}: {cause}")).into_owned());
+        } else {
+            tally.unlisted += 1;
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What a MySQL account may not see, which the catalog leaves out without a word.
+
+use warchain_common::Result;
+
+use super::quote;
+use crate::database::Connection;
+
+/// Each of these lists a routine, and one whose text is then refused gets a warning of its own.
+const ROUTINE_RIGHTS: [&str; 4] = ["EXECUTE", "ALTER ROUTINE", "SHOW_ROUTINE", "SHOW CREATE ROUTINE"];
+
+/// A warning that names the rights that are lacking.
+pub(super) fn unseen(connection: &mut Connection) -> Result<Option<String>> {
+    let (grants, database) = (connection.texts::<1>("SHOW GRANTS")?.concat(), quote(&connection.source.name));
+    let on_all = || grants.iter().filter_map(|line| line.split_once(".* TO ")?.0.rsplit_once(" ON "));
+    let held = String::from_iter(
+        on_all()
+            .filter(|(_, on)| *on == "*" || on.contains('%') || on.replace('\\', "") == database)
+            .map(|it| it.0),
+    );
+    if held.contains("ALL PRIVILEGES") {
+        return Ok(None);
+    }
+    let lacking = Vec::from_iter(["SELECT", "TRIGGER", "EVENT"].into_iter().filter(|it| !held.contains(it)));
+    if !lacking.is_empty() {
+        return Ok(Some(format!(
+            "this account lacks {} on {database}.*, so any table, trigger, event or routine that it may not see is left out",
+            lacking.join(" and ")
+        )));
+    }
+    let sees_routines = ROUTINE_RIGHTS.iter().any(|it| held.contains(it))
+        || on_all().any(|(rights, on)| on == "*" && rights.contains("SELECT"))
+        || connection.attempt("SELECT 1 FROM mysql.proc LIMIT 0")?.is_none();
+    let right =
+        if connection.source.vendor == "mariadb" { "SELECT ON mysql.proc" } else { "SHOW_ROUTINE ON *.*" };
+    Ok((!sees_routines).then(|| {
+        format!("any procedure or function that this account did not define is left out; grant it {right}")
+    }))
+}

@@ -1,0 +1,232 @@
+//! The catalog of MySQL and MariaDB.
+
+mod grants;
+mod programs;
+
+pub(crate) use self::programs::Program;
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use sqlx::mysql::MySqlDatabaseError;
+use warchain_common::text::pattern;
+use warchain_common::{Error, Result};
+
+use self::programs::programs;
+use super::{Catalog, Connection, Dialect};
+use crate::schema::{Column, Initial, Statement};
+use crate::sql_type::SqlType;
+
+/// Takes back whatever a table could hold, such as an id of 0. The check after a restore finds any
+/// value that this lets the server change.
+pub(super) const MODES: &str = "SET SESSION sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', \
+    time_zone = '+00:00', collation_connection = @usual_collation";
+const ER_UNSUPPORTED_PS: u16 = 1295;
+
+const TABLES: &str = "SELECT t.TABLE_NAME, t.TABLE_TYPE, e.TRANSACTIONS FROM information_schema.TABLES t \
+    LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \
+    WHERE t.TABLE_SCHEMA = DATABASE() ORDER BY CAST(t.TABLE_NAME AS BINARY)";
+const COLUMNS: &str = "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT IS NULL, COLUMN_DEFAULT, EXTRA, CHARACTER_SET_NAME \
+    FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() ORDER BY ORDINAL_POSITION";
+const INDEXES: &str = "SELECT TABLE_NAME, INDEX_NAME, CASE WHEN INDEX_NAME = 'PRIMARY' THEN 'primary' \
+    WHEN INDEX_TYPE IN ('FULLTEXT', 'SPATIAL', 'VECTOR') THEN 'special' WHEN NON_UNIQUE THEN 'plain' ELSE 'unique' END, \
+    COLUMN_NAME, COLLATION = 'D' FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = DATABASE() \
+    ORDER BY CAST(TABLE_NAME AS BINARY), CAST(INDEX_NAME AS BINARY), SEQ_IN_INDEX";
+const FOREIGN_KEYS: &str = "SELECT k.TABLE_NAME, k.CONSTRAINT_NAME, \
+    IF(k.REFERENCED_TABLE_SCHEMA = DATABASE(), k.REFERENCED_TABLE_NAME, CONCAT(k.REFERENCED_TABLE_SCHEMA, '.', k.REFERENCED_TABLE_NAME)), \
+    k.COLUMN_NAME, k.REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE k \
+    WHERE k.TABLE_SCHEMA = DATABASE() AND k.REFERENCED_TABLE_NAME IS NOT NULL \
+    ORDER BY CAST(k.TABLE_NAME AS BINARY), CAST(k.CONSTRAINT_NAME AS BINARY), k.ORDINAL_POSITION";
+static POSITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\n\) ENGINE=\S+) AUTO_INCREMENT=(\d+)"));
+static ACTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r" ON (DELETE|UPDATE) (CASCADE|RESTRICT|NO ACTION|SET NULL|SET DEFAULT)"));
+
+fn quote(name: &str) -> String {
+    Dialect::Mysql.quote(name)
+}
+
+pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
+    connection.execute(&format!(
+        "SET @usual_collation = @@collation_connection; \
+         {MODES}, foreign_key_checks = 0, sql_quote_show_create = 1, net_write_timeout = 3600, wait_timeout = 86400"
+    ))?;
+    // Each of these is known to only some servers. MySQL may hide a key that it added, or add one.
+    for setting in [
+        "check_constraint_checks = 0",
+        "show_gipk_in_create_table_and_information_schema = 1",
+        "sql_generate_invisible_primary_key = 0",
+    ] {
+        connection.attempt(&format!("SET SESSION {setting}"))?;
+    }
+    match connection.first("SELECT VERSION(), DATABASE()")? {
+        [_, name] if name.is_empty() => {
+            Err(Error::Refused("the URL names no database; write it as mysql://USER@HOST/NAME".into()))
+        }
+        answer => Ok(answer),
+    }
+}
+
+impl Connection {
+    /// Those on the server that the account can see.
+    pub fn mysql_databases(&mut self) -> Result<Vec<String>> {
+        Ok(self.texts::<1>("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?.concat())
+    }
+}
+
+pub(super) fn cannot_be_prepared(error: &sqlx::Error) -> bool {
+    let refusal = error.as_database_error().and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
+    refusal.is_some_and(|it| it.number() == ER_UNSUPPORTED_PS)
+}
+
+/// Views and routines come first, since a session with locks may open nothing else.
+pub(super) fn freeze(connection: &mut Connection) -> Result<Catalog> {
+    let programs = programs(connection)?;
+    let warnings = [grants::unseen(connection)?, hold_still(connection)?];
+    let mut catalog = add_tables(connection, programs)?;
+    catalog.warnings.extend(warnings.into_iter().flatten());
+    Ok(catalog)
+}
+
+pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
+    let programs = programs(connection)?;
+    add_tables(connection, programs)
+}
+
+/// Tables without transactions hold still only under a lock, which writers wait for.
+fn hold_still(connection: &mut Connection) -> Result<Option<String>> {
+    let mut tables = connection.texts::<3>(TABLES)?;
+    tables.retain(|[_, kind, _]| kind != "VIEW");
+    let mut warning = None;
+    if let Some([unsteady, ..]) =
+        tables.iter().find(|[_, kind, has_transactions]| has_transactions == "NO" && kind != "SEQUENCE")
+    {
+        let locks = Vec::from_iter(tables.iter().map(|[name, ..]| format!("{} READ", quote(name))));
+        let Some(refusal) = connection.attempt(&format!("LOCK TABLES {}", locks.join(", ")))? else {
+            return Ok(None);
+        };
+        warning = Some(format!(
+            "table {unsteady} has no transactions and cannot be locked, so a write meanwhile may show in part; grant LOCK TABLES ({refusal})"
+        ));
+    }
+    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?;
+    // A table that has been read cannot be altered until the transaction ends.
+    tables
+        .iter()
+        .try_for_each(|[name, ..]| connection.execute(&format!("SELECT 1 FROM {} LIMIT 0", quote(name))))?;
+    Ok(warning)
+}
+
+fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catalog> {
+    let [collation] = connection.first("SELECT @@collation_database")?;
+    catalog.statements.push(Statement::new(Statement::DATABASE_SETTING, "collation", collation));
+    let mut texts = std::collections::HashMap::new();
+    for [name, kind] in connection.texts(TABLES)? {
+        match &*kind {
+            "VIEW" => {}
+            "SEQUENCE" => add_sequence(connection, &mut catalog, &quote(&name))?,
+            _ => _ = texts.insert(name.clone(), add_table(connection, &mut catalog, &name, &kind)?),
+        }
+    }
+    for [table, name, source_type, is_nullable, has_no_default, default, extra, charset] in
+        connection.texts(COLUMNS)?
+    {
+        let Some((sql, next)) = texts.get(&table) else { continue };
+        if !matches!(&*charset, "" | "utf8mb4" | "utf8mb3" | "utf8" | "latin1") {
+            catalog.lossy_charsets.insert((table.clone(), name.clone()), charset.clone());
+        }
+        if matches!(&*charset, "" | "binary" | "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030")
+            && [&source_type, &default].iter().any(|it| it.contains(['?', '\u{fffd}']))
+        {
+            catalog.warnings.push(format!(
+                "table {table}, column {name}: the server shows any emoji or raw byte in its type or default as ?, and so that is stored"
+            ));
+        }
+        // MariaDB's JSON is text with this check.
+        let is_json = sql.contains(&format!(" CHECK (json_valid({}))", quote(&name)));
+        let plain_type = if is_json { "json" } else { source_type.split(" /*").next().unwrap_or_default() };
+        let (extra, table) = (extra.to_lowercase(), catalog.table(&table));
+        let default = match (has_no_default == "1", connection.source.vendor == "mariadb") {
+            (true, _) => None,
+            (false, true) => Initial::of(&without_database(connection, &default)).map(without_backslashes),
+            (false, false) if extra.contains("default_generated") || default.starts_with("b'") => {
+                Initial::of(&default)
+            }
+            (false, false) => Some(Initial::Value(default)),
+        };
+        table.extras.extend(extra.contains("on update").then(|| format!("ON UPDATE of column {name}")));
+        table.columns.push(Column {
+            name,
+            sql_type: SqlType::of(Dialect::Mysql, plain_type),
+            source_type,
+            nullable: is_nullable == "YES",
+            default,
+            next: extra.contains("auto_increment").then_some(*next),
+            generated: ["virtual generated", "stored generated"].iter().any(|it| extra.contains(it)),
+        });
+    }
+    catalog.add_indexes(&connection.texts(INDEXES)?);
+    // The catalog shows a key's actions only to those who may change its table.
+    let with_actions = |[table, name, parent, own, theirs]: [String; 5]| {
+        let start = format!("  CONSTRAINT {} FOREIGN KEY", quote(&name));
+        let line = texts
+            .get(&table)
+            .and_then(|(sql, _)| sql.lines().find(|it| it.starts_with(&start)))
+            .unwrap_or_default();
+        let action = |event: &str| {
+            ACTION
+                .captures_iter(line)
+                .find(|it| &it[1] == event)
+                .map_or("NO ACTION".into(), |it| it[2].to_owned())
+        };
+        [table.clone(), name, parent, action("UPDATE"), action("DELETE"), own, theirs]
+    };
+    catalog.add_foreign_keys(&Vec::from_iter(connection.texts(FOREIGN_KEYS)?.into_iter().map(with_actions)));
+    Ok(catalog)
+}
+
+/// A default names its sequence with the database, whose name a copy does not have.
+fn without_database(connection: &Connection, sql: &str) -> String {
+    sql.replace(&format!("nextval({}.", quote(&connection.source.name)), "nextval(")
+}
+
+fn without_backslashes(default: Initial) -> Initial {
+    let Initial::Value(text) = default else { return default };
+    let pieces =
+        text.split("\\\\").map(|it| it.replace("\\n", "\n").replace("\\r", "\r").replace("\\0", "\0"));
+    Initial::Value(Vec::from_iter(pieces).join("\\"))
+}
+
+/// Returns the table's statement and its next number.
+fn add_table(
+    connection: &mut Connection,
+    catalog: &mut Catalog,
+    name: &str,
+    kind: &str,
+) -> Result<(String, u64)> {
+    let [_, sql] = connection.first(&format!("SHOW CREATE TABLE {}", quote(name)))?;
+    let next = POSITION.captures(&sql).and_then(|it| it[2].parse::<u64>().ok());
+    let sql = without_database(connection, &POSITION.replace(&sql, "$1"));
+    catalog.merging.extend(sql.to_lowercase().contains("\n) engine=mrg_myisam").then(|| name.to_owned()));
+    let has_checks = sql.replace(" CHECK (json_valid(", "").contains(" CHECK (");
+    catalog.table(name).extras.extend(has_checks.then(|| "its CHECK constraints".into()));
+    catalog.warnings.extend(
+        (kind == "SYSTEM VERSIONED")
+            .then(|| format!("the earlier versions of rows in table {name} are not stored")),
+    );
+    catalog.statements.push(Statement::new(Statement::TABLE, name, &sql));
+    let position = |next| format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(name));
+    catalog.statements.extend(next.map(|next| Statement::new(Statement::POSITION, name, position(next))));
+    Ok((sql, next.unwrap_or(1)))
+}
+
+fn add_sequence(connection: &mut Connection, catalog: &mut Catalog, name: &str) -> Result<()> {
+    let [_, sql] = connection.first(&format!("SHOW CREATE SEQUENCE {name}"))?;
+    let [next] = connection.first(&format!("SELECT next_not_cached_value FROM {name}"))?;
+    catalog.statements.push(Statement::new("sequence", name, sql));
+    catalog.statements.push(Statement::new(
+        Statement::POSITION,
+        name,
+        format!("SELECT SETVAL({name}, {next}, 0)"),
+    ));
+    Ok(())
+}

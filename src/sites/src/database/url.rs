@@ -1,0 +1,107 @@
+//! A database's address, which may hold a password and so is never shown.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use sqlx::sqlite::SqliteConnectOptions;
+use warchain_common::{Error, Result};
+use warchain_store::IoContext;
+
+use super::Dialect;
+use super::advice::with_next_step;
+
+/// `postgres://`, `mysql://`, `mariadb://` or `sqlite:`, as sqlx spells them.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DatabaseUrl(pub(super) String);
+
+impl fmt::Debug for DatabaseUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("DatabaseUrl(..)")
+    }
+}
+
+impl DatabaseUrl {
+    /// Takes any text. Its faults show when it is used, in messages that do not repeat it.
+    pub fn new(text: &str) -> Self {
+        let (scheme, rest) = text.trim().split_once(':').unwrap_or_default();
+        Self(format!("{}:{rest}", scheme.to_ascii_lowercase()))
+    }
+
+    pub(crate) fn dialect(&self) -> Result<Dialect> {
+        self.0.split(':').next().and_then(Dialect::named).ok_or_else(|| {
+            Error::Refused("a database's URL starts with postgres://, mysql://, mariadb:// or sqlite:, as in sqlite:site.db".into())
+        })
+    }
+
+    /// The file of an SQLite database.
+    pub(crate) fn file(&self) -> Result<Option<PathBuf>> {
+        if self.dialect()? != Dialect::Sqlite {
+            return Ok(None);
+        }
+        let options: SqliteConnectOptions = self.0.parse().map_err(|it| self.unreachable(&it))?;
+        if options.get_filename().as_os_str().is_empty()
+            || [":memory:", "mode=memory"].iter().any(|it| self.0.contains(it))
+        {
+            return Err(Error::Refused("the URL names no file; write it as sqlite:site.db".into()));
+        }
+        Ok(Some(options.get_filename().to_owned()))
+    }
+
+    /// The same database for a process with another working folder and environment.
+    pub fn standing_alone(&self) -> Result<Self> {
+        let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        if let Some(file) = self.file()? {
+            let file = std::path::absolute(&file).context("find", &file)?;
+            let options = self.0.find('?').map_or("", |start| &self.0[start..]);
+            return Ok(Self(format!("sqlite:{}{options}", escaped(&file.to_string_lossy()))));
+        }
+        let is_open = self.dialect()? == Dialect::Postgresql && self.credentials().1.is_empty();
+        Ok(match std::env::var("PGPASSWORD").ok().filter(|_| is_open) {
+            Some(password) => Self(format!(
+                "{}{}password={}",
+                self.0,
+                if self.0.contains('?') { '&' } else { '?' },
+                escaped(&password)
+            )),
+            None => self.clone(),
+        })
+    }
+
+    pub(super) fn names_database(&self) -> bool {
+        url::Url::parse(&self.0)
+            .is_ok_and(|it| it.path().len() > 1 || it.query_pairs().any(|(name, _)| name == "dbname"))
+    }
+
+    /// The user and the password, each empty if it is not given.
+    pub(super) fn credentials(&self) -> (String, String) {
+        let Ok(url) = url::Url::parse(&self.0) else { return Default::default() };
+        let part = |parameter: &str, in_front: &str| {
+            let given = url.query_pairs().find(|(name, _)| name == parameter).map(|(_, value)| value);
+            given.unwrap_or_else(|| percent_decode_str(in_front).decode_utf8_lossy()).into_owned()
+        };
+        (part("user", url.username()), part("password", url.password().unwrap_or_default()))
+    }
+
+    /// Servers repeat the user's name when they refuse it.
+    pub(super) fn without_credentials(&self, message: &str) -> String {
+        let (user, password) = self.credentials();
+        let quoted = [user, password]
+            .into_iter()
+            .filter(|it| !it.is_empty())
+            .flat_map(|it| [format!("\"{it}\""), format!("'{it}'")]);
+        quoted.fold(message.to_owned(), |message, secret| message.replace(&secret, "(not shown)"))
+    }
+
+    pub(super) fn unreachable(&self, error: &sqlx::Error) -> Error {
+        let cause = match error {
+            sqlx::Error::Configuration(cause) => format!(
+                "its URL is malformed ({cause}); write any of @ : / ? # % in a password as %40 and so on"
+            ),
+            sqlx::Error::Database(refusal) => refusal.message().to_owned(),
+            other => other.to_string(),
+        };
+        Error::Refused(format!("cannot open the database: {}", with_next_step(&cause, error, self)))
+    }
+}

@@ -1,0 +1,343 @@
+//! On MySQL one connection reaches every database, and a table may stand on others, on a file or on a server.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use warchain_common::Result;
+use warchain_common::text::pattern;
+
+use super::mysql_dynamic::{Fragments, executed};
+use super::mysql_names::databases;
+use super::{FOREIGN_SQL, refuse};
+use crate::database::{Dialect, Program};
+use crate::restore::Restored;
+use crate::schema::Statement;
+use crate::snapshot::SourceDatabase;
+use crate::tokens::{Kind, Syntax, Token, depths, edited, tokens};
+
+/// These keep a table's rows in its own database.
+const OWN_ENGINES: &[&str] = &[
+    "innodb",
+    "myisam",
+    "aria",
+    "memory",
+    "heap",
+    "csv",
+    "archive",
+    "blackhole",
+    "rocksdb",
+    "tokudb",
+    "mroonga",
+    "columnstore",
+    "ndbcluster",
+];
+const MERGE_ENGINES: &[&str] = &["mrg_myisam", "merge"];
+const MADE: &[&str] = &["table", "sequence", "view", "trigger", "function", "procedure", "event", "package"];
+const BEFORE_KIND: &[&str] = &[
+    "ALGORITHM",
+    "=",
+    "UNDEFINED",
+    "MERGE",
+    "TEMPTABLE",
+    "SQL",
+    "SECURITY",
+    "DEFINER",
+    "INVOKER",
+    "AGGREGATE",
+];
+/// Nothing can be written to these.
+const SERVER_VIEWS: &[&str] = &["information_schema", "performance_schema"];
+const INTO_FILE: &[&str] = &["OUTFILE", "DUMPFILE"];
+
+static POSITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:ALTER TABLE `(?:[^`]|``)+` AUTO_INCREMENT = \d+|SELECT SETVAL\(`(?:[^`]|``)+`, -?\d+, 0\))$",
+    )
+});
+
+struct Bounds<'a> {
+    source: &'a str,
+    target: &'a SourceDatabase,
+    /// MariaDB calls a package's routines as it does another database's.
+    packages: HashSet<String>,
+    /// In lower case, the source and the server's other databases that can be written to.
+    neighbours: HashSet<String>,
+}
+
+/// One statement, and what is changed in it.
+struct Draft<'a> {
+    sql: &'a str,
+    tokens: Vec<Token<'a>>,
+    edits: Vec<(Range<usize>, String)>,
+    /// Each follows the statement's name in a warning.
+    changes: Vec<String>,
+}
+
+enum Unfit {
+    Refused(String),
+    LeftOut(String),
+}
+
+pub(super) fn confine(
+    statements: Vec<Statement>,
+    source: &SourceDatabase,
+    target: &SourceDatabase,
+    on_server: &[String],
+    report: &mut Restored,
+) -> Result<Vec<Statement>> {
+    let packages = statements.iter().filter(|it| it.makes == "package").map(|it| it.name.to_lowercase());
+    let others = on_server.iter().chain([&source.name]).filter(|it| **it != target.name);
+    let neighbours = others.map(|it| it.to_lowercase()).filter(|it| !SERVER_VIEWS.contains(&it.as_str()));
+    let bounds = Bounds {
+        source: &source.name,
+        target,
+        packages: packages.collect(),
+        neighbours: neighbours.collect(),
+    };
+    let mut kept = Vec::new();
+    for statement in statements {
+        match bounds.confine(&statement) {
+            Ok((sql, changes)) => {
+                changes.iter().for_each(|it| report.warn(format!("{} {it}", statement.in_words())));
+                kept.push(Statement { sql, ..statement });
+            }
+            Err(Unfit::LeftOut(cause)) => {
+                report.warn(format!("{} is left out: {cause}", statement.in_words()))
+            }
+            Err(Unfit::Refused(cause)) => refuse(&statement, &cause, report)?,
+        }
+    }
+    Ok(kept)
+}
+
+fn foreign() -> Unfit {
+    Unfit::Refused(FOREIGN_SQL.into())
+}
+
+impl Bounds<'_> {
+    fn confine(&self, statement: &Statement) -> Result<(String, Vec<String>), Unfit> {
+        if statement.makes == Statement::POSITION {
+            return POSITION
+                .is_match(&statement.sql)
+                .then(|| (statement.sql.clone(), Vec::new()))
+                .ok_or_else(foreign);
+        }
+        let Program { settings, sql, syntax } = Program::of(&statement.sql);
+        let tokens = tokens(sql, syntax).ok_or_else(foreign)?;
+        let kind = statement.makes.split(' ').next().filter(|it| MADE.contains(it)).ok_or_else(foreign)?;
+        let at = 1 + tokens.iter().skip(1).take_while(|it| it.is_any(BEFORE_KIND)).count();
+        if !tokens.get(at).is_some_and(|it| it.is(kind)) || !tokens[0].is("CREATE") {
+            return Err(foreign());
+        }
+        let name = at
+            + 1
+            + tokens[at + 1..].iter().take_while(|it| it.is_any(&["BODY", "IF", "NOT", "EXISTS"])).count();
+        // Up to here, a database's name says where the thing itself is made.
+        let own = tokens.iter().position(|it| kind == "trigger" && it.is("EACH")).unwrap_or(name + 1);
+        let is_table = matches!(kind, "table" | "sequence");
+        let named = databases(&tokens, if is_table { tokens.len() } else { own });
+        let (mut draft, mut others) =
+            (Draft { sql, tokens, edits: Vec::new(), changes: Vec::new() }, Vec::new());
+        for at in named {
+            let (database, quote) = (draft.tokens[at].bare(), |name: &str| Dialect::Mysql.quote(name));
+            if database == self.source || database == self.target.name {
+                draft.replace(at..at + 1, &quote(&self.target.name));
+            } else if at < own || is_table || !self.is_harmless(&database) {
+                others.push(at);
+            }
+        }
+        if others.first().is_some_and(|at| *at < own) || draft.has(&["SONAME"]) {
+            return Err(foreign());
+        }
+        if is_table {
+            draft.keep_rows_here(&others, self.is_in_place())?;
+        } else if !self.is_in_place() {
+            // A restore runs no program, but the first use of the copy would.
+            if let Some(cause) = outward_act(&draft.tokens, &others) {
+                return Err(Unfit::LeftOut(format!("it {cause}")));
+            }
+            self.check_dynamic_sql(&mut draft, syntax)?;
+        }
+        if kind == "event" {
+            draft.disable(&statement.name)?;
+        }
+        let mut confined = edited(sql, draft.edits);
+        if is_table && self.target.vendor == "mariadb" {
+            // MariaDB passes over what MySQL 8 marks as its own.
+            confined = confined.replace("/*!80023 INVISIBLE */", "INVISIBLE");
+            let passed = confined.split("/*!8").skip(1).filter_map(|it| it.get(4..)?.split("*/").next());
+            draft.changes.extend(
+                passed.map(|it| format!("is restored without {}, which only MySQL reads", it.trim())),
+            );
+        }
+        Ok((format!("{settings}{confined}"), draft.changes))
+    }
+
+    /// Under its own name a database takes the original's place, and so keeps its ties to its neighbours.
+    fn is_in_place(&self) -> bool {
+        self.source == self.target.name
+    }
+
+    /// Whether a program may use this name in a database's place.
+    fn is_harmless(&self, name: &str) -> bool {
+        let folded = name.to_lowercase();
+        name == self.target.name
+            || SERVER_VIEWS.contains(&&*folded)
+            || self.packages.contains(&Dialect::Mysql.quote(&folded))
+    }
+
+    /// A fixed text is judged as the program is. Of any other, only the parts can be seen.
+    fn check_dynamic_sql(&self, draft: &mut Draft, syntax: Syntax) -> Result<(), Unfit> {
+        let builds = |cause: &str| Err(Unfit::LeftOut(format!("it builds SQL that {cause}")));
+        let mut is_judged = true;
+        for text in executed(&draft.tokens, syntax) {
+            let Some(inner) = text.as_deref().and_then(|it| tokens(it, syntax)) else {
+                is_judged = false;
+                continue;
+            };
+            let mut others = databases(&inner, 0);
+            others.extend((inner.len() > 1 && inner[0].is("USE")).then_some(1));
+            others.retain(|at| !self.is_harmless(&inner[*at].bare()));
+            if let Some(cause) = outward_act(&inner, &others) {
+                return builds(&cause);
+            }
+            is_judged &= executed(&inner, syntax).is_empty();
+        }
+        if is_judged {
+            return Ok(());
+        }
+        let fragments = Fragments::of(&draft.tokens, syntax);
+        if let Some(name) = fragments.database(&self.neighbours) {
+            return builds(&format!("names the database {name}"));
+        }
+        if fragments.has(INTO_FILE) {
+            return builds("writes a file on the server");
+        }
+        draft.changes.push(
+            "builds SQL as it runs, which may reach another database; read it before you use it".into(),
+        );
+        Ok(())
+    }
+}
+
+/// In words, what a program does outside its database. `others` are the positions of other databases' names.
+fn outward_act(tokens: &[Token], others: &[usize]) -> Option<String> {
+    let changes_server = |pair: &[Token]| {
+        pair[0].is_any(&["CREATE", "ALTER", "DROP", "SET"])
+            && pair[1].is_any(&["DATABASE", "SCHEMA", "GLOBAL"])
+    };
+    Some(match others.iter().map(|at| tokens[*at].bare()).min() {
+        Some(name) => format!("names the database {name}"),
+        None if tokens.iter().any(|it| it.is_any(INTO_FILE)) => "writes a file on the server".into(),
+        None if tokens.windows(2).any(changes_server) => "changes the server or a whole database".into(),
+        None => return None,
+    })
+}
+
+impl Draft<'_> {
+    fn has(&self, words: &[&str]) -> bool {
+        self.tokens.iter().any(|it| it.is_any(words))
+    }
+
+    /// The bytes of some tokens, of which there is at least one.
+    fn span(&self, tokens: Range<usize>) -> Range<usize> {
+        self.tokens[tokens.start].start..self.tokens[tokens.end - 1].end()
+    }
+
+    fn replace(&mut self, tokens: Range<usize>, replacement: &str) {
+        self.edits.push((self.span(tokens), replacement.into()));
+    }
+
+    /// The position of the value of the option whose name is at `at`.
+    fn value_of(&self, at: usize) -> Option<usize> {
+        let value = at + 1 + usize::from(self.tokens.get(at + 1)?.is("="));
+        (value < self.tokens.len()).then_some(value)
+    }
+
+    /// `others` are the positions of other databases' names.
+    fn keep_rows_here(&mut self, others: &[usize], keeps_ties: bool) -> Result<(), Unfit> {
+        let depths = depths(&self.tokens);
+        let close = (0..depths.len()).find(|at| depths[*at] == 0 && self.tokens[*at].is(")"));
+        let options = close.map_or(0, |at| at + 1)..self.tokens.len();
+        let is_copy =
+            |at: usize| self.tokens[at].is("LIKE") && (depths[at] == 0 || self.tokens[at - 1].is("("));
+        if self.has(&["SELECT", ";"]) || (1..depths.len()).any(is_copy) {
+            return Err(foreign());
+        }
+        let (columns, merged) = others.split_at(others.partition_point(|at| *at < options.start));
+        for at in columns.iter().filter(|_| !keeps_ties) {
+            self.untie(*at, &depths)?;
+        }
+        let engines =
+            options.clone().filter(|at| self.tokens[*at].is("ENGINE")).filter_map(|at| self.value_of(at));
+        let is_own = |engine: &str| {
+            OWN_ENGINES.contains(&engine) || (MERGE_ENGINES.contains(&engine) && merged.is_empty())
+        };
+        match engines.map(|at| self.tokens[at].bare()).find(|it| !is_own(&it.to_lowercase())) {
+            Some(engine) => self.hold_rows(&engine, close.ok_or_else(foreign)?),
+            None if !merged.is_empty() => return Err(foreign()),
+            None => self.drop_directories(options),
+        }
+        Ok(())
+    }
+
+    /// Takes out the foreign key or the default in which another database is named at `at`.
+    fn untie(&mut self, at: usize, depths: &[usize]) -> Result<(), Unfit> {
+        let (tokens, database) = (&self.tokens, self.tokens[at].bare());
+        let is_comma = |at: &usize| depths[*at] == 1 && tokens[*at].is(",");
+        let comma = (0..at).rfind(is_comma);
+        let part = if tokens[at - 1].is("REFERENCES") {
+            comma.zip((at..depths.len()).find(|it| is_comma(it) || depths[*it] == 0))
+        } else {
+            let default = (comma.unwrap_or(0)..at).rfind(|it| depths[*it] == 1 && tokens[*it].is("DEFAULT"));
+            default
+                .zip((at..depths.len()).find(|it| depths[*it] == 1 && tokens[*it].is(")")).map(|it| it + 1))
+        };
+        let (start, end) = part.ok_or_else(|| Unfit::Refused(format!("it names the database {database}")))?;
+        let words = self.sql[self.span(start..end)].trim_start_matches([',', ' ', '\n']);
+        self.changes.push(format!("is restored without {words}, which names the database {database}"));
+        self.replace(start..end, "");
+        Ok(())
+    }
+
+    /// Replaces all of a table's options but its character set. `close` ends its columns.
+    fn hold_rows(&mut self, engine: &str, close: usize) {
+        let mut options = " ENGINE=InnoDB".to_owned();
+        for at in (close..self.tokens.len()).filter(|at| self.tokens[*at].is_any(&["CHARSET", "COLLATE"])) {
+            let value = self.value_of(at).map(|it| self.tokens[it]).filter(|it| it.kind == Kind::Word);
+            options.extend(value.map(|value| format!(" {}={}", self.tokens[at].text, value.text)));
+        }
+        self.edits.push((self.tokens[close].end()..self.sql.len(), options));
+        self.changes.push(format!(
+            "is a plain table with the snapshot's rows, since ENGINE={engine} would keep them outside the database"
+        ));
+    }
+
+    fn drop_directories(&mut self, options: Range<usize>) {
+        for at in options.skip(1) {
+            if self.tokens[at].is("DIRECTORY")
+                && self.tokens[at - 1].is_any(&["DATA", "INDEX"])
+                && let Some(value) = self.value_of(at)
+            {
+                let words = &self.sql[self.span(at - 1..value + 1)];
+                self.changes.push(format!("is restored without {words}, which is outside the database"));
+                self.replace(at - 1..value + 1, "");
+            }
+        }
+    }
+
+    /// An event would start to run by itself.
+    fn disable(&mut self, name: &str) -> Result<(), Unfit> {
+        let state = self.tokens.iter().position(|it| it.is_any(&["ENABLE", "DISABLE", "DO"]));
+        let state = state
+            .filter(|at| !self.tokens[*at].is("DO") && self.tokens[at - 1].is("PRESERVE"))
+            .ok_or_else(foreign)?;
+        if self.tokens[state].is("ENABLE") {
+            self.replace(state..state + 1, "DISABLE");
+            self.changes.push(format!("is disabled; ALTER EVENT {name} ENABLE starts it"));
+        }
+        Ok(())
+    }
+}

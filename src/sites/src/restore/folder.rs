@@ -1,0 +1,228 @@
+//! Writing entries into a folder, and never outside it.
+//!
+//! A path is used only once each directory on its way is known to be a real one, and symbolic links are
+//! made last.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use tempfile::NamedTempFile;
+use warchain_common::digest::Hasher;
+use warchain_common::{Error, Result};
+use warchain_store::{self, IoContext};
+
+use super::Restored;
+use crate::snapshot::{Entry, EntryKind};
+
+/// Owners are not restored, so these bits would give a file the rights of whoever restores it.
+const RUNS_AS_OWNER: u32 = 0o6000;
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
+
+pub(crate) struct Folder {
+    root: PathBuf,
+    /// Each with its entry, once that has come.
+    directories: BTreeMap<PathBuf, Option<Entry>>,
+    links: Vec<Entry>,
+}
+
+/// A file under a hidden name, which gets its own once its content has proved right.
+pub(crate) struct OpenFile {
+    entry: Entry,
+    path: PathBuf,
+    draft: NamedTempFile,
+    hasher: Hasher,
+    bytes: u64,
+}
+
+fn refusal(cause: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, cause)
+}
+
+/// A fault of one entry is reported, and any other, such as a full disk, ends the restore.
+fn settle<T>(entry: &Entry, outcome: io::Result<T>, report: &mut Restored) -> Result<Option<T>> {
+    use ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput, IsADirectory, NotADirectory, NotFound};
+    match outcome {
+        Ok(done) => return Ok(Some(done)),
+        Err(cause)
+            if matches!(
+                cause.kind(),
+                AlreadyExists | InvalidFilename | InvalidInput | IsADirectory | NotADirectory | NotFound
+            ) =>
+        {
+            report.problem(format!("{} is not restored: {cause}", entry.shown_path()))
+        }
+        Err(cause) => {
+            return Err(warchain_store::Error::Io {
+                action: "restore",
+                path: entry.shown_path().into(),
+                cause,
+            }
+            .into());
+        }
+    }
+    Ok(None)
+}
+
+impl Folder {
+    pub fn create(path: &Path, force: bool) -> Result<Self> {
+        fs::create_dir_all(path).context("create the folder", path)?;
+        let root = path.canonicalize().context("open", path)?;
+        if !force && root.read_dir().context("list", path)?.next().is_some() {
+            return Err(Error::Refused(format!(
+                "{} is not empty; name a new folder, or give --force to replace the files that the snapshot has",
+                path.display()
+            )));
+        }
+        Ok(Self { directories: [(root.clone(), None)].into(), root, links: Vec::new() })
+    }
+
+    /// Returns a file for its content to be written to.
+    pub fn add(&mut self, entry: Entry, report: &mut Restored) -> Result<Option<OpenFile>> {
+        match entry.is {
+            EntryKind::Symlink | EntryKind::Hardlink => self.links.push(entry),
+            EntryKind::Directory => {
+                let made = if entry.path.as_slice() == b"." {
+                    Ok(self.root.clone())
+                } else {
+                    self.place(&entry.path)
+                };
+                let made = made.and_then(|path| self.make_directory(&path).map(|()| path));
+                if let Some(path) = settle(&entry, made, report)? {
+                    self.directories.insert(path, Some(entry));
+                    report.entries += 1;
+                }
+            }
+            EntryKind::File => {
+                let begin =
+                    |path: PathBuf| Ok((NamedTempFile::new_in(path.parent().unwrap_or(&path))?, path));
+                let begun = settle(&entry, self.place(&entry.path).and_then(begin), report)?;
+                return Ok(begun.map(|(draft, path)| OpenFile {
+                    entry,
+                    path,
+                    draft,
+                    hasher: Hasher::default(),
+                    bytes: 0,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where an entry goes, with the directories on its way made.
+    fn place(&mut self, inside: &[u8]) -> io::Result<PathBuf> {
+        let names = || inside.split(|byte| *byte == b'/');
+        if names().any(|name| matches!(name, b"" | b"." | b"..") || name.contains(&0)) {
+            return Err(refusal("its path does not lead into the folder"));
+        }
+        names().try_fold(self.root.clone(), |parent, name| {
+            self.make_directory(&parent).map(|()| parent.join(OsStr::from_bytes(name)))
+        })
+    }
+
+    fn make_directory(&mut self, path: &Path) -> io::Result<()> {
+        if self.directories.contains_key(path) {
+            return Ok(());
+        }
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => {
+                fs::set_permissions(path, Permissions::from_mode(found.permissions().mode() | 0o700))?
+            }
+            _ => clear(path).and_then(|()| DirBuilder::new().mode(0o700).create(path))?,
+        }
+        self.directories.insert(path.to_owned(), None);
+        Ok(())
+    }
+
+    /// Makes the links, gives the directories their modes and times, and syncs.
+    pub fn finish(mut self, report: &mut Restored) -> Result<()> {
+        let mut links = std::mem::take(&mut self.links);
+        links.sort_by_key(|link| link.is == EntryKind::Symlink);
+        for link in links {
+            report.entries += u64::from(settle(&link, self.make_link(&link), report)?.is_some());
+        }
+        let root = File::open(&self.root).context("open", &self.root)?;
+        for (path, entry) in self.directories.iter().rev() {
+            let Some(entry) = entry else { continue };
+            match stamp(path, entry, entry.mode) {
+                Err(cause) if cause.kind() == ErrorKind::PermissionDenied => report
+                    .warn(format!("{} is another account's, and keeps its mode and time", path.display())),
+                stamped => _ = settle(entry, stamped, report)?,
+            }
+        }
+        Ok(rustix::fs::syncfs(root).map_err(io::Error::from).context("sync", &self.root)?)
+    }
+
+    fn make_link(&mut self, link: &Entry) -> io::Result<()> {
+        let (path, target) = (self.place(&link.path)?, link.target.as_deref().map_or(&[][..], |it| it));
+        if link.is == EntryKind::Symlink {
+            clear(&path)?;
+            return std::os::unix::fs::symlink(OsStr::from_bytes(target), &path)
+                .and_then(|()| set_time(&path, link));
+        }
+        let first = self.place(target)?;
+        if first == path || !first.symlink_metadata().is_ok_and(|it| it.is_file()) {
+            return Err(refusal("the file that it is another name of is missing"));
+        }
+        clear(&path).and_then(|()| fs::hard_link(first, path))
+    }
+}
+
+/// Removes a file or link that is in the way. A directory stays, and is an error.
+fn clear(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn stamp(path: &Path, entry: &Entry, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode & 0o7777)).and_then(|()| set_time(path, entry))
+}
+
+fn set_time(path: &Path, entry: &Entry) -> io::Result<()> {
+    let nanos = entry.modified.0;
+    let time =
+        Timespec { tv_sec: nanos.div_euclid(NANOS_PER_SECOND), tv_nsec: nanos.rem_euclid(NANOS_PER_SECOND) };
+    let times = Timestamps { last_access: time, last_modification: time };
+    Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+impl OpenFile {
+    /// What goes beyond its size is only counted.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.bytes += bytes.len() as u64;
+        if self.bytes <= self.entry.size {
+            self.hasher.update(bytes);
+            self.draft.write_all(bytes).context("write", &self.path)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= self.entry.size
+    }
+
+    pub fn finish(self, report: &mut Restored) -> Result<()> {
+        let Self { entry, path, draft, hasher, bytes } = self;
+        if bytes != entry.size || Some(hasher.finish()) != entry.sha256 {
+            report.problem(format!("file {} is lost: its content is damaged", entry.shown_path()));
+            return Ok(());
+        }
+        let placed =
+            stamp(draft.path(), &entry, entry.mode & !RUNS_AS_OWNER).and_then(|()| Ok(draft.persist(&path)?));
+        if settle(&entry, placed, report)?.is_some() {
+            (report.entries, report.files) = (report.entries + 1, report.files + 1);
+            if entry.mode & RUNS_AS_OWNER != 0 {
+                report.warn(format!(
+                    "file {} is restored without its setuid and setgid bits",
+                    entry.shown_path()
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! Putting a snapshot back: its files into a folder, and its tables into any vendor's database.
+
+mod choices;
+mod confine;
+mod ddl;
+mod fit;
+mod folder;
+mod load;
+mod losses;
+mod names;
+mod report;
+mod survey;
+
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Error, Observer, Result};
+use warchain_store::Store;
+use warchain_store::dag::unixfs::FileReader;
+
+use crate::database::DatabaseUrl;
+use crate::mapping::TypeMapping;
+use crate::schema::{Statement, Table};
+use crate::snapshot::{About, Entry, Snapshot, SourceDatabase, TableNode};
+use crate::{runs, xml};
+
+pub(crate) use self::folder::{Folder, OpenFile};
+pub use self::report::{Restored, Widened};
+
+/// Where to restore to, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Restore {
+    /// The folder for the files. Without it they are left out.
+    pub files: Option<PathBuf>,
+    /// The database for the tables. Without it they are left out.
+    pub database: Option<DatabaseUrl>,
+    /// Replaces files and tables of the same names, where a target is not empty.
+    pub force: bool,
+    /// Uses the standard schema even on the snapshot's own vendor, and so runs none of its SQL.
+    pub standard: bool,
+    /// Overrides of the types that columns get.
+    pub types: TypeMapping,
+}
+
+/// A table, and what its rows must come to.
+pub(crate) struct Recorded {
+    pub definition: Table,
+    pub rows: u64,
+    pub sum: Digest,
+}
+
+impl From<&TableNode> for Recorded {
+    fn from(node: &TableNode) -> Self {
+        Self { definition: node.definition.clone(), rows: node.rows, sum: node.sum }
+    }
+}
+
+pub(crate) type Rows<'a> = Box<dyn Iterator<Item = Result<Vec<u8>>> + 'a>;
+
+/// A database, from a repository or from an export.
+pub(crate) struct Dump<'a> {
+    pub source: &'a SourceDatabase,
+    pub tables: Vec<Recorded>,
+    pub statements: Vec<Statement>,
+    /// The rows of the table at a position, as often as they are asked for.
+    pub rows: &'a dyn Fn(usize) -> Rows<'a>,
+}
+
+impl Restore {
+    /// Restores from an XML export, which it reads once. Rows wait in an unnamed file in `scratch`.
+    pub fn from_xml(&self, input: impl BufRead, scratch: &Path, observer: &dyn Observer) -> Result<Restored> {
+        let mut reader = xml::Reader::open(input, self.database.as_ref().map(|_| scratch))?;
+        self.run(reader.about().cloned().as_ref(), |folder, report| {
+            let export = reader.read(folder, report)?;
+            let Some(url) = &self.database else { return Ok(()) };
+            let names = Vec::from_iter(export.tables.iter().map(|it| it.definition.name.clone()));
+            let rows = |table: usize| export.rows.of(&names[table]);
+            let dump = Dump {
+                source: &export.source,
+                tables: export.tables,
+                statements: export.statements,
+                rows: &rows,
+            };
+            load::load(&dump, url, self, (scratch, observer), report)
+        })
+    }
+
+    pub fn of_snapshot(
+        &self,
+        snapshot: &Snapshot,
+        scratch: &Path,
+        observer: &dyn Observer,
+    ) -> Result<Restored> {
+        let Snapshot { root, about, store, contents } = snapshot;
+        self.run(Some(about), |folder, report| {
+            report.root = Some(*root);
+            if let Some(folder) = folder {
+                for (done, entry) in (0..).zip(runs::items(store, contents.entries, runs::read_entries)) {
+                    observer.advance("writing files", done, about.entries);
+                    if let Some(entry) = report.unless_lost(|| "part of the list of files".into(), entry)? {
+                        let (path, written) = (entry.shown_path(), write_entry(store, entry, folder, report));
+                        report.unless_lost(|| format!("file {path}"), written)?;
+                    }
+                }
+            }
+            let Some((url, source)) = self.database.as_ref().zip(about.database.as_ref()) else {
+                return Ok(());
+            };
+            let nodes = snapshot.tables()?;
+            let rows =
+                |table: usize| Box::new(runs::items(store, nodes[table].runs, runs::read_rows)) as Rows;
+            let tables = nodes.iter().map(Recorded::from);
+            let dump =
+                Dump { source, tables: tables.collect(), statements: snapshot.statements()?, rows: &rows };
+            load::load(&dump, url, self, (scratch, observer), report)
+        })
+    }
+
+    /// Checks both targets before `fill` touches either.
+    fn run(
+        &self,
+        about: Option<&About>,
+        fill: impl FnOnce(Option<&mut Folder>, &mut Restored) -> Result<()>,
+    ) -> Result<Restored> {
+        let mut report = Restored::default();
+        self.check_parts(about, &mut report)?;
+        self.database.iter().try_for_each(|url| load::check_target(url, self.force))?;
+        let mut folder = self.files.as_deref().map(|path| Folder::create(path, self.force)).transpose()?;
+        let filled = fill(folder.as_mut(), &mut report);
+        // Links and modes come last, since an SQLite file may lie in the folder.
+        let finished = folder.map_or(Ok(()), |folder| folder.finish(&mut report));
+        filled.map_err(|error| match error {
+            Error::Refused(cause) if report.entries > 0 => {
+                Error::Refused(format!("{cause}; the files are restored, so go on without --files"))
+            }
+            other => other,
+        })?;
+        finished.map(|()| report.finished())
+    }
+
+    fn check_parts(&self, about: Option<&About>, report: &mut Restored) -> Result<()> {
+        if self.files.is_none() && self.database.is_none() {
+            return Err(Error::Refused("a restore needs --files, --db or both".into()));
+        }
+        let Some(about) = about else { return Ok(()) };
+        let parts = [
+            ("files", "--files", about.folder.is_some(), self.files.is_some()),
+            ("database", "--db", about.database.is_some(), self.database.is_some()),
+        ];
+        for (part, flag, is_held, is_wanted) in parts {
+            match (is_held, is_wanted) {
+                (false, true) => {
+                    return Err(Error::Refused(format!("the snapshot has no {part}; leave out {flag}")));
+                }
+                (true, false) => {
+                    report.warn(format!("without {flag}, the snapshot's {part} will not be restored"))
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_entry(store: &Store, entry: Entry, folder: &mut Folder, report: &mut Restored) -> Result<()> {
+    let content = entry.content;
+    let Some(mut file) = folder.add(entry, report)? else { return Ok(()) };
+    if let Some(content) = content {
+        let mut reader = FileReader::open(store, &content)?;
+        while let Some(chunk) = reader.next_chunk()? {
+            file.write(&chunk)?;
+        }
+    }
+    file.finish(report)
+}
