@@ -82,8 +82,8 @@ soak work="target/bench":
 # Fuzz one parser; needs cargo-fuzz (see docs/development.md)
 fuzz target seconds="300":
     cargo build
-    fuzz/seeds.sh target/debug/warchain
-    cargo fuzz run --sanitizer none --codegen-units 16 {{target}} -- -max_total_time={{seconds}} -max_len=32768 -timeout=20
+    tests/fuzz/seeds.sh target/debug/warchain
+    cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --codegen-units 16 {{target}} -- -max_total_time={{seconds}} -max_len=32768 -timeout=20
 
 # Measure the extractor beside resiliparse (see docs/extraction.md)
 bench-extraction:

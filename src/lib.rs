@@ -20,9 +20,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(any(test, fuzzing))]
-pub mod fuzzing;
-
 pub use warchain_common::{Digest, Error, Observer, Progress, Result, Time};
 pub use warchain_formats::article;
 pub use warchain_ledger::proof;

@@ -3,7 +3,7 @@
 # They are debug builds in the checkout's target folder, so that no dependency is built again.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
-export CARGO_TARGET_DIR=$project/target
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$project/target}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -23,6 +23,7 @@ does_its_job from-git "$project/examples/sample.warc"
 
 cargo package --quiet --workspace --no-verify --allow-dirty --manifest-path "$project/Cargo.toml"
 for package in "$CARGO_TARGET_DIR"/package/warchain-*.crate; do tar xmf "$package"; done
-cargo install --quiet --debug --locked --path warchain-[0-9]* --root from-package \
-  --config "patch.crates-io.warchain-store.path='$(echo "$work"/warchain-store-*)'"
+# The command's package asks a registry for the other crates, which are here instead.
+for part in warchain-[a-z]*; do echo "patch.crates-io.${part%-*}.path = '$work/$part'"; done >parts.toml
+cargo install --quiet --debug --locked --path warchain-[0-9]* --root from-package --config parts.toml
 does_its_job from-package warchain-[0-9]*/examples/sample.warc

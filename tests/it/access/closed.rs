@@ -3,8 +3,8 @@
 use data_encoding::BASE64;
 
 use super::*;
-use crate::preserve::{BRISK, partners, replicate, serve_all};
-use crate::serving::wait_until;
+use crate::replication::{BRISK, partners, replicate, serve_all};
+use crate::support::server::wait_until;
 
 #[test]
 fn tokens_and_named_peers_read_a_closed_collection_until_they_are_revoked() {
@@ -110,11 +110,11 @@ fn only_named_peers_keep_its_copies_and_earlier_keepers_close_theirs() {
     serve_all(&mut all);
     let [sponsor, earlier, named] = &all;
     let status =
-        |server: &crate::serving::Serving| server.reader().follow(&format!("/web/2024/{URL}")).status;
+        |server: &crate::support::server::Serving| server.reader().follow(&format!("/web/2024/{URL}")).status;
     assert_eq!(status(earlier.serving()), 200);
     sponsor.place.json(&["access", "close", "vault", "--peer", &named.key]);
     wait_until("the copy moves", || sponsor.proven(&stored["collection"], 2)[1] == named.key);
-    wait_until("the earlier keeper lets go", || crate::serving::pins(&earlier.place).is_empty());
+    wait_until("the earlier keeper lets go", || crate::support::server::pins(&earlier.place).is_empty());
     assert_eq!([status(earlier.serving()), status(named.serving())], [404, 404]);
     earlier.serving().client().get(&format!("/ipfs/{}?format=car", text(&stored["root"]))).is(404);
     sponsor

@@ -1,9 +1,9 @@
 //! A withheld capture stays so wherever it is put again.
 
 use super::*;
-use crate::preserve::{BRISK, partners, replicate, serve_all};
-use crate::records::{DATE, answer, noise, record, request};
-use crate::serving::{Serving, add};
+use crate::replication::{BRISK, partners, replicate, serve_all};
+use crate::support::archives::{DATE, answer, noise, record, request};
+use crate::support::server::{Serving, add};
 
 const STYLE_URL: &str = "https://cdn.example/site.css";
 const STYLE: &str = "p { color: navy }";

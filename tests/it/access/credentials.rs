@@ -1,10 +1,10 @@
 //! Credentials stay with the owner and those whom the owner names, and ordinary crawls stay whole.
 
 use super::*;
-use crate::ingest::zip_of;
-use crate::preserve::{BRISK, partners, replicate, serve_all};
-use crate::records::{DATE, answer, record, request};
-use crate::serving::Serving;
+use crate::ingest::put::zip_of;
+use crate::replication::{BRISK, partners, replicate, serve_all};
+use crate::support::archives::{DATE, answer, record, request};
+use crate::support::server::Serving;
 
 /// Every credential here has this in it.
 const KEY: &str = "hunter-made-up";
@@ -95,7 +95,7 @@ fn put_credentials(place: &Place) -> Value {
     ])
 }
 
-fn export(place: &Place, root: &str) -> crate::command::Ended {
+fn export(place: &Place, root: &str) -> crate::support::command::Ended {
     place.run(&["export", root, "--format", "warc", "-o", "-"]).exits(0)
 }
 
@@ -103,7 +103,7 @@ fn holds_key(place: &Place) -> bool {
     place.packs().iter().any(|pack| std::fs::read(pack).is_ok_and(|bytes| reveals(&bytes, KEY)))
 }
 
-fn pin(place: &Place, root: &str, from: &Serving) -> crate::command::Ended {
+fn pin(place: &Place, root: &str, from: &Serving) -> crate::support::command::Ended {
     place.run(&["pin", "add", root, "--peer", from.address()]).exits(0)
 }
 
@@ -455,7 +455,8 @@ fn partners_pass_their_audits_with_or_without_them() {
 #[test]
 #[ignore = "needs ipfs and WARCHAIN_SHARED"]
 fn kubo_pins_a_crawl_with_its_own_cookies_and_one_whose_credentials_are_opened() {
-    let (place, kubo) = (Place::new(), crate::kubo_as_peer::Kubo::start(crate::other_tools::with_kubo()));
+    let (place, kubo) =
+        (Place::new(), crate::network::kubo_as_peer::Kubo::start(crate::ingest::other_tools::with_kubo()));
     let own =
         [exchange("a", "", "", "Set-Cookie: sid=0123456789\r\n"), sending("b", "Cookie: sid=0123456789")];
     let (root, stored, server) =

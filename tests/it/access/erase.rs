@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::preserve::{BRISK, flip_bits, partners, replicate, serve_all};
-use crate::records::{DATE, answer, payload_digest, record, revisit};
-use crate::serving::{eventually, wait_until};
+use crate::replication::{BRISK, flip_bits, partners, replicate, serve_all};
+use crate::support::archives::{DATE, answer, payload_digest, record, revisit};
+use crate::support::server::{eventually, wait_until};
 
 const NONE: [&str; 0] = [];
 
@@ -92,7 +92,7 @@ fn nothing_brings_the_bytes_back() {
         response(
             "https://third.example/",
             &format!("{HTML}Transfer-Encoding: chunked\r\n"),
-            [crate::client::chunk(secret_page().as_bytes()), b"0\r\n\r\n".to_vec()].concat(),
+            [crate::support::client::chunk(secret_page().as_bytes()), b"0\r\n\r\n".to_vec()].concat(),
         ),
     );
     place.write("page.html", secret_page());

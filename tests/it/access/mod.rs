@@ -13,8 +13,8 @@ use std::io::Read;
 use flate2::read::GzDecoder;
 use serde_json::Value;
 
-use crate::command::{Place, text};
-use crate::records::{HTML, crawl, gzip, page, response};
+use crate::support::archives::{HTML, crawl, gzip, page, response};
+use crate::support::command::{Place, text};
 
 const SECRET: &str = "The witness lives at the ninth house on Alder Lane, the court was told on Monday.";
 const URL: &str = "https://court.example/cases/17";

@@ -1,9 +1,9 @@
 //! What a rule names, how long it holds, and where it travels.
 
 use super::*;
-use crate::preserve::{BRISK, partners, replicate, serve_all};
-use crate::records::answer;
-use crate::serving::wait_until;
+use crate::replication::{BRISK, partners, replicate, serve_all};
+use crate::support::archives::answer;
+use crate::support::server::wait_until;
 
 fn shown(place: &Place, root: &str) -> String {
     Vec::from_iter(
@@ -130,7 +130,7 @@ fn neither_an_embargo_nor_an_exception_for_a_twin_lifts_a_block() {
 
 #[test]
 fn extracts_of_a_page_in_other_crawls_go_with_it() {
-    use crate::records::{DATE, record};
+    use crate::support::archives::{DATE, record};
     let extracts = [("conversion", URL.into()), ("resource", format!("urn:text:{URL}"))];
     for (verb, is_later) in [("block", false), ("block", true), ("erase", false)] {
         let place = Place::new();

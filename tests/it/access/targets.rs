@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::capture_of;
-use crate::command::{Place, text};
-use crate::records::{HTML, page, response};
+use crate::support::archives::{HTML, page, response};
+use crate::support::command::{Place, text};
 
 /// Puts one page into `collection`, and returns its capture.
 fn put(place: &Place, url: &str, collection: &str) -> String {

@@ -5,7 +5,7 @@ use warchain_store::Store;
 use warchain_store::dag::cbor::Node as _;
 
 use super::*;
-use crate::serving::{Serving, eventually};
+use crate::support::server::{Serving, eventually};
 
 /// The arguments of `access`, with CID for the capture's, and the status that a reader then gets.
 const RULES: [(&[&str], u16); 13] = [
@@ -63,7 +63,7 @@ impl Archive {
         let store = Store::open_for_reading(&place.path("repo")).unwrap().unwrap();
         let [payload, encoded] = [&capture, &mirror]
             .map(|cid| Capture::read(&store, &cid.parse().unwrap()).unwrap().payload.to_string());
-        let (hash, mut ways) = (crate::command::sha256(secret_page().as_bytes()), Vec::new());
+        let (hash, mut ways) = (crate::support::command::sha256(secret_page().as_bytes()), Vec::new());
         let mut add = |door, words: &str, has_status, requests: &[String]| {
             ways.extend(requests.iter().map(|it| (door, it.clone(), words.to_owned(), has_status)))
         };

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
-use crate::records::gzip;
+use crate::support::archives::gzip;
 
 /// A site with every kind of link, and a second host that it takes a picture from.
 fn portal() -> (Site, Site, Arc<AtomicBool>) {
@@ -34,8 +35,12 @@ fn portal() -> (Site, Site, Arc<AtomicBool>) {
         "/old" => redirect(301, "/new", ""),
         "/packed" => {
             let head = "HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n";
-            [head.as_bytes(), &crate::client::chunk(&gzip(links(["unpacked"]).as_bytes())), b"0\r\n\r\n"]
-                .concat()
+            [
+                head.as_bytes(),
+                &crate::support::client::chunk(&gzip(links(["unpacked"]).as_bytes())),
+                b"0\r\n\r\n",
+            ]
+            .concat()
         }
         "/maps.xml" => {
             reply(200, "", "<sitemapindex><sitemap><loc>/map.xml.gz</loc></sitemap></sitemapindex>")

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use super::*;
-use crate::client::Client;
+use crate::support::client::Client;
 
 const LANGUAGES: &str = "ar bg bn ca cs da de el es eu fa fi fr ga gl gu he hi hr hu id it ja ko mr ms nl no pl pt ro ru sk sr \
                          sv ta te th tr uk ur vi zh cy sw is kn";

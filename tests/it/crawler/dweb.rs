@@ -1,7 +1,7 @@
 //! Crawling what peers hold, from `ipfs://` and `ipns://` seeds.
 
 use super::*;
-use crate::records::{noise, page};
+use crate::support::archives::{noise, page};
 
 fn add_folder(place: &Place, folder: &str, flags: &[&str]) -> String {
     text(&place.json(&[&["add", folder], flags].concat())["root"]).to_owned()
@@ -47,7 +47,7 @@ fn it_follows_dag_links_and_links_in_pages_and_skips_what_it_has_seen() {
 #[test]
 fn a_hash_that_no_peer_has_is_named() {
     let (holder, elsewhere) = (Place::new(), Place::new());
-    let (cid, server) = (crate::serving::add(&elsewhere, b"Nobody serves this."), holder.serve(&[]));
+    let (cid, server) = (crate::support::server::add(&elsewhere, b"Nobody serves this."), holder.serve(&[]));
     crawl(&Place::new(), &[&format!("/ipfs/{cid}"), "--peer", server.address(), "--patience", "1"])
         .exits(2)
         .says(&cid);

@@ -1,11 +1,12 @@
 //! The addresses that are found in scripts, late images and style sheets, and the count of what is left.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::json;
 
 use super::*;
-use crate::command::sha256;
+use crate::support::command::sha256;
 
 fn script(code: impl AsRef<[u8]>) -> Vec<u8> {
     reply(200, "Content-Type: text/javascript\r\n", code)

@@ -18,8 +18,8 @@ use std::io::Read;
 use serde_json::Value;
 
 use self::site::*;
-use crate::command::{Ended, Place, text};
-use crate::serving::{Running, eventually, number, wait_until};
+use crate::support::command::{Ended, Place, text};
+use crate::support::server::{Running, eventually, number, wait_until};
 
 const QUICK: [&str; 5] = ["crawl", "--allow-private", "--delay", "0", "--json"];
 

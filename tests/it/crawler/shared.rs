@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use super::*;
-use crate::preserve::{Partner, partners, serve_all, validators};
-use crate::serving::LOOPBACK;
+use crate::replication::{Partner, partners, serve_all, validators};
+use crate::support::server::LOOPBACK;
 
 /// Hosts whose pages form a tree each. A last page is linked only from the host before.
 struct Web {

@@ -2,12 +2,13 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::*;
-use crate::command::sha256;
-use crate::records::gzip;
+use crate::support::archives::gzip;
+use crate::support::command::sha256;
 
 #[test]
 fn each_trap_is_bounded_and_logged_and_the_rest_is_captured() {

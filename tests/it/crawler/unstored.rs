@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::*;
@@ -124,7 +125,7 @@ fn an_erasure_reaches_a_killed_crawl_and_publishes_nothing_of_it() {
     let shown = held.place.json(&["access", "erase", &held.url("/secret"), "--dry-run"]);
     let copies = shown["copies"].to_string();
     assert!(copies.contains("/secret") && copies.contains("/twin") && !copies.contains("/story"), "{copies}");
-    assert!(held.has_in_working_files(SECRET) && crate::serving::pins(&held.place).is_empty());
+    assert!(held.has_in_working_files(SECRET) && crate::support::server::pins(&held.place).is_empty());
 
     held.place.json(&["access", "erase", &held.url("/secret"), "--yes"]);
     assert!(!held.has_in_working_files(SECRET) && held.has_in_working_files("The story."));
@@ -154,7 +155,7 @@ fn an_erasure_may_spare_a_waiting_record_of_another_url() {
 #[test]
 fn an_erasure_of_a_stored_capture_takes_its_body_out_of_a_killed_crawl() {
     let place = Place::new();
-    place.put("a.warc", crate::records::response("https://a.example/secret", "", SECRET));
+    place.put("a.warc", crate::support::archives::response("https://a.example/secret", "", SECRET));
     let held = Held::killed(place);
     held.place.json(&["access", "erase", "https://a.example/secret", "--yes"]);
     assert!(!held.has_in_working_files(SECRET) && held.has_in_working_files("The story."));
@@ -164,7 +165,7 @@ fn an_erasure_of_a_stored_capture_takes_its_body_out_of_a_killed_crawl() {
 fn a_tombstone_that_never_reached_a_killed_crawl_does_so_with_the_next_write() {
     let held = Held::killed(Place::new());
     fs::rename(held.place.path("repo/crawls"), held.place.path("aside")).unwrap();
-    held.place.put("a.warc", crate::records::response("https://a.example/secret", "", SECRET));
+    held.place.put("a.warc", crate::support::archives::response("https://a.example/secret", "", SECRET));
     held.place.json(&["access", "erase", "https://a.example/secret", "--yes"]);
     fs::rename(held.place.path("aside"), held.place.path("repo/crawls")).unwrap();
     held.place.json(&["gc"]);

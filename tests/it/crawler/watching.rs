@@ -1,11 +1,12 @@
 //! From an edit on a watched site to the feed and the webhook.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::command::sha256;
-use crate::records::page;
+use crate::support::archives::page;
+use crate::support::command::sha256;
 
 /// Its stories change when the stage becomes 1, and its adverts with each request.
 fn newspaper(stage: Arc<AtomicUsize>) -> Site {

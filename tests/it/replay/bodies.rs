@@ -1,7 +1,7 @@
 //! The bytes of mementos: encodings, charsets and ranges.
 
 use super::*;
-use crate::client::chunk;
+use crate::support::client::chunk;
 
 #[test]
 fn headers_describe_the_bytes_that_are_sent() {

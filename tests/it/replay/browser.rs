@@ -1,7 +1,7 @@
 //! Replay and the web interface in headless Chromium. The scripts in `tests/browser` drive it.
 
-use crate::command::{Place, in_project};
-use crate::other_tools::tool;
+use crate::ingest::other_tools::tool;
+use crate::support::command::{Place, in_project};
 
 fn run(script: &str) {
     let script = in_project(&format!("tests/browser/{script}"));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::command::text;
+use crate::support::command::text;
 
 #[test]
 fn damaged_blocks_come_from_a_peer_and_are_otherwise_unavailable() {

@@ -1,8 +1,8 @@
 //! TimeMaps and the CDX API.
 
 use super::*;
-use crate::client::Answer;
-use crate::command::text;
+use crate::support::client::Answer;
+use crate::support::command::text;
 
 fn next_page(answer: &Answer) -> Option<&str> {
     Some(answer.header("link").strip_suffix(">; rel=\"next\"")?.rsplit_once('<')?.1)

@@ -1,7 +1,7 @@
 //! The TimeGate, the choice of a memento, and what its headers say.
 
 use super::*;
-use crate::command::text;
+use crate::support::command::text;
 
 const URL: &str = "https://news.example/story";
 
@@ -227,7 +227,7 @@ fn behind_a_proxy_links_name_the_public_urls() {
     let place = Place::new();
     place.put("a.warc", versions().concat());
     place.configure("http_url = 'https://a.example'\nreplay_url = 'https://a.example/'");
-    place.run(&["serve", "--listen", crate::serving::LOOPBACK]).exits(2).says("must differ");
+    place.run(&["serve", "--listen", crate::support::server::LOOPBACK]).exits(2).says("must differ");
     let serving =
         place.configure("http_url = 'https://a.example'\nreplay_url = 'https://replay.example'").serve(&[]);
     let reader = serving.reader().with("Host", "replay.example");

@@ -8,10 +8,10 @@ mod mementos;
 mod pywb;
 mod variants;
 
-use crate::client::Client;
-use crate::command::Place;
-use crate::records::*;
-use crate::serving::Serving;
+use crate::support::archives::*;
+use crate::support::client::Client;
+use crate::support::command::Place;
+use crate::support::server::Serving;
 
 /// [`DATE`], as a timestamp.
 const STAMP: &str = "20240301100000";

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use super::*;
-use crate::command::{shared, text};
-use crate::other_tools::tool;
-use crate::serving::{Running, wait_until};
+use crate::ingest::other_tools::tool;
+use crate::support::command::{shared, text};
+use crate::support::server::{Running, wait_until};
 
 const WARCS: [&str; 6] = [
     "pywb/iana.warc.gz",

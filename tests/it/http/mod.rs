@@ -1,0 +1,8 @@
+//! The API, the gateway and the web interface.
+
+pub(crate) mod api;
+pub(crate) mod browsing;
+pub(crate) mod gateway;
+pub(crate) mod load;
+pub(crate) mod pages;
+pub(crate) mod signed_in;

@@ -1,0 +1,7 @@
+//! What holds for the project as a whole: its layout, its manual, and what is installed beside it.
+
+pub(crate) mod command_line;
+pub(crate) mod deploying;
+#[path = "../../fuzz/src/lib.rs"]
+mod fuzz_targets;
+mod layout;

@@ -1,0 +1,59 @@
+//! What a machine is told: metrics, health and the log.
+
+use super::*;
+use crate::ingest::other_tools::tool;
+use crate::support::archives::crawl;
+use crate::support::server::wait_until;
+
+fn with_copies() -> [Partner; 2] {
+    let mut all = partners(|_, _| BRISK.into());
+    serve_all(&mut all);
+    let stored = all[0].put("news", crawl("a.example", 4));
+    replicate(&all[0], "news", 2);
+    all[0].proven(&stored["collection"], 2);
+    all
+}
+
+#[test]
+fn metrics_health_and_the_log_follow_the_copies() {
+    let [sponsor, keeper] = with_copies();
+    let (client, labels) =
+        (sponsor.serving().client(), format!("{{collection=\"news\",sponsor=\"{}\"}}", sponsor.key));
+    sponsor.serving().reader().get("/web/2024/https://b.example/").is(404);
+    wait_until("the metrics say so", || {
+        client.get("/metrics").text().contains(&format!("\nwarchain_copies_proven{labels} 2\n"))
+    });
+    (client
+        .get("/metrics")
+        .is(200)
+        .has("\nwarchain_captures 4\n")
+        .has("# TYPE warchain_audits_passed_total counter\n"))
+    .has("warchain_http_responses_total{origin=\"replay\",status=\"4xx\"} 1\n");
+    wait_until("it is healthy", || client.get("/health?strict").status == 200);
+    drop(keeper);
+    wait_until("the loss is logged", || {
+        sponsor.events("copies").last().is_some_and(|it| it["proven"] == 1)
+            && client.get("/health?strict").status == 503
+    });
+    client.get("/health").is(200).has("too few copies are proven of 1 collection");
+    let line = sponsor.events("copies").pop().unwrap();
+    assert!(
+        line["level"] == "info"
+            && line["target"] == 2
+            && text(&line["time"]).parse::<warchain_common::Time>().is_ok()
+    );
+
+    sponsor.place.json(&["access", "close", "news"]);
+    for route in ["/metrics", "/api/v1/copies"] {
+        assert!(!client.get(route).is(200).text().contains("news"));
+        client.owning(&sponsor.place).get(route).has("news");
+    }
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn prometheus_takes_the_metrics() {
+    let [sponsor, _keeper] = with_copies();
+    sponsor.place.write("metrics", sponsor.serving().client().get("/metrics").is(200).body);
+    tool(&sponsor.place, "sh", &["-c", "promtool check metrics < metrics"]).exits(0);
+}
