@@ -10,7 +10,7 @@ use tempfile::TempPath;
 
 use crate::{Error, IoContext, Result};
 
-const DRAFT_PREFIX: &str = ".draft-";
+const PENDING_PREFIX: &str = ".draft-";
 /// How many files [`replace_all`] has open at once.
 const BATCH_FILES: usize = 64;
 
@@ -33,7 +33,7 @@ pub fn sync_dir(path: &Path) -> Result<()> {
     File::open(path).and_then(|folder| folder.sync_all()).context("sync", path)
 }
 
-/// Makes the way to `path` durable, whoever made it: a killed process or `mkdir -p` syncs nothing.
+/// Syncs every folder above `path`, since a killed process or `mkdir -p` may have made them without a sync.
 pub(crate) fn sync_ancestors(path: &Path) -> Result<()> {
     let path = path.canonicalize().context("open", path)?;
     let device_of = |path: &Path| path.metadata().map(|it| it.dev()).context("open", path);
@@ -53,28 +53,29 @@ pub(crate) fn sync_ancestors(path: &Path) -> Result<()> {
 
 /// Replaces a file's content whole or not at all.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    Draft::beside(path)?.publish_with(content, path)
+    PendingFile::beside(path)?.publish_with(content, path)
 }
 
 /// As [`replace`], for a file that only its owner may ever read.
 pub fn replace_secret(path: &Path, content: &[u8]) -> Result<()> {
-    Draft::secret_in(parent(path))?.publish_with(content, path)
+    PendingFile::secret_in(parent(path))?.publish_with(content, path)
 }
 
 /// As [`replace`] for each file, making its folder too. Syncing a batch at a time is much faster.
 pub fn replace_all(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>, is_secret: bool) -> Result<()> {
     let (mut files, mut folders) = (files.into_iter().peekable(), BTreeSet::new());
     while files.peek().is_some() {
-        let mut drafts = Vec::new();
+        let mut batch = Vec::new();
         for (path, content) in files.by_ref().take(BATCH_FILES) {
             create_dir(parent(&path))?;
-            let draft = if is_secret { Draft::secret_in(parent(&path)) } else { Draft::beside(&path) }?;
-            draft.write(&content)?;
-            drafts.push((draft, path));
+            let pending =
+                if is_secret { PendingFile::secret_in(parent(&path)) } else { PendingFile::beside(&path) }?;
+            pending.write(&content)?;
+            batch.push((pending, path));
         }
-        drafts.iter().try_for_each(|(draft, path)| draft.file.sync_all().context("sync", path))?;
-        for (draft, path) in drafts {
-            draft.rename(&path)?;
+        batch.iter().try_for_each(|(pending, path)| pending.file.sync_all().context("sync", path))?;
+        for (pending, path) in batch {
+            pending.rename(&path)?;
             folders.insert(parent(&path).to_owned());
         }
     }
@@ -83,31 +84,25 @@ pub fn replace_all(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>, is_secre
 
 /// The content of a file; `None` if it does not exist.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        bytes => bytes.map(Some).context("read", path),
-    }
+    if_found(fs::read(path)).context("read", path)
 }
 
 /// As [`replace`], with the content of another file, which is not held in memory.
 pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
-    let (mut source, draft) = (File::open(from).context("read", from)?, Draft::beside(to)?);
-    // As `dyn`, or `io::copy` may only share the extents of a file on a failing disk.
-    io::copy(&mut source as &mut dyn io::Read, &mut draft.file()).context("copy", from)?;
-    draft.publish(to)
+    let (mut source, pending) = (File::open(from).context("read", from)?, PendingFile::beside(to)?);
+    // `dyn` forces a real copy. Otherwise the file system may share the same sectors of a failing disk.
+    io::copy(&mut source as &mut dyn io::Read, &mut pending.file()).context("copy", from)?;
+    pending.publish(to)
 }
 
 /// Removes a file if it is there, so that it cannot come back after a crash.
 pub fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.context("remove", path).and_then(|()| sync_dir(parent(path))),
-    }
+    if_found(fs::remove_file(path)).context("remove", path)?.map_or(Ok(()), |()| sync_dir(parent(path)))
 }
 
-/// Removes the drafts that a killed writer left in `folder`. Only the lock holder may call this.
-pub fn remove_drafts(folder: &Path) -> Result<()> {
-    for name in names_in(folder)?.iter().filter(|name| name.starts_with(DRAFT_PREFIX)) {
+/// Removes the pending files that a killed writer left in `folder`. Only the lock holder may call this.
+pub fn remove_pending_files(folder: &Path) -> Result<()> {
+    for name in names_in(folder)?.iter().filter(|name| name.starts_with(PENDING_PREFIX)) {
         fs::remove_file(folder.join(name)).context("remove", folder.join(name))?;
     }
     Ok(())
@@ -115,9 +110,8 @@ pub fn remove_drafts(folder: &Path) -> Result<()> {
 
 /// The sorted names in a folder; none if it does not exist.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.context("list", folder)?,
+    let Some(entries) = if_found(fs::read_dir(folder)).context("list", folder)? else {
+        return Ok(Vec::new());
     };
     let mut names = entries
         .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
@@ -141,10 +135,7 @@ pub fn files_under(base: &Path, folder: &str) -> Result<Vec<String>> {
     let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
     while let Some(folder) = folders.pop() {
         let path = base.join(&folder);
-        let entries = match fs::read_dir(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            entries => entries.context("list", &path)?,
-        };
+        let Some(entries) = if_found(fs::read_dir(&path)).context("list", &path)? else { continue };
         for entry in entries {
             let entry = entry.context("list", &path)?;
             let Some(name) = entry.file_name().into_string().ok().filter(|it| !it.starts_with('.')) else {
@@ -159,12 +150,12 @@ pub fn files_under(base: &Path, folder: &str) -> Result<Vec<String>> {
 }
 
 /// A file being written under a hidden name. Dropping it removes it.
-pub struct Draft {
+pub struct PendingFile {
     file: File,
     path: TempPath,
 }
 
-impl Draft {
+impl PendingFile {
     /// Starts a file in `folder`.
     pub fn in_folder(folder: &Path) -> Result<Self> {
         Self::with_mode(folder, 0o666)
@@ -182,7 +173,7 @@ impl Draft {
 
     fn with_mode(folder: &Path, mode: u32) -> Result<Self> {
         let (file, path) = tempfile::Builder::new()
-            .prefix(DRAFT_PREFIX)
+            .prefix(PENDING_PREFIX)
             .make_in(folder, |path| {
                 File::options().read(true).write(true).create_new(true).mode(mode).open(path)
             })
@@ -208,12 +199,12 @@ impl Draft {
 
     /// Gives the file its name. The sync comes first, or the name could outlive the content.
     pub fn publish(self, path: &Path) -> Result<()> {
-        self.publish_lazily(path)?;
+        self.publish_without_folder_sync(path)?;
         sync_dir(parent(path))
     }
 
-    /// As [`Draft::publish`], for a name that a power cut may take away again.
-    pub(crate) fn publish_lazily(self, path: &Path) -> Result<()> {
+    /// As [`PendingFile::publish`], without the folder's sync, so a power cut may undo the rename.
+    pub(crate) fn publish_without_folder_sync(self, path: &Path) -> Result<()> {
         self.file.sync_all().context("sync", path)?;
         self.rename(path)
     }
@@ -232,4 +223,11 @@ impl Draft {
 
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// `None` if the file or folder does not exist.
+pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result
+        .map(Some)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }

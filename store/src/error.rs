@@ -29,7 +29,7 @@ pub enum Error {
     #[error("{message}")]
     Withheld {
         /// Why.
-        ground: crate::Ground,
+        reason: WithholdReason,
         /// What the reader may be told.
         message: String,
     },
@@ -66,6 +66,22 @@ pub enum Error {
     Stopped(String),
 }
 
+/// Why a block is withheld, ordered from the reason that hides least to the one that hides most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum WithholdReason {
+    /// It holds credentials, and its DAG is given without it.
+    Credentials,
+    /// Until a date.
+    Embargoed,
+    /// Openly, as by a court's order.
+    Blocked,
+    /// Its bytes were removed for good.
+    Erased,
+    /// The reader is not to learn that it is here.
+    Hidden,
+}
+
 impl Error {
     /// The stable name of the cause, for programs.
     pub fn code(&self) -> &'static str {
@@ -83,14 +99,30 @@ impl Error {
         }
     }
 
-    /// The answer for something that was erased.
+    /// The error for something that was erased.
     pub fn erased(cid: &Cid) -> Self {
-        Self::Withheld { ground: crate::Ground::Erased, message: format!("{cid} is withheld: it was erased") }
+        Self::Withheld {
+            reason: WithholdReason::Erased,
+            message: format!("{cid} is withheld: it was erased"),
+        }
     }
 
-    /// Whether it stands for something of which the reader is not to learn.
+    /// The error for a block that holds credentials.
+    pub fn credentials(cid: &Cid) -> Self {
+        Self::Withheld {
+            reason: WithholdReason::Credentials,
+            message: format!("{cid} is withheld: it holds credentials"),
+        }
+    }
+
+    /// Whether a block is withheld because it holds credentials.
+    pub fn is_for_credentials(&self) -> bool {
+        matches!(self, Self::Withheld { reason: WithholdReason::Credentials, .. })
+    }
+
+    /// Whether the reader must not learn that the block exists.
     pub fn is_hidden(&self) -> bool {
-        matches!(self, Self::Withheld { ground: crate::Ground::Hidden, .. })
+        matches!(self, Self::Withheld { reason: WithholdReason::Hidden, .. })
     }
 
     /// Whether a block is missing, damaged or withheld, as opposed to the store being unusable.

@@ -18,7 +18,8 @@ impl BlockSource for Blocks {
     }
 }
 
-/// A CAR and the DAGs in it. The input is also taken for one block, which no hash then stands in the way of.
+/// A CAR and the DAGs in it. The input is also tried as one block, so that the fuzzer need not find a valid
+/// hash.
 pub fn car(data: &[u8]) {
     let bare =
         [Codec::DagPb, Codec::DagCbor].map(|codec| Block::new(codec, HashKind::Sha2_256, data.to_vec()));

@@ -17,7 +17,7 @@ use redb::{
     ReadableTable, StorageError, TableDefinition, TableError,
 };
 
-use crate::durable::{self, Draft};
+use crate::durable::{self, PendingFile};
 use crate::{Error, IoContext, Result};
 
 /// redb keeps every page that it writes until this is full, so a server grows with its indexes up to
@@ -68,22 +68,22 @@ impl Posting {
 
 /// Changes that are applied together or not at all.
 #[derive(Default)]
-pub struct Changes {
+pub struct IndexChanges {
     postings: HashMap<Postings, Vec<(Posting, bool)>>,
     records: Vec<(Records, Vec<u8>, Option<Vec<u8>>)>,
 }
 
-impl Changes {
+impl IndexChanges {
     /// Large sorted batches are several times cheaper than small ones; this many still fit in memory.
     const FULL: usize = 500_000;
 
     /// Adds a posting.
-    pub fn post(&mut self, table: Postings, posting: Posting) {
+    pub fn add_posting(&mut self, table: Postings, posting: Posting) {
         self.postings.entry(table).or_default().push((posting, true));
     }
 
     /// Removes a posting.
-    pub fn unpost(&mut self, table: Postings, posting: Posting) {
+    pub fn remove_posting(&mut self, table: Postings, posting: Posting) {
         self.postings.entry(table).or_default().push((posting, false));
     }
 
@@ -147,14 +147,14 @@ impl Index {
         if let Some(index) = Self::open_existing(path, version, open)? {
             return Ok(index);
         }
-        let draft = Draft::beside(path)?;
-        let database = guarded(path, || Ok(builder().create(draft.path())?))?;
+        let pending = PendingFile::beside(path)?;
+        let database = guarded(path, || Ok(builder().create(pending.path())?))?;
         let index = Self::new(path, Handle::Writing(database));
         fill(&index)?;
-        let mut changes = Changes::default();
+        let mut changes = IndexChanges::default();
         changes.set(META, VERSION_KEY, version.to_be_bytes());
         index.apply(changes)?;
-        draft.publish(path)?;
+        pending.publish(path)?;
         Ok(index)
     }
 
@@ -318,7 +318,7 @@ impl Index {
     }
 
     /// Applies `changes` durably.
-    pub fn apply(&self, mut changes: Changes) -> Result<()> {
+    pub fn apply(&self, mut changes: IndexChanges) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -380,7 +380,8 @@ impl Index {
 }
 
 impl Drop for Index {
-    /// Closing rewrites redb's own tables, whose damage no reader notices. Such a file is given up.
+    /// Closing rewrites redb's own tables, whose damage no reader notices. If that panics, the file is
+    /// deleted.
     fn drop(&mut self) {
         let is_writer = self.is_writable();
         let open = (self.snapshot.get_mut().take(), std::mem::replace(&mut self.handle, Handle::Closed));

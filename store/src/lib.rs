@@ -1,7 +1,11 @@
 //! A content-addressed block store that knows nothing of WARC, ledgers or networks.
 //!
-//! Packs hold the truth, the index is derived from them, and roots say what is kept. Data becomes
-//! durable in that order, so a crash can leave unreferenced blocks but never a dangling reference.
+//! Blocks are stored in pack files. The index is derived from the packs, and named roots say which blocks are
+//! kept. Data is synced in that order, so a crash can leave unused blocks but never a reference to a missing
+//! one.
+//!
+//! Start at [`Store`], which reads blocks, and [`Writer`], which writes them. [`dag`] builds files, lists and
+//! typed nodes from blocks. Work on whole packs is a function in `maintenance/`, such as [`gc::collect`].
 //!
 //! ```
 //! use warchain_store::{Block, Codec, HashKind, Lock, Store};
@@ -19,39 +23,35 @@
 #![warn(missing_docs)]
 
 mod block;
-mod cache;
-mod check;
 pub mod dag;
 pub mod durable;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod gc;
-mod holds;
 pub mod index;
 mod inventory;
 mod lock;
-mod mirror;
+mod maintenance;
 mod pack;
-mod rewrite;
+mod root_file;
 mod roots;
-mod screen;
 mod store;
-mod unreached;
-mod writer;
 
 pub use block::{Block, Codec, HashKind, MAX_BLOCK_BYTES, parse_cid, sha256, short_key};
-pub use check::{PackDamage, Scan};
 pub use cid::Cid;
-pub use error::{Error, IoContext, Result};
-pub use gc::{Collected, Marker};
-pub use inventory::{Audit, Fault, Inventory, Loss};
+pub use error::{Error, IoContext, Result, WithholdReason};
+pub use inventory::{Inventory, InventoryAudit, Loss, LossKind};
 pub use lock::Lock;
-pub use mirror::{Mirror, PackFile, Pruned};
+pub use maintenance::backup::{BackupStore, PackFile, Pruned};
+pub use maintenance::check::{PackDamage, PackScan};
+pub use maintenance::gc::Marker;
+pub use maintenance::rewrite::Collected;
+pub use maintenance::{check, gc, purge};
+pub use root_file::check_name as check_root_name;
 pub use roots::Roots;
-pub use screen::{Ground, Screen};
-pub use store::{Store, Usage};
-pub use writer::{Lane, Writer, Written};
+pub use store::filter::AccessFilter;
+pub use store::writer::{FrameWriter, Writer, Written};
+pub use store::{Store, StoreUsage};
 
 #[cfg(test)]
 mod tests;

@@ -28,10 +28,10 @@ impl Lock {
     /// As [`Lock::try_acquire`], on a disk that takes no writes. Without a lock file it locks the packs'
     /// folder and says `true`: the caller must then also take the real lock before it writes.
     pub fn try_acquire_read_only(folder: &Path) -> Result<Option<(Self, bool)>> {
-        let is_stand_in = !folder.join("lock").exists();
-        let path = folder.join(if is_stand_in { "packs" } else { "lock" });
+        let is_substitute = !folder.join("lock").exists();
+        let path = folder.join(if is_substitute { "packs" } else { "lock" });
         let file = File::open(&path).context("open", &path)?.into();
-        Ok(Self { folder: folder.to_owned(), file }.try_lock()?.map(|lock| (lock, is_stand_in)))
+        Ok(Self { folder: folder.to_owned(), file }.try_lock()?.map(|lock| (lock, is_substitute)))
     }
 
     fn try_lock(self) -> Result<Option<Self>> {

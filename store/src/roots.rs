@@ -5,12 +5,10 @@ use std::path::Path;
 
 use cid::Cid;
 
+use crate::root_file::{check_name, line, parse};
 use crate::{Error, Inventory, Result, durable, parse_cid, sha256};
 
 const FOLDER: &str = "roots";
-const TAG: &str = "warchain-root";
-const VERSION: u64 = 1;
-const MAX_NAME_BYTES: usize = 128;
 /// The kinds whose removal leaves a mark, so that an index or a backup can tell it from a loss.
 const MARKED_KINDS: [&str; 4] = ["pins", "collections", "names", "seals"];
 const REMOVED: &str = "removed";
@@ -24,8 +22,11 @@ pub struct Roots {
     writable: bool,
 }
 
-fn line(cid: &Cid) -> String {
-    format!("{TAG} {VERSION} {cid}\n")
+impl Inventory {
+    /// The store's roots, for a caller that may write to the store.
+    pub fn roots(&self) -> Roots {
+        Roots::new(self.store(), true)
+    }
 }
 
 impl Roots {
@@ -33,36 +34,11 @@ impl Roots {
         Self { inventory: Inventory::new(store), writable }
     }
 
-    /// Refuses a name that could not be a plain file name on every system.
-    pub fn check_name(name: &str) -> Result<()> {
-        let plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        if name.starts_with(char::is_alphanumeric) && name.len() <= MAX_NAME_BYTES && name.chars().all(plain)
-        {
-            return Ok(());
-        }
-        Err(Error::Invalid(format!(
-            "{name:?} cannot be a name: use up to {MAX_NAME_BYTES} bytes of letters, digits, '-', '_' and '.', starting with a letter or digit"
-        )))
-    }
-
     /// The CID that a root points at.
     pub fn get(&self, kind: &str, name: &str) -> Result<Option<Cid>> {
         let file = Self::file_name(kind, name)?;
         let path = self.inventory.store().join(&file);
-        self.inventory.read(&file)?.map(|content| Self::parse(&content, &path)).transpose()
-    }
-
-    pub(crate) fn parse(content: &[u8], path: &Path) -> Result<Cid> {
-        let damaged =
-            || Error::Invalid(format!("the root {} is damaged; restore it from a backup", path.display()));
-        let text = String::from_utf8_lossy(content);
-        let [TAG, version, cid] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-            return Err(damaged());
-        };
-        match version.parse().map_err(|_| damaged())? {
-            VERSION => cid.parse().map_err(|_| damaged()),
-            version => Err(Error::Version { what: path.display().to_string(), version }),
-        }
+        self.inventory.read(&file)?.map(|content| parse(&content, &path)).transpose()
     }
 
     /// Points a root at blocks that are already durable. One whose file is lost must be restored first.
@@ -72,8 +48,8 @@ impl Roots {
     }
 
     /// Records where a root points whose file is lost already.
-    pub fn require(&self, kind: &str, name: &str, cid: &Cid) -> Result<()> {
-        self.inventory.require(&self.writable_name(kind, name)?, line(cid).as_bytes())
+    pub fn record_lost(&self, kind: &str, name: &str, cid: &Cid) -> Result<()> {
+        self.inventory.record_content(&self.writable_name(kind, name)?, line(cid).as_bytes())
     }
 
     /// Removes a root, if it exists.
@@ -87,7 +63,7 @@ impl Roots {
 
     /// The file that says that a root was removed on purpose, if its kind has such marks.
     pub fn removal_mark(kind: &str, name: &str) -> Option<String> {
-        (MARKED_KINDS.contains(&kind) && Self::check_name(name).is_ok()).then(|| {
+        (MARKED_KINDS.contains(&kind) && check_name(name).is_ok()).then(|| {
             format!("{FOLDER}/{REMOVED}/{}", hex::encode(sha256(format!("{kind}/{name}").as_bytes())))
         })
     }
@@ -121,7 +97,7 @@ impl Roots {
     /// The sorted names of one kind, with those whose files are lost.
     pub fn names(&self, kind: &str) -> Result<Vec<String>> {
         let mut names = self.inventory.names_in(&format!("{FOLDER}/{kind}"))?;
-        names.retain(|name| Self::check_name(name).is_ok());
+        names.retain(|name| check_name(name).is_ok());
         Ok(names)
     }
 
@@ -139,13 +115,13 @@ impl Roots {
         self.names("")
     }
 
-    /// Clears away a killed writer's drafts, syncs what it renamed but had not yet synced, and records
+    /// Clears away a killed writer's pending files, syncs what it renamed but had not yet synced, and records
     /// the roots that the inventory lacks.
-    pub(crate) fn settle(&self) -> Result<()> {
+    pub(crate) fn recover(&self) -> Result<()> {
         let folder = self.inventory.store().join(FOLDER);
         durable::create_dir(&folder)?;
         for kind in self.kinds()?.iter().map(|kind| folder.join(kind)).filter(|kind| kind.is_dir()) {
-            durable::remove_drafts(&kind)?;
+            durable::remove_pending_files(&kind)?;
             durable::sync_dir(&kind)?;
         }
         durable::sync_dir(&folder)?;
@@ -153,8 +129,8 @@ impl Roots {
     }
 
     fn file_name(kind: &str, name: &str) -> Result<String> {
-        Self::check_name(kind)?;
-        Self::check_name(name)?;
+        check_name(kind)?;
+        check_name(name)?;
         Ok(format!("{FOLDER}/{kind}/{name}"))
     }
 

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use ring::digest::{Context, SHA256};
 use warchain_store::{self, Cid};
 
+use crate::{Code, CommonError};
+
 /// Declares a fixed-size byte string.
 #[macro_export]
 macro_rules! byte_string {
@@ -64,7 +66,6 @@ impl Digest {
         Self(warchain_store::sha256(data))
     }
 
-    /// The SHA-256 of all that `input` gives.
     pub fn of_reader(mut input: impl io::Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
         io::copy(&mut input, &mut io::BufWriter::with_capacity(256 << 10, &mut hasher))?;
@@ -87,10 +88,9 @@ pub fn not_hex(text: &str, digits: usize) -> crate::Error {
     } else {
         ""
     };
-    crate::Error::Refused(format!("{text:?} is not {digits} hex digits{hint}"))
+    CommonError::InvalidHex.because(format!("{text:?} is not {digits} hex digits{hint}"))
 }
 
-/// Computes a SHA-256 of what is written to it.
 pub struct Hasher(Context);
 
 impl Default for Hasher {

@@ -10,7 +10,6 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use warchain_store::Error as StoreError;
 
-/// The result of a warchain operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed.
@@ -25,9 +24,7 @@ pub enum Error {
     /// Any other failure. [`Code::because`] makes one.
     #[error("{message}")]
     Failed {
-        /// Its class.
         kind: ErrorKind,
-        /// Its stable name.
         code: Cow<'static, str>,
         /// The cause, for a person.
         message: String,
@@ -67,7 +64,6 @@ pub trait Code: Copy + 'static {
     /// Its name in JSON, which never changes.
     fn name(self) -> &'static str;
 
-    /// Its class.
     fn kind(self) -> ErrorKind;
 
     /// An error with this code.
@@ -75,9 +71,9 @@ pub trait Code: Copy + 'static {
         Error::Failed { kind: self.kind(), code: self.name().into(), message: message.to_string() }
     }
 
-    /// Fails with this code unless `holds`.
-    fn unless(self, holds: bool, message: &str) -> Result<()> {
-        if holds { Ok(()) } else { Err(self.because(message)) }
+    /// Fails with this code unless `condition` is true.
+    fn unless(self, condition: bool, message: &str) -> Result<()> {
+        if condition { Ok(()) } else { Err(self.because(message)) }
     }
 }
 
@@ -109,6 +105,20 @@ macro_rules! error_codes {
     };
 }
 
+error_codes!(
+    /// The error codes of this crate.
+    CommonError {
+        /// A hash, key or signature does not have the right number of hex digits.
+        InvalidHex = "invalid-hex": Refused,
+        /// A time cannot be read, or can be read in more than one way.
+        InvalidTime = "invalid-time": Refused,
+        /// One of the repository's JSON files is damaged.
+        StateFileDamaged = "state-file-damaged": Refused,
+        /// The work was stopped because nobody waits for its result.
+        Abandoned = "request-abandoned": Refused,
+    }
+);
+
 impl Error {
     /// The stable name of the cause, as `--json` and the HTTP API give it.
     pub fn code(&self) -> &str {
@@ -120,7 +130,6 @@ impl Error {
         }
     }
 
-    /// Whether it has this code.
     pub fn is(&self, code: impl Code) -> bool {
         self.code() == code.name()
     }
@@ -138,7 +147,7 @@ impl Error {
         }
     }
 
-    /// The same failure, with more said. Errors of the store and the output stay as they are.
+    /// The same error with a new message. Errors of the store and the output stay as they are.
     pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Failed { kind, code, message } => Self::Failed { kind, code, message: reword(message) },
@@ -160,13 +169,12 @@ impl Error {
         matches!(self, Self::Store(StoreError::Withheld { .. }))
     }
 
-    /// Whether a block is withheld because it holds credentials.
     pub fn is_for_credentials(&self) -> bool {
         matches!(self, Self::Store(error) if error.is_for_credentials())
     }
 
-    /// Whether a DAG is itself at fault, and not the peers or the moment.
-    pub fn is_hopeless(&self) -> bool {
+    /// Whether the data itself is at fault, so that a retry or another peer cannot help.
+    pub fn is_permanent(&self) -> bool {
         self.kind() == Some(ErrorKind::OverLimit) || matches!(self, Self::Store(StoreError::Invalid(_)))
     }
 
@@ -176,7 +184,7 @@ impl Error {
     }
 
     /// Whether the failure is that of an index of the repository in `folder`.
-    pub fn is_about_index(&self, folder: &std::path::Path) -> bool {
+    pub fn is_index_failure(&self, folder: &std::path::Path) -> bool {
         match self {
             Self::Store(StoreError::Io { path, .. }) => path.starts_with(folder.join("index")),
             other => matches!(other, Self::Store(StoreError::Index { .. } | StoreError::Stopped(_))),
@@ -203,7 +211,6 @@ impl Error {
             || self.io_kind() == Some(io::ErrorKind::PermissionDenied)
     }
 
-    /// Whether the disk or the handle takes no writes.
     pub fn is_read_only(&self) -> bool {
         self.io_kind() == Some(io::ErrorKind::ReadOnlyFilesystem)
             || matches!(self, Self::Store(StoreError::ReadOnly))
@@ -225,7 +232,7 @@ impl Error {
         }
     }
 
-    /// Recovers an error of ours that passed through a reader; any other is the writer's.
+    /// Recovers a warchain error that passed through a reader. Any other error is taken as the output's.
     pub fn from_stream(error: io::Error) -> Self {
         match error.downcast::<StoreError>() {
             Ok(error) => error.into(),
@@ -244,7 +251,7 @@ impl From<Error> for io::Error {
     }
 }
 
-/// Fails as [`Error::Unproven`] unless `holds`.
-pub fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::Unproven(otherwise.to_owned())) }
+/// Fails as [`Error::Unproven`] unless `condition`.
+pub fn require(condition: bool, otherwise: &str) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::Unproven(otherwise.to_owned())) }
 }

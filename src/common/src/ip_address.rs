@@ -1,4 +1,5 @@
-//! Which addresses a stranger's link or hint may lead to.
+//! The one definition of a public IP address. Links and addresses from untrusted sources may lead only to
+//! those.
 
 use std::net::IpAddr;
 

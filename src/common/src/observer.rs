@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Code, CommonError};
+
 /// How far one task has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
@@ -15,7 +17,6 @@ pub struct Progress {
 
 /// Receives progress and notices. `()` ignores them.
 pub trait Observer: Send + Sync {
-    /// A task has advanced.
     fn progress(&self, _progress: Progress) {}
 
     /// Something happened that a person would want to know, such as waiting for another writer.
@@ -39,8 +40,8 @@ impl dyn Observer + '_ {
         self.progress(Progress { task: task.to_owned(), done, total });
     }
 
-    pub fn require_attended(&self) -> crate::Result<()> {
-        if self.is_abandoned() { Err(crate::Error::Refused("the caller has gone".into())) } else { Ok(()) }
+    pub fn fail_if_abandoned(&self) -> crate::Result<()> {
+        if self.is_abandoned() { Err(CommonError::Abandoned.because("the caller has gone")) } else { Ok(()) }
     }
 
     /// For loops over small items: reports only now and then.

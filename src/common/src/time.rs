@@ -1,4 +1,4 @@
-//! Moments in time, as archives and people spell them.
+//! Points in time, and their formats in archives, HTTP and commands.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Error, Result};
+use crate::{Code, CommonError, Error, Result};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
@@ -19,7 +19,6 @@ const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub struct Time(pub i64);
 
 impl Time {
-    /// The system clock.
     pub fn now() -> Self {
         SystemTime::now().into()
     }
@@ -48,12 +47,10 @@ impl Time {
         timestamp.as_nanosecond().try_into().ok().map(Self)
     }
 
-    /// The same moment without fractions of a second.
     pub fn whole_seconds(self) -> Self {
         Self(self.0.saturating_sub(self.0.rem_euclid(NANOS_PER_SECOND)))
     }
 
-    /// A later moment.
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
     }
@@ -77,7 +74,6 @@ impl Time {
         Self((u64::from_be_bytes(key) ^ (1 << 63)).cast_signed())
     }
 
-    /// As HTTP writes dates.
     pub fn to_http_date(self) -> String {
         self.timestamp().strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
     }
@@ -104,7 +100,7 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::parse(text).ok_or_else(|| {
-            Error::Refused(format!(
+            CommonError::InvalidTime.because(format!(
                 "{text:?} is not a time that can be read one way only; write 2024-03-31T14:05:00Z, 2024-03-31 or 20240331140500"
             ))
         })

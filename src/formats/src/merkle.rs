@@ -24,7 +24,6 @@ fn parents(level: &[Digest]) -> Vec<Digest> {
     level.chunks(2).map(|pair| pair.get(1).map_or(pair[0], |right| node(&pair[0], right))).collect()
 }
 
-/// The root over leaf hashes.
 pub fn root(leaves: &[Digest]) -> Digest {
     match leaves {
         [] => Digest::of(b""),

@@ -1,4 +1,4 @@
-//! Nodes that carry one key's word.
+//! Nodes that are signed by one key.
 
 /// Declares a typed node that holds `content` and the signature of its field `$signer` over it.
 #[macro_export]
@@ -9,9 +9,7 @@ macro_rules! signed_node {
             1,
             $(#[$meta])*
             $vis struct $name {
-                /// What is signed.
                 pub content: $content,
-                /// The signature.
                 pub signature: $crate::keys::Signature,
             }
         );
@@ -29,14 +27,14 @@ macro_rules! signed_node {
                 node.check_signature().map(|()| node)
             }
 
-            /// The node in dag-cbor.
             pub fn to_bytes(&self) -> warchain_common::Result<Vec<u8>> {
                 Ok(warchain_store::dag::cbor::encode(self)?)
             }
 
             pub fn check_signature(&self) -> warchain_common::Result<()> {
                 let is_signed = self.content.$signer.verifies(&Self::signed_bytes(&self.content)?, &self.signature);
-                warchain_common::error::require(is_signed, concat!("the signature on the ", $kind, " is invalid"))
+                let message = concat!("the signature on the ", $kind, " is invalid");
+                warchain_common::Code::unless($crate::FormatError::InvalidSignature, is_signed, message)
             }
 
             fn signed_bytes(content: &$content) -> warchain_common::Result<Vec<u8>> {

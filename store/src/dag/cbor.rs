@@ -50,12 +50,12 @@ fn label(block: &Block) -> Option<Label> {
     decode(block.data()).ok().filter(|_| Codec::of(block.cid()) == Some(Codec::DagCbor))
 }
 
-/// Fields that encode as the constants of a [`Node`], and decode from nothing else.
+/// Fields that encode as the constants of a [`TypedNode`], and decode from nothing else.
 pub mod tag {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use super::Node;
+    use super::TypedNode;
 
     macro_rules! constant_field {
         ($(#[$doc:meta])* $name:ident, $owned:ty, $constant:ident) => {
@@ -69,13 +69,13 @@ pub mod tag {
                 }
             }
 
-            impl<N: Node> Serialize for $name<N> {
+            impl<N: TypedNode> Serialize for $name<N> {
                 fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                     N::$constant.serialize(serializer)
                 }
             }
 
-            impl<'de, N: Node> Deserialize<'de> for $name<N> {
+            impl<'de, N: TypedNode> Deserialize<'de> for $name<N> {
                 fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                     let found = <$owned>::deserialize(deserializer)?;
                     if found == N::$constant {
@@ -113,7 +113,7 @@ macro_rules! typed_node {
             $($fields)*
         }
 
-        impl $crate::dag::cbor::Node for $name {
+        impl $crate::dag::cbor::TypedNode for $name {
             const TYPE: &'static str = $kind;
             const VERSION: u64 = $version;
         }
@@ -121,7 +121,7 @@ macro_rules! typed_node {
 }
 
 /// A dag-cbor map with a type and a version. Declare one with [`typed_node!`](crate::typed_node).
-pub trait Node: Serialize + DeserializeOwned {
+pub trait TypedNode: Serialize + DeserializeOwned {
     /// The value of the `type` field.
     const TYPE: &'static str;
     /// The value of the `v` field.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::node::{Data, Node, TYPE_DIRECTORY, TYPE_SYMLINK};
+use super::node::{Data, TYPE_DIRECTORY, TYPE_SYMLINK, UnixFsNode, quoted};
 use super::pb::Link;
 use super::{BlockSink, BlockSource, hamt};
 use crate::{Block, Cid, Error, HashKind, Result};
@@ -12,7 +12,7 @@ pub const MAX_PLAIN_DIRECTORY_BYTES: usize = 256 << 10;
 
 /// What a name in a directory can stand for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum EntryKind {
     /// A file of this many bytes.
     File(u64),
     /// A directory, plain or sharded.
@@ -21,13 +21,13 @@ pub enum Kind {
     Symlink(Bytes),
 }
 
-impl Kind {
+impl EntryKind {
     /// What `block` is the root of.
     pub fn of(block: &Block) -> Result<Self> {
-        Ok(match Node::decode(block)? {
-            Node::File(file) => Self::File(file.size),
-            Node::Directory(_) | Node::Shard(_) => Self::Directory,
-            Node::Symlink(target) => Self::Symlink(target),
+        Ok(match UnixFsNode::decode(block)? {
+            UnixFsNode::File(file) => Self::File(file.size),
+            UnixFsNode::Directory(_) | UnixFsNode::Shard(_) => Self::Directory,
+            UnixFsNode::Symlink(target) => Self::Symlink(target),
         })
     }
 }
@@ -52,9 +52,9 @@ pub fn write_symlink(target: &[u8], hash: HashKind, sink: &mut impl BlockSink) -
 /// The entries of a directory, sorted by name. Each name is one step down, and none comes twice, so
 /// they are safe to join to a folder's path.
 pub fn entries(source: &(impl BlockSource + ?Sized), directory: &Cid) -> Result<Vec<Link>> {
-    let mut entries = match Node::decode(&source.block(directory)?)? {
-        Node::Directory(entries) => entries,
-        Node::Shard(shard) => shard.entries(source)?,
+    let mut entries = match UnixFsNode::decode(&source.block(directory)?)? {
+        UnixFsNode::Directory(entries) => entries,
+        UnixFsNode::Shard(shard) => shard.entries(source)?,
         _ => return Err(Error::Invalid(format!("{directory} is not a directory"))),
     };
     sort_and_check(&mut entries)
@@ -75,11 +75,4 @@ fn sort_and_check(entries: &mut [Link]) -> Result<(), String> {
 
 fn is_file_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/') && !name.contains(&0)
-}
-
-/// A name or path for a message.
-pub(super) fn quoted(name: &[u8]) -> String {
-    const MAX_SHOWN_BYTES: usize = 300;
-    let (start, more) = name.split_at(name.len().min(MAX_SHOWN_BYTES));
-    format!("{:?}{}", String::from_utf8_lossy(start), if more.is_empty() { "" } else { "…" })
 }

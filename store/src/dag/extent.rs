@@ -1,11 +1,11 @@
-//! How far a UnixFS DAG unfolds, found without unfolding it.
+//! Measures a UnixFS DAG's expanded size without expanding it.
 //!
-//! Thirty blocks that each link twice to the next are a billion files. The limits are therefore on
-//! repetition and not on size: a DAG that holds all that it yields passes, however large it is.
+//! Thirty blocks that each link twice to the next expand to a billion files. So the limits are on repetition
+//! and not on size: a DAG that repeats no block passes, however large it is.
 
 use std::collections::{HashMap, HashSet};
 
-use super::node::Node;
+use super::node::UnixFsNode;
 use super::{BlockKey, BlockSource, block_key};
 use crate::block::{MAX_FOREIGN_BLOCK_BYTES, key_of};
 use crate::{Cid, Codec, Error, Result};
@@ -14,12 +14,12 @@ use crate::{Cid, Codec, Error, Result};
 pub const MAX_TREE_DEPTH: usize = 512;
 /// The most bytes that may come from blocks which have been read before.
 pub const MAX_REPEATED_BYTES: u64 = 256 << 30;
-/// Any DAG may lead this often through a link that has been followed before.
+/// How many repeated links any DAG may have.
 pub const FREE_REPEATED_LINKS: u64 = 2_000_000;
-/// A large one may do so this often for each distinct block that it has.
+/// A large DAG may have this many repeated links for each distinct block.
 pub const REPEATED_LINKS_PER_BLOCK: u64 = 1000;
 
-/// Sums over an unfolded DAG, which stop at `u64::MAX`.
+/// Sums over an expanded DAG, which stop at `u64::MAX`.
 #[derive(Clone, Copy, Debug, Default)]
 struct Sums {
     content_bytes: u64,
@@ -37,24 +37,31 @@ impl Sums {
     }
 }
 
-/// The size of a file or tree, both as it is stored and unfolded.
+/// The size of a file or tree, both as it is stored and expanded.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
     root: Cid,
     unfolded: Sums,
-    held_blocks: u64,
-    held_bytes: u64,
-    held_links: u64,
+    stored_blocks: u64,
+    stored_bytes: u64,
+    stored_links: u64,
 }
 
 impl Extent {
     /// Reads each distinct block under `root` once, but for the raw leaves of files, whose lengths
     /// their parents declare. Refuses a DAG that is too deep.
     pub fn measure(source: &(impl BlockSource + ?Sized), root: &Cid) -> Result<Self> {
-        let mut survey = Survey { source, known: HashMap::new(), leaves: HashSet::new(), bytes: 0, links: 0 };
-        let unfolded = survey.run(root)?;
-        let held_blocks = (1 + survey.known.len() + survey.leaves.len()) as u64;
-        Ok(Self { root: *root, unfolded, held_blocks, held_bytes: survey.bytes, held_links: survey.links })
+        let mut measurement =
+            Measurement { source, known: HashMap::new(), leaves: HashSet::new(), bytes: 0, links: 0 };
+        let unfolded = measurement.run(root)?;
+        let stored_blocks = (1 + measurement.known.len() + measurement.leaves.len()) as u64;
+        Ok(Self {
+            root: *root,
+            unfolded,
+            stored_blocks,
+            stored_bytes: measurement.bytes,
+            stored_links: measurement.links,
+        })
     }
 
     /// The length of all its files.
@@ -64,22 +71,22 @@ impl Extent {
 
     /// Refuses a DAG that repeats its blocks beyond the limits.
     pub fn check(&self) -> Result<()> {
-        let max_links = FREE_REPEATED_LINKS.max(self.held_blocks * REPEATED_LINKS_PER_BLOCK);
-        let limit = if self.unfolded.links.saturating_sub(self.held_links) > max_links {
+        let max_links = FREE_REPEATED_LINKS.max(self.stored_blocks * REPEATED_LINKS_PER_BLOCK);
+        let limit = if self.unfolded.links.saturating_sub(self.stored_links) > max_links {
             format!("{max_links} links")
-        } else if self.unfolded.block_bytes.saturating_sub(self.held_bytes) > MAX_REPEATED_BYTES {
+        } else if self.unfolded.block_bytes.saturating_sub(self.stored_bytes) > MAX_REPEATED_BYTES {
             format!("{} GiB", MAX_REPEATED_BYTES >> 30)
         } else {
             return Ok(());
         };
         Err(Error::Invalid(format!(
             "{} expands too far: its {} blocks repeat beyond the limit of {limit}",
-            self.root, self.held_blocks
+            self.root, self.stored_blocks
         )))
     }
 }
 
-struct Survey<'a, S: ?Sized> {
+struct Measurement<'a, S: ?Sized> {
     source: &'a S,
     known: HashMap<BlockKey, Sums>,
     /// Short keys suffice: a collision only counts a leaf as repeated.
@@ -95,7 +102,7 @@ struct Open {
     children: std::vec::IntoIter<Cid>,
 }
 
-impl<S: BlockSource + ?Sized> Survey<'_, S> {
+impl<S: BlockSource + ?Sized> Measurement<'_, S> {
     fn run(&mut self, root: &Cid) -> Result<Sums> {
         let (mut current, mut parents) = (self.open(root)?, Vec::<Open>::new());
         loop {
@@ -123,11 +130,11 @@ impl<S: BlockSource + ?Sized> Survey<'_, S> {
         let mut sums = Sums { block_bytes: block.data().len() as u64, depth: 1, ..Sums::default() };
         self.bytes += sums.block_bytes;
         let mut children = Vec::new();
-        match Node::decode(&block)? {
-            Node::Directory(entries) => children.extend(entries.iter().map(|entry| entry.cid)),
-            Node::Shard(shard) => children.extend(shard.slots.iter().map(|(_, link)| link.cid)),
-            Node::Symlink(_) => {}
-            Node::File(file) => {
+        match UnixFsNode::decode(&block)? {
+            UnixFsNode::Directory(entries) => children.extend(entries.iter().map(|entry| entry.cid)),
+            UnixFsNode::Shard(shard) => children.extend(shard.slots.iter().map(|(_, link)| link.cid)),
+            UnixFsNode::Symlink(_) => {}
+            UnixFsNode::File(file) => {
                 sums.content_bytes = file.data.len() as u64;
                 for (child, size) in file.children {
                     match Codec::of(&child) {

@@ -5,17 +5,18 @@
 
 use bytes::Bytes;
 
-use super::directory::quoted;
-use super::murmur::murmur3_x64_64;
-use super::node::{Data, Node, TYPE_SHARD};
+use super::node::{Data, MURMUR3_X64_64, Shard, TYPE_SHARD, UnixFsNode, malformed, quoted};
 use super::pb::Link;
 use super::{BlockSink, BlockSource};
 use crate::{Cid, Error, HashKind, Result};
 
-const MURMUR3_X64_64: u64 = 0x22;
 /// The shards that we write spend one byte of the hash each.
 const FAN_OUT: usize = 256;
-const READABLE_FAN_OUTS: std::ops::RangeInclusive<u64> = 8..=1024;
+
+/// The first half of MurmurHash3 x64 128, with seed 0.
+pub(crate) fn murmur3_x64_64(name: &[u8]) -> u64 {
+    murmur3::murmur3_x64_128_of_slice(name, 0) as u64
+}
 
 /// Stores `entries`, whose names differ, as a sharded directory.
 pub(super) fn write(entries: Vec<Link>, hash: HashKind, sink: &mut impl BlockSink) -> Result<Link> {
@@ -59,35 +60,7 @@ fn write_shard(
     data.with_links(links).write(hash, sink)
 }
 
-/// One block of a sharded directory.
-pub(super) struct Shard {
-    cid: Cid,
-    /// How much of the hash chooses a slot.
-    bits: u32,
-    /// By rising slot. A link without a name leads to a further shard.
-    pub slots: Vec<(u64, Link)>,
-}
-
 impl Shard {
-    pub fn new(cid: &Cid, data: &Data, links: Vec<Link>) -> Result<Self> {
-        if data.hash_type != Some(MURMUR3_X64_64) {
-            return Err(malformed(cid, "its hash function is not murmur3-x64-64"));
-        }
-        let fan_out = (data.fan_out.filter(|it| it.is_power_of_two() && READABLE_FAN_OUTS.contains(it)))
-            .ok_or_else(|| malformed(cid, "its fan-out is not a power of two from 8 to 1024"))?;
-        let bits = fan_out.ilog2();
-        let unlabel = |mut link: Link| {
-            let digits = bits.div_ceil(4) as usize;
-            let slot = u64::from_str_radix(str::from_utf8(link.name.get(..digits)?).ok()?, 16).ok()?;
-            link.name = link.name.slice(digits..);
-            (slot < fan_out).then_some((slot, link))
-        };
-        let slots = (links.into_iter().map(unlabel).collect::<Option<Vec<_>>>())
-            .filter(|slots| slots.is_sorted_by(|a, b| a.0 < b.0))
-            .ok_or_else(|| malformed(cid, "its links are not labelled with rising slots"))?;
-        Ok(Self { cid: *cid, bits, slots })
-    }
-
     /// Looks `name` up, reading only the shards that its hash leads to.
     pub fn find(mut self, source: &(impl BlockSource + ?Sized), name: &[u8]) -> Result<Option<Cid>> {
         let (key, mut used_bits) = (murmur3_x64_64(name), 0);
@@ -135,17 +108,13 @@ impl Shard {
     }
 
     fn below(source: &(impl BlockSource + ?Sized), cid: &Cid, used_bits: u32) -> Result<Self> {
-        match Node::decode(&source.block(cid)?)? {
-            Node::Shard(shard) if shard.slots.is_empty() => Err(malformed(cid, "it is empty")),
-            Node::Shard(shard) if used_bits + shard.bits > u64::BITS => {
+        match UnixFsNode::decode(&source.block(cid)?)? {
+            UnixFsNode::Shard(shard) if shard.slots.is_empty() => Err(malformed(cid, "it is empty")),
+            UnixFsNode::Shard(shard) if used_bits + shard.bits > u64::BITS => {
                 Err(malformed(cid, "it is nested deeper than a hash is long"))
             }
-            Node::Shard(shard) => Ok(shard),
+            UnixFsNode::Shard(shard) => Ok(shard),
             _ => Err(malformed(cid, "it is another kind of block")),
         }
     }
-}
-
-fn malformed(cid: &Cid, cause: &str) -> Error {
-    Error::Invalid(format!("{cid} is not a valid shard of a directory: {cause}"))
 }

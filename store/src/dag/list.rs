@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cbor::Node;
+use super::cbor::TypedNode;
+use super::tree_builder::TreeBuilder;
 use super::{BlockSink, BlockSource};
 use crate::{Cid, Error, HashKind, Result, typed_node};
 
-const FAN_OUT: u64 = 1024;
+const FAN_OUT: u64 = super::tree_builder::FAN_OUT as u64;
 /// The most items in a list, so that indexes can hold a position in 32 bits.
 pub const MAX_ITEMS: u64 = u32::MAX as u64;
 
@@ -102,14 +103,13 @@ impl List {
 pub struct ListBuilder {
     hash: HashKind,
     count: u64,
-    /// The open shard at each height, from the bottom.
-    levels: Vec<Vec<Cid>>,
+    tree: TreeBuilder<Cid>,
 }
 
 impl ListBuilder {
     /// An empty list.
     pub fn new(hash: HashKind) -> Self {
-        Self { hash, count: 0, levels: vec![Vec::new()] }
+        Self { hash, count: 0, tree: TreeBuilder(vec![Vec::new()]) }
     }
 
     /// Appends an item.
@@ -118,36 +118,16 @@ impl ListBuilder {
             return Err(Error::Invalid(format!("a list holds at most {MAX_ITEMS} items")));
         }
         self.count += 1;
-        self.push_at(0, item, sink)
+        self.tree.push(0, item, &mut |links| write_shard(links, self.hash, sink))
     }
 
     /// Writes the open shards.
-    pub fn finish(mut self, sink: &mut impl BlockSink) -> Result<List> {
-        let mut level = 0;
-        loop {
-            let shard = self.close(level, sink)?;
-            level += 1;
-            if level == self.levels.len() {
-                return Ok(List { count: self.count, root: shard });
-            }
-            self.push_at(level, shard, sink)?;
-        }
+    pub fn finish(self, sink: &mut impl BlockSink) -> Result<List> {
+        let root = self.tree.finish(&mut |links| write_shard(links, self.hash, sink))?;
+        Ok(List { count: self.count, root })
     }
+}
 
-    fn push_at(&mut self, level: usize, link: Cid, sink: &mut impl BlockSink) -> Result<()> {
-        if level == self.levels.len() {
-            self.levels.push(Vec::new());
-        }
-        if self.levels[level].len() as u64 == FAN_OUT {
-            let shard = self.close(level, sink)?;
-            self.push_at(level + 1, shard, sink)?;
-        }
-        self.levels[level].push(link);
-        Ok(())
-    }
-
-    fn close(&mut self, level: usize, sink: &mut impl BlockSink) -> Result<Cid> {
-        let links = std::mem::take(&mut self.levels[level]);
-        Shard { kind: Default::default(), v: Default::default(), links }.write(self.hash, sink)
-    }
+fn write_shard(links: Vec<Cid>, hash: HashKind, sink: &mut impl BlockSink) -> Result<Cid> {
+    Shard { kind: Default::default(), v: Default::default(), links }.write(hash, sink)
 }

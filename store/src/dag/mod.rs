@@ -5,33 +5,24 @@ pub mod cbor;
 pub mod chunks;
 pub mod directory;
 pub mod extent;
-mod hamt;
+pub(crate) mod hamt;
 pub mod list;
-pub(crate) mod murmur;
 pub(crate) mod node;
 pub mod path;
 pub mod pb;
 pub mod select;
+mod tree_builder;
 pub mod unixfs;
+mod walk;
 
-use std::collections::HashSet;
-use std::hash::BuildHasher;
+pub use self::walk::{Walk, links};
 
-use ipld_core::codec::Links;
-use serde_ipld_dagcbor::codec::DagCborCodec;
-
-use crate::{Block, Cid, Codec, Error, Result};
+use crate::{Block, Cid, Result};
 
 /// Anything that blocks can be read from.
 pub trait BlockSource {
     /// The block named `cid`.
     fn block(&self, cid: &Cid) -> Result<Block>;
-}
-
-impl BlockSource for crate::Store {
-    fn block(&self, cid: &Cid) -> Result<Block> {
-        self.get(cid)
-    }
 }
 
 /// Anything that blocks can be written to.
@@ -40,32 +31,10 @@ pub trait BlockSink {
     fn put(&mut self, block: &Block) -> Result<()>;
 }
 
-impl BlockSink for crate::Lane<'_> {
-    fn put(&mut self, block: &Block) -> Result<()> {
-        crate::Lane::put(self, block)
-    }
-}
-
 impl BlockSink for Vec<Block> {
     fn put(&mut self, block: &Block) -> Result<()> {
         self.push(block.clone());
         Ok(())
-    }
-}
-
-/// The CIDs that a block links to, in order.
-pub fn links(block: &Block) -> Result<Vec<Cid>> {
-    let cid = block.cid();
-    match Codec::of(cid) {
-        Some(Codec::Raw) => Ok(Vec::new()),
-        Some(Codec::DagPb) => Ok(pb::PbNode::from_block(block)?.links.iter().map(|link| link.cid).collect()),
-        Some(Codec::DagCbor) => DagCborCodec::links(block.data())
-            .map(Iterator::collect)
-            .map_err(|cause| Error::Invalid(format!("block {cid} is not dag-cbor: {cause}"))),
-        None => Err(Error::Invalid(format!(
-            "block {cid} has codec {:#x}; supported are raw, dag-pb and dag-cbor",
-            cid.codec()
-        ))),
     }
 }
 
@@ -76,51 +45,4 @@ fn block_key(cid: &Cid) -> BlockKey {
     let hash = cid.hash();
     let digest = hash.digest().try_into().unwrap_or_else(|_| crate::sha256(hash.digest()));
     (cid.codec() as u32, hash.code() as u32, digest)
-}
-
-/// A depth-first walk that yields each CID once, so shared or repeated subtrees cost nothing. The
-/// caller reads each block, decides what a missing one means, and descends where it wants to.
-#[derive(Default)]
-pub struct Walk {
-    pending: Vec<Cid>,
-    /// A server's walk meets millions. The hash is keyed, so nobody can make two blocks pass for one.
-    seen: HashSet<[u64; 2]>,
-    repeats_leaves: bool,
-}
-
-impl Walk {
-    /// A walk from one root.
-    pub fn from_root(root: Cid) -> Self {
-        Self { pending: vec![root], ..Self::default() }
-    }
-
-    /// Yields a raw block for each link to it. That takes a third of the memory, where leaves are not read.
-    pub fn repeating_leaves(self) -> Self {
-        Self { repeats_leaves: true, ..self }
-    }
-
-    /// Adds a root, to be visited next.
-    pub fn push(&mut self, cid: Cid) {
-        self.pending.push(cid);
-    }
-
-    /// The next CID that has not been yielded before.
-    pub fn next_cid(&mut self) -> Option<Cid> {
-        loop {
-            let cid = self.pending.pop()?;
-            if self.repeats_leaves && Codec::of(&cid) == Some(Codec::Raw) {
-                return Some(cid);
-            }
-            let key = block_key(&cid);
-            if self.seen.insert([0u8, 1].map(|half| self.seen.hasher().hash_one((half, key)))) {
-                return Some(cid);
-            }
-        }
-    }
-
-    /// Visits the links of `block` next.
-    pub fn descend(&mut self, block: &Block) -> Result<()> {
-        self.pending.extend(links(block)?.into_iter().rev());
-        Ok(())
-    }
 }

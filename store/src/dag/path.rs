@@ -1,8 +1,7 @@
 //! Paths into UnixFS directories, such as `/ipfs/CID/sub/file`.
 
 use super::BlockSource;
-use super::directory::quoted;
-use super::node::Node;
+use super::node::{UnixFsNode, quoted};
 use crate::block::without_ipfs_prefix;
 use crate::{Cid, Error, Result, parse_cid};
 
@@ -28,18 +27,18 @@ pub fn resolve(source: &(impl BlockSource + ?Sized), root: &Cid, path: impl AsRe
         if name == b".." {
             return Err(Error::Invalid(format!("the path {} climbs with \"..\"", quoted(path.as_ref()))));
         }
-        let dead_end = |cause: &str| Error::NoSuchPath(format!("{} {cause}", quoted(&walked)));
-        let found = match Node::decode(&source.block(&cid)?)? {
-            Node::Directory(entries) => {
+        let not_found = |cause: &str| Error::NoSuchPath(format!("{} {cause}", quoted(&walked)));
+        let found = match UnixFsNode::decode(&source.block(&cid)?)? {
+            UnixFsNode::Directory(entries) => {
                 entries.iter().find(|entry| entry.name == name).map(|entry| entry.cid)
             }
-            Node::Shard(shard) => shard.find(source, name)?,
-            Node::File(_) => return Err(dead_end("is a file, not a directory")),
-            Node::Symlink(target) => {
-                return Err(dead_end(&format!("is a link to {}, which is not followed", quoted(&target))));
+            UnixFsNode::Shard(shard) => shard.find(source, name)?,
+            UnixFsNode::File(_) => return Err(not_found("is a file, not a directory")),
+            UnixFsNode::Symlink(target) => {
+                return Err(not_found(&format!("is a link to {}, which is not followed", quoted(&target))));
             }
         };
-        cid = found.ok_or_else(|| dead_end(&format!("has no entry {}", quoted(name))))?;
+        cid = found.ok_or_else(|| not_found(&format!("has no entry {}", quoted(name))))?;
         walked.push(b'/');
         walked.extend_from_slice(name);
     }

@@ -1,4 +1,4 @@
-//! The blocks that let a stranger check a path, and a chosen part of what it leads to.
+//! Selects the blocks that a client needs to verify a path, and a chosen part of what it leads to.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -6,16 +6,15 @@ use std::ops::Range;
 
 use ipld_core::ipld::Ipld;
 
-use super::directory::quoted;
 use super::extent::{FREE_REPEATED_LINKS, MAX_REPEATED_BYTES, MAX_TREE_DEPTH};
-use super::node::{FileNode, Node};
+use super::node::{FileNode, UnixFsNode, quoted};
 use super::{BlockSource, block_key, cbor, links, path};
 use crate::{Block, Cid, Codec, Error, Result};
 
 /// How much to take of what a path leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Scope {
+pub enum DagScope {
     /// Its first block.
     Block,
     /// A whole file, or the blocks that list a directory. Of anything else, the first block.
@@ -28,8 +27,8 @@ pub enum Scope {
 }
 
 /// A path that has been followed to a block that is at hand.
-pub struct Selection {
-    on_the_way: Vec<Cid>,
+pub struct PathSelection {
+    path_blocks: Vec<Cid>,
     end: Block,
     /// Where the path ends inside a dag-cbor block, the links below that point.
     inner_links: Option<Vec<Cid>>,
@@ -37,7 +36,7 @@ pub struct Selection {
 
 /// How far a walk goes on from one block.
 #[derive(Clone, PartialEq)]
-enum Reach {
+enum Descent {
     Nothing,
     Shards,
     Bytes(Range<u64>),
@@ -45,50 +44,53 @@ enum Reach {
     Everything,
 }
 
-impl Selection {
+impl PathSelection {
     /// Follows `steps` through UnixFS directories, and the maps and lists of dag-cbor.
     pub fn find(source: &impl BlockSource, root: &Cid, steps: &[Vec<u8>]) -> Result<Self> {
         if steps.len() > MAX_TREE_DEPTH {
             return Err(Error::Invalid(format!("the path is over the limit of {MAX_TREE_DEPTH} steps")));
         }
-        let noting = Noting { source, read: RefCell::default() };
+        let recording = RecordingSource { source, read: RefCell::default() };
         let (mut cid, mut inner) = (*root, None);
         for step in steps {
-            let dead_end = || Error::NoSuchPath(format!("{cid} has no entry {}", quoted(step)));
+            let not_found = || Error::NoSuchPath(format!("{cid} has no entry {}", quoted(step)));
             if Codec::of(&cid) != Some(Codec::DagCbor) {
                 // An escaped slash is part of a name, and no name has one.
-                cid =
-                    if step.contains(&b'/') { Err(dead_end()) } else { path::resolve(&noting, &cid, step) }?;
+                cid = if step.contains(&b'/') {
+                    Err(not_found())
+                } else {
+                    path::resolve(&recording, &cid, step)
+                }?;
                 continue;
             }
-            let value = inner.take().map_or_else(|| cbor::decode(noting.block(&cid)?.data()), Ok)?;
-            match member(value, step).ok_or_else(dead_end)? {
+            let value = inner.take().map_or_else(|| cbor::decode(recording.block(&cid)?.data()), Ok)?;
+            match member(value, step).ok_or_else(not_found)? {
                 Ipld::Link(next) => cid = next,
                 value => inner = Some(value),
             }
         }
-        let mut on_the_way = noting.read.into_inner();
-        on_the_way.pop_if(|last| *last == cid);
+        let mut path_blocks = recording.read.into_inner();
+        path_blocks.pop_if(|last| *last == cid);
         let link = |value: &Ipld| if let Ipld::Link(cid) = value { Some(*cid) } else { None };
         let inner_links = inner.map(|value: Ipld| value.iter().filter_map(link).collect());
-        Ok(Self { on_the_way, end: source.block(&cid)?, inner_links })
+        Ok(Self { path_blocks, end: source.block(&cid)?, inner_links })
     }
 
-    /// Hands `each` the blocks of the path and then of `scope`, depth first. With `repeats`, a block
+    /// Calls `each` with the blocks of the path and then of `scope`, depth first. With `repeats`, a block
     /// comes as often as it is linked to. Blocks that lie inside their own CID never come.
     pub fn walk<E: From<Error>>(
         &self,
         source: &impl BlockSource,
-        scope: Scope,
+        scope: DagScope,
         repeats: bool,
         mut each: impl FnMut(&Block) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut pending = vec![(*self.end.cid(), self.reach_of(scope))];
-        pending.extend(self.on_the_way.iter().rev().map(|cid| (*cid, Reach::Nothing)));
+        let mut pending = vec![(*self.end.cid(), self.descent_for(scope))];
+        pending.extend(self.path_blocks.iter().rev().map(|cid| (*cid, Descent::Nothing)));
         // For each block that has come, whether all below it has too.
         let mut visited = HashMap::new();
         let (mut repeated_links, mut repeated_bytes) = (0, 0);
-        while let Some((cid, reach)) = pending.pop() {
+        while let Some((cid, descent)) = pending.pop() {
             let earlier = visited.get(&block_key(&cid)).copied();
             if earlier == Some(true) && !repeats {
                 continue;
@@ -112,23 +114,23 @@ impl Selection {
             if (repeats || earlier.is_none()) && Block::inline(&cid).is_none() {
                 each(&block)?;
             }
-            visited.insert(block_key(&cid), reach == Reach::Everything);
-            pending.extend(below(&block, reach)?.into_iter().rev());
+            visited.insert(block_key(&cid), descent == Descent::Everything);
+            pending.extend(below(&block, descent)?.into_iter().rev());
         }
         Ok(())
     }
 
-    fn reach_of(&self, scope: Scope) -> Reach {
-        match (scope, Node::decode(&self.end)) {
-            (Scope::All, _) => self.inner_links.clone().map_or(Reach::Everything, Reach::Only),
-            (Scope::Entity, Ok(Node::File(_))) => Reach::Everything,
-            (Scope::Bytes(from, to), Ok(Node::File(file))) => {
+    fn descent_for(&self, scope: DagScope) -> Descent {
+        match (scope, UnixFsNode::decode(&self.end)) {
+            (DagScope::All, _) => self.inner_links.clone().map_or(Descent::Everything, Descent::Only),
+            (DagScope::Entity, Ok(UnixFsNode::File(_))) => Descent::Everything,
+            (DagScope::Bytes(from, to), Ok(UnixFsNode::File(file))) => {
                 let offset = |it: i64| i128::from(it) + if it < 0 { i128::from(file.size) } else { 0 };
                 let within = |it: i128| it.clamp(0, file.size.into()) as u64;
-                Reach::Bytes(within(offset(from))..within(offset(to) + 1))
+                Descent::Bytes(within(offset(from))..within(offset(to) + 1))
             }
-            (Scope::Entity | Scope::Bytes(..), Ok(Node::Shard(_))) => Reach::Shards,
-            _ => Reach::Nothing,
+            (DagScope::Entity | DagScope::Bytes(..), Ok(UnixFsNode::Shard(_))) => Descent::Shards,
+            _ => Descent::Nothing,
         }
     }
 }
@@ -142,26 +144,27 @@ fn member(value: Ipld, step: &[u8]) -> Option<Ipld> {
     }
 }
 
-fn below(block: &Block, reach: Reach) -> Result<Vec<(Cid, Reach)>> {
-    let wholly = |cids: Vec<Cid>| cids.into_iter().map(|cid| (cid, Reach::Everything)).collect();
-    Ok(match reach {
-        Reach::Nothing => Vec::new(),
-        Reach::Everything => wholly(links(block)?),
-        Reach::Only(cids) => wholly(cids),
-        Reach::Shards => {
-            let Node::Shard(shard) = Node::decode(block)? else { return Ok(Vec::new()) };
+fn below(block: &Block, descent: Descent) -> Result<Vec<(Cid, Descent)>> {
+    let wholly = |cids: Vec<Cid>| cids.into_iter().map(|cid| (cid, Descent::Everything)).collect();
+    Ok(match descent {
+        Descent::Nothing => Vec::new(),
+        Descent::Everything => wholly(links(block)?),
+        Descent::Only(cids) => wholly(cids),
+        Descent::Shards => {
+            let UnixFsNode::Shard(shard) = UnixFsNode::decode(block)? else { return Ok(Vec::new()) };
             let shards = shard.slots.into_iter().filter(|(_, link)| link.name.is_empty());
-            shards.map(|(_, link)| (link.cid, Reach::Shards)).collect()
+            shards.map(|(_, link)| (link.cid, Descent::Shards)).collect()
         }
-        Reach::Bytes(wanted) => {
+        Descent::Bytes(wanted) => {
             let file = FileNode::decode(block)?;
             let mut end = file.data.len() as u64;
             let overlap = |(cid, size): (Cid, u64)| {
                 let start = end;
                 end += size;
                 let part = wanted.start.saturating_sub(start)..wanted.end.saturating_sub(start).min(size);
-                let reach = if part == (0..size) { Reach::Everything } else { Reach::Bytes(part.clone()) };
-                (!part.is_empty()).then_some((cid, reach))
+                let descent =
+                    if part == (0..size) { Descent::Everything } else { Descent::Bytes(part.clone()) };
+                (!part.is_empty()).then_some((cid, descent))
             };
             file.children.into_iter().filter_map(overlap).collect()
         }
@@ -169,12 +172,12 @@ fn below(block: &Block, reach: Reach) -> Result<Vec<(Cid, Reach)>> {
 }
 
 /// Notes which blocks are read.
-struct Noting<'a, S> {
+struct RecordingSource<'a, S> {
     source: &'a S,
     read: RefCell<Vec<Cid>>,
 }
 
-impl<S: BlockSource> BlockSource for Noting<'_, S> {
+impl<S: BlockSource> BlockSource for RecordingSource<'_, S> {
     fn block(&self, cid: &Cid) -> Result<Block> {
         self.read.borrow_mut().push(*cid);
         self.source.block(cid)

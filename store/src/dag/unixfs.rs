@@ -10,13 +10,13 @@ use super::chunks::Chunker;
 use super::extent::{Extent, MAX_REPEATED_BYTES};
 use super::node::{Data, FileNode, TYPE_FILE};
 use super::pb::Link;
+use super::tree_builder::TreeBuilder;
 use super::{BlockSink, BlockSource};
 use crate::{Block, Cid, Codec, Error, HashKind, MAX_BLOCK_BYTES, Result};
 
-const FAN_OUT: usize = 1024;
 /// Our trees reach a petabyte in four levels; the rest is room for other writers' layouts.
 pub const MAX_DEPTH: usize = 64;
-/// Measuring a file reads its nodes a second time, which a file of fewer blocks is spared.
+/// Measuring a file reads its nodes a second time, so a file of fewer blocks is not measured.
 const BLOCKS_BEFORE_MEASURING: u64 = 16_384;
 
 /// A leaf or a whole file, as its parent lists it.
@@ -71,62 +71,43 @@ pub fn write_file(input: impl Read, hash: HashKind, sink: &mut impl BlockSink) -
 /// Joins parts into one file, in bounded memory.
 pub struct FileBuilder {
     hash: HashKind,
-    /// The open node at each height, from the bottom.
-    levels: Vec<Vec<Part>>,
+    tree: TreeBuilder<Part>,
 }
 
 impl FileBuilder {
     /// An empty file.
     pub fn new(hash: HashKind) -> Self {
-        Self { hash, levels: Vec::new() }
+        Self { hash, tree: TreeBuilder(vec![Vec::new()]) }
     }
 
     /// Appends a part; an empty one is left out.
     pub fn push(&mut self, part: Part, sink: &mut impl BlockSink) -> Result<()> {
-        if part.size == 0 { Ok(()) } else { self.push_at(0, part, sink) }
+        if part.size == 0 {
+            Ok(())
+        } else {
+            self.tree.push(0, part, &mut |parts| write_node(parts, self.hash, sink))
+        }
     }
 
     /// Writes the open nodes. A file of one part is that part.
-    pub fn finish(mut self, sink: &mut impl BlockSink) -> Result<Part> {
-        match &self.levels[..] {
-            [] => return Part::leaf(Bytes::new(), self.hash, sink),
-            [only] if only.len() == 1 => return Ok(only[0]),
-            _ => {}
+    pub fn finish(self, sink: &mut impl BlockSink) -> Result<Part> {
+        match &self.tree.0[..] {
+            [only] if only.is_empty() => Part::leaf(Bytes::new(), self.hash, sink),
+            [only] if only.len() == 1 => Ok(only[0]),
+            _ => self.tree.finish(&mut |parts| write_node(parts, self.hash, sink)),
         }
-        let mut level = 0;
-        loop {
-            let node = self.close(level, sink)?;
-            level += 1;
-            if level == self.levels.len() {
-                return Ok(node);
-            }
-            self.push_at(level, node, sink)?;
-        }
-    }
-
-    fn push_at(&mut self, level: usize, part: Part, sink: &mut impl BlockSink) -> Result<()> {
-        if level == self.levels.len() {
-            self.levels.push(Vec::new());
-        }
-        if self.levels[level].len() == FAN_OUT {
-            let node = self.close(level, sink)?;
-            self.push_at(level + 1, node, sink)?;
-        }
-        self.levels[level].push(part);
-        Ok(())
-    }
-
-    fn close(&mut self, level: usize, sink: &mut impl BlockSink) -> Result<Part> {
-        let parts = std::mem::take(&mut self.levels[level]);
-        let block_sizes: Vec<u64> = parts.iter().map(|part| part.size).collect();
-        let size = block_sizes.iter().sum();
-        let data = Data { kind: TYPE_FILE, file_size: Some(size), block_sizes, ..Data::default() };
-        let node = data.with_links(parts.iter().map(Part::link).collect()).write(self.hash, sink)?;
-        Ok(Part { cid: node.cid, size, dag_size: node.dag_size })
     }
 }
 
-/// Hands `each` the CIDs and sizes of a file's raw leaves in order, without reading them. A node that
+fn write_node(parts: Vec<Part>, hash: HashKind, sink: &mut impl BlockSink) -> Result<Part> {
+    let block_sizes: Vec<u64> = parts.iter().map(|part| part.size).collect();
+    let size = block_sizes.iter().sum();
+    let data = Data { kind: TYPE_FILE, file_size: Some(size), block_sizes, ..Data::default() };
+    let node = data.with_links(parts.iter().map(Part::link).collect()).write(hash, sink)?;
+    Ok(Part { cid: node.cid, size, dag_size: node.dag_size })
+}
+
+/// Calls `each` with the CIDs and sizes of a file's raw leaves in order, without reading them. A node that
 /// comes again, cannot be read or has bytes of its own is given in place of what lies below it.
 pub fn for_each_leaf<E: From<Error>>(
     source: &(impl BlockSource + ?Sized),
@@ -149,15 +130,15 @@ pub fn for_each_leaf<E: From<Error>>(
     Ok(())
 }
 
-/// Streams a file, checking every block's hash and that each child is as long as its parent says.
-/// A file therefore never yields more than its declared size, however its DAG is folded. One that
-/// repeats its blocks beyond the limits of [`Extent`] is refused at or near its start.
+/// Streams a file, checking every block's hash and that each child is as long as its parent says. So a file
+/// never yields more than its declared size. One that repeats its blocks beyond the limits of [`Extent`] is
+/// refused at or near its start.
 pub struct FileReader<'a, S: ?Sized> {
     source: &'a S,
     root: Cid,
     size: u64,
     /// How many more blocks may be read before the file is measured; `None` once it has passed.
-    blocks_on_trust: Option<u64>,
+    blocks_until_measured: Option<u64>,
     current: Bytes,
     /// The unread children of each open node.
     path: Vec<std::vec::IntoIter<(Cid, u64)>>,
@@ -181,7 +162,11 @@ impl<'a, S: BlockSource + ?Sized> FileReader<'a, S> {
             source,
             root: *root.cid(),
             size: node.size,
-            blocks_on_trust: Some(if node.size > MAX_REPEATED_BYTES { 0 } else { BLOCKS_BEFORE_MEASURING }),
+            blocks_until_measured: Some(if node.size > MAX_REPEATED_BYTES {
+                0
+            } else {
+                BLOCKS_BEFORE_MEASURING
+            }),
             next_offset: node.data.len() as u64,
             hole_start: None,
             holes: Vec::new(),
@@ -192,11 +177,11 @@ impl<'a, S: BlockSource + ?Sized> FileReader<'a, S> {
 
     /// Lets the file repeat its blocks at will, for a caller that has measured it or trusts it.
     pub fn without_limits(self) -> Self {
-        Self { blocks_on_trust: None, ..self }
+        Self { blocks_until_measured: None, ..self }
     }
 
-    /// Reads on past each block that is withheld: `start` is given its size, and line feeds fill what
-    /// that leaves. The caller measures the file, and does not use [`FileReader::skip`].
+    /// Replaces each withheld block with what `start` returns for its size, padded with line feeds. The
+    /// caller must measure the file itself, and must not use [`FileReader::skip`].
     pub fn past_holes(self, start: fn(u64) -> Vec<u8>) -> Self {
         Self { hole_start: Some(start), ..self.without_limits() }
     }
@@ -260,10 +245,10 @@ impl<'a, S: BlockSource + ?Sized> FileReader<'a, S> {
             self.path.pop();
             return Ok(());
         };
-        if self.blocks_on_trust == Some(0) {
+        if self.blocks_until_measured == Some(0) {
             Extent::measure(self.source, &self.root)?.check()?;
         }
-        self.blocks_on_trust = self.blocks_on_trust.and_then(|blocks| blocks.checked_sub(1));
+        self.blocks_until_measured = self.blocks_until_measured.and_then(|blocks| blocks.checked_sub(1));
         let node = match (self.source.block(&cid), self.hole_start) {
             (Err(Error::Withheld { .. }), Some(start)) => {
                 self.holes.push(self.next_offset..self.next_offset.saturating_add(size));

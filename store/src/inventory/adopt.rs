@@ -2,8 +2,8 @@
 
 use super::loss::is_well_formed;
 use super::record::Record;
-use super::{Fault, Inventory, Loss};
-use crate::{Result, Roots, durable};
+use super::{Inventory, Loss, LossKind};
+use crate::{Result, durable, root_file};
 
 impl Inventory {
     /// Records the files at or under `places` that have no record, unless they are damaged.
@@ -27,7 +27,7 @@ impl Inventory {
     }
 
     /// Records that a file exists, if it does, but not its content: that is secret, or edited by hand.
-    pub fn expect(&self, name: &str) -> Result<()> {
+    pub fn record_existence(&self, name: &str) -> Result<()> {
         let path = self.store.join(name);
         let is_there = || path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
         if !is_there() || self.has(name)? {
@@ -38,13 +38,13 @@ impl Inventory {
     }
 
     /// Records what a file must hold, whether or not it does.
-    pub fn require(&self, name: &str, content: &[u8]) -> Result<()> {
+    pub fn record_content(&self, name: &str, content: &[u8]) -> Result<()> {
         let _lock = self.lock()?;
         self.put_record(name, &Record::default().followed_by(content))
     }
 
     /// Records that a file must exist, where it is lost already and its content is not known.
-    pub fn require_any(&self, name: &str) -> Result<()> {
+    pub fn record_lost(&self, name: &str) -> Result<()> {
         let _lock = self.lock()?;
         self.put_record(name, &Record::default())
     }
@@ -53,7 +53,7 @@ impl Inventory {
     pub fn unrecorded_damage(&self, places: &[&str]) -> Result<Vec<Loss>> {
         let mut files = self.unrecorded(places)?;
         files.retain(|(name, content)| !is_well_formed(name, content));
-        Ok(files.iter().map(|(name, _)| Loss::without_copy(name, Fault::Damaged)).collect())
+        Ok(files.iter().map(|(name, _)| Loss::without_copy(name, LossKind::Damaged)).collect())
     }
 
     fn unrecorded(&self, places: &[&str]) -> Result<Vec<(String, Vec<u8>)>> {
@@ -64,8 +64,8 @@ impl Inventory {
                 continue;
             }
             let recorded = self.recorded_under(place)?;
-            // An editor's leftovers are nothing that must exist.
-            let is_plain = |name: &str| name.split('/').all(|part| Roots::check_name(part).is_ok());
+            // An editor's backup and swap files are not recorded.
+            let is_plain = |name: &str| name.split('/').all(|part| root_file::check_name(part).is_ok());
             names.retain(|name| recorded.binary_search(name).is_err() && is_plain(name));
             for name in names {
                 files.extend(durable::read(&self.store.join(&name))?.map(|content| (name, content)));

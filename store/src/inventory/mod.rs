@@ -1,4 +1,4 @@
-//! A record of each small file that must exist, so that the loss of one is noticed and can be mended.
+//! A record of each small file that must exist, so that the loss of one is noticed and can be repaired.
 //!
 //! A change removes the file's record, changes the file, and then writes the new record. So a record
 //! never disagrees with its file because of a crash. A file without a record is taken as it is and
@@ -12,18 +12,17 @@ mod record;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::loss::{Fault, Loss};
-use self::record::Record;
-use crate::durable::{self, Draft};
-use crate::{IoContext, Result, Roots};
+use self::record::{FOLDER, Record};
+use crate::durable::{self, PendingFile};
+use crate::{IoContext, Result};
 
-const FOLDER: &str = "inventory";
+pub use self::loss::{Loss, LossKind};
+
 const SUFFIX: &str = ".record";
-/// How often a reader looks at a file that a writer may be changing, before it calls that a loss.
-const LOOKS: usize = 3;
+/// How often a reader retries a file that a writer may be changing, before it reports a loss.
+const READ_ATTEMPTS: usize = 3;
 
 /// The inventory of a store. Files are named by their paths in the store.
 #[derive(Clone, Debug)]
@@ -34,7 +33,7 @@ pub struct Inventory {
 /// What comparing all files with their records found.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct Audit {
+pub struct InventoryAudit {
     /// The files that are not as recorded.
     pub losses: Vec<Loss>,
     /// The files that are there, and whose records are damaged.
@@ -42,7 +41,7 @@ pub struct Audit {
 }
 
 /// A file and its record at one moment.
-struct State {
+struct FileState {
     file: Option<Vec<u8>>,
     has_record: bool,
     /// `None` also if it is damaged.
@@ -61,11 +60,6 @@ impl Inventory {
         &self.store
     }
 
-    /// The store's roots, for a caller that may write to the store.
-    pub fn roots(&self) -> Roots {
-        Roots::new(&self.store, true)
-    }
-
     /// Whether a writer has started the inventory.
     pub fn exists(&self) -> bool {
         self.folder().is_dir()
@@ -80,7 +74,7 @@ impl Inventory {
     /// The content of a file, or the recorded copy while the file is lost. It fails if neither can be
     /// trusted. A file of which only the existence is recorded is given as it is.
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let State { file, record, loss, .. } = self.inspect(name)?;
+        let FileState { file, record, loss, .. } = self.inspect(name)?;
         match (loss, record) {
             (None, _) | (_, Some(Record { copy: None, .. })) => Ok(file),
             (Some(loss), Some(record)) if loss.can_restore => Ok(record.copy),
@@ -120,7 +114,7 @@ impl Inventory {
         if let Some(loss) = state.loss.filter(|_| !is_recorded) {
             return Err(loss.into());
         }
-        let file = draft(&path, content)?;
+        let file = pending_file(&path, content)?;
         if is_recorded {
             return file.publish(&path);
         }
@@ -130,13 +124,13 @@ impl Inventory {
             durable::create_dir(durable::parent(&record_path))?;
         }
         // Both are written first, so that a full disk does not cost the file its record.
-        let next = Draft::in_folder(&self.folder())?;
+        let next = PendingFile::in_folder(&self.folder())?;
         next.write(&record.followed_by(content).to_bytes())?;
         if state.has_record || state.file.is_some() {
             self.remove_record(name)?;
         }
         file.publish(&path)?;
-        next.publish_lazily(&record_path)
+        next.publish_without_folder_sync(&record_path)
     }
 
     /// Removes a file and its record.
@@ -151,12 +145,12 @@ impl Inventory {
     }
 
     /// Compares every file with its record.
-    pub fn audit(&self) -> Result<Audit> {
-        let mut audit = Audit::default();
+    pub fn audit(&self) -> Result<InventoryAudit> {
+        let mut audit = InventoryAudit::default();
         for name in self.recorded_under("")? {
             match self.inspect(&name)? {
-                State { loss: Some(loss), .. } => audit.losses.push(loss),
-                State { has_record: true, record: None, .. } => audit.damaged_records.push(name),
+                FileState { loss: Some(loss), .. } => audit.losses.push(loss),
+                FileState { has_record: true, record: None, .. } => audit.damaged_records.push(name),
                 _ => {}
             }
         }
@@ -167,10 +161,10 @@ impl Inventory {
     pub fn restore(&self, name: &str) -> Result<bool> {
         let (_lock, path) = (self.lock()?, self.store.join(name));
         match self.inspect(name)? {
-            State { loss: Some(loss), record: Some(Record { copy: Some(copy), .. }), .. }
+            FileState { loss: Some(loss), record: Some(Record { copy: Some(copy), .. }), .. }
                 if loss.can_restore =>
             {
-                draft(&path, &copy)?.publish(&path).map(|()| true)
+                pending_file(&path, &copy)?.publish(&path).map(|()| true)
             }
             _ => Ok(false),
         }
@@ -186,9 +180,8 @@ impl Inventory {
     /// It is `None` for a store that has no lock file and cannot be written.
     pub fn freeze(&self) -> Result<Option<File>> {
         let path = self.folder().join("lock");
-        let file = match File::open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(self.lock().ok()),
-            file => file.context("open", &path)?,
+        let Some(file) = durable::if_found(File::open(&path)).context("open", &path)? else {
+            return Ok(self.lock().ok());
         };
         file.lock_shared().context("lock", &path)?;
         Ok(Some(file))
@@ -222,21 +215,21 @@ impl Inventory {
     }
 
     /// Takes no lock. A record that is the same before and after the file was read was not being changed.
-    fn inspect(&self, name: &str) -> Result<State> {
-        let (record_path, mut looks) = (self.record_path(name), 0);
+    fn inspect(&self, name: &str) -> Result<FileState> {
+        let (record_path, mut attempts) = (self.record_path(name), 0);
         let mut bytes = durable::read(&record_path)?;
         loop {
             let file = durable::read(&self.store.join(name))?;
             let Some(before) = bytes else {
-                return Ok(State { file, has_record: false, record: None, loss: None });
+                return Ok(FileState { file, has_record: false, record: None, loss: None });
             };
             let record = Record::parse(&before, &record_path)?;
             let loss = Loss::find(name, record.as_ref(), file.as_deref());
-            if loss.is_none() || looks == LOOKS {
-                return Ok(State { file, has_record: true, record, loss });
+            if loss.is_none() || attempts == READ_ATTEMPTS {
+                return Ok(FileState { file, has_record: true, record, loss });
             }
             bytes = durable::read(&record_path)?;
-            looks = if bytes.as_ref() == Some(&before) { looks + 1 } else { 0 };
+            attempts = if bytes.as_ref() == Some(&before) { attempts + 1 } else { 0 };
         }
     }
 
@@ -255,11 +248,11 @@ impl Inventory {
         self.folder().join(format!("{name}{SUFFIX}"))
     }
 
-    /// Removes the drafts that killed writers left among the records.
-    pub fn remove_drafts(&self) -> Result<()> {
+    /// Removes the pending files that killed writers left among the records.
+    pub fn remove_pending_files(&self) -> Result<()> {
         let (_lock, mut folders) = (self.lock()?, vec![self.folder()]);
         while let Some(folder) = folders.pop() {
-            durable::remove_drafts(&folder)?;
+            durable::remove_pending_files(&folder)?;
             for entry in fs::read_dir(&folder).context("list", &folder)? {
                 let entry = entry.context("list", &folder)?;
                 folders.extend(entry.file_type().is_ok_and(|it| it.is_dir()).then(|| entry.path()));
@@ -269,8 +262,8 @@ impl Inventory {
     }
 }
 
-fn draft(path: &Path, content: &[u8]) -> Result<Draft> {
+fn pending_file(path: &Path, content: &[u8]) -> Result<PendingFile> {
     durable::create_dir(durable::parent(path))?;
-    let draft = Draft::beside(path)?;
-    draft.write(content).map(|()| draft)
+    let pending = PendingFile::beside(path)?;
+    pending.write(content).map(|()| pending)
 }

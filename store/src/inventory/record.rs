@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::{Error, Result, sha256, short_key};
 
+pub(super) const FOLDER: &str = "inventory";
 const TAG: &str = "warchain-inventory";
 const VERSION: u64 = 1;
 /// How many earlier contents of a file are recognised when one comes back.

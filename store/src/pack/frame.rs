@@ -86,7 +86,7 @@ pub(crate) struct Frame {
     keys: Vec<u64>,
     sections: Vec<Range<usize>>,
     /// Whether it matches its zstd checksum, and so is as it was written.
-    pub is_sound: bool,
+    pub has_valid_checksum: bool,
 }
 
 impl Frame {
@@ -94,10 +94,10 @@ impl Frame {
     /// blocks that it reaches.
     pub fn decode(compressed: &[u8]) -> Self {
         let whole = decompress(compressed);
-        let is_sound =
+        let has_valid_checksum =
             whole.is_ok() && compressed.get(DESCRIPTOR).is_some_and(|flags| flags & HAS_CHECKSUM != 0);
         let data = Bytes::from(whole.unwrap_or_else(|_| salvage(compressed)));
-        let mut frame = Self { data: data.clone(), is_sound, ..Self::default() };
+        let mut frame = Self { data: data.clone(), has_valid_checksum, ..Self::default() };
         let mut at = 0;
         while let Ok((length, rest)) = unsigned_varint::decode::usize(&data[at..]) {
             let Some(section) = rest.get(..length) else { break };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Contents;
 use crate::Result;
-use crate::index::{Changes, Index, Posting, Postings, Records};
+use crate::index::{Index, IndexChanges, Posting, Postings, Records};
 
 pub(crate) const VERSION: u32 = 1;
 /// A block's short key, to the pack's number and the frame's offset and length.
@@ -46,14 +46,14 @@ pub(crate) fn postings(pack: u32, contents: &Contents) -> impl Iterator<Item = P
     })
 }
 
-pub(crate) fn add(changes: &mut Changes, pack: u32, name: &str, contents: &Contents) {
-    postings(pack, contents).for_each(|posting| changes.post(BLOCKS, posting));
+pub(crate) fn add(changes: &mut IndexChanges, pack: u32, name: &str, contents: &Contents) {
+    postings(pack, contents).for_each(|posting| changes.add_posting(BLOCKS, posting));
     changes.set(PACKS, pack.to_be_bytes(), name);
     changes.set(COUNTERS, NEXT_PACK, (pack + 1).to_be_bytes());
 }
 
-pub(crate) fn remove(changes: &mut Changes, pack: u32, contents: &Contents) {
-    postings(pack, contents).for_each(|posting| changes.unpost(BLOCKS, posting));
+pub(crate) fn remove(changes: &mut IndexChanges, pack: u32, contents: &Contents) {
+    postings(pack, contents).for_each(|posting| changes.remove_posting(BLOCKS, posting));
     changes.unset(PACKS, pack.to_be_bytes());
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn remove(changes: &mut Changes, pack: u32, contents: &Contents) {
 pub(crate) fn reconcile(index: &Index, folder: &Path) -> Result<()> {
     let mut indexed = packs(index)?;
     let mut next = next_pack(index)?;
-    let mut changes = Changes::default();
+    let mut changes = IndexChanges::default();
     for name in super::names_in(folder)? {
         if indexed.remove(&name).is_none() {
             add(&mut changes, next, &name, &Contents::read(&folder.join(&name))?);

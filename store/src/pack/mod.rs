@@ -14,7 +14,7 @@ pub(crate) use contents::{Contents, FrameEntry};
 pub(crate) use frame::{Frame, FrameBuilder, SealedFrame};
 
 use crate::dag::car;
-use crate::durable::{self, Draft};
+use crate::durable::{self, PendingFile};
 use crate::{Cid, IoContext, Result};
 
 const SUFFIX: &str = ".car.zst";
@@ -48,7 +48,7 @@ pub(crate) fn read_frame(path: &Path, offset: u32, length: u32) -> io::Result<Fr
 /// A pack being written.
 pub(crate) struct OpenPack {
     folder: PathBuf,
-    draft: Draft,
+    pending: PendingFile,
     hasher: blake3::Hasher,
     length: u32,
     blocks: usize,
@@ -66,7 +66,7 @@ impl OpenPack {
     pub fn create(folder: &Path) -> Result<Self> {
         let mut pack = Self {
             folder: folder.to_owned(),
-            draft: Draft::in_folder(folder)?,
+            pending: PendingFile::in_folder(folder)?,
             hasher: blake3::Hasher::new(),
             length: 0,
             blocks: 0,
@@ -99,13 +99,13 @@ impl OpenPack {
         getrandom::fill(&mut nonce).map_err(io::Error::from).context("name a pack in", &self.folder)?;
         self.write(&self.contents.encode(nonce))?;
         let name = name_of(self.hasher.finalize());
-        self.draft.publish(&self.folder.join(&name))?;
+        self.pending.publish(&self.folder.join(&name))?;
         Ok(SealedPack { name, contents: self.contents, bytes: self.length.into() })
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.update(bytes);
         self.length += bytes.len() as u32;
-        self.draft.write(bytes)
+        self.pending.write(bytes)
     }
 }

@@ -2,10 +2,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use proptest::prelude::*;
 
-use super::memory::Memory;
+use super::memory::MemoryBlocks;
 use super::*;
 use crate::dag::car::{self, CarReader};
-use crate::dag::cbor::{self, Node};
+use crate::dag::cbor::{self, TypedNode};
 use crate::dag::list::List;
 use crate::dag::unixfs::{self, FileBuilder, Part};
 use crate::dag::{BlockSource, Walk};
@@ -21,7 +21,7 @@ proptest! {
         seed: u64,
         length in prop_oneof![0..9usize << 20, Just(1 << 20), Just((1 << 20) + 1), Just(4 << 20)],
     ) {
-        let (content, mut blocks) = (noise(seed, length), Memory::default());
+        let (content, mut blocks) = (noise(seed, length), MemoryBlocks::default());
         let streamed = unixfs::write_file(&content[..], HASH, &mut blocks).unwrap();
         prop_assert_eq!(streamed, Part::of_bytes(content.clone().into(), HASH, &mut Vec::new()).unwrap());
         prop_assert!(blocks.read(&streamed.cid).unwrap() == content);
@@ -31,7 +31,7 @@ proptest! {
 
     #[test]
     fn an_insertion_changes_only_nearby_chunks(seed: u64, at in 0..6usize << 20) {
-        let (mut content, mut blocks) = (noise(seed, 6 << 20), Memory::default());
+        let (mut content, mut blocks) = (noise(seed, 6 << 20), MemoryBlocks::default());
         unixfs::write_file(&content[..], HASH, &mut blocks).unwrap();
         let before = blocks.size();
         content.insert(at, 1);
@@ -92,7 +92,7 @@ fn chunk_boundaries_are_frozen() {
 fn lists_of_every_shape_give_their_items_back() {
     for count in [0, 1, 2, 1023, 1024, 1025, 2048, 2049] {
         let items: Vec<Cid> = (0..count).map(|seed| *raw(seed, 8).cid()).collect();
-        let mut blocks = Memory::default();
+        let mut blocks = MemoryBlocks::default();
         let list = List::write(items.iter().copied(), HASH, &mut blocks).unwrap();
         assert_eq!(list.iter(&blocks).collect::<Result<Vec<_>>>().unwrap(), items);
         assert_eq!(list.get(&blocks, count.saturating_sub(1)).ok(), items.last().copied());
@@ -102,7 +102,7 @@ fn lists_of_every_shape_give_their_items_back() {
 
 #[test]
 fn a_walk_yields_a_node_once_and_a_leaf_again_only_if_asked() {
-    let (mut memory, mut file) = (Memory::default(), FileBuilder::new(HASH));
+    let (mut memory, mut file) = (MemoryBlocks::default(), FileBuilder::new(HASH));
     let leaf = Part::leaf("x".into(), HASH, &mut memory).unwrap();
     (0..2048).for_each(|_| file.push(leaf, &mut memory).unwrap());
     let root = file.finish(&mut memory).unwrap().cid;
@@ -120,7 +120,7 @@ fn a_walk_yields_a_node_once_and_a_leaf_again_only_if_asked() {
 
 #[test]
 fn many_parts_make_a_deeper_file() {
-    let (mut blocks, mut file) = (Memory::default(), FileBuilder::new(HASH));
+    let (mut blocks, mut file) = (MemoryBlocks::default(), FileBuilder::new(HASH));
     let content = noise(3, 2 * 1024 + 1);
     for byte in &content {
         let part = Part::leaf(vec![*byte].into(), HASH, &mut blocks).unwrap();
@@ -132,7 +132,7 @@ fn many_parts_make_a_deeper_file() {
 
 #[test]
 fn files_that_nest_too_deep_or_lie_about_sizes_are_refused() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let leaf = Part::leaf(vec![1].into(), HASH, &mut blocks).unwrap();
     let mut join = |first: Part| {
         let mut file = FileBuilder::new(HASH);

@@ -2,12 +2,12 @@ use std::cell::Cell;
 
 use proptest::prelude::*;
 
-use super::memory::Memory;
+use super::memory::MemoryBlocks;
 use super::*;
 use crate::dag::chunks::Chunker;
-use crate::dag::directory::{self, Kind, MAX_PLAIN_DIRECTORY_BYTES, write_directory, write_symlink};
+use crate::dag::directory::{self, EntryKind, MAX_PLAIN_DIRECTORY_BYTES, write_directory, write_symlink};
 use crate::dag::extent::Extent;
-use crate::dag::murmur::murmur3_x64_64;
+use crate::dag::hamt::murmur3_x64_64;
 use crate::dag::node::{Data, TYPE_DIRECTORY, TYPE_SHARD};
 use crate::dag::path::{parse_path, resolve};
 use crate::dag::pb::{Link, PbNode};
@@ -17,21 +17,21 @@ use crate::{Cid, Error, Result};
 
 const HASH: HashKind = HashKind::Sha2_256;
 
-fn file(name: impl AsRef<[u8]>, blocks: &mut Memory) -> Link {
+fn file(name: impl AsRef<[u8]>, blocks: &mut MemoryBlocks) -> Link {
     let name = name.as_ref().to_vec();
     Part::leaf(name.clone().into(), HASH, blocks).unwrap().link().named(name)
 }
 
-fn shard(links: Vec<Link>, blocks: &mut Memory) -> Link {
+fn shard(links: Vec<Link>, blocks: &mut MemoryBlocks) -> Link {
     let data = Data { kind: TYPE_SHARD, hash_type: Some(0x22), fan_out: Some(256), ..Data::default() };
     data.with_links(links).write(HASH, blocks).unwrap()
 }
 
-fn refusal(blocks: &Memory, directory: &Link) -> String {
+fn refusal(blocks: &MemoryBlocks, directory: &Link) -> String {
     directory::entries(blocks, &directory.cid).unwrap_err().to_string()
 }
 
-struct Counting<'a>(&'a Memory, Cell<usize>);
+struct Counting<'a>(&'a MemoryBlocks, Cell<usize>);
 
 impl BlockSource for Counting<'_> {
     fn block(&self, cid: &Cid) -> Result<Block> {
@@ -65,7 +65,7 @@ fn fixed_chunks_are_whole_mebibytes() {
 
 #[test]
 fn a_directory_is_sharded_one_byte_past_the_threshold() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let mut entries = Vec::from_iter((0..1800).map(|number| file(format!("{number:0100}"), &mut blocks)));
     let mut written = |last_name_bytes: usize| {
         entries.truncate(1800);
@@ -81,7 +81,7 @@ fn a_directory_is_sharded_one_byte_past_the_threshold() {
 
 #[test]
 fn a_path_reads_only_the_blocks_on_its_way() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let files = Vec::from_iter((0..8000).map(|number| file(format!("page-{number}"), &mut blocks)));
     let large = write_directory(files.clone(), HASH, &mut blocks).unwrap().named("large");
     let root = write_directory(vec![large], HASH, &mut blocks).unwrap().cid;
@@ -98,12 +98,12 @@ fn a_path_reads_only_the_blocks_on_its_way() {
 
 #[test]
 fn a_path_that_leads_nowhere_says_where_it_ends() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let (latin, link) = (file(b"caf\xe9", &mut blocks), write_symlink(b"..", HASH, &mut blocks).unwrap());
     let entries = vec![latin.clone(), link.named("link"), file("file", &mut blocks)];
     let root = write_directory(entries, HASH, &mut blocks).unwrap().cid;
     assert_eq!(resolve(&blocks, &root, b"/.//caf\xe9").unwrap(), latin.cid);
-    assert_eq!(resolve(&Memory::default(), &root, "").unwrap(), root);
+    assert_eq!(resolve(&MemoryBlocks::default(), &root, "").unwrap(), root);
     for (path, cause) in [
         ("File", "no entry \"File\""),
         ("file/x", "is a file"),
@@ -130,7 +130,7 @@ fn a_path_is_told_from_the_cid_before_it() {
 
 #[test]
 fn names_that_are_no_file_names_are_neither_written_nor_listed() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     for names in [&[""][..], &["."], &[".."], &["/etc"], &["a/b"], &["a\0b"], &["a", "b", "a"]] {
         let entries = Vec::from_iter(names.iter().map(|name| file(name, &mut blocks)));
         assert!(write_directory(entries.clone(), HASH, &mut blocks).is_err(), "{names:?}");
@@ -145,7 +145,7 @@ fn names_that_are_no_file_names_are_neither_written_nor_listed() {
 
 #[test]
 fn shards_that_could_hide_or_repeat_entries_are_refused() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let key = murmur3_x64_64(b"a").to_be_bytes();
     let placed = file(format!("{:02X}a", key[0]), &mut blocks);
     let misplaced = file(format!("{:02X}a", !key[0]), &mut blocks);
@@ -176,7 +176,7 @@ proptest! {
         at: prop::sample::Index,
         byte: u8,
     ) {
-        let mut blocks = Memory::default();
+        let mut blocks = MemoryBlocks::default();
         let top = match is_sharded {
             true => shard(vec![file(format!("{:02X}a", murmur3_x64_64(b"a") >> 56), &mut blocks)], &mut blocks),
             false => write_directory(vec![file("a", &mut blocks), file("b", &mut blocks)], HASH, &mut blocks).unwrap(),
@@ -185,7 +185,7 @@ proptest! {
         *at.get_mut(&mut bytes) = byte;
         let altered = Block::new(Codec::DagPb, HASH, bytes).unwrap();
         blocks.put(&altered).unwrap();
-        prop_assert!(Extent::measure(&blocks, altered.cid()).is_err() || Kind::of(&altered).is_ok());
+        prop_assert!(Extent::measure(&blocks, altered.cid()).is_err() || EntryKind::of(&altered).is_ok());
         for entry in directory::entries(&blocks, altered.cid()).unwrap_or_default() {
             prop_assert_eq!(resolve(&blocks, altered.cid(), &entry.name).unwrap(), entry.cid);
         }

@@ -1,4 +1,4 @@
-use super::memory::Memory;
+use super::memory::MemoryBlocks;
 use super::*;
 use crate::dag::directory::write_directory;
 use crate::dag::extent::{Extent, MAX_TREE_DEPTH};
@@ -7,12 +7,12 @@ use crate::dag::unixfs::{FileBuilder, FileReader, Part};
 
 const HASH: HashKind = HashKind::Blake3;
 
-fn leaf(length: usize, blocks: &mut Memory) -> Part {
+fn leaf(length: usize, blocks: &mut MemoryBlocks) -> Part {
     Part::leaf(vec![0; length].into(), HASH, blocks).unwrap()
 }
 
 /// A file of `leaf`, repeated by each of `factors` in turn.
-fn repeated_file(leaf: Part, factors: &[usize], blocks: &mut Memory) -> Part {
+fn repeated_file(leaf: Part, factors: &[usize], blocks: &mut MemoryBlocks) -> Part {
     factors.iter().fold(leaf, |part, factor| {
         let mut file = FileBuilder::new(HASH);
         (0..*factor).for_each(|_| file.push(part, blocks).unwrap());
@@ -20,20 +20,20 @@ fn repeated_file(leaf: Part, factors: &[usize], blocks: &mut Memory) -> Part {
     })
 }
 
-fn repeated_tree(bottom: Link, factors: &[usize], blocks: &mut Memory) -> Link {
+fn repeated_tree(bottom: Link, factors: &[usize], blocks: &mut MemoryBlocks) -> Link {
     factors.iter().fold(bottom, |link, factor| {
         let entries = (0..*factor).map(|number| link.clone().named(number.to_string())).collect();
         write_directory(entries, HASH, blocks).unwrap()
     })
 }
 
-fn refusal(root: &Link, blocks: &Memory) -> Option<String> {
+fn refusal(root: &Link, blocks: &MemoryBlocks) -> Option<String> {
     Extent::measure(blocks, &root.cid).and_then(|extent| extent.check()).err().map(|it| it.to_string())
 }
 
 #[test]
 fn a_few_blocks_that_make_a_vast_tree_are_refused() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let (empty, large) = (leaf(0, &mut blocks).link(), leaf(1 << 20, &mut blocks).link());
     for (bottom, factors, limit) in [
         (&empty, &[2; 200][..], "2000000 links"),
@@ -47,7 +47,7 @@ fn a_few_blocks_that_make_a_vast_tree_are_refused() {
 
 #[test]
 fn copies_of_a_large_tree_and_an_empty_disk_image_pass() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let pages = (0..10_000).map(|number: u32| {
         Part::leaf(number.to_be_bytes().to_vec().into(), HASH, &mut blocks)
             .unwrap()
@@ -66,7 +66,7 @@ fn copies_of_a_large_tree_and_an_empty_disk_image_pass() {
 
 #[test]
 fn depth_is_limited_even_through_a_subtree_that_was_met_higher_up() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let bottom = leaf(1, &mut blocks).link();
     let deepest = repeated_tree(bottom.clone(), &[1; MAX_TREE_DEPTH - 1], &mut blocks);
     assert_eq!(refusal(&deepest, &blocks), None);
@@ -80,7 +80,7 @@ fn depth_is_limited_even_through_a_subtree_that_was_met_higher_up() {
 
 #[test]
 fn a_reader_refuses_a_vast_file_near_its_start() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     for (leaf_bytes, factors, most_chunks) in [(1 << 20, &[1024, 1024][..], 0), (1, &[1024; 3], 20_000)] {
         let file = repeated_file(leaf(leaf_bytes, &mut blocks), factors, &mut blocks);
         let mut reader = FileReader::open(&blocks, &file.cid).unwrap();
@@ -93,14 +93,14 @@ fn a_reader_refuses_a_vast_file_near_its_start() {
 
 #[test]
 fn a_file_that_is_measured_midway_is_read_whole() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let file = repeated_file(leaf(1, &mut blocks), &[1000, 20], &mut blocks);
     assert_eq!(blocks.read(&file.cid).unwrap(), [0; 20_000]);
 }
 
 #[test]
 fn a_leaf_cannot_be_declared_larger_than_any_block() {
-    let mut blocks = Memory::default();
+    let mut blocks = MemoryBlocks::default();
     let liar = repeated_file(Part { size: 1 << 50, ..leaf(1, &mut blocks) }, &[2], &mut blocks);
     assert!(refusal(&liar.link(), &blocks).unwrap().contains("declares"));
 }

@@ -1,15 +1,15 @@
 mod dag;
 mod directories;
 mod expansion;
+mod garbage;
 mod memory;
 mod packs;
-mod sweeping;
 
 use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{Block, Codec, HashKind, Lock, Store};
+use crate::{Block, Codec, HashKind, Lock, Store, check, gc};
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }

@@ -4,7 +4,7 @@ use cid::multibase::Base;
 
 use super::*;
 use crate::dag::car::CarReader;
-use crate::index::{Changes, Posting};
+use crate::index::{IndexChanges, Posting};
 use crate::pack::locations::BLOCKS;
 use crate::{Cid, Error, parse_cid, short_key};
 
@@ -78,8 +78,8 @@ fn a_colliding_short_key_neither_hides_nor_replaces_a_block() {
     let store = open(folder.path());
     drop(store.put([&first]).unwrap());
     let place = store.places(first.cid()).unwrap().next().unwrap().unwrap();
-    let mut collision = Changes::default();
-    collision.post(BLOCKS, Posting { key: short_key(second.cid().hash().digest()), ..place });
+    let mut collision = IndexChanges::default();
+    collision.add_posting(BLOCKS, Posting { key: short_key(second.cid().hash().digest()), ..place });
     store.index().apply(collision).unwrap();
 
     assert!(store.get(second.cid()).unwrap_err().is_unavailable());
@@ -97,13 +97,13 @@ fn a_flipped_bit_anywhere_is_reported_and_never_served() {
     drop(store.put(&blocks).unwrap());
     let path = &pack_paths(folder.path())[0];
     let intact = fs::read(path).unwrap();
-    assert_eq!(store.scan(&|_, _| ()).unwrap().damage, []);
+    assert_eq!(check::scan(&store, &|_, _| ()).unwrap().damage, []);
     let mut lost = 0;
     for at in 0..intact.len() {
         let mut flipped = intact.clone();
         flipped[at] ^= 1 << (at % 8);
         fs::write(path, flipped).unwrap();
-        let scan = store.scan(&|_, _| ()).unwrap();
+        let scan = check::scan(&store, &|_, _| ()).unwrap();
         assert_eq!(scan.damage.len(), 1, "byte {at}");
         for block in &blocks {
             let read = store.get(block.cid());
@@ -127,9 +127,9 @@ fn quarantine_keeps_the_intact_blocks_and_a_second_put_mends_the_rest() {
     fs::write(path, pack).unwrap();
 
     let store = open(folder.path());
-    store.quarantine(&store.scan(&|_, _| ()).unwrap().damage).unwrap();
+    check::quarantine(&store, &check::scan(&store, &|_, _| ()).unwrap().damage).unwrap();
     assert!(folder.path().join("quarantine").join(path.file_name().unwrap()).exists());
-    assert_eq!(store.scan(&|_, _| ()).unwrap().damage, []);
+    assert_eq!(check::scan(&store, &|_, _| ()).unwrap().damage, []);
     assert_eq!(blocks.iter().filter(|block| store.get(block.cid()).is_err()).count(), 1);
     assert_eq!(store.put(&blocks).unwrap().new_blocks(), 1);
 }
@@ -168,7 +168,7 @@ fn a_reader_follows_the_writer_through_puts_and_merges() {
     let blocks: Vec<Block> = (0..100).map(|seed| raw(seed, 500)).collect();
     for (count, block) in blocks.iter().enumerate() {
         drop(store.put([block]).unwrap());
-        store.merge_small_packs().unwrap();
+        gc::merge_small_packs(&store).unwrap();
         reader.clear_cache();
         assert!(reader.get(block.cid()).is_ok() && reader.get(blocks[count / 2].cid()).is_ok());
         assert!(pack_paths(folder.path()).len() <= 25);
@@ -183,18 +183,18 @@ fn a_reader_without_an_index_writes_nothing_and_follows_a_collection() {
     fs::remove_dir_all(folder.path().join("index")).unwrap();
     let reader = Store::open_without_index(folder.path()).unwrap();
     assert_eq!(reader.get(blocks[0].cid()).unwrap(), blocks[0]);
-    assert_eq!(reader.scan(&|_, _| ()).unwrap().index_fault, None);
+    assert_eq!(check::scan(&reader, &|_, _| ()).unwrap().index_fault, None);
     assert!(matches!(reader.writer(), Err(Error::ReadOnly)) && !folder.path().join("index").exists());
 
-    open(folder.path()).collect(|marker| marker.keep(blocks[39].cid())).unwrap();
+    gc::collect(&open(folder.path()), |marker| marker.keep(blocks[39].cid())).unwrap();
     assert_eq!(reader.get(blocks[39].cid()).unwrap(), blocks[39]);
 }
 
 #[test]
-fn a_dropped_lane_fails_its_writer() {
+fn a_dropped_frame_writer_fails_its_writer() {
     let folder = tempfile::tempdir().unwrap();
     let writer = open(folder.path()).writer().unwrap();
-    writer.lane().put(&raw(1, 10)).unwrap();
+    writer.frame_writer().put(&raw(1, 10)).unwrap();
     assert!(matches!(writer.finish(), Err(Error::Stopped(_))));
 }
 
@@ -241,10 +241,10 @@ fn a_node_that_is_read_often_needs_no_frame_and_goes_when_it_is_collected() {
     let folder = tempfile::tempdir().unwrap();
     let (store, block) = (open(folder.path()), raw(1, 200));
     drop(store.put([&block]).unwrap());
-    assert_eq!(store.get_often(block.cid()).unwrap(), block);
+    assert_eq!(store.get_cached(block.cid()).unwrap(), block);
     store.shared.caches.frames.clear();
-    assert_eq!(store.get_often(block.cid()).unwrap(), block);
+    assert_eq!(store.get_cached(block.cid()).unwrap(), block);
     assert!(store.shared.caches.frames.is_empty());
-    store.collect(|_| Ok::<_, Error>(())).unwrap();
-    assert!(matches!(store.get_often(block.cid()), Err(Error::Missing(_))));
+    gc::collect(&store, |_| Ok::<_, Error>(())).unwrap();
+    assert!(matches!(store.get_cached(block.cid()), Err(Error::Missing(_))));
 }

@@ -19,7 +19,6 @@ pub fn deserialize<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
     String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
 }
 
-/// For `#[serde(with = "text::optional")]`.
 pub mod optional {
     use super::*;
 
@@ -39,7 +38,6 @@ pub mod optional {
     }
 }
 
-/// For `#[serde(with = "text::list")]`.
 pub mod list {
     use super::*;
 
@@ -79,7 +77,6 @@ impl AnyPath {
     }
 }
 
-/// For `#[serde(with = "text::path")]`.
 pub mod path {
     use super::*;
 
@@ -92,7 +89,6 @@ pub mod path {
     }
 }
 
-/// For `#[serde(with = "text::paths")]`.
 pub mod paths {
     use super::*;
 

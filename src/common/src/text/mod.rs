@@ -1,4 +1,4 @@
-//! Values as text: CIDs in JSON, and archived words on terminals and in spreadsheets.
+//! Values as text: CIDs in JSON, and archived text made safe for terminals and spreadsheets.
 
 mod adapters;
 
@@ -17,7 +17,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Puts an apostrophe before a CSV cell that a spreadsheet would run as a formula.
-pub fn inert_cell(text: &str) -> Cow<'_, str> {
+pub fn escape_csv_formula(text: &str) -> Cow<'_, str> {
     if text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{text}").into()
     } else {
@@ -32,13 +32,7 @@ pub fn starts_with(text: impl AsRef<[u8]>, start: &str) -> bool {
 
 /// The bytes that text such as "500 GB" or "1.5TiB" stands for.
 pub fn parse_size(text: &str) -> Option<u64> {
-    let text = text.to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
-    let prefix = unit.trim().trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|it| *it == prefix)?;
-    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
-    Some((number * base.powi(power as i32)) as u64)
+    text.trim().parse().ok().map(|size: bytesize::ByteSize| size.as_u64())
 }
 
 /// A count with its noun: "1 capture", "2 captures".
@@ -72,5 +66,15 @@ pub fn excerpt(text: &str) -> Cow<'_, str> {
     match text.char_indices().nth(200) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_are_read_in_decimal_and_binary_units() {
+        let sizes = ["7", "7b", " 2 k ", "2Ki", "500 GB", "1.5TiB"].map(super::parse_size);
+        assert_eq!(sizes, [7, 7, 2000, 2048, 500_000_000_000, 3 << 39].map(Some));
+        assert_eq!(["", "MB", "-1", "5 apples", "1.2.3"].map(super::parse_size), [None; 5]);
     }
 }

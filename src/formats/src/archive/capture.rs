@@ -3,16 +3,15 @@
 use std::io::{self, BufRead, Read};
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Cid, typed_node};
 
-use super::correction::{Correction, StoredPayload};
-use crate::urlkey;
 use crate::warc::body::{self, Body, Encoding};
-use crate::warc::lenient::OddHead;
+use crate::warc::lenient::{NonstandardHead, StoredPayload};
 use crate::warc::{Fields, Framer, PieceKind, Record};
+use crate::{FormatError, urlkey};
 
 /// A longer media type, charset, language or method is cut, which keeps proofs small.
 const MAX_LABEL_CHARS: usize = 80;
@@ -47,7 +46,7 @@ pub struct HttpRequest {
 
 /// What a revisit says of its original.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reference {
+pub struct RevisitReference {
     /// The original's URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -59,12 +58,25 @@ pub struct Reference {
     pub not_modified: bool,
 }
 
+/// How a corrected capture differs from its node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Correction {
+    pub(super) is_applied: bool,
+    /// The length of the HTTP head that the node counts as payload.
+    pub head_bytes: u64,
+    /// Whether the body is another than the one whose hash is committed.
+    pub has_other_body: bool,
+    /// Whether the body is still compressed, because it is damaged or past the limit.
+    pub is_undecodable: bool,
+    /// Whether nothing marks the body's end, so that a cut would not show.
+    pub is_unframed: bool,
+}
+
 typed_node!(
     "capture",
     1,
-    /// One URL as it was at one time. It follows from its records alone.
+    /// One URL as it was at one time. It depends only on its records.
     pub struct Capture {
-        /// The record's type.
         pub record: RecordKind,
         /// The URL as the record gives it.
         pub url: String,
@@ -107,7 +119,7 @@ typed_node!(
         pub request: Option<HttpRequest>,
         /// For a revisit, what it says of its original.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        pub refers_to: Option<Reference>,
+        pub refers_to: Option<RevisitReference>,
         /// What [`Capture::corrected`] found. It is no part of the node.
         #[serde(skip)]
         pub correction: Correction,
@@ -120,12 +132,10 @@ impl Capture {
         self.record == RecordKind::Revisit
     }
 
-    /// Streams the body.
     pub fn open_body<'a>(&self, source: &'a impl BlockSource) -> Result<Box<dyn BufRead + 'a>> {
-        self.open_undoing(source, self.encodings().len())
+        self.open_partly_decoded(source, self.encodings().len())
     }
 
-    /// Streams the body from `offset` on.
     pub fn open_body_at<'a>(
         &self,
         source: &'a impl BlockSource,
@@ -142,7 +152,7 @@ impl Capture {
     }
 
     /// Streams the payload with the first `count` of its encodings undone.
-    pub fn open_undoing<'a>(
+    pub fn open_partly_decoded<'a>(
         &self,
         source: &'a impl BlockSource,
         count: usize,
@@ -154,14 +164,13 @@ impl Capture {
             true => body::reader_up_to_cut(payload, size, encodings).map(|(body, _)| body),
             false => body::reader(payload, size, encodings),
         };
-        Ok(Box::new(Decoding(body.map_err(blame_payload)?)))
+        Ok(Box::new(Decoding(body.map_err(as_payload_error)?)))
     }
 
     pub fn encodings(&self) -> &[Encoding] {
         self.body.as_ref().map_or(&[], |body| &body.encodings)
     }
 
-    /// The first `limit` bytes of the body.
     pub fn read_body(&self, source: &impl BlockSource, limit: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open_body(source)?.take(limit).read_to_end(&mut bytes).map_err(Error::from_stream)?;
@@ -184,12 +193,11 @@ impl Capture {
         if self.correction.head_bytes == 0 {
             return Ok(http_fields(self.read_head(source)?));
         }
-        let head = OddHead::find(&StoredPayload(source, self.payload)).map_err(Error::from_stream)?;
+        let head = NonstandardHead::find(&StoredPayload(source, self.payload)).map_err(Error::from_stream)?;
         Ok(head.map(|head| head.fields).unwrap_or_default())
     }
 
-    /// Sets the media type, charset and language.
-    pub fn take_labels(&mut self, http: Option<&Fields>, content_type: Option<&str>) {
+    pub fn set_content_labels(&mut self, http: Option<&Fields>, content_type: Option<&str>) {
         let mut parameters = content_type.unwrap_or_default().split(';');
         self.media_type = parameters.next().and_then(|it| label(it.split(',').next().unwrap_or_default()));
         self.charset = parameters.find_map(|parameter| {
@@ -229,10 +237,10 @@ impl Capture {
 }
 
 fn label(text: &str) -> Option<String> {
-    Some(shortened(text).to_ascii_lowercase()).filter(|label| !label.is_empty())
+    Some(truncate_label(text).to_ascii_lowercase()).filter(|label| !label.is_empty())
 }
 
-pub fn shortened(text: &str) -> String {
+pub fn truncate_label(text: &str) -> String {
     text.trim().chars().take(MAX_LABEL_CHARS).collect()
 }
 
@@ -254,18 +262,18 @@ fn labelled_hash(label: Option<&str>, digest: Option<Digest>) -> Option<Digest> 
         .then(|| Digest::of(&[label.unwrap_or_default().as_bytes(), b"\0", digest_bytes].concat()))
 }
 
-/// A body whose decoder's failures name the payload, since callers take a bare one for their writer's.
+/// Reports decoding errors as errors of the payload. Callers take a plain I/O error for one of their output.
 struct Decoding<R>(R);
 
 impl<R: Read> Read for Decoding<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.0.read(buffer).map_err(blame_payload)?)
+        Ok(self.0.read(buffer).map_err(as_payload_error)?)
     }
 }
 
 impl<R: BufRead> BufRead for Decoding<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        Ok(self.0.fill_buf().map_err(blame_payload)?)
+        Ok(self.0.fill_buf().map_err(as_payload_error)?)
     }
 
     fn consume(&mut self, amount: usize) {
@@ -273,11 +281,10 @@ impl<R: BufRead> BufRead for Decoding<R> {
     }
 }
 
-fn blame_payload(cause: io::Error) -> Error {
+fn as_payload_error(cause: io::Error) -> Error {
     match Error::from_stream(cause) {
-        Error::Output(cause) => {
-            Error::Unproven(format!("the payload does not decode as its capture says: {cause}"))
-        }
+        Error::Output(cause) => FormatError::PayloadMismatch
+            .because(format!("the payload does not decode as its capture says: {cause}")),
         other => other,
     }
 }

@@ -1,48 +1,17 @@
-//! A capture as it is read, where its node says less than its bytes do.
+//! Corrects a capture when it is read, where ingest misread its status, type or body.
 //!
-//! A node follows from rules that cannot change, since they decide its CID. A corrected capture
-//! lives only in memory: it is never written, and never held against a ledger entry.
+//! The rules that make a node cannot change, since they decide its CID. A corrected capture exists only in
+//! memory: it is never stored, and never compared with a ledger entry.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 
 use warchain_common::text::starts_with;
 use warchain_common::{Error, Result};
-use warchain_store::Cid;
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::unixfs::FileReader;
 
 use super::{Capture, RecordKind};
 use crate::warc::Fields;
-use crate::warc::lenient::{OddHead, Payload, Response, is_interim};
-
-/// How a corrected capture differs from its node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Correction {
-    is_made: bool,
-    /// The length of the HTTP head that the node counts as payload.
-    pub head_bytes: u64,
-    /// Whether the body is another than the one whose hash is committed.
-    pub has_other_body: bool,
-    /// Whether the body is still compressed, because it is damaged or past the limit.
-    pub is_undecodable: bool,
-    /// Whether nothing marks the body's end, so that a cut would not show.
-    pub is_unframed: bool,
-}
-
-/// A payload in a store.
-pub struct StoredPayload<'a, S>(pub &'a S, pub Cid);
-
-impl<S: BlockSource> Payload for StoredPayload<'_, S> {
-    fn size(&self) -> io::Result<u64> {
-        Ok(FileReader::open(self.0, &self.1)?.size())
-    }
-
-    fn open_at(&self, offset: u64) -> io::Result<Box<dyn BufRead + '_>> {
-        let mut file = FileReader::open(self.0, &self.1)?;
-        file.skip(offset)?;
-        Ok(Box::new(file))
-    }
-}
+use crate::warc::lenient::{NonstandardHead, Payload, ResponseBody, StoredPayload, is_interim};
 
 /// Whether a response with no status is no more than the start of a status line.
 fn breaks_off_before_status(
@@ -55,10 +24,10 @@ fn breaks_off_before_status(
 }
 
 impl Capture {
-    /// The capture with its true status, type and body, and `truncated` if that body broke off. Where
-    /// a block is missing or withheld, the node's word stands.
+    /// The capture with its true status, type and body, and `truncated` if that body is cut short. If a block
+    /// is missing or withheld, the capture is returned unchanged.
     pub fn corrected(&self, source: &impl BlockSource) -> Result<Self> {
-        if self.correction.is_made {
+        if self.correction.is_applied {
             return Ok(self.clone());
         }
         let correct = || {
@@ -69,8 +38,8 @@ impl Capture {
     }
 
     /// As [`Capture::corrected`], for a caller that needs only the status and type. It seldom reads a block.
-    pub fn with_true_head(&self, source: &impl BlockSource) -> Result<Self> {
-        if self.may_have_odd_head() { self.corrected(source) } else { Ok(self.clone()) }
+    pub fn with_corrected_head(&self, source: &impl BlockSource) -> Result<Self> {
+        if self.may_have_nonstandard_head() { self.corrected(source) } else { Ok(self.clone()) }
     }
 
     /// Whether the node says that the payload is cut short. In a revisit `WARC-Truncated` only says
@@ -86,17 +55,18 @@ impl Capture {
         fields: impl FnOnce() -> io::Result<Fields>,
     ) -> io::Result<Self> {
         let mut capture = Self { truncated: self.is_marked_truncated(), ..self.clone() };
-        capture.correction.is_made = true;
-        let head = if self.may_have_odd_head() { OddHead::find(payload)? } else { None };
+        capture.correction.is_applied = true;
+        let head = if self.may_have_nonstandard_head() { NonstandardHead::find(payload)? } else { None };
         if let Some(head) = &head {
-            capture.take_labels(Some(&head.fields), head.fields.all("Content-Type").last().as_deref());
+            capture.set_content_labels(Some(&head.fields), head.fields.all("Content-Type").last().as_deref());
             (capture.status, capture.correction.head_bytes) = (Some(head.status), head.length);
         }
         if self.is_revisit() {
             return Ok(capture);
         }
         let Some(status) = capture.status else {
-            capture.truncated |= self.may_have_odd_head() && breaks_off_before_status(payload, fields)?;
+            capture.truncated |=
+                self.may_have_nonstandard_head() && breaks_off_before_status(payload, fields)?;
             return Ok(capture);
         };
         let has_body = status >= 200 && !matches!(status, 204 | 205 | 304) && self.method() != "HEAD";
@@ -106,7 +76,7 @@ impl Capture {
         }
         let fields = &head.map_or_else(fields, |head| Ok(head.fields))?;
         let (start, media_type) = (capture.correction.head_bytes, capture.media_type.as_deref());
-        let review = Response { payload, start, fields, status, media_type, recorded }.review()?;
+        let review = ResponseBody { payload, start, fields, status, media_type, recorded }.review()?;
         // Some crawlers leave out the blank line where no body follows.
         let is_head_cut = !fields.is_whole()
             && !fields.first_line().is_empty()
@@ -121,17 +91,17 @@ impl Capture {
         Ok(capture)
     }
 
-    /// Whether the node leaves it open that the body is read otherwise than it was committed.
+    /// Whether correction could give another body than the one whose hash is committed.
     pub fn may_have_other_body(&self) -> bool {
         self.record == RecordKind::Response && !self.body.as_ref().is_some_and(|body| body.is_decompressed())
     }
 
-    fn may_have_odd_head(&self) -> bool {
-        self.record != RecordKind::Resource && self.status.is_none_or(is_interim) && self.is_of_web()
+    fn may_have_nonstandard_head(&self) -> bool {
+        self.record != RecordKind::Resource && self.status.is_none_or(is_interim) && self.is_http()
     }
 
     /// Whether the URL's scheme is `http` or `https`.
-    pub fn is_of_web(&self) -> bool {
+    pub fn is_http(&self) -> bool {
         starts_with(&self.url, "http:") || starts_with(&self.url, "https:")
     }
 }

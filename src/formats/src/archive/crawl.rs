@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result};
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::Part;
 use warchain_store::{Cid, Store, typed_node};
@@ -30,7 +30,7 @@ typed_node!(
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Container {
+pub enum FileKind {
     /// WARC or ARC records.
     Records,
     /// A WACZ, whose content is the records of its members, joined.
@@ -48,11 +48,11 @@ typed_node!(
     pub struct File {
         /// Its name, without the folders that led to it.
         pub name: String,
-        /// What it holds.
-        pub holds: Container,
+        #[serde(rename = "holds")]
+        pub file_kind: FileKind,
         /// Its decompressed bytes, as a UnixFS file.
         pub content: Cid,
-        /// How many those are.
+        /// The length of `content`.
         pub size: u64,
         /// The SHA-256 of the input as it was given.
         pub sha256: Digest,
@@ -84,8 +84,8 @@ impl Crawl {
             .filter(|it| !it.as_ref().is_err_and(warchain_common::Error::is_for_credentials))
     }
 
-    /// Reads the captures that the store's screen does not hide, with their positions.
-    pub fn shown_captures<'a>(
+    /// Reads the captures that the store's access filter does not hide, with their positions.
+    pub fn visible_captures<'a>(
         &self,
         store: &'a Store,
     ) -> impl Iterator<Item = Result<(u64, Cid, Capture)>> + use<'a> {
@@ -96,7 +96,6 @@ impl Crawl {
         (0..).zip(self.captures.iter(store)).map(read).filter_map(Result::transpose)
     }
 
-    /// Reads the files in order.
     pub fn read_files<'a, S: BlockSource>(
         &self,
         source: &'a S,
@@ -106,13 +105,13 @@ impl Crawl {
 }
 
 impl File {
-    pub fn new(name: String, holds: Container, content: Part, sha256: Digest) -> Self {
+    pub fn new(name: String, file_kind: FileKind, content: Part, sha256: Digest) -> Self {
         let (kind, v, original, damaged, members, record, site) = Default::default();
         Self {
             kind,
             v,
             name,
-            holds,
+            file_kind,
             content: content.cid,
             size: content.size,
             sha256,
@@ -126,14 +125,14 @@ impl File {
 
     /// The UnixFS files that hold this file's records, each a stream of its own.
     pub fn record_streams(&self, source: &impl BlockSource) -> Result<Vec<Cid>> {
-        match (self.holds, self.members) {
-            (Container::Plain | Container::Site, _) => Ok(self.record.into_iter().collect()),
+        match (self.file_kind, self.members) {
+            (FileKind::Plain | FileKind::Site, _) => Ok(self.record.into_iter().collect()),
             (_, None) => Ok(vec![self.content]),
             (_, Some(_)) => {
                 let members = self.all_members(source).collect::<Result<Vec<_>>>()?;
-                let is_stream = |it: &&Self| match it.holds {
-                    Container::Wacz => it.members.is_none(),
-                    holds => holds == Container::Records,
+                let is_stream = |it: &&Self| match it.file_kind {
+                    FileKind::Wacz => it.members.is_none(),
+                    file_kind => file_kind == FileKind::Records,
                 };
                 Ok(members.iter().filter(is_stream).map(|member| member.content).collect())
             }
@@ -166,7 +165,7 @@ impl File {
     }
 }
 
-fn read_nodes<'a, N: Node, S: BlockSource>(
+fn read_nodes<'a, N: TypedNode, S: BlockSource>(
     list: List,
     source: &'a S,
 ) -> impl Iterator<Item = Result<(Cid, N)>> + use<'a, N, S> {

@@ -15,16 +15,12 @@ use crate::warc::lenient::is_text;
 pub const MAX_PAGE_BYTES: u64 = 32 << 20;
 /// Pages above this size are extracted one at a time, which bounds memory on any number of cores.
 const LARGE_PAGE_BYTES: usize = 4 << 20;
-static LARGE_PAGE_TURN: Mutex<()> = Mutex::new(());
+static LARGE_PAGE_LOCK: Mutex<()> = Mutex::new(());
 
-/// What a body hashes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hashes {
-    /// The SHA-256 of its bytes.
+pub struct BodyHashes {
     pub body: Digest,
-    /// How many those are.
     pub size: u64,
-    /// Its document hash.
     pub document: Digest,
 }
 
@@ -43,7 +39,7 @@ pub fn hash_of(capture: &Capture, body: &Body, start: &[u8]) -> Digest {
     if start.len() as u64 != body.size || !is_page(capture, start) {
         return body.sha256;
     }
-    let _turn = (start.len() > LARGE_PAGE_BYTES).then(|| LARGE_PAGE_TURN.lock());
+    let _guard = (start.len() > LARGE_PAGE_BYTES).then(|| LARGE_PAGE_LOCK.lock());
     Digest(article::document_hash(start, capture.charset.as_deref()))
 }
 
@@ -52,17 +48,16 @@ fn is_page(capture: &Capture, body: &[u8]) -> bool {
 }
 
 /// Hashes `body` as the body of `capture`, whose media type and charset say how to read it.
-pub fn measure(capture: &Capture, body: impl BufRead) -> std::io::Result<Hashes> {
+pub fn measure(capture: &Capture, body: impl BufRead) -> std::io::Result<BodyHashes> {
     let read = body::measure(body, &[], bytes_to_keep(capture.media_type.as_deref()))?;
-    Ok(Hashes {
+    Ok(BodyHashes {
         body: read.body.sha256,
         size: read.body.size,
         document: hash_of(capture, &read.body, &read.start),
     })
 }
 
-/// Hashes the stored body of `capture`.
-pub fn measure_stored(capture: &Capture, source: &impl BlockSource) -> Result<Hashes> {
+pub fn measure_stored(capture: &Capture, source: &impl BlockSource) -> Result<BodyHashes> {
     measure(capture, capture.open_body(source)?).map_err(Error::from_stream)
 }
 
@@ -75,7 +70,7 @@ pub fn hash_stored(capture: &Capture, source: &impl BlockSource) -> Result<Optio
 
 /// The capture's article and other text; `None` unless its body is an HTML page.
 pub fn page(capture: &Capture, source: &impl BlockSource) -> Result<Option<Page>> {
-    let capture = &capture.with_true_head(source)?;
+    let capture = &capture.with_corrected_head(source)?;
     if !may_be_page(capture.media_type.as_deref()) {
         return Ok(None);
     }

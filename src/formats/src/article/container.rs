@@ -1,20 +1,19 @@
 //! Finds the elements that hold the article's body.
 
-use super::element::Name;
-use super::hints::{EMBED, EXCLUDED, FURNITURE, HIDDEN, Hints, RIVAL};
+use super::hints::{BOILERPLATE, EMBED, EXCLUDED, HIDDEN, Hints, SECONDARY};
+use super::html::element::Name;
 use super::outline::{Block, Outline};
 
-/// What a block pays for standing outside a paragraph, list item or cell.
-const BOX_TOLL: i64 = 30;
-/// What a heading that links to another page pays.
-const TEASER_TOLL: i64 = 100;
-/// How many levels above the best node its twins are looked for.
-const TWIN_REACH: usize = 4;
+/// Subtracted from the value of a block that is outside a paragraph, list item or cell.
+const NON_PARAGRAPH_PENALTY: i64 = 30;
+/// Subtracted from the value of a heading that links to another page.
+const TEASER_PENALTY: i64 = 100;
+/// How many levels above the best node to search for nodes with the same name and class.
+const SIMILAR_SEARCH_LEVELS: usize = 4;
 
-/// Where the article's body is.
-pub struct Container {
+pub struct BodyContainer {
     /// For each node, whether its text belongs to the body.
-    pub holds: Vec<bool>,
+    pub in_body: Vec<bool>,
     /// For each node, its hints and those of the nodes around it, less those found to be wrong.
     pub inherited: Vec<Hints>,
     /// Whether the body is in something hidden, or marked as other than the article.
@@ -24,15 +23,15 @@ pub struct Container {
 /// How much a block suggests that the article is where it stands.
 pub fn value(outline: &Outline, block: &Block) -> i64 {
     let (weight, links) = (i64::from(block.weight), i64::from(block.link_weight));
-    let toll = match outline.nodes[block.paragraph].name {
+    let penalty = match outline.nodes[block.paragraph].name {
         Name::P | Name::Item | Name::Cell => 0,
-        Name::Heading if block.is_link() => TEASER_TOLL,
-        _ => BOX_TOLL,
+        Name::Heading if block.is_link() => TEASER_PENALTY,
+        _ => NON_PARAGRAPH_PENALTY,
     };
-    weight - 2 * links - toll
+    weight - 2 * links - penalty
 }
 
-impl Container {
+impl BodyContainer {
     /// Finds the body. `headline` is the index of a block that is known to be the headline.
     pub fn find(outline: &Outline, headline: Option<usize>) -> Option<Self> {
         let headline_node = headline.map_or(0, |at| outline.blocks[at].owner);
@@ -42,8 +41,8 @@ impl Container {
 
         // A body that adverts interrupt is often in several elements of one class.
         let nodes = &outline.nodes;
-        let region = outline.ancestors(best).nth(TWIN_REACH).unwrap_or(0);
-        let is_twin = |at: usize| {
+        let region = outline.ancestors(best).nth(SIMILAR_SEARCH_LEVELS).unwrap_or(0);
+        let is_similar = |at: usize| {
             let is_alike = |one: usize, other: usize| {
                 nodes[one].name == nodes[other].name && nodes[one].class == nodes[other].class
             };
@@ -52,28 +51,28 @@ impl Container {
                 && is_alike(nodes[at].parent, nodes[best].parent)
                 && inherited[at] & EXCLUDED == inherited[best] & EXCLUDED
         };
-        let mut holds = vec![false; nodes.len()];
+        let mut in_body = vec![false; nodes.len()];
         for at in region..nodes[region].end {
             // A last paragraph is often left just outside the body's element.
             let is_sibling_paragraph = at > best
                 && nodes[best].parent != 0
                 && nodes[at].name == Name::P
                 && nodes[at].parent == nodes[best].parent;
-            let is_inside = holds[nodes[at].parent] || is_sibling_paragraph;
-            holds[at] = at == best || (is_inside && hints[at] & EXCLUDED == 0) || is_twin(at);
+            let is_inside = in_body[nodes[at].parent] || is_sibling_paragraph;
+            in_body[at] = at == best || (is_inside && hints[at] & EXCLUDED == 0) || is_similar(at);
         }
-        let is_suspect = inherited[best] & (RIVAL | HIDDEN) != 0;
-        Some(Self { holds, inherited, is_suspect })
+        let is_suspect = inherited[best] & (SECONDARY | HIDDEN) != 0;
+        Some(Self { in_body, inherited, is_suspect })
     }
 }
 
-/// Each node's hints, less those that its content refutes.
+/// Each node's hints, without those that its content shows to be wrong.
 fn corrected_hints(outline: &Outline, headline_node: usize) -> Vec<Hints> {
     let mut hints = outline.hints();
     let mut holds_quotation = vec![false; hints.len()];
     for (at, node) in outline.nodes.iter().enumerate().rev() {
         if holds_quotation[at] && node.hints & EMBED != 0 {
-            hints[at] &= !FURNITURE;
+            hints[at] &= !BOILERPLATE;
         }
         holds_quotation[node.parent] |=
             holds_quotation[at] || matches!(node.name, Name::Quote | Name::Table | Name::Pre);
@@ -101,8 +100,8 @@ fn best_node(outline: &Outline, hints: &[Hints], inherited: &[Hints], headline_n
         };
         let sum = sums[at];
         let trust = match inherited[at] {
-            hints if hints & (RIVAL | HIDDEN) != 0 => 1,
-            hints if hints & FURNITURE != 0 => 5,
+            hints if hints & (SECONDARY | HIDDEN) != 0 => 1,
+            hints if hints & BOILERPLATE != 0 => 5,
             _ => 8,
         };
         let place = if node.end <= headline_node { 1 } else { 4 };

@@ -2,7 +2,7 @@
 
 use warchain_store::sha256;
 
-use super::text::length_before;
+use super::html::text::length_before;
 
 /// The SHA-256 of the canonical headline, a line feed and the canonical paragraphs.
 pub fn of_text<'a>(headline: &str, paragraphs: impl Iterator<Item = &'a str>) -> [u8; 32] {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::element::Name;
-use super::text;
-use super::tokenizer::{Token, Tokenizer};
+use super::html::element::Name;
+use super::html::text;
+use super::html::tokenizer::{Token, Tokenizer};
 
 /// Elements after this many share one block, which bounds memory.
 const MAX_BLOCKS: usize = 1 << 12;

@@ -1,8 +1,8 @@
 //! Picks an article's headline.
 
 use super::digest::is_spaced_letter;
-use super::element::Name;
-use super::hints::{HIDDEN, RIVAL, TITLE};
+use super::hints::{HIDDEN, SECONDARY, TITLE};
+use super::html::element::Name;
 use super::outline::{Block, Outline};
 
 /// Longer blocks are not headlines.
@@ -12,11 +12,10 @@ const TITLE_WORDS: usize = 32;
 /// What being an `<h1>` adds to the 0 to 8 points for likeness to the `<title>`.
 const H1_BONUS: i32 = 3;
 /// What any other heading must score.
-const LEAST_SCORE: i32 = 3;
+const MIN_SCORE: i32 = 3;
 /// The score at which a heading is trusted to show where the article is.
 const CERTAIN_SCORE: i32 = 5;
 
-/// Where the headline is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Headline {
     /// In the block at this index.
@@ -28,7 +27,6 @@ pub enum Headline {
 }
 
 impl Headline {
-    /// The index of the headline's block, if it has one.
     pub fn block(self) -> Option<usize> {
         match self {
             Self::Block(at) => Some(at),
@@ -36,7 +34,6 @@ impl Headline {
         }
     }
 
-    /// The headline's text.
     pub fn text<'a>(self, outline: &'a Outline) -> &'a str {
         match self {
             Self::Block(at) => outline.text_of(at),
@@ -50,7 +47,6 @@ impl Headline {
 pub struct Candidates(Vec<(i32, usize)>);
 
 impl Candidates {
-    /// Scores the page's headings.
     pub fn of(outline: &Outline) -> Self {
         let inherited = outline.inherit(outline.hints());
         let title: Vec<&str> = words(&outline.title).take(TITLE_WORDS).collect();
@@ -62,15 +58,15 @@ impl Candidates {
             if !is_heading || block.in_menu || block.weight > MAX_WEIGHT {
                 return None;
             }
-            let score = likeness(outline.text_of(at), &title) + H1_BONUS * i32::from(is_h1)
-                - i32::from(inherited[block.owner] & (RIVAL | HIDDEN) != 0)
+            let score = similarity(outline.text_of(at), &title) + H1_BONUS * i32::from(is_h1)
+                - i32::from(inherited[block.owner] & (SECONDARY | HIDDEN) != 0)
                 - i32::from(block.is_link());
-            (is_h1 || score >= LEAST_SCORE).then_some((score, at))
+            (is_h1 || score >= MIN_SCORE).then_some((score, at))
         };
         Self(outline.blocks.iter().enumerate().filter_map(score).collect())
     }
 
-    /// The first of the best, if the `<title>` bears it out.
+    /// The first heading with the best score, if the `<title>` confirms it.
     pub fn certain(&self) -> Option<usize> {
         let certain = self.0.iter().filter(|(score, _)| *score >= CERTAIN_SCORE);
         certain.min_by_key(|(score, _)| -score).map(|&(_, at)| at)
@@ -81,14 +77,13 @@ impl Candidates {
         self.0.iter().filter(|(_, at)| *at <= limit).max().map(|&(_, at)| at)
     }
 
-    /// Whether the block at this index is among them.
     pub fn contains(&self, block: usize) -> bool {
         self.0.binary_search_by_key(&block, |&(_, at)| at).is_ok()
     }
 }
 
 /// How many eighths of the title's bytes are in words that `heading` has too.
-fn likeness(heading: &str, title: &[&str]) -> i32 {
+fn similarity(heading: &str, title: &[&str]) -> i32 {
     let mut is_shared = [false; TITLE_WORDS];
     for word in words(heading) {
         for (is_shared, other) in is_shared.iter_mut().zip(title) {

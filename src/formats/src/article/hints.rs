@@ -1,21 +1,19 @@
 //! What an element's name, classes and attributes say about its part in the page.
 
-use super::element::Name;
-use super::tokenizer::Tag;
-use super::word_table::{Key, WordTable, key};
+use super::html::element::Name;
+use super::html::tokenizer::Tag;
+use super::html::word_table::{Key, WordTable, key};
 
 /// A set of the constants below.
 pub type Hints = u16;
 
 /// Something that stands in or beside an article and is no part of it.
-pub const FURNITURE: Hints = 1;
+pub const BOILERPLATE: Hints = 1;
 /// Something that may hold much prose and is still not the article, such as readers' comments.
-pub const RIVAL: Hints = 2;
+pub const SECONDARY: Hints = 2;
 /// Not shown until a script or a click reveals it.
 pub const HIDDEN: Hints = 4;
-/// A title of something.
 pub const TITLE: Hints = 16;
-/// A link.
 pub const LINK: Hints = 32;
 /// Something taken in from elsewhere, such as a quoted post.
 pub const EMBED: Hints = 8;
@@ -26,7 +24,7 @@ pub const PAYWALL: Hints = 256;
 /// A word that makes the rest of a class describe a state or a topic: `has-sidebar`, `tag-social`.
 const QUALIFIER: Hints = 64;
 /// The hints that keep an element's text out of an article around it.
-pub const EXCLUDED: Hints = FURNITURE | RIVAL | HIDDEN;
+pub const EXCLUDED: Hints = BOILERPLATE | SECONDARY | HIDDEN;
 
 /// How much of a `class` is kept, so that comparing two takes constant time.
 const CLASS_BYTES: usize = 256;
@@ -35,7 +33,7 @@ const STEM_LETTERS: usize = 10;
 
 static WORDS: WordTable<Hints> = WordTable::new(&[
     (
-        FURNITURE,
+        BOILERPLATE,
         "ad ads advert adverts advertisem advertisin author authors banner bio breadcrumb byline \
          caption carousel credit credits cta date gallery menu meta metadata nav navbar \
          navigation newsletter pager pagination promo promotion share sharebar sharedaddy shares \
@@ -43,7 +41,7 @@ static WORDS: WordTable<Hints> = WordTable::new(&[
          timestamp toolbar visually widget",
     ),
     (
-        RIVAL,
+        SECONDARY,
         "comment commentlis comments complement consent contentinf cookie cookies dialog disqus \
          footer gdpr modal outbrain popular popup recommend recommenda recommende related \
          relatedpos taboola trending",
@@ -58,9 +56,9 @@ static WORDS: WordTable<Hints> = WordTable::new(&[
 /// The hints of a start tag, and the start of its `class` attribute.
 pub fn of<'a>(tag: &Tag<'a>) -> (Hints, &'a [u8]) {
     let mut hints = match tag.element.name {
-        Name::Header | Name::Caption | Name::Button | Name::Label | Name::Time | Name::Form => FURNITURE,
-        Name::Figure => FURNITURE | EMBED,
-        Name::Aside | Name::Footer | Name::Nav | Name::Dialog => RIVAL,
+        Name::Header | Name::Caption | Name::Button | Name::Label | Name::Time | Name::Form => BOILERPLATE,
+        Name::Figure => BOILERPLATE | EMBED,
+        Name::Aside | Name::Footer | Name::Nav | Name::Dialog => SECONDARY,
         Name::Noscript | Name::Annotation => HIDDEN,
         _ => 0,
     };

@@ -2,19 +2,20 @@
 
 use memchr::memmem;
 
-use super::element::Name;
-use super::tokenizer::{Tag, Token, Tokenizer};
-use super::{Page, text};
+use super::Page;
+use super::html::element::Name;
+use super::html::text;
+use super::html::tokenizer::{Tag, Token, Tokenizer};
 
 const FREE_ACCESS: &str = "isAccessibleForFree";
 const PAYWALL_WORDS: [&str; 4] = ["paywall", "pay-wall", "regwall", "subscriber-only"];
-/// Words beside which a class says that there is no wall.
+/// Words beside which a class says that there is no paywall.
 const NEGATIONS: [&str; 7] = ["no", "non", "not", "free", "off", "disabled", "false"];
 const MAX_ADDRESSES: usize = 4;
 const BODY_STARTS: [Name; 8] =
     [Name::Div, Name::P, Name::H1, Name::Heading, Name::Article, Name::Nav, Name::List, Name::Table];
 
-/// A page with only its language, addresses, refresh target and signs of a wall filled in.
+/// A page with only its language, addresses, refresh target and signs of a paywall filled in.
 pub fn declared(html: &str) -> Page {
     let (mut page, mut is_in_head) = (Page::default(), true);
     for token in Tokenizer::new(html.as_bytes()) {

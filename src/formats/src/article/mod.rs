@@ -1,42 +1,37 @@
 //! Finds a page's headline and article text, and computes the document hash from them.
 //!
-//! The hash is to stay the same when menus, adverts, spacing or the charset change, and to change
-//! when a word of the article does. Where the two conflict, a false alarm is the lesser fault.
+//! The hash must stay the same when menus, adverts, spacing or the charset change, and must change when a
+//! word of the article does. Where the two conflict, reporting a false change is better than missing a real
+//! one.
 //!
-//! `charset` decodes the body, `tokenizer` and `outline` cut it into blocks of text in one pass,
-//! `headline`, `container` and `select` pick among the blocks, and `digest` hashes what they picked.
-//! Every rule and number in those modules is part of the format that `docs/extraction.md` specifies:
-//! a change that moves any page's hash needs a new [`VERSION`].
+//! `html` decodes and tokenizes the body, and `outline` cuts it into blocks of text in one pass. `headline`,
+//! `container` and `select` pick among the blocks, and `digest` hashes what they picked. Every rule and
+//! number in those modules is part of the format that `docs/extraction.md` specifies: a change that alters
+//! any page's hash needs a new [`VERSION`].
 
-mod charset;
 mod container;
 mod digest;
-mod element;
 mod embedded;
 mod headline;
 mod hints;
+mod html;
 mod metadata;
 mod outline;
-mod placed;
+mod page_block;
 mod select;
-mod sniff;
 #[cfg(test)]
 mod tests;
-mod text;
-mod tokenizer;
-mod word_table;
 
-pub use self::charset::{declared_encoding, decode, decode_plain};
-pub use self::digest::is_spaced_letter;
-pub use self::metadata::declared_language;
 use warchain_store::sha256;
 
+pub use self::digest::is_spaced_letter;
+pub use self::html::charset::{declared_encoding, decode, decode_plain};
+pub use self::html::sniff::is_html;
+pub use self::html::text::unescaped;
+pub use self::html::tokenizer::{Tag, Token, Tokenizer};
+pub use self::metadata::declared_language;
 use self::outline::{Menus, Outline};
-
-pub use self::placed::{Place, Placed};
-pub use self::sniff::is_html;
-pub use self::text::unescaped;
-pub use self::tokenizer::{Tag, Token, Tokenizer};
+pub use self::page_block::{BlockRole, PageBlock};
 
 /// The version of the extraction rules. Hashes of different versions are never compared.
 pub const VERSION: u16 = 1;
@@ -70,7 +65,7 @@ pub struct Page {
     /// The body's SHA-256 if the page shows no text, so that such pages are told apart.
     pub textless_hash: Option<[u8; 32]>,
     /// The article's blocks and the others, in the page's order.
-    pub blocks: Vec<Placed>,
+    pub blocks: Vec<PageBlock>,
 }
 
 impl Page {
@@ -92,7 +87,7 @@ impl Page {
 ///
 /// This is faster than [`extract`], since it reads menus only when it finds no article.
 pub fn document_hash(body: &[u8], charset: Option<&str>) -> [u8; 32] {
-    let html = charset::decode(body, charset);
+    let html = decode(body, charset);
     let mut outline = Outline::read(&html, Menus::Skip);
     let article = select::article(&outline);
     if article.is_none() && outline.has_menus {
@@ -120,10 +115,10 @@ pub fn document_hash(body: &[u8], charset: Option<&str>) -> [u8; 32] {
 /// assert_eq!(page.other, ["Home"]);
 /// ```
 pub fn extract(body: &[u8], charset: Option<&str>) -> Page {
-    let html = charset::decode(body, charset);
+    let html = decode(body, charset);
     let outline = Outline::read(&html, Menus::Read);
     let article = select::article(&outline);
-    let (found, blocks) = (article.is_some(), placed::blocks(&outline, article.as_ref()));
+    let (found, blocks) = (article.is_some(), page_block::blocks(&outline, article.as_ref()));
     let selection = article.unwrap_or_else(|| select::visible_text(&outline));
     let owned = |at: usize| outline.text_of(at).to_owned();
     let other = (0..outline.blocks.len()).filter(|&at| !selection.contains(at));

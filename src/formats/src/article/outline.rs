@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::element::{Element, Layout, NAMES, Name};
 use super::hints::{self, HIDDEN, Hints, LINK};
-use super::text::{self, Text};
-use super::tokenizer::{Tag, Token, Tokenizer};
+use super::html::element::{Element, Layout, NAMES, Name};
+use super::html::text::{self, Text};
+use super::html::tokenizer::{Tag, Token, Tokenizer};
 
 /// Start tags below this depth open nothing, as in browsers.
 const MAX_DEPTH: usize = 512;
 /// How many open elements an inline end tag is compared with, which keeps stray ones cheap.
-const INLINE_REACH: usize = 16;
+const INLINE_SEARCH_DEPTH: usize = 16;
 /// After this many elements with text, the rest of the page is one block. This bounds memory.
 const MAX_NODES: usize = 1 << 18;
 /// After this many blocks, likewise.
@@ -22,22 +22,18 @@ const MAX_MENUS: usize = 1 << 12;
 /// article. The article found is the same either way.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Menus {
-    /// Jump over it.
     Skip,
-    /// Make blocks of it.
     Read,
 }
 
 /// An element that holds text. Nodes are in document order, and node 0 is the page itself.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
-    /// The index of the node around this one.
+pub struct ElementNode<'a> {
     pub parent: usize,
     /// The index after that of this node's last descendant.
     pub end: usize,
-    /// The element's name.
     pub name: Name,
-    /// The element's own hints.
+    /// Without the hints of the elements around it.
     pub hints: Hints,
     /// The start of the element's `class` attribute, as written.
     pub class: &'a [u8],
@@ -53,7 +49,6 @@ pub struct Block {
     pub paragraph: usize,
     /// See [`text::weight`].
     pub weight: u32,
-    /// The weight of the text inside links.
     pub link_weight: u32,
     /// Whether it is inside a menu that [`Menus::Skip`] jumps over.
     pub in_menu: bool,
@@ -73,7 +68,7 @@ impl Block {
 pub struct Outline<'a> {
     text: Text,
     /// The elements that hold text.
-    pub nodes: Vec<Node<'a>>,
+    pub nodes: Vec<ElementNode<'a>>,
     /// The blocks, in document order.
     pub blocks: Vec<Block>,
     /// The text of the first `<title>` that has any.
@@ -83,7 +78,6 @@ pub struct Outline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    /// Reads a decoded page.
     pub fn read(html: &'a str, menus: Menus) -> Self {
         let mut reader = Reader::new(html, Tokenizer::new(html.as_bytes()));
         reader.outline.text.reserve(html.len() / 4);
@@ -103,7 +97,6 @@ impl<'a> Outline<'a> {
         outline
     }
 
-    /// The text of the block at this index.
     pub fn text_of(&self, block: usize) -> &str {
         &self.text.as_str()[self.blocks[block].text.clone()]
     }
@@ -126,7 +119,6 @@ impl<'a> Outline<'a> {
         hints
     }
 
-    /// Each node's own hints.
     pub fn hints(&self) -> Vec<Hints> {
         self.nodes.iter().map(|node| node.hints).collect()
     }
@@ -189,7 +181,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(html: &'a str, tokens: Tokenizer<'a>) -> Self {
-        let page = Node { parent: 0, end: 1, name: Name::Html, hints: 0, class: &[] };
+        let page = ElementNode { parent: 0, end: 1, name: Name::Html, hints: 0, class: &[] };
         Self {
             html,
             tokens,
@@ -345,7 +337,7 @@ impl<'a> Reader<'a> {
             in_hidden_phrase: !is_block && (parent.in_hidden_phrase || hints & HIDDEN != 0),
         });
         self.open_count[name as usize] += 1;
-        self.outline.nodes.push(Node { parent: parent.node, end: 0, name, hints, class });
+        self.outline.nodes.push(ElementNode { parent: parent.node, end: 0, name, hints, class });
     }
 
     /// Closes the elements whose end tags HTML lets an author leave out before this one.
@@ -371,7 +363,7 @@ impl<'a> Reader<'a> {
     fn close_inline(&mut self, name: Name) {
         if self.open_count[name as usize] > 0 {
             let inline = (self.top().block_depth + 1..self.stack.len()).rev();
-            if let Some(depth) = inline.take(INLINE_REACH).find(|&depth| self.name_at(depth) == name) {
+            if let Some(depth) = inline.take(INLINE_SEARCH_DEPTH).find(|&depth| self.name_at(depth) == name) {
                 self.close_to(depth);
             }
         }

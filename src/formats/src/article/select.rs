@@ -1,9 +1,9 @@
 //! Picks the blocks that make up the article, and decides whether they are one.
 
-use super::container::{Container, value};
-use super::element::Name;
+use super::container::{BodyContainer, value};
 use super::headline::{Candidates, Headline};
 use super::hints::{EXCLUDED, HIDDEN, Hints, LEAD, TITLE};
+use super::html::element::Name;
 use super::outline::Outline;
 
 /// A block of more than this value is prose.
@@ -13,7 +13,7 @@ const LEAD_VALUE: i64 = 60;
 /// A block of less than this weight, between the headline and the body, may be a label.
 const LABEL_WEIGHT: u32 = 15;
 /// Text of less than this weight is an article only if it follows a headline.
-const SCRAP_WEIGHT: u64 = 100;
+const MIN_WEIGHT: u64 = 100;
 /// Text of this weight that follows a headline is an article, however large the page.
 const SHORT_WEIGHT: u64 = 250;
 /// Text of this weight is an article wherever it stands.
@@ -21,78 +21,75 @@ const LONG_WEIGHT: u64 = 1000;
 /// How many headings that link elsewhere make a listing.
 const LISTING_TEASERS: usize = 5;
 const FULL_STOPS: &str = ".。।۔";
-const QUESTIONS_AND_CRIES: &str = "?!？！؟";
+const QUESTION_AND_EXCLAMATION_MARKS: &str = "?!？！؟";
 /// What may follow a sentence's last sign. Some languages close a quotation as others open one.
-const CLOSERS: &str = " \"')]«»‘’“”‹›」』）";
+const CLOSING_MARKS: &str = " \"')]«»‘’“”‹›」』）";
 
 /// The blocks that are hashed.
 pub struct Selection {
-    /// The headline.
     pub headline: Headline,
     /// The indexes of the other blocks, ascending.
     pub paragraphs: Vec<usize>,
 }
 
 impl Selection {
-    /// Whether the block at this index is selected.
     pub fn contains(&self, at: usize) -> bool {
         self.headline == Headline::Block(at) || self.paragraphs.binary_search(&at).is_ok()
     }
 }
 
-/// Every block that is not hidden.
 pub fn visible_text(outline: &Outline) -> Selection {
     let inherited = outline.inherit(outline.hints());
     let is_visible = |&at: &usize| inherited[outline.blocks[at].owner] & HIDDEN == 0;
     Selection { headline: Headline::None, paragraphs: (0..outline.blocks.len()).filter(is_visible).collect() }
 }
 
-/// The article, if the page has one.
 pub fn article(outline: &Outline) -> Option<Selection> {
     let candidates = Candidates::of(outline);
     let certain = candidates.certain();
-    let draft = Draft::new(outline, Container::find(outline, certain)?)?;
-    let opening = candidates.best_up_to(draft.first);
+    let candidate = BodyCandidate::new(outline, BodyContainer::find(outline, certain)?)?;
+    let opening = candidates.best_up_to(candidate.first);
     // A fact box or verdict that closes the article may be more like the title than the headline is.
-    let is_closing = |at: usize| opening.is_some() && draft.is_mostly_before(at);
-    let certain_in_place = certain.filter(|&at| at <= draft.last && !is_closing(at));
+    let is_closing = |at: usize| opening.is_some() && candidate.is_mostly_before(at);
+    let certain_in_place = certain.filter(|&at| at <= candidate.last && !is_closing(at));
     let headline = certain_in_place.or(opening);
     let is_kept = |&at: &usize| match headline {
         Some(headline) if at == headline => false,
-        _ if draft.is_in_body(at) => draft.keeps_in_body(at, headline),
-        Some(headline) if at < draft.first => draft.keeps_before_body(at, headline, &candidates),
+        _ if candidate.is_in_body(at) => candidate.keeps_in_body(at, headline),
+        Some(headline) if at < candidate.first => candidate.keeps_before_body(at, headline, &candidates),
         _ => false,
     };
-    let paragraphs: Vec<usize> = draft.page_blocks().filter(is_kept).collect();
+    let paragraphs: Vec<usize> = candidate.page_blocks().filter(is_kept).collect();
     let is_anchored = headline.is_some() && certain == certain_in_place;
     let selection = Selection { headline: headline.map_or(Headline::Title, Headline::Block), paragraphs };
-    (draft.is_substantial(&selection, is_anchored) && !draft.is_listing(&selection)).then_some(selection)
+    (candidate.is_substantial(&selection, is_anchored) && !candidate.is_listing(&selection))
+        .then_some(selection)
 }
 
 /// Whether `text` ends in one of `signs`, before any closing quotes. An ellipsis ends a teaser.
 fn ends_in(text: &str, signs: &str) -> bool {
-    let text = text.trim_end_matches(|each| CLOSERS.contains(each));
+    let text = text.trim_end_matches(|each| CLOSING_MARKS.contains(each));
     text.ends_with(|each| signs.contains(each)) && !text.ends_with("..")
 }
 
-/// A body whose edges and gaps are still to be judged.
-struct Draft<'a> {
+/// A possible article body, before it is decided which blocks in and around it belong to it.
+struct BodyCandidate<'a> {
     outline: &'a Outline<'a>,
-    container: Container,
+    container: BodyContainer,
     /// The index of the body's first block of prose, or else of its first block.
     first: usize,
     /// The index of its last, likewise.
     last: usize,
 }
 
-impl<'a> Draft<'a> {
-    fn new(outline: &'a Outline<'a>, container: Container) -> Option<Self> {
-        let mut draft = Self { outline, container, first: 0, last: 0 };
-        let body: Vec<usize> = draft.page_blocks().filter(|&at| draft.is_in_body(at)).collect();
-        let prose = || body.iter().filter(|&&at| draft.is_prose(at));
+impl<'a> BodyCandidate<'a> {
+    fn new(outline: &'a Outline<'a>, container: BodyContainer) -> Option<Self> {
+        let mut candidate = Self { outline, container, first: 0, last: 0 };
+        let body: Vec<usize> = candidate.page_blocks().filter(|&at| candidate.is_in_body(at)).collect();
+        let prose = || body.iter().filter(|&&at| candidate.is_prose(at));
         let (first, last) = (*prose().next().or(body.first())?, *prose().next_back().or(body.last())?);
-        (draft.first, draft.last) = (first, last);
-        Some(draft)
+        (candidate.first, candidate.last) = (first, last);
+        Some(candidate)
     }
 
     /// The blocks outside menus, which alone may affect the article.
@@ -105,7 +102,7 @@ impl<'a> Draft<'a> {
     }
 
     fn is_in_body(&self, at: usize) -> bool {
-        self.container.holds[self.outline.blocks[at].owner]
+        self.container.in_body[self.outline.blocks[at].owner]
     }
 
     /// Whether most of the body's prose stands before the block at this index.
@@ -125,7 +122,8 @@ impl<'a> Draft<'a> {
     fn keeps_in_body(&self, at: usize, headline: Option<usize>) -> bool {
         let (block, name) = (&self.outline.blocks[at], self.outline.name_of(at));
         if block.is_link() {
-            // A link that ends in a full stop, or spells out an address, is the author's. Teasers ask and cry.
+            // A link that ends in a full stop, or shows an address, is part of the article. Teasers often end
+            // in ? or !.
             let text = self.outline.text_of(at);
             return (ends_in(text, FULL_STOPS) && matches!(name, Name::P | Name::Item))
                 || text.contains("://");
@@ -138,7 +136,7 @@ impl<'a> Draft<'a> {
         let (block, text) = (&self.outline.blocks[at], self.outline.text_of(at));
         let hints = self.outline.nodes[block.owner].hints | self.outline.nodes[block.paragraph].hints;
         let is_phrase = block.weight >= LABEL_WEIGHT && !text.contains(|each: char| each.is_ascii_digit());
-        let is_sentence = ends_in(text, FULL_STOPS) || ends_in(text, QUESTIONS_AND_CRIES);
+        let is_sentence = ends_in(text, FULL_STOPS) || ends_in(text, QUESTION_AND_EXCLAMATION_MARKS);
         block.link_weight == 0 && (is_phrase || is_sentence || hints & (LEAD | TITLE) != 0)
     }
 
@@ -163,7 +161,7 @@ impl<'a> Draft<'a> {
             let passed_over = self.page_blocks().filter(|&at| {
                 headline < at && at < self.first && !self.is_marked(at, HIDDEN) && !selection.contains(at)
             });
-            self.weight_of(passed_over) <= 2 * kept + SCRAP_WEIGHT
+            self.weight_of(passed_over) <= 2 * kept + MIN_WEIGHT
         };
         let is_trusted = is_anchored
             && !self.container.is_suspect
@@ -173,7 +171,7 @@ impl<'a> Draft<'a> {
             LONG_WEIGHT.. => true,
             _ if self.prose_left_out(selection) > 3 * kept => false,
             _ if is_trusted => kept >= SHORT_WEIGHT || 32 * kept >= page,
-            _ => kept >= SCRAP_WEIGHT && 3 * kept >= page,
+            _ => kept >= MIN_WEIGHT && 3 * kept >= page,
         }
     }
 

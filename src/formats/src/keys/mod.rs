@@ -4,18 +4,14 @@ mod file;
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use libp2p_identity::PeerId;
-use warchain_common::{Error, Result, byte_string};
+use warchain_common::{Code, Result, byte_string};
+
+use crate::FormatError;
 
 pub use self::file::KeyFile;
 
-byte_string!(
-    /// An ed25519 public key.
-    PublicKey, 32
-);
-byte_string!(
-    /// An ed25519 signature.
-    Signature, 64
-);
+byte_string!(PublicKey, 32);
+byte_string!(Signature, 64);
 
 impl PublicKey {
     /// Whether this key signed `message`. Verification is strict, so no signature has a second form.
@@ -45,7 +41,8 @@ impl PublicKey {
         let id = text.trim().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         let key = id.parse().ok().or_else(|| Self::of_peer(&id.parse().ok()?));
         key.ok_or_else(|| {
-            Error::Refused(format!("{text:?} is neither a key nor a peer id; `warchain id` shows both"))
+            FormatError::InvalidPublicKey
+                .because(format!("{text:?} is neither a key nor a peer id; `warchain id` shows both"))
         })
     }
 
@@ -56,35 +53,32 @@ impl PublicKey {
     /// The libp2p peer id of this key, in base58.
     pub fn peer_id(&self) -> Result<String> {
         let key = libp2p_identity::ed25519::PublicKey::try_from_bytes(&self.0)
-            .map_err(|_| Error::Refused(format!("{self} is not an ed25519 key")))?;
+            .map_err(|_| FormatError::InvalidPublicKey.because(format!("{self} is not an ed25519 key")))?;
         Ok(libp2p_identity::PublicKey::from(key).to_peer_id().to_base58())
     }
 }
 
-/// Bytes that nobody can foresee.
+/// Cryptographically secure random bytes.
 pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|cause| Error::Refused(format!("the system gives no randomness: {cause}")))?;
+    getrandom::fill(&mut bytes).map_err(|cause| {
+        FormatError::CryptographyFailed.because(format!("the system gives no randomness: {cause}"))
+    })?;
     Ok(bytes)
 }
 
-/// An ed25519 secret key.
 #[derive(Clone)]
 pub struct SecretKey(SigningKey);
 
 impl SecretKey {
-    /// A new random key.
     pub fn generate() -> Result<Self> {
         random().map(Self::from_seed)
     }
 
-    /// The key with this 32-byte seed.
     pub fn from_seed(seed: [u8; 32]) -> Self {
         Self(SigningKey::from_bytes(&seed))
     }
 
-    /// The public half.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }

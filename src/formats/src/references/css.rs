@@ -6,13 +6,13 @@ use std::ops::Range;
 use memchr::memmem;
 use warchain_common::text::starts_with;
 
-use super::Use;
+use super::ResourceKind;
 
 /// In an attribute, a quote is written as a reference.
 const QUOTES: [&[u8]; 7] = [b"\"", b"'", b"&quot;", b"&apos;", b"&#34;", b"&#39;", b"&#x27;"];
 
-/// Hands `each` the URLs in a part of `source`.
-pub(super) fn in_css(source: &[u8], range: Range<usize>, mut each: impl FnMut(Range<usize>, Use)) {
+/// Calls `each` with the URLs in a part of `source`.
+pub(super) fn in_css(source: &[u8], range: Range<usize>, mut each: impl FnMut(Range<usize>, ResourceKind)) {
     let (css, mut at) = (&source[..range.end], range.start);
     // What the next string is, if it is a URL, and how many brackets are open inside an `image-set`.
     let (mut expected, mut depth_in_set) = (None, None::<usize>);
@@ -25,7 +25,7 @@ pub(super) fn in_css(source: &[u8], range: Range<usize>, mut each: impl FnMut(Ra
                 let length = name_length(rest);
                 name = css_unescaped(&rest[..length]);
                 if name.eq_ignore_ascii_case(b"@import") {
-                    expected = Some(Use::Style);
+                    expected = Some(ResourceKind::Style);
                 }
                 // A namespace's URL is a name, and is never loaded.
                 match name.eq_ignore_ascii_case(b"@namespace") {
@@ -37,12 +37,12 @@ pub(super) fn in_css(source: &[u8], range: Range<usize>, mut each: impl FnMut(Ra
                 memmem::find(&rest[2..], b"*/").map_or(rest.len(), |end| end + 4)
             }
             b'(' if ends_with(&function, "url") => {
-                let used = expected.take().unwrap_or(Use::Other);
+                let kind = expected.take().unwrap_or(ResourceKind::Other);
                 let inside = rest[1..].trim_ascii_start();
                 let (quote, start) = (quote_at(inside), css.len() - inside.len());
                 let url = start + quote.len()
                     ..end_of(css, start + quote.len(), if quote.is_empty() { b")" } else { quote });
-                each(url.clone(), used);
+                each(url.clone(), kind);
                 depth_in_set = depth_in_set.map(|depth| depth + 1);
                 url.end + quote.len() - at
             }
@@ -58,8 +58,10 @@ pub(super) fn in_css(source: &[u8], range: Range<usize>, mut each: impl FnMut(Ra
             b'"' | b'\'' | b'&' if !quote_at(rest).is_empty() => {
                 let quote = quote_at(rest);
                 let string = at + quote.len()..end_of(css, at + quote.len(), quote);
-                if let Some(used) = expected.take().or((depth_in_set == Some(0)).then_some(Use::Other)) {
-                    each(string.clone(), used);
+                if let Some(kind) =
+                    expected.take().or((depth_in_set == Some(0)).then_some(ResourceKind::Other))
+                {
+                    each(string.clone(), kind);
                 }
                 string.end + quote.len() - at
             }

@@ -1,15 +1,14 @@
-//! Where pages and style sheets name other resources. Replay rewrites those places, and the crawler
-//! follows them, so that what the one needs is what the other fetched.
+//! Where pages and style sheets name other resources. Replay rewrites these URLs and the crawler follows
+//! them. Both use this module, so the crawler fetches what replay needs.
 
 mod css;
 mod html;
 
 pub use self::css::{css_escape, css_unescaped};
-pub use self::html::{Held, held_by, lower, relates};
+pub use self::html::{UrlAttribute, has_rel, lowercase, url_attribute};
 
-/// What a URL leads to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
+pub enum ResourceKind {
     Link,
     Frame,
     Image,

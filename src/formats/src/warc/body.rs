@@ -1,7 +1,7 @@
 //! Bodies: payloads with their transfer and content encodings undone.
 //!
-//! Headers lie, so ingest undoes an encoding only if the bytes really decode, and records which it
-//! undid. The committed hashes follow that record.
+//! Headers are often wrong, so ingest undoes an encoding only if the bytes really decode, and records which
+//! it undid. The committed hashes follow that record.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use warchain_common::Digest;
 use warchain_common::digest::Hasher;
 
-use super::declared::for_each_chunk;
-use super::{Fields, Http, Span};
+use super::declared_digest::for_each_chunk;
+use super::{Fields, HttpHead, Span};
 
 /// A body may decode to this size, or to [`MAX_EXPANSION`] times its payload if that is more.
 const DECODED_BYTES: u64 = 256 << 20;
@@ -40,7 +40,6 @@ pub enum Encoding {
     RawDeflate,
     /// Brotli.
     Br,
-    /// Zstandard.
     Zstd,
 }
 
@@ -64,8 +63,7 @@ impl Body {
 }
 
 /// A [`Body`], and what else one pass over it gave.
-pub struct Decoded {
-    /// The body.
+pub struct DecodedBody {
     pub body: Body,
     /// Its first bytes, as many as were asked for.
     pub start: Vec<u8>,
@@ -77,7 +75,6 @@ pub struct Decoded {
 #[error("it would decode to more than the limit of {0} bytes")]
 struct OverLimit(u64);
 
-/// Reads the body of a payload of `payload_size` bytes.
 pub fn reader<'a>(
     payload: impl BufRead + 'a,
     payload_size: u64,
@@ -113,18 +110,22 @@ fn decoders<'a>(
     for encoding in encodings {
         let flags = is_cut.filter(|_| *encoding != Encoding::Chunked).map(|it| (Rc::default(), it.clone()));
         if let Some((has_ended, _)) = &flags {
-            stream = Box::new(Watched { input: stream, has_ended: Rc::clone(has_ended) });
+            stream = Box::new(EndDetector { input: stream, has_ended: Rc::clone(has_ended) });
         }
         let mut decoder: Box<dyn Read + 'a> = match encoding {
             Encoding::Chunked => Box::new(Chunks::new(stream)),
             Encoding::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(stream)))),
             Encoding::Deflate => Box::new(ZlibDecoder::new(stream)),
-            Encoding::RawDeflate => Box::new(Whole(DeflateDecoder::new(stream), DeflateDecoder::get_mut)),
+            Encoding::RawDeflate => {
+                Box::new(AllInputDecoder(DeflateDecoder::new(stream), DeflateDecoder::get_mut))
+            }
             // This first byte asks for a window of up to a gigabyte, which HTTP does not allow.
             Encoding::Br if stream.fill_buf()?.first() == Some(&0x11) => {
                 return Err(malformed("large-window brotli"));
             }
-            Encoding::Br => Box::new(Whole(BrotliDecoder::new(stream, BUFFER_BYTES), BrotliDecoder::get_mut)),
+            Encoding::Br => {
+                Box::new(AllInputDecoder(BrotliDecoder::new(stream, BUFFER_BYTES), BrotliDecoder::get_mut))
+            }
             Encoding::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(stream)?;
                 decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
@@ -140,7 +141,7 @@ fn decoders<'a>(
 }
 
 /// Reads a body to its end, keeping its first `keep` bytes.
-pub fn measure(body: impl BufRead, encodings: &[Encoding], keep: usize) -> io::Result<Decoded> {
+pub fn measure(body: impl BufRead, encodings: &[Encoding], keep: usize) -> io::Result<DecodedBody> {
     let (mut hasher, mut size, mut start) = (Hasher::default(), 0, Vec::new());
     for_each_chunk(body, |chunk| {
         hasher.update(chunk);
@@ -148,12 +149,17 @@ pub fn measure(body: impl BufRead, encodings: &[Encoding], keep: usize) -> io::R
         start.extend_from_slice(&chunk[..chunk.len().min(keep - start.len())]);
     })?;
     let body = Body { sha256: hasher.finish(), size, encodings: encodings.to_vec() };
-    Ok(Decoded { body, start, warning: None })
+    Ok(DecodedBody { body, start, warning: None })
 }
 
 /// Finds out which of the encodings that `http` declares the payload really has, and undoes them.
 /// `None` means that it declares none that hold, so the payload is the body.
-pub fn decode(payload: &Span, http: &Http, truncated: bool, keep: usize) -> io::Result<Option<Decoded>> {
+pub fn decode(
+    payload: &Span,
+    http: &HttpHead,
+    truncated: bool,
+    keep: usize,
+) -> io::Result<Option<DecodedBody>> {
     let (declared, is_declared_chunked) = declared_codings(&http.fields);
     let mut framing = Vec::new();
     if is_declared_chunked && is_chunked(payload, truncated)? {
@@ -197,7 +203,7 @@ pub fn decode(payload: &Span, http: &Http, truncated: bool, keep: usize) -> io::
     if framing.is_empty() && warning.is_none() {
         return Ok(None);
     }
-    Ok(Some(Decoded { warning, ..attempt(&framing)? }))
+    Ok(Some(DecodedBody { warning, ..attempt(&framing)? }))
 }
 
 /// The compressions that a head declares, innermost first, and whether it declares chunks too.
@@ -256,12 +262,12 @@ impl<R: Read> Read for Limited<R> {
 }
 
 /// Notes when its reader has asked for more than there is.
-struct Watched<R> {
+struct EndDetector<R> {
     input: R,
     has_ended: Rc<Cell<bool>>,
 }
 
-impl<R: BufRead> Read for Watched<R> {
+impl<R: BufRead> Read for EndDetector<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.fill_buf()?.read(buffer)?;
         self.consume(length);
@@ -269,7 +275,7 @@ impl<R: BufRead> Read for Watched<R> {
     }
 }
 
-impl<R: BufRead> BufRead for Watched<R> {
+impl<R: BufRead> BufRead for EndDetector<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.input.fill_buf().inspect(|bytes| self.has_ended.set(bytes.is_empty()))
     }
@@ -322,7 +328,6 @@ impl<R: BufRead> Chunks<R> {
         }
     }
 
-    /// The next line, or `None` if the payload ends first.
     fn line(&mut self) -> io::Result<Option<Vec<u8>>> {
         let mut line = Vec::new();
         match (&mut self.input).take(MAX_CHUNK_LINE_BYTES).read_until(b'\n', &mut line)? {
@@ -394,11 +399,11 @@ impl<R: BufRead> Read for GzipMembers<R> {
     }
 }
 
-/// A decoder and the way to its input. Raw deflate and Brotli have no signature, so plain text can
-/// begin like them; they must use all their input.
-struct Whole<D, R>(D, fn(&mut D) -> &mut R);
+/// A decoder that must use all its input, and a function that returns that input. Raw deflate and Brotli have
+/// no signature, so plain text can begin like them.
+struct AllInputDecoder<D, R>(D, fn(&mut D) -> &mut R);
 
-impl<D: Read, R: BufRead> Read for Whole<D, R> {
+impl<D: Read, R: BufRead> Read for AllInputDecoder<D, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         // Brotli tells of input left in its own buffer only when it is read past its end.

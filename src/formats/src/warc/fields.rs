@@ -70,7 +70,6 @@ impl Fields {
             .map(|(_, value)| text(value))
     }
 
-    /// The first value of `name`.
     pub fn get<'a>(&'a self, name: &'a str) -> Option<Cow<'a, str>> {
         self.all(name).next()
     }
@@ -98,14 +97,12 @@ pub(super) fn text(value: &[u8]) -> Cow<'_, str> {
     text.lines().map(str::trim_ascii).collect::<Vec<_>>().join(" ").into()
 }
 
-/// The head of an HTTP message.
 #[derive(Clone, Debug)]
-pub struct Http {
-    /// Its fields.
+pub struct HttpHead {
     pub fields: Fields,
 }
 
-impl Http {
+impl HttpHead {
     /// The length of the HTTP head that starts `block`, if one does. `whole` says that nothing
     /// follows, so that a head may lack its blank line.
     pub(super) fn head_length(block: &[u8], is_request: bool, whole: bool) -> Option<usize> {
@@ -127,7 +124,6 @@ impl Http {
         Self { fields: Fields::parse(head.slice(final_head_start(&head)..)) }
     }
 
-    /// A response's status code.
     pub fn status(&self) -> Option<u16> {
         let code = self.fields.first_line().split_ascii_whitespace().nth(1)?.get(..3)?.parse().ok();
         code.filter(|code| *code >= 100)

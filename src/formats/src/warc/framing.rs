@@ -11,7 +11,7 @@ use super::arc::ArcLine;
 use super::fields::{self, MAX_HEAD_BYTES};
 use super::record::Header;
 use super::window::Window;
-use super::{Fields, Format, Http, Record, RecordType, Span};
+use super::{Fields, HttpHead, Record, RecordFormat, RecordType, Span};
 
 /// The most line ends that count as one record's trailer.
 const MAX_TRAILER_BYTES: usize = 1024;
@@ -28,18 +28,14 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// A run of the stream.
 #[derive(Debug)]
 pub struct Piece {
-    /// Where it starts in the stream.
     pub offset: u64,
-    /// What it is.
     pub kind: PieceKind,
     /// What is wrong with its framing.
     pub fault: Option<String>,
 }
 
-/// What a [`Piece`] is.
 #[derive(Debug)]
 pub enum PieceKind {
-    /// A record.
     Record(Box<Record>),
     /// Bytes between records.
     Junk(Span),
@@ -52,10 +48,12 @@ pub fn starts_with_record(bytes: &[u8]) -> bool {
 
 /// The offset of the first record of `format` in `bytes`. A WARC record is found anywhere, since a
 /// truncated file may have had another appended; an ARC record only at the start of a line.
-pub fn find_record(bytes: &[u8], format: Format) -> Option<usize> {
+pub fn find_record(bytes: &[u8], format: RecordFormat) -> Option<usize> {
     match format {
-        Format::Warc => memchr::memmem::find_iter(bytes, b"WARC/").find(|at| is_warc_start(&bytes[*at..])),
-        Format::Arc => {
+        RecordFormat::Warc => {
+            memchr::memmem::find_iter(bytes, b"WARC/").find(|at| is_warc_start(&bytes[*at..]))
+        }
+        RecordFormat::Arc => {
             memchr::memchr_iter(b'\n', bytes).map(|end| end + 1).find(|at| starts_with_record(&bytes[*at..]))
         }
     }
@@ -85,7 +83,7 @@ fn line_ends(bytes: &[u8]) -> usize {
 }
 
 /// Where a record's block ends, counted from the record's start.
-struct Extent {
+struct BlockEnd {
     end: u64,
     fault: Option<String>,
 }
@@ -94,21 +92,19 @@ struct Extent {
 pub struct Framer<R> {
     pub(super) window: Window<R>,
     /// The format of the last record, which is what a search looks for.
-    format: Format,
+    format: RecordFormat,
 }
 
 impl<R: Read> Framer<R> {
     /// Reads `stream`. A record too large for memory is held in an unnamed file in `scratch`.
     pub fn new(stream: R, scratch: &Path) -> Self {
-        Self { window: Window::new(stream, scratch), format: Format::Warc }
+        Self { window: Window::new(stream, scratch), format: RecordFormat::Warc }
     }
 
-    /// The stream.
     pub fn source(&mut self) -> &mut R {
         self.window.source()
     }
 
-    /// The next piece, or `None` at the end.
     pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
         let offset = self.window.position();
         if self.window.available(1)? == 0 {
@@ -134,7 +130,7 @@ impl<R: Read> Framer<R> {
         let (length, next) = loop {
             let part = &bytes[..bytes.len().min(searched)];
             let length = fields::head_length(part);
-            let next = find_record(&part[1..length.unwrap_or(part.len())], Format::Warc);
+            let next = find_record(&part[1..length.unwrap_or(part.len())], RecordFormat::Warc);
             if length.is_some() || next.is_some() || searched >= bytes.len() {
                 break (length, next);
             }
@@ -158,7 +154,7 @@ impl<R: Read> Framer<R> {
     fn junk(&mut self, cause: Option<&str>) -> io::Result<(PieceKind, Option<String>)> {
         let offset = self.window.position();
         let start = self.window.peek(0, SEARCH_STEP_BYTES)?;
-        // Editors add a byte order mark or blank lines, and they hide nothing.
+        // Editors add a byte order mark or blank lines. Those are not damage.
         let mark = if offset == 0 && start.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let blank = start.len() - start[mark..].trim_ascii_start().len();
         if blank > 0 && (blank == start.len() || starts_with_record(&start[blank..])) {
@@ -177,14 +173,14 @@ impl<R: Read> Framer<R> {
 
     fn record(&mut self, header: Header, header_length: usize) -> io::Result<(PieceKind, Option<String>)> {
         self.format = header.format();
-        let Extent { end, fault } = self.extent(header_length as u64, &header)?;
+        let BlockEnd { end, fault } = self.extent(header_length as u64, &header)?;
         let block_length = end - header_length as u64;
         let http_length = match header.record_type() {
             kind @ (RecordType::Response | RecordType::Revisit | RecordType::Request) => {
                 let start = self
                     .window
                     .peek(header_length as u64, block_length.min(MAX_HEAD_BYTES as u64) as usize)?;
-                Http::head_length(&start, kind == RecordType::Request, start.len() as u64 == block_length)
+                HttpHead::head_length(&start, kind == RecordType::Request, start.len() as u64 == block_length)
             }
             _ => None,
         };
@@ -193,29 +189,31 @@ impl<R: Read> Framer<R> {
         let payload = self.window.take(end - head_length as u64)?;
         let trailer_length = line_ends(&self.window.peek(0, MAX_TRAILER_BYTES)?);
         let trailer = self.window.take(trailer_length as u64)?.read_at(0, trailer_length)?;
-        let http = http_length.map(|_| Http::parse(head.slice(header_length..)));
+        let http = http_length.map(|_| HttpHead::parse(head.slice(header_length..)));
         let misframed = fault.is_some();
         let record = Record { head, payload, trailer, http, misframed, header, http_start: header_length };
         Ok((PieceKind::Record(record.into()), fault))
     }
 
-    fn extent(&mut self, start: u64, header: &Header) -> io::Result<Extent> {
+    fn extent(&mut self, start: u64, header: &Header) -> io::Result<BlockEnd> {
         let Some(declared) = header.declared_length() else {
             let next = self.search(start, u64::MAX)?;
             let end = self.before_trailer(start, next)?;
-            return Ok(Extent { end, fault: Some("this record has no readable length".into()) });
+            return Ok(BlockEnd { end, fault: Some("this record has no readable length".into()) });
         };
         let end = start.saturating_add(declared);
         let available = self.window.available(end)?;
         if available == end && self.is_boundary(end)? {
-            return Ok(Extent { end, fault: None });
+            return Ok(BlockEnd { end, fault: None });
         }
         let mut next = self.search(start, available)?;
         if let Some(first) = next {
             // An archived WARC's own records are its content, and must not become captures.
             let is_content = match available == end {
                 true => {
-                    self.format == Format::Warc && self.has_trailer_at(end)? && self.all_end_by(first, end)?
+                    self.format == RecordFormat::Warc
+                        && self.has_trailer_at(end)?
+                        && self.all_end_by(first, end)?
                 }
                 false => self.is_payload_start(start, first, header.record_type())?,
             };
@@ -236,15 +234,15 @@ impl<R: Read> Framer<R> {
                 available,
                 format!("this record is truncated: it has {} of its {declared} bytes", available - start),
             ),
-            // A proper trailer vouches for the length, whatever comes after it; so does a record.
+            // A proper trailer or a record at the declared end confirms the length.
             None if self.has_trailer_at(end)?
                 || starts_with_record(&self.window.peek(end, MAX_START_BYTES)?) =>
             {
-                return Ok(Extent { end, fault: None });
+                return Ok(BlockEnd { end, fault: None });
             }
             None => (end, format!("this record does not end after its declared {declared} bytes")),
         };
-        Ok(Extent { end, fault: Some(fault) })
+        Ok(BlockEnd { end, fault: Some(fault) })
     }
 
     /// Whether the WARC record at `first`, and each that is found after the one before, ends by `end`.
@@ -270,7 +268,7 @@ impl<R: Read> Framer<R> {
         Ok(match kind {
             RecordType::Resource => before.is_empty(),
             RecordType::Response => {
-                Http::head_length(&before, false, false) == Some((offset - start) as usize)
+                HttpHead::head_length(&before, false, false) == Some((offset - start) as usize)
             }
             _ => false,
         })
@@ -286,14 +284,14 @@ impl<R: Read> Framer<R> {
     }
 
     fn has_trailer_at(&mut self, offset: u64) -> io::Result<bool> {
-        let trailer: &[u8] = if self.format == Format::Warc { b"\r\n\r\n" } else { b"\n" };
+        let trailer: &[u8] = if self.format == RecordFormat::Warc { b"\r\n\r\n" } else { b"\n" };
         Ok(self.window.peek(offset, trailer.len())? == trailer)
     }
 
     /// Where a block ends if the next record is at `next`, or nowhere.
     fn before_trailer(&mut self, start: u64, next: Option<u64>) -> io::Result<u64> {
         let next = next.map_or_else(|| self.window.available(u64::MAX), Ok)?;
-        let trailer = if self.format == Format::Warc { 4 } else { 1 };
+        let trailer = if self.format == RecordFormat::Warc { 4 } else { 1 };
         let has_trailer = next >= start + trailer && self.has_trailer_at(next - trailer)?;
         Ok(if has_trailer { next - trailer } else { next })
     }
@@ -302,7 +300,7 @@ impl<R: Read> Framer<R> {
     fn search(&mut self, from: u64, before: u64) -> io::Result<Option<u64>> {
         let format = self.format;
         // An ARC record is found by the line end before it.
-        let mut offset = from - u64::from(format == Format::Arc);
+        let mut offset = from - u64::from(format == RecordFormat::Arc);
         while offset < before {
             let bytes = self.window.peek(offset, SEARCH_STEP_BYTES + MAX_START_BYTES)?;
             let found = find_record(&bytes, format).filter(|at| *at <= SEARCH_STEP_BYTES);

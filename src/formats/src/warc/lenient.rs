@@ -1,6 +1,7 @@
-//! Responses that the rules of ingest misread: an odd status line, or a body that broke off.
+//! Responses that ingest misreads: a nonstandard status line, or a truncated body.
 //!
-//! Those rules decide CIDs and so cannot change. These decide only how a stored payload is read.
+//! The rules of ingest decide CIDs, so they cannot change. The rules here decide only how a stored payload is
+//! read, so new quirks of HTTP go here.
 
 use std::io::{self, BufRead, Read};
 use std::sync::LazyLock;
@@ -8,6 +9,9 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use regex_lite::Regex;
 use warchain_common::text::pattern;
+use warchain_store::Cid;
+use warchain_store::dag::BlockSource;
+use warchain_store::dag::unixfs::FileReader;
 
 use super::body::{self, Body, Chunks, Encoding};
 use super::{Compression, Fields, MAX_HEAD_BYTES, Span, head_length};
@@ -44,14 +48,28 @@ impl Payload for Span {
     }
 }
 
+pub struct StoredPayload<'a, S>(pub &'a S, pub Cid);
+
+impl<S: BlockSource> Payload for StoredPayload<'_, S> {
+    fn size(&self) -> io::Result<u64> {
+        Ok(FileReader::open(self.0, &self.1)?.size())
+    }
+
+    fn open_at(&self, offset: u64) -> io::Result<Box<dyn BufRead + '_>> {
+        let mut file = FileReader::open(self.0, &self.1)?;
+        file.skip(offset)?;
+        Ok(Box::new(file))
+    }
+}
+
 /// An HTTP head at the start of a payload, whose first line does not start with `HTTP/`.
-pub struct OddHead {
+pub struct NonstandardHead {
     pub length: u64,
     pub status: u16,
     pub fields: Fields,
 }
 
-impl OddHead {
+impl NonstandardHead {
     /// The final head, past any interim ones.
     pub fn find(payload: &impl Payload) -> io::Result<Option<Self>> {
         let bytes = Bytes::from(first_bytes(payload.open_at(0)?, MAX_HEAD_BYTES as u64)?);
@@ -96,8 +114,7 @@ pub fn is_interim(status: u16) -> bool {
     status < 200 && status != 101
 }
 
-/// A response whose body is to be looked at.
-pub struct Response<'a, P> {
+pub struct ResponseBody<'a, P> {
     pub payload: &'a P,
     /// Where in the payload the head ends.
     pub start: u64,
@@ -108,9 +125,9 @@ pub struct Response<'a, P> {
     pub recorded: Option<&'a Body>,
 }
 
-/// What a second look at a body shows.
+/// What checking a stored body against its headers found.
 #[derive(Default)]
-pub struct Review {
+pub struct BodyReview {
     /// The body, where it is not the recorded one.
     pub body: Option<Body>,
     pub is_cut: bool,
@@ -120,8 +137,8 @@ pub struct Review {
     pub is_unframed: bool,
 }
 
-impl<P: Payload> Response<'_, P> {
-    pub fn review(&self) -> io::Result<Review> {
+impl<P: Payload> ResponseBody<'_, P> {
+    pub fn review(&self) -> io::Result<BodyReview> {
         let undone = self.recorded.map_or(&[][..], |body| &body.encodings);
         let size = match self.recorded.filter(|_| undone.is_empty()) {
             Some(body) => body.size,
@@ -129,7 +146,7 @@ impl<P: Payload> Response<'_, P> {
         };
         // Crawlers often leave out the body of a redirect or an error.
         if size == 0 && self.recorded.is_some() && !(200..300).contains(&self.status) {
-            return Ok(Review::default());
+            return Ok(BodyReview::default());
         }
         let (codings, is_declared_chunked) = body::declared_codings(self.fields);
         let has_last_chunk = match is_declared_chunked {
@@ -138,10 +155,10 @@ impl<P: Payload> Response<'_, P> {
         };
         let framing = Vec::from_iter(has_last_chunk.map(|_| Encoding::Chunked));
         let length = self.declared_length().filter(|_| framing.is_empty());
-        let mut review = Review {
+        let mut review = BodyReview {
             is_cut: has_last_chunk == Some(false) || length.is_some_and(|length| size < length),
             is_unframed: framing.is_empty() && (length != Some(size) || self.is_reframed()),
-            ..Review::default()
+            ..BodyReview::default()
         };
         let is_new = self.recorded.is_none() || framing != undone;
         if let (Some(outermost), Ok(plans)) = (codings.last(), body::plans(&codings, &framing)) {
@@ -157,13 +174,13 @@ impl<P: Payload> Response<'_, P> {
                     && (is_unlike_body || self.decodes_to_known_file(size, &plans)?));
             for plan in plans.iter().filter(|_| is_compressed || is_new) {
                 if let Some((body, is_cut)) = self.decode(size, plan)?.filter(|it| is_compressed || !it.1) {
-                    return Ok(Review { body: Some(body), is_cut, ..Review::default() });
+                    return Ok(BodyReview { body: Some(body), is_cut, ..BodyReview::default() });
                 }
             }
             review.is_undecodable = has_signature;
             review.is_cut &= has_signature || is_far_short;
         }
-        // A page that has its end was changed on its way into the archive, or its length was misstated.
+        // A page that ends in `</html>` is not truncated: the crawler changed it, or its length is wrong.
         if review.is_cut && length.is_some() && self.ends_as_page(size)? {
             review.is_cut = false;
         }
@@ -280,7 +297,6 @@ fn is_binary(sample: &[u8]) -> bool {
         && sample.iter().any(|byte| matches!(byte, 0..=8 | 0x0b | 0x0e..=0x1a | 0x1c..=0x1f))
 }
 
-/// Whether a media type is one of text.
 pub fn is_text(media_type: &str) -> bool {
     media_type.starts_with("text/")
         || ["json", "xml", "javascript"].iter().any(|end| media_type.ends_with(end))

@@ -1,20 +1,17 @@
-//! One record, with WARC's words for what an ARC line says too.
+//! One record. The parts of an ARC line are read by the names of the matching WARC fields.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use warchain_common::Time;
+use warchain_common::{Digest, Time};
 
 use super::arc::ArcLine;
-use super::{DeclaredDigest, Fields, Http, Span};
+use super::{DeclaredDigest, Fields, HttpHead, Span};
 use crate::urlkey;
 
-/// The format of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// WARC, of any version.
+pub enum RecordFormat {
     Warc,
-    /// ARC, of version 1 or 2.
     Arc,
 }
 
@@ -43,8 +40,8 @@ pub(super) enum Header {
 }
 
 impl Header {
-    pub fn format(&self) -> Format {
-        if let Self::Warc(_) = self { Format::Warc } else { Format::Arc }
+    pub fn format(&self) -> RecordFormat {
+        if let Self::Warc(_) = self { RecordFormat::Warc } else { RecordFormat::Arc }
     }
 
     pub fn declared_length(&self) -> Option<u64> {
@@ -81,8 +78,7 @@ pub struct Record {
     pub payload: Span,
     /// The line ends before the next record.
     pub trailer: Bytes,
-    /// The HTTP head.
-    pub http: Option<Http>,
+    pub http: Option<HttpHead>,
     /// Whether the block's end is in doubt, because the declared length is missing or wrong.
     pub misframed: bool,
     pub(super) header: Header,
@@ -90,7 +86,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// The record's type.
     pub fn record_type(&self) -> RecordType {
         self.header.record_type()
     }
@@ -119,12 +114,10 @@ impl Record {
         self.field(name).map(|uri| urlkey::unwrapped(&uri).to_owned()).filter(|uri| !uri.is_empty())
     }
 
-    /// A field that holds a date.
     pub fn time(&self, name: &str) -> Option<Time> {
         Time::parse(&self.field(name)?)
     }
 
-    /// A field that holds a digest.
     pub fn digest(&self, name: &str) -> Option<DeclaredDigest> {
         DeclaredDigest::parse(&self.field(name)?)
     }
@@ -133,4 +126,13 @@ impl Record {
     pub fn http_head(&self) -> &[u8] {
         &self.head[self.http_start..]
     }
+}
+
+/// A WARC-Record-ID that follows from `seed`: a UUID of version 8.
+pub fn record_id(seed: &[u8]) -> String {
+    let mut id = Digest::of(seed).0;
+    id[6] = id[6] & 0x0f | 0x80;
+    id[8] = id[8] & 0x3f | 0x80;
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&id[group]));
+    format!("<urn:uuid:{}>", groups.join("-"))
 }

@@ -36,17 +36,14 @@ impl Span {
         Self::of_file(file)
     }
 
-    /// The number of bytes.
     pub fn len(&self) -> u64 {
         self.memory.len() as u64 + self.file.as_ref().map_or(0, |(_, range)| range.end - range.start)
     }
 
-    /// Whether there are no bytes.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The bytes, if they are all in memory.
     pub fn as_bytes(&self) -> Option<&Bytes> {
         (self.len() == self.memory.len() as u64).then_some(&self.memory)
     }
@@ -65,7 +62,6 @@ impl Span {
         }
     }
 
-    /// Up to `length` bytes from `offset`.
     pub fn read_at(&self, offset: u64, length: usize) -> io::Result<Bytes> {
         let part = self.slice(offset..offset.saturating_add(length as u64));
         let Some((file, range)) = part.file.as_ref().filter(|(_, range)| !range.is_empty()) else {
@@ -78,13 +74,11 @@ impl Span {
         Ok(bytes.into())
     }
 
-    /// Reads the span from its start.
     pub fn reader(&self) -> SpanReader {
         SpanReader { span: self.clone(), buffer: self.memory.clone(), buffer_end: self.memory.len() as u64 }
     }
 }
 
-/// A cursor over a [`Span`].
 pub struct SpanReader {
     span: Span,
     buffer: Bytes,
@@ -92,12 +86,10 @@ pub struct SpanReader {
 }
 
 impl SpanReader {
-    /// The offset of the next byte.
     pub fn position(&self) -> u64 {
         self.buffer_end - self.buffer.len() as u64
     }
 
-    /// Goes on from `offset`.
     pub fn move_to(&mut self, offset: u64) {
         self.buffer.clear();
         self.buffer_end = offset;

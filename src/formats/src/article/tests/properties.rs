@@ -26,10 +26,10 @@ fn lines() -> impl Strategy<Value = Vec<String>> {
         .prop_map(|(headline, paragraphs)| [vec![headline], paragraphs].concat())
 }
 
-fn render(lines: &[String], furniture: &str) -> String {
+fn render(lines: &[String], boilerplate: &str) -> String {
     format!(
-        "<title>{0}</title><nav>{furniture}</nav><article><h1>{0}</h1><div class=share>{furniture}</div>\
-         <div><p>{1}</div></article><div class=related><p>{furniture}</div>",
+        "<title>{0}</title><nav>{boilerplate}</nav><article><h1>{0}</h1><div class=share>{boilerplate}</div>\
+         <div><p>{1}</div></article><div class=related><p>{boilerplate}</div>",
         lines[0],
         lines[1..].join("<p>"),
     )
@@ -64,8 +64,8 @@ proptest! {
     #![proptest_config(seeded!(64))]
 
     #[test]
-    fn the_article_is_found_whatever_the_furniture_says(lines in lines(), furniture in "[a-z .]{0,200}") {
-        prop_assert_eq!(extract(render(&lines, &furniture).as_bytes(), None).text(), lines.join("\n"));
+    fn the_article_is_found_whatever_the_furniture_says(lines in lines(), boilerplate in "[a-z .]{0,200}") {
+        prop_assert_eq!(extract(render(&lines, &boilerplate).as_bytes(), None).text(), lines.join("\n"));
     }
 
     #[test]

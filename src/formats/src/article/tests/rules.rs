@@ -39,8 +39,8 @@ fn a_page_is_parted_into_headline_paragraphs_and_other_text() {
 }
 
 #[test]
-fn furniture_in_the_body_is_reported_but_not_hashed() {
-    for furniture in [
+fn boilerplate_in_the_body_is_reported_but_not_hashed() {
+    for boilerplate in [
         "<div class=inlineAd><p>Buy it</p></div>",
         "<figure><figcaption>Buy it</figcaption></figure>",
         "<aside><p>Buy it</p></aside>",
@@ -48,9 +48,9 @@ fn furniture_in_the_body_is_reported_but_not_hashed() {
         "<p style='color: red; DISPLAY : none'>Buy it</p>",
         "<p hidden>Buy it</p>",
     ] {
-        let page = read(&story(furniture, ""));
-        assert_eq!(page.paragraphs, [FIRST, SECOND], "{furniture}");
-        assert_eq!(page.other, ["Home", "Buy it"], "{furniture}");
+        let page = read(&story(boilerplate, ""));
+        assert_eq!(page.paragraphs, [FIRST, SECOND], "{boilerplate}");
+        assert_eq!(page.other, ["Home", "Buy it"], "{boilerplate}");
     }
 }
 

@@ -6,7 +6,7 @@ use warchain_common::Digest;
 use super::{gzip, span, zstd};
 use crate::warc::body;
 use crate::warc::body::Encoding::{self, Br, Chunked, Deflate, Gzip, RawDeflate, Zstd};
-use crate::warc::{DeclaredDigest, Http};
+use crate::warc::{DeclaredDigest, HttpHead};
 
 const TEXT: &[u8] = b"A body, a body, a body, and its end.";
 const TEXT_IN_BROTLI: &[u8] = b"\x1b\x23\x00\xf8\x1d\x87\x71\x2c\xb1\xca\xd0\x48\x5c\x28\x41\x82\xc2\x5a\xac\xcc\xed\x4d\xb3\xb8\x90\xe5\xc9\x42\x44\xd1\xa7\x1c\xf0\xe7\x84\x1b\xb3\x3a\x4b";
@@ -36,7 +36,7 @@ fn compressed() -> [(&'static str, Vec<u8>, Encoding); 5] {
 
 /// Decodes as ingest does, and checks that a later reader gets the same body in any read size.
 fn decode(headers: &str, payload: &[u8], truncated: bool) -> (Vec<u8>, Vec<Encoding>, Option<String>) {
-    let http = Http::parse(format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n").into());
+    let http = HttpHead::parse(format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n").into());
     let Some(decoded) = body::decode(&span(payload), &http, truncated, 1 << 20).unwrap() else {
         return (payload.to_vec(), Vec::new(), None);
     };

@@ -1,13 +1,13 @@
 use std::io::Read;
 
 use super::{gzip, record, span, zstd};
-use crate::warc::{Compression, Decompressor, Fault};
+use crate::warc::{Compression, CompressionFault, Decompressor};
 
 fn records() -> [Vec<u8>; 3] {
     [1, 2, 3].map(|number| record(number, format!("text {number} ").repeat(20).as_bytes()))
 }
 
-fn decompress(input: &[u8]) -> (Vec<u8>, Vec<Fault>) {
+fn decompress(input: &[u8]) -> (Vec<u8>, Vec<CompressionFault>) {
     let mut stream = Decompressor::new(&span(input), Compression::of(input)).unwrap();
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).unwrap();

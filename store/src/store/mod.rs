@@ -1,25 +1,35 @@
+//! The open store: opening it, and reading blocks. `access` adds filters to it, and `writer` adds writing.
+
+mod access;
+mod cache;
+pub(crate) mod filter;
+pub(crate) mod leases;
+pub(crate) mod writer;
+
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use self::cache::{Caches, LARGEST_NODE_BYTES};
+use self::filter::Erased;
+use self::leases::PackLeases;
 use crate::block::key_of;
-use crate::cache::Caches;
-use crate::holds::Holds;
-use crate::index::{Changes, Index, Posting};
+use crate::dag::BlockSource;
+use crate::index::{Index, IndexChanges, Posting};
 use crate::pack::{self, Contents, Frame, SealedPack, locations};
-use crate::screen::Erased;
-use crate::{Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, Screen, Writer, Written, durable};
+use crate::{AccessFilter, Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, durable};
 
 /// An open store. Clones share it, and any number of threads may read, write and collect at once.
 #[derive(Clone)]
 pub struct Store {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) screen: Option<Arc<dyn Screen>>,
+    pub(crate) filter: Option<Arc<dyn AccessFilter>>,
     pub(crate) cancelled: Option<Arc<AtomicBool>>,
 }
 
@@ -27,19 +37,25 @@ pub(crate) struct Shared {
     folder: PathBuf,
     index: Index,
     pub(crate) caches: Caches,
-    holds: Holds,
+    leases: PackLeases,
     erased: Erased,
     /// The packs in which a read has met damage.
-    suspects: Mutex<HashSet<u32>>,
+    damaged_packs: Mutex<HashSet<u32>>,
     numbering: Mutex<()>,
-    // Declared last so that the index is closed before another writer gets its turn.
+    // Declared last, so that the index is closed before another writer gets the lock.
     lock: Option<Lock>,
+}
+
+pub(crate) struct IndexedPack {
+    pub number: u32,
+    pub name: String,
+    pub bytes: u64,
 }
 
 /// What the packs hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Usage {
+pub struct StoreUsage {
     /// Pack files.
     pub packs: u64,
     /// Blocks in them.
@@ -76,11 +92,11 @@ impl Store {
         Self::require_roots(&folder)?;
         for part in [&packs, &folder.join("index")] {
             durable::create_dir(part)?;
-            durable::remove_drafts(part)?;
+            durable::remove_pending_files(part)?;
         }
         // A killed writer may have renamed a pack without syncing its name; we are about to rely on it.
         durable::sync_dir(&packs)?;
-        Roots::new(&folder, true).settle()?;
+        Roots::new(&folder, true).recover()?;
         durable::sync_dir(&folder)?;
         let reconcile = |index: &Index| locations::reconcile(index, &packs);
         let index = Index::open_for_writing(&Self::index_path(&folder), locations::VERSION, reconcile)?;
@@ -104,10 +120,19 @@ impl Store {
     }
 
     fn new(folder: PathBuf, index: Index, lock: Option<Lock>) -> Self {
-        let (caches, holds, erased, suspects, numbering) = Default::default();
+        let (caches, leases, erased, damaged_packs, numbering) = Default::default();
         Self {
-            shared: Arc::new(Shared { folder, index, caches, holds, erased, suspects, numbering, lock }),
-            screen: None,
+            shared: Arc::new(Shared {
+                folder,
+                index,
+                caches,
+                leases,
+                erased,
+                damaged_packs,
+                numbering,
+                lock,
+            }),
+            filter: None,
             cancelled: None,
         }
     }
@@ -173,10 +198,48 @@ impl Store {
         self.refusal(cid)?.map_or(Ok(()), Err)?;
         let frame =
             self.places(cid)?.next().transpose()?.map(|place| self.frame(place)).transpose()?.flatten();
-        match frame.filter(|frame| frame.is_sound).and_then(|frame| frame.find(cid)) {
+        match frame.filter(|frame| frame.has_valid_checksum).and_then(|frame| frame.find(cid)) {
             Some(data) => Ok(data),
             None => Ok(self.get(cid)?.data().clone()),
         }
+    }
+
+    /// As [`Store::get`], for a small node that is read often, such as a crawl's root. Each of those lies in
+    /// a different frame, so listing them all would otherwise push everything else out of the frame cache.
+    pub fn get_cached(&self, cid: &Cid) -> Result<Block> {
+        let nodes = &self.shared.caches.nodes;
+        if let Some(block) = nodes.get(&key_of(cid)).and_then(|data| Block::verified(*cid, data).ok())
+            && self.has(cid)?
+        {
+            return Ok(block);
+        }
+        let block = self.get(cid)?;
+        if block.data().len() <= LARGEST_NODE_BYTES {
+            // A copy, since the block's own bytes keep its whole frame in memory.
+            nodes.insert(key_of(cid), Bytes::copy_from_slice(block.data()));
+        }
+        Ok(block)
+    }
+
+    /// Sets the frame cache's size. Raise it for random access.
+    pub fn set_cache_bytes(&self, bytes: usize) {
+        self.shared.caches.frames.set_capacity(bytes as u64);
+    }
+
+    /// Forgets all that was read, so that the next reads come from the disk.
+    pub fn clear_cache(&self) {
+        self.shared.caches.frames.clear();
+        self.shared.caches.nodes.clear();
+    }
+
+    /// As [`Store::get`], but from the pack itself, whatever is in memory.
+    pub fn get_from_disk(&self, cid: &Cid) -> Result<Block> {
+        self.shared.caches.nodes.remove(&key_of(cid));
+        for place in self.places(cid)? {
+            let place = place?;
+            self.shared.caches.frames.remove(&(place.owner, place.position));
+        }
+        self.get(cid)
     }
 
     /// Catches up with a writer in another process.
@@ -184,7 +247,7 @@ impl Store {
         self.index().refresh();
         let is_own_index = !self.is_writable() && self.index().is_writable();
         if is_own_index {
-            let _turn = self.shared.numbering.lock();
+            let _guard = self.shared.numbering.lock();
             locations::reconcile(self.index(), &self.packs_folder())?;
         }
         Ok(())
@@ -198,9 +261,9 @@ impl Store {
             if let Some(block) = frame.find(cid).and_then(|data| Block::verified(*cid, data).ok()) {
                 return Ok(block);
             }
-            // An intact block under the same short key is a namesake, not damage.
+            // An intact block with the same short key is a key collision, not damage.
             if !frame.intact_blocks().any(|block| key_of(block.cid()) == place.key) {
-                self.suspects().lock().insert(place.owner);
+                self.damaged_packs().lock().insert(place.owner);
                 damaged = true;
             }
         }
@@ -231,18 +294,19 @@ impl Store {
         Ok(None)
     }
 
-    /// Starts writing blocks.
-    pub fn writer(&self) -> Result<Writer> {
-        if self.is_writable() { Ok(Writer::new(self.unscreened())) } else { Err(Error::ReadOnly) }
+    /// The sorted names of the packs.
+    pub fn pack_names(&self) -> Result<Vec<String>> {
+        Ok(locations::packs(self.index())?.into_keys().collect())
     }
 
-    /// Stores a few blocks durably.
-    pub fn put<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>) -> Result<Written> {
-        let writer = self.writer()?;
-        let mut lane = writer.lane();
-        blocks.into_iter().try_for_each(|block| lane.put(block))?;
-        lane.finish()?;
-        writer.finish()
+    pub(crate) fn pack_sizes(&self) -> Result<Vec<IndexedPack>> {
+        let mut packs = Vec::new();
+        for (name, number) in locations::packs(self.index())? {
+            let size = self.with_pack(&name, |path| Ok(path.metadata().context("read", path)?.len()))?;
+            packs.extend(size.map(|bytes| IndexedPack { number, name, bytes }));
+        }
+        packs.sort_by_key(|pack| pack.number);
+        Ok(packs)
     }
 
     /// How many packs there are, and their size, without opening any.
@@ -252,10 +316,10 @@ impl Store {
     }
 
     /// Adds up the packs' tables of contents.
-    pub fn usage(&self) -> Result<Usage> {
-        let mut usage = Usage::default();
+    pub fn usage(&self) -> Result<StoreUsage> {
+        let mut usage = StoreUsage::default();
         for name in pack::names_in(&self.packs_folder())? {
-            let Some((bytes, contents)) = self.unless_removed(&name, |path| {
+            let Some((bytes, contents)) = self.with_pack(&name, |path| {
                 Ok((path.metadata().context("read", path)?.len(), Contents::read(path)?))
             })?
             else {
@@ -275,16 +339,16 @@ impl Store {
         &self.shared.index
     }
 
-    pub(crate) fn holds(&self) -> &Holds {
-        &self.shared.holds
+    pub(crate) fn leases(&self) -> &PackLeases {
+        &self.shared.leases
     }
 
     pub(crate) fn erased(&self) -> &Erased {
         &self.shared.erased
     }
 
-    pub(crate) fn suspects(&self) -> &Mutex<HashSet<u32>> {
-        &self.shared.suspects
+    pub(crate) fn damaged_packs(&self) -> &Mutex<HashSet<u32>> {
+        &self.shared.damaged_packs
     }
 
     pub(crate) fn packs_folder(&self) -> PathBuf {
@@ -306,13 +370,13 @@ impl Store {
         }
         let Some(name) = locations::pack_name(self.index(), place.owner)? else { return Ok(None) };
         let read = |path: &Path| pack::read_frame(path, place.position, place.value).context("read", path);
-        let Some(frame) = self.unless_removed(&name, read)?.map(Arc::new) else { return Ok(None) };
+        let Some(frame) = self.with_pack(&name, read)?.map(Arc::new) else { return Ok(None) };
         self.shared.caches.frames.insert((place.owner, place.position), frame.clone());
         Ok(Some(frame))
     }
 
     /// Reads a pack that gc may remove at any moment.
-    pub(crate) fn unless_removed<T>(
+    pub(crate) fn with_pack<T>(
         &self,
         name: &str,
         read: impl FnOnce(&Path) -> Result<T>,
@@ -323,13 +387,19 @@ impl Store {
         }
     }
 
-    /// Indexes a new pack, telling `hold` its number before any sweep can learn of it.
-    pub(crate) fn register(&self, pack: &SealedPack, hold: impl FnOnce(u32)) -> Result<()> {
-        let _turn = self.shared.numbering.lock();
+    /// Indexes a new pack. `lease` gets its number before any sweep can see it.
+    pub(crate) fn register(&self, pack: &SealedPack, lease: impl FnOnce(u32)) -> Result<()> {
+        let _guard = self.shared.numbering.lock();
         let number = locations::next_pack(self.index())?;
-        hold(number);
-        let mut changes = Changes::default();
+        lease(number);
+        let mut changes = IndexChanges::default();
         locations::add(&mut changes, number, &pack.name, &pack.contents);
         self.index().apply(changes)
+    }
+}
+
+impl BlockSource for Store {
+    fn block(&self, cid: &Cid) -> Result<Block> {
+        self.get(cid)
     }
 }

@@ -30,12 +30,10 @@ pub struct Text {
 }
 
 impl Text {
-    /// Everything written so far.
     pub fn as_str(&self) -> &str {
         &self.buffer
     }
 
-    /// Makes room for this many more bytes.
     pub fn reserve(&mut self, bytes: usize) {
         self.buffer.reserve(bytes);
     }
@@ -165,8 +163,8 @@ pub fn unescaped(written: &str) -> Cow<'_, str> {
     value.into()
 }
 
-/// How much a text says: 1 for each character but a space, and 2 for one of U+3000 to U+DFFF,
-/// where the scripts are that write a syllable or a word in one character.
+/// The amount of text: 1 for each character but a space, and 2 for one of U+3000 to U+DFFF, whose scripts
+/// write a syllable or a word in one character.
 pub fn weight(text: &str) -> u32 {
     let of_byte = |byte: u8| {
         u8::from(byte != b' ' && !matches!(byte, 0x80..=0xBF)) + u8::from(matches!(byte, 0xE3..=0xED))

@@ -68,12 +68,9 @@ pub enum Layout {
     Opaque,
 }
 
-/// What a tag's name stands for.
 #[derive(Clone, Copy, Debug)]
 pub struct Element {
-    /// The element's class of names.
     pub name: Name,
-    /// The element's effect on text.
     pub layout: Layout,
 }
 

@@ -13,17 +13,13 @@ use super::element::{Element, Layout};
 pub enum Token<'a> {
     /// Text, with its character references as written.
     Text(Range<usize>),
-    /// A start tag.
     Start(Tag<'a>),
-    /// An end tag.
     End(Element),
     /// A whole element of [`Layout::Raw`], and its content.
     Raw(Tag<'a>, Range<usize>),
 }
 
-/// A start tag.
 pub struct Tag<'a> {
-    /// What its name stands for.
     pub element: Element,
     /// Its name as written.
     pub name: &'a [u8],
@@ -42,7 +38,6 @@ impl<'a> Tag<'a> {
         self.rest
     }
 
-    /// The value of the first attribute of this name.
     pub fn attribute(&self, wanted: &str) -> Option<&'a [u8]> {
         self.attributes()
             .find_map(|(name, value)| name.eq_ignore_ascii_case(wanted.as_bytes()).then_some(value))
@@ -60,7 +55,6 @@ impl<'a> Tag<'a> {
         self.element.layout == Layout::Opaque && !is_shadow_root()
     }
 
-    /// Whether the tag ends in `/>`.
     pub fn closes_itself(&self) -> bool {
         self.rest.ends_with(b"/>")
     }
@@ -119,7 +113,6 @@ fn ends_name(byte: u8) -> bool {
     matches!(byte, b'>' | b'/') || byte.is_ascii_whitespace()
 }
 
-/// Iterates over the tokens of a page.
 pub struct Tokenizer<'a> {
     html: &'a [u8],
     at: usize,
@@ -128,7 +121,6 @@ pub struct Tokenizer<'a> {
 }
 
 impl<'a> Tokenizer<'a> {
-    /// Reads `html` from its start.
     pub fn new(html: &'a [u8]) -> Self {
         Self::within(html, 0..html.len())
     }

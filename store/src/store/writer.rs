@@ -1,25 +1,28 @@
 //! Writing blocks from many threads into shared packs.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 
+use crate::dag::BlockSink;
 use crate::pack::{FrameBuilder, OpenPack, SealedFrame};
 use crate::{Block, Cid, Error, HashKind, IoContext, Result, Store, short_key};
 
-/// Blocks that were found in the store are remembered, since a few of them recur endlessly.
-const MAX_REMEMBERED: usize = 50_000;
+/// Blocks that were found in the store are cached, since a few of them are put again very often.
+const MAX_CACHED_DUPLICATES: usize = 50_000;
 
-type Name = (HashKind, [u8; 32]);
+type BlockId = (HashKind, [u8; 32]);
 
 /// One job's writes. Nothing is promised to be durable until [`Writer::finish`].
 pub struct Writer {
     written: Written,
     pack: Mutex<Option<OpenPack>>,
     /// Blocks that were accepted and are not yet in the index.
-    in_flight: Mutex<HashSet<Name>>,
-    already_stored: Mutex<HashSet<Name>>,
+    in_flight: Mutex<HashSet<BlockId>>,
+    already_stored: Cache<BlockId, ()>,
     failure: Mutex<Option<String>>,
 }
 
@@ -59,33 +62,49 @@ impl Written {
         self.packs.lock().iter().copied().collect()
     }
 
-    fn hold(&self, pack: u32) -> bool {
+    fn lease(&self, pack: u32) -> bool {
         let mut packs = self.packs.lock();
-        packs.contains(&pack) || (self.store.holds().hold(pack) && packs.insert(pack))
+        packs.contains(&pack) || (self.store.leases().lease(pack) && packs.insert(pack))
     }
 }
 
 impl Drop for Written {
     fn drop(&mut self) {
-        self.packs.lock().iter().for_each(|pack| self.store.holds().release(*pack));
+        self.packs.lock().iter().for_each(|pack| self.store.leases().release(*pack));
+    }
+}
+
+impl Store {
+    /// Starts writing blocks.
+    pub fn writer(&self) -> Result<Writer> {
+        if self.is_writable() { Ok(Writer::new(self.unfiltered())) } else { Err(Error::ReadOnly) }
+    }
+
+    /// Stores a few blocks durably.
+    pub fn put<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>) -> Result<Written> {
+        let writer = self.writer()?;
+        let mut frame_writer = writer.frame_writer();
+        blocks.into_iter().try_for_each(|block| frame_writer.put(block))?;
+        frame_writer.finish()?;
+        writer.finish()
     }
 }
 
 impl Writer {
-    pub(crate) fn new(store: Store) -> Self {
+    fn new(store: Store) -> Self {
         let (packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes) = Default::default();
-        let (pack, in_flight, already_stored, failure) = Default::default();
+        let (pack, in_flight, failure) = Default::default();
         let written = Written { store, packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes };
-        Self { written, pack, in_flight, already_stored, failure }
+        Self { written, pack, in_flight, already_stored: Cache::new(MAX_CACHED_DUPLICATES), failure }
     }
 
-    /// Opens a run of blocks that are compressed together. Give each thread its own, and each
-    /// kind of block too, since like compresses best beside like.
-    pub fn lane(&self) -> Lane<'_> {
-        Lane { writer: self, frame: FrameBuilder::default() }
+    /// Opens a writer of blocks that are compressed together. Use one for each thread, and one for each kind
+    /// of block, since similar blocks compress best together.
+    pub fn frame_writer(&self) -> FrameWriter<'_> {
+        FrameWriter { writer: self, frame: FrameBuilder::default() }
     }
 
-    /// Makes the blocks of all finished lanes durable and readable.
+    /// Makes the blocks of all finished frame writers durable and readable.
     pub fn flush(&self) -> Result<()> {
         let pack = self.pack.lock().take();
         self.unless_stopped(|| pack.map_or(Ok(()), |pack| self.publish(pack)))
@@ -100,33 +119,29 @@ impl Writer {
     /// Reads a stored block, keeping it from gc as if this job had written it.
     pub fn retain(&self, cid: &Cid) -> Result<Block> {
         let block = self.written.store.get(cid)?;
-        let mut lane = self.lane();
-        lane.put(&block)?;
-        lane.finish()?;
+        let mut frame_writer = self.frame_writer();
+        frame_writer.put(&block)?;
+        frame_writer.finish()?;
         Ok(block)
     }
 
     /// Whether the caller must write the block. A stored copy counts only if its bytes compare
-    /// equal, so short keys cannot collide and putting something again mends it.
+    /// equal, so short keys cannot collide and putting something again repairs it.
     fn claim(&self, block: &Block) -> Result<bool> {
         let mut digest = [0; 32];
         let hash = HashKind::of(block.cid())?;
         digest.copy_from_slice(block.cid().hash().digest());
-        let name = (hash, digest);
-        if self.already_stored.lock().contains(&name) || !self.in_flight.lock().insert(name) {
+        let id = (hash, digest);
+        if self.already_stored.get(&id).is_some() || !self.in_flight.lock().insert(id) {
             return Ok(false);
         }
         let store = &self.written.store;
         for place in store.places(block.cid())? {
             let place = place?;
             let stored = store.frame(place)?.and_then(|frame| frame.find(block.cid()));
-            if stored.as_ref() == Some(block.data()) && self.written.hold(place.owner) {
-                let mut remembered = self.already_stored.lock();
-                if remembered.len() >= MAX_REMEMBERED {
-                    remembered.clear();
-                }
-                remembered.insert(name);
-                self.in_flight.lock().remove(&name);
+            if stored.as_ref() == Some(block.data()) && self.written.lease(place.owner) {
+                self.already_stored.insert(id, ());
+                self.in_flight.lock().remove(&id);
                 return Ok(false);
             }
         }
@@ -144,7 +159,7 @@ impl Writer {
             *slot = Some(pack);
             return Ok(());
         }
-        // Other lanes go on into a new pack while this one is synced and indexed.
+        // Other frame writers go on into a new pack while this one is synced and indexed.
         drop(slot);
         self.publish(pack)
     }
@@ -152,7 +167,7 @@ impl Writer {
     fn publish(&self, pack: OpenPack) -> Result<()> {
         let pack = pack.seal()?;
         self.written.pack_bytes.fetch_add(pack.bytes, Relaxed);
-        self.written.store.register(&pack, |number| _ = self.written.hold(number))?;
+        self.written.store.register(&pack, |number| _ = self.written.lease(number))?;
         let indexed: HashSet<u64> = pack.contents.keys().collect();
         self.in_flight.lock().retain(|(_, digest)| !indexed.contains(&short_key(digest)));
         Ok(())
@@ -171,16 +186,16 @@ impl Writer {
     }
 }
 
-/// A run of blocks from one thread. It must be finished, or its [`Writer`] fails.
-pub struct Lane<'a> {
+/// Compresses one thread's blocks into frames. It must be finished, or its [`Writer`] fails.
+pub struct FrameWriter<'a> {
     writer: &'a Writer,
     frame: FrameBuilder,
 }
 
-impl Lane<'_> {
-    /// Stores a block unless the store already has it, or bars it.
+impl FrameWriter<'_> {
+    /// Stores a block unless the store already has it, or bans it.
     pub fn put(&mut self, block: &Block) -> Result<()> {
-        if Block::inline(block.cid()).is_some() || self.writer.written.store.is_barred(block.cid()) {
+        if Block::inline(block.cid()).is_some() || self.writer.written.store.is_banned(block.cid()) {
             return Ok(());
         }
         let (written, bytes) = (&self.writer.written, block.data().len() as u64);
@@ -191,16 +206,16 @@ impl Lane<'_> {
         written.new_blocks.fetch_add(1, Relaxed);
         written.new_bytes.fetch_add(bytes, Relaxed);
         self.frame.push(block);
-        if self.frame.is_full() { self.cut() } else { Ok(()) }
+        if self.frame.is_full() { self.end_frame() } else { Ok(()) }
     }
 
     /// Hands the last blocks to the writer.
     pub fn finish(mut self) -> Result<()> {
-        self.cut()
+        self.end_frame()
     }
 
     /// Ends the current frame early.
-    pub fn cut(&mut self) -> Result<()> {
+    pub fn end_frame(&mut self) -> Result<()> {
         if self.frame.is_empty() {
             return Ok(());
         }
@@ -211,10 +226,16 @@ impl Lane<'_> {
     }
 }
 
-impl Drop for Lane<'_> {
+impl Drop for FrameWriter<'_> {
     fn drop(&mut self) {
         if !self.frame.is_empty() {
-            self.writer.stop("a lane was dropped with unwritten blocks".into());
+            self.writer.stop("a frame writer was dropped with unwritten blocks".into());
         }
+    }
+}
+
+impl BlockSink for FrameWriter<'_> {
+    fn put(&mut self, block: &Block) -> Result<()> {
+        FrameWriter::put(self, block)
     }
 }

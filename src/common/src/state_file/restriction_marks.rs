@@ -1,12 +1,12 @@
-//! Marks, among the roots, of the files that withhold content: the access rules, the hashes that are kept
-//! for them, and the obeyed tombstones.
+//! Detects the loss or rollback of the files that withhold content: the access rules, the hashes that are
+//! kept for them, and the obeyed tombstones. Each has a mark, which is stored as a root.
 //!
 //! A partial restore can lose or roll back such a file together with its record in the inventory. A mark
 //! is named by the tombstone or by the revision of the rules, so an older backup never overwrites a later one.
 //! A mark is written after its file, and read before it.
 
 use serde::Deserialize;
-use warchain_store::{Fault, Inventory, Loss, parse_cid};
+use warchain_store::{Inventory, Loss, LossKind, parse_cid};
 
 use crate::{Error, Result};
 
@@ -16,7 +16,7 @@ pub const WITHHELD: &str = "withheld";
 const KIND: &str = "restrictions";
 /// The mark of tombstones whose ids are not known.
 const ANY_TOMBSTONE: &str = "tombstones";
-/// The identity CID of no bytes.
+/// The identity CID of no bytes. A mark is only a name, so it points at this.
 const NOTHING: &str = "bafkqaaa";
 
 /// The revision of the rules that a mark stands for.
@@ -58,7 +58,7 @@ pub(super) fn next(inventory: &Inventory, name: &str) -> Result<Option<u64>> {
 }
 
 /// Marks the file `name`, which was just written, if it withholds content.
-pub(super) fn note(inventory: &Inventory, name: &str) -> Result<()> {
+pub(super) fn mark_written(inventory: &Inventory, name: &str) -> Result<()> {
     match name.strip_prefix(OBEYED).and_then(|it| it.strip_prefix('/')) {
         Some(id) => mark(inventory, id),
         None if name == RULES => mark_all(inventory),
@@ -103,15 +103,17 @@ pub fn losses(inventory: &Inventory) -> Result<Vec<Loss>> {
             _ if mark == ANY_TOMBSTONE => !ids.is_empty(),
             _ => ids.binary_search(mark).is_ok(),
         };
-        losses.extend((!is_there).then(|| Loss::without_copy(&file_of(mark), Fault::Missing)));
+        losses.extend((!is_there).then(|| Loss::without_copy(&file_of(mark), LossKind::Missing)));
     }
     if let Some(marked) = marks.iter().filter_map(|mark| marked_revision(mark)).max() {
         match inventory.loss_of(RULES)? {
             Some(loss) if !loss.can_restore => losses.push(loss),
             _ => losses.extend(match revision_of_rules(inventory)? {
-                Some(revision) => (revision < marked).then(|| Loss::without_copy(RULES, Fault::Older)),
-                None if inventory.read(RULES)?.is_some() => Some(Loss::without_copy(RULES, Fault::Damaged)),
-                None => Some(Loss::without_copy(RULES, Fault::Missing)),
+                Some(revision) => (revision < marked).then(|| Loss::without_copy(RULES, LossKind::Older)),
+                None if inventory.read(RULES)?.is_some() => {
+                    Some(Loss::without_copy(RULES, LossKind::Damaged))
+                }
+                None => Some(Loss::without_copy(RULES, LossKind::Missing)),
             }),
         }
     }

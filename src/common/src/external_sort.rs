@@ -12,7 +12,6 @@ use crate::Result;
 
 const RUN_BYTES: usize = 48 << 20;
 
-/// A key and its value.
 pub type Row = (Vec<u8>, Vec<u8>);
 
 /// Sorts rows by key, then value. What does not fit in memory goes to unnamed files.
@@ -62,6 +61,7 @@ impl Sorter {
     }
 
     fn spill(&mut self) -> io::Result<()> {
+        tracing::debug!(rows = self.rows.len(), "writing a sorted run to a temporary file");
         self.sort();
         let mut run = BufWriter::with_capacity(256 << 10, tempfile::tempfile_in(&self.folder)?);
         for (key, end) in self.rows.drain(..) {
@@ -92,7 +92,6 @@ fn read_row(run: &mut BufReader<std::fs::File>) -> io::Result<Option<Row>> {
     Ok(Some((field()?, field()?)))
 }
 
-/// The rows of a [`Sorter`], in order.
 pub struct Sorted {
     folder: PathBuf,
     runs: Vec<Run>,
@@ -100,7 +99,6 @@ pub struct Sorted {
 }
 
 impl Sorted {
-    /// The key of the next row.
     pub fn peek_key(&self) -> Option<&[u8]> {
         self.heads.peek().map(|Reverse(((key, _), _))| key.as_slice())
     }

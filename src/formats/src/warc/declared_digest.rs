@@ -78,12 +78,10 @@ impl DeclaredDigest {
         self.algorithm == Algorithm::Sha256
     }
 
-    /// Whether this is `sha256`.
     pub fn is_sha256(&self, sha256: &Digest) -> bool {
         self.algorithm == Algorithm::Sha256 && self.value == sha256.0
     }
 
-    /// Whether this is the digest of `content`.
     pub fn matches(&self, content: impl BufRead) -> io::Result<bool> {
         let with_ring = |algorithm, content| -> io::Result<bool> {
             let mut context = ring::digest::Context::new(algorithm);
@@ -94,17 +92,14 @@ impl DeclaredDigest {
             Algorithm::Sha256 => with_ring(&ring::digest::SHA256, content),
             Algorithm::Sha384 => with_ring(&ring::digest::SHA384, content),
             Algorithm::Sha512 => with_ring(&ring::digest::SHA512, content),
-            Algorithm::Sha1 => {
-                let mut hasher = sha1::Sha1::new();
-                for_each_chunk(content, |chunk| hasher.update(chunk))?;
-                Ok(hasher.finalize()[..] == self.value)
-            }
-            Algorithm::Md5 => {
-                let mut hasher = md5::Md5::new();
-                for_each_chunk(content, |chunk| hasher.update(chunk))?;
-                Ok(hasher.finalize()[..] == self.value)
-            }
+            Algorithm::Sha1 => self.matches_with(sha1::Sha1::new(), content),
+            Algorithm::Md5 => self.matches_with(md5::Md5::new(), content),
         }
+    }
+
+    fn matches_with(&self, mut hasher: impl sha1::Digest, content: impl BufRead) -> io::Result<bool> {
+        for_each_chunk(content, |chunk| hasher.update(chunk))?;
+        Ok(hasher.finalize()[..] == self.value)
     }
 }
 

@@ -48,7 +48,6 @@ impl<T: Copy> WordTable<T> {
         table
     }
 
-    /// The value of a word, if it is listed.
     pub fn get(&self, key: Key) -> Option<T> {
         self.values[self.slot_of(key)]
     }

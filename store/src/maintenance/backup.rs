@@ -1,11 +1,12 @@
-//! Keeping a second store's packs in step with those of a first, for backups.
+//! The store of a backup: copying packs into it, and removing the outdated ones.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::durable::{self, Draft};
+use super::{check, gc, purge};
+use crate::durable::{self, PendingFile};
 use crate::pack::{self, Contents};
 use crate::{Error, IoContext, Lock, Result, Store};
 
@@ -18,8 +19,8 @@ pub struct PackFile {
     file: File,
 }
 
-/// The packs of a copy, which its lock keeps to one writer.
-pub struct Mirror {
+/// The packs of a backup. Its lock allows one writer at a time.
+pub struct BackupStore {
     lock: Lock,
     packs: PathBuf,
 }
@@ -43,42 +44,40 @@ impl PackFile {
     /// `None` if the pack is gone.
     pub fn open(folder: &Path, name: &str) -> Result<Option<Self>> {
         let path = folder.join("packs").join(name);
-        match File::open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            file => Ok(Some(Self { name: name.to_owned(), file: file.context("read", &path)?, path })),
-        }
+        let file = durable::if_found(File::open(&path)).context("read", &path)?;
+        Ok(file.map(|file| Self { name: name.to_owned(), file, path }))
     }
 }
 
-impl Mirror {
+impl BackupStore {
     /// Clears away what an interrupted copy left.
     pub fn open(lock: Lock) -> Result<Self> {
         let packs = lock.folder().join("packs");
         durable::sync_ancestors(lock.folder())?;
         durable::create_dir(&lock.folder().join("roots"))?;
         durable::create_dir(&packs)?;
-        durable::remove_drafts(&packs)?;
+        durable::remove_pending_files(&packs)?;
         durable::sync_dir(&packs)?;
         Ok(Self { lock, packs })
     }
 
-    /// Whether the copy has this pack of the store in `source`, at its full length.
+    /// Whether the backup has this pack of the store in `source`, at its full length.
     pub fn has(&self, source: &Path, name: &str) -> bool {
         let length = |packs: &Path| packs.join(name).metadata().map(|it| it.len()).ok();
         length(&self.packs).is_some_and(|own| length(&source.join("packs")).is_none_or(|other| other == own))
     }
 
-    /// Whether the copy has this pack, with other bytes than its name says.
+    /// Whether the backup has this pack, and its bytes do not match the hash in its name.
     pub fn has_damaged(&self, name: &str) -> Result<bool> {
         let Some(pack) = PackFile::open(self.lock.folder(), name)? else { return Ok(false) };
         let mut hasher = blake3::Hasher::new();
-        // A sector that cannot be read is damage too, which a new copy mends.
+        // A sector that cannot be read is damage too, which a new copy repairs.
         Ok(hasher.update_reader(pack.file).is_err() || pack::name_of(hasher.finalize()) != name)
     }
 
     /// Copies a pack, checking it against its name, and returns its size.
     pub fn copy(&self, mut pack: PackFile) -> Result<u64> {
-        let (draft, mut hasher) = (Draft::secret_in(&self.packs)?, blake3::Hasher::new());
+        let (pending, mut hasher) = (PendingFile::secret_in(&self.packs)?, blake3::Hasher::new());
         let mut buffer = vec![0; BUFFER_BYTES];
         loop {
             let length = pack.file.read(&mut buffer).context("read", &pack.path)?;
@@ -86,7 +85,7 @@ impl Mirror {
                 break;
             }
             hasher.update(&buffer[..length]);
-            draft.write(&buffer[..length])?;
+            pending.write(&buffer[..length])?;
         }
         if pack::name_of(hasher.finalize()) != pack.name {
             let name = pack.name;
@@ -94,24 +93,23 @@ impl Mirror {
                 "pack {name} is damaged; run `warchain check --repair` first"
             )));
         }
-        draft.publish(&self.packs.join(&pack.name)).map(|()| hasher.count())
+        pending.publish(&self.packs.join(&pack.name)).map(|()| hasher.count())
     }
 
     /// Copies any other file of the store in `source`, unless it is gone, and returns its size.
     pub fn copy_file(&self, source: &Path, name: &str) -> Result<Option<u64>> {
         let (from, to) = (source.join(name), self.lock.folder().join(name));
-        let mut file = match File::open(&from) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            file => file.context("read", &from)?,
+        let Some(mut file) = durable::if_found(File::open(&from)).context("read", &from)? else {
+            return Ok(None);
         };
         durable::create_dir(durable::parent(&to))?;
-        let draft = Draft::secret_in(self.lock.folder())?;
-        let bytes = io::copy(&mut file, &mut draft.file()).context("copy", &from)?;
-        draft.publish(&to).map(|()| Some(bytes))
+        let pending = PendingFile::secret_in(self.lock.folder())?;
+        let bytes = io::copy(&mut file, &mut pending.file()).context("copy", &from)?;
+        pending.publish(&to).map(|()| Some(bytes))
     }
 
     /// Removes the packs that are not among the sorted `current`. One that holds the last copy of a block
-    /// that a root needs stays, since the source has then lost that block. `needs` bars the erased blocks,
+    /// that a root needs stays, since the source has then lost that block. `needs` bans the erased blocks,
     /// and gives the kinds of root that must be whole.
     pub fn prune<E: From<Error>>(
         &self,
@@ -124,7 +122,7 @@ impl Mirror {
         // A merge drops no block, and so needs no walk.
         let store = (!orphans.is_empty()).then(|| Store::open_for_writing(self.lock.clone())).transpose()?;
         if let Some(store) = &store {
-            let live = store.keys_under(&needs(store)?)?;
+            let live = gc::keys_under(store, &needs(store)?)?;
             orphans.retain(|key, _| live.contains(key));
         }
         let (needed, mut pruned) = (HashSet::<_>::from_iter(orphans.into_values()), Pruned::default());
@@ -137,8 +135,8 @@ impl Mirror {
             }
         }
         if let Some(store) = store.filter(|_| !pruned.kept.is_empty()) {
-            store.forget_vanished_packs()?;
-            store.purge()?;
+            check::forget_vanished_packs(&store)?;
+            purge::purge(&store)?;
         }
         Ok(pruned)
     }

@@ -1,17 +1,17 @@
-//! Where each block stands on its page, for telling a notice from furniture. None of it enters the hash.
+//! Where each block stands on its page, for telling a notice from boilerplate. None of it enters the hash.
 
-use super::element::Name;
-use super::hints::{HIDDEN, PAYWALL, RIVAL};
+use super::hints::{HIDDEN, PAYWALL, SECONDARY};
+use super::html::element::Name;
 use super::outline::Outline;
 use super::select::Selection;
 
 /// What part of a page a block is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum BlockRole {
     /// The headline or a paragraph of an article that was found.
     Article,
     /// Any other plain text in view.
-    Beside,
+    OtherText,
     /// A link outside the article and the margins.
     Link,
     /// A menu, footer, comment or the like, or something hidden.
@@ -20,9 +20,9 @@ pub enum Place {
 
 /// A block of text and its surroundings.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placed {
+pub struct PageBlock {
     pub text: String,
-    pub place: Place,
+    pub role: BlockRole,
     pub is_h1: bool,
     /// Whether it is a heading of any level.
     pub is_heading: bool,
@@ -32,27 +32,26 @@ pub struct Placed {
     pub has_password_field: bool,
 }
 
-/// All blocks, in order.
-pub fn blocks(outline: &Outline, article: Option<&Selection>) -> Vec<Placed> {
+pub fn blocks(outline: &Outline, article: Option<&Selection>) -> Vec<PageBlock> {
     // What holds the headline or the first <h1> is the page's frame, whatever its class says.
     let mut hints = outline.hints();
     let h1 = (0..outline.blocks.len()).find(|&at| outline.name_of(at) == Name::H1);
     let headline = article.and_then(|article| article.headline.block());
     for block in h1.into_iter().chain(headline) {
-        outline.ancestors(outline.blocks[block].owner).for_each(|node| hints[node] &= !RIVAL);
+        outline.ancestors(outline.blocks[block].owner).for_each(|node| hints[node] &= !SECONDARY);
     }
     let marks = outline.inherit(hints);
     let placed = |at: usize| {
         let (block, name) = (&outline.blocks[at], outline.name_of(at));
-        let place = match marks[block.owner] {
-            _ if article.is_some_and(|article| article.contains(at)) => Place::Article,
-            marks if block.in_menu || marks & (RIVAL | HIDDEN) != 0 => Place::Margin,
-            _ if block.is_link() => Place::Link,
-            _ => Place::Beside,
+        let role = match marks[block.owner] {
+            _ if article.is_some_and(|article| article.contains(at)) => BlockRole::Article,
+            marks if block.in_menu || marks & (SECONDARY | HIDDEN) != 0 => BlockRole::Margin,
+            _ if block.is_link() => BlockRole::Link,
+            _ => BlockRole::OtherText,
         };
-        Placed {
+        PageBlock {
             text: outline.text_of(at).to_owned(),
-            place,
+            role,
             is_h1: name == Name::H1,
             is_heading: matches!(name, Name::H1 | Name::Heading),
             in_paywall: marks[block.owner] & (PAYWALL | HIDDEN) == PAYWALL,

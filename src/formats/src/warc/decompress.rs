@@ -6,7 +6,7 @@ use std::ops::Range;
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{self, DParameter, InBuffer, Operation, OutBuffer};
 
-use super::{Fault, Span, SpanReader, starts_with_record};
+use super::{CompressionFault, Span, SpanReader, starts_with_record};
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
@@ -22,10 +22,8 @@ const BACKTRACK_BYTES: u64 = 256 << 10;
 const MAX_FAULTS: usize = 10_000;
 const MAX_FALSE_STARTS: usize = 100_000;
 
-/// How an input is compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
-    /// Not at all.
     None,
     /// One or more gzip members.
     Gzip,
@@ -34,7 +32,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// Tells by the first four bytes, since file names lie.
+    /// Decides by the first four bytes, since file names are often wrong.
     pub fn of(start: &[u8]) -> Self {
         match start {
             [0x1f, 0x8b, ..] => Self::Gzip,
@@ -104,13 +102,14 @@ pub struct Decompressor {
     codec: Option<Codec>,
     member_start: u64,
     /// What the current member has given, as offsets in the stream.
-    given: Range<u64>,
+    member_output: Range<u64>,
     false_starts: usize,
-    faults: Vec<Fault>,
+    faults: Vec<CompressionFault>,
+    /// Whether the first frame needs too large a window, and no later frame can be read.
+    is_over_limit: bool,
 }
 
 impl Decompressor {
-    /// Starts at the beginning of `input`.
     pub fn new(input: &Span, compression: Compression) -> io::Result<Self> {
         let codec = match compression {
             Compression::None => None,
@@ -124,7 +123,16 @@ impl Decompressor {
             }
         };
         let (input, reader) = (input.clone(), input.reader());
-        Ok(Self { input, reader, codec, member_start: 0, given: 0..0, false_starts: 0, faults: Vec::new() })
+        Ok(Self {
+            input,
+            reader,
+            codec,
+            member_start: 0,
+            member_output: 0..0,
+            false_starts: 0,
+            faults: Vec::new(),
+            is_over_limit: false,
+        })
     }
 
     /// How much of the input has been read.
@@ -133,14 +141,13 @@ impl Decompressor {
     }
 
     /// The damage so far, at offsets in the compressed input.
-    pub fn faults(&self) -> &[Fault] {
+    pub fn faults(&self) -> &[CompressionFault] {
         &self.faults
     }
 
     /// Why the input cannot be read, if its first frame is past a limit rather than damaged.
     pub fn refusal(&self) -> Option<&str> {
-        let first = self.faults.first().filter(|fault| fault.offset == 0)?;
-        first.cause.ends_with(LARGE_WINDOW).then_some(&first.cause)
+        self.faults.first().filter(|_| self.is_over_limit).map(|fault| fault.cause.as_str())
     }
 
     /// Records the fault, and moves to the next member that starts with a record, or to the end.
@@ -154,9 +161,9 @@ impl Decompressor {
         let from = (self.member_start + 1).max(self.position().saturating_sub(BACKTRACK_BYTES));
         let next = if self.faults.len() < MAX_FAULTS { self.find_member(codec, from)? } else { None };
         let cause = next.map_or(cause.clone(), |next| format!("{cause}; reading went on at offset {next}"));
-        self.faults.push(Fault { offset: self.member_start, cause });
+        self.faults.push(CompressionFault { offset: self.member_start, cause });
         self.member_start = next.unwrap_or(self.input.len());
-        self.given.start = self.given.end;
+        self.member_output.start = self.member_output.end;
         self.reader.move_to(self.member_start);
         codec.restart()
     }
@@ -188,24 +195,29 @@ impl Decompressor {
         while self.member_start < self.input.len() && !output.is_empty() {
             let step = codec.run(self.reader.fill_buf()?, output);
             self.reader.consume(step.read);
-            self.given.end += step.written as u64;
+            self.member_output.end += step.written as u64;
             match step.ended {
                 Ok(true) => {
                     self.member_start = self.position();
-                    self.given.start = self.given.end;
+                    self.member_output.start = self.member_output.end;
                     codec.restart()?;
                 }
                 Ok(false) if step.read + step.written == 0 => self.recover(codec, "is truncated")?,
                 Ok(false) => {}
-                Err(cause) if cause.contains("too much memory") => self.recover(codec, LARGE_WINDOW)?,
-                Err(cause) if self.given.is_empty() => {
+                // The zstd crate gives no error code, only this text.
+                Err(cause) if cause.contains("too much memory") => {
+                    let is_first = self.member_start == 0;
+                    self.recover(codec, LARGE_WINDOW)?;
+                    self.is_over_limit |= is_first && self.member_start == self.input.len();
+                }
+                Err(cause) if self.member_output.is_empty() => {
                     self.recover(codec, &format!("is damaged ({cause})"))?
                 }
                 Err(cause) => {
-                    let Range { start, end } = self.given;
-                    let doubt =
+                    let Range { start, end } = self.member_output;
+                    let warning =
                         format!("the records at decompressed offsets {start} to {end} may be altered");
-                    self.recover(codec, &format!("is damaged ({cause}), so {doubt}"))?;
+                    self.recover(codec, &format!("is damaged ({cause}), so {warning}"))?;
                 }
             }
             if step.written > 0 {

@@ -3,9 +3,9 @@
 //! Those that [`kinds`] lists as recorded are entered in the repository's inventory. They must be removed
 //! with [`remove`], or they count as lost.
 
-pub mod cuts;
 pub mod kinds;
-pub mod revisions;
+pub mod restriction_marks;
+pub mod truncation;
 
 use std::io;
 use std::path::Path;
@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warchain_store::{self, Inventory, IoContext, durable};
 
-use self::kinds::Care;
-use crate::{Error, Result};
+use self::kinds::StateClass;
+use crate::{Code, CommonError, Result};
 
 const VERSION: u64 = 1;
 /// How far from its repository a recorded file lies.
@@ -35,7 +35,7 @@ struct Versioned<T> {
 fn inventory_of(path: &Path) -> Option<(Inventory, String)> {
     path.ancestors().skip(1).take(MAX_DEPTH).find_map(|folder| {
         let (inventory, name) = (Inventory::new(folder), path.strip_prefix(folder).ok()?.to_str()?);
-        (matches!(Care::of(name), Care::Recorded | Care::Expected) && inventory.exists())
+        (matches!(StateClass::of(name), StateClass::Recorded | StateClass::Expected) && inventory.exists())
             .then(|| (inventory, name.to_owned()))
     })
 }
@@ -51,13 +51,13 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
         return Ok(durable::replace(path, bytes)?);
     };
     inventory.write(&name, bytes)?;
-    revisions::note(&inventory, &name)
+    restriction_marks::mark_written(&inventory, &name)
 }
 
 /// For a file that only its owner may read. The inventory keeps no copy of it.
 pub fn write_secret(path: &Path, bytes: &[u8]) -> Result<()> {
     durable::replace_secret(path, bytes)?;
-    Ok(inventory_of(path).map_or(Ok(()), |(inventory, name)| inventory.expect(&name))?)
+    Ok(inventory_of(path).map_or(Ok(()), |(inventory, name)| inventory.record_existence(&name))?)
 }
 
 pub fn remove(path: &Path) -> Result<()> {
@@ -65,16 +65,18 @@ pub fn remove(path: &Path) -> Result<()> {
         .map_or_else(|| durable::remove(path), |(inventory, name)| inventory.remove(&name))?)
 }
 
-/// Fails if a key or settings file is gone, emptied or cut, since no default may stand in for it.
+/// Fails if a key or settings file is missing, empty or truncated, since a default must not replace it.
 pub fn require_not_lost(path: &Path) -> Result<()> {
-    cuts::require_whole(path)?;
+    truncation::require_whole(path)?;
     Ok(inventory_of(path).map_or(Ok(()), |(inventory, name)| inventory.require_intact(&name))?)
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = read_bytes(path)? else { return Ok(None) };
-    let damaged =
-        |cause| Error::Refused(format!("{} is damaged ({cause}); restore it from a backup", path.display()));
+    let damaged = |cause| {
+        CommonError::StateFileDamaged
+            .because(format!("{} is damaged ({cause}); restore it from a backup", path.display()))
+    };
     match serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes).map_err(damaged)? {
         Versioned { version: VERSION, content, .. } => {
             serde_json::from_value(content).map(Some).map_err(damaged)
@@ -87,7 +89,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
     let revision =
-        inventory_of(path).map(|(inventory, name)| revisions::next(&inventory, &name)).transpose()?;
+        inventory_of(path).map(|(inventory, name)| restriction_marks::next(&inventory, &name)).transpose()?;
     write_bytes(path, &encode_revision(path, revision.flatten(), content)?)
 }
 

@@ -12,7 +12,9 @@ fn tree(seeds: std::ops::Range<u64>) -> (Cid, Vec<Block>) {
 }
 
 fn collect_unpinned(store: &Store) -> Result<Collected> {
-    store.collect(|marker| store.roots().list("pins")?.iter().try_for_each(|(_, root)| marker.keep(root)))
+    gc::collect(store, |marker| {
+        store.roots().list("pins")?.iter().try_for_each(|(_, root)| marker.keep(root))
+    })
 }
 
 fn readable(store: &Store, blocks: &[Block]) -> usize {
@@ -70,7 +72,7 @@ fn a_put_that_ends_after_the_marking_keeps_its_blocks() {
         let _written = store.put(&blocks)?;
         store.roots().set("pins", "late", &root)
     };
-    store.collect(put_during_marking).unwrap();
+    gc::collect(&store, put_during_marking).unwrap();
     assert_eq!(readable(&store, &blocks), 6);
 }
 

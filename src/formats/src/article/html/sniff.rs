@@ -7,7 +7,6 @@ const UNKNOWN_TYPES: [&str; 3] = ["unknown/unknown", "application/unknown", "*/*
 const OPENINGS: &str =
     "!doctype html,html,head,script,iframe,h1,div,font,table,a,style,title,b,body,br,p,!--";
 
-/// How much of a body is looked at.
 const SNIFFED_BYTES: usize = 1024;
 
 /// Whether a body is HTML. `media_type` is in lower case, without parameters.

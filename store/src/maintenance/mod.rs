@@ -1,0 +1,7 @@
+//! Work on whole packs. Each task is a function that takes the store.
+
+pub(crate) mod backup;
+pub mod check;
+pub mod gc;
+pub mod purge;
+pub(crate) mod rewrite;
