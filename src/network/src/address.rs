@@ -2,12 +2,15 @@
 
 use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId};
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
+
+use crate::NetworkError::InvalidAddress;
 
 /// Reads a multiaddress that names a transport which this node has.
 pub fn parse_address(text: &str) -> Result<Multiaddr> {
     let refused = |cause: &dyn std::fmt::Display| {
-        Error::Refused(format!("{text:?} is not an address such as /ip4/192.0.2.1/tcp/4737/p2p/ID: {cause}"))
+        InvalidAddress
+            .because(format!("{text:?} is not an address such as /ip4/192.0.2.1/tcp/4737/p2p/ID: {cause}"))
     };
     let address: Multiaddr = text.trim().trim_end_matches('/').parse().map_err(|cause| refused(&cause))?;
     let is_transport = |part| matches!(part, Protocol::Tcp(_) | Protocol::QuicV1 | Protocol::Dnsaddr(_));

@@ -10,44 +10,40 @@ use libp2p::autonat::{self, NatStatus};
 use libp2p::core::ConnectedPoint;
 use libp2p::multiaddr::Protocol;
 use libp2p::swarm::{ConnectionId, DialError, SwarmEvent};
-use libp2p::{Multiaddr, PeerId, Stream, StreamProtocol, Swarm, identify, kad, mdns, ping, relay};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use libp2p::{Multiaddr, PeerId, StreamProtocol, Swarm, identify, kad, mdns, ping, relay};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 use warchain_common::text::excerpt;
 use warchain_common::{Time, parallel};
 
 use crate::address::{is_circuit, peer_in, without_peer};
-use crate::behaviour::{Behaviour, BehaviourEvent};
-use crate::bitswap::{self, Exchange};
-use crate::book::MAX_ADDRESSES;
-use crate::dht::{Dht, Zone};
-use crate::dialling::{Dialler, Errand};
-use crate::links::{self, Hub};
+use crate::bitswap::Exchange;
+use crate::dht::Dht;
+use crate::links::Hub;
+use crate::peer_store::MAX_ADDRESSES;
 use crate::questions::{self, MAX_OPEN_QUESTIONS};
-use crate::reach::{Reach, Reachability};
-use crate::streams::{Accepted, Opening};
+use crate::swarm::behaviour::{Behaviour, BehaviourEvent};
+use crate::swarm::dialer::{Dialler, Errand};
+use crate::swarm::handle::Command;
+use crate::swarm::kademlia::Zone;
+use crate::swarm::listeners::{Reach, Reachability};
+use crate::swarm::streams::Accepted;
+use crate::swarm::{BITSWAP_PROTOCOL, CHAIN_PROTOCOL};
 use crate::{Book, Host};
 
 const TICK: Duration = Duration::from_millis(100);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
-const MAX_JOBS: usize = 1024;
+
 /// A connection that misses this many pings in a row is closed.
 const MAX_MISSED_PINGS: u32 = 2;
 
-type Job = Box<dyn FnOnce(&mut Driver) + Send>;
+pub(crate) type Job = Box<dyn FnOnce(&mut Driver) + Send>;
 
 /// Sends jobs to the driver. Once it has stopped, they are dropped.
 #[derive(Clone)]
-pub(crate) struct Remote(mpsc::Sender<Job>);
-
-pub(crate) struct Jobs(mpsc::Receiver<Job>);
+pub(crate) struct Remote(pub mpsc::Sender<Job>);
 
 impl Remote {
-    pub fn new() -> (Self, Jobs) {
-        let (sender, receiver) = mpsc::channel(MAX_JOBS);
-        (Self(sender), Jobs(receiver))
-    }
-
     /// Blocks while the queue is full.
     pub fn run(&self, job: impl FnOnce(&mut Driver) + Send + 'static) {
         _ = futures::executor::block_on(self.0.send(Box::new(job)));
@@ -62,15 +58,6 @@ impl Remote {
         let (reply, result) = crossbeam_channel::bounded(1);
         self.run(move |driver| _ = reply.send(job(driver)));
         result.recv().ok()
-    }
-
-    pub async fn open(&self, peer: PeerId, protocol: StreamProtocol) -> Option<Stream> {
-        let (reply, stream) = oneshot::channel();
-        let open = move |driver: &mut Driver| {
-            driver.swarm.behaviour_mut().streams.open(peer, Opening { protocol, reply })
-        };
-        self.0.send(Box::new(open)).await.ok()?;
-        stream.await.ok()
     }
 }
 
@@ -117,12 +104,16 @@ impl Driver {
     }
 
     /// Runs until the runtime stops. Our own jobs come before what peers send.
-    pub async fn run(mut self, Jobs(mut jobs): Jobs) {
+    pub async fn run(mut self, mut jobs: mpsc::Receiver<Job>, mut commands: mpsc::Receiver<Command>) {
         let [mut tick, mut save] = [TICK, SAVE_EVERY].map(tokio::time::interval);
         loop {
             tokio::select! {
                 biased;
                 Some(job) = jobs.recv() => job(&mut self),
+                Some(command) = commands.recv() => match command {
+                    Command::OpenStream(peer, opening) => self.swarm.behaviour_mut().streams.open(peer, opening),
+                    Command::EnforceBan(peer) => self.enforce_standing(peer),
+                },
                 _ = tick.tick() => self.advance(),
                 _ = save.tick() => {
                     self.lift_bans();
@@ -166,7 +157,7 @@ impl Driver {
     }
 
     fn open_links(&self) {
-        self.links.advance(self.speakers_of(links::PROTOCOL));
+        self.links.advance(self.speakers_of(CHAIN_PROTOCOL));
     }
 
     /// Stays connected to the peer at `address` from now on, and remembers it once it has answered.
@@ -180,8 +171,9 @@ impl Driver {
     }
 
     /// Shuts out a peer that has sent too many wrong blocks.
-    pub fn enforce_standing(&mut self, peer: PeerId) {
+    fn enforce_standing(&mut self, peer: PeerId) {
         if self.book.look(&peer, |entry| entry.banned) == Some(true) {
+            tracing::debug!(%peer, "banning a peer for wrong blocks");
             self.swarm.behaviour_mut().bans.block_peer(peer);
         }
     }
@@ -203,6 +195,7 @@ impl Driver {
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established, .. } => {
                 if num_established == 0 {
+                    tracing::debug!(peer = %peer_id, "disconnected");
                     self.connected.remove(&peer_id);
                     self.exchange.disconnected(&peer_id);
                     self.dialler.release(&peer_id);
@@ -261,6 +254,7 @@ impl Driver {
 
     fn on_connection(&mut self, peer: PeerId, connection: ConnectionId, endpoint: &ConnectedPoint) {
         if let Entry::Vacant(place) = self.connected.entry(peer) {
+            tracing::debug!(%peer, "connected");
             place.insert(Connected::default());
             self.exchange.connected(peer);
         }
@@ -321,7 +315,7 @@ impl Driver {
             entry.addresses = addresses;
             first.into_iter().for_each(|address| entry.prefer(address));
         });
-        if info.protocols.contains(&bitswap::PROTOCOL) {
+        if info.protocols.contains(&BITSWAP_PROTOCOL) {
             self.exchange.identified(&peer, info.agent_version.starts_with("warchain/"));
         }
         self.consider_as_relay(&peer);
@@ -330,10 +324,10 @@ impl Driver {
     }
 
     fn on_stream(&mut self, Accepted { peer, protocol, stream }: Accepted) {
-        if protocol == bitswap::PROTOCOL {
+        if protocol == BITSWAP_PROTOCOL {
             return self.exchange.accept(peer, stream);
         }
-        if protocol == links::PROTOCOL {
+        if protocol == CHAIN_PROTOCOL {
             return self.links.accept(peer, stream);
         }
         let (Some(host), Some(Connected { answers, .. })) = (&self.host, self.connected.get_mut(&peer))

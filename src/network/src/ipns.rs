@@ -9,11 +9,12 @@ use libp2p::identity::PublicKey;
 use prost::Message as _;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::error::require;
-use warchain_common::{Error, Result, Time};
+use warchain_common::{Code, Result, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
+
+use crate::NetworkError::BadIpnsRecord;
 
 /// The limit of the IPNS specification.
 const MAX_RECORD_BYTES: usize = 10 << 10;
@@ -138,13 +139,16 @@ impl Record {
 
     /// Checks that `bytes` are a record which `name` has signed.
     pub fn open(name: &PeerId, bytes: &[u8]) -> Result<Self> {
-        let malformed = || Error::Unproven("the IPNS record is malformed".into());
-        require(bytes.len() <= MAX_RECORD_BYTES, "the IPNS record is over 10 KiB")?;
+        let malformed = || BadIpnsRecord.because("the IPNS record is malformed");
+        BadIpnsRecord.unless(bytes.len() <= MAX_RECORD_BYTES, "the IPNS record is over 10 KiB")?;
         let envelope = Envelope::decode(bytes).map_err(|_| malformed())?;
         let key = if envelope.public_key.is_empty() { name.as_ref().digest() } else { &envelope.public_key };
         let key = PublicKey::try_decode_protobuf(key).map_err(|_| malformed())?;
         let is_signed = key.verify(&[SIGNATURE_DOMAIN, &envelope.data].concat(), &envelope.signature);
-        require(is_signed && key.to_peer_id() == *name, "the IPNS record is not signed by its name's key")?;
+        BadIpnsRecord.unless(
+            is_signed && key.to_peer_id() == *name,
+            "the IPNS record is not signed by its name's key",
+        )?;
         let signed: Signed = cbor::decode(&envelope.data).map_err(|_| malformed())?;
         if envelope.value.is_some() || envelope.old_signature.is_some() {
             let copy = Signed {
@@ -154,7 +158,7 @@ impl Record {
                 validity: envelope.validity.unwrap_or_default().into(),
                 validity_type: envelope.validity_type.unwrap_or_default(),
             };
-            require(copy == signed, "the IPNS record's fields differ from what is signed")?;
+            BadIpnsRecord.unless(copy == signed, "the IPNS record's fields differ from what is signed")?;
         }
         let validity = str::from_utf8(&signed.validity).ok().filter(|_| signed.validity_type == 0);
         let expires: jiff::Timestamp = validity.and_then(|text| text.parse().ok()).ok_or_else(malformed)?;

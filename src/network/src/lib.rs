@@ -1,42 +1,34 @@
-//! One libp2p swarm, and the protocols on it: Bitswap, the DHT, names, questions about evidence, and
-//! the links that carry a chain.
+//! One libp2p swarm and its protocols: Bitswap, the DHT, IPNS names, questions to peers, and chain links.
 //!
-//! One task owns the swarm. Each Bitswap stream has a task of its own, so a slow peer holds up nobody
-//! else, and hashing and disk work stay off the async threads. `Network` hides all of that behind
-//! blocking calls. A node dials nobody until it is told to.
+//! Start with [`Network`], which offers all of it as blocking calls. One task, the driver, owns the swarm. Each
+//! Bitswap stream has its own task, so a slow peer delays no other, and hashing and disk work stay off the async
+//! threads. A node dials nobody until it is told to. A new setting goes in `config/`. A new protocol is named in
+//! `swarm/mod.rs`, accepted in `swarm/behaviour.rs` and routed in `driver.rs`.
 
 mod address;
-mod announcer;
-mod behaviour;
+mod backoff;
 pub mod bitswap;
-mod book;
 mod config;
-mod delivery;
 mod dht;
-mod dht_store;
-mod dialling;
 mod driver;
-mod eviction;
-mod framing;
-mod hint_settings;
+mod error;
+pub mod fetch;
 pub mod ipns;
-mod limits;
 mod links;
-mod nat_probe;
 mod network;
+mod peer_store;
 mod questions;
-mod reach;
-mod streams;
-mod transport;
+mod swarm;
 
 pub use libp2p::{Multiaddr, PeerId};
 
 pub use self::address::parse_address;
-pub use self::book::Book;
-pub use self::book::Peer;
 pub use self::config::Config;
-pub use self::dialling::Errand;
-pub use self::hint_settings::{Readers, check_base_url};
+pub use self::config::hints::{Readers, check_base_url};
+pub use self::error::NetworkError;
 pub use self::links::{LinkEvent, Links};
-pub use self::network::{Host, Network, Role};
-pub use self::reach::Reachability;
+pub use self::network::Network;
+pub use self::peer_store::{Book, Peer};
+pub use self::swarm::dialer::Errand;
+pub use self::swarm::host::Host;
+pub use self::swarm::listeners::Reachability;

@@ -9,19 +9,20 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::ExponentialBuilder;
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
 use futures::AsyncReadExt;
 use futures::io::BufReader;
-use libp2p::{PeerId, Stream, StreamProtocol};
+use libp2p::{PeerId, Stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use warchain_formats::keys::PublicKey;
 
-use crate::driver::Remote;
-use crate::framing;
+use crate::backoff::{Backoff, doubling};
+use crate::swarm::handle::SwarmHandle;
+use crate::swarm::{CHAIN_PROTOCOL, framing};
 
-pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/chain/1.0.0");
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// A small message counts as this much, which bounds the number that are unread.
 const LEAST_CHARGE: usize = 8 << 10;
@@ -33,8 +34,8 @@ const MAX_STRANGERS_LINKS: usize = 64;
 const MAX_LINKS_PER_PEER: usize = 4;
 /// The peer with the greater id gives the other this long to open the link.
 const COURTESY: Duration = Duration::from_millis(300);
-const FIRST_GAP: Duration = Duration::from_secs(1);
-const LONGEST_GAP: Duration = Duration::from_secs(300);
+const MAX_MEMBER_DELAY: Duration = Duration::from_secs(4);
+const RETRY: ExponentialBuilder = doubling(Duration::from_secs(1), Duration::from_secs(300));
 
 pub enum LinkEvent {
     /// With the peer's key, if it is an ed25519 one.
@@ -53,7 +54,7 @@ pub struct Links {
 
 /// Opens and accepts links while someone listens.
 pub(crate) struct Hub {
-    remote: Remote,
+    swarm: SwarmHandle,
     /// Only a server accepts streams.
     server: Option<PeerId>,
     table: Mutex<Option<Table>>,
@@ -64,7 +65,7 @@ struct Table {
     members: HashSet<PeerId>,
     open: HashMap<u64, Open>,
     /// When each connected peer is next tried, and the gap after that.
-    attempts: HashMap<PeerId, (Instant, Duration)>,
+    attempts: HashMap<PeerId, (Instant, Backoff)>,
     opened: u64,
 }
 
@@ -78,8 +79,8 @@ struct Open {
 }
 
 impl Hub {
-    pub fn new(remote: Remote, server: Option<PeerId>) -> Arc<Self> {
-        Arc::new(Self { remote, server, table: None.into() })
+    pub fn new(swarm: SwarmHandle, server: Option<PeerId>) -> Arc<Self> {
+        Arc::new(Self { swarm, server, table: None.into() })
     }
 
     pub fn attach(self: &Arc<Self>, members: HashSet<PeerId>) -> Links {
@@ -88,7 +89,7 @@ impl Hub {
             [(); 2].map(|()| crossbeam_channel::unbounded());
         let (open, attempts, opened) = Default::default();
         *self.table.lock() = Some(Table { events: [first, second], members, open, attempts, opened });
-        self.remote.run(|driver| driver.advance());
+
         Links { hub: self.clone(), events: [members_events, others_events] }
     }
 
@@ -100,15 +101,17 @@ impl Hub {
         attempts.retain(|peer, _| peers.contains(peer));
         for peer in peers {
             let first = if self.server.is_some_and(|own| own > peer) { now + COURTESY } else { now };
-            let (due, gap) = attempts.entry(peer).or_insert((first, FIRST_GAP));
+            let (due, backoff) = attempts.entry(peer).or_insert_with(|| (first, Backoff::new(RETRY)));
+            let delay =
+                if members.contains(&peer) { backoff.delay.min(MAX_MEMBER_DELAY) } else { backoff.delay };
             match open.values().filter(|link| link.peer == peer).map(|link| link.since).min() {
-                Some(since) if now > since + *gap => *gap = FIRST_GAP,
+                Some(since) if now > since + delay => *backoff = Backoff::new(RETRY),
                 None if now >= *due => {
-                    let longest = if members.contains(&peer) { 4 * FIRST_GAP } else { LONGEST_GAP };
-                    (*due, *gap) = (now + *gap, (*gap * 2).min(longest));
+                    *due = now + delay;
+                    backoff.grow();
                     let hub = self.clone();
                     tokio::spawn(async move {
-                        hub.remote.open(peer, PROTOCOL).await.map(|it| hub.accept(peer, it))
+                        hub.swarm.open(peer, CHAIN_PROTOCOL).await.map(|it| hub.accept(peer, it))
                     });
                 }
                 _ => {}

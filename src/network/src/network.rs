@@ -15,21 +15,27 @@ use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId, Swarm, relay, swarm};
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
-use warchain_common::{Error, Result, parallel};
+use tokio::sync::mpsc;
+use warchain_common::{Code, Error, Result, parallel};
 use warchain_formats::keys::SecretKey;
-use warchain_store::{Cid, IoContext, Store};
+use warchain_store::{Cid, IoContext};
 
+use crate::NetworkError::{NetworkDown, NoDnsLink};
 use crate::address::{is_circuit, peer_in, without_peer};
-use crate::announcer::{Key, Provided};
-use crate::behaviour::Behaviour;
 use crate::bitswap::Exchange;
-use crate::delivery::REQUEST_TIMEOUT;
-use crate::dht::{QUERY_TIMEOUT, content_key};
-use crate::dialling::Errand;
+use crate::dht::content_key;
+use crate::dht::delivery::REQUEST_TIMEOUT;
 use crate::driver::{Driver, Remote};
 use crate::links::{Hub, Links};
-use crate::reach::Reach;
-use crate::{Book, Config, Reachability, ipns, questions, transport};
+use crate::swarm::behaviour::Behaviour;
+use crate::swarm::dht_store::{Key, Provided};
+use crate::swarm::dialer::Errand;
+use crate::swarm::handle::SwarmHandle;
+use crate::swarm::host::Role;
+use crate::swarm::kademlia::QUERY_TIMEOUT;
+use crate::swarm::listeners::Reach;
+use crate::swarm::{EVIDENCE_PROTOCOL, transport};
+use crate::{Book, Config, Host, Reachability, ipns, questions};
 
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(2);
@@ -40,23 +46,7 @@ const STRAGGLERS_TIME: Duration = Duration::from_millis(250);
 /// How many peers that were met, and not named, are dialled again at the start.
 const RECALLED_PEERS: usize = 16;
 const MAX_ANSWERS: usize = 64;
-
-/// What a node has for its peers.
-pub trait Host: Send + Sync {
-    /// The store as this peer may see it.
-    fn store(&self, peer: &PeerId) -> Store;
-
-    /// The answer to a question; `None` if it cannot be read.
-    fn answer(&self, peer: &PeerId, question: &[u8]) -> Option<Vec<u8>>;
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// Listens, serves blocks and takes part in the DHT.
-    Server,
-    /// Only fetches, for the length of one command.
-    Visitor,
-}
+const MAX_JOBS: usize = 1024;
 
 pub struct Network {
     pub config: Config,
@@ -64,6 +54,7 @@ pub struct Network {
     id: PeerId,
     is_private: bool,
     remote: Remote,
+    swarm_handle: SwarmHandle,
     exchange: Arc<Exchange>,
     links: Arc<Hub>,
     handle: Handle,
@@ -92,9 +83,12 @@ impl Network {
             .enable_all()
             .build()
             .context("start the network of", folder)?;
-        let (handle, (remote, jobs)) = (runtime.handle().clone(), Remote::new());
+        let ((job_sender, jobs), (command_sender, commands)) =
+            (mpsc::channel(MAX_JOBS), mpsc::channel(MAX_JOBS));
+        let (handle, remote) = (runtime.handle().clone(), Remote(job_sender));
+        let swarm_handle = SwarmHandle(command_sender);
         let exchange =
-            Arc::new(Exchange::new(host.clone(), book.clone(), remote.clone(), config.upload_limit));
+            Arc::new(Exchange::new(host.clone(), book.clone(), swarm_handle.clone(), config.upload_limit));
         let swarm = {
             let _context = handle.enter();
             let (circuits, circuit_behaviour) = relay::client::new(id);
@@ -103,8 +97,10 @@ impl Network {
                 swarm::Config::with_tokio_executor().with_idle_connection_timeout(IDLE_CONNECTION_LIFE);
             Swarm::new(transport, Behaviour::new(&key, circuit_behaviour, &config, role)?, id, settings)
         };
-        let links = Hub::new(remote.clone(), (role == Role::Server).then_some(id));
-        handle.spawn(Driver::new(swarm, book.clone(), exchange.clone(), links.clone(), host).run(jobs));
+        let links = Hub::new(swarm_handle.clone(), (role == Role::Server).then_some(id));
+        handle.spawn(
+            Driver::new(swarm, book.clone(), exchange.clone(), links.clone(), host).run(jobs, commands),
+        );
         let (runtime, is_private) = (Some(runtime).into(), swarm_key.is_some());
         let (is_stopping, first_dials, provided) = Default::default();
         let network = Self {
@@ -113,6 +109,7 @@ impl Network {
             id,
             is_private,
             remote,
+            swarm_handle,
             exchange,
             links,
             handle,
@@ -306,7 +303,7 @@ impl Network {
             let resolver = TokioResolver::builder_with_config(servers, TokioConnectionProvider::default());
             _ = reply.send(resolver.with_options(options).build().txt_lookup(name).await);
         });
-        let missing = |cause: &str| Error::NotFound(format!("cannot resolve {domain}: {cause}"));
+        let missing = |cause: &str| NoDnsLink.because(format!("cannot resolve {domain}: {cause}"));
         let texts = match answer.recv_deadline(deadline) {
             Ok(Ok(records)) => Vec::from_iter(records.iter().map(|record| record.to_string())),
             Ok(Err(error)) if error.is_no_records_found() => Vec::new(),
@@ -319,7 +316,7 @@ impl Network {
 
     /// The connected peers that answer questions about evidence.
     pub fn witnesses(&self) -> Result<Vec<PeerId>> {
-        self.call(|driver| driver.speakers_of(questions::PROTOCOL).collect())
+        self.call(|driver| driver.speakers_of(EVIDENCE_PROTOCOL).collect())
     }
 
     /// The peers that are connected directly, at a private address.
@@ -337,7 +334,7 @@ impl Network {
             (crossbeam_channel::bounded(MAX_ANSWERS), Arc::<[u8]>::from(question));
         for peer in peers.iter().take(MAX_ANSWERS) {
             let (asking, reply) =
-                (questions::ask(self.remote.clone(), *peer, question.clone()), reply.clone());
+                (questions::ask(self.swarm_handle.clone(), *peer, question.clone()), reply.clone());
             self.handle.spawn(async move { asking.await.map(|answer| reply.try_send(answer)) });
         }
         answers
@@ -351,7 +348,8 @@ impl Network {
     ) -> HashMap<PeerId, Vec<u8>> {
         let (reply, answers) = crossbeam_channel::bounded(questions.len());
         for (peer, question) in questions {
-            let (asking, reply) = (questions::ask(self.remote.clone(), peer, question.into()), reply.clone());
+            let (asking, reply) =
+                (questions::ask(self.swarm_handle.clone(), peer, question.into()), reply.clone());
             self.handle.spawn(async move { asking.await.map(|answer| reply.try_send((peer, answer))) });
         }
         drop(reply);
@@ -361,7 +359,9 @@ impl Network {
 
     /// Keeps a link to each peer that follows a chain, for as long as the result lives.
     pub fn links(&self, members: HashSet<PeerId>) -> Links {
-        self.links.attach(members)
+        let links = self.links.attach(members);
+        self.remote.run(Driver::advance);
+        links
     }
 
     /// Dials each of `addresses` that names a peer, once, and does not remember it as named.
@@ -412,5 +412,5 @@ impl Drop for Network {
 }
 
 fn stopping() -> Error {
-    Error::Refused("the node is stopping".into())
+    NetworkDown.because("the node is stopping")
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::AsyncWriteExt;
-use libp2p::{PeerId, Stream, StreamProtocol};
+use libp2p::{PeerId, Stream};
 use tokio::time::timeout;
 
-use crate::driver::Remote;
-use crate::{Host, framing};
+use crate::Host;
+use crate::swarm::handle::SwarmHandle;
+use crate::swarm::{EVIDENCE_PROTOCOL, framing};
 
-pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/evidence/1.0.0");
 /// How many questions from one peer are answered at once.
 pub(crate) const MAX_OPEN_QUESTIONS: usize = 8;
 const MAX_QUESTION_BYTES: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(crate) async fn ask(remote: Remote, peer: PeerId, question: Arc<[u8]>) -> Option<Vec<u8>> {
+pub(crate) async fn ask(swarm: SwarmHandle, peer: PeerId, question: Arc<[u8]>) -> Option<Vec<u8>> {
     let exchange = async {
-        let mut stream = remote.open(peer, PROTOCOL).await?;
+        let mut stream = swarm.open(peer, EVIDENCE_PROTOCOL).await?;
         framing::write(&mut stream, &framing::framed(&question)).await.ok()?;
         let length = framing::read_length(&mut stream).await.ok()?;
         framing::read_body(&mut stream, length).await.ok()

@@ -1,14 +1,14 @@
 //! The votes that make a block final.
 
 use serde::{Deserialize, Serialize};
-use warchain_common::error::require;
-use warchain_common::{Digest, Error, Result};
+use warchain_common::{Code, Digest, Result};
 use warchain_formats::keys::{PublicKey, Signature};
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{Cid, typed_node};
 
 use super::{Header, Validator, Validators};
+use crate::LedgerError::BrokenRule;
 
 const VOTE_DOMAIN: &[u8] = b"warchain vote 1\0";
 
@@ -69,7 +69,7 @@ impl Certificate {
             &vote_bytes(chain, VoteKind::Precommit, height, self.round, header),
             set,
         )
-        .map_err(|cause| Error::Unproven(format!("block {height}: {cause}")))
+        .map_err(|cause| BrokenRule.because(format!("block {height}: {cause}")))
     }
 }
 
@@ -80,14 +80,14 @@ impl Vote {
         signed: &[u8],
         set: &'a Validators,
     ) -> Result<Vec<&'a Validator>> {
-        require(votes.is_sorted_by(|a, b| a.0 < b.0), "the votes repeat or are out of order")?;
+        BrokenRule.unless(votes.is_sorted_by(|a, b| a.0 < b.0), "the votes repeat or are out of order")?;
         let signer = |Self(place, signature): &Self| {
             let valid = set.get(usize::from(*place)).filter(|it| it.key.verifies(signed, signature));
-            valid.ok_or_else(|| Error::Unproven("a signature is invalid".into()))
+            valid.ok_or_else(|| BrokenRule.because("a signature is invalid"))
         };
         let signers = votes.iter().map(signer).collect::<Result<Vec<_>>>()?;
         let stake: u64 = signers.iter().map(|signer| signer.stake).sum();
-        require(stake >= set.quorum(), "no more than two thirds of the stake signed")?;
+        BrokenRule.unless(stake >= set.quorum(), "no more than two thirds of the stake signed")?;
         Ok(signers)
     }
 }
@@ -112,7 +112,7 @@ impl Sealed {
 
     /// Checks that the header names `set` and that a quorum of it signed, and returns the signers.
     pub fn check<'a>(&self, chain: &Cid, set: &'a Validators) -> Result<Vec<&'a Validator>> {
-        require(
+        BrokenRule.unless(
             self.header.validators == set.hash()?,
             "the header names other validators than the chain has",
         )?;

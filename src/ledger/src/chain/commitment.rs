@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::error::require;
-use warchain_common::{Digest, Error, Result};
+use warchain_common::{Code, Digest, Result};
 use warchain_formats::merkle;
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Cid, typed_node};
 
 use super::{Author, Batch, Body, HASH, MAX_TRANSACTIONS, Sealed, Transaction, Validator, Validators};
+use crate::LedgerError::BrokenRule;
 
 /// A batch, its place in a block, and the votes on that block.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,10 +30,9 @@ impl Commitment {
     /// Gathers the commitment of transaction `index` of `block`, whose body is `body`.
     pub fn read(source: &impl BlockSource, block: Sealed, body: &Body, index: u32) -> Result<Self> {
         let Some(Transaction::Batch(batch, author)) = body.transactions.get(index as usize) else {
-            return Err(Error::Unproven(format!(
-                "block {} has no batch at place {index}",
-                block.header.height
-            )));
+            return Err(
+                BrokenRule.because(format!("block {} has no batch at place {index}", block.header.height))
+            );
         };
         let path = merkle::path(&body.leaves()?, index as usize);
         Ok(Self { block, batch: Batch::read(source, batch)?, author: author.clone(), index, path })
@@ -42,12 +41,13 @@ impl Commitment {
     /// Checks every step from the crawler's signature to the votes of `set`, and returns the signers.
     pub fn check<'a>(&self, chain: &Cid, set: &'a Validators) -> Result<Vec<&'a Validator>> {
         let Self { block: Sealed { header, .. }, batch, .. } = self;
-        require(batch.statement.chain == Digest::in_cid(chain), "the batch is for another chain")?;
+        BrokenRule
+            .unless(batch.statement.chain == Digest::in_cid(chain), "the batch is for another chain")?;
         batch.check()?;
-        require(header.count as usize <= MAX_TRANSACTIONS, "a block has too many transactions")?;
+        BrokenRule.unless(header.count as usize <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let leaf = Transaction::Batch(*batch.to_block(HASH)?.cid(), self.author.clone()).leaf()?;
         let root = merkle::root_from_path(leaf, self.index.into(), header.count.into(), &self.path);
-        require(root == Some(header.merkle), "the batch is not in the block")?;
+        BrokenRule.unless(root == Some(header.merkle), "the batch is not in the block")?;
         self.block.check(chain, set)
     }
 }
@@ -80,7 +80,7 @@ impl Receipt {
     /// Unwraps the commitment, without checking it.
     pub fn open(&self) -> Result<Commitment> {
         let commitment: Commitment = cbor::decode_canonical(&self.commitment)?;
-        require(
+        BrokenRule.unless(
             commitment.batch.statement.entries == self.entries,
             "a receipt links to another batch's entries",
         )?;

@@ -1,33 +1,16 @@
 //! The block that starts a chain, and whose CID is the chain's id.
 
 use serde::{Deserialize, Serialize};
-use warchain_common::error::require;
-use warchain_common::{Error, Result, Time, text};
+use warchain_common::{Code, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{self, Block, Cid, typed_node};
 
-use super::{HASH, Roll, Validator, Validators};
+use super::{Crawler, HASH, Roll, Validator, Validators};
+use crate::LedgerError::{BrokenRule, InvalidGenesis, InvalidGenesisFile};
 
 const CHARTER_VERSION: u64 = 1;
-
-/// Someone who may submit batches without being a validator.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Crawler {
-    /// Its key.
-    pub key: PublicKey,
-    /// What it is called; may be empty.
-    pub name: String,
-}
-
-impl Crawler {
-    /// A crawler, unchecked.
-    pub fn new(key: PublicKey, name: &str) -> Self {
-        Self { key, name: name.to_owned() }
-    }
-}
 
 typed_node!(
     "genesis",
@@ -59,7 +42,7 @@ impl Chain {
     /// Reads the chain whose id is `id`.
     pub fn read(source: &impl BlockSource, id: &Cid) -> Result<Self> {
         let chain = Self::new(Genesis::read(source, id)?)?;
-        require(chain.id == *id, "the genesis block is not in canonical form")?;
+        BrokenRule.unless(chain.id == *id, "the genesis block is not in canonical form")?;
         Ok(chain)
     }
 
@@ -94,7 +77,7 @@ impl Charter {
     pub fn new(time: Time, validators: Vec<Validator>, crawlers: Vec<Crawler>) -> Result<Self> {
         let mut charter =
             Self { version: CHARTER_VERSION, chain: Cid::default(), time, validators, crawlers };
-        let [genesis, _] = charter.blocks().map_err(|cause| Error::Refused(cause.to_string()))?;
+        let [genesis, _] = charter.blocks().map_err(|cause| InvalidGenesis.because(cause))?;
         charter.chain = *genesis.cid();
         Ok(charter)
     }
@@ -113,7 +96,7 @@ impl Charter {
 
     /// Reads a genesis file, and checks that it gives the id that it states.
     pub fn from_json(text: &str) -> Result<Self> {
-        let unreadable = |cause| Error::Refused(format!("this is not a genesis file: {cause}"));
+        let unreadable = |cause| InvalidGenesisFile.because(format!("this is not a genesis file: {cause}"));
         let value: serde_json::Value =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(unreadable)?;
         if let Some(version) = value["version"].as_u64().filter(|it| *it != CHARTER_VERSION) {
@@ -122,7 +105,7 @@ impl Charter {
         let Self { chain, time, validators, crawlers, .. } = Self::deserialize(value).map_err(unreadable)?;
         let charter = Self::new(time, validators, crawlers)?;
         if charter.chain != chain {
-            return Err(Error::Refused(format!(
+            return Err(InvalidGenesis.because(format!(
                 "the genesis file was changed: it names the chain {chain}, but its content gives {}; \
                  get it again from a founder",
                 charter.chain

@@ -1,58 +1,40 @@
-//! The chain that commits captures: its blocks, and the rules that they must keep.
+//! The blocks of a chain and their rules, with no disk or clock.
 //!
-//! A capture is an [`Entry`] in a [`Batch`] that its crawler signs. A [`Header`] fixes batches,
-//! ballots, evidence and audits, and a [`Certificate`] holds the votes that make it final. [`Tip::next`] is
-//! the one step from a block to the next. Everything but the index and the audit is free of I/O.
-//! The ledger names content by plain bytes and never by links, so following a chain fetches no archive.
+//! A capture is an [`Entry`] in a [`Batch`] that its crawler signs. A [`Header`] commits to a block's
+//! transactions, and a [`Certificate`] holds the votes that make it final. [`Tip::next`] builds the next block.
+//! Blocks name content by plain bytes and never by links, so following a chain fetches no archive.
 
-mod audit;
-mod ballot;
-mod batch;
 mod block;
+mod captures;
 mod certificate;
 mod commitment;
-mod entry;
-mod finding;
+mod evidence;
 mod genesis;
-mod index;
-mod lineage;
-mod misconduct;
-mod roll;
+mod governance;
 mod rules;
-mod seal;
+mod storage_audit;
 mod submission;
 #[cfg(test)]
 pub mod tests;
-mod trust;
-mod validators;
-
-pub use self::ballot::Change;
-pub use self::ballot::{BALLOT_LIFE, Ballot, Choice, Motion};
-pub use self::batch::BatchBuilder;
-pub use self::batch::{Batch, Entries, MAX_BATCH_ENTRIES, Scheme, Statement};
-pub use self::block::{Author, Body, Header, MAX_BLOCK_ENTRIES, MAX_TRANSACTIONS, Transaction};
-pub use self::certificate::{Certificate, Sealed, SignedVote, Vote, VoteKind, vote_bytes};
-pub use self::commitment::{Commitment, Receipt};
-pub use self::entry::{CLOCK_SKEW, ENTRY_BYTES, Entry};
-pub use self::finding::{Audit, Finding, MAX_AUDITED};
-pub use self::genesis::{Chain, Genesis};
-pub use self::genesis::{Charter, Crawler};
-pub use self::index::{Hit, Ledger, Recorded};
-pub use self::lineage::{Handover, Lineage};
-pub use self::misconduct::DoubleVote;
-pub use self::misconduct::Fork;
-pub use self::roll::Revocation;
-pub use self::roll::{Member, Roll};
-pub use self::rules::CLOCK_TOLERANCE;
-pub use self::rules::{Draft, Step, Tip};
-pub use self::seal::masked;
-pub use self::seal::{Seal, SealKey};
-pub use self::submission::{Content, Submission};
-pub use self::trust::Trust;
-pub use self::validators::Validator;
-pub use self::validators::Validators;
+mod validator_history;
 
 use warchain_store::HashKind;
 
-/// The ledger's own blocks use this function, whichever the content uses.
+pub use self::block::{Author, Body, Header, MAX_BLOCK_ENTRIES, MAX_TRANSACTIONS, Transaction};
+pub use self::captures::batch::{Batch, BatchBuilder, Entries, MAX_BATCH_ENTRIES, Scheme, Statement};
+pub use self::captures::entry::{CLOCK_SKEW, ENTRY_BYTES, Entry};
+pub use self::captures::keyed::{Seal, SealKey, masked};
+pub use self::certificate::{Certificate, Sealed, SignedVote, Vote, VoteKind, vote_bytes};
+pub use self::commitment::{Commitment, Receipt};
+pub use self::evidence::{DoubleVote, Fork};
+pub use self::genesis::{Chain, Charter, Genesis};
+pub use self::governance::ballot::{BALLOT_LIFE, Ballot, Change, Choice, Motion};
+pub use self::governance::membership::{Crawler, Member, Revocation, Roll};
+pub use self::governance::validators::{Validator, Validators};
+pub use self::rules::{CLOCK_TOLERANCE, Draft, Step, Tip};
+pub use self::storage_audit::{Audit, Finding, MAX_AUDITED};
+pub use self::submission::{Content, Submission};
+pub use self::validator_history::{Handover, Lineage};
+
+/// The hash function of the ledger's own blocks. Content may use another.
 pub const HASH: HashKind = HashKind::Sha2_256;

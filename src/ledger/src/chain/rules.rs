@@ -4,8 +4,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use warchain_common::error::require;
-use warchain_common::{Result, Time};
+use warchain_common::{Code, Result, Time};
 use warchain_formats::merkle;
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::Node;
@@ -15,6 +14,7 @@ use super::{
     Body, CLOCK_SKEW, Certificate, Chain, HASH, Handover, Header, Lineage, MAX_BLOCK_ENTRIES,
     MAX_TRANSACTIONS, Roll, Sealed, Submission, Validators,
 };
+use crate::LedgerError::BrokenRule;
 
 /// How far a new block's time may be from a voter's clock.
 pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(30);
@@ -47,7 +47,8 @@ impl Draft {
 
     /// Whether a batch whose latest capture time is `latest` may be in a block at `time`.
     pub fn admits(time: Time, latest: Option<Time>) -> Result<()> {
-        require(latest.is_none_or(|it| it <= time.plus(CLOCK_SKEW)), "a capture time lies in the future")
+        BrokenRule
+            .unless(latest.is_none_or(|it| it <= time.plus(CLOCK_SKEW)), "a capture time lies in the future")
     }
 }
 
@@ -158,15 +159,15 @@ impl Tip {
     /// Makes the next block. This only hashes, so it comes before [`Tip::check`].
     pub fn next(&self, draft: &Draft) -> Result<Step> {
         let Draft { time, certificate, submissions } = draft;
-        require(submissions.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
+        BrokenRule.unless(submissions.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let entries: usize = submissions.iter().map(Submission::entry_count).sum();
-        require(entries <= MAX_BLOCK_ENTRIES, "a block has too many entries")?;
-        require(
+        BrokenRule.unless(entries <= MAX_BLOCK_ENTRIES, "a block has too many entries")?;
+        BrokenRule.unless(
             *time > self.time() || self.is_corrected_by(*time),
             "a block's time is not after its parent's",
         )?;
         let follows = certificate.as_ref().map(|it| it.header) == self.header.as_ref().map(|_| self.head);
-        require(follows, "a block does not follow its parent")?;
+        BrokenRule.unless(follows, "a block does not follow its parent")?;
 
         let mut blocks = Vec::from_iter(submissions.iter().map(|it| it.block().clone()));
         let mut keep = |block: Block| (*block.cid(), blocks.push(block)).0;
@@ -218,7 +219,7 @@ impl Tip {
         for submission in &draft.submissions {
             submission.check(&chain)?;
             if let Some(slot) = submission.slot() {
-                require(
+                BrokenRule.unless(
                     !is_committed(&slot)? && slots.insert(slot),
                     if submission.batch().is_some() { "a batch is a replay" } else { "an audit is a replay" },
                 )?;

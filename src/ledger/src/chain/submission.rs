@@ -1,13 +1,13 @@
 //! What members send to a chain, before a block makes it a transaction.
 
 use bytes::Bytes;
-use warchain_common::error::require;
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Block, Cid, Codec};
 
 use super::{Audit, Ballot, Batch, DoubleVote, HASH, Roll, Transaction};
+use crate::LedgerError::BrokenRule;
 
 const MAX_NODE_BYTES: usize = 1024;
 
@@ -34,14 +34,14 @@ pub struct Submission {
 impl Submission {
     /// Reads the one encoding of a batch, ballot, audit or piece of evidence.
     pub fn decode(bytes: Bytes) -> Result<Self> {
-        require(bytes.len() <= MAX_NODE_BYTES, "a transaction is over the limit of 1 KiB")?;
+        BrokenRule.unless(bytes.len() <= MAX_NODE_BYTES, "a transaction is over the limit of 1 KiB")?;
         let block = Block::new(Codec::DagCbor, HASH, bytes)?;
         let content = match cbor::type_of(&block).as_deref() {
             Some(Batch::TYPE) => Content::Batch(cbor::decode_canonical(block.data())?),
             Some(Ballot::TYPE) => Content::Ballot(cbor::decode_canonical(block.data())?),
             Some(DoubleVote::TYPE) => Content::Evidence(cbor::decode_canonical(block.data())?),
             Some(Audit::TYPE) => Content::Audit(cbor::decode_canonical(block.data())?),
-            _ => return Err(Error::Unproven("a transaction is of no known kind".into())),
+            _ => return Err(BrokenRule.because("a transaction is of no known kind")),
         };
         Ok(Self { block, content })
     }
@@ -98,7 +98,7 @@ impl Submission {
     /// Checks all that needs neither the chain's state nor the entries.
     pub fn check(&self, chain: &Cid) -> Result<()> {
         let for_chain =
-            |named| require(named == Digest::in_cid(chain), "the transaction is for another chain");
+            |named| BrokenRule.unless(named == Digest::in_cid(chain), "the transaction is for another chain");
         match &self.content {
             Content::Batch(batch) => for_chain(batch.statement.chain).and_then(|()| batch.check()),
             Content::Ballot(ballot) => for_chain(ballot.choice.chain).and_then(|()| ballot.check()),

@@ -2,12 +2,11 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use warchain_common::error::require;
-use warchain_common::{Digest, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::keys::{PublicKey, SecretKey, Signature};
 use warchain_store::Cid;
 
-use super::context;
+use crate::LedgerError::BrokenRule;
 use crate::chain::{
     Certificate, Draft, Entries, MAX_TRANSACTIONS, Sealed, SignedVote, Submission, Validators, Vote,
     VoteKind, vote_bytes,
@@ -16,11 +15,11 @@ use crate::chain::{
 const PROPOSAL_DOMAIN: &[u8] = b"warchain proposal 1\0";
 const PULSE_DOMAIN: &[u8] = b"warchain pulse 1\0";
 /// Up to this many entries travel with their batch. More are asked for, so that they come only once.
-pub(super) const INLINE_ENTRIES: usize = 32;
+pub(crate) const INLINE_ENTRIES: usize = 32;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Message {
+pub(crate) enum Message {
     /// Opens a link, and follows each new block.
     Status {
         chain: Digest,
@@ -46,7 +45,7 @@ pub(super) enum Message {
 
 /// A submission, and perhaps its entries.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Parcel(pub Bytes, pub Option<Bytes>);
+pub(crate) struct Parcel(pub Bytes, pub Option<Bytes>);
 
 impl Parcel {
     pub fn new(submission: &Submission, entries: Option<&Entries>, most_entries: usize) -> Self {
@@ -57,7 +56,7 @@ impl Parcel {
 
 /// A [`Draft`]. The receiver makes the block from it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Bundle {
+pub(crate) struct Bundle {
     pub time: Time,
     pub certificate: Option<Certificate>,
     pub parcels: Vec<Parcel>,
@@ -70,7 +69,7 @@ impl Bundle {
     }
 
     pub fn draft(&self) -> Result<Draft> {
-        require(self.parcels.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
+        BrokenRule.unless(self.parcels.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let submissions =
             self.parcels.iter().map(|it| Submission::decode(it.0.clone())).collect::<Result<_>>()?;
         Ok(Draft { time: self.time, certificate: self.certificate.clone(), submissions })
@@ -79,7 +78,7 @@ impl Bundle {
 
 /// A header that a round's proposer puts to the vote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Proposal {
+pub(crate) struct Proposal {
     pub height: u64,
     pub round: u32,
     /// The round in which it got a quorum of prevotes, if it is proposed again.
@@ -102,12 +101,13 @@ impl Proposal {
     }
 
     pub fn proposer(&self, set: &Validators) -> PublicKey {
-        set[context::proposer(set.len(), self.height, self.round)].key
+        set[proposer(set.len(), self.height, self.round)].key
     }
 
     pub fn check(&self, chain: &Cid, set: &Validators) -> Result<()> {
         let is_signed = self.proposer(set).verifies(&self.signed_bytes(chain), &self.signature);
-        require(is_signed && self.locked < Some(self.round), "a proposal is not its round's proposer's")
+        BrokenRule
+            .unless(is_signed && self.locked < Some(self.round), "a proposal is not its round's proposer's")
     }
 
     fn signed_bytes(&self, chain: &Cid) -> Vec<u8> {
@@ -119,7 +119,7 @@ impl Proposal {
 
 /// A quorum of prevotes for one header. Double votes can hide that from a node that counts singly.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Polka {
+pub(crate) struct Polka {
     pub height: u64,
     pub round: u32,
     pub header: Digest,
@@ -135,7 +135,7 @@ impl Polka {
 
 /// A validator's word that it is running, and how far its ledger goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Pulse {
+pub(crate) struct Pulse {
     pub key: PublicKey,
     pub height: u64,
     pub time: Time,
@@ -151,7 +151,7 @@ impl Pulse {
     }
 
     pub fn check(&self, chain: &Cid) -> Result<()> {
-        require(
+        BrokenRule.unless(
             self.key.verifies(&self.signed_bytes(chain), &self.signature),
             "a pulse's signature is invalid",
         )
@@ -161,4 +161,9 @@ impl Pulse {
         let numbers = [self.height.to_be_bytes(), self.time.0.to_be_bytes()].concat();
         [PULSE_DOMAIN, &Digest::in_cid(chain).0, &numbers, &[self.is_asking.into()]].concat()
     }
+}
+
+/// The place of the validator who proposes. All take turns alike: stake weighs only votes.
+pub fn proposer(validators: usize, height: u64, round: u32) -> usize {
+    (height.wrapping_add(round.into()) % validators as u64) as usize
 }

@@ -1,34 +1,25 @@
-//! Following a chain and deciding its blocks, with the Tendermint rules of Malachite. No other
-//! module names that.
+//! Following a chain and deciding its blocks by the Tendermint algorithm.
 //!
-//! A [`Replica`] is one node's part in one chain. It owns no socket, thread or clock: its caller
-//! hands it messages and the time, and sends what it returns. A test can therefore run many replicas
-//! under any schedule of faults, and a seed replays it.
+//! A [`Replica`] is one node's part in one chain. It owns no socket, thread or clock: its caller passes in
+//! messages and the time, and sends what it returns. So a test can run many replicas under faults that a seed
+//! repeats. `handlers/mod.rs` is the place to start reading.
 //!
-//! The engine decides on header digests, and the ledger defines the bytes that are signed. A
-//! certificate therefore verifies with ed25519 alone, and outlives the engine.
+//! The engine decides on header digests, and the ledger defines the bytes that are signed. A certificate
+//! therefore verifies with ed25519 alone, without the engine.
 
-mod catch_up;
-mod contest;
-mod context;
-mod disk;
-mod engine;
-mod journal;
+mod handlers;
+mod input;
+mod malachite;
 mod message;
-mod misconduct;
-mod offers;
-mod peers;
-mod pool;
-mod presence;
-mod recall;
-mod relay;
 mod replica;
-mod supply;
+mod state;
+mod storage;
 #[cfg(test)]
 mod tests;
-mod voting;
+mod wal;
 
-pub use self::context::proposer;
-pub use self::disk::Disk;
-pub use self::peers::{Action, Link};
-pub use self::replica::{Moment, Replica};
+pub use self::message::proposer;
+pub use self::replica::Replica;
+pub use self::state::liveness::Moment;
+pub use self::state::peers::{Action, Link};
+pub use self::storage::Disk;

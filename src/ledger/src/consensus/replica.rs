@@ -6,42 +6,28 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use warchain_common::error::require;
-use warchain_common::{Digest, Error, Result, Time};
+use bytes::Bytes;
+use warchain_common::{Code, Digest, Error, ErrorKind, Result};
 use warchain_formats::keys::{PublicKey, SecretKey};
-use warchain_store::dag::cbor;
+use warchain_store::Cid;
 
-use super::catch_up::CatchUp;
-use super::contest::{Candidate, Contest};
-use super::journal::{self, Journal};
-use super::message::{Bundle, Message};
-use super::misconduct::PastVotes;
-use super::offers::Offers;
-use super::peers::{Peer, Peers};
-use super::pool::Pool;
-use super::presence::Presence;
-use super::supply::Supply;
-use super::voting::Voter;
-use super::{Action, Disk, Link};
-use crate::chain::{Certificate, Chain, Sealed, Submission, Tip};
+use crate::LedgerError::BrokenRule;
+use crate::chain::{Certificate, Draft, Sealed, Submission, Tip};
+use crate::consensus::message::Bundle;
+use crate::consensus::state::block_sync::CatchUp;
+use crate::consensus::state::entry_pool::Supply;
+use crate::consensus::state::height::{Candidate, Contest};
+use crate::consensus::state::liveness::Presence;
+use crate::consensus::state::mempool::{Offers, Pool};
+use crate::consensus::state::past_votes::PastVotes;
+use crate::consensus::state::peers::{Peer, Peers};
+use crate::consensus::state::voter::Voter;
+use crate::consensus::{Action, Disk, Link, Moment};
 
 const BUSY_GAP: Duration = Duration::from_millis(5);
 const IDLE_GAP: Duration = Duration::from_millis(100);
 /// How many refusals and unanswerable requests a link may cause between two rounds of offers.
 pub(super) const ALLOWANCE: u32 = 8192;
-
-/// The time by the calendar, and by a clock that nobody sets.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    pub time: Time,
-    pub instant: Instant,
-}
-
-impl Moment {
-    pub fn now() -> Self {
-        Self { time: Time::now(), instant: Instant::now() }
-    }
-}
 
 pub struct Replica<D> {
     pub disk: D,
@@ -61,50 +47,10 @@ pub struct Replica<D> {
     pub(super) presence: Presence,
     pub(super) voter: Voter,
     /// The height that the peers were last told.
-    announced: u64,
+    pub(super) announced: u64,
 }
 
 impl<D: Disk> Replica<D> {
-    /// Goes on from `last`. For `settling` it signs nothing, so that peers can say where they are.
-    pub fn new(
-        disk: D,
-        key: SecretKey,
-        chain: Chain,
-        last: Option<Sealed>,
-        now: Moment,
-        settling: Duration,
-    ) -> Result<Self> {
-        let certificate = last.as_ref().map(Sealed::certificate).transpose()?;
-        let (tip, mut peers) = (Tip::read(&disk, chain, last.map(|it| it.header))?, Peers::default());
-        let (journal, is_whole) = Journal::read(&disk)?;
-        if !is_whole {
-            peers.notice(
-                "the record of what this validator signed is damaged or cut short; going by what peers show of it".into(),
-            );
-        }
-        let (pool, offers, supply, contest, past_votes, catch_up) = Default::default();
-        let mut replica = Self {
-            voter: Voter::new(journal.filter(|it| it.held.key == key.public()), now.instant + settling),
-            presence: Presence::new(now.instant),
-            announced: tip.height(),
-            committed_at: now.instant,
-            disk,
-            key,
-            now,
-            tip,
-            certificate,
-            peers,
-            pool,
-            offers,
-            supply,
-            contest,
-            past_votes,
-            catch_up,
-        };
-        replica.recall()?;
-        Ok(replica)
-    }
-
     pub fn tip(&self) -> &Tip {
         &self.tip
     }
@@ -159,80 +105,92 @@ impl<D: Disk> Replica<D> {
         if is_busy { BUSY_GAP } else { IDLE_GAP }
     }
 
-    /// `key` is the one that the peer proved to have when it connected.
-    pub fn open(&mut self, link: Link, key: Option<PublicKey>) -> Result<()> {
-        self.peers.links.insert(link, Peer { key, allowance: ALLOWANCE, ..Peer::default() });
-        self.peers.send(link, &self.status())
-    }
-
     pub fn close(&mut self, link: Link) {
         self.peers.links.remove(&link);
         self.supply.give_up_on(link, None);
         self.catch_up.give_up_on(link);
     }
 
-    /// Fails only if the disk does.
-    pub fn receive(&mut self, link: Link, bytes: &[u8], now: Moment) -> Result<()> {
-        self.now = now;
-        let Some(peer) = self.peers.links.get(&link) else { return Ok(()) };
-        let is_forked = peer.forked_at.is_some();
-        let message = cbor::decode(bytes)
-            .ok()
-            .filter(|it| peer.status.is_some() || matches!(it, Message::Status { .. }));
-        if is_forked
-            && !matches!(message, Some(Message::Status { .. } | Message::WantBlock(_) | Message::Block(..)))
-        {
-            return Ok(());
-        }
-        let outcome =
-            message.map_or_else(|| require(false, "a message is malformed"), |it| self.handle(link, it));
-        self.blame(link, outcome)
+    /// Whether this node is a validator that holds back, since it may be behind.
+    pub fn is_holding_back(&self) -> bool {
+        let has_signed_later =
+            self.voter.journal.as_ref().is_some_and(|it| it.held.height > self.tip.height() + 1);
+        self.place().is_some() && (!self.voter.may_sign || has_signed_later)
     }
 
-    /// Does what is due. All that is returned rests on what is durable.
-    pub fn advance(&mut self, now: Moment) -> Result<Vec<Action>> {
-        self.now = now;
-        self.apply_blocks()?;
-        self.disk.sync()?;
-        self.vote()?;
-        self.forget_old_rounds()?;
-        self.disk.sync()?;
-        if self.announced != self.tip.height() {
-            self.announced = self.tip.height();
-            self.peers.send_where(&self.status(), |_, _| true)?;
-        }
-        self.spread_offers()?;
-        self.ask_for_blocks()?;
-        self.supply.retain(|batch| self.pool.contains(batch) || self.contest.needs(batch));
-        for (link, batch) in self.supply.requests(now.instant) {
-            self.peers.send(link, &Message::WantEntries(batch))?;
-        }
-        Ok(std::mem::take(&mut self.peers.actions))
+    /// Makes it wait for every validator before it signs, and not just for those that it has links to.
+    pub fn mark_as_restored(&mut self) {
+        self.voter.is_restored = true;
     }
 
-    fn handle(&mut self, link: Link, message: Message) -> Result<()> {
-        match message {
-            Message::Status { chain, height, head } => self.on_status(link, chain, height, head),
-            Message::Offer(parcel) => self.on_offer(link, parcel),
-            Message::Refusal(cid, reason) => self.on_refusal(link, cid, &reason),
-            Message::WantEntries(batch) => self.give_entries(link, batch),
-            Message::Entries(batch, Some(bytes)) => self.supply.receive(&batch, bytes).map_err(as_fault),
-            Message::Entries(batch, None) => {
-                self.supply.give_up_on(link, Some(&batch));
-                self.charge(link)
-            }
-            Message::WantBlock(height) => self.give_block(link, height),
-            Message::Block(block, bundle) => self.on_block(link, *block, bundle),
-            Message::Proposal(proposal, bundle) => self.on_proposal(link, proposal, &bundle),
-            Message::Vote(vote) => self.on_vote(link, vote),
-            Message::Polka(polka) => self.on_polka(link, polka),
-            Message::Pulse(pulse) => self.on_pulse(link, pulse),
+    /// Whether it has heard enough, since its start, to sign.
+    pub fn may_sign(&self) -> bool {
+        self.voter.may_sign
+    }
+
+    pub(super) fn place(&self) -> Option<u16> {
+        self.tip.validators().place_of(&self.key.public())
+    }
+
+    pub(super) fn prune_contest(&mut self, lock: Option<Digest>) {
+        let needed = lock.into_iter().chain(self.catch_up.certified());
+        self.voter.has_old_drafts |= self.contest.prune(&self.supply, needed);
+    }
+
+    pub(super) fn sealed_at(&self, height: u64) -> Result<Option<Sealed>> {
+        self.disk
+            .certificate_at(height)?
+            .map(|certificate| Sealed::read(&self.disk, &certificate))
+            .transpose()
+    }
+
+    pub fn is_offering(&self, cid: &Cid) -> bool {
+        self.offers.own.contains_key(cid)
+    }
+
+    pub fn has_room_for(&self, submission: &Submission) -> bool {
+        self.pool.contains(&submission.cid()) || self.pool.has_room_for(submission)
+    }
+
+    /// Offers one of this node's own until it is committed or withdrawn. The roll is not asked,
+    /// since the ledger here may be behind.
+    pub fn submit(&mut self, submission: Submission, entries: Option<Bytes>) -> Result<()> {
+        self.supply.add(&submission, entries, None, false)?;
+        self.offers.own.insert(submission.cid(), None);
+        if !self.pool.contains(&submission.cid()) {
+            self.pool.insert(submission);
         }
+        Ok(())
+    }
+
+    pub fn withdraw(&mut self, cid: &Cid) {
+        self.offers.own.remove(cid);
+        self.pool.retain(|it| it.cid() != *cid);
+    }
+
+    /// The height of one of this node's own ballots, once.
+    pub fn take_height_of(&mut self, ballot: &Cid) -> Option<u64> {
+        self.offers.committed.remove(ballot)
+    }
+
+    /// Why a peer did not take one of this node's own.
+    pub fn refusal(&self, cid: &Cid) -> Option<&str> {
+        self.offers.own.get(cid)?.as_deref()
+    }
+
+    /// Why the next block could not hold `submission`, as far as is known here.
+    pub fn objection(&self, submission: &Submission) -> Option<Error> {
+        let (time, latest) =
+            (self.tip.next_time(self.now.time), self.supply.get(&submission.cid()).and_then(|it| it.1));
+        submission.apply(self.tip.roll(), self.tip.height() + 1, time).and(Draft::admits(time, latest)).err()
     }
 
     /// Closes `link` if `outcome` shows that it broke a rule. Any other failure is this node's.
     pub(super) fn blame(&mut self, link: Link, outcome: Result<()>) -> Result<()> {
-        let Err(Error::Unproven(_)) = outcome else { return outcome };
+        let Some(cause) = outcome.as_ref().err().filter(|it| it.kind() == Some(ErrorKind::Unproven)) else {
+            return outcome;
+        };
+        tracing::debug!(link, %cause, "closing the link to a faulty peer");
         self.close(link);
         self.peers.actions.push(Action::Close(link));
         Ok(())
@@ -242,30 +200,7 @@ impl<D: Disk> Replica<D> {
     pub(super) fn charge(&mut self, link: Link) -> Result<()> {
         let Some(peer) = self.peers.links.get_mut(&link) else { return Ok(()) };
         peer.allowance = peer.allowance.saturating_sub(1);
-        require(peer.allowance > 0, "the peer sends too much that is of no use")
-    }
-
-    fn status(&self) -> Message {
-        let (chain, head) = (Digest::in_cid(&self.tip.chain().id()), Digest::in_cid(&self.tip.head()));
-        Message::Status { chain, height: self.tip.height(), head }
-    }
-
-    fn on_status(&mut self, link: Link, chain: Digest, height: u64, head: Digest) -> Result<()> {
-        require(chain == Digest::in_cid(&self.tip.chain().id()), "the peer is on another chain")?;
-        let Some(peer) = self.peers.links.get_mut(&link) else { return Ok(()) };
-        require(peer.status < Some(height), "the peer's ledger does not grow")?;
-        let is_new = peer.status.replace(height).is_none();
-        if peer.forked_at.is_some() || self.look_for_fork(link, height, head)? {
-            Ok(())
-        } else if height == self.tip.height() {
-            self.show_own_votes(link).and_then(|()| self.share_contest(link))
-        } else if is_new && height > self.tip.height() {
-            self.show_votes(link)
-        } else if is_new {
-            self.show_own_votes(link)
-        } else {
-            Ok(())
-        }
+        BrokenRule.unless(peer.allowance > 0, "the peer sends too much that is of no use")
     }
 
     /// Checks a draft for the next height, unless that is done, and notes who has its entries.
@@ -274,7 +209,8 @@ impl<D: Disk> Replica<D> {
         if !self.contest.candidates.contains_key(&header) {
             let draft = bundle.draft().map_err(as_fault)?;
             let step = self.tip.next(&draft).map_err(as_fault)?;
-            require(Digest::in_cid(&step.tip.head()) == header, "a draft does not give its header")?;
+            BrokenRule
+                .unless(Digest::in_cid(&step.tip.head()) == header, "a draft does not give its header")?;
             self.tip.check(&draft, |slot| Ok(self.disk.height_of(slot)?.is_some()))?;
             new = Some(Candidate { draft, step, is_saved: false });
         }
@@ -285,60 +221,9 @@ impl<D: Disk> Replica<D> {
         self.contest.candidates.extend(new.map(|candidate| (header, candidate)));
         Ok(())
     }
-
-    /// Appends a candidate that is complete and final.
-    pub(super) fn commit(&mut self, certificate: Certificate) -> Result<()> {
-        let mut ended = std::mem::take(&mut self.contest);
-        let Some(Candidate { draft, step, .. }) =
-            ended.candidates.remove(&Digest::in_cid(&certificate.header))
-        else {
-            return Err(Error::Consensus("a block was decided that is not at hand".into()));
-        };
-        let entries =
-            draft.submissions.iter().filter_map(|it| Some(self.supply.entries(it)?.block().clone()));
-        let slots = Vec::from_iter(draft.submissions.iter().filter_map(Submission::slot));
-        self.disk.append(
-            step.tip.height(),
-            &certificate,
-            slots.clone(),
-            entries.chain(step.blocks).collect(),
-        )?;
-        let before = std::mem::replace(&mut self.tip, step.tip);
-        (self.certificate, self.committed_at) = (Some(certificate), self.now.instant);
-        ended.votes().for_each(|vote| self.complete_certificate(&vote));
-        self.past_votes.extend(ended.votes(), before.validators());
-        if self.voter.end_height() {
-            self.disk.sync()?;
-            journal::remove_drafts_except(&mut self.disk, [])?;
-        }
-        self.tell_changes(&before);
-        self.prune_pool(&draft.submissions, &slots);
-        self.recall()
-    }
-
-    fn tell_changes(&mut self, before: &Tip) {
-        let (height, members) = (self.tip.height(), &self.tip.roll().members);
-        for member in members.iter().filter(|member| member.slashed == Some(height)) {
-            self.peers.notice(format!(
-                "{} voted twice, and lost its stake at height {height}",
-                member.key.named(&member.name)
-            ));
-        }
-        let stake = |tip: &Tip| tip.validators().stake_of(|key| *key == self.key.public());
-        let own = self.key.public();
-        if members.iter().any(|it| it.former.contains(&own)) && before.roll().author(&own).is_ok() {
-            self.peers.notice("this node's key is rotated; stop it, and run `warchain key switch`".into());
-        } else if stake(before) != stake(&self.tip) {
-            self.peers.notice(format!(
-                "this node's stake is {} from height {}",
-                stake(&self.tip),
-                height + 1
-            ));
-        }
-    }
 }
 
 /// For work on a peer's bytes alone, which cannot fail by this node's fault.
 pub(super) fn as_fault(error: Error) -> Error {
-    Error::Unproven(error.to_string())
+    BrokenRule.because(error)
 }

@@ -1,12 +1,12 @@
 //! A later point to start from than the genesis block.
 
-use warchain_common::error::require;
-use warchain_common::{Digest, Error, Result};
+use warchain_common::{Code, Digest, Error, Result};
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Cid, typed_node};
 
 use super::Testimony;
+use crate::LedgerError::BadProof;
 use crate::chain::{Body, Chain, Genesis, HASH, Handover, Lineage, Roll, Sealed};
 
 /// A larger file is refused unread. A checkpoint holds every change of validators.
@@ -49,13 +49,14 @@ impl Checkpoint {
     /// The bytes of a checkpoint file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let bytes = cbor::encode(self)?;
-        require(bytes.len() <= MAX_CHECKPOINT_BYTES, "the checkpoint would be over the limit of 8 MiB")?;
+        BadProof
+            .unless(bytes.len() <= MAX_CHECKPOINT_BYTES, "the checkpoint would be over the limit of 8 MiB")?;
         Ok(bytes)
     }
 
     /// Reads a checkpoint file, and checks all in it that is signed.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        require(
+        BadProof.unless(
             bytes.len() <= MAX_CHECKPOINT_BYTES,
             "the file is not a checkpoint: it is over the limit of 8 MiB",
         )?;
@@ -63,13 +64,13 @@ impl Checkpoint {
             let checkpoint: Self = cbor::decode_canonical(bytes)?;
             let Self { block, body, roll, .. } = &checkpoint;
             checkpoint.testimony()?;
-            require(checkpoint.lineage.cid()? == body.lineage, "its lineage is not its block's")?;
+            BadProof.unless(checkpoint.lineage.cid()? == body.lineage, "its lineage is not its block's")?;
             let fits =
                 *body.to_block(HASH)?.cid() == block.header.body && *roll.to_block(HASH)?.cid() == body.roll;
-            require(fits, "its roll is not its block's").map(|()| checkpoint)
+            BadProof.unless(fits, "its roll is not its block's").map(|()| checkpoint)
         };
         read().map_err(|cause: Error| {
-            Error::Unproven(format!(
+            BadProof.because(format!(
                 "the file is damaged, or is not a checkpoint of version {}: {cause}",
                 Self::VERSION
             ))
@@ -97,19 +98,19 @@ impl Checkpoint {
         let (chain, lineage) = (Chain::new(self.genesis.clone())?, self.continued_by(lineage)?);
         let is_of_set =
             block.header.validators == lineage.validators_at(&chain, block.header.height).hash()?;
-        require(is_of_set, "the block is signed by validators who had retired by its height")
+        BadProof.unless(is_of_set, "the block is signed by validators who had retired by its height")
     }
 
     /// All handovers up to its height, and then those of `later` that come after.
     pub(super) fn continued_by(&self, later: &Lineage) -> Result<Lineage> {
         let (mut all, header) = (self.lineage.0.clone(), &self.block.header);
         if header.next != header.validators {
-            all.push(Handover::new(self.block.clone(), self.roll.validators()?));
+            all.push(Handover { block: self.block.clone(), validators: self.roll.validators()? });
         }
         let (before, after): (Vec<_>, Vec<_>) =
             later.0.iter().cloned().partition(|it| it.block.header.height <= self.height());
         let is_known = |it: &Handover| all.iter().any(|known| known.block.header == it.block.header);
-        require(
+        BadProof.unless(
             before.iter().all(is_known),
             "the proof has a change of validators that the checkpoint lacks",
         )?;

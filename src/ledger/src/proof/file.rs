@@ -5,24 +5,27 @@
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::error::require;
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_formats::keys::{PublicKey, Signature};
 use warchain_formats::merkle;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Block, Cid, Codec, HashKind, typed_node};
 
-use super::{Anchor, Inclusion, Proof};
+use super::{Anchor, Checkpoint, Inclusion, Proof, Testimony};
+use crate::LedgerError::BadProof;
 use crate::chain::{
     Author, Batch, Chain, Commitment, Entry, Genesis, HASH, Header, Lineage, Scheme, Sealed, Statement,
     Transaction, Validator, Vote, masked,
 };
 
+/// A larger file is refused unread. A proof is a few KiB and its URLs.
+pub const MAX_PROOF_BYTES: usize = 2 << 20;
+
 typed_node!(
     "proof",
     1,
-    pub(super) struct ProofFile {
+    struct ProofFile {
         genesis: GenesisPart,
         subject: Parts,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,8 +65,52 @@ struct BlockPart(u64, Time, Digest, Option<Digest>, Digest, Option<Digest>, Opti
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Place(u32, u32, Vec<Digest>);
 
+impl Proof {
+    /// The bytes of a proof file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let file = ProofFile::of(self)?;
+        // Otherwise the file would quietly say something else than this proof does.
+        BadProof.unless(file.expand()? == *self, "the parts of the proof do not fit together")?;
+        let bytes = cbor::encode(&file)?;
+        BadProof.unless(
+            bytes.len() <= MAX_PROOF_BYTES,
+            "the proof would be over the limit of 2 MiB; start it from a checkpoint",
+        )?;
+        Ok(bytes)
+    }
+
+    /// Reads a proof file. A proof has one encoding, so no byte of it can change unnoticed.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        BadProof.unless(
+            bytes.len() <= MAX_PROOF_BYTES,
+            "the file is not a proof: it is over the limit of 2 MiB",
+        )?;
+        let file = cbor::decode_canonical::<ProofFile>(bytes).map_err(Error::from);
+        file.and_then(|file| file.expand()).map_err(|cause| {
+            BadProof.because(format!(
+                "the file is damaged, or is not a proof of version {}: {cause}",
+                ProofFile::VERSION
+            ))
+        })
+    }
+}
+
+impl Testimony {
+    /// Reads a proof or a checkpoint.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        #[derive(serde::Deserialize)]
+        struct Label {
+            r#type: String,
+        }
+        match cbor::decode::<Label>(bytes) {
+            Ok(label) if label.r#type == Checkpoint::TYPE => Checkpoint::from_bytes(bytes)?.testimony(),
+            _ => Proof::from_bytes(bytes)?.testimony(),
+        }
+    }
+}
+
 impl ProofFile {
-    pub fn of(proof: &Proof) -> Result<Self> {
+    fn of(proof: &Proof) -> Result<Self> {
         let Genesis { time, validators, roll, .. } = &proof.genesis;
         let parts = |inclusion| Parts::of(inclusion, validators.hash()?);
         let listed = validators.iter().map(|it| (it.key, it.stake, it.name.clone())).collect();
@@ -81,7 +128,7 @@ impl ProofFile {
     }
 
     /// Fills in what was left out, and checks no signature.
-    pub fn expand(&self) -> Result<Proof> {
+    fn expand(&self) -> Result<Proof> {
         let Self {
             genesis: GenesisPart(time, listed, roll), subject, original, lineage, anchor, salts, ..
         } = self.clone();
@@ -94,7 +141,7 @@ impl ProofFile {
         let subject = subject.expand(&chain, &mut salts)?;
         let original = original.map(|it| it.expand(&chain, &mut salts)).transpose()?;
         let proof = Proof { anchor, ..Proof::new(&chain, lineage.unwrap_or_default(), subject, original) };
-        require(Self::of(&proof)? == *self, "it spells out what it must leave out")?;
+        BadProof.unless(Self::of(&proof)? == *self, "it spells out what it must leave out")?;
         Ok(proof)
     }
 }
@@ -199,17 +246,17 @@ impl Parts {
 }
 
 fn entry_of(capture: &[u8], root: &[u8], document: Option<Digest>, is_dated: bool) -> Result<Entry> {
-    let root = Cid::try_from(root).map_err(|_| Error::Unproven("a batch names no valid root".into()))?;
+    let root = Cid::try_from(root).map_err(|_| BadProof.because("a batch names no valid root"))?;
     let block = Block::new(Codec::DagCbor, HashKind::of(&root)?, capture.to_vec())?;
     let entry = Entry::new(block.cid(), &Capture::from_block(&block)?, document);
     // The flag would otherwise be free to change.
-    require(!is_dated || entry.time.is_some(), "the capture has no time")?;
+    BadProof.unless(!is_dated || entry.time.is_some(), "the capture has no time")?;
     Ok(Entry { time: entry.time.filter(|_| is_dated), ..entry })
 }
 
 impl Place {
     fn root(&self, leaf: Digest) -> Result<Digest> {
         merkle::root_from_path(leaf, self.0.into(), self.1.into(), &self.2)
-            .ok_or_else(|| Error::Unproven("a Merkle path does not fit its tree".into()))
+            .ok_or_else(|| BadProof.because("a Merkle path does not fit its tree"))
     }
 }

@@ -1,12 +1,16 @@
 use serde_json::json;
-use warchain_common::Time;
-use warchain_formats::archive::{Basis, RecordKind};
+use warchain_common::{Digest, Result, Time};
+use warchain_formats::archive::{Basis, Capture, RecordKind};
+use warchain_formats::merkle;
 use warchain_formats::warc::DeclaredDigest;
 use warchain_formats::warc::body::{Body, Encoding};
+use warchain_store::dag::cbor::Node;
 
 use super::*;
 use crate::chain::tests::{Book, NOW, cid, entry, key, refused};
-use crate::chain::{Change, Charter, Entries, HASH, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, Validator};
+use crate::chain::{
+    Change, Charter, Entries, Entry, HASH, Lineage, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, Validator,
+};
 
 const URL: &str = "https://example.org/";
 const BODY: &[u8] = b"the body";

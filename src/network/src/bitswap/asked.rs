@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::Key;
+use crate::bitswap::message::Key;
 
 /// Well above the wants that can be open at once.
 const GENERATION: usize = 16_384;
 
 /// A set of sessions, one bit for each.
-pub(super) type Sessions = u64;
+pub(crate) type Sessions = u64;
 
 #[derive(Default)]
-pub(super) struct Asked {
+pub(crate) struct Asked {
     open: Recent,
     /// A block that was asked for twice may come twice.
     answered: Recent,

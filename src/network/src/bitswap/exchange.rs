@@ -13,15 +13,16 @@ use parking_lot::Mutex;
 use prost::Message as _;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
-use warchain_common::{Error, Result, parallel};
+use warchain_common::{Code, Result, parallel};
 use warchain_store::{Block, Cid};
 
-use super::asked::{Asked, Sessions};
-use super::message::{Entry, Message};
-use super::server::{MAX_WANTS, Server, Wants};
-use super::{Key, PROTOCOL, key_of};
-use crate::driver::Remote;
-use crate::framing::{self, MAX_MESSAGE_BYTES};
+use crate::NetworkError::TooManyFetches;
+use crate::bitswap::asked::{Asked, Sessions};
+use crate::bitswap::message::{Entry, Key, Message, key_of};
+use crate::bitswap::outbound::Outlet;
+use crate::bitswap::server::{MAX_WANTS, Server, Wants};
+use crate::swarm::framing::{self, MAX_MESSAGE_BYTES};
+use crate::swarm::handle::{Command, SwarmHandle};
 use crate::{Book, Host};
 
 const MAX_INBOUND_STREAMS: usize = 64;
@@ -39,7 +40,7 @@ const HASHED_APART_BYTES: usize = 256 << 10;
 const KUBO_WANTS: usize = 1000;
 
 /// What a peer has told one session.
-pub(super) struct News {
+pub(crate) struct News {
     pub peer: PeerId,
     pub blocks: Vec<Block>,
     pub has: Vec<Key>,
@@ -48,7 +49,7 @@ pub(super) struct News {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ask {
+pub(crate) enum Ask {
     Block,
     Presence,
     Cancel,
@@ -56,7 +57,7 @@ pub(super) enum Ask {
 
 /// A connected peer that speaks Bitswap.
 #[derive(Clone, Copy)]
-pub(super) struct Contact {
+pub(crate) struct Contact {
     pub peer: PeerId,
     /// Changes when the peer connects anew, and so has forgotten our wants.
     pub link: u64,
@@ -68,7 +69,7 @@ pub(crate) struct Exchange {
     state: Mutex<State>,
     server: Arc<Server>,
     book: Arc<Book>,
-    remote: Remote,
+    swarm: SwarmHandle,
     strangers: Semaphore,
     decoders: Arc<Semaphore>,
 }
@@ -98,38 +99,13 @@ struct Link {
     _writer: JoinSet<()>,
 }
 
-/// A stream to a peer, opened when it is needed.
-pub(super) struct Outlet {
-    peer: PeerId,
-    remote: Remote,
-    stream: Option<Stream>,
-    upgrades: Arc<AtomicU32>,
-    upgrades_seen: u32,
-}
-
-impl Outlet {
-    /// A stream that has been idle may be dead, so a new one gets a second try.
-    pub async fn send(&mut self, frame: &[u8]) -> bool {
-        let upgrades = self.upgrades.load(Relaxed);
-        if std::mem::replace(&mut self.upgrades_seen, upgrades) == upgrades
-            && let Some(stream) = &mut self.stream
-            && framing::write(stream, frame).await.is_ok()
-        {
-            return true;
-        }
-        self.stream = self.remote.open(self.peer, PROTOCOL).await;
-        let Some(stream) = &mut self.stream else { return false };
-        framing::write(stream, frame).await.is_ok()
-    }
-}
-
 impl Exchange {
-    pub fn new(host: Option<Arc<dyn Host>>, book: Arc<Book>, remote: Remote, upload_limit: u64) -> Self {
+    pub fn new(host: Option<Arc<dyn Host>>, book: Arc<Book>, swarm: SwarmHandle, upload_limit: u64) -> Self {
         Self {
             state: Mutex::default(),
             server: Arc::new(Server::new(host, book.clone(), upload_limit)),
             book,
-            remote,
+            swarm,
             strangers: Semaphore::new(ALL_STRANGERS_BYTES),
             decoders: Arc::new(Semaphore::new(parallel::cores().max(4))),
         }
@@ -166,13 +142,7 @@ impl Exchange {
     }
 
     fn outlet(&self, peer: PeerId, upgrades: &Arc<AtomicU32>) -> Outlet {
-        Outlet {
-            peer,
-            remote: self.remote.clone(),
-            stream: None,
-            upgrades: upgrades.clone(),
-            upgrades_seen: 0,
-        }
+        Outlet { peer, swarm: self.swarm.clone(), stream: None, upgrades: upgrades.clone(), upgrades_seen: 0 }
     }
 
     /// Moves a peer's streams off its relay.
@@ -293,7 +263,7 @@ impl Exchange {
         }
         if wrong > 0 {
             self.book.update(&peer, |peer| peer.strike(wrong));
-            self.remote.try_run(move |driver| driver.enforce_standing(peer));
+            _ = self.swarm.0.try_send(Command::EnforceBan(peer));
             tell(Sessions::MAX, &|news| news.lied = true);
         }
         for (_, inbox, news) in news {
@@ -303,11 +273,11 @@ impl Exchange {
         }
     }
 
-    pub(super) fn subscribe(&self) -> Result<Subscription<'_>> {
+    pub(crate) fn subscribe(&self) -> Result<Subscription<'_>> {
         let sessions = &mut self.state.lock().sessions;
         let free = (0..Sessions::BITS).map(|place| 1 << place).find(|bit| !sessions.contains_key(bit));
         let bit = free.ok_or_else(|| {
-            Error::Refused(format!(
+            TooManyFetches.because(format!(
                 "{} fetches are running, which is the limit; try again when one has ended",
                 Sessions::BITS
             ))
@@ -319,7 +289,7 @@ impl Exchange {
 }
 
 /// A session's place in the exchange.
-pub(super) struct Subscription<'a> {
+pub(crate) struct Subscription<'a> {
     exchange: &'a Exchange,
     bit: Sessions,
     pub inbox: Receiver<News>,

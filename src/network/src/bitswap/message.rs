@@ -6,7 +6,7 @@ use unsigned_varint::{decode, encode};
 use warchain_store::{Block, Cid};
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Message {
+pub(crate) struct Message {
     #[prost(message, optional, tag = "1")]
     pub wantlist: Option<Wantlist>,
     #[prost(message, repeated, tag = "3")]
@@ -16,7 +16,7 @@ pub(super) struct Message {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Wantlist {
+pub(crate) struct Wantlist {
     #[prost(message, repeated, tag = "1")]
     pub entries: Vec<Entry>,
     /// Whether these replace all earlier wants.
@@ -25,7 +25,7 @@ pub(super) struct Wantlist {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     #[prost(bytes = "bytes", tag = "1")]
     pub cid: Bytes,
     #[prost(int32, tag = "2")]
@@ -40,7 +40,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Payload {
+pub(crate) struct Payload {
     /// A CID without its digest.
     #[prost(bytes = "bytes", tag = "1")]
     pub prefix: Bytes,
@@ -49,7 +49,7 @@ pub(super) struct Payload {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub(super) struct Presence {
+pub(crate) struct Presence {
     #[prost(bytes = "bytes", tag = "1")]
     pub cid: Bytes,
     /// On the wire an enum: 0 is HAVE, and 1 is DONT_HAVE.
@@ -89,6 +89,18 @@ impl Payload {
         let (hash, _) = decode::u64(rest).ok()?;
         Block::named(codec, hash, self.data).ok()
     }
+}
+
+/// A CID in a fifth of the space, the same for v0 and v1.
+pub(crate) type Key = u128;
+
+pub(crate) fn key_of(cid: &Cid) -> Key {
+    let digest = cid.hash().digest();
+    let start = match digest.first_chunk() {
+        Some(start) if digest.len() == 32 => *start,
+        _ => *warchain_store::sha256(digest).first_chunk().expect("a hash has 32 bytes"),
+    };
+    u128::from_le_bytes(start) ^ u128::from(cid.codec()) ^ u128::from(cid.hash().code()) << 64
 }
 
 #[cfg(test)]

@@ -16,12 +16,12 @@ use tokio::time::Instant;
 use warchain_common::parallel;
 use warchain_store::{Cid, Store};
 
-use super::exchange::Outlet;
-use super::message::{Message, Payload, Presence, Wantlist};
+use crate::bitswap::message::{Message, Payload, Presence, Wantlist};
+use crate::bitswap::outbound::Outlet;
 use crate::{Book, Host};
 
 /// Wants beyond this many from one peer are ignored.
-pub(super) const MAX_WANTS: usize = 8192;
+pub(crate) const MAX_WANTS: usize = 8192;
 /// What one turn is worth to a peer without debt.
 const TURN_BYTES: u64 = 512 << 10;
 /// Under an upload limit, turns are this short, so that nobody waits long for one.
@@ -29,7 +29,7 @@ const TURNS_A_SECOND: u64 = 20;
 /// What a block costs beyond its bytes.
 const BLOCK_OVERHEAD: i64 = 16;
 
-pub(super) struct Server {
+pub(crate) struct Server {
     /// None for a node that only fetches.
     host: Option<Arc<dyn Host>>,
     book: Arc<Book>,
@@ -42,7 +42,7 @@ pub(super) struct Server {
 
 /// One peer's wants.
 #[derive(Default)]
-pub(super) struct Wants {
+pub(crate) struct Wants {
     list: Mutex<List>,
     arrived: Notify,
     queued: Notify,

@@ -2,7 +2,7 @@
 
 mod halts;
 mod hostile;
-mod journal;
+mod wal;
 mod world;
 
 use std::time::Duration;
@@ -238,7 +238,7 @@ fn a_full_pool_makes_room_for_a_newcomer_at_the_cost_of_the_greatest_share() {
     use crate::chain::tests::Book;
     use crate::chain::{Batch, Submission};
 
-    let (mut book, mut pool) = (Book::new(&[1]), super::pool::Pool::default());
+    let (mut book, mut pool) = (Book::new(&[1]), super::state::mempool::Pool::default());
     let mut statement = book.batches(0, [])[0].batch().unwrap().statement.clone();
     statement.count = MAX_BATCH_ENTRIES as u32;
     let mut offer = |crawler| {

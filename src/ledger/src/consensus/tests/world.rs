@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, Node as _};
 use warchain_store::{self, Block, Cid};
 
+use crate::LedgerError::ConsensusFailed;
 use crate::chain::tests::{Book, NOW, cid, entry, key};
 use crate::chain::{Ballot, BatchBuilder, Certificate, Change, Entries, Entry, HASH, Sealed, Submission};
 use crate::consensus::message::Message;
@@ -34,7 +35,7 @@ pub struct Memory {
 impl Memory {
     fn write(&mut self) -> Result<()> {
         self.fatal_write = self.fatal_write.map(|left| left - 1);
-        self.fatal_write.take_if(|left| *left == 0).map_or(Ok(()), |_| Err(Error::Refused("killed".into())))
+        self.fatal_write.take_if(|left| *left == 0).map_or(Ok(()), |_| Err(ConsensusFailed.because("killed")))
     }
 
     fn after_kill(mut self) -> Self {

@@ -1,0 +1,270 @@
+//! What is remembered of peers: addresses, byte balances and standing. It is working state in
+//! sled, so losing it costs only the need to name a peer again.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use libp2p::{Multiaddr, PeerId};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use warchain_common::{Code, Result, Time, text};
+use warchain_store::IoContext;
+
+use crate::NetworkError::NetworkDown;
+
+const TREE: &str = "peers 1";
+const MAX_PEERS: usize = 4096;
+pub(crate) const MAX_ADDRESSES: usize = 16;
+/// A peer that owes this much gets half the share of one that owes nothing.
+const HALVING_DEBT_BYTES: f64 = (64 << 20) as f64;
+/// No peer's share falls below this, so a pure reader is never starved.
+const LEAST_SHARE: f64 = 0.125;
+const STRIKES_TO_BAN: u32 = 3;
+/// Wrong blocks that were already on their way count as one strike.
+const STRIKE_GAP: Duration = Duration::from_secs(1);
+/// Strikes, and so a ban, lapse this long after the last.
+const STRIKE_LIFE: Duration = Duration::from_secs(600);
+
+/// A peer that is connected or remembered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Peer {
+    /// Its id.
+    pub peer: String,
+    /// Whether it is connected now.
+    pub connected: bool,
+    /// Whether that is only through a relay.
+    pub relayed: bool,
+    /// The program that it says it runs.
+    pub agent: Option<String>,
+    /// Where it can be dialled, best first.
+    #[serde(with = "text::list")]
+    pub addresses: Vec<Multiaddr>,
+    /// Whether it was named to this node, which therefore dials it again.
+    pub named: bool,
+    /// When it was last connected.
+    pub last_seen: Option<Time>,
+    /// The bytes of blocks sent to it.
+    pub sent_bytes: u64,
+    /// The bytes of wanted blocks received from it.
+    pub received_bytes: u64,
+    /// How much more it has taken than given.
+    pub debt_bytes: u64,
+    /// Its share under contention, where a peer without debt has 1.
+    pub share: f64,
+    /// How many blocks it has sent that match nothing which was asked for.
+    pub wrong_blocks: u64,
+    /// How often it has lately done so.
+    pub strikes: u32,
+    /// When it last did.
+    pub last_strike: Option<Time>,
+    /// Whether it is shut out for that.
+    pub banned: bool,
+}
+
+impl Peer {
+    /// Brings the derived fields up to date.
+    fn settle(&mut self) {
+        if self.last_strike.is_none_or(|last| last.distance(Time::now()) > STRIKE_LIFE) {
+            self.strikes = 0;
+        }
+        self.banned = self.strikes >= STRIKES_TO_BAN;
+        self.debt_bytes = self.sent_bytes.saturating_sub(self.received_bytes);
+        let earned = 1.0 / (1.0 + self.debt_bytes as f64 / HALVING_DEBT_BYTES);
+        self.share = if self.strikes > 0 { LEAST_SHARE } else { earned.max(LEAST_SHARE) };
+    }
+
+    pub(crate) fn strike(&mut self, wrong_blocks: u64) {
+        self.settle();
+        self.wrong_blocks += wrong_blocks;
+        if self.strikes == 0 || self.last_strike.is_some_and(|last| last.distance(Time::now()) > STRIKE_GAP) {
+            self.strikes += 1;
+            self.last_strike = Some(Time::now());
+        }
+    }
+
+    /// Puts `address` first.
+    pub(crate) fn prefer(&mut self, address: Multiaddr) {
+        self.addresses.retain(|known| *known != address);
+        self.addresses.insert(0, address);
+        self.addresses.truncate(MAX_ADDRESSES);
+    }
+}
+
+#[derive(Default)]
+struct Pages {
+    peers: HashMap<PeerId, Peer>,
+    changed: HashSet<PeerId>,
+}
+
+pub struct Book {
+    pages: Mutex<Pages>,
+    /// Locked while saving, so that an older state never lands after a newer one.
+    stored: Mutex<Option<(sled::Tree, sled::Db, PathBuf)>>,
+}
+
+impl Book {
+    /// Whether this repository has ever been on a network.
+    pub fn exists(repository: &Path) -> bool {
+        Self::path(repository).exists()
+    }
+
+    /// Only the holder of the repository's lock may call this. On a disk that takes no writes, the
+    /// book lasts only for this run.
+    pub fn open(repository: &Path) -> Result<Self> {
+        match Self::open_stored(repository) {
+            Err(error) if error.is_unwritable() => Ok(Self { pages: Mutex::default(), stored: None.into() }),
+            opened => opened,
+        }
+    }
+
+    /// A damaged book is started afresh.
+    fn open_stored(repository: &Path) -> Result<Self> {
+        let path = Self::path(repository);
+        // sled lets go of its files a moment after it is dropped.
+        let is_in_use =
+            |opened: &_| matches!(opened, Err(sled::Error::Io(cause)) if cause.kind() == ErrorKind::Other);
+        let mut opened = Self::read(&path);
+        for _ in 0..50 {
+            if is_in_use(&opened) {
+                std::thread::sleep(Duration::from_millis(20));
+                opened = Self::read(&path);
+            }
+        }
+        let opened = match opened {
+            Err(sled::Error::Io(cause)) if cause.raw_os_error().is_some() => {
+                Err(cause).context("open", &path)?
+            }
+            Err(_) => {
+                fs::remove_dir_all(&path).context("remove", &path)?;
+                Self::read(&path)
+            }
+            opened => opened,
+        };
+        opened.map_err(|cause| NetworkDown.because(format!("cannot open {}: {cause}", path.display())))
+    }
+
+    fn read(path: &Path) -> sled::Result<Self> {
+        let database = sled::Config::new().path(path).cache_capacity(4 << 20).flush_every_ms(None).open()?;
+        let (tree, mut pages) = (database.open_tree(TREE)?, Pages::default());
+        for row in &tree {
+            let (id, json) = row?;
+            if let (Ok(id), Ok(peer)) = (PeerId::from_bytes(&id), serde_json::from_slice(&json)) {
+                pages.peers.insert(id, Peer { connected: false, relayed: false, ..peer });
+            }
+        }
+        Ok(Self { pages: pages.into(), stored: Some((tree, database, path.into())).into() })
+    }
+
+    fn path(repository: &Path) -> PathBuf {
+        repository.join("state")
+    }
+
+    /// Every peer: the connected ones first, and then the most recent.
+    pub fn peers(&self) -> Vec<Peer> {
+        let mut peers: Vec<Peer> = self.pages.lock().peers.values().cloned().collect();
+        peers.iter_mut().for_each(Peer::settle);
+        peers.sort_by(|a, b| (b.connected, b.last_seen, &a.peer).cmp(&(a.connected, a.last_seen, &b.peer)));
+        peers
+    }
+
+    /// Drops all that is known of a peer, and tells whether there was anything.
+    pub fn forget(&self, id: &PeerId) -> bool {
+        let mut pages = self.pages.lock();
+        pages.changed.insert(*id);
+        pages.peers.remove(id).is_some()
+    }
+
+    pub(crate) fn look<T>(&self, id: &PeerId, look: impl FnOnce(&Peer) -> T) -> Option<T> {
+        let mut pages = self.pages.lock();
+        let peer = pages.peers.get_mut(id)?;
+        peer.settle();
+        Some(look(peer))
+    }
+
+    pub(crate) fn update(&self, id: &PeerId, change: impl FnOnce(&mut Peer)) {
+        let Pages { peers, changed } = &mut *self.pages.lock();
+        if peers.len() >= MAX_PEERS && !peers.contains_key(id) {
+            let worth = |peer: &Peer| (peer.connected, peer.named, peer.received_bytes > 0, peer.last_seen);
+            if let Some(least) = peers.iter().min_by_key(|(_, peer)| worth(peer)).map(|(id, _)| *id) {
+                peers.remove(&least);
+                changed.insert(least);
+            }
+        }
+        change(peers.entry(*id).or_insert_with(|| Peer { peer: id.to_base58(), ..Peer::default() }));
+        changed.insert(*id);
+    }
+
+    /// Writes what has changed.
+    pub fn save(&self) -> sled::Result<()> {
+        let Some((tree, database, path)) = &*self.stored.lock() else {
+            self.pages.lock().changed.clear();
+            return Ok(());
+        };
+        let mut batch = sled::Batch::default();
+        {
+            let Pages { peers, changed } = &mut *self.pages.lock();
+            if changed.is_empty() {
+                return Ok(());
+            }
+            for id in changed.drain() {
+                match peers.get(&id).and_then(|peer| serde_json::to_vec(peer).ok()) {
+                    Some(json) => batch.insert(id.to_bytes(), json),
+                    None => batch.remove(id.to_bytes()),
+                }
+            }
+        }
+        tree.apply_batch(batch)?;
+        warchain_common::sled_sync::flush(database, path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn share(sent_mib: u64, received_mib: u64) -> f64 {
+        let mut peer =
+            Peer { sent_bytes: sent_mib << 20, received_bytes: received_mib << 20, ..Peer::default() };
+        peer.settle();
+        peer.share
+    }
+
+    #[test]
+    fn a_share_falls_with_debt_and_never_to_nothing() {
+        assert_eq!([share(0, 0), share(64, 0), share(192, 0), share(1 << 30, 0)], [1.0, 0.5, 0.25, 0.125]);
+        assert_eq!([share(500, 500), share(0, 500)], [1.0, 1.0]);
+    }
+
+    #[test]
+    fn strikes_come_one_at_a_time_and_lapse() {
+        let mut peer = Peer::default();
+        (0..10).for_each(|_| peer.strike(1));
+        assert_eq!((peer.strikes, peer.wrong_blocks), (1, 10));
+        let ago = |seconds: i64| Some(Time(Time::now().0 - seconds * 1_000_000_000));
+        for _ in 0..2 {
+            peer.last_strike = ago(2);
+            peer.strike(1);
+        }
+        peer.settle();
+        assert!(peer.banned && peer.share == LEAST_SHARE);
+        peer.last_strike = ago(601);
+        peer.settle();
+        assert!(!peer.banned && peer.share == 1.0);
+    }
+
+    #[test]
+    fn a_crowd_of_strangers_displaces_no_named_peer() {
+        let folder = tempfile::tempdir().unwrap();
+        let (book, named) = (Book::open(folder.path()).unwrap(), PeerId::random());
+        book.update(&named, |peer| peer.named = true);
+        for _ in 0..MAX_PEERS + 50 {
+            book.update(&PeerId::random(), |peer| peer.last_seen = Some(Time::now()));
+        }
+        assert_eq!(book.peers().len(), MAX_PEERS);
+        assert_eq!(book.look(&named, |peer| peer.named), Some(true));
+    }
+}

@@ -1,0 +1,79 @@
+//! The settings of the two DHTs that IPFS has: one for the internet and one for local networks.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use libp2p::multiaddr::Protocol;
+use libp2p::{Multiaddr, PeerId, StreamProtocol, kad};
+
+use crate::swarm::dht_store::DhtStore;
+use crate::swarm::host::Role;
+
+/// Kubo's.
+const RECORD_LIFE: Duration = Duration::from_secs(48 * 3600);
+/// How many peers a lookup asks at once, as the IPFS DHT's specification advises. libp2p's three are soon all silent ones.
+const PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
+/// Leaves time for several rounds of peers that do not answer.
+pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 10;
+
+/// Private addresses mean nothing to the world, so Kubo keeps them in a DHT of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Zone {
+    Public,
+    Local,
+}
+
+impl Zone {
+    pub fn protocol(self) -> StreamProtocol {
+        StreamProtocol::new(if self == Self::Public { "/ipfs/kad/1.0.0" } else { "/ipfs/lan/kad/1.0.0" })
+    }
+
+    pub fn of(address: &Multiaddr) -> Self {
+        let is_local = match address.iter().next() {
+            Some(Protocol::Ip4(ip)) => {
+                let is_carriers = ip.octets()[0] == 100 && ip.octets()[1] & 0xc0 == 64;
+                ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_carriers
+            }
+            Some(Protocol::Ip6(ip)) => ip.is_loopback() || ip.is_unique_local() || ip.is_unicast_link_local(),
+            Some(Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name)) => name == "localhost",
+            _ => false,
+        };
+        if is_local { Self::Local } else { Self::Public }
+    }
+
+    /// This node's addresses for a provider record, those through a relay first. A far reader who
+    /// dialled a loopback address would reach itself, and that fails the whole dial.
+    pub fn fit_to_announce<'a>(self, own: impl Iterator<Item = &'a Multiaddr>) -> Vec<&'a Multiaddr> {
+        let is_loopback = |address: &Multiaddr| match address.iter().next() {
+            Some(Protocol::Ip4(ip)) => ip.is_loopback(),
+            Some(Protocol::Ip6(ip)) => ip.is_loopback(),
+            _ => false,
+        };
+        let mut fitting = Vec::from_iter(own.filter(|it| self == Self::Local || !is_loopback(it)));
+        fitting.sort_by_key(|it| (!it.iter().any(|part| part == Protocol::P2pCircuit), Self::of(it) != self));
+        fitting
+    }
+
+    pub fn behaviour(self, id: PeerId, role: Role) -> kad::Behaviour<DhtStore> {
+        let mut config = kad::Config::new(self.protocol());
+        config
+            .set_query_timeout(QUERY_TIMEOUT)
+            .set_parallelism(PARALLELISM)
+            .set_max_packet_size(MAX_MESSAGE_BYTES)
+            .set_kbucket_inserts(kad::BucketInserts::Manual)
+            .set_record_filtering(kad::StoreInserts::FilterBoth)
+            .set_record_ttl(Some(RECORD_LIFE))
+            .set_provider_record_ttl(Some(RECORD_LIFE))
+            .set_replication_interval(None)
+            .set_publication_interval(None)
+            .set_provider_publication_interval(None);
+        let mut behaviour = kad::Behaviour::with_config(id, DhtStore::new(id), config);
+        behaviour.set_mode(Some(if role == Role::Server { kad::Mode::Server } else { kad::Mode::Client }));
+        behaviour
+    }
+}
+
+pub(crate) fn table_size(kad: &mut kad::Behaviour<DhtStore>) -> usize {
+    kad.kbuckets().map(|bucket| bucket.num_entries()).sum()
+}
