@@ -20,7 +20,6 @@ pub fn parse_address(text: &str) -> Result<Multiaddr> {
     Ok(address)
 }
 
-/// The peer that an address ends in.
 pub(crate) fn peer_in(address: &Multiaddr) -> Option<PeerId> {
     match address.iter().last()? {
         Protocol::P2p(peer) => Some(peer),

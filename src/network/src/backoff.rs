@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{ExponentialBackoff, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 /// Delays that double from `first` up to `longest`, and never run out.
 pub(crate) const fn doubling(first: Duration, longest: Duration) -> ExponentialBuilder {

@@ -19,17 +19,17 @@ use warchain_common::{Time, parallel};
 use crate::address::{is_circuit, peer_in, without_peer};
 use crate::bitswap::Exchange;
 use crate::dht::Dht;
-use crate::links::Hub;
+use crate::links::LinkManager;
 use crate::peer_store::MAX_ADDRESSES;
 use crate::questions::{self, MAX_OPEN_QUESTIONS};
 use crate::swarm::behaviour::{Behaviour, BehaviourEvent};
-use crate::swarm::dialer::{Dialler, Errand};
+use crate::swarm::dialer::{Dialer, PendingDials};
 use crate::swarm::handle::Command;
 use crate::swarm::kademlia::Zone;
-use crate::swarm::listeners::{Reach, Reachability};
+use crate::swarm::listeners::{Listeners, Reachability};
 use crate::swarm::streams::Accepted;
 use crate::swarm::{BITSWAP_PROTOCOL, CHAIN_PROTOCOL};
-use crate::{Book, Host};
+use crate::{PeerService, PeerStore};
 
 const TICK: Duration = Duration::from_millis(100);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -41,9 +41,9 @@ pub(crate) type Job = Box<dyn FnOnce(&mut Driver) + Send>;
 
 /// Sends jobs to the driver. Once it has stopped, they are dropped.
 #[derive(Clone)]
-pub(crate) struct Remote(pub mpsc::Sender<Job>);
+pub(crate) struct DriverHandle(pub mpsc::Sender<Job>);
 
-impl Remote {
+impl DriverHandle {
     /// Blocks while the queue is full.
     pub fn run(&self, job: impl FnOnce(&mut Driver) + Send + 'static) {
         _ = futures::executor::block_on(self.0.send(Box::new(job)));
@@ -61,7 +61,6 @@ impl Remote {
     }
 }
 
-/// What is kept for a peer while it is connected.
 #[derive(Default)]
 pub(crate) struct Connected {
     /// What it speaks, once it has said.
@@ -78,29 +77,29 @@ impl Connected {
 
 pub(crate) struct Driver {
     pub swarm: Swarm<Behaviour>,
-    pub dialler: Dialler,
+    pub dialer: Dialer,
     pub dhts: [Dht; 2],
-    pub reach: Reach,
+    pub listeners: Listeners,
     pub connected: HashMap<PeerId, Connected>,
-    book: Arc<Book>,
+    peer_store: Arc<PeerStore>,
     exchange: Arc<Exchange>,
-    links: Arc<Hub>,
-    host: Option<Arc<dyn Host>>,
+    links: Arc<LinkManager>,
+    host: Option<Arc<dyn PeerService>>,
     answer_turns: Arc<Semaphore>,
 }
 
 impl Driver {
     pub fn new(
         swarm: Swarm<Behaviour>,
-        book: Arc<Book>,
+        peer_store: Arc<PeerStore>,
         exchange: Arc<Exchange>,
-        links: Arc<Hub>,
-        host: Option<Arc<dyn Host>>,
+        links: Arc<LinkManager>,
+        host: Option<Arc<dyn PeerService>>,
     ) -> Self {
-        let (dialler, reach, connected) = Default::default();
+        let (dialer, listeners, connected) = Default::default();
         let (dhts, answer_turns) =
             ([Zone::Public, Zone::Local].map(Dht::new), Semaphore::new(parallel::cores()).into());
-        Self { swarm, dialler, dhts, reach, connected, book, exchange, links, host, answer_turns }
+        Self { swarm, dialer, dhts, listeners, connected, peer_store, exchange, links, host, answer_turns }
     }
 
     /// Runs until the runtime stops. Our own jobs come before what peers send.
@@ -112,13 +111,13 @@ impl Driver {
                 Some(job) = jobs.recv() => job(&mut self),
                 Some(command) = commands.recv() => match command {
                     Command::OpenStream(peer, opening) => self.swarm.behaviour_mut().streams.open(peer, opening),
-                    Command::EnforceBan(peer) => self.enforce_standing(peer),
+                    Command::EnforceBan(peer) => self.enforce_ban(peer),
                 },
                 _ = tick.tick() => self.advance(),
                 _ = save.tick() => {
                     self.lift_bans();
-                    let book = self.book.clone();
-                    tokio::task::spawn_blocking(move || book.save());
+                    let peer_store = self.peer_store.clone();
+                    tokio::task::spawn_blocking(move || peer_store.save());
                 }
                 event = self.swarm.select_next_some() => self.handle(event),
             }
@@ -127,52 +126,53 @@ impl Driver {
 
     pub fn advance(&mut self) {
         let is_identified = |peer: &PeerId| self.connected.get(peer).is_some_and(|it| it.protocols.is_some());
-        self.dialler.advance(&mut self.swarm, is_identified);
-        self.reach.advance(&mut self.swarm);
-        self.dhts.iter_mut().for_each(|dht| dht.advance(&mut self.swarm, &mut self.dialler));
+        self.dialer.advance(&mut self.swarm, is_identified);
+        self.listeners.advance(&mut self.swarm);
+        self.dhts.iter_mut().for_each(|dht| dht.advance(&mut self.swarm, &mut self.dialer));
         self.open_links();
     }
 
     /// Dials those of `peers` that are not connected, wherever they were last known to be.
-    pub fn seek(&mut self, peers: &[PeerId]) {
+    pub fn dial_peers(&mut self, peers: &[PeerId]) {
         for peer in peers.iter().filter(|peer| !self.connected.contains_key(peer)) {
-            let addresses = self.book.look(peer, |entry| entry.addresses.clone()).unwrap_or_default();
-            self.dialler.dial_once(&mut self.swarm, *peer, addresses, Errand::default());
+            let addresses =
+                self.peer_store.inspect(peer, |entry| entry.addresses.clone()).unwrap_or_default();
+            self.dialer.dial_once(&mut self.swarm, *peer, addresses, PendingDials::default());
         }
     }
 
     /// Dials once each peer that is not connected, at all the addresses that are given for it.
-    pub fn visit(&mut self, places: impl IntoIterator<Item = (PeerId, Multiaddr)>) {
+    pub fn dial_addresses(&mut self, places: impl IntoIterator<Item = (PeerId, Multiaddr)>) {
         let mut by_peer = HashMap::<_, Vec<_>>::new();
         for (peer, address) in places.into_iter().filter(|(peer, _)| !self.connected.contains_key(peer)) {
             by_peer.entry(peer).or_default().push(address);
         }
         for (peer, addresses) in by_peer {
-            self.dialler.dial_once(&mut self.swarm, peer, addresses, Errand::default());
+            self.dialer.dial_once(&mut self.swarm, peer, addresses, PendingDials::default());
         }
     }
 
-    pub fn speakers_of(&self, protocol: StreamProtocol) -> impl Iterator<Item = PeerId> {
+    pub fn peers_with(&self, protocol: StreamProtocol) -> impl Iterator<Item = PeerId> {
         self.connected.iter().filter(move |(_, it)| it.speaks(&protocol)).map(|(peer, _)| *peer)
     }
 
     fn open_links(&self) {
-        self.links.advance(self.speakers_of(CHAIN_PROTOCOL));
+        self.links.advance(self.peers_with(CHAIN_PROTOCOL));
     }
 
     /// Stays connected to the peer at `address` from now on, and remembers it once it has answered.
-    pub fn name_peer(&mut self, address: Multiaddr, errand: Errand) {
+    pub fn name_peer(&mut self, address: Multiaddr, dials: PendingDials) {
         let peer = peer_in(&address);
-        self.dialler.name(peer, vec![address], errand);
+        self.dialer.add_target(peer, vec![address], dials);
         peer.into_iter().filter(|peer| self.connected.contains_key(peer)).for_each(|peer| {
-            self.book.update(&peer, |entry| entry.named = true);
+            self.peer_store.update(&peer, |entry| entry.named = true);
             self.exchange.keep_open(&peer);
         });
     }
 
     /// Shuts out a peer that has sent too many wrong blocks.
-    fn enforce_standing(&mut self, peer: PeerId) {
-        if self.book.look(&peer, |entry| entry.banned) == Some(true) {
+    fn enforce_ban(&mut self, peer: PeerId) {
+        if self.peer_store.inspect(&peer, |entry| entry.banned) == Some(true) {
             tracing::debug!(%peer, "banning a peer for wrong blocks");
             self.swarm.behaviour_mut().bans.block_peer(peer);
         }
@@ -181,7 +181,7 @@ impl Driver {
     fn lift_bans(&mut self) {
         let bans = &mut self.swarm.behaviour_mut().bans;
         for peer in Vec::from_iter(bans.blocked_peers().iter().copied()) {
-            if self.book.look(&peer, |entry| entry.banned) != Some(true) {
+            if self.peer_store.inspect(&peer, |entry| entry.banned) != Some(true) {
                 bans.unblock_peer(peer);
             }
         }
@@ -198,18 +198,18 @@ impl Driver {
                     tracing::debug!(peer = %peer_id, "disconnected");
                     self.connected.remove(&peer_id);
                     self.exchange.disconnected(&peer_id);
-                    self.dialler.release(&peer_id);
+                    self.dialer.release(&peer_id);
                 } else if let Some(connected) = self.connected.get_mut(&peer_id) {
                     connected.missed_pings.remove(&connection_id);
                 }
-                if self.book.look(&peer_id, |_| ()).is_some() {
+                if self.peer_store.inspect(&peer_id, |_| ()).is_some() {
                     self.note_connections(&peer_id);
                 }
             }
             SwarmEvent::OutgoingConnectionError { peer_id, connection_id, error } => {
-                self.dialler.failed(connection_id, &error, self.swarm.local_peer_id());
+                self.dialer.failed(connection_id, &error, self.swarm.local_peer_id());
                 let Some(peer) = peer_id.filter(|peer| !self.connected.contains_key(peer)) else { return };
-                self.dialler.release(&peer);
+                self.dialer.release(&peer);
                 if matches!(error, DialError::Transport(_) | DialError::WrongPeerId { .. }) {
                     self.dhts.iter_mut().for_each(|dht| dht.evict(&mut self.swarm, &peer));
                 }
@@ -217,16 +217,16 @@ impl Driver {
             // Provider records and reservations carry only external addresses, and on a private
             // network nobody would confirm one.
             SwarmEvent::NewListenAddr { listener_id, address } => {
-                self.reach.opened(listener_id);
+                self.listeners.opened(listener_id);
                 self.swarm.add_external_address(address);
-                self.dhts.iter_mut().for_each(|dht| dht.announcer.readdressed());
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.address_changed());
             }
             SwarmEvent::ExternalAddrConfirmed { .. } => {
-                self.dhts.iter_mut().for_each(|dht| dht.announcer.readdressed())
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.address_changed())
             }
             SwarmEvent::ExpiredListenAddr { address, .. } => self.swarm.remove_external_address(&address),
             SwarmEvent::ListenerClosed { listener_id, addresses, .. } => {
-                self.reach.closed(listener_id);
+                self.listeners.closed(listener_id);
                 addresses.iter().for_each(|address| self.swarm.remove_external_address(address));
             }
             _ => {}
@@ -241,13 +241,13 @@ impl Driver {
             }
             BehaviourEvent::Identify(identify::Event::Error { peer_id, .. }) => {
                 self.connected.entry(peer_id).and_modify(|it| _ = it.protocols.get_or_insert_default());
-                self.dialler.release(&peer_id);
+                self.dialer.release(&peer_id);
             }
-            BehaviourEvent::Public(event) => self.dhts[0].handle(&mut self.swarm, &mut self.dialler, event),
-            BehaviourEvent::Local(event) => self.dhts[1].handle(&mut self.swarm, &mut self.dialler, event),
+            BehaviourEvent::Public(event) => self.dhts[0].handle(&mut self.swarm, &mut self.dialer, event),
+            BehaviourEvent::Local(event) => self.dhts[1].handle(&mut self.swarm, &mut self.dialer, event),
             BehaviourEvent::Ping(event) => self.on_ping(event),
             BehaviourEvent::Autonat(autonat::Event::StatusChanged { new, .. }) => self.on_reachability(&new),
-            BehaviourEvent::Mdns(mdns::Event::Discovered(found)) => self.visit(found),
+            BehaviourEvent::Mdns(mdns::Event::Discovered(found)) => self.dial_addresses(found),
             _ => {}
         }
     }
@@ -258,13 +258,13 @@ impl Driver {
             place.insert(Connected::default());
             self.exchange.connected(peer);
         }
-        if !endpoint.is_relayed() && self.book.look(&peer, |entry| entry.relayed) == Some(true) {
+        if !endpoint.is_relayed() && self.peer_store.inspect(&peer, |entry| entry.relayed) == Some(true) {
             self.exchange.upgraded(&peer);
         }
-        self.dialler.connected(connection, peer);
+        self.dialer.connected(connection, peer);
         self.note_connections(&peer);
-        let is_named = self.dialler.is_named(&peer);
-        self.book.update(&peer, |entry| {
+        let is_named = self.dialer.is_named(&peer);
+        self.peer_store.update(&peer, |entry| {
             entry.named |= is_named;
             if let ConnectedPoint::Dialer { address, role_override: libp2p::core::Endpoint::Dialer, .. } =
                 endpoint
@@ -275,12 +275,12 @@ impl Driver {
         if is_named {
             self.exchange.keep_open(&peer);
         }
-        self.enforce_standing(peer);
+        self.enforce_ban(peer);
     }
 
     fn note_connections(&self, peer: &PeerId) {
         let connections = self.swarm.behaviour().streams.connections(peer);
-        self.book.update(peer, |entry| {
+        self.peer_store.update(peer, |entry| {
             entry.connected = !connections.is_empty();
             entry.relayed = entry.connected && connections.iter().all(|(_, point)| point.is_relayed());
             entry.last_seen = Some(Time::now().whole_seconds());
@@ -308,8 +308,8 @@ impl Driver {
                 addresses.push(address);
             }
         }
-        self.dhts.iter_mut().for_each(|dht| dht.meet(&mut self.swarm, &peer, &info, &addresses, is_new));
-        self.book.update(&peer, |entry| {
+        self.dhts.iter_mut().for_each(|dht| dht.add_peer(&mut self.swarm, &peer, &info, &addresses, is_new));
+        self.peer_store.update(&peer, |entry| {
             entry.agent = Some(excerpt(&info.agent_version).into_owned());
             let first = entry.addresses.first().filter(|_| entry.named).cloned();
             entry.addresses = addresses;
@@ -319,7 +319,7 @@ impl Driver {
             self.exchange.identified(&peer, info.agent_version.starts_with("warchain/"));
         }
         self.consider_as_relay(&peer);
-        self.dialler.identified(&peer);
+        self.dialer.identified(&peer);
         self.open_links();
     }
 
@@ -356,7 +356,7 @@ impl Driver {
     }
 
     fn on_reachability(&mut self, status: &NatStatus) {
-        self.reach.reachability = match status {
+        self.listeners.reachability = match status {
             NatStatus::Public(_) => Reachability::Public,
             NatStatus::Private => Reachability::Private,
             NatStatus::Unknown => Reachability::Unknown,
@@ -369,14 +369,14 @@ impl Driver {
 
     fn consider_as_relay(&mut self, peer: &PeerId) {
         let is_relay = self.connected.get(peer).is_some_and(|it| it.speaks(&relay::HOP_PROTOCOL_NAME));
-        if !is_relay || !self.reach.needs_relay(peer) {
+        if !is_relay || !self.listeners.needs_relay(peer) {
             return;
         }
         let is_public = |address: &&Multiaddr| Zone::of(address) == Zone::Public && !is_circuit(address);
         if let Some(address) =
-            self.book.look(peer, |entry| entry.addresses.iter().find(is_public).cloned()).flatten()
+            self.peer_store.inspect(peer, |entry| entry.addresses.iter().find(is_public).cloned()).flatten()
         {
-            _ = self.reach.add_relay(&address.with(Protocol::P2p(*peer)), true);
+            _ = self.listeners.add_relay(&address.with(Protocol::P2p(*peer)), true);
         }
     }
 }

@@ -23,16 +23,15 @@ const KEY_CODEC: u64 = 0x72;
 /// How long a resolver may cache our records.
 const CACHE_TIME: Duration = Duration::from_secs(60);
 
-/// An IPNS name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Name {
+pub enum IpnsName {
     /// A public key, which signs the name's records.
     Key(PeerId),
     /// A domain with a DNSLink record, in lower-case ASCII.
     Domain(String),
 }
 
-impl Name {
+impl IpnsName {
     /// Reads a name and the path after it, such as `/ipns/k51…/docs` or `ipns://example.org`.
     /// Without such a prefix, text that could be a CID is not a name.
     pub fn parse(text: &str) -> Option<(Self, &str)> {
@@ -58,7 +57,7 @@ fn domain(text: &str) -> Option<String> {
     (ascii.contains('.') && ascii.len() <= 244 && ascii.split('.').all(is_label)).then_some(ascii)
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for IpnsName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Domain(domain) => formatter.pad(domain),
@@ -72,18 +71,12 @@ impl fmt::Display for Name {
 
 /// A record whose signature has been checked. It may have expired.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Record {
-    /// Whose it is.
+pub struct IpnsRecord {
     pub name: PeerId,
-    /// The path that it points at.
     pub value: String,
-    /// Higher is later.
     pub sequence: u64,
-    /// When it stops being valid.
     pub expires: Time,
-    /// How long it may be cached.
     pub cache_time: Duration,
-    /// As it travels.
     pub bytes: Vec<u8>,
 }
 
@@ -122,8 +115,7 @@ struct Signed {
     validity_type: u64,
 }
 
-impl Record {
-    /// Signs a record under the name of `key`.
+impl IpnsRecord {
     pub fn sign(key: &SecretKey, value: &str, sequence: u64, expires: Time) -> Result<Self> {
         let data = cbor::encode(&Signed {
             ttl: CACHE_TIME.as_nanos() as u64,
@@ -145,10 +137,8 @@ impl Record {
         let key = if envelope.public_key.is_empty() { name.as_ref().digest() } else { &envelope.public_key };
         let key = PublicKey::try_decode_protobuf(key).map_err(|_| malformed())?;
         let is_signed = key.verify(&[SIGNATURE_DOMAIN, &envelope.data].concat(), &envelope.signature);
-        BadIpnsRecord.unless(
-            is_signed && key.to_peer_id() == *name,
-            "the IPNS record is not signed by its name's key",
-        )?;
+        let is_own = is_signed && key.to_peer_id() == *name;
+        BadIpnsRecord.unless(is_own, "the IPNS record is not signed by its name's key")?;
         let signed: Signed = cbor::decode(&envelope.data).map_err(|_| malformed())?;
         if envelope.value.is_some() || envelope.old_signature.is_some() {
             let copy = Signed {
@@ -172,7 +162,6 @@ impl Record {
         })
     }
 
-    /// Whether it has not expired.
     pub fn is_current(&self) -> bool {
         self.expires > Time::now()
     }
@@ -193,8 +182,8 @@ pub(crate) fn dnslink(texts: &[String]) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn record() -> Record {
-        Record::sign(&SecretKey::from_seed([1; 32]), "/ipfs/bafkqaaa", 7, "2100-01-01".parse().unwrap())
+    fn record() -> IpnsRecord {
+        IpnsRecord::sign(&SecretKey::from_seed([1; 32]), "/ipfs/bafkqaaa", 7, "2100-01-01".parse().unwrap())
             .unwrap()
     }
 
@@ -203,38 +192,38 @@ mod tests {
         let record = record();
         assert_eq!((&record.value[..], record.sequence, record.is_current()), ("/ipfs/bafkqaaa", 7, true));
         let other = SecretKey::from_seed([2; 32]).to_libp2p().public();
-        assert!(Record::open(&other.to_peer_id(), &record.bytes).is_err());
+        assert!(IpnsRecord::open(&other.to_peer_id(), &record.bytes).is_err());
         for at in 0..record.bytes.len() {
             let mut changed = record.bytes.clone();
             changed[at] ^= 1;
-            assert!(Record::open(&record.name, &changed).is_err(), "byte {at}");
+            assert!(IpnsRecord::open(&record.name, &changed).is_err(), "byte {at}");
         }
         let envelope = Envelope::decode(&record.bytes[..]).unwrap();
         let with_other_value = Envelope { value: Some(b"/ipfs/other".to_vec()), ..envelope.clone() };
-        assert!(Record::open(&record.name, &with_other_value.encode_to_vec()).is_err());
+        assert!(IpnsRecord::open(&record.name, &with_other_value.encode_to_vec()).is_err());
         let own_key = SecretKey::from_seed([1; 32]).to_libp2p().public().encode_protobuf();
         let claiming = Envelope { public_key: own_key, ..envelope }.encode_to_vec();
         assert!(
-            Record::open(&record.name, &claiming).is_ok()
-                && Record::open(&other.to_peer_id(), &claiming).is_err()
+            IpnsRecord::open(&record.name, &claiming).is_ok()
+                && IpnsRecord::open(&other.to_peer_id(), &claiming).is_err()
         );
     }
 
     #[test]
     fn spellings_of_a_name_agree_and_a_cid_is_no_name() {
         let key = record().name;
-        let name = Name::Key(key);
+        let name = IpnsName::Key(key);
         assert!(name.to_string().starts_with("k51"));
         for text in [format!("{name}"), format!(" /ipns/{name}/\n"), format!("ipns://{key}"), key.to_string()]
         {
-            assert_eq!(Name::parse(&text), Some((name.clone(), "")), "{text}");
+            assert_eq!(IpnsName::parse(&text), Some((name.clone(), "")), "{text}");
         }
-        let domain = Name::Domain("xn--bcher-kva.example".into());
-        assert_eq!(Name::parse("/ipns/Bücher.Example./a/b"), Some((domain, "/a/b")));
+        let domain = IpnsName::Domain("xn--bcher-kva.example".into());
+        assert_eq!(IpnsName::parse("/ipns/Bücher.Example./a/b"), Some((domain, "/a/b")));
         for text in
             ["QmUNLLsPACCz1vLxQVkXqqLX5R1X345qqfHbsf67hvA3Nn", "bafkqaaa", "news", "a..b", "/ipfs/a.b"]
         {
-            assert_eq!(Name::parse(text), None, "{text}");
+            assert_eq!(IpnsName::parse(text), None, "{text}");
         }
     }
 

@@ -33,7 +33,7 @@ const MAX_STRANGERS_LINKS: usize = 64;
 /// Both ends may open one at once, and an old one may not have been missed yet.
 const MAX_LINKS_PER_PEER: usize = 4;
 /// The peer with the greater id gives the other this long to open the link.
-const COURTESY: Duration = Duration::from_millis(300);
+const OPEN_DELAY: Duration = Duration::from_millis(300);
 const MAX_MEMBER_DELAY: Duration = Duration::from_secs(4);
 const RETRY: ExponentialBuilder = doubling(Duration::from_secs(1), Duration::from_secs(300));
 
@@ -46,14 +46,14 @@ pub enum LinkEvent {
 }
 
 /// The receiving end. Dropping it closes all links.
-pub struct Links {
-    hub: Arc<Hub>,
+pub struct ChainLinks {
+    manager: Arc<LinkManager>,
     /// Those of members, and then those of strangers.
     pub events: [Receiver<LinkEvent>; 2],
 }
 
 /// Opens and accepts links while someone listens.
-pub(crate) struct Hub {
+pub(crate) struct LinkManager {
     swarm: SwarmHandle,
     /// Only a server accepts streams.
     server: Option<PeerId>,
@@ -64,7 +64,7 @@ struct Table {
     events: [Sender<LinkEvent>; 2],
     members: HashSet<PeerId>,
     open: HashMap<u64, Open>,
-    /// When each connected peer is next tried, and the gap after that.
+    /// When each connected peer is next tried.
     attempts: HashMap<PeerId, (Instant, Backoff)>,
     opened: u64,
 }
@@ -78,19 +78,19 @@ struct Open {
     running: Option<oneshot::Sender<()>>,
 }
 
-impl Hub {
+impl LinkManager {
     pub fn new(swarm: SwarmHandle, server: Option<PeerId>) -> Arc<Self> {
         Arc::new(Self { swarm, server, table: None.into() })
     }
 
-    pub fn attach(self: &Arc<Self>, members: HashSet<PeerId>) -> Links {
+    pub fn attach(self: &Arc<Self>, members: HashSet<PeerId>) -> ChainLinks {
         // The links' allowances bound these.
         let [(first, members_events), (second, others_events)] =
             [(); 2].map(|()| crossbeam_channel::unbounded());
         let (open, attempts, opened) = Default::default();
         *self.table.lock() = Some(Table { events: [first, second], members, open, attempts, opened });
 
-        Links { hub: self.clone(), events: [members_events, others_events] }
+        ChainLinks { manager: self.clone(), events: [members_events, others_events] }
     }
 
     /// Opens a link to each of `peers` that lacks one, less and less often if it does not last.
@@ -100,7 +100,7 @@ impl Hub {
         let (now, peers) = (Instant::now(), HashSet::<PeerId>::from_iter(peers));
         attempts.retain(|peer, _| peers.contains(peer));
         for peer in peers {
-            let first = if self.server.is_some_and(|own| own > peer) { now + COURTESY } else { now };
+            let first = if self.server.is_some_and(|own| own > peer) { now + OPEN_DELAY } else { now };
             let (due, backoff) = attempts.entry(peer).or_insert_with(|| (first, Backoff::new(RETRY)));
             let delay =
                 if members.contains(&peer) { backoff.delay.min(MAX_MEMBER_DELAY) } else { backoff.delay };
@@ -109,9 +109,9 @@ impl Hub {
                 None if now >= *due => {
                     *due = now + delay;
                     backoff.grow();
-                    let hub = self.clone();
+                    let manager = self.clone();
                     tokio::spawn(async move {
-                        hub.swarm.open(peer, CHAIN_PROTOCOL).await.map(|it| hub.accept(peer, it))
+                        manager.swarm.open(peer, CHAIN_PROTOCOL).await.map(|it| manager.accept(peer, it))
                     });
                 }
                 _ => {}
@@ -147,7 +147,7 @@ impl Hub {
     }
 }
 
-impl Links {
+impl ChainLinks {
     pub fn send(&self, link: u64, message: Bytes) {
         self.with(link, |open| {
             let permit = open.room.clone().try_acquire_many_owned(message.len() as u32).ok();
@@ -164,27 +164,27 @@ impl Links {
     /// The next event that has come. A link keeps its place until its end is read.
     pub fn next(&self) -> Option<LinkEvent> {
         let event = self.events.iter().find_map(|events| events.try_recv().ok())?;
-        if let (LinkEvent::Closed(link), Some(table)) = (&event, self.hub.table.lock().as_mut()) {
+        if let (LinkEvent::Closed(link), Some(table)) = (&event, self.manager.table.lock().as_mut()) {
             table.open.remove(link);
         }
         Some(event)
     }
 
     /// Says whose links are to be read first, from their next opening on.
-    pub fn favour(&self, members: HashSet<PeerId>) {
-        self.hub.table.lock().iter_mut().for_each(|table| table.members.clone_from(&members));
+    pub fn set_members(&self, members: HashSet<PeerId>) {
+        self.manager.table.lock().iter_mut().for_each(|table| table.members.clone_from(&members));
     }
 
     fn with(&self, link: u64, work: impl FnOnce(&mut Open)) {
-        if let Some(open) = self.hub.table.lock().as_mut().and_then(|table| table.open.get_mut(&link)) {
+        if let Some(open) = self.manager.table.lock().as_mut().and_then(|table| table.open.get_mut(&link)) {
             work(open);
         }
     }
 }
 
-impl Drop for Links {
+impl Drop for ChainLinks {
     fn drop(&mut self) {
-        *self.hub.table.lock() = None;
+        *self.manager.table.lock() = None;
     }
 }
 

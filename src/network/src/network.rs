@@ -25,43 +25,43 @@ use crate::address::{is_circuit, peer_in, without_peer};
 use crate::bitswap::Exchange;
 use crate::dht::content_key;
 use crate::dht::delivery::REQUEST_TIMEOUT;
-use crate::driver::{Driver, Remote};
-use crate::links::{Hub, Links};
+use crate::driver::{Driver, DriverHandle};
+use crate::links::{ChainLinks, LinkManager};
 use crate::swarm::behaviour::Behaviour;
 use crate::swarm::dht_store::{Key, Provided};
-use crate::swarm::dialer::Errand;
+use crate::swarm::dialer::PendingDials;
 use crate::swarm::handle::SwarmHandle;
 use crate::swarm::host::Role;
 use crate::swarm::kademlia::QUERY_TIMEOUT;
-use crate::swarm::listeners::Reach;
+use crate::swarm::listeners::Listeners;
 use crate::swarm::{EVIDENCE_PROTOCOL, transport};
-use crate::{Book, Config, Host, Reachability, ipns, questions};
+use crate::{Config, PeerService, PeerStore, Reachability, ipns, questions};
 
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(2);
 /// How long dials and reservations are waited for.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// Once one peer has answered, the rest are waited for only this long.
-const STRAGGLERS_TIME: Duration = Duration::from_millis(250);
+const SLOW_PEERS_WAIT: Duration = Duration::from_millis(250);
 /// How many peers that were met, and not named, are dialled again at the start.
-const RECALLED_PEERS: usize = 16;
+const REDIALLED_PEERS: usize = 16;
 const MAX_ANSWERS: usize = 64;
 const MAX_JOBS: usize = 1024;
 
 pub struct Network {
     pub config: Config,
-    pub book: Arc<Book>,
+    pub peer_store: Arc<PeerStore>,
     id: PeerId,
     is_private: bool,
-    remote: Remote,
+    driver: DriverHandle,
     swarm_handle: SwarmHandle,
     exchange: Arc<Exchange>,
-    links: Arc<Hub>,
+    links: Arc<LinkManager>,
     handle: Handle,
     runtime: Mutex<Option<Runtime>>,
     is_stopping: AtomicBool,
     /// The dials of the start, for the first caller to wait for.
-    first_dials: Mutex<Errand>,
+    first_dials: Mutex<PendingDials>,
     provided: Mutex<Provided>,
 }
 
@@ -72,12 +72,12 @@ impl Network {
         folder: &Path,
         config: Config,
         key: &SecretKey,
-        host: Option<Arc<dyn Host>>,
+        host: Option<Arc<dyn PeerService>>,
     ) -> Result<Self> {
         let (swarm_key, key) = (config.read_swarm_key(folder)?, key.to_libp2p());
         let (id, role) =
-            (key.public().to_peer_id(), if host.is_some() { Role::Server } else { Role::Visitor });
-        let book = Arc::new(Book::open(folder)?);
+            (key.public().to_peer_id(), if host.is_some() { Role::Server } else { Role::Client });
+        let peer_store = Arc::new(PeerStore::open(folder)?);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(parallel::cores().min(8))
             .enable_all()
@@ -85,10 +85,11 @@ impl Network {
             .context("start the network of", folder)?;
         let ((job_sender, jobs), (command_sender, commands)) =
             (mpsc::channel(MAX_JOBS), mpsc::channel(MAX_JOBS));
-        let (handle, remote) = (runtime.handle().clone(), Remote(job_sender));
+        let (handle, driver) = (runtime.handle().clone(), DriverHandle(job_sender));
         let swarm_handle = SwarmHandle(command_sender);
         let exchange =
-            Arc::new(Exchange::new(host.clone(), book.clone(), swarm_handle.clone(), config.upload_limit));
+            Exchange::new(host.clone(), peer_store.clone(), swarm_handle.clone(), config.upload_limit);
+        let exchange = Arc::new(exchange);
         let swarm = {
             let _context = handle.enter();
             let (circuits, circuit_behaviour) = relay::client::new(id);
@@ -97,18 +98,18 @@ impl Network {
                 swarm::Config::with_tokio_executor().with_idle_connection_timeout(IDLE_CONNECTION_LIFE);
             Swarm::new(transport, Behaviour::new(&key, circuit_behaviour, &config, role)?, id, settings)
         };
-        let links = Hub::new(swarm_handle.clone(), (role == Role::Server).then_some(id));
+        let links = LinkManager::new(swarm_handle.clone(), (role == Role::Server).then_some(id));
         handle.spawn(
-            Driver::new(swarm, book.clone(), exchange.clone(), links.clone(), host).run(jobs, commands),
+            Driver::new(swarm, peer_store.clone(), exchange.clone(), links.clone(), host).run(jobs, commands),
         );
         let (runtime, is_private) = (Some(runtime).into(), swarm_key.is_some());
         let (is_stopping, first_dials, provided) = Default::default();
         let network = Self {
             config,
-            book,
+            peer_store,
             id,
             is_private,
-            remote,
+            driver,
             swarm_handle,
             exchange,
             links,
@@ -118,7 +119,7 @@ impl Network {
             first_dials,
             provided,
         };
-        if role == Role::Visitor {
+        if role == Role::Client {
             network.dial_known_peers();
         }
         Ok(network)
@@ -128,24 +129,22 @@ impl Network {
     /// known peers. Tells whether every listener and relay is ready.
     pub fn listen(&self, addresses: &[Multiaddr]) -> Result<bool> {
         let given = (!addresses.is_empty()).then(|| addresses.to_vec()).or(self.config.listen.clone());
-        let given = given.unwrap_or_else(|| Reach::default_addresses(!self.is_private));
+        let given = given.unwrap_or_else(|| Listeners::default_addresses(!self.is_private));
         let (mut relays, direct): (Vec<_>, Vec<_>) = given.into_iter().partition(is_circuit);
         relays.extend(self.config.relays.iter().cloned());
         let announced = self.config.announce.clone();
         self.call(move |driver| {
-            announced
-                .into_iter()
-                .for_each(|address| driver.swarm.add_external_address(without_peer(address)));
-            direct.iter().try_for_each(|address| driver.reach.listen(&mut driver.swarm, address))
+            for address in announced {
+                driver.swarm.add_external_address(without_peer(address));
+            }
+            direct.iter().try_for_each(|address| driver.listeners.listen(&mut driver.swarm, address))
         })??;
         // Dials leave from the listening port, which is the one that hole punching must learn.
         self.wait_until_reachable()?;
         self.call(move |driver| {
             relays.iter().try_for_each(|relay| {
-                driver
-                    .reach
-                    .add_relay(relay, false)
-                    .map(|address| driver.name_peer(address, Errand::default()))
+                let address = driver.listeners.add_relay(relay, false);
+                address.map(|address| driver.name_peer(address, PendingDials::default()))
             })
         })??;
         self.dial_known_peers();
@@ -154,7 +153,7 @@ impl Network {
 
     fn wait_until_reachable(&self) -> Result<bool> {
         let start = Instant::now();
-        while !self.call(|driver| driver.reach.is_ready())? {
+        while !self.call(|driver| driver.listeners.is_ready())? {
             if start.elapsed() > SETTLING_TIME {
                 return Ok(false);
             }
@@ -164,48 +163,49 @@ impl Network {
     }
 
     fn dial_known_peers(&self) {
-        let (configured, errand) = (self.config.peers.clone(), self.first_dials.lock().clone());
-        let known = self.book.peers().into_iter().filter(|peer| !peer.banned && !peer.addresses.is_empty());
+        let (configured, dials) = (self.config.peers.clone(), self.first_dials.lock().clone());
+        let known =
+            self.peer_store.peers().into_iter().filter(|peer| !peer.banned && !peer.addresses.is_empty());
         let (named, met): (Vec<_>, Vec<_>) = known.partition(|peer| peer.named);
-        self.remote.run(move |driver| {
-            for peer in named.into_iter().chain(met.into_iter().take(RECALLED_PEERS)) {
+        self.driver.run(move |driver| {
+            for peer in named.into_iter().chain(met.into_iter().take(REDIALLED_PEERS)) {
                 let Ok(id) = peer.peer.parse() else { continue };
                 match peer.named {
-                    true => driver.dialler.name(Some(id), peer.addresses, errand.clone()),
-                    false => driver.dialler.dial_once(&mut driver.swarm, id, peer.addresses, errand.clone()),
+                    true => driver.dialer.add_target(Some(id), peer.addresses, dials.clone()),
+                    false => driver.dialer.dial_once(&mut driver.swarm, id, peer.addresses, dials.clone()),
                 }
             }
-            configured.into_iter().for_each(|address| driver.name_peer(address, errand.clone()));
+            configured.into_iter().for_each(|address| driver.name_peer(address, dials.clone()));
         });
     }
 
-    /// Connects to `peers` and stays connected. Returns once there is someone to talk to, or no
-    /// hope of it; the errand stands for the dials that go on.
-    pub fn connect(&self, peers: &[Multiaddr], deadline: Option<Instant>) -> Result<Errand> {
-        let errand = std::mem::take(&mut *self.first_dials.lock());
-        let (peers, waiting) = (peers.to_vec(), errand.clone());
-        self.remote.run(move |driver| {
+    /// Connects to `peers` and stays connected. Returns once a peer answers or all dials have failed, with the dials
+    /// that are still running.
+    pub fn connect(&self, peers: &[Multiaddr], deadline: Option<Instant>) -> Result<PendingDials> {
+        let dials = std::mem::take(&mut *self.first_dials.lock());
+        let (peers, waiting) = (peers.to_vec(), dials.clone());
+        self.driver.run(move |driver| {
             peers.into_iter().for_each(|address| driver.name_peer(address, waiting.clone()));
             driver.advance();
         });
         let mut until = deadline.into_iter().fold(Instant::now() + SETTLING_TIME, Instant::min);
-        while !errand.is_done() && Instant::now() < until {
+        while !dials.is_done() && Instant::now() < until {
             if self.call(|driver| driver.connected.values().any(|peer| peer.protocols.is_some()))? {
-                until = until.min(Instant::now() + STRAGGLERS_TIME);
+                until = until.min(Instant::now() + SLOW_PEERS_WAIT);
             }
             thread::sleep(POLL);
         }
-        Ok(errand)
+        Ok(dials)
     }
 
     /// Stops dialling a peer, hangs up, and drops what is known of it.
     pub fn forget(&self, peer: PeerId) -> Result<bool> {
-        let book = self.book.clone();
+        let peer_store = self.peer_store.clone();
         self.call(move |driver| {
-            driver.dialler.forget(&peer);
+            driver.dialer.forget(&peer);
             driver.dhts.iter_mut().for_each(|dht| dht.forget(&mut driver.swarm, &peer));
             _ = driver.swarm.disconnect_peer_id(peer);
-            book.forget(&peer)
+            peer_store.forget(&peer)
         })
     }
 
@@ -219,7 +219,7 @@ impl Network {
     }
 
     pub fn reachability(&self) -> Result<Reachability> {
-        self.call(|driver| driver.reach.reachability)
+        self.call(|driver| driver.listeners.reachability)
     }
 
     /// Announces exactly these in the DHT from now on.
@@ -233,42 +233,41 @@ impl Network {
         }
         *provided = all.into();
         let all = provided.clone();
-        self.remote.run(move |driver| {
+        self.driver.run(move |driver| {
             driver.dhts.iter_mut().for_each(|dht| dht.provide(&mut driver.swarm, &all, &new));
             driver.advance();
         });
     }
 
-    pub(crate) fn find_providers(&self, cids: Vec<Cid>, errand: Errand) {
-        self.remote.run(move |Driver { dhts, swarm, dialler, .. }| {
+    pub(crate) fn find_providers(&self, cids: Vec<Cid>, dials: PendingDials) {
+        self.driver.run(move |Driver { dhts, swarm, dialer, .. }| {
             for dht in dhts {
-                cids.iter().for_each(|cid| dht.find_providers(swarm, dialler, cid, &errand));
+                cids.iter().for_each(|cid| dht.find_providers(swarm, dialer, cid, &dials));
             }
         });
     }
 
-    /// Publishes a record from now on.
-    pub fn publish(&self, record: &ipns::Record) {
+    pub fn publish(&self, record: &ipns::IpnsRecord) {
         self.publish_for(record, None);
     }
 
-    fn publish_for(&self, record: &ipns::Record, listener: Option<Sender<PeerId>>) {
+    fn publish_for(&self, record: &ipns::IpnsRecord, listener: Option<Sender<PeerId>>) {
         let (name, bytes) = (record.name, record.bytes.clone());
-        self.remote.run(move |Driver { dhts, swarm, .. }| {
+        self.driver.run(move |Driver { dhts, swarm, .. }| {
             dhts.iter_mut().for_each(|dht| dht.publish(swarm, &name, bytes.clone(), listener.clone()));
         });
     }
 
     /// Also waits for its first announcement, or until `deadline`, and returns how many peers took it.
-    pub fn publish_and_wait(&self, record: &ipns::Record, deadline: Option<Instant>) -> usize {
-        let (listener, takers) = crossbeam_channel::bounded(2 * MAX_ANSWERS);
+    pub fn publish_and_wait(&self, record: &ipns::IpnsRecord, deadline: Option<Instant>) -> usize {
+        let (listener, accepted) = crossbeam_channel::bounded(2 * MAX_ANSWERS);
         self.publish_for(record, Some(listener));
         let until = deadline.into_iter().fold(Instant::now() + QUERY_TIMEOUT + REQUEST_TIMEOUT, Instant::min);
-        HashSet::<PeerId>::from_iter(std::iter::from_fn(|| takers.recv_deadline(until).ok())).len()
+        HashSet::<PeerId>::from_iter(std::iter::from_fn(|| accepted.recv_deadline(until).ok())).len()
     }
 
     pub fn unpublish(&self, name: PeerId) {
-        self.remote.run(move |Driver { dhts, swarm, .. }| {
+        self.driver.run(move |Driver { dhts, swarm, .. }| {
             dhts.iter_mut().for_each(|dht| dht.unpublish(swarm, &name))
         });
     }
@@ -286,13 +285,15 @@ impl Network {
     }
 
     /// The latest valid record of `name` that the DHT yields by `deadline`.
-    pub fn find_record(&self, name: PeerId, deadline: Instant) -> Option<ipns::Record> {
+    pub fn find_record(&self, name: PeerId, deadline: Instant) -> Option<ipns::IpnsRecord> {
         let (found, records) = crossbeam_channel::bounded(MAX_ANSWERS);
-        self.remote.run(move |Driver { dhts, swarm, .. }| {
+        self.driver.run(move |Driver { dhts, swarm, .. }| {
             dhts.iter_mut().for_each(|dht| dht.find_records(swarm, &name, found.clone()));
         });
         let records = std::iter::from_fn(|| records.recv_deadline(deadline).ok());
-        records.filter_map(|bytes| ipns::Record::open(&name, &bytes).ok()).max_by_key(ipns::Record::order)
+        records
+            .filter_map(|bytes| ipns::IpnsRecord::open(&name, &bytes).ok())
+            .max_by_key(ipns::IpnsRecord::order)
     }
 
     /// The path that a domain's DNSLink record gives.
@@ -315,8 +316,8 @@ impl Network {
     }
 
     /// The connected peers that answer questions about evidence.
-    pub fn witnesses(&self) -> Result<Vec<PeerId>> {
-        self.call(|driver| driver.speakers_of(EVIDENCE_PROTOCOL).collect())
+    pub fn evidence_peers(&self) -> Result<Vec<PeerId>> {
+        self.call(|driver| driver.peers_with(EVIDENCE_PROTOCOL).collect())
     }
 
     /// The peers that are connected directly, at a private address.
@@ -341,11 +342,7 @@ impl Network {
     }
 
     /// Asks each peer its own question, and gives the answers that come in time.
-    pub fn ask_each(
-        &self,
-        questions: Vec<(PeerId, Vec<u8>)>,
-        patience: Duration,
-    ) -> HashMap<PeerId, Vec<u8>> {
+    pub fn ask_each(&self, questions: Vec<(PeerId, Vec<u8>)>, timeout: Duration) -> HashMap<PeerId, Vec<u8>> {
         let (reply, answers) = crossbeam_channel::bounded(questions.len());
         for (peer, question) in questions {
             let (asking, reply) =
@@ -353,26 +350,26 @@ impl Network {
             self.handle.spawn(async move { asking.await.map(|answer| reply.try_send((peer, answer))) });
         }
         drop(reply);
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         std::iter::from_fn(|| answers.recv_deadline(deadline).ok()).collect()
     }
 
     /// Keeps a link to each peer that follows a chain, for as long as the result lives.
-    pub fn links(&self, members: HashSet<PeerId>) -> Links {
+    pub fn links(&self, members: HashSet<PeerId>) -> ChainLinks {
         let links = self.links.attach(members);
-        self.remote.run(Driver::advance);
+        self.driver.run(Driver::advance);
         links
     }
 
     /// Dials each of `addresses` that names a peer, once, and does not remember it as named.
-    pub fn visit(&self, addresses: Vec<Multiaddr>) {
+    pub fn dial_addresses(&self, addresses: Vec<Multiaddr>) {
         let places = addresses.into_iter().filter_map(|it| Some((peer_in(&it)?, it)));
-        self.remote.run(move |driver| driver.visit(places));
+        self.driver.run(move |driver| driver.dial_addresses(places));
     }
 
     /// Dials those of `peers` that are not connected, if it is known where.
-    pub fn seek(&self, peers: Vec<PeerId>) {
-        self.remote.try_run(move |driver| driver.seek(&peers));
+    pub fn dial_peers(&self, peers: Vec<PeerId>) {
+        self.driver.try_run(move |driver| driver.dial_peers(&peers));
     }
 
     pub(crate) fn exchange(&self) -> &Exchange {
@@ -383,25 +380,25 @@ impl Network {
         if self.is_stopping.load(Relaxed) { Err(stopping()) } else { Ok(()) }
     }
 
-    /// Ends all fetches, hangs up, and saves the book.
+    /// Ends all fetches, hangs up, and saves the peer store.
     pub fn stop(&self) {
         self.is_stopping.store(true, Relaxed);
         let Some(runtime) = self.runtime.lock().take() else { return };
         let hang_up = |driver: &mut Driver| {
-            driver.dialler = Default::default();
+            driver.dialer = Default::default();
             driver.connected.keys().for_each(|peer| _ = driver.swarm.disconnect_peer_id(*peer));
             driver.connected.is_empty()
         };
         let start = Instant::now();
-        while self.remote.call(hang_up) == Some(false) && start.elapsed() < STRAGGLERS_TIME {
+        while self.driver.call(hang_up) == Some(false) && start.elapsed() < SLOW_PEERS_WAIT {
             thread::sleep(POLL);
         }
         runtime.shutdown_timeout(SETTLING_TIME);
-        _ = self.book.save();
+        _ = self.peer_store.save();
     }
 
     fn call<T: Send + 'static>(&self, job: impl FnOnce(&mut Driver) -> T + Send + 'static) -> Result<T> {
-        self.remote.call(job).ok_or_else(stopping)
+        self.driver.call(job).ok_or_else(stopping)
     }
 }
 

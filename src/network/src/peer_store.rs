@@ -1,5 +1,5 @@
-//! What is remembered of peers: addresses, byte balances and standing. It is working state in
-//! sled, so losing it costs only the need to name a peer again.
+//! What is remembered of peers: addresses, byte balances and bans. It is working state in sled; if it is lost, peers
+//! only have to be named again.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -25,13 +25,13 @@ const LEAST_SHARE: f64 = 0.125;
 const STRIKES_TO_BAN: u32 = 3;
 /// Wrong blocks that were already on their way count as one strike.
 const STRIKE_GAP: Duration = Duration::from_secs(1);
-/// Strikes, and so a ban, lapse this long after the last.
+/// Strikes, and so a ban, expire this long after the last strike.
 const STRIKE_LIFE: Duration = Duration::from_secs(600);
 
 /// A peer that is connected or remembered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Peer {
+pub struct KnownPeer {
     /// Its id.
     pub peer: String,
     /// Whether it is connected now.
@@ -65,9 +65,9 @@ pub struct Peer {
     pub banned: bool,
 }
 
-impl Peer {
+impl KnownPeer {
     /// Brings the derived fields up to date.
-    fn settle(&mut self) {
+    fn refresh(&mut self) {
         if self.last_strike.is_none_or(|last| last.distance(Time::now()) > STRIKE_LIFE) {
             self.strikes = 0;
         }
@@ -78,7 +78,7 @@ impl Peer {
     }
 
     pub(crate) fn strike(&mut self, wrong_blocks: u64) {
-        self.settle();
+        self.refresh();
         self.wrong_blocks += wrong_blocks;
         if self.strikes == 0 || self.last_strike.is_some_and(|last| last.distance(Time::now()) > STRIKE_GAP) {
             self.strikes += 1;
@@ -86,7 +86,6 @@ impl Peer {
         }
     }
 
-    /// Puts `address` first.
     pub(crate) fn prefer(&mut self, address: Multiaddr) {
         self.addresses.retain(|known| *known != address);
         self.addresses.insert(0, address);
@@ -95,33 +94,32 @@ impl Peer {
 }
 
 #[derive(Default)]
-struct Pages {
-    peers: HashMap<PeerId, Peer>,
+struct Table {
+    peers: HashMap<PeerId, KnownPeer>,
     changed: HashSet<PeerId>,
 }
 
-pub struct Book {
-    pages: Mutex<Pages>,
+pub struct PeerStore {
+    table: Mutex<Table>,
     /// Locked while saving, so that an older state never lands after a newer one.
     stored: Mutex<Option<(sled::Tree, sled::Db, PathBuf)>>,
 }
 
-impl Book {
+impl PeerStore {
     /// Whether this repository has ever been on a network.
     pub fn exists(repository: &Path) -> bool {
         Self::path(repository).exists()
     }
 
-    /// Only the holder of the repository's lock may call this. On a disk that takes no writes, the
-    /// book lasts only for this run.
+    /// The caller must hold the repository's lock. On a disk that takes no writes, peers are kept only in memory.
     pub fn open(repository: &Path) -> Result<Self> {
         match Self::open_stored(repository) {
-            Err(error) if error.is_unwritable() => Ok(Self { pages: Mutex::default(), stored: None.into() }),
+            Err(error) if error.is_unwritable() => Ok(Self { table: Mutex::default(), stored: None.into() }),
             opened => opened,
         }
     }
 
-    /// A damaged book is started afresh.
+    /// A damaged database is replaced by an empty one.
     fn open_stored(repository: &Path) -> Result<Self> {
         let path = Self::path(repository);
         // sled lets go of its files a moment after it is dropped.
@@ -149,14 +147,14 @@ impl Book {
 
     fn read(path: &Path) -> sled::Result<Self> {
         let database = sled::Config::new().path(path).cache_capacity(4 << 20).flush_every_ms(None).open()?;
-        let (tree, mut pages) = (database.open_tree(TREE)?, Pages::default());
+        let (tree, mut table) = (database.open_tree(TREE)?, Table::default());
         for row in &tree {
             let (id, json) = row?;
             if let (Ok(id), Ok(peer)) = (PeerId::from_bytes(&id), serde_json::from_slice(&json)) {
-                pages.peers.insert(id, Peer { connected: false, relayed: false, ..peer });
+                table.peers.insert(id, KnownPeer { connected: false, relayed: false, ..peer });
             }
         }
-        Ok(Self { pages: pages.into(), stored: Some((tree, database, path.into())).into() })
+        Ok(Self { table: table.into(), stored: Some((tree, database, path.into())).into() })
     }
 
     fn path(repository: &Path) -> PathBuf {
@@ -164,49 +162,51 @@ impl Book {
     }
 
     /// Every peer: the connected ones first, and then the most recent.
-    pub fn peers(&self) -> Vec<Peer> {
-        let mut peers: Vec<Peer> = self.pages.lock().peers.values().cloned().collect();
-        peers.iter_mut().for_each(Peer::settle);
+    pub fn peers(&self) -> Vec<KnownPeer> {
+        let mut peers: Vec<KnownPeer> = self.table.lock().peers.values().cloned().collect();
+        peers.iter_mut().for_each(KnownPeer::refresh);
         peers.sort_by(|a, b| (b.connected, b.last_seen, &a.peer).cmp(&(a.connected, a.last_seen, &b.peer)));
         peers
     }
 
     /// Drops all that is known of a peer, and tells whether there was anything.
     pub fn forget(&self, id: &PeerId) -> bool {
-        let mut pages = self.pages.lock();
-        pages.changed.insert(*id);
-        pages.peers.remove(id).is_some()
+        let mut table = self.table.lock();
+        table.changed.insert(*id);
+        table.peers.remove(id).is_some()
     }
 
-    pub(crate) fn look<T>(&self, id: &PeerId, look: impl FnOnce(&Peer) -> T) -> Option<T> {
-        let mut pages = self.pages.lock();
-        let peer = pages.peers.get_mut(id)?;
-        peer.settle();
-        Some(look(peer))
+    pub(crate) fn inspect<T>(&self, id: &PeerId, inspect: impl FnOnce(&KnownPeer) -> T) -> Option<T> {
+        let mut table = self.table.lock();
+        let peer = table.peers.get_mut(id)?;
+        peer.refresh();
+        Some(inspect(peer))
     }
 
-    pub(crate) fn update(&self, id: &PeerId, change: impl FnOnce(&mut Peer)) {
-        let Pages { peers, changed } = &mut *self.pages.lock();
+    pub(crate) fn update(&self, id: &PeerId, change: impl FnOnce(&mut KnownPeer)) {
+        let Table { peers, changed } = &mut *self.table.lock();
         if peers.len() >= MAX_PEERS && !peers.contains_key(id) {
-            let worth = |peer: &Peer| (peer.connected, peer.named, peer.received_bytes > 0, peer.last_seen);
+            let worth =
+                |peer: &KnownPeer| (peer.connected, peer.named, peer.received_bytes > 0, peer.last_seen);
             if let Some(least) = peers.iter().min_by_key(|(_, peer)| worth(peer)).map(|(id, _)| *id) {
                 peers.remove(&least);
                 changed.insert(least);
             }
         }
-        change(peers.entry(*id).or_insert_with(|| Peer { peer: id.to_base58(), ..Peer::default() }));
+        change(
+            peers.entry(*id).or_insert_with(|| KnownPeer { peer: id.to_base58(), ..KnownPeer::default() }),
+        );
         changed.insert(*id);
     }
 
-    /// Writes what has changed.
     pub fn save(&self) -> sled::Result<()> {
         let Some((tree, database, path)) = &*self.stored.lock() else {
-            self.pages.lock().changed.clear();
+            self.table.lock().changed.clear();
             return Ok(());
         };
         let mut batch = sled::Batch::default();
         {
-            let Pages { peers, changed } = &mut *self.pages.lock();
+            let Table { peers, changed } = &mut *self.table.lock();
             if changed.is_empty() {
                 return Ok(());
             }
@@ -227,9 +227,12 @@ mod tests {
     use super::*;
 
     fn share(sent_mib: u64, received_mib: u64) -> f64 {
-        let mut peer =
-            Peer { sent_bytes: sent_mib << 20, received_bytes: received_mib << 20, ..Peer::default() };
-        peer.settle();
+        let mut peer = KnownPeer {
+            sent_bytes: sent_mib << 20,
+            received_bytes: received_mib << 20,
+            ..KnownPeer::default()
+        };
+        peer.refresh();
         peer.share
     }
 
@@ -241,7 +244,7 @@ mod tests {
 
     #[test]
     fn strikes_come_one_at_a_time_and_lapse() {
-        let mut peer = Peer::default();
+        let mut peer = KnownPeer::default();
         (0..10).for_each(|_| peer.strike(1));
         assert_eq!((peer.strikes, peer.wrong_blocks), (1, 10));
         let ago = |seconds: i64| Some(Time(Time::now().0 - seconds * 1_000_000_000));
@@ -249,22 +252,22 @@ mod tests {
             peer.last_strike = ago(2);
             peer.strike(1);
         }
-        peer.settle();
+        peer.refresh();
         assert!(peer.banned && peer.share == LEAST_SHARE);
         peer.last_strike = ago(601);
-        peer.settle();
+        peer.refresh();
         assert!(!peer.banned && peer.share == 1.0);
     }
 
     #[test]
     fn a_crowd_of_strangers_displaces_no_named_peer() {
         let folder = tempfile::tempdir().unwrap();
-        let (book, named) = (Book::open(folder.path()).unwrap(), PeerId::random());
-        book.update(&named, |peer| peer.named = true);
+        let (store, named) = (PeerStore::open(folder.path()).unwrap(), PeerId::random());
+        store.update(&named, |peer| peer.named = true);
         for _ in 0..MAX_PEERS + 50 {
-            book.update(&PeerId::random(), |peer| peer.last_seen = Some(Time::now()));
+            store.update(&PeerId::random(), |peer| peer.last_seen = Some(Time::now()));
         }
-        assert_eq!(book.peers().len(), MAX_PEERS);
-        assert_eq!(book.look(&named, |peer| peer.named), Some(true));
+        assert_eq!(store.peers().len(), MAX_PEERS);
+        assert_eq!(store.inspect(&named, |peer| peer.named), Some(true));
     }
 }

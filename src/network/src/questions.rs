@@ -1,5 +1,5 @@
-//! One question and one answer on a stream, for what no CID leads to: which commits prove a crawl,
-//! which capture a revisit repeats, which hints are new, and who keeps which copies. The network does not read them.
+//! Request and response on one stream, for what cannot be fetched by CID: which commits prove a crawl, which capture
+//! a revisit repeats, which hints are new, and who holds which copies. This crate does not read the messages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use futures::AsyncWriteExt;
 use libp2p::{PeerId, Stream};
 use tokio::time::timeout;
 
-use crate::Host;
+use crate::PeerService;
 use crate::swarm::handle::SwarmHandle;
 use crate::swarm::{EVIDENCE_PROTOCOL, framing};
 
@@ -28,7 +28,7 @@ pub(crate) async fn ask(swarm: SwarmHandle, peer: PeerId, question: Arc<[u8]>) -
 }
 
 pub(crate) async fn answer(
-    host: Arc<dyn Host>,
+    host: Arc<dyn PeerService>,
     peer: PeerId,
     turns: Arc<tokio::sync::Semaphore>,
     mut stream: Stream,

@@ -13,7 +13,7 @@ pub const MAX_TRANSACTIONS: usize = 128;
 /// The most entries in one block's batches, which then take 7 MiB.
 pub const MAX_BLOCK_ENTRIES: usize = 8 * MAX_BATCH_ENTRIES;
 
-/// A batch's crawler as the roll knew it then: its place among the members, and its name.
+/// A batch's crawler at the time of the commit: its index among the members, and its name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Author(pub u32, pub String);
 
@@ -21,18 +21,14 @@ pub struct Author(pub u32, pub String);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transaction {
-    /// Commits a [`Batch`](super::Batch).
     Batch(Cid, Author),
-    /// Counts a [`Ballot`](super::Ballot).
     Ballot(Cid),
-    /// Takes the stake behind a [`DoubleVote`](super::DoubleVote).
+    /// Takes the stake behind a [`Equivocation`](super::DoubleVote).
     Evidence(Cid),
-    /// Records an [`Audit`](super::Audit).
     Audit(Cid),
 }
 
 impl Transaction {
-    /// The node that it links to.
     pub fn cid(&self) -> &Cid {
         let (Self::Batch(cid, _) | Self::Ballot(cid) | Self::Evidence(cid) | Self::Audit(cid)) = self;
         cid
@@ -47,18 +43,17 @@ typed_node!(
     "body",
     1,
     /// The transactions of one block, and the state that they lead to.
-    pub struct Body {
-        /// In order.
+    pub struct BlockBody {
         pub transactions: Vec<Transaction>,
-        /// The [`Roll`](super::Roll) after them.
-        pub roll: Cid,
-        /// The [`Lineage`](super::Lineage) of this block's validators, unless they are the first.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        pub lineage: Option<Cid>,
+        #[serde(rename = "roll")]
+        pub membership: Cid,
+        /// The [`ValidatorHistory`](super::Validator history) of this block's validators, unless they are the first.
+        #[serde(rename = "lineage", default, skip_serializing_if = "Option::is_none")]
+        pub set_changes: Option<Cid>,
     }
 );
 
-impl Body {
+impl BlockBody {
     pub(super) fn leaves(&self) -> Result<Vec<Digest>> {
         self.transactions.iter().map(Transaction::leaf).collect()
     }
@@ -75,24 +70,21 @@ typed_node!(
         pub time: Time,
         /// The header before, or the genesis block.
         pub parent: Cid,
-        /// The certificate of the header before. Nodes may collect different ones, so it is fixed here.
+        /// The parent's certificate. Nodes may collect different votes, so the next block settles on one.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub certificate: Option<Cid>,
         /// The hash of the validators who vote on this block.
         pub validators: Digest,
         /// The hash of those who vote on the next.
         pub next: Digest,
-        /// How many transactions there are.
         pub count: u32,
         /// Their RFC 6962 root.
         pub merkle: Digest,
-        /// Their [`Body`].
         pub body: Cid,
     }
 );
 
 impl Header {
-    /// Its CID.
     pub fn cid(&self) -> Result<Cid> {
         Ok(*self.to_block(HASH)?.cid())
     }

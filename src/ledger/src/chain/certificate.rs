@@ -7,7 +7,7 @@ use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{Cid, typed_node};
 
-use super::{Header, Validator, Validators};
+use super::{Header, Validator, ValidatorSet};
 use crate::LedgerError::BrokenRule;
 
 const VOTE_DOMAIN: &[u8] = b"warchain vote 1\0";
@@ -16,7 +16,6 @@ const VOTE_DOMAIN: &[u8] = b"warchain vote 1\0";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum VoteKind {
-    /// The first.
     Prevote = 1,
     /// The second, which certificates hold.
     Precommit = 2,
@@ -36,7 +35,7 @@ pub fn vote_bytes(chain: &Cid, kind: VoteKind, height: u64, round: u32, header: 
     .concat()
 }
 
-/// A validator's place in the set, and its signature on a precommit.
+/// A validator's index in the set, and its signature on a precommit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vote(pub u16, pub Signature);
 
@@ -44,32 +43,25 @@ typed_node!(
     "certificate",
     1,
     /// The votes that make a header final.
-    pub struct Certificate {
-        /// The header.
+    pub struct QuorumCertificate {
         pub header: Cid,
-        /// The round in which it was decided.
         pub round: u32,
-        /// The precommits, by validator.
         pub votes: Vec<Vote>,
     }
 );
 
-impl Certificate {
-    /// Holds `votes` for `header`, unchecked.
+impl QuorumCertificate {
     pub fn new(header: Cid, round: u32, votes: Vec<Vote>) -> Self {
         let (kind, v) = Default::default();
         Self { kind, v, header, round, votes }
     }
 
     /// Checks that more than two thirds of the stake signed, and returns the signers.
-    pub fn check<'a>(&self, chain: &Cid, height: u64, set: &'a Validators) -> Result<Vec<&'a Validator>> {
+    pub fn check<'a>(&self, chain: &Cid, height: u64, set: &'a ValidatorSet) -> Result<Vec<&'a Validator>> {
         let header = Some(Digest::in_cid(&self.header));
-        Vote::check_quorum(
-            &self.votes,
-            &vote_bytes(chain, VoteKind::Precommit, height, self.round, header),
-            set,
-        )
-        .map_err(|cause| BrokenRule.because(format!("block {height}: {cause}")))
+        let signed = vote_bytes(chain, VoteKind::Precommit, height, self.round, header);
+        Vote::check_quorum(&self.votes, &signed, set)
+            .map_err(|cause| BrokenRule.because(format!("block {height}: {cause}")))
     }
 }
 
@@ -78,11 +70,11 @@ impl Vote {
     pub fn check_quorum<'a>(
         votes: &[Self],
         signed: &[u8],
-        set: &'a Validators,
+        set: &'a ValidatorSet,
     ) -> Result<Vec<&'a Validator>> {
         BrokenRule.unless(votes.is_sorted_by(|a, b| a.0 < b.0), "the votes repeat or are out of order")?;
-        let signer = |Self(place, signature): &Self| {
-            let valid = set.get(usize::from(*place)).filter(|it| it.key.verifies(signed, signature));
+        let signer = |Self(index, signature): &Self| {
+            let valid = set.get(usize::from(*index)).filter(|it| it.key.verifies(signed, signature));
             valid.ok_or_else(|| BrokenRule.because("a signature is invalid"))
         };
         let signers = votes.iter().map(signer).collect::<Result<Vec<_>>>()?;
@@ -94,51 +86,43 @@ impl Vote {
 
 /// A header with the votes of its certificate.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sealed {
-    /// The header.
+pub struct SignedHeader {
     pub header: Header,
-    /// The round in which it was decided.
     pub round: u32,
-    /// The precommits.
     pub votes: Vec<Vote>,
 }
 
-impl Sealed {
-    /// Reads a certificate and its header.
+impl SignedHeader {
     pub fn read(source: &impl BlockSource, certificate: &Cid) -> Result<Self> {
-        let Certificate { header, round, votes, .. } = Certificate::read(source, certificate)?;
+        let QuorumCertificate { header, round, votes, .. } = QuorumCertificate::read(source, certificate)?;
         Ok(Self { header: Header::read(source, &header)?, round, votes })
     }
 
     /// Checks that the header names `set` and that a quorum of it signed, and returns the signers.
-    pub fn check<'a>(&self, chain: &Cid, set: &'a Validators) -> Result<Vec<&'a Validator>> {
-        BrokenRule.unless(
-            self.header.validators == set.hash()?,
-            "the header names other validators than the chain has",
-        )?;
+    pub fn check<'a>(&self, chain: &Cid, set: &'a ValidatorSet) -> Result<Vec<&'a Validator>> {
+        let is_named = self.header.validators == set.hash()?;
+        BrokenRule.unless(is_named, "the header names other validators than the chain has")?;
         self.certificate()?.check(chain, self.header.height, set)
     }
 
-    /// The certificate.
-    pub fn certificate(&self) -> Result<Certificate> {
-        Ok(Certificate::new(self.header.cid()?, self.round, self.votes.clone()))
+    pub fn certificate(&self) -> Result<QuorumCertificate> {
+        Ok(QuorumCertificate::new(self.header.cid()?, self.round, self.votes.clone()))
     }
 }
 
 /// One vote on its own, for a header's digest or for none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "the fields are those of `vote_bytes`, with the voter's place and signature")]
 pub struct SignedVote {
     pub kind: VoteKind,
     pub height: u64,
     pub round: u32,
     pub header: Option<Digest>,
-    pub place: u16,
+    #[serde(rename = "place")]
+    pub index: u16,
     pub signature: Signature,
 }
 
 impl SignedVote {
-    /// Whether `key` signed it for `chain`.
     pub fn is_by(&self, key: &PublicKey, chain: &Cid) -> bool {
         key.verifies(&vote_bytes(chain, self.kind, self.height, self.round, self.header), &self.signature)
     }

@@ -8,19 +8,18 @@ use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Cid, typed_node};
 
-use super::{Author, Batch, Body, HASH, MAX_TRANSACTIONS, Sealed, Transaction, Validator, Validators};
+use super::{
+    Author, Batch, BlockBody, HASH, MAX_TRANSACTIONS, SignedHeader, Transaction, Validator, ValidatorSet,
+};
 use crate::LedgerError::BrokenRule;
 
 /// A batch, its place in a block, and the votes on that block.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commitment {
-    /// The block's header and votes.
-    pub block: Sealed,
-    /// The batch.
+    pub block: SignedHeader,
     pub batch: Batch,
-    /// Who its crawler was to the validators, who commit no batch of a stranger.
+    /// The member that signed the batch. Validators commit only members' batches.
     pub author: Author,
-    /// Its place among the block's transactions.
     pub index: u32,
     /// The Merkle path from there to the header.
     pub path: Vec<Digest>,
@@ -28,7 +27,12 @@ pub struct Commitment {
 
 impl Commitment {
     /// Gathers the commitment of transaction `index` of `block`, whose body is `body`.
-    pub fn read(source: &impl BlockSource, block: Sealed, body: &Body, index: u32) -> Result<Self> {
+    pub fn read(
+        source: &impl BlockSource,
+        block: SignedHeader,
+        body: &BlockBody,
+        index: u32,
+    ) -> Result<Self> {
         let Some(Transaction::Batch(batch, author)) = body.transactions.get(index as usize) else {
             return Err(
                 BrokenRule.because(format!("block {} has no batch at place {index}", block.header.height))
@@ -39,8 +43,8 @@ impl Commitment {
     }
 
     /// Checks every step from the crawler's signature to the votes of `set`, and returns the signers.
-    pub fn check<'a>(&self, chain: &Cid, set: &'a Validators) -> Result<Vec<&'a Validator>> {
-        let Self { block: Sealed { header, .. }, batch, .. } = self;
+    pub fn check<'a>(&self, chain: &Cid, set: &'a ValidatorSet) -> Result<Vec<&'a Validator>> {
+        let Self { block: SignedHeader { header, .. }, batch, .. } = self;
         BrokenRule
             .unless(batch.statement.chain == Digest::in_cid(chain), "the batch is for another chain")?;
         batch.check()?;
@@ -57,33 +61,28 @@ typed_node!(
     1,
     /// A [`Commitment`] that travels with a copy of a crawl.
     pub struct Receipt {
-        /// The chain's genesis block.
         pub chain: Cid,
-        /// The commitment in dag-cbor. As bytes, its links do not draw in the whole chain.
+        /// The commitment in dag-cbor. It is kept as bytes, so that copying a receipt does not copy the whole chain.
         pub commitment: ByteBuf,
-        /// The batch's entries.
         pub entries: Cid,
-        /// The last handover before its block.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        pub lineage: Option<Cid>,
+        /// The last validator change before its block.
+        #[serde(rename = "lineage", default, skip_serializing_if = "Option::is_none")]
+        pub set_changes: Option<Cid>,
     }
 );
 
 impl Receipt {
-    /// Wraps a commitment on `chain`.
-    pub fn new(chain: Cid, commitment: &Commitment, lineage: Option<Cid>) -> Result<Self> {
+    pub fn new(chain: Cid, commitment: &Commitment, set_changes: Option<Cid>) -> Result<Self> {
         let (kind, v) = Default::default();
         let entries = commitment.batch.statement.entries;
-        Ok(Self { kind, v, chain, commitment: cbor::encode(commitment)?.into(), entries, lineage })
+        Ok(Self { kind, v, chain, commitment: cbor::encode(commitment)?.into(), entries, set_changes })
     }
 
     /// Unwraps the commitment, without checking it.
     pub fn open(&self) -> Result<Commitment> {
         let commitment: Commitment = cbor::decode_canonical(&self.commitment)?;
-        BrokenRule.unless(
-            commitment.batch.statement.entries == self.entries,
-            "a receipt links to another batch's entries",
-        )?;
+        let is_linked = commitment.batch.statement.entries == self.entries;
+        BrokenRule.unless(is_linked, "a receipt links to another batch's entries")?;
         Ok(commitment)
     }
 }

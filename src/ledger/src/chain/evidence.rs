@@ -1,4 +1,4 @@
-//! What shows that validators broke the rules: a double vote, or a fork.
+//! Evidence that validators broke the rules: equivocation (voting twice), or a fork.
 
 use std::fmt;
 
@@ -7,30 +7,25 @@ use warchain_common::{Code, Digest, Result, text};
 use warchain_formats::keys::{PublicKey, Signature};
 use warchain_store::{Cid, typed_node};
 
-use super::{Sealed, SignedVote, Validator, Validators, VoteKind, vote_bytes};
+use super::{SignedHeader, SignedVote, Validator, ValidatorSet, VoteKind, vote_bytes};
 use crate::LedgerError::BrokenRule;
 
 typed_node!(
     "evidence",
     1,
     /// Two different votes by one key, where the rules allow one.
-    pub struct DoubleVote {
-        /// The offender.
+    pub struct Equivocation {
         pub key: PublicKey,
-        /// Which of a round's votes it cast twice.
         pub vote: VoteKind,
-        /// At which height.
         pub height: u64,
-        /// In which round.
         pub round: u32,
         /// The vote for the lesser digest, or for none, and its signature.
         pub first: (Option<Digest>, Signature),
-        /// The other.
         pub second: (Option<Digest>, Signature),
     }
 );
 
-impl DoubleVote {
+impl Equivocation {
     /// Pairs two votes, unchecked.
     pub fn new(key: PublicKey, mut votes: [SignedVote; 2]) -> Self {
         votes.sort_by_key(|vote| vote.header);
@@ -64,7 +59,7 @@ pub struct Fork {
 impl Fork {
     /// The fork that two blocks show, each checked against its validators; `None` if they agree
     /// or are at different heights.
-    pub fn between(chain: &Cid, blocks: [(&Sealed, &Validators); 2]) -> Result<Option<Self>> {
+    pub fn between(chain: &Cid, blocks: [(&SignedHeader, &ValidatorSet); 2]) -> Result<Option<Self>> {
         let [(one, its), (other, others)] = blocks;
         if one.header.height != other.header.height || one.header == other.header {
             return Ok(None);

@@ -7,22 +7,21 @@ use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{self, Block, Cid, typed_node};
 
-use super::{Crawler, HASH, Roll, Validator, Validators};
+use super::{CrawlerMember, HASH, Membership, Validator, ValidatorSet};
 use crate::LedgerError::{BrokenRule, InvalidGenesis, InvalidGenesisFile};
 
-const CHARTER_VERSION: u64 = 1;
+const FILE_VERSION: u64 = 1;
 
 typed_node!(
     "genesis",
     1,
     /// Who takes part at the start.
     pub struct Genesis {
-        /// When the chain began.
         pub time: Time,
-        /// Who votes on the first block.
-        pub validators: Validators,
-        /// The first [`Roll`]. The crawlers stand only there, so that proofs do not grow with them.
-        pub roll: Cid,
+        pub validators: ValidatorSet,
+        /// The first [`Membership`]. Crawlers are listed only there, so that proofs do not grow with their number.
+        #[serde(rename = "roll")]
+        pub membership: Cid,
     }
 );
 
@@ -34,12 +33,10 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// Names `genesis`.
     pub fn new(genesis: Genesis) -> Result<Self> {
         Ok(Self { id: *genesis.to_block(HASH)?.cid(), genesis })
     }
 
-    /// Reads the chain whose id is `id`.
     pub fn read(source: &impl BlockSource, id: &Cid) -> Result<Self> {
         let chain = Self::new(Genesis::read(source, id)?)?;
         BrokenRule.unless(chain.id == *id, "the genesis block is not in canonical form")?;
@@ -51,7 +48,6 @@ impl Chain {
         self.id
     }
 
-    /// The genesis block.
     pub fn genesis(&self) -> &Genesis {
         &self.genesis
     }
@@ -59,7 +55,7 @@ impl Chain {
 
 /// The genesis file: all that a chain starts from, in a form that its founders can read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Charter {
+pub struct GenesisFile {
     version: u64,
     /// The id that follows from the rest.
     #[serde(with = "text")]
@@ -69,29 +65,28 @@ pub struct Charter {
     /// The first validators.
     pub validators: Vec<Validator>,
     /// The other admitted crawlers.
-    pub crawlers: Vec<Crawler>,
+    pub crawlers: Vec<CrawlerMember>,
 }
 
-impl Charter {
+impl GenesisFile {
     /// Checks the founders, and works out the chain's id.
-    pub fn new(time: Time, validators: Vec<Validator>, crawlers: Vec<Crawler>) -> Result<Self> {
-        let mut charter =
-            Self { version: CHARTER_VERSION, chain: Cid::default(), time, validators, crawlers };
-        let [genesis, _] = charter.blocks().map_err(|cause| InvalidGenesis.because(cause))?;
-        charter.chain = *genesis.cid();
-        Ok(charter)
+    pub fn new(time: Time, validators: Vec<Validator>, crawlers: Vec<CrawlerMember>) -> Result<Self> {
+        let mut file = Self { version: FILE_VERSION, chain: Cid::default(), time, validators, crawlers };
+        let [genesis, _] = file.blocks().map_err(|cause| InvalidGenesis.because(cause))?;
+        file.chain = *genesis.cid();
+        Ok(file)
     }
 
-    /// A chain of one validator.
     pub fn alone(key: PublicKey, time: Time) -> Result<Self> {
         Self::new(time, vec![Validator::new(key, 1, "")], Vec::new())
     }
 
-    /// The charter that `chain` started from.
     pub fn of(source: &impl BlockSource, chain: &Chain) -> Result<Self> {
-        let Genesis { time, validators, roll, .. } = &chain.genesis;
-        let crawlers = Roll::read(source, roll)?.members.into_iter().filter(|member| member.stake == 0);
-        Self::new(*time, validators.to_vec(), crawlers.map(|it| Crawler::new(it.key, &it.name)).collect())
+        let Genesis { time, validators, membership, .. } = &chain.genesis;
+        let crawlers =
+            Membership::read(source, membership)?.members.into_iter().filter(|member| member.stake == 0);
+        let crawlers = crawlers.map(|it| CrawlerMember::new(it.key, &it.name)).collect();
+        Self::new(*time, validators.to_vec(), crawlers)
     }
 
     /// Reads a genesis file, and checks that it gives the id that it states.
@@ -99,31 +94,30 @@ impl Charter {
         let unreadable = |cause| InvalidGenesisFile.because(format!("this is not a genesis file: {cause}"));
         let value: serde_json::Value =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(unreadable)?;
-        if let Some(version) = value["version"].as_u64().filter(|it| *it != CHARTER_VERSION) {
+        if let Some(version) = value["version"].as_u64().filter(|it| *it != FILE_VERSION) {
             return Err(warchain_store::Error::Version { what: "the genesis file".into(), version }.into());
         }
         let Self { chain, time, validators, crawlers, .. } = Self::deserialize(value).map_err(unreadable)?;
-        let charter = Self::new(time, validators, crawlers)?;
-        if charter.chain != chain {
+        let file = Self::new(time, validators, crawlers)?;
+        if file.chain != chain {
             return Err(InvalidGenesis.because(format!(
                 "the genesis file was changed: it names the chain {chain}, but its content gives {}; \
                  get it again from a founder",
-                charter.chain
+                file.chain
             )));
         }
-        Ok(charter)
+        Ok(file)
     }
 
-    /// The text of the genesis file.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
     }
 
-    /// The genesis block and the first roll.
     pub fn blocks(&self) -> Result<[Block; 2]> {
-        let validators = Validators::try_from(self.validators.clone())?;
-        let roll = Roll::first(&validators, &self.crawlers)?.to_block(HASH)?;
+        let validators = ValidatorSet::try_from(self.validators.clone())?;
+        let membership = Membership::first(&validators, &self.crawlers)?.to_block(HASH)?;
         let (kind, v) = Default::default();
-        Ok([Genesis { kind, v, time: self.time, validators, roll: *roll.cid() }.to_block(HASH)?, roll])
+        let genesis = Genesis { kind, v, time: self.time, validators, membership: *membership.cid() };
+        Ok([genesis.to_block(HASH)?, membership])
     }
 }

@@ -1,5 +1,5 @@
-//! The step from one block to the next. A proposer, a voter, a follower and `check` all take it:
-//! a block is valid only if its draft gives the same header again.
+//! Building the next block. Proposers, voters, followers and `check` all use this code: a block is valid only if
+//! building it again from its draft gives the same header.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use warchain_store::dag::cbor::Node;
 use warchain_store::{Block, Cid};
 
 use super::{
-    Body, CLOCK_SKEW, Certificate, Chain, HASH, Handover, Header, Lineage, MAX_BLOCK_ENTRIES,
-    MAX_TRANSACTIONS, Roll, Sealed, Submission, Validators,
+    BlockBody, CLOCK_SKEW, Chain, HASH, Header, MAX_BLOCK_ENTRIES, MAX_TRANSACTIONS, Membership,
+    QuorumCertificate, SignedHeader, Submission, ValidatorChange, ValidatorHistory, ValidatorSet,
 };
 use crate::LedgerError::BrokenRule;
 
@@ -26,22 +26,19 @@ const EARLIEST_CLOCK: Time = Time(1_735_689_600_000_000_000);
 
 /// All that a proposer chooses.
 #[derive(Clone, Debug)]
-pub struct Draft {
-    /// The block's time.
+pub struct BlockDraft {
     pub time: Time,
     /// A certificate of the block before, unless this is the first.
-    pub certificate: Option<Certificate>,
-    /// What becomes its transactions.
+    pub certificate: Option<QuorumCertificate>,
     pub submissions: Vec<Submission>,
 }
 
-impl Draft {
-    /// The draft that a stored block was made from.
+impl BlockDraft {
     pub fn read(source: &impl BlockSource, header: &Header) -> Result<Self> {
-        let transactions = Body::read(source, &header.body)?.transactions;
+        let transactions = BlockBody::read(source, &header.body)?.transactions;
         let submissions =
             transactions.iter().map(|it| Submission::decode(source.block(it.cid())?.data().clone()));
-        let certificate = header.certificate.map(|cid| Certificate::read(source, &cid)).transpose()?;
+        let certificate = header.certificate.map(|cid| QuorumCertificate::read(source, &cid)).transpose()?;
         Ok(Self { time: header.time, certificate, submissions: submissions.collect::<Result<_>>()? })
     }
 
@@ -58,16 +55,15 @@ pub struct Tip {
     chain: Chain,
     head: Cid,
     header: Option<Header>,
-    roll: Roll,
-    lineage: Option<Cid>,
-    signers: Validators,
-    validators: Validators,
+    membership: Membership,
+    set_changes: Option<Cid>,
+    signers: ValidatorSet,
+    validators: ValidatorSet,
 }
 
 /// A block that follows from a draft.
 #[derive(Clone, Debug)]
-pub struct Step {
-    /// The chain after it.
+pub struct BuiltBlock {
     pub tip: Tip,
     /// Its nodes, without the batches' entries.
     pub blocks: Vec<Block>,
@@ -76,15 +72,16 @@ pub struct Step {
 impl Tip {
     /// The chain after `header`, or at its start.
     pub fn read(source: &impl BlockSource, chain: Chain, header: Option<Header>) -> Result<Self> {
-        let body = header.as_ref().map(|header| Body::read(source, &header.body)).transpose()?;
-        let (roll, lineage) = body.map_or((chain.genesis().roll, None), |body| (body.roll, body.lineage));
-        let (roll, signers) =
-            (Roll::read(source, &roll)?, Lineage::read_validators(source, &chain, lineage)?);
+        let body = header.as_ref().map(|header| BlockBody::read(source, &header.body)).transpose()?;
+        let (membership, set_changes) =
+            body.map_or((chain.genesis().membership, None), |body| (body.membership, body.set_changes));
+        let membership = Membership::read(source, &membership)?;
+        let signers = ValidatorHistory::read_validators(source, &chain, set_changes)?;
+        let validators = membership.validators()?;
         let head = header.as_ref().map_or(Ok(chain.id()), Header::cid)?;
-        Ok(Self { chain, head, header, validators: roll.validators()?, roll, lineage, signers })
+        Ok(Self { chain, head, header, validators, membership, set_changes, signers })
     }
 
-    /// The chain.
     pub fn chain(&self) -> &Chain {
         &self.chain
     }
@@ -94,12 +91,10 @@ impl Tip {
         self.head
     }
 
-    /// The last header.
     pub fn header(&self) -> Option<&Header> {
         self.header.as_ref()
     }
 
-    /// How many blocks there are.
     pub fn height(&self) -> u64 {
         self.header.as_ref().map_or(0, |header| header.height)
     }
@@ -115,8 +110,8 @@ impl Tip {
         if self.is_corrected_by(now) { now } else { now.max(Time(self.time().0.saturating_add(1))) }
     }
 
-    /// Whether the clock contradicts every time that the next block could have. Time goes back only to
-    /// undo a leap: if blocks fill the gap, it is this clock that is wrong. `time_at` reads a block's time.
+    /// Whether the clock disagrees with every time that the next block could have. Block time goes back only to undo
+    /// one large jump: if blocks fill the gap, this clock is the wrong one. `time_at` reads a block's time.
     pub fn waits_for_clock(&self, now: Time, time_at: impl Fn(u64) -> Option<Time>) -> bool {
         if !self.is_corrected_by(now) {
             return self.next_time(now).distance(now) > CLOCK_TOLERANCE;
@@ -136,57 +131,58 @@ impl Tip {
         time >= EARLIEST_CLOCK && time.plus(LEAST_CORRECTION) < self.time()
     }
 
-    /// Who belongs to the chain.
-    pub fn roll(&self) -> &Roll {
-        &self.roll
+    pub fn membership(&self) -> &Membership {
+        &self.membership
     }
 
-    /// The last handover before the last block.
-    pub fn lineage(&self) -> Option<Cid> {
-        self.lineage
+    /// The last validator change before the last block.
+    pub fn set_changes(&self) -> Option<Cid> {
+        self.set_changes
     }
 
     /// Who voted on the last block.
-    pub fn signers(&self) -> &Validators {
+    pub fn signers(&self) -> &ValidatorSet {
         &self.signers
     }
 
     /// Who votes on the next.
-    pub fn validators(&self) -> &Validators {
+    pub fn validators(&self) -> &ValidatorSet {
         &self.validators
     }
 
     /// Makes the next block. This only hashes, so it comes before [`Tip::check`].
-    pub fn next(&self, draft: &Draft) -> Result<Step> {
-        let Draft { time, certificate, submissions } = draft;
+    pub fn next(&self, draft: &BlockDraft) -> Result<BuiltBlock> {
+        let BlockDraft { time, certificate, submissions } = draft;
         BrokenRule.unless(submissions.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let entries: usize = submissions.iter().map(Submission::entry_count).sum();
         BrokenRule.unless(entries <= MAX_BLOCK_ENTRIES, "a block has too many entries")?;
-        BrokenRule.unless(
-            *time > self.time() || self.is_corrected_by(*time),
-            "a block's time is not after its parent's",
-        )?;
+        let is_later = *time > self.time() || self.is_corrected_by(*time);
+        BrokenRule.unless(is_later, "a block's time is not after its parent's")?;
         let follows = certificate.as_ref().map(|it| it.header) == self.header.as_ref().map(|_| self.head);
         BrokenRule.unless(follows, "a block does not follow its parent")?;
 
         let mut blocks = Vec::from_iter(submissions.iter().map(|it| it.block().clone()));
         let mut keep = |block: Block| (*block.cid(), blocks.push(block)).0;
-        let (height, mut roll, mut transactions) = (self.height() + 1, self.roll.clone(), Vec::new());
+        let (height, mut membership, mut transactions) =
+            (self.height() + 1, self.membership.clone(), Vec::new());
         for submission in submissions {
-            let (transaction, changed) = submission.apply(&roll, height, *time)?;
+            let (transaction, changed) = submission.apply(&membership, height, *time)?;
             transactions.push(transaction);
-            roll = changed.unwrap_or(roll);
+            membership = changed.unwrap_or(membership);
         }
-        let lineage = match self.header.clone().zip(certificate.clone()) {
-            Some((header, Certificate { round, votes, .. })) if self.signers != self.validators => {
-                let handover =
-                    Handover { block: Sealed { header, round, votes }, validators: self.validators.clone() };
-                Some(keep(handover.to_block(self.lineage)?))
+        let set_changes = match self.header.clone().zip(certificate.clone()) {
+            Some((header, QuorumCertificate { round, votes, .. })) if self.signers != self.validators => {
+                let change = ValidatorChange {
+                    block: SignedHeader { header, round, votes },
+                    validators: self.validators.clone(),
+                };
+                Some(keep(change.to_block(self.set_changes)?))
             }
-            _ => self.lineage,
+            _ => self.set_changes,
         };
-        let ((kind, v), validators) = (Default::default(), roll.validators()?);
-        let body = Body { kind, v, transactions, roll: keep(roll.to_block(HASH)?), lineage };
+        let ((kind, v), validators) = (Default::default(), membership.validators()?);
+        let body =
+            BlockBody { kind, v, transactions, membership: keep(membership.to_block(HASH)?), set_changes };
         let (kind, v) = Default::default();
         let header = Header {
             kind,
@@ -203,15 +199,13 @@ impl Tip {
         };
         let (head, chain, signers) =
             (keep(header.to_block(HASH)?), self.chain.clone(), self.validators.clone());
-        Ok(Step {
-            tip: Self { chain, head, header: Some(header), roll, lineage, signers, validators },
-            blocks,
-        })
+        let tip = Self { chain, head, header: Some(header), membership, set_changes, signers, validators };
+        Ok(BuiltBlock { tip, blocks })
     }
 
     /// Checks the signatures in a draft, and that no batch is a replay. With [`Tip::next`],
-    /// [`Entries::check`](super::Entries::check) and [`Draft::admits`], that is every rule.
-    pub fn check(&self, draft: &Draft, is_committed: impl Fn(&[u8]) -> Result<bool>) -> Result<()> {
+    /// [`Entries::check`](super::Entries::check) and [`BlockDraft::admits`], that is every rule.
+    pub fn check(&self, draft: &BlockDraft, is_committed: impl Fn(&[u8]) -> Result<bool>) -> Result<()> {
         let (chain, mut slots) = (self.chain.id(), HashSet::new());
         if let Some(certificate) = &draft.certificate {
             certificate.check(&chain, self.height(), &self.signers)?;

@@ -10,13 +10,13 @@ use warchain_formats::signed_node;
 use super::CLOCK_SKEW;
 use crate::LedgerError::BrokenRule;
 
-/// The most keepers that one audit names, so that it fits a transaction.
+/// The most replica holders that one audit names, so that it fits in a transaction.
 pub const MAX_AUDITED: usize = 20;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// What an auditor signs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Finding {
+pub struct AuditResult {
     /// The digest of the id of the auditor's chain; zeros if it has none.
     pub chain: Digest,
     /// Who signs.
@@ -25,9 +25,9 @@ pub struct Finding {
     pub time: Time,
     /// The digest of the root that was audited.
     pub subject: Digest,
-    /// How many blocks each keeper was asked for.
+    /// How many blocks each holder was asked for.
     pub sample: u16,
-    /// The keepers that had them all. The auditor is among these or the next, by its own disk.
+    /// The holders that had them all. The auditor lists itself too, here or in `failed`.
     pub passed: Vec<PublicKey>,
     /// Those that did not.
     pub failed: Vec<PublicKey>,
@@ -35,15 +35,14 @@ pub struct Finding {
 
 signed_node!(
     "audit",
-    /// A signed [`Finding`].
-    pub Audit(Finding) by auditor
+    /// A signed [`AuditResult`].
+    pub StorageAudit(AuditResult) by auditor
 );
 
-impl Finding {
-    /// Whether `keeper` passed, if it was audited.
-    pub fn verdict_on(&self, keeper: &PublicKey) -> Option<bool> {
-        let has_failed = self.failed.contains(keeper);
-        (has_failed || self.passed.contains(keeper)).then_some(!has_failed)
+impl AuditResult {
+    pub fn verdict_on(&self, holder: &PublicKey) -> Option<bool> {
+        let has_failed = self.failed.contains(holder);
+        (has_failed || self.passed.contains(holder)).then_some(!has_failed)
     }
 
     /// A chain takes one audit of a root from each member for each day and number of passes.
@@ -58,16 +57,11 @@ impl Finding {
         [b"audit", &chain.0[..], &subject.0].concat()
     }
 
-    /// Whether a block at `time` may hold it.
     pub(super) fn check_at(&self, time: Time) -> Result<()> {
-        BrokenRule.unless(
-            self.passed.len() + self.failed.len() <= MAX_AUDITED,
-            "an audit names too many keepers",
-        )?;
-        BrokenRule.unless(
-            self.time <= time.plus(CLOCK_SKEW),
-            "the audit's time lies in the future; check the auditor's clock",
-        )?;
+        let fits = self.passed.len() + self.failed.len() <= MAX_AUDITED;
+        BrokenRule.unless(fits, "an audit names too many holders")?;
+        let is_timely = self.time <= time.plus(CLOCK_SKEW);
+        BrokenRule.unless(is_timely, "the audit's time lies in the future; check the auditor's clock")?;
         BrokenRule.unless(time < self.time.plus(DAY), "the audit is over a day old")
     }
 }

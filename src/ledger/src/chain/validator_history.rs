@@ -1,4 +1,4 @@
-//! How trust passes from the first validators to later ones.
+//! The changes of the validator set, by which trust passes from the first validators to later ones.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -7,78 +7,76 @@ use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Block, Cid, typed_node};
 
-use super::{Chain, HASH, Sealed, Validators};
+use super::{Chain, HASH, SignedHeader, ValidatorSet};
 use crate::LedgerError::BrokenRule;
 
-/// A longer lineage is refused, so that a stranger's cannot take long to read.
-const MAX_HANDOVERS: usize = 10_000;
+/// A longer history is refused, so that a hostile one cannot take long to read.
+const MAX_CHANGES: usize = 10_000;
 
 /// The last block of one set of validators, which names the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Handover {
-    /// The block.
-    pub block: Sealed,
-    /// Who votes after it.
-    pub validators: Validators,
+pub struct ValidatorChange {
+    pub block: SignedHeader,
+    pub validators: ValidatorSet,
 }
 
 typed_node!(
     "handover",
     1,
-    struct Link {
+    struct ChangeNode {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         previous: Option<Cid>,
-        /// A [`Sealed`] in dag-cbor. As bytes, its links do not draw in the whole chain.
+        /// A [`SignedHeader`] in dag-cbor. It is kept as bytes, so that copying this node does not copy the whole chain.
         block: ByteBuf,
-        validators: Validators,
+        validators: ValidatorSet,
     }
 );
 
-impl Handover {
+impl ValidatorChange {
     pub(super) fn to_block(&self, previous: Option<Cid>) -> Result<Block> {
         let ((kind, v), block) = (Default::default(), cbor::encode(&self.block)?.into());
-        Ok(Link { kind, v, previous, block, validators: self.validators.clone() }.to_block(HASH)?)
+        Ok(ChangeNode { kind, v, previous, block, validators: self.validators.clone() }.to_block(HASH)?)
     }
 }
 
-/// A chain's handovers, earliest first.
+/// A chain's validator changes, earliest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lineage(pub Vec<Handover>);
+pub struct ValidatorHistory(pub Vec<ValidatorChange>);
 
-impl Lineage {
-    /// Reads the handovers up to `last`, without checking them.
+impl ValidatorHistory {
+    /// Reads the validator changes up to `last`, without checking them.
     pub fn read(source: &impl BlockSource, mut last: Option<Cid>) -> Result<Self> {
-        let mut handovers = Vec::new();
+        let mut changes = Vec::new();
         while let Some(cid) = last {
             BrokenRule
-                .unless(handovers.len() < MAX_HANDOVERS, "the validators changed more than 10,000 times")?;
-            let Link { previous, block, validators, .. } = Link::read(source, &cid)?;
-            handovers.push(Handover { block: cbor::decode_canonical(&block)?, validators });
+                .unless(changes.len() < MAX_CHANGES, "the validators changed more than 10,000 times")?;
+            let ChangeNode { previous, block, validators, .. } = ChangeNode::read(source, &cid)?;
+            changes.push(ValidatorChange { block: cbor::decode_canonical(&block)?, validators });
             last = previous;
         }
-        handovers.reverse();
-        Ok(Self(handovers))
+        changes.reverse();
+        Ok(Self(changes))
     }
 
-    /// The validators that `last` hands over to, for a lineage that was checked before.
+    /// The validators after the change `last`, in a history that was checked before.
     pub fn read_validators(
         source: &impl BlockSource,
         chain: &Chain,
         last: Option<Cid>,
-    ) -> Result<Validators> {
-        let link = last.map(|cid| Link::read(source, &cid)).transpose()?;
-        Ok(link.map_or_else(|| chain.genesis().validators.clone(), |link| link.validators))
+    ) -> Result<ValidatorSet> {
+        let node = last.map(|cid| ChangeNode::read(source, &cid)).transpose()?;
+        Ok(node.map_or_else(|| chain.genesis().validators.clone(), |node| node.validators))
     }
 
-    /// The CID of the last handover's node, as a [`Body`](super::Body) names it.
+    /// The CID of the last validator change's node, as a [`BlockBody`](super::Body) names it.
     pub fn cid(&self) -> Result<Option<Cid>> {
-        self.0.iter().try_fold(None, |previous, handover| Ok(Some(*handover.to_block(previous)?.cid())))
+        self.0.iter().try_fold(None, |previous, change| Ok(Some(*change.to_block(previous)?.cid())))
     }
 
     /// Checks that each set named the next, from the genesis block on.
     pub fn check(&self, chain: &Chain) -> Result<()> {
         let (mut set, mut height) = (&chain.genesis().validators, 0);
-        for Handover { block, validators } in &self.0 {
+        for ValidatorChange { block, validators } in &self.0 {
             BrokenRule.unless(block.header.height > height, "the changes of validators are out of order")?;
             block.check(&chain.id(), set)?;
             let is_named = block.header.next == validators.hash()? && validators != set;
@@ -88,9 +86,9 @@ impl Lineage {
         Ok(())
     }
 
-    /// Who votes at `height`, as far as this lineage knows.
-    pub fn validators_at<'a>(&'a self, chain: &'a Chain, height: u64) -> &'a Validators {
-        let last = self.0.iter().rfind(|handover| handover.block.header.height < height);
-        last.map_or(&chain.genesis().validators, |handover| &handover.validators)
+    /// Who votes at `height`, according to this history.
+    pub fn validators_at<'a>(&'a self, chain: &'a Chain, height: u64) -> &'a ValidatorSet {
+        let last = self.0.iter().rfind(|change| change.block.header.height < height);
+        last.map_or(&chain.genesis().validators, |change| &change.validators)
     }
 }

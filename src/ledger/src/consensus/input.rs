@@ -1,10 +1,9 @@
 //! What drives the consensus engine. The write-ahead log stores the same values.
 
-use arc_malachitebft_core_types::Timeout;
 use serde::{Deserialize, Serialize};
 use warchain_common::Digest;
 
-use crate::chain::{SignedVote, Vote, VoteKind};
+use crate::chain::{SignedVote, VoteKind};
 use crate::consensus::message::{Polka, Proposal};
 
 /// How many rounds before the present one are kept.
@@ -25,7 +24,7 @@ pub(crate) enum Input {
     Vote(SignedVote),
     /// A proposal whose block is at hand, and whether that may be voted for.
     Proposal(Proposal, bool),
-    /// The header that was proposed in a round. Only journals of version 1 have it, and it is ignored.
+    /// Ignored. Only write-ahead logs of version 1 have it.
     Propose(u32, Digest),
     Polka(Polka),
     Timeout(Phase, u32),

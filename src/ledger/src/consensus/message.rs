@@ -1,4 +1,4 @@
-//! What replicas say to each other. `docs/format.md` gives the bytes.
+//! The messages between replicas. `docs/format.md` gives the bytes.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -8,12 +8,12 @@ use warchain_store::Cid;
 
 use crate::LedgerError::BrokenRule;
 use crate::chain::{
-    Certificate, Draft, Entries, MAX_TRANSACTIONS, Sealed, SignedVote, Submission, Validators, Vote,
-    VoteKind, vote_bytes,
+    BlockDraft, Entries, MAX_TRANSACTIONS, QuorumCertificate, SignedHeader, SignedVote, Submission,
+    ValidatorSet, Vote, VoteKind, vote_bytes,
 };
 
 const PROPOSAL_DOMAIN: &[u8] = b"warchain proposal 1\0";
-const PULSE_DOMAIN: &[u8] = b"warchain pulse 1\0";
+const HEARTBEAT_DOMAIN: &[u8] = b"warchain pulse 1\0";
 /// Up to this many entries travel with their batch. More are asked for, so that they come only once.
 pub(crate) const INLINE_ENTRIES: usize = 32;
 
@@ -26,53 +26,51 @@ pub(crate) enum Message {
         height: u64,
         head: Digest,
     },
-    /// Something to commit.
-    Offer(Parcel),
-    /// Why an offer was not taken.
+    Offer(WireSubmission),
     Refusal(Cid, String),
-    /// Asks for the entries of a batch.
     WantEntries(Cid),
     /// Answers that, with nothing if they are not at hand.
     Entries(Cid, Option<Bytes>),
-    /// Asks for the block at a height.
     WantBlock(u64),
-    Block(Box<Sealed>, Bundle),
-    Proposal(Proposal, Bundle),
+    Block(Box<SignedHeader>, WireDraft),
+    Proposal(Proposal, WireDraft),
     Vote(SignedVote),
     Polka(Polka),
-    Pulse(Pulse),
+    #[serde(rename = "pulse")]
+    Heartbeat(Heartbeat),
 }
 
 /// A submission, and perhaps its entries.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Parcel(pub Bytes, pub Option<Bytes>);
+pub(crate) struct WireSubmission(pub Bytes, pub Option<Bytes>);
 
-impl Parcel {
+impl WireSubmission {
     pub fn new(submission: &Submission, entries: Option<&Entries>, most_entries: usize) -> Self {
         let entries = entries.filter(|_| submission.entry_count() <= most_entries);
         Self(submission.block().data().clone(), entries.map(|it| it.block().data().clone()))
     }
 }
 
-/// A [`Draft`]. The receiver makes the block from it.
+/// A [`BlockDraft`]. The receiver makes the block from it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Bundle {
+pub(crate) struct WireDraft {
     pub time: Time,
-    pub certificate: Option<Certificate>,
-    pub parcels: Vec<Parcel>,
+    pub certificate: Option<QuorumCertificate>,
+    #[serde(rename = "parcels")]
+    pub items: Vec<WireSubmission>,
 }
 
-impl Bundle {
-    pub fn new(draft: &Draft, parcel: impl FnMut(&Submission) -> Result<Parcel>) -> Result<Self> {
-        let parcels = draft.submissions.iter().map(parcel).collect::<Result<_>>()?;
-        Ok(Self { time: draft.time, certificate: draft.certificate.clone(), parcels })
+impl WireDraft {
+    pub fn new(draft: &BlockDraft, item: impl FnMut(&Submission) -> Result<WireSubmission>) -> Result<Self> {
+        let items = draft.submissions.iter().map(item).collect::<Result<_>>()?;
+        Ok(Self { time: draft.time, certificate: draft.certificate.clone(), items })
     }
 
-    pub fn draft(&self) -> Result<Draft> {
-        BrokenRule.unless(self.parcels.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
+    pub fn draft(&self) -> Result<BlockDraft> {
+        BrokenRule.unless(self.items.len() <= MAX_TRANSACTIONS, "a block has too many transactions")?;
         let submissions =
-            self.parcels.iter().map(|it| Submission::decode(it.0.clone())).collect::<Result<_>>()?;
-        Ok(Draft { time: self.time, certificate: self.certificate.clone(), submissions })
+            self.items.iter().map(|it| Submission::decode(it.0.clone())).collect::<Result<_>>()?;
+        Ok(BlockDraft { time: self.time, certificate: self.certificate.clone(), submissions })
     }
 }
 
@@ -100,11 +98,11 @@ impl Proposal {
         Self { signature: key.sign(&unsigned.signed_bytes(chain)), ..unsigned }
     }
 
-    pub fn proposer(&self, set: &Validators) -> PublicKey {
+    pub fn proposer(&self, set: &ValidatorSet) -> PublicKey {
         set[proposer(set.len(), self.height, self.round)].key
     }
 
-    pub fn check(&self, chain: &Cid, set: &Validators) -> Result<()> {
+    pub fn check(&self, chain: &Cid, set: &ValidatorSet) -> Result<()> {
         let is_signed = self.proposer(set).verifies(&self.signed_bytes(chain), &self.signature);
         BrokenRule
             .unless(is_signed && self.locked < Some(self.round), "a proposal is not its round's proposer's")
@@ -117,7 +115,8 @@ impl Proposal {
     }
 }
 
-/// A quorum of prevotes for one header. Double votes can hide that from a node that counts singly.
+/// Tendermint's name for a quorum of prevotes for one header. It is sent whole, since equivocation can hide it from
+/// a node that counts single votes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Polka {
     pub height: u64,
@@ -127,15 +126,15 @@ pub(crate) struct Polka {
 }
 
 impl Polka {
-    pub fn check(&self, chain: &Cid, set: &Validators) -> Result<()> {
+    pub fn check(&self, chain: &Cid, set: &ValidatorSet) -> Result<()> {
         let signed = vote_bytes(chain, VoteKind::Prevote, self.height, self.round, Some(self.header));
         Vote::check_quorum(&self.votes, &signed, set).map(drop)
     }
 }
 
-/// A validator's word that it is running, and how far its ledger goes.
+/// A validator's signed statement that it is running, and of its height.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     pub key: PublicKey,
     pub height: u64,
     pub time: Time,
@@ -144,26 +143,24 @@ pub(crate) struct Pulse {
     pub signature: Signature,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn signed(chain: &Cid, key: &SecretKey, height: u64, time: Time, is_asking: bool) -> Self {
         let unsigned = Self { key: key.public(), height, time, is_asking, signature: Signature([0; 64]) };
         Self { signature: key.sign(&unsigned.signed_bytes(chain)), ..unsigned }
     }
 
     pub fn check(&self, chain: &Cid) -> Result<()> {
-        BrokenRule.unless(
-            self.key.verifies(&self.signed_bytes(chain), &self.signature),
-            "a pulse's signature is invalid",
-        )
+        let is_signed = self.key.verifies(&self.signed_bytes(chain), &self.signature);
+        BrokenRule.unless(is_signed, "a heartbeat's signature is invalid")
     }
 
     fn signed_bytes(&self, chain: &Cid) -> Vec<u8> {
         let numbers = [self.height.to_be_bytes(), self.time.0.to_be_bytes()].concat();
-        [PULSE_DOMAIN, &Digest::in_cid(chain).0, &numbers, &[self.is_asking.into()]].concat()
+        [HEARTBEAT_DOMAIN, &Digest::in_cid(chain).0, &numbers, &[self.is_asking.into()]].concat()
     }
 }
 
-/// The place of the validator who proposes. All take turns alike: stake weighs only votes.
+/// The index of the proposer. Validators rotate equally; stake only weights votes.
 pub fn proposer(validators: usize, height: u64, round: u32) -> usize {
     (height.wrapping_add(round.into()) % validators as u64) as usize
 }

@@ -20,6 +20,6 @@ mod wal;
 
 pub use self::message::proposer;
 pub use self::replica::Replica;
-pub use self::state::liveness::Moment;
-pub use self::state::peers::{Action, Link};
-pub use self::storage::Disk;
+pub use self::state::liveness::ClockReading;
+pub use self::state::peers::{LinkId, ReplicaAction};
+pub use self::storage::ChainStorage;

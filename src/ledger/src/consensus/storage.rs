@@ -4,21 +4,20 @@ use warchain_common::Result;
 use warchain_store::dag::BlockSource;
 use warchain_store::{Block, Cid};
 
-use crate::chain::{Certificate, Sealed};
+use crate::chain::{QuorumCertificate, SignedHeader};
 
 /// One chain's ledger, and the files of its validator. Reads see what was appended and not yet synced.
-pub trait Disk: BlockSource {
+pub trait ChainStorage: BlockSource {
     /// The height at which the batch with this slot is committed.
     fn height_of(&self, slot: &[u8]) -> Result<Option<u64>>;
 
-    /// A certificate of the block at `height`.
     fn certificate_at(&self, height: u64) -> Result<Option<Cid>>;
 
     /// Adds the next block, whose nodes and entries are `blocks`.
     fn append(
         &mut self,
         height: u64,
-        certificate: &Certificate,
+        certificate: &QuorumCertificate,
         slots: Vec<Vec<u8>>,
         blocks: Vec<Block>,
     ) -> Result<()>;
@@ -27,7 +26,7 @@ pub trait Disk: BlockSource {
     fn sync(&mut self) -> Result<()>;
 
     /// Keeps a final block that contradicts the ledger.
-    fn keep_fork(&mut self, block: &Sealed) -> Result<()>;
+    fn keep_fork(&mut self, block: &SignedHeader) -> Result<()>;
 
     fn read_file(&self, name: &str) -> Result<Option<Vec<u8>>>;
 

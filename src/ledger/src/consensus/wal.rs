@@ -1,6 +1,5 @@
-//! What a validator has seen and signed at one height, and the rules that keep it from contradicting
-//! that. It is on disk before any signature leaves, so a validator that is killed comes back to the
-//! same lock and the same votes.
+//! The write-ahead log: what a validator has seen and signed at one height, and the rules against contradicting it.
+//! It is on disk before any signature is sent, so a killed validator restarts with the same lock and votes.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result};
@@ -9,9 +8,9 @@ use warchain_store::dag::cbor;
 use warchain_store::{self, Cid};
 
 use crate::chain::{SignedVote, VoteKind, vote_bytes};
-use crate::consensus::Disk;
+use crate::consensus::ChainStorage;
 use crate::consensus::input::{Input, KEPT_ROUNDS, is_lock};
-use crate::consensus::message::{Bundle, Proposal};
+use crate::consensus::message::{Proposal, WireDraft};
 
 const FILE: &str = "journal";
 const VERSION: u8 = 2;
@@ -33,14 +32,14 @@ pub(crate) struct Record {
     pub proposals: Vec<Proposal>,
 }
 
-pub(crate) struct Journal {
+pub(crate) struct WriteAheadLog {
     pub held: Record,
     /// What the file has, and how many bytes were appended to it.
     saved: Option<(Record, usize)>,
     has_unsaved_signature: bool,
 }
 
-impl Journal {
+impl WriteAheadLog {
     pub fn new(key: PublicKey, height: u64) -> Self {
         let (inputs, votes, proposals) = Default::default();
         Self::of(Record { key, height, inputs, votes, proposals })
@@ -51,8 +50,8 @@ impl Journal {
     }
 
     /// What can be read of the file, and whether that is all of it.
-    pub fn read(disk: &impl Disk) -> Result<(Option<Self>, bool)> {
-        let Some(bytes) = disk.read_file(FILE)? else { return Ok((None, true)) };
+    pub fn read(storage: &impl ChainStorage) -> Result<(Option<Self>, bool)> {
+        let Some(bytes) = storage.read_file(FILE)? else { return Ok((None, true)) };
         if let Some((content, _)) = bytes.split_last_chunk().filter(|(it, sum)| Digest::of(it).0 == **sum) {
             return Ok((unversioned(FIRST_VERSION, content)?.map(Self::of), true));
         }
@@ -73,12 +72,12 @@ impl Journal {
     }
 
     /// Stores what is new, with the `log` that led to it, if something was signed since the last time.
-    pub fn save(&mut self, disk: &mut impl Disk, log: &[Input]) -> Result<()> {
+    pub fn save(&mut self, storage: &mut impl ChainStorage, log: &[Input]) -> Result<()> {
         if !self.has_unsaved_signature {
             return Ok(());
         }
         let Some((saved, appended)) = self.saved.take().filter(|it| it.1 < MAX_APPENDED_BYTES) else {
-            return self.write(disk, log);
+            return self.write(storage, log);
         };
         let bytes = framed(&Record {
             inputs: without(log, &saved.inputs),
@@ -86,16 +85,15 @@ impl Journal {
             proposals: without(&self.held.proposals, &saved.proposals),
             ..saved
         })?;
-        disk.append_to_file(FILE, &bytes)?;
+        storage.append_to_file(FILE, &bytes)?;
         self.prune(log);
         (self.saved, self.has_unsaved_signature) = (Some((self.held.clone(), appended + bytes.len())), false);
         Ok(())
     }
 
-    /// Replaces the file.
-    pub fn write(&mut self, disk: &mut impl Disk, log: &[Input]) -> Result<()> {
+    pub fn write(&mut self, storage: &mut impl ChainStorage, log: &[Input]) -> Result<()> {
         self.prune(log);
-        disk.write_file(FILE, &framed(&self.held)?)?;
+        storage.write_file(FILE, &framed(&self.held)?)?;
         (self.saved, self.has_unsaved_signature) = (Some((self.held.clone(), 0)), false);
         Ok(())
     }
@@ -166,7 +164,7 @@ impl Journal {
         Some(proposal)
     }
 
-    /// Takes as its own the votes that peers show the key to have signed. Tells whether any was new.
+    /// Adds this key's votes as peers have sent them. Returns whether any was new.
     pub fn adopt(&mut self, votes: impl Iterator<Item = SignedVote>) -> bool {
         let known = self.held.votes.len();
         for vote in votes {
@@ -182,22 +180,22 @@ impl Journal {
     }
 }
 
-/// Keeps a block that is voted for. If all its voters were killed, nobody else might have it.
-pub(crate) fn save_draft(disk: &mut impl Disk, header: &Digest, bundle: &Bundle) -> Result<()> {
-    disk.write_file(&header.to_string(), &versioned(DRAFT_VERSION, bundle)?)
+/// Saves a block that gets a vote. If all its voters were killed, nobody else might have it.
+pub(crate) fn save_draft(storage: &mut impl ChainStorage, header: &Digest, wire: &WireDraft) -> Result<()> {
+    storage.write_file(&header.to_string(), &versioned(DRAFT_VERSION, wire)?)
 }
 
-/// A damaged one counts as missing, since its header's digest will not come out.
-pub(crate) fn read_draft(disk: &impl Disk, header: &Digest) -> Result<Option<Bundle>> {
-    let bytes = disk.read_file(&header.to_string())?;
+/// A damaged file counts as missing, since it will not give the header's digest.
+pub(crate) fn read_draft(storage: &impl ChainStorage, header: &Digest) -> Result<Option<WireDraft>> {
+    let bytes = storage.read_file(&header.to_string())?;
     Ok(bytes.and_then(|bytes| unversioned(DRAFT_VERSION, &bytes).ok().flatten()))
 }
 
 pub(crate) fn remove_drafts_except<'a>(
-    disk: &mut impl Disk,
+    storage: &mut impl ChainStorage,
     kept: impl IntoIterator<Item = &'a Digest>,
 ) -> Result<()> {
-    disk.remove_files_except(&Vec::from_iter(kept.into_iter().map(Digest::to_string).chain([FILE.into()])))
+    storage.remove_files_except(&Vec::from_iter(kept.into_iter().map(Digest::to_string).chain([FILE.into()])))
 }
 
 fn without<T: Clone + PartialEq>(all: &[T], known: &[T]) -> Vec<T> {

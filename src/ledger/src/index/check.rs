@@ -6,25 +6,29 @@ use warchain_common::{Code, Digest, ErrorKind, Observer, Result};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::Node;
 
-use super::Ledger;
+use super::LedgerIndex;
 use crate::LedgerError::BrokenRule;
-use crate::chain::{Chain, Draft, Entries, Header, Sealed, Tip};
+use crate::chain::{BlockDraft, Chain, Entries, Header, SignedHeader, Tip};
 
-impl Ledger<'_> {
+impl LedgerIndex<'_> {
     /// The last block of a chain whose root points at `end`: a certificate, or the genesis block.
-    pub fn last_block(&self, chain: &Cid, end: &Cid) -> Result<Option<Sealed>> {
-        (end != chain).then(|| Sealed::read(self.store, end)).transpose()
+    pub fn last_block(&self, chain: &Cid, end: &Cid) -> Result<Option<SignedHeader>> {
+        (end != chain).then(|| SignedHeader::read(self.store, end)).transpose()
     }
 
-    /// The blocks from `end` back to the first, each with the certificate that the chain fixes.
-    pub fn blocks_back_from(&self, chain: &Cid, end: Cid) -> impl Iterator<Item = Result<Sealed>> + use<'_> {
-        let parent = |block: &Result<Sealed>| {
-            Some(Sealed::read(self.store, &block.as_ref().ok()?.header.certificate?))
+    /// The blocks from `end` back to the first, each with the certificate that its successor names.
+    pub fn blocks_back_from(
+        &self,
+        chain: &Cid,
+        end: Cid,
+    ) -> impl Iterator<Item = Result<SignedHeader>> + use<'_> {
+        let parent = |block: &Result<SignedHeader>| {
+            Some(SignedHeader::read(self.store, &block.as_ref().ok()?.header.certificate?))
         };
         std::iter::successors(self.last_block(chain, &end).transpose(), parent)
     }
 
-    /// Takes every step up to `end` again, and returns where that leads.
+    /// Builds every block up to `end` again, and returns the resulting tip.
     pub fn audit(&self, chain: &Cid, end: &Cid, observer: &dyn Observer) -> Result<Tip> {
         let last = self.last_block(chain, end)?;
         let headers = self
@@ -47,15 +51,15 @@ impl Ledger<'_> {
     }
 
     fn audit_block(&self, tip: &Tip, header: &Cid, slots: &mut HashSet<Digest>) -> Result<Tip> {
-        let draft = Draft::read(self.store, &Header::read(self.store, header)?)?;
+        let draft = BlockDraft::read(self.store, &Header::read(self.store, header)?)?;
         let step = tip.next(&draft)?;
         BrokenRule.unless(step.tip.head() == *header, "its header does not follow from its content")?;
         tip.check(&draft, |slot| Ok(slots.contains(&Digest::of(slot))))?;
         for statement in draft.submissions.iter().filter_map(|it| Some(&it.batch()?.statement)) {
-            Draft::admits(draft.time, Entries::read(self.store, statement)?.check(statement)?)?;
+            BlockDraft::admits(draft.time, Entries::read(self.store, statement)?.check(statement)?)?;
         }
         slots.extend(draft.submissions.iter().filter_map(|it| Some(Digest::of(&it.slot()?))));
-        // The step made these anew, so nothing has read the stored ones yet.
+        // These were just rebuilt in memory, so nothing has read the stored copies yet.
         step.blocks.iter().try_for_each(|block| self.store.get(block.cid()).map(drop))?;
         Ok(step.tip)
     }

@@ -1,7 +1,7 @@
 //! Finding entries by capture or URL, and batches by root.
 //!
-//! The index only says where to look: whoever reports a commit checks its [`Commitment`]. Batch
-//! numbers depend on the order of arrival, so answers are sorted by what the batches say.
+//! The index only says where to look, so a caller checks the [`Commitment`] before it reports a commit.
+//! Batch numbers depend on the order of arrival, so results are sorted by block time.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,12 @@ use warchain_store::index::{Changes, Index, Posting, Postings, Records};
 use warchain_store::{self, Block, Cid, Codec, Store};
 
 use crate::chain::{
-    Audit, Batch, Body, Chain, Commitment, ENTRY_BYTES, Entries, Entry, Finding, HASH, Lineage, Receipt,
-    Sealed, Transaction,
+    AuditResult, Batch, BlockBody, Chain, Commitment, ENTRY_BYTES, Entries, Entry, HASH, Receipt,
+    SignedHeader, StorageAudit, Transaction, ValidatorHistory,
 };
 use crate::proof::Attestation;
 
-/// Number → [`Place`]. The empty key holds the next number.
+/// Number → [`Location`]. The empty key holds the next number.
 const PLACES: Records = Records("batch places");
 /// Root ‖ the crawler's signature → number.
 const BATCHES: Records = Records("batches by root");
@@ -32,40 +32,40 @@ const BY_CAPTURE: Postings = Postings("entries by capture");
 const BY_URL: Postings = Postings("entries by url");
 
 #[derive(Serialize, Deserialize)]
-enum Place {
+enum Location {
     Block { chain: Cid, height: u64, index: u32 },
     Receipt(Cid),
 }
 
-/// A batch that is said to be on a chain.
+/// A batch from the index. Its commitment is not checked yet.
 #[derive(Clone, Debug)]
-pub struct Recorded {
+pub struct CommittedBatch {
     pub chain: Cid,
     pub commitment: Commitment,
-    /// The last handover before its block.
-    pub lineage: Option<Cid>,
+    /// The last validator change before its block.
+    pub set_changes: Option<Cid>,
 }
 
 /// An entry that was looked for.
-pub struct Hit {
-    /// Which of the keys it has.
-    pub asked: usize,
+pub struct EntryMatch {
+    /// The index of the search key that it matches.
+    pub key_index: usize,
     pub position: u32,
     pub entry: Entry,
 }
 
-impl Recorded {
-    /// Checks the commitment, and says what it shows. Its lineage was checked when it came.
+impl CommittedBatch {
+    /// Checks the commitment, and says what it shows. Its validator history was checked when it came.
     pub fn attestation(&self, store: &Store) -> Result<Attestation> {
-        let set = Lineage::read_validators(store, &Chain::read(store, &self.chain)?, self.lineage)?;
+        let set =
+            ValidatorHistory::read_validators(store, &Chain::read(store, &self.chain)?, self.set_changes)?;
         Attestation::of(&self.chain, &set, &self.commitment)
     }
 
     pub fn receipt(&self) -> Result<Block> {
-        Ok(Receipt::new(self.chain, &self.commitment, self.lineage)?.to_block(HASH)?)
+        Ok(Receipt::new(self.chain, &self.commitment, self.set_changes)?.to_block(HASH)?)
     }
 
-    /// Earliest first.
     fn order(&self) -> impl Ord + use<> {
         let header = &self.commitment.block.header;
         (header.time, self.chain, header.height, self.commitment.index)
@@ -73,15 +73,15 @@ impl Recorded {
 }
 
 #[derive(Clone, Copy)]
-pub struct Ledger<'a> {
+pub struct LedgerIndex<'a> {
     pub store: &'a Store,
     pub index: &'a Index,
 }
 
-impl Ledger<'_> {
+impl LedgerIndex<'_> {
     /// Indexes a chain up to `end`. What is damaged is left for a later call.
     pub fn add_chain(&self, chain: &Cid, end: &Cid, observer: &dyn Observer) -> Result<()> {
-        let (done, mut adding) = (self.indexed_height(chain)?, self.adding()?);
+        let (done, mut update) = (self.indexed_height(chain)?, self.update()?);
         let ahead = || {
             let (path, cause) = (self.store.folder().join("index"), "it is ahead of the ledger".into());
             Error::from(warchain_store::Error::Index { path, cause })
@@ -91,7 +91,8 @@ impl Ledger<'_> {
         }
         let (mut next, mut is_whole, mut top) = ((end != chain).then_some(*end), true, None);
         while let Some(certificate) = next {
-            let Some(Sealed { header, .. }) = Error::if_available(Sealed::read(self.store, &certificate))?
+            let Some(SignedHeader { header, .. }) =
+                Error::if_available(SignedHeader::read(self.store, &certificate))?
             else {
                 is_whole = false;
                 break;
@@ -102,20 +103,20 @@ impl Ledger<'_> {
                 return Err(ahead());
             }
             if known != Some(row) {
-                adding.changes.set(HEIGHTS, height_key(chain, header.height), cbor::encode(&row)?);
+                update.changes.set(HEIGHTS, height_key(chain, header.height), cbor::encode(&row)?);
             }
             if header.height <= done {
                 break;
             }
             observer.count("indexing the ledger", top.saturating_sub(header.height) + 1, top);
-            let added = self.add_block(&mut adding, chain, header.height, &header.body);
+            let added = self.add_block(&mut update, chain, header.height, &header.body);
             is_whole &= Error::if_available(added)?.is_some();
             next = header.certificate;
         }
         if let Some(top) = top.filter(|top| is_whole && *top != done) {
-            adding.changes.set(DONE, chain.to_bytes(), top.to_be_bytes());
+            update.changes.set(DONE, chain.to_bytes(), top.to_be_bytes());
         }
-        Ok(self.index.apply(adding.changes)?)
+        Ok(self.index.apply(update.changes)?)
     }
 
     /// The height up to which every block of `chain` is indexed.
@@ -123,7 +124,6 @@ impl Ledger<'_> {
         Ok(number(self.index.record(DONE, &chain.to_bytes())?).unwrap_or_default())
     }
 
-    /// The header and a certificate at `height`.
     pub fn block_at(&self, chain: &Cid, height: u64) -> Result<Option<(Cid, Cid)>> {
         let row = self.index.record(HEIGHTS, &height_key(chain, height))?;
         Ok(row.map(|row| cbor::decode(&row)).transpose()?)
@@ -136,7 +136,7 @@ impl Ledger<'_> {
 
     /// The height of the last block of `chain` with an audit of the root that has this digest.
     pub fn last_audit_of(&self, chain: &Cid, subject: &Digest) -> Result<Option<u64>> {
-        let slots = self.index.records(SLOTS, &Finding::slot_start(&Digest::in_cid(chain), subject))?;
+        let slots = self.index.records(SLOTS, &AuditResult::slot_start(&Digest::in_cid(chain), subject))?;
         Ok(slots.into_iter().filter_map(|(_, height)| number(Some(height))).max())
     }
 
@@ -156,23 +156,23 @@ impl Ledger<'_> {
         Ok(rows.iter().filter_map(|(slot, _)| Cid::read_bytes(&slot[start.len()..]).ok()).collect())
     }
 
-    /// Indexes a receipt unless that is done.
     pub fn add_receipt(&self, receipt: &Cid) -> Result<()> {
         if self.index.record(DONE, &receipt.to_bytes())?.is_none() {
-            let mut adding = self.adding()?;
+            let mut update = self.update()?;
             let batch = Receipt::read(self.store, receipt)?.open()?.batch;
-            self.add_batch(&mut adding, &Place::Receipt(*receipt), &batch)?;
-            adding.changes.set(DONE, receipt.to_bytes(), b"");
-            self.index.apply(adding.changes)?;
+            self.add_batch(&mut update, &Location::Receipt(*receipt), &batch)?;
+            update.changes.set(DONE, receipt.to_bytes(), b"");
+            self.index.apply(update.changes)?;
         }
         Ok(())
     }
 
     /// The batches of `root`, on any chain, earliest first.
-    pub fn batches_of(&self, root: &Cid) -> Result<Vec<Recorded>> {
+    pub fn batches_of(&self, root: &Cid) -> Result<Vec<CommittedBatch>> {
         let rows = self.index.records(BATCHES, &root.to_bytes())?;
-        let mut batches = rows.iter().map(|(_, number)| self.recorded(number)).collect::<Result<Vec<_>>>()?;
-        batches.sort_by_key(Recorded::order);
+        let mut batches =
+            rows.iter().map(|(_, number)| self.committed(number)).collect::<Result<Vec<_>>>()?;
+        batches.sort_by_key(CommittedBatch::order);
         Ok(batches)
     }
 
@@ -181,40 +181,29 @@ impl Ledger<'_> {
         Ok(!self.index.records(BATCHES, &root.to_bytes())?.is_empty())
     }
 
-    /// Every root that has a batch.
     pub fn roots(&self) -> Result<Vec<Cid>> {
         let rows = self.index.records(BATCHES, b"")?;
         Ok(rows.iter().filter_map(|(key, _)| Cid::read_bytes(&key[..]).ok()).collect())
     }
 
     /// Where the capture with this digest is committed, earliest first.
-    pub fn entries_of_capture(&self, capture: &Digest) -> Result<Vec<(Recorded, u32, Entry)>> {
+    pub fn entries_of_capture(&self, capture: &Digest) -> Result<Vec<(CommittedBatch, u32, Entry)>> {
         let mut found = Vec::new();
-        self.visit(
-            BY_CAPTURE,
-            &[*capture],
-            |entry| entry.capture,
-            |recorded, hits| {
-                found.extend(hits.iter().map(|hit| (recorded.clone(), hit.position, hit.entry)));
-                Ok(())
-            },
-        )?;
-        found.sort_by_key(|(recorded, position, _)| (recorded.order(), *position));
+        self.visit(BY_CAPTURE, &[*capture], |committed, hits| {
+            found.extend(hits.iter().map(|hit| (committed.clone(), hit.position, hit.entry)));
+            Ok(())
+        })?;
+        found.sort_by_key(|(committed, position, _)| (committed.order(), *position));
         Ok(found)
     }
 
     /// Every batch that commits any of `captures`, once.
-    pub fn batches_with(&self, captures: &[Digest]) -> Result<Vec<Recorded>> {
+    pub fn batches_with(&self, captures: &[Digest]) -> Result<Vec<CommittedBatch>> {
         let mut found = Vec::new();
-        self.visit(
-            BY_CAPTURE,
-            captures,
-            |entry| entry.capture,
-            |recorded, hits| {
-                found.extend((!hits.is_empty()).then(|| recorded.clone()));
-                Ok(())
-            },
-        )?;
+        self.visit(BY_CAPTURE, captures, |committed, hits| {
+            found.extend((!hits.is_empty()).then(|| committed.clone()));
+            Ok(())
+        })?;
         Ok(found)
     }
 
@@ -222,131 +211,130 @@ impl Ledger<'_> {
     pub fn chains_of(&self, captures: &[Cid]) -> Result<Vec<BTreeSet<Cid>>> {
         let mut chains = vec![BTreeSet::new(); captures.len()];
         let digests = Vec::from_iter(captures.iter().map(Digest::in_cid));
-        self.visit(
-            BY_CAPTURE,
-            &digests,
-            |entry| entry.capture,
-            |recorded, hits| {
-                hits.iter().for_each(|hit| _ = chains[hit.asked].insert(recorded.chain));
-                Ok(())
-            },
-        )?;
+        self.visit(BY_CAPTURE, &digests, |committed, hits| {
+            hits.iter().for_each(|hit| _ = chains[hit.key_index].insert(committed.chain));
+            Ok(())
+        })?;
         Ok(chains)
     }
 
     /// Up to `limit` entries whose URL's hash starts like `url`, from a batch's number and a position on.
-    pub fn places_of_url(&self, url: &Digest, from: (u32, u32), limit: usize) -> Result<Vec<Posting>> {
+    pub fn postings_of_url(&self, url: &Digest, from: (u32, u32), limit: usize) -> Result<Vec<Posting>> {
         self.index.postings_from(BY_URL, url.short_key(), from)?.take(limit).map(|it| Ok(it?)).collect()
     }
 
     /// How many batches are indexed. They are numbered from 0.
     pub fn batch_count(&self) -> Result<u32> {
-        Ok(self.adding()?.next)
+        Ok(self.update()?.next)
     }
 
-    pub fn batch(&self, number: u32) -> Result<Recorded> {
-        self.recorded(&number.to_be_bytes())
+    pub fn batch(&self, number: u32) -> Result<CommittedBatch> {
+        self.committed(&number.to_be_bytes())
     }
 
-    /// Hands `each` every batch that has entries for any of `urls`, once, with those entries.
+    /// Calls `each` once for every batch that has entries for any of `urls`, with those entries.
     pub fn for_each_entry_of(
         &self,
         urls: &[Digest],
-        each: impl FnMut(&Recorded, &[Hit]) -> Result<()>,
+        each: impl FnMut(&CommittedBatch, &[EntryMatch]) -> Result<()>,
     ) -> Result<()> {
-        self.visit(BY_URL, urls, |entry| entry.url, each)
+        self.visit(BY_URL, urls, each)
     }
 
     fn visit(
         &self,
         table: Postings,
         keys: &[Digest],
-        field: fn(&Entry) -> Digest,
-        mut each: impl FnMut(&Recorded, &[Hit]) -> Result<()>,
+
+        mut each: impl FnMut(&CommittedBatch, &[EntryMatch]) -> Result<()>,
     ) -> Result<()> {
         let mut places = Vec::new();
-        for (asked, key) in keys.iter().enumerate() {
-            for place in self.index.postings(table, key.short_key())? {
-                places.push(place.map(|place| (place.owner, place.position, asked))?);
+        for (key_index, key) in keys.iter().enumerate() {
+            for location in self.index.postings(table, key.short_key())? {
+                places.push(location.map(|location| (location.owner, location.position, key_index))?);
             }
         }
         places.sort_unstable();
         for in_batch in places.chunk_by(|a, b| a.0 == b.0) {
-            let recorded = self.recorded(&in_batch[0].0.to_be_bytes())?;
-            let entries = Entries::read(self.store, &recorded.commitment.batch.statement)?;
+            let committed = self.committed(&in_batch[0].0.to_be_bytes())?;
+            let entries = Entries::read(self.store, &committed.commitment.batch.statement)?;
 
-            let (hash, mut hits) = (recorded.commitment.batch.statement.hash()?, Vec::new());
-            for &(_, position, asked) in in_batch {
-                let hit = Hit { asked, position, entry: entries.get(position)? };
+            let (hash, mut hits) = (committed.commitment.batch.statement.hash()?, Vec::new());
+            for &(_, position, key_index) in in_batch {
+                let hit = EntryMatch { key_index, position, entry: entries.get(position)? };
                 let cid = hash.cid(Codec::DagCbor, &hit.entry.capture.0);
                 // An erased capture is in no listing, but can still be proven.
-                let is_withheld = if table == BY_URL {
-                    self.store.hides(&cid)?
-                } else {
-                    self.store.refusal(&cid)?.is_some()
+                let (key, is_withheld) = match table == BY_URL {
+                    true => (hit.entry.url, self.store.hides(&cid)?),
+                    false => (hit.entry.capture, self.store.refusal(&cid)?.is_some()),
                 };
-                hits.extend((field(&hit.entry) == keys[hit.asked] && !is_withheld).then_some(hit));
+                hits.extend((key == keys[hit.key_index] && !is_withheld).then_some(hit));
             }
-            each(&recorded, &hits)?;
+            each(&committed, &hits)?;
         }
         Ok(())
     }
 
-    fn recorded(&self, number: &[u8]) -> Result<Recorded> {
+    fn committed(&self, number: &[u8]) -> Result<CommittedBatch> {
         self.read(&cbor::decode(&self.index.record(PLACES, number)?.unwrap_or_default())?)
     }
 
-    fn read(&self, place: &Place) -> Result<Recorded> {
-        Ok(match place {
-            Place::Block { chain, height, index } => {
+    fn read(&self, location: &Location) -> Result<CommittedBatch> {
+        Ok(match location {
+            Location::Block { chain, height, index } => {
                 let (_, certificate) = self.block_at(chain, *height)?.unwrap_or_default();
-                let block = Sealed::read(self.store, &certificate)?;
-                let body = Body::read(self.store, &block.header.body)?;
+                let block = SignedHeader::read(self.store, &certificate)?;
+                let body = BlockBody::read(self.store, &block.header.body)?;
                 let commitment = Commitment::read(self.store, block, &body, *index)?;
-                Recorded { chain: *chain, commitment, lineage: body.lineage }
+                CommittedBatch { chain: *chain, commitment, set_changes: body.set_changes }
             }
-            Place::Receipt(cid) => {
+            Location::Receipt(cid) => {
                 let receipt = Receipt::read(self.store, cid)?;
-                Recorded { chain: receipt.chain, commitment: receipt.open()?, lineage: receipt.lineage }
+                CommittedBatch {
+                    chain: receipt.chain,
+                    commitment: receipt.open()?,
+                    set_changes: receipt.set_changes,
+                }
             }
         })
     }
 
-    fn adding(&self) -> Result<Adding> {
+    fn update(&self) -> Result<IndexUpdate> {
         let stored = self.index.record(PLACES, b"")?;
         let next =
             stored.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_be_bytes(*bytes));
-        Ok(Adding { next, changes: Changes::default() })
+        Ok(IndexUpdate { next, changes: Changes::default() })
     }
 
-    fn add_block(&self, adding: &mut Adding, chain: &Cid, height: u64, body: &Cid) -> Result<()> {
+    fn add_block(&self, update: &mut IndexUpdate, chain: &Cid, height: u64, body: &Cid) -> Result<()> {
         let mut outcome = Ok(());
-        for (index, transaction) in (0..).zip(Body::read(self.store, body)?.transactions) {
+        for (index, transaction) in (0..).zip(BlockBody::read(self.store, body)?.transactions) {
             if let Transaction::Audit(cid) = transaction {
-                let slot =
-                    Audit::read(self.store, &cid).map(|audit| audit.content.slot()).map_err(Error::from);
-                outcome = outcome.and(slot.map(|slot| adding.changes.set(SLOTS, slot, height.to_be_bytes())));
+                let slot = StorageAudit::read(self.store, &cid)
+                    .map(|audit| audit.content.slot())
+                    .map_err(Error::from);
+                outcome = outcome.and(slot.map(|slot| update.changes.set(SLOTS, slot, height.to_be_bytes())));
             }
             let Transaction::Batch(cid, _) = transaction else { continue };
             outcome = outcome.and(Batch::read(self.store, &cid).map_err(Error::from).and_then(|batch| {
-                adding.changes.set(SLOTS, batch.statement.slot(), height.to_be_bytes());
-                self.add_batch(adding, &Place::Block { chain: *chain, height, index }, &batch)
+                update.changes.set(SLOTS, batch.statement.slot(), height.to_be_bytes());
+                self.add_batch(update, &Location::Block { chain: *chain, height, index }, &batch)
             }));
         }
         outcome
     }
 
-    fn add_batch(&self, adding: &mut Adding, place: &Place, batch: &Batch) -> Result<()> {
+    fn add_batch(&self, update: &mut IndexUpdate, location: &Location, batch: &Batch) -> Result<()> {
         let key = [&batch.statement.root[..], &batch.signature.0].concat();
         if self.index.record(BATCHES, &key)?.is_some() {
             return Ok(());
         }
         let entries: Vec<Entry> =
             Entries::read(self.store, &batch.statement)?.iter().collect::<Result<_>>()?;
-        let Adding { next, changes } = adding;
+        let IndexUpdate { next, changes } = update;
         let owner = std::mem::replace(next, *next + 1);
         changes.set(PLACES, b"", next.to_be_bytes());
-        changes.set(PLACES, owner.to_be_bytes(), cbor::encode(place)?);
+        changes.set(PLACES, owner.to_be_bytes(), cbor::encode(location)?);
         changes.set(BATCHES, key, owner.to_be_bytes());
         for (position, entry) in (0..).zip(entries) {
             for (table, digest) in [(BY_CAPTURE, entry.capture), (BY_URL, entry.url)] {
@@ -360,7 +348,7 @@ impl Ledger<'_> {
     }
 }
 
-struct Adding {
+struct IndexUpdate {
     next: u32,
     changes: Changes,
 }

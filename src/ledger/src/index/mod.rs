@@ -4,5 +4,5 @@ mod check;
 mod lookup;
 mod trust;
 
-pub use self::lookup::{Hit, Ledger, Recorded};
-pub use self::trust::Trust;
+pub use self::lookup::{CommittedBatch, EntryMatch, LedgerIndex};
+pub use self::trust::TrustedChains;

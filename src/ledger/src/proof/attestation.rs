@@ -7,7 +7,7 @@ use warchain_formats::keys::PublicKey;
 use warchain_store::Cid;
 
 use super::supplied::is_supplied;
-use crate::chain::{Commitment, Entry, Validator, Validators};
+use crate::chain::{Commitment, Entry, Validator, ValidatorSet};
 
 /// Who vouched for something, and when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Attestation {
     pub crawler: PublicKey,
     /// What the chain calls that crawler; may be empty.
     pub crawler_name: String,
-    /// Its place among the chain's members, which stays the same when its key changes.
+    /// Its index among the chain's members, which stays the same when its key changes.
     pub member: u32,
     /// The keys of the validators who signed the block.
     pub signers: Vec<PublicKey>,
@@ -34,13 +34,13 @@ pub struct Attestation {
     pub validators: Vec<Validator>,
     /// The stake of all who were validators then.
     pub total_stake: u64,
-    /// Whether all this is one validator's word.
+    /// Whether only one validator signed.
     pub self_attested: bool,
 }
 
 impl Attestation {
     /// Checks that `set` signed `commitment` on `chain`, and says what it shows.
-    pub fn of(chain: &Cid, set: &Validators, commitment: &Commitment) -> Result<Self> {
+    pub fn of(chain: &Cid, set: &ValidatorSet, commitment: &Commitment) -> Result<Self> {
         let validators: Vec<Validator> = commitment.check(chain, set)?.into_iter().cloned().collect();
         let (statement, header) = (&commitment.batch.statement, &commitment.block.header);
         Ok(Self {
@@ -86,12 +86,12 @@ pub struct ProvenCapture {
     /// The document hash of that body.
     pub document_hash: Option<Digest>,
     /// For a revisit, the committed capture that it repeats.
-    pub original: Option<Repeated>,
+    pub original: Option<RevisitOriginal>,
 }
 
 /// The original of a proven revisit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Repeated {
+pub struct RevisitOriginal {
     /// Its CID.
     #[serde(with = "text")]
     pub cid: Cid,
@@ -118,7 +118,7 @@ impl ProvenCapture {
         }
     }
 
-    pub(super) fn repeat(&mut self, repeated: Repeated, original: &Capture, entry: &Entry) {
+    pub(super) fn repeat(&mut self, repeated: RevisitOriginal, original: &Capture, entry: &Entry) {
         self.body_sha256 = original.body.as_ref().map(|body| body.sha256);
         self.document_hash = entry.document;
         self.truncated |= original.truncated;

@@ -1,38 +1,37 @@
-//! Holding what two sources say of one chain against each other.
+//! Comparing two sources' blocks of one chain, to find a fork.
 
 use warchain_common::{Code, Result};
 use warchain_store::Cid;
 
 use crate::LedgerError::{DifferentChains, Forked};
-use crate::chain::{Chain, Fork, Lineage, Sealed, Validators};
+use crate::chain::{Chain, Fork, SignedHeader, ValidatorHistory, ValidatorSet};
 
 /// Blocks that are shown to be final on a chain.
 #[derive(Clone, Debug)]
-pub struct Testimony {
+pub struct FinalBlocks {
     chain: Chain,
-    lineage: Lineage,
-    blocks: Vec<Sealed>,
+    set_changes: ValidatorHistory,
+    blocks: Vec<SignedHeader>,
 }
 
-impl Testimony {
-    /// Checks `lineage`, and each block against it.
-    pub fn new(chain: Chain, lineage: Lineage, blocks: Vec<Sealed>) -> Result<Self> {
-        lineage.check(&chain)?;
+impl FinalBlocks {
+    /// Checks `set_changes`, and each block against it.
+    pub fn new(chain: Chain, set_changes: ValidatorHistory, blocks: Vec<SignedHeader>) -> Result<Self> {
+        set_changes.check(&chain)?;
         for block in &blocks {
-            block.check(&chain.id(), lineage.validators_at(&chain, block.header.height))?;
+            block.check(&chain.id(), set_changes.validators_at(&chain, block.header.height))?;
         }
-        Ok(Self { chain, lineage, blocks })
+        Ok(Self { chain, set_changes, blocks })
     }
 
-    /// The chain's id.
     pub fn chain(&self) -> Cid {
         self.chain.id()
     }
 
-    /// Each block with its validators, the handovers first.
-    pub fn blocks(&self) -> impl Iterator<Item = (&Sealed, &Validators)> {
-        let blocks = self.lineage.0.iter().map(|handover| &handover.block).chain(&self.blocks);
-        blocks.map(|block| (block, self.lineage.validators_at(&self.chain, block.header.height)))
+    /// Each block with its validators, the validator changes first.
+    pub fn blocks(&self) -> impl Iterator<Item = (&SignedHeader, &ValidatorSet)> {
+        let blocks = self.set_changes.0.iter().map(|change| &change.block).chain(&self.blocks);
+        blocks.map(|block| (block, self.set_changes.validators_at(&self.chain, block.header.height)))
     }
 
     /// Fails, naming who signed both, if the two have different blocks at one height. Otherwise

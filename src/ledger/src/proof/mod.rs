@@ -11,9 +11,9 @@ mod supplied;
 mod tests;
 mod verify;
 
-pub use self::attestation::{Attestation, ProvenCapture, Repeated};
+pub use self::attestation::{Attestation, ProvenCapture, RevisitOriginal};
 pub use self::checkpoint::{Checkpoint, MAX_CHECKPOINT_BYTES};
 pub use self::file::MAX_PROOF_BYTES;
-pub use self::final_blocks::Testimony;
+pub use self::final_blocks::FinalBlocks;
 pub use self::supplied::is_supplied_in;
 pub use self::verify::{Anchor, Inclusion, Proof, Proven, check_hashes};

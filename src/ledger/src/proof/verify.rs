@@ -11,24 +11,19 @@ use warchain_formats::{article, merkle};
 use warchain_store::dag::cbor::Node;
 use warchain_store::{self, Block, Cid, Codec};
 
-use super::{Attestation, Checkpoint, ProvenCapture, Repeated, Testimony};
+use super::{Attestation, Checkpoint, FinalBlocks, ProvenCapture, RevisitOriginal};
 use crate::LedgerError::{BadProof, UnreadableBody};
-use crate::chain::{Chain, Commitment, Entry, Genesis, Lineage, Scheme, Sealed};
+use crate::chain::{Chain, Commitment, Entry, Genesis, HashScheme, SignedHeader, ValidatorHistory};
 
 /// One capture, tied to a chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inclusion {
-    /// The batch and its block.
     pub commitment: Commitment,
-    /// The entry's place in the batch.
     pub index: u32,
     /// The Merkle path from there to the batch.
     pub path: Vec<Digest>,
-    /// The entry.
     pub entry: ByteBuf,
-    /// The capture's block.
     pub capture: ByteBuf,
-    /// The entry's salt, if its batch is keyed.
     pub salt: Option<Digest>,
 }
 
@@ -37,12 +32,11 @@ pub struct Inclusion {
 pub struct Proof {
     /// The block whose CID is the chain's id.
     pub genesis: Genesis,
-    /// The capture.
     pub subject: Inclusion,
     /// For a revisit, the capture that holds its content.
     pub original: Option<Inclusion>,
     /// The changes of validators before those blocks, from the genesis block or the anchor on.
-    pub lineage: Lineage,
+    pub set_changes: ValidatorHistory,
     /// The checkpoint that the proof starts from, if not from the genesis block.
     pub anchor: Option<Anchor>,
 }
@@ -50,7 +44,6 @@ pub struct Proof {
 /// Ties a proof to one checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Anchor {
-    /// The checkpoint's height.
     pub height: u64,
     /// For each of the proof's blocks up to that height, the path to the checkpoint's history.
     pub paths: Vec<Vec<Digest>>,
@@ -59,23 +52,26 @@ pub struct Anchor {
 /// What a valid proof shows.
 #[derive(Clone, Debug)]
 pub struct Proven {
-    /// Who vouched, and when.
     pub attestation: Attestation,
-    /// What they vouched for.
     pub capture: ProvenCapture,
     /// The capture that has the body, and the version of the extractor that hashed it.
     content: Option<(Capture, Entry, u16)>,
 }
 
 impl Proof {
-    pub fn new(chain: &Chain, lineage: Lineage, subject: Inclusion, original: Option<Inclusion>) -> Self {
-        Self { genesis: chain.genesis().clone(), subject, original, lineage, anchor: None }
+    pub fn new(
+        chain: &Chain,
+        set_changes: ValidatorHistory,
+        subject: Inclusion,
+        original: Option<Inclusion>,
+    ) -> Self {
+        Self { genesis: chain.genesis().clone(), subject, original, set_changes, anchor: None }
     }
 
-    /// The times of the blocks in it that come before that of its subject. The parent's is there only by chance.
+    /// The times of its blocks before the subject's. They need not include the subject's parent.
     pub fn earlier_times(&self) -> impl Iterator<Item = Time> {
-        let handovers = self.lineage.0.iter().map(|it| &it.block.header);
-        let headers = handovers.chain(self.original.iter().map(|it| &it.commitment.block.header));
+        let changes = self.set_changes.0.iter().map(|it| &it.block.header);
+        let headers = changes.chain(self.original.iter().map(|it| &it.commitment.block.header));
         let earlier = headers.filter(|it| it.height < self.subject.commitment.block.header.height);
         earlier.map(|it| it.time).chain([self.genesis.time])
     }
@@ -83,7 +79,7 @@ impl Proof {
     /// Makes it start from a checkpoint. `history` holds a leaf for each header up to that.
     pub fn anchored(mut self, history: &[Digest]) -> Self {
         let height = history.len() as u64;
-        self.lineage.0.retain(|handover| handover.block.header.height > height);
+        self.set_changes.0.retain(|change| change.block.header.height > height);
         let earlier = self.blocks().map(|block| block.header.height).filter(|it| *it <= height);
         let paths = earlier.map(|it| merkle::path(history, it as usize - 1)).collect();
         Self { anchor: Some(Anchor { height, paths }), ..self }
@@ -95,24 +91,21 @@ impl Proof {
     }
 
     /// The final blocks of a proof that starts from the genesis block.
-    pub fn testimony(&self) -> Result<Testimony> {
+    pub fn final_blocks(&self) -> Result<FinalBlocks> {
         if let Some(Anchor { height, .. }) = self.anchor {
             return Err(BadProof.because(format!(
                 "the proof starts from a checkpoint at height {height}; name that with --checkpoint"
             )));
         }
-        Testimony::new(
-            Chain::new(self.genesis.clone())?,
-            self.lineage.clone(),
-            self.blocks().cloned().collect(),
-        )
+        let chain = Chain::new(self.genesis.clone())?;
+        FinalBlocks::new(chain, self.set_changes.clone(), self.blocks().cloned().collect())
     }
 
     /// Checks the proof against the id of a chain that the caller trusts.
     pub fn verify(&self, trusted: &Cid) -> Result<Proven> {
         let chain = self.require_chain(trusted)?;
-        self.testimony()?;
-        self.verify_under(&chain, &self.lineage)
+        self.final_blocks()?;
+        self.verify_under(&chain, &self.set_changes)
     }
 
     /// Checks the proof against a checkpoint that the caller trusts.
@@ -120,11 +113,11 @@ impl Proof {
         let chain = self.require_chain(&trusted.chain()?)?;
         match &self.anchor {
             Some(anchor) => self.check_anchor(anchor, trusted)?,
-            None => _ = self.testimony()?.compare(&trusted.testimony()?)?,
+            None => _ = self.final_blocks()?.compare(&trusted.final_blocks()?)?,
         }
-        let lineage = trusted.continued_by(&self.lineage)?;
-        lineage.check(&chain)?;
-        self.verify_under(&chain, &lineage)
+        let set_changes = trusted.continued_by(&self.set_changes)?;
+        set_changes.check(&chain)?;
+        self.verify_under(&chain, &set_changes)
     }
 
     fn require_chain(&self, trusted: &Cid) -> Result<Chain> {
@@ -141,36 +134,31 @@ impl Proof {
             *height == checkpoint.height(),
             &format!("the proof starts from a checkpoint at height {height}, not at {}", checkpoint.height()),
         )?;
-        let is_later = self.lineage.0.iter().all(|handover| handover.block.header.height > *height);
+        let is_later = self.set_changes.0.iter().all(|change| change.block.header.height > *height);
         BadProof.unless(is_later, "the proof repeats a change of validators from before its checkpoint")?;
         let earlier = Vec::from_iter(self.blocks().filter(|block| block.header.height <= *height));
         BadProof.unless(earlier.len() == paths.len(), "the proof's paths do not fit its blocks")?;
-        for (Sealed { header, .. }, path) in earlier.into_iter().zip(paths) {
+        for (SignedHeader { header, .. }, path) in earlier.into_iter().zip(paths) {
             let (leaf, index) =
                 (merkle::leaf(&Digest::in_cid(&header.cid()?).0), header.height.wrapping_sub(1));
             let root = merkle::root_from_path(leaf, index, *height, path);
-            BadProof.unless(
-                root.is_some() && root == checkpoint.history,
-                "the block is not in the checkpoint's history",
-            )?;
+            let is_in_history = root.is_some() && root == checkpoint.history;
+            BadProof.unless(is_in_history, "the block is not in the checkpoint's history")?;
         }
         Ok(())
     }
 
-    fn blocks(&self) -> impl Iterator<Item = &Sealed> {
+    fn blocks(&self) -> impl Iterator<Item = &SignedHeader> {
         [&self.subject].into_iter().chain(&self.original).map(|inclusion| &inclusion.commitment.block)
     }
 
-    fn verify_under(&self, chain: &Chain, lineage: &Lineage) -> Result<Proven> {
+    fn verify_under(&self, chain: &Chain, set_changes: &ValidatorHistory) -> Result<Proven> {
         let latest = self.blocks().map(|block| block.header.height).max();
-        let is_needed = self.lineage.0.iter().all(|it| Some(it.block.header.height) < latest);
+        let is_needed = self.set_changes.0.iter().all(|it| Some(it.block.header.height) < latest);
         BadProof.unless(is_needed, "the proof has a change of validators after its blocks")?;
         let attest = |Inclusion { commitment, .. }: &Inclusion| {
-            Attestation::of(
-                &chain.id(),
-                lineage.validators_at(chain, commitment.block.header.height),
-                commitment,
-            )
+            let set = set_changes.validators_at(chain, commitment.block.header.height);
+            Attestation::of(&chain.id(), set, commitment)
         };
         let attestation = attest(&self.subject)?;
         let (cid, capture, entry) = self.subject.verify()?;
@@ -183,7 +171,7 @@ impl Proof {
                 let basis = capture.basis_for(&original).filter(|_| capture.is_revisit());
                 let basis =
                     basis.ok_or_else(|| BadProof.because("the capture is no revisit of the original"))?;
-                proven.repeat(Repeated { cid, basis, crawler }, &original, &entry);
+                proven.repeat(RevisitOriginal { cid, basis, crawler }, &original, &entry);
                 Some((original, entry, inclusion.extractor()))
             }
         };
@@ -194,12 +182,8 @@ impl Proof {
 impl Inclusion {
     fn verify(&self) -> Result<(Cid, Capture, Entry)> {
         let statement = &self.commitment.batch.statement;
-        let root = merkle::root_from_path(
-            merkle::leaf(&self.entry),
-            self.index.into(),
-            statement.count.into(),
-            &self.path,
-        );
+        let leaf = merkle::leaf(&self.entry);
+        let root = merkle::root_from_path(leaf, self.index.into(), statement.count.into(), &self.path);
         BadProof.unless(root == Some(statement.merkle), "the entry is not in the batch")?;
         let entry = self.decoded_entry()?;
         let unproven = |cause: warchain_store::Error| {
@@ -209,8 +193,8 @@ impl Inclusion {
         let capture = Capture::from_block(&Block::verified(cid, self.capture.to_vec()).map_err(unproven)?)
             .map_err(unproven)?;
         let entry = match (statement.scheme, &self.salt) {
-            (Scheme::Plain, None) => Some(entry),
-            (Scheme::Keyed, Some(salt)) => entry.opened(salt, &cid, &capture),
+            (HashScheme::Plain, None) => Some(entry),
+            (HashScheme::Keyed, Some(salt)) => entry.opened(salt, &cid, &capture),
             _ => None,
         };
         let entry = entry

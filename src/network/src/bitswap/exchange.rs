@@ -1,5 +1,5 @@
-//! Each connected peer's Bitswap streams, and the routing of what arrives on them. All that is kept
-//! for a peer is in its [`Link`], which ends with its last connection.
+//! Each connected peer's Bitswap streams, and the routing of what arrives on them. A peer's state is dropped with
+//! its last connection.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use warchain_store::{Block, Cid};
 use crate::NetworkError::TooManyFetches;
 use crate::bitswap::asked::{Asked, Sessions};
 use crate::bitswap::message::{Entry, Key, Message, key_of};
-use crate::bitswap::outbound::Outlet;
+use crate::bitswap::outbound::OutboundStream;
 use crate::bitswap::server::{MAX_WANTS, Server, Wants};
 use crate::swarm::framing::{self, MAX_MESSAGE_BYTES};
 use crate::swarm::handle::{Command, SwarmHandle};
-use crate::{Book, Host};
+use crate::{PeerService, PeerStore};
 
 const MAX_INBOUND_STREAMS: usize = 64;
 const MAX_UNSENT_MESSAGES: usize = 256;
@@ -34,18 +34,18 @@ const PEER_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 const STRANGER_BYTES: usize = PEER_BYTES / 16;
 /// The memory for all larger messages from such peers.
 const ALL_STRANGERS_BYTES: usize = 64 << 20;
-/// From a peer that owes us blocks, a message of this size is taken to be blocks.
+/// From a peer that owes us blocks, a message this large is assumed to hold blocks, and is hashed in parallel.
 const HASHED_APART_BYTES: usize = 256 << 10;
 /// Kubo ignores a peer's wants beyond 1,024.
 const KUBO_WANTS: usize = 1000;
 
 /// What a peer has told one session.
-pub(crate) struct News {
+pub(crate) struct PeerResponse {
     pub peer: PeerId,
     pub blocks: Vec<Block>,
     pub has: Vec<Key>,
     pub lacks: Vec<Key>,
-    pub lied: bool,
+    pub sent_wrong: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +57,7 @@ pub(crate) enum Ask {
 
 /// A connected peer that speaks Bitswap.
 #[derive(Clone, Copy)]
-pub(crate) struct Contact {
+pub(crate) struct BitswapPeer {
     pub peer: PeerId,
     /// Changes when the peer connects anew, and so has forgotten our wants.
     pub link: u64,
@@ -68,7 +68,7 @@ pub(crate) struct Contact {
 pub(crate) struct Exchange {
     state: Mutex<State>,
     server: Arc<Server>,
-    book: Arc<Book>,
+    peer_store: Arc<PeerStore>,
     swarm: SwarmHandle,
     strangers: Semaphore,
     decoders: Arc<Semaphore>,
@@ -76,12 +76,12 @@ pub(crate) struct Exchange {
 
 #[derive(Default)]
 struct State {
-    links: HashMap<PeerId, Link>,
+    links: HashMap<PeerId, PeerState>,
     links_made: u64,
-    sessions: HashMap<Sessions, Sender<News>>,
+    sessions: HashMap<Sessions, Sender<PeerResponse>>,
 }
 
-struct Link {
+struct PeerState {
     number: u64,
     /// Zero until the peer is known to speak Bitswap.
     max_wants: usize,
@@ -100,11 +100,16 @@ struct Link {
 }
 
 impl Exchange {
-    pub fn new(host: Option<Arc<dyn Host>>, book: Arc<Book>, swarm: SwarmHandle, upload_limit: u64) -> Self {
+    pub fn new(
+        host: Option<Arc<dyn PeerService>>,
+        peer_store: Arc<PeerStore>,
+        swarm: SwarmHandle,
+        upload_limit: u64,
+    ) -> Self {
         Self {
             state: Mutex::default(),
-            server: Arc::new(Server::new(host, book.clone(), upload_limit)),
-            book,
+            server: Arc::new(Server::new(host, peer_store.clone(), upload_limit)),
+            peer_store,
             swarm,
             strangers: Semaphore::new(ALL_STRANGERS_BYTES),
             decoders: Arc::new(Semaphore::new(parallel::cores().max(4))),
@@ -114,18 +119,18 @@ impl Exchange {
     pub fn connected(&self, peer: PeerId) {
         let ((ours, mut unsent), upgrades) = (mpsc::channel::<Message>(MAX_UNSENT_MESSAGES), Arc::default());
         // Wants have a stream of their own, so that they never wait behind blocks.
-        let (mut outlet, mut writer) = (self.outlet(peer, &upgrades), JoinSet::new());
+        let (mut outbound, mut writer) = (self.outbound(peer, &upgrades), JoinSet::new());
         writer.spawn(async move {
             let mut is_first = true;
             while let Some(mut message) = unsent.recv().await {
                 // The peer may still hold the wants of an earlier process with our key.
                 message.wantlist.get_or_insert_default().full = std::mem::take(&mut is_first);
-                outlet.send(&message.to_frame()).await;
+                outbound.send(&message.to_frame()).await;
             }
         });
         let mut state = self.state.lock();
         state.links_made += 1;
-        let link = Link {
+        let link = PeerState {
             number: state.links_made,
             max_wants: 0,
             ours,
@@ -141,8 +146,14 @@ impl Exchange {
         state.links.insert(peer, link);
     }
 
-    fn outlet(&self, peer: PeerId, upgrades: &Arc<AtomicU32>) -> Outlet {
-        Outlet { peer, swarm: self.swarm.clone(), stream: None, upgrades: upgrades.clone(), upgrades_seen: 0 }
+    fn outbound(&self, peer: PeerId, upgrades: &Arc<AtomicU32>) -> OutboundStream {
+        OutboundStream {
+            peer,
+            swarm: self.swarm.clone(),
+            stream: None,
+            upgrades: upgrades.clone(),
+            upgrades_seen: 0,
+        }
     }
 
     /// Moves a peer's streams off its relay.
@@ -150,22 +161,15 @@ impl Exchange {
         self.state.lock().links.get(peer).iter().for_each(|link| _ = link.upgrades.fetch_add(1, Relaxed));
     }
 
-    /// A full list starts afresh, streams and all: after a restart the old ones may lead to a
-    /// connection whose death has not been noticed.
-    fn wants_of(&self, peer: PeerId, link: &mut Link, is_full: bool) -> Arc<Wants> {
+    /// A full list replaces the wants and their streams: after a restart, the old streams may be on a dead
+    /// connection.
+    fn wants_of(&self, peer: PeerId, link: &mut PeerState, is_full: bool) -> Arc<Wants> {
         link.theirs.take_if(|_| is_full);
         let start = || {
             let (wants, mut tasks) = (Arc::<Wants>::default(), JoinSet::new());
-            tasks.spawn(self.server.clone().answer_wants(
-                peer,
-                wants.clone(),
-                self.outlet(peer, &link.upgrades),
-            ));
-            tasks.spawn(self.server.clone().send_blocks(
-                peer,
-                wants.clone(),
-                self.outlet(peer, &link.upgrades),
-            ));
+            let outbound = || self.outbound(peer, &link.upgrades);
+            tasks.spawn(self.server.clone().answer_wants(peer, wants.clone(), outbound()));
+            tasks.spawn(self.server.clone().send_blocks(peer, wants.clone(), outbound()));
             (wants, tasks)
         };
         link.theirs.get_or_insert_with(start).0.clone()
@@ -232,17 +236,18 @@ impl Exchange {
         let mut state = self.state.lock();
         let State { links, sessions, .. } = &mut *state;
         let Some(link) = links.get_mut(&peer) else { return };
-        let empty = || News { peer, blocks: Vec::new(), has: Vec::new(), lacks: Vec::new(), lied: false };
-        let mut news: Vec<_> = sessions.iter().map(|(bit, inbox)| (*bit, inbox.clone(), empty())).collect();
-        let mut tell = |sessions: Sessions, add: &dyn Fn(&mut News)| {
-            news.iter_mut().filter(|(bit, ..)| bit & sessions != 0).for_each(|(.., news)| add(news));
+        let empty = || PeerResponse { peer, blocks: vec![], has: vec![], lacks: vec![], sent_wrong: false };
+        let mut responses: Vec<_> =
+            sessions.iter().map(|(bit, inbox)| (*bit, inbox.clone(), empty())).collect();
+        let mut tell = |sessions: Sessions, add: &dyn Fn(&mut PeerResponse)| {
+            responses.iter_mut().filter(|(bit, ..)| bit & sessions != 0).for_each(|(.., it)| add(it));
         };
         let (mut received, mut wrong) = (0, 0);
         for block in blocks {
             match block.and_then(|block| Some((link.asked.answer(key_of(block.cid()))?, block))) {
                 Some((sessions, block)) => {
                     received += block.data().len() as u64;
-                    tell(sessions, &|news| news.blocks.push(block.clone()));
+                    tell(sessions, &|response| response.blocks.push(block.clone()));
                 }
                 None => wrong += 1,
             }
@@ -250,8 +255,10 @@ impl Exchange {
         for presence in message.presences.iter().take(MAX_WANTS * 2) {
             let Ok(key) = Cid::try_from(&presence.cid[..]).map(|cid| key_of(&cid)) else { continue };
             match presence.lacks {
-                true => tell(link.asked.answer(key).unwrap_or_default(), &|news| news.lacks.push(key)),
-                false => tell(link.asked.waiting_for(key), &|news| news.has.push(key)),
+                true => {
+                    tell(link.asked.answer(key).unwrap_or_default(), &|response| response.lacks.push(key))
+                }
+                false => tell(link.asked.waiting_for(key), &|response| response.has.push(key)),
             }
         }
         let theirs = message.wantlist.map(|list| (self.wants_of(peer, link, list.full), list));
@@ -259,16 +266,16 @@ impl Exchange {
 
         theirs.into_iter().for_each(|(wants, list)| wants.update(list));
         if received > 0 {
-            self.book.update(&peer, |peer| peer.received_bytes += received);
+            self.peer_store.update(&peer, |peer| peer.received_bytes += received);
         }
         if wrong > 0 {
-            self.book.update(&peer, |peer| peer.strike(wrong));
+            self.peer_store.update(&peer, |peer| peer.strike(wrong));
             _ = self.swarm.0.try_send(Command::EnforceBan(peer));
-            tell(Sessions::MAX, &|news| news.lied = true);
+            tell(Sessions::MAX, &|response| response.sent_wrong = true);
         }
-        for (_, inbox, news) in news {
-            if news.lied || news.blocks.len() + news.has.len() + news.lacks.len() > 0 {
-                _ = inbox.send(news);
+        for (_, inbox, response) in responses {
+            if response.sent_wrong || response.blocks.len() + response.has.len() + response.lacks.len() > 0 {
+                _ = inbox.send(response);
             }
         }
     }
@@ -288,17 +295,17 @@ impl Exchange {
     }
 }
 
-/// A session's place in the exchange.
+/// A session's registration with the exchange.
 pub(crate) struct Subscription<'a> {
     exchange: &'a Exchange,
     bit: Sessions,
-    pub inbox: Receiver<News>,
+    pub inbox: Receiver<PeerResponse>,
 }
 
 impl Subscription<'_> {
-    pub fn contacts(&self) -> Vec<Contact> {
+    pub fn contacts(&self) -> Vec<BitswapPeer> {
         let state = self.exchange.state.lock();
-        let contact = |(peer, link): (&PeerId, &Link)| Contact {
+        let contact = |(peer, link): (&PeerId, &PeerState)| BitswapPeer {
             peer: *peer,
             link: link.number,
             max_wants: link.max_wants / state.sessions.len(),
@@ -306,7 +313,7 @@ impl Subscription<'_> {
         state.links.iter().filter(|(_, link)| link.max_wants > 0).map(contact).collect()
     }
 
-    /// A message that cannot be sent is lost, and the session's patience deals with that.
+    /// A message that cannot be sent is dropped. The session asks again after its timeout.
     pub fn send<'c>(&self, peer: &PeerId, ask: Ask, cids: impl IntoIterator<Item = &'c Cid>) {
         let mut state = self.exchange.state.lock();
         let Some(link) = state.links.get_mut(peer) else { return };

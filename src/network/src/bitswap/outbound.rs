@@ -5,13 +5,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use libp2p::{PeerId, Stream};
-use prost::Message as _;
 
 use crate::swarm::handle::SwarmHandle;
 use crate::swarm::{BITSWAP_PROTOCOL, framing};
 
 /// A stream to a peer, opened when it is needed.
-pub(crate) struct Outlet {
+pub(crate) struct OutboundStream {
     pub peer: PeerId,
     pub swarm: SwarmHandle,
     pub stream: Option<Stream>,
@@ -19,7 +18,7 @@ pub(crate) struct Outlet {
     pub upgrades_seen: u32,
 }
 
-impl Outlet {
+impl OutboundStream {
     /// A stream that has been idle may be dead, so a new one gets a second try.
     pub async fn send(&mut self, frame: &[u8]) -> bool {
         let upgrades = self.upgrades.load(Relaxed);

@@ -1,7 +1,7 @@
 //! Answering peers' wants, in pack order and in fair turns.
 //!
-//! Peers with wants take turns at the disk and at the upload limit, first come first served. While
-//! several wait, a turn is worth fewer bytes to a peer in debt.
+//! Peers with wants share the disk and the upload limit in turns, first come first served. While several wait, a
+//! peer that has taken more than it gave gets fewer bytes in each turn.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use warchain_common::parallel;
 use warchain_store::{Cid, Store};
 
 use crate::bitswap::message::{Message, Payload, Presence, Wantlist};
-use crate::bitswap::outbound::Outlet;
-use crate::{Book, Host};
+use crate::bitswap::outbound::OutboundStream;
+use crate::{PeerService, PeerStore};
 
 /// Wants beyond this many from one peer are ignored.
 pub(crate) const MAX_WANTS: usize = 8192;
@@ -31,16 +31,15 @@ const BLOCK_OVERHEAD: i64 = 16;
 
 pub(crate) struct Server {
     /// None for a node that only fetches.
-    host: Option<Arc<dyn Host>>,
-    book: Arc<Book>,
+    host: Option<Arc<dyn PeerService>>,
+    peer_store: Arc<PeerStore>,
     turns: Semaphore,
     busy_peers: AtomicUsize,
     upload_limit: u64,
-    /// When all that was sent so far has been paid for.
+    /// When the upload limit allows the next send.
     paid_until: Mutex<Instant>,
 }
 
-/// One peer's wants.
 #[derive(Default)]
 pub(crate) struct Wants {
     list: Mutex<List>,
@@ -73,7 +72,7 @@ impl Wants {
             if entry.cancel {
                 open.remove(&cid);
             } else if is_news && open.len() < MAX_WANTS {
-                // Cancelled wants leave their places behind.
+                // Cancelled wants stay in these lists, so they are rebuilt when too long.
                 if new.len() + queue.len() >= 2 * MAX_WANTS {
                     queue.clear();
                     *new = open.keys().copied().collect();
@@ -135,14 +134,26 @@ impl Wants {
 }
 
 impl Server {
-    pub fn new(host: Option<Arc<dyn Host>>, book: Arc<Book>, upload_limit: u64) -> Self {
+    pub fn new(host: Option<Arc<dyn PeerService>>, peer_store: Arc<PeerStore>, upload_limit: u64) -> Self {
         let turns = Semaphore::new(if upload_limit > 0 { 1 } else { (parallel::cores() / 2).max(1) });
-        Self { host, book, turns, busy_peers: 0.into(), upload_limit, paid_until: Instant::now().into() }
+        Self {
+            host,
+            peer_store,
+            turns,
+            busy_peers: 0.into(),
+            upload_limit,
+            paid_until: Instant::now().into(),
+        }
     }
 
     /// Tells one peer what is here, until this task is aborted. That takes no turn, or a busy node
     /// would seem to have nothing.
-    pub async fn answer_wants(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outlet: Outlet) {
+    pub async fn answer_wants(
+        self: Arc<Self>,
+        peer: PeerId,
+        wants: Arc<Wants>,
+        mut outbound: OutboundStream,
+    ) {
         loop {
             wants.arrived.notified().await;
             let (store, new) = (self.host.as_ref().map(|host| host.store(&peer)), wants.clone());
@@ -151,13 +162,13 @@ impl Server {
             };
             wants.queued.notify_one();
             if !presences.is_empty() {
-                outlet.send(&Message { presences, ..Message::default() }.to_frame()).await;
+                outbound.send(&Message { presences, ..Message::default() }.to_frame()).await;
             }
         }
     }
 
     /// Sends one peer its blocks, until this task is aborted.
-    pub async fn send_blocks(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outlet: Outlet) {
+    pub async fn send_blocks(self: Arc<Self>, peer: PeerId, wants: Arc<Wants>, mut outbound: OutboundStream) {
         let mut credit = 0;
         loop {
             wants.queued.notified().await;
@@ -173,8 +184,8 @@ impl Server {
                     drop(turn);
                 };
                 let send = async {
-                    if frame.len() <= 1 || outlet.send(&frame).await {
-                        self.book.update(&peer, |peer| peer.sent_bytes += bytes);
+                    if frame.len() <= 1 || outbound.send(&frame).await {
+                        self.peer_store.update(&peer, |peer| peer.sent_bytes += bytes);
                     } else {
                         *wants.list.lock() = List::default();
                     }
@@ -191,7 +202,7 @@ impl Server {
             limit => (limit / TURNS_A_SECOND).clamp(1024, TURN_BYTES),
         };
         let is_contended = self.busy_peers.load(Relaxed) > 1;
-        let share = self.book.look(peer, |peer| peer.share).filter(|_| is_contended).unwrap_or(1.0);
+        let share = self.peer_store.inspect(peer, |peer| peer.share).filter(|_| is_contended).unwrap_or(1.0);
         let (mut left, wants) = (*credit + (whole as f64 * share) as i64, wants.clone());
         let store = self.host.as_ref().map(|host| host.store(peer));
         let read = tokio::task::spawn_blocking(move || {

@@ -7,7 +7,7 @@ use warchain_common::{Code, Result};
 
 use crate::NetworkError::InvalidAddress;
 
-/// Who may read what a hint stands for. It is the archive's own word, and grants nothing.
+/// Who may read the captures that a hint describes. The archive only states this; it is not enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Readers {

@@ -26,7 +26,6 @@ const DEFAULT_SWARM_KEY: &str = "swarm.key";
 /// A repository's `config.toml`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[allow(missing_docs, reason = "the file's own comments describe each setting")]
 pub struct Config {
     version: u64,
     #[serde(deserialize_with = "some_addresses")]

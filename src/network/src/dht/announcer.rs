@@ -18,9 +18,9 @@ use crate::swarm::dht_store::{Key, Provided};
 use crate::swarm::kademlia::{Zone, table_size};
 use crate::swarm::streams::Opening;
 
-/// Records live twice as long as the gap between announcements, and then some.
+/// Records live for 48 hours, so they outlast several failed announcements.
 const REPUBLISH_EVERY: Duration = Duration::from_secs(12 * 3600);
-const ANNOUNCE_GAP: Duration = Duration::from_millis(300);
+const ANNOUNCE_INTERVAL: Duration = Duration::from_millis(300);
 /// Each has up to two streams to a peer, and libp2p accepts 32.
 const MAX_RUNNING: usize = 12;
 const RETRY: ExponentialBuilder = doubling(Duration::from_secs(1), Duration::from_secs(60));
@@ -39,11 +39,11 @@ struct Announcement {
     lookup: Option<QueryId>,
     sent_to: HashSet<PeerId>,
     deliveries: JoinSet<(PeerId, Outcome)>,
-    /// Whether it is a failure if it ends now.
-    needs_a_taker: bool,
+    /// Whether no peer has accepted the record yet, so that ending now is a failure.
+    is_undelivered: bool,
     /// The size of the routing table at the start.
     table_size: usize,
-    /// Hears of each peer that takes the record.
+    /// Receives each peer that accepts the record.
     listener: Option<Sender<PeerId>>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Announcer {
     /// When all was last announced, and the least size of the routing table since then.
     announced: (Instant, usize),
     /// Whether a peer or an address has come since then.
-    has_news: bool,
+    has_changed: bool,
     /// While the network is small every peer should hold every record. These are yet to be given them.
     newcomers: HashSet<PeerId>,
     /// The newcomers that are being given them, and what they still lack.
@@ -79,7 +79,7 @@ impl Announcer {
             due,
             running,
             announced: (Instant::now(), 0),
-            has_news: false,
+            has_changed: false,
             newcomers,
             catching_up,
             retry_at: None,
@@ -88,13 +88,13 @@ impl Announcer {
     }
 
     /// Provider records carry this node's addresses, so a new one calls for announcing again.
-    pub fn readdressed(&mut self) {
-        (self.has_news, self.announced.1) = (true, 0);
+    pub fn address_changed(&mut self) {
+        (self.has_changed, self.announced.1) = (true, 0);
     }
 
     /// Notes a peer that has joined the routing table, and may hold none of the records.
     pub fn add_newcomer(&mut self, peer: PeerId) {
-        self.has_news = true;
+        self.has_changed = true;
         self.newcomers.insert(peer);
     }
 
@@ -182,10 +182,10 @@ impl Announcer {
 
     fn refill(&mut self, size: usize) {
         let (age, old_size) = (self.announced.0.elapsed(), self.announced.1);
-        let has_grown = self.has_news && (old_size == 0 || (size > K_VALUE.get() && size >= 2 * old_size));
-        if age > REPUBLISH_EVERY || (has_grown && age > ANNOUNCE_GAP) {
+        let has_grown = self.has_changed && (old_size == 0 || (size > K_VALUE.get() && size >= 2 * old_size));
+        if age > REPUBLISH_EVERY || (has_grown && age > ANNOUNCE_INTERVAL) {
             self.due = self.queue_of(self.names.keys().chain(self.content.iter()));
-            (self.announced, self.has_news) = ((Instant::now(), size), false);
+            (self.announced, self.has_changed) = ((Instant::now(), size), false);
             (self.newcomers, self.catching_up) = Default::default();
         } else if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.due = self.queue_of(self.undelivered.iter());
@@ -215,8 +215,8 @@ impl Announcer {
             None => return None,
         };
         let table_size = table_size(swarm.behaviour_mut().dht(self.zone));
-        let (lookup, sent_to, deliveries, needs_a_taker, listener) = Default::default();
-        Some(Announcement { key, message, lookup, sent_to, deliveries, needs_a_taker, table_size, listener })
+        let (lookup, sent_to, deliveries, is_undelivered, listener) = Default::default();
+        Some(Announcement { key, message, lookup, sent_to, deliveries, is_undelivered, table_size, listener })
     }
 
     fn start(
@@ -236,7 +236,7 @@ impl Announcer {
         }
         let lookup = kad.get_closest_peers(it.key.to_vec());
         evicted.lookup_started(kad, lookup, it.key.to_vec());
-        (it.lookup, it.needs_a_taker, it.listener) = (Some(lookup), true, listener);
+        (it.lookup, it.is_undelivered, it.listener) = (Some(lookup), true, listener);
         it.send(swarm, self.zone, nearest);
         self.running.push(it);
     }
@@ -254,11 +254,11 @@ impl Announcer {
         for it in &mut self.running {
             // What becomes of a name's earlier record says nothing of its present one.
             let is_current = it.message.value() == self.names.get(&it.key).map(Vec::as_slice);
-            it.needs_a_taker &= is_current;
+            it.is_undelivered &= is_current;
             while let Some(result) = it.deliveries.try_join_next() {
                 match result {
                     Ok((peer, Outcome::Delivered)) => {
-                        it.needs_a_taker = false;
+                        it.is_undelivered = false;
                         it.listener.iter().for_each(|listener| _ = listener.try_send(peer));
                         if is_current {
                             self.undelivered.remove(&it.key);
@@ -274,7 +274,7 @@ impl Announcer {
         }
         let size = table_size(kad);
         let ended = self.running.extract_if(.., |it| it.lookup.is_none() && it.deliveries.is_empty());
-        for failed in Vec::from_iter(ended.filter(|it| it.needs_a_taker)) {
+        for failed in Vec::from_iter(ended.filter(|it| it.is_undelivered)) {
             if (1..failed.table_size).contains(&size) {
                 // Evictions have made way for peers that were not asked.
                 self.start(swarm, evicted, failed.key, failed.listener);

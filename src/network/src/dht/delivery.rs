@@ -74,7 +74,6 @@ impl Message {
         Self { kind: ADD_PROVIDER, key, providers: vec![provider], ..Self::default() }
     }
 
-    /// The IPNS record, if it carries one.
     pub fn value(&self) -> Option<&[u8]> {
         self.record.as_ref().map(|record| &record.value[..])
     }

@@ -14,7 +14,7 @@ use crate::swarm::kademlia::table_size;
 const MAX_REMEMBERED: usize = 256;
 const RETRY: ExponentialBuilder = doubling(Duration::from_secs(2), Duration::from_secs(300));
 
-/// The peers that were evicted. They are remembered, since the fault may be in this node's own line.
+/// The peers that were evicted. They are remembered, since this node's own connection may be at fault.
 #[derive(Default)]
 pub(crate) struct Evicted {
     peers: HashMap<PeerId, Entry>,
@@ -23,7 +23,7 @@ pub(crate) struct Evicted {
 }
 
 struct Entry {
-    /// Empty once it is back in the table. The gap is kept, for one that answers pings and nothing else.
+    /// Empty once it is back in the table. Its backoff is kept, in case it answers pings and nothing else.
     addresses: Vec<Multiaddr>,
     since: Instant,
     backoff: Backoff,
@@ -41,10 +41,8 @@ impl Evicted {
         {
             self.peers.remove(&worst);
         }
-        self.peers.insert(
-            *peer,
-            Entry { addresses: removed.node.value.into_vec(), since: Instant::now(), backoff },
-        );
+        let addresses = removed.node.value.into_vec();
+        self.peers.insert(*peer, Entry { addresses, since: Instant::now(), backoff });
     }
 
     pub fn lookup_started(&mut self, kad: &mut kad::Behaviour<DhtStore>, id: QueryId, key: Vec<u8>) {
@@ -54,8 +52,8 @@ impl Evicted {
         self.lookups.insert(id, (target, first));
     }
 
-    /// libp2p tells who answered a lookup, and not who failed it. Those that it started from and that are
-    /// missing did, unless enough closer ones answered. With `None`, nobody is evicted.
+    /// libp2p reports who answered a lookup, but not who failed. A starting peer that is missing has failed, unless
+    /// enough closer ones answered. With `None`, nobody is evicted.
     pub fn lookup_ended(
         &mut self,
         kad: &mut kad::Behaviour<DhtStore>,

@@ -19,11 +19,11 @@ use warchain_store::Cid;
 use crate::dht::announcer::Announcer;
 use crate::dht::delivery::REQUEST_TIMEOUT;
 use crate::dht::eviction::Evicted;
-use crate::ipns::Record;
+use crate::ipns::IpnsRecord;
 use crate::peer_store::MAX_ADDRESSES;
 use crate::swarm::behaviour::Behaviour;
 use crate::swarm::dht_store::{DhtStore, Key, Provided};
-use crate::swarm::dialer::{Dialler, Errand};
+use crate::swarm::dialer::{Dialer, PendingDials};
 use crate::swarm::kademlia::{Zone, table_size};
 
 const MAX_OTHERS_PROVIDER_RECORDS: usize = 65_536;
@@ -32,7 +32,7 @@ const MAX_KEY_BYTES: usize = 80;
 const MAX_ADDRESS_BYTES: usize = 256;
 
 enum Query {
-    Providers(Errand),
+    Providers(PendingDials),
     Records(Sender<Vec<u8>>),
 }
 
@@ -52,9 +52,9 @@ impl Dht {
         Self { zone, announcer: Announcer::new(zone), evicted, queries, others_providers, others_names }
     }
 
-    /// Routes through a peer if it serves this zone. `addresses` are all that it is known by. One that
-    /// has just connected may have restarted, and lost our records.
-    pub fn meet(
+    /// Adds a peer to the routing table if it serves this zone. A peer that has just connected may have restarted
+    /// and lost our records, so it is sent them again.
+    pub fn add_peer(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
         peer: &PeerId,
@@ -139,34 +139,34 @@ impl Dht {
     pub fn find_providers(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
-        dialler: &mut Dialler,
+        dialer: &mut Dialer,
         cid: &Cid,
-        errand: &Errand,
+        dials: &PendingDials,
     ) {
         let kad = swarm.behaviour_mut().dht(self.zone);
         self.evicted.recall(kad);
         let query = kad.get_providers(content_key(cid));
         self.evicted.lookup_started(kad, query, content_key(cid).to_vec());
-        self.queries.insert(query, Query::Providers(errand.clone()));
+        self.queries.insert(query, Query::Providers(dials.clone()));
         // The query reports these too, but without their addresses.
         for record in kad.store_mut().providers(&content_key(cid)) {
             if !record.is_expired(Instant::now()) && !swarm.is_connected(&record.provider) {
-                dialler.dial_once(swarm, record.provider, record.addresses, errand.clone());
+                dialer.dial_once(swarm, record.provider, record.addresses, dials.clone());
             }
         }
     }
 
     /// Announces what is due, and dials evicted peers while the table is short of others.
-    pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, dialler: &mut Dialler) {
+    pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, dialer: &mut Dialer) {
         self.announcer.advance(swarm, &mut self.evicted);
         if !self.evicted.is_empty() && table_size(swarm.behaviour_mut().dht(self.zone)) < kad::K_VALUE.get() {
             for (peer, addresses) in self.evicted.take_due(|peer| swarm.is_connected(peer)) {
-                dialler.dial_once(swarm, peer, addresses, Errand::default());
+                dialer.dial_once(swarm, peer, addresses, PendingDials::default());
             }
         }
     }
 
-    pub fn handle(&mut self, swarm: &mut Swarm<Behaviour>, dialler: &mut Dialler, event: kad::Event) {
+    pub fn handle(&mut self, swarm: &mut Swarm<Behaviour>, dialer: &mut Dialer, event: kad::Event) {
         let store = swarm.behaviour_mut().dht(self.zone).store_mut();
         match event {
             kad::Event::InboundRequest { request: InboundRequest::AddProvider { record: Some(record) } } => {
@@ -178,7 +178,7 @@ impl Dht {
                 self.hold_name(store, record);
             }
             kad::Event::OutboundQueryProgressed { id, result, step, stats } => {
-                let answered = self.progress(swarm, dialler, id, result);
+                let answered = self.progress(swarm, dialer, id, result);
                 if step.last {
                     self.queries.remove(&id);
                     // A quick failure is that of a dial, which evicts by itself, or of a peer that is busy.
@@ -195,7 +195,7 @@ impl Dht {
     fn progress(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
-        dialler: &mut Dialler,
+        dialer: &mut Dialer,
         id: QueryId,
         result: QueryResult,
     ) -> Option<Vec<PeerId>> {
@@ -210,12 +210,12 @@ impl Dht {
                 self.announcer.looked_up(swarm, id, ids(peers));
             }
             (
-                Some(Query::Providers(errand)),
+                Some(Query::Providers(dials)),
                 QueryResult::GetProviders(Ok(GetProvidersOk::FoundProviders { providers, .. })),
             ) => {
                 for peer in providers.into_iter().take(kad::K_VALUE.get()) {
                     if !swarm.is_connected(&peer) {
-                        dialler.dial_once(swarm, peer, Vec::new(), errand.clone());
+                        dialer.dial_once(swarm, peer, Vec::new(), dials.clone());
                     }
                 }
             }
@@ -255,7 +255,7 @@ impl Dht {
     fn hold_name(&mut self, store: &mut DhtStore, offered: kad::Record) {
         let name = offered.key.as_ref().strip_prefix(b"/ipns/").and_then(|id| PeerId::from_bytes(id).ok());
         let order = |bytes: &[u8]| {
-            Record::open(name.as_ref()?, bytes).ok().filter(Record::is_current).map(|it| it.order())
+            IpnsRecord::open(name.as_ref()?, bytes).ok().filter(IpnsRecord::is_current).map(|it| it.order())
         };
         let held = store.get(&offered.key).map(|held| order(&held.value));
         if order(&offered.value).is_none_or(|offered| Some(offered) < held.flatten()) {

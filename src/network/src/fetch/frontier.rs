@@ -23,17 +23,16 @@ pub(crate) struct Frontier {
     seen: HashSet<Key>,
     /// Nodes that were handed out and have not come back.
     nodes_out: usize,
-    /// How many new links a node has had of late.
+    /// A recent estimate of the new links in each node.
     links_per_node: usize,
 }
 
 impl Frontier {
-    /// Adds those of `links` that are new.
     pub fn add(&mut self, links: &[Cid]) -> Result<usize> {
         let (first_node, before) = (self.nodes.len(), self.seen.len());
         for cid in links.iter().filter(|cid| self.seen.insert(key_of(cid))) {
             let cid = Cid::new_v1(cid.codec(), *cid.hash());
-            // A block that we cannot hash would pass for a lie.
+            // A block with an unknown hash function would look like wrong bytes from the peer.
             if Block::inline(&cid).is_none() {
                 HashKind::of(&cid)?;
             }

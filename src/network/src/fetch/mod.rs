@@ -5,4 +5,4 @@ mod provider;
 mod search;
 mod session;
 
-pub use self::session::{Keeper, Session, Terms};
+pub use self::session::{FetchOptions, FetchSession, FetchTarget};

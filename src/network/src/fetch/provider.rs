@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use libp2p::PeerId;
 use warchain_store::Cid;
 
-use crate::bitswap::exchange::Contact;
+use crate::bitswap::exchange::BitswapPeer;
 use crate::bitswap::message::Key;
 
 /// The wants that a peer gets before anything is known of its speed.
@@ -14,7 +14,7 @@ const FIRST_WINDOW: usize = 32;
 /// Enough to fill a gigabit line with a round trip of a quarter of a second.
 const WINDOW_BYTES: usize = 32 << 20;
 const HALF_SECOND: Duration = Duration::from_millis(500);
-const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
 const REST: Duration = Duration::from_secs(10);
 
 pub(crate) struct Want {
@@ -24,7 +24,7 @@ pub(crate) struct Want {
 }
 
 pub(crate) struct Provider {
-    pub contact: Contact,
+    pub contact: BitswapPeer,
     /// Asked and not answered, each with its place in the order of asking.
     pub pending: HashMap<Key, (u64, Want)>,
     /// Wants that others could not meet.
@@ -32,8 +32,8 @@ pub(crate) struct Provider {
     pub asked_at: Instant,
     pub heard_at: Instant,
     /// How long it may be silent. This doubles each time, for the sake of a very slow line.
-    pub patience: Duration,
-    pub has_lied: bool,
+    pub timeout: Duration,
+    pub sent_wrong: bool,
     rests_until: Option<Instant>,
     /// The blocks delivered in this half second and in the one before.
     delivered: [usize; 2],
@@ -42,7 +42,7 @@ pub(crate) struct Provider {
 }
 
 impl Provider {
-    pub fn new(contact: Contact) -> Self {
+    pub fn new(contact: BitswapPeer) -> Self {
         let now = Instant::now();
         Self {
             contact,
@@ -50,8 +50,8 @@ impl Provider {
             backlog: VecDeque::new(),
             asked_at: now,
             heard_at: now,
-            patience: FIRST_PATIENCE,
-            has_lied: false,
+            timeout: FIRST_TIMEOUT,
+            sent_wrong: false,
             rests_until: None,
             delivered: [0; 2],
             half_began: now,
@@ -78,14 +78,14 @@ impl Provider {
         if room * 8 >= window { room } else { 0 }
     }
 
-    /// Passes it over for a while, as long as there is a better one.
+    /// Gives it no new wants for a while, as long as there is a better provider.
     pub fn rest(&mut self) {
         self.rests_until = Some(Instant::now() + REST);
     }
 
     /// Lower is better. Only the providers of the best rank get new wants.
     pub fn rank(&self) -> (bool, bool) {
-        (self.has_lied, self.rests_until.is_some_and(|until| until > Instant::now()))
+        (self.sent_wrong, self.rests_until.is_some_and(|until| until > Instant::now()))
     }
 
     /// Takes back what it was asked, in the order of asking.

@@ -9,14 +9,14 @@ use warchain_store::Cid;
 
 use crate::Network;
 use crate::backoff::{Backoff, doubling};
-use crate::bitswap::exchange::{Ask, Contact, Subscription};
+use crate::bitswap::exchange::{Ask, BitswapPeer, Subscription};
 use crate::bitswap::message::{Key, key_of};
-use crate::swarm::dialer::Errand;
+use crate::swarm::dialer::PendingDials;
 
 /// How many of the missing blocks each round asks about.
 const SAMPLE: usize = 16;
-const RETRY: ExponentialBuilder = doubling(Duration::from_millis(500), LONGEST_GAP);
-const LONGEST_GAP: Duration = Duration::from_secs(8);
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(500), LONGEST_DELAY);
+const LONGEST_DELAY: Duration = Duration::from_secs(8);
 /// A peer that has not answered by then is taken to have said no.
 const ANSWER_TIME: Duration = Duration::from_secs(15);
 const MAX_REFUSALS: usize = 100_000;
@@ -25,28 +25,28 @@ pub(crate) struct Search {
     /// What providers would announce. The first is the DAG's root.
     pub subjects: Vec<Cid>,
     /// Blocks that no provider has.
-    pub orphans: VecDeque<Cid>,
-    pub errand: Errand,
+    pub unavailable: VecDeque<Cid>,
+    pub dials: PendingDials,
     /// The link on which each peer was last asked.
-    greeted: HashMap<PeerId, u64>,
+    asked_on: HashMap<PeerId, u64>,
     unanswered: HashSet<(PeerId, Key)>,
     /// When each peer last failed to send each block.
     refusals: HashMap<(PeerId, Key), Instant>,
     asked_at: Instant,
     has_looked_up: bool,
-    /// When the last round began, and how long after it the next is due.
+    /// When the last round of requests began, and the delay until the next.
     round: Option<(Instant, Backoff)>,
 }
 
 impl Search {
-    pub fn new(subjects: Vec<Cid>, errand: Errand) -> Self {
-        let (orphans, greeted, unanswered, refusals) = Default::default();
+    pub fn new(subjects: Vec<Cid>, dials: PendingDials) -> Self {
+        let (unavailable, asked_on, unanswered, refusals) = Default::default();
         let asked_at = Instant::now();
         Self {
             subjects,
-            orphans,
-            errand,
-            greeted,
+            unavailable,
+            dials,
+            asked_on,
             unanswered,
             refusals,
             asked_at,
@@ -72,13 +72,13 @@ impl Search {
 
     /// A peer whose copy is damaged says that it has the block, and then that it has not.
     pub fn has_just_refused(&self, peer: PeerId, key: Key) -> bool {
-        self.refusals.get(&(peer, key)).is_some_and(|at| at.elapsed() < LONGEST_GAP)
+        self.refusals.get(&(peer, key)).is_some_and(|at| at.elapsed() < LONGEST_DELAY)
     }
 
-    /// Hands over the orphans, for a peer that may have them.
-    pub fn take_orphans(&mut self) -> VecDeque<Cid> {
+    /// Takes the unavailable blocks, to ask a peer that may have them.
+    pub fn take_unavailable(&mut self) -> VecDeque<Cid> {
         self.round = None;
-        std::mem::take(&mut self.orphans)
+        std::mem::take(&mut self.unavailable)
     }
 
     /// Asks whoever is new, and everyone again now and then while blocks are missing. Tells
@@ -87,10 +87,10 @@ impl Search {
         &mut self,
         network: &Network,
         exchange: &Subscription,
-        contacts: &[Contact],
+        contacts: &[BitswapPeer],
         were_done: bool,
     ) -> bool {
-        let is_due = !self.orphans.is_empty()
+        let is_due = !self.unavailable.is_empty()
             && self.round.as_ref().is_none_or(|(began, backoff)| began.elapsed() >= backoff.delay);
         let is_first_round = self.round.is_none() && is_due;
         let is_over = were_done && (self.unanswered.is_empty() || self.asked_at.elapsed() > ANSWER_TIME);
@@ -102,20 +102,20 @@ impl Search {
                 }
                 None => self.round = Some((Instant::now(), Backoff::new(RETRY))),
             }
-            self.orphans.rotate_left(if self.orphans.len() > SAMPLE { SAMPLE } else { 0 });
+            self.unavailable.rotate_left(if self.unavailable.len() > SAMPLE { SAMPLE } else { 0 });
         }
-        let sample = Vec::from_iter(self.orphans.iter().take(SAMPLE).copied());
+        let sample = Vec::from_iter(self.unavailable.iter().take(SAMPLE).copied());
         if !self.has_looked_up || is_first_round || (is_due && were_done) {
             self.has_looked_up = true;
-            let orphan = sample.first().filter(|cid| !self.subjects.contains(cid));
+            let missing = sample.first().filter(|cid| !self.subjects.contains(cid));
             network
-                .find_providers(self.subjects.iter().chain(orphan).copied().collect(), self.errand.clone());
+                .find_providers(self.subjects.iter().chain(missing).copied().collect(), self.dials.clone());
         }
         let mut has_met_anyone = false;
-        self.greeted.retain(|peer, _| contacts.iter().any(|contact| contact.peer == *peer));
-        self.unanswered.retain(|(peer, _)| self.greeted.contains_key(peer));
-        for Contact { peer, link, .. } in contacts {
-            let is_new = self.greeted.insert(*peer, *link) != Some(*link);
+        self.asked_on.retain(|peer, _| contacts.iter().any(|contact| contact.peer == *peer));
+        self.unanswered.retain(|(peer, _)| self.asked_on.contains_key(peer));
+        for BitswapPeer { peer, link, .. } in contacts {
+            let is_new = self.asked_on.insert(*peer, *link) != Some(*link);
             if !is_new && !is_due {
                 continue;
             }
@@ -131,7 +131,7 @@ impl Search {
 
     /// Answers are routed to one subscription, so a new one must ask again.
     pub fn resubscribed(&mut self) {
-        self.unanswered.drain().for_each(|(peer, _)| _ = self.greeted.remove(&peer));
-        self.take_orphans();
+        self.unanswered.drain().for_each(|(peer, _)| _ = self.asked_on.remove(&peer));
+        self.take_unavailable();
     }
 }

@@ -19,11 +19,11 @@ const RETRY: ExponentialBuilder =
     doubling(Duration::from_millis(250), Duration::from_secs(30)).with_factor(1.5);
 const MAX_FAILURES_TOLD: usize = 4;
 
-/// Dials and lookups that someone waits for. Each holds a clone until it ends.
+/// Dials and lookups that a caller waits for, and their failures. Each holds a clone until it ends.
 #[derive(Clone, Default)]
-pub struct Errand(Arc<Mutex<Vec<String>>>);
+pub struct PendingDials(Arc<Mutex<Vec<String>>>);
 
-impl Errand {
+impl PendingDials {
     pub fn is_done(&self) -> bool {
         Arc::strong_count(&self.0) == 1
     }
@@ -47,19 +47,19 @@ struct Target {
     due: Instant,
     backoff: Backoff,
     dial: Option<ConnectionId>,
-    errands: Vec<Errand>,
+    waiters: Vec<PendingDials>,
 }
 
 #[derive(Default)]
-pub(crate) struct Dialler {
+pub(crate) struct Dialer {
     targets: Vec<Target>,
     /// Who waits for a peer to connect and say what it speaks.
-    awaited: HashMap<PeerId, Vec<Errand>>,
+    awaited: HashMap<PeerId, Vec<PendingDials>>,
 }
 
-impl Dialler {
+impl Dialer {
     /// Stays connected to a peer from now on.
-    pub fn name(&mut self, peer: Option<PeerId>, mut addresses: Vec<Multiaddr>, errand: Errand) {
+    pub fn add_target(&mut self, peer: Option<PeerId>, mut addresses: Vec<Multiaddr>, dials: PendingDials) {
         let is_same =
             |it: &Target| peer.map_or(it.addresses.first() == addresses.first(), |_| it.peer == peer);
         let old = self.targets.iter().position(is_same).map(|at| self.targets.remove(at));
@@ -69,16 +69,16 @@ impl Dialler {
             due: Instant::now(),
             backoff: Backoff::new(RETRY),
             dial: None,
-            errands: Vec::new(),
+            waiters: Vec::new(),
         };
         if let Some(mut old) = old {
             old.addresses.retain(|known| !addresses.contains(known));
             addresses.append(&mut old.addresses);
-            (target.peer, target.errands) = (old.peer, old.errands);
+            (target.peer, target.waiters) = (old.peer, old.waiters);
         }
         addresses.truncate(MAX_ADDRESSES);
         target.addresses = addresses;
-        target.errands.push(errand);
+        target.waiters.push(dials);
         if self.targets.len() >= MAX_TARGETS {
             let most_failed = (0..self.targets.len()).max_by_key(|at| self.targets[*at].backoff.delay);
             most_failed.into_iter().for_each(|at| drop(self.targets.remove(at)));
@@ -100,23 +100,22 @@ impl Dialler {
         swarm: &mut Swarm<Behaviour>,
         peer: PeerId,
         addresses: Vec<Multiaddr>,
-        errand: Errand,
+        dials: PendingDials,
     ) {
         if peer == *swarm.local_peer_id() {
             return;
         }
         let dial = DialOpts::peer_id(peer).addresses(addresses).extend_addresses_through_behaviour().build();
         if matches!(swarm.dial(dial), Ok(()) | Err(DialError::DialPeerConditionFalse(_))) {
-            self.awaited.entry(peer).or_default().push(errand);
+            self.awaited.entry(peer).or_default().push(dials);
         }
     }
 
-    /// Dials the targets that are due.
     pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, is_identified: impl Fn(&PeerId) -> bool) {
         for target in self.targets.iter_mut().filter(|target| target.dial.is_none()) {
             if let Some(peer) = target.peer.filter(|peer| swarm.is_connected(peer)) {
                 if is_identified(&peer) {
-                    target.errands.clear();
+                    target.waiters.clear();
                 }
                 continue;
             }
@@ -152,7 +151,7 @@ impl Dialler {
         self.release(peer);
         for target in self.targets.iter_mut().filter(|target| target.peer == Some(*peer)) {
             target.backoff = Backoff::new(RETRY);
-            target.errands.clear();
+            target.waiters.clear();
         }
     }
 
@@ -172,12 +171,12 @@ impl Target {
         let place = self.addresses.first().map(Multiaddr::to_string).or(self.peer.map(PeerId::to_base58));
         let message = format!("cannot reach {}: {}", place.unwrap_or_default(), cause_of(error));
         tracing::debug!("{message}");
-        self.errands.drain(..).for_each(|errand| errand.fail(&message));
+        self.waiters.drain(..).for_each(|dials| dials.fail(&message));
         self.dial = None;
         self.postpone(local);
     }
 
-    /// Gaps differ from node to node, since two that dial each other at once can both fail.
+    /// Delays differ from node to node, since two nodes that dial each other at once can both fail.
     fn postpone(&mut self, salt: &PeerId) {
         let spread = f64::from(salt.to_bytes().last().copied().unwrap_or_default()) / 512.0;
         self.due = Instant::now() + self.backoff.delay.mul_f64(1.0 + spread);

@@ -11,7 +11,6 @@ pub(crate) const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// Enough for the largest block on a line of 20 kB/s.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Waits for the length of the next message.
 pub(crate) async fn read_length(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<usize> {
     let length = unsigned_varint::aio::read_usize(stream).await.map_err(Into::<io::Error>::into)?;
     if length > MAX_MESSAGE_BYTES { Err(io::ErrorKind::InvalidData.into()) } else { Ok(length) }

@@ -4,7 +4,7 @@ use libp2p::PeerId;
 use warchain_store::Store;
 
 /// What a node has for its peers.
-pub trait Host: Send + Sync {
+pub trait PeerService: Send + Sync {
     /// The store as this peer may see it.
     fn store(&self, peer: &PeerId) -> Store;
 
@@ -17,5 +17,5 @@ pub enum Role {
     /// Listens, serves blocks and takes part in the DHT.
     Server,
     /// Only fetches, for the length of one command.
-    Visitor,
+    Client,
 }

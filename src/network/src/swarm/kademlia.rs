@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId, StreamProtocol, kad};
+use warchain_common::ip_address::is_public;
 
 use crate::swarm::dht_store::DhtStore;
 use crate::swarm::host::Role;
@@ -17,7 +18,7 @@ const PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
 pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 10;
 
-/// Private addresses mean nothing to the world, so Kubo keeps them in a DHT of their own.
+/// Private addresses are of no use on the internet, so Kubo keeps them in a separate DHT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Zone {
     Public,
@@ -29,21 +30,20 @@ impl Zone {
         StreamProtocol::new(if self == Self::Public { "/ipfs/kad/1.0.0" } else { "/ipfs/lan/kad/1.0.0" })
     }
 
+    /// Kubo too keeps private and reserved addresses out of its public DHT. It puts the reserved ones in neither,
+    /// but they do no harm in the local one, so the DHT needs no list of its own.
     pub fn of(address: &Multiaddr) -> Self {
         let is_local = match address.iter().next() {
-            Some(Protocol::Ip4(ip)) => {
-                let is_carriers = ip.octets()[0] == 100 && ip.octets()[1] & 0xc0 == 64;
-                ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_carriers
-            }
-            Some(Protocol::Ip6(ip)) => ip.is_loopback() || ip.is_unique_local() || ip.is_unicast_link_local(),
+            Some(Protocol::Ip4(ip)) => !is_public(ip.into()),
+            Some(Protocol::Ip6(ip)) => !is_public(ip.into()),
             Some(Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name)) => name == "localhost",
             _ => false,
         };
         if is_local { Self::Local } else { Self::Public }
     }
 
-    /// This node's addresses for a provider record, those through a relay first. A far reader who
-    /// dialled a loopback address would reach itself, and that fails the whole dial.
+    /// This node's addresses for a provider record, those through a relay first. The public DHT gets no loopback
+    /// address: a remote peer would dial itself, which fails the whole dial.
     pub fn fit_to_announce<'a>(self, own: impl Iterator<Item = &'a Multiaddr>) -> Vec<&'a Multiaddr> {
         let is_loopback = |address: &Multiaddr| match address.iter().next() {
             Some(Protocol::Ip4(ip)) => ip.is_loopback(),
@@ -76,4 +76,17 @@ impl Zone {
 
 pub(crate) fn table_size(kad: &mut kad::Behaviour<DhtStore>) -> usize {
     kad.kbuckets().map(|bucket| bucket.num_entries()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_public_addresses_are_in_the_public_dht() {
+        let zone = |text: &str| Zone::of(&text.parse().unwrap());
+        let local = ["/ip4/100.64.0.1", "/ip4/198.18.0.1", "/ip6/::ffff:10.0.0.1", "/dns/localhost"];
+        assert_eq!(local.map(zone), [Zone::Local; 4]);
+        assert_eq!(["/ip4/192.0.2.1", "/ip6/2001:db8::1", "/dns/a.example"].map(zone), [Zone::Public; 3]);
+    }
 }

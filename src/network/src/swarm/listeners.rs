@@ -14,7 +14,7 @@ use crate::address::peer_in;
 use crate::swarm::behaviour::Behaviour;
 
 const DEFAULT_PORT: u16 = 4737;
-const RESERVATION_GAP: Duration = Duration::from_secs(2);
+const RESERVATION_INTERVAL: Duration = Duration::from_secs(2);
 /// How many relays a node that finds itself behind NAT picks among its peers.
 const PICKED_RELAYS: usize = 2;
 
@@ -42,12 +42,12 @@ struct Listener {
 }
 
 #[derive(Default)]
-pub(crate) struct Reach {
+pub(crate) struct Listeners {
     listeners: Vec<Listener>,
     pub reachability: Reachability,
 }
 
-impl Reach {
+impl Listeners {
     /// The usual port on every interface, or a free one where that is taken.
     pub fn default_addresses(has_quic: bool) -> Vec<Multiaddr> {
         let any = || Multiaddr::from(IpAddr::from([0, 0, 0, 0]));
@@ -69,14 +69,8 @@ impl Reach {
                 _ => "use an IP address with tcp or, without a swarm key, with quic-v1".into(),
             }))
         })?;
-        let due = Instant::now();
-        self.listeners.push(Listener {
-            id: Some(id),
-            has_address: false,
-            relay: None,
-            is_picked: false,
-            due,
-        });
+        let (id, due) = (Some(id), Instant::now());
+        self.listeners.push(Listener { id, has_address: false, relay: None, is_picked: false, due });
         Ok(())
     }
 
@@ -101,13 +95,13 @@ impl Reach {
 
     /// Asks each connected relay for a reservation that is lacking.
     pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>) {
-        // Nobody dials a picked relay again, so one that left before it was asked would hold its place for good.
+        // A picked relay is never dialled again, so one that left before it was asked must be dropped here.
         let has_left = |it: &Listener| it.relay.as_ref().is_some_and(|(peer, _)| !swarm.is_connected(peer));
         self.listeners.retain(|it| !(it.is_picked && it.id.is_none() && has_left(it)));
         for listener in self.listeners.iter_mut().filter(|it| it.id.is_none() && it.due <= Instant::now()) {
             if let Some((_, address)) = listener.relay.as_ref().filter(|(peer, _)| swarm.is_connected(peer)) {
                 listener.id = swarm.listen_on(address.clone().with(Protocol::P2pCircuit)).ok();
-                listener.due = Instant::now() + RESERVATION_GAP;
+                listener.due = Instant::now() + RESERVATION_INTERVAL;
             }
         }
     }

@@ -12,7 +12,7 @@ use libp2p::core::upgrade::Version;
 use libp2p::identity::Keypair;
 use libp2p::pnet::{PnetConfig, PreSharedKey};
 use libp2p::{PeerId, Transport, dns, noise, quic, relay, tcp, yamux};
-use warchain_common::{Code, Error, Result};
+use warchain_common::{Code, Result};
 
 use crate::NetworkError::NetworkDown;
 

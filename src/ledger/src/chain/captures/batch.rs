@@ -10,7 +10,7 @@ use warchain_store::dag::{BlockSink, BlockSource};
 use warchain_store::{Block, Cid, Codec, HashKind, typed_node};
 
 use crate::LedgerError::BrokenRule;
-use crate::chain::{CLOCK_SKEW, ENTRY_BYTES, Entry, HASH, SealKey};
+use crate::chain::{CLOCK_SKEW, ENTRY_BYTES, Entry, EntryKey, HASH};
 
 /// The most entries in a batch, which then fill one block. Only a root's last batch has fewer.
 pub const MAX_BATCH_ENTRIES: usize = 8192;
@@ -19,10 +19,10 @@ const DOMAIN: &[u8] = b"warchain batch 1\0";
 /// How the hashes in a batch's entries were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Scheme {
+pub enum HashScheme {
     /// Unkeyed: anyone who knows a URL or a document can find it.
     Plain,
-    /// Under a [`SealKey`], for a closed collection.
+    /// Under a [`EntryKey`], for a closed collection.
     Keyed,
 }
 
@@ -31,22 +31,18 @@ pub enum Scheme {
 pub struct Statement {
     /// The digest of the chain's id.
     pub chain: Digest,
-    /// Who signs.
     pub crawler: PublicKey,
     /// The CID of the crawl, as bytes.
     pub root: ByteBuf,
-    /// This batch's place among the root's, from 0.
+    /// This batch's index among the root's, from 0.
     pub index: u32,
-    /// How many batches the root has.
     pub batches: u32,
-    /// How many entries this one has.
     pub count: u32,
     /// Their RFC 6962 root.
     pub merkle: Digest,
     /// The version of the extractor behind the document hashes.
     pub extractor: u16,
-    /// How the hashes were made.
-    pub scheme: Scheme,
+    pub scheme: HashScheme,
     /// A raw block of the entries.
     pub entries: Cid,
 }
@@ -54,11 +50,8 @@ pub struct Statement {
 typed_node!(
     "batch",
     1,
-    /// A signed [`Statement`].
     pub struct Batch {
-        /// What is signed.
         pub statement: Statement,
-        /// The crawler's signature.
         pub signature: Signature,
     }
 );
@@ -68,12 +61,11 @@ impl Statement {
         Ok([DOMAIN, &cbor::encode(self)?].concat())
     }
 
-    /// What a chain commits only once: this crawler's batch at this place of this root.
+    /// The batch's slot: chain, crawler, root and index. A chain commits each slot only once.
     pub fn slot(&self) -> Vec<u8> {
         [&self.chain.0[..], &self.crawler.0, &self.root, &self.index.to_be_bytes()].concat()
     }
 
-    /// The crawl that the entries belong to.
     pub fn root(&self) -> Result<Cid> {
         let root = Cid::try_from(&self.root[..]).ok().filter(|cid| cid.to_bytes() == self.root[..]);
         root.ok_or_else(|| BrokenRule.because("a batch names no valid root"))
@@ -86,32 +78,27 @@ impl Statement {
 }
 
 impl Batch {
-    /// Signs `statement` as that of `key` on `chain`, whoever made it and for whichever chain.
+    /// Signs `statement`, after setting its chain and crawler to `chain` and `key`.
     pub fn sign(statement: Statement, chain: &Cid, key: &SecretKey) -> Result<Self> {
         let statement = Statement { chain: Digest::in_cid(chain), crawler: key.public(), ..statement };
         let (kind, v) = Default::default();
         Ok(Self { kind, v, signature: key.sign(&statement.signed_bytes()?), statement })
     }
 
-    /// Checks the signature, and that the batch has a place among its root's.
+    /// Checks the signature, and that the batch's size and index are possible.
     pub fn check(&self) -> Result<()> {
         let Statement { crawler, index, batches, count, entries, .. } = self.statement;
         let is_signed = crawler.verifies(&self.statement.signed_bytes()?, &self.signature);
         BrokenRule.unless(is_signed, "the crawler's signature on the batch is invalid")?;
         let fits = index < batches && count as usize <= MAX_BATCH_ENTRIES;
-        BrokenRule.unless(
-            fits && (index + 1 == batches || count as usize == MAX_BATCH_ENTRIES),
-            "a batch has an impossible size or place",
-        )?;
-        BrokenRule.unless(
-            entries == HASH.cid(Codec::Raw, &Digest::in_cid(&entries).0),
-            "a batch's entries are no raw block",
-        )?;
+        let is_possible = fits && (index + 1 == batches || count as usize == MAX_BATCH_ENTRIES);
+        BrokenRule.unless(is_possible, "a batch has an impossible size or place")?;
+        let is_raw = entries == HASH.cid(Codec::Raw, &Digest::in_cid(&entries).0);
+        BrokenRule.unless(is_raw, "a batch's entries are no raw block")?;
         self.statement.hash().map(drop)
     }
 }
 
-/// The entries of one batch.
 #[derive(Clone, Debug)]
 pub struct Entries(Block);
 
@@ -124,39 +111,30 @@ impl Entries {
     /// As [`Entries::read`], from a block that is at hand.
     pub fn new(block: Block, statement: &Statement) -> Result<Self> {
         BrokenRule.unless(*block.cid() == statement.entries, "these are another batch's entries")?;
-        BrokenRule.unless(
-            block.data().len() == statement.count as usize * ENTRY_BYTES,
-            "a batch miscounts its entries",
-        )?;
+        let is_whole = block.data().len() == statement.count as usize * ENTRY_BYTES;
+        BrokenRule.unless(is_whole, "a batch miscounts its entries")?;
         Ok(Self(block))
     }
 
-    /// Checks that these are the entries that `statement` fixes and that each is well formed, and
-    /// returns their latest capture time.
+    /// Checks the entries' form and Merkle root, and returns their latest capture time.
     pub fn check(&self, statement: &Statement) -> Result<Option<Time>> {
-        BrokenRule.unless(
-            merkle::root(&self.leaves()) == statement.merkle,
-            "a batch's entries do not give its Merkle root",
-        )?;
+        let has_root = merkle::root(&self.leaves()) == statement.merkle;
+        BrokenRule.unless(has_root, "a batch's entries do not give its Merkle root")?;
         self.iter().try_fold(None, |latest, entry| Ok(entry?.time.max(latest)))
     }
 
-    /// Their block.
     pub fn block(&self) -> &Block {
         &self.0
     }
 
-    /// The entry at `position`.
     pub fn get(&self, position: u32) -> Result<Entry> {
         decode(self.0.data().chunks(ENTRY_BYTES).nth(position as usize).unwrap_or_default())
     }
 
-    /// All entries, in order.
     pub fn iter(&self) -> impl Iterator<Item = Result<Entry>> {
         self.0.data().chunks(ENTRY_BYTES).map(decode)
     }
 
-    /// The Merkle path of the entry at `position`.
     pub fn path(&self, position: u32) -> Vec<Digest> {
         merkle::path(&self.leaves(), position as usize)
     }
@@ -174,9 +152,9 @@ fn decode(bytes: &[u8]) -> Result<Entry> {
 pub struct BatchBuilder {
     latest: Time,
     open: Vec<u8>,
-    sealed: Vec<(Cid, u32, Digest)>,
+    closed: Vec<(Cid, u32, Digest)>,
     future_dates: u64,
-    seal: Option<SealKey>,
+    entry_key: Option<EntryKey>,
 }
 
 impl BatchBuilder {
@@ -184,23 +162,24 @@ impl BatchBuilder {
         Self {
             latest: now.plus(CLOCK_SKEW),
             open: Vec::new(),
-            sealed: Vec::new(),
+            closed: Vec::new(),
             future_dates: 0,
-            seal: None,
+            entry_key: None,
         }
     }
 
-    /// Makes keyed entries, if there is a key.
-    pub fn sealed_with(self, seal: Option<SealKey>) -> Self {
-        Self { seal, ..self }
+    pub fn keyed_with(self, entry_key: Option<EntryKey>) -> Self {
+        Self { entry_key, ..self }
     }
 
     pub fn push(&mut self, mut entry: Entry, sink: &mut impl BlockSink) -> Result<()> {
         self.future_dates += u64::from(entry.time.take_if(|time| *time > self.latest).is_some());
         if self.open.len() == MAX_BATCH_ENTRIES * ENTRY_BYTES {
-            self.seal(sink)?;
+            self.close_batch(sink)?;
         }
-        self.open.extend(self.seal.map_or(entry, |seal| entry.keyed(&seal.salt(&entry.capture))).to_bytes());
+        self.open.extend(
+            self.entry_key.map_or(entry, |entry_key| entry.keyed(&entry_key.salt(&entry.capture))).to_bytes(),
+        );
         Ok(())
     }
 
@@ -217,9 +196,9 @@ impl BatchBuilder {
         key: &SecretKey,
         sink: &mut impl BlockSink,
     ) -> Result<Vec<Cid>> {
-        self.seal(sink)?;
+        self.close_batch(sink)?;
         let (batches, scheme) =
-            (self.sealed.len() as u32, self.seal.map_or(Scheme::Plain, |_| Scheme::Keyed));
+            (self.closed.len() as u32, self.entry_key.map_or(HashScheme::Plain, |_| HashScheme::Keyed));
         let sign = |(index, (entries, count, merkle))| {
             let statement = Statement {
                 chain: Digest::in_cid(chain),
@@ -235,14 +214,14 @@ impl BatchBuilder {
             };
             Ok(Batch::sign(statement, chain, key)?.write(HASH, sink)?)
         };
-        (0..).zip(self.sealed).map(sign).collect()
+        (0..).zip(self.closed).map(sign).collect()
     }
 
-    fn seal(&mut self, sink: &mut impl BlockSink) -> Result<()> {
+    fn close_batch(&mut self, sink: &mut impl BlockSink) -> Result<()> {
         let entries = Entries(Block::new(Codec::Raw, HASH, std::mem::take(&mut self.open))?);
         sink.put(&entries.0)?;
         let leaves = entries.leaves();
-        self.sealed.push((*entries.0.cid(), leaves.len() as u32, merkle::root(&leaves)));
+        self.closed.push((*entries.0.cid(), leaves.len() as u32, merkle::root(&leaves)));
         Ok(())
     }
 }

@@ -26,11 +26,8 @@ pub struct Entry {
     pub url: Digest,
     /// The document hash. A revisit has none.
     pub document: Option<Digest>,
-    /// The digest in the capture's CID.
     pub capture: Digest,
-    /// The HTTP status.
     pub status: Option<u16>,
-    /// Whether the payload is known to be cut short.
     pub truncated: bool,
     /// The start of [`Capture::request_key`]; zeros for a plain GET.
     pub request: [u8; 2],
@@ -67,7 +64,6 @@ impl Entry {
         is_same && (self.url, self.status) == (other.url, other.status)
     }
 
-    /// Whether the capture's content is another's.
     pub fn is_revisit(&self) -> bool {
         self.document.is_none()
     }

@@ -9,23 +9,22 @@ use crate::chain::Entry;
 
 byte_string!(
     /// The secret behind a closed collection's entries. A proof holds one salt, and never this.
-    SealKey,
+    EntryKey,
     32
 );
 
 typed_node!(
     "seal",
     1,
-    /// The key of one batch, for a reader who may have its content.
-    pub struct Seal {
+    /// The key of one batch, as given to a reader who may see its content.
+    pub struct BatchKey {
         /// The digest of the batch's block of entries.
         pub entries: Digest,
-        /// Their key.
-        pub key: SealKey,
+        pub key: EntryKey,
     }
 );
 
-impl SealKey {
+impl EntryKey {
     /// The salt of the entry for the capture with this digest.
     pub fn salt(&self, capture: &Digest) -> Digest {
         let mut salt = [0; 32];
@@ -34,7 +33,8 @@ impl SealKey {
     }
 }
 
-/// Hides a document hash, or shows a hidden one. The URL's hash binds the salt, and so this too.
+/// Hides a document hash, or reveals a hidden one. The keyed URL hash commits to the salt, so the result cannot be
+/// altered.
 pub fn masked(document: Digest, salt: &Digest) -> Digest {
     let pad = Digest::of(&[b"warchain document 1\0", &salt.0[..]].concat());
     Digest(std::array::from_fn(|at| document.0[at] ^ pad.0[at]))

@@ -1,4 +1,4 @@
-//! A validator's vote on a change to the roll.
+//! A validator's vote on a change to the membership.
 
 use std::fmt;
 use std::time::Duration;
@@ -11,15 +11,14 @@ use warchain_store::{Cid, typed_node};
 
 use crate::LedgerError::BrokenRule;
 
-/// How long a ballot can be committed, and a motion stays open.
+/// How long a ballot can be committed, and how long a pending change stays open.
 pub const BALLOT_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 const DOMAIN: &[u8] = b"warchain ballot 1\0";
 
 /// What validators can decide. An empty `name` leaves a member's as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "each variant describes its fields")]
-pub enum Change {
+pub enum MemberChange {
     /// Admits a validator, or gives a member this stake and name.
     Validator { key: PublicKey, stake: u64, name: String },
     /// Admits a crawler, or renames one.
@@ -34,8 +33,7 @@ pub enum Change {
     Revoke { key: PublicKey },
 }
 
-impl Change {
-    /// The key that it is about.
+impl MemberChange {
     pub fn key(&self) -> &PublicKey {
         let (Self::Validator { key, .. }
         | Self::Crawler { key, .. }
@@ -48,7 +46,7 @@ impl Change {
 }
 
 /// The arguments of `warchain chain vote`.
-impl fmt::Display for Change {
+impl fmt::Display for MemberChange {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let named = |name: &str| if name.is_empty() { String::new() } else { format!(":{name}") };
         match self {
@@ -66,57 +64,55 @@ impl fmt::Display for Change {
 
 /// A change that some validators have voted for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Motion {
+pub struct PendingChange {
     /// The change.
-    pub change: Change,
+    pub change: MemberChange,
     /// The time of the block with its first vote.
     pub opened: Time,
-    /// The voters' places in the roll.
+    /// The voters' indexes in the list of members.
     pub voters: Vec<u32>,
 }
 
 /// What a voter signs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Choice {
+pub struct BallotContent {
     /// The digest of the chain's id.
     pub chain: Digest,
-    /// Who signs.
     pub voter: PublicKey,
-    /// When.
     pub time: Time,
-    /// What it votes for.
-    pub change: Change,
-    /// Whether it takes that vote back.
+    pub change: MemberChange,
     pub withdrawn: bool,
 }
 
 typed_node!(
     "ballot",
     1,
-    /// A signed [`Choice`].
     pub struct Ballot {
-        /// What is signed.
-        pub choice: Choice,
-        /// The voter's signature.
+        pub choice: BallotContent,
         pub signature: Signature,
     }
 );
 
 impl Ballot {
-    /// Signs a vote on `chain`.
-    pub fn new(chain: &Cid, key: &SecretKey, time: Time, change: Change, withdrawn: bool) -> Result<Self> {
-        let choice = Choice { chain: Digest::in_cid(chain), voter: key.public(), time, change, withdrawn };
+    pub fn new(
+        chain: &Cid,
+        key: &SecretKey,
+        time: Time,
+        change: MemberChange,
+        withdrawn: bool,
+    ) -> Result<Self> {
+        let choice =
+            BallotContent { chain: Digest::in_cid(chain), voter: key.public(), time, change, withdrawn };
         let (kind, v) = Default::default();
         Ok(Self { kind, v, signature: key.sign(&signed_bytes(&choice)?), choice })
     }
 
-    /// Checks the signature.
     pub fn check(&self) -> Result<()> {
         let is_signed = self.choice.voter.verifies(&signed_bytes(&self.choice)?, &self.signature);
         BrokenRule.unless(is_signed, "the signature on a ballot is invalid")
     }
 }
 
-fn signed_bytes(choice: &Choice) -> Result<Vec<u8>> {
+fn signed_bytes(choice: &BallotContent) -> Result<Vec<u8>> {
     Ok([DOMAIN, &cbor::encode(choice)?].concat())
 }

@@ -27,18 +27,17 @@ pub struct Validator {
 }
 
 impl Validator {
-    /// A validator, unchecked.
     pub fn new(key: PublicKey, stake: u64, name: &str) -> Self {
         Self { key, stake, name: name.to_owned() }
     }
 }
 
-/// A valid set. Votes name validators by their place in it.
+/// A valid set. Votes name validators by their index in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<Validator>")]
-pub struct Validators(Vec<Validator>);
+pub struct ValidatorSet(Vec<Validator>);
 
-impl TryFrom<Vec<Validator>> for Validators {
+impl TryFrom<Vec<Validator>> for ValidatorSet {
     type Error = Error;
 
     fn try_from(validators: Vec<Validator>) -> Result<Self> {
@@ -53,7 +52,7 @@ impl TryFrom<Vec<Validator>> for Validators {
     }
 }
 
-impl Deref for Validators {
+impl Deref for ValidatorSet {
     type Target = [Validator];
 
     fn deref(&self) -> &[Validator] {
@@ -61,18 +60,16 @@ impl Deref for Validators {
     }
 }
 
-impl Validators {
+impl ValidatorSet {
     /// The hash by which headers name the set.
     pub fn hash(&self) -> Result<Digest> {
         Ok(Digest::of(&cbor::encode(self)?))
     }
 
-    /// The stake of all.
     pub fn total_stake(&self) -> u64 {
         self.stake_of(|_| true)
     }
 
-    /// The stake of those for whose key `counts` holds.
     pub fn stake_of(&self, counts: impl Fn(&PublicKey) -> bool) -> u64 {
         self.iter().filter(|it| counts(&it.key)).map(|it| it.stake).sum()
     }
@@ -87,8 +84,7 @@ impl Validators {
         self.stake_of(counts) >= self.quorum()
     }
 
-    /// The place of `key`.
-    pub fn place_of(&self, key: &PublicKey) -> Option<u16> {
-        self.iter().position(|it| it.key == *key).map(|place| place as u16)
+    pub fn index_of(&self, key: &PublicKey) -> Option<u16> {
+        self.iter().position(|it| it.key == *key).map(|index| index as u16)
     }
 }

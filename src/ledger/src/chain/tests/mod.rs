@@ -21,10 +21,10 @@ pub fn cid(name: &str) -> Cid {
 }
 
 /// Validator `n` has `key(n)`, and `key(7)` is a crawler's.
-pub fn charter(stakes: &[u64]) -> Result<Charter> {
+pub fn file(stakes: &[u64]) -> Result<GenesisFile> {
     let validators =
         (0..).zip(stakes).map(|(number, stake)| Validator::new(key(number).public(), *stake, ""));
-    Charter::new(NOW, validators.collect(), vec![Crawler::new(key(7).public(), "Press")])
+    GenesisFile::new(NOW, validators.collect(), vec![CrawlerMember::new(key(7).public(), "Press")])
 }
 
 pub fn entry(number: usize) -> Entry {
@@ -43,15 +43,15 @@ pub fn entry(number: usize) -> Entry {
 
 /// A chain in memory.
 #[derive(Clone)]
-pub struct Book {
+pub struct TestChain {
     pub blocks: Vec<Block>,
     pub tip: Tip,
-    pub sealed: Vec<Sealed>,
+    pub sealed: Vec<SignedHeader>,
 }
 
-pub struct Shelved<'a>(pub &'a [Block]);
+pub struct BlockList<'a>(pub &'a [Block]);
 
-impl BlockSource for Shelved<'_> {
+impl BlockSource for BlockList<'_> {
     fn block(&self, cid: &Cid) -> warchain_store::Result<Block> {
         self.0
             .iter()
@@ -61,21 +61,21 @@ impl BlockSource for Shelved<'_> {
     }
 }
 
-impl BlockSource for Book {
+impl BlockSource for TestChain {
     fn block(&self, cid: &Cid) -> warchain_store::Result<Block> {
-        Shelved(&self.blocks).block(cid)
+        BlockList(&self.blocks).block(cid)
     }
 }
 
-impl Book {
+impl TestChain {
     pub fn new(stakes: &[u64]) -> Self {
-        Self::of(&charter(stakes).unwrap())
+        Self::of(&file(stakes).unwrap())
     }
 
-    pub fn of(charter: &Charter) -> Self {
-        let blocks = charter.blocks().unwrap().to_vec();
-        let chain = Chain::read(&Shelved(&blocks), &charter.chain).unwrap();
-        Self { tip: Tip::read(&Shelved(&blocks), chain, None).unwrap(), blocks, sealed: Vec::new() }
+    pub fn of(file: &GenesisFile) -> Self {
+        let blocks = file.blocks().unwrap().to_vec();
+        let chain = Chain::read(&BlockList(&blocks), &file.chain).unwrap();
+        Self { tip: Tip::read(&BlockList(&blocks), chain, None).unwrap(), blocks, sealed: Vec::new() }
     }
 
     pub fn id(&self) -> Cid {
@@ -94,16 +94,16 @@ impl Book {
             .collect()
     }
 
-    pub fn ballot(&self, voter: u8, change: &Change) -> Submission {
+    pub fn ballot(&self, voter: u8, change: &MemberChange) -> Submission {
         Submission::of(
             &Ballot::new(&self.id(), &key(voter), self.tip.next_time(NOW), change.clone(), false).unwrap(),
         )
         .unwrap()
     }
 
-    pub fn draft(&self, submissions: Vec<Submission>) -> Draft {
+    pub fn draft(&self, submissions: Vec<Submission>) -> BlockDraft {
         let certificate = self.sealed.last().map(|block| block.certificate().unwrap());
-        Draft { time: self.tip.next_time(NOW), certificate, submissions }
+        BlockDraft { time: self.tip.next_time(NOW), certificate, submissions }
     }
 
     /// Has every validator sign a block of `submissions`, if it keeps the rules.
@@ -119,29 +119,29 @@ impl Book {
     }
 
     /// Has `voters` vote for a change, in one block.
-    pub fn vote(&mut self, voters: &[u8], change: &Change) -> Result<()> {
+    pub fn vote(&mut self, voters: &[u8], change: &MemberChange) -> Result<()> {
         self.commit(voters.iter().map(|voter| self.ballot(*voter, change)).collect())
     }
 
     /// Has the validators at these places sign `header`, as the next block.
-    pub fn seal(&self, header: &Header, places: &[u16]) -> Sealed {
+    pub fn seal(&self, header: &Header, indexes: &[u16]) -> SignedHeader {
         let digest = Some(Digest::in_cid(&header.cid().unwrap()));
         let signed = vote_bytes(&self.id(), VoteKind::Precommit, header.height, 0, digest);
         let key_at = |place: u16| {
             let wanted = self.tip.validators().get(usize::from(place)).map(|it| it.key);
             (0..16).map(key).find(|key| Some(key.public()) == wanted).unwrap_or(key(99))
         };
-        Sealed {
+        SignedHeader {
             header: header.clone(),
             round: 0,
-            votes: places.iter().map(|it| Vote(*it, key_at(*it).sign(&signed))).collect(),
+            votes: indexes.iter().map(|it| Vote(*it, key_at(*it).sign(&signed))).collect(),
         }
     }
 
     /// That of the first transaction in the last block.
     pub fn commitment(&self) -> Commitment {
         let block = self.sealed.last().unwrap().clone();
-        let body = Body::read(self, &block.header.body).unwrap();
+        let body = BlockBody::read(self, &block.header.body).unwrap();
         Commitment::read(self, block, &body, 0).unwrap()
     }
 
@@ -149,15 +149,15 @@ impl Book {
         self.tip.next(&self.draft(Vec::new())).unwrap().tip.header().unwrap().clone()
     }
 
-    fn check(&self, block: &Sealed) -> Result<usize> {
+    fn check(&self, block: &SignedHeader) -> Result<usize> {
         block.check(&self.id(), self.tip.validators()).map(|signers| signers.len())
     }
 }
 
-fn commitment(book: &mut Book) -> Commitment {
-    let batches = (0..3).flat_map(|_| book.batches(0, (0..3).map(entry))).collect();
-    book.commit(batches).unwrap();
-    book.commitment()
+fn commitment(ledger: &mut TestChain) -> Commitment {
+    let batches = (0..3).flat_map(|_| ledger.batches(0, (0..3).map(entry))).collect();
+    ledger.commit(batches).unwrap();
+    ledger.commitment()
 }
 
 #[track_caller]
@@ -200,7 +200,7 @@ proptest! {
 
     #[test]
     fn a_header_has_one_encoding(height: u64, time: i64, count: u32, at: prop::sample::Index, byte: u8) {
-        let header = Header { height, time: Time(time), count, ..Book::new(&[1]).next_header() };
+        let header = Header { height, time: Time(time), count, ..TestChain::new(&[1]).next_header() };
         let mut bytes = cbor::encode(&header).unwrap();
         prop_assert_eq!(&cbor::decode_canonical::<Header>(&bytes).unwrap(), &header);
         bytes.insert(at.index(bytes.len() + 1), byte);
@@ -236,14 +236,14 @@ fn other_encodings_of_a_node_are_refused() {
 #[test]
 fn a_chain_starts_from_distinct_usable_keys_with_stake() {
     let validator = |number, name: &str| Validator::new(key(number).public(), 1, name);
-    let found = |validators, crawlers| Charter::new(NOW, validators, crawlers);
-    for (charter, reason) in [
-        (charter(&[]), "1 to 128 validators"),
-        (charter(&[1, 0]), "no stake"),
-        (charter(&[1 << 48, 1]), "more than 2^48"),
-        (charter(&[u64::MAX, 2]), "more than 2^48"),
+    let found = |validators, crawlers| GenesisFile::new(NOW, validators, crawlers);
+    for (file, reason) in [
+        (file(&[]), "1 to 128 validators"),
+        (file(&[1, 0]), "no stake"),
+        (file(&[1 << 48, 1]), "more than 2^48"),
+        (file(&[u64::MAX, 2]), "more than 2^48"),
         (found(vec![validator(0, ""), validator(0, "")], vec![]), "listed twice"),
-        (found(vec![validator(0, "")], vec![Crawler::new(key(0).public(), "")]), "listed twice"),
+        (found(vec![validator(0, "")], vec![CrawlerMember::new(key(0).public(), "")]), "listed twice"),
         (found(vec![validator(0, &"x".repeat(65))], vec![]), "at most 64 bytes"),
         (found(vec![validator(0, "a\nb")], vec![]), "control characters"),
         (
@@ -251,23 +251,23 @@ fn a_chain_starts_from_distinct_usable_keys_with_stake() {
             "no ed25519 key",
         ),
     ] {
-        assert!(charter.as_ref().is_err_and(|error| error.to_string().contains(reason)), "{charter:?}");
+        assert!(file.as_ref().is_err_and(|error| error.to_string().contains(reason)), "{file:?}");
     }
 }
 
 #[test]
 fn a_genesis_file_gives_its_chain_however_it_was_saved_unless_it_was_changed() {
-    let charter = charter(&[2, 1]).unwrap();
-    let (text, book) = (charter.to_json(), Book::of(&charter));
-    assert_eq!(Charter::of(&book, book.tip.chain()).unwrap(), charter);
+    let file = file(&[2, 1]).unwrap();
+    let (text, ledger) = (file.to_json(), TestChain::of(&file));
+    assert_eq!(GenesisFile::of(&ledger, ledger.tip.chain()).unwrap(), file);
     let saved = format!("\u{feff}{}\r\n\r\n", text.replace('\n', "\r\n"));
-    assert_eq!(Charter::from_json(&saved).unwrap(), charter);
+    assert_eq!(GenesisFile::from_json(&saved).unwrap(), file);
     for (text, reason) in [
         (text.replace("Press", "Prose"), "was changed"),
         (text.replace("\"version\": 1", "\"version\": 2"), "format version 2"),
         (text[..100].to_owned(), "not a genesis file"),
     ] {
-        assert!(Charter::from_json(&text).unwrap_err().to_string().contains(reason), "{reason}");
+        assert!(GenesisFile::from_json(&text).unwrap_err().to_string().contains(reason), "{reason}");
     }
 }
 
@@ -283,8 +283,8 @@ fn a_block_is_final_with_more_than_two_thirds_of_the_stake() {
         (&[5, 1, 1, 1], &[1, 2, 3], false),
         (&[(1 << 48) - 1, 1], &[0], true),
     ] {
-        let book = Book::new(stakes);
-        let checked = book.check(&book.seal(&book.next_header(), signers));
+        let ledger = TestChain::new(stakes);
+        let checked = ledger.check(&ledger.seal(&ledger.next_header(), signers));
         match is_final {
             true => assert_eq!(checked.unwrap(), signers.len()),
             false => refused(checked, "two thirds"),
@@ -294,25 +294,28 @@ fn a_block_is_final_with_more_than_two_thirds_of_the_stake() {
 
 #[test]
 fn a_signer_counts_once_and_only_from_the_set() {
-    let book = Book::new(&[1; 4]);
-    let check = |signers: &[u16]| book.check(&book.seal(&book.next_header(), signers));
+    let ledger = TestChain::new(&[1; 4]);
+    let check = |signers: &[u16]| ledger.check(&ledger.seal(&ledger.next_header(), signers));
     refused(check(&[0, 1, 1]), "repeat");
     refused(check(&[0, 1, 0]), "repeat");
     refused(check(&[2, 1, 0]), "out of order");
     refused(check(&[0, 1, 2, 4]), "is invalid");
-    refused(book.check(&book.seal(&Book::new(&[2; 4]).next_header(), &[0, 1, 2])), "other validators");
+    refused(
+        ledger.check(&ledger.seal(&TestChain::new(&[2; 4]).next_header(), &[0, 1, 2])),
+        "other validators",
+    );
 }
 
 #[test]
 fn one_vote_for_anything_else_fails_a_certificate_that_has_enough_without_it() {
-    let book = Book::new(&[1; 4]);
-    let good = book.seal(&book.next_header(), &[0, 1, 2, 3]);
+    let ledger = TestChain::new(&[1; 4]);
+    let good = ledger.seal(&ledger.next_header(), &[0, 1, 2, 3]);
     let (id, digest, kind) =
-        (book.id(), Some(Digest::in_cid(&good.header.cid().unwrap())), VoteKind::Precommit);
+        (ledger.id(), Some(Digest::in_cid(&good.header.cid().unwrap())), VoteKind::Precommit);
     let check = |place: u8, signer: u8, signed: &[u8]| {
         let mut block = good.clone();
         block.votes[usize::from(place)].1 = key(signer).sign(signed);
-        book.check(&block)
+        ledger.check(&block)
     };
     for place in 0..4 {
         assert_eq!(check(place, place, &vote_bytes(&id, kind, 1, 0, digest)).unwrap(), 4);
@@ -333,13 +336,13 @@ fn one_vote_for_anything_else_fails_a_certificate_that_has_enough_without_it() {
 #[test]
 fn entries_fill_each_batch_before_the_next() {
     for (total, counts) in [(0, &[0][..]), (8192, &[8192]), (8193, &[8192, 1])] {
-        let (mut book, mut found) = (Book::new(&[1]), Vec::new());
-        let batches = book.batches(0, (0..total).map(entry));
+        let (mut ledger, mut found) = (TestChain::new(&[1]), Vec::new());
+        let batches = ledger.batches(0, (0..total).map(entry));
         assert_eq!(batches.len(), counts.len());
         for (index, batch) in batches.iter().filter_map(Submission::batch).enumerate() {
             let Statement { index: place, count, .. } = batch.statement;
             assert_eq!((place as usize, count), (index, counts[index]));
-            let entries = Entries::read(&book, &batch.statement).unwrap();
+            let entries = Entries::read(&ledger, &batch.statement).unwrap();
             batch.check().and(entries.check(&batch.statement)).unwrap();
             found.extend(entries.iter().map(Result::unwrap));
         }
@@ -349,24 +352,24 @@ fn entries_fill_each_batch_before_the_next() {
 
 #[test]
 fn a_date_beyond_the_clock_skew_is_committed_as_unknown() {
-    let (mut book, latest) = (Book::new(&[1]), NOW.plus(CLOCK_SKEW));
+    let (mut ledger, latest) = (TestChain::new(&[1]), NOW.plus(CLOCK_SKEW));
     let dated = [latest, Time(latest.0 + 1)].map(|time| Entry { time: Some(time), ..entry(0) });
-    let statement = book.batches(0, dated)[0].batch().unwrap().statement.clone();
-    let entries = Entries::read(&book, &statement).unwrap();
+    let statement = ledger.batches(0, dated)[0].batch().unwrap().statement.clone();
+    let entries = Entries::read(&ledger, &statement).unwrap();
     assert_eq!([0, 1].map(|position| entries.get(position).unwrap().time), [Some(latest), None]);
     assert_eq!(entries.check(&statement).unwrap(), Some(latest));
-    Draft::admits(NOW, Some(latest)).unwrap();
-    refused(Draft::admits(Time(NOW.0 - 1), Some(latest)), "in the future");
+    BlockDraft::admits(NOW, Some(latest)).unwrap();
+    refused(BlockDraft::admits(Time(NOW.0 - 1), Some(latest)), "in the future");
     refused(entries.get(2), "malformed");
     refused(entries.check(&Statement { merkle: Digest::of(b""), ..statement.clone() }), "Merkle root");
-    refused(Entries::read(&book, &Statement { count: 1, ..statement }), "miscounts");
+    refused(Entries::read(&ledger, &Statement { count: 1, ..statement }), "miscounts");
 }
 
 #[test]
 fn a_signed_batch_still_needs_a_possible_size_place_and_root() {
-    let mut book = Book::new(&[1]);
-    let good = commitment(&mut book).batch.statement;
-    let check = |statement| Batch::sign(statement, &book.id(), &key(0)).unwrap().check();
+    let mut ledger = TestChain::new(&[1]);
+    let good = commitment(&mut ledger).batch.statement;
+    let check = |statement| Batch::sign(statement, &ledger.id(), &key(0)).unwrap().check();
     for (index, batches, count) in [(0, 0, 1), (1, 1, 1), (u32::MAX, 1, 1), (0, 1, 8193), (0, 2, 8191)] {
         refused(check(Statement { index, batches, count, ..good.clone() }), "impossible size or place");
     }
@@ -379,12 +382,12 @@ fn a_signed_batch_still_needs_a_possible_size_place_and_root() {
 
 #[test]
 fn a_commitment_ties_its_batch_to_one_block_of_one_chain() {
-    let mut book = Book::new(&[1]);
-    let (good, set) = (commitment(&mut book), book.tip.validators());
+    let mut ledger = TestChain::new(&[1]);
+    let (good, set) = (commitment(&mut ledger), ledger.tip.validators());
     let altered = |alter: fn(&mut Commitment)| {
         let mut commitment = good.clone();
         alter(&mut commitment);
-        commitment.check(&book.id(), set)
+        commitment.check(&ledger.id(), set)
     };
     altered(|_| ()).unwrap();
     refused(altered(|it| it.batch.statement.extractor += 1), "crawler's signature");
@@ -397,12 +400,12 @@ fn a_commitment_ties_its_batch_to_one_block_of_one_chain() {
 }
 
 #[test]
-fn a_receipt_links_only_to_its_genesis_block_lineage_and_entries() {
-    let mut book = Book::new(&[1]);
-    let commitment = commitment(&mut book);
-    let receipt = Receipt::new(book.id(), &commitment, Some(cid("lineage"))).unwrap();
+fn a_receipt_links_only_to_its_genesis_block_validator_history_and_entries() {
+    let mut ledger = TestChain::new(&[1]);
+    let commitment = commitment(&mut ledger);
+    let receipt = Receipt::new(ledger.id(), &commitment, Some(cid("lineage"))).unwrap();
     assert_eq!(receipt.open().unwrap(), commitment);
     let links = warchain_store::dag::links(&receipt.to_block(HASH).unwrap()).unwrap();
-    assert_eq!(links, [book.id(), commitment.batch.statement.entries, cid("lineage")]);
+    assert_eq!(links, [ledger.id(), commitment.batch.statement.entries, cid("lineage")]);
     refused(Receipt { entries: cid("others"), ..receipt }.open(), "another batch's entries");
 }

@@ -15,64 +15,64 @@ use warchain_formats::keys::{PublicKey, SecretKey};
 use warchain_store::dag::cbor;
 
 use crate::LedgerError::BrokenRule;
-use crate::chain::{Chain, Sealed, Tip};
+use crate::chain::{Chain, SignedHeader, Tip};
 use crate::consensus::message::Message;
-use crate::consensus::replica::{ALLOWANCE, as_fault};
-use crate::consensus::state::liveness::Presence;
+use crate::consensus::replica::{ALLOWANCE, peer_fault};
+use crate::consensus::state::liveness::Liveness;
 use crate::consensus::state::peers::{Peer, Peers};
 use crate::consensus::state::voter::Voter;
-use crate::consensus::wal::Journal;
-use crate::consensus::{Action, Disk, Link, Moment, Replica};
+use crate::consensus::wal::WriteAheadLog;
+use crate::consensus::{ChainStorage, ClockReading, LinkId, Replica, ReplicaAction};
 
-impl<D: Disk> Replica<D> {
-    /// Goes on from `last`. For `settling` it signs nothing, so that peers can say where they are.
+impl<S: ChainStorage> Replica<S> {
+    /// Continues after `last`. It signs nothing during `settling`, so that peers can report their heights.
     pub fn new(
-        disk: D,
+        storage: S,
         key: SecretKey,
         chain: Chain,
-        last: Option<Sealed>,
-        now: Moment,
+        last: Option<SignedHeader>,
+        now: ClockReading,
         settling: Duration,
     ) -> Result<Self> {
-        let certificate = last.as_ref().map(Sealed::certificate).transpose()?;
-        let (tip, mut peers) = (Tip::read(&disk, chain, last.map(|it| it.header))?, Peers::default());
-        let (journal, is_whole) = Journal::read(&disk)?;
+        let certificate = last.as_ref().map(SignedHeader::certificate).transpose()?;
+        let (tip, mut peers) = (Tip::read(&storage, chain, last.map(|it| it.header))?, Peers::default());
+        let (wal, is_whole) = WriteAheadLog::read(&storage)?;
         if !is_whole {
             peers.notice(
                 "the record of what this validator signed is damaged or cut short; going by what peers show of it".into(),
             );
         }
-        let (pool, offers, supply, contest, past_votes, catch_up) = Default::default();
+        let (mempool, offers, entry_pool, current, past_votes, sync) = Default::default();
         let mut replica = Self {
-            voter: Voter::new(journal.filter(|it| it.held.key == key.public()), now.instant + settling),
-            presence: Presence::new(now.instant),
+            voter: Voter::new(wal.filter(|it| it.held.key == key.public()), now.instant + settling),
+            liveness: Liveness::new(now.instant),
             announced: tip.height(),
             committed_at: now.instant,
-            disk,
+            storage,
             key,
             now,
             tip,
             certificate,
             peers,
-            pool,
+            mempool,
             offers,
-            supply,
-            contest,
+            entry_pool,
+            current,
             past_votes,
-            catch_up,
+            sync,
         };
-        recovery::recall(&mut replica)?;
+        recovery::recover(&mut replica)?;
         Ok(replica)
     }
 
     /// `key` is the one that the peer proved to have when it connected.
-    pub fn open(&mut self, link: Link, key: Option<PublicKey>) -> Result<()> {
+    pub fn open(&mut self, link: LinkId, key: Option<PublicKey>) -> Result<()> {
         self.peers.links.insert(link, Peer { key, allowance: ALLOWANCE, ..Peer::default() });
         self.peers.send(link, &self.status())
     }
 
     /// Fails only if the disk does.
-    pub fn receive(&mut self, link: Link, bytes: &[u8], now: Moment) -> Result<()> {
+    pub fn receive(&mut self, link: LinkId, bytes: &[u8], now: ClockReading) -> Result<()> {
         self.now = now;
         let Some(peer) = self.peers.links.get(&link) else { return Ok(()) };
         let is_forked = peer.forked_at.is_some();
@@ -86,47 +86,49 @@ impl<D: Disk> Replica<D> {
         }
         let outcome = message
             .map_or_else(|| Err(BrokenRule.because("a message is malformed")), |it| self.handle(link, it));
-        self.blame(link, outcome)
+        self.close_if_faulty(link, outcome)
     }
 
-    /// Does what is due. All that is returned rests on what is durable.
-    pub fn advance(&mut self, now: Moment) -> Result<Vec<Action>> {
+    /// Does what is due. All that the returned actions depend on is on disk.
+    pub fn advance(&mut self, now: ClockReading) -> Result<Vec<ReplicaAction>> {
         self.now = now;
         block_sync::apply_blocks(self)?;
-        self.disk.sync()?;
+        self.storage.sync()?;
         voting::vote(self)?;
         voting::forget_old_rounds(self)?;
-        self.disk.sync()?;
+        self.storage.sync()?;
         if self.announced != self.tip.height() {
             self.announced = self.tip.height();
             self.peers.send_where(&self.status(), |_, _| true)?;
         }
         submissions::spread_offers(self)?;
         block_sync::ask_for_blocks(self)?;
-        self.supply.retain(|batch| self.pool.contains(batch) || self.contest.needs(batch));
-        for (link, batch) in self.supply.requests(now.instant) {
+        self.entry_pool.retain(|batch| self.mempool.contains(batch) || self.current.needs(batch));
+        for (link, batch) in self.entry_pool.requests(now.instant) {
             self.peers.send(link, &Message::WantEntries(batch))?;
         }
         Ok(std::mem::take(&mut self.peers.actions))
     }
 
-    fn handle(&mut self, link: Link, message: Message) -> Result<()> {
+    fn handle(&mut self, link: LinkId, message: Message) -> Result<()> {
         match message {
             Message::Status { chain, height, head } => self.on_status(link, chain, height, head),
-            Message::Offer(parcel) => submissions::on_offer(self, link, parcel),
+            Message::Offer(item) => submissions::on_offer(self, link, item),
             Message::Refusal(cid, reason) => submissions::on_refusal(self, link, cid, &reason),
-            Message::WantEntries(batch) => submissions::give_entries(self, link, batch),
-            Message::Entries(batch, Some(bytes)) => self.supply.receive(&batch, bytes).map_err(as_fault),
-            Message::Entries(batch, None) => {
-                self.supply.give_up_on(link, Some(&batch));
-                self.charge(link)
+            Message::WantEntries(batch) => submissions::send_entries(self, link, batch),
+            Message::Entries(batch, Some(bytes)) => {
+                self.entry_pool.receive(&batch, bytes).map_err(peer_fault)
             }
-            Message::WantBlock(height) => block_sync::give_block(self, link, height),
-            Message::Block(block, bundle) => block_sync::on_block(self, link, *block, bundle),
-            Message::Proposal(proposal, bundle) => gossip::on_proposal(self, link, proposal, &bundle),
+            Message::Entries(batch, None) => {
+                self.entry_pool.give_up_on(link, Some(&batch));
+                self.spend_allowance(link)
+            }
+            Message::WantBlock(height) => block_sync::send_block(self, link, height),
+            Message::Block(block, wire) => block_sync::on_block(self, link, *block, wire),
+            Message::Proposal(proposal, wire) => gossip::on_proposal(self, link, proposal, &wire),
             Message::Vote(vote) => gossip::on_vote(self, link, vote),
             Message::Polka(polka) => gossip::on_polka(self, link, polka),
-            Message::Pulse(pulse) => gossip::on_pulse(self, link, pulse),
+            Message::Heartbeat(heartbeat) => gossip::on_heartbeat(self, link, heartbeat),
         }
     }
 
@@ -135,7 +137,7 @@ impl<D: Disk> Replica<D> {
         Message::Status { chain, height: self.tip.height(), head }
     }
 
-    fn on_status(&mut self, link: Link, chain: Digest, height: u64, head: Digest) -> Result<()> {
+    fn on_status(&mut self, link: LinkId, chain: Digest, height: u64, head: Digest) -> Result<()> {
         BrokenRule.unless(chain == Digest::in_cid(&self.tip.chain().id()), "the peer is on another chain")?;
         let Some(peer) = self.peers.links.get_mut(&link) else { return Ok(()) };
         BrokenRule.unless(peer.status < Some(height), "the peer's ledger does not grow")?;
@@ -143,11 +145,11 @@ impl<D: Disk> Replica<D> {
         if peer.forked_at.is_some() || block_sync::look_for_fork(self, link, height, head)? {
             Ok(())
         } else if height == self.tip.height() {
-            recovery::show_own_votes(self, link).and_then(|()| gossip::share_contest(self, link))
+            recovery::send_own_votes(self, link).and_then(|()| gossip::send_height_state(self, link))
         } else if is_new && height > self.tip.height() {
-            equivocation::show_votes(self, link)
+            equivocation::send_votes(self, link)
         } else if is_new {
-            recovery::show_own_votes(self, link)
+            recovery::send_own_votes(self, link)
         } else {
             Ok(())
         }

@@ -1,4 +1,4 @@
-//! Coming back to what this key signed earlier: from its journal, or as peers show it.
+//! Recovering what this key signed earlier, from its write-ahead log or from peers.
 
 use warchain_common::{Digest, Result};
 
@@ -6,28 +6,28 @@ use super::gossip;
 use crate::chain::SignedVote;
 use crate::consensus::input::{Input, KEPT_ROUNDS};
 use crate::consensus::message::Message;
-use crate::consensus::wal::{self, Journal};
-use crate::consensus::{Disk, Link, Replica};
+use crate::consensus::wal::{self, WriteAheadLog};
+use crate::consensus::{ChainStorage, LinkId, Replica};
 
 /// Brings back what is known to be signed at the next height.
-pub fn recall(replica: &mut Replica<impl Disk>) -> Result<()> {
+pub fn recover(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
     let height = replica.tip.height() + 1;
-    if let Some(mut journal) = replica.voter.journal.take_if(|it| it.held.height == height) {
-        let outcome = replay(replica, &mut journal);
-        replica.voter.journal = Some(journal);
+    if let Some(mut wal) = replica.voter.wal.take_if(|it| it.held.height == height) {
+        let outcome = replay(replica, &mut wal);
+        replica.voter.wal = Some(wal);
         outcome?;
     }
     let due = Vec::from_iter(replica.voter.later_votes.extract_if(.., |vote| vote.height <= height));
-    let Some(place) = replica.place() else { return Ok(()) };
+    let Some(index) = replica.own_index() else { return Ok(()) };
     for vote in due.into_iter().filter(|vote| vote.height == height) {
-        replica.contest.come_near(vote.round);
-        gossip::record(replica, Input::Vote(SignedVote { place, ..vote }), None)?;
+        replica.current.expect_round(vote.round);
+        gossip::record(replica, Input::Vote(SignedVote { index, ..vote }), None)?;
     }
     Ok(())
 }
 
-fn replay(replica: &mut Replica<impl Disk>, journal: &mut Journal) -> Result<()> {
-    let held = &journal.held;
+fn replay(replica: &mut Replica<impl ChainStorage>, wal: &mut WriteAheadLog) -> Result<()> {
+    let held = &wal.held;
     let own_votes = held.votes.iter().copied().map(Input::Vote);
     let own_proposals = held.proposals.iter().map(|proposal| Input::Proposal(*proposal, true));
     let (proposals, mut votes): (Vec<_>, Vec<_>) = (held.inputs.iter().cloned())
@@ -36,50 +36,50 @@ fn replay(replica: &mut Replica<impl Disk>, journal: &mut Journal) -> Result<()>
         .partition(|input| matches!(input, Input::Proposal(..)));
     votes.sort_by_key(Input::round);
     for input in votes {
-        replica.contest.come_near(input.round());
+        replica.current.expect_round(input.round());
         gossip::record(replica, input, None)?;
     }
-    let first = journal.round().saturating_sub(KEPT_ROUNDS);
+    let first = wal.round().saturating_sub(KEPT_ROUNDS);
     for input in proposals.into_iter().filter(|input| input.round() >= first) {
         if let Input::Proposal(proposal, _) = &input {
             load_draft(replica, &proposal.header)?;
         }
         gossip::record(replica, input, None)?;
     }
-    let lock = journal.lock().and_then(|vote| vote.header);
-    let with_polka = Vec::from_iter(replica.contest.polkas().map(|polka| polka.header));
+    let lock = wal.lock().and_then(|vote| vote.header);
+    let with_polka = Vec::from_iter(replica.current.polkas().map(|polka| polka.header));
     with_polka.iter().chain(&lock).try_for_each(|header| load_draft(replica, header))?;
-    replica.prune_contest(lock);
+    replica.prune_rounds(lock);
     replica.voter.has_old_drafts = true;
     // It may have been written and not yet synced, and its votes are about to be sent.
-    journal.write(&mut replica.disk, &replica.contest.log)
+    wal.write(&mut replica.storage, &replica.current.log)
 }
 
-fn load_draft(replica: &mut Replica<impl Disk>, header: &Digest) -> Result<()> {
-    if !replica.contest.candidates.contains_key(header)
-        && let Some(bundle) = wal::read_draft(&replica.disk, header)?
-        && replica.consider(*header, &bundle, None).is_ok()
+fn load_draft(replica: &mut Replica<impl ChainStorage>, header: &Digest) -> Result<()> {
+    if !replica.current.candidates.contains_key(header)
+        && let Some(wire) = wal::read_draft(&replica.storage, header)?
+        && replica.add_candidate(*header, &wire, None).is_ok()
     {
-        replica.contest.candidates.entry(*header).and_modify(|candidate| candidate.is_saved = true);
+        replica.current.candidates.entry(*header).and_modify(|candidate| candidate.is_saved = true);
     }
     Ok(())
 }
 
 /// Shows a validator its own votes, the latest first, since it may have been restored without them.
-pub fn show_own_votes(replica: &mut Replica<impl Disk>, link: Link) -> Result<()> {
+pub fn send_own_votes(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
     let key = replica.peers.links.get(&link).and_then(|peer| peer.key);
-    let place = key.and_then(|key| replica.tip.validators().place_of(&key));
-    let votes = Vec::from_iter(replica.contest.votes().filter(|vote| Some(vote.place) == place));
+    let index = key.and_then(|key| replica.tip.validators().index_of(&key));
+    let votes = Vec::from_iter(replica.current.votes().filter(|vote| Some(vote.index) == index));
     votes.into_iter().rev().try_for_each(|vote| replica.peers.send(link, &Message::Vote(vote)))
 }
 
-/// Comes before each chance to sign.
-pub fn adopt_own_votes(replica: &mut Replica<impl Disk>, journal: &mut Journal, place: u16) {
-    if journal.adopt(replica.contest.votes().filter(|vote| vote.place == place)) {
+/// Must run before each chance to sign, so that no vote known to peers is contradicted.
+pub fn adopt_own_votes(replica: &mut Replica<impl ChainStorage>, wal: &mut WriteAheadLog, index: u16) {
+    if wal.adopt(replica.current.votes().filter(|vote| vote.index == index)) {
         replica.peers.notice(format!(
             "this key has signed at height {} without this repository's knowledge, as after a restore; \
                  if another node runs with the key, stop it",
-            journal.held.height
+            wal.held.height
         ));
     }
 }

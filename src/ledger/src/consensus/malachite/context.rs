@@ -1,4 +1,4 @@
-//! The ledger's terms, as the engine's traits ask for them.
+//! The ledger's types, wrapped to implement Malachite's traits.
 
 use std::array::TryFromSliceError;
 use std::fmt;
@@ -29,10 +29,7 @@ macro_rules! displayed_wrapper {
 }
 
 displayed_wrapper!(Address(PublicKey));
-displayed_wrapper!(
-    /// A header's digest.
-    Value(Digest)
-);
+displayed_wrapper!(Value(Digest));
 displayed_wrapper!(
     #[derive(Default)]
     Height(u64)
@@ -90,7 +87,7 @@ impl engine::Validator<Context> for Validator {
 pub(crate) struct Validators(Arc<[Validator]>);
 
 impl Validators {
-    pub fn of(set: &chain::Validators) -> Self {
+    pub fn of(set: &chain::ValidatorSet) -> Self {
         Self(set.iter().map(|it| Validator { address: Address(it.key), stake: it.stake }).collect())
     }
 }

@@ -1,14 +1,15 @@
-//! Malachite's state machine for one height, in the ledger's terms.
+//! Malachite's state machine for one height.
 //!
-//! It is given only messages whose signatures are checked, so it is told that all are valid. Peers
-//! get the last rounds again when they connect, so its rebroadcasts are not needed.
+//! Signatures are checked before it sees a message, so it is told that all are valid. Its rebroadcasts are ignored,
+//! since peers get the last rounds when they connect.
 //!
-//! It can neither forget a round nor be handed a lock. So the journal holds the lock, the replica
-//! makes the proposals, and a new engine can take over at any round.
+//! It can neither drop old rounds nor start with a lock. So the write-ahead log holds the lock and the replica makes
+//! the proposals, and a new engine can take over at any round.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use arc_malachitebft_core_consensus as core;
+use arc_malachitebft_core_consensus::r#gen::{CoResult, Gen};
 use arc_malachitebft_core_consensus::{Effect, Params, ProposedValue, Resume, State};
 use arc_malachitebft_core_types::{
     NilOrVal, PolkaCertificate, PolkaSignature, Round, SignedMessage, Timeout, TimeoutKind, Validity,
@@ -19,32 +20,32 @@ use warchain_formats::keys::{SecretKey, Signature};
 use warchain_store::Cid;
 
 use crate::LedgerError::ConsensusFailed;
-use crate::chain::{SignedVote, Tip, Validators, Vote, VoteKind};
+use crate::chain::{SignedVote, Tip, ValidatorSet, Vote, VoteKind};
 use crate::consensus::input::{Input, Phase};
 use crate::consensus::malachite::context::{self, Address, Context, Height, Value};
 use crate::consensus::message::{Polka, Proposal};
-use crate::consensus::wal::Journal;
+use crate::consensus::wal::WriteAheadLog;
 
-/// The engine must be answered with a message when it asks for a signature. It drops one of this height.
+/// The engine needs a reply to every request to sign. To refuse, we reply with this height, which it ignores.
 const VOID_HEIGHT: u64 = 0;
 
 pub(crate) struct Engine {
     pub first_round: u32,
     state: State<Context>,
-    pub seat: Seat,
+    pub host: EngineHost,
 }
 
-/// What the engine has asked for, and the means to answer it.
-pub(crate) struct Seat {
+/// Carries out the engine's effects, and collects the results for the replica.
+pub(crate) struct EngineHost {
     chain: Cid,
     key: SecretKey,
-    place: u16,
-    set: Validators,
-    pub journal: Journal,
+    index: u16,
+    set: ValidatorSet,
+    pub wal: WriteAheadLog,
     /// For each header, the latest round in which it had a polka.
     pub polkas: BTreeMap<Digest, u32>,
     /// Its own votes, for the caller to take and send.
-    pub said: Vec<SignedVote>,
+    pub outbox: Vec<SignedVote>,
     /// The steps of this round whose timeouts are running.
     pub waits: BTreeSet<Phase>,
     pub round: u32,
@@ -55,9 +56,15 @@ pub(crate) struct Seat {
 }
 
 impl Engine {
-    /// Starts `first_round` of the height after `tip`, for the validator at `place`.
-    pub fn start(tip: &Tip, key: &SecretKey, place: u16, journal: Journal, first_round: u32) -> Result<Self> {
-        let (height, validators) = (Height(journal.held.height), context::Validators::of(tip.validators()));
+    /// Starts `first_round` of the height after `tip`, for the validator at `index`.
+    pub fn start(
+        tip: &Tip,
+        key: &SecretKey,
+        index: u16,
+        wal: WriteAheadLog,
+        first_round: u32,
+    ) -> Result<Self> {
+        let (height, validators) = (Height(wal.held.height), context::Validators::of(tip.validators()));
         let params = Params {
             address: Address(key.public()),
             threshold_params: Default::default(),
@@ -65,48 +72,32 @@ impl Engine {
             value_payload: ValuePayload::ProposalAndParts,
             enabled: true,
         };
-        let (polkas, said, waits, round, wants_header, decision) = Default::default();
+        let (polkas, outbox, waits, round, wants_header, decision) = Default::default();
         let (chain, key, set) = (tip.chain().id(), key.clone(), tip.validators().clone());
-        let mut engine = Self {
-            first_round,
-            state: State::new(Context, height, validators.clone(), params, 1, 1),
-            seat: Seat {
-                chain,
-                key,
-                place,
-                set,
-                journal,
-                polkas,
-                said,
-                waits,
-                round,
-                wants_header,
-                decision,
-            },
-        };
+        let host =
+            EngineHost { chain, key, index, set, wal, polkas, outbox, waits, round, wants_header, decision };
+        let state = State::new(Context, height, validators.clone(), params, 1, 1);
+        let mut engine = Self { first_round, state, host };
         engine.process(core::Input::StartHeight(height, validators, false, None, Default::default()))?;
         if let Some(round) = first_round.checked_sub(1) {
-            // It has no input for a jump, but follows a polka to its round. No block has this digest.
-            engine.tell(Input::Polka(Polka {
-                height: height.0,
-                round,
-                header: Digest([0; 32]),
-                votes: Vec::new(),
-            }))?;
-            engine.tell(Input::Timeout(Phase::Precommit, round))?;
+            // The engine cannot be told to skip rounds, but it follows a polka to its round. No block has this
+            // digest.
+            let polka = Polka { height: height.0, round, header: Digest([0; 32]), votes: Vec::new() };
+            engine.feed(Input::Polka(polka))?;
+            engine.feed(Input::Timeout(Phase::Precommit, round))?;
         }
         Ok(engine)
     }
 
-    pub fn tell(&mut self, input: Input) -> Result<()> {
-        if self.seat.decision.is_some() {
+    pub fn feed(&mut self, input: Input) -> Result<()> {
+        if self.host.decision.is_some() {
             return Ok(());
         }
-        let (seat, height) = (&mut self.seat, self.state.height());
+        let (host, height) = (&mut self.host, self.state.height());
         let input = match input {
-            Input::Vote(vote) => core::Input::Vote(seat.engine_vote(&vote)),
+            Input::Vote(vote) => core::Input::Vote(host.engine_vote(&vote)),
             Input::Proposal(proposal, is_valid) => {
-                let signed = seat.engine_proposal(&proposal);
+                let signed = host.engine_proposal(&proposal);
                 let context::Proposal { round, value, locked_round, proposer, .. } = signed.message;
                 let validity = Validity::from_bool(is_valid);
                 let value =
@@ -116,7 +107,7 @@ impl Engine {
             }
             Input::Propose(..) => return Ok(()),
             Input::Polka(Polka { round, header, votes, .. }) => {
-                let signature = |it: &Vote| PolkaSignature::new(seat.address(it.0), it.1);
+                let signature = |it: &Vote| PolkaSignature::new(host.address(it.0), it.1);
                 let (value_id, polka_signatures) = (Value(header), votes.iter().map(signature).collect());
                 core::Input::PolkaCertificate(PolkaCertificate {
                     height,
@@ -126,14 +117,14 @@ impl Engine {
                 })
             }
             Input::Timeout(phase, round) => {
-                seat.waits.remove(&phase);
-                seat.wants_header &= phase != Phase::Propose;
+                host.waits.remove(&phase);
+                host.wants_header &= phase != Phase::Propose;
                 let kind =
                     [TimeoutKind::Propose, TimeoutKind::Prevote, TimeoutKind::Precommit][phase as usize];
                 core::Input::TimeoutElapsed(Timeout::new(round.into(), kind))
             }
         };
-        if self.seat.decision.is_some() { Ok(()) } else { self.process(input) }
+        if self.host.decision.is_some() { Ok(()) } else { self.process(input) }
     }
 
     fn process(&mut self, input: core::Input<Context>) -> Result<()> {
@@ -141,7 +132,7 @@ impl Engine {
         let mut resume = Resume::Start;
         loop {
             match steps.resume_with(resume) {
-                CoResult::Yielded(effect) => resume = self.seat.answer(effect),
+                CoResult::Yielded(effect) => resume = self.host.answer(effect),
                 CoResult::Complete(result) => {
                     return result.map_err(|cause| {
                         ConsensusFailed.because(format!("the consensus engine failed: {cause}"))
@@ -152,7 +143,7 @@ impl Engine {
     }
 }
 
-impl Seat {
+impl EngineHost {
     fn answer(&mut self, effect: Effect<Context>) -> Resume<Context> {
         let number = |round: Round| round.as_u32().unwrap_or_default();
         match effect {
@@ -163,12 +154,12 @@ impl Seat {
             Effect::SignVote(context::Vote { kind, height, round, value, .. }, _) => {
                 let kind = if kind == VoteType::Prevote { VoteKind::Prevote } else { VoteKind::Precommit };
                 let header = if let NilOrVal::Val(value) = value { Some(value.0) } else { None };
-                let (height, round, place, signature) =
-                    (height.0, number(round), self.place, Signature([0; 64]));
-                let vote = SignedVote { kind, height, round, header, place, signature };
+                let (height, round, index, signature) =
+                    (height.0, number(round), self.index, Signature([0; 64]));
+                let vote = SignedVote { kind, height, round, header, index, signature };
                 let polka = header.and_then(|header| self.polkas.get(&header)).copied();
-                let signed = self.journal.sign_vote(&self.chain, &self.key, vote, polka);
-                self.said.extend(signed);
+                let signed = self.wal.sign_vote(&self.chain, &self.key, vote, polka);
+                self.outbox.extend(signed);
                 let void = SignedVote { height: VOID_HEIGHT, ..vote };
                 return Resume::SignedVote(self.engine_vote(&signed.unwrap_or(void)));
             }
@@ -207,12 +198,12 @@ impl Seat {
         (timeout.round == self.round.into()).then_some(phase)
     }
 
-    fn address(&self, place: u16) -> Address {
-        Address(self.set[usize::from(place)].key)
+    fn address(&self, index: u16) -> Address {
+        Address(self.set[usize::from(index)].key)
     }
 
     fn votes(&self, signatures: impl Iterator<Item = (Address, Signature)>) -> Vec<Vote> {
-        let vote = |(address, signature): (Address, _)| Some(Vote(self.set.place_of(&address.0)?, signature));
+        let vote = |(address, signature): (Address, _)| Some(Vote(self.set.index_of(&address.0)?, signature));
         let mut votes = Vec::from_iter(signatures.filter_map(vote));
         votes.sort_by_key(|vote| vote.0);
         votes
@@ -221,7 +212,7 @@ impl Seat {
     fn engine_vote(&self, vote: &SignedVote) -> SignedMessage<Context, context::Vote> {
         let kind = if vote.kind == VoteKind::Prevote { VoteType::Prevote } else { VoteType::Precommit };
         let value = vote.header.map_or(NilOrVal::Nil, |header| NilOrVal::Val(Value(header)));
-        let (height, round, voter) = (Height(vote.height), vote.round.into(), self.address(vote.place));
+        let (height, round, voter) = (Height(vote.height), vote.round.into(), self.address(vote.index));
         SignedMessage::new(context::Vote { kind, height, round, value, voter }, vote.signature)
     }
 

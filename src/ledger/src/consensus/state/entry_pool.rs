@@ -8,21 +8,17 @@ use warchain_common::{Result, Time};
 use warchain_store::{Block, Cid, Codec};
 
 use crate::chain::{Entries, HASH, Statement, Submission};
-use crate::consensus::Link;
+use crate::consensus::LinkId;
 
 /// Enough for a full batch at 100 kB/s. A slower answer is still taken.
-const ANSWER_TIME: Duration = Duration::from_secs(10);
-/// Votes wait behind these on their link.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// Kept low, since votes queue behind the answers on a link.
 const MAX_ASKED_PER_LINK: usize = 4;
-
-/// A batch's entries, and their latest capture time.
-#[derive(Clone)]
-pub(crate) struct Held(pub Entries, pub Option<Time>);
 
 struct Wanted {
     statement: Statement,
     /// Who has them. The first is asked.
-    holders: VecDeque<Link>,
+    holders: VecDeque<LinkId>,
     asked: Option<Instant>,
     /// The lowest is asked for first.
     order: u64,
@@ -30,19 +26,24 @@ struct Wanted {
 
 /// By the CID of the batch.
 #[derive(Default)]
-pub(crate) struct Supply {
-    held: HashMap<Cid, Held>,
+pub(crate) struct EntryPool {
+    /// Checked entries, with their latest capture time.
+    held: HashMap<Cid, (Entries, Option<Time>)>,
     wanted: BTreeMap<Cid, Wanted>,
     arrivals: u64,
 }
 
-impl Supply {
-    pub fn get(&self, batch: &Cid) -> Option<&Held> {
-        self.held.get(batch)
+impl EntryPool {
+    pub fn get(&self, batch: &Cid) -> Option<&Entries> {
+        self.held.get(batch).map(|(entries, _)| entries)
+    }
+
+    pub fn latest_time(&self, submission: &Submission) -> Option<Time> {
+        self.held.get(&submission.cid())?.1
     }
 
     pub fn entries(&self, submission: &Submission) -> Option<&Entries> {
-        self.get(&submission.cid()).map(|held| &held.0)
+        self.get(&submission.cid())
     }
 
     pub fn is_complete(&self, submission: &Submission) -> bool {
@@ -60,7 +61,7 @@ impl Supply {
         &mut self,
         submission: &Submission,
         inline: Option<Bytes>,
-        holder: Option<Link>,
+        holder: Option<LinkId>,
         urgent: bool,
     ) -> Result<()> {
         let (cid, Some(batch)) =
@@ -86,31 +87,29 @@ impl Supply {
         let entries = Entries::new(Block::new(Codec::Raw, HASH, bytes)?, statement)?;
         let latest = entries.check(statement)?;
         self.wanted.remove(batch);
-        self.held.insert(*batch, Held(entries, latest));
+        self.held.insert(*batch, (entries, latest));
         Ok(())
     }
 
     /// Stops counting on `link` for one batch, or for all.
-    pub fn give_up_on(&mut self, link: Link, batch: Option<&Cid>) {
+    pub fn give_up_on(&mut self, link: LinkId, batch: Option<&Cid>) {
         for (_, wanted) in self.wanted.iter_mut().filter(|(cid, _)| batch.is_none_or(|it| it == *cid)) {
             wanted.asked.take_if(|_| wanted.holders.front() == Some(&link));
             wanted.holders.retain(|holder| *holder != link);
         }
     }
 
-    /// What to ask whom for now. A slow holder gives way to the next.
-    pub fn requests(&mut self, now: Instant) -> Vec<(Link, Cid)> {
-        let mut open = HashMap::<Link, usize>::new();
+    /// The requests to send now. A slow holder is replaced by the next.
+    pub fn requests(&mut self, now: Instant) -> Vec<(LinkId, Cid)> {
+        let mut open = HashMap::<LinkId, usize>::new();
         for wanted in self.wanted.values_mut() {
             let has_choice = wanted.holders.len() > 1;
-            if wanted.asked.take_if(|asked| has_choice && now > *asked + ANSWER_TIME).is_some() {
+            if wanted.asked.take_if(|asked| has_choice && now > *asked + ANSWER_TIMEOUT).is_some() {
                 wanted.holders.rotate_left(1);
             }
-            wanted
-                .asked
-                .and(wanted.holders.front())
-                .into_iter()
-                .for_each(|it| *open.entry(*it).or_default() += 1);
+            if let Some(link) = wanted.asked.and(wanted.holders.front()) {
+                *open.entry(*link).or_default() += 1;
+            }
         }
         let mut unasked = Vec::from_iter(self.wanted.iter_mut().filter(|(_, wanted)| wanted.asked.is_none()));
         unasked.sort_by_key(|(_, wanted)| wanted.order);

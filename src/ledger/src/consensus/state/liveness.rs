@@ -9,80 +9,84 @@ use std::time::{Duration, Instant};
 use warchain_common::Time;
 use warchain_formats::keys::PublicKey;
 
-use crate::chain::{CLOCK_TOLERANCE, Validators};
-use crate::consensus::message::Pulse;
+use crate::chain::{CLOCK_TOLERANCE, ValidatorSet};
+use crate::consensus::message::Heartbeat;
 
-const USUAL_GAP: Duration = Duration::from_secs(3);
-const SHORTEST_GAP: Duration = Duration::from_millis(250);
+const USUAL_INTERVAL: Duration = Duration::from_secs(3);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(10);
 
-/// The time by the calendar, and by a clock that nobody sets.
+/// The wall-clock time and the monotonic time, read together.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct ClockReading {
     pub time: Time,
     pub instant: Instant,
 }
 
-impl Moment {
+impl ClockReading {
     pub fn now() -> Self {
         Self { time: Time::now(), instant: Instant::now() }
     }
 }
 
 struct Heard {
-    latest: Pulse,
+    latest: Heartbeat,
     at: Instant,
-    /// The height in its first pulse from after this replica's start.
+    /// The height in its first heartbeat from after this replica's start.
     first_height: Option<u64>,
 }
 
-pub(crate) struct Presence {
+pub(crate) struct Liveness {
     started: Instant,
     heard: BTreeMap<PublicKey, Heard>,
-    pulsed: Option<Instant>,
+    sent_at: Option<Instant>,
     is_asked: bool,
 }
 
-impl Presence {
+impl Liveness {
     pub fn new(started: Instant) -> Self {
-        Self { started, heard: BTreeMap::new(), pulsed: None, is_asked: false }
+        Self { started, heard: BTreeMap::new(), sent_at: None, is_asked: false }
     }
 
-    /// A validator whose clock was set back is heard again once its later pulses have aged.
-    pub fn is_news(&self, pulse: &Pulse, now: Moment) -> bool {
-        self.heard.get(&pulse.key).is_none_or(|heard| {
-            let is_set_back = now.instant > heard.at + SILENCE && pulse.time.distance(now.time) < SILENCE;
-            pulse.time >= heard.latest.time.plus(SHORTEST_GAP / 2) || (is_set_back && *pulse != heard.latest)
+    /// Whether to accept a heartbeat. After a validator's clock is set back, its heartbeats count again once it has
+    /// been silent for a while.
+    pub fn is_new(&self, heartbeat: &Heartbeat, now: ClockReading) -> bool {
+        self.heard.get(&heartbeat.key).is_none_or(|heard| {
+            let is_set_back = now.instant > heard.at + SILENCE && heartbeat.time.distance(now.time) < SILENCE;
+            heartbeat.time >= heard.latest.time.plus(SHORTEST_INTERVAL / 2)
+                || (is_set_back && *heartbeat != heard.latest)
         })
     }
 
     /// The running validators whose clocks are near the tolerance or past it, and by how much.
-    pub fn wrong_clocks(&self, now: Moment) -> impl Iterator<Item = (PublicKey, Duration)> {
-        let errors = self.recent(now).map(move |pulse| (pulse.key, pulse.time.distance(now.time)));
+    pub fn wrong_clocks(&self, now: ClockReading) -> impl Iterator<Item = (PublicKey, Duration)> {
+        let errors =
+            self.recent(now).map(move |heartbeat| (heartbeat.key, heartbeat.time.distance(now.time)));
         errors.filter(|(_, error)| *error > CLOCK_TOLERANCE - SILENCE)
     }
 
-    pub fn hear(&mut self, pulse: Pulse, now: Moment) {
+    pub fn hear(&mut self, heartbeat: Heartbeat, now: ClockReading) {
         // Counted back from the present, since the clock may have been wrong at the start.
-        let is_since_start = pulse.time.plus(now.instant.saturating_duration_since(self.started)) >= now.time;
-        let earlier = self.heard.get(&pulse.key).and_then(|heard| heard.first_height);
-        let first_height = earlier.or(is_since_start.then_some(pulse.height));
-        self.is_asked |= pulse.is_asking;
-        self.heard.insert(pulse.key, Heard { latest: pulse, at: now.instant, first_height });
+        let is_since_start =
+            heartbeat.time.plus(now.instant.saturating_duration_since(self.started)) >= now.time;
+        let earlier = self.heard.get(&heartbeat.key).and_then(|heard| heard.first_height);
+        let first_height = earlier.or(is_since_start.then_some(heartbeat.height));
+        self.is_asked |= heartbeat.is_asking;
+        self.heard.insert(heartbeat.key, Heard { latest: heartbeat, at: now.instant, first_height });
     }
 
-    /// Whether it is time for this validator's own pulse, which is then taken as sent.
-    pub fn take_turn(&mut self, now: Instant, is_asking: bool) -> bool {
-        let gap = if is_asking || self.is_asked { SHORTEST_GAP } else { USUAL_GAP };
-        let is_due = self.pulsed.is_none_or(|pulsed| now >= pulsed + gap);
+    /// Whether this validator's own heartbeat is due. If so, it counts as sent.
+    pub fn take_due(&mut self, now: Instant, is_asking: bool) -> bool {
+        let gap = if is_asking || self.is_asked { SHORTEST_INTERVAL } else { USUAL_INTERVAL };
+        let is_due = self.sent_at.is_none_or(|sent_at| now >= sent_at + gap);
         if is_due {
-            (self.pulsed, self.is_asked) = (Some(now), false);
+            (self.sent_at, self.is_asked) = (Some(now), false);
         }
         is_due
     }
 
     /// Those to pass on to a peer that has just caught up.
-    pub fn recent(&self, now: Moment) -> impl Iterator<Item = Pulse> {
+    pub fn recent(&self, now: ClockReading) -> impl Iterator<Item = Heartbeat> {
         self.heard.values().filter(move |heard| now.instant < heard.at + SILENCE).map(|heard| heard.latest)
     }
 
@@ -94,17 +98,17 @@ impl Presence {
         self.heard.get(key).is_some_and(|heard| now < heard.at + SILENCE)
     }
 
-    /// Whether it said in its last pulse that it does not sign yet.
+    /// Whether it said in its last heartbeat that it does not sign yet.
     pub fn is_asking(&self, key: &PublicKey) -> bool {
         self.heard.get(key).is_some_and(|heard| heard.latest.is_asking)
     }
 
     /// Whether `own`, with a ledger of `height` blocks, is known not to be behind.
-    pub fn clears(&self, own: &PublicKey, height: u64, set: &Validators) -> bool {
+    pub fn is_caught_up(&self, own: &PublicKey, height: u64, set: &ValidatorSet) -> bool {
         set.have_quorum(|key| key == own || self.first_height(key).is_some_and(|it| it <= height))
     }
 
-    /// The height in its first pulse from after this replica's start.
+    /// The height in its first heartbeat from after this replica's start.
     pub fn first_height(&self, key: &PublicKey) -> Option<u64> {
         self.heard.get(key)?.first_height
     }

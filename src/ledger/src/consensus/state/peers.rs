@@ -12,24 +12,24 @@ use crate::chain::SignedVote;
 use crate::consensus::message::Message;
 
 /// Names a link. It delivers in order until it closes.
-pub type Link = u64;
+pub type LinkId = u64;
 
 /// What the replica's caller must do.
 #[derive(Debug)]
-pub enum Action {
-    Send(Link, Bytes),
+pub enum ReplicaAction {
+    Send(LinkId, Bytes),
     /// The peer is on another chain, or has broken the protocol.
-    Close(Link),
+    Close(LinkId),
     Notice(String),
 }
 
 #[derive(Default)]
 pub(crate) struct Peer {
     pub key: Option<PublicKey>,
-    /// Its height, once it has said. It may be lying.
+    /// The height that it claims, if it has sent one.
     pub status: Option<u64>,
     /// Whether it failed to give the blocks that it claims.
-    pub is_doubted: bool,
+    pub is_unreliable: bool,
     /// The height at which its ledger differs from this one. It is then asked for that block alone.
     pub forked_at: Option<u64>,
     /// The submissions that it is known to have been offered.
@@ -41,7 +41,7 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    /// How far it is along this ledger.
+    /// Its height, unless it is on a fork.
     pub fn height(&self) -> Option<u64> {
         self.status.filter(|_| self.forked_at.is_none())
     }
@@ -49,35 +49,35 @@ impl Peer {
 
 #[derive(Default)]
 pub(crate) struct Peers {
-    pub links: BTreeMap<Link, Peer>,
-    pub actions: Vec<Action>,
+    pub links: BTreeMap<LinkId, Peer>,
+    pub actions: Vec<ReplicaAction>,
 }
 
 impl Peers {
-    pub fn send(&mut self, link: Link, message: &Message) -> Result<()> {
+    pub fn send(&mut self, link: LinkId, message: &Message) -> Result<()> {
         self.send_where(message, |it, _| it == link)
     }
 
     /// Sends to those whose ledger ends at `height`. The others get it when theirs does.
-    pub fn send_at(&mut self, height: u64, except: Option<Link>, message: &Message) -> Result<()> {
+    pub fn send_at(&mut self, height: u64, except: Option<LinkId>, message: &Message) -> Result<()> {
         self.send_where(message, |link, peer| peer.height() == Some(height) && Some(link) != except)
     }
 
-    pub fn send_where(&mut self, message: &Message, is_for: impl Fn(Link, &Peer) -> bool) -> Result<()> {
+    pub fn send_where(&mut self, message: &Message, is_for: impl Fn(LinkId, &Peer) -> bool) -> Result<()> {
         let links = Vec::from_iter(self.links.iter().filter(|(link, peer)| is_for(**link, peer)));
         if !links.is_empty() {
             let bytes = Bytes::from(cbor::encode(message)?);
-            self.actions.extend(links.into_iter().map(|(link, _)| Action::Send(*link, bytes.clone())));
+            self.actions.extend(links.into_iter().map(|(link, _)| ReplicaAction::Send(*link, bytes.clone())));
         }
         Ok(())
     }
 
     pub fn notice(&mut self, message: String) {
-        self.actions.push(Action::Notice(message));
+        self.actions.push(ReplicaAction::Notice(message));
     }
 
     /// Whether a peer claims more than `height` blocks, and has not failed to give them.
     pub fn any_is_ahead_of(&self, height: u64) -> bool {
-        self.links.values().any(|peer| !peer.is_doubted && peer.height() > Some(height))
+        self.links.values().any(|peer| !peer.is_unreliable && peer.height() > Some(height))
     }
 }

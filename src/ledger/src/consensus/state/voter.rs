@@ -6,12 +6,11 @@ use std::time::Instant;
 use crate::chain::SignedVote;
 use crate::consensus::input::Phase;
 use crate::consensus::malachite::engine::Engine;
-use crate::consensus::wal::Journal;
+use crate::consensus::wal::WriteAheadLog;
 
-/// A node's state as a validator.
 pub(crate) struct Voter {
-    /// The journal on disk, until its height is reached and the engine takes it.
-    pub journal: Option<Journal>,
+    /// The write-ahead log on disk, until its height is reached and the engine takes it.
+    pub wal: Option<WriteAheadLog>,
     /// This key's votes for heights that are not reached yet, as peers have shown them.
     pub later_votes: Vec<SignedVote>,
     /// Whether there may be files of blocks that are no longer candidates.
@@ -25,18 +24,9 @@ pub(crate) struct Voter {
 }
 
 impl Voter {
-    pub fn new(journal: Option<Journal>, settled_at: Instant) -> Self {
+    pub fn new(wal: Option<WriteAheadLog>, settled_at: Instant) -> Self {
         let (later_votes, has_old_drafts, is_restored, engine, waiting_since, may_sign) = Default::default();
-        Self {
-            journal,
-            later_votes,
-            has_old_drafts,
-            is_restored,
-            engine,
-            waiting_since,
-            settled_at,
-            may_sign,
-        }
+        Self { wal, later_votes, has_old_drafts, is_restored, engine, waiting_since, settled_at, may_sign }
     }
 
     pub fn is_voting(&self) -> bool {
@@ -45,7 +35,7 @@ impl Voter {
 
     /// Whether a timeout is running. Without a quorum, none is.
     pub fn is_waiting(&self) -> bool {
-        self.engine.as_ref().is_some_and(|engine| !engine.seat.waits.is_empty())
+        self.engine.as_ref().is_some_and(|engine| !engine.host.waits.is_empty())
     }
 
     /// Tells whether it took part.

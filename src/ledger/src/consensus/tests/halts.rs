@@ -34,9 +34,9 @@ fn a_height_that_has_failed_5000_rounds_stays_small_and_commits_once_the_clock_i
     fail_until(&mut world, 5000);
     for node in 0..2 {
         let replica = world.node(node);
-        assert!(replica.contest.log.len() < 30 && replica.contest.candidates.len() < 6);
-        assert!(replica.disk.files.len() < 6 && replica.disk.files["journal"].len() < 300_000);
-        assert!(replica.disk.rewrites < 100, "{}", replica.disk.rewrites);
+        assert!(replica.current.log.len() < 30 && replica.current.candidates.len() < 6);
+        assert!(replica.storage.files.len() < 6 && replica.storage.files["journal"].len() < 300_000);
+        assert!(replica.storage.rewrites < 100, "{}", replica.storage.rewrites);
     }
 
     // All links are new, and the follower has seen no round at all.

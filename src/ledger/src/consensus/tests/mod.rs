@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use self::world::{CRAWLER, World};
 use crate::chain::tests::key;
-use crate::chain::{Change, MAX_BATCH_ENTRIES};
+use crate::chain::{MAX_BATCH_ENTRIES, MemberChange};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -84,7 +84,7 @@ fn twins_never_cause_two_commits_and_are_slashed() {
         world.connect(|_, _| true);
         world.settle();
         // A twin that hears the other's vote first takes it as its own.
-        let is_slashed = world.node(0).tip().roll().members[3].slashed.is_some();
+        let is_slashed = world.node(0).tip().membership().members[3].slashed.is_some();
         let twins = Vec::from_iter(is_slashed.then_some(3));
         assert_eq!((world.forked_heights(), world.double_signers()), (vec![], twins), "seed {seed}");
         slashings += usize::from(is_slashed);
@@ -184,7 +184,7 @@ fn a_locked_block_is_proposed_again_and_committed_long_after_its_time() {
     }
     world.deafen(2);
     world.run(2 * MINUTE);
-    assert_eq!(([0, 1].map(|place| world.signatures(place)), world.heights()), ([2, 2], vec![0; 4]));
+    assert_eq!(([0, 1].map(|index| world.signatures(index)), world.heights()), ([2, 2], vec![0; 4]));
     // 3 finds the block too old, and its vote for none ends the round.
     world.connect(|one, other| one != 2 && other != 2);
     world.settle_among(0..2);
@@ -195,7 +195,7 @@ fn a_locked_block_is_proposed_again_and_committed_long_after_its_time() {
 fn a_batch_that_had_no_place_is_offered_again_by_whoever_relays_it() {
     let mut world = World::new(11, &[1], &[0, 12, 13]);
     world.connect(|one, other| one + 1 == other);
-    world.vote(0, &Change::Crawler { key: key(13).public(), name: String::new() });
+    world.vote(0, &MemberChange::Crawler { key: key(13).public(), name: String::new() });
     world.run(MINUTE / 60);
     world.set_clock(1, 10 * MINUTE);
     world.put_dated(2, world.now().time.plus(5 * MINUTE + MINUTE / 6));
@@ -207,10 +207,13 @@ fn a_batch_that_had_no_place_is_offered_again_by_whoever_relays_it() {
 #[test]
 fn the_validators_change_while_batches_come() {
     let mut world = World::new(8, &[1], &[0, 1, 2, CRAWLER]);
-    let admit = |number, stake| Change::Validator { key: key(number).public(), stake, name: String::new() };
-    for (voters, change) in
-        [(&[0][..], admit(1, 1)), (&[0, 1], admit(2, 2)), (&[1, 2], Change::Remove { key: key(0).public() })]
-    {
+    let admit =
+        |number, stake| MemberChange::Validator { key: key(number).public(), stake, name: String::new() };
+    for (voters, change) in [
+        (&[0][..], admit(1, 1)),
+        (&[0, 1], admit(2, 2)),
+        (&[1, 2], MemberChange::Remove { key: key(0).public() }),
+    ] {
         world.put(3, 40);
         voters.iter().for_each(|voter| world.vote(*voter, &change));
         world.run(MINUTE / 20);
@@ -235,19 +238,19 @@ fn a_crawler_with_a_backlog_does_not_hold_up_another() {
 
 #[test]
 fn a_full_pool_makes_room_for_a_newcomer_at_the_cost_of_the_greatest_share() {
-    use crate::chain::tests::Book;
+    use crate::chain::tests::TestChain;
     use crate::chain::{Batch, Submission};
 
-    let (mut book, mut pool) = (Book::new(&[1]), super::state::mempool::Pool::default());
-    let mut statement = book.batches(0, [])[0].batch().unwrap().statement.clone();
+    let (mut ledger, mut mempool) = (TestChain::new(&[1]), super::state::mempool::Mempool::default());
+    let mut statement = ledger.batches(0, [])[0].batch().unwrap().statement.clone();
     statement.count = MAX_BATCH_ENTRIES as u32;
     let mut offer = |crawler| {
         statement.index += 1;
         let batch =
-            Submission::of(&Batch::sign(statement.clone(), &book.id(), &key(crawler)).unwrap()).unwrap();
-        pool.has_room_for(&batch).then(|| pool.insert(batch)).is_some()
+            Submission::of(&Batch::sign(statement.clone(), &ledger.id(), &key(crawler)).unwrap()).unwrap();
+        mempool.has_room_for(&batch).then(|| mempool.insert(batch)).is_some()
     };
     let taken = Vec::from_iter((0..9).map(|crawler| (0..20).filter(|_| offer(crawler)).count()));
     assert_eq!(taken, [16, 16, 16, 16, 16, 16, 16, 16, 14]);
-    assert_eq!(pool.iter().count(), 128);
+    assert_eq!(mempool.iter().count(), 128);
 }

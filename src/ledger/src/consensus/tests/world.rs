@@ -11,16 +11,18 @@ use warchain_store::dag::cbor::{self, Node as _};
 use warchain_store::{self, Block, Cid};
 
 use crate::LedgerError::ConsensusFailed;
-use crate::chain::tests::{Book, NOW, cid, entry, key};
-use crate::chain::{Ballot, BatchBuilder, Certificate, Change, Entries, Entry, HASH, Sealed, Submission};
+use crate::chain::tests::{NOW, TestChain, cid, entry, key};
+use crate::chain::{
+    Ballot, BatchBuilder, Entries, Entry, HASH, MemberChange, QuorumCertificate, SignedHeader, Submission,
+};
 use crate::consensus::message::Message;
-use crate::consensus::{Action, Disk, Link, Moment, Replica};
+use crate::consensus::{ChainStorage, ClockReading, LinkId, Replica, ReplicaAction};
 
 pub const CRAWLER: u8 = 7;
 const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Default)]
-pub struct Memory {
+pub struct MemoryStorage {
     blocks: HashMap<Cid, Block>,
     certificates: Vec<Cid>,
     slots: HashMap<Vec<u8>, u64>,
@@ -32,7 +34,7 @@ pub struct Memory {
     fatal_write: Option<usize>,
 }
 
-impl Memory {
+impl MemoryStorage {
     fn write(&mut self) -> Result<()> {
         self.fatal_write = self.fatal_write.map(|left| left - 1);
         self.fatal_write.take_if(|left| *left == 0).map_or(Ok(()), |_| Err(ConsensusFailed.because("killed")))
@@ -45,13 +47,13 @@ impl Memory {
     }
 }
 
-impl BlockSource for Memory {
+impl BlockSource for MemoryStorage {
     fn block(&self, cid: &Cid) -> warchain_store::Result<Block> {
         self.blocks.get(cid).cloned().ok_or(warchain_store::Error::Missing((*cid).into()))
     }
 }
 
-impl Disk for Memory {
+impl ChainStorage for MemoryStorage {
     fn height_of(&self, slot: &[u8]) -> Result<Option<u64>> {
         Ok(self.slots.get(slot).copied())
     }
@@ -63,7 +65,7 @@ impl Disk for Memory {
     fn append(
         &mut self,
         height: u64,
-        certificate: &Certificate,
+        certificate: &QuorumCertificate,
         slots: Vec<Vec<u8>>,
         blocks: Vec<Block>,
     ) -> Result<()> {
@@ -82,7 +84,7 @@ impl Disk for Memory {
         Ok(())
     }
 
-    fn keep_fork(&mut self, _: &Sealed) -> Result<()> {
+    fn keep_fork(&mut self, _: &SignedHeader) -> Result<()> {
         Ok(())
     }
 
@@ -112,7 +114,7 @@ impl Disk for Memory {
 
 struct Machine {
     key: u8,
-    replica: Replica<Memory>,
+    replica: Replica<MemoryStorage>,
     clock_error: Duration,
     /// Its own batches, which outlive the process.
     pending: Vec<Submission>,
@@ -126,14 +128,14 @@ struct Wire {
 }
 
 pub struct World {
-    pub book: Book,
+    pub ledger: TestChain,
     /// How many messages were sent.
     pub sent: usize,
     machines: Vec<Machine>,
-    wires: BTreeMap<Link, Wire>,
+    wires: BTreeMap<LinkId, Wire>,
     /// The pairs that reach each other.
     reach: BTreeSet<[usize; 2]>,
-    last_link: Link,
+    last_link: LinkId,
     start: Instant,
     elapsed: Duration,
     state: u64,
@@ -145,14 +147,15 @@ impl World {
     /// Machine `n` runs with `key(keys[n])`. All are connected.
     pub fn new(seed: u64, stakes: &[u64], keys: &[u8]) -> Self {
         let (machines, wires, reach, last_link, elapsed, signed, sent) = Default::default();
-        let (book, start, state) =
-            (Book::new(stakes), Instant::now(), seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
-        let mut world = Self { book, sent, machines, wires, reach, last_link, start, elapsed, state, signed };
-        let blocks = world.book.blocks.iter().map(|block| (*block.cid(), block.clone())).collect();
-        let disk = Memory { blocks, ..Memory::default() };
+        let (ledger, start, state) =
+            (TestChain::new(stakes), Instant::now(), seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
+        let mut world =
+            Self { ledger, sent, machines, wires, reach, last_link, start, elapsed, state, signed };
+        let blocks = world.ledger.blocks.iter().map(|block| (*block.cid(), block.clone())).collect();
+        let storage = MemoryStorage { blocks, ..MemoryStorage::default() };
         for key in keys {
             let (replica, (clock_error, pending, notices)) =
-                (world.boot(*key, disk.clone(), Duration::ZERO), Default::default());
+                (world.boot(*key, storage.clone(), Duration::ZERO), Default::default());
             world.machines.push(Machine { key: *key, replica, clock_error, pending, notices });
         }
         world.connect(|_, _| true);
@@ -166,11 +169,11 @@ impl World {
         (self.state >> 16) as usize % below
     }
 
-    pub fn now(&self) -> Moment {
-        Moment { time: NOW.plus(self.elapsed), instant: self.start + self.elapsed }
+    pub fn now(&self) -> ClockReading {
+        ClockReading { time: NOW.plus(self.elapsed), instant: self.start + self.elapsed }
     }
 
-    pub fn node(&mut self, node: usize) -> &mut Replica<Memory> {
+    pub fn node(&mut self, node: usize) -> &mut Replica<MemoryStorage> {
         &mut self.machines[node].replica
     }
 
@@ -187,8 +190,8 @@ impl World {
         self.machines[node].clock_error = ahead;
     }
 
-    pub fn backup(&self, node: usize) -> Memory {
-        self.machines[node].replica.disk.clone().after_kill()
+    pub fn backup(&self, node: usize) -> MemoryStorage {
+        self.machines[node].replica.storage.clone().after_kill()
     }
 
     pub fn restart(&mut self, node: usize) {
@@ -200,25 +203,25 @@ impl World {
         self.replace(node, self.backup(node), settling);
     }
 
-    pub fn restore(&mut self, node: usize, backup: Memory) {
+    pub fn restore(&mut self, node: usize, backup: MemoryStorage) {
         self.machines[node].pending.clear();
         self.replace(node, backup, Duration::ZERO);
     }
 
     pub fn kill_at_write(&mut self, node: usize, number: usize) {
-        self.node(node).disk.fatal_write = Some(number);
+        self.node(node).storage.fatal_write = Some(number);
     }
 
     pub fn put(&mut self, node: usize, entries: usize) {
-        let batches = self.book.batches(self.machines[node].key, (0..entries).map(entry));
+        let batches = self.ledger.batches(self.machines[node].key, (0..entries).map(entry));
         self.machines[node].pending.extend(batches);
     }
 
     /// Puts one capture that claims this time.
     pub fn put_dated(&mut self, node: usize, time: Time) {
-        let (mut builder, blocks) = (BatchBuilder::new(time), &mut self.book.blocks);
+        let (mut builder, blocks) = (BatchBuilder::new(time), &mut self.ledger.blocks);
         builder.push(Entry { time: Some(time), ..entry(0) }, blocks).unwrap();
-        let (chain, signer) = (self.book.tip.chain().id(), key(self.machines[node].key));
+        let (chain, signer) = (self.ledger.tip.chain().id(), key(self.machines[node].key));
         builder.finish(&chain, &cid("dated"), &signer, blocks).unwrap();
         self.machines[node]
             .pending
@@ -230,9 +233,9 @@ impl World {
         Vec::from_iter(self.wires.keys().copied()).into_iter().for_each(|link| self.node(node).close(link));
     }
 
-    pub fn vote(&mut self, node: usize, change: &Change) {
+    pub fn vote(&mut self, node: usize, change: &MemberChange) {
         let ballot = Ballot::new(
-            &self.book.id(),
+            &self.ledger.id(),
             &key(self.machines[node].key),
             self.now().time,
             change.clone(),
@@ -290,7 +293,11 @@ impl World {
 
     pub fn forked_heights(&self) -> Vec<u64> {
         let header = |it: &Machine, at: usize| {
-            Some(Certificate::read(&it.replica.disk, it.replica.disk.certificates.get(at)?).unwrap().header)
+            Some(
+                QuorumCertificate::read(&it.replica.storage, it.replica.storage.certificates.get(at)?)
+                    .unwrap()
+                    .header,
+            )
         };
         let headers = |at| BTreeSet::from_iter(self.machines.iter().filter_map(|it| header(it, at))).len();
         (1..=self.heights().into_iter().max().unwrap())
@@ -299,31 +306,32 @@ impl World {
     }
 
     pub fn double_signers(&self) -> Vec<u16> {
-        let places = self.signed.iter().filter(|(_, headers)| headers.len() > 1).map(|(slot, _)| slot.0);
-        Vec::from_iter(BTreeSet::from_iter(places))
+        let indexes = self.signed.iter().filter(|(_, headers)| headers.len() > 1).map(|(slot, _)| slot.0);
+        Vec::from_iter(BTreeSet::from_iter(indexes))
     }
 
-    pub fn signatures(&self, place: u16) -> usize {
-        self.signed.iter().filter(|(slot, _)| slot.0 == place).map(|(_, headers)| headers.len()).sum()
+    pub fn signatures(&self, index: u16) -> usize {
+        self.signed.iter().filter(|(slot, _)| slot.0 == index).map(|(_, headers)| headers.len()).sum()
     }
 
-    fn boot(&self, number: u8, disk: Memory, settling: Duration) -> Replica<Memory> {
-        let last = disk.certificates.last().map(|certificate| Sealed::read(&disk, certificate).unwrap());
-        let (fatal_write, disk) = (disk.fatal_write, Memory { fatal_write: None, ..disk });
+    fn boot(&self, number: u8, storage: MemoryStorage, settling: Duration) -> Replica<MemoryStorage> {
+        let last =
+            storage.certificates.last().map(|certificate| SignedHeader::read(&storage, certificate).unwrap());
+        let (fatal_write, storage) = (storage.fatal_write, MemoryStorage { fatal_write: None, ..storage });
         let mut replica =
-            Replica::new(disk, key(number), self.book.tip.chain().clone(), last, self.now(), settling)
+            Replica::new(storage, key(number), self.ledger.tip.chain().clone(), last, self.now(), settling)
                 .unwrap();
-        replica.disk.fatal_write = fatal_write;
+        replica.storage.fatal_write = fatal_write;
         replica
     }
 
-    fn replace(&mut self, node: usize, disk: Memory, settling: Duration) {
+    fn replace(&mut self, node: usize, storage: MemoryStorage, settling: Duration) {
         self.cut(|_, ends| ends.contains(&node));
-        self.machines[node].replica = self.boot(self.machines[node].key, disk, settling);
+        self.machines[node].replica = self.boot(self.machines[node].key, storage, settling);
         self.link_up();
     }
 
-    fn cut(&mut self, is_cut: impl Fn(Link, &[usize; 2]) -> bool) {
+    fn cut(&mut self, is_cut: impl Fn(LinkId, &[usize; 2]) -> bool) {
         for (link, wire) in Vec::from_iter(self.wires.extract_if(.., |link, wire| is_cut(*link, &wire.ends)))
         {
             wire.ends.into_iter().for_each(|node| self.node(node).close(link));
@@ -346,7 +354,7 @@ impl World {
     fn turn(&mut self, node: usize) {
         let (usual, machine) = (self.now(), &mut self.machines[node]);
         let (now, replica) =
-            (Moment { time: usual.time.plus(machine.clock_error), ..usual }, &mut machine.replica);
+            (ClockReading { time: usual.time.plus(machine.clock_error), ..usual }, &mut machine.replica);
         for (link, wire) in &mut self.wires {
             let Some(end) = wire.ends.iter().position(|end| *end == node) else { continue };
             while let Some((_, bytes)) = wire.queues[end].pop_front_if(|(due, _)| *due <= self.elapsed) {
@@ -358,7 +366,7 @@ impl World {
                 if !replica.has_room_for(batch) {
                     break;
                 }
-                let entries = Entries::read(&self.book, &batch.batch().unwrap().statement).unwrap();
+                let entries = Entries::read(&self.ledger, &batch.batch().unwrap().statement).unwrap();
                 replica.submit(batch.clone(), Some(entries.block().data().clone())).unwrap();
             }
         }
@@ -369,19 +377,19 @@ impl World {
         }
     }
 
-    fn act(&mut self, node: usize, action: Action) {
+    fn act(&mut self, node: usize, action: ReplicaAction) {
         match action {
-            Action::Notice(notice) => self.machines[node].notices.push(notice),
-            Action::Close(link) => {
+            ReplicaAction::Notice(notice) => self.machines[node].notices.push(notice),
+            ReplicaAction::Close(link) => {
                 let is_forked = !self.forked_heights().is_empty();
                 assert!(is_forked, "node {node} has closed the link to an honest peer");
                 self.cut(|it, _| it == link);
             }
-            Action::Send(link, bytes) => {
+            ReplicaAction::Send(link, bytes) => {
                 self.sent += 1;
                 if let Message::Vote(vote) = cbor::decode(&bytes).unwrap() {
                     self.signed
-                        .entry((vote.place, vote.height, vote.round, vote.kind as u8))
+                        .entry((vote.index, vote.height, vote.round, vote.kind as u8))
                         .or_default()
                         .insert(vote.header);
                 }
@@ -394,6 +402,6 @@ impl World {
     }
 }
 
-fn height_of(replica: &Replica<Memory>, batch: &Submission) -> Option<u64> {
-    replica.disk.height_of(&batch.batch()?.statement.slot()).unwrap()
+fn height_of(replica: &Replica<MemoryStorage>, batch: &Submission) -> Option<u64> {
+    replica.storage.height_of(&batch.batch()?.statement.slot()).unwrap()
 }
