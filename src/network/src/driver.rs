@@ -34,7 +34,6 @@ use crate::{PeerService, PeerStore};
 const TICK: Duration = Duration::from_millis(100);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
-/// A connection that misses this many pings in a row is closed.
 const MAX_MISSED_PINGS: u32 = 2;
 
 pub(crate) type Job = Box<dyn FnOnce(&mut Driver) + Send>;

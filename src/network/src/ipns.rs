@@ -20,7 +20,6 @@ use crate::NetworkError::BadIpnsRecord;
 const MAX_RECORD_BYTES: usize = 10 << 10;
 const SIGNATURE_DOMAIN: &[u8] = b"ipns-signature:";
 const KEY_CODEC: u64 = 0x72;
-/// How long a resolver may cache our records.
 const CACHE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq, Eq)]

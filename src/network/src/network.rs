@@ -126,7 +126,7 @@ impl Network {
     }
 
     /// Starts listening, on the configured addresses if `addresses` is empty, and then dials the
-    /// known peers. Tells whether every listener and relay is ready.
+    /// known peers. Returns whether every listener and relay is ready.
     pub fn listen(&self, addresses: &[Multiaddr]) -> Result<bool> {
         let given = (!addresses.is_empty()).then(|| addresses.to_vec()).or(self.config.listen.clone());
         let given = given.unwrap_or_else(|| Listeners::default_addresses(!self.is_private));
@@ -296,7 +296,6 @@ impl Network {
             .max_by_key(ipns::IpnsRecord::order)
     }
 
-    /// The path that a domain's DNSLink record gives.
     pub fn find_dnslink(&self, domain: &str, deadline: Instant) -> Result<String> {
         let (servers, options) = transport::resolver_settings(self.config.dns_server);
         let ((reply, answer), name) = (crossbeam_channel::bounded(1), format!("_dnslink.{domain}."));
@@ -315,7 +314,6 @@ impl Network {
             .ok_or_else(|| missing(&format!("_dnslink.{domain} has no TXT record dnslink=/ipfs/CID")))
     }
 
-    /// The connected peers that answer questions about evidence.
     pub fn evidence_peers(&self) -> Result<Vec<PeerId>> {
         self.call(|driver| driver.peers_with(EVIDENCE_PROTOCOL).collect())
     }

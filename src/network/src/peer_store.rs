@@ -169,7 +169,7 @@ impl PeerStore {
         peers
     }
 
-    /// Drops all that is known of a peer, and tells whether there was anything.
+    /// Drops all that is known of a peer, and returns whether there was anything.
     pub fn forget(&self, id: &PeerId) -> bool {
         let mut table = self.table.lock();
         table.changed.insert(*id);

@@ -12,7 +12,6 @@ use crate::PeerService;
 use crate::swarm::handle::SwarmHandle;
 use crate::swarm::{EVIDENCE_PROTOCOL, framing};
 
-/// How many questions from one peer are answered at once.
 pub(crate) const MAX_OPEN_QUESTIONS: usize = 8;
 const MAX_QUESTION_BYTES: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(15);

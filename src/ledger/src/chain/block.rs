@@ -8,7 +8,6 @@ use warchain_store::{Cid, typed_node};
 
 use super::{HASH, MAX_BATCH_ENTRIES};
 
-/// The most transactions in one block.
 pub const MAX_TRANSACTIONS: usize = 128;
 /// The most entries in one block's batches, which then take 7 MiB.
 pub const MAX_BLOCK_ENTRIES: usize = 8 * MAX_BATCH_ENTRIES;
@@ -23,7 +22,7 @@ pub struct Author(pub u32, pub String);
 pub enum Transaction {
     Batch(Cid, Author),
     Ballot(Cid),
-    /// Takes the stake behind a [`Equivocation`](super::DoubleVote).
+    /// Takes the stake behind an [`Equivocation`](super::Equivocation).
     Evidence(Cid),
     Audit(Cid),
 }
@@ -47,7 +46,7 @@ typed_node!(
         pub transactions: Vec<Transaction>,
         #[serde(rename = "roll")]
         pub membership: Cid,
-        /// The [`ValidatorHistory`](super::Validator history) of this block's validators, unless they are the first.
+        /// The [`ValidatorHistory`](super::ValidatorHistory) of this block's validators, unless they are the first.
         #[serde(rename = "lineage", default, skip_serializing_if = "Option::is_none")]
         pub set_changes: Option<Cid>,
     }

@@ -25,7 +25,6 @@ typed_node!(
     }
 );
 
-/// A genesis block with its id.
 #[derive(Clone, Debug)]
 pub struct Chain {
     id: Cid,
@@ -43,7 +42,6 @@ impl Chain {
         Ok(chain)
     }
 
-    /// The CID of the genesis block.
     pub fn id(&self) -> Cid {
         self.id
     }

@@ -68,7 +68,7 @@ impl ValidatorHistory {
         Ok(node.map_or_else(|| chain.genesis().validators.clone(), |node| node.validators))
     }
 
-    /// The CID of the last validator change's node, as a [`BlockBody`](super::Body) names it.
+    /// The CID of the last validator change's node, as a [`BlockBody`](super::BlockBody) names it.
     pub fn cid(&self) -> Result<Option<Cid>> {
         self.0.iter().try_fold(None, |previous, change| Ok(Some(*change.to_block(previous)?.cid())))
     }

@@ -6,10 +6,8 @@ use warchain_common::Digest;
 use crate::chain::{SignedVote, VoteKind};
 use crate::consensus::message::{Polka, Proposal};
 
-/// How many rounds before the present one are kept.
 pub(crate) const KEPT_ROUNDS: u32 = 2;
 
-/// The steps of a round that can time out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Phase {
@@ -22,7 +20,7 @@ pub(crate) enum Phase {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Input {
     Vote(SignedVote),
-    /// A proposal whose block is at hand, and whether that may be voted for.
+    /// A proposal whose block is available, and whether that may be voted for.
     Proposal(Proposal, bool),
     /// Ignored. Only write-ahead logs of version 1 have it.
     Propose(u32, Digest),

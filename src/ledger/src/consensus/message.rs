@@ -29,7 +29,7 @@ pub(crate) enum Message {
     Offer(WireSubmission),
     Refusal(Cid, String),
     WantEntries(Cid),
-    /// Answers that, with nothing if they are not at hand.
+    /// Answers that, with nothing if they are not available.
     Entries(Cid, Option<Bytes>),
     WantBlock(u64),
     Block(Box<SignedHeader>, WireDraft),

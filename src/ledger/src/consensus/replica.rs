@@ -169,7 +169,6 @@ impl<S: ChainStorage> Replica<S> {
         self.offers.committed.remove(ballot)
     }
 
-    /// Why a peer refused a submission of this node.
     pub fn refusal(&self, cid: &Cid) -> Option<&str> {
         self.offers.own.get(cid)?.as_deref()
     }

@@ -72,7 +72,7 @@ fn include_among(
     Inclusion { commitment, index: 0, path: entries.path(0), entry, capture, salt: None }
 }
 
-/// In a block of its own after the book's last.
+/// In a block of its own after the chain's last.
 fn include(ledger: &TestChain, capture: &Capture) -> Inclusion {
     include_among(&mut ledger.clone(), 0, capture, (3, 2))
 }
@@ -102,11 +102,11 @@ fn verify(ledger: &TestChain, subject: Inclusion, original: Option<Inclusion>) -
 }
 
 fn history(ledger: &TestChain) -> Vec<Digest> {
-    ledger.sealed.iter().map(|block| merkle::leaf(&Digest::in_cid(&block.header.cid().unwrap()).0)).collect()
+    ledger.signed.iter().map(|block| merkle::leaf(&Digest::in_cid(&block.header.cid().unwrap()).0)).collect()
 }
 
 fn checkpoint(ledger: &TestChain) -> Checkpoint {
-    let (last, history) = (ledger.sealed.last().unwrap().clone(), Some(merkle::root(&history(ledger))));
+    let (last, history) = (ledger.signed.last().unwrap().clone(), Some(merkle::root(&history(ledger))));
     Checkpoint::from_bytes(
         &Checkpoint::read(ledger, &ledger.id(), last, history).unwrap().to_bytes().unwrap(),
     )
@@ -246,7 +246,7 @@ fn exactly_two_thirds_a_repeated_signer_or_validators_of_its_own_making_fail() {
     let (start, good) = (ledger.clone(), prove(&mut ledger, BODY));
     let signed_by = |places: &[u16]| {
         let mut proof = good.clone();
-        proof.subject.commitment.block = start.seal(&good.subject.commitment.block.header, places);
+        proof.subject.commitment.block = start.sign(&good.subject.commitment.block.header, places);
         filed(&proof)?.verify(&ledger.id())
     };
     assert_eq!(signed_by(&[0, 1, 3]).unwrap().attestation.signers.len(), 3);
@@ -259,7 +259,7 @@ fn exactly_two_thirds_a_repeated_signer_or_validators_of_its_own_making_fail() {
     let mut own_set = prove(&mut forged, b"a forgery");
     own_set.verify(&ledger.id()).unwrap();
     let change = own_set.set_changes.0[0].block.clone();
-    own_set.set_changes.0[0].block = start.seal(&change.header, &[3]);
+    own_set.set_changes.0[0].block = start.sign(&change.header, &[3]);
     refused(filed(&own_set).unwrap().verify(&ledger.id()), "two thirds");
     own_set.set_changes.0[0].block = good.subject.commitment.block.clone();
     refused(filed(&own_set).unwrap().verify(&ledger.id()), "not the one that was voted");
@@ -317,7 +317,7 @@ fn a_fork_names_those_who_signed_both_blocks() {
     let start = TestChain::new(&[1; 4]);
     let [one, other] = [(&b"one"[..], [0, 1, 2]), (b"other", [1, 2, 3])].map(|(body, places)| {
         let mut proof = prove(&mut start.clone(), body);
-        proof.subject.commitment.block = start.seal(&proof.subject.commitment.block.header, &places);
+        proof.subject.commitment.block = start.sign(&proof.subject.commitment.block.header, &places);
         FinalBlocks::from_bytes(&proof.to_bytes().unwrap()).unwrap()
     });
     assert_eq!(one.compare(&one).unwrap(), 1);

@@ -27,7 +27,7 @@ impl Asked {
         self.open.get(key).unwrap_or_default()
     }
 
-    /// Takes a session's want back, and tells whether no other has it. The block may still come.
+    /// Takes a session's want back, and returns whether no other has it. The block may still come.
     pub fn withdraw(&mut self, key: Key, session: Sessions) -> bool {
         let others = self.answer(key).unwrap_or_default() & !session;
         if others != 0 {
@@ -36,7 +36,7 @@ impl Asked {
         others == 0
     }
 
-    /// Closes a want and tells whose it was; `None` if the peer was never asked.
+    /// Closes a want and returns whose it was; `None` if the peer was never asked.
     pub fn answer(&mut self, key: Key) -> Option<Sessions> {
         match self.open.remove(key) {
             Some(sessions) => {

@@ -39,7 +39,6 @@ const HASHED_APART_BYTES: usize = 256 << 10;
 /// Kubo ignores a peer's wants beyond 1,024.
 const KUBO_WANTS: usize = 1000;
 
-/// What a peer has told one session.
 pub(crate) struct PeerResponse {
     pub peer: PeerId,
     pub blocks: Vec<Block>,
@@ -55,7 +54,6 @@ pub(crate) enum Ask {
     Cancel,
 }
 
-/// A connected peer that speaks Bitswap.
 #[derive(Clone, Copy)]
 pub(crate) struct BitswapPeer {
     pub peer: PeerId,

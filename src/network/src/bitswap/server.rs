@@ -20,7 +20,6 @@ use crate::bitswap::message::{Message, Payload, Presence, Wantlist};
 use crate::bitswap::outbound::OutboundStream;
 use crate::{PeerService, PeerStore};
 
-/// Wants beyond this many from one peer are ignored.
 pub(crate) const MAX_WANTS: usize = 8192;
 /// What one turn is worth to a peer without debt.
 const TURN_BYTES: u64 = 512 << 10;

@@ -96,7 +96,6 @@ impl Evicted {
         }
     }
 
-    /// The peers that are due to be dialled again.
     pub fn take_due(&mut self, is_connected: impl Fn(&PeerId) -> bool) -> Vec<(PeerId, Vec<Multiaddr>)> {
         let mut due = Vec::new();
         for (peer, it) in &mut self.peers {

@@ -11,7 +11,6 @@ use warchain_store::{Block, Cid, Codec, HashKind};
 use crate::NetworkError::FetchTooLarge;
 use crate::bitswap::message::{Key, key_of};
 
-/// How many leaves to know of in advance.
 const READ_AHEAD: usize = 32_768;
 /// A walk of any real DAG stays far below this, since it goes deep before it goes wide.
 const MAX_WAITING: usize = 2_000_000;

@@ -40,7 +40,6 @@ pub trait FetchTarget {
     fn advance(&mut self, done: u64, known: u64) -> Result<()>;
 }
 
-/// What a session is for, and its limits.
 pub struct FetchOptions {
     /// What its providers would announce, starting with its root.
     pub subjects: Vec<Cid>,
@@ -104,7 +103,6 @@ impl<'a> FetchSession<'a> {
         }
     }
 
-    /// Lowers the limit on the size of what is walked.
     pub fn limit_to(&mut self, bytes: u64) {
         self.options.max_bytes = self.options.max_bytes.min(bytes);
     }

@@ -170,7 +170,7 @@ impl ConnectionHandler for Handler {
     }
 }
 
-/// Accepts any of several protocols, and tells which was chosen.
+/// Accepts any of several protocols, and returns which was chosen.
 #[derive(Clone)]
 pub struct Protocols(Vec<StreamProtocol>);
 

@@ -16,13 +16,12 @@ use crate::chain::{CLOCK_SKEW, ENTRY_BYTES, Entry, EntryKey, HASH};
 pub const MAX_BATCH_ENTRIES: usize = 8192;
 const DOMAIN: &[u8] = b"warchain batch 1\0";
 
-/// How the hashes in a batch's entries were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HashScheme {
     /// Unkeyed: anyone who knows a URL or a document can find it.
     Plain,
-    /// Under a [`EntryKey`], for a closed collection.
+    /// Under an [`EntryKey`], for a closed collection.
     Keyed,
 }
 
@@ -108,7 +107,7 @@ impl Entries {
         Self::new(source.block(&statement.entries)?, statement)
     }
 
-    /// As [`Entries::read`], from a block that is at hand.
+    /// As [`Entries::read`], from a block that is available.
     pub fn new(block: Block, statement: &Statement) -> Result<Self> {
         BrokenRule.unless(*block.cid() == statement.entries, "these are another batch's entries")?;
         let is_whole = block.data().len() == statement.count as usize * ENTRY_BYTES;

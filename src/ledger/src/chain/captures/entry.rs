@@ -8,7 +8,6 @@ use warchain_formats::archive::Capture;
 use warchain_formats::urlkey;
 use warchain_store::Cid;
 
-/// The size of an encoded [`Entry`].
 pub const ENTRY_BYTES: usize = 112;
 /// How far a crawler's clock may run ahead before its dates count as lying in the future.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(300);

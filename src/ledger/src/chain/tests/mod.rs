@@ -46,7 +46,7 @@ pub fn entry(number: usize) -> Entry {
 pub struct TestChain {
     pub blocks: Vec<Block>,
     pub tip: Tip,
-    pub sealed: Vec<SignedHeader>,
+    pub signed: Vec<SignedHeader>,
 }
 
 pub struct BlockList<'a>(pub &'a [Block]);
@@ -75,7 +75,7 @@ impl TestChain {
     pub fn of(file: &GenesisFile) -> Self {
         let blocks = file.blocks().unwrap().to_vec();
         let chain = Chain::read(&BlockList(&blocks), &file.chain).unwrap();
-        Self { tip: Tip::read(&BlockList(&blocks), chain, None).unwrap(), blocks, sealed: Vec::new() }
+        Self { tip: Tip::read(&BlockList(&blocks), chain, None).unwrap(), blocks, signed: Vec::new() }
     }
 
     pub fn id(&self) -> Cid {
@@ -102,7 +102,7 @@ impl TestChain {
     }
 
     pub fn draft(&self, submissions: Vec<Submission>) -> BlockDraft {
-        let certificate = self.sealed.last().map(|block| block.certificate().unwrap());
+        let certificate = self.signed.last().map(|block| block.certificate().unwrap());
         BlockDraft { time: self.tip.next_time(NOW), certificate, submissions }
     }
 
@@ -112,7 +112,7 @@ impl TestChain {
         let step = self.tip.next(&draft)?;
         self.tip.check(&draft, |_| Ok(false))?;
         let everyone = Vec::from_iter(0..self.tip.validators().len() as u16);
-        self.sealed.push(self.seal(step.tip.header().unwrap(), &everyone));
+        self.signed.push(self.sign(step.tip.header().unwrap(), &everyone));
         self.blocks.extend(step.blocks);
         self.tip = step.tip;
         Ok(())
@@ -123,8 +123,8 @@ impl TestChain {
         self.commit(voters.iter().map(|voter| self.ballot(*voter, change)).collect())
     }
 
-    /// Has the validators at these places sign `header`, as the next block.
-    pub fn seal(&self, header: &Header, indexes: &[u16]) -> SignedHeader {
+    /// Has the validators at these indexes sign `header`, as the next block.
+    pub fn sign(&self, header: &Header, indexes: &[u16]) -> SignedHeader {
         let digest = Some(Digest::in_cid(&header.cid().unwrap()));
         let signed = vote_bytes(&self.id(), VoteKind::Precommit, header.height, 0, digest);
         let key_at = |place: u16| {
@@ -140,7 +140,7 @@ impl TestChain {
 
     /// That of the first transaction in the last block.
     pub fn commitment(&self) -> Commitment {
-        let block = self.sealed.last().unwrap().clone();
+        let block = self.signed.last().unwrap().clone();
         let body = BlockBody::read(self, &block.header.body).unwrap();
         Commitment::read(self, block, &body, 0).unwrap()
     }
@@ -284,7 +284,7 @@ fn a_block_is_final_with_more_than_two_thirds_of_the_stake() {
         (&[(1 << 48) - 1, 1], &[0], true),
     ] {
         let ledger = TestChain::new(stakes);
-        let checked = ledger.check(&ledger.seal(&ledger.next_header(), signers));
+        let checked = ledger.check(&ledger.sign(&ledger.next_header(), signers));
         match is_final {
             true => assert_eq!(checked.unwrap(), signers.len()),
             false => refused(checked, "two thirds"),
@@ -295,13 +295,13 @@ fn a_block_is_final_with_more_than_two_thirds_of_the_stake() {
 #[test]
 fn a_signer_counts_once_and_only_from_the_set() {
     let ledger = TestChain::new(&[1; 4]);
-    let check = |signers: &[u16]| ledger.check(&ledger.seal(&ledger.next_header(), signers));
+    let check = |signers: &[u16]| ledger.check(&ledger.sign(&ledger.next_header(), signers));
     refused(check(&[0, 1, 1]), "repeat");
     refused(check(&[0, 1, 0]), "repeat");
     refused(check(&[2, 1, 0]), "out of order");
     refused(check(&[0, 1, 2, 4]), "is invalid");
     refused(
-        ledger.check(&ledger.seal(&TestChain::new(&[2; 4]).next_header(), &[0, 1, 2])),
+        ledger.check(&ledger.sign(&TestChain::new(&[2; 4]).next_header(), &[0, 1, 2])),
         "other validators",
     );
 }
@@ -309,7 +309,7 @@ fn a_signer_counts_once_and_only_from_the_set() {
 #[test]
 fn one_vote_for_anything_else_fails_a_certificate_that_has_enough_without_it() {
     let ledger = TestChain::new(&[1; 4]);
-    let good = ledger.seal(&ledger.next_header(), &[0, 1, 2, 3]);
+    let good = ledger.sign(&ledger.next_header(), &[0, 1, 2, 3]);
     let (id, digest, kind) =
         (ledger.id(), Some(Digest::in_cid(&good.header.cid().unwrap())), VoteKind::Precommit);
     let check = |place: u8, signer: u8, signed: &[u8]| {

@@ -4,7 +4,7 @@ use super::*;
 fn a_header_follows_its_parent_even_if_the_clock_goes_back() {
     let mut ledger = TestChain::new(&[1]);
     ledger.commit(Vec::new()).unwrap();
-    let (first, second) = (ledger.sealed[0].header.clone(), ledger.next_header());
+    let (first, second) = (ledger.signed[0].header.clone(), ledger.next_header());
     assert_eq!((first.height, first.parent, first.certificate), (1, ledger.id(), None));
     assert_eq!((second.height, second.parent), (2, first.cid().unwrap()));
     assert!(ledger.tip.next_time(Time(0)) > first.time && first.time > NOW);
@@ -32,7 +32,7 @@ fn time_goes_back_only_to_undo_a_leap_of_over_a_year() {
         for day in blocks {
             ledger.tip =
                 ledger.tip.next(&BlockDraft { time: after(*day), ..ledger.draft(Vec::new()) }).unwrap().tip;
-            ledger.sealed.push(ledger.seal(ledger.tip.header().unwrap(), &[0]));
+            ledger.signed.push(ledger.sign(ledger.tip.header().unwrap(), &[0]));
         }
         let time_at = |height| Some(after(blocks[height as usize - 1]));
         assert_eq!(ledger.tip.waits_for_clock(after(today), time_at), waits, "{blocks:?}");

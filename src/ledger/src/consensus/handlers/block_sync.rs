@@ -130,7 +130,7 @@ fn take_block(
     Ok(())
 }
 
-/// Tells whether a peer's head contradicts the ledger.
+/// Returns whether a peer's head contradicts the ledger.
 pub fn look_for_fork(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,

@@ -30,7 +30,7 @@ const SLOW_PEER_TIME: Duration = Duration::from_secs(20);
 const LAST_GROWING_ROUND: u32 = 60;
 /// The same for waits in a round that has already failed. These decide how soon a halted chain recovers.
 const LAST_GROWING_PAUSE_ROUND: u32 = 8;
-/// An engine is replaced after this many rounds, since it forgets none.
+/// An engine is replaced after this many rounds, since it never drops old rounds.
 const ROUNDS_PER_ENGINE: u32 = 16;
 
 /// Runs the engine as far as it goes, if this node is a validator.

@@ -155,7 +155,7 @@ impl HeightState {
         self.polkas.get(&(proposal.locked?, proposal.header))
     }
 
-    /// The latest polka whose block is at hand. A proposer must put that block to the vote again.
+    /// The latest polka whose block is available. A proposer must put that block to the vote again.
     pub fn valid(&self, entry_pool: &EntryPool) -> Option<&Polka> {
         self.polkas().find(|polka| self.is_whole(&polka.header, entry_pool))
     }

@@ -14,7 +14,6 @@ use crate::consensus::message::Message;
 /// Names a link. It delivers in order until it closes.
 pub type LinkId = u64;
 
-/// What the replica's caller must do.
 #[derive(Debug)]
 pub enum ReplicaAction {
     Send(LinkId, Bytes),

@@ -38,7 +38,7 @@ impl Voter {
         self.engine.as_ref().is_some_and(|engine| !engine.host.waits.is_empty())
     }
 
-    /// Tells whether it took part.
+    /// Returns whether it took part.
     pub fn end_height(&mut self) -> bool {
         self.waiting_since.clear();
         self.engine.take().is_some()
