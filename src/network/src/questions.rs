@@ -1,25 +1,24 @@
-//! One question and one answer on a stream, for what no CID leads to: which commits prove a crawl,
-//! which capture a revisit repeats, which hints are new, and who keeps which copies. The network does not read them.
+//! Request and response on one stream, for what cannot be fetched by CID: which commits prove a crawl, which capture
+//! a revisit repeats, which hints are new, and who holds which copies. This crate does not read the messages.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::AsyncWriteExt;
-use libp2p::{PeerId, Stream, StreamProtocol};
+use libp2p::{PeerId, Stream};
 use tokio::time::timeout;
 
-use crate::driver::Remote;
-use crate::{Host, framing};
+use crate::PeerService;
+use crate::swarm::handle::SwarmHandle;
+use crate::swarm::{EVIDENCE_PROTOCOL, framing};
 
-pub(crate) const PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/evidence/1.0.0");
-/// How many questions from one peer are answered at once.
 pub(crate) const MAX_OPEN_QUESTIONS: usize = 8;
 const MAX_QUESTION_BYTES: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(crate) async fn ask(remote: Remote, peer: PeerId, question: Arc<[u8]>) -> Option<Vec<u8>> {
+pub(crate) async fn ask(swarm: SwarmHandle, peer: PeerId, question: Arc<[u8]>) -> Option<Vec<u8>> {
     let exchange = async {
-        let mut stream = remote.open(peer, PROTOCOL).await?;
+        let mut stream = swarm.open(peer, EVIDENCE_PROTOCOL).await?;
         framing::write(&mut stream, &framing::framed(&question)).await.ok()?;
         let length = framing::read_length(&mut stream).await.ok()?;
         framing::read_body(&mut stream, length).await.ok()
@@ -28,7 +27,7 @@ pub(crate) async fn ask(remote: Remote, peer: PeerId, question: Arc<[u8]>) -> Op
 }
 
 pub(crate) async fn answer(
-    host: Arc<dyn Host>,
+    host: Arc<dyn PeerService>,
     peer: PeerId,
     turns: Arc<tokio::sync::Semaphore>,
     mut stream: Stream,
