@@ -3,34 +3,34 @@
 //! Pages differ on every fetch, so the question is always whether the article did. Where that is in
 //! doubt the answer is `edited`: a missed edit is worse than a false alarm.
 
-mod align;
-mod catch_all;
+mod captures;
 mod compare;
-mod crawler_records;
-mod cut_short;
 mod diff;
 mod duplicates;
+mod error;
 mod history;
-mod holdings;
 mod judge;
-mod known;
-mod ledger_only;
-mod near;
 mod outline;
 pub mod report;
 mod seen;
-mod sighting;
-mod standing;
-mod wall;
-mod words;
+mod sources;
+mod text;
+mod verdict;
 
-pub use self::compare::{Compared, Counts, Pairing};
-pub use self::diff::{Change, Difference, Passage, Segment};
-pub use self::duplicates::{Copy, Duplicates, Group};
-pub use self::history::{Disagreement, History, Visit};
-pub use self::holdings::Holdings;
-pub use self::judge::Verdict;
-pub use self::near::{DEFAULT_SIMILARITY, NearPair};
-pub use self::outline::{Page, Paged, Screening};
-pub use self::seen::{Holder, Seen};
-pub use self::wall::is_login_page;
+pub use self::compare::compare;
+pub use self::compare::ledger_only::compare_entries;
+pub use self::compare::result::{Compared, Counts, UrlVerdict};
+pub use self::diff::{Difference, diff};
+pub use self::duplicates::near::{DEFAULT_SIMILARITY, NearPair, near_duplicates};
+pub use self::duplicates::{DuplicateCopy, DuplicateGroup, Duplicates, duplicates};
+pub use self::error::ChangesError;
+pub use self::history::{Disagreement, History, HistoryCapture, history};
+pub use self::judge::wall::is_login_page;
+pub use self::outline::{
+    Filtering, PageOutcome, PageRequest, check_outline, fresh_page, kept_page, needs_outline,
+    outline_batches, update_outline,
+};
+pub use self::seen::{Seen, SeenBy, seen};
+pub use self::sources::Sources;
+pub use self::text::word_diff::{Change, Passage, Segment};
+pub use self::verdict::Verdict;

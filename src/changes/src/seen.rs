@@ -7,7 +7,7 @@ use warchain_formats::urlkey;
 use warchain_ledger::chain::{Entry, Hit};
 use warchain_store::{Cid, Codec};
 
-use crate::Holdings;
+use crate::Sources;
 
 /// Who holds one URL.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,12 +28,12 @@ pub struct Seen {
     /// Its document hash, unless it is a revisit.
     pub document_hash: Option<Digest>,
     /// The crawlers, earliest first.
-    pub holders: Vec<Holder>,
+    pub holders: Vec<SeenBy>,
 }
 
 /// One crawler that has committed a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holder {
+pub struct SeenBy {
     /// Its key.
     pub crawler: PublicKey,
     /// What its chain calls it; may be empty.
@@ -46,41 +46,36 @@ pub struct Holder {
     pub trusted: bool,
 }
 
-impl Holdings<'_> {
-    /// Answers for many URLs at once, reading each batch at most once. A capture whose time is
-    /// unknown counts from its commit. Server errors and POSTs do not count: they hold no page.
-    pub fn seen(&self, urls: &[String]) -> Result<Vec<Seen>> {
-        let mut answers: Vec<_> =
-            urls.iter().map(|url| Seen { url: url.clone(), ..Seen::default() }).collect();
-        let hashes: Vec<_> = urls.iter().map(|url| urlkey::hash(url)).collect();
-        self.ledger.for_each_entry_of(&hashes, |recorded, entries| {
-            let statement = &recorded.commitment.batch.statement;
-            let (crawler, hash) = (statement.crawler, statement.hash()?);
-            let holds_page =
-                |entry: &Entry| entry.request == [0; 2] && !matches!(entry.status, Some(408 | 429 | 500..));
-            for Hit { asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry)) {
-                let time = entry.time.unwrap_or(recorded.commitment.block.header.time);
-                let name = recorded.commitment.author.1.clone();
-                let holder = Holder {
-                    crawler,
-                    name,
-                    since: time,
-                    last: time,
-                    trusted: self.trusted.contains(&recorded.chain),
-                };
-                answers[*asked].add(holder, hash.cid(Codec::DagCbor, &entry.capture.0), entry);
-            }
-            Ok(())
-        })?;
-        answers
-            .iter_mut()
-            .for_each(|answer| answer.holders.sort_by_key(|holder| (holder.since, holder.crawler)));
-        Ok(answers)
-    }
+/// Answers for many URLs at once, reading each batch at most once. A capture whose time is
+/// unknown counts from its commit. Server errors and POSTs do not count: they hold no page.
+pub fn seen(sources: &Sources, urls: &[String]) -> Result<Vec<Seen>> {
+    let mut answers: Vec<_> = urls.iter().map(|url| Seen { url: url.clone(), ..Seen::default() }).collect();
+    let hashes: Vec<_> = urls.iter().map(|url| urlkey::hash(url)).collect();
+    sources.ledger.for_each_entry_of(&hashes, |recorded, entries| {
+        let statement = &recorded.commitment.batch.statement;
+        let (crawler, hash) = (statement.crawler, statement.hash()?);
+        let holds_page =
+            |entry: &Entry| entry.request == [0; 2] && !matches!(entry.status, Some(408 | 429 | 500..));
+        for Hit { asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry)) {
+            let time = entry.time.unwrap_or(recorded.commitment.block.header.time);
+            let name = recorded.commitment.author.1.clone();
+            let holder = SeenBy {
+                crawler,
+                name,
+                since: time,
+                last: time,
+                trusted: sources.trusted.contains(&recorded.chain),
+            };
+            answers[*asked].add(holder, hash.cid(Codec::DagCbor, &entry.capture.0), entry);
+        }
+        Ok(())
+    })?;
+    answers.iter_mut().for_each(|answer| answer.holders.sort_by_key(|holder| (holder.since, holder.crawler)));
+    Ok(answers)
 }
 
 impl Seen {
-    fn add(&mut self, holder: Holder, cid: Cid, entry: &Entry) {
+    fn add(&mut self, holder: SeenBy, cid: Cid, entry: &Entry) {
         let time = holder.since;
         self.seen = true;
         self.since = Some(self.since.map_or(time, |since| since.min(time)));

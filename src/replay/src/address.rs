@@ -4,9 +4,10 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use warchain_common::text::{excerpt, starts_with};
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use warchain_store::Cid;
 
+use crate::ReplayError::InvalidReplayAddress;
 use crate::{Variant, timestamp, whole_url};
 
 /// What cannot stand in a header or between angle brackets.
@@ -53,9 +54,9 @@ impl Modifier {
 
 /// The start of a capture's digest, which tells it from others of the same second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pin([u8; 6]);
+pub struct CapturePin([u8; 6]);
 
-impl Pin {
+impl CapturePin {
     pub fn of(capture: &Cid) -> Self {
         Self(std::array::from_fn(|at| Digest::in_cid(capture).0[at]))
     }
@@ -73,7 +74,7 @@ pub struct Address {
     pub is_precise: bool,
     modifier: &'static (&'static str, Modifier),
     pub variant: Variant,
-    pub pin: Option<Pin>,
+    pub pin: Option<CapturePin>,
     pub url: String,
 }
 
@@ -97,17 +98,15 @@ impl Address {
         let digits = &first[..first.len() - modifier.0.len()];
         if digits.ends_with('_') {
             let known = Vec::from_iter(MODIFIERS[1..].iter().map(|it| it.0)).join(", ");
-            return Err(Error::Refused(format!(
-                "{:?} ends in none of the modifiers {known}",
-                excerpt(first)
-            )));
+            return Err(InvalidReplayAddress
+                .because(format!("{:?} ends in none of the modifiers {known}", excerpt(first))));
         }
         // Some archives write milliseconds.
         let digits = digits.get(..14).filter(|_| digits.len() == 17).unwrap_or(digits);
         let time = (!digits.is_empty()).then(|| timestamp::target(digits)).transpose()?;
         let (mut variant, mut pin) = (Variant::default(), None);
         for token in tokens {
-            match Pin::parse(token) {
+            match CapturePin::parse(token) {
                 None => variant.read(token)?,
                 found => pin = found,
             }

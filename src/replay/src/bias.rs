@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, Observer, Result};
-use warchain_repository::url_index;
+use warchain_repository::catalog::url_index;
 use warchain_store::index::Order;
 
-use crate::sample::FOR_REPORT;
+use crate::choose::sample::{FOR_REPORT, sample_influences};
 use crate::{Influence, Memento, View};
 
 /// The languages of one host's pages, and what affects its content.
@@ -38,80 +38,71 @@ pub struct Bias {
     pub unreadable: u64,
 }
 
-impl View<'_> {
-    /// Hands `each` the hosts that have pages, or inputs that affect them.
-    pub fn bias(
-        &self,
-        observer: &dyn Observer,
-        mut each: impl FnMut(HostBias) -> Result<()>,
-    ) -> Result<Bias> {
-        let (mut sum, mut done, mut total) = (Bias::default(), 0, 0);
-        self.catalog.for_each_shown_host(self.crawls.as_deref(), |_, host| {
-            total += host.captures;
-            Ok(())
+/// Hands `each` the hosts that have pages, or inputs that affect them.
+pub fn bias(
+    view: &View,
+    observer: &dyn Observer,
+    mut each: impl FnMut(HostBias) -> Result<()>,
+) -> Result<Bias> {
+    let (mut sum, mut done, mut total) = (Bias::default(), 0, 0);
+    view.catalog.for_each_shown_host(view.crawls.as_deref(), |_, host| {
+        total += host.captures;
+        Ok(())
+    })?;
+    view.catalog.for_each_shown_host(view.crawls.as_deref(), |key, _| {
+        let mut host = count_languages(view, &key, &mut sum, &mut || {
+            done += 1;
+            observer.count("reading pages", done, total);
         })?;
-        self.catalog.for_each_shown_host(self.crawls.as_deref(), |key, _| {
-            let mut host = self.count_languages(&key, &mut sum, &mut || {
-                done += 1;
-                observer.count("reading pages", done, total);
-            })?;
-            if host.requests > 0 {
-                host.influences = self.infer(&key, FOR_REPORT)?;
-            }
-            if host.pages > 0 || !host.influences.is_empty() { each(host) } else { Ok(()) }
-        })?;
-        Ok(sum)
-    }
-
-    fn count_languages(&self, key: &str, sum: &mut Bias, advance: &mut dyn FnMut()) -> Result<HostBias> {
-        let (languages, influences) = Default::default();
-        let mut host = HostBias {
-            host: host_name(key),
-            pages: 0,
-            languages,
-            multilingual_urls: 0,
-            requests: 0,
-            influences,
-        };
-        // The URL that is being read, and its one language so far.
-        let mut open: Option<(String, Option<String>)> = None;
-        for row in self.rows(url_index::under(key), Order::Ascending)? {
-            let row = row?;
-            advance();
-            let mut read = || {
-                let capture = self.capture_in(&row)?;
-                host.requests += u64::from(capture.request.is_some());
-                let is_page =
-                    |it: &Memento| it.status == 200 && it.media_type().is_some() && it.may_be_html();
-                self.memento(row.clone(), capture)?
-                    .filter(is_page)
-                    .map(|it| self.declared_language(&it))
-                    .transpose()
-            };
-            let language = match Error::if_available(read())? {
-                Some(Some(language)) => language,
-                other => {
-                    sum.unreadable += u64::from(other.is_none());
-                    continue;
-                }
-            };
-            for (pages, languages) in
-                [(&mut host.pages, &mut host.languages), (&mut sum.pages, &mut sum.languages)]
-            {
-                *pages += 1;
-                *languages.entry(language.clone().unwrap_or_else(|| "und".into())).or_default() += 1;
-            }
-            match &mut open {
-                _ if language.is_none() => {}
-                Some((url, only)) if *url == row.key => {
-                    host.multilingual_urls +=
-                        u64::from(only.take_if(|it| Some(&*it) != language.as_ref()).is_some());
-                }
-                _ => open = Some((row.key, language)),
-            }
+        if host.requests > 0 {
+            host.influences = sample_influences(view, &key, FOR_REPORT)?;
         }
-        Ok(host)
+        if host.pages > 0 || !host.influences.is_empty() { each(host) } else { Ok(()) }
+    })?;
+    Ok(sum)
+}
+
+fn count_languages(view: &View, key: &str, sum: &mut Bias, advance: &mut dyn FnMut()) -> Result<HostBias> {
+    let (languages, influences) = Default::default();
+    let mut host =
+        HostBias { host: host_name(key), pages: 0, languages, multilingual_urls: 0, requests: 0, influences };
+    // The URL that is being read, and its one language so far.
+    let mut open: Option<(String, Option<String>)> = None;
+    for row in view.rows(url_index::under(key), Order::Ascending)? {
+        let row = row?;
+        advance();
+        let mut read = || {
+            let capture = view.capture_in(&row)?;
+            host.requests += u64::from(capture.request.is_some());
+            let is_page = |it: &Memento| it.status == 200 && it.media_type().is_some() && it.may_be_html();
+            view.memento(row.clone(), capture)?
+                .filter(is_page)
+                .map(|it| view.declared_language(&it))
+                .transpose()
+        };
+        let language = match Error::if_available(read())? {
+            Some(Some(language)) => language,
+            other => {
+                sum.unreadable += u64::from(other.is_none());
+                continue;
+            }
+        };
+        for (pages, languages) in
+            [(&mut host.pages, &mut host.languages), (&mut sum.pages, &mut sum.languages)]
+        {
+            *pages += 1;
+            *languages.entry(language.clone().unwrap_or_else(|| "und".into())).or_default() += 1;
+        }
+        match &mut open {
+            _ if language.is_none() => {}
+            Some((url, only)) if *url == row.key => {
+                host.multilingual_urls +=
+                    u64::from(only.take_if(|it| Some(&*it) != language.as_ref()).is_some());
+            }
+            _ => open = Some((row.key, language)),
+        }
     }
+    Ok(host)
 }
 
 /// `example.org:8080` for `org,example:8080)`.

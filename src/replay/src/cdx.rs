@@ -6,12 +6,13 @@ use std::str::FromStr;
 
 use regex_lite::{Regex, RegexBuilder};
 use warchain_common::text::excerpt;
-use warchain_common::{Error, Result, Time};
+use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::archive::Capture;
-use warchain_repository::url_index::{self, Row};
+use warchain_repository::catalog::url_index::{self, UrlRow};
 use warchain_store::index::Order;
 
-use crate::{Address, Match, View, escaped, timestamp};
+use crate::ReplayError::{InvalidCaptureQuery, TooManyCaptures};
+use crate::{Address, MatchType, View, escaped, timestamp};
 
 /// pywb's default.
 pub const MAX_LINES: usize = 100_000;
@@ -40,7 +41,7 @@ const ALIASES: [(&str, &str); 8] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Output {
+pub enum CdxOutput {
     Cdxj,
     Json,
     Text,
@@ -54,7 +55,7 @@ pub enum Sort {
     Closest(Time),
 }
 
-pub struct Query {
+pub struct CdxQuery {
     pub range: Range<Vec<u8>>,
     pub period: RangeInclusive<Time>,
     pub filters: Vec<Filter>,
@@ -63,13 +64,13 @@ pub struct Query {
     pub collapse_digits: Option<usize>,
     pub limit: Option<usize>,
     pub fields: Option<Vec<String>>,
-    pub output: Output,
+    pub output: CdxOutput,
     /// The `next` of the page before.
     pub resume: Option<Vec<u8>>,
 }
 
 #[derive(Default)]
-pub struct Page {
+pub struct CdxPage {
     pub text: String,
     pub next: Option<Vec<u8>>,
 }
@@ -90,10 +91,10 @@ enum Test {
 /// A capture's value for each of [`FIELDS`].
 pub(crate) struct Line([Option<String>; FIELDS.len()]);
 
-impl Query {
-    pub fn new(url: &str, matching: Option<Match>) -> Result<Self> {
-        let (matching, url) = if matching.is_some() { (matching, url) } else { Match::of_wildcards(url) };
-        let matching = matching.unwrap_or(Match::Exact);
+impl CdxQuery {
+    pub fn new(url: &str, matching: Option<MatchType>) -> Result<Self> {
+        let (matching, url) = if matching.is_some() { (matching, url) } else { MatchType::of_wildcards(url) };
+        let matching = matching.unwrap_or(MatchType::Exact);
         Ok(Self {
             range: matching.range(url)?,
             period: Time(i64::MIN)..=Time(i64::MAX),
@@ -102,7 +103,7 @@ impl Query {
             collapse_digits: None,
             limit: None,
             fields: None,
-            output: Output::Cdxj,
+            output: CdxOutput::Cdxj,
             resume: None,
         })
     }
@@ -115,7 +116,7 @@ impl Query {
     }
 }
 
-impl Output {
+impl CdxOutput {
     pub fn media_type(self) -> &'static str {
         match self {
             Self::Cdxj => "text/x-cdxj",
@@ -126,61 +127,57 @@ impl Output {
     }
 }
 
-impl View<'_> {
-    /// `base` is the collection's URL, for links.
-    pub fn cdx(&self, query: &Query, base: &str) -> Result<Page> {
-        let (mut range, limit) = (query.range.clone(), query.limit.unwrap_or(MAX_LINES).min(MAX_LINES));
-        let order = if let Sort::Reverse = query.sort { Order::Descending } else { Order::Ascending };
-        match (query.resume.clone(), order) {
-            (None, _) => {}
-            (Some(resume), Order::Ascending) => range.start = range.start.max(resume),
-            (Some(resume), Order::Descending) => range.end = range.end.min([resume, vec![0xff]].concat()),
-        }
-        let (mut page, mut lines, mut last) = (Page::default(), 0, None);
-        if let Sort::Closest(time) = query.sort {
-            let (rows, examined, looked_back) = Default::default();
-            for row in
-                (Nearest { view: self, query, range, time, limit, rows, examined, looked_back }).find()?
-            {
-                query.write(&self.line_of(&row)?, &row, base, &mut page.text);
-            }
-            return Ok(page);
-        }
-        for (examined, row) in self.rows_during(range, order, query.period.clone())?.enumerate() {
-            let row = row?;
-            if lines == limit || examined == MAX_EXAMINED || page.text.len() > MAX_PAGE_BYTES {
-                page.next = Some(row.position());
-                break;
-            }
-            let line = self.line_of(&row)?;
-            if query.admits(&line, &mut last) {
-                query.write(&line, &row, base, &mut page.text);
-                lines += 1;
-            }
-        }
-        Ok(page)
+/// `base` is the collection's URL, for links.
+pub fn query(view: &View, query: &CdxQuery, base: &str) -> Result<CdxPage> {
+    let (mut range, limit) = (query.range.clone(), query.limit.unwrap_or(MAX_LINES).min(MAX_LINES));
+    let order = if let Sort::Reverse = query.sort { Order::Descending } else { Order::Ascending };
+    match (query.resume.clone(), order) {
+        (None, _) => {}
+        (Some(resume), Order::Ascending) => range.start = range.start.max(resume),
+        (Some(resume), Order::Descending) => range.end = range.end.min([resume, vec![0xff]].concat()),
     }
+    let (mut page, mut lines, mut last) = (CdxPage::default(), 0, None);
+    if let Sort::Closest(time) = query.sort {
+        let (rows, examined, looked_back) = Default::default();
+        for row in (Nearest { view: view, query, range, time, limit, rows, examined, looked_back }).find()? {
+            query.write(&line_of(view, &row)?, &row, base, &mut page.text);
+        }
+        return Ok(page);
+    }
+    for (examined, row) in view.rows_during(range, order, query.period.clone())?.enumerate() {
+        let row = row?;
+        if lines == limit || examined == MAX_EXAMINED || page.text.len() > MAX_PAGE_BYTES {
+            page.next = Some(row.position());
+            break;
+        }
+        let line = line_of(view, &row)?;
+        if query.matches(&line, &mut last) {
+            query.write(&line, &row, base, &mut page.text);
+            lines += 1;
+        }
+    }
+    Ok(page)
+}
 
-    fn line_of(&self, row: &Row) -> Result<Line> {
-        Ok(Line::of(row, &self.capture_in(row)?))
-    }
+fn line_of(view: &View, row: &UrlRow) -> Result<Line> {
+    Ok(Line::of(row, &view.capture_in(row)?))
 }
 
 /// The search for the `limit` captures that are nearest to `time`.
 struct Nearest<'a, 'b> {
     view: &'a View<'b>,
-    query: &'a Query,
+    query: &'a CdxQuery,
     range: Range<Vec<u8>>,
     time: Time,
     limit: usize,
     /// The best so far, by distance and position.
-    rows: BTreeMap<(u64, Vec<u8>), Row>,
+    rows: BTreeMap<(u64, Vec<u8>), UrlRow>,
     examined: usize,
     looked_back: usize,
 }
 
 impl Nearest<'_, '_> {
-    fn find(mut self) -> Result<impl Iterator<Item = Row> + use<>> {
+    fn find(mut self) -> Result<impl Iterator<Item = UrlRow> + use<>> {
         let (view, period, Range { start, end }) = (self.view, &self.query.period, self.range.clone());
         let from = |start| view.rows_during(start..end.clone(), Order::Ascending, period.clone());
         let mut rows = from(start)?.peekable();
@@ -206,7 +203,7 @@ impl Nearest<'_, '_> {
     }
 
     /// Takes a row if it is among the best. Tells whether another that is as far could be.
-    fn offer(&mut self, row: Row) -> Result<bool> {
+    fn offer(&mut self, row: UrlRow) -> Result<bool> {
         count_one(&mut self.examined)?;
         let rank = (row.seconds_from(self.time), row.position());
         let worst = self.rows.keys().next_back().filter(|_| self.rows.len() == self.limit);
@@ -223,12 +220,12 @@ impl Nearest<'_, '_> {
     }
 
     /// Whether the list in ascending order has this row.
-    fn is_listed(&mut self, row: &Row) -> Result<bool> {
+    fn is_listed(&mut self, row: &UrlRow) -> Result<bool> {
         let (view, query, mut token) = (self.view, self.query, None);
         if query.filters.is_empty() && query.collapse_digits.is_none() {
             return Ok(true);
         }
-        let is_admitted = query.admits(&view.line_of(row)?, &mut token);
+        let is_admitted = query.matches(&line_of(view, row)?, &mut token);
         if token.is_none() {
             return Ok(is_admitted);
         }
@@ -237,7 +234,7 @@ impl Nearest<'_, '_> {
         for earlier in view.rows_during(before, Order::Descending, query.period.clone())? {
             count_one(&mut self.looked_back)?;
             let mut its_token = None;
-            if query.admits(&view.line_of(&earlier?)?, &mut its_token) {
+            if query.matches(&line_of(view, &earlier?)?, &mut its_token) {
                 return Ok(its_token != token);
             }
         }
@@ -248,16 +245,15 @@ impl Nearest<'_, '_> {
 fn count_one(count: &mut usize) -> Result<()> {
     *count += 1;
     if *count > MAX_EXAMINED {
-        return Err(Error::OverLimit(format!(
-            "closest can sort at most {MAX_EXAMINED} captures; narrow the URL"
-        )));
+        return Err(TooManyCaptures
+            .because(format!("closest can sort at most {MAX_EXAMINED} captures; narrow the URL")));
     }
     Ok(())
 }
 
-impl Query {
-    fn admits(&self, line: &Line, last: &mut Option<(String, Option<String>)>) -> bool {
-        if !self.filters.iter().all(|filter| filter.admits(line)) {
+impl CdxQuery {
+    fn matches(&self, line: &Line, last: &mut Option<(String, Option<String>)>) -> bool {
+        if !self.filters.iter().all(|filter| filter.matches(line)) {
             return false;
         }
         let Some(digits) = self.collapse_digits else { return true };
@@ -266,19 +262,19 @@ impl Query {
         last.replace(token.clone()) != Some(token)
     }
 
-    fn write(&self, line: &Line, row: &Row, base: &str, text: &mut String) {
+    fn write(&self, line: &Line, row: &UrlRow, base: &str, text: &mut String) {
         let chosen = self.fields.as_ref().map(|names| Vec::from_iter(names.iter().map(String::as_str)));
         *text += &match (self.output, chosen) {
-            (Output::Json, names) => line.json(names.as_deref().unwrap_or(&FIELDS)),
-            (Output::Text, Some(names)) => {
+            (CdxOutput::Json, names) => line.json(names.as_deref().unwrap_or(&FIELDS)),
+            (CdxOutput::Text, Some(names)) => {
                 Vec::from_iter(names.iter().map(|name| escaped(line.get(name).unwrap_or("-")).to_string()))
                     .join(" ")
             }
-            (Output::Cdxj | Output::Text, mut names) => {
+            (CdxOutput::Cdxj | CdxOutput::Text, mut names) => {
                 names.iter_mut().for_each(|names| names.retain(|name| !FIELDS[..2].contains(name)));
                 line.cdxj(names.as_deref().unwrap_or(&FIELDS[2..]))
             }
-            (Output::Link, _) => {
+            (CdxOutput::Link, _) => {
                 let address = Address::new(row.time, line.get("url").unwrap_or_default());
                 let comma = if text.is_empty() { "" } else { "," };
                 format!(
@@ -292,7 +288,7 @@ impl Query {
 }
 
 impl Line {
-    pub fn of(row: &Row, capture: &Capture) -> Self {
+    pub fn of(row: &UrlRow, capture: &Capture) -> Self {
         let declared = capture.declared_digest().map(|digest| digest.as_in_cdx());
         Self([
             Some(row.key.clone()),
@@ -350,7 +346,8 @@ impl FromStr for Filter {
             "~" => Test::Matches(
                 RegexBuilder::new(&format!("^(?:{value})")).size_limit(MAX_PATTERN_BYTES).build().map_err(
                     |cause| {
-                        Error::Refused(format!("{:?} cannot be used as a pattern: {cause}", excerpt(value)))
+                        InvalidCaptureQuery
+                            .because(format!("{:?} cannot be used as a pattern: {cause}", excerpt(value)))
                     },
                 )?,
             ),
@@ -364,13 +361,18 @@ impl FromStr for Filter {
 pub fn field_named(name: &str) -> Result<String> {
     let is_known =
         FIELDS.contains(&name) || ALIASES.iter().any(|it| it.0 == name) || FIELDS_OF_PYWB.contains(&name);
-    let unknown =
-        || Error::Refused(format!("{:?} is none of the fields {}", excerpt(name), FIELDS.join(", ")));
+    let unknown = || {
+        InvalidCaptureQuery.because(format!(
+            "{:?} is none of the fields {}",
+            excerpt(name),
+            FIELDS.join(", ")
+        ))
+    };
     is_known.then(|| name.to_owned()).ok_or_else(unknown)
 }
 
 impl Filter {
-    fn admits(&self, line: &Line) -> bool {
+    fn matches(&self, line: &Line) -> bool {
         let whole = self.field.is_none().then(|| line.cdxj(&FIELDS[2..]));
         let value = whole.as_deref().or_else(|| line.get(self.field.as_ref()?)).unwrap_or_default();
         self.is_negated

@@ -1,13 +1,14 @@
 //! A capture as an HTTP answer, with a revisit's content filled in.
 
 use std::io::BufRead;
+use std::ops::Range;
 
 use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::language::language_tag;
 use warchain_formats::warc::Fields;
 use warchain_formats::{article, urlkey};
-use warchain_repository::url_index::{Row, key_of};
+use warchain_repository::catalog::url_index::{UrlRow, key_of};
 use warchain_store::dag::cbor::Node;
 
 use crate::View;
@@ -19,7 +20,7 @@ const MAX_NEAREST: usize = 256;
 
 #[derive(Clone)]
 pub struct Memento {
-    pub row: Row,
+    pub row: UrlRow,
     pub capture: Capture,
     /// The capture that has the body.
     pub content: Capture,
@@ -28,8 +29,8 @@ pub struct Memento {
 }
 
 impl View<'_> {
-    pub(crate) fn capture_in(&self, row: &Row) -> Result<Capture> {
-        self.blocks.enter(row.crawl);
+    pub(crate) fn capture_in(&self, row: &UrlRow) -> Result<Capture> {
+        self.blocks.set_crawl(row.crawl);
         Capture::read(&self.blocks, &row.cid)?.with_true_head(&self.blocks)
     }
 
@@ -39,7 +40,7 @@ impl View<'_> {
         url: &str,
         time: Time,
     ) -> Result<impl Iterator<Item = Result<Memento>>> {
-        let read = |row: Row| match self.capture_in(&row)? {
+        let read = |row: UrlRow| match self.capture_in(&row)? {
             capture if capture.method() == "GET" => self.memento(row, capture),
             _ => Ok(None),
         };
@@ -50,7 +51,7 @@ impl View<'_> {
     }
 
     /// `None` for what cannot be shown: a revisit without its original, or an answer that is none.
-    pub fn memento(&self, row: Row, capture: Capture) -> Result<Option<Memento>> {
+    pub fn memento(&self, row: UrlRow, capture: Capture) -> Result<Option<Memento>> {
         let capture = capture.corrected(&self.blocks)?;
         let content = match self.catalog.original_of(&capture)? {
             None if capture.is_revisit() => return Ok(None),
@@ -72,7 +73,7 @@ impl View<'_> {
 
     /// The body from `offset` on.
     pub fn open_body(&self, memento: &Memento, offset: u64) -> Result<Box<dyn BufRead + '_>> {
-        self.blocks.enter(memento.row.crawl);
+        self.blocks.set_crawl(memento.row.crawl);
         memento.content.open_body_at(&self.blocks, offset)
     }
 
@@ -112,4 +113,24 @@ impl Memento {
         let (reference, fragment) = location.split_at(location.find('#').unwrap_or(location.len()));
         Some(urlkey::resolve(&self.capture.url, reference) + fragment)
     }
+
+    /// For a partial answer, the bytes that it holds, and the size of the whole if that was told.
+    pub fn captured_range(&self) -> Option<(Range<u64>, Option<u64>)> {
+        let told = self.fields.get("Content-Range").filter(|_| self.status == 206)?;
+        let (held, size) = told.strip_prefix("bytes ")?.split_once('/')?;
+        let first: u64 = held.split_once('-')?.0.trim().parse().ok()?;
+        Some((first..first.checked_add(self.size())?, size.trim().parse().ok()))
+    }
+}
+
+/// One range of a Range header, empty if it lies outside the body. Several ranges get the whole.
+pub fn requested_range(header: &str, size: u64) -> Option<Range<u64>> {
+    Some(match header.trim().strip_prefix("bytes=")?.split_once('-')? {
+        ("", suffix) => size.saturating_sub(suffix.parse().ok()?)..size,
+        (first, "") => first.parse().ok()?..size,
+        (first, last) => {
+            let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
+            (first <= last).then_some(first..last.saturating_add(1).min(size))?
+        }
+    })
 }

@@ -5,14 +5,16 @@ use std::ops::Range;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{excerpt, starts_with};
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 use warchain_formats::urlkey;
-use warchain_repository::url_index::{self, host_in, key_of};
+use warchain_repository::catalog::url_index::{self, host_in, key_of};
+
+use crate::ReplayError::InvalidReplayUrl;
 
 /// How much of a URL must match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Match {
+pub enum MatchType {
     /// The URL, whatever its scheme, `www` and letter case.
     Exact,
     /// Every URL that starts so.
@@ -24,7 +26,7 @@ pub enum Match {
     Domain,
 }
 
-impl Match {
+impl MatchType {
     /// Takes the `*.` before a domain, or the `*` after a prefix, off `url`.
     pub(crate) fn of_wildcards(url: &str) -> (Option<Self>, &str) {
         let domain = url.strip_prefix("*.").map(|url| (Some(Self::Domain), url));
@@ -34,7 +36,9 @@ impl Match {
     pub(crate) fn range(self, url: &str) -> Result<Range<Vec<u8>>> {
         let url = whole_url(url)?;
         let mut key = key_of(&url);
-        let host = || host_in(&key).ok_or_else(|| Error::Refused(format!("{:?} has no host", excerpt(&url))));
+        let host = || {
+            host_in(&key).ok_or_else(|| InvalidReplayUrl.because(format!("{:?} has no host", excerpt(&url))))
+        };
         Ok(match self {
             Self::Exact => url_index::exactly(&key),
             Self::Host => url_index::under(host()?),
@@ -51,7 +55,7 @@ impl Match {
 /// Completes a URL that lacks its scheme, and undoes what browsers and proxies do to one in a path.
 pub fn whole_url(text: &str) -> Result<String> {
     let text = urlkey::unwrapped(text.trim());
-    let refused = |cause| Error::Refused(format!("{:?} is not a URL: {cause}", excerpt(text)));
+    let refused = |cause| InvalidReplayUrl.because(format!("{:?} is not a URL: {cause}", excerpt(text)));
     let is_escaped = ["http%3a", "https%3a"].iter().any(|start| starts_with(text, start));
     let text = if is_escaped { percent_decode_str(text).decode_utf8_lossy() } else { text.into() };
     let (scheme, rest) = match ["http", "https"].into_iter().find(|it| starts_with(&*text, &format!("{it}:")))

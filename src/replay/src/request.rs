@@ -11,7 +11,7 @@ use crate::View;
 /// As long as `pt-BR`.
 const LONGEST_SHOWN_BYTES: usize = 5;
 
-pub(crate) struct Request {
+pub(crate) struct RecordedRequest {
     pub fields: Fields,
     /// Whether the reader may not have its record, and so must not be shown its values.
     pub is_withheld: bool,
@@ -30,14 +30,16 @@ impl View<'_> {
     }
 
     /// A request that is withheld for its credentials still tells variants apart, by all but those.
-    pub(crate) fn request_of(&self, capture: &Capture) -> Result<Option<Request>> {
+    pub(crate) fn request_of(&self, capture: &Capture) -> Result<Option<RecordedRequest>> {
         match capture.request_fields(&self.blocks) {
             Err(error) if error.is_for_credentials() => {}
-            fields => return Ok(fields?.map(|fields| Request { fields, is_withheld: false })),
+            fields => return Ok(fields?.map(|fields| RecordedRequest { fields, is_withheld: false })),
         }
         match capture.request_fields(&self.catalog.store.unscreened()) {
             Err(error) if error.is_for_credentials() => Ok(None),
-            fields => Ok(fields?.map(|it| Request { fields: without_credentials(&it), is_withheld: true })),
+            fields => {
+                Ok(fields?.map(|it| RecordedRequest { fields: without_credentials(&it), is_withheld: true }))
+            }
         }
     }
 }

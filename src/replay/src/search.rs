@@ -1,13 +1,13 @@
 //! The URLs that match a search, a page at a time.
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Error, Result, Time, text};
-use warchain_repository::catalog::Span;
-use warchain_repository::url_index;
+use warchain_common::{Code, Error, Result, Time, text};
+use warchain_repository::catalog::{UrlSummary, url_index, url_summaries};
 use warchain_store::Cid;
 use warchain_store::index::Order;
 
-use crate::{Match, View};
+use crate::ReplayError::InvalidCaptureQuery;
+use crate::{MatchType, View};
 
 const MAX_URLS: usize = 500;
 
@@ -18,7 +18,7 @@ pub struct Search {
     /// A URL or its start, with or without a scheme. An empty one matches all.
     pub url: String,
     /// How much of it must match, unless it starts with `*.` or ends in `*`.
-    pub matching: Match,
+    pub matching: MatchType,
     /// A collection or crawl; by default, all that is kept.
     pub collection: Option<String>,
     /// The `next` of the page before.
@@ -29,7 +29,7 @@ pub struct Search {
 
 impl Default for Search {
     fn default() -> Self {
-        Self { url: String::new(), matching: Match::default(), collection: None, after: None, limit: 50 }
+        Self { url: String::new(), matching: MatchType::default(), collection: None, after: None, limit: 50 }
     }
 }
 
@@ -62,46 +62,41 @@ pub struct FoundUrl {
     pub media_type: Option<String>,
 }
 
-impl View<'_> {
-    pub fn search(&self, search: &Search, has_rules: bool) -> Result<Found> {
-        if !(1..=MAX_URLS).contains(&search.limit) {
-            return Err(Error::Refused(format!("a page has from 1 to {MAX_URLS} URLs")));
-        }
-        let (wildcard, url) = Match::of_wildcards(search.url.trim());
-        let mut range = if url.is_empty() {
-            url_index::under("")
-        } else {
-            wildcard.unwrap_or(search.matching).range(url)?
-        };
-        if let Some(after) = &search.after {
-            range.start = range.start.max(url_index::exactly(after).end);
-        }
-        let (mut spans, mut next) = (Vec::<Span>::new(), None);
-        while let Some(row) = self.rows(range.clone(), Order::Ascending)?.next().transpose()? {
-            if spans.len() >= search.limit {
-                next = spans.last().map(|span| span.last.key.clone());
-                break;
-            }
-            spans.extend(self.catalog.spans_of(&row.key, self.crawls.as_deref(), has_rules, MAX_URLS)?);
-            range.start = url_index::exactly(&row.key).end;
-        }
-        let describe = |Span { first, last, captures }| -> Result<_> {
-            let capture = self.capture_in(&last)?;
-            let original = self.catalog.original_of(&capture)?.map(|original| original.capture);
-            let content = original.as_ref().unwrap_or(&capture);
-            let (status, media_type) = (capture.status.or(content.status), content.media_type.clone());
-            let first = Some(first).filter(|time| *time != Time::default());
-            Ok(FoundUrl {
-                url: capture.url,
-                captures,
-                first,
-                last: capture.time,
-                cid: last.cid,
-                status,
-                media_type,
-            })
-        };
-        let urls = spans.into_iter().filter_map(|span| Error::if_available(describe(span)).transpose());
-        Ok(Found { urls: urls.collect::<Result<_>>()?, next })
+pub fn search_urls(view: &View, search: &Search, has_rules: bool) -> Result<Found> {
+    if !(1..=MAX_URLS).contains(&search.limit) {
+        return Err(InvalidCaptureQuery.because(format!("a page has from 1 to {MAX_URLS} URLs")));
     }
+    let (wildcard, url) = MatchType::of_wildcards(search.url.trim());
+    let mut range =
+        if url.is_empty() { url_index::under("") } else { wildcard.unwrap_or(search.matching).range(url)? };
+    if let Some(after) = &search.after {
+        range.start = range.start.max(url_index::exactly(after).end);
+    }
+    let (mut summaries, mut next) = (Vec::<UrlSummary>::new(), None);
+    while let Some(row) = view.rows(range.clone(), Order::Ascending)?.next().transpose()? {
+        if summaries.len() >= search.limit {
+            next = summaries.last().map(|summary| summary.last.key.clone());
+            break;
+        }
+        summaries.extend(url_summaries(view.catalog, &row.key, view.crawls.as_deref(), has_rules, MAX_URLS)?);
+        range.start = url_index::exactly(&row.key).end;
+    }
+    let describe = |UrlSummary { first, last, captures }| -> Result<_> {
+        let capture = view.capture_in(&last)?;
+        let original = view.catalog.original_of(&capture)?.map(|original| original.capture);
+        let content = original.as_ref().unwrap_or(&capture);
+        let (status, media_type) = (capture.status.or(content.status), content.media_type.clone());
+        let first = Some(first).filter(|time| *time != Time::default());
+        Ok(FoundUrl {
+            url: capture.url,
+            captures,
+            first,
+            last: capture.time,
+            cid: last.cid,
+            status,
+            media_type,
+        })
+    };
+    let urls = summaries.into_iter().filter_map(|summary| Error::if_available(describe(summary)).transpose());
+    Ok(Found { urls: urls.collect::<Result<_>>()?, next })
 }

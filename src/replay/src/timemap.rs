@@ -4,23 +4,23 @@ use std::fmt::Write;
 
 use serde_json::json;
 use warchain_common::{Result, Time};
-use warchain_repository::url_index::{self, Row, key_of};
+use warchain_repository::catalog::url_index::{self, UrlRow, key_of};
 use warchain_store::index::Order;
 
 use crate::cdx::Line;
-use crate::{Address, Pin, View, escaped};
+use crate::{Address, CapturePin, View, escaped};
 
 /// A page goes on to the end of its last second, where the next one starts.
 const PAGE_MEMENTOS: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum TimeMapFormat {
     Link,
     Json,
     Cdxj,
 }
 
-impl Format {
+impl TimeMapFormat {
     pub const ALL: [Self; 3] = [Self::Link, Self::Json, Self::Cdxj];
 
     pub fn name(self) -> &'static str {
@@ -38,78 +38,77 @@ pub struct TimeMap<'a> {
     base: &'a str,
     url: &'a str,
     from: Option<Time>,
-    mementos: Vec<(String, Row, Line)>,
+    mementos: Vec<(String, UrlRow, Line)>,
     has_first: bool,
     /// The time of the first memento after this page.
     next: Option<Time>,
 }
 
 /// Where a URL's TimeMap is, from a time on or from its start.
-pub fn location(base: &str, format: Format, from: Option<Time>, url: &str) -> String {
+pub fn location(base: &str, format: TimeMapFormat, from: Option<Time>, url: &str) -> String {
     let from = from.map(|time| time.to_digits() + "/").unwrap_or_default();
     format!("{base}/timemap/{}/{from}{}", format.name(), escaped(url))
 }
 
-impl View<'_> {
-    /// `None` if there is no memento from that time on.
-    pub fn timemap<'a>(
-        &self,
-        base: &'a str,
-        url: &'a str,
-        from: Option<Time>,
-    ) -> Result<Option<TimeMap<'a>>> {
-        let key = key_of(url);
-        let all = url_index::exactly(&key);
-        let start = from.map_or_else(|| all.start.clone(), |from| url_index::position(&key, from));
-        let has_first = self.rows(all.start..start.clone(), Order::Ascending)?.next().is_none();
-        let (mut rows, mut next) = (Vec::<Row>::new(), None);
-        for row in self.rows(start..all.end, Order::Ascending)? {
-            let row = row?;
-            if rows.len() >= PAGE_MEMENTOS && rows.last().is_some_and(|last| row.seconds_from(last.time) > 0)
-            {
-                next = Some(row.time);
-                break;
-            }
-            rows.push(row);
+/// `None` if there is no memento from that time on.
+pub fn timemap<'a>(
+    view: &View,
+    base: &'a str,
+    url: &'a str,
+    from: Option<Time>,
+) -> Result<Option<TimeMap<'a>>> {
+    let key = key_of(url);
+    let all = url_index::exactly(&key);
+    let start = from.map_or_else(|| all.start.clone(), |from| url_index::position(&key, from));
+    let has_first = view.rows(all.start..start.clone(), Order::Ascending)?.next().is_none();
+    let (mut rows, mut next) = (Vec::<UrlRow>::new(), None);
+    for row in view.rows(start..all.end, Order::Ascending)? {
+        let row = row?;
+        if rows.len() >= PAGE_MEMENTOS && rows.last().is_some_and(|last| row.seconds_from(last.time) > 0) {
+            next = Some(row.time);
+            break;
         }
-        let mut mementos = Vec::new();
-        for second in rows.chunk_by(|a, b| a.seconds_from(b.time) == 0) {
-            for row in second {
-                let capture = self.capture_in(row)?;
-                let mut address = Address::new(row.time, &capture.url);
-                address.pin = (second.len() > 1 || capture.method() != "GET").then(|| Pin::of(&row.cid));
-                mementos.push((format!("{base}/{address}"), row.clone(), Line::of(row, &capture)));
-            }
-        }
-        Ok((!mementos.is_empty()).then_some(TimeMap { base, url, from, mementos, has_first, next }))
+        rows.push(row);
     }
+    let mut mementos = Vec::new();
+    for second in rows.chunk_by(|a, b| a.seconds_from(b.time) == 0) {
+        for row in second {
+            let capture = view.capture_in(row)?;
+            let mut address = Address::new(row.time, &capture.url);
+            address.pin = (second.len() > 1 || capture.method() != "GET").then(|| CapturePin::of(&row.cid));
+            mementos.push((format!("{base}/{address}"), row.clone(), Line::of(row, &capture)));
+        }
+    }
+    Ok((!mementos.is_empty()).then_some(TimeMap { base, url, from, mementos, has_first, next }))
+}
 
-    /// The address that leads to this capture and to no other.
-    pub fn address_of(&self, row: &Row, url: &str) -> Result<Address> {
-        let mut nearest = self.by_distance(&row.key, row.time)?;
-        let neighbours = nearest.by_ref().take(2).collect::<Result<Vec<_>>>()?;
-        let is_alone = match &neighbours[..] {
-            [only] => only.cid == row.cid,
-            [first, second] => first.cid == row.cid && second.seconds_from(row.time) > 0,
-            _ => false,
-        };
-        let mut address = Address::new(row.time, url);
-        address.pin = (!is_alone).then(|| Pin::of(&row.cid));
-        Ok(address)
-    }
+/// The address that leads to this capture and to no other.
+pub fn address_of(view: &View, row: &UrlRow, url: &str) -> Result<Address> {
+    let mut nearest = view.by_distance(&row.key, row.time)?;
+    let neighbours = nearest.by_ref().take(2).collect::<Result<Vec<_>>>()?;
+    let is_alone = match &neighbours[..] {
+        [only] => only.cid == row.cid,
+        [first, second] => first.cid == row.cid && second.seconds_from(row.time) > 0,
+        _ => false,
+    };
+    let mut address = Address::new(row.time, url);
+    address.pin = (!is_alone).then(|| CapturePin::of(&row.cid));
+    Ok(address)
 }
 
 impl TimeMap<'_> {
     /// Where the next page is.
-    pub fn next_page(&self, format: Format) -> Option<String> {
+    pub fn next_page(&self, format: TimeMapFormat) -> Option<String> {
         self.next.map(|next| location(self.base, format, Some(next), self.url))
     }
 
-    pub fn render(&self, format: Format) -> String {
+    pub fn render(&self, format: TimeMapFormat) -> String {
         match format {
-            Format::Link => self.links(),
-            Format::Json => self.json().to_string() + "\n",
-            Format::Cdxj => self.mementos.iter().map(|(uri, _, line)| line.with_uri(uri) + "\n").collect(),
+            TimeMapFormat::Link => self.links(),
+            TimeMapFormat::Json => self.json().to_string() + "\n",
+            TimeMapFormat::Cdxj => {
+                self.mementos.iter().map(|(uri, _, line)| line.with_uri(uri) + "\n").collect()
+            }
         }
     }
 
@@ -117,12 +116,13 @@ impl TimeMap<'_> {
         let (base, url, last) = (self.base, escaped(self.url), self.mementos.len() - 1);
         let [from, until] = [0, last].map(|at| self.mementos[at].1.time.to_http_date());
         let (own, media_type) =
-            (location(base, Format::Link, self.from, self.url), Format::Link.media_type());
+            (location(base, TimeMapFormat::Link, self.from, self.url), TimeMapFormat::Link.media_type());
         let mut text = format!(
             "<{url}>; rel=\"original\",\n<{base}/{url}>; rel=\"timegate\",\n\
              <{own}>; rel=\"self\"; type=\"{media_type}\"; from=\"{from}\"; until=\"{until}\""
         );
-        if let Some((page, from)) = self.next_page(Format::Link).zip(self.next.map(Time::to_http_date)) {
+        if let Some((page, from)) = self.next_page(TimeMapFormat::Link).zip(self.next.map(Time::to_http_date))
+        {
             _ = write!(text, ",\n<{page}>; rel=\"timemap\"; type=\"{media_type}\"; from=\"{from}\"");
         }
         for (at, (uri, row, _)) in self.mementos.iter().enumerate() {
@@ -136,7 +136,7 @@ impl TimeMap<'_> {
 
     /// In the form that Memento aggregators give.
     fn json(&self) -> serde_json::Value {
-        let memento = |(uri, row, _): &(String, Row, Line)| json!({"datetime": row.time.whole_seconds(), "uri": uri, "cid": row.cid.to_string()});
+        let memento = |(uri, row, _): &(String, UrlRow, Line)| json!({"datetime": row.time.whole_seconds(), "uri": uri, "cid": row.cid.to_string()});
         let mut mementos = json!({"list": Vec::from_iter(self.mementos.iter().map(memento))});
         let ends = [
             ("first", self.mementos.first(), self.has_first),
@@ -145,8 +145,9 @@ impl TimeMap<'_> {
         for (name, end, _) in ends.into_iter().filter(|(.., is_here)| *is_here) {
             mementos[name] = end.map(memento).into();
         }
-        let [link, json, cdxj] = Format::ALL.map(|format| location(self.base, format, self.from, self.url));
-        let next = self.next_page(Format::Json).zip(self.next.map(Time::whole_seconds));
+        let [link, json, cdxj] =
+            TimeMapFormat::ALL.map(|format| location(self.base, format, self.from, self.url));
+        let next = self.next_page(TimeMapFormat::Json).zip(self.next.map(Time::whole_seconds));
         json!({
             "original_uri": self.url,
             "timegate_uri": format!("{}/{}", self.base, escaped(self.url)),

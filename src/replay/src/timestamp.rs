@@ -6,7 +6,9 @@ use jiff::Span;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use warchain_common::text::excerpt;
-use warchain_common::{Error, Result, Time};
+use warchain_common::{Code, Result, Time};
+
+use crate::ReplayError::InvalidTimestamp;
 
 /// The first and last moment of the period. Years beyond [`Time`]'s are cut to its ends.
 pub fn period(digits: &str) -> Result<RangeInclusive<Time>> {
@@ -27,7 +29,7 @@ pub fn period(digits: &str) -> Result<RangeInclusive<Time>> {
         Some(moment(start, 0)..=moment(start.saturating_add(length), -1))
     };
     read().ok_or_else(|| {
-        Error::Refused(format!(
+        InvalidTimestamp.because(format!(
             "{:?} is not a timestamp; write YYYYMMDDhhmmss in UTC, or its start, such as 2024 or 20240331",
             excerpt(digits)
         ))

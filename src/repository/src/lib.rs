@@ -2,7 +2,9 @@
 
 pub mod access;
 pub mod catalog;
+mod error;
 pub mod export;
 pub mod ingest;
 pub mod package;
-pub mod url_index;
+
+pub use self::error::RepositoryError;

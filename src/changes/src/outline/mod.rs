@@ -11,15 +11,17 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time};
-use warchain_repository::url_index::{OUTLINES, damaged};
+use warchain_repository::catalog::index_damaged;
+use warchain_repository::catalog::url_index::OUTLINES;
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
 use warchain_store::index::{Index, Order, Records};
 
 use self::rows::{Row, Totals};
-use crate::Holdings;
+use crate::Sources;
 
-pub use self::page::{Page, Paged, Screening};
+pub use self::page::{Filtering, PageOutcome, PageRequest, fresh_page, kept_page};
+pub use self::update::{check_outline, outline_batches, update_outline};
 
 /// A URL's hash ‖ position → [`Row`].
 const ROWS: Records = Records("history rows");
@@ -27,7 +29,7 @@ const ROWS: Records = Records("history rows");
 const VERSIONS: Records = Records("history versions");
 
 /// A history with more captures than this is long.
-const LONG: usize = 1000;
+const LONG_HISTORY: usize = 1000;
 /// Raise it when rows change, or what counts as a version does. Other outlines are then made anew.
 const FORMAT: u32 = 1;
 
@@ -82,32 +84,30 @@ impl Rows<'_> {
     }
 }
 
-impl Holdings<'_> {
-    /// `None` unless an outline is kept that was made with the same trust.
-    fn head(&self, url: &Digest) -> Result<Option<Head>> {
-        let head = self.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
-        let agrees = |(chain, was_trusted): &(Cid, bool)| self.trusted.contains(chain) == *was_trusted;
-        Ok(head.filter(|head| head.format == FORMAT && head.chains.iter().all(agrees)))
-    }
+/// `None` unless an outline is kept that was made with the same trust.
+fn read_head(sources: &Sources, url: &Digest) -> Result<Option<Head>> {
+    let head = sources.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
+    let agrees = |(chain, was_trusted): &(Cid, bool)| sources.trusted.contains(chain) == *was_trusted;
+    Ok(head.filter(|head| head.format == FORMAT && head.chains.iter().all(agrees)))
+}
 
-    fn is_current(&self, url: &Digest, head: &Head) -> Result<bool> {
-        Ok(self.ledger.places_of_url(url, head.next_entry, 1)?.is_empty()
-            && self.catalog.places_of_url(url, head.next_capture, 1)?.is_empty())
-    }
+fn is_current(sources: &Sources, url: &Digest, head: &Head) -> Result<bool> {
+    Ok(sources.ledger.places_of_url(url, head.next_entry, 1)?.is_empty()
+        && sources.catalog.postings_of_url(url, head.next_capture, 1)?.is_empty())
+}
 
-    /// Whether a history is long, and its outline is missing or behind.
-    pub fn needs_outline(&self, url: &Digest) -> Result<bool> {
-        Ok(match self.head(url)? {
-            Some(head) => !self.is_current(url, &head)?,
-            None => {
-                self.ledger.places_of_url(url, (0, 0), LONG + 1)?.len() > LONG
-                    || self.catalog.places_of_url(url, (0, 0), LONG + 1)?.len() > LONG
-            }
-        })
-    }
+/// Whether a history is long, and its outline is missing or behind.
+pub fn needs_outline(sources: &Sources, url: &Digest) -> Result<bool> {
+    Ok(match read_head(sources, url)? {
+        Some(head) => !is_current(sources, url, &head)?,
+        None => {
+            sources.ledger.places_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+                || sources.catalog.postings_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+        }
+    })
+}
 
-    fn kept_version(&self, url: &Digest, key: &Digest) -> Result<Option<u64>> {
-        let number = self.catalog.index.record(VERSIONS, &[url.0, key.0].concat())?;
-        number.map(|it| it.try_into().map(u64::from_be_bytes).map_err(|_| damaged())).transpose()
-    }
+fn kept_version(sources: &Sources, url: &Digest, key: &Digest) -> Result<Option<u64>> {
+    let number = sources.catalog.index.record(VERSIONS, &[url.0, key.0].concat())?;
+    number.map(|it| it.try_into().map(u64::from_be_bytes).map_err(|_| index_damaged())).transpose()
 }

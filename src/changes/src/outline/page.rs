@@ -8,13 +8,14 @@ use std::time::Duration;
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::urlkey;
 
-use super::rows::{Row, Totals};
-use super::{LONG, Rows};
-use crate::known::{Batches, Known};
-use crate::{History, Holdings, Visit};
+use super::rows::{Row, Totals, known_in, rows_of};
+use super::{LONG_HISTORY, Rows, is_current, read_head};
+use crate::captures::url_history::{BatchCache, KnownCapture};
+use crate::history::{compare_with_previous, find_disagreements};
+use crate::{History, HistoryCapture, Sources};
 
 /// Which captures of a history to give.
-pub struct Page<'a> {
+pub struct PageRequest<'a> {
     pub url: &'a str,
     pub within: Duration,
     pub positions: Range<u64>,
@@ -22,15 +23,15 @@ pub struct Page<'a> {
 
 /// Whether there is any rule or erasure.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Screening {
-    Nothing,
-    Something,
+pub enum Filtering {
+    Off,
+    On,
 }
 
-pub enum Paged {
-    Given(History),
+pub enum PageOutcome {
+    Found(History),
     /// The row at this position is not what the reader finds there.
-    Doubted(u64),
+    Stale(u64),
     /// No outline will do: there is none, or the page needs the whole history.
     Unavailable,
 }
@@ -53,78 +54,80 @@ impl Renumbered {
 }
 
 struct Reader<'a> {
-    holdings: &'a Holdings<'a>,
+    sources: &'a Sources<'a>,
     url: Digest,
     rows: Rows<'a>,
     totals: Totals,
-    batches: Batches,
+    batches: BatchCache,
     /// The first position whose capture is not as its row says.
-    doubted: Option<u64>,
+    stale: Option<u64>,
 }
 
-impl Holdings<'_> {
-    /// A page from the outline in the index. `remembering` may give what some work gave under that name before.
-    pub fn kept_page(
-        &self,
-        page: &Page,
-        screening: Screening,
-        remembering: impl FnOnce(String, &dyn Fn() -> Result<Shown>) -> Result<Arc<Shown>>,
-    ) -> Result<Paged> {
-        let url = urlkey::hash(page.url);
-        let Some(head) = self.head(&url)? else { return Ok(Paged::Unavailable) };
-        if !self.is_current(&url, &head)? {
-            return Ok(Paged::Unavailable);
-        }
-        let kept = Rows::Kept(self.catalog.index, url);
-        let has_rules = screening == Screening::Something;
-        let name = format!("outline {url} {:?}", (head.next_entry, head.next_capture));
-        let paged = if ((has_rules && head.totals.lacks_some)
-            || self.catalog.may_hide_on_host_of(page.url, has_rules)?)
-            && let Some(shown) = &*remembering(name, &|| self.shown(&url, kept.read(0..head.totals.rows)?))?
-        {
-            self.page_of(page, shown)?
+/// A page from the outline in the index. `remembering` may give what some work gave under that name before.
+pub fn kept_page(
+    sources: &Sources,
+    page: &PageRequest,
+    filtering: Filtering,
+    cached: impl FnOnce(String, &dyn Fn() -> Result<Shown>) -> Result<Arc<Shown>>,
+) -> Result<PageOutcome> {
+    let url = urlkey::hash(page.url);
+    let Some(head) = read_head(sources, &url)? else { return Ok(PageOutcome::Unavailable) };
+    if !is_current(sources, &url, &head)? {
+        return Ok(PageOutcome::Unavailable);
+    }
+    let kept = Rows::Kept(sources.catalog.index, url);
+    let has_rules = filtering == Filtering::On;
+    let name = format!("outline {url} {:?}", (head.next_entry, head.next_capture));
+    let paged = if ((has_rules && head.totals.lacks_some)
+        || sources.catalog.may_hide_on_host_of(page.url, has_rules)?)
+        && let Some(shown) = &*cached(name, &|| filter_rows(sources, &url, kept.read(0..head.totals.rows)?))?
+    {
+        page_of(sources, page, shown)?
+    } else {
+        Reader::new(sources, url, kept, head.totals.clone()).page(page)?
+    };
+    // A writer may have moved rows meanwhile.
+    Ok(if read_head(sources, &url)? == Some(head) { paged } else { PageOutcome::Unavailable })
+}
+
+/// A page from an outline that is made for it. That reads every capture, and compares only the page's.
+pub fn fresh_page(sources: &Sources, page: &PageRequest) -> Result<PageOutcome> {
+    let url = urlkey::hash(page.url);
+    page_of(sources, page, &Renumbered::of(rows_of(sources, &sources.list_history(&url)?)?)?)
+}
+
+fn page_of(
+    sources: &Sources,
+    page: &PageRequest,
+    Renumbered { rows, totals }: &Renumbered,
+) -> Result<PageOutcome> {
+    Reader::new(sources, urlkey::hash(page.url), Rows::InMemory(rows), totals.clone()).page(page)
+}
+
+fn filter_rows(sources: &Sources, url: &Digest, rows: Vec<Row>) -> Result<Shown> {
+    let (mut shown, mut batches, mut differs) = (Vec::new(), BatchCache::default(), false);
+    for row in rows {
+        if sources.store.hides(&row.cid)? {
+            differs = true;
+        } else if row.original.map_or(Ok(false), |original| sources.store.hides(&original))? {
+            differs = true;
+            shown.extend(known_in(sources, url, &row, &mut batches)?.as_ref().map(Row::of));
         } else {
-            Reader::new(self, url, kept, head.totals.clone()).page(page)?
-        };
-        // A writer may have moved rows meanwhile.
-        Ok(if self.head(&url)? == Some(head) { paged } else { Paged::Unavailable })
-    }
-
-    /// A page from an outline that is made for it. That reads every capture, and compares only the page's.
-    pub fn fresh_page(&self, page: &Page) -> Result<Paged> {
-        let url = urlkey::hash(page.url);
-        self.page_of(page, &Renumbered::of(self.rows_of(&self.listed_of(&url)?)?)?)
-    }
-
-    fn page_of(&self, page: &Page, Renumbered { rows, totals }: &Renumbered) -> Result<Paged> {
-        Reader::new(self, urlkey::hash(page.url), Rows::InMemory(rows), totals.clone()).page(page)
-    }
-
-    fn shown(&self, url: &Digest, rows: Vec<Row>) -> Result<Shown> {
-        let (mut shown, mut batches, mut differs) = (Vec::new(), Batches::default(), false);
-        for row in rows {
-            if self.store.hides(&row.cid)? {
-                differs = true;
-            } else if row.original.map_or(Ok(false), |original| self.store.hides(&original))? {
-                differs = true;
-                shown.extend(self.known_in(url, &row, &mut batches)?.as_ref().map(Row::of));
-            } else {
-                shown.push(row);
-            }
+            shown.push(row);
         }
-        differs.then(|| Renumbered::of(shown)).transpose()
     }
+    differs.then(|| Renumbered::of(shown)).transpose()
 }
 
 impl<'a> Reader<'a> {
-    fn new(holdings: &'a Holdings<'a>, url: Digest, rows: Rows<'a>, totals: Totals) -> Self {
-        Self { holdings, url, rows, totals, batches: Batches::default(), doubted: None }
+    fn new(sources: &'a Sources<'a>, url: Digest, rows: Rows<'a>, totals: Totals) -> Self {
+        Self { sources, url, rows, totals, batches: BatchCache::default(), stale: None }
     }
 
-    fn page(mut self, page: &Page) -> Result<Paged> {
+    fn page(mut self, page: &PageRequest) -> Result<PageOutcome> {
         let (count, may_disagree) = (self.totals.rows, self.totals.crawlers.len() > 1);
-        if count == 0 || (may_disagree && count <= LONG as u64) {
-            return Ok(Paged::Unavailable);
+        if count == 0 || (may_disagree && count <= LONG_HISTORY as u64) {
+            return Ok(PageOutcome::Unavailable);
         }
         // Even a page without captures tells how many versions there are.
         for position in self.totals.probes.clone().into_iter().chain([count - 1]) {
@@ -136,12 +139,12 @@ impl<'a> Reader<'a> {
         for (at, (_, known)) in listed.iter().enumerate() {
             by_request.entry(known.entry.request).or_default().push(at);
         }
-        let mut visits = HashMap::new();
+        let mut judged = HashMap::new();
         for places in by_request.into_values() {
             let alike = Vec::from_iter(places.iter().map(|at| &listed[*at]));
-            visits.extend(places.into_iter().zip(self.visits(&alike)?));
+            judged.extend(places.into_iter().zip(self.judge_page(&alike)?));
         }
-        let captures = Vec::from_iter((0..listed.len()).filter_map(|at| visits.remove(&at)));
+        let captures = Vec::from_iter((0..listed.len()).filter_map(|at| judged.remove(&at)));
         let mut disagreements = Vec::new();
         if let Some((first, _)) = listed.first().filter(|_| may_disagree) {
             let within = i64::try_from(page.within.as_nanos()).unwrap_or(i64::MAX);
@@ -149,16 +152,17 @@ impl<'a> Reader<'a> {
             let earlier = self.read(self.rows.first_from(since, positions.start)?..positions.start)?;
             let skipped = earlier.len();
             let known = Vec::from_iter(earlier.into_iter().chain(listed).map(|(_, known)| known));
-            disagreements = self.holdings.disagreements(&known, skipped, page.within)?;
+            disagreements = find_disagreements(self.sources, &known, skipped, page.within)?;
         }
         let (url, versions) = (urlkey::canonical(page.url), self.totals.versions);
-        Ok(self
-            .doubted
-            .map_or(Paged::Given(History { url, versions, captures, disagreements }), Paged::Doubted))
+        Ok(self.stale.map_or(
+            PageOutcome::Found(History { url, versions, captures, disagreements }),
+            PageOutcome::Stale,
+        ))
     }
 
     /// Judges captures of one request. It goes back over earlier ones only until each has met its like.
-    fn visits(&mut self, listed: &[&(Row, Known)]) -> Result<Vec<Visit>> {
+    fn judge_page(&mut self, listed: &[&(Row, KnownCapture)]) -> Result<Vec<HistoryCapture>> {
         let (mut earlier, mut prior) = (Vec::new(), listed.first().and_then(|(row, _)| row.prior));
         loop {
             for _ in 0..=2 * earlier.len() {
@@ -167,29 +171,29 @@ impl<'a> Reader<'a> {
                 prior = found.as_ref().and_then(|(row, _)| row.prior).filter(|it| *it < position);
                 earlier.extend(found.map(|(_, known)| known));
             }
-            let (mut forms, mut visits) = (Vec::new(), Vec::new());
+            let (mut variants, mut judged) = (Vec::new(), Vec::new());
             for known in earlier.iter().rev() {
-                self.holdings.follow(&mut forms, known)?;
+                compare_with_previous(self.sources, &mut variants, known)?;
             }
             for (row, known) in listed {
-                let step = self.holdings.follow(&mut forms, known)?;
+                let step = compare_with_previous(self.sources, &mut variants, known)?;
                 if !step.is_settled && prior.is_some() {
                     break;
                 }
-                visits.push(Visit::new(known, row.version, step, &self.holdings.trusted));
+                judged.push(HistoryCapture::new(known, row.version, step, &self.sources.trusted));
             }
-            if visits.len() == listed.len() {
-                return Ok(visits);
+            if judged.len() == listed.len() {
+                return Ok(judged);
             }
         }
     }
 
-    fn read(&mut self, positions: Range<u64>) -> Result<Vec<(Row, Known)>> {
+    fn read(&mut self, positions: Range<u64>) -> Result<Vec<(Row, KnownCapture)>> {
         let mut found = Vec::new();
         for (position, row) in positions.clone().zip(self.rows.read(positions)?) {
-            match self.holdings.known_in(&self.url, &row, &mut self.batches)? {
+            match known_in(self.sources, &self.url, &row, &mut self.batches)? {
                 Some(known) if known.version_key() == row.key => found.push((row, known)),
-                _ => self.doubted = self.doubted.or(Some(position)),
+                _ => self.stale = self.stale.or(Some(position)),
             }
         }
         Ok(found)

@@ -2,18 +2,19 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::{Digest, Error, Result, Time, parallel};
+use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::chain::Entry;
-use warchain_repository::url_index::damaged;
+use warchain_repository::catalog::index_damaged;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::Node;
 
-use crate::Holdings;
-use crate::known::{Batches, Known};
+use crate::Sources;
+use crate::captures::url_history::{BatchCache, KnownCapture};
 
 /// How many captures one thread reads in a run.
 const RUN: usize = 512;
@@ -55,16 +56,16 @@ pub(super) struct Totals {
 }
 
 impl Row {
-    pub fn of(known: &Known) -> Self {
-        let content = known.sighting.as_ref().and_then(|it| it.content.as_ref());
+    pub fn of(known: &KnownCapture) -> Self {
+        let content = known.summary.as_ref().and_then(|it| it.content.as_ref());
         Self {
             cid: known.cid,
             entry: known.entry.to_bytes().to_vec().into(),
             batch: known.batch,
             crawler: known.crawler(),
             moment: known.moment(),
-            is_held: known.sighting.is_some(),
-            original: content.map(|it| it.holder).filter(|holder| *holder != known.cid),
+            is_held: known.summary.is_some(),
+            original: content.map(|it| it.body_cid).filter(|body_cid| *body_cid != known.cid),
             key: known.version_key(),
             version: None,
             versions_before: 0,
@@ -73,7 +74,7 @@ impl Row {
     }
 
     pub fn entry(&self) -> Result<Entry> {
-        Entry::from_bytes(&self.entry).ok_or_else(damaged)
+        Entry::from_bytes(&self.entry).ok_or_else(index_damaged)
     }
 }
 
@@ -133,65 +134,72 @@ impl Totals {
     }
 }
 
-impl Holdings<'_> {
-    /// The rows of captures that are in order, not yet numbered.
-    pub(super) fn rows_of(&self, known: &[Known]) -> Result<Vec<Row>> {
-        let (runs, mut rows) = (Vec::from_iter(known.chunks(RUN)), Vec::with_capacity(known.len()));
-        for run in parallel::map(&runs, |run| self.rows_of_run(run)) {
-            rows.extend(run?);
-        }
-        Ok(rows)
+/// The rows of captures that are in order, not yet numbered.
+pub(super) fn rows_of(sources: &Sources, known: &[KnownCapture]) -> Result<Vec<Row>> {
+    let (runs, mut rows) = (Vec::from_iter(known.chunks(RUN)), Vec::with_capacity(known.len()));
+    for run in runs.par_iter().map(|run| rows_of_run(sources, run)).collect::<Vec<_>>() {
+        rows.extend(run?);
     }
+    Ok(rows)
+}
 
-    /// A revisit's sighting costs a reading of its original, and most say what one just before them did.
-    fn rows_of_run(&self, run: &[Known]) -> Result<Vec<Row>> {
-        self.observer.require_attended()?;
-        let (mut rows, mut revisits) = (Vec::<Row>::new(), VecDeque::<(_, usize)>::new());
-        for known in run {
-            if known.batch.is_none() {
-                revisits.clear();
-                rows.push(Row::of(known));
-                continue;
-            }
-            let node = known.entry.is_revisit().then(|| Capture::read(self.store, &known.cid)).transpose();
-            let says = Error::if_available(node)?.flatten().and_then(|it| {
-                let names_original = it.repeated_digest().is_some() || it.refers_to.as_ref()?.time.is_some();
-                (names_original && matches!(it.status, Some(200 | 304))).then_some((
-                    it.status,
-                    it.refers_to,
-                    it.payload_digest,
-                ))
-            });
-            if let Some((_, at)) = revisits.iter().find(|(said, _)| Some(said) == says.as_ref()) {
-                let Row { is_held, original, key, .. } = rows[*at];
-                rows.push(Row { is_held, original, key, ..Row::of(known) });
-                continue;
-            }
-            match says {
-                Some(says) => revisits.push_front((says, rows.len())),
-                None => revisits.clear(),
-            }
-            revisits.truncate(MAX_REVISITS);
-            let sighting = self.sighting_of(known)?;
-            rows.push(Row::of(&Known { sighting, commit: known.commit.clone(), ..*known }));
+/// A revisit's sighting costs a reading of its original, and most say what one just before them did.
+fn rows_of_run(sources: &Sources, run: &[KnownCapture]) -> Result<Vec<Row>> {
+    sources.observer.require_attended()?;
+    let (mut rows, mut revisits) = (Vec::<Row>::new(), VecDeque::<(_, usize)>::new());
+    for known in run {
+        if known.batch.is_none() {
+            revisits.clear();
+            rows.push(Row::of(known));
+            continue;
         }
-        Ok(rows)
-    }
-
-    /// A row's capture as it now is, unless it is hidden or gone.
-    pub(super) fn known_in(&self, url: &Digest, row: &Row, batches: &mut Batches) -> Result<Option<Known>> {
-        self.observer.require_attended()?;
-        match self.committed_in(row, batches)? {
-            None => self.unlisted(url, row.cid),
-            Some(_) if self.store.hides(&row.cid)? => Ok(None),
-            Some(known) => Ok(Some(Known { sighting: self.sighting_of(&known)?, ..known })),
+        let node = known.entry.is_revisit().then(|| Capture::read(sources.store, &known.cid)).transpose();
+        let says = Error::if_available(node)?.flatten().and_then(|it| {
+            let names_original = it.repeated_digest().is_some() || it.refers_to.as_ref()?.time.is_some();
+            (names_original && matches!(it.status, Some(200 | 304))).then_some((
+                it.status,
+                it.refers_to,
+                it.payload_digest,
+            ))
+        });
+        if let Some((_, at)) = revisits.iter().find(|(said, _)| Some(said) == says.as_ref()) {
+            let Row { is_held, original, key, .. } = rows[*at];
+            rows.push(Row { is_held, original, key, ..Row::of(known) });
+            continue;
         }
+        match says {
+            Some(says) => revisits.push_front((says, rows.len())),
+            None => revisits.clear(),
+        }
+        revisits.truncate(MAX_REVISITS);
+        let summary = sources.summary_of(known)?;
+        rows.push(Row::of(&KnownCapture { summary, commit: known.commit.clone(), ..*known }));
     }
+    Ok(rows)
+}
 
-    /// Without its sighting; `None` if no batch lists it under its URL.
-    pub(super) fn committed_in(&self, row: &Row, batches: &mut Batches) -> Result<Option<Known>> {
-        let Some(number) = row.batch else { return Ok(None) };
-        let commit = Some(batches.commit(self, number)?);
-        Ok(Some(Known { cid: row.cid, entry: row.entry()?, batch: row.batch, commit, sighting: None }))
+/// A row's capture as it now is, unless it is hidden or gone.
+pub(super) fn known_in(
+    sources: &Sources,
+    url: &Digest,
+    row: &Row,
+    batches: &mut BatchCache,
+) -> Result<Option<KnownCapture>> {
+    sources.observer.require_attended()?;
+    match committed_in(sources, row, batches)? {
+        None => sources.unlisted(url, row.cid),
+        Some(_) if sources.store.hides(&row.cid)? => Ok(None),
+        Some(known) => Ok(Some(KnownCapture { summary: sources.summary_of(&known)?, ..known })),
     }
+}
+
+/// Without its sighting; `None` if no batch lists it under its URL.
+pub(super) fn committed_in(
+    sources: &Sources,
+    row: &Row,
+    batches: &mut BatchCache,
+) -> Result<Option<KnownCapture>> {
+    let Some(number) = row.batch else { return Ok(None) };
+    let commit = Some(batches.commit(sources, number)?);
+    Ok(Some(KnownCapture { cid: row.cid, entry: row.entry()?, batch: row.batch, commit, summary: None }))
 }

@@ -6,14 +6,16 @@ use std::io::Write;
 
 use askama::Template;
 use indicatif::HumanCount;
+use rayon::prelude::*;
 use warchain_common::spill::Sorter;
 use warchain_common::text::{excerpt, printable};
-use warchain_common::{Error, Result, parallel};
+use warchain_common::{Error, Result};
 use warchain_formats::archive::Capture;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::parse_cid;
 
-use crate::{Change, Compared, Difference, Holdings, Pairing, Passage, Verdict};
+use crate::diff::diff;
+use crate::{Change, Compared, Difference, Passage, Sources, UrlVerdict, Verdict};
 
 /// No more text than this is shown of one diff.
 const MAX_SHOWN_BYTES: usize = 20_000;
@@ -90,7 +92,7 @@ struct Heading<'a> {
 "#
 )]
 struct Item<'a> {
-    row: &'a Pairing,
+    row: &'a UrlVerdict,
     url: String,
     reason: Option<String>,
     article: Vec<Passage>,
@@ -108,18 +110,13 @@ pub struct HtmlReport {
 
 impl HtmlReport {
     /// A report that lists the URLs with these verdicts; by default, those that need a look.
-    pub fn new(holdings: &Holdings, only: &[Verdict]) -> Self {
-        let needs_a_look =
-            |verdict: &Verdict| verdict.is_change() || matches!(verdict, Verdict::Unknown | Verdict::Variant);
-        let listed = if only.is_empty() {
-            Verdict::all().iter().copied().filter(needs_a_look).collect()
-        } else {
-            only.to_vec()
-        };
-        Self { rows: Sorter::new(holdings.scratch), listed, count: 0 }
+    pub fn new(sources: &Sources, only: &[Verdict]) -> Self {
+        let by_default = Verdict::all().iter().copied().filter(|verdict| verdict.needs_review());
+        let listed = if only.is_empty() { by_default.collect() } else { only.to_vec() };
+        Self { rows: Sorter::new(sources.scratch), listed, count: 0 }
     }
 
-    pub fn push(&mut self, row: &Pairing) -> Result<()> {
+    pub fn push(&mut self, row: &UrlVerdict) -> Result<()> {
         if !self.listed.contains(&row.verdict) {
             return Ok(());
         }
@@ -132,7 +129,7 @@ impl HtmlReport {
     /// Shows at most `limit` URLs of each verdict.
     pub fn finish(
         self,
-        holdings: &Holdings,
+        sources: &Sources,
         names: [&str; 2],
         sum: &Compared,
         limit: u64,
@@ -169,11 +166,12 @@ impl HtmlReport {
                     chunk.push(cbor::decode(&row)?);
                 }
                 if chunk.len() == DIFFS_AT_ONCE || taken == *count {
-                    let items = parallel::map(&std::mem::take(&mut chunk), |row| {
-                        item(holdings, row, sum.ledger_only)
-                    });
+                    let items = std::mem::take(&mut chunk)
+                        .par_iter()
+                        .map(|row| item(sources, row, sum.ledger_only))
+                        .collect::<Vec<_>>();
                     items.into_iter().try_for_each(|item| write(item?))?;
-                    holdings.observer.advance("writing the report", done, self.count);
+                    sources.observer.advance("writing the report", done, self.count);
                 }
             }
         }
@@ -181,14 +179,13 @@ impl HtmlReport {
     }
 }
 
-fn item(holdings: &Holdings, row: &Pairing, ledger_only: bool) -> Result<String> {
-    let has_diff =
-        !ledger_only && matches!(row.verdict, Verdict::Edited | Verdict::Walled | Verdict::Furniture);
+fn item(sources: &Sources, row: &UrlVerdict, ledger_only: bool) -> Result<String> {
+    let has_diff = !ledger_only && row.verdict.has_diff();
     let (mut article, mut other) = match row.before.zip(row.after).filter(|_| has_diff) {
         Some((before, after)) => {
-            let captures = [Capture::read(holdings.store, &before)?, Capture::read(holdings.store, &after)?];
+            let captures = [Capture::read(sources.store, &before)?, Capture::read(sources.store, &after)?];
             let Difference { article, other, .. } =
-                holdings.diff((before, &captures[0]), (after, &captures[1]))?;
+                diff(sources, (before, &captures[0]), (after, &captures[1]))?;
             (article, other)
         }
         None => Default::default(),

@@ -7,7 +7,7 @@ use std::io::Write;
 use warchain_common::text::inert_cell;
 use warchain_common::{Error, Result};
 
-use crate::Pairing;
+use crate::UrlVerdict;
 
 pub use self::html::HtmlReport;
 
@@ -30,11 +30,11 @@ pub struct CsvReport<W: Write>(csv::Writer<W>);
 impl<W: Write> CsvReport<W> {
     pub fn new(output: W) -> Result<Self> {
         let mut table = csv::Writer::from_writer(output);
-        table.write_record(COLUMNS).map_err(unwritable)?;
+        table.write_record(COLUMNS).map_err(output_error)?;
         Ok(Self(table))
     }
 
-    pub fn push(&mut self, row: &Pairing) -> Result<()> {
+    pub fn push(&mut self, row: &UrlVerdict) -> Result<()> {
         fn cell(value: &Option<impl ToString>) -> String {
             value.as_ref().map(|value| inert_cell(&value.to_string()).into_owned()).unwrap_or_default()
         }
@@ -50,7 +50,7 @@ impl<W: Write> CsvReport<W> {
             cell(&row.reason),
             row.url_hash.to_string(),
         ];
-        self.0.write_record(cells).map_err(unwritable)
+        self.0.write_record(cells).map_err(output_error)
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -58,7 +58,7 @@ impl<W: Write> CsvReport<W> {
     }
 }
 
-fn unwritable(error: csv::Error) -> Error {
+fn output_error(error: csv::Error) -> Error {
     match error.into_kind() {
         csv::ErrorKind::Io(cause) => Error::from_stream(cause),
         other => Error::Output(std::io::Error::other(format!("{other:?}"))),

@@ -10,7 +10,7 @@ use warchain_formats::urlkey;
 use super::{Base, Edits, Links, script};
 
 /// Put before the name of an attribute that would break replay or reach the live web.
-const DISARMED: &str = "data-archived-";
+const DISABLED_PREFIX: &str = "data-archived-";
 /// How deep `srcdoc` is followed.
 const MAX_NESTING: usize = 3;
 
@@ -22,7 +22,7 @@ pub struct Additions<'a> {
     /// At the start of the body.
     pub in_body: &'a str,
     /// Whether to leave the page's own markup alone.
-    pub is_all: bool,
+    pub skip_rewriting: bool,
 }
 
 pub fn rewrite_html(html: &[u8], links: Links, additions: Additions) -> Vec<u8> {
@@ -50,7 +50,7 @@ impl Page<'_> {
             if first.is_some() && !matches!(&*name, b"html" | b"head") {
                 self.edits.replace(whole.start..whole.start, first.take().as_slice());
             }
-            if !self.additions.is_all {
+            if !self.additions.skip_rewriting {
                 self.attributes(&name, &tag);
                 content.into_iter().for_each(|content| self.content(&name, &tag, content));
             }
@@ -85,9 +85,9 @@ impl Page<'_> {
         for (name, value) in tag.attributes().filter(|(_, value)| !value.is_empty()) {
             let (attribute, range) = (lower(name), self.edits.range_of(value));
             match held_by(element, tag, &attribute) {
-                None if must_be_disarmed(element, tag, &attribute) => {
+                None if must_be_disabled(element, tag, &attribute) => {
                     let at = self.edits.range_of(name).start;
-                    self.edits.replace(at..at, &[DISARMED]);
+                    self.edits.replace(at..at, &[DISABLED_PREFIX]);
                 }
                 None => {}
                 Some(Held::Document) => self.inner_document(range),
@@ -134,7 +134,7 @@ impl Page<'_> {
 }
 
 /// Whether an attribute would break replay or reach the live web.
-fn must_be_disarmed(element: &[u8], tag: &Tag, attribute: &[u8]) -> bool {
+fn must_be_disabled(element: &[u8], tag: &Tag, attribute: &[u8]) -> bool {
     match (attribute, element) {
         (b"http-equiv", b"meta") => tag.attribute_is("http-equiv", "content-security-policy"),
         (b"name", b"meta") => tag.attribute_is("name", "referrer"),

@@ -86,12 +86,13 @@ impl Links {
             [] | [b'#', ..] => return,
             [a, b, ..] if is_slash(a) && is_slash(b) => ([scheme, ""], 0),
             // Above the root, `..` would climb out of the site.
-            [a, rest @ ..] if is_slash(a) => ([origin, "/"], 1 + climb("/", rest).1),
+            [a, rest @ ..] if is_slash(a) => ([origin, "/"], 1 + resolve_dot_segments("/", rest).1),
             [b'?', ..] => ([origin, path], 0),
             _ if starts_with(url, "http:") || starts_with(url, "https:") => (["", ""], 0),
             _ if has_scheme(url) => return,
             _ => {
-                let (folder, dropped) = climb(&path[..path.rfind('/').map_or(0, |at| at + 1)], url);
+                let (folder, dropped) =
+                    resolve_dot_segments(&path[..path.rfind('/').map_or(0, |at| at + 1)], url);
                 ([origin, folder], dropped)
             }
         };
@@ -151,7 +152,7 @@ fn has_scheme(url: &[u8]) -> bool {
 }
 
 /// Follows the `./` and `../` that start `url`. Returns the folder reached, and the bytes that they take.
-fn climb<'a>(mut folder: &'a str, url: &[u8]) -> (&'a str, usize) {
+fn resolve_dot_segments<'a>(mut folder: &'a str, url: &[u8]) -> (&'a str, usize) {
     let mut rest = url;
     loop {
         if let Some(after) = rest.strip_prefix(b"../").or((rest == b"..").then_some(b"")) {

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 
-const NOTHING: Additions = Additions { first: "", in_body: "", is_all: false };
+const NOTHING: Additions = Additions { first: "", in_body: "", skip_rewriting: false };
 
 fn links(url: &str) -> Links {
     Links::new("/web", Time(0), [&Variant::default(); 2], url)
@@ -130,7 +130,7 @@ fn only_imports_are_rewritten_in_scripts() {
 
 #[test]
 fn additions_come_after_the_doctype_and_before_any_script() {
-    let additions = Additions { first: "1", in_body: "2", is_all: false };
+    let additions = Additions { first: "1", in_body: "2", skip_rewriting: false };
     for (written, rewritten) in [
         (
             "<!doctype html><html><head id=a><script></script><body>x",

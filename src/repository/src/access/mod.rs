@@ -5,36 +5,23 @@
 //! so no way out can pass it by. Blocks that hold credentials are withheld with no rule. A tombstone removes
 //! blocks for good.
 
-mod claims;
-mod copies;
+mod content;
 mod credentials;
-mod decoding;
-mod gate;
-mod holders;
-mod identities;
-mod plain_files;
-mod prefix;
-mod reach;
-mod records;
-mod remembered;
-mod rule;
-mod rulebook;
-mod tombstone;
+mod filter;
+mod index;
+mod rules;
 
-pub use self::claims::Claims;
-pub use self::copies::Copies;
-pub use self::credentials::{CredentialKind, FoundCredentials};
-pub use self::credentials::{Credentials, LeftOut, has_url_password, is_secret_header, is_session_name};
-pub use self::gate::Viewer;
-pub use self::gate::{Access, Gate, Veil};
-pub use self::holders::{Holders, for_each_capture};
-pub use self::prefix::Prefix;
-pub use self::reach::{Reach, Reached};
-pub use self::remembered::Remembered;
-pub use self::rule::{Action, ReaderToken, Rule, RuleId, TargetKind};
-pub use self::rulebook::Rulebook;
-pub use self::tombstone::{Acknowledgement, Erasure, Response, Tombstone};
-use warchain_store::HashKind;
-
-/// A digest does not say which function made it, so each is tried.
-const HASHES: [HashKind; 3] = [HashKind::Sha2_256, HashKind::Blake2b256, HashKind::Blake3];
+pub use self::content::roots::{StoredRoots, for_each_capture};
+pub use self::credentials::{
+    CredentialKind, Credentials, FoundCredentials, has_url_password, is_secret_header, is_session_name,
+};
+pub use self::filter::{Access, TemporaryFilter, Viewer, ViewerFilter};
+pub use self::index::copies::CopyIndex;
+pub use self::index::coverage::{Coverage, CoveredCapture};
+pub use self::index::retained::RetainedHashes;
+pub use self::index::rule_index::RuleIndex;
+pub use self::rules::left_out::LeftOut;
+pub use self::rules::prefix::UrlPrefix;
+pub use self::rules::rule::{Action, ReaderToken, Rule, RuleId, TargetKind};
+pub use self::rules::rule_set::RuleSet;
+pub use self::rules::tombstone::{Acknowledgement, Erasure, ErasureResponse, Tombstone};

@@ -9,8 +9,8 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::Node;
 use warchain_store::index::{Order, Posting};
 
+use super::url_index::{key_of, position, url_mark};
 use super::{Catalog, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, digest_key, seconds};
-use crate::url_index::{key_of, position, url_mark};
 
 /// Reading a capture costs about as much as reading this many postings.
 const POSTINGS_PER_CAPTURE: usize = 256;
@@ -25,25 +25,26 @@ impl Catalog<'_> {
     pub fn latest_original(
         &self,
         url: &str,
-        admits: &dyn Fn(&Cid) -> Result<bool>,
+        in_scope: &dyn Fn(&Cid) -> Result<bool>,
         fits: &dyn Fn(&Capture) -> Result<bool>,
     ) -> Result<Option<(Cid, Capture)>> {
         let hash = urlkey::hash(url);
-        let mut places: Vec<Posting> =
+        let mut found_postings: Vec<Posting> =
             self.index.postings(ORIGINALS_BY_URL, hash.short_key())?.collect::<Result<_, _>>()?;
-        places.sort_by_key(|place| Reverse(place.value));
-        let read = |place: &Posting| -> Result<_> {
-            let is_admitted = self.crawl_numbered(place.owner)?.map_or(Ok(false), |crawl| admits(&crawl))?;
-            let Some(cid) = (if is_admitted { self.capture_at(place)? } else { None }) else {
+        found_postings.sort_by_key(|posting| Reverse(posting.value));
+        let read = |posting: &Posting| -> Result<_> {
+            let is_admitted =
+                self.crawl_numbered(posting.owner)?.map_or(Ok(false), |crawl| in_scope(&crawl))?;
+            let Some(cid) = (if is_admitted { self.capture_at(posting)? } else { None }) else {
                 return Ok(None);
             };
             let capture = Capture::read(self.store, &cid)?;
             Ok((urlkey::hash(&capture.url) == hash && fits(&capture)?).then_some((cid, capture)))
         };
-        for same_second in places.chunk_by(|a, b| a.value == b.value) {
+        for same_second in found_postings.chunk_by(|a, b| a.value == b.value) {
             let found = same_second
                 .iter()
-                .map(|place| Error::if_available(read(place)))
+                .map(|posting| Error::if_available(read(posting)))
                 .collect::<Result<Vec<_>>>()?;
             if let Some(latest) =
                 found.into_iter().flatten().flatten().max_by_key(|(cid, capture)| (capture.time, *cid))
@@ -64,56 +65,56 @@ impl Catalog<'_> {
     pub fn original_among(
         &self,
         revisit: &Capture,
-        admits: &dyn Fn(&Cid) -> bool,
+        in_scope: &dyn Fn(&Cid) -> bool,
     ) -> Result<Option<Original>> {
         if revisit.refers_to.is_none() {
             return Ok(None);
         }
         let by_url = (ORIGINALS_BY_URL, urlkey::hash(revisit.original_url()).short_key());
         let by_digest = revisit.repeated_digest().map(|digest| (ORIGINALS_BY_DIGEST, digest_key(&digest)));
-        let (wanted, mut last_resort) = (seconds(revisit.original_time()), None);
+        let (wanted, mut fallback) = (seconds(revisit.original_time()), None);
         for (table, key) in [by_url].into_iter().chain(by_digest) {
-            let (mut postings, mut places) = (self.index.postings(table, key)?, Vec::new());
+            let (mut postings, mut found_postings) = (self.index.postings(table, key)?, Vec::new());
             // Postings are in no order of time. Where they are many, the search by time runs beside
             // their reading, and whichever ends first decides.
             let mut has_more = || -> Result<bool> {
-                let before = places.len();
-                for place in postings.by_ref().take(POSTINGS_PER_CAPTURE) {
-                    places.push(place?);
+                let before = found_postings.len();
+                for posting in postings.by_ref().take(POSTINGS_PER_CAPTURE) {
+                    found_postings.push(posting?);
                 }
-                Ok(places.len() - before == POSTINGS_PER_CAPTURE)
+                Ok(found_postings.len() - before == POSTINGS_PER_CAPTURE)
             };
             if table == ORIGINALS_BY_URL
                 && has_more()?
-                && let Some(original) = self.original_by_time(revisit, admits, &mut has_more)?
+                && let Some(original) = self.original_by_time(revisit, in_scope, &mut has_more)?
             {
                 return Ok(Some(original));
             }
             while has_more()? {}
             // The latest up to the time named, or else the next.
-            places.sort_by_key(|place| (place.value > wanted, place.value.abs_diff(wanted)));
-            for same_second in places.chunk_by(|a, b| a.value == b.value) {
+            found_postings.sort_by_key(|posting| (posting.value > wanted, posting.value.abs_diff(wanted)));
+            for same_second in found_postings.chunk_by(|a, b| a.value == b.value) {
                 let mut fitting = Vec::new();
-                for place in same_second {
-                    if self.crawl_numbered(place.owner)?.is_some_and(|crawl| admits(&crawl)) {
-                        fitting.extend(Error::if_available(self.candidate(revisit, place))?.flatten());
+                for posting in same_second {
+                    if self.crawl_numbered(posting.owner)?.is_some_and(|crawl| in_scope(&crawl)) {
+                        fitting.extend(Error::if_available(self.candidate(revisit, posting))?.flatten());
                     }
                 }
                 match fitting.into_iter().min_by_key(rank) {
                     Some(best) if !best.is_doubtful() => return Ok(Some(best)),
-                    doubtful => last_resort = last_resort.or(doubtful),
+                    doubtful => fallback = fallback.or(doubtful),
                 }
             }
         }
-        Ok(last_resort)
+        Ok(fallback)
     }
 
     /// The latest sound original up to the time that a revisit names, if one is met while `goes_on`.
     fn original_by_time(
         &self,
         revisit: &Capture,
-        admits: &dyn Fn(&Cid) -> bool,
-        goes_on: &mut dyn FnMut() -> Result<bool>,
+        in_scope: &dyn Fn(&Cid) -> bool,
+        should_continue: &mut dyn FnMut() -> Result<bool>,
     ) -> Result<Option<Original>> {
         let (key, mark) = (key_of(revisit.original_url()), url_mark(revisit.original_url()));
         let after = |second: u32| position(&key, Time((i64::from(second) + 1) * 1_000_000_000));
@@ -123,10 +124,10 @@ impl Catalog<'_> {
             if best.as_ref().is_some_and(|best| seconds(best.capture.time) != seconds(Some(row.time))) {
                 break;
             }
-            if !goes_on()? {
+            if !should_continue()? {
                 return Ok(None);
             }
-            if row.url_mark == mark && admits(&row.crawl) {
+            if row.url_mark == mark && in_scope(&row.crawl) {
                 let found = Error::if_available(self.as_original(revisit, row.cid))?.flatten();
                 best = best.into_iter().chain(found.filter(|it| !it.is_doubtful())).min_by_key(rank);
             }
@@ -134,20 +135,20 @@ impl Catalog<'_> {
         Ok(best)
     }
 
-    fn candidate(&self, revisit: &Capture, place: &Posting) -> Result<Option<Original>> {
-        self.capture_at(place)?.map_or(Ok(None), |cid| self.as_original(revisit, cid))
+    fn candidate(&self, revisit: &Capture, posting: &Posting) -> Result<Option<Original>> {
+        self.capture_at(posting)?.map_or(Ok(None), |cid| self.as_original(revisit, cid))
     }
 
     fn as_original(&self, revisit: &Capture, cid: Cid) -> Result<Option<Original>> {
         let capture = Capture::read(self.store, &cid)?;
         let Some(basis) = revisit.basis_for(&capture) else { return Ok(None) };
-        let fits = basis != Basis::EarlierCapture || self.bears_out(revisit, &capture)?;
+        let fits = basis != Basis::EarlierCapture || self.confirms(revisit, &capture)?;
         Ok(fits.then_some(Original { cid, capture, basis }))
     }
 
     /// Checks a guess from the URL against what else the revisit says: a digest, which an ARC
     /// record does not declare, or a record's id.
-    fn bears_out(&self, revisit: &Capture, guess: &Capture) -> Result<bool> {
+    fn confirms(&self, revisit: &Capture, guess: &Capture) -> Result<bool> {
         if let Some(digest) = revisit.repeated_digest() {
             return guess.has_digest(&digest, self.store);
         }

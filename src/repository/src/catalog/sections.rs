@@ -11,21 +11,21 @@ use warchain_common::{Digest, Result, Time};
 use warchain_store::dag::cbor;
 use warchain_store::index::{Changes, Order, Records};
 
-use super::{CRAWLS, Catalog, number_in};
-use crate::url_index::{Row, Scope, damaged, exactly};
+use super::url_index::{Scope, UrlRow, exactly};
+use super::{CRAWLS, Catalog, index_damaged, number_in};
 
 /// The position after a section's last row → [`Section`].
 const SECTIONS: Records = Records("capture sections");
 /// A section has about this many captures, or up to twice as many.
 const CAPTURES: usize = 256;
 /// One new capture in this many has its key's loose rows counted, by its hash.
-const SAMPLED: u8 = 32;
+const SAMPLE_ONE_IN: u8 = 32;
 
 /// Some captures of one URL.
 #[derive(Serialize, Deserialize)]
-pub struct Span {
+pub struct UrlSummary {
     pub first: Time,
-    pub last: Row,
+    pub last: UrlRow,
     pub captures: u64,
 }
 
@@ -35,11 +35,11 @@ struct Section {
     start: Vec<u8>,
     /// The numbers of the crawls that have its rows.
     crawls: BTreeSet<u32>,
-    spans: Vec<Span>,
+    spans: Vec<UrlSummary>,
 }
 
-impl Span {
-    fn of(row: Row) -> Self {
+impl UrlSummary {
+    fn of(row: UrlRow) -> Self {
         Self { first: row.time, last: row, captures: 1 }
     }
 
@@ -55,112 +55,137 @@ impl Span {
     }
 }
 
-impl<'a> Catalog<'a> {
-    /// What the store's screen shows of the first `most` URLs that share `key`.
-    pub fn spans_of(self, key: &str, scope: Scope<'a>, has_rules: bool, most: usize) -> Result<Vec<Span>> {
-        let (mut loose, mut spans) = (exactly(key), Vec::new());
-        let add_rows = |range, spans: &mut Vec<Span>| {
-            let mut rows = self.rows(range, Order::Ascending, scope)?;
-            rows.try_for_each(|row| row.map(|row| Span::of(row).add_to(spans, most)))
-        };
-        let (mut shown_crawls, is_open) = (BTreeSet::new(), !self.is_on_withheld_host(key)?);
-        'sections: for section in self.sections(exactly(key))?.take_while(|_| is_open) {
+/// What the store's screen shows of the first `most` URLs that share `key`.
+pub fn url_summaries<'a>(
+    catalog: Catalog<'a>,
+    key: &str,
+    scope: Scope<'a>,
+    has_rules: bool,
+    most: usize,
+) -> Result<Vec<UrlSummary>> {
+    let (mut uncounted, mut spans) = (exactly(key), Vec::new());
+    let add_rows = |range, spans: &mut Vec<UrlSummary>| {
+        let mut rows = catalog.rows(range, Order::Ascending, scope)?;
+        rows.try_for_each(|row| row.map(|row| UrlSummary::of(row).add_to(spans, most)))
+    };
+    let (mut shown_crawls, is_unfiltered) = (BTreeSet::new(), !catalog.is_on_withheld_host(key)?);
+    'sections: for section in sections(catalog, exactly(key))?.take_while(|_| is_unfiltered) {
+        let (end, section) = section?;
+        for number in section.crawls.into_iter().filter(|_| has_rules || scope.is_some()) {
+            if !shown_crawls.contains(&number) && !shows_crawl(catalog, number, scope)? {
+                continue 'sections;
+            }
+            shown_crawls.insert(number);
+        }
+        add_rows(std::mem::replace(&mut uncounted.start, end)..section.start, &mut spans)?;
+        section.spans.into_iter().for_each(|span| span.add_to(&mut spans, most));
+    }
+    add_rows(uncounted, &mut spans).map(|()| spans)
+}
+
+fn shows_crawl<'a>(catalog: Catalog<'a>, number: u32, scope: Scope) -> Result<bool> {
+    let crawl = catalog.crawl_numbered(number)?.filter(|it| scope.is_none_or(|scope| scope.contains(it)));
+    crawl.map_or(Ok(false), |crawl| Ok(!catalog.store.hides(&crawl)?))
+}
+
+fn sections<'a>(
+    catalog: Catalog<'a>,
+    range: Range<Vec<u8>>,
+) -> Result<impl Iterator<Item = Result<(Vec<u8>, Section)>>> {
+    Ok(catalog.index.scan(SECTIONS, range, Order::Ascending)?.map(|record| {
+        let (end, section) = record?;
+        Ok((end, cbor::decode(&section)?))
+    }))
+}
+
+/// Drops the section that a new row belongs to. Tells whether to count its key afterwards.
+pub(super) fn invalidate_section<'a>(
+    catalog: Catalog<'a>,
+    row: &UrlRow,
+    changes: &mut Changes,
+) -> Result<bool> {
+    let later = row.position()..exactly(&row.key).end;
+    let section = catalog.index.scan(SECTIONS, later, Order::Ascending)?.next().transpose()?;
+    let is_dropped = section.map(|(end, _)| changes.unset(SECTIONS, end)).is_some();
+    Ok(is_dropped || Digest::in_cid(&row.cid).0[0].is_multiple_of(SAMPLE_ONE_IN))
+}
+
+/// Drops the sections that have rows of a crawl, and returns their keys.
+pub(super) fn invalidate_sections_of<'a>(
+    catalog: Catalog<'a>,
+    number: u32,
+    changes: &mut Changes,
+) -> Result<BTreeSet<String>> {
+    let mut keys = BTreeSet::new();
+    for section in sections(catalog, Vec::new()..vec![0xff])? {
+        let (end, Section { crawls, mut spans, .. }) = section?;
+        if crawls.contains(&number) {
+            keys.insert(spans.pop().ok_or_else(index_damaged)?.last.key);
+            changes.unset(SECTIONS, end);
+        }
+    }
+    Ok(keys)
+}
+
+/// Makes sections of the loose rows of these keys, but for a few after the last section.
+pub(super) fn count_sections<'a>(catalog: Catalog<'a>, keys: BTreeSet<String>) -> Result<()> {
+    let mut changes = Changes::default();
+    for key in keys {
+        let mut uncounted = exactly(&key);
+        for section in sections(catalog, uncounted.clone())? {
             let (end, section) = section?;
-            for number in section.crawls.into_iter().filter(|_| has_rules || scope.is_some()) {
-                if !shown_crawls.contains(&number) && !self.shows_crawl(number, scope)? {
-                    continue 'sections;
-                }
-                shown_crawls.insert(number);
-            }
-            add_rows(std::mem::replace(&mut loose.start, end)..section.start, &mut spans)?;
-            section.spans.into_iter().for_each(|span| span.add_to(&mut spans, most));
+            count_rows(
+                catalog,
+                std::mem::replace(&mut uncounted.start, end)..section.start,
+                1,
+                &mut changes,
+            )?;
         }
-        add_rows(loose, &mut spans).map(|()| spans)
+        count_rows(catalog, uncounted, CAPTURES, &mut changes)?;
     }
+    Ok(catalog.index.apply(changes)?)
+}
 
-    fn shows_crawl(self, number: u32, scope: Scope) -> Result<bool> {
-        let crawl = self.crawl_numbered(number)?.filter(|it| scope.is_none_or(|scope| scope.contains(it)));
-        crawl.map_or(Ok(false), |crawl| Ok(!self.store.hides(&crawl)?))
-    }
-
-    fn sections(self, range: Range<Vec<u8>>) -> Result<impl Iterator<Item = Result<(Vec<u8>, Section)>>> {
-        Ok(self.index.scan(SECTIONS, range, Order::Ascending)?.map(|record| {
-            let (end, section) = record?;
-            Ok((end, cbor::decode(&section)?))
-        }))
-    }
-
-    /// Drops the section that a new row belongs to. Tells whether to count its key afterwards.
-    pub(super) fn reopen_section(self, row: &Row, changes: &mut Changes) -> Result<bool> {
-        let later = row.position()..exactly(&row.key).end;
-        let section = self.index.scan(SECTIONS, later, Order::Ascending)?.next().transpose()?;
-        let is_dropped = section.map(|(end, _)| changes.unset(SECTIONS, end)).is_some();
-        Ok(is_dropped || Digest::in_cid(&row.cid).0[0].is_multiple_of(SAMPLED))
-    }
-
-    /// Drops the sections that have rows of a crawl, and returns their keys.
-    pub(super) fn reopen_sections_of(self, number: u32, changes: &mut Changes) -> Result<BTreeSet<String>> {
-        let mut keys = BTreeSet::new();
-        for section in self.sections(Vec::new()..vec![0xff])? {
-            let (end, Section { crawls, mut spans, .. }) = section?;
-            if crawls.contains(&number) {
-                keys.insert(spans.pop().ok_or_else(damaged)?.last.key);
-                changes.unset(SECTIONS, end);
-            }
+/// Makes sections of a range that has at least `least` captures.
+fn count_rows<'a>(
+    catalog: Catalog<'a>,
+    range: Range<Vec<u8>>,
+    least: usize,
+    changes: &mut Changes,
+) -> Result<()> {
+    // Each capture has a row for each of its crawls.
+    let (mut start, mut captures) = (range.start.clone(), Vec::<Vec<UrlRow>>::new());
+    for row in catalog.rows_of_each_crawl(range, Order::Ascending, None)? {
+        let row = row?;
+        match captures.last_mut().filter(|rows| rows[0].cid == row.cid) {
+            Some(rows) => rows.push(row),
+            None => captures.push(vec![row]),
         }
-        Ok(keys)
+        if captures.len() == 2 * CAPTURES {
+            start = set_section(catalog, start, captures.drain(..CAPTURES), changes)?;
+        }
     }
+    if captures.len() >= least {
+        set_section(catalog, start, captures.into_iter(), changes)?;
+    }
+    Ok(())
+}
 
-    /// Makes sections of the loose rows of these keys, but for a few after the last section.
-    pub(super) fn count_sections(self, keys: BTreeSet<String>) -> Result<()> {
-        let mut changes = Changes::default();
-        for key in keys {
-            let mut loose = exactly(&key);
-            for section in self.sections(loose.clone())? {
-                let (end, section) = section?;
-                self.count_rows(std::mem::replace(&mut loose.start, end)..section.start, 1, &mut changes)?;
-            }
-            self.count_rows(loose, CAPTURES, &mut changes)?;
-        }
-        Ok(self.index.apply(changes)?)
+/// Returns its end.
+fn set_section<'a>(
+    catalog: Catalog<'a>,
+    start: Vec<u8>,
+    captures: impl Iterator<Item = Vec<UrlRow>>,
+    changes: &mut Changes,
+) -> Result<Vec<u8>> {
+    let (mut roots, mut spans, mut end) = (BTreeSet::new(), Vec::new(), Vec::new());
+    for mut rows in captures {
+        roots.extend(rows.iter().map(|row| row.crawl));
+        end = [rows[0].position(), vec![0xff]].concat();
+        UrlSummary::of(rows.swap_remove(0)).add_to(&mut spans, usize::MAX);
     }
-
-    /// Makes sections of a range that has at least `least` captures.
-    fn count_rows(self, range: Range<Vec<u8>>, least: usize, changes: &mut Changes) -> Result<()> {
-        // Each capture has a row for each of its crawls.
-        let (mut start, mut captures) = (range.start.clone(), Vec::<Vec<Row>>::new());
-        for row in self.rows_of_each_crawl(range, Order::Ascending, None)? {
-            let row = row?;
-            match captures.last_mut().filter(|rows| rows[0].cid == row.cid) {
-                Some(rows) => rows.push(row),
-                None => captures.push(vec![row]),
-            }
-            if captures.len() == 2 * CAPTURES {
-                start = self.set_section(start, captures.drain(..CAPTURES), changes)?;
-            }
-        }
-        if captures.len() >= least {
-            self.set_section(start, captures.into_iter(), changes)?;
-        }
-        Ok(())
-    }
-
-    /// Returns its end.
-    fn set_section(
-        self,
-        start: Vec<u8>,
-        captures: impl Iterator<Item = Vec<Row>>,
-        changes: &mut Changes,
-    ) -> Result<Vec<u8>> {
-        let (mut roots, mut spans, mut end) = (BTreeSet::new(), Vec::new(), Vec::new());
-        for mut rows in captures {
-            roots.extend(rows.iter().map(|row| row.crawl));
-            end = [rows[0].position(), vec![0xff]].concat();
-            Span::of(rows.swap_remove(0)).add_to(&mut spans, usize::MAX);
-        }
-        let numbers = roots.iter().map(|root| Ok(number_in(self.index.record(CRAWLS, &root.to_bytes())?)));
-        let section = Section { start, crawls: numbers.collect::<Result<_>>()?, spans };
-        changes.set(SECTIONS, end.clone(), cbor::encode(&section)?);
-        Ok(end)
-    }
+    let numbers = roots.iter().map(|root| Ok(number_in(catalog.index.record(CRAWLS, &root.to_bytes())?)));
+    let section = Section { start, crawls: numbers.collect::<Result<_>>()?, spans };
+    changes.set(SECTIONS, end.clone(), cbor::encode(&section)?);
+    Ok(end)
 }

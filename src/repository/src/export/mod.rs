@@ -5,7 +5,6 @@ mod tables;
 mod wacz;
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::Path;
 
 use warchain_common::text::counted;
@@ -15,6 +14,10 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::Node;
 
 use crate::catalog::Catalog;
+
+pub use self::records::write_warc;
+pub use self::tables::{write_cdxj, write_csv};
+pub use self::wacz::write_wacz;
 
 /// What was written.
 #[derive(Debug, Default)]
@@ -34,11 +37,6 @@ pub struct Exporter<'a> {
 }
 
 impl Exporter<'_> {
-    /// A .warc.gz with one gzip member for each record.
-    pub fn warc(&self, output: &mut dyn Write) -> Result<Written> {
-        self.write_records(output, |_, _| Ok(()))
-    }
-
     /// Says so if any revisit's original is in none of the crawls.
     pub fn warning_of_revisits(&self) -> Result<Option<String>> {
         let (crawls, mut count) = (HashSet::<&Cid>::from_iter(self.crawls), 0);

@@ -17,93 +17,96 @@ use warchain_store::{Cid, IoContext};
 
 use super::{Exporter, Written};
 
-impl Exporter<'_> {
-    /// Writes every record, and tells `each` where in the output it went.
-    pub(super) fn write_records(
-        &self,
-        output: &mut dyn Write,
-        mut each: impl FnMut(&Record, Range<u64>) -> Result<()>,
-    ) -> Result<Written> {
-        let store = self.catalog.store;
-        let (streams, warnings) = self.streams()?;
-        let total =
-            streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
-        let mut output = Counted { output, bytes: 0 };
-        let (mut written, mut done, mut junk_bytes, mut unusable, mut mended) =
-            (Written { items: 0, warnings }, 0, 0, 0, 0);
-        for stream in streams {
-            let reader = FileReader::open(store, &stream)?.past_holes(stand_in);
-            let size = reader.size();
-            let mut framer = Framer::new(reader, self.scratch);
-            while let Some(piece) = framer.next_piece().context("spool a record in", self.scratch)? {
-                self.observer.advance("exporting", done + piece.offset, total);
-                let length = match &piece.kind {
-                    PieceKind::Record(record) => record.head.len() as u64 + record.payload.len(),
-                    PieceKind::Junk(junk) => junk.len(),
-                };
-                if framer.source().has_hole_in(piece.offset..piece.offset + length) {
+/// A .warc.gz with one gzip member for each record.
+pub fn write_warc(exporter: &Exporter, output: &mut dyn Write) -> Result<Written> {
+    write_records(exporter, output, |_, _| Ok(()))
+}
+
+/// Writes every record, and tells `each` where in the output it went.
+pub(super) fn write_records(
+    exporter: &Exporter,
+    output: &mut dyn Write,
+    mut each: impl FnMut(&Record, Range<u64>) -> Result<()>,
+) -> Result<Written> {
+    let store = exporter.catalog.store;
+    let (streams, warnings) = streams(exporter)?;
+    let total =
+        streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
+    let mut output = CountingWriter { output, bytes: 0 };
+    let (mut written, mut done, mut junk_bytes, mut unusable, mut repaired) =
+        (Written { items: 0, warnings }, 0, 0, 0, 0);
+    for stream in streams {
+        let reader = FileReader::open(store, &stream)?.past_holes(placeholder_record);
+        let size = reader.size();
+        let mut framer = Framer::new(reader, exporter.scratch);
+        while let Some(piece) = framer.next_piece().context("spool a record in", exporter.scratch)? {
+            exporter.observer.advance("exporting", done + piece.offset, total);
+            let length = match &piece.kind {
+                PieceKind::Record(record) => record.head.len() as u64 + record.payload.len(),
+                PieceKind::Junk(junk) => junk.len(),
+            };
+            if framer.source().has_hole_in(piece.offset..piece.offset + length) {
+                continue;
+            }
+            let record = match piece.kind {
+                PieceKind::Record(record) => record,
+                PieceKind::Junk(junk) => {
+                    junk_bytes += if piece.fault.is_some() { junk.len() } else { 0 };
                     continue;
                 }
-                let record = match piece.kind {
-                    PieceKind::Record(record) => record,
-                    PieceKind::Junk(junk) => {
-                        junk_bytes += if piece.fault.is_some() { junk.len() } else { 0 };
-                        continue;
-                    }
-                };
-                let Some(head) = warc_head(&record) else {
-                    unusable += 1;
-                    continue;
-                };
-                mended += u64::from(record.misframed);
-                let start = output.bytes;
-                write_member(&mut output, &head, &record).map_err(Error::from_stream)?;
-                each(&record, start..output.bytes)?;
-                written.items += 1;
-            }
-            done += size;
+            };
+            let Some(head) = warc_head(&record) else {
+                unusable += 1;
+                continue;
+            };
+            repaired += u64::from(record.misframed);
+            let start = output.bytes;
+            write_member(&mut output, &head, &record).map_err(Error::from_stream)?;
+            each(&record, start..output.bytes)?;
+            written.items += 1;
         }
-        for (count, noun, what) in [
-            (junk_bytes, "byte", "between records left out; get of the file's CID has every byte"),
-            (unusable, "record", "without a type or URL left out; get of the file's CID has every byte"),
-            (mended, "record", "written with a corrected Content-Length"),
-        ] {
-            written.warnings.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))));
-        }
-        Ok(written)
+        done += size;
     }
+    for (count, noun, what) in [
+        (junk_bytes, "byte", "between records left out; get of the file's CID has every byte"),
+        (unusable, "record", "without a type or URL left out; get of the file's CID has every byte"),
+        (repaired, "record", "written with a corrected Content-Length"),
+    ] {
+        written.warnings.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))));
+    }
+    Ok(written)
+}
 
-    /// The streams of all files, and a warning for each that came damaged. One that was put twice comes once.
-    fn streams(&self) -> Result<(Vec<Cid>, Vec<String>)> {
-        let store = self.catalog.store;
-        let (mut streams, mut warnings) = (Vec::new(), Vec::new());
-        for root in self.crawls {
-            for file in Crawl::read(store, root)?.read_files(store) {
-                let file = file?;
-                streams.extend(file.record_streams(store)?);
-                warnings.extend(file.damaged.then(|| {
-                    format!(
-                        "{} was damaged when it was put, which the export's new checksums do not show",
-                        printable(&file.name)
-                    )
-                }));
-            }
+/// The streams of all files, and a warning for each that came damaged. One that was put twice comes once.
+fn streams(exporter: &Exporter) -> Result<(Vec<Cid>, Vec<String>)> {
+    let store = exporter.catalog.store;
+    let (mut streams, mut warnings) = (Vec::new(), Vec::new());
+    for root in exporter.crawls {
+        for file in Crawl::read(store, root)?.read_files(store) {
+            let file = file?;
+            streams.extend(file.record_streams(store)?);
+            warnings.extend(file.damaged.then(|| {
+                format!(
+                    "{} was damaged when it was put, which the export's new checksums do not show",
+                    printable(&file.name)
+                )
+            }));
         }
-        let mut seen = HashSet::new();
-        streams.retain(|stream| seen.insert(*stream));
-        let mut shown = Vec::new();
-        for stream in streams {
-            if store.refusal(&stream)?.is_none() {
-                Extent::measure(&store.unscreened(), &stream)?.check()?;
-                shown.push(stream);
-            }
-        }
-        Ok((shown, warnings))
     }
+    let mut seen = HashSet::new();
+    streams.retain(|stream| seen.insert(*stream));
+    let mut shown = Vec::new();
+    for stream in streams {
+        if store.refusal(&stream)?.is_none() {
+            Extent::measure(&store.unscreened(), &stream)?.check()?;
+            shown.push(stream);
+        }
+    }
+    Ok((shown, warnings))
 }
 
 /// A record of `size` bytes, to take a withheld block's place so that its neighbours keep their framing.
-fn stand_in(size: u64) -> Vec<u8> {
+fn placeholder_record(size: u64) -> Vec<u8> {
     let head = |length: u64| format!("WARC/1.1\r\nContent-Length: {length:020}\r\n\r\n").into_bytes();
     head(size.saturating_sub(head(0).len() as u64))
 }
@@ -131,10 +134,10 @@ fn warc_head(record: &Record) -> Option<Vec<u8>> {
     if version.is_some() && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
         return Some(own.to_vec());
     }
-    Some(mended_head(fields, version.unwrap_or("WARC/1.0"), length, record.misframed))
+    Some(repaired_head(fields, version.unwrap_or("WARC/1.0"), length, record.misframed))
 }
 
-fn mended_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
+fn repaired_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
     // Digests of the block as it should have been would make readers refuse the block as it is.
     let stale: &[&str] = match is_misframed {
         true => &["Content-Length", "WARC-Block-Digest", "WARC-Payload-Digest", "WARC-Truncated"],
@@ -171,12 +174,12 @@ fn head_for_arc(record: &Record, length: u64) -> Vec<u8> {
     format!("{head}Content-Type: {content_type}\r\nContent-Length: {length}\r\n\r\n").into_bytes()
 }
 
-pub(super) struct Counted<W> {
+pub(super) struct CountingWriter<W> {
     pub output: W,
     pub bytes: u64,
 }
 
-impl<W: Write> Write for Counted<W> {
+impl<W: Write> Write for CountingWriter<W> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         self.output.write(buffer).inspect(|length| self.bytes += *length as u64)
     }

@@ -6,13 +6,15 @@ use bytes::Buf;
 use serde::Serialize;
 use warchain_common::spill::{Sorted, Sorter};
 use warchain_common::text::inert_cell;
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::urlkey;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{Cid, HashKind};
 
+use super::records::write_records;
 use super::{Exporter, Written};
+use crate::RepositoryError::IndexDamaged;
 
 /// The name that a CDXJ line gives the exported WARC.
 pub(super) const WARC_NAME: &str = "data.warc.gz";
@@ -35,79 +37,77 @@ struct IndexFields<'a> {
     cid: String,
 }
 
-impl Exporter<'_> {
-    /// A sorted CDXJ index of the .warc.gz that [`Exporter::warc`] writes.
-    pub fn cdxj(&self, output: &mut dyn Write) -> Result<Written> {
-        let (mut written, lines) = self.write_indexed_records(&mut io::sink())?;
-        written.items = write_lines(lines, output)?;
-        Ok(written)
-    }
+/// A sorted CDXJ index of the .warc.gz that [`write_warc`](super::write_warc) writes.
+pub fn write_cdxj(exporter: &Exporter, output: &mut dyn Write) -> Result<Written> {
+    let (mut written, lines) = write_indexed_records(exporter, &mut io::sink())?;
+    written.items = write_lines(lines, output)?;
+    Ok(written)
+}
 
-    /// Writes the .warc.gz, and returns its CDXJ lines as sorted keys.
-    pub(super) fn write_indexed_records(&self, warc: &mut dyn Write) -> Result<(Written, Sorted)> {
-        // Records come in the order of their files and captures in that of URLs: a sort by the
-        // digest of the head joins them.
-        let mut captures = Sorter::new(self.scratch);
-        let mut hashes = Vec::new();
-        self.for_each_capture("reading", |cid, capture| {
-            let hash = HashKind::of(&capture.head)?;
-            hashes.extend((!hashes.contains(&hash)).then_some(hash));
-            captures.push(&Digest::in_cid(&capture.head).0, &cid.to_bytes())
-        })?;
-        let mut places = Sorter::new(self.scratch);
-        let written = self.write_records(warc, |record, place| {
-            let value = [place.start.to_be_bytes(), (place.end - place.start).to_be_bytes()].concat();
-            hashes
-                .iter()
-                .try_for_each(|hash| places.push(&[&hash.digest(&record.head)[..], &value].concat(), b""))
-        })?;
+/// Writes the .warc.gz, and returns its CDXJ lines as sorted keys.
+pub(super) fn write_indexed_records(exporter: &Exporter, warc: &mut dyn Write) -> Result<(Written, Sorted)> {
+    // Records come in the order of their files and captures in that of URLs: a sort by the
+    // digest of the head joins them.
+    let mut captures = Sorter::new(exporter.scratch);
+    let mut hashes = Vec::new();
+    exporter.for_each_capture("reading", |cid, capture| {
+        let hash = HashKind::of(&capture.head)?;
+        hashes.extend((!hashes.contains(&hash)).then_some(hash));
+        captures.push(&Digest::in_cid(&capture.head).0, &cid.to_bytes())
+    })?;
+    let mut places = Sorter::new(exporter.scratch);
+    let written = write_records(exporter, warc, |record, place| {
+        let value = [place.start.to_be_bytes(), (place.end - place.start).to_be_bytes()].concat();
+        hashes
+            .iter()
+            .try_for_each(|hash| places.push(&[&hash.digest(&record.head)[..], &value].concat(), b""))
+    })?;
 
-        let (mut places, mut lines) = (places.finish()?, Sorter::new(self.scratch));
-        for row in captures.finish()? {
-            let (head, cid) = row?;
-            while places.peek_key().is_some_and(|key| key[..head.len()] < head[..]) {
-                places.next().transpose()?;
-            }
-            // A capture that several crawls share is written, and so listed, once.
-            let Some((key, _)) = places.next_under(&head)? else { continue };
-            let cid = Cid::try_from(cid).map_err(|cause| Error::Refused(cause.to_string()))?;
-            let mut place = &key[head.len()..];
-            let (offset, length) = (place.get_u64(), place.get_u64());
-            let capture = Capture::read(self.catalog.store, &cid)?.with_true_head(self.catalog.store)?;
-            lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
+    let (mut places, mut lines) = (places.finish()?, Sorter::new(exporter.scratch));
+    for row in captures.finish()? {
+        let (head, cid) = row?;
+        while places.peek_key().is_some_and(|key| key[..head.len()] < head[..]) {
+            places.next().transpose()?;
         }
-        Ok((written, lines.finish()?))
+        // A capture that several crawls share is written, and so listed, once.
+        let Some((key, _)) = places.next_under(&head)? else { continue };
+        let cid = Cid::try_from(cid).map_err(|cause| IndexDamaged.because(cause.to_string()))?;
+        let mut place = &key[head.len()..];
+        let (offset, length) = (place.get_u64(), place.get_u64());
+        let capture = Capture::read(exporter.catalog.store, &cid)?.with_true_head(exporter.catalog.store)?;
+        lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
     }
+    Ok((written, lines.finish()?))
+}
 
-    /// URL, time and article text, for each capture that has text.
-    pub fn csv(&self, output: &mut dyn Write) -> Result<Written> {
-        let unwritable = |error: csv::Error| Error::Output(error.into());
-        let mut table = csv::Writer::from_writer(output);
-        table.write_record(["url", "time", "text"]).map_err(unwritable)?;
-        let mut written = Written::default();
-        self.for_each_capture("exporting", |_, capture| {
-            let original = self.catalog.original_of(capture)?;
-            let content = original.as_ref().map_or(capture, |original| &original.capture);
-            let content = &content.with_true_head(self.catalog.store)?;
-            let text = match document::page(content, self.catalog.store) {
-                Err(error) if error.is_withheld() => return Ok(()),
-                page => page?.map(|page| page.text()),
-            };
-            let text = match text {
-                None if content.media_type.as_deref() == Some("text/plain") => {
-                    document::text(content, self.catalog.store)?
-                }
-                text => text,
-            };
-            let time = capture.time.map(|time| time.to_string()).unwrap_or_default();
-            written.items += 1;
-            table
-                .write_record([&*inert_cell(&capture.url), &time, &inert_cell(&text.unwrap_or_default())])
-                .map_err(unwritable)
-        })?;
-        table.flush().map_err(Error::Output)?;
-        Ok(written)
-    }
+/// URL, time and article text, for each capture that has text.
+pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written> {
+    let output_error = |error: csv::Error| Error::Output(error.into());
+    let mut table = csv::Writer::from_writer(output);
+    table.write_record(["url", "time", "text"]).map_err(output_error)?;
+    let mut written = Written::default();
+    exporter.for_each_capture("exporting", |_, capture| {
+        let original = exporter.catalog.original_of(capture)?;
+        let content = original.as_ref().map_or(capture, |original| &original.capture);
+        let content = &content.with_true_head(exporter.catalog.store)?;
+        let text = match document::page(content, exporter.catalog.store) {
+            Err(error) if error.is_withheld() => return Ok(()),
+            page => page?.map(|page| page.text()),
+        };
+        let text = match text {
+            None if content.media_type.as_deref() == Some("text/plain") => {
+                document::text(content, exporter.catalog.store)?
+            }
+            text => text,
+        };
+        let time = capture.time.map(|time| time.to_string()).unwrap_or_default();
+        written.items += 1;
+        table
+            .write_record([&*inert_cell(&capture.url), &time, &inert_cell(&text.unwrap_or_default())])
+            .map_err(output_error)
+    })?;
+    table.flush().map_err(Error::Output)?;
+    Ok(written)
 }
 
 fn index_line(cid: &Cid, capture: &Capture, offset: u64, length: u64) -> String {

@@ -71,7 +71,7 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
 }
 
 /// What a reader should know of a response's body. `read` is its capture as that will be read.
-pub(super) fn doubt_about_body(record: &Record, read: &Capture) -> Option<Finding> {
+pub(super) fn body_warning(record: &Record, read: &Capture) -> Option<Finding> {
     let is_headless = read.record == RecordKind::Response && record.http.is_none() && read.status.is_none();
     let cause = if is_headless && read.is_of_web() {
         "the response has no HTTP head, so all of it is taken as the body"

@@ -4,22 +4,15 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use warchain_common::{Error, Result, Time};
+use warchain_common::{Code, Result, Time};
 use warchain_formats::urlkey;
 use warchain_formats::warc::{self, Compression, Span};
 use warchain_store::IoContext;
 
-use super::Document;
-use super::sniff::{self, Unfit};
+use super::settings::Document;
+use super::sniff::{self, Kind, Rejection};
 use super::warnings::{Finding, Warnings};
-
-/// How an input is to be read.
-#[derive(Clone, Debug)]
-pub(super) enum Kind {
-    Records(Compression),
-    Wacz,
-    Document(Document),
-}
+use crate::RepositoryError::{InvalidDocument, UnusableInput};
 
 /// One file to be put.
 pub(super) struct Input {
@@ -62,11 +55,11 @@ impl Inputs {
             let name = name_of(path);
             let kind = sniff::kind_of(&span, &name)
                 .context("read", path)?
-                .map_err(|cause| Error::Refused(format!("{}: {cause}", label(path))))?;
+                .map_err(|cause| UnusableInput.because(format!("{}: {cause}", label(path))))?;
             inputs.files.push(Input { name, path: path.clone(), kind, size: span.len(), spooled });
         }
         if inputs.files.is_empty() {
-            return Err(Error::Refused("name at least one file to put".into()));
+            return Err(UnusableInput.because("name at least one file to put"));
         }
         Ok(inputs)
     }
@@ -75,21 +68,20 @@ impl Inputs {
     pub fn document(path: &Path, document: &Document, repository: &Path) -> Result<Self> {
         let url = document.url.trim();
         if !urlkey::is_absolute(url) || url.contains(char::is_control) {
-            return Err(Error::Refused(format!(
-                "{url:?} is not a whole URL, such as https://example.org/page"
-            )));
+            return Err(InvalidDocument
+                .because(format!("{url:?} is not a whole URL, such as https://example.org/page")));
         }
         if document.media_type.as_ref().is_some_and(|it| !it.contains('/') || it.contains(char::is_control)) {
-            return Err(Error::Refused("a media type looks like text/html".into()));
+            return Err(InvalidDocument.because("a media type looks like text/html"));
         }
         if url.len() + document.media_type.as_ref().map_or(0, String::len) > warc::MAX_HEAD_BYTES / 2 {
-            return Err(Error::Refused(format!(
-                "the URL is over the limit of {} bytes",
-                warc::MAX_HEAD_BYTES / 2
-            )));
+            return Err(InvalidDocument
+                .because(format!("the URL is over the limit of {} bytes", warc::MAX_HEAD_BYTES / 2)));
         }
         if path.is_dir() {
-            return Err(Error::Refused(format!("{} is a folder, and --url takes one file", path.display())));
+            return Err(
+                InvalidDocument.because(format!("{} is a folder, and --url takes one file", path.display()))
+            );
         }
         let (span, spooled) = open(path, repository)?;
         // The file's own time keeps the CIDs the same when it is put again.
@@ -121,7 +113,7 @@ impl Inputs {
                         self.warnings.add(&label(link), Finding::Skipped("it is a link to nothing".into()));
                         continue;
                     }
-                    None => return Err(Error::Refused(error.to_string())),
+                    None => return Err(UnusableInput.because(error.to_string())),
                 },
             };
             let path = entry.into_path();
@@ -130,8 +122,8 @@ impl Inputs {
             let span = File::open(&path).and_then(Span::of_file).context("read", &path)?;
             let kind = match sniff::kind_of(&span, &name).context("read", &path)? {
                 Ok(kind) => kind,
-                Err(Unfit::OverLimit(cause)) => {
-                    return Err(Error::Refused(format!("{}: {cause}", label(&path))));
+                Err(Rejection::OverLimit(cause)) => {
+                    return Err(UnusableInput.because(format!("{}: {cause}", label(&path))));
                 }
                 // Passing over a ruined archive would lose it unnoticed.
                 Err(_) if sniff::is_archive_name(&name) && !span.is_empty() => {
@@ -145,7 +137,7 @@ impl Inputs {
             self.files.push(Input { name, path, kind, size: span.len(), spooled: None });
         }
         if self.files.len() == before {
-            return Err(Error::Refused(format!(
+            return Err(UnusableInput.because(format!(
                 "{} holds no WARC, ARC or WACZ file; warchain add stores other files",
                 folder.display()
             )));

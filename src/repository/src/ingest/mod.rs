@@ -5,51 +5,37 @@
 //! number of threads. Captures are sorted on disk, and so memory does not grow with a crawl.
 
 mod describe;
-mod examine;
+mod document;
 mod input;
 mod pairing;
 mod pipeline;
-mod single;
+mod settings;
 mod sniff;
+mod stored;
 mod wacz;
 mod warnings;
+mod worker;
 
-use std::io::Read;
-use std::path::Path;
 use std::thread;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::parallel::joined;
 use warchain_common::{Digest, Error, Observer, Result, text};
-use warchain_formats::archive::{Capture, Container, Crawl, File};
-use warchain_formats::warc::{Compression, Span};
+use warchain_formats::archive::{Capture, Crawl, File};
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::dag::list::{List, ListBuilder};
-use warchain_store::dag::unixfs::{self, Part};
-use warchain_store::{Block, Cid, Codec, HashKind, IoContext, Writer};
+use warchain_store::{Block, Cid, Codec, Writer};
 
-use self::input::{Input, Kind};
+use self::input::Input;
 use self::pipeline::{Pipeline, Workers};
-use crate::package::{Package, TrustedRoots};
+use self::sniff::Kind;
+use self::stored::{hash_while, store_plain, store_records};
+use crate::package::Package;
 
+pub use self::document::guess_media_type;
 pub use self::input::Inputs;
-pub use self::single::Document;
-pub use self::single::guess_media_type;
+pub use self::settings::{Document, IngestSettings};
 pub use self::sniff::is_archive_name;
 pub use self::warnings::Warnings;
-
-/// How to store.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings<'a> {
-    pub hash: HashKind,
-    /// Whether to keep each input as it was given, too.
-    pub exact: bool,
-    pub threads: usize,
-    /// A folder for temporary files.
-    pub scratch: &'a Path,
-    /// Who may vouch for the signature of a WACZ.
-    pub roots: &'a TrustedRoots,
-}
 
 /// One stored input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,11 +77,11 @@ pub struct Ingested {
 pub fn ingest(
     writer: &Writer,
     inputs: Inputs,
-    settings: Settings,
+    settings: IngestSettings,
     observer: &dyn Observer,
     mut each: impl FnMut(&Cid, &Capture, Option<Digest>) -> Result<()>,
 ) -> Result<Ingested> {
-    let Settings { hash, .. } = settings;
+    let IngestSettings { hash, .. } = settings;
     let total = inputs.files.iter().map(|input| input.size).sum();
     let (files, sorted, warnings) = thread::scope(|scope| {
         let workers = Workers::start(scope, writer, settings);
@@ -134,10 +120,10 @@ pub fn ingest(
 fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<(File, Vec<Package>)> {
     let (span, label) = (input.open()?, input::label(&input.path));
     pipeline.warnings.start_file();
-    let (mut stored, sha256) = hashed_meanwhile(&span, &input.path, || match &input.kind {
+    let (mut stored, sha256) = hash_while(&span, &input.path, || match &input.kind {
         Kind::Records(compression) => store_records(pipeline, &span, *compression, &label),
         Kind::Wacz => wacz::store(pipeline, &span, &input.name, &label),
-        Kind::Document(document) => single::store(pipeline, &span, document, &input.name, &label),
+        Kind::Document(document) => document::store(pipeline, &span, document, &input.name, &label),
     })?;
     let original =
         match (pipeline.settings.exact || stored.is_damaged || stored.is_signed, stored.is_verbatim) {
@@ -148,63 +134,4 @@ fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<(File, Vec<Pack
     pipeline.end_input(input.size);
     let packages = std::mem::take(&mut stored.packages);
     Ok((File { original, ..stored.into_file(input.name.clone(), sha256) }, packages))
-}
-
-/// What became of an input's bytes.
-struct Stored {
-    holds: Container,
-    content: Part,
-    members: Option<List>,
-    record: Option<Cid>,
-    packages: Vec<Package>,
-    /// Whether `content` is the input itself.
-    is_verbatim: bool,
-    /// Whether the container is damaged, so that `content` may not be what was written.
-    is_damaged: bool,
-    /// Whether a signature would be lost without the input itself.
-    is_signed: bool,
-}
-
-impl Stored {
-    fn new(holds: Container, content: Part) -> Self {
-        Self {
-            holds,
-            content,
-            members: None,
-            record: None,
-            packages: Vec::new(),
-            is_verbatim: holds == Container::Plain,
-            is_damaged: false,
-            is_signed: false,
-        }
-    }
-
-    fn into_file(self, name: String, sha256: Digest) -> File {
-        let Self { holds, content, members, record, is_damaged, .. } = self;
-        File { damaged: is_damaged, members, record, ..File::new(name, holds, content, sha256) }
-    }
-}
-
-fn store_records(
-    pipeline: &mut Pipeline,
-    span: &Span,
-    compression: Compression,
-    label: &str,
-) -> Result<Stored> {
-    let (content, is_damaged) = pipeline.store_container(span, compression, label)?;
-    let is_verbatim = compression == Compression::None;
-    Ok(Stored { is_verbatim, is_damaged, ..Stored::new(Container::Records, content) })
-}
-
-fn store_plain(pipeline: &mut Pipeline, bytes: impl Read, path: &Path) -> Result<Part> {
-    Ok(unixfs::write_file(bytes, pipeline.settings.hash, &mut pipeline.lane).context("read", path)?)
-}
-
-/// Runs `work` while another thread takes the SHA-256 of `span`.
-fn hashed_meanwhile<T>(span: &Span, path: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Digest)> {
-    thread::scope(|scope| {
-        let hashing = scope.spawn(|| Digest::of_reader(span.reader()));
-        let done = work()?;
-        Ok((done, joined(hashing).context("read", path)?))
-    })
 }

@@ -19,8 +19,8 @@ const NEGOTIATING_HEADERS: [&str; 2] = ["accept", "accept-language"];
 
 /// What a record is to the pairing.
 pub(super) enum Role {
-    Answer(Box<Answer>),
-    Asked(Box<Asked>),
+    Capture(Box<PendingCapture>),
+    Request(Box<PendingRequest>),
     None,
 }
 
@@ -44,7 +44,7 @@ impl Links {
 }
 
 /// A capture that still lacks its request.
-pub(super) struct Answer {
+pub(super) struct PendingCapture {
     capture: Capture,
     document: Option<Digest>,
     links: Links,
@@ -52,23 +52,23 @@ pub(super) struct Answer {
     varies_by: [bool; 2],
 }
 
-impl Answer {
+impl PendingCapture {
     pub fn new(record: &Record, capture: Capture, document: Option<Digest>) -> Self {
         let vary = record.http.as_ref().map(|http| http.fields.list("Vary")).unwrap_or_default();
         let varies_by = NEGOTIATING_HEADERS.map(|header| vary.iter().any(|name| name == header));
         Self { url_order: capture.url_order(), capture, document, links: Links::of(record), varies_by }
     }
 
-    fn join(&mut self, asked: &Asked) {
-        self.capture.request = Some(asked.request.clone());
-        let deciding =
-            [0, 1].map(|header| if self.varies_by[header] { asked.negotiating[header].as_str() } else { "" });
+    fn join(&mut self, request: &PendingRequest) {
+        self.capture.request = Some(request.request.clone());
+        let deciding = [0, 1]
+            .map(|header| if self.varies_by[header] { request.negotiating[header].as_str() } else { "" });
         self.capture.negotiated = (deciding != ["", ""]).then(|| Digest::of(deciding.join("\n").as_bytes()));
     }
 }
 
 /// A request record.
-pub(super) struct Asked {
+pub(super) struct PendingRequest {
     request: HttpRequest,
     url: Option<String>,
     links: Links,
@@ -76,7 +76,7 @@ pub(super) struct Asked {
     is_taken: bool,
 }
 
-impl Asked {
+impl PendingRequest {
     pub fn new(record: &Record, head: Cid, payload: Option<(Cid, Digest)>) -> Self {
         let http = record.http.as_ref();
         let method = http.map(|http| shortened(&http.method())).filter(|method| method != "GET");
@@ -95,22 +95,22 @@ impl Asked {
 
 /// The recent captures and requests of one stream, each with its record's number.
 #[derive(Default)]
-pub(super) struct Pairing {
+pub(super) struct RequestPairing {
     records: u64,
-    answers: VecDeque<(u64, Box<Answer>)>,
-    requests: VecDeque<(u64, Box<Asked>)>,
+    captures: VecDeque<(u64, Box<PendingCapture>)>,
+    requests: VecDeque<(u64, Box<PendingRequest>)>,
 }
 
-impl Pairing {
+impl RequestPairing {
     /// Takes the next record, and passes on the captures that can wait no longer.
     pub fn push(&mut self, role: Role, captures: &mut Sorter) -> Result<()> {
         self.records += 1;
         match role {
-            Role::Answer(answer) => self.answers.push_back((self.records, answer)),
-            Role::Asked(asked) => self.requests.push_back((self.records, asked)),
+            Role::Capture(pending) => self.captures.push_back((self.records, pending)),
+            Role::Request(request) => self.requests.push_back((self.records, request)),
             Role::None => {}
         }
-        if self.answers.front().is_some_and(|(number, _)| number + WINDOW_RECORDS <= self.records) {
+        if self.captures.front().is_some_and(|(number, _)| number + WINDOW_RECORDS <= self.records) {
             self.release(captures)?;
         }
         if self.requests.front().is_some_and(|(number, _)| number + 2 * WINDOW_RECORDS <= self.records) {
@@ -120,31 +120,31 @@ impl Pairing {
     }
 
     pub fn finish(mut self, captures: &mut Sorter) -> Result<()> {
-        while !self.answers.is_empty() {
+        while !self.captures.is_empty() {
             self.release(captures)?;
         }
         Ok(())
     }
 
     fn release(&mut self, captures: &mut Sorter) -> Result<()> {
-        let Some((number, mut answer)) = self.answers.pop_front() else { return Ok(()) };
-        let is_linked = |(at, asked): &(u64, Box<Asked>)| {
+        let Some((number, mut pending)) = self.captures.pop_front() else { return Ok(()) };
+        let is_linked = |(at, request): &(u64, Box<PendingRequest>)| {
             at.abs_diff(number) <= WINDOW_RECORDS
-                && (asked.links.names(&answer.links) || answer.links.names(&asked.links))
+                && (request.links.names(&pending.links) || pending.links.names(&request.links))
         };
-        let is_neighbour = |(at, asked): &(u64, Box<Asked>)| {
-            let is_free = !asked.is_taken && asked.links.concurrent_to.is_empty();
-            at.abs_diff(number) == 1 && is_free && asked.url.as_ref() == Some(&answer.capture.url)
+        let is_neighbour = |(at, request): &(u64, Box<PendingRequest>)| {
+            let is_free = !request.is_taken && request.links.concurrent_to.is_empty();
+            at.abs_diff(number) == 1 && is_free && request.url.as_ref() == Some(&pending.capture.url)
         };
         let found =
             self.requests.iter().position(is_linked).or_else(|| self.requests.iter().position(is_neighbour));
-        if let Some((_, asked)) = found.and_then(|position| self.requests.get_mut(position)) {
-            asked.is_taken = true;
-            answer.join(asked);
+        if let Some((_, request)) = found.and_then(|position| self.requests.get_mut(position)) {
+            request.is_taken = true;
+            pending.join(request);
         }
-        let node = cbor::encode(&answer.capture)?;
+        let node = cbor::encode(&pending.capture)?;
         let key =
-            [&answer.url_order[..], &Time::sort_key(answer.capture.time), &Digest::of(&node).0].concat();
-        captures.push(&key, &cbor::encode(&(Bytes::new(&node), answer.document))?)
+            [&pending.url_order[..], &Time::sort_key(pending.capture.time), &Digest::of(&node).0].concat();
+        captures.push(&key, &cbor::encode(&(Bytes::new(&node), pending.document))?)
     }
 }

@@ -6,16 +6,17 @@ use std::path::Path;
 use std::thread::{Scope, ScopedJoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use warchain_common::parallel::joined;
 use warchain_common::spill::Sorter;
 use warchain_common::{Error, Observer, Result};
 use warchain_formats::warc::{Compression, Decompressor, Framer, Piece, PieceKind, Span};
 use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::{IoContext, Lane, Writer};
 
-use super::examine::{Examined, Examiner};
-use super::pairing::Pairing;
+use super::pairing::RequestPairing;
+use super::settings::IngestSettings;
 use super::warnings::{Finding, Warnings};
-use super::{Settings, joined};
+use super::worker::{Processed, RecordWorker};
 
 /// Neighbouring records go to one worker, so that they are compressed against each other.
 const JOB_BYTES: u64 = 1 << 20;
@@ -25,7 +26,7 @@ const RECORD_OVERHEAD_BYTES: u64 = 1024;
 /// A record that is spooled to disk weighs no more than this, so that several can be worked on.
 const MAX_RECORD_WEIGHT: u64 = 12 << 20;
 
-type Reply = Result<Vec<Examined>>;
+type Reply = Result<Vec<Processed>>;
 
 struct Job {
     pieces: Vec<Piece>,
@@ -41,17 +42,17 @@ impl<'scope> Workers<'scope> {
     pub fn start<'env>(
         scope: &'scope Scope<'scope, 'env>,
         writer: &'env Writer,
-        settings: Settings<'env>,
+        settings: IngestSettings<'env>,
     ) -> Self {
         let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
         let start = |queue: Receiver<Job>| {
             scope.spawn(move || {
-                let mut examiner = Examiner::new(writer, settings);
+                let mut worker = RecordWorker::new(writer, settings);
                 for job in queue {
                     // Nobody listens once the put has failed.
-                    _ = job.reply.send(job.pieces.into_iter().map(|piece| examiner.examine(piece)).collect());
+                    _ = job.reply.send(job.pieces.into_iter().map(|piece| worker.process(piece)).collect());
                 }
-                examiner.finish()
+                worker.finish()
             })
         };
         Self { jobs, threads: (0..settings.threads).map(|_| start(queue.clone())).collect() }
@@ -60,7 +61,7 @@ impl<'scope> Workers<'scope> {
 
 /// The state of one put, across its inputs.
 pub(super) struct Pipeline<'a> {
-    pub settings: Settings<'a>,
+    pub settings: IngestSettings<'a>,
     /// For the blocks that no worker writes.
     pub lane: Lane<'a>,
     pub warnings: Warnings,
@@ -77,7 +78,7 @@ struct Stream<'a> {
     label: &'a str,
     offset_name: &'a str,
     file: FileBuilder,
-    pairing: Pairing,
+    pairing: RequestPairing,
     in_flight: VecDeque<(Receiver<Reply>, u64)>,
 }
 
@@ -85,7 +86,7 @@ impl<'a> Pipeline<'a> {
     pub fn new(
         workers: Workers<'a>,
         lane: Lane<'a>,
-        settings: Settings<'a>,
+        settings: IngestSettings<'a>,
         warnings: Warnings,
         (observer, total_bytes): (&'a dyn Observer, u64),
     ) -> Self {
@@ -133,7 +134,7 @@ impl<'a> Pipeline<'a> {
         offset_name: &str,
         position: impl Fn(&R) -> u64,
     ) -> Result<Part> {
-        let (file, pairing) = (FileBuilder::new(self.settings.hash), Pairing::default());
+        let (file, pairing) = (FileBuilder::new(self.settings.hash), RequestPairing::default());
         let mut stream = Stream { label, offset_name, file, pairing, in_flight: VecDeque::new() };
         let mut framer = Framer::new(source, self.settings.scratch);
         let (mut pieces, mut weight) = (Vec::new(), 0);
@@ -168,15 +169,15 @@ impl<'a> Pipeline<'a> {
 
     fn collect(&mut self, stream: &mut Stream) -> Result<()> {
         let Some((replied, _)) = stream.in_flight.pop_front() else { return Ok(()) };
-        for examined in replied.recv().map_err(|_| worker_lost())?? {
-            for part in examined.parts {
+        for processed in replied.recv().map_err(|_| worker_lost())?? {
+            for part in processed.parts {
                 stream.file.push(part, &mut self.lane)?;
             }
-            for finding in examined.findings {
+            for finding in processed.findings {
                 self.warnings
-                    .add(&format!("{}: {} {}", stream.label, stream.offset_name, examined.offset), finding);
+                    .add(&format!("{}: {} {}", stream.label, stream.offset_name, processed.offset), finding);
             }
-            stream.pairing.push(examined.role, &mut self.captures)?;
+            stream.pairing.push(processed.role, &mut self.captures)?;
         }
         Ok(())
     }

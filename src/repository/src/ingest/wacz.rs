@@ -1,61 +1,28 @@
 //! WACZ input: a ZIP file whose entries hold records, indexes, other WACZ files and perhaps a signature.
 
-use std::io;
 use std::path::Path;
 
-use warchain_common::{Error, Result, text};
+use warchain_common::{Code, Result, text};
 use warchain_formats::archive::Container;
 use warchain_formats::warc::{Compression, Span};
 use warchain_store::dag::cbor::Node;
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::FileBuilder;
 use warchain_store::{Cid, IoContext};
-use zip::ZipArchive;
 
 use super::pipeline::Pipeline;
-use super::sniff::{self, Unfit};
+use super::sniff::{self, Rejection, may_hold_records, mentions};
+use super::stored::{Stored, hash_while, store_plain, store_records};
 use super::warnings::Finding;
-use super::{Stored, hashed_meanwhile, store_plain, store_records};
-use crate::package::zip_entries::{Allowance, Entry, Zip};
-use crate::package::{
-    Contents, DIGEST_ENTRY, MANIFEST_ENTRY, MAX_NESTING, Origin, Package, PackageFaultKind,
-};
-
-const SEARCHED_BYTES: usize = 1 << 20;
-
-/// Says why a ZIP file cannot be put, if it cannot.
-pub(super) fn inspect(span: &Span, name: &str) -> io::Result<Result<(), Unfit>> {
-    let not_wacz = Unfit::Other("a ZIP file with no WARC in it");
-    let Ok(mut zip) = ZipArchive::new(span.reader()) else {
-        let was_wacz = sniff::is_archive_name(name) || mentions(span, b".warc")?;
-        return Ok(if was_wacz { Ok(()) } else { Err(not_wacz) });
-    };
-    if let Err(cause) = Allowance::for_input(span).take(&mut zip) {
-        return Ok(Err(Unfit::OverLimit(cause)));
-    }
-    let is_package = zip.index_for_name(MANIFEST_ENTRY).is_some();
-    let has_records = (0..zip.len()).any(|number| {
-        zip.by_index_raw(number).is_ok_and(|entry| {
-            let name = String::from_utf8_lossy(entry.name_raw());
-            sniff::is_archive_name(&name) || (is_package && may_hold_records(&name))
-        })
-    });
-    Ok(if has_records { Ok(()) } else { Err(not_wacz) })
-}
-
-fn may_hold_records(name: &str) -> bool {
-    sniff::is_archive_name(name)
-        || (name.to_ascii_lowercase().starts_with("archive/") && !name.ends_with('/'))
-}
-
-fn mentions(span: &Span, word: &[u8]) -> io::Result<bool> {
-    Ok(memchr::memmem::find(&span.read_at(0, SEARCHED_BYTES)?, word).is_some())
-}
+use crate::RepositoryError::UnusableInput;
+use crate::package::zip_entries::{Entry, UnpackBudget, Zip};
+use crate::package::{Contents, DIGEST_ENTRY, MAX_NESTING, Origin, Package, PackageFaultKind};
 
 /// `name` is what the crawl calls the input, and `label` what messages do.
 pub(super) fn store(pipeline: &mut Pipeline, span: &Span, name: &str, label: &str) -> Result<Stored> {
-    let unpacking = Unpacking::new(pipeline, name, label, 1, Allowance::for_input(span));
-    let (stored, _) = unpacking.store(span)?.map_err(|cause| Error::Refused(format!("{label}: {cause}")))?;
+    let unpacking = Unpacking::new(pipeline, name, label, 1, UnpackBudget::for_input(span));
+    let (stored, _) =
+        unpacking.store(span)?.map_err(|cause| UnusableInput.because(format!("{label}: {cause}")))?;
     Ok(stored)
 }
 
@@ -66,7 +33,7 @@ struct Unpacking<'a, 'p> {
     label: &'a str,
     /// 1 for an input, 2 for a WACZ in it, and so on.
     depth: usize,
-    allowance: Allowance,
+    budget: UnpackBudget,
     content: FileBuilder,
     members: Vec<Cid>,
     contents: Contents,
@@ -81,7 +48,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         name: &'a str,
         label: &'a str,
         depth: usize,
-        allowance: Allowance,
+        budget: UnpackBudget,
     ) -> Self {
         let content = FileBuilder::new(pipeline.settings.hash);
         let (members, contents, inner, is_damaged, is_signed) = Default::default();
@@ -90,7 +57,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
             name,
             label,
             depth,
-            allowance,
+            budget,
             content,
             members,
             contents,
@@ -101,18 +68,18 @@ impl<'a, 'p> Unpacking<'a, 'p> {
     }
 
     /// What was stored and what is left of the allowance; or which limit the package passes.
-    fn store(mut self, span: &Span) -> Result<Result<(Stored, Allowance), String>> {
+    fn store(mut self, span: &Span) -> Result<Result<(Stored, UnpackBudget), String>> {
         if self.depth > MAX_NESTING {
             return Ok(Err(format!("packages lie at most {MAX_NESTING} deep")));
         }
         let (settings, label) = (self.pipeline.settings, self.label);
-        let whole = Zip { span, scratch: settings.scratch, allowance: self.allowance };
+        let whole = Zip { span, scratch: settings.scratch, budget: self.budget };
         let mut zip = whole;
         let mut entries = match zip.open() {
             Ok(entries) => entries,
             Err(cause) => return Ok(Err(cause)),
         };
-        self.allowance = zip.allowance;
+        self.budget = zip.budget;
         if let Some(cause) = entries.fault() {
             self.damage(
                 &format!("{label}: offset {}", span.len()),
@@ -122,15 +89,14 @@ impl<'a, 'p> Unpacking<'a, 'p> {
             if sniff::has_gzipped_record(span).context("read", label)? {
                 let (content, _) = self.pipeline.store_container(span, Compression::Gzip, label)?;
                 let stored = Stored { is_damaged: true, ..Stored::new(Container::Wacz, content) };
-                return Ok(Ok((stored, self.allowance)));
+                return Ok(Ok((stored, self.budget)));
             }
         }
-        while let Some(entry) = entries.read_next(&mut self.allowance)? {
+        while let Some(entry) = entries.read_next(&mut self.budget)? {
             self.add(entry)?;
         }
-        let Self {
-            pipeline, name, allowance, content, members, contents, inner, is_damaged, is_signed, ..
-        } = self;
+        let Self { pipeline, name, budget, content, members, contents, inner, is_damaged, is_signed, .. } =
+            self;
         let package = contents.check(name, Origin::Zip(whole), settings.roots)?;
         for (path, kind, cause) in package.iter().flat_map(Package::findings) {
             let finding =
@@ -142,7 +108,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         let content = content.finish(&mut pipeline.lane)?;
         let stored =
             Stored { members, packages, is_damaged, is_signed, ..Stored::new(Container::Wacz, content) };
-        Ok(Ok((stored, allowance)))
+        Ok(Ok((stored, budget)))
     }
 
     fn damage(&mut self, place: &str, cause: String) {
@@ -161,7 +127,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         }
         let Entry { name, bytes, place, .. } = &entry;
         self.is_signed |= name == DIGEST_ENTRY && mentions(bytes, b"signature").context("read", path)?;
-        let (mut stored, sha256) = hashed_meanwhile(bytes, path, || self.store_entry(&entry, &label))?;
+        let (mut stored, sha256) = hash_while(bytes, path, || self.store_entry(&entry, &label))?;
         self.contents.add(name, sha256, |limit| Ok(bytes.read_at(0, limit).context("read", path)?))?;
         if stored.holds != Container::Plain {
             self.content.push(stored.content, &mut self.pipeline.lane)?;
@@ -180,11 +146,11 @@ impl<'a, 'p> Unpacking<'a, 'p> {
     fn store_entry(&mut self, entry: &Entry, label: &str) -> Result<Stored> {
         if entry.is_package().context("read", label)? {
             let name = format!("{}/{}", self.name, entry.name);
-            match Unpacking::new(self.pipeline, &name, label, self.depth + 1, self.allowance)
+            match Unpacking::new(self.pipeline, &name, label, self.depth + 1, self.budget)
                 .store(&entry.bytes)?
             {
-                Ok((stored, allowance)) => {
-                    self.allowance = allowance;
+                Ok((stored, budget)) => {
+                    self.budget = budget;
                     return Ok(stored);
                 }
                 Err(cause) => {
@@ -205,13 +171,13 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         }
         let cause = match sniff::records_in(bytes, name).context("read", label)? {
             Ok(compression) => return Ok(Some(compression)),
-            Err(Unfit::OverLimit(cause)) => cause,
+            Err(Rejection::OverLimit(cause)) => cause,
             Err(_) => "this entry holds no records; its bytes are kept".to_owned(),
         };
-        let is_ruined = sniff::is_archive_name(name) && !bytes.is_empty();
+        let is_damaged = sniff::is_archive_name(name) && !bytes.is_empty();
         self.pipeline
             .warnings
-            .add(label, if is_ruined { Finding::Damage(cause) } else { Finding::Doubt(cause) });
+            .add(label, if is_damaged { Finding::Damage(cause) } else { Finding::Doubt(cause) });
         Ok(None)
     }
 }

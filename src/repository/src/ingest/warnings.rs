@@ -22,15 +22,15 @@ pub(super) enum Finding {
 #[derive(Debug, Default)]
 pub struct Warnings {
     listed: Vec<String>,
-    damage: Tally,
-    doubts: Tally,
-    packages: Tally,
-    skipped: Tally,
-    told_of_this_file: bool,
+    damage: FindingCount,
+    doubts: FindingCount,
+    packages: FindingCount,
+    skipped: FindingCount,
+    has_listed_this_file: bool,
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+struct FindingCount {
     listed: usize,
     unlisted: u64,
 }
@@ -43,37 +43,37 @@ impl Warnings {
 
     /// The messages.
     pub fn into_messages(mut self) -> Vec<String> {
-        for (tally, noun) in [
+        for (count, noun) in [
             (self.damage, "more damaged place"),
             (self.doubts, "more warning"),
             (self.packages, "more package warning"),
             (self.skipped, "more skipped file"),
         ] {
             self.listed
-                .extend((tally.unlisted > 0).then(|| format!("and {}", counted(tally.unlisted, noun))));
+                .extend((count.unlisted > 0).then(|| format!("and {}", counted(count.unlisted, noun))));
         }
         self.listed
     }
 
     pub(super) fn start_file(&mut self) {
-        self.told_of_this_file = false;
+        self.has_listed_this_file = false;
     }
 
     pub(super) fn add(&mut self, place: &str, finding: Finding) {
-        let (tally, limit, cause) = match finding {
+        let (count, limit, cause) = match finding {
             Finding::Damage(cause) => {
-                let is_first = !std::mem::replace(&mut self.told_of_this_file, true);
+                let is_first = !std::mem::replace(&mut self.has_listed_this_file, true);
                 (&mut self.damage, if is_first { usize::MAX } else { MAX_LISTED }, cause)
             }
             Finding::Doubt(cause) => (&mut self.doubts, MAX_LISTED, cause),
             Finding::Package(cause) => (&mut self.packages, MAX_LISTED, cause),
             Finding::Skipped(cause) => (&mut self.skipped, MAX_SKIPPED_LISTED, format!("skipped: {cause}")),
         };
-        if tally.listed < limit {
-            tally.listed += 1;
+        if count.listed < limit {
+            count.listed += 1;
             self.listed.push(printable(&format!("{place}: {cause}")).into_owned());
         } else {
-            tally.unlisted += 1;
+            count.unlisted += 1;
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use warchain_common::text::excerpt;
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use webpki::{EndEntityCert, KeyUsage};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -14,6 +14,8 @@ use x509_cert::der::oid::db::rfc5280::ID_KP_TIME_STAMPING;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{ExtendedKeyUsage, SubjectAltName};
 use x509_cert::spki::SubjectPublicKeyInfoOwned;
+
+use crate::RepositoryError::InvalidWaczRoots;
 
 /// The SHA-256 of the root certificate of freetsa.org, which stamps what Webrecorder's tools sign.
 /// Packages carry the certificate itself.
@@ -33,7 +35,7 @@ impl TrustedRoots {
         let anchors: Option<Vec<_>> =
             CertificateDer::pem_slice_iter(pem.as_bytes()).map(|der| anchor(der.ok()?)).collect();
         let anchors = anchors.filter(|anchors| !anchors.is_empty() || pem.trim().is_empty());
-        anchors.map(Self).ok_or_else(|| Error::Refused("wacz_roots must be certificates in PEM".into()))
+        anchors.map(Self).ok_or_else(|| InvalidWaczRoots.because("wacz_roots must be certificates in PEM"))
     }
 
     fn with_public(&self) -> Vec<TrustAnchor<'static>> {

@@ -17,10 +17,8 @@ use super::PackageFaultKind::{
 };
 use super::signature::SignedData;
 use super::zip_entries::{Entry, Zip};
-use super::{Package, PackageFault, TrustedRoots, is_wacz_name};
+use super::{DIGEST_ENTRY, MANIFEST_ENTRY, Package, PackageFault, TrustedRoots, is_wacz_name};
 
-pub(crate) const MANIFEST_ENTRY: &str = "datapackage.json";
-pub(crate) const DIGEST_ENTRY: &str = "datapackage-digest.json";
 /// WACZ 0.1 has this in the manifest's place, with no hashes.
 const OLD_MANIFEST_ENTRY: &str = "webarchive.yaml";
 const MAX_JSON_BYTES: usize = 32 << 20;
@@ -150,13 +148,13 @@ impl Contents {
         let signature = stated.and_then(|it| it.signed_data).or_else(beside).map(|signed| {
             let created = listing.and_then(|it| Time::parse(&it.created?));
             let signs_manifest = signed.hash.as_deref().and_then(is_manifest) == Some(true);
-            let objection = match faults.first().map(|it| it.kind) {
+            let problem = match faults.first().map(|it| it.kind) {
                 None | Some(Unchecked) if !signs_manifest => Some("it is that of another datapackage.json"),
                 Some(Unchecked) if is_zip => Some("it does not cover the files that have no hash"),
                 None | Some(Unchecked) => None,
                 Some(_) => Some("the package was altered"),
             };
-            match objection {
+            match problem {
                 Some(reason) => signed.invalid(created, reason),
                 None if !is_zip => signed.unchecked(created, "the package as it was given cannot be read"),
                 None => signed.check(created, roots),
@@ -209,7 +207,7 @@ fn compare(
         }
         Origin::Zip(mut zip) if !to_read.is_empty() => {
             if let Ok(mut entries) = zip.open() {
-                while let Some(Entry { name, bytes, .. }) = entries.read_next(&mut zip.allowance)? {
+                while let Some(Entry { name, bytes, .. }) = entries.read_next(&mut zip.budget)? {
                     let path = plain_path(&name);
                     let Some(claim) = to_read.remove(path) else { continue };
                     let kind =

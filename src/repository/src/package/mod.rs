@@ -13,10 +13,15 @@ pub(crate) mod zip_entries;
 pub(crate) use warchain_formats::archive::{MAX_ENTRIES, MAX_NESTING};
 
 pub use self::certificates::TrustedRoots;
-pub(crate) use self::contents::{Contents, DIGEST_ENTRY, MANIFEST_ENTRY, Origin};
+pub(crate) use self::contents::{Contents, Origin};
+
 pub use self::report::{Package, PackageFault, PackageFaultKind, PackageSignature, SignatureStatus};
 pub use self::stored::{check_stored, unread_packages};
 
 fn is_wacz_name(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".wacz")
 }
+
+pub(crate) const MANIFEST_ENTRY: &str = "datapackage.json";
+
+pub(crate) const DIGEST_ENTRY: &str = "datapackage-digest.json";

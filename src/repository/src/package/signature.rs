@@ -35,13 +35,13 @@ pub(super) struct SignedData {
 }
 
 /// Where a check stops, and why.
-type Stop = (SignatureStatus, String);
+type Failure = (SignatureStatus, String);
 
 impl SignedData {
     /// `created` is the date in the manifest, which must be the one that `hash` names.
     pub fn check(&self, created: Option<Time>, roots: &TrustedRoots) -> PackageSignature {
         let mut found = self.claims(created);
-        match self.establish(&mut found, roots) {
+        match self.verify(&mut found, roots) {
             Ok(status) => PackageSignature { status, ..found },
             Err((Invalid, reason)) => self.invalid(created, &reason),
             Err((status, reason)) => PackageSignature { status, reason: Some(reason), ..found },
@@ -69,7 +69,7 @@ impl SignedData {
     }
 
     /// Adds to `found` what holds, step by step.
-    fn establish(&self, found: &mut PackageSignature, roots: &TrustedRoots) -> Result<SignatureStatus, Stop> {
+    fn verify(&self, found: &mut PackageSignature, roots: &TrustedRoots) -> Result<SignatureStatus, Failure> {
         if self
             .date()
             .zip(found.claimed_time)
@@ -111,7 +111,7 @@ impl SignedData {
     }
 
     /// The hash of the key, if that made the signature.
-    fn check_key(&self, key: &SubjectPublicKeyInfoOwned) -> Result<Option<Digest>, Stop> {
+    fn check_key(&self, key: &SubjectPublicKeyInfoOwned) -> Result<Option<Digest>, Failure> {
         let signature = decoded(&self.signature).ok_or_else(|| unreadable("value"))?;
         match has_signed(key, Hash::Sha256, self.hash.as_deref().unwrap_or_default().as_bytes(), &signature) {
             Some(true) => Ok(key.to_der().ok().map(|der| Digest::of(&der))),
@@ -121,7 +121,11 @@ impl SignedData {
     }
 
     /// The time, and who vouches for it.
-    fn check_timestamp(&self, claimed: Option<Time>, roots: &TrustedRoots) -> Result<(Time, String), Stop> {
+    fn check_timestamp(
+        &self,
+        claimed: Option<Time>,
+        roots: &TrustedRoots,
+    ) -> Result<(Time, String), Failure> {
         if self.time_signature.is_none() {
             return Err((Untrusted, "it has no timestamp".into()));
         }
@@ -150,6 +154,6 @@ fn decoded(base64: &Option<String>) -> Option<Vec<u8>> {
     BASE64.decode(base64.as_ref()?.replace(['\r', '\n'], "").as_bytes()).ok()
 }
 
-fn unreadable(part: &str) -> Stop {
+fn unreadable(part: &str) -> Failure {
     (Invalid, format!("its {part} is missing or malformed"))
 }

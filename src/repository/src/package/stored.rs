@@ -15,7 +15,7 @@ use warchain_store::dag::unixfs::FileReader;
 
 use super::PackageFaultKind::{self, Unchecked};
 use super::contents::{Listed, plain_path};
-use super::zip_entries::{Allowance, Zip};
+use super::zip_entries::{UnpackBudget, Zip};
 use super::{Contents, MAX_NESTING, Origin, Package, SignatureStatus, TrustedRoots, is_wacz_name};
 
 /// The packages of a file, the outer before the inner; `None` if their manifests cannot be read here.
@@ -38,7 +38,7 @@ pub fn check_stored(
     };
     let by_bytes = || -> Result<Vec<Package>> {
         let span = Span::spool(FileReader::open(source, &original)?, scratch).map_err(Error::from_stream)?;
-        check_zip(&span, &file.name, 1, &mut Allowance::for_input(&span), roots, scratch)
+        check_zip(&span, &file.name, 1, &mut UnpackBudget::for_input(&span), roots, scratch)
     };
     // The original may be erased or withheld, or `scratch` full. The signatures then stay unchecked.
     Ok(by_bytes().ok().filter(|checked| !checked.is_empty()).or(Some(packages)))
@@ -91,16 +91,16 @@ fn check_zip(
     span: &Span,
     name: &str,
     depth: usize,
-    allowance: &mut Allowance,
+    budget: &mut UnpackBudget,
     roots: &TrustedRoots,
     scratch: &Path,
 ) -> Result<Vec<Package>> {
-    let whole = Zip { span, scratch, allowance: *allowance };
+    let whole = Zip { span, scratch, budget: *budget };
     let mut zip = whole;
     let Ok(mut entries) = zip.open() else { return Ok(Vec::new()) };
-    *allowance = zip.allowance;
+    *budget = zip.budget;
     let (mut contents, mut inner) = (Contents::default(), Vec::new());
-    while let Some(entry) = entries.read_next(allowance)? {
+    while let Some(entry) = entries.read_next(budget)? {
         if entry.is_folder() {
             continue;
         }
@@ -109,7 +109,7 @@ fn check_zip(
         contents.add(&entry.name, sha256, read)?;
         if depth < MAX_NESTING && entry.is_package().context("read a ZIP in", scratch)? {
             let name = format!("{name}/{}", entry.name);
-            inner.extend(check_zip(&entry.bytes, &name, depth + 1, allowance, roots, scratch)?);
+            inner.extend(check_zip(&entry.bytes, &name, depth + 1, budget, roots, scratch)?);
         }
     }
     Ok(contents.check(name, Origin::Zip(whole), roots)?.into_iter().chain(inner).collect())

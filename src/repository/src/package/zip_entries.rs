@@ -43,12 +43,12 @@ impl Entry {
 
 /// How much more may be unpacked from one input, with all the packages in it.
 #[derive(Clone, Copy)]
-pub(crate) struct Allowance {
+pub(crate) struct UnpackBudget {
     entries: usize,
     bytes: u64,
 }
 
-impl Allowance {
+impl UnpackBudget {
     pub fn for_input(span: &Span) -> Self {
         Self { entries: MAX_ENTRIES, bytes: UNPACKED_BYTES.max(span.len().saturating_mul(MAX_EXPANSION)) }
     }
@@ -77,14 +77,14 @@ pub(crate) struct Zip<'a> {
     pub span: &'a Span,
     /// Where its compressed entries are unpacked.
     pub scratch: &'a Path,
-    pub allowance: Allowance,
+    pub budget: UnpackBudget,
 }
 
 impl<'a> Zip<'a> {
     /// Takes the listed entries off the allowance, or says which limit they pass.
     pub fn open(&mut self) -> Result<Entries<'a>, String> {
         let mut directory = ZipArchive::new(self.span.reader()).map_err(|cause| cause.to_string());
-        directory.iter_mut().try_for_each(|zip| self.allowance.take(zip))?;
+        directory.iter_mut().try_for_each(|zip| self.budget.take(zip))?;
         let gaps = directory.is_err().then(|| VecDeque::from_iter(Some(0..self.span.len())));
         Ok(Entries { span: self.span, scratch: self.scratch, directory, places: Vec::new(), gaps })
     }
@@ -105,7 +105,7 @@ impl Entries<'_> {
         self.directory.as_ref().err().map(String::as_str)
     }
 
-    pub fn read_next(&mut self, allowance: &mut Allowance) -> Result<Option<Entry>> {
+    pub fn read_next(&mut self, budget: &mut UnpackBudget) -> Result<Option<Entry>> {
         if let Ok(zip) = &mut self.directory
             && self.places.len() < zip.len()
         {
@@ -114,15 +114,15 @@ impl Entries<'_> {
             return Ok(Some(entry));
         }
         let gaps = self.gaps.get_or_insert_with(|| gaps_between(&self.places));
-        while let Some(gap) = gaps.pop_front().filter(|_| allowance.entries > 0) {
+        while let Some(gap) = gaps.pop_front().filter(|_| budget.entries > 0) {
             if gap.end.saturating_sub(gap.start) <= SHORTEST_HEADER_BYTES {
                 continue;
             }
-            let Some(mut entry) = unlisted(self.span, gap.start, allowance.bytes, self.scratch)? else {
+            let Some(mut entry) = unlisted(self.span, gap.start, budget.bytes, self.scratch)? else {
                 continue;
             };
-            allowance.entries -= 1;
-            allowance.bytes = allowance.bytes.saturating_sub(entry.bytes.len());
+            budget.entries -= 1;
+            budget.bytes = budget.bytes.saturating_sub(entry.bytes.len());
             if self.directory.is_ok() {
                 let cause = "the ZIP's directory hides this entry, as when two have one name";
                 entry.fault.get_or_insert_with(|| format!("offset {}: {cause}", gap.start));
@@ -202,7 +202,7 @@ fn unpack(
 ) -> Result<(Span, Option<String>)> {
     let size = file.size();
     // One byte more than is declared makes the reader reach its end, where it checks the CRC.
-    let mut reader = UpToFault { entry: file.take(size.saturating_add(1).min(limit)), fault: None };
+    let mut reader = ReadUntilFault { entry: file.take(size.saturating_add(1).min(limit)), fault: None };
     let bytes = match in_place {
         Some(span) => {
             io::copy(&mut reader, &mut io::sink()).map(|length| span.slice(0..length.min(span.len())))
@@ -215,12 +215,12 @@ fn unpack(
 }
 
 /// Ends at damage instead of failing, so that what came before it is kept.
-struct UpToFault<R> {
+struct ReadUntilFault<R> {
     entry: R,
     fault: Option<String>,
 }
 
-impl<R: Read> Read for UpToFault<R> {
+impl<R: Read> Read for ReadUntilFault<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.entry.read(buffer) {
             Err(cause) if cause.raw_os_error().is_none() => {

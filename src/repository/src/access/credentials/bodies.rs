@@ -8,8 +8,8 @@ use warchain_common::{Error, Result};
 use warchain_formats::warc::Fields;
 use warchain_store::Cid;
 
-use crate::access::decoding::{decoded, start_of};
-use crate::access::records::RecordReader;
+use crate::access::content::decoding::{decoded, start_of};
+use crate::access::content::records::RecordReader;
 
 /// No more of a page is searched.
 const MAX_PAGE_BYTES: u64 = 4 << 20;
@@ -23,7 +23,7 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 const CHUNK_LINE_BYTES: usize = 16;
 
 /// The start of a payload, without those of its declared encodings that it really has.
-pub(super) fn decoded_start(reader: &mut RecordReader, leaves: &[Cid], http: &Fields) -> Result<Vec<u8>> {
+pub(crate) fn decoded_start(reader: &mut RecordReader, leaves: &[Cid], http: &Fields) -> Result<Vec<u8>> {
     let mut joined = Joined { reader, leaves: leaves.iter(), current: Bytes::new(), failure: None };
     let bytes = decoded(start_of(&mut joined, MAX_PAGE_BYTES), http, MAX_PAGE_BYTES);
     joined.failure.map_or(Ok(bytes), Err)
@@ -31,7 +31,7 @@ pub(super) fn decoded_start(reader: &mut RecordReader, leaves: &[Cid], http: &Fi
 
 /// Reads `leaves` in overlapping pieces, unpacked if they are gzip, until `test` holds for one.
 /// `None` means that it held for none, but that they unpack to too much to read.
-pub(super) fn holds_for_a_piece(
+pub(crate) fn any_piece_matches(
     reader: &mut RecordReader,
     leaves: &[Cid],
     test: impl Fn(&[u8]) -> bool,

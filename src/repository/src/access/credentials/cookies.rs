@@ -13,7 +13,7 @@ use warchain_formats::warc::Fields;
 
 use super::names::looks_secret;
 use super::signs::{is_preference, is_session_name};
-use crate::access::records::Head;
+use crate::access::content::records::RecordHead;
 
 /// A record waits for the other half of its exchange until this many of its like wait after it.
 const WINDOW_RECORDS: usize = 64;
@@ -25,7 +25,7 @@ const MAX_COOKIES: usize = 256;
 const ATTRIBUTES: [&str; 6] = ["path", "domain", "max-age", "expires", "samesite", "version"];
 
 #[derive(Clone, Copy)]
-pub(super) struct Cookie {
+pub(crate) struct Cookie {
     /// A hash of its site, name and value.
     pub key: u64,
     /// A hash of its site and name.
@@ -39,17 +39,17 @@ pub(super) struct Cookie {
 
 impl Cookie {
     /// Those that a request sends, or that a response sets.
-    pub fn all_in(head: &Head, http: &Fields) -> Vec<Self> {
-        let (header, separator) = if head.is_answer() { ("Set-Cookie", ',') } else { ("Cookie", ';') };
+    pub fn all_in(head: &RecordHead, http: &Fields) -> Vec<Self> {
+        let (header, separator) = if head.is_capture() { ("Set-Cookie", ',') } else { ("Cookie", ';') };
         let (mut cookies, mut site) = (Vec::new(), None);
         for line in http.all(header) {
             let site = *site.get_or_insert_with(|| Site::of(&head.url));
             // Some tools join a response's cookies by commas, which a value may have too.
             let joined = line.split(separator).filter(|_| line.contains(separator));
-            let whole = (head.is_answer() || !line.contains(separator)).then_some(&*line);
+            let whole = (head.is_capture() || !line.contains(separator)).then_some(&*line);
             let pairs = whole.into_iter().chain(joined).filter_map(|it| it.split(';').next());
             let pairs =
-                pairs.enumerate().filter(|(at, it)| *at == 0 || !head.is_answer() || it.contains('='));
+                pairs.enumerate().filter(|(at, it)| *at == 0 || !head.is_capture() || it.contains('='));
             cookies.extend(pairs.filter_map(|(_, pair)| Self::parse(site, pair)));
         }
         cookies
@@ -73,7 +73,7 @@ impl Cookie {
 
 /// A hash of the widest domain that a URL can share cookies with.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Site(u64);
+pub(crate) struct Site(u64);
 
 impl Site {
     pub fn of(url: &str) -> Self {
@@ -86,14 +86,14 @@ impl Site {
 
 /// What other crawls have shown of a cookie.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     Unknown,
     Public,
     Login,
 }
 
 /// A request or a response.
-struct Half {
+struct Message {
     url: String,
     id: Option<String>,
     concurrent_to: Vec<String>,
@@ -101,8 +101,8 @@ struct Half {
     cookies: Vec<Cookie>,
 }
 
-impl Half {
-    fn new(head: &Head, mut cookies: Vec<Cookie>) -> Self {
+impl Message {
+    fn new(head: &RecordHead, mut cookies: Vec<Cookie>) -> Self {
         cookies.truncate(MAX_COOKIES);
         let unwrapped = |id: std::borrow::Cow<str>| urlkey::unwrapped(&id).to_owned();
         Self {
@@ -132,9 +132,9 @@ impl Half {
 
 /// What the records of one crawl show of its cookies. Each is named by its key.
 #[derive(Default)]
-pub(super) struct CookieTrail {
-    requests: VecDeque<Half>,
-    responses: VecDeque<Half>,
+pub(crate) struct CookieTracker {
+    requests: VecDeque<Message>,
+    responses: VecDeque<Message>,
     first_sent: HashMap<u64, Time>,
     public: HashSet<u64>,
     /// When each was first set by a response whose request was not recorded.
@@ -149,7 +149,7 @@ pub(super) struct CookieTrail {
 
 /// The judgement on a crawl's cookies.
 #[derive(Default)]
-pub(super) struct CookieVerdict {
+pub(crate) struct CookieVerdict {
     pub secret: HashSet<u64>,
     /// Those that another crawl may yet show to be public, or to carry a login.
     pub watched: Vec<u64>,
@@ -157,20 +157,20 @@ pub(super) struct CookieVerdict {
     pub origins: Vec<(u64, Origin)>,
 }
 
-impl CookieTrail {
+impl CookieTracker {
     /// Notes that the crawl has given a site a password or a key.
     pub fn log_in(&mut self, site: Site) {
         self.logins.insert(site);
     }
 
     /// `is_from_empty_jar` says that the client is known to start without cookies.
-    pub fn request(&mut self, head: &Head, cookies: Vec<Cookie>, is_from_empty_jar: bool) {
+    pub fn request(&mut self, head: &RecordHead, cookies: Vec<Cookie>, started_without_cookies: bool) {
         for cookie in &cookies {
-            self.public.extend(is_from_empty_jar.then_some(cookie.key));
+            self.public.extend(started_without_cookies.then_some(cookie.key));
             self.all.insert(cookie.key, *cookie);
         }
         let keys = Vec::from_iter(cookies.iter().map(|cookie| cookie.key));
-        let request = Half::new(head, cookies);
+        let request = Message::new(head, cookies);
         keys.into_iter().for_each(|key| keep_earliest(&mut self.first_sent, key, request.time));
         match request.take_other(&mut self.responses) {
             Some(response) => self.exchange(Some(&request), &response),
@@ -181,7 +181,7 @@ impl CookieTrail {
         }
     }
 
-    pub fn response(&mut self, head: &Head, http: &Fields) {
+    pub fn response(&mut self, head: &RecordHead, http: &Fields) {
         for target in http.all("Location").chain(http.all("Refresh")) {
             if let Some(start) = target.find("//") {
                 let target = Site::of(&format!("http:{}", target[start..].trim_end_matches(['"', '\''])));
@@ -190,7 +190,7 @@ impl CookieTrail {
         }
         let cookies = Cookie::all_in(head, http);
         self.all.extend(cookies.iter().map(|cookie| (cookie.key, *cookie)));
-        let response = Half::new(head, cookies);
+        let response = Message::new(head, cookies);
         match response.take_other(&mut self.requests) {
             Some(request) => self.exchange(Some(&request), &response),
             None => self.responses.push_back(response),
@@ -202,7 +202,7 @@ impl CookieTrail {
         }
     }
 
-    fn exchange(&mut self, request: Option<&Half>, response: &Half) {
+    fn exchange(&mut self, request: Option<&Message>, response: &Message) {
         for cookie in &response.cookies {
             let is_echo = request.is_some_and(|it| it.cookies.iter().any(|sent| sent.key == cookie.key));
             if is_echo && !cookie.is_preference {

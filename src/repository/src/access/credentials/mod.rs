@@ -5,7 +5,7 @@
 
 mod bodies;
 mod cookies;
-mod left_out;
+mod kind;
 mod names;
 mod parameters;
 mod posts;
@@ -14,7 +14,6 @@ mod signs;
 mod urls;
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, text};
@@ -25,12 +24,13 @@ use warchain_store::{self, Cid, Codec};
 
 use self::cookies::Origin;
 use self::search::{Findings, search};
-use super::claims::{name_in, names, posting};
-use super::holders::readable;
-use crate::catalog::Catalog;
-use crate::url_index;
+use super::content::roots::readable;
+use super::index::tables::{name_in, names, posting};
+use crate::access::LeftOut;
+use crate::catalog::{Catalog, url_index};
 
-pub use self::left_out::LeftOut;
+pub use self::kind::CredentialKind;
+
 pub use self::signs::{is_secret_header, is_session_name};
 pub use self::urls::has_url_password;
 
@@ -46,34 +46,6 @@ const EXPECTED: Records = Records("roots with credentials to come");
 const COOKIES: Postings = Postings("cookie origins");
 /// A cookie → the roots to search again when more is known of its origin.
 const WATCHED: Postings = Postings("watched cookies");
-
-/// Where a credential was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CredentialKind {
-    /// `Authorization`, or a header like it.
-    Header,
-    /// A cookie that the operator brought, or got by logging in.
-    Cookie,
-    /// A password or key in a request's body.
-    Posted,
-    /// A password in a URL.
-    UrlPassword,
-    /// A log, an index or a damaged record that repeats one.
-    Other,
-}
-
-impl fmt::Display for CredentialKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Header => "an Authorization or key header",
-            Self::Cookie => "a Cookie that was brought or came from a login",
-            Self::Posted => "a posted password",
-            Self::UrlPassword => "a password in a URL",
-            Self::Other => "a log or index that repeats one",
-        })
-    }
-}
 
 /// The credentials in one crawl.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,7 +70,7 @@ fn key_of(root: &Cid) -> u64 {
 }
 
 /// The short keys of the roots in which the block with this short key holds credentials.
-pub(super) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Vec<u64>> {
+pub(crate) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Vec<u64>> {
     let postings = index.postings(BLOCKS, block)?.collect::<warchain_store::Result<Vec<_>>>()?;
     Ok(postings.iter().filter(|it| it.value > 0).map(name_in).collect())
 }
@@ -187,10 +159,7 @@ impl Credentials<'_> {
         let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
         let (index, name, mut changes) = (self.0.index, key_of(root), Changes::default());
         let row = |block: &Cid| [&name.to_be_bytes()[..], &block.to_bytes()].concat();
-        let apply_if_full = |changes: &mut Changes| match changes.is_full() {
-            true => index.apply(std::mem::take(changes)),
-            false => Ok(()),
-        };
+
         let mut count = blocks.len() as u64;
         for old in self.blocks_of(root, None)?.collect::<Result<Vec<_>>>()? {
             // What could not be read this time may still hold what it did.
@@ -206,7 +175,7 @@ impl Credentials<'_> {
         for block in &blocks {
             changes.post(BLOCKS, Posting { value: 1, ..posting(key_of(block), name) });
             changes.set(BY_ROOT, row(block), b"");
-            apply_if_full(&mut changes)?;
+            self.0.apply_if_full(&mut changes)?;
         }
         hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
         let mut explained = BTreeSet::new();
@@ -214,12 +183,12 @@ impl Credentials<'_> {
             if ![origin, Origin::Login].contains(&self.origin_of(cookie)?) {
                 changes.post(COOKIES, posting(cookie, origin as u64));
                 explained.extend(names(index, WATCHED, cookie)?.into_iter().filter(|it| *it != name));
-                apply_if_full(&mut changes)?;
+                self.0.apply_if_full(&mut changes)?;
             }
         }
         for cookie in cookies.watched {
             changes.post(WATCHED, posting(cookie, name));
-            apply_if_full(&mut changes)?;
+            self.0.apply_if_full(&mut changes)?;
         }
         let found = FoundCredentials { root: *root, blocks: count, kinds };
         changes.set(SEARCHED, name.to_be_bytes(), cbor::encode(&Searched { found, is_whole })?);

@@ -56,18 +56,18 @@ const USER_ENDINGS: [&str; 12] = [
 const FLAGS: [&str; 9] = ["", "true", "false", "yes", "no", "on", "off", "null", "undefined"];
 const SHORTEST_PASSWORD_BYTES: usize = 6;
 /// A value of this length is taken for a secret whatever it is made of.
-pub(super) const TOKEN_BYTES: usize = 16;
+pub(crate) const TOKEN_BYTES: usize = 16;
 
 /// How sure a field is to hold a password.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Password {
+pub(crate) enum Password {
     No,
     Doubtful,
     Yes,
 }
 
 /// A field's name, in lower case.
-pub(super) struct Name {
+pub(crate) struct Name {
     /// All of its letters.
     pub letters: String,
     last_word_at: usize,
@@ -116,7 +116,7 @@ impl Name {
     }
 }
 
-pub(super) fn is_flag(value: &[u8]) -> bool {
+pub(crate) fn is_flag(value: &[u8]) -> bool {
     matches!(value, [b'0'..=b'9']) || FLAGS.iter().any(|flag| value.eq_ignore_ascii_case(flag.as_bytes()))
 }
 
@@ -126,7 +126,7 @@ fn is_width(value: &[u8]) -> bool {
 }
 
 /// Whether a value has a part that mixes letters with digits or signs, as no word or number does.
-pub(super) fn is_mixed(value: &[u8]) -> bool {
+pub(crate) fn is_mixed(value: &[u8]) -> bool {
     value.split(|byte| b"-_+., ".contains(byte)).any(|part| {
         part.len() >= SHORTEST_PASSWORD_BYTES
             && part.iter().any(u8::is_ascii_alphabetic)
@@ -135,6 +135,6 @@ pub(super) fn is_mixed(value: &[u8]) -> bool {
 }
 
 /// Whether a value looks made up to be hard to guess.
-pub(super) fn looks_secret(value: &[u8]) -> bool {
+pub(crate) fn looks_secret(value: &[u8]) -> bool {
     is_mixed(value) || (value.len() >= TOKEN_BYTES && !value.iter().any(|byte| b" +".contains(byte)))
 }

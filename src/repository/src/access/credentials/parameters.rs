@@ -13,8 +13,8 @@ use warchain_formats::warc::Fields;
 use super::cookies::Site;
 use super::names::{Name, looks_secret};
 use super::urls::parameters;
-use crate::access::records::Head;
-use crate::url_index::key_of;
+use crate::access::content::records::RecordHead;
+use crate::catalog::url_index::key_of;
 
 const TOKEN_ENDINGS: [&str; 8] = [
     "accesstoken",
@@ -33,7 +33,7 @@ const PUBLISHABLE: &[u8] = b"pk.";
 type Parameter = (String, Vec<u8>);
 
 #[derive(Default)]
-pub(super) struct SecretParameters(HashSet<Parameter>);
+pub(crate) struct SecretParameters(HashSet<Parameter>);
 
 impl SecretParameters {
     pub fn is_empty(&self) -> bool {
@@ -63,7 +63,7 @@ impl SecretParameters {
 
 /// Is given every head, then the bodies that it needs, and then every URL.
 #[derive(Default)]
-pub(super) struct ParameterSearch {
+pub(crate) struct ParameterSearch {
     /// The sites to which a form may have been sent.
     sites: HashSet<Site>,
     /// The address of each form that is sent by GET → the letters of its password fields.
@@ -74,11 +74,11 @@ pub(super) struct ParameterSearch {
 }
 
 impl ParameterSearch {
-    pub fn note_head(&mut self, head: &Head, http: &Fields) {
+    pub fn note_head(&mut self, head: &RecordHead, http: &Fields) {
         if !head.url.contains('?') {
             return;
         }
-        if head.is_answer() && has_type(http, &["html", "text/plain"]) {
+        if head.is_capture() && has_type(http, &["html", "text/plain"]) {
             self.sites.insert(Site::of(&head.url));
         }
         for (name, value) in parameters(head.url.as_bytes()) {
@@ -97,8 +97,8 @@ impl ParameterSearch {
         !self.sites.is_empty() || !self.tokens.is_empty()
     }
 
-    pub fn needs_body(&self, head: &Head, http: &Fields) -> bool {
-        head.is_answer()
+    pub fn needs_body(&self, head: &RecordHead, http: &Fields) -> bool {
+        head.is_capture()
             && match self.tokens.is_empty() {
                 true => has_type(http, &["html"]) && self.sites.contains(&Site::of(&head.url)),
                 false => has_type(http, &["text/", "script", "json", "xml"]),

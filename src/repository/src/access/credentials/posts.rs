@@ -25,24 +25,24 @@ const MAX_VALUE_BYTES: usize = 256;
 const UNSEEN_VALUE: &[u8] = b"?";
 
 /// Whether a body has a field that is named like a password or a key, or is placed like a password.
-pub(super) fn has_posted_secret(body: &[u8]) -> bool {
+pub(crate) fn has_posted_secret(body: &[u8]) -> bool {
     has_field(body, |name, value| name.with_value(value) == Password::Doubtful || is_secret(name, value))
         || follows_user(body)
         || has_password_before_host(body)
 }
 
 /// Whether text has a field whose name leaves no doubt.
-pub(super) fn has_named_secret(text: &[u8]) -> bool {
+pub(crate) fn has_named_secret(text: &[u8]) -> bool {
     has_field(text, is_secret)
 }
 
 /// Whether a body fills in a field with one of these names.
-pub(super) fn fills_in(body: &[u8], names: &HashSet<String>) -> bool {
+pub(crate) fn fills_in(body: &[u8], names: &HashSet<String>) -> bool {
     has_field(body, |name, value| !value.is_empty() && names.contains(&name.letters))
 }
 
 /// The letters of the name and the id of each password field in a page.
-pub(super) fn password_inputs(html: &[u8]) -> impl Iterator<Item = String> {
+pub(crate) fn password_inputs(html: &[u8]) -> impl Iterator<Item = String> {
     let inputs = Tokenizer::new(html).filter_map(|token| match token {
         Token::Start(tag) if tag.attribute_is("type", "password") => {
             Some([tag.attribute("name"), tag.attribute("id")])

@@ -8,21 +8,21 @@ use warchain_formats::warc::Fields;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{Cid, Codec, Store};
 
-use super::CredentialKind;
-use super::bodies::{decoded_start, holds_for_a_piece};
-use super::cookies::{Cookie, CookieTrail, CookieVerdict, Origin, Site};
+use super::bodies::{any_piece_matches, decoded_start};
+use super::cookies::{Cookie, CookieTracker, CookieVerdict, Origin, Site};
+use super::kind::CredentialKind;
 use super::parameters::{ParameterSearch, SecretParameters};
 use super::posts::{fills_in, has_posted_secret, password_inputs};
 use super::signs::{is_given_credential, is_secret_header, logs_url_password, repeats_credential};
 use super::urls::{has_url_password, is_login_address};
+use crate::access::content::records::{RecordHead, RecordReader, StoredInput, StoredRecord};
+use crate::access::content::roots::readable;
 use crate::access::for_each_capture;
-use crate::access::holders::readable;
-use crate::access::records::{Head, Package, RecordReader, StoredRecord};
-use crate::url_index::{host_in, key_of};
+use crate::catalog::url_index::{host_in, key_of};
 
 /// What a search found.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(crate) struct Findings {
     pub blocks: BTreeSet<Cid>,
     pub kinds: BTreeSet<CredentialKind>,
     /// The hosts of the captures whose nodes are among the blocks.
@@ -33,56 +33,57 @@ pub(super) struct Findings {
 }
 
 /// Searches a crawl, a capture, or one stream of records.
-pub(super) fn search(
+pub(crate) fn search(
     store: &Store,
     root: &Cid,
     origin_of: impl Fn(u64) -> Result<Origin>,
 ) -> Result<Findings> {
     let (mut reader, mut search) = (RecordReader::new(store), Search::default());
     let crawl = readable(Crawl::read(store, root))?;
-    let packages = match &crawl {
-        Some(crawl) if crawl.files.count > 0 => reader.packages(crawl.files.iter(store))?,
+    let inputs = match &crawl {
+        Some(crawl) if crawl.files.count > 0 => reader.inputs(crawl.files.iter(store))?,
         None if Codec::of(root) == Some(Codec::DagPb) && reader.is_stream(root)? => {
-            vec![Package { streams: vec![*root], ..Package::default() }]
+            vec![StoredInput { streams: vec![*root], ..StoredInput::default() }]
         }
         _ => Vec::new(),
     };
-    let mut touched = search.look_at_all(&mut reader, root, &packages)?;
+    let mut touched = search.scan_all(&mut reader, root, &inputs)?;
     // A part of a crawl may lack the page that shows its tokens to be public.
-    if crawl.is_some() && !packages.is_empty() && search.parameters.needs_bodies() {
+    if crawl.is_some() && !inputs.is_empty() && search.parameters.needs_bodies() {
         let parameters =
-            secret_parameters(&mut reader, root, &packages, std::mem::take(&mut search.parameters))?;
+            secret_parameters(&mut reader, root, &inputs, std::mem::take(&mut search.parameters))?;
         if !parameters.is_empty() {
             search = Search { found: Findings { parameters, ..Findings::default() }, ..Search::default() };
-            touched = search.look_at_all(&mut reader, root, &packages)?;
+            touched = search.scan_all(&mut reader, root, &inputs)?;
         }
     }
     if !search.posts.is_empty() {
-        touched.extend(search.compare_posts_with_forms(&mut reader, root, &packages)?);
+        touched.extend(search.compare_posts_with_forms(&mut reader, root, &inputs)?);
     }
-    let Search { mut found, trail, .. } = search;
-    for package in &packages {
-        for member in &package.members {
+    let Search { mut found, tracker, .. } = search;
+    for input in &inputs {
+        for member in &input.members {
             let leaves = reader.leaves(member)?;
-            if found.take_logged_url(&mut reader, &leaves)? {
+            if found.flag_logged_url(&mut reader, &leaves)? {
                 touched.insert(*member);
             }
         }
     }
-    found.cookies = trail.judge(origin_of)?;
+    found.cookies = tracker.judge(origin_of)?;
     if !found.blocks.is_empty() || !found.cookies.secret.is_empty() {
-        for_each_record(&mut reader, root, &packages, |reader, stream, record| {
-            touched.extend(found.look_again(reader, &record)?.then_some(*stream));
+        for_each_record(&mut reader, root, &inputs, |reader, stream, record| {
+            touched.extend(found.rescan_record(reader, &record)?.then_some(*stream));
             Ok(())
         })?;
     }
-    let is_touched = |it: &&Package| it.streams.iter().chain(&it.members).any(|file| touched.contains(file));
-    for package in packages.iter().filter(is_touched) {
-        found.take_copies(&mut reader, package)?;
+    let is_touched =
+        |it: &&StoredInput| it.streams.iter().chain(&it.members).any(|file| touched.contains(file));
+    for input in inputs.iter().filter(is_touched) {
+        found.add_copies(&mut reader, input)?;
     }
     if found.kinds.contains(&CredentialKind::UrlPassword) {
         reader.is_whole &= for_each_capture(store, root, |cid, capture| {
-            found.take_node(cid, capture);
+            found.flag_node(cid, capture);
             Ok(())
         })?;
     }
@@ -92,10 +93,10 @@ pub(super) fn search(
 fn secret_parameters(
     reader: &mut RecordReader,
     root: &Cid,
-    packages: &[Package],
+    inputs: &[StoredInput],
     mut search: ParameterSearch,
 ) -> Result<SecretParameters> {
-    for_each_record(reader, root, packages, |reader, _, record| {
+    for_each_record(reader, root, inputs, |reader, _, record| {
         let Some(head) = &record.head else { return Ok(()) };
         let http = head.http_fields();
         if search.needs_body(head, &http) {
@@ -104,7 +105,7 @@ fn secret_parameters(
         Ok(())
     })?;
     if search.needs_urls() {
-        for_each_record(reader, root, packages, |_, _, record| {
+        for_each_record(reader, root, inputs, |_, _, record| {
             record.head.iter().for_each(|head| search.note_url(&head.url));
             Ok(())
         })?;
@@ -116,13 +117,13 @@ fn secret_parameters(
 fn for_each_record(
     reader: &mut RecordReader,
     root: &Cid,
-    packages: &[Package],
+    inputs: &[StoredInput],
     mut each: impl FnMut(&mut RecordReader, &Cid, StoredRecord) -> Result<()>,
 ) -> Result<()> {
-    for stream in packages.iter().flat_map(|package| &package.streams) {
+    for stream in inputs.iter().flat_map(|input| &input.streams) {
         reader.for_each_record(stream, |reader, record| each(reader, stream, record))?;
     }
-    if packages.is_empty() {
+    if inputs.is_empty() {
         let is_whole = for_each_capture(reader.store, root, |cid, capture| {
             let request = capture.request.as_ref().map(|request| (request.head, request.payload));
             let may_repeat_url =
@@ -152,7 +153,7 @@ struct Post {
 struct Search {
     posts: Vec<Post>,
     found: Findings,
-    trail: CookieTrail,
+    tracker: CookieTracker,
     parameters: ParameterSearch,
     /// While the records are those of our own crawler: their stream, and the User-Agent that it declared.
     own_crawler: Option<(Cid, Option<String>)>,
@@ -160,64 +161,69 @@ struct Search {
 
 impl Search {
     /// Returns the streams from which anything was taken.
-    fn look_at_all(
+    fn scan_all(
         &mut self,
         reader: &mut RecordReader,
         root: &Cid,
-        packages: &[Package],
+        inputs: &[StoredInput],
     ) -> Result<HashSet<Cid>> {
         let mut touched = HashSet::new();
-        for_each_record(reader, root, packages, |reader, stream, record| {
-            touched.extend(self.look_at(reader, stream, &record)?.then_some(*stream));
+        for_each_record(reader, root, inputs, |reader, stream, record| {
+            touched.extend(self.scan_record(reader, stream, &record)?.then_some(*stream));
             Ok(())
         })?;
         Ok(touched)
     }
 
     /// Takes what a record shows by itself, notes its cookies, and tells whether anything was taken.
-    fn look_at(&mut self, reader: &mut RecordReader, stream: &Cid, record: &StoredRecord) -> Result<bool> {
+    fn scan_record(
+        &mut self,
+        reader: &mut RecordReader,
+        stream: &Cid,
+        record: &StoredRecord,
+    ) -> Result<bool> {
         let Some(head) = &record.head else {
             let is_request = |text: &[u8]| {
                 memchr::memmem::find(&text.to_ascii_lowercase(), b"warc-type: request").is_some()
                     && repeats_credential(text)
             };
-            return self.found.take_if(reader, &record.payload, CredentialKind::Other, is_request);
+            return self.found.flag_if(reader, &record.payload, CredentialKind::Other, is_request);
         };
         let http = http_fields(head);
         self.parameters.note_head(head, &http);
         let mut has_url = head.fields.raw().any(|(_, value)| self.found.has_secret_url(value))
             || self.found.has_secret_url(head.url.as_bytes());
         let mut is_taken =
-            is_note(head) && !is_extract(head) && self.found.take_logged_url(reader, &record.payload)?;
-        if head.is_answer() {
+            is_note(head) && !is_extract(head) && self.found.flag_logged_url(reader, &record.payload)?;
+        if head.is_capture() {
             if self.found.has_secret_url(head.url.as_bytes()) {
-                self.trail.log_in(Site::of(&head.url));
+                self.tracker.log_in(Site::of(&head.url));
             }
             has_url |= http.raw().any(|(name, value)| !is_policy(name) && self.found.has_secret_url(value));
             if has_url {
                 let body = decoded_start(reader, &record.payload, &http)?;
                 if self.found.has_secret_url(&body) || self.found.parameters.are_repeated(&head.url, &body) {
-                    self.found.take(&record.payload, CredentialKind::UrlPassword);
+                    self.found.flag(&record.payload, CredentialKind::UrlPassword);
                 }
             }
-            self.trail.response(head, &http);
+            self.tracker.response(head, &http);
         } else if head.kind == "request" {
             let has_own_url = has_url || self.found.has_secret_url(http.first_line().as_bytes());
             let mut others = http.raw().filter(|(name, _)| !name.eq_ignore_ascii_case(b"Cookie"));
             has_url = has_own_url || others.any(|(_, value)| self.found.has_secret_url(value));
             let has_header = http.raw().any(|(name, value)| is_secret_header(name, value));
             if has_header {
-                self.found.take(&[head.cid], CredentialKind::Header);
+                self.found.flag(&[head.cid], CredentialKind::Header);
             }
             // Where no HTTP head was recognised, the headers are in the payload.
             let test = if head.http.is_empty() { repeats_credential } else { has_posted_secret };
             let has_body = !record.payload.is_empty();
             let is_login = has_body && !head.http.is_empty() && is_login_address(head.url.as_bytes());
-            let has_posted = self.found.take_if(reader, &record.payload, CredentialKind::Posted, |body| {
+            let has_posted = self.found.flag_if(reader, &record.payload, CredentialKind::Posted, |body| {
                 (is_login && body.iter().any(u8::is_ascii_alphanumeric)) || test(body)
             })?;
             if has_posted || has_header || has_own_url {
-                self.trail.log_in(Site::of(&head.url));
+                self.tracker.log_in(Site::of(&head.url));
             }
             if has_body && !has_posted {
                 let page = http.get("Origin").or_else(|| http.get("Referer"));
@@ -227,7 +233,7 @@ impl Search {
             let is_own = self.own_crawler.as_ref().is_some_and(|(own, agent)| {
                 own == stream && (agent.is_none() || agent.as_deref() == http.get("User-Agent").as_deref())
             });
-            self.trail.request(head, Cookie::all_in(head, &http), is_own);
+            self.tracker.request(head, Cookie::all_in(head, &http), is_own);
             is_taken |= has_header || has_posted;
         } else if head.kind == "warcinfo" {
             let text = record.payload.first().map(|cid| reader.bytes(cid)).transpose()?.flatten();
@@ -236,10 +242,10 @@ impl Search {
             self.own_crawler = is_own.then(|| (*stream, info.get("http-header-user-agent").map(Into::into)));
             // Wget writes its command line here.
             is_taken |=
-                self.found.take_if(reader, &record.payload, CredentialKind::Other, is_given_credential)?;
+                self.found.flag_if(reader, &record.payload, CredentialKind::Other, is_given_credential)?;
         }
         if has_url {
-            self.found.take(&[head.cid], CredentialKind::UrlPassword);
+            self.found.flag(&[head.cid], CredentialKind::UrlPassword);
         }
         Ok(is_taken || has_url)
     }
@@ -249,14 +255,14 @@ impl Search {
         &mut self,
         reader: &mut RecordReader,
         root: &Cid,
-        packages: &[Package],
+        inputs: &[StoredInput],
     ) -> Result<Vec<Cid>> {
         let sites = self.posts.iter().flat_map(|post| post.sites);
-        let mut inputs =
+        let mut fields =
             HashMap::<Site, HashSet<String>>::from_iter(sites.map(|site| (site, HashSet::new())));
-        for_each_record(reader, root, packages, |reader, _, record| {
-            let Some(head) = record.head.filter(Head::is_answer) else { return Ok(()) };
-            let Some(names) = inputs.get_mut(&Site::of(&head.url)) else { return Ok(()) };
+        for_each_record(reader, root, inputs, |reader, _, record| {
+            let Some(head) = record.head.filter(RecordHead::is_capture) else { return Ok(()) };
+            let Some(names) = fields.get_mut(&Site::of(&head.url)) else { return Ok(()) };
             let http = head.http_fields();
             if http.get("Content-Type").is_none_or(|it| it.to_ascii_lowercase().contains("html")) {
                 names.extend(password_inputs(&decoded_start(reader, &record.payload, &http)?));
@@ -266,10 +272,10 @@ impl Search {
         let mut streams = Vec::new();
         for Post { stream, payload, sites } in &self.posts {
             let forms =
-                Vec::from_iter(sites.iter().filter_map(|site| inputs.get(site)).filter(|it| !it.is_empty()));
+                Vec::from_iter(sites.iter().filter_map(|site| fields.get(site)).filter(|it| !it.is_empty()));
             let is_login = |body: &[u8]| forms.iter().any(|names| fills_in(body, names));
-            if !forms.is_empty() && self.found.take_if(reader, payload, CredentialKind::Posted, is_login)? {
-                self.trail.log_in(sites[0]);
+            if !forms.is_empty() && self.found.flag_if(reader, payload, CredentialKind::Posted, is_login)? {
+                self.tracker.log_in(sites[0]);
                 streams.push(*stream);
             }
         }
@@ -278,7 +284,7 @@ impl Search {
 }
 
 /// The HTTP headers, also of a request that was recorded without its first line.
-fn http_fields(head: &Head) -> Fields {
+fn http_fields(head: &RecordHead) -> Fields {
     let http = head.http.trim_ascii_start();
     match http.split(u8::is_ascii_whitespace).next().is_some_and(|word| word.ends_with(b":")) {
         true => Fields::parse([b"\n", http].concat().into()),
@@ -293,12 +299,12 @@ fn is_policy(name: &[u8]) -> bool {
 }
 
 /// Whether a record lists what is in a page, as those of a WAT file do.
-fn is_extract(head: &Head) -> bool {
+fn is_extract(head: &RecordHead) -> bool {
     head.kind == "metadata" && head.fields.get("Content-Type").is_some_and(|it| it.contains("json"))
 }
 
 /// Whether a record is a crawler's note on its work, and no part of a site.
-fn is_note(head: &Head) -> bool {
+fn is_note(head: &RecordHead) -> bool {
     head.kind == "metadata" || ["metadata:", "urn:pageinfo:"].iter().any(|it| head.url.starts_with(it))
 }
 
@@ -307,69 +313,69 @@ impl Findings {
         has_url_password(text) || self.parameters.are_in(text)
     }
 
-    fn take(&mut self, blocks: &[Cid], kind: CredentialKind) {
+    fn flag(&mut self, blocks: &[Cid], kind: CredentialKind) {
         self.blocks.extend(blocks);
         self.kinds.insert(kind);
     }
 
     /// Takes a log or an index that has a URL with a password, and tells whether it did.
-    fn take_logged_url(&mut self, reader: &mut RecordReader, leaves: &[Cid]) -> Result<bool> {
+    fn flag_logged_url(&mut self, reader: &mut RecordReader, leaves: &[Cid]) -> Result<bool> {
         let is_found =
-            holds_for_a_piece(reader, leaves, |it| logs_url_password(it) || self.parameters.are_in(it))?
+            any_piece_matches(reader, leaves, |it| logs_url_password(it) || self.parameters.are_in(it))?
                 == Some(true);
         if is_found {
-            self.take(leaves, CredentialKind::Other);
+            self.flag(leaves, CredentialKind::Other);
         }
         Ok(is_found)
     }
 
     /// Takes all of `leaves` if `test` holds for any piece of their bytes, or if they unpack to too much to
     /// read, and tells whether it did.
-    fn take_if(
+    fn flag_if(
         &mut self,
         reader: &mut RecordReader,
         leaves: &[Cid],
         kind: CredentialKind,
         test: impl Fn(&[u8]) -> bool,
     ) -> Result<bool> {
-        let is_found = !leaves.is_empty() && holds_for_a_piece(reader, leaves, test)? != Some(false);
+        let is_found = !leaves.is_empty() && any_piece_matches(reader, leaves, test)? != Some(false);
         if is_found {
-            self.take(leaves, kind);
+            self.flag(leaves, kind);
         }
         Ok(is_found)
     }
 
     /// Takes what only the whole crawl could tell: a head with a secret cookie, or a note that repeats a credential.
-    fn look_again(&mut self, reader: &mut RecordReader, record: &StoredRecord) -> Result<bool> {
+    fn rescan_record(&mut self, reader: &mut RecordReader, record: &StoredRecord) -> Result<bool> {
         let Some(head) = &record.head else { return Ok(false) };
         if is_note(head) {
-            return Ok(self.take_if(reader, &record.payload, CredentialKind::Other, repeats_credential)?
-                || (is_extract(head) && self.take_logged_url(reader, &record.payload)?));
+            return Ok(self.flag_if(reader, &record.payload, CredentialKind::Other, repeats_credential)?
+                || (is_extract(head) && self.flag_logged_url(reader, &record.payload)?));
         }
         let secret = &self.cookies.secret;
         let has_secret = !secret.is_empty()
             && Cookie::all_in(head, &http_fields(head)).iter().any(|it| secret.contains(&it.key));
         if has_secret {
-            self.take(&[head.cid], CredentialKind::Cookie);
+            self.flag(&[head.cid], CredentialKind::Cookie);
         }
         Ok(has_secret)
     }
 
-    fn take_copies(&mut self, reader: &mut RecordReader, package: &Package) -> Result<()> {
-        for original in &package.originals {
+    fn add_copies(&mut self, reader: &mut RecordReader, input: &StoredInput) -> Result<()> {
+        for original in &input.originals {
             reader.bytes(original)?;
             self.blocks.extend(reader.leaves(original)?);
         }
         // A member without credentials may be the same in another WACZ, which must stay whole.
-        for member in &package.members {
+        for member in &input.members {
             let leaves = reader.leaves(member)?;
-            self.take_if(reader, &leaves, CredentialKind::Other, repeats_credential)?;
+            self.flag_if(reader, &leaves, CredentialKind::Other, repeats_credential)?;
         }
         Ok(())
     }
 
     /// A capture's node has its URL, and that of a revisit's original.
-    fn take_node(&mut self, cid: &Cid, capture: &Capture) {
+    fn flag_node(&mut self, cid: &Cid, capture: &Capture) {
         let original = capture.refers_to.as_ref().and_then(|it| it.url.as_ref());
         if original.into_iter().chain([&capture.url]).any(|url| self.has_secret_url(url.as_bytes())) {
             self.blocks.insert(*cid);

@@ -50,24 +50,24 @@ pub fn is_session_name(name: &str) -> bool {
 }
 
 /// Whether a cookie looks like a choice of language or currency, which many visitors share.
-pub(super) fn is_preference(name: &str, value: &str) -> bool {
+pub(crate) fn is_preference(name: &str, value: &str) -> bool {
     value.len() <= LONGEST_PREFERENCE_BYTES && !is_session_name(name) && !is_mixed(value.as_bytes())
 }
 
 /// Whether a log or an index may repeat a credential that its crawl is known to have.
-pub(super) fn repeats_credential(text: &[u8]) -> bool {
+pub(crate) fn repeats_credential(text: &[u8]) -> bool {
     has_any(text, &IN_LOGS) || has_posted_secret(text) || has_url_password(text)
 }
 
 /// Whether a tool's settings or command line give a credential.
-pub(super) fn is_given_credential(text: &[u8]) -> bool {
+pub(crate) fn is_given_credential(text: &[u8]) -> bool {
     let test =
         if has_any(text, &["-post-data", "-body-data"]) { has_posted_secret } else { has_named_secret };
     has_any(text, &IN_LOGS) || test(text) || has_url_password(text)
 }
 
 /// Whether a log or an index has a URL with a password, apart from the links and text that it quotes from pages.
-pub(super) fn logs_url_password(text: &[u8]) -> bool {
+pub(crate) fn logs_url_password(text: &[u8]) -> bool {
     text.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"outlink:")).any(|line| {
         let Some(start) = memmem::find(line, b"\"text\":") else { return has_url_password(line) };
         let quoted = line[start + "\"text\":".len()..].trim_ascii_start();

@@ -34,7 +34,7 @@ pub fn has_url_password(text: &[u8]) -> bool {
     })
 }
 
-pub(super) fn has_password_before_host(text: &[u8]) -> bool {
+pub(crate) fn has_password_before_host(text: &[u8]) -> bool {
     logins_in(text).any(is_password)
 }
 
@@ -57,7 +57,7 @@ fn is_token(login: &[u8]) -> bool {
     login.len() >= TOKEN_BYTES || is_mixed(login)
 }
 
-pub(super) fn parameters(url: &[u8]) -> impl Iterator<Item = (Name, &[u8])> {
+pub(crate) fn parameters(url: &[u8]) -> impl Iterator<Item = (Name, &[u8])> {
     let query = memchr::memchr(b'?', url).map_or(&[][..], |start| &url[start..]);
     query.split(|byte| b"?&;# \"<>\r".contains(byte)).filter_map(|parameter| {
         let end = memchr::memchr(b'=', parameter)?;
@@ -79,7 +79,7 @@ fn has_parameter(url: &[u8]) -> bool {
     has_doubtful && (has_user || is_login_address(url))
 }
 
-pub(super) fn is_login_address(url: &[u8]) -> bool {
+pub(crate) fn is_login_address(url: &[u8]) -> bool {
     let names_login = |part: &[u8]| {
         let letters = Name::new(part).letters;
         letters.len() <= LONGEST_LOGIN_LETTERS

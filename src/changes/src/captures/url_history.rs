@@ -1,0 +1,202 @@
+//! What the ledger and the catalog know of one URL, in the order of its history.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use warchain_common::{Digest, Error, Result, Time};
+use warchain_formats::archive::Capture;
+use warchain_formats::keys::PublicKey;
+use warchain_ledger::chain::{ENTRY_BYTES, Entries, Entry};
+use warchain_ledger::proof::Attestation;
+use warchain_store::dag::cbor::Node;
+use warchain_store::index::Posting;
+use warchain_store::{Cid, Codec, HashKind};
+
+use super::state::{Candidate, PageState, is_transient};
+use super::summary::CaptureSummary;
+use crate::Sources;
+
+const MAX_CACHED_ENTRY_BYTES: usize = 64 << 20;
+
+/// A capture, as one crawler committed it or as it came without a commit.
+pub(crate) struct KnownCapture {
+    pub cid: Cid,
+    pub entry: Entry,
+    /// The number of the batch that lists it under its URL.
+    pub batch: Option<u32>,
+    pub commit: Option<Arc<Attestation>>,
+    /// `None` if it cannot be read here, or has not been looked at yet.
+    pub summary: Option<CaptureSummary>,
+}
+
+/// The batches that have been read, by their numbers.
+#[derive(Default)]
+pub(crate) struct BatchCache {
+    commits: HashMap<u32, Arc<Attestation>>,
+    entries: HashMap<u32, Arc<(HashKind, Entries)>>,
+    entry_bytes: usize,
+}
+
+impl BatchCache {
+    pub fn commit(&mut self, sources: &Sources, number: u32) -> Result<Arc<Attestation>> {
+        if let Some(commit) = self.commits.get(&number) {
+            return Ok(commit.clone());
+        }
+        let commit = Arc::new(sources.ledger.batch(number)?.attestation(sources.store)?);
+        self.commits.insert(number, commit.clone());
+        Ok(commit)
+    }
+
+    /// With the hash of its captures' CIDs.
+    pub fn entries(&mut self, sources: &Sources, number: u32) -> Result<Arc<(HashKind, Entries)>> {
+        if let Some(entries) = self.entries.get(&number) {
+            return Ok(entries.clone());
+        }
+        let statement = sources.ledger.batch(number)?.commitment.batch.statement;
+        let entries = Arc::new((statement.hash()?, Entries::read(sources.store, &statement)?));
+        self.entry_bytes += statement.count as usize * ENTRY_BYTES;
+        if self.entry_bytes <= MAX_CACHED_ENTRY_BYTES {
+            self.entries.insert(number, entries.clone());
+        }
+        Ok(entries)
+    }
+}
+
+impl Sources<'_> {
+    /// All of a URL's history, with the sightings.
+    pub(crate) fn load_history(&self, url: &Digest) -> Result<Vec<KnownCapture>> {
+        let mut known = self.list_history(url)?;
+        for it in known.iter_mut().filter(|it| it.batch.is_some()) {
+            self.observer.require_attended()?;
+            it.summary = self.summary_of(it)?;
+        }
+        Ok(known)
+    }
+
+    /// All of a URL's history. What a batch lists has no sighting yet.
+    pub(crate) fn list_history(&self, url: &Digest) -> Result<Vec<KnownCapture>> {
+        let entries = self.ledger.places_of_url(url, (0, 0), usize::MAX)?;
+        let committed = self.committed_at(url, &entries, &mut BatchCache::default())?;
+        let held = self.catalog.captures_at(&self.catalog.postings_of_url(url, (0, 0), usize::MAX)?)?;
+        self.in_order(url, committed, held)
+    }
+
+    /// The entries at sorted places in the ledger, without their sightings.
+    pub(crate) fn committed_at(
+        &self,
+        url: &Digest,
+        places: &[Posting],
+        batches: &mut BatchCache,
+    ) -> Result<Vec<KnownCapture>> {
+        let mut committed = Vec::new();
+        for in_batch in places.chunk_by(|a, b| a.owner == b.owner) {
+            self.observer.require_attended()?;
+            let number = in_batch[0].owner;
+            let (commit, (hash, entries)) = (batches.commit(self, number)?, &*batches.entries(self, number)?);
+            for place in in_batch {
+                let entry = entries.get(place.position)?;
+                let cid = hash.cid(Codec::DagCbor, &entry.capture.0);
+                if entry.url == *url && !self.store.hides(&cid)? {
+                    let (batch, commit) = (Some(number), Some(commit.clone()));
+                    committed.push(KnownCapture { cid, entry, batch, commit, summary: None });
+                }
+            }
+        }
+        Ok(committed)
+    }
+
+    /// Keeps each crawler's best commit of a capture, adds the `held` that have none, and sorts by time.
+    pub(crate) fn in_order(
+        &self,
+        url: &Digest,
+        mut known: Vec<KnownCapture>,
+        mut held: BTreeSet<Cid>,
+    ) -> Result<Vec<KnownCapture>> {
+        known.sort_by_key(|it| (it.cid, it.crawler(), !self.trusts(it), it.committed_at()));
+        known.dedup_by_key(|it| (it.cid, it.crawler()));
+        known.iter().for_each(|it| _ = held.remove(&it.cid));
+        for cid in held {
+            self.observer.require_attended()?;
+            known.extend(self.unlisted(url, cid)?);
+        }
+        known.sort_by_key(|it| (it.moment(), it.committed_at(), it.cid));
+        Ok(known)
+    }
+
+    /// A capture that no batch lists under its URL, with its sighting.
+    pub(crate) fn unlisted(&self, url: &Digest, cid: Cid) -> Result<Option<KnownCapture>> {
+        let Some((summary, capture)) =
+            self.summarize_one(&cid, None)?.filter(|_| matches!(self.store.hides(&cid), Ok(false)))
+        else {
+            return Ok(None);
+        };
+        // A keyed entry is found only by its capture.
+        let keyed = self.ledger.entries_of_capture(&Digest::in_cid(&cid))?;
+        let commit = keyed.first().map(|(recorded, ..)| recorded.attestation(self.store)).transpose()?;
+        let entry = Entry::new(&cid, &capture, summary.document().filter(|_| !summary.is_revisit));
+        let is_unlisted = entry.url == *url && keyed.iter().all(|(.., listed)| listed.url != *url);
+        let (commit, summary) = (commit.map(Arc::new), Some(summary));
+        Ok(is_unlisted.then_some(KnownCapture { cid, entry, batch: None, commit, summary }))
+    }
+
+    pub(crate) fn summary_of(&self, known: &KnownCapture) -> Result<Option<CaptureSummary>> {
+        let document = known.entry.document.filter(|_| self.trusts(known));
+        Ok(self.summarize_one(&known.cid, document)?.map(|(summary, _)| summary))
+    }
+
+    fn summarize_one(
+        &self,
+        cid: &Cid,
+        document: Option<Digest>,
+    ) -> Result<Option<(CaptureSummary, Capture)>> {
+        let capture = Capture::read(self.store, cid).map_err(Error::from);
+        Error::if_available(capture.and_then(|it| Ok((self.summarize(*cid, &it, document)?, it))))
+    }
+
+    fn trusts(&self, known: &KnownCapture) -> bool {
+        known.commit.as_ref().is_some_and(|commit| self.trusted.contains(&commit.chain))
+    }
+}
+
+impl KnownCapture {
+    pub fn crawler(&self) -> Option<PublicKey> {
+        self.commit.as_ref().map(|commit| commit.crawler)
+    }
+
+    fn committed_at(&self) -> Option<Time> {
+        self.commit.as_ref().map(|commit| commit.committed_at)
+    }
+
+    /// The time that gives it its place.
+    pub fn moment(&self) -> Option<Time> {
+        self.entry.time.or(self.committed_at())
+    }
+
+    fn state(&self) -> PageState {
+        self.summary.as_ref().map_or(PageState::of(self.entry.status), CaptureSummary::state)
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.state() == PageState::Served
+    }
+
+    pub fn is_unreliable(&self) -> bool {
+        let Entry { status, truncated, document, .. } = self.entry;
+        self.summary
+            .as_ref()
+            .map_or(is_transient(status) || truncated || document.is_none(), CaptureSummary::is_unreliable)
+    }
+
+    pub fn document(&self) -> Option<Digest> {
+        self.summary.as_ref().map_or(self.entry.document, CaptureSummary::document)
+    }
+
+    /// What makes a version: the document of a page, the target of a redirect, or just the state.
+    pub fn version_key(&self) -> Option<Digest> {
+        let state = self.state();
+        let target = || Some(Digest::of(self.summary.as_ref()?.location.as_ref()?.as_bytes()));
+        let shown = if state == PageState::Served { self.document() } else { target() };
+        let shown = shown.as_ref().map_or(&[][..], |digest| &digest.0);
+        (!self.is_unreliable()).then(|| Digest::of(&[&[state as u8][..], shown].concat()))
+    }
+}

@@ -1,0 +1,153 @@
+//! The verdict on each URL, and the totals of a comparison.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Time, text};
+use warchain_formats::urlkey;
+use warchain_store::Cid;
+
+use crate::Verdict;
+use crate::captures::summary::CaptureSummary;
+use crate::verdict::Judgement;
+
+const LARGEST_EDITS: usize = 10;
+
+/// How many URLs got each verdict.
+pub type Counts = BTreeMap<Verdict, u64>;
+
+/// The verdict on one URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UrlVerdict {
+    /// The URL. The ledger alone does not have it.
+    pub url: Option<String>,
+    /// The SHA-256 of its canonical form.
+    pub url_hash: Digest,
+    /// What became of it.
+    pub verdict: Verdict,
+    /// The capture that stands for it in the first crawl.
+    #[serde(with = "text::optional")]
+    pub before: Option<Cid>,
+    /// And in the second.
+    #[serde(with = "text::optional")]
+    pub after: Option<Cid>,
+    /// The time of `before`.
+    pub before_time: Option<Time>,
+    /// The time of `after`.
+    pub after_time: Option<Time>,
+    /// Why, where the verdict does not say it all.
+    pub reason: Option<String>,
+    /// For an edit of text, how many words left the article.
+    pub removed_words: Option<u64>,
+    /// And how many came into it.
+    pub added_words: Option<u64>,
+}
+
+impl UrlVerdict {
+    /// How many words an edit touches.
+    pub fn size(&self) -> u64 {
+        self.removed_words.unwrap_or(0) + self.added_words.unwrap_or(0)
+    }
+
+    pub(crate) fn new(
+        url_hash: Digest,
+        judgement: Judgement,
+        sides: [Option<(Cid, Option<Time>)>; 2],
+    ) -> Self {
+        let [(before, before_time), (after, after_time)] = sides.map(Option::unzip);
+        let (Judgement { verdict, reason, words }, url) = (judgement, None);
+        let (removed_words, added_words) = words.unzip();
+        let (before_time, after_time) = (before_time.flatten(), after_time.flatten());
+        Self {
+            url,
+            url_hash,
+            verdict,
+            before,
+            after,
+            before_time,
+            after_time,
+            reason,
+            removed_words,
+            added_words,
+        }
+    }
+
+    pub(crate) fn of(judgement: Judgement, sides: [Option<&CaptureSummary>; 2]) -> Self {
+        let url = sides[1].or(sides[0]).map(|summary| summary.url.clone());
+        let url_hash = urlkey::hash(url.as_deref().unwrap_or_default());
+        Self { url, ..Self::new(url_hash, judgement, sides.map(|side| side.map(|it| (it.cid, it.time)))) }
+    }
+}
+
+/// The sum of a comparison.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compared {
+    /// The first crawl or collection.
+    #[serde(with = "text")]
+    pub before: Cid,
+    /// The second.
+    #[serde(with = "text")]
+    pub after: Cid,
+    /// How many URLs either has.
+    pub urls: u64,
+    /// How many got each verdict.
+    pub counts: Counts,
+    /// Whether only the ledger's hashes were used.
+    pub ledger_only: bool,
+    /// The ten edits that touch the most words.
+    pub largest_edits: Vec<UrlVerdict>,
+}
+
+impl Compared {
+    pub fn new(before: Cid, after: Cid, ledger_only: bool) -> Self {
+        let possible = Verdict::all().iter().filter(|verdict| ledger_only || **verdict != Verdict::Unchanged);
+        let counts = possible.map(|verdict| (*verdict, 0)).collect();
+        Self { before, after, urls: 0, counts, ledger_only, largest_edits: Vec::new() }
+    }
+
+    pub fn count(&mut self, result: &UrlVerdict) {
+        self.urls += 1;
+        *self.counts.entry(result.verdict).or_default() += 1;
+        if result.verdict == Verdict::Edited {
+            let place = self.largest_edits.partition_point(|larger| larger.size() >= result.size());
+            self.largest_edits.insert(place, result.clone());
+            self.largest_edits.truncate(LARGEST_EDITS);
+        }
+    }
+}
+
+/// Joins the verdicts on the requests to one URL, which arrive together.
+#[derive(Default)]
+pub(crate) struct MostSevere(Option<UrlVerdict>);
+
+impl MostSevere {
+    /// Returns the verdict on the URL before, once `next` shows that it is complete.
+    pub fn push(&mut self, next: UrlVerdict) -> Option<UrlVerdict> {
+        let Some(held) = self.0.take_if(|held| held.url_hash == next.url_hash) else {
+            return self.0.replace(next);
+        };
+        let is_paired = |result: &UrlVerdict| result.before.is_some() && result.after.is_some();
+        let rank = |result: &UrlVerdict| (result.verdict, std::cmp::Reverse(result.size()));
+        self.0 = Some(match (is_paired(&held), is_paired(&next)) {
+            (true, true) => std::cmp::min_by_key(held, next, rank),
+            (true, false) => held,
+            (false, true) => next,
+            (false, false) if held.verdict == next.verdict => held,
+            (false, false) => UrlVerdict {
+                verdict: Verdict::Variant,
+                reason: Some("it was asked for with another method or body".into()),
+                before: held.before.or(next.before),
+                after: held.after.or(next.after),
+                before_time: held.before_time.or(next.before_time),
+                after_time: held.after_time.or(next.after_time),
+                ..held
+            },
+        });
+        None
+    }
+
+    pub fn finish(self) -> Option<UrlVerdict> {
+        self.0
+    }
+}

@@ -1,0 +1,381 @@
+//! Choosing the capture that answers a request.
+//!
+//! The variant that is wished for comes before nearness in time, and all that is only preferred
+//! counts among the captures of about the same time.
+
+pub(crate) mod fuzzy;
+pub(crate) mod profile;
+pub(crate) mod sample;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use axum::http::HeaderMap;
+use warchain_common::{Digest, Error, Result, Time};
+use warchain_formats::archive::Capture;
+use warchain_formats::language::primary;
+use warchain_formats::urlkey;
+use warchain_repository::catalog::url_index::{self, UrlRow, key_of};
+use warchain_store::dag::unixfs::FileReader;
+use warchain_store::index::Order;
+
+use self::fuzzy::{NormalizedBody, stable_parameters};
+use self::profile::{VariantProfile, profile_of};
+use crate::memento::requested_range;
+use crate::variants::input::normalized_value;
+use crate::variants::variant::{preference_rank, preferences};
+use crate::{Address, CapturePin, Input, Memento, Variant, View};
+
+/// Captures further apart than this are not of the same time.
+const FAR_SECONDS: u64 = 30 * 24 * 3600;
+/// How many of a URL's nearest captures are tried for the right method and body.
+const MAX_TRIED: usize = 4096;
+/// How many of those that fit are weighed against each other.
+const MAX_RANKED: usize = 128;
+/// How many are looked at only to learn which of the headers in Vary really tell pages apart.
+const MAX_RIVALS: usize = 16;
+
+pub struct ReplayRequest<'a> {
+    pub address: &'a Address,
+    pub time: Time,
+    pub method: &'a str,
+    pub body: &'a [u8],
+    pub headers: &'a HeaderMap,
+    /// The page that made the request, whose variant counts if the address names none.
+    pub referrer: Option<&'a Address>,
+}
+
+/// What a reader should be told of a choice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    /// Only another variant exists.
+    OtherVariant,
+    FarOff,
+    /// The request differs from the recorded one in what is taken to carry no meaning.
+    Approximate,
+}
+
+pub struct Choice {
+    pub memento: Memento,
+    /// The variant of its parts.
+    pub variant: Variant,
+    /// The variant of its links: the reader's, even after a page that lacks it.
+    pub onward: Variant,
+    /// The cookies that affect content, as the page had them.
+    pub cookies: Vec<(String, String)>,
+    pub caveats: Vec<Caveat>,
+}
+
+/// The least is the best.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    language_conflict: u8,
+    key_conflicts: usize,
+    is_other_range: bool,
+    is_not_cited: bool,
+    is_far_behind: bool,
+    is_unreliable: bool,
+    is_of_other_url: bool,
+    language_preference: usize,
+    header_mismatches: usize,
+    is_redirect_of_that_second: bool,
+}
+
+struct Candidate {
+    memento: Memento,
+    profile: VariantProfile,
+    rank: Rank,
+}
+
+pub fn choose(view: &View, request: &ReplayRequest) -> Result<Option<Choice>> {
+    let (key, is_same) = (key_of(&request.address.url), request.same_body_test());
+    if let Some(choice) = choose_among(view, request, view.by_distance(&key, request.time)?, &is_same)? {
+        return Ok(Some(choice));
+    }
+    let normalized = NormalizedBody::of(request.body);
+    let is_alike = |capture: &Capture| Ok(NormalizedBody::of(&request_body(view, capture)?) == normalized);
+    let similar = fuzzy_matches(view, &key, request.time)?.into_iter().map(Ok);
+    let mut choice = choose_among(view, request, similar, &is_alike)?;
+    choice.iter_mut().for_each(|choice| choice.caveats.push(Caveat::Approximate));
+    Ok(choice)
+}
+
+/// `rows` come nearest first, and `fits` tells whether a capture's request had the right body.
+pub fn choose_among(
+    view: &View,
+    request: &ReplayRequest,
+    rows: impl Iterator<Item = Result<UrlRow>>,
+    fits: &dyn Fn(&Capture) -> Result<bool>,
+) -> Result<Option<Choice>> {
+    let (mut requested, mut ranked) = (request.address.variant.clone(), Vec::<Candidate>::new());
+    let mut unavailable = None;
+    for row in rows.take(MAX_TRIED) {
+        let row = row?;
+        let (distance, is_pinned) =
+            (row.seconds_from(request.time), request.address.pin == Some(CapturePin::of(&row.cid)));
+        let is_far_behind =
+            ranked.first().is_some_and(|it| distance > it.seconds_from(request) + FAR_SECONDS);
+        let may_be_pinned = request.address.pin.is_some() && distance == 0;
+        if !may_be_pinned
+            && (ranked.len() >= MAX_RANKED || can_stop(&ranked, request, distance, is_far_behind))
+        {
+            break;
+        }
+        let (memento, profile) = match load_if_matching(view, request, row, is_pinned, fits) {
+            Ok(Some(found)) => found,
+            Ok(None) => continue,
+            // Another time must not stand in, unasked, for the one that is cited.
+            Err(error) if error.is_negative_answer() && !(ranked.is_empty() && request.cites(distance)) => {
+                unavailable.get_or_insert(error);
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(page) = request.referrer.filter(|_| requested.is_empty() && profile.varies) {
+            requested = variant_of_page(view, page, request)?;
+        }
+        let rank = Rank { is_far_behind, ..rank_of(view, request, &requested, &memento, &profile)? };
+        if is_pinned {
+            let pinned = Candidate { memento, profile, rank };
+            return build_choice(view, request, requested, pinned, &ranked).map(Some);
+        }
+        ranked.push(Candidate { memento, profile, rank });
+    }
+    let Some(best) = (0..ranked.len()).min_by_key(|at| ranked[*at].rank) else {
+        return unavailable.map_or(Ok(None), Err);
+    };
+    let best = ranked.remove(best);
+    build_choice(view, request, requested, best, &ranked).map(Some)
+}
+
+fn load_if_matching(
+    view: &View,
+    request: &ReplayRequest,
+    row: UrlRow,
+    is_pinned: bool,
+    fits: &dyn Fn(&Capture) -> Result<bool>,
+) -> Result<Option<(Memento, VariantProfile)>> {
+    let capture = view.capture_in(&row)?;
+    if !(is_pinned || (capture.method() == request.method && fits(&capture)?)) {
+        return Ok(None);
+    }
+    let Some(memento) = view.memento(row, capture)? else { return Ok(None) };
+    let leads_back = memento
+        .redirect()
+        .is_some_and(|to| urlkey::canonical(&to) == urlkey::canonical(&request.address.url));
+    // After a POST, a redirect to the same URL leads on to its GET.
+    if leads_back && request.method == "GET" && !is_pinned {
+        return Ok(None);
+    }
+    profile_of(view, &memento).map(|profile| Some((memento, profile)))
+}
+
+fn rank_of(
+    view: &View,
+    request: &ReplayRequest,
+    requested: &Variant,
+    memento: &Memento,
+    profile: &VariantProfile,
+) -> Result<Rank> {
+    let header = |name: &str| request.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let (wanted, is_cited) =
+        (preferences(header("accept-language")), request.cites(memento.row.seconds_from(request.time)));
+    let language = match requested.language.is_some() || (!wanted.is_empty() && (profile.varies || !is_cited))
+    {
+        true => language_of(view, memento, profile)?,
+        false => None,
+    };
+    let mismatches = |(input, value): (&Input, &String)| match input {
+        Input::Header(name) if name == "accept" => {
+            let is_named = memento.media_type().is_some_and(|it| header(name).contains(it));
+            normalized_value(header(name)) != *value && !is_named
+        }
+        Input::Header(name) => !input.is_preference() && normalized_value(header(name)) != *value,
+        Input::Cookie(_) => false,
+    };
+    let redirect = memento.redirect();
+    Ok(Rank {
+        language_conflict: match requested.language.as_ref().zip(language.as_ref()) {
+            Some((wanted_language, own)) if wanted_language != own => {
+                1 + u8::from(primary(wanted_language) != primary(own))
+            }
+            _ => 0,
+        },
+        key_conflicts: profile
+            .keys
+            .iter()
+            .filter(|(input, value)| requested.contradicts(input, value))
+            .count(),
+        is_other_range: memento.captured_range().is_some_and(|(held, size)| {
+            requested_range(header("range"), size.unwrap_or(held.end))
+                .is_some_and(|asked| !held.contains(&asked.start))
+        }),
+        is_not_cited: request.address.is_precise && !request.address.modifier().is_part() && !is_cited,
+        is_far_behind: false,
+        is_unreliable: matches!(memento.status, 206 | 408 | 429 | 500..)
+            || memento.content.truncated
+            || redirect.as_ref().is_some_and(|to| key_of(to) == memento.row.key),
+        is_of_other_url: memento.row.url_mark != url_index::url_mark(&request.address.url),
+        language_preference: language.map_or(0, |language| preference_rank(&wanted, &language)),
+        header_mismatches: profile.keys.iter().filter(|key| mismatches(*key)).count(),
+        is_redirect_of_that_second: is_cited && redirect.is_some(),
+    })
+}
+
+fn build_choice(
+    view: &View,
+    request: &ReplayRequest,
+    requested: Variant,
+    best: Candidate,
+    others: &[Candidate],
+) -> Result<Choice> {
+    let Candidate { memento, profile, rank } = best;
+    let (mut caveats, is_part) = (Vec::new(), request.address.modifier().is_part());
+    // Keys that differ do no harm where the language is right, since no cookie means a default.
+    let differs = match requested.language.is_some() && language_of(view, &memento, &profile)?.is_some() {
+        true => rank.language_conflict > 1,
+        false => rank.key_conflicts > 0,
+    };
+    let is_other = differs && !profile.switches && (profile.varies || !(is_part || requested.has_keys()));
+    caveats.extend(is_other.then_some(Caveat::OtherVariant));
+    let is_far = request.address.time.is_some() && memento.row.seconds_from(request.time) > FAR_SECONDS;
+    caveats.extend(is_far.then_some(Caveat::FarOff));
+    if is_part {
+        return Ok(Choice {
+            memento,
+            variant: requested.clone(),
+            onward: requested,
+            cookies: Vec::new(),
+            caveats,
+        });
+    }
+    let is_contested = |input: &Input, value: &str| {
+        let mut rivals = others.iter().filter(|it| !it.rank.is_far_behind);
+        rivals.any(|rival| rival.profile.keys.get(input).is_some_and(|its| its != value))
+    };
+    let mut variant =
+        profile.variant(None, |input, value| input.is_preference() || is_contested(input, value));
+    if variant.has_keys() {
+        variant.language = language_of(view, &memento, &profile)?;
+        variant = profile.complete(variant);
+    } else {
+        variant = requested.clone();
+    }
+    let onward = if is_other { requested } else { variant.clone() };
+    Ok(Choice { memento, variant, onward, cookies: profile.cookies(), caveats })
+}
+
+fn language_of(view: &View, memento: &Memento, profile: &VariantProfile) -> Result<Option<String>> {
+    let implied = profile.implied_language.clone().filter(|_| profile.varies || profile.switches);
+    // The body of a redirect is no page of the site's.
+    let declared = if memento.redirect().is_some() { None } else { view.declared_language(memento)? };
+    Ok(declared.or(implied))
+}
+
+/// The variant of a page that had no cause to name one.
+fn variant_of_page(view: &View, page: &Address, request: &ReplayRequest) -> Result<Variant> {
+    let headers = HeaderMap::from_iter(
+        request
+            .headers
+            .get_all("accept-language")
+            .iter()
+            .map(|it| (axum::http::header::ACCEPT_LANGUAGE, it.clone())),
+    );
+    let time = page.time.unwrap_or(request.time);
+    let request =
+        ReplayRequest { address: page, time, method: "GET", body: b"", headers: &headers, referrer: None };
+    let Some(choice) = Error::if_available(choose(view, &request))?.flatten() else {
+        return Ok(Variant::default());
+    };
+    let profile = profile_of(view, &choice.memento)?;
+    Ok(profile.complete(
+        profile.variant(language_of(view, &choice.memento, &profile)?, |input, _| input.is_preference()),
+    ))
+}
+
+/// The nearest capture in each language that a page has at about its time.
+pub fn translations(view: &View, page: &UrlRow) -> Result<BTreeMap<String, UrlRow>> {
+    let mut found = BTreeMap::new();
+    for row in view.by_distance(&page.key, page.time)?.take(MAX_RANKED) {
+        let row = row?;
+        if row.seconds_from(page.time) > FAR_SECONDS {
+            break;
+        }
+        let read = || match view.memento(row.clone(), view.capture_in(&row)?)? {
+            Some(it) if it.status == 200 && it.capture.method() == "GET" => {
+                language_of(view, &it, &profile_of(view, &it)?)
+            }
+            _ => Ok(None),
+        };
+        if let Some(language) = Error::if_available(read())?.flatten() {
+            found.entry(language).or_insert(row);
+        }
+    }
+    Ok(found)
+}
+
+/// The captures whose keys differ from `key` only in cache-busters, nearest first.
+fn fuzzy_matches(view: &View, key: &str, time: Time) -> Result<Vec<UrlRow>> {
+    let query_of = |key: &str| stable_parameters(key.split_once('?').map_or("", |it| it.1).as_bytes());
+    let (path, wanted) = (key.split('?').next().unwrap_or(key), query_of(key));
+    let with_query = view.rows(url_index::under(&format!("{path}?")), Order::Ascending)?.take(MAX_TRIED);
+    let mut rows =
+        view.by_distance(path, time)?.take(MAX_TRIED).chain(with_query).collect::<Result<Vec<_>>>()?;
+    rows.retain(|row| query_of(&row.key) == wanted);
+    rows.sort_by_key(|row| row.seconds_from(time));
+    Ok(rows)
+}
+
+fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {
+    let (payload, mut body) = (capture.request.as_ref().and_then(|request| request.payload), Vec::new());
+    if let Some(payload) = payload {
+        let mut sent =
+            FileReader::open(&view.blocks, &payload)?.take(ReplayRequest::MAX_BODY_BYTES as u64 + 1);
+        sent.read_to_end(&mut body).map_err(Error::from_stream)?;
+    }
+    Ok(body)
+}
+
+/// Whether no capture that is further off could be chosen, or change what is said of the choice.
+fn can_stop(
+    ranked: &[Candidate],
+    request: &ReplayRequest,
+    next_distance: u64,
+    is_next_far_behind: bool,
+) -> bool {
+    let Some(best) = ranked.iter().min_by_key(|it| it.rank) else { return false };
+    let is_right_variant =
+        (best.rank.language_conflict, best.rank.key_conflicts, best.rank.is_other_range) == (0, 0, false);
+    if is_next_far_behind {
+        return is_right_variant;
+    }
+    let lasts = |input: &Input| !input.is_preference() && !input.is_per_request();
+    let needs_rivals = !request.address.modifier().is_part() && best.profile.keys.keys().any(lasts);
+    let is_cited = is_right_variant
+        && request.cites(best.seconds_from(request))
+        && !request.address.modifier().is_part();
+    let is_unbeatable =
+        (is_cited && next_distance > 0) || Rank { is_not_cited: false, ..best.rank } == Rank::default();
+    is_unbeatable && (!needs_rivals || ranked.len() >= MAX_RIVALS)
+}
+
+impl ReplayRequest<'_> {
+    pub const MAX_BODY_BYTES: usize = 4 << 20;
+
+    /// Tells whether a capture's request had this very body, which is hashed only once.
+    pub fn same_body_test(&self) -> impl Fn(&Capture) -> Result<bool> {
+        let sent = (!self.body.is_empty()).then(|| Digest::of(self.body));
+        move |capture| Ok(capture.request.as_ref().and_then(|it| it.sha256) == sent)
+    }
+
+    /// Whether the address names the very second of a capture that is this many seconds off.
+    fn cites(&self, distance: u64) -> bool {
+        distance == 0 && self.address.is_precise
+    }
+}
+
+impl Candidate {
+    fn seconds_from(&self, request: &ReplayRequest) -> u64 {
+        self.memento.row.seconds_from(request.time)
+    }
+}

@@ -1,0 +1,113 @@
+//! What makes a record, a capture or a file the same as one in another root, under any hash function.
+
+use warchain_common::digest::Hasher;
+use warchain_common::{Digest, Result};
+use warchain_formats::archive::{Capture, Crawl};
+use warchain_formats::urlkey;
+use warchain_ledger::proof::is_supplied_in;
+use warchain_store::dag::cbor::Node;
+use warchain_store::{Cid, Store};
+
+use super::plain_files::{PlainFile, any_head};
+use super::records::{RecordHead, RecordReader, StoredRecord};
+use super::roots::{is_blank_body, readable};
+use crate::access::for_each_capture;
+use crate::catalog::Catalog;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Identity {
+    /// Of a record or a capture. Each root that has it has a copy of the others'.
+    Record(u64),
+    /// Of the bytes of a body or an input. A crawl may have fetched the same for itself.
+    Bytes(u64),
+    /// The same for a file that nobody fetched, which is a copy of those bytes wherever else they are.
+    Supplied(u64),
+}
+
+impl Identity {
+    /// The key to look for among the roots that this may be a copy from.
+    pub fn sought(self) -> Option<u64> {
+        match self {
+            Self::Record(key) | Self::Supplied(key) => Some(key),
+            Self::Bytes(_) => None,
+        }
+    }
+}
+
+/// Hands `each` all identities in a root, and tells whether all of it was here.
+pub(crate) fn of_root(
+    catalog: Catalog,
+    root: &Cid,
+    mut each: impl FnMut(Identity) -> Result<()>,
+) -> Result<bool> {
+    let (store, mut reader) = (catalog.store, RecordReader::new(catalog.store));
+    let (files, is_whole) = PlainFile::all_under(catalog, root)?;
+    files.iter().try_for_each(|file| of_file(store, file)?.into_iter().try_for_each(&mut each))?;
+    let Some(crawl) = readable(Crawl::read(store, root))? else { return Ok(is_whole) };
+    for input in reader.inputs(crawl.files.iter(store))? {
+        input.sha256s.iter().filter_map(of_bytes).map(Identity::Bytes).try_for_each(&mut each)?;
+        for stream in &input.streams {
+            reader.for_each_record(stream, |reader, record| {
+                of_record(reader, &record)?.into_iter().try_for_each(&mut each)
+            })?;
+        }
+    }
+    // A capture that cannot be read has a head that cannot either, which the reader has noted.
+    for_each_capture(store, root, |_, capture| {
+        of_capture(store, capture)?.into_iter().try_for_each(&mut each)
+    })?;
+    Ok(reader.is_whole)
+}
+
+pub(crate) fn of_record(reader: &mut RecordReader, record: &StoredRecord) -> Result<Vec<Identity>> {
+    let Some(head) = &record.head else { return Ok(Vec::new()) };
+    let mut identities = Vec::from_iter(of_head(head));
+    // An answer and its request go by their capture if their ids were rewritten, and other records by their content.
+    if !identities.is_empty() && !head.is_capture() && head.kind != "request" && !head.url.is_empty() {
+        let mut hasher = Hasher::default();
+        hasher.update(format!("{}\0{}\0{}\0", head.kind, head.url, head.time().whole_seconds().0).as_bytes());
+        hasher.update(&head.http);
+        for leaf in &record.payload {
+            hasher.update(&reader.bytes(leaf)?.unwrap_or_default());
+        }
+        identities.push(Identity::Record(hasher.finish().short_key()));
+    }
+    Ok(identities)
+}
+
+pub(crate) fn of_capture(store: &Store, capture: &Capture) -> Result<Vec<Identity>> {
+    let (mut identities, body) = (Vec::new(), capture.body.as_ref().map(|body| body.sha256));
+    let content = body.map(|it| it.to_string()).or_else(|| capture.payload_digest.clone());
+    if let Some((time, content)) = capture.time.zip(content) {
+        let text = format!("{}\0{}\0{content}", urlkey::unwrapped(&capture.url), time.whole_seconds().0);
+        identities.push(Identity::Record(Digest::of(text.as_bytes()).short_key()));
+    }
+    let Some(bytes) = body.as_ref().and_then(of_bytes) else { return Ok(identities) };
+    identities.push(Identity::Bytes(bytes));
+    if is_supplied_in(store, capture)? {
+        identities.push(Identity::Supplied(bytes));
+        any_head(store, &capture.payload, |head| {
+            identities.extend(of_head(head));
+            Ok(false)
+        })?;
+    }
+    Ok(identities)
+}
+
+pub(crate) fn of_file(store: &Store, file: &PlainFile) -> Result<Vec<Identity>> {
+    let mut identities = Vec::from_iter(of_bytes(&file.sha256).map(Identity::Supplied));
+    file.any_head(store, |head| {
+        identities.extend(of_head(head));
+        Ok(false)
+    })?;
+    Ok(identities)
+}
+
+/// `None` for the record that starts a file, which tools repeat in files that share nothing else.
+fn of_head(head: &RecordHead) -> Option<Identity> {
+    (!matches!(&*head.kind, "warcinfo" | "filedesc")).then(|| Identity::Record(head.identity()))
+}
+
+fn of_bytes(sha256: &Digest) -> Option<u64> {
+    (!is_blank_body(sha256)).then(|| sha256.short_key())
+}

@@ -1,0 +1,73 @@
+//! The roots that rules are tried on, and reading them when they are partial or malformed.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
+
+use warchain_common::{Digest, Error, Result};
+use warchain_formats::archive::{Capture, Crawl};
+use warchain_store::dag::cbor::Node;
+use warchain_store::{Cid, HashKind, Store};
+
+/// The roots whose blocks may be here.
+pub struct StoredRoots {
+    /// Crawls, and pins that are no capture or collection. Unless a rule covers one, all of it is open.
+    pub kept: BTreeSet<Cid>,
+    /// Captures, and what is only fetched or no longer pinned.
+    pub loose: BTreeSet<Cid>,
+}
+
+impl StoredRoots {
+    pub fn all(&self) -> impl Iterator<Item = &Cid> {
+        self.kept.union(&self.loose)
+    }
+}
+
+/// Hands `each` the captures of a crawl, or the one capture, that are here, and tells whether all were.
+pub fn for_each_capture(
+    store: &Store,
+    root: &Cid,
+    mut each: impl FnMut(&Cid, &Capture) -> Result<()>,
+) -> Result<bool> {
+    let Some(block) = Error::if_available(store.get(root))? else { return Ok(false) };
+    let Ok(crawl) = Crawl::from_block(&block) else {
+        return Capture::from_block(&block).iter().try_for_each(|it| each(root, it)).map(|()| true);
+    };
+    let mut is_whole = true;
+    for capture in crawl.read_captures(store) {
+        match readable(capture)? {
+            Some((cid, capture)) => each(&cid, &capture)?,
+            None => is_whole = false,
+        }
+    }
+    Ok(is_whole)
+}
+
+/// What a peer gave may be malformed, and must not keep the rules from being resolved.
+pub(crate) fn readable<T>(read: Result<T, impl Into<Error>>) -> Result<Option<T>> {
+    match read.map_err(Into::into) {
+        Err(error) if error.is_unreadable() => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+/// Whether a crawl has records and no capture, as Common Crawl's extracts of text have.
+pub fn is_all_derived(store: &Store, root: &Cid) -> Result<bool> {
+    Ok(readable(Crawl::read(store, root))?.is_some_and(|crawl| crawl.captures.count == 0))
+}
+
+/// A digest does not say which function made it, so each is tried.
+pub(crate) const HASHES: [HashKind; 3] = [HashKind::Sha2_256, HashKind::Blake2b256, HashKind::Blake3];
+
+/// The empty payload and the usual ends of records, which all files share and which show nothing.
+pub(crate) static BLANKS: LazyLock<HashSet<Digest>> = LazyLock::new(|| {
+    let blanks = ["", "\n", "\n\n", "\r\n", "\r\n\r\n"];
+    blanks.iter().flat_map(|blank| HASHES.map(|hash| Digest(hash.digest(blank.as_bytes())))).collect()
+});
+
+pub(crate) fn is_blank(cid: &Cid) -> bool {
+    is_blank_body(&Digest::in_cid(cid))
+}
+
+pub(crate) fn is_blank_body(digest: &Digest) -> bool {
+    BLANKS.contains(digest)
+}

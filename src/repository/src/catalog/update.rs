@@ -1,0 +1,123 @@
+//! Adding a crawl to the catalog, and removing one.
+
+use std::collections::{BTreeSet, HashSet};
+
+use warchain_common::{Error, Observer, Result};
+use warchain_formats::archive::{Capture, Crawl};
+use warchain_formats::urlkey;
+use warchain_store::Cid;
+use warchain_store::dag::cbor::{self, Node};
+use warchain_store::index::{Changes, Posting, Postings};
+
+use super::sections::{count_sections, invalidate_section, invalidate_sections_of};
+use super::url_index::{RowWriter, UrlRow};
+use super::{
+    BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
+    digest_key, number_in, seconds,
+};
+
+const MAX_SEEN_DIGESTS: usize = 1 << 20;
+
+fn postings(
+    capture: &Capture,
+    (owner, position): (u32, u32),
+    digests: &mut HashSet<u64>,
+) -> impl Iterator<Item = (Postings, Posting)> {
+    let posting = |key| Posting { key, owner, position, value: seconds(capture.time) };
+    let table = if capture.is_revisit() { REVISITS_BY_URL } else { ORIGINALS_BY_URL };
+    if digests.len() >= MAX_SEEN_DIGESTS {
+        digests.clear();
+    }
+    let digest = capture.declared_digest().filter(|_| !capture.is_revisit() && !capture.wrong_digest);
+    let key = digest.as_ref().map(digest_key).filter(|key| digests.insert(*key));
+    let by_url = (table, posting(urlkey::hash(&capture.url).short_key()));
+    let body = capture.body.as_ref().filter(|body| body.size > 0).map(|body| body.sha256.short_key());
+    let by_content =
+        [(ORIGINALS_BY_DIGEST, key), (BODIES, body)].map(|(table, key)| Some((table, posting(key?))));
+    [by_url].into_iter().chain(by_content.into_iter().flatten())
+}
+
+/// Indexes a crawl unless that is done. What is damaged is left for a later call.
+pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Result<()> {
+    if catalog.has(root)? {
+        return Ok(());
+    }
+    let state = catalog.index.record(CRAWLS, &root.to_bytes())?;
+    let number = number_in(state.clone().or(catalog.index.record(NUMBERS, b"")?));
+    let mut changes = Changes::default();
+    if state.is_none() {
+        changes.set(NUMBERS, b"", (number + 1).to_be_bytes());
+        changes.set(NUMBERS, number.to_be_bytes(), root.to_bytes());
+        changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
+    }
+    let crawl = Crawl::read(catalog.store, root)?;
+    let mut is_whole = true;
+    for file in crawl.read_files(catalog.store) {
+        let Some(file) = Error::if_available(file)? else {
+            is_whole = false;
+            continue;
+        };
+        for cid in [Some(file.content), file.original].into_iter().flatten() {
+            changes.set(FILES, [cid.to_bytes(), root.to_bytes()].concat(), b"");
+        }
+        changes.set(
+            INPUTS,
+            [&file.sha256.0[..], &root.to_bytes()].concat(),
+            cbor::encode(&(file.content, &file.name))?,
+        );
+    }
+    let (mut digests, mut urls, mut to_count) =
+        (HashSet::new(), RowWriter::of_crawl(number), BTreeSet::new());
+    for (position, cid) in (0..).zip(crawl.captures.iter(catalog.store)) {
+        observer.count("indexing", position.into(), crawl.captures.count);
+        // After a lost shard of the list, positions are unknown.
+        let Some(cid) = Error::if_available(cid)? else {
+            is_whole = false;
+            break;
+        };
+        match Error::if_available(Capture::read(catalog.store, &cid))? {
+            Some(capture) => {
+                postings(&capture, (number, position), &mut digests)
+                    .for_each(|(table, posting)| changes.post(table, posting));
+                let row = UrlRow::of(cid, &capture, *root);
+                urls.add(&row, &mut changes);
+                to_count.extend(invalidate_section(*catalog, &row, &mut changes)?.then_some(row.key));
+            }
+            None => is_whole &= catalog.store.is_left_out(&cid)?,
+        }
+        catalog.apply_if_full(&mut changes)?;
+    }
+    tracing::debug!(%root, is_whole, "indexed a crawl");
+    urls.add_hosts(&mut changes)?;
+    if is_whole {
+        changes.set(CRAWLS, root.to_bytes(), [&number.to_be_bytes()[..], &[1]].concat());
+    }
+    catalog.index.apply(changes)?;
+    count_sections(*catalog, to_count)
+}
+
+/// Forgets a crawl. The postings of a capture that cannot be read stay, and lead nowhere.
+pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
+    let Some(state) = catalog.index.record(CRAWLS, &root.to_bytes())? else { return Ok(()) };
+    let (number, mut changes, mut digests) = (number_in(Some(state)), Changes::default(), HashSet::new());
+    // Marked as not whole, so that a crawl which is pinned again midway is indexed again.
+    changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
+    let to_count = invalidate_sections_of(*catalog, number, &mut changes)?;
+    let (crawl, mut urls) = (Crawl::read(catalog.store, root).ok(), RowWriter::of_crawl(number));
+    for (position, capture) in (0..).zip(crawl.iter().flat_map(|crawl| crawl.read_captures(catalog.store))) {
+        let Ok((cid, capture)) = capture else { continue };
+        urls.remove(&UrlRow::of(cid, &capture, *root), &capture.url, &mut changes);
+        postings(&capture, (number, position), &mut digests)
+            .for_each(|(table, it)| changes.unpost(table, it));
+        catalog.apply_if_full(&mut changes)?;
+    }
+    urls.remove_hosts(&mut changes);
+    for table in [FILES, INPUTS] {
+        let files = catalog.index.records(table, b"")?.into_iter().map(|(key, _)| key);
+        files.filter(|key| key.ends_with(&root.to_bytes())).for_each(|key| changes.unset(table, key));
+    }
+    changes.unset(NUMBERS, number.to_be_bytes());
+    changes.unset(CRAWLS, root.to_bytes());
+    catalog.index.apply(changes)?;
+    count_sections(*catalog, to_count)
+}

@@ -1,0 +1,289 @@
+//! The part of the catalog that is read in order: captures by SURT and time, and a sum for each host.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Error, Result, Time};
+use warchain_formats::archive::Capture;
+use warchain_formats::urlkey;
+use warchain_store::Cid;
+use warchain_store::dag::cbor;
+use warchain_store::index::{Changes, Order, Records};
+
+use super::{Catalog, cid_in, index_damaged};
+
+/// Key ‖ 0 ‖ time ‖ capture ‖ crawl number → the start of the URL's hash.
+const CAPTURES: Records = Records("captures by surt");
+/// A key up to its `)` ‖ crawl number → [`HostSum`].
+const HOSTS: Records = Records("hosts");
+
+/// A host → nothing, if a rule has ever reached one of its captures.
+const WITHHELD_HOSTS: Records = Records("withheld hosts");
+
+/// A URL's hash → the head of its history's outline, which holds only until one of its captures leaves.
+pub const OUTLINES: Records = Records("history outlines");
+
+/// A longer SURT is cut here, and ends in its hash.
+const MAX_KEY_BYTES: usize = 1000;
+const NUMBER_BYTES: usize = size_of::<u32>();
+
+/// One capture in the index.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UrlRow {
+    pub key: String,
+    /// An unknown time is the start of 1970.
+    pub time: Time,
+    pub cid: Cid,
+    /// One of the crawls that have it.
+    pub crawl: Cid,
+    /// Tells apart the URLs that share a key.
+    pub url_mark: [u8; 4],
+}
+
+/// What one crawl, or several, has of a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostSum {
+    pub earliest: Time,
+    pub latest: Time,
+    /// A capture that two crawls share counts twice.
+    pub captures: u64,
+}
+
+impl HostSum {
+    pub fn include(&mut self, other: &Self) {
+        self.earliest = self.earliest.min(other.earliest);
+        self.latest = self.latest.max(other.latest);
+        self.captures = self.captures.saturating_add(other.captures);
+    }
+}
+
+pub fn key_of(url: &str) -> String {
+    let surt = urlkey::surt(url);
+    match surt.get(..MAX_KEY_BYTES) {
+        Some(start) => format!("{start}#{:016x}", Digest::of(surt.as_bytes()).short_key()),
+        None => surt,
+    }
+}
+
+/// A key up to and with the `)` that ends its host.
+pub fn host_in(key: &str) -> Option<&str> {
+    key.find(")/").map(|end| &key[..=end])
+}
+
+pub fn url_mark(url: &str) -> [u8; 4] {
+    let [a, b, c, d, ..] = urlkey::hash(url).0;
+    [a, b, c, d]
+}
+
+/// Where the rows of `key` reach `time`.
+pub fn position(key: &str, time: Time) -> Vec<u8> {
+    [key.as_bytes(), b"\0", &Time::sort_key(Some(time))].concat()
+}
+
+/// The rows whose keys start with `prefix`.
+pub fn under(prefix: &str) -> Range<Vec<u8>> {
+    prefix.into()..[prefix.as_bytes(), b"\xff"].concat()
+}
+
+/// The rows of one key.
+pub fn exactly(key: &str) -> Range<Vec<u8>> {
+    [key.as_bytes(), b"\0"].concat()..[key.as_bytes(), b"\x01"].concat()
+}
+
+/// Says that a host's sums may count captures which are withheld.
+pub fn mark_withheld(host: &str, changes: &mut Changes) {
+    changes.set(WITHHELD_HOSTS, host, b"");
+}
+
+impl UrlRow {
+    pub fn of(cid: Cid, capture: &Capture, crawl: Cid) -> Self {
+        let (key, time) = (key_of(&capture.url), capture.time.unwrap_or_default());
+        Self { key, time, cid, crawl, url_mark: url_mark(&capture.url) }
+    }
+
+    /// Addresses have whole seconds, so nearness is counted in those.
+    pub fn seconds_from(&self, time: Time) -> u64 {
+        self.time.whole_seconds().distance(time.whole_seconds()).as_secs()
+    }
+
+    /// Where a scan that is to start at this row starts.
+    pub fn position(&self) -> Vec<u8> {
+        [position(&self.key, self.time), self.cid.to_bytes()].concat()
+    }
+}
+
+/// Makes or removes the rows of one crawl.
+pub(crate) struct RowWriter {
+    number: [u8; NUMBER_BYTES],
+    hosts: BTreeMap<String, HostSum>,
+}
+
+impl RowWriter {
+    pub fn of_crawl(number: u32) -> Self {
+        Self { number: number.to_be_bytes(), hosts: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, row: &UrlRow, changes: &mut Changes) {
+        changes.set(CAPTURES, self.count(row), row.url_mark);
+    }
+
+    pub fn remove(&mut self, row: &UrlRow, url: &str, changes: &mut Changes) {
+        changes.unset(CAPTURES, self.count(row));
+        changes.unset(OUTLINES, urlkey::hash(url).0);
+    }
+
+    pub fn add_hosts(self, changes: &mut Changes) -> Result<()> {
+        for (host, sum) in &self.hosts {
+            changes.set(HOSTS, [host.as_bytes(), &self.number].concat(), cbor::encode(sum)?);
+        }
+        Ok(())
+    }
+
+    pub fn remove_hosts(self, changes: &mut Changes) {
+        self.hosts.keys().for_each(|host| changes.unset(HOSTS, [host.as_bytes(), &self.number].concat()));
+    }
+
+    /// Counts a capture for its host, and returns its row's key.
+    fn count(&mut self, row: &UrlRow) -> Vec<u8> {
+        if let Some(host) = host_in(&row.key) {
+            let one = HostSum { earliest: row.time, latest: row.time, captures: 1 };
+            self.hosts.entry(host.to_owned()).and_modify(|sum| sum.include(&one)).or_insert(one);
+        }
+        [&row.position()[..], &self.number].concat()
+    }
+}
+
+/// The crawls that a reading takes in; `None` for all.
+pub type Scope<'a> = Option<&'a HashSet<Cid>>;
+
+impl<'a> Catalog<'a> {
+    /// The captures in a range of positions that the store's screen lets through, each once.
+    pub fn rows(
+        self,
+        range: Range<Vec<u8>>,
+        order: Order,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
+        let mut last = None;
+        let mut shown = move |row: UrlRow| {
+            Ok((last.replace(row.cid) != Some(row.cid) && !self.store.hides(&row.cid)?).then_some(row))
+        };
+        Ok(self
+            .rows_of_each_crawl(range, order, scope)?
+            .filter_map(move |row| row.and_then(&mut shown).transpose()))
+    }
+
+    /// All captures in a range of positions, once for each crawl that has them.
+    pub fn rows_of_each_crawl(
+        self,
+        range: Range<Vec<u8>>,
+        order: Order,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
+        let mut crawl_of = self.crawl_finder(scope);
+        let mut read = move |(row, mark): (Vec<u8>, Vec<u8>)| {
+            let Some((row, crawl)) = crawl_of(row)? else { return Ok(None) };
+            let (key, rest) = row.split_at(memchr::memchr(0, &row).ok_or_else(index_damaged)?);
+            let (time, cid) = rest[1..].split_first_chunk().ok_or_else(index_damaged)?;
+            let (time, cid) = (Time::from_sort_key(*time), cid_in(cid)?);
+            let (key, url_mark) =
+                (String::from_utf8_lossy(key).into(), mark.try_into().map_err(|_| index_damaged())?);
+            Ok(Some(UrlRow { key, time, cid, crawl, url_mark }))
+        };
+        let rows = self.index.scan(CAPTURES, range, order)?;
+        Ok(rows.filter_map(move |row| row.map_err(Error::from).and_then(&mut read).transpose()))
+    }
+
+    /// Whether single captures of `key` may be withheld. What has no host is never marked, so it may be.
+    pub(crate) fn is_on_withheld_host(self, key: &str) -> Result<bool> {
+        host_in(key)
+            .map_or(Ok(true), |host| Ok(self.index.record(WITHHELD_HOSTS, host.as_bytes())?.is_some()))
+    }
+
+    /// Whether the store's screen may hide any capture of the host of `url`. Only a rule hides a whole crawl.
+    pub fn may_hide_on_host_of(self, url: &str, has_rules: bool) -> Result<bool> {
+        let (key, mut crawl_of) = (key_of(url), self.crawl_finder(None));
+        let is_withheld = self.is_on_withheld_host(&key)?;
+        let Some(host) = host_in(&key).filter(|_| has_rules && !is_withheld) else { return Ok(is_withheld) };
+        for row in self.index.scan(HOSTS, under(host), Order::Ascending)? {
+            if let Some((_, crawl)) = crawl_of(row?.0)?
+                && self.store.hides(&crawl)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// As [`Catalog::for_each_host`], without the captures that the store's screen hides.
+    pub fn for_each_shown_host(
+        self,
+        scope: Scope<'a>,
+        mut each: impl FnMut(String, HostSum) -> Result<()>,
+    ) -> Result<()> {
+        if !self.store.is_screened() {
+            return self.for_each_host("", scope, each);
+        }
+        let (mut crawl_of, mut doubtful) = (self.crawl_finder(scope), HashSet::new());
+        for row in self.index.scan(HOSTS, under(""), Order::Ascending)? {
+            if let Some((host, crawl)) = crawl_of(row?.0)?
+                && (self.store.hides(&crawl)? || self.index.record(WITHHELD_HOSTS, &host)?.is_some())
+            {
+                doubtful.insert(host);
+            }
+        }
+        self.for_each_host("", scope, |host, sum| {
+            if !doubtful.contains(host.as_bytes()) {
+                return each(host, sum);
+            }
+            let mut shown = None::<HostSum>;
+            for row in self.rows(under(&host), Order::Ascending, scope)? {
+                let time = row?.time;
+                let none = HostSum { earliest: time, latest: time, captures: 0 };
+                shown.get_or_insert(none).include(&HostSum { captures: 1, ..none });
+            }
+            shown.map_or(Ok(()), |sum| each(host, sum))
+        })
+    }
+
+    /// Hands `each` the hosts that start with `prefix`, in order, summed over their crawls.
+    pub fn for_each_host(
+        self,
+        prefix: &str,
+        scope: Scope<'a>,
+        mut each: impl FnMut(String, HostSum) -> Result<()>,
+    ) -> Result<()> {
+        let (mut crawl_of, mut open) = (self.crawl_finder(scope), None::<(String, HostSum)>);
+        for row in self.index.scan(HOSTS, under(prefix), Order::Ascending)? {
+            let (row, sum) = row?;
+            let Some((host, _)) = crawl_of(row)? else { continue };
+            let (host, sum) = (String::from_utf8_lossy(&host).into_owned(), cbor::decode(&sum)?);
+            match &mut open {
+                Some((same, total)) if *same == host => total.include(&sum),
+                _ => open.replace((host, sum)).map_or(Ok(()), |(host, sum)| each(host, sum))?,
+            }
+        }
+        open.map_or(Ok(()), |(host, sum)| each(host, sum))
+    }
+
+    /// Takes the crawl's number off a row's key, unless that crawl is gone or out of scope.
+    fn crawl_finder(
+        self,
+        scope: Scope<'a>,
+    ) -> impl FnMut(Vec<u8>) -> Result<Option<(Vec<u8>, Cid)>> + use<'a> {
+        let mut known = HashMap::new();
+        move |mut row| {
+            let number = u32::from_be_bytes(*row.last_chunk().ok_or_else(index_damaged)?);
+            row.truncate(row.len() - NUMBER_BYTES);
+            let crawl = match known.entry(number) {
+                Entry::Occupied(crawl) => *crawl.get(),
+                Entry::Vacant(slot) => *slot.insert(self.crawl_numbered(number)?),
+            };
+            Ok(crawl
+                .filter(|crawl| scope.is_none_or(|scope| scope.contains(crawl)))
+                .map(|crawl| (row, crawl)))
+        }
+    }
+}
