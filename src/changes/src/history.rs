@@ -11,7 +11,7 @@ use warchain_ledger::chain::Trust;
 use warchain_ledger::proof::Attestation;
 use warchain_store::Cid;
 
-use crate::captures::url_history::KnownCapture;
+use crate::captures::url_history::UrlCapture;
 use crate::judge::{entries, judge_captures};
 use crate::verdict::Judgement;
 use crate::{Sources, Verdict};
@@ -90,11 +90,11 @@ pub fn history(sources: &Sources, url: &str, within: Duration) -> Result<History
     let known = sources.load_history(&urlkey::hash(url))?;
     let (mut versions, mut captures) = (HashMap::new(), Vec::new());
     // The latest capture of each form, most recent first.
-    let mut variants: HashMap<[u8; 2], Vec<&KnownCapture>> = HashMap::new();
+    let mut variants: HashMap<[u8; 2], Vec<&UrlCapture>> = HashMap::new();
     for (done, this) in (0..).zip(&known) {
         sources.observer.count("comparing", done, known.len() as u64);
         sources.observer.require_attended()?;
-        let step = compare_with_previous(sources, variants.entry(this.entry.request).or_default(), this)?;
+        let step = judge_next(sources, variants.entry(this.entry.request).or_default(), this)?;
         let next = versions.len() as u64 + 1;
         let version = this.version_key().map(|key| *versions.entry(key).or_insert(next));
         captures.push(HistoryCapture::new(this, version, step, &sources.trusted));
@@ -106,21 +106,21 @@ pub fn history(sources: &Sources, url: &str, within: Duration) -> Result<History
 /// The disagreements whose later capture is not among the first `skipped`.
 pub(crate) fn find_disagreements(
     sources: &Sources,
-    known: &[KnownCapture],
+    known: &[UrlCapture],
     skipped: usize,
     within: Duration,
 ) -> Result<Vec<Disagreement>> {
-    let (mut all, mut disagreements) = (known.iter().filter_map(KnownCapture::crawler), Vec::new());
+    let (mut all, mut disagreements) = (known.iter().filter_map(UrlCapture::crawler), Vec::new());
     if all.next().is_none_or(|first| all.all(|other| other == first)) {
         return Ok(disagreements);
     }
-    let mut by_crawler: HashMap<[u8; 2], BTreeMap<PublicKey, Vec<&KnownCapture>>> = HashMap::new();
+    let mut by_crawler: HashMap<[u8; 2], BTreeMap<PublicKey, Vec<&UrlCapture>>> = HashMap::new();
     for (place, this) in known.iter().enumerate() {
         sources.observer.require_attended()?;
         let Some(crawler) = this.crawler().filter(|_| !this.is_unreliable()) else { continue };
         let crawlers = by_crawler.entry(this.entry.request).or_default();
         for (other, variants) in crawlers.iter().filter(|(other, _)| place >= skipped && **other != crawler) {
-            let apart = |earlier: &KnownCapture| {
+            let apart = |earlier: &UrlCapture| {
                 Some(earlier.entry.time?.distance(this.entry.time?)).filter(|it| *it <= within)
             };
             let recent: Vec<_> =
@@ -129,25 +129,21 @@ pub(crate) fn find_disagreements(
                 && (verdict.is_change() || verdict == Verdict::New)
             {
                 let seconds_apart = apart(earlier).unwrap_or_default().as_secs();
-                disagreements.push(Disagreement {
-                    captures: vec![earlier.cid, this.cid],
-                    crawlers: [*other, crawler],
-                    seconds_apart,
-                    verdict,
-                });
+                let (captures, crawlers) = (vec![earlier.cid, this.cid], [*other, crawler]);
+                disagreements.push(Disagreement { captures, crawlers, seconds_apart, verdict });
             }
         }
-        compare_with_previous(sources, crawlers.entry(crawler).or_default(), this)?;
+        judge_next(sources, crawlers.entry(crawler).or_default(), this)?;
     }
     Ok(disagreements)
 }
 
 /// Compares `this` with its like among `forms`, and takes that one's place. An error or a redirect
 /// takes no page's place, so that an edit made behind it shows.
-pub(crate) fn compare_with_previous<'k>(
+pub(crate) fn judge_next<'k>(
     sources: &Sources,
-    variants: &mut Vec<&'k KnownCapture>,
-    this: &'k KnownCapture,
+    variants: &mut Vec<&'k UrlCapture>,
+    this: &'k UrlCapture,
 ) -> Result<Step> {
     let served =
         Vec::from_iter(variants.iter().copied().filter(|variant| variant.is_served() && this.is_served()));
@@ -177,9 +173,9 @@ pub(crate) fn compare_with_previous<'k>(
 /// The first of `forms` that `this` is no variant of, or else the first.
 fn counterpart_of<'k>(
     sources: &Sources,
-    variants: &[&'k KnownCapture],
-    this: &KnownCapture,
-) -> Result<Option<(&'k KnownCapture, Judgement)>> {
+    variants: &[&'k UrlCapture],
+    this: &UrlCapture,
+) -> Result<Option<(&'k UrlCapture, Judgement)>> {
     let mut first = None;
     let has_counterpart =
         entries::has_counterpart(&this.entry, variants.iter().map(|variant| &variant.entry));
@@ -201,7 +197,7 @@ fn counterpart_of<'k>(
 }
 
 impl HistoryCapture {
-    pub(crate) fn new(known: &KnownCapture, version: Option<u64>, step: Step, trusted: &Trust) -> Self {
+    pub(crate) fn new(known: &UrlCapture, version: Option<u64>, step: Step, trusted: &Trust) -> Self {
         let (previous, judgement) = step.counterpart.unzip();
         let Judgement { verdict, reason, .. } = judgement.unwrap_or_else(|| Verdict::New.into());
         Self {

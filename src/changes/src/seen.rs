@@ -59,18 +59,15 @@ pub fn seen(sources: &Sources, urls: &[String]) -> Result<Vec<Seen>> {
         for Hit { asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry)) {
             let time = entry.time.unwrap_or(recorded.commitment.block.header.time);
             let name = recorded.commitment.author.1.clone();
-            let holder = SeenBy {
-                crawler,
-                name,
-                since: time,
-                last: time,
-                trusted: sources.trusted.contains(&recorded.chain),
-            };
+            let trusted = sources.trusted.contains(&recorded.chain);
+            let holder = SeenBy { crawler, name, since: time, last: time, trusted };
             answers[*asked].add(holder, hash.cid(Codec::DagCbor, &entry.capture.0), entry);
         }
         Ok(())
     })?;
-    answers.iter_mut().for_each(|answer| answer.holders.sort_by_key(|holder| (holder.since, holder.crawler)));
+    for answer in &mut answers {
+        answer.holders.sort_by_key(|holder| (holder.since, holder.crawler));
+    }
     Ok(answers)
 }
 

@@ -50,10 +50,8 @@ impl DocumentHashes<'_> {
 
     /// As [`DocumentHashes::at`], where that needs no body to be read.
     pub fn committed(&mut self, position: u64, cid: &Cid) -> Result<Option<Digest>> {
-        Ok(self
-            .entry(position)?
-            .filter(|entry| entry.capture == Digest::in_cid(cid))
-            .and_then(|entry| entry.document))
+        let entry = self.entry(position)?.filter(|entry| entry.capture == Digest::in_cid(cid));
+        Ok(entry.and_then(|entry| entry.document))
     }
 
     fn entry(&mut self, position: u64) -> Result<Option<Entry>> {

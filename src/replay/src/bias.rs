@@ -11,7 +11,7 @@ use crate::choose::sample::{FOR_REPORT, sample_influences};
 use crate::{Influence, Memento, View};
 
 /// The languages of one host's pages, and what affects its content.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostBias {
     /// The host, without `www`.
     pub host: String,

@@ -8,7 +8,7 @@ use regex_lite::{Regex, RegexBuilder};
 use warchain_common::text::excerpt;
 use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::archive::Capture;
-use warchain_repository::catalog::url_index::{self, UrlRow};
+use warchain_repository::catalog::url_index::{self, KeyRange, UrlRow};
 use warchain_store::index::Order;
 
 use crate::ReplayError::{InvalidCaptureQuery, TooManyCaptures};
@@ -56,7 +56,7 @@ pub enum Sort {
 }
 
 pub struct CdxQuery {
-    pub range: Range<Vec<u8>>,
+    pub range: KeyRange,
     pub period: RangeInclusive<Time>,
     pub filters: Vec<Filter>,
     pub sort: Sort,
@@ -167,7 +167,7 @@ fn line_of(view: &View, row: &UrlRow) -> Result<Line> {
 struct Nearest<'a, 'b> {
     view: &'a View<'b>,
     query: &'a CdxQuery,
-    range: Range<Vec<u8>>,
+    range: KeyRange,
     time: Time,
     limit: usize,
     /// The best so far, by distance and position.
@@ -290,18 +290,12 @@ impl CdxQuery {
 impl Line {
     pub fn of(row: &UrlRow, capture: &Capture) -> Self {
         let declared = capture.declared_digest().map(|digest| digest.as_in_cdx());
+        let media_type = capture.media_type.as_deref().unwrap_or("unk");
         Self([
             Some(row.key.clone()),
             Some(row.time.to_digits()),
             Some(capture.url.clone()),
-            Some(
-                if capture.is_revisit() {
-                    "warc/revisit"
-                } else {
-                    capture.media_type.as_deref().unwrap_or("unk")
-                }
-                .into(),
-            ),
+            Some(if capture.is_revisit() { "warc/revisit" } else { media_type }.into()),
             capture.status.filter(|_| !capture.is_revisit()).map(|status| status.to_string()),
             declared.or_else(|| Some(format!("sha256:{}", capture.body.as_ref()?.sha256))),
             Some(capture.method().to_owned()).filter(|method| method != "GET"),
@@ -343,14 +337,12 @@ impl FromStr for Filter {
         let (field, value) = text.split_once(':').map_or((None, text), |(field, value)| (Some(field), value));
         let test = match mark {
             "=" => Test::Is(value.into()),
-            "~" => Test::Matches(
-                RegexBuilder::new(&format!("^(?:{value})")).size_limit(MAX_PATTERN_BYTES).build().map_err(
-                    |cause| {
-                        InvalidCaptureQuery
-                            .because(format!("{:?} cannot be used as a pattern: {cause}", excerpt(value)))
-                    },
-                )?,
-            ),
+            "~" => {
+                let pattern =
+                    RegexBuilder::new(&format!("^(?:{value})")).size_limit(MAX_PATTERN_BYTES).build();
+                let message = |cause| format!("{:?} cannot be used as a pattern: {cause}", excerpt(value));
+                Test::Matches(pattern.map_err(|cause| InvalidCaptureQuery.because(message(cause)))?)
+            }
             _ => Test::Contains(value.into()),
         };
         Ok(Self { is_negated, field: field.map(field_named).transpose()?, test })

@@ -1,13 +1,11 @@
 //! From a URL as a person or a browser writes it to a range of the index.
 
-use std::ops::Range;
-
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{excerpt, starts_with};
 use warchain_common::{Code, Result};
 use warchain_formats::urlkey;
-use warchain_repository::catalog::url_index::{self, host_in, key_of};
+use warchain_repository::catalog::url_index::{self, KeyRange, host_in, key_of};
 
 use crate::ReplayError::InvalidReplayUrl;
 
@@ -33,7 +31,7 @@ impl MatchType {
         domain.or_else(|| url.strip_suffix('*').map(|url| (Some(Self::Prefix), url))).unwrap_or((None, url))
     }
 
-    pub(crate) fn range(self, url: &str) -> Result<Range<Vec<u8>>> {
+    pub(crate) fn range(self, url: &str) -> Result<KeyRange> {
         let url = whole_url(url)?;
         let mut key = key_of(&url);
         let host = || {

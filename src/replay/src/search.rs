@@ -87,15 +87,8 @@ pub fn search_urls(view: &View, search: &Search, has_rules: bool) -> Result<Foun
         let content = original.as_ref().unwrap_or(&capture);
         let (status, media_type) = (capture.status.or(content.status), content.media_type.clone());
         let first = Some(first).filter(|time| *time != Time::default());
-        Ok(FoundUrl {
-            url: capture.url,
-            captures,
-            first,
-            last: capture.time,
-            cid: last.cid,
-            status,
-            media_type,
-        })
+        let (url, cid) = (capture.url, last.cid);
+        Ok(FoundUrl { url, captures, first, last: capture.time, cid, status, media_type })
     };
     let urls = summaries.into_iter().filter_map(|summary| Error::if_available(describe(summary)).transpose());
     Ok(Found { urls: urls.collect::<Result<_>>()?, next })

@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use warchain_common::{Result, Time};
 use warchain_formats::archive;
 use warchain_repository::catalog::Catalog;
-use warchain_repository::catalog::url_index::{self, UrlRow};
+use warchain_repository::catalog::url_index::{self, KeyRange, UrlRow};
 use warchain_store::Error::{Damaged, Missing};
 use warchain_store::dag::BlockSource;
 use warchain_store::index::Order;
@@ -96,18 +96,14 @@ impl View<'_> {
         self.crawls.as_ref().is_none_or(|crawls| crawls.contains(crawl))
     }
 
-    pub(crate) fn rows(
-        &self,
-        range: Range<Vec<u8>>,
-        order: Order,
-    ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
+    pub(crate) fn rows(&self, range: KeyRange, order: Order) -> Result<impl Iterator<Item = Result<UrlRow>>> {
         self.catalog.rows(range, order, self.crawls.as_deref())
     }
 
     /// As [`View::rows`], within a period. It leaps over the rows of each key that lie outside.
     pub(crate) fn rows_during(
         &self,
-        mut range: Range<Vec<u8>>,
+        mut range: KeyRange,
         order: Order,
         period: RangeInclusive<Time>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
@@ -165,12 +161,8 @@ impl View<'_> {
     /// cited to the second or the only kind there is.
     pub fn refusal(&self, key: &str, time: Time, is_precise: bool) -> Result<Option<warchain_store::Error>> {
         let (filtered, raw) = (self.catalog.store, self.catalog.store.unscreened());
-        let all = View {
-            catalog: Catalog { store: &raw, ..self.catalog },
-            crawls: self.crawls.clone(),
-            blocks: FetchingBlocks::new(&raw, None),
-            ..*self
-        };
+        let (catalog, blocks) = (Catalog { store: &raw, ..self.catalog }, FetchingBlocks::new(&raw, None));
+        let all = View { catalog, crawls: self.crawls.clone(), blocks, ..*self };
         let nearest = |view: &View| view.by_distance(key, time)?.next().transpose();
         let Some(row) = nearest(&all)? else { return Ok(None) };
         if !filtered.hides(&row.cid)? {

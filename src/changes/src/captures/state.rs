@@ -1,6 +1,5 @@
 //! What a capture's status means, and the order in which captures of one URL are preferred.
 
-use rayon::prelude::*;
 use warchain_common::Time;
 
 /// A capture, or its ledger entry.

@@ -17,7 +17,7 @@ use crate::Sources;
 pub(crate) const CHUNK: usize = 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct CaptureSummary {
+pub(crate) struct Summary {
     pub cid: Cid,
     pub url: String,
     pub time: Option<Time>,
@@ -71,7 +71,7 @@ impl Text {
     }
 }
 
-impl Candidate for CaptureSummary {
+impl Candidate for Summary {
     fn time(&self) -> Option<Time> {
         self.time
     }
@@ -93,7 +93,7 @@ impl Candidate for CaptureSummary {
     }
 }
 
-impl CaptureSummary {
+impl Summary {
     pub fn document(&self) -> Option<Digest> {
         self.content.as_ref().map(|content| content.document)
     }
@@ -101,17 +101,12 @@ impl CaptureSummary {
 
 impl Sources<'_> {
     /// `document` is the capture's document hash, if that is known.
-    pub(crate) fn summarize(
-        &self,
-        cid: Cid,
-        capture: &Capture,
-        document: Option<Digest>,
-    ) -> Result<CaptureSummary> {
+    pub(crate) fn summarize(&self, cid: Cid, capture: &Capture, document: Option<Digest>) -> Result<Summary> {
         self.summarize_with(cid, capture, document, Capture::corrected)
     }
 
     /// Makes a sighting from [`Sources::for_each_summary`] show whether its body broke off.
-    pub(crate) fn check_truncation(&self, summary: &CaptureSummary) -> Result<CaptureSummary> {
+    pub(crate) fn check_truncation(&self, summary: &Summary) -> Result<Summary> {
         self.summarize(summary.cid, &Capture::read(self.store, &summary.cid)?, summary.document())
     }
 
@@ -121,7 +116,7 @@ impl Sources<'_> {
         node: &Capture,
         document: Option<Digest>,
         correct: fn(&Capture, &Store) -> Result<Capture>,
-    ) -> Result<CaptureSummary> {
+    ) -> Result<Summary> {
         let original = self.catalog.original_of(node)?;
         let (body_cid, held_node) =
             original.as_ref().map_or((cid, node), |original| (original.cid, &original.capture));
@@ -137,7 +132,7 @@ impl Sources<'_> {
         let document =
             document.map_or_else(|| document::hash_stored(held, self.store), |known| Ok(Some(known)))?;
         let content = held.body.as_ref().zip(document).filter(|_| held.status != Some(304));
-        Ok(CaptureSummary {
+        Ok(Summary {
             cid,
             url: capture.url.clone(),
             time: capture.time,
@@ -171,7 +166,7 @@ impl Sources<'_> {
     pub(crate) fn for_each_summary(
         &self,
         root: &Cid,
-        mut each: impl FnMut(Vec<u8>, CaptureSummary) -> Result<()>,
+        mut each: impl FnMut(Vec<u8>, Summary) -> Result<()>,
     ) -> Result<()> {
         let captures = Crawl::read(self.store, root)?.captures;
         let (mut hashes, mut cids) = (self.document_hashes(root)?, (0..).zip(captures.iter(self.store)));
@@ -206,7 +201,7 @@ impl Sources<'_> {
         }
     }
 
-    pub(crate) fn read(&self, summary: &CaptureSummary) -> Result<Option<LoadedBody>> {
+    pub(crate) fn read(&self, summary: &Summary) -> Result<Option<LoadedBody>> {
         summary.content.as_ref().map(|content| self.load_body(&content.body_cid)).transpose()
     }
 

@@ -13,20 +13,20 @@ use warchain_store::index::Posting;
 use warchain_store::{Cid, Codec, HashKind};
 
 use super::state::{Candidate, PageState, is_transient};
-use super::summary::CaptureSummary;
+use super::summary::Summary;
 use crate::Sources;
 
 const MAX_CACHED_ENTRY_BYTES: usize = 64 << 20;
 
 /// A capture, as one crawler committed it or as it came without a commit.
-pub(crate) struct KnownCapture {
+pub(crate) struct UrlCapture {
     pub cid: Cid,
     pub entry: Entry,
     /// The number of the batch that lists it under its URL.
     pub batch: Option<u32>,
     pub commit: Option<Arc<Attestation>>,
     /// `None` if it cannot be read here, or has not been looked at yet.
-    pub summary: Option<CaptureSummary>,
+    pub summary: Option<Summary>,
 }
 
 /// The batches that have been read, by their numbers.
@@ -64,7 +64,7 @@ impl BatchCache {
 
 impl Sources<'_> {
     /// All of a URL's history, with the sightings.
-    pub(crate) fn load_history(&self, url: &Digest) -> Result<Vec<KnownCapture>> {
+    pub(crate) fn load_history(&self, url: &Digest) -> Result<Vec<UrlCapture>> {
         let mut known = self.list_history(url)?;
         for it in known.iter_mut().filter(|it| it.batch.is_some()) {
             self.observer.require_attended()?;
@@ -74,7 +74,7 @@ impl Sources<'_> {
     }
 
     /// All of a URL's history. What a batch lists has no sighting yet.
-    pub(crate) fn list_history(&self, url: &Digest) -> Result<Vec<KnownCapture>> {
+    pub(crate) fn list_history(&self, url: &Digest) -> Result<Vec<UrlCapture>> {
         let entries = self.ledger.places_of_url(url, (0, 0), usize::MAX)?;
         let committed = self.committed_at(url, &entries, &mut BatchCache::default())?;
         let held = self.catalog.captures_at(&self.catalog.postings_of_url(url, (0, 0), usize::MAX)?)?;
@@ -87,7 +87,7 @@ impl Sources<'_> {
         url: &Digest,
         places: &[Posting],
         batches: &mut BatchCache,
-    ) -> Result<Vec<KnownCapture>> {
+    ) -> Result<Vec<UrlCapture>> {
         let mut committed = Vec::new();
         for in_batch in places.chunk_by(|a, b| a.owner == b.owner) {
             self.observer.require_attended()?;
@@ -98,7 +98,7 @@ impl Sources<'_> {
                 let cid = hash.cid(Codec::DagCbor, &entry.capture.0);
                 if entry.url == *url && !self.store.hides(&cid)? {
                     let (batch, commit) = (Some(number), Some(commit.clone()));
-                    committed.push(KnownCapture { cid, entry, batch, commit, summary: None });
+                    committed.push(UrlCapture { cid, entry, batch, commit, summary: None });
                 }
             }
         }
@@ -109,9 +109,9 @@ impl Sources<'_> {
     pub(crate) fn in_order(
         &self,
         url: &Digest,
-        mut known: Vec<KnownCapture>,
+        mut known: Vec<UrlCapture>,
         mut held: BTreeSet<Cid>,
-    ) -> Result<Vec<KnownCapture>> {
+    ) -> Result<Vec<UrlCapture>> {
         known.sort_by_key(|it| (it.cid, it.crawler(), !self.trusts(it), it.committed_at()));
         known.dedup_by_key(|it| (it.cid, it.crawler()));
         known.iter().for_each(|it| _ = held.remove(&it.cid));
@@ -124,7 +124,7 @@ impl Sources<'_> {
     }
 
     /// A capture that no batch lists under its URL, with its sighting.
-    pub(crate) fn unlisted(&self, url: &Digest, cid: Cid) -> Result<Option<KnownCapture>> {
+    pub(crate) fn unlisted(&self, url: &Digest, cid: Cid) -> Result<Option<UrlCapture>> {
         let Some((summary, capture)) =
             self.summarize_one(&cid, None)?.filter(|_| matches!(self.store.hides(&cid), Ok(false)))
         else {
@@ -136,29 +136,25 @@ impl Sources<'_> {
         let entry = Entry::new(&cid, &capture, summary.document().filter(|_| !summary.is_revisit));
         let is_unlisted = entry.url == *url && keyed.iter().all(|(.., listed)| listed.url != *url);
         let (commit, summary) = (commit.map(Arc::new), Some(summary));
-        Ok(is_unlisted.then_some(KnownCapture { cid, entry, batch: None, commit, summary }))
+        Ok(is_unlisted.then_some(UrlCapture { cid, entry, batch: None, commit, summary }))
     }
 
-    pub(crate) fn summary_of(&self, known: &KnownCapture) -> Result<Option<CaptureSummary>> {
+    pub(crate) fn summary_of(&self, known: &UrlCapture) -> Result<Option<Summary>> {
         let document = known.entry.document.filter(|_| self.trusts(known));
         Ok(self.summarize_one(&known.cid, document)?.map(|(summary, _)| summary))
     }
 
-    fn summarize_one(
-        &self,
-        cid: &Cid,
-        document: Option<Digest>,
-    ) -> Result<Option<(CaptureSummary, Capture)>> {
+    fn summarize_one(&self, cid: &Cid, document: Option<Digest>) -> Result<Option<(Summary, Capture)>> {
         let capture = Capture::read(self.store, cid).map_err(Error::from);
         Error::if_available(capture.and_then(|it| Ok((self.summarize(*cid, &it, document)?, it))))
     }
 
-    fn trusts(&self, known: &KnownCapture) -> bool {
+    fn trusts(&self, known: &UrlCapture) -> bool {
         known.commit.as_ref().is_some_and(|commit| self.trusted.contains(&commit.chain))
     }
 }
 
-impl KnownCapture {
+impl UrlCapture {
     pub fn crawler(&self) -> Option<PublicKey> {
         self.commit.as_ref().map(|commit| commit.crawler)
     }
@@ -173,7 +169,7 @@ impl KnownCapture {
     }
 
     fn state(&self) -> PageState {
-        self.summary.as_ref().map_or(PageState::of(self.entry.status), CaptureSummary::state)
+        self.summary.as_ref().map_or(PageState::of(self.entry.status), Summary::state)
     }
 
     pub fn is_served(&self) -> bool {
@@ -184,11 +180,11 @@ impl KnownCapture {
         let Entry { status, truncated, document, .. } = self.entry;
         self.summary
             .as_ref()
-            .map_or(is_transient(status) || truncated || document.is_none(), CaptureSummary::is_unreliable)
+            .map_or(is_transient(status) || truncated || document.is_none(), Summary::is_unreliable)
     }
 
     pub fn document(&self) -> Option<Digest> {
-        self.summary.as_ref().map_or(self.entry.document, CaptureSummary::document)
+        self.summary.as_ref().map_or(self.entry.document, Summary::document)
     }
 
     /// What makes a version: the document of a page, the target of a redirect, or just the state.

@@ -12,11 +12,11 @@ use warchain_ledger::chain::{Entries, Entry, Scheme};
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::{Cid, Codec};
 
-use super::result::MostSevere;
+use super::result::{EachVerdict, WorstPerUrl};
 use super::selection::{self, Case};
 use crate::ChangesError::{KeyedEntries, LedgerEntryMismatch};
 use crate::captures::state::{Candidate, PageState, RANK_BYTES, is_transient};
-use crate::captures::summary::CaptureSummary;
+use crate::captures::summary::Summary;
 use crate::judge::entries::{are_variants, has_counterpart, judge_entries};
 use crate::judge::judge_captures;
 use crate::verdict::Judgement;
@@ -55,16 +55,12 @@ impl Candidate for Committed {
 }
 
 /// As [`compare`](crate::compare()), in the order of the URLs' hashes.
-pub fn compare_entries(
-    sources: &Sources,
-    sides: [&[Cid]; 2],
-    each: &mut dyn FnMut(UrlVerdict) -> Result<()>,
-) -> Result<()> {
+pub fn compare_entries(sources: &Sources, sides: [&[Cid]; 2], each: &mut EachVerdict) -> Result<()> {
     let mut rows = Sorter::new(sources.scratch);
     for (side, roots) in (0..).zip(sides) {
         roots.iter().try_for_each(|root| sort_entries(sources, side, root, &mut rows))?;
     }
-    let (mut rows, mut most_severe) = (rows.finish()?, MostSevere::default());
+    let (mut rows, mut worst) = (rows.finish()?, WorstPerUrl::default());
     while let Some(key) = rows.peek_key().map(|key| key[..key.len() - 1 - RANK_BYTES].to_vec()) {
         let mut case = Case::default();
         while let Some((ranked, value)) = rows.next_under(&key)? {
@@ -78,9 +74,9 @@ pub fn compare_entries(
                 &case,
                 |old, new| Ok(Error::if_available(judge_by_content(sources, old, new))?.flatten()),
             )?;
-        result.and_then(|result| most_severe.push(result)).map_or(Ok(()), &mut *each)?;
+        result.and_then(|result| worst.push(result)).map_or(Ok(()), &mut *each)?;
     }
-    most_severe.finish().map_or(Ok(()), each)
+    worst.finish().map_or(Ok(()), each)
 }
 
 /// The verdict on two captures that are here, if their entries are known to mislead.
@@ -90,7 +86,7 @@ fn judge_by_content(sources: &Sources, old: &Committed, new: &Committed) -> Resu
     };
     let (old, new) = (summarize_one(old)?, summarize_one(new)?);
     let misleads =
-        |it: &CaptureSummary| it.is_crawler_record || it.content.as_ref().is_some_and(|it| it.is_corrected);
+        |it: &Summary| it.is_crawler_record || it.content.as_ref().is_some_and(|it| it.is_corrected);
     if !misleads(&old) && !misleads(&new) {
         return Ok(None);
     }
@@ -153,6 +149,6 @@ fn decide(
         Ok(result(judgement, [Some(old), Some(new)]))
     };
     let verdict = if after.is_empty() { Verdict::Absent } else { Verdict::New };
-    let paired = selection::most_severe(case, |a, b| Ok(are_variants(&a.entry, &b.entry)), judge)?;
+    let paired = selection::worst(case, |a, b| Ok(are_variants(&a.entry, &b.entry)), judge)?;
     Ok(paired.or_else(|| Some(result(verdict.into(), [before.first(), after.first()]))))
 }

@@ -13,10 +13,10 @@ use warchain_common::spill::{Sorted, Sorter};
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
 
-use self::result::{MostSevere, UrlVerdict};
+use self::result::{EachVerdict, UrlVerdict, WorstPerUrl};
 use self::selection::Case;
 use crate::captures::state::{Candidate, RANK_BYTES};
-use crate::captures::summary::{CHUNK, CaptureSummary};
+use crate::captures::summary::{CHUNK, Summary};
 use crate::judge::catch_all::{CatchAllSearch, CatchAlls};
 use crate::judge::{are_variants, judge_captures};
 use crate::{Sources, Verdict};
@@ -25,23 +25,19 @@ use crate::{Sources, Verdict};
 const MAX_GATHERED: usize = 64;
 
 /// Hands `each` the verdict on every URL of two lists of crawls, in URL order.
-pub fn compare(
-    sources: &Sources,
-    sides: [&[Cid]; 2],
-    each: &mut dyn FnMut(UrlVerdict) -> Result<()>,
-) -> Result<()> {
+pub fn compare(sources: &Sources, sides: [&[Cid]; 2], each: &mut EachVerdict) -> Result<()> {
     let (mut summaries, total, catch_alls) = sort_summaries(sources, sides)?;
-    let (mut most_severe, mut done) = (MostSevere::default(), 0);
+    let (mut worst, mut done) = (WorstPerUrl::default(), 0);
     loop {
         let mut cases = Vec::new();
         while cases.len() < CHUNK && summaries.peek_key().is_some() {
             cases.push(next_case(sources, &mut summaries, &mut done)?);
         }
         if cases.is_empty() {
-            return most_severe.finish().map_or(Ok(()), each);
+            return worst.finish().map_or(Ok(()), each);
         }
         for result in cases.par_iter().map(|case| decide(sources, case, &catch_alls)).collect::<Vec<_>>() {
-            most_severe.push(result?).map_or(Ok(()), &mut *each)?;
+            worst.push(result?).map_or(Ok(()), &mut *each)?;
         }
         sources.observer.advance("comparing", done, total);
     }
@@ -67,7 +63,7 @@ fn sort_summaries(sources: &Sources, sides: [&[Cid]; 2]) -> Result<(Sorted, u64,
 }
 
 /// The captures of the next URL and request. Most are not yet looked at closely.
-fn next_case(sources: &Sources, summaries: &mut Sorted, done: &mut u64) -> Result<Case<CaptureSummary>> {
+fn next_case(sources: &Sources, summaries: &mut Sorted, done: &mut u64) -> Result<Case<Summary>> {
     let (key, mut case) = (summaries.peek_key().unwrap_or_default().to_vec(), Case::default());
     while let Some((_, value)) = summaries.next_under(&key)? {
         *done += 1;
@@ -81,23 +77,16 @@ fn next_case(sources: &Sources, summaries: &mut Sorted, done: &mut u64) -> Resul
 }
 
 /// Those of one side's captures that may come to be compared.
-fn select_candidates(
-    sources: &Sources,
-    gathered: &[CaptureSummary],
-    may_differ: bool,
-) -> Result<Vec<CaptureSummary>> {
-    let look = |it: &CaptureSummary| if may_differ { sources.check_truncation(it) } else { Ok(it.clone()) };
-    let (mut all, mut held) = (gathered.iter().map(look).collect::<Result<Vec<_>>>()?, Vec::new());
+fn select_candidates(sources: &Sources, side: &[Summary], may_differ: bool) -> Result<Vec<Summary>> {
+    let look = |it: &Summary| if may_differ { sources.check_truncation(it) } else { Ok(it.clone()) };
+    let (mut all, mut held) = (side.iter().map(look).collect::<Result<Vec<_>>>()?, Vec::new());
     all.sort_by_key(Candidate::rank);
     all.into_iter().for_each(|it| selection::admit(&mut held, it));
     Ok(held)
 }
 
-fn decide(
-    sources: &Sources,
-    [before, after]: &Case<CaptureSummary>,
-    catch_alls: &CatchAlls,
-) -> Result<UrlVerdict> {
+fn decide(sources: &Sources, case: &Case<Summary>, catch_alls: &CatchAlls) -> Result<UrlVerdict> {
+    let [before, after] = case;
     // A cut matters only where the captures differ, and finding one costs a read of each head.
     let first = before.first().or(after.first());
     let may_differ = before.iter().chain(after).any(|it| first.is_some_and(|first| !first.repeats(it)));
@@ -106,7 +95,7 @@ fn decide(
     let judge = |old: &_, new: &_| {
         Ok(UrlVerdict::of(judge_captures(sources, old, new, catch_alls)?, [Some(old), Some(new)]))
     };
-    Ok(selection::most_severe(case, |a, b| are_variants(sources, a, b), judge)?.unwrap_or_else(|| {
+    Ok(selection::worst(case, |a, b| are_variants(sources, a, b), judge)?.unwrap_or_else(|| {
         let verdict = if case[1].is_empty() { Verdict::Absent } else { Verdict::New };
         UrlVerdict::of(verdict.into(), [case[0].first(), case[1].first()])
     }))

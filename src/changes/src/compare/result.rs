@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Time, text};
+use warchain_common::{Digest, Result, Time, text};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
 
 use crate::Verdict;
-use crate::captures::summary::CaptureSummary;
+use crate::captures::summary::Summary;
 use crate::verdict::Judgement;
 
 const LARGEST_EDITS: usize = 10;
+
+/// Receives the verdict on each URL.
+pub type EachVerdict<'a> = dyn FnMut(UrlVerdict) -> Result<()> + 'a;
 
 /// How many URLs got each verdict.
 pub type Counts = BTreeMap<Verdict, u64>;
@@ -55,25 +57,24 @@ impl UrlVerdict {
         judgement: Judgement,
         sides: [Option<(Cid, Option<Time>)>; 2],
     ) -> Self {
-        let [(before, before_time), (after, after_time)] = sides.map(Option::unzip);
-        let (Judgement { verdict, reason, words }, url) = (judgement, None);
-        let (removed_words, added_words) = words.unzip();
-        let (before_time, after_time) = (before_time.flatten(), after_time.flatten());
+        let [before, after] = sides.map(|side| side.map(|(cid, _)| cid));
+        let [before_time, after_time] = sides.map(|side| side?.1);
+        let (removed_words, added_words) = judgement.words.unzip();
         Self {
-            url,
+            url: None,
             url_hash,
-            verdict,
+            verdict: judgement.verdict,
             before,
             after,
             before_time,
             after_time,
-            reason,
+            reason: judgement.reason,
             removed_words,
             added_words,
         }
     }
 
-    pub(crate) fn of(judgement: Judgement, sides: [Option<&CaptureSummary>; 2]) -> Self {
+    pub(crate) fn of(judgement: Judgement, sides: [Option<&Summary>; 2]) -> Self {
         let url = sides[1].or(sides[0]).map(|summary| summary.url.clone());
         let url_hash = urlkey::hash(url.as_deref().unwrap_or_default());
         Self { url, ..Self::new(url_hash, judgement, sides.map(|side| side.map(|it| (it.cid, it.time)))) }
@@ -119,9 +120,9 @@ impl Compared {
 
 /// Joins the verdicts on the requests to one URL, which arrive together.
 #[derive(Default)]
-pub(crate) struct MostSevere(Option<UrlVerdict>);
+pub(crate) struct WorstPerUrl(Option<UrlVerdict>);
 
-impl MostSevere {
+impl WorstPerUrl {
     /// Returns the verdict on the URL before, once `next` shows that it is complete.
     pub fn push(&mut self, next: UrlVerdict) -> Option<UrlVerdict> {
         let Some(held) = self.0.take_if(|held| held.url_hash == next.url_hash) else {

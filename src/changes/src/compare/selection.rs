@@ -25,7 +25,7 @@ pub(crate) fn admit<T: Candidate>(held: &mut Vec<T>, next: T) {
 }
 
 /// The gravest verdict that a standing capture gets against its like; `None` if a side is empty.
-pub(crate) fn most_severe<T: Candidate>(
+pub(crate) fn worst<T: Candidate>(
     [before, after]: &Case<T>,
     are_variants: impl Fn(&T, &T) -> Result<bool>,
     judge: impl Fn(&T, &T) -> Result<UrlVerdict>,
@@ -45,8 +45,8 @@ pub(crate) fn most_severe<T: Candidate>(
     let of_new = after.iter().filter_map(|new| closest(&judged, |it| std::ptr::eq(it.new, new)));
     let tied = before.iter().filter(|old| judged.iter().any(|it| it.is_tied && std::ptr::eq(it.old, *old)));
     let of_tied = tied.filter_map(|old| closest(&judged, |it| std::ptr::eq(it.old, old)));
-    let most_severe = of_new.chain(of_tied).min_by_key(|it| (it.verdict, Reverse(it.size())));
-    Ok(most_severe.or(judged.first().map(|it| &it.result)).cloned())
+    let worst = of_new.chain(of_tied).min_by_key(|it| (it.verdict, Reverse(it.size())));
+    Ok(worst.or(judged.first().map(|it| &it.result)).cloned())
 }
 
 struct Judged<'a, T> {

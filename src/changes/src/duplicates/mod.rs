@@ -97,6 +97,7 @@ struct Occurrence {
 
 /// The earliest capture of a document that can be read.
 type EachDocument<'a> = dyn FnMut(&DuplicateCopy, &Cid) -> Result<()> + 'a;
+type PushOccurrence<'a> = dyn FnMut(Digest, Occurrence) -> Result<()> + 'a;
 
 /// Hands `each` the groups among `roots`, most bytes first. Errors, redirects and empty bodies
 /// are no documents.
@@ -140,11 +141,7 @@ pub fn duplicates(
     Ok(sum)
 }
 
-fn occurrences_in_crawl(
-    sources: &Sources,
-    root: &Cid,
-    push: &mut impl FnMut(Digest, Occurrence) -> Result<()>,
-) -> Result<()> {
+fn occurrences_in_crawl(sources: &Sources, root: &Cid, push: &mut PushOccurrence) -> Result<()> {
     let crawlers: BTreeSet<_> =
         sources.ledger.batches_of(root)?.iter().map(|it| it.commitment.batch.statement.crawler).collect();
     sources.for_each_summary(root, |_, summary| {
@@ -163,11 +160,7 @@ fn occurrences_in_crawl(
     })
 }
 
-fn occurrences_in_ledger(
-    sources: &Sources,
-    root: &Cid,
-    push: &mut impl FnMut(Digest, Occurrence) -> Result<()>,
-) -> Result<()> {
+fn occurrences_in_ledger(sources: &Sources, root: &Cid, push: &mut PushOccurrence) -> Result<()> {
     for recorded in sources.ledger.batches_of(root)? {
         let statement = &recorded.commitment.batch.statement;
         if statement.extractor != article::VERSION || statement.scheme != Scheme::Plain {
@@ -185,16 +178,8 @@ fn occurrences_in_ledger(
                 continue;
             }
             let copy = DuplicateCopy { cid, url: None, url_hash: entry.url, time: entry.time, crawler: None };
-            push(
-                document,
-                Occurrence {
-                    copy,
-                    crawlers: vec![statement.crawler],
-                    body_cid: None,
-                    payload: None,
-                    size: 0,
-                },
-            )?;
+            let crawlers = vec![statement.crawler];
+            push(document, Occurrence { copy, crawlers, body_cid: None, payload: None, size: 0 })?;
         }
     }
     Ok(())
@@ -206,8 +191,8 @@ fn next_group(
     occurrences: &mut Sorted,
     each_document: &mut EachDocument,
 ) -> Result<DuplicateGroup> {
-    let (mut urls, mut crawlers, mut copies, mut payloads): (HashSet<_>, HashSet<_>, HashSet<_>, HashSet<_>) =
-        Default::default();
+    let (mut urls, mut crawlers) = (HashSet::new(), HashSet::new());
+    let (mut copies, mut payloads) = (HashSet::new(), HashSet::new());
     let (mut listed, mut bytes_saved, mut redundant_bytes, mut is_held) = (Vec::new(), 0, 0, false);
     while let Some((_, value)) = occurrences.next_under(&document_hash.0)? {
         let found: Occurrence = cbor::decode(&value)?;

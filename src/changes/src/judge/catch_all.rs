@@ -7,7 +7,7 @@ use warchain_common::spill::Sorter;
 use warchain_common::{Digest, Result};
 
 use crate::captures::state::Candidate;
-use crate::captures::summary::CaptureSummary;
+use crate::captures::summary::Summary;
 
 /// A document is a catch-all if it stands where this many different ones stood, under as many paths.
 /// Aliases of one article share their old document or their path, and so count once.
@@ -30,7 +30,7 @@ impl<'a> CatchAllSearch<'a> {
     }
 
     /// `url_order` is the key of the sighting's canonical URL, and `side` is 0 for the earlier.
-    pub fn push(&mut self, side: u8, url_order: &[u8], summary: &CaptureSummary) -> Result<()> {
+    pub fn push(&mut self, side: u8, url_order: &[u8], summary: &Summary) -> Result<()> {
         let Some(document) = summary.document().filter(|_| summary.is_served()) else { return Ok(()) };
         let path = url_order.split(|byte| matches!(byte, b'?' | 0)).next().unwrap_or_default();
         let [url, path] = [url_order, path].map(|key| Digest::of(key).0);

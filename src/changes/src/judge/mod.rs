@@ -14,7 +14,7 @@ use self::truncation::{Truncation, is_start_of};
 
 use crate::Sources;
 use crate::captures::state::{Candidate, PageState};
-use crate::captures::summary::{CaptureSummary, LoadedBody};
+use crate::captures::summary::{LoadedBody, Summary};
 use crate::text::word_diff::WordDiff;
 use crate::text::words::percent_within;
 use crate::verdict::{Judgement, Verdict};
@@ -40,8 +40,8 @@ pub(crate) fn by_status(before: Option<u16>, after: Option<u16>) -> Option<Judge
 
 pub(crate) fn judge_captures(
     sources: &Sources,
-    before: &CaptureSummary,
-    after: &CaptureSummary,
+    before: &Summary,
+    after: &Summary,
     catch_alls: &CatchAlls,
 ) -> Result<Judgement> {
     if let Some(location) = after.location.as_ref().filter(|_| after.location != before.location) {
@@ -80,7 +80,7 @@ pub(crate) fn judge_captures(
 }
 
 /// Whether two captures from one side are different forms, so that neither replaces the other.
-pub(crate) fn are_variants(sources: &Sources, a: &CaptureSummary, b: &CaptureSummary) -> Result<bool> {
+pub(crate) fn are_variants(sources: &Sources, a: &Summary, b: &Summary) -> Result<bool> {
     if a.document() == b.document() || [a, b].iter().any(|it| it.state() != PageState::Served) {
         return Ok(false);
     }
@@ -91,7 +91,7 @@ pub(crate) fn are_variants(sources: &Sources, a: &CaptureSummary, b: &CaptureSum
 }
 
 fn by_content(
-    summaries: [&CaptureSummary; 2],
+    summaries: [&Summary; 2],
     bodies: &[LoadedBody; 2],
     is_partial: [bool; 2],
     is_catch_all: bool,
@@ -147,7 +147,7 @@ fn by_content(
 
 /// Why two captures are different forms of a page. Labels alone never make them so, since a label
 /// may change along with an edit.
-fn variation([a, b]: [&CaptureSummary; 2], bodies: &[LoadedBody; 2]) -> Option<String> {
+fn variation([a, b]: [&Summary; 2], bodies: &[LoadedBody; 2]) -> Option<String> {
     let [old, new] = bodies;
     let in_markup = |body: &LoadedBody| body.text.as_ref()?.page.as_ref()?.language.clone();
     let labels = [in_markup(old).zip(in_markup(new)), a.language.clone().zip(b.language.clone())];

@@ -3,9 +3,9 @@
 //! A page needs both, and both follow from all that comes before it. So the index keeps the outline of
 //! each long history, as it is with nothing withheld. Verdicts are not kept: a page works out its own.
 
-mod page;
+pub(crate) mod page;
 mod rows;
-mod update;
+pub(crate) mod update;
 
 use std::ops::Range;
 
@@ -19,9 +19,6 @@ use warchain_store::index::{Index, Order, Records};
 
 use self::rows::{Row, Totals};
 use crate::Sources;
-
-pub use self::page::{Filtering, PageOutcome, PageRequest, fresh_page, kept_page};
-pub use self::update::{check_outline, outline_batches, update_outline};
 
 /// A URL's hash ‖ position → [`Row`].
 const ROWS: Records = Records("history rows");

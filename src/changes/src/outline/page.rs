@@ -8,10 +8,10 @@ use std::time::Duration;
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::urlkey;
 
-use super::rows::{Row, Totals, known_in, rows_of};
+use super::rows::{Row, Totals, load_row, rows_of};
 use super::{LONG_HISTORY, Rows, is_current, read_head};
-use crate::captures::url_history::{BatchCache, KnownCapture};
-use crate::history::{compare_with_previous, find_disagreements};
+use crate::captures::url_history::{BatchCache, UrlCapture};
+use crate::history::{find_disagreements, judge_next};
 use crate::{History, HistoryCapture, Sources};
 
 /// Which captures of a history to give.
@@ -96,11 +96,8 @@ pub fn fresh_page(sources: &Sources, page: &PageRequest) -> Result<PageOutcome> 
     page_of(sources, page, &Renumbered::of(rows_of(sources, &sources.list_history(&url)?)?)?)
 }
 
-fn page_of(
-    sources: &Sources,
-    page: &PageRequest,
-    Renumbered { rows, totals }: &Renumbered,
-) -> Result<PageOutcome> {
+fn page_of(sources: &Sources, page: &PageRequest, outline: &Renumbered) -> Result<PageOutcome> {
+    let Renumbered { rows, totals } = outline;
     Reader::new(sources, urlkey::hash(page.url), Rows::InMemory(rows), totals.clone()).page(page)
 }
 
@@ -111,7 +108,7 @@ fn filter_rows(sources: &Sources, url: &Digest, rows: Vec<Row>) -> Result<Shown>
             differs = true;
         } else if row.original.map_or(Ok(false), |original| sources.store.hides(&original))? {
             differs = true;
-            shown.extend(known_in(sources, url, &row, &mut batches)?.as_ref().map(Row::of));
+            shown.extend(load_row(sources, url, &row, &mut batches)?.as_ref().map(Row::of));
         } else {
             shown.push(row);
         }
@@ -162,7 +159,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Judges captures of one request. It goes back over earlier ones only until each has met its like.
-    fn judge_page(&mut self, listed: &[&(Row, KnownCapture)]) -> Result<Vec<HistoryCapture>> {
+    fn judge_page(&mut self, listed: &[&(Row, UrlCapture)]) -> Result<Vec<HistoryCapture>> {
         let (mut earlier, mut prior) = (Vec::new(), listed.first().and_then(|(row, _)| row.prior));
         loop {
             for _ in 0..=2 * earlier.len() {
@@ -173,10 +170,10 @@ impl<'a> Reader<'a> {
             }
             let (mut variants, mut judged) = (Vec::new(), Vec::new());
             for known in earlier.iter().rev() {
-                compare_with_previous(self.sources, &mut variants, known)?;
+                judge_next(self.sources, &mut variants, known)?;
             }
             for (row, known) in listed {
-                let step = compare_with_previous(self.sources, &mut variants, known)?;
+                let step = judge_next(self.sources, &mut variants, known)?;
                 if !step.is_settled && prior.is_some() {
                     break;
                 }
@@ -188,10 +185,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read(&mut self, positions: Range<u64>) -> Result<Vec<(Row, KnownCapture)>> {
+    fn read(&mut self, positions: Range<u64>) -> Result<Vec<(Row, UrlCapture)>> {
         let mut found = Vec::new();
         for (position, row) in positions.clone().zip(self.rows.read(positions)?) {
-            match known_in(self.sources, &self.url, &row, &mut self.batches)? {
+            match load_row(self.sources, &self.url, &row, &mut self.batches)? {
                 Some(known) if known.version_key() == row.key => found.push((row, known)),
                 _ => self.stale = self.stale.or(Some(position)),
             }

@@ -14,7 +14,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::Node;
 
 use crate::Sources;
-use crate::captures::url_history::{BatchCache, KnownCapture};
+use crate::captures::url_history::{BatchCache, UrlCapture};
 
 /// How many captures one thread reads in a run.
 const RUN: usize = 512;
@@ -56,7 +56,7 @@ pub(super) struct Totals {
 }
 
 impl Row {
-    pub fn of(known: &KnownCapture) -> Self {
+    pub fn of(known: &UrlCapture) -> Self {
         let content = known.summary.as_ref().and_then(|it| it.content.as_ref());
         Self {
             cid: known.cid,
@@ -135,7 +135,7 @@ impl Totals {
 }
 
 /// The rows of captures that are in order, not yet numbered.
-pub(super) fn rows_of(sources: &Sources, known: &[KnownCapture]) -> Result<Vec<Row>> {
+pub(super) fn rows_of(sources: &Sources, known: &[UrlCapture]) -> Result<Vec<Row>> {
     let (runs, mut rows) = (Vec::from_iter(known.chunks(RUN)), Vec::with_capacity(known.len()));
     for run in runs.par_iter().map(|run| rows_of_run(sources, run)).collect::<Vec<_>>() {
         rows.extend(run?);
@@ -144,7 +144,7 @@ pub(super) fn rows_of(sources: &Sources, known: &[KnownCapture]) -> Result<Vec<R
 }
 
 /// A revisit's sighting costs a reading of its original, and most say what one just before them did.
-fn rows_of_run(sources: &Sources, run: &[KnownCapture]) -> Result<Vec<Row>> {
+fn rows_of_run(sources: &Sources, run: &[UrlCapture]) -> Result<Vec<Row>> {
     sources.observer.require_attended()?;
     let (mut rows, mut revisits) = (Vec::<Row>::new(), VecDeque::<(_, usize)>::new());
     for known in run {
@@ -154,52 +154,49 @@ fn rows_of_run(sources: &Sources, run: &[KnownCapture]) -> Result<Vec<Row>> {
             continue;
         }
         let node = known.entry.is_revisit().then(|| Capture::read(sources.store, &known.cid)).transpose();
-        let says = Error::if_available(node)?.flatten().and_then(|it| {
+        let reference = Error::if_available(node)?.flatten().and_then(|it| {
             let names_original = it.repeated_digest().is_some() || it.refers_to.as_ref()?.time.is_some();
-            (names_original && matches!(it.status, Some(200 | 304))).then_some((
-                it.status,
-                it.refers_to,
-                it.payload_digest,
-            ))
+            let is_reusable = names_original && matches!(it.status, Some(200 | 304));
+            is_reusable.then_some((it.status, it.refers_to, it.payload_digest))
         });
-        if let Some((_, at)) = revisits.iter().find(|(said, _)| Some(said) == says.as_ref()) {
+        if let Some((_, at)) = revisits.iter().find(|(earlier, _)| Some(earlier) == reference.as_ref()) {
             let Row { is_held, original, key, .. } = rows[*at];
             rows.push(Row { is_held, original, key, ..Row::of(known) });
             continue;
         }
-        match says {
-            Some(says) => revisits.push_front((says, rows.len())),
+        match reference {
+            Some(reference) => revisits.push_front((reference, rows.len())),
             None => revisits.clear(),
         }
         revisits.truncate(MAX_REVISITS);
         let summary = sources.summary_of(known)?;
-        rows.push(Row::of(&KnownCapture { summary, commit: known.commit.clone(), ..*known }));
+        rows.push(Row::of(&UrlCapture { summary, commit: known.commit.clone(), ..*known }));
     }
     Ok(rows)
 }
 
 /// A row's capture as it now is, unless it is hidden or gone.
-pub(super) fn known_in(
+pub(super) fn load_row(
     sources: &Sources,
     url: &Digest,
     row: &Row,
     batches: &mut BatchCache,
-) -> Result<Option<KnownCapture>> {
+) -> Result<Option<UrlCapture>> {
     sources.observer.require_attended()?;
-    match committed_in(sources, row, batches)? {
+    match committed_row(sources, row, batches)? {
         None => sources.unlisted(url, row.cid),
         Some(_) if sources.store.hides(&row.cid)? => Ok(None),
-        Some(known) => Ok(Some(KnownCapture { summary: sources.summary_of(&known)?, ..known })),
+        Some(known) => Ok(Some(UrlCapture { summary: sources.summary_of(&known)?, ..known })),
     }
 }
 
 /// Without its sighting; `None` if no batch lists it under its URL.
-pub(super) fn committed_in(
+pub(super) fn committed_row(
     sources: &Sources,
     row: &Row,
     batches: &mut BatchCache,
-) -> Result<Option<KnownCapture>> {
+) -> Result<Option<UrlCapture>> {
     let Some(number) = row.batch else { return Ok(None) };
     let commit = Some(batches.commit(sources, number)?);
-    Ok(Some(KnownCapture { cid: row.cid, entry: row.entry()?, batch: row.batch, commit, summary: None }))
+    Ok(Some(UrlCapture { cid: row.cid, entry: row.entry()?, batch: row.batch, commit, summary: None }))
 }

@@ -8,7 +8,7 @@ use warchain_repository::catalog::url_index::OUTLINES;
 use warchain_store::dag::cbor;
 use warchain_store::index::{Changes, Order, Posting};
 
-use super::rows::{committed_in, known_in, rows_of};
+use super::rows::{committed_row, load_row, rows_of};
 use super::{FORMAT, Head, ROWS, Rows, VERSIONS, kept_version, needs_outline, read_head, row_key};
 use crate::Sources;
 use crate::captures::url_history::BatchCache;
@@ -55,7 +55,7 @@ pub fn update_outline(sources: &Sources, url: &Digest) -> Result<()> {
 pub fn check_outline(sources: &Sources, url: &Digest, position: u64) -> Result<()> {
     let mut changes = Changes::default();
     for row in Rows::Kept(sources.catalog.index, *url).read(position..position + 1)? {
-        if known_in(sources, url, &row, &mut BatchCache::default())?
+        if load_row(sources, url, &row, &mut BatchCache::default())?
             .is_none_or(|it| it.version_key() != row.key)
         {
             changes.unset(OUTLINES, url.0);
@@ -85,7 +85,7 @@ fn extend_outline(
     }
     let (moved, mut held) = (kept.read(start..head.totals.rows)?, sources.catalog.captures_at(&captures)?);
     for row in &moved {
-        match committed_in(sources, row, batches)? {
+        match committed_row(sources, row, batches)? {
             Some(known) => committed.push(known),
             None => _ = held.insert(row.cid),
         }

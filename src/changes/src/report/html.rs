@@ -9,10 +9,10 @@ use indicatif::HumanCount;
 use rayon::prelude::*;
 use warchain_common::spill::Sorter;
 use warchain_common::text::{excerpt, printable};
-use warchain_common::{Error, Result};
+use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_store::dag::cbor::{self, Node};
-use warchain_store::parse_cid;
+use warchain_store::{Cid, parse_cid};
 
 use crate::diff::diff;
 use crate::{Change, Compared, Difference, Passage, Sources, UrlVerdict, Verdict};
@@ -144,15 +144,8 @@ impl HtmlReport {
             let is_listed = count > 0 && self.listed.contains(&verdict);
             Bar { verdict, count: HumanCount(count), percent: format!("{percent:.1}"), is_listed }
         };
-        write(
-            Head {
-                style: include_str!("report.css"),
-                names,
-                sum,
-                bars: sum.counts.iter().map(bar).collect(),
-            }
-            .to_string(),
-        )?;
+        let bars = sum.counts.iter().map(bar).collect();
+        write(Head { style: include_str!("report.css"), names, sum, bars }.to_string())?;
 
         let (mut rows, mut done) = (self.rows.finish()?, 0);
         for (&verdict, count) in
@@ -192,25 +185,16 @@ fn item(sources: &Sources, row: &UrlVerdict, ledger_only: bool) -> Result<String
     };
     let is_cut = [shorten(&mut article), shorten(&mut other)].contains(&true);
     let sides = [("Before", row.before, row.before_time), ("After", row.after, row.after_time)];
-    let time_of = |time: Option<warchain_common::Time>| {
-        time.map_or_else(|| "time unknown".into(), |it| it.whole_seconds().to_string())
+    let time_of =
+        |time: Option<Time>| time.map_or_else(|| "time unknown".into(), |it| it.whole_seconds().to_string());
+    let url = match &row.url {
+        Some(url) => printable(&excerpt(url)).into(),
+        None => format!("URL hash {}", row.url_hash),
     };
-    let item = Item {
-        row,
-        url: row
-            .url
-            .as_ref()
-            .map_or_else(|| format!("URL hash {}", row.url_hash), |url| printable(&excerpt(url)).into()),
-        reason: row.reason.as_ref().map(|reason| printable(reason).into()),
-        article,
-        other,
-        is_cut,
-        sides: sides
-            .into_iter()
-            .filter_map(|(label, cid, time)| Some((label, cid?.to_string(), time_of(time))))
-            .collect(),
-    };
-    Ok(item.to_string())
+    let reason = row.reason.as_ref().map(|reason| printable(reason).into());
+    let side = |(label, cid, time): (_, Option<Cid>, _)| Some((label, cid?.to_string(), time_of(time)));
+    let sides = sides.into_iter().filter_map(side).collect();
+    Ok(Item { row, url, reason, article, other, is_cut, sides }.to_string())
 }
 
 /// Drops what is past [`MAX_SHOWN_BYTES`], and tells whether there was any. No one segment takes

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::text;
 
 use super::align::{Hunk, align};
 use super::words::words;

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use axum::http::HeaderMap;
+use axum::http::header::ACCEPT_LANGUAGE;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_formats::language::primary;
@@ -107,21 +108,22 @@ pub fn choose_among(
     rows: impl Iterator<Item = Result<UrlRow>>,
     fits: &dyn Fn(&Capture) -> Result<bool>,
 ) -> Result<Option<Choice>> {
-    let (mut requested, mut ranked) = (request.address.variant.clone(), Vec::<Candidate>::new());
+    let (mut wanted, mut ranked) = (request.address.variant.clone(), Vec::<Candidate>::new());
     let mut unavailable = None;
     for row in rows.take(MAX_TRIED) {
         let row = row?;
-        let (distance, is_pinned) =
-            (row.seconds_from(request.time), request.address.pin == Some(CapturePin::of(&row.cid)));
-        let is_far_behind =
-            ranked.first().is_some_and(|it| distance > it.seconds_from(request) + FAR_SECONDS);
+        let distance = row.seconds_from(request.time);
+        let is_pinned = request.address.pin == Some(CapturePin::of(&row.cid));
+        let is_far_behind = ranked
+            .first()
+            .is_some_and(|it| distance > it.memento.row.seconds_from(request.time) + FAR_SECONDS);
         let may_be_pinned = request.address.pin.is_some() && distance == 0;
         if !may_be_pinned
             && (ranked.len() >= MAX_RANKED || can_stop(&ranked, request, distance, is_far_behind))
         {
             break;
         }
-        let (memento, profile) = match load_if_matching(view, request, row, is_pinned, fits) {
+        let (memento, profile) = match load_match(view, request, row, is_pinned, fits) {
             Ok(Some(found)) => found,
             Ok(None) => continue,
             // Another time must not stand in, unasked, for the one that is cited.
@@ -131,13 +133,13 @@ pub fn choose_among(
             }
             Err(error) => return Err(error),
         };
-        if let Some(page) = request.referrer.filter(|_| requested.is_empty() && profile.varies) {
-            requested = variant_of_page(view, page, request)?;
+        if let Some(page) = request.referrer.filter(|_| wanted.is_empty() && profile.varies) {
+            wanted = variant_of_page(view, page, request)?;
         }
-        let rank = Rank { is_far_behind, ..rank_of(view, request, &requested, &memento, &profile)? };
+        let rank = Rank { is_far_behind, ..rank_of(view, request, &wanted, &memento, &profile)? };
         if is_pinned {
             let pinned = Candidate { memento, profile, rank };
-            return build_choice(view, request, requested, pinned, &ranked).map(Some);
+            return build_choice(view, request, wanted, pinned, &ranked).map(Some);
         }
         ranked.push(Candidate { memento, profile, rank });
     }
@@ -145,10 +147,10 @@ pub fn choose_among(
         return unavailable.map_or(Ok(None), Err);
     };
     let best = ranked.remove(best);
-    build_choice(view, request, requested, best, &ranked).map(Some)
+    build_choice(view, request, wanted, best, &ranked).map(Some)
 }
 
-fn load_if_matching(
+fn load_match(
     view: &View,
     request: &ReplayRequest,
     row: UrlRow,
@@ -173,14 +175,14 @@ fn load_if_matching(
 fn rank_of(
     view: &View,
     request: &ReplayRequest,
-    requested: &Variant,
+    wanted: &Variant,
     memento: &Memento,
     profile: &VariantProfile,
 ) -> Result<Rank> {
     let header = |name: &str| request.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
-    let (wanted, is_cited) =
+    let (accepted, is_cited) =
         (preferences(header("accept-language")), request.cites(memento.row.seconds_from(request.time)));
-    let language = match requested.language.is_some() || (!wanted.is_empty() && (profile.varies || !is_cited))
+    let language = match wanted.language.is_some() || (!accepted.is_empty() && (profile.varies || !is_cited))
     {
         true => language_of(view, memento, profile)?,
         false => None,
@@ -195,17 +197,11 @@ fn rank_of(
     };
     let redirect = memento.redirect();
     Ok(Rank {
-        language_conflict: match requested.language.as_ref().zip(language.as_ref()) {
-            Some((wanted_language, own)) if wanted_language != own => {
-                1 + u8::from(primary(wanted_language) != primary(own))
-            }
+        language_conflict: match wanted.language.as_ref().zip(language.as_ref()) {
+            Some((asked, own)) if asked != own => 1 + u8::from(primary(asked) != primary(own)),
             _ => 0,
         },
-        key_conflicts: profile
-            .keys
-            .iter()
-            .filter(|(input, value)| requested.contradicts(input, value))
-            .count(),
+        key_conflicts: profile.keys.iter().filter(|(input, value)| wanted.contradicts(input, value)).count(),
         is_other_range: memento.captured_range().is_some_and(|(held, size)| {
             requested_range(header("range"), size.unwrap_or(held.end))
                 .is_some_and(|asked| !held.contains(&asked.start))
@@ -216,7 +212,7 @@ fn rank_of(
             || memento.content.truncated
             || redirect.as_ref().is_some_and(|to| key_of(to) == memento.row.key),
         is_of_other_url: memento.row.url_mark != url_index::url_mark(&request.address.url),
-        language_preference: language.map_or(0, |language| preference_rank(&wanted, &language)),
+        language_preference: language.map_or(0, |language| preference_rank(&accepted, &language)),
         header_mismatches: profile.keys.iter().filter(|key| mismatches(*key)).count(),
         is_redirect_of_that_second: is_cited && redirect.is_some(),
     })
@@ -225,29 +221,23 @@ fn rank_of(
 fn build_choice(
     view: &View,
     request: &ReplayRequest,
-    requested: Variant,
+    wanted: Variant,
     best: Candidate,
     others: &[Candidate],
 ) -> Result<Choice> {
     let Candidate { memento, profile, rank } = best;
     let (mut caveats, is_part) = (Vec::new(), request.address.modifier().is_part());
     // Keys that differ do no harm where the language is right, since no cookie means a default.
-    let differs = match requested.language.is_some() && language_of(view, &memento, &profile)?.is_some() {
+    let differs = match wanted.language.is_some() && language_of(view, &memento, &profile)?.is_some() {
         true => rank.language_conflict > 1,
         false => rank.key_conflicts > 0,
     };
-    let is_other = differs && !profile.switches && (profile.varies || !(is_part || requested.has_keys()));
+    let is_other = differs && !profile.switches && (profile.varies || !(is_part || wanted.has_keys()));
     caveats.extend(is_other.then_some(Caveat::OtherVariant));
     let is_far = request.address.time.is_some() && memento.row.seconds_from(request.time) > FAR_SECONDS;
     caveats.extend(is_far.then_some(Caveat::FarOff));
     if is_part {
-        return Ok(Choice {
-            memento,
-            variant: requested.clone(),
-            onward: requested,
-            cookies: Vec::new(),
-            caveats,
-        });
+        return Ok(Choice { memento, variant: wanted.clone(), onward: wanted, cookies: Vec::new(), caveats });
     }
     let is_contested = |input: &Input, value: &str| {
         let mut rivals = others.iter().filter(|it| !it.rank.is_far_behind);
@@ -259,9 +249,9 @@ fn build_choice(
         variant.language = language_of(view, &memento, &profile)?;
         variant = profile.complete(variant);
     } else {
-        variant = requested.clone();
+        variant = wanted.clone();
     }
-    let onward = if is_other { requested } else { variant.clone() };
+    let onward = if is_other { wanted } else { variant.clone() };
     Ok(Choice { memento, variant, onward, cookies: profile.cookies(), caveats })
 }
 
@@ -274,13 +264,8 @@ fn language_of(view: &View, memento: &Memento, profile: &VariantProfile) -> Resu
 
 /// The variant of a page that had no cause to name one.
 fn variant_of_page(view: &View, page: &Address, request: &ReplayRequest) -> Result<Variant> {
-    let headers = HeaderMap::from_iter(
-        request
-            .headers
-            .get_all("accept-language")
-            .iter()
-            .map(|it| (axum::http::header::ACCEPT_LANGUAGE, it.clone())),
-    );
+    let languages = request.headers.get_all(ACCEPT_LANGUAGE).iter();
+    let headers = HeaderMap::from_iter(languages.map(|it| (ACCEPT_LANGUAGE, it.clone())));
     let time = page.time.unwrap_or(request.time);
     let request =
         ReplayRequest { address: page, time, method: "GET", body: b"", headers: &headers, referrer: None };
@@ -288,9 +273,8 @@ fn variant_of_page(view: &View, page: &Address, request: &ReplayRequest) -> Resu
         return Ok(Variant::default());
     };
     let profile = profile_of(view, &choice.memento)?;
-    Ok(profile.complete(
-        profile.variant(language_of(view, &choice.memento, &profile)?, |input, _| input.is_preference()),
-    ))
+    let language = language_of(view, &choice.memento, &profile)?;
+    Ok(profile.complete(profile.variant(language, |input, _| input.is_preference())))
 }
 
 /// The nearest capture in each language that a page has at about its time.
@@ -337,23 +321,17 @@ fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {
 }
 
 /// Whether no capture that is further off could be chosen, or change what is said of the choice.
-fn can_stop(
-    ranked: &[Candidate],
-    request: &ReplayRequest,
-    next_distance: u64,
-    is_next_far_behind: bool,
-) -> bool {
+fn can_stop(ranked: &[Candidate], request: &ReplayRequest, next_distance: u64, is_far_behind: bool) -> bool {
+    let is_part = request.address.modifier().is_part();
     let Some(best) = ranked.iter().min_by_key(|it| it.rank) else { return false };
     let is_right_variant =
         (best.rank.language_conflict, best.rank.key_conflicts, best.rank.is_other_range) == (0, 0, false);
-    if is_next_far_behind {
+    if is_far_behind {
         return is_right_variant;
     }
     let lasts = |input: &Input| !input.is_preference() && !input.is_per_request();
-    let needs_rivals = !request.address.modifier().is_part() && best.profile.keys.keys().any(lasts);
-    let is_cited = is_right_variant
-        && request.cites(best.seconds_from(request))
-        && !request.address.modifier().is_part();
+    let needs_rivals = !is_part && best.profile.keys.keys().any(lasts);
+    let is_cited = is_right_variant && request.cites(best.memento.row.seconds_from(request.time)) && !is_part;
     let is_unbeatable =
         (is_cited && next_distance > 0) || Rank { is_not_cited: false, ..best.rank } == Rank::default();
     is_unbeatable && (!needs_rivals || ranked.len() >= MAX_RIVALS)
@@ -371,11 +349,5 @@ impl ReplayRequest<'_> {
     /// Whether the address names the very second of a capture that is this many seconds off.
     fn cites(&self, distance: u64) -> bool {
         distance == 0 && self.address.is_precise
-    }
-}
-
-impl Candidate {
-    fn seconds_from(&self, request: &ReplayRequest) -> u64 {
-        self.memento.row.seconds_from(request.time)
     }
 }

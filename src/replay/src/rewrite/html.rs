@@ -118,18 +118,11 @@ impl Page<'_> {
             .fold(written.to_owned(), |text, (plain, escaped)| text.replace(escaped, plain));
         let links = Links { prefixes: self.links.prefixes.clone(), base: self.links.base.clone() };
         let additions = Additions { in_body: "", ..self.additions };
-        let inner = Page {
-            edits: Edits::new(html.as_bytes()),
-            links,
-            additions,
-            nesting: self.nesting + 1,
-            has_base: false,
-        };
+        let (edits, nesting) = (Edits::new(html.as_bytes()), self.nesting + 1);
+        let inner = Page { edits, links, additions, nesting, has_base: false };
         let html = String::from_utf8_lossy(&inner.rewrite()).into_owned();
-        self.edits.replace(
-            range,
-            &[REFERENCES.iter().fold(html, |text, (plain, escaped)| text.replace(plain, escaped))],
-        );
+        let escaped = REFERENCES.iter().fold(html, |text, (plain, escaped)| text.replace(plain, escaped));
+        self.edits.replace(range, &[escaped]);
     }
 }
 

@@ -7,10 +7,10 @@ use parking_lot::RwLock;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_store::index::Index;
-use warchain_store::{self, Cid, Ground, Screen, short_key};
+use warchain_store::{self, Cid, Ground, Screen};
 
 use super::index::copies::CopyMarks;
-use super::index::tables::{is_kept, roots_containing, rules_covering};
+use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
 use super::{Action, Rule, RuleSet, credentials};
 use crate::catalog::url_index::key_of;
 
@@ -92,7 +92,7 @@ impl ViewerFilter {
         if rule_set.rules().is_empty() {
             return Ok(Vec::new());
         }
-        let key = short_key(cid.hash().digest());
+        let key = cid_key(cid);
         let covering_rules =
             Vec::from_iter(rules_covering(&self.index, key)?.iter().filter_map(|id| rule_set.rule(id)));
         let holds = |rule: &&Rule| {
@@ -185,7 +185,7 @@ impl ViewerFilter {
 impl Screen for ViewerFilter {
     fn refusal(&self, cid: &Cid) -> warchain_store::Result<Option<warchain_store::Error>> {
         let absent = || warchain_store::Error::Missing((*cid).into()).to_string();
-        if self.access.temporary.covers(&self.viewer, short_key(cid.hash().digest())) {
+        if self.access.temporary.covers(&self.viewer, cid_key(cid)) {
             return Ok(Some(warchain_store::Error::Withheld { ground: Ground::Hidden, message: absent() }));
         }
         let rule_set = self.access.rule_set();
@@ -193,7 +193,7 @@ impl Screen for ViewerFilter {
         if !rules.is_empty() {
             return Ok(self.refusal_by(rules, &cid.to_string(), absent));
         }
-        let is_withheld = self.withholds_credentials(&rule_set, short_key(cid.hash().digest()))?;
+        let is_withheld = self.withholds_credentials(&rule_set, cid_key(cid))?;
         Ok(is_withheld.then(|| warchain_store::Error::credentials(cid)))
     }
 

@@ -4,14 +4,13 @@
 //! section covers are read one by one, so no answer depends on which sections there are.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time};
 use warchain_store::dag::cbor;
 use warchain_store::index::{Changes, Order, Records};
 
-use super::url_index::{Scope, UrlRow, exactly};
+use super::url_index::{KeyRange, Scope, UrlRow, exactly};
 use super::{CRAWLS, Catalog, index_damaged, number_in};
 
 /// The position after a section's last row → [`Section`].
@@ -83,14 +82,14 @@ pub fn url_summaries<'a>(
     add_rows(uncounted, &mut spans).map(|()| spans)
 }
 
-fn shows_crawl<'a>(catalog: Catalog<'a>, number: u32, scope: Scope) -> Result<bool> {
+fn shows_crawl(catalog: Catalog, number: u32, scope: Scope) -> Result<bool> {
     let crawl = catalog.crawl_numbered(number)?.filter(|it| scope.is_none_or(|scope| scope.contains(it)));
     crawl.map_or(Ok(false), |crawl| Ok(!catalog.store.hides(&crawl)?))
 }
 
 fn sections<'a>(
     catalog: Catalog<'a>,
-    range: Range<Vec<u8>>,
+    range: KeyRange,
 ) -> Result<impl Iterator<Item = Result<(Vec<u8>, Section)>>> {
     Ok(catalog.index.scan(SECTIONS, range, Order::Ascending)?.map(|record| {
         let (end, section) = record?;
@@ -99,11 +98,7 @@ fn sections<'a>(
 }
 
 /// Drops the section that a new row belongs to. Tells whether to count its key afterwards.
-pub(super) fn invalidate_section<'a>(
-    catalog: Catalog<'a>,
-    row: &UrlRow,
-    changes: &mut Changes,
-) -> Result<bool> {
+pub(super) fn drop_section(catalog: Catalog, row: &UrlRow, changes: &mut Changes) -> Result<bool> {
     let later = row.position()..exactly(&row.key).end;
     let section = catalog.index.scan(SECTIONS, later, Order::Ascending)?.next().transpose()?;
     let is_dropped = section.map(|(end, _)| changes.unset(SECTIONS, end)).is_some();
@@ -111,8 +106,8 @@ pub(super) fn invalidate_section<'a>(
 }
 
 /// Drops the sections that have rows of a crawl, and returns their keys.
-pub(super) fn invalidate_sections_of<'a>(
-    catalog: Catalog<'a>,
+pub(super) fn drop_sections_of(
+    catalog: Catalog,
     number: u32,
     changes: &mut Changes,
 ) -> Result<BTreeSet<String>> {
@@ -128,7 +123,7 @@ pub(super) fn invalidate_sections_of<'a>(
 }
 
 /// Makes sections of the loose rows of these keys, but for a few after the last section.
-pub(super) fn count_sections<'a>(catalog: Catalog<'a>, keys: BTreeSet<String>) -> Result<()> {
+pub(super) fn count_sections(catalog: Catalog, keys: BTreeSet<String>) -> Result<()> {
     let mut changes = Changes::default();
     for key in keys {
         let mut uncounted = exactly(&key);
@@ -147,12 +142,7 @@ pub(super) fn count_sections<'a>(catalog: Catalog<'a>, keys: BTreeSet<String>) -
 }
 
 /// Makes sections of a range that has at least `least` captures.
-fn count_rows<'a>(
-    catalog: Catalog<'a>,
-    range: Range<Vec<u8>>,
-    least: usize,
-    changes: &mut Changes,
-) -> Result<()> {
+fn count_rows(catalog: Catalog, range: KeyRange, least: usize, changes: &mut Changes) -> Result<()> {
     // Each capture has a row for each of its crawls.
     let (mut start, mut captures) = (range.start.clone(), Vec::<Vec<UrlRow>>::new());
     for row in catalog.rows_of_each_crawl(range, Order::Ascending, None)? {
@@ -172,8 +162,8 @@ fn count_rows<'a>(
 }
 
 /// Returns its end.
-fn set_section<'a>(
-    catalog: Catalog<'a>,
+fn set_section(
+    catalog: Catalog,
     start: Vec<u8>,
     captures: impl Iterator<Item = Vec<UrlRow>>,
     changes: &mut Changes,

@@ -9,7 +9,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::index::{Changes, Posting, Postings};
 
-use super::sections::{count_sections, invalidate_section, invalidate_sections_of};
+use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
 use super::{
     BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
@@ -81,7 +81,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
                     .for_each(|(table, posting)| changes.post(table, posting));
                 let row = UrlRow::of(cid, &capture, *root);
                 urls.add(&row, &mut changes);
-                to_count.extend(invalidate_section(*catalog, &row, &mut changes)?.then_some(row.key));
+                to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
             }
             None => is_whole &= catalog.store.is_left_out(&cid)?,
         }
@@ -102,7 +102,7 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
     let (number, mut changes, mut digests) = (number_in(Some(state)), Changes::default(), HashSet::new());
     // Marked as not whole, so that a crawl which is pinned again midway is indexed again.
     changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
-    let to_count = invalidate_sections_of(*catalog, number, &mut changes)?;
+    let to_count = drop_sections_of(*catalog, number, &mut changes)?;
     let (crawl, mut urls) = (Crawl::read(catalog.store, root).ok(), RowWriter::of_crawl(number));
     for (position, capture) in (0..).zip(crawl.iter().flat_map(|crawl| crawl.read_captures(catalog.store))) {
         let Ok((cid, capture)) = capture else { continue };

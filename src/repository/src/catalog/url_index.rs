@@ -29,6 +29,9 @@ pub const OUTLINES: Records = Records("history outlines");
 const MAX_KEY_BYTES: usize = 1000;
 const NUMBER_BYTES: usize = size_of::<u32>();
 
+/// A range of positions in the index.
+pub type KeyRange = Range<Vec<u8>>;
+
 /// One capture in the index.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UrlRow {
@@ -83,12 +86,12 @@ pub fn position(key: &str, time: Time) -> Vec<u8> {
 }
 
 /// The rows whose keys start with `prefix`.
-pub fn under(prefix: &str) -> Range<Vec<u8>> {
+pub fn under(prefix: &str) -> KeyRange {
     prefix.into()..[prefix.as_bytes(), b"\xff"].concat()
 }
 
 /// The rows of one key.
-pub fn exactly(key: &str) -> Range<Vec<u8>> {
+pub fn exactly(key: &str) -> KeyRange {
     [key.as_bytes(), b"\0"].concat()..[key.as_bytes(), b"\x01"].concat()
 }
 
@@ -162,7 +165,7 @@ impl<'a> Catalog<'a> {
     /// The captures in a range of positions that the store's screen lets through, each once.
     pub fn rows(
         self,
-        range: Range<Vec<u8>>,
+        range: KeyRange,
         order: Order,
         scope: Scope<'a>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
@@ -178,7 +181,7 @@ impl<'a> Catalog<'a> {
     /// All captures in a range of positions, once for each crawl that has them.
     pub fn rows_of_each_crawl(
         self,
-        range: Range<Vec<u8>>,
+        range: KeyRange,
         order: Order,
         scope: Scope<'a>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {

@@ -85,12 +85,8 @@ fn streams(exporter: &Exporter) -> Result<(Vec<Cid>, Vec<String>)> {
         for file in Crawl::read(store, root)?.read_files(store) {
             let file = file?;
             streams.extend(file.record_streams(store)?);
-            warnings.extend(file.damaged.then(|| {
-                format!(
-                    "{} was damaged when it was put, which the export's new checksums do not show",
-                    printable(&file.name)
-                )
-            }));
+            let cause = "was damaged when it was put, which the export's new checksums do not show";
+            warnings.extend(file.damaged.then(|| format!("{} {cause}", printable(&file.name))));
         }
     }
     let mut seen = HashSet::new();

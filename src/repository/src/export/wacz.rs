@@ -20,9 +20,8 @@ type Zip = ZipWriter<BufWriter<File>>;
 /// A WACZ named `title`. It is built in a temporary file, since a ZIP entry whose size
 /// follows its bytes cannot be read as a stream.
 pub fn write_wacz(exporter: &Exporter, title: &str, output: &mut dyn Write) -> Result<Written> {
-    let mut zip = ZipWriter::new(BufWriter::new(
-        tempfile::tempfile_in(exporter.scratch).context("write in", exporter.scratch)?,
-    ));
+    let file = tempfile::tempfile_in(exporter.scratch).context("write in", exporter.scratch)?;
+    let mut zip = ZipWriter::new(BufWriter::new(file));
     let ((written, lines), warc) =
         add(&mut zip, &format!("archive/{WARC_NAME}"), |it| write_indexed_records(exporter, it))?;
     let (_, index) = add(&mut zip, "indexes/index.cdx", |entry| write_lines(lines, entry))?;
@@ -39,11 +38,8 @@ pub fn write_wacz(exporter: &Exporter, title: &str, output: &mut dyn Write) -> R
     let digest = json!({ "path": package["path"], "hash": package["hash"] });
     add(&mut zip, "datapackage-digest.json", |entry| write_json(entry, &digest))?;
 
-    let mut file = zip
-        .finish()
-        .map_err(io::Error::from)
-        .and_then(|it| Ok(it.into_inner()?))
-        .context("write in", exporter.scratch)?;
+    let finished = zip.finish().map_err(io::Error::from).and_then(|it| Ok(it.into_inner()?));
+    let mut file = finished.context("write in", exporter.scratch)?;
     file.rewind().context("read in", exporter.scratch)?;
     io::copy(&mut file, output).map_err(Error::Output)?;
     Ok(written)

@@ -26,7 +26,7 @@ use warchain_store::dag::list::{List, ListBuilder};
 use warchain_store::{Block, Cid, Codec, Writer};
 
 use self::input::Input;
-use self::pipeline::{Pipeline, Workers};
+use self::pipeline::Pipeline;
 use self::sniff::Kind;
 use self::stored::{hash_while, store_plain, store_records};
 use crate::package::Package;
@@ -84,9 +84,7 @@ pub fn ingest(
     let IngestSettings { hash, .. } = settings;
     let total = inputs.files.iter().map(|input| input.size).sum();
     let (files, sorted, warnings) = thread::scope(|scope| {
-        let workers = Workers::start(scope, writer, settings);
-        let mut pipeline =
-            Pipeline::new(workers, writer.lane(), settings, inputs.warnings, (observer, total));
+        let mut pipeline = Pipeline::start(scope, writer, settings, inputs.warnings, (observer, total));
         let files =
             inputs.files.iter().map(|input| store_input(&mut pipeline, input)).collect::<Result<Vec<_>>>()?;
         let (sorted, warnings) = pipeline.finish()?;

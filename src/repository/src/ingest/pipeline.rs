@@ -33,30 +33,12 @@ struct Job {
     reply: Sender<Reply>,
 }
 
-pub(super) struct Workers<'scope> {
-    jobs: Sender<Job>,
-    threads: Vec<ScopedJoinHandle<'scope, Result<()>>>,
-}
-
-impl<'scope> Workers<'scope> {
-    pub fn start<'env>(
-        scope: &'scope Scope<'scope, 'env>,
-        writer: &'env Writer,
-        settings: IngestSettings<'env>,
-    ) -> Self {
-        let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
-        let start = |queue: Receiver<Job>| {
-            scope.spawn(move || {
-                let mut worker = RecordWorker::new(writer, settings);
-                for job in queue {
-                    // Nobody listens once the put has failed.
-                    _ = job.reply.send(job.pieces.into_iter().map(|piece| worker.process(piece)).collect());
-                }
-                worker.finish()
-            })
-        };
-        Self { jobs, threads: (0..settings.threads).map(|_| start(queue.clone())).collect() }
+fn work(queue: Receiver<Job>, mut worker: RecordWorker) -> Result<()> {
+    for job in queue {
+        // Sending fails only if the put has already failed.
+        _ = job.reply.send(job.pieces.into_iter().map(|piece| worker.process(piece)).collect());
     }
+    worker.finish()
 }
 
 /// The state of one put, across its inputs.
@@ -65,7 +47,8 @@ pub(super) struct Pipeline<'a> {
     /// For the blocks that no worker writes.
     pub lane: Lane<'a>,
     pub warnings: Warnings,
-    workers: Workers<'a>,
+    jobs: Sender<Job>,
+    workers: Vec<ScopedJoinHandle<'a, Result<()>>>,
     captures: Sorter,
     observer: &'a dyn Observer,
     total_bytes: u64,
@@ -83,25 +66,27 @@ struct Stream<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(
-        workers: Workers<'a>,
-        lane: Lane<'a>,
+    pub fn start(
+        scope: &'a Scope<'a, '_>,
+        writer: &'a Writer,
         settings: IngestSettings<'a>,
         warnings: Warnings,
         (observer, total_bytes): (&'a dyn Observer, u64),
     ) -> Self {
-        let captures = Sorter::new(settings.scratch);
-        let (bytes_of_done_inputs, bytes_of_done_members) = (0, 0);
+        let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
+        let spawn = |queue| scope.spawn(move || work(queue, RecordWorker::new(writer, settings)));
+        let workers = (0..settings.threads).map(|_| spawn(queue.clone())).collect();
         Self {
             settings,
-            lane,
+            lane: writer.lane(),
             warnings,
+            jobs,
             workers,
-            captures,
+            captures: Sorter::new(settings.scratch),
             observer,
             total_bytes,
-            bytes_of_done_inputs,
-            bytes_of_done_members,
+            bytes_of_done_inputs: 0,
+            bytes_of_done_members: 0,
         }
     }
 
@@ -157,7 +142,7 @@ impl<'a> Pipeline<'a> {
 
     fn send(&mut self, stream: &mut Stream, pieces: Vec<Piece>, weight: u64) -> Result<()> {
         let (reply, replied) = bounded(1);
-        self.workers.jobs.send(Job { pieces, reply }).map_err(|_| worker_lost())?;
+        self.jobs.send(Job { pieces, reply }).map_err(|_| worker_lost())?;
         stream.in_flight.push_back((replied, weight));
         while stream.in_flight.front().is_some_and(|(replied, _)| !replied.is_empty())
             || stream.in_flight.iter().map(|(_, weight)| weight).sum::<u64>() > MAX_BYTES_IN_FLIGHT
@@ -194,9 +179,9 @@ impl<'a> Pipeline<'a> {
 
     /// Waits for the workers' last blocks.
     pub fn finish(self) -> Result<(Sorter, Warnings)> {
-        drop(self.workers.jobs);
+        drop(self.jobs);
         self.lane.finish()?;
-        self.workers.threads.into_iter().try_for_each(joined)?;
+        self.workers.into_iter().try_for_each(joined)?;
         Ok((self.captures, self.warnings))
     }
 }

@@ -18,10 +18,9 @@ pub(crate) use self::contents::{Contents, Origin};
 pub use self::report::{Package, PackageFault, PackageFaultKind, PackageSignature, SignatureStatus};
 pub use self::stored::{check_stored, unread_packages};
 
+pub(crate) const MANIFEST_ENTRY: &str = "datapackage.json";
+pub(crate) const DIGEST_ENTRY: &str = "datapackage-digest.json";
+
 fn is_wacz_name(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".wacz")
 }
-
-pub(crate) const MANIFEST_ENTRY: &str = "datapackage.json";
-
-pub(crate) const DIGEST_ENTRY: &str = "datapackage-digest.json";

@@ -70,11 +70,8 @@ impl SignedData {
 
     /// Adds to `found` what holds, step by step.
     fn verify(&self, found: &mut PackageSignature, roots: &TrustedRoots) -> Result<SignatureStatus, Failure> {
-        if self
-            .date()
-            .zip(found.claimed_time)
-            .is_some_and(|(own, signed)| own.distance(signed) > MAX_DATE_GAP)
-        {
+        let dates = self.date().zip(found.claimed_time);
+        if dates.is_some_and(|(own, signed)| own.distance(signed) > MAX_DATE_GAP) {
             return Err((Invalid, "its date is not that of datapackage.json".into()));
         }
         let Some(pem) = &self.domain_cert else {

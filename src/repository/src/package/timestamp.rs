@@ -39,10 +39,8 @@ impl Timestamp {
 
     /// `None` if its algorithm is not known.
     pub fn is_of(&self, message: &[u8]) -> Option<bool> {
-        Some(
-            Hash::named(&self.imprint.hash_algorithm.oid)?.of(message)
-                == self.imprint.hashed_message.as_bytes(),
-        )
+        let hash = Hash::named(&self.imprint.hash_algorithm.oid)?;
+        Some(hash.of(message) == self.imprint.hashed_message.as_bytes())
     }
 
     /// `None` if its algorithm is not known.

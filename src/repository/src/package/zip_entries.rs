@@ -158,12 +158,8 @@ fn listed(zip: &mut ZipArchive<SpanReader>, number: usize, span: &Span, scratch:
     let in_place = (file.compression() == CompressionMethod::Stored)
         .then(|| span.slice(start.min(span.len())..span.len()));
     let (bytes, fault) = unpack(&mut file, in_place, u64::MAX, scratch)?;
-    Ok(Entry {
-        name,
-        bytes,
-        fault: fault.map(|cause| format!("offset {start}: {cause}")),
-        place: Some(place),
-    })
+    let fault = fault.map(|cause| format!("offset {start}: {cause}"));
+    Ok(Entry { name, bytes, fault, place: Some(place) })
 }
 
 /// The entry whose header is at `offset`, or just after it, though no directory lists it.
@@ -181,12 +177,8 @@ fn unlisted(span: &Span, offset: u64, limit: u64, scratch: &Path) -> Result<Opti
         }
         _ => {
             let fault = Some(format!("offset {offset}: this ZIP entry cannot be read without the directory"));
-            return Ok(Some(Entry {
-                name: format!("entry at {offset}"),
-                bytes: Span::default(),
-                place: None,
-                fault,
-            }));
+            let name = format!("entry at {offset}");
+            return Ok(Some(Entry { name, bytes: Span::default(), place: None, fault }));
         }
     };
     let fault = fault.map(|cause| format!("offset {offset}: {cause}"));

@@ -38,7 +38,6 @@ pub const RETRACTIONS: &[&str] = &[
 
 /// What shows that a password field is what a page is about.
 pub const CREDENTIALS: &[&str] = &["password", "log in", "login", "sign in"];
-
 const STATUS_CODES: [&str; 7] = ["401", "403", "404", "410", "500", "502", "503"];
 /// The words beside which such a number is still a status.
 const STATUS_WORDS: &str = "http status code error oops page file not found unauthorized forbidden gone \
@@ -66,9 +65,7 @@ pub fn status_in(heading: &str) -> Option<&'static str> {
 }
 
 pub(crate) const SENTENCE_ENDS: [char; 6] = ['.', '?', '!', '。', '।', '۔'];
-
 pub(crate) const ASKS_FOR_PASSWORD: &str = "it asks for a password";
-
 pub(crate) const DECLARES_PAYWALL: &str = "it declares a paywall";
 
 pub(crate) fn says(phrase: &str) -> String {

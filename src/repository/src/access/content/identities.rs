@@ -8,7 +8,7 @@ use warchain_ledger::proof::is_supplied_in;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{Cid, Store};
 
-use super::plain_files::{PlainFile, any_head};
+use super::plain_files::{PlainFile, any_record};
 use super::records::{RecordHead, RecordReader, StoredRecord};
 use super::roots::{is_blank_body, readable};
 use crate::access::for_each_capture;
@@ -86,21 +86,24 @@ pub(crate) fn of_capture(store: &Store, capture: &Capture) -> Result<Vec<Identit
     identities.push(Identity::Bytes(bytes));
     if is_supplied_in(store, capture)? {
         identities.push(Identity::Supplied(bytes));
-        any_head(store, &capture.payload, |head| {
-            identities.extend(of_head(head));
-            Ok(false)
-        })?;
+        add_records_in(store, &capture.payload, &mut identities)?;
     }
     Ok(identities)
 }
 
 pub(crate) fn of_file(store: &Store, file: &PlainFile) -> Result<Vec<Identity>> {
     let mut identities = Vec::from_iter(of_bytes(&file.sha256).map(Identity::Supplied));
-    file.any_head(store, |head| {
-        identities.extend(of_head(head));
-        Ok(false)
-    })?;
+    if file.is_warc {
+        add_records_in(store, &file.cid, &mut identities)?;
+    }
     Ok(identities)
+}
+
+fn add_records_in(store: &Store, file: &Cid, identities: &mut Vec<Identity>) -> Result<bool> {
+    any_record(store, file, |head, _| {
+        identities.extend(of_head(head));
+        Ok(Ok(false))
+    })
 }
 
 /// `None` for the record that starts a file, which tools repeat in files that share nothing else.

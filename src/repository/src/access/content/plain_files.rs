@@ -30,7 +30,7 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 pub(crate) struct PlainFile {
     pub cid: Cid,
     pub sha256: Digest,
-    is_warc: bool,
+    pub is_warc: bool,
 }
 
 impl PlainFile {
@@ -73,7 +73,7 @@ impl PlainFile {
 
     fn read(store: &Store, cid: Cid) -> Result<Self> {
         let sha256 = Digest::of_reader(FileReader::open(store, &cid)?).map_err(Error::from_stream)?;
-        Ok(Self { cid, sha256, is_warc: any_head(store, &cid, |_| Ok(true))? })
+        Ok(Self { cid, sha256, is_warc: any_record(store, &cid, |_, _| Ok(Ok(true)))? })
     }
 
     /// Hands `each` the head of every record, if this is a WARC, and the hashes that its body may have.
@@ -89,11 +89,6 @@ impl PlainFile {
             })?;
         }
         Ok(())
-    }
-
-    /// As [`any_head`].
-    pub fn any_head(&self, store: &Store, matches: impl FnMut(&RecordHead) -> Result<bool>) -> Result<bool> {
-        Ok(self.is_warc && any_head(store, &self.cid, matches)?)
     }
 }
 
@@ -127,17 +122,8 @@ fn has_erased_leaf(store: &Store, file: &Cid) -> Result<bool> {
     Ok(is_erased)
 }
 
-/// Whether a file is a WARC, plain or gzipped, with a record whose WARC head `is_it`.
-pub(crate) fn any_head(
-    store: &Store,
-    file: &Cid,
-    mut matches: impl FnMut(&RecordHead) -> Result<bool>,
-) -> Result<bool> {
-    any_record(store, file, |head, _| Ok(matches(head)))
-}
-
-/// As [`any_head`], with each record's block to read.
-fn any_record(
+/// Whether a file is a WARC, plain or gzipped, with a record whose head and block `matches` accepts.
+pub(crate) fn any_record(
     store: &Store,
     file: &Cid,
     mut matches: impl FnMut(&RecordHead, &mut dyn Read) -> io::Result<Result<bool>>,

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Capture, Crawl};
+use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::Node;
-use warchain_store::{Cid, HashKind, Store};
+use warchain_store::{Cid, Codec, HashKind, Store};
 
 /// The roots whose blocks may be here.
 pub struct StoredRoots {
@@ -70,4 +71,17 @@ pub(crate) fn is_blank(cid: &Cid) -> bool {
 
 pub(crate) fn is_blank_body(digest: &Digest) -> bool {
     BLANKS.contains(digest)
+}
+
+/// Calls `each` on every block under `roots`. Returns whether all their nodes could be read.
+pub(crate) fn for_each_block(store: &Store, roots: &[Cid], mut each: impl FnMut(&Cid)) -> Result<bool> {
+    let (mut walk, mut is_whole) = (Walk::default(), true);
+    roots.iter().for_each(|root| walk.push(*root));
+    while let Some(cid) = walk.next_cid() {
+        each(&cid);
+        if Codec::of(&cid) != Some(Codec::Raw) && !store.is_erased(&cid)? {
+            is_whole &= readable(store.get(&cid))?.is_some_and(|block| walk.descend(&block).is_ok());
+        }
+    }
+    Ok(is_whole)
 }

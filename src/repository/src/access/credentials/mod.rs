@@ -16,7 +16,7 @@ mod urls;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Result, text};
+use warchain_common::{Result, text};
 use warchain_formats::archive::{self, Commit};
 use warchain_store::dag::cbor::{self, Node as _};
 use warchain_store::index::{Changes, Index, Order, Posting, Postings, Records};
@@ -25,7 +25,7 @@ use warchain_store::{self, Cid, Codec};
 use self::cookies::Origin;
 use self::search::{Findings, search};
 use super::content::roots::readable;
-use super::index::tables::{name_in, names, posting};
+use super::index::tables::{cid_key, name_in, names, posting};
 use crate::access::LeftOut;
 use crate::catalog::{Catalog, url_index};
 
@@ -65,10 +65,6 @@ struct Searched {
     is_whole: bool,
 }
 
-fn key_of(root: &Cid) -> u64 {
-    Digest::in_cid(root).short_key()
-}
-
 /// The short keys of the roots in which the block with this short key holds credentials.
 pub(crate) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Vec<u64>> {
     let postings = index.postings(BLOCKS, block)?.collect::<warchain_store::Result<Vec<_>>>()?;
@@ -85,9 +81,9 @@ impl Credentials<'_> {
         if Codec::of(root) == Some(Codec::Raw) {
             return Ok(true);
         }
-        if let Some(Searched { is_whole, .. }) = self.searched(key_of(root))?
+        if let Some(Searched { is_whole, .. }) = self.searched(cid_key(root))?
             && (is_whole
-                || !(is_pinned || self.0.index.record(EXPECTED, &key_of(root).to_be_bytes())?.is_some()))
+                || !(is_pinned || self.0.index.record(EXPECTED, &cid_key(root).to_be_bytes())?.is_some()))
         {
             return Ok(is_whole);
         }
@@ -99,7 +95,7 @@ impl Credentials<'_> {
         let mut is_whole = crawls.is_some();
         for crawl in crawls.iter().flatten() {
             // What a version adds may be anything, if a peer made it.
-            is_whole &= self.searched(key_of(crawl))?.is_some_and(|it| it.is_whole) || self.search(crawl)?;
+            is_whole &= self.searched(cid_key(crawl))?.is_some_and(|it| it.is_whole) || self.search(crawl)?;
         }
         self.record(root, Findings { is_whole, ..Findings::default() }).map(|_| is_whole)
     }
@@ -119,18 +115,18 @@ impl Credentials<'_> {
     /// Has a root searched at each chance until it is whole, since a peer is about to give its credentials.
     pub fn expect(self, roots: impl Iterator<Item = Cid>) -> Result<()> {
         let mut changes = Changes::default();
-        roots.for_each(|root| changes.set(EXPECTED, key_of(&root).to_be_bytes(), b""));
+        roots.for_each(|root| changes.set(EXPECTED, cid_key(&root).to_be_bytes(), b""));
         Ok(self.0.index.apply(changes)?)
     }
 
     /// What a crawl holds, if anything.
     pub fn found_in(self, root: &Cid) -> Result<Option<FoundCredentials>> {
-        Ok(self.searched(key_of(root))?.map(|it| it.found).filter(|it| it.blocks > 0))
+        Ok(self.searched(cid_key(root))?.map(|it| it.found).filter(|it| it.blocks > 0))
     }
 
     /// The blocks of a crawl that hold credentials, in the order of their bytes, from the one after `after`.
     pub fn blocks_of(self, root: &Cid, after: Option<Cid>) -> Result<impl Iterator<Item = Result<Cid>>> {
-        let prefix = key_of(root).to_be_bytes();
+        let prefix = cid_key(root).to_be_bytes();
         let start = [&prefix[..], &after.map(|it| it.to_bytes()).unwrap_or_default(), b"\0"].concat();
         let rows = self.0.index.scan(BY_ROOT, start..[&prefix[..], b"\xff"].concat(), Order::Ascending)?;
         Ok(rows.filter_map(move |row| match row {
@@ -141,7 +137,7 @@ impl Credentials<'_> {
 
     /// Whether a block has ever counted as one with credentials here, so that a copy may lack it.
     pub fn may_be_left_out(self, block: &Cid) -> Result<bool> {
-        Ok(self.0.index.postings(BLOCKS, key_of(block))?.next().transpose()?.is_some())
+        Ok(self.0.index.postings(BLOCKS, cid_key(block))?.next().transpose()?.is_some())
     }
 
     fn searched(self, root: u64) -> Result<Option<Searched>> {
@@ -157,7 +153,7 @@ impl Credentials<'_> {
     /// Returns the other roots that have a cookie whose origin this one shows.
     fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
         let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
-        let (index, name, mut changes) = (self.0.index, key_of(root), Changes::default());
+        let (index, name, mut changes) = (self.0.index, cid_key(root), Changes::default());
         let row = |block: &Cid| [&name.to_be_bytes()[..], &block.to_bytes()].concat();
 
         let mut count = blocks.len() as u64;
@@ -167,13 +163,13 @@ impl Credentials<'_> {
                 (true, _) => {}
                 (false, false) => count += 1,
                 (false, true) => {
-                    changes.post(BLOCKS, posting(key_of(&old), name));
+                    changes.post(BLOCKS, posting(cid_key(&old), name));
                     changes.unset(BY_ROOT, row(&old));
                 }
             }
         }
         for block in &blocks {
-            changes.post(BLOCKS, Posting { value: 1, ..posting(key_of(block), name) });
+            changes.post(BLOCKS, Posting { value: 1, ..posting(cid_key(block), name) });
             changes.set(BY_ROOT, row(block), b"");
             self.0.apply_if_full(&mut changes)?;
         }

@@ -7,16 +7,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use warchain_common::{Digest, Result};
 use warchain_formats::archive::Crawl;
-use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::{self, Node};
 use warchain_store::index::{Changes, Index, Postings, Records};
-use warchain_store::{self, Cid, Codec};
+use warchain_store::{self, Cid};
 
-use super::tables::{mark_touched, names, posting, roots_containing};
+use super::tables::{cid_key, mark_touched, names, posting, roots_containing};
 use crate::access::content::identities::{self, Identity};
 use crate::access::content::plain_files::PlainFile;
 use crate::access::content::records::RecordReader;
-use crate::access::content::roots::{is_blank, readable};
+use crate::access::content::roots::{for_each_block, is_blank, readable};
 use crate::access::{RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, for_each_capture};
 use crate::catalog::Catalog;
 use crate::catalog::url_index::{self, host_in};
@@ -29,10 +28,6 @@ const OVERLAPS: Records = Records("overlaps");
 const COPIES: Postings = Postings("copies");
 /// A hash of a rule, a root and what they share → nothing, once [`COPIES`] has all of that.
 const MARKED: Records = Records("marked copies");
-
-fn key_of(cid: &Cid) -> u64 {
-    Digest::in_cid(cid).short_key()
-}
 
 /// What [`COPIES`] has on one block.
 pub(crate) struct CopyMarks(Vec<u64>);
@@ -64,7 +59,7 @@ pub struct CopyIndex<'a>(pub Catalog<'a>);
 impl CopyIndex<'_> {
     /// Notes a root's identities, and which other roots have any of them. Tells whether all were here.
     pub(crate) fn index_records(self, root: &Cid, retained: &RetainedHashes) -> Result<bool> {
-        let (index, name) = (self.0.index, key_of(root));
+        let (index, name) = (self.0.index, cid_key(root));
         let (mut changes, mut shared) = (Changes::default(), BTreeMap::<[u64; 2], u64>::new());
         let mut note = |identity: Identity| -> Result<()> {
             let (own, counterpart) = match identity {
@@ -95,14 +90,14 @@ impl CopyIndex<'_> {
 
     /// Whether `holder` is known to have a copy of anything in `source`.
     pub fn overlap(self, source: &Cid, root: &Cid) -> Result<bool> {
-        let pair = [root, source].map(|it| key_of(it).to_be_bytes()).concat();
+        let pair = [root, source].map(|it| cid_key(it).to_be_bytes()).concat();
         Ok(self.0.index.record(OVERLAPS, &pair)?.is_some())
     }
 
     /// Marks, in each root that is kept, the copies of what this repository's own rules withhold elsewhere.
     pub(crate) fn resolve(self, rule_set: &RuleSet, stored: &StoredRoots) -> Result<()> {
         for root in &stored.kept {
-            let name = key_of(root);
+            let name = cid_key(root);
             let reaches = |rule: &&Rule| {
                 rule.withholds()
                     && rule.from.is_none()
@@ -132,7 +127,7 @@ impl CopyIndex<'_> {
     }
 
     fn has_captures(self, rule: &Rule, root: u64) -> Result<bool> {
-        let Some(root) = rule.roots.iter().find(|it| key_of(it) == root) else { return Ok(false) };
+        let Some(root) = rule.roots.iter().find(|it| cid_key(it) == root) else { return Ok(false) };
         match readable(Crawl::read(self.0.store, root))? {
             Some(crawl) => Ok(crawl.captures.count > 0),
             None => Ok(RetainedHashes::read(self.0.store, root)?.has_captures),
@@ -153,7 +148,7 @@ impl CopyIndex<'_> {
         }
         let (withheld, mut changes) = (take()?, Changes::default());
         for block in withheld.blocks {
-            changes.post(COPIES, posting(block, u64::from_be_bytes(rule.id.0) ^ key_of(root)));
+            changes.post(COPIES, posting(block, u64::from_be_bytes(rule.id.0) ^ cid_key(root)));
             self.0.apply_if_full(&mut changes)?;
         }
         withheld.hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
@@ -204,7 +199,7 @@ impl CopyIndex<'_> {
                     let is_shared = copied_heads.contains(&head.cid) || is_copy(&identities)?;
                     *(if is_shared { &mut has_shared } else { &mut has_own }) = true;
                     let blocks = record.head.iter().map(|head| &head.cid).chain(&record.payload);
-                    (if is_shared { &mut shared } else { &mut own }).extend(blocks.map(key_of));
+                    (if is_shared { &mut shared } else { &mut own }).extend(blocks.map(cid_key));
                     Ok(())
                 })?;
                 whole_files.extend((has_shared && !has_own).then_some(*stream));
@@ -215,13 +210,13 @@ impl CopyIndex<'_> {
         }
         let mut withheld = self.all_under(&whole_files)?;
         let has_all_captures = for_each_capture(store, root, |cid, capture| {
-            match shared.contains(&key_of(&capture.head)) {
+            match shared.contains(&cid_key(&capture.head)) {
                 true => {
-                    withheld.blocks.insert(key_of(cid));
+                    withheld.blocks.insert(cid_key(cid));
                     withheld.hosts.extend(host_in(&url_index::key_of(&capture.url)).map(str::to_owned));
                 }
                 // The node over a large payload is among the blocks of a whole file.
-                false => _ = own.insert(key_of(&capture.payload)),
+                false => _ = own.insert(cid_key(&capture.payload)),
             }
             Ok(())
         })?;
@@ -231,16 +226,9 @@ impl CopyIndex<'_> {
     }
 
     fn all_under(self, roots: &[Cid]) -> Result<WithheldBlocks> {
-        let (mut walk, mut withheld) =
-            (Walk::default(), WithheldBlocks { is_whole: true, ..WithheldBlocks::default() });
-        roots.iter().for_each(|root| walk.push(*root));
-        while let Some(cid) = walk.next_cid() {
-            withheld.blocks.extend((!is_blank(&cid)).then(|| key_of(&cid)));
-            if Codec::of(&cid) != Some(Codec::Raw) && !self.0.store.is_erased(&cid)? {
-                let block = readable(self.0.store.get(&cid))?;
-                withheld.is_whole &= block.is_some_and(|block| walk.descend(&block).is_ok());
-            }
-        }
-        Ok(withheld)
+        let mut blocks = HashSet::new();
+        let add = |cid: &Cid| blocks.extend((!is_blank(cid)).then(|| cid_key(cid)));
+        let is_whole = for_each_block(self.0.store, roots, add)?;
+        Ok(WithheldBlocks { blocks, is_whole, hosts: BTreeSet::new() })
     }
 }

@@ -123,11 +123,8 @@ impl<'a> Coverage<'a> {
             self.add_capture(cid, &capture, false)?;
             let (key, mut roots) = (key_of(&capture.url), Vec::new());
             for row in self.catalog.rows_of_each_crawl(url_index::exactly(&key), Order::Ascending, None)? {
-                roots.extend(
-                    Some(row?)
-                        .filter(|row| row.cid == *cid && self.is_within(&row.crawl))
-                        .map(|row| row.crawl),
-                );
+                let row = row?;
+                roots.extend((row.cid == *cid && self.is_within(&row.crawl)).then_some(row.crawl));
             }
             self.roots.extend(roots);
             return Ok(());
@@ -284,9 +281,9 @@ impl<'a> Coverage<'a> {
         unixfs::for_each_leaf(store, stream, |cid, size| {
             if bytes_left == 0 {
                 let head = if size < SHORTEST_HEAD_BYTES { None } else { readable(store.get(cid))? };
-                let head = head.as_ref().and_then(|block| HeadSummary::parse(block.data()));
-                (bytes_left, is_taken) = (head.as_ref().map_or(0, |head| head.record_bytes), false);
-                if let Some(HeadSummary { kind, url, .. }) = head {
+                let head = head.as_ref().and_then(|block| parse_head(block.data()));
+                (bytes_left, is_taken) = (head.as_ref().map_or(0, |(.., size)| *size), false);
+                if let Some((kind, url, _)) = head {
                     let is_covered = |url: &str| is_named(url) || urls.contains(&urlkey::hash(url));
                     match &*kind {
                         "response" | "resource" | "revisit" => {
@@ -328,20 +325,11 @@ impl<'a> Coverage<'a> {
     }
 }
 
-struct HeadSummary {
-    kind: String,
-    url: String,
-    record_bytes: u64,
-}
-
-impl HeadSummary {
-    fn parse(block: &bytes::Bytes) -> Option<Self> {
-        let length = warchain_formats::warc::head_length(block).filter(|_| block.starts_with(b"WARC/"))?;
-        let fields = Fields::parse(block.slice(..length));
-        Some(Self {
-            kind: fields.get("WARC-Type")?.to_ascii_lowercase(),
-            url: urlkey::unwrapped(&fields.get("WARC-Target-URI").unwrap_or_default()).to_owned(),
-            record_bytes: fields.get("Content-Length")?.parse::<u64>().ok()?.saturating_add(length as u64),
-        })
-    }
+/// A WARC record's type, its URL, and its size with the head.
+fn parse_head(block: &bytes::Bytes) -> Option<(String, String, u64)> {
+    let length = warchain_formats::warc::head_length(block).filter(|_| block.starts_with(b"WARC/"))?;
+    let fields = Fields::parse(block.slice(..length));
+    let url = urlkey::unwrapped(&fields.get("WARC-Target-URI").unwrap_or_default()).to_owned();
+    let size = fields.get("Content-Length")?.parse::<u64>().ok()?.saturating_add(length as u64);
+    Some((fields.get("WARC-Type")?.to_ascii_lowercase(), url, size))
 }

@@ -8,13 +8,12 @@ use warchain_common::state_file;
 use warchain_common::state_file::revisions::{self, WITHHELD};
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Commit, Crawl};
-use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::{self, Node};
-use warchain_store::{Cid, Codec, Store};
+use warchain_store::{Cid, Store};
 
-use super::tables::rules_covering;
+use super::tables::{cid_key, rules_covering};
 use crate::access::content::identities::{self, Identity};
-use crate::access::content::roots::readable;
+use crate::access::content::roots::{for_each_block, readable};
 use crate::access::{Rule, RuleId, RuleSet, StoredRoots, for_each_capture};
 use crate::catalog::Catalog;
 
@@ -44,11 +43,8 @@ impl RetainedHashes {
     }
 
     pub(crate) fn identities(&self) -> impl Iterator<Item = Identity> {
-        self.records
-            .iter()
-            .copied()
-            .map(Identity::Record)
-            .chain(self.bytes.iter().copied().map(Identity::Bytes))
+        let records = self.records.iter().copied().map(Identity::Record);
+        records.chain(self.bytes.iter().copied().map(Identity::Bytes))
     }
 
     /// For `gc`, before it removes anything. Drops what no rule needs any more.
@@ -60,11 +56,8 @@ impl RetainedHashes {
         for root in roots.iter().copied().filter(|root| !stored.kept.contains(*root)) {
             let Some(block) = Error::if_available(store.get(root))? else { continue };
             if cbor::type_of(&block).as_deref() != Some(Commit::TYPE) {
-                Self::change(
-                    store,
-                    root,
-                    |it| if it.is_whole { Ok(()) } else { it.add_root(catalog, root) },
-                )?;
+                let add = |it: &mut Self| if it.is_whole { Ok(()) } else { it.add_root(catalog, root) };
+                Self::change(store, root, add)?;
             }
         }
         if !narrow.is_empty() && !stored.loose.is_subset(&stored.kept) {
@@ -78,12 +71,7 @@ impl RetainedHashes {
                     Ok(())
                 })?;
             }
-            for (id, mut bodies) in bodies {
-                Self::change(store, &id, |it| {
-                    it.bodies.append(&mut bodies);
-                    Ok(())
-                })?;
-            }
+            bodies.into_iter().try_for_each(|(id, bodies)| Self::add_bodies(store, &id, bodies))?;
         }
         let ids = narrow.iter().map(|rule| RuleId::to_string(&rule.id));
         let needed = HashSet::<_>::from_iter(ids.chain(roots.iter().map(ToString::to_string)));
@@ -108,8 +96,12 @@ impl RetainedHashes {
         {
             bodies.append(&mut Self::read(store, &old.id)?.bodies);
         }
-        Self::change(store, &rule.id, |it| {
-            it.bodies.append(&mut bodies);
+        Self::add_bodies(store, &rule.id, bodies)
+    }
+
+    fn add_bodies(store: &Store, rule: &RuleId, bodies: BTreeSet<Digest>) -> Result<()> {
+        Self::change(store, rule, |it| {
+            it.bodies.extend(bodies);
             Ok(())
         })
     }
@@ -132,13 +124,7 @@ impl RetainedHashes {
             }
             Ok(())
         })?;
-        let mut walk = Walk::from_root(*root);
-        while let Some(cid) = walk.next_cid() {
-            self.blocks.insert(Digest::in_cid(&cid).short_key());
-            if Codec::of(&cid) != Some(Codec::Raw) && !store.is_erased(&cid)? {
-                self.is_whole &= readable(store.get(&cid))?.is_some_and(|block| walk.descend(&block).is_ok());
-            }
-        }
+        self.is_whole &= for_each_block(store, &[*root], |cid| _ = self.blocks.insert(cid_key(cid)))?;
         Ok(())
     }
 }

@@ -13,7 +13,9 @@ use warchain_store::index::{Changes, Records};
 use warchain_store::{Cid, Codec};
 
 use super::coverage::source_of;
-use super::tables::{KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, mark_touched, posting, rules_covering};
+use super::tables::{
+    KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, cid_key, mark_touched, posting, rules_covering,
+};
 use crate::access::content::plain_files::{PlainFile, supplied_document};
 use crate::access::content::roots::{HASHES, is_all_derived};
 use crate::access::{
@@ -56,7 +58,7 @@ impl RuleIndex<'_> {
     }
 
     fn record_kept(self, stored: &StoredRoots) -> Result<()> {
-        let key = |root| Digest::in_cid(root).short_key().to_be_bytes().to_vec();
+        let key = |root| cid_key(root).to_be_bytes().to_vec();
         let (mut new, mut changes) =
             (HashSet::<_>::from_iter(stored.kept.iter().map(key)), Changes::default());
         for (old, _) in self.0.index.records(KEPT, b"")? {
@@ -266,7 +268,7 @@ impl RuleIndex<'_> {
         if self.is_set(WALKED, &root.to_bytes())? {
             return Ok(());
         }
-        let (store, name) = (self.0.store, Digest::in_cid(root).short_key());
+        let (store, name) = (self.0.store, cid_key(root));
         let (mut walk, mut changes, mut is_whole) = (Walk::from_root(*root), Changes::default(), true);
         let retained = RetainedHashes::read(store, root)?;
         for block in &retained.blocks {
@@ -274,7 +276,7 @@ impl RuleIndex<'_> {
             self.0.apply_if_full(&mut changes)?;
         }
         while let Some(cid) = walk.next_cid() {
-            changes.post(ROOTS_BY_BLOCK, posting(Digest::in_cid(&cid).short_key(), name));
+            changes.post(ROOTS_BY_BLOCK, posting(cid_key(&cid), name));
             if Codec::of(&cid) != Some(Codec::Raw) && !store.is_erased(&cid)? {
                 match Error::if_available(store.get(&cid))? {
                     Some(block) if cid == *root && cbor::type_of(&block).as_deref() == Some(Commit::TYPE) => {

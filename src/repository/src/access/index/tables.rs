@@ -1,5 +1,6 @@
 //! The index tables that say which rules cover a block, and which roots contain it.
 
+use warchain_common::Digest;
 use warchain_store::index::{Changes, Index, Posting, Postings, Records};
 use warchain_store::{self, Cid};
 
@@ -7,15 +8,17 @@ use crate::access::{Rule, RuleId};
 
 /// A block → the rules by URL or CID that reach it. A body's hash counts as a block's.
 pub(crate) const RULES_BY_BLOCK: Postings = Postings("claims");
-
 /// A block → the roots that hold it. It is filled only while some rule covers whole crawls.
 pub(crate) const ROOTS_BY_BLOCK: Postings = Postings("members");
-
 /// A rule's id ‖ a root that it reaches into → nothing.
 pub(crate) const TOUCHED: Records = Records("touched roots");
-
 /// A root's short key → nothing, while it is kept. No other root makes a block open by having it.
 pub(crate) const KEPT: Records = Records("kept roots");
+
+/// The short key under which the index knows a block or a root.
+pub(crate) fn cid_key(cid: &Cid) -> u64 {
+    Digest::in_cid(cid).short_key()
+}
 
 pub(crate) fn posting(key: u64, name: u64) -> Posting {
     Posting { key, owner: (name >> 32) as u32, position: name as u32, value: 0 }

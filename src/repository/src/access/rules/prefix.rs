@@ -1,8 +1,6 @@
 //! Which URLs a rule names, whatever their scheme, `www` and letter case.
 
-use std::ops::Range;
-
-use crate::catalog::url_index::{self, host_in, key_of};
+use crate::catalog::url_index::{self, KeyRange, host_in, key_of};
 
 /// The keys of the URL index that a target covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +42,7 @@ impl UrlPrefix {
     }
 
     /// The rows among which it has all of its own.
-    pub fn range(&self) -> Range<Vec<u8>> {
+    pub fn range(&self) -> KeyRange {
         url_index::under(&self.start)
     }
 }
