@@ -29,7 +29,7 @@ pub struct Difference {
     pub after_time: Option<Time>,
     /// What `compare` would say.
     pub verdict: Verdict,
-    /// Why, where the verdict does not say it all.
+    /// An explanation, if the verdict needs one.
     pub reason: Option<String>,
     /// Whether both have text. If not, there are no passages.
     pub is_text: bool,
@@ -39,11 +39,10 @@ pub struct Difference {
     pub other: Vec<Passage>,
     /// How many words left the article.
     pub removed_words: u64,
-    /// How many came into it.
+    /// How many words were added to the article.
     pub added_words: u64,
 }
 
-/// Compares two captures word by word.
 pub fn diff(sources: &Sources, before: (Cid, &Capture), after: (Cid, &Capture)) -> Result<Difference> {
     let (before, after) =
         (sources.summarize(before.0, before.1, None)?, sources.summarize(after.0, after.1, None)?);

@@ -16,7 +16,7 @@ use crate::judge::{entries, judge_captures};
 use crate::verdict::Judgement;
 use crate::{Sources, Verdict};
 
-/// How many earlier forms a capture is tried against, to find its like.
+/// How many earlier variants are searched for a capture's counterpart.
 const MAX_VARIANTS: usize = 16;
 
 /// All that is known of one URL.
@@ -48,9 +48,9 @@ pub struct HistoryCapture {
     pub version: Option<u64>,
     /// How it differs from `previous`.
     pub verdict: Verdict,
-    /// Why, where the verdict does not say it all.
+    /// An explanation, if the verdict needs one.
     pub reason: Option<String>,
-    /// The capture before it, of the same form. For a page that is served, the last that was.
+    /// The previous capture of the same variant. For a served page, the previous one that was served.
     #[serde(with = "text::optional")]
     pub previous: Option<Cid>,
     /// Whether its content is another capture's.
@@ -81,7 +81,7 @@ pub struct Disagreement {
 /// How a capture differs from the one that it is compared with.
 pub(crate) struct Step {
     counterpart: Option<(Cid, Judgement)>,
-    /// Whether it would be the same after any earlier captures.
+    /// Whether reading further back in the history could not change it.
     pub is_settled: bool,
 }
 
@@ -89,7 +89,7 @@ pub(crate) struct Step {
 pub fn history(sources: &Sources, url: &str, within: Duration) -> Result<History> {
     let known = sources.load_history(&urlkey::hash(url))?;
     let (mut versions, mut captures) = (HashMap::new(), Vec::new());
-    // The latest capture of each form, most recent first.
+    // The latest capture of each variant, most recent first.
     let mut variants: HashMap<[u8; 2], Vec<&UrlCapture>> = HashMap::new();
     for (done, this) in (0..).zip(&known) {
         sources.observer.count("comparing", done, known.len() as u64);
@@ -138,8 +138,8 @@ pub(crate) fn find_disagreements(
     Ok(disagreements)
 }
 
-/// Compares `this` with its like among `forms`, and takes that one's place. An error or a redirect
-/// takes no page's place, so that an edit made behind it shows.
+/// Compares `this` with its counterpart among `variants`, and replaces that one. An error or a redirect never
+/// replaces a served page, so an edit made in the meantime is still found.
 pub(crate) fn judge_next<'k>(
     sources: &Sources,
     variants: &mut Vec<&'k UrlCapture>,
@@ -148,7 +148,7 @@ pub(crate) fn judge_next<'k>(
     let served =
         Vec::from_iter(variants.iter().copied().filter(|variant| variant.is_served() && this.is_served()));
     let counterpart = counterpart_of(sources, if served.is_empty() { variants } else { &served }, this)?;
-    // Without the texts, an "edit" under new labels may be a form that lives on beside the old.
+    // Without the texts, an "edit" with new language labels may be a new variant beside the old one.
     let is_same_variant = counterpart.as_ref().is_some_and(|(counterpart, it)| {
         let is_doubtful = counterpart.summary.as_ref().and(this.summary.as_ref()).is_none()
             && entries::are_variants(&counterpart.entry, &this.entry);
@@ -170,7 +170,7 @@ pub(crate) fn judge_next<'k>(
     })
 }
 
-/// The first of `forms` that `this` is no variant of, or else the first.
+/// The first of `variants` that is the same variant as `this`, or else the first.
 fn counterpart_of<'k>(
     sources: &Sources,
     variants: &[&'k UrlCapture],

@@ -1,7 +1,10 @@
 //! What changed between captures, and which captures repeat each other.
 //!
-//! Pages differ on every fetch, so the question is always whether the article did. Where that is in
-//! doubt the answer is `edited`: a missed edit is worse than a false alarm.
+//! Each question is a function over [`Sources`]: start at [`compare()`]. Pages differ on every fetch, so what
+//! counts is whether the article changed. In doubt the answer is `edited`, as a missed edit is the worse error.
+//!
+//! To add a verdict, add it to [`Verdict`] and its `properties` in `verdict.rs`, and return it from `judge/`.
+//! Counts, flags and reports follow from that. The web pages have their own labels, in `verdicts.js`.
 
 mod captures;
 mod compare;

@@ -1,4 +1,4 @@
-//! Telling a crawler who already holds a page, from the ledger alone.
+//! Which crawlers have already captured a URL, according to the ledger.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time, text};

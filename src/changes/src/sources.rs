@@ -1,4 +1,4 @@
-//! What a repository knows, as the questions about change need it.
+//! The parts of a repository that comparisons read.
 
 use std::path::Path;
 
@@ -13,9 +13,7 @@ pub struct Sources<'a> {
     pub store: &'a Store,
     pub catalog: Catalog<'a>,
     pub ledger: Ledger<'a>,
-    /// The chains whose word is taken.
     pub trusted: Trust,
-    /// A folder for temporary files.
     pub scratch: &'a Path,
     pub observer: &'a dyn Observer,
 }

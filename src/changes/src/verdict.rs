@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What became of a URL. The order is that of precedence, where its captures give several.
+/// What happened to a URL. If its captures give several verdicts, the first in this order wins.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum,
 )]
@@ -44,12 +44,11 @@ enum Severity {
 }
 
 impl Verdict {
-    /// Every verdict, in order.
     pub fn all() -> &'static [Self] {
         clap::ValueEnum::value_variants()
     }
 
-    /// What it means, in a few words.
+    /// Its help text.
     pub fn meaning(self) -> String {
         let value = clap::ValueEnum::to_possible_value(&self);
         value.and_then(|value| Some(value.get_help()?.to_string())).unwrap_or_default()

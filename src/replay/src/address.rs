@@ -10,7 +10,7 @@ use warchain_store::Cid;
 use crate::ReplayError::InvalidReplayAddress;
 use crate::{Variant, timestamp, whole_url};
 
-/// What cannot stand in a header or between angle brackets.
+/// Characters that must be escaped in a header or between angle brackets.
 const UNSAFE_IN_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\');
 
 const MODIFIERS: [(&str, Modifier); 13] = [
@@ -29,7 +29,7 @@ const MODIFIERS: [(&str, Modifier); 13] = [
     ("sw_", Modifier::Script),
 ];
 
-/// What a memento is wanted as.
+/// How a memento is to be served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Modifier {
     /// Rewritten, with the banner.
@@ -40,7 +40,7 @@ pub enum Modifier {
     BannerOnly,
     /// The body as it was.
     Identity,
-    /// Something that a page loads. HTML is left as it is.
+    /// A subresource, such as an image. HTML is not rewritten.
     Part,
     Style,
     Script,
@@ -68,7 +68,7 @@ impl CapturePin {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
-    /// `None` asks the TimeGate.
+    /// `None` for a TimeGate request.
     pub time: Option<Time>,
     /// Whether the timestamp has all its digits.
     pub is_precise: bool,
@@ -118,7 +118,7 @@ impl Address {
         self.modifier.1
     }
 
-    /// Another URL, wanted at the same time and in the same way.
+    /// The address of another URL, with the same time, modifier and variant.
     pub fn leading_to(&self, url: &str) -> Self {
         Self { url: url.to_owned(), pin: None, ..self.clone() }
     }
@@ -128,7 +128,7 @@ impl Address {
     }
 }
 
-/// Takes off a first segment that is meant as a timestamp, even a wrong one.
+/// Splits off the first path segment if it looks like a timestamp, even a malformed one.
 fn split_stamp(text: &str) -> Option<(&str, &str)> {
     let (first, rest) = text.split_once('/').unwrap_or((text, ""));
     let date = first.split('~').next().unwrap_or_default();
@@ -140,7 +140,7 @@ fn split_stamp(text: &str) -> Option<(&str, &str)> {
     (!first.is_empty() && !is_scheme && !is_host && (precedes_url || is_stamp_like)).then_some((first, rest))
 }
 
-/// `url` as it may stand in a header.
+/// `url`, escaped for use in a header.
 pub fn escaped(url: &str) -> impl fmt::Display {
     utf8_percent_encode(url, UNSAFE_IN_URL)
 }

@@ -27,7 +27,7 @@ pub struct HostBias {
     pub influences: Vec<Influence>,
 }
 
-/// The sum of a report on bias.
+/// The totals of a report on bias.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bias {
     /// The pages of all hosts.
@@ -38,7 +38,7 @@ pub struct Bias {
     pub unreadable: u64,
 }
 
-/// Hands `each` the hosts that have pages, or inputs that affect them.
+/// Calls `each` with the hosts that have pages, or inputs that affect them.
 pub fn bias(
     view: &View,
     observer: &dyn Observer,
@@ -63,9 +63,7 @@ pub fn bias(
 }
 
 fn count_languages(view: &View, key: &str, sum: &mut Bias, advance: &mut dyn FnMut()) -> Result<HostBias> {
-    let (languages, influences) = Default::default();
-    let mut host =
-        HostBias { host: host_name(key), pages: 0, languages, multilingual_urls: 0, requests: 0, influences };
+    let mut host = HostBias { host: host_name(key), ..HostBias::default() };
     // The URL that is being read, and its one language so far.
     let mut open: Option<(String, Option<String>)> = None;
     for row in view.rows(url_index::under(key), Order::Ascending)? {

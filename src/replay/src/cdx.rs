@@ -14,7 +14,7 @@ use warchain_store::index::Order;
 use crate::ReplayError::{InvalidCaptureQuery, TooManyCaptures};
 use crate::{Address, MatchType, View, escaped, timestamp};
 
-/// pywb's default.
+/// The same as pywb's default.
 pub const MAX_LINES: usize = 100_000;
 const MAX_PAGE_BYTES: usize = 16 << 20;
 /// A page ends after this many captures, even if the filters let none through.
@@ -60,7 +60,7 @@ pub struct CdxQuery {
     pub period: RangeInclusive<Time>,
     pub filters: Vec<Filter>,
     pub sort: Sort,
-    /// How many digits of two neighbours' timestamps must differ, unless their statuses do.
+    /// Drops a line that has the same status as the one before, and this many equal timestamp digits.
     pub collapse_digits: Option<usize>,
     pub limit: Option<usize>,
     pub fields: Option<Vec<String>>,
@@ -202,7 +202,7 @@ impl Nearest<'_, '_> {
         Ok(self.rows.into_values())
     }
 
-    /// Takes a row if it is among the best. Tells whether another that is as far could be.
+    /// Keeps a row if it is among the nearest. Returns whether a row at the same distance still could be.
     fn offer(&mut self, row: UrlRow) -> Result<bool> {
         count_one(&mut self.examined)?;
         let rank = (row.seconds_from(self.time), row.position());
@@ -219,7 +219,7 @@ impl Nearest<'_, '_> {
         Ok(self.limit > 0)
     }
 
-    /// Whether the list in ascending order has this row.
+    /// Whether the row survives the filters and collapsing.
     fn is_listed(&mut self, row: &UrlRow) -> Result<bool> {
         let (view, query, mut token) = (self.view, self.query, None);
         if query.filters.is_empty() && query.collapse_digits.is_none() {
@@ -349,7 +349,7 @@ impl FromStr for Filter {
     }
 }
 
-/// Refuses a name that is a field neither here nor in pywb.
+/// Refuses a field name that neither we nor pywb know.
 pub fn field_named(name: &str) -> Result<String> {
     let is_known =
         FIELDS.contains(&name) || ALIASES.iter().any(|it| it.0 == name) || FIELDS_OF_PYWB.contains(&name);

@@ -1,8 +1,7 @@
-//! Reading the archive as the web that it was: finding a URL's captures, choosing among them, and
-//! rewriting them to stay inside the archive.
+//! Replay: finding a URL's captures, choosing one, and rewriting its links to stay inside the archive.
 //!
-//! Nothing here keeps state about a reader. The time and the variant that a page was shown in are
-//! written into the addresses of its parts and links.
+//! Start at [`View`] and [`choose()`]. There is no session: time and variant travel in each [`Address`].
+//! A rule for choosing among captures goes in `Rank` in `choose/`, and a new kind of link in `rewrite/`.
 
 mod address;
 mod bias;

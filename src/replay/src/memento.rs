@@ -1,4 +1,4 @@
-//! A capture as an HTTP answer, with a revisit's content filled in.
+//! A capture as an HTTP response, with a revisit's content filled in.
 
 use std::io::BufRead;
 use std::ops::Range;
@@ -50,14 +50,14 @@ impl View<'_> {
             .filter_map(move |row| Error::if_available(row.and_then(read)).map(Option::flatten).transpose()))
     }
 
-    /// `None` for what cannot be shown: a revisit without its original, or an answer that is none.
+    /// `None` for a revisit without its original, or a response that is not final.
     pub fn memento(&self, row: UrlRow, capture: Capture) -> Result<Option<Memento>> {
         let capture = capture.corrected(&self.blocks)?;
         let content = match self.catalog.original_of(&capture)? {
             None if capture.is_revisit() => return Ok(None),
             None => capture.clone(),
             Some(original) => {
-                // Each range of a film would otherwise hash all of it.
+                // Large bodies are not checked, or each range request would hash a whole video.
                 if original.capture.body.as_ref().is_some_and(|body| body.size <= document::MAX_PAGE_BYTES) {
                     original.require_repeated_by(&row.cid, &capture, &self.blocks)?;
                 }
@@ -71,7 +71,6 @@ impl View<'_> {
         Ok(is_final.then_some(Memento { row, capture, content, status, fields }))
     }
 
-    /// The body from `offset` on.
     pub fn open_body(&self, memento: &Memento, offset: u64) -> Result<Box<dyn BufRead + '_>> {
         self.blocks.set_crawl(memento.row.crawl);
         memento.content.open_body_at(&self.blocks, offset)
@@ -114,7 +113,7 @@ impl Memento {
         Some(urlkey::resolve(&self.capture.url, reference) + fragment)
     }
 
-    /// For a partial answer, the bytes that it holds, and the size of the whole if that was told.
+    /// For a 206 response, its byte range and, if declared, the full size.
     pub fn captured_range(&self) -> Option<(Range<u64>, Option<u64>)> {
         let told = self.fields.get("Content-Range").filter(|_| self.status == 206)?;
         let (held, size) = told.strip_prefix("bytes ")?.split_once('/')?;

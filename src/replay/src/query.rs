@@ -25,7 +25,7 @@ pub enum MatchType {
 }
 
 impl MatchType {
-    /// Takes the `*.` before a domain, or the `*` after a prefix, off `url`.
+    /// Strips `*.` from before a domain, or `*` from after a prefix.
     pub(crate) fn of_wildcards(url: &str) -> (Option<Self>, &str) {
         let domain = url.strip_prefix("*.").map(|url| (Some(Self::Domain), url));
         domain.or_else(|| url.strip_suffix('*').map(|url| (Some(Self::Prefix), url))).unwrap_or((None, url))

@@ -1,4 +1,4 @@
-//! A capture's request, as far as it may decide what a reader is shown.
+//! A capture's recorded request, for telling variants apart without exposing credentials.
 
 use warchain_common::Result;
 use warchain_formats::archive::Capture;
@@ -13,7 +13,7 @@ const LONGEST_SHOWN_BYTES: usize = 5;
 
 pub(crate) struct RecordedRequest {
     pub fields: Fields,
-    /// Whether the reader may not have its record, and so must not be shown its values.
+    /// Whether the record is withheld from this reader, who must then not see its values.
     pub is_withheld: bool,
 }
 
@@ -29,7 +29,7 @@ impl View<'_> {
         Ok(count)
     }
 
-    /// A request that is withheld for its credentials still tells variants apart, by all but those.
+    /// If the request is withheld for its credentials, returns its other headers.
     pub(crate) fn request_of(&self, capture: &Capture) -> Result<Option<RecordedRequest>> {
         match capture.request_fields(&self.blocks) {
             Err(error) if error.is_for_credentials() => {}

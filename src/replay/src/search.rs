@@ -11,7 +11,7 @@ use crate::{MatchType, View};
 
 const MAX_URLS: usize = 500;
 
-/// What to look for.
+/// A search for URLs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Search {
@@ -45,7 +45,7 @@ pub struct Found {
 /// A URL, and its latest capture.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FoundUrl {
-    /// As that capture has it.
+    /// The URL as its latest capture spells it.
     pub url: String,
     /// How many captures it has.
     pub captures: u64,
@@ -53,7 +53,7 @@ pub struct FoundUrl {
     pub first: Option<Time>,
     /// The time of the latest.
     pub last: Option<Time>,
-    /// The latest.
+    /// The latest capture.
     #[serde(with = "text")]
     pub cid: Cid,
     /// Its status.

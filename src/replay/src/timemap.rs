@@ -82,7 +82,7 @@ pub fn timemap<'a>(
     Ok((!mementos.is_empty()).then_some(TimeMap { base, url, from, mementos, has_first, next }))
 }
 
-/// The address that leads to this capture and to no other.
+/// An address that selects exactly this capture.
 pub fn address_of(view: &View, row: &UrlRow, url: &str) -> Result<Address> {
     let mut nearest = view.by_distance(&row.key, row.time)?;
     let neighbours = nearest.by_ref().take(2).collect::<Result<Vec<_>>>()?;

@@ -36,7 +36,7 @@ pub fn period(digits: &str) -> Result<RangeInclusive<Time>> {
     })
 }
 
-/// The second that is looked for: the period's last, as in pywb.
+/// The time to look for: the period's last second, as in pywb.
 pub fn target(digits: &str) -> Result<Time> {
     Ok(period(digits)?.end().whole_seconds())
 }

@@ -19,7 +19,7 @@ use crate::Influence;
 
 const MAX_CACHED_SCOPES: usize = 64;
 const MAX_CACHED_HOSTS: usize = 4096;
-/// Starting a scan anew costs about as much as reading this many rows.
+/// Restarting a scan costs about as much as reading this many rows.
 const ROWS_PER_SEEK: usize = 16;
 
 pub struct View<'a> {
@@ -30,13 +30,13 @@ pub struct View<'a> {
     pub cache: &'a ReplayCache,
 }
 
-/// Fetches the blocks under the first CID, which the crawl with the second has, and tells whether it did.
+/// Fetches the DAG at the first CID from peers that have the crawl at the second. Returns whether it did.
 type Fetch<'a> = &'a dyn Fn(&Cid, &Cid) -> bool;
 
 /// The store's blocks, and peers' where those are missing or damaged.
 pub struct FetchingBlocks<'a> {
     store: &'a Store,
-    /// Given up after one failure, so that a request waits for peers only once.
+    /// Cleared after one failure, so that a request waits for peers only once.
     fetch: Cell<Option<Fetch<'a>>>,
     crawl: Cell<Option<Cid>>,
 }
@@ -46,7 +46,7 @@ impl<'a> FetchingBlocks<'a> {
         Self { store, fetch: fetch.into(), crawl: None.into() }
     }
 
-    /// Says whose blocks are read next, since peers announce crawls and not blocks.
+    /// Sets the crawl whose blocks are read next, since peers announce crawls and not blocks.
     pub fn set_crawl(&self, crawl: Cid) {
         self.crawl.set(Some(crawl));
     }
@@ -69,7 +69,7 @@ impl BlockSource for FetchingBlocks<'_> {
 /// A host, how many captures it has, and the time of the latest.
 type HostState = (String, u64, Time);
 
-/// What is dear to work out. Each key changes with whatever its answer depends on.
+/// Cache of expensive replay lookups. A key changes whenever its value could, so nothing is invalidated.
 pub struct ReplayCache {
     scopes: Cache<Cid, Arc<HashSet<Cid>>>,
     pub(crate) influences: Cache<HostState, Arc<[Influence]>>,
@@ -100,7 +100,7 @@ impl View<'_> {
         self.catalog.rows(range, order, self.crawls.as_deref())
     }
 
-    /// As [`View::rows`], within a period. It leaps over the rows of each key that lie outside.
+    /// As [`View::rows`], within a period. It seeks past each key's rows outside the period.
     pub(crate) fn rows_during(
         &self,
         mut range: KeyRange,
@@ -132,7 +132,7 @@ impl View<'_> {
         Ok(std::iter::from_fn(move || next().transpose()))
     }
 
-    /// The captures of one key, nearest to `time` first, and of two as near the earlier.
+    /// The captures of one key, nearest to `time` first. In a tie the earlier comes first.
     pub fn by_distance(&self, key: &str, time: Time) -> Result<impl Iterator<Item = Result<UrlRow>>> {
         self.by_distance_during(key, time, Time(i64::MIN)..=Time(i64::MAX))
     }
@@ -157,8 +157,8 @@ impl View<'_> {
         }))
     }
 
-    /// Why a reader is refused a URL, if the capture nearest in time is withheld openly and is either
-    /// cited to the second or the only kind there is.
+    /// The error to show if the nearest capture is openly withheld, and is cited exactly or has no
+    /// alternative.
     pub fn refusal(&self, key: &str, time: Time, is_precise: bool) -> Result<Option<warchain_store::Error>> {
         let (filtered, raw) = (self.catalog.store, self.catalog.store.unscreened());
         let (catalog, blocks) = (Catalog { store: &raw, ..self.catalog }, FetchingBlocks::new(&raw, None));

@@ -4,7 +4,7 @@ use warchain_common::Time;
 
 /// A capture, or its ledger entry.
 pub(crate) trait Candidate {
-    /// Whether any other capture of the URL would show the page better.
+    /// Whether it is an error, a partial body or the like, so that any other capture is preferred.
     fn is_unreliable(&self) -> bool;
     fn time(&self) -> Option<Time>;
     fn state(&self) -> PageState;
@@ -14,7 +14,7 @@ pub(crate) trait Candidate {
         self.state() == PageState::Served
     }
 
-    /// Sorts the good before the poor, and then the latest first.
+    /// Sorts reliable captures first, and then the latest first.
     fn rank(&self) -> [u8; RANK_BYTES] {
         let mut rank = [self.is_unreliable().into(); RANK_BYTES];
         rank[1..].copy_from_slice(&Time::sort_key(self.time()).map(|byte| !byte));
@@ -24,7 +24,6 @@ pub(crate) trait Candidate {
 
 pub(crate) const RANK_BYTES: usize = 1 + size_of::<i64>();
 
-/// What a status says of a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum PageState {
     Served,
@@ -44,7 +43,7 @@ impl PageState {
     }
 }
 
-/// Whether a status tells of the moment or the request, and not of the page.
+/// Whether a status describes one request or a temporary failure, and not the page.
 pub(crate) fn is_transient(status: Option<u16>) -> bool {
     matches!(status, Some(206 | 304 | 408 | 429 | 500..))
 }

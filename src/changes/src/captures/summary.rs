@@ -13,7 +13,7 @@ use super::crawler_records::is_crawler_record;
 use super::state::{Candidate, PageState, is_transient};
 use crate::Sources;
 
-/// How many captures are worked on at once.
+/// How many captures are read in one parallel batch.
 pub(crate) const CHUNK: usize = 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub(crate) struct Summary {
     pub negotiated: Option<[Option<Digest>; 1]>,
     pub declared_digest: Option<String>,
     pub is_revisit: bool,
-    /// Whether it is a name lookup, a log or the like, and no page.
+    /// Whether it is a DNS lookup, a log or the like, and not a page.
     pub is_crawler_record: bool,
     /// `None` for a revisit without its original, and for "not modified".
     pub content: Option<Content>,
@@ -46,11 +46,11 @@ pub(crate) struct Content {
     pub size: u64,
     pub document: Digest,
     pub is_partial: bool,
-    /// Whether it is not read as its ledger entry says.
+    /// Whether its body is read differently from what its ledger entry says.
     pub is_corrected: bool,
 }
 
-/// A sighting's content, read.
+/// A capture's body, loaded for comparison.
 pub(crate) struct LoadedBody {
     /// The corrected capture that has the body.
     pub capture: Capture,
@@ -64,7 +64,7 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    /// All that a page says apart from its article.
+    /// A page's title and all text outside its article.
     pub fn other(&self) -> String {
         let blocks = self.page.iter().flat_map(|page| [&page.title].into_iter().chain(&page.other));
         blocks.flat_map(|block| [block.as_str(), "\n"]).collect()
@@ -105,7 +105,7 @@ impl Sources<'_> {
         self.summarize_with(cid, capture, document, Capture::corrected)
     }
 
-    /// Makes a sighting from [`Sources::for_each_summary`] show whether its body broke off.
+    /// Reads the capture again to find truncation, which [`Sources::for_each_summary`] skips.
     pub(crate) fn check_truncation(&self, summary: &Summary) -> Result<Summary> {
         self.summarize(summary.cid, &Capture::read(self.store, &summary.cid)?, summary.document())
     }
@@ -161,8 +161,8 @@ impl Sources<'_> {
         })
     }
 
-    /// Hands `each` the sightings of a crawl in order, with their keys in URL order. To spare a read of
-    /// every head, a body counts as cut only if its record says so.
+    /// Calls `each` with every summary of a crawl and its sort key. To avoid reading each HTTP head, a body
+    /// counts as truncated only if its record says so.
     pub(crate) fn for_each_summary(
         &self,
         root: &Cid,

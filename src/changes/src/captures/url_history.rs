@@ -18,7 +18,7 @@ use crate::Sources;
 
 const MAX_CACHED_ENTRY_BYTES: usize = 64 << 20;
 
-/// A capture, as one crawler committed it or as it came without a commit.
+/// One capture of the URL, with one crawler's commit of it if there is any.
 pub(crate) struct UrlCapture {
     pub cid: Cid,
     pub entry: Entry,
@@ -29,7 +29,7 @@ pub(crate) struct UrlCapture {
     pub summary: Option<Summary>,
 }
 
-/// The batches that have been read, by their numbers.
+/// Cache of ledger batches, by number.
 #[derive(Default)]
 pub(crate) struct BatchCache {
     commits: HashMap<u32, Arc<Attestation>>,
@@ -47,7 +47,7 @@ impl BatchCache {
         Ok(commit)
     }
 
-    /// With the hash of its captures' CIDs.
+    /// A batch's entries, and the hash function of its captures' CIDs.
     pub fn entries(&mut self, sources: &Sources, number: u32) -> Result<Arc<(HashKind, Entries)>> {
         if let Some(entries) = self.entries.get(&number) {
             return Ok(entries.clone());
@@ -63,7 +63,7 @@ impl BatchCache {
 }
 
 impl Sources<'_> {
-    /// All of a URL's history, with the sightings.
+    /// A URL's whole history, with every summary loaded.
     pub(crate) fn load_history(&self, url: &Digest) -> Result<Vec<UrlCapture>> {
         let mut known = self.list_history(url)?;
         for it in known.iter_mut().filter(|it| it.batch.is_some()) {
@@ -73,7 +73,7 @@ impl Sources<'_> {
         Ok(known)
     }
 
-    /// All of a URL's history. What a batch lists has no sighting yet.
+    /// A URL's whole history. Captures that a batch lists have no summary yet.
     pub(crate) fn list_history(&self, url: &Digest) -> Result<Vec<UrlCapture>> {
         let entries = self.ledger.places_of_url(url, (0, 0), usize::MAX)?;
         let committed = self.committed_at(url, &entries, &mut BatchCache::default())?;
@@ -81,7 +81,7 @@ impl Sources<'_> {
         self.in_order(url, committed, held)
     }
 
-    /// The entries at sorted places in the ledger, without their sightings.
+    /// The entries at sorted positions in the ledger, without summaries.
     pub(crate) fn committed_at(
         &self,
         url: &Digest,
@@ -123,7 +123,7 @@ impl Sources<'_> {
         Ok(known)
     }
 
-    /// A capture that no batch lists under its URL, with its sighting.
+    /// A capture that no batch lists under its URL, with its summary.
     pub(crate) fn unlisted(&self, url: &Digest, cid: Cid) -> Result<Option<UrlCapture>> {
         let Some((summary, capture)) =
             self.summarize_one(&cid, None)?.filter(|_| matches!(self.store.hides(&cid), Ok(false)))
@@ -163,7 +163,7 @@ impl UrlCapture {
         self.commit.as_ref().map(|commit| commit.committed_at)
     }
 
-    /// The time that gives it its place.
+    /// The time by which it is sorted.
     pub fn moment(&self) -> Option<Time> {
         self.entry.time.or(self.committed_at())
     }

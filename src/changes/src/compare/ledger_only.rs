@@ -1,7 +1,7 @@
 //! Comparing two crawls from their ledger entries, for a node that holds none of their content.
 //!
-//! An entry has no body hash, so `identical` and `furniture` merge into `unchanged`. It has no text
-//! either, so a wall that is served as a page counts as `edited`, and so does a new translation.
+//! An entry has no body hash, so `unchanged` covers both identical pages and boilerplate changes. It has no
+//! text either, so a paywall with status 200 or a new translation counts as `edited`.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -79,7 +79,7 @@ pub fn compare_entries(sources: &Sources, sides: [&[Cid]; 2], each: &mut EachVer
     worst.finish().map_or(Ok(()), each)
 }
 
-/// The verdict on two captures that are here, if their entries are known to mislead.
+/// The verdict from the content, if that is here and the ledger entries are known to be misleading.
 fn judge_by_content(sources: &Sources, old: &Committed, new: &Committed) -> Result<Option<Judgement>> {
     let summarize_one = |it: &Committed| {
         sources.summarize(it.cid, &Capture::read(sources.store, &it.cid)?, it.entry.document)

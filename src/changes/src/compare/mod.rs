@@ -1,7 +1,6 @@
 //! One verdict for each URL of two crawls or collections, in bounded memory.
 //!
-//! Both sides are sorted on disk by URL. Each POST with its own body is compared with its like, and the
-//! gravest verdict wins.
+//! Both sides are sorted on disk by URL. POSTs are paired by their bodies, and the most severe verdict wins.
 
 pub(crate) mod ledger_only;
 pub(crate) mod result;
@@ -21,10 +20,10 @@ use crate::judge::catch_all::{CatchAllSearch, CatchAlls};
 use crate::judge::{are_variants, judge_captures};
 use crate::{Sources, Verdict};
 
-/// How many captures of one URL and side are gathered before those that cannot stand are dropped.
+/// Once a URL has this many captures on one side, those that cannot be compared are dropped.
 const MAX_GATHERED: usize = 64;
 
-/// Hands `each` the verdict on every URL of two lists of crawls, in URL order.
+/// Calls `each` with the verdict on every URL of two lists of crawls, in URL order.
 pub fn compare(sources: &Sources, sides: [&[Cid]; 2], each: &mut EachVerdict) -> Result<()> {
     let (mut summaries, total, catch_alls) = sort_summaries(sources, sides)?;
     let (mut worst, mut done) = (WorstPerUrl::default(), 0);
@@ -62,7 +61,7 @@ fn sort_summaries(sources: &Sources, sides: [&[Cid]; 2]) -> Result<(Sorted, u64,
     Ok((summaries.finish()?, total, search.finish()?))
 }
 
-/// The captures of the next URL and request. Most are not yet looked at closely.
+/// The captures of the next URL and request. Most are not yet checked for truncation.
 fn next_case(sources: &Sources, summaries: &mut Sorted, done: &mut u64) -> Result<Case<Summary>> {
     let (key, mut case) = (summaries.peek_key().unwrap_or_default().to_vec(), Case::default());
     while let Some((_, value)) = summaries.next_under(&key)? {
@@ -76,7 +75,7 @@ fn next_case(sources: &Sources, summaries: &mut Sorted, done: &mut u64) -> Resul
     Ok(case)
 }
 
-/// Those of one side's captures that may come to be compared.
+/// The captures of one side that may need to be compared.
 fn select_candidates(sources: &Sources, side: &[Summary], may_differ: bool) -> Result<Vec<Summary>> {
     let look = |it: &Summary| if may_differ { sources.check_truncation(it) } else { Ok(it.clone()) };
     let (mut all, mut held) = (side.iter().map(look).collect::<Result<Vec<_>>>()?, Vec::new());
@@ -87,7 +86,7 @@ fn select_candidates(sources: &Sources, side: &[Summary], may_differ: bool) -> R
 
 fn decide(sources: &Sources, case: &Case<Summary>, catch_alls: &CatchAlls) -> Result<UrlVerdict> {
     let [before, after] = case;
-    // A cut matters only where the captures differ, and finding one costs a read of each head.
+    // Truncation matters only if the captures differ, and checking for it reads each HTTP head.
     let first = before.first().or(after.first());
     let may_differ = before.iter().chain(after).any(|it| first.is_some_and(|first| !first.repeats(it)));
     let case =

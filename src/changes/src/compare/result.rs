@@ -26,23 +26,23 @@ pub struct UrlVerdict {
     pub url: Option<String>,
     /// The SHA-256 of its canonical form.
     pub url_hash: Digest,
-    /// What became of it.
+    /// The verdict.
     pub verdict: Verdict,
-    /// The capture that stands for it in the first crawl.
+    /// The capture that represents it in the first crawl.
     #[serde(with = "text::optional")]
     pub before: Option<Cid>,
-    /// And in the second.
+    /// The capture that represents it in the second crawl.
     #[serde(with = "text::optional")]
     pub after: Option<Cid>,
     /// The time of `before`.
     pub before_time: Option<Time>,
     /// The time of `after`.
     pub after_time: Option<Time>,
-    /// Why, where the verdict does not say it all.
+    /// An explanation, if the verdict needs one.
     pub reason: Option<String>,
     /// For an edit of text, how many words left the article.
     pub removed_words: Option<u64>,
-    /// And how many came into it.
+    /// For an edit of text, how many words were added to the article.
     pub added_words: Option<u64>,
 }
 
@@ -81,7 +81,7 @@ impl UrlVerdict {
     }
 }
 
-/// The sum of a comparison.
+/// The totals of a comparison.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Compared {
     /// The first crawl or collection.
@@ -118,12 +118,12 @@ impl Compared {
     }
 }
 
-/// Joins the verdicts on the requests to one URL, which arrive together.
+/// Merges the verdicts on all requests to one URL, which must arrive together.
 #[derive(Default)]
 pub(crate) struct WorstPerUrl(Option<UrlVerdict>);
 
 impl WorstPerUrl {
-    /// Returns the verdict on the URL before, once `next` shows that it is complete.
+    /// Returns the previous URL's verdict when `next` starts a new URL.
     pub fn push(&mut self, next: UrlVerdict) -> Option<UrlVerdict> {
         let Some(held) = self.0.take_if(|held| held.url_hash == next.url_hash) else {
             return self.0.replace(next);

@@ -1,6 +1,6 @@
-//! Which captures stand for a URL on each side, and which of them are compared.
+//! Choosing which captures of a URL are compared, when a side has several.
 //!
-//! Neither a crawl nor the ledger keeps the order of captures that share a time, so all of those stand.
+//! Captures with the same time have no known order, so all of them count as current.
 
 use std::cmp::Reverse;
 
@@ -15,7 +15,7 @@ const MAX_CANDIDATES: usize = 16;
 /// The captures of one URL and request on each side, by rank.
 pub(crate) type Case<T> = [Vec<T>; 2];
 
-/// Keeps `next` if it may come to be compared. Candidates must arrive by rank.
+/// Keeps `next` if it may need to be compared. Candidates must arrive in order of rank.
 pub(crate) fn admit<T: Candidate>(held: &mut Vec<T>, next: T) {
     let is_last_served = next.is_served() && !held.iter().any(T::is_served);
     let may_be_current = held.first().is_none_or(|best| best.rank() == next.rank())
@@ -24,7 +24,7 @@ pub(crate) fn admit<T: Candidate>(held: &mut Vec<T>, next: T) {
     held.extend((is_last_served || (may_be_current && has_room)).then_some(next));
 }
 
-/// The gravest verdict that a standing capture gets against its like; `None` if a side is empty.
+/// The most severe verdict on any current capture and its counterpart; `None` if a side is empty.
 pub(crate) fn worst<T: Candidate>(
     [before, after]: &Case<T>,
     are_variants: impl Fn(&T, &T) -> Result<bool>,
@@ -57,20 +57,20 @@ struct Judged<'a, T> {
     result: UrlVerdict,
 }
 
-/// A capture's like is the one that it is closest to without being a variant of it.
+/// A capture's counterpart is the most similar one that is not another variant.
 fn closest<'a, T>(judged: &'a [Judged<T>], is_its: impl Fn(&Judged<T>) -> bool) -> Option<&'a UrlVerdict> {
     let its = judged.iter().filter(|it| is_its(it) && it.result.verdict != Verdict::Variant);
     its.map(|it| &it.result).min_by_key(|it| (Reverse(it.verdict), it.size()))
 }
 
-/// The candidates that no better one of the same form replaces.
+/// The candidates that no better capture of the same variant replaces.
 fn current<'a, T: Candidate>(
     candidates: impl Iterator<Item = &'a T>,
     are_variants: impl Fn(&T, &T) -> Result<bool>,
 ) -> Result<Vec<&'a T>> {
     let mut current: Vec<&T> = Vec::new();
     for candidate in candidates {
-        // A redirect beside a served page does not end that page's other forms.
+        // A redirect beside a served page does not replace that page's other variants.
         let has_served = current.iter().any(|better| better.is_served());
         let mut is_current = true;
         for better in current.iter().filter(|better| better.is_served() == has_served) {

@@ -56,7 +56,7 @@ pub struct DuplicateGroup {
     pub copies: Vec<DuplicateCopy>,
 }
 
-/// The sum of a search for duplicates.
+/// The totals of a search for duplicates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Duplicates {
     /// How many different documents were served.
@@ -69,9 +69,9 @@ pub struct Duplicates {
     pub across_urls: u64,
     /// How many documents come from several crawlers.
     pub across_crawlers: u64,
-    /// The sum of the groups' figure; `None` if no crawl's content was read.
+    /// The total over all groups; `None` if no crawl's content was read.
     pub bytes_saved: Option<u64>,
-    /// The sum of the groups' figure; `None` if no crawl's content was read.
+    /// The total over all groups; `None` if no crawl's content was read.
     pub redundant_bytes: Option<u64>,
     /// How many of the crawls are known only from the ledger, which has no URLs or sizes.
     pub ledger_only_crawls: u64,
@@ -99,7 +99,7 @@ struct Occurrence {
 type EachDocument<'a> = dyn FnMut(&DuplicateCopy, &Cid) -> Result<()> + 'a;
 type PushOccurrence<'a> = dyn FnMut(Digest, Occurrence) -> Result<()> + 'a;
 
-/// Hands `each` the groups among `roots`, most bytes first. Errors, redirects and empty bodies
+/// Calls `each` with the groups among `roots`, most bytes first. Errors, redirects and empty bodies
 /// are no documents.
 pub fn duplicates(
     sources: &Sources,

@@ -31,8 +31,8 @@ const SHINGLE_WORDS: usize = 5;
 const HASHES: usize = 128;
 /// The least chance that a pair right at the threshold becomes a candidate.
 const CANDIDATE_CHANCE: f64 = 0.995;
-/// A document meets no more than this many others in one bucket, or a site's template would bring
-/// back the all-pairs pass.
+/// The most comparisons for a document in one bucket. Without it, a shared template would cost quadratic
+/// time.
 const MAX_NEIGHBOURS: usize = 100;
 
 /// Two different documents that share most of their text.
@@ -44,14 +44,13 @@ pub struct NearPair {
     pub copies: [DuplicateCopy; 2],
 }
 
-/// What is kept on disk for each document.
 #[derive(Serialize, Deserialize)]
 struct Sketch {
     copy: DuplicateCopy,
     shingles: ByteBuf,
 }
 
-/// Sketches in an unnamed file, by number.
+/// A temporary file of sketches, read by number.
 struct SketchFile {
     file: File,
     ends: Vec<u64>,

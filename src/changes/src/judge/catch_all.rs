@@ -1,4 +1,4 @@
-//! Finding the pages that a site now gives in place of any other.
+//! Finding catch-all pages: one page, such as a soft 404, that a site now serves for many URLs.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,16 +9,14 @@ use warchain_common::{Digest, Result};
 use crate::captures::state::Candidate;
 use crate::captures::summary::Summary;
 
-/// A document is a catch-all if it stands where this many different ones stood, under as many paths.
-/// Aliases of one article share their old document or their path, and so count once.
+/// A catch-all replaces at least this many documents and paths. Aliases of one article thus count once.
 const REPLACED_PAGES: usize = 3;
 const MAX_CATCH_ALLS: usize = 500_000;
 const HASH_BYTES: usize = size_of::<Digest>();
 
-/// Their document hashes.
+/// The document hashes of catch-all pages.
 pub(crate) type CatchAlls = HashSet<Digest>;
 
-/// Collects both sides' documents by URL.
 pub(crate) struct CatchAllSearch<'a> {
     scratch: &'a Path,
     by_url: Sorter,
@@ -29,7 +27,7 @@ impl<'a> CatchAllSearch<'a> {
         Self { scratch, by_url: Sorter::new(scratch) }
     }
 
-    /// `url_order` is the key of the sighting's canonical URL, and `side` is 0 for the earlier.
+    /// `url_order` is the sort key of the canonical URL. `side` is 0 for the earlier crawl.
     pub fn push(&mut self, side: u8, url_order: &[u8], summary: &Summary) -> Result<()> {
         let Some(document) = summary.document().filter(|_| summary.is_served()) else { return Ok(()) };
         let path = url_order.split(|byte| matches!(byte, b'?' | 0)).next().unwrap_or_default();

@@ -14,12 +14,12 @@ pub(crate) fn are_variants(a: &Entry, b: &Entry) -> bool {
             .all(|entry| entry.variant != [0; 3] && PageState::of(entry.status) == PageState::Served)
 }
 
-/// Whether any of the `earlier` entries was served in the form that `entry` has.
+/// Whether any of the `earlier` entries was served in the same variant as `entry`.
 pub(crate) fn has_counterpart<'a>(entry: &Entry, mut earlier: impl Iterator<Item = &'a Entry>) -> bool {
     earlier.any(|other| PageState::of(other.status) == PageState::Served && !are_variants(other, entry))
 }
 
-/// Labels may change along with an edit, so they make `after` a variant only if it [`has_counterpart`] elsewhere.
+/// Labels may change with an edit, so `after` is a variant only if it [`has_counterpart`] elsewhere.
 pub(crate) fn judge_entries(before: &Entry, after: &Entry, has_counterpart: bool) -> Judgement {
     if before.capture == after.capture {
         return Verdict::Identical.into();

@@ -19,12 +19,11 @@ use crate::text::word_diff::WordDiff;
 use crate::text::words::percent_within;
 use crate::verdict::{Judgement, Verdict};
 
-/// Forms that share this much of their text are one text with an edit, whatever their labels say.
+/// Captures that share this much text are one page with an edit, whatever language they declare.
 const SAME_TEXT_PERCENT: usize = 50;
-/// How many tags of a list of languages are read.
 const MAX_LANGUAGES: usize = 32;
 
-/// The verdict that two statuses settle without any content.
+/// The verdict, if the two HTTP statuses alone decide it.
 pub(crate) fn by_status(before: Option<u16>, after: Option<u16>) -> Option<Judgement> {
     let verdict = match PageState::of(after) {
         same if same == PageState::of(before) => return None,
@@ -63,7 +62,7 @@ pub(crate) fn judge_captures(
     if before.is_crawler_record && after.is_crawler_record {
         return Ok(Verdict::Boilerplate.because("it is a crawler's own record, and no page"));
     }
-    // The words of an error page or a redirect are no article.
+    // The text of an error page or a redirect is not an article.
     if old.document == new.document || after.state() != PageState::Served {
         return Ok(Verdict::Boilerplate.into());
     }
@@ -79,7 +78,7 @@ pub(crate) fn judge_captures(
     Ok(by_content([before, after], &bodies, is_partial, catch_alls.contains(&new.document)))
 }
 
-/// Whether two captures from one side are different forms, so that neither replaces the other.
+/// Whether two captures from one side are different variants, so that neither replaces the other.
 pub(crate) fn are_variants(sources: &Sources, a: &Summary, b: &Summary) -> Result<bool> {
     if a.document() == b.document() || [a, b].iter().any(|it| it.state() != PageState::Served) {
         return Ok(false);
@@ -145,8 +144,7 @@ fn by_content(
     })
 }
 
-/// Why two captures are different forms of a page. Labels alone never make them so, since a label
-/// may change along with an edit.
+/// Why two captures are different variants. Labels alone are not enough, as they may change with an edit.
 fn variation([a, b]: [&Summary; 2], bodies: &[LoadedBody; 2]) -> Option<String> {
     let [old, new] = bodies;
     let in_markup = |body: &LoadedBody| body.text.as_ref()?.page.as_ref()?.language.clone();
@@ -168,8 +166,7 @@ fn variation([a, b]: [&Summary; 2], bodies: &[LoadedBody; 2]) -> Option<String> 
     (!is_one_text || old.capture.media_type != new.capture.media_type).then_some(reason)
 }
 
-/// Whether two lists of language tags have a language in common. A region makes no other language,
-/// but another script does.
+/// Whether two lists of language tags share a language. Regions are ignored, but scripts are not.
 fn share_language(old: &str, new: &str) -> bool {
     fn language_and_script(tag: &str) -> (Option<&str>, Option<&str>) {
         let mut parts = tag.trim().split(['-', '_']);

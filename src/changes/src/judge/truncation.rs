@@ -1,4 +1,4 @@
-//! Whether what there is of a cut-off body shows an edit.
+//! Deciding whether two bodies differ because of an edit, or only because one is truncated.
 
 use std::collections::HashSet;
 use std::io::Read;
@@ -11,12 +11,12 @@ use warchain_store::Store;
 use crate::captures::summary::{LoadedBody, Text};
 use crate::text::words::{common_start, shingles};
 
-/// A block that has this much of itself from an article is a version of one of its paragraphs.
+/// A block that shares this much text with the article is an edited version of one of its paragraphs.
 const RESEMBLING_PERCENT: usize = 50;
 
-/// What the bytes of two different bodies show of a cut.
+/// What the bytes of two different bodies say about truncation.
 pub(crate) enum Truncation {
-    /// The page on this side lacks the end that the other has, and nothing says that it was sent so.
+    /// The page on this side lacks the other's end, and its HTTP framing does not prove it complete.
     CutOn(usize),
     /// A file that is cut short differs from the other in the bytes that both have.
     Differs,
@@ -47,7 +47,7 @@ impl Truncation {
     }
 }
 
-/// Markup differs from visit to visit, as a token does, so the bytes before the cut need not agree.
+/// Markup such as tokens differs on each fetch, so the bytes before the cut need not be equal.
 fn lacks_end(part: &LoadedBody, whole: &LoadedBody, store: &Store) -> Result<bool> {
     let [Some(part_page), Some(whole_page)] = [part, whole].map(|it| it.text.as_ref()?.page.as_ref()) else {
         return Ok(false);
@@ -60,7 +60,7 @@ fn lacks_end(part: &LoadedBody, whole: &LoadedBody, store: &Store) -> Result<boo
     let count = |html: &[u8], tag: &str| {
         html.windows(tag.len()).filter(|it| it.eq_ignore_ascii_case(tag.as_bytes())).count()
     };
-    // An article that is closed was sent whole, and a short page of another title is a notice in its place.
+    // A closed `<article>` was sent in full. A short page with another title is a notice, not a cut page.
     let is_closed =
         count(&part, "</main") > 0 || count(&part, "</article") >= count(&whole, "</article").max(1);
     let is_notice = !part_page.found
@@ -95,7 +95,7 @@ fn may_begin(part: &str, whole: &str) -> bool {
     is_cut_remnant(&part[common_start(&part, &whole)..])
 }
 
-/// Whether this is nothing, or what a cut leaves of a tag, a character reference or a character's bytes.
+/// Whether `end` is empty, or only a partial tag, character reference or UTF-8 sequence.
 fn is_cut_remnant(end: &str) -> bool {
     match end.strip_prefix('&') {
         Some(name) => name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'#'),

@@ -1,7 +1,7 @@
-//! The outline of a history: its captures by position, each with its version's number.
+//! History outlines: an index of a long history's captures and version numbers, so that it can be paged.
 //!
-//! A page needs both, and both follow from all that comes before it. So the index keeps the outline of
-//! each long history, as it is with nothing withheld. Verdicts are not kept: a page works out its own.
+//! A position and a version number depend on all earlier captures, so they are stored, with no access filter
+//! applied. Verdicts are not stored: each page computes its own.
 
 pub(crate) mod page;
 mod rows;
@@ -25,23 +25,22 @@ const ROWS: Records = Records("history rows");
 /// A URL's hash ‖ a version's key → its number.
 const VERSIONS: Records = Records("history versions");
 
-/// A history with more captures than this is long.
+/// Only a history with more captures than this gets an outline.
 const LONG_HISTORY: usize = 1000;
-/// Raise it when rows change, or what counts as a version does. Other outlines are then made anew.
+/// Raise it when rows or the definition of a version change. Older outlines are then rebuilt.
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Head {
     format: u32,
     totals: Totals,
-    /// The first places in the ledger's index and in the catalog that it has not taken in.
+    /// The first positions in the ledger's index and in the catalog that it does not cover yet.
     next_entry: (u32, u32),
     next_capture: (u32, u32),
     /// The chains of its commits, and whether each was trusted.
     chains: Vec<(Cid, bool)>,
 }
 
-/// Where an outline's rows are.
 enum Rows<'a> {
     Kept(&'a Index, Digest),
     InMemory(&'a [Row]),
@@ -52,7 +51,7 @@ fn row_key(url: &Digest, position: u64) -> Vec<u8> {
 }
 
 impl Rows<'_> {
-    /// Those of `positions` that there are.
+    /// The rows that exist among `positions`.
     fn read(&self, positions: Range<u64>) -> Result<Vec<Row>> {
         match self {
             Self::Kept(index, url) => {
@@ -81,7 +80,7 @@ impl Rows<'_> {
     }
 }
 
-/// `None` unless an outline is kept that was made with the same trust.
+/// `None` unless a stored outline was built with the same trusted chains.
 fn read_head(sources: &Sources, url: &Digest) -> Result<Option<Head>> {
     let head = sources.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
     let agrees = |(chain, was_trusted): &(Cid, bool)| sources.trusted.contains(chain) == *was_trusted;
@@ -93,7 +92,7 @@ fn is_current(sources: &Sources, url: &Digest, head: &Head) -> Result<bool> {
         && sources.catalog.postings_of_url(url, head.next_capture, 1)?.is_empty())
 }
 
-/// Whether a history is long, and its outline is missing or behind.
+/// Whether a history is long, and its outline is missing or out of date.
 pub fn needs_outline(sources: &Sources, url: &Digest) -> Result<bool> {
     Ok(match read_head(sources, url)? {
         Some(head) => !is_current(sources, url, &head)?,

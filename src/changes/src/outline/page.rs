@@ -14,14 +14,13 @@ use crate::captures::url_history::{BatchCache, UrlCapture};
 use crate::history::{find_disagreements, judge_next};
 use crate::{History, HistoryCapture, Sources};
 
-/// Which captures of a history to give.
 pub struct PageRequest<'a> {
     pub url: &'a str,
     pub within: Duration,
     pub positions: Range<u64>,
 }
 
-/// Whether there is any rule or erasure.
+/// Whether any access rule or erasure exists.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Filtering {
     Off,
@@ -30,19 +29,19 @@ pub enum Filtering {
 
 pub enum PageOutcome {
     Found(History),
-    /// The row at this position is not what the reader finds there.
+    /// The row at this position no longer matches its capture.
     Stale(u64),
-    /// No outline will do: there is none, or the page needs the whole history.
+    /// There is no outline, or the page needs the whole history.
     Unavailable,
 }
 
-/// An outline that is numbered for one reader.
+/// An outline with versions numbered over the captures that one reader may see.
 pub struct Renumbered {
     rows: Vec<Row>,
     totals: Totals,
 }
 
-/// An outline as a screen leaves it; `None` if that changes nothing.
+/// An outline after access filtering; `None` if the filter removes nothing.
 type Shown = Option<Renumbered>;
 
 impl Renumbered {
@@ -63,7 +62,7 @@ struct Reader<'a> {
     stale: Option<u64>,
 }
 
-/// A page from the outline in the index. `remembering` may give what some work gave under that name before.
+/// A page from the stored outline. `cached` may return an earlier result for the same key.
 pub fn kept_page(
     sources: &Sources,
     page: &PageRequest,
@@ -90,7 +89,7 @@ pub fn kept_page(
     Ok(if read_head(sources, &url)? == Some(head) { paged } else { PageOutcome::Unavailable })
 }
 
-/// A page from an outline that is made for it. That reads every capture, and compares only the page's.
+/// A page from a temporary outline. This reads every capture, but compares only those on the page.
 pub fn fresh_page(sources: &Sources, page: &PageRequest) -> Result<PageOutcome> {
     let url = urlkey::hash(page.url);
     page_of(sources, page, &Renumbered::of(rows_of(sources, &sources.list_history(&url)?)?)?)
@@ -158,7 +157,7 @@ impl<'a> Reader<'a> {
         ))
     }
 
-    /// Judges captures of one request. It goes back over earlier ones only until each has met its like.
+    /// Judges captures of one request, reading earlier ones only until each has found its counterpart.
     fn judge_page(&mut self, listed: &[&(Row, UrlCapture)]) -> Result<Vec<HistoryCapture>> {
         let (mut earlier, mut prior) = (Vec::new(), listed.first().and_then(|(row, _)| row.prior));
         loop {

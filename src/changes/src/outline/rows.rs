@@ -16,9 +16,8 @@ use warchain_store::dag::cbor::Node;
 use crate::Sources;
 use crate::captures::url_history::{BatchCache, UrlCapture};
 
-/// How many captures one thread reads in a run.
 const RUN: usize = 512;
-/// How many different revisits of a run are remembered.
+/// How many different revisits each thread caches.
 const MAX_REVISITS: usize = 16;
 const MAX_PROBES: usize = 4;
 
@@ -32,7 +31,7 @@ pub(super) struct Row {
     pub is_held: bool,
     /// A revisit's original, if that is here.
     pub original: Option<Cid>,
-    /// Its version's key. A poor capture has none.
+    /// Its version's key. An unreliable capture has none.
     pub key: Option<Digest>,
     pub version: Option<u64>,
     /// How many versions there are before it.
@@ -41,15 +40,14 @@ pub(super) struct Row {
     pub prior: Option<u64>,
 }
 
-/// What is known of all rows together.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Totals {
     pub rows: u64,
     pub versions: u64,
-    /// The first two that differ.
+    /// The first two distinct crawlers.
     pub crawlers: Vec<PublicKey>,
     pub lacks_some: bool,
-    /// Some revisits without an original. That may yet come, under any URL.
+    /// Positions of a few revisits whose original is missing. Readers check them, as it may arrive later.
     pub probes: Vec<u64>,
     /// For each request in order, the last position that has a version.
     latest: Vec<([u8; 2], u64)>,
@@ -79,7 +77,7 @@ impl Row {
 }
 
 impl Totals {
-    /// Numbers further rows. Returns the versions that are new, beside those that `earlier` knows.
+    /// Numbers appended rows. Returns the versions that `earlier` does not know.
     pub fn append(
         &mut self,
         rows: &mut [Row],
@@ -118,7 +116,7 @@ impl Totals {
         Ok(new)
     }
 
-    /// Takes back the last rows.
+    /// Undoes [`Totals::append`] for the last rows.
     pub fn cut(&mut self, rows: &[Row]) -> Result<()> {
         for row in rows.iter().rev() {
             let request = row.entry()?.request;
@@ -143,7 +141,7 @@ pub(super) fn rows_of(sources: &Sources, known: &[UrlCapture]) -> Result<Vec<Row
     Ok(rows)
 }
 
-/// A revisit's sighting costs a reading of its original, and most say what one just before them did.
+/// Summarizing a revisit reads its original, so neighbouring revisits of one original share the result.
 fn rows_of_run(sources: &Sources, run: &[UrlCapture]) -> Result<Vec<Row>> {
     sources.observer.require_attended()?;
     let (mut rows, mut revisits) = (Vec::<Row>::new(), VecDeque::<(_, usize)>::new());
@@ -190,7 +188,7 @@ pub(super) fn load_row(
     }
 }
 
-/// Without its sighting; `None` if no batch lists it under its URL.
+/// Without its summary; `None` if no batch lists it under its URL.
 pub(super) fn committed_row(
     sources: &Sources,
     row: &Row,

@@ -13,10 +13,10 @@ use super::{FORMAT, Head, ROWS, Rows, VERSIONS, kept_version, needs_outline, rea
 use crate::Sources;
 use crate::captures::url_history::BatchCache;
 
-/// One entry in this many has its URL looked at, by its hash. A reader takes in the few that are left over.
+/// Only one entry in this many triggers an update of its URL. A reader adds the few that are left.
 const SAMPLE_ONE_IN: u8 = 32;
-/// A capture that comes out of order moves all that are later. A writer moves this many at most, and
-/// four more for each that it brings, so that puts in any order take linear time.
+/// A late capture moves all rows after it. A put moves at most this many, plus four for each capture that it
+/// adds, so that puts in any order take linear time.
 const MAX_MOVED: u64 = 4096;
 
 fn after(places: &[Posting]) -> Option<(u32, u32)> {
@@ -51,7 +51,7 @@ pub fn update_outline(sources: &Sources, url: &Digest) -> Result<()> {
     Ok(sources.catalog.index.apply(changes)?)
 }
 
-/// Gives up an outline if the row at `position` no longer shows the version that it did.
+/// Drops an outline if the row at `position` no longer has the recorded version.
 pub fn check_outline(sources: &Sources, url: &Digest, position: u64) -> Result<()> {
     let mut changes = Changes::default();
     for row in Rows::Kept(sources.catalog.index, *url).read(position..position + 1)? {
@@ -64,7 +64,7 @@ pub fn check_outline(sources: &Sources, url: &Digest, position: u64) -> Result<(
     Ok(sources.catalog.index.apply(changes)?)
 }
 
-/// Makes the rows anew from the time of the earliest capture that the outline lacks.
+/// Rebuilds the rows from the time of the earliest capture that the outline lacks.
 fn extend_outline(
     sources: &Sources,
     url: &Digest,
@@ -100,7 +100,7 @@ fn extend_outline(
     head.next_entry = after(&entries).unwrap_or(head.next_entry);
     head.next_capture = after(&captures).unwrap_or(head.next_capture);
 
-    // The head goes first and comes back last, since the rows may take several transactions.
+    // The head is removed first and written last, since the rows may take several transactions.
     changes.unset(OUTLINES, url.0);
     let all = url.0.to_vec()..[&url.0[..], &[0xff; 33]].concat();
     if start == 0 {

@@ -17,7 +17,6 @@ use warchain_store::{Cid, parse_cid};
 use crate::diff::diff;
 use crate::{Change, Compared, Difference, Passage, Sources, UrlVerdict, Verdict};
 
-/// No more text than this is shown of one diff.
 const MAX_SHOWN_BYTES: usize = 20_000;
 const DIFFS_AT_ONCE: usize = 32;
 
@@ -109,7 +108,7 @@ pub struct HtmlReport {
 }
 
 impl HtmlReport {
-    /// A report that lists the URLs with these verdicts; by default, those that need a look.
+    /// Lists the URLs with the verdicts in `only`; by default, the changed and the doubtful ones.
     pub fn new(sources: &Sources, only: &[Verdict]) -> Self {
         let by_default = Verdict::all().iter().copied().filter(|verdict| verdict.needs_review());
         let listed = if only.is_empty() { by_default.collect() } else { only.to_vec() };
@@ -197,8 +196,8 @@ fn item(sources: &Sources, row: &UrlVerdict, ledger_only: bool) -> Result<String
     Ok(Item { row, url, reason, article, other, is_cut, sides }.to_string())
 }
 
-/// Drops what is past [`MAX_SHOWN_BYTES`], and tells whether there was any. No one segment takes
-/// over half, so that a long removal does not hide what was added in its place.
+/// Truncates to [`MAX_SHOWN_BYTES`], and returns whether it did. A segment gets at most half of that, so that
+/// a long removal cannot hide its replacement.
 fn shorten(passages: &mut Vec<Passage>) -> bool {
     let (mut left, mut is_cut) = (MAX_SHOWN_BYTES, false);
     for segment in passages.iter_mut().flatten() {

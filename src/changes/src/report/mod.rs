@@ -24,7 +24,6 @@ const COLUMNS: [&str; 10] = [
     "url_hash",
 ];
 
-/// A row for each URL.
 pub struct CsvReport<W: Write>(csv::Writer<W>);
 
 impl<W: Write> CsvReport<W> {

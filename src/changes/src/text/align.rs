@@ -1,8 +1,7 @@
 //! Finding where two sequences differ, in time that stays near linear on any input.
 //!
-//! A shortest edit script costs quadratic time, so it is sought only in short stretches. Longer ones
-//! are first split at the items that occur once on each side, or failing that down the middle. The
-//! result is always a true account of the difference, though not always the shortest.
+//! A shortest edit script takes quadratic time, so long ranges are first split at items that occur once on
+//! each side, or else in the middle. The result is always correct, but not always the shortest.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -14,10 +13,10 @@ const MAX_EXACT_ITEMS: usize = 1024;
 /// After this many levels only halving is left, which always makes progress.
 const MAX_ANCHORED_DEPTH: usize = 6;
 
-/// A stretch of the old sequence, and what stands in its place in the new.
+/// A range of the old sequence, and the range that replaces it in the new one.
 pub(crate) type Hunk = (Range<usize>, Range<usize>);
 
-/// The stretches that differ, in order, with something equal between any two.
+/// The ranges that differ, in order and never adjacent.
 pub(crate) fn align<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let mut aligner = Aligner { old, new, hunks: Vec::new() };
     aligner.stretch(0..old.len(), 0..new.len(), 0);

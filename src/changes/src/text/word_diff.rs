@@ -10,7 +10,7 @@ use super::words::words;
 /// How many unchanged words are shown on each side of a change.
 const CONTEXT_WORDS: usize = 12;
 
-/// What became of some words.
+/// Whether words were kept, removed or added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
@@ -22,10 +22,10 @@ pub enum Change {
     Added,
 }
 
-/// Words that share a fate.
+/// A run of words with the same change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
-    /// Their fate.
+    /// Whether they were kept, removed or added.
     pub change: Change,
     /// The words, with the space or line end after them.
     pub text: String,
@@ -34,7 +34,7 @@ pub struct Segment {
 /// Changes that lie close together, with the words around them.
 pub type Passage = Vec<Segment>;
 
-/// Two texts as words, and the stretches in which they differ.
+/// Two texts as words, and the ranges in which they differ.
 pub(crate) struct WordDiff<'a> {
     old: Vec<&'a str>,
     new: Vec<&'a str>,

@@ -2,8 +2,8 @@
 
 use warchain_formats::article::is_spaced_letter;
 
-/// The words of `text`, each with the white space after it. A sign is a word of its own, and so is
-/// each letter of a script that has no spaces. A number such as 4.2 is one word.
+/// The words of `text`, each with the white space after it. Each punctuation mark is a word, as is each
+/// letter of a script without spaces. A number such as 4.2 is one word.
 pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text.trim_start();
     std::iter::from_fn(move || {
@@ -32,12 +32,12 @@ fn word_length(text: &str) -> Option<usize> {
     Some(text.len())
 }
 
-/// Whether a word is more than a sign.
+/// Whether a word is more than punctuation.
 fn is_wordy(word: &&str) -> bool {
     word.starts_with(char::is_alphanumeric)
 }
 
-/// How many words `text` has, without its signs.
+/// How many words `text` has, without punctuation.
 pub(crate) fn count_words(text: &str) -> usize {
     words(text).filter(is_wordy).count()
 }
@@ -47,8 +47,8 @@ pub(crate) fn common_start(a: &str, b: &str) -> usize {
     a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
 }
 
-/// The distinct runs of `length` words in `text`, without regard to signs or case, as sorted hashes.
-/// A shorter text is one run.
+/// Sorted hashes of the distinct runs of `length` words, ignoring punctuation and case. A shorter text is one
+/// run.
 pub(crate) fn shingles(text: &str, length: usize) -> Vec<u32> {
     let fold = |hash: u64, value: u64| (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     let hash_of =

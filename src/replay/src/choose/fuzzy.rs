@@ -1,4 +1,4 @@
-//! Requests that mean the same, though a script put the time or a random number in each.
+//! Fuzzy matching of requests that differ only in a timestamp or a random number that a script added.
 
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ fn is_volatile(name: &str, value: &str) -> bool {
         || name.starts_with("utm_")
 }
 
-/// The parameters of a query or form that count, in order.
+/// The parameters of a query or form, sorted and without cache-busters.
 pub(crate) fn stable_parameters(query: &[u8]) -> Vec<(String, String)> {
     // Bytes of an old charset would all decode to one character.
     let decoded = |part: &[u8]| {

@@ -1,7 +1,6 @@
 //! Choosing the capture that answers a request.
 //!
-//! The variant that is wished for comes before nearness in time, and all that is only preferred
-//! counts among the captures of about the same time.
+//! The requested variant matters more than nearness in time. Other preferences only break near ties.
 
 pub(crate) mod fuzzy;
 pub(crate) mod profile;
@@ -27,13 +26,13 @@ use crate::variants::input::normalized_value;
 use crate::variants::variant::{preference_rank, preferences};
 use crate::{Address, CapturePin, Input, Memento, Variant, View};
 
-/// Captures further apart than this are not of the same time.
+/// Captures further apart than this belong to different times.
 const FAR_SECONDS: u64 = 30 * 24 * 3600;
 /// How many of a URL's nearest captures are tried for the right method and body.
 const MAX_TRIED: usize = 4096;
-/// How many of those that fit are weighed against each other.
+/// How many matching captures are ranked.
 const MAX_RANKED: usize = 128;
-/// How many are looked at only to learn which of the headers in Vary really tell pages apart.
+/// How many are read only to learn which headers in Vary really change the page.
 const MAX_RIVALS: usize = 16;
 
 pub struct ReplayRequest<'a> {
@@ -46,28 +45,28 @@ pub struct ReplayRequest<'a> {
     pub referrer: Option<&'a Address>,
 }
 
-/// What a reader should be told of a choice.
+/// A warning for the reader about the chosen capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caveat {
     /// Only another variant exists.
     OtherVariant,
     FarOff,
-    /// The request differs from the recorded one in what is taken to carry no meaning.
+    /// The request matched only after cache-busters and the like were ignored.
     Approximate,
 }
 
 pub struct Choice {
     pub memento: Memento,
-    /// The variant of its parts.
+    /// The variant for its subresources.
     pub variant: Variant,
-    /// The variant of its links: the reader's, even after a page that lacks it.
+    /// The variant for its links. It stays the reader's choice, even if this page lacks it.
     pub onward: Variant,
     /// The cookies that affect content, as the page had them.
     pub cookies: Vec<(String, String)>,
     pub caveats: Vec<Caveat>,
 }
 
-/// The least is the best.
+/// Lower is better, and earlier fields matter more.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     language_conflict: u8,
@@ -101,7 +100,7 @@ pub fn choose(view: &View, request: &ReplayRequest) -> Result<Option<Choice>> {
     Ok(choice)
 }
 
-/// `rows` come nearest first, and `fits` tells whether a capture's request had the right body.
+/// `rows` come nearest first, and `fits` returns whether a capture's request had the right body.
 pub fn choose_among(
     view: &View,
     request: &ReplayRequest,
@@ -126,7 +125,7 @@ pub fn choose_among(
         let (memento, profile) = match load_match(view, request, row, is_pinned, fits) {
             Ok(Some(found)) => found,
             Ok(None) => continue,
-            // Another time must not stand in, unasked, for the one that is cited.
+            // An exactly cited capture must not be silently replaced by one of another time.
             Err(error) if error.is_negative_answer() && !(ranked.is_empty() && request.cites(distance)) => {
                 unavailable.get_or_insert(error);
                 continue;
@@ -227,7 +226,7 @@ fn build_choice(
 ) -> Result<Choice> {
     let Candidate { memento, profile, rank } = best;
     let (mut caveats, is_part) = (Vec::new(), request.address.modifier().is_part());
-    // Keys that differ do no harm where the language is right, since no cookie means a default.
+    // Other keys do not matter if the language is right, since a missing cookie means the default.
     let differs = match wanted.language.is_some() && language_of(view, &memento, &profile)?.is_some() {
         true => rank.language_conflict > 1,
         false => rank.key_conflicts > 0,
@@ -257,12 +256,12 @@ fn build_choice(
 
 fn language_of(view: &View, memento: &Memento, profile: &VariantProfile) -> Result<Option<String>> {
     let implied = profile.implied_language.clone().filter(|_| profile.varies || profile.switches);
-    // The body of a redirect is no page of the site's.
+    // The language of a redirect's body says nothing about the site.
     let declared = if memento.redirect().is_some() { None } else { view.declared_language(memento)? };
     Ok(declared.or(implied))
 }
 
-/// The variant of a page that had no cause to name one.
+/// The variant of a referring page whose address names none.
 fn variant_of_page(view: &View, page: &Address, request: &ReplayRequest) -> Result<Variant> {
     let languages = request.headers.get_all(ACCEPT_LANGUAGE).iter();
     let headers = HeaderMap::from_iter(languages.map(|it| (ACCEPT_LANGUAGE, it.clone())));
@@ -320,7 +319,7 @@ fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-/// Whether no capture that is further off could be chosen, or change what is said of the choice.
+/// Whether no capture further away in time could change the choice or its caveats.
 fn can_stop(ranked: &[Candidate], request: &ReplayRequest, next_distance: u64, is_far_behind: bool) -> bool {
     let is_part = request.address.modifier().is_part();
     let Some(best) = ranked.iter().min_by_key(|it| it.rank) else { return false };
@@ -340,13 +339,13 @@ fn can_stop(ranked: &[Candidate], request: &ReplayRequest, next_distance: u64, i
 impl ReplayRequest<'_> {
     pub const MAX_BODY_BYTES: usize = 4 << 20;
 
-    /// Tells whether a capture's request had this very body, which is hashed only once.
+    /// A test for captures whose request had exactly this body. The body is hashed only once.
     pub fn same_body_test(&self) -> impl Fn(&Capture) -> Result<bool> {
         let sent = (!self.body.is_empty()).then(|| Digest::of(self.body));
         move |capture| Ok(capture.request.as_ref().and_then(|it| it.sha256) == sent)
     }
 
-    /// Whether the address names the very second of a capture that is this many seconds off.
+    /// Whether the address names the exact second of a capture at this distance.
     fn cites(&self, distance: u64) -> bool {
         distance == 0 && self.address.is_precise
     }

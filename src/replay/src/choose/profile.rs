@@ -1,4 +1,4 @@
-//! What tells a capture from other forms of its URL: the request's inputs that count, and its language.
+//! What makes a capture one variant of its URL: the request inputs that matter, and its language.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ pub(crate) struct VariantProfile {
     /// The language that goes with its keys on this host.
     pub implied_language: Option<String>,
     accept_language: Option<String>,
-    /// Whether the reader may not have its request.
+    /// Whether its request is withheld from this reader.
     is_withheld: bool,
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn profile_of(view: &View, memento: &Memento) -> Result<VariantProfil
 }
 
 impl VariantProfile {
-    /// The variant of a page, made of the keys that `counts`.
+    /// The page's variant, from the keys that `counts` accepts.
     pub fn variant(&self, language: Option<String>, counts: impl Fn(&Input, &str) -> bool) -> Variant {
         let mut variant = Variant::of_language(language);
         let keys = self.keys.iter().filter(|(input, value)| !input.is_per_request() && counts(input, value));
@@ -74,7 +74,7 @@ impl VariantProfile {
         self.keys.iter().filter_map(cookie).collect()
     }
 
-    /// Adds the page's Accept-Language, by which its parts may vary though it does not.
+    /// Adds the page's Accept-Language, since its subresources may vary by it even if the page does not.
     pub fn complete(&self, mut variant: Variant) -> Variant {
         self.accept_language.iter().for_each(|value| variant.insert(&Input::accept_language(), value));
         variant

@@ -15,19 +15,18 @@ use crate::{FetchingBlocks, Memento, View};
 /// How many captures of one URL are compared with each other.
 const MAX_GROUP: usize = 32;
 
-/// How much of a host is looked at.
 #[derive(Clone, Copy)]
 pub(crate) struct Sample {
     rows: usize,
-    /// Captures of URLs that have several, and as many of those that have one.
+    /// The limit for URLs with several captures, and again for URLs with one.
     captures: usize,
 }
 
-/// A reader is waiting.
+/// Small, since a reader is waiting.
 pub(crate) const FOR_REPLAY: Sample = Sample { rows: 100_000, captures: 600 };
 pub(crate) const FOR_REPORT: Sample = Sample { rows: usize::MAX, captures: 10_000 };
 
-/// What decides a host's content, going by all that is kept of it, whatever this view takes in.
+/// The inputs that affect a host's content, inferred from all kept crawls and not only this view's.
 pub fn influences(view: &View, host: &str) -> Result<Arc<[Influence]>> {
     let mut key = (host.to_owned(), 0, Time::default());
     view.catalog.for_each_host(host, None, |_, sum| {

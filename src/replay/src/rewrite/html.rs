@@ -9,9 +9,9 @@ use warchain_formats::urlkey;
 
 use super::{Base, Edits, Links, script};
 
-/// Put before the name of an attribute that would break replay or reach the live web.
+/// Prefix that disables an attribute which would break replay or reach the live web.
 const DISABLED_PREFIX: &str = "data-archived-";
-/// How deep `srcdoc` is followed.
+/// How deep nested `srcdoc` attributes are rewritten.
 const MAX_NESTING: usize = 3;
 
 /// Markup to add, in ASCII.
@@ -21,7 +21,6 @@ pub struct Additions<'a> {
     pub first: &'a str,
     /// At the start of the body.
     pub in_body: &'a str,
-    /// Whether to leave the page's own markup alone.
     pub skip_rewriting: bool,
 }
 
@@ -126,7 +125,6 @@ impl Page<'_> {
     }
 }
 
-/// Whether an attribute would break replay or reach the live web.
 fn must_be_disabled(element: &[u8], tag: &Tag, attribute: &[u8]) -> bool {
     match (attribute, element) {
         (b"http-equiv", b"meta") => tag.attribute_is("http-equiv", "content-security-policy"),

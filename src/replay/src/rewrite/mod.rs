@@ -34,7 +34,7 @@ const UNSAFE_IN_MARKUP: &AsciiSet = &CONTROLS
     .add(b'&')
     .add(b'`');
 
-/// Where a document's URLs are to lead.
+/// The archive prefixes and the base URL for one document's links.
 pub struct Links {
     /// For each [`Use`].
     prefixes: [String; 6],
@@ -62,7 +62,7 @@ impl Base {
 }
 
 impl Links {
-    /// `collection` is a path, such as `/web`. Links lead on in the variant `onward`.
+    /// `collection` is a path, such as `/web`. Subresources use the variant `parts`, and links use `onward`.
     pub fn new(collection: &str, time: Time, [parts, onward]: [&Variant; 2], url: &str) -> Self {
         let (time, parts) = (time.to_digits(), parts.to_string());
         let prefix = |modifier| match modifier {
@@ -128,8 +128,7 @@ pub fn rewrite_css(css: &[u8], links: &Links) -> Vec<u8> {
     links.rewritten(css, Held::Style)
 }
 
-/// A URL of a style sheet, without the escapes that would hide how it starts. The others stay, so
-/// that nothing can end its string, and no charset need be known.
+/// A CSS URL with its start unescaped. Later escapes stay, so its string cannot end early in any charset.
 fn with_plain_start(mut url: &[u8]) -> Vec<u8> {
     let mut plain = Vec::new();
     while let Some(first) = url.first().filter(|_| !matches!(plain.last(), Some(b'?' | b'#'))) {

@@ -1,4 +1,4 @@
-//! URLs of modules, which a script loads without any call that could be caught.
+//! URLs in module imports, which the browser loads without a call that could be intercepted.
 
 use std::ops::Range;
 

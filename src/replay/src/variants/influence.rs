@@ -1,7 +1,7 @@
 //! Inferring which cookies affect a host's content, from how its payloads vary with them.
 //!
-//! Every input that could matter is assumed to. Then each is dropped, the least likely first, unless
-//! captures of one URL that differ in it alone differ in content more often than those that agree in all.
+//! All candidate inputs are assumed to matter. Each is then dropped, the least likely first, unless captures
+//! that differ only in it differ in content more often than captures with equal inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use warchain_formats::language::{language_tag, primary};
 use super::input::{Input, Inputs};
 use super::variant::preferences;
 
-/// As many as a mask has bits.
+/// Each candidate takes one bit of a `u32` mask.
 const MAX_CANDIDATES: usize = u32::BITS as usize;
 /// No site has more languages, currencies or editions.
 const MAX_VALUES: usize = 256;
@@ -25,7 +25,7 @@ const IDENTIFIER_LENGTH: usize = 10;
 /// An input that affects a host's content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Influence {
-    /// Which.
+    /// The cookie or header.
     #[serde(flatten)]
     pub input: Input,
     /// How many values it had, its absence among them.
@@ -50,7 +50,7 @@ pub(crate) struct Observation {
     pub body: Digest,
 }
 
-/// The ways in which two captures can differ, from the most telling.
+/// The ways in which two captures can differ, strongest evidence first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Signal {
     Language,
@@ -61,7 +61,7 @@ enum Signal {
 struct Pair<'a> {
     first: &'a Observation,
     second: &'a Observation,
-    /// The suspects in which they differ.
+    /// A mask of the candidates in which they differ.
     inputs: u32,
 }
 
@@ -71,7 +71,7 @@ struct PairCounts {
     differing: u64,
 }
 
-/// The inputs with several values that recur, and that look like no session's or visitor's id.
+/// The inputs that have several recurring values, and do not look like session or visitor ids.
 pub(crate) fn candidates<'a>(all: impl Iterator<Item = &'a Inputs> + Clone) -> Vec<Input> {
     let (mut seen, total) = (BTreeMap::<_, BTreeMap<&str, usize>>::new(), all.clone().count());
     for (input, value) in all.flat_map(|inputs| &inputs.values) {
@@ -106,7 +106,7 @@ fn language_in(input: &Input, value: &str) -> Option<String> {
     if let Input::Cookie(_) = input { language_tag(value) } else { preferences(value).into_iter().next() }
 }
 
-/// `suspects` come most likely first.
+/// `candidates` come most likely first.
 pub(crate) fn infer(observations: &[Observation], candidates: &[Input]) -> Vec<Influence> {
     let mut pairs = Vec::new();
     for group in observations.chunk_by(|a, b| a.group == b.group) {
@@ -200,7 +200,7 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// `None` where this pair cannot tell.
+    /// `None` if this pair gives no evidence.
     fn differs(&self, signal: Signal) -> Option<bool> {
         let Self { first, second, .. } = self;
         match signal {

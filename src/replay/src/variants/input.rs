@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use warchain_formats::warc::Fields;
 
-/// Something in a request that may decide its answer.
+/// A part of a request that may decide its response.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "name", rename_all = "lowercase")]
 pub enum Input {
@@ -28,7 +28,7 @@ impl Input {
         matches!(self, Self::Header(name) if is_listed(name))
     }
 
-    /// Whether it stays with a reader, even where the page has only one form.
+    /// Whether it is carried from page to page, even past a page that has only one variant.
     pub(crate) fn is_preference(&self) -> bool {
         matches!(self, Self::Cookie(_)) || *self == Self::accept_language()
     }
@@ -43,12 +43,11 @@ impl fmt::Display for Input {
     }
 }
 
-/// Headers that differ between a page's request and its parts', so that a part is matched by what
-/// the browser now sends for it.
+/// Headers that differ between a page and its subresources, so they are never carried in an address.
 const PER_REQUEST_HEADERS: [&str; 6] =
     ["accept", "origin", "referer", "range", "x-requested-with", "sec-fetch-"];
 
-/// What a request sent, with the cookies that its answer then set.
+/// What a request sent, and the cookies that its response set.
 pub(crate) struct Inputs {
     pub values: BTreeMap<Input, String>,
     pub set_by_response: Vec<Input>,
@@ -77,7 +76,6 @@ pub(crate) fn header_value(request: &Fields, name: &str) -> String {
     normalized_value(&request.list(name).join(","))
 }
 
-/// A header's value without the differences that carry no meaning.
 pub(crate) fn normalized_value(value: &str) -> String {
     value.to_ascii_lowercase().replace(' ', "")
 }

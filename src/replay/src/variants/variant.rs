@@ -1,4 +1,4 @@
-//! Which form of a site a reader is in, short enough for an address: `~fr~k01a2b3c4d5`.
+//! A reader's variant of a site, in a form short enough for an address: `~fr~k01a2b3c4d5`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -43,7 +43,7 @@ impl Variant {
         self.has_keys() && self.keys.get(&hash(&input.to_string())).is_some_and(|own| *own != hash(value))
     }
 
-    /// Takes in what follows one `~`.
+    /// Parses the text after one `~`.
     pub fn read(&mut self, token: &str) -> Result<()> {
         let key: Option<[u8; 5]> = token.strip_prefix('k').and_then(|it| hex::FromHex::from_hex(it).ok());
         match (key, language_tag(token)) {
@@ -87,7 +87,7 @@ pub(crate) fn preferences(header: &str) -> Vec<String> {
     ranked.into_iter().map(|(language, _)| language).collect()
 }
 
-/// 0 for the most wanted language, more for a later one or another region, and most for none of them.
+/// 0 for the preferred language, higher for a later one or another region, and highest for an unlisted one.
 pub(crate) fn preference_rank(preferences: &[String], language: &str) -> usize {
     let place = preferences.iter().position(|wanted| primary(wanted) == primary(language));
     place.map_or(2 * preferences.len(), |place| 2 * place + usize::from(preferences[place] != language))

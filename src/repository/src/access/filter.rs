@@ -1,4 +1,4 @@
-//! The decision itself: whether one viewer gets one block.
+//! The access filter: whether one viewer may read one block.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -24,14 +24,14 @@ pub enum Viewer {
     Stranger,
     /// The bearer of the token with this SHA-256.
     Token(Digest),
-    /// The peer that has proved to hold this key.
+    /// The peer that authenticated with this key.
     Peer(PublicKey),
 }
 
-/// Blocks that are withheld for a while, and by no rule.
+/// Blocks that are withheld temporarily, without a rule.
 #[derive(Default)]
 pub struct TemporaryFilter {
-    /// What has come of each pin that has rules, which cannot be resolved until all of it is here.
+    /// The blocks received for each pin that has rules. Its rules cannot be resolved until it is complete.
     pub arriving: RwLock<HashMap<Cid, HashSet<u64>>>,
     /// What each peer is being audited on, and so must not fetch.
     pub sampled: RwLock<HashMap<PublicKey, HashSet<u64>>>,
@@ -39,7 +39,7 @@ pub struct TemporaryFilter {
 
 impl TemporaryFilter {
     fn covers(&self, viewer: &Viewer, key: u64) -> bool {
-        // An answer to a repair reads blocks while it holds this lock.
+        // Recursive, since answering a repair request reads blocks while it holds this lock.
         let is_sampled =
             |peer| self.sampled.read_recursive().get(peer).is_some_and(|keys| keys.contains(&key));
         matches!(viewer, Viewer::Peer(peer) if is_sampled(peer))
@@ -64,7 +64,7 @@ impl Access {
     }
 }
 
-/// The screen of one viewer.
+/// The access filter of one viewer.
 pub struct ViewerFilter {
     pub access: Arc<Access>,
     pub index: Arc<Index>,
@@ -107,7 +107,7 @@ impl ViewerFilter {
                 of_roots.extend(over(root).into_iter().chain(copies.rules_in(rule_set, root).filter(holds)));
                 open.extend((of_roots.len() == before).then_some(root));
             }
-            // What an open crawl has for a capture of its own is no secret.
+            // A block stays readable if a public crawl captured it independently.
             for root in open {
                 if of_roots.is_empty() || is_kept(&self.index, root)? {
                     of_roots.clear();
@@ -136,13 +136,13 @@ impl ViewerFilter {
         };
         let giving = |root: &u64| rule_set.grants_over(*root).chain(rule_set.rules_over(*root)).filter(gives);
         let roots = credentials::roots_with(&self.index, key)?;
-        // Another's rule speaks for its own crawl alone, which may link to a block of ours.
+        // Another institution's rule applies only to its own crawl, which may link to a block of ours.
         let is_given = roots.iter().flat_map(giving).any(|rule| rule.from.is_none())
             || roots.iter().all(|root| giving(root).next().is_some());
         Ok(!is_given)
     }
 
-    /// For a URL of which no capture is here to decide on.
+    /// Applies URL rules to a URL that has no capture here.
     pub fn refusal_of_url(&self, url: &str) -> Option<warchain_store::Error> {
         let (key, rule_set) = (key_of(url), self.access.rule_set());
         let covers = |rule: &&Rule| rule.roots.is_empty() && rule.prefix().is_some_and(|it| it.covers(&key));
@@ -197,7 +197,7 @@ impl Screen for ViewerFilter {
         Ok(is_withheld.then(|| warchain_store::Error::credentials(cid)))
     }
 
-    /// An erased capture's node is still given, since its crawl would not be whole without it.
+    /// An erased capture is hidden but its node is still served, or its crawl would be incomplete.
     fn hides(&self, cid: &Cid) -> warchain_store::Result<bool> {
         Ok(self.access.rule_set().is_erased_capture(cid) || self.refusal(cid)?.is_some())
     }

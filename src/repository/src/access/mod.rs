@@ -1,9 +1,8 @@
-//! The one decision on who may see what.
+//! Access control: who may read which block.
 //!
-//! A [`Rule`] is resolved to the blocks that it reaches, and those are noted in the index. `Gate` then
-//! answers for one [`Viewer`] and one block. It is the screen of the store that every reader is given,
-//! so no way out can pass it by. Blocks that hold credentials are withheld with no rule. A tombstone removes
-//! blocks for good.
+//! `rules/` stores each [`Rule`], and `index/` resolves it to blocks. [`ViewerFilter`] then decides for one
+//! [`Viewer`] and one block. Every reader's store has that filter, so no route can bypass it. Blocks with
+//! credentials are withheld without any rule. A [`Tombstone`] removes blocks permanently.
 
 mod content;
 mod credentials;

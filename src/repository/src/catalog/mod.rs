@@ -46,7 +46,6 @@ pub struct Catalog<'a> {
 }
 
 impl Catalog<'_> {
-    /// Whether all of a crawl is indexed.
     pub fn has(&self, root: &Cid) -> Result<bool> {
         Ok(self.index.record(CRAWLS, &root.to_bytes())?.is_some_and(|state| is_whole(&state)))
     }
@@ -95,7 +94,7 @@ impl Catalog<'_> {
         Ok(found.into_values().collect())
     }
 
-    /// Every capture whose body has this SHA-256, after each crawl that has it.
+    /// Each crawl, capture CID and capture whose body has this SHA-256.
     pub fn crawls_with_body(&self, sha256: &Digest) -> Result<Vec<(Cid, Cid, Capture)>> {
         self.find_by_body(sha256)?.collect()
     }
@@ -117,8 +116,8 @@ impl Catalog<'_> {
         }))
     }
 
-    /// Up to `limit` originals and as many revisits whose URL's hash starts like `url`, from a crawl's
-    /// number and a position on. Each place's value is its time in seconds.
+    /// Up to `limit` originals and `limit` revisits of a URL, from a crawl number and position on. Each
+    /// posting's value is its time in seconds.
     pub fn postings_of_url(&self, url: &Digest, from: (u32, u32), limit: usize) -> Result<Vec<Posting>> {
         let mut postings = Vec::new();
         for table in [ORIGINALS_BY_URL, REVISITS_BY_URL] {
@@ -130,9 +129,10 @@ impl Catalog<'_> {
         Ok(postings)
     }
 
-    /// The captures at sorted places, as far as their crawls' lists can be read.
+    /// The captures at sorted postings, skipping crawls that cannot be read.
     pub fn captures_at(&self, postings: &[Posting]) -> Result<BTreeSet<Cid>> {
-        // A list shows nothing, and a capture may be open though one of its crawls is not.
+        // Unfiltered: a list reveals no content, and a capture may be public although one of its crawls is
+        // not.
         let (store, mut found) = (self.store.unscreened(), BTreeSet::new());
         for in_crawl in postings.chunk_by(|a, b| a.owner == b.owner) {
             let Some(root) = self.crawl_numbered(in_crawl[0].owner)? else { continue };
@@ -156,7 +156,8 @@ impl Catalog<'_> {
 
     fn capture_at(&self, posting: &Posting) -> Result<Option<Cid>> {
         let Some(root) = self.crawl_numbered(posting.owner)? else { return Ok(None) };
-        // A list shows nothing, and a capture may be open though one of its crawls is not.
+        // Unfiltered: a list reveals no content, and a capture may be public although one of its crawls is
+        // not.
         let store = self.store.unscreened();
         Ok(Some(Crawl::read(&store, &root)?.captures.get(&store, posting.position.into())?))
     }

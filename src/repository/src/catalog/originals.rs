@@ -15,13 +15,13 @@ use super::{Catalog, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, digest_key, seconds}
 /// Reading a capture costs about as much as reading this many postings.
 const POSTINGS_PER_CAPTURE: usize = 256;
 
-/// The least is the best of one second's candidates.
+/// Ranks the candidates of one second. Lower is better.
 fn rank(original: &Original) -> impl Ord + use<> {
     (original.is_doubtful(), original.basis, Reverse(original.capture.time), original.cid)
 }
 
 impl Catalog<'_> {
-    /// The latest capture of a URL with a body of its own that `fits`, in a crawl that `admits`.
+    /// A URL's latest capture that is not a revisit and that `fits` accepts, in a crawl that is `in_scope`.
     pub fn latest_original(
         &self,
         url: &str,
@@ -55,13 +55,13 @@ impl Catalog<'_> {
         Ok(None)
     }
 
-    /// The original of a revisit: a capture of the URL that it names, or else any with its digest.
-    /// One that is cut short or fails its digest is taken only for want of another.
+    /// The original of a revisit: a capture of the URL that it names, or else any with its digest. A
+    /// truncated or mismatching one is the last choice.
     pub fn original_of(&self, revisit: &Capture) -> Result<Option<Original>> {
         self.original_among(revisit, &|_| true)
     }
 
-    /// As [`Catalog::original_of`], but only in the crawls that `admits`.
+    /// As [`Catalog::original_of`], but only in the crawls that are `in_scope`.
     pub fn original_among(
         &self,
         revisit: &Capture,
@@ -75,8 +75,8 @@ impl Catalog<'_> {
         let (wanted, mut fallback) = (seconds(revisit.original_time()), None);
         for (table, key) in [by_url].into_iter().chain(by_digest) {
             let (mut postings, mut found_postings) = (self.index.postings(table, key)?, Vec::new());
-            // Postings are in no order of time. Where they are many, the search by time runs beside
-            // their reading, and whichever ends first decides.
+            // Postings are not sorted by time. If there are many, a search by time runs alongside, and the
+            // first to finish decides.
             let mut has_more = || -> Result<bool> {
                 let before = found_postings.len();
                 for posting in postings.by_ref().take(POSTINGS_PER_CAPTURE) {
@@ -109,7 +109,7 @@ impl Catalog<'_> {
         Ok(fallback)
     }
 
-    /// The latest sound original up to the time that a revisit names, if one is met while `goes_on`.
+    /// The latest intact original up to the revisit's time. Gives up when `should_continue` says no.
     fn original_by_time(
         &self,
         revisit: &Capture,
@@ -146,8 +146,7 @@ impl Catalog<'_> {
         Ok(fits.then_some(Original { cid, capture, basis }))
     }
 
-    /// Checks a guess from the URL against what else the revisit says: a digest, which an ARC
-    /// record does not declare, or a record's id.
+    /// Checks a match by URL against the revisit's digest or, failing that, the record id that it names.
     fn confirms(&self, revisit: &Capture, guess: &Capture) -> Result<bool> {
         if let Some(digest) = revisit.repeated_digest() {
             return guess.has_digest(&digest, self.store);

@@ -1,7 +1,7 @@
 //! Counts of the captures of one key, kept in sections so that a search need not read each row.
 //!
-//! A section goes in the transaction that changes its rows, and is counted anew afterwards. Rows that no
-//! section covers are read one by one, so no answer depends on which sections there are.
+//! A section is dropped in the transaction that changes its rows, and recounted afterwards. Rows outside any
+//! section are read one by one, so results never depend on which sections exist.
 
 use std::collections::BTreeSet;
 
@@ -17,10 +17,10 @@ use super::{CRAWLS, Catalog, index_damaged, number_in};
 const SECTIONS: Records = Records("capture sections");
 /// A section has about this many captures, or up to twice as many.
 const CAPTURES: usize = 256;
-/// One new capture in this many has its key's loose rows counted, by its hash.
+/// Only one new capture in this many triggers a count of its key's uncounted rows.
 const SAMPLE_ONE_IN: u8 = 32;
 
-/// Some captures of one URL.
+/// The first time, last capture and number of captures of one URL.
 #[derive(Serialize, Deserialize)]
 pub struct UrlSummary {
     pub first: Time,
@@ -42,7 +42,7 @@ impl UrlSummary {
         Self { first: row.time, last: row, captures: 1 }
     }
 
-    /// Adds to the earlier span of its URL, or else to the list unless that has `most`.
+    /// Merges into the summary of the same URL, or appends unless the list already has `most`.
     fn add_to(self, spans: &mut Vec<Self>, most: usize) {
         match spans.iter().position(|it| it.last.url_mark == self.last.url_mark) {
             Some(at) => {
@@ -54,7 +54,7 @@ impl UrlSummary {
     }
 }
 
-/// What the store's screen shows of the first `most` URLs that share `key`.
+/// Summaries of the first `most` URLs that share `key`, after access filtering.
 pub fn url_summaries<'a>(
     catalog: Catalog<'a>,
     key: &str,
@@ -97,7 +97,7 @@ fn sections<'a>(
     }))
 }
 
-/// Drops the section that a new row belongs to. Tells whether to count its key afterwards.
+/// Drops the section that a new row belongs to. Returns whether to count its key afterwards.
 pub(super) fn drop_section(catalog: Catalog, row: &UrlRow, changes: &mut Changes) -> Result<bool> {
     let later = row.position()..exactly(&row.key).end;
     let section = catalog.index.scan(SECTIONS, later, Order::Ascending)?.next().transpose()?;
@@ -122,7 +122,7 @@ pub(super) fn drop_sections_of(
     Ok(keys)
 }
 
-/// Makes sections of the loose rows of these keys, but for a few after the last section.
+/// Makes sections of these keys' uncounted rows, except for a short run at the end.
 pub(super) fn count_sections(catalog: Catalog, keys: BTreeSet<String>) -> Result<()> {
     let mut changes = Changes::default();
     for key in keys {
@@ -161,7 +161,7 @@ fn count_rows(catalog: Catalog, range: KeyRange, least: usize, changes: &mut Cha
     Ok(())
 }
 
-/// Returns its end.
+/// Returns the section's end position.
 fn set_section(
     catalog: Catalog,
     start: Vec<u8>,

@@ -37,7 +37,7 @@ fn postings(
     [by_url].into_iter().chain(by_content.into_iter().flatten())
 }
 
-/// Indexes a crawl unless that is done. What is damaged is left for a later call.
+/// Indexes a crawl unless that is done. Damaged parts are retried by a later call.
 pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Result<()> {
     if catalog.has(root)? {
         return Ok(());
@@ -96,7 +96,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
     count_sections(*catalog, to_count)
 }
 
-/// Forgets a crawl. The postings of a capture that cannot be read stay, and lead nowhere.
+/// Removes a crawl from the index. The postings of unreadable captures stay, and are ignored.
 pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
     let Some(state) = catalog.index.record(CRAWLS, &root.to_bytes())? else { return Ok(()) };
     let (number, mut changes, mut digests) = (number_in(Some(state)), Changes::default(), HashSet::new());

@@ -1,4 +1,4 @@
-//! The part of the catalog that is read in order: captures by SURT and time, and a sum for each host.
+//! The sorted part of the catalog: captures by SURT and time, and totals for each host.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -19,10 +19,10 @@ const CAPTURES: Records = Records("captures by surt");
 /// A key up to its `)` ‖ crawl number → [`HostSum`].
 const HOSTS: Records = Records("hosts");
 
-/// A host → nothing, if a rule has ever reached one of its captures.
+/// A host → nothing, if a rule has ever covered one of its captures.
 const WITHHELD_HOSTS: Records = Records("withheld hosts");
 
-/// A URL's hash → the head of its history's outline, which holds only until one of its captures leaves.
+/// A URL's hash → the head of its history's outline. Removed when one of its captures is.
 pub const OUTLINES: Records = Records("history outlines");
 
 /// A longer SURT is cut here, and ends in its hash.
@@ -80,7 +80,7 @@ pub fn url_mark(url: &str) -> [u8; 4] {
     [a, b, c, d]
 }
 
-/// Where the rows of `key` reach `time`.
+/// The position in the index of `key` at `time`.
 pub fn position(key: &str, time: Time) -> Vec<u8> {
     [key.as_bytes(), b"\0", &Time::sort_key(Some(time))].concat()
 }
@@ -95,7 +95,7 @@ pub fn exactly(key: &str) -> KeyRange {
     [key.as_bytes(), b"\0"].concat()..[key.as_bytes(), b"\x01"].concat()
 }
 
-/// Says that a host's sums may count captures which are withheld.
+/// Records that a host's totals may include withheld captures.
 pub fn mark_withheld(host: &str, changes: &mut Changes) {
     changes.set(WITHHELD_HOSTS, host, b"");
 }
@@ -111,7 +111,7 @@ impl UrlRow {
         self.time.whole_seconds().distance(time.whole_seconds()).as_secs()
     }
 
-    /// Where a scan that is to start at this row starts.
+    /// The position of this row in the index.
     pub fn position(&self) -> Vec<u8> {
         [position(&self.key, self.time), self.cid.to_bytes()].concat()
     }
@@ -158,11 +158,11 @@ impl RowWriter {
     }
 }
 
-/// The crawls that a reading takes in; `None` for all.
+/// The crawls that a query includes; `None` for all.
 pub type Scope<'a> = Option<&'a HashSet<Cid>>;
 
 impl<'a> Catalog<'a> {
-    /// The captures in a range of positions that the store's screen lets through, each once.
+    /// The captures in a range of positions that the access filter lets through, each once.
     pub fn rows(
         self,
         range: KeyRange,
@@ -205,7 +205,7 @@ impl<'a> Catalog<'a> {
             .map_or(Ok(true), |host| Ok(self.index.record(WITHHELD_HOSTS, host.as_bytes())?.is_some()))
     }
 
-    /// Whether the store's screen may hide any capture of the host of `url`. Only a rule hides a whole crawl.
+    /// Whether the access filter may hide any capture of the host of `url`. Only a rule hides a whole crawl.
     pub fn may_hide_on_host_of(self, url: &str, has_rules: bool) -> Result<bool> {
         let (key, mut crawl_of) = (key_of(url), self.crawl_finder(None));
         let is_withheld = self.is_on_withheld_host(&key)?;
@@ -220,7 +220,7 @@ impl<'a> Catalog<'a> {
         Ok(false)
     }
 
-    /// As [`Catalog::for_each_host`], without the captures that the store's screen hides.
+    /// As [`Catalog::for_each_host`], without the captures that the access filter hides.
     pub fn for_each_shown_host(
         self,
         scope: Scope<'a>,
@@ -251,7 +251,7 @@ impl<'a> Catalog<'a> {
         })
     }
 
-    /// Hands `each` the hosts that start with `prefix`, in order, summed over their crawls.
+    /// Calls `each` with the hosts that start with `prefix`, in order, summed over their crawls.
     pub fn for_each_host(
         self,
         prefix: &str,
@@ -271,7 +271,7 @@ impl<'a> Catalog<'a> {
         open.map_or(Ok(()), |(host, sum)| each(host, sum))
     }
 
-    /// Takes the crawl's number off a row's key, unless that crawl is gone or out of scope.
+    /// Splits the crawl off a row's key. Gives `None` if that crawl is gone or out of scope.
     fn crawl_finder(
         self,
         scope: Scope<'a>,

@@ -19,7 +19,6 @@ pub use self::records::write_warc;
 pub use self::tables::{write_cdxj, write_csv};
 pub use self::wacz::write_wacz;
 
-/// What was written.
 #[derive(Debug, Default)]
 pub struct Written {
     /// Records, captures or rows, as the format counts.
@@ -27,17 +26,16 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
-/// Exports some crawls.
+/// The crawls to export. Each format is a function that takes this, in a file of its own.
 pub struct Exporter<'a> {
     pub catalog: Catalog<'a>,
     pub crawls: &'a [Cid],
-    /// A folder for temporary files.
     pub scratch: &'a Path,
     pub observer: &'a dyn Observer,
 }
 
 impl Exporter<'_> {
-    /// Says so if any revisit's original is in none of the crawls.
+    /// A warning if any revisit's original is in none of the crawls.
     pub fn warning_of_revisits(&self) -> Result<Option<String>> {
         let (crawls, mut count) = (HashSet::<&Cid>::from_iter(self.crawls), 0);
         self.for_each_capture("finding originals", |_, capture| {

@@ -77,7 +77,7 @@ pub(super) fn write_records(
     Ok(written)
 }
 
-/// The streams of all files, and a warning for each that came damaged. One that was put twice comes once.
+/// The record streams of all files without repeats, and a warning for each file that was damaged when put.
 fn streams(exporter: &Exporter) -> Result<(Vec<Cid>, Vec<String>)> {
     let store = exporter.catalog.store;
     let (mut streams, mut warnings) = (Vec::new(), Vec::new());
@@ -114,7 +114,7 @@ fn write_member(output: &mut impl Write, head: &[u8], record: &Record) -> io::Re
     member.finish().map(drop)
 }
 
-/// The WARC head to write: the record's own, unless another reader would stumble on it.
+/// The WARC head to write: the record's own, unless other readers would fail on it.
 fn warc_head(record: &Record) -> Option<Vec<u8>> {
     let length = record.http_head().len() as u64 + record.payload.len();
     match record.record_type() {
@@ -134,7 +134,7 @@ fn warc_head(record: &Record) -> Option<Vec<u8>> {
 }
 
 fn repaired_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
-    // Digests of the block as it should have been would make readers refuse the block as it is.
+    // The digests of a misframed record no longer match, and would make readers refuse it.
     let stale: &[&str] = match is_misframed {
         true => &["Content-Length", "WARC-Block-Digest", "WARC-Payload-Digest", "WARC-Truncated"],
         false => &["Content-Length"],

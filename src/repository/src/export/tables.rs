@@ -129,7 +129,6 @@ fn index_line(cid: &Cid, capture: &Capture, offset: u64, length: u64) -> String 
     format!("{} {time} {}", urlkey::surt(&capture.url), serde_json::to_string(&fields).unwrap_or_default())
 }
 
-/// Writes the keys as lines, and counts them.
 pub(super) fn write_lines(lines: Sorted, output: &mut dyn Write) -> Result<u64> {
     let mut count = 0;
     for line in lines {

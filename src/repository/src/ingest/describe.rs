@@ -1,4 +1,4 @@
-//! What a record's heads say of it.
+//! Building a capture from a record's WARC and HTTP heads. Quirks of header values go here.
 
 use warchain_common::text::excerpt;
 use warchain_formats::archive::{Capture, RecordKind, Reference};
@@ -70,7 +70,7 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
     Some(capture)
 }
 
-/// What a reader should know of a response's body. `read` is its capture as that will be read.
+/// A warning about a response's body, if any. `read` is the capture with corrections applied.
 pub(super) fn body_warning(record: &Record, read: &Capture) -> Option<Finding> {
     let is_headless = read.record == RecordKind::Response && record.http.is_none() && read.status.is_none();
     let cause = if is_headless && read.is_of_web() {

@@ -14,14 +14,12 @@ use super::sniff::{self, Kind, Rejection};
 use super::warnings::{Finding, Warnings};
 use crate::RepositoryError::{InvalidDocument, UnusableInput};
 
-/// One file to be put.
 pub(super) struct Input {
     /// The name that the crawl keeps.
     pub name: String,
     pub path: PathBuf,
     pub kind: Kind,
-    /// The bytes of a pipe, which can be read only once. Files are opened again when their turn
-    /// comes, since a folder may hold more than can be open at once.
+    /// The bytes of a pipe, which can be read only once. Files are reopened later, to limit open files.
     spooled: Option<Span>,
     pub size: u64,
 }
@@ -125,7 +123,7 @@ impl Inputs {
                 Err(Rejection::OverLimit(cause)) => {
                     return Err(UnusableInput.because(format!("{}: {cause}", label(&path))));
                 }
-                // Passing over a ruined archive would lose it unnoticed.
+                // Skipping a damaged archive would lose it unnoticed.
                 Err(_) if sniff::is_archive_name(&name) && !span.is_empty() => {
                     Kind::Records(Compression::of(&span.read_at(0, 16).context("read", &path)?))
                 }

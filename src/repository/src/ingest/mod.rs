@@ -45,7 +45,7 @@ pub struct StoredFile {
     /// Its decompressed bytes.
     #[serde(with = "text")]
     pub cid: Cid,
-    /// How many those are.
+    /// The decompressed size.
     pub size: u64,
     /// The SHA-256 of the input as it was given.
     pub sha256: Digest,

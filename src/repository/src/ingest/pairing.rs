@@ -17,14 +17,12 @@ const WINDOW_RECORDS: u64 = 64;
 /// The request headers that choose among forms of a page, in the order in which they are hashed.
 const NEGOTIATING_HEADERS: [&str; 2] = ["accept", "accept-language"];
 
-/// What a record is to the pairing.
 pub(super) enum Role {
     Capture(Box<PendingCapture>),
     Request(Box<PendingRequest>),
     None,
 }
 
-/// How a record names itself and others.
 struct Links {
     id: Option<String>,
     concurrent_to: Vec<String>,
@@ -67,7 +65,6 @@ impl PendingCapture {
     }
 }
 
-/// A request record.
 pub(super) struct PendingRequest {
     request: HttpRequest,
     url: Option<String>,
@@ -102,7 +99,7 @@ pub(super) struct RequestPairing {
 }
 
 impl RequestPairing {
-    /// Takes the next record, and passes on the captures that can wait no longer.
+    /// Adds the next record, and emits the captures that have left the window.
     pub fn push(&mut self, role: Role, captures: &mut Sorter) -> Result<()> {
         self.records += 1;
         match role {

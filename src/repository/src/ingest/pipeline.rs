@@ -1,4 +1,4 @@
-//! Handing records to workers, and collecting what they made of them in the order of the input.
+//! Sending records to worker threads, and collecting their results in the order of the input.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -21,9 +21,9 @@ use super::worker::{Processed, RecordWorker};
 /// Neighbouring records go to one worker, so that they are compressed against each other.
 const JOB_BYTES: u64 = 1 << 20;
 const MAX_BYTES_IN_FLIGHT: u64 = 48 << 20;
-/// What a record weighs beside its bytes, so that a flood of tiny ones is bounded too.
+/// Added to each record's size, so that many tiny records are bounded too.
 const RECORD_OVERHEAD_BYTES: u64 = 1024;
-/// A record that is spooled to disk weighs no more than this, so that several can be worked on.
+/// The most that a spooled record counts for, so that several can be processed at once.
 const MAX_RECORD_WEIGHT: u64 = 12 << 20;
 
 type Reply = Result<Vec<Processed>>;
@@ -56,7 +56,6 @@ pub(super) struct Pipeline<'a> {
     bytes_of_done_members: u64,
 }
 
-/// The state of one stream.
 struct Stream<'a> {
     label: &'a str,
     offset_name: &'a str,

@@ -8,16 +8,14 @@ use warchain_store::HashKind;
 
 use crate::package::TrustedRoots;
 
-/// How to store.
 #[derive(Clone, Copy, Debug)]
 pub struct IngestSettings<'a> {
     pub hash: HashKind,
     /// Whether to keep each input as it was given, too.
     pub exact: bool,
     pub threads: usize,
-    /// A folder for temporary files.
     pub scratch: &'a Path,
-    /// Who may vouch for the signature of a WACZ.
+    /// The root certificates for WACZ signatures.
     pub roots: &'a TrustedRoots,
 }
 

@@ -1,4 +1,4 @@
-//! Telling what an input is. Names lie, so a name only breaks a tie.
+//! Detecting an input's format from its bytes. Its name only breaks a tie.
 
 use std::io::{self, Read};
 
@@ -43,7 +43,7 @@ pub(super) fn kind_of(span: &Span, name: &str) -> io::Result<Result<Kind, Reject
     Ok(records_in(span, name)?.map(Kind::Records))
 }
 
-/// Whether a name ends as archives' do, perhaps with a crawler's mark of unfinished work.
+/// Whether a name has an archive's extension, perhaps followed by `.open` or `.invalid`.
 pub fn is_archive_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut endings = name.rsplit('.').take(name.matches('.').count());
@@ -103,7 +103,6 @@ fn has_record(start: &[u8]) -> bool {
     warc::starts_with_record(start) || warc::find_record(start, Format::Warc).is_some()
 }
 
-/// How an input is to be read.
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     Records(Compression),

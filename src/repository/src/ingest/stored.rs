@@ -15,7 +15,6 @@ use warchain_store::{Cid, IoContext};
 use super::pipeline::Pipeline;
 use crate::package::Package;
 
-/// What became of an input's bytes.
 pub(super) struct Stored {
     pub holds: Container,
     pub content: Part,

@@ -67,7 +67,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         }
     }
 
-    /// What was stored and what is left of the allowance; or which limit the package passes.
+    /// What was stored and the remaining budget; or the limit that the package exceeds.
     fn store(mut self, span: &Span) -> Result<Result<(Stored, UnpackBudget), String>> {
         if self.depth > MAX_NESTING {
             return Ok(Err(format!("packages lie at most {MAX_NESTING} deep")));

@@ -1,4 +1,4 @@
-//! What a put has to say about its input.
+//! The warnings of a put.
 
 use warchain_common::text::{counted, printable};
 
@@ -6,13 +6,12 @@ use warchain_common::text::{counted, printable};
 const MAX_LISTED: usize = 100;
 const MAX_SKIPPED_LISTED: usize = 20;
 
-/// Something that was found in one record.
 pub(super) enum Finding {
     /// The input is cut short or malformed.
     Damage(String),
     /// The input is well formed, but doubtful.
     Doubt(String),
-    /// A WACZ is not as it says, or its signature is in doubt. Doubts about records cannot crowd this out.
+    /// A WACZ fails its hashes or signature. Counted separately, so that record warnings cannot hide it.
     Package(String),
     /// A file in a folder is no archive.
     Skipped(String),
@@ -41,7 +40,6 @@ impl Warnings {
         self.damage.listed > 0
     }
 
-    /// The messages.
     pub fn into_messages(mut self) -> Vec<String> {
         for (count, noun) in [
             (self.damage, "more damaged place"),

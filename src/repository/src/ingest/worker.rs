@@ -16,10 +16,8 @@ use super::pairing::{PendingCapture, PendingRequest, Role};
 use super::settings::IngestSettings;
 use super::warnings::Finding;
 
-/// What a worker made of one piece of a stream.
 pub(super) struct Processed {
     pub offset: u64,
-    /// Its bytes, in order.
     pub parts: Vec<Part>,
     pub findings: Vec<Finding>,
     pub role: Role,
@@ -31,7 +29,6 @@ pub(super) struct RecordWorker<'a> {
     payloads: Lane<'a>,
 }
 
-/// What only a pass over the payload can tell.
 #[derive(Default)]
 struct PayloadFacts {
     decoded: Option<Decoded>,
@@ -167,8 +164,7 @@ fn read(
     Ok(facts)
 }
 
-/// Crawlers disagree on whether the digest covers chunk framing and content encoding, so any of
-/// the three readings will do.
+/// Crawlers differ on whether the digest covers chunk framing and content encoding, so all three are tried.
 fn payload_matches(record: &Record, declared: &DeclaredDigest, body: Option<&Body>) -> io::Result<bool> {
     if body.is_some_and(|body| declared.is_sha256(&body.sha256)) {
         return Ok(true);

@@ -1,4 +1,4 @@
-//! Tying a certificate to a trusted root, as things stood at a given time.
+//! Validating a certificate chain against trusted roots at a given time.
 
 use std::time::Duration;
 
@@ -69,8 +69,8 @@ impl Chain {
         common.map_or_else(|| subject.to_string(), str::to_owned)
     }
 
-    /// Whether the certificate has this very name. The name beside a signature is not signed, so a
-    /// wildcard must not let anyone choose it.
+    /// Whether the certificate has exactly this name. The claimed name is unsigned, so wildcards do not
+    /// count.
     pub fn names(&self, domain: &str) -> bool {
         self.has_dns_name(domain) || self.subject().eq_ignore_ascii_case(domain)
     }
@@ -83,7 +83,7 @@ impl Chain {
             .any(|it| matches!(it, GeneralName::DnsName(it) if it.as_str().eq_ignore_ascii_case(domain)))
     }
 
-    /// Says why no trusted root vouched for `domain` at `time`, if none did.
+    /// Checks that a trusted root certified `domain` at `time`.
     pub fn check_domain(&self, domain: &str, time: Time, roots: &TrustedRoots) -> Result<(), String> {
         let anchors = match self.has_dns_name(domain) {
             true => roots.with_public(),
@@ -94,7 +94,7 @@ impl Chain {
         self.check_path(&anchors, time, KeyUsage::server_auth())
     }
 
-    /// Says why no trusted root let the key give timestamps at `time`, if none did.
+    /// Checks that a trusted root certified the key for timestamping at `time`.
     pub fn check_timestamping(&self, time: Time, roots: &TrustedRoots) -> Result<(), String> {
         // Otherwise the holder of any certificate could date a signature.
         match self.first.tbs_certificate.get::<ExtendedKeyUsage>() {

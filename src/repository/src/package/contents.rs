@@ -1,4 +1,4 @@
-//! Holding the entries of a WACZ against `datapackage.json`, and that against its digest.
+//! Checking the entries of a WACZ against `datapackage.json`, and that file against its digest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
@@ -54,7 +54,7 @@ struct ManifestDigest {
 
 type Faults = BTreeSet<PackageFault>;
 
-/// What a manifest says of an entry, where only the entry's bytes can show whether it holds.
+/// A listed hash or size that can be checked only by reading the entry again.
 #[derive(PartialEq)]
 pub(crate) enum Listed {
     Hash(DeclaredDigest),
@@ -70,7 +70,6 @@ impl Listed {
     }
 }
 
-/// Where the entries' bytes are.
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
     Zip(Zip<'a>),
@@ -109,8 +108,8 @@ impl Contents {
         Ok(())
     }
 
-    /// `None` for a ZIP file that is no package. The hashes of stored entries are someone's
-    /// word, so no signature is checked.
+    /// `None` for a ZIP file that is not a package. Stored entries' hashes are unverified, so their signature
+    /// is not checked.
     pub fn check(self, name: &str, origin: Origin, roots: &TrustedRoots) -> Result<Option<Package>> {
         let Self { mut hashes, manifest, digest, mut faults } = self;
         if manifest.is_none() && digest.is_none() && !must_have_manifest(name, &hashes) {

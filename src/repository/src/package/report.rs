@@ -8,7 +8,7 @@ use warchain_common::{Digest, Time};
 
 use super::{DIGEST_ENTRY, MANIFEST_ENTRY};
 
-/// One WACZ, held against its `datapackage.json` and its signature.
+/// One WACZ, checked against its `datapackage.json` and its signature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Package {
     /// Its file's name, after those of the packages that it lies in.

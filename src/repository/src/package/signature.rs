@@ -34,7 +34,6 @@ pub(super) struct SignedData {
     timestamp_cert: Option<String>,
 }
 
-/// Where a check stops, and why.
 type Failure = (SignatureStatus, String);
 
 impl SignedData {
@@ -68,7 +67,7 @@ impl SignedData {
         Time::parse(self.created.as_deref()?)
     }
 
-    /// Adds to `found` what holds, step by step.
+    /// Verifies step by step, adding each proven fact to `found`.
     fn verify(&self, found: &mut PackageSignature, roots: &TrustedRoots) -> Result<SignatureStatus, Failure> {
         let dates = self.date().zip(found.claimed_time);
         if dates.is_some_and(|(own, signed)| own.distance(signed) > MAX_DATE_GAP) {
@@ -95,7 +94,7 @@ impl SignedData {
         });
         let other = other.transpose()?;
 
-        // Certificates lapse, and then their keys are no longer guarded. So a name needs a trusted time.
+        // An expired certificate's key may have leaked, so the signer's name needs a trusted timestamp.
         let (time, authority) = self.check_timestamp(found.claimed_time, roots)?;
         (found.signed_at, found.timestamp_authority) = (Some(time), Some(authority));
         if let Err(cause) = chain.check_domain(domain, time, roots)

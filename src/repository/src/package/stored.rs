@@ -29,7 +29,7 @@ pub fn check_stored(
     let within_limits = file.all_members(source).try_for_each(|member| member.map(drop));
     let by_members = within_limits.and_then(|()| check_members(file, &file.name, source, roots));
     let Some(packages) = Error::if_available(by_members)? else { return Ok(None) };
-    // The members' hashes are the crawler's word. A signature is held against the bytes themselves.
+    // The members' hashes are only the crawler's claim. A signature is checked against the original bytes.
     let mut signatures = packages.iter().flat_map(|package| &package.signature);
     let is_signed = signatures.any(|it| it.status == SignatureStatus::Unchecked);
     let is_unchecked = packages.iter().flat_map(|package| &package.faults).any(|it| it.kind == Unchecked);

@@ -1,4 +1,4 @@
-//! Reading a timestamp of RFC 3161, and checking that it is a key's word about a message.
+//! Parsing and verifying an RFC 3161 timestamp.
 
 use cms::signed_data::{SignedData, SignerInfo};
 use warchain_common::Time;

@@ -16,7 +16,7 @@ use super::{MAX_ENTRIES, is_wacz_name};
 const LOCAL_HEADER: &[u8] = b"PK\x03\x04";
 /// A header may follow the data of the entry before by as much as the longest data descriptor.
 const MAX_DESCRIPTOR_BYTES: usize = 24;
-/// Less room than this holds at most a data descriptor.
+/// A smaller gap holds at most a data descriptor.
 const SHORTEST_HEADER_BYTES: u64 = 30;
 /// The entries may unpack to this many bytes, or to [`MAX_EXPANSION`] times the ZIP if that is more.
 const UNPACKED_BYTES: u64 = 1 << 30;
@@ -53,7 +53,7 @@ impl UnpackBudget {
         Self { entries: MAX_ENTRIES, bytes: UNPACKED_BYTES.max(span.len().saturating_mul(MAX_EXPANSION)) }
     }
 
-    /// Takes off what a ZIP's directory declares, or says which limit that passes.
+    /// Subtracts what a ZIP's directory declares, or says which limit that exceeds.
     pub fn take(&mut self, zip: &mut ZipArchive<SpanReader>) -> Result<(), String> {
         let (count, Self { entries, bytes }) = (zip.len(), *self);
         if count > entries {
@@ -71,7 +71,6 @@ impl UnpackBudget {
     }
 }
 
-/// A ZIP file that is yet to be read.
 #[derive(Clone, Copy)]
 pub(crate) struct Zip<'a> {
     pub span: &'a Span,
@@ -81,7 +80,7 @@ pub(crate) struct Zip<'a> {
 }
 
 impl<'a> Zip<'a> {
-    /// Takes the listed entries off the allowance, or says which limit they pass.
+    /// Subtracts the listed entries from the budget, or says which limit they exceed.
     pub fn open(&mut self) -> Result<Entries<'a>, String> {
         let mut directory = ZipArchive::new(self.span.reader()).map_err(|cause| cause.to_string());
         directory.iter_mut().try_for_each(|zip| self.budget.take(zip))?;

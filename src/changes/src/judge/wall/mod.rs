@@ -1,6 +1,6 @@
-//! Telling a login page, paywall or soft error from an article that was cut, rewritten or retracted.
+//! Detecting walls: login pages, paywalls and soft errors. A shortened or retracted article is not a wall.
 //!
-//! A wall changes none of the article's words. It shows their start and then a notice, or only a notice.
+//! A wall changes none of the article's words. It shows a notice, perhaps after the article's start.
 
 mod phrases;
 mod replacement;
@@ -16,11 +16,10 @@ use self::replacement::{Replacement, lines};
 use self::teaser::Teaser;
 use crate::text::words::count_words;
 
-/// A text of more words than this is no mere notice.
 const MAX_NOTICE_WORDS: usize = 150;
 
-/// Why `new` is a wall in front of `old`, if it is. `is_catch_all` says that many URLs now give this
-/// very page, and `is_translated` that it is declared to be in another language.
+/// Why `new` is a wall in front of `old`, if it is. `is_catch_all`: many URLs now serve this page.
+/// `is_translated`: it declares another language.
 pub(crate) fn instead_of_page(
     old: &Page,
     new: &Page,
@@ -47,7 +46,7 @@ pub(crate) fn instead_of_page(
     })
 }
 
-/// Why a page that stands where a PDF, an image or the like was is a wall, if it is.
+/// Why a page that replaces a PDF, an image or another file is a wall, if it is.
 pub(crate) fn instead_of_file(new: &Page) -> Option<String> {
     let visible_text =
         format!("{}\n{}", new.title, lines(new.blocks.iter().filter(|it| it.place != Place::Margin)));
@@ -73,7 +72,7 @@ pub(crate) fn is_replaced(old: &Page, new: &Page) -> bool {
     Replacement::of(old, new).is_replaced()
 }
 
-/// Why what has replaced an article is a notice, if it is.
+/// Why the text that replaced an article is a notice, if it is.
 fn notice(replacement: &Replacement) -> Option<String> {
     let Replacement { old, new, blocks, .. } = replacement;
     let text = replacement.text();
@@ -106,7 +105,7 @@ fn notice(replacement: &Replacement) -> Option<String> {
         .then(|| DECLARES_PAYWALL.into())
 }
 
-/// Even the shortest retraction is a sentence, or names what the article was about.
+/// Whether no article is left. Even the shortest retraction is a sentence, or mentions the topic.
 fn is_emptied(replacement: &Replacement) -> bool {
     let text = replacement.text();
     replacement.old.found

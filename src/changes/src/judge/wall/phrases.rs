@@ -1,6 +1,5 @@
-//! What walls say. No hash depends on these words, so unlike the extractor a wall may know a few.
+//! Phrases that walls use. No stored hash depends on them, so they may be changed freely.
 
-/// That the page is not to be had.
 #[rustfmt::skip]
 pub const ERRORS: &[&str] = &[
     "page not found", "could not be found", "cannot be found", "can't be found", "page does not exist",
@@ -11,14 +10,13 @@ pub const ERRORS: &[&str] = &[
     "pagina niet gevonden", "nie znaleziono strony", "страница не найдена", "页面不存在", "ページが見つかりません",
 ];
 
-/// That the reader is to log in, which any login box says too.
+/// These also appear in any login box, so they are weak evidence.
 #[rustfmt::skip]
 pub const LOGINS: &[&str] = &[
     "please log in", "please sign in", "log in to", "sign in to", "jelentkezzen be", "jelentkezz be",
     "melden sie sich an", "connectez-vous", "请登录",
 ];
 
-/// That there is more to read for some.
 #[rustfmt::skip]
 pub const PAYWALLS: &[&str] = &[
     "to continue reading", "to keep reading", "to read the full", "to read the rest", "subscribers only",
@@ -29,17 +27,17 @@ pub const PAYWALLS: &[&str] = &[
     "riservato agli abbonati", "voor abonnees", "для подписчиков", "有料会員",
 ];
 
-/// What an editor says, and no wall does.
+/// These mark an editor's notice, which is an edit.
 #[rustfmt::skip]
 pub const RETRACTIONS: &[&str] = &[
     "retract", "withdrawn", "correction", "earlier version", "editor's note", "editorial standards",
     "helyreigazít", "visszavon", "richtigstellung", "zurückgezogen", "rectifica",
 ];
 
-/// What shows that a password field is what a page is about.
+/// These show that a password field is the page's main purpose.
 pub const CREDENTIALS: &[&str] = &["password", "log in", "login", "sign in"];
 const STATUS_CODES: [&str; 7] = ["401", "403", "404", "410", "500", "502", "503"];
-/// The words beside which such a number is still a status.
+/// Words that may surround a status code in a heading.
 const STATUS_WORDS: &str = "http status code error oops page file not found unauthorized forbidden gone \
     internal server bad gateway service unavailable hiba fehler erreur errore erro fout błąd ошибка";
 

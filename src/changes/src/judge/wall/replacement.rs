@@ -1,4 +1,4 @@
-//! What a page says where an article stood, apart from the furniture that it had then too.
+//! The text that replaced an article, without the boilerplate that the old page also had.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,11 +6,11 @@ use warchain_formats::article::{Page, Place, Placed};
 
 use crate::text::words::{percent_within, words};
 
-/// A text that has less of itself than this from another owes nothing to it.
+/// A text that shares less than this with another is unrelated to it.
 pub const UNRELATED_PERCENT: usize = 20;
-/// How many blocks after a text still stand next to it.
+/// How many blocks after a text count as near it.
 const NEARBY_BLOCKS: usize = 8;
-/// A word of this many letters tells something of a text's topic.
+/// Words of at least this many letters indicate a text's topic.
 const TOPIC_LETTERS: usize = 6;
 
 pub struct Replacement<'a> {
@@ -47,7 +47,7 @@ impl<'a> Replacement<'a> {
             }
         };
         let mut blocks = Vec::from_iter(new.blocks.iter().enumerate().filter(|(_, block)| is_said(block)));
-        // On a page with little else, the extractor may take old furniture for the article.
+        // On a page with little else, the extractor may take old boilerplate for the article.
         if blocks.iter().any(|(_, block)| block.place == Place::Article && block.text != new.headline) {
             blocks.retain(|(_, block)| block.place == Place::Article || body.contains(block.text.as_str()));
         } else if let Some(start) = blocks.iter().position(|(_, it)| it.is_h1 || it.text == old.headline) {

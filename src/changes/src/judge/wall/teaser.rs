@@ -6,7 +6,7 @@ use super::phrases::{ASKS_FOR_PASSWORD, DECLARES_PAYWALL, LOGINS, PAYWALLS, SENT
 use super::replacement::{Replacement, UNRELATED_PERCENT, lines};
 use crate::text::words::{common_start, count_words, percent_within};
 
-/// A page that keeps more words than this, or more of the article, was cut and not walled.
+/// A page that keeps more of the article than this was shortened, not put behind a wall.
 const MAX_WORDS: usize = 250;
 const MAX_PERCENT: usize = 70;
 
@@ -14,10 +14,10 @@ pub struct Teaser<'a> {
     replacement: &'a Replacement<'a>,
     /// The index of the block that it ends in, or else of the headline's.
     end: usize,
-    /// Whether it breaks off with an ellipsis or shows only the headline, as no editor's cut does.
+    /// Whether it ends in an ellipsis or shows only the headline, which an editor's cut would not.
     breaks_off: bool,
     in_paywall: bool,
-    /// What stands after it in the article's place: a notice, or else an edit.
+    /// The text that follows it: either a notice or an edit.
     tail: Vec<(&'a str, &'a Placed)>,
 }
 
@@ -70,8 +70,7 @@ impl<'a> Teaser<'a> {
         phrase_in(lists, &opening, old_text).map(says).or_else(|| is_marked.then(|| DECLARES_PAYWALL.into()))
     }
 
-    /// Sites gain login boxes, footers and empty hooks for scripts all the time, so beside a clean cut
-    /// those are no sign.
+    /// Sites often add login boxes and footers, so those are no evidence when the article ends cleanly.
     fn notice_outside(&self) -> Option<String> {
         let replacement @ Replacement { old, new, .. } = self.replacement;
         let next =
@@ -92,7 +91,7 @@ impl<'a> Teaser<'a> {
     }
 }
 
-/// Parts a block into what it repeats of `unread`, up to an ellipsis or a sentence's end, and the rest.
+/// Splits a block into the start that repeats `unread`, up to an ellipsis or a sentence's end, and the rest.
 fn split_kept<'a>(block: &'a str, unread: &str) -> (&'a str, &'a str) {
     let (same, rest) = block.split_at(common_start(block, unread));
     if rest.is_empty() || (!same.is_empty() && starts_with_ellipsis(rest)) {

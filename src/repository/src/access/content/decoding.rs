@@ -5,7 +5,7 @@ use std::io::Read;
 use warchain_formats::warc::Fields;
 use warchain_formats::warc::body::{self, Encoding};
 
-/// Up to `max_bytes` of a payload, without those of its declared encodings that it really has.
+/// Up to `max_bytes` of a payload, decoded. Encodings that are declared but not used are ignored.
 pub(crate) fn decoded(mut bytes: Vec<u8>, http: &Fields, max_bytes: u64) -> Vec<u8> {
     let (codings, is_chunked) = body::declared_codings(http);
     let outermost_first = codings.iter().rev().take(body::MAX_ENCODINGS).map(String::as_str);
@@ -30,7 +30,7 @@ pub(crate) fn decoded(mut bytes: Vec<u8>, http: &Fields, max_bytes: u64) -> Vec<
 
 pub(crate) fn start_of(input: impl Read, max_bytes: u64) -> Vec<u8> {
     let mut start = Vec::new();
-    // What comes before a break counts.
+    // Keep the bytes that were read before an error.
     _ = input.take(max_bytes).read_to_end(&mut start);
     start
 }

@@ -16,16 +16,16 @@ use crate::catalog::Catalog;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Identity {
-    /// Of a record or a capture. Each root that has it has a copy of the others'.
+    /// Of a record or a capture. Roots that share it have copies of one record.
     Record(u64),
-    /// Of the bytes of a body or an input. A crawl may have fetched the same for itself.
+    /// Of a body or an input file. Two crawls may have fetched the same bytes independently.
     Bytes(u64),
-    /// The same for a file that nobody fetched, which is a copy of those bytes wherever else they are.
+    /// Of a file that was supplied and not fetched. It counts as a copy of any equal bytes.
     Supplied(u64),
 }
 
 impl Identity {
-    /// The key to look for among the roots that this may be a copy from.
+    /// The key under which the source of a copy would be indexed.
     pub fn sought(self) -> Option<u64> {
         match self {
             Self::Record(key) | Self::Supplied(key) => Some(key),
@@ -34,7 +34,7 @@ impl Identity {
     }
 }
 
-/// Hands `each` all identities in a root, and tells whether all of it was here.
+/// Calls `each` with all identities in a root, and returns whether all of it was here.
 pub(crate) fn of_root(
     catalog: Catalog,
     root: &Cid,
@@ -62,7 +62,7 @@ pub(crate) fn of_root(
 pub(crate) fn of_record(reader: &mut RecordReader, record: &StoredRecord) -> Result<Vec<Identity>> {
     let Some(head) = &record.head else { return Ok(Vec::new()) };
     let mut identities = Vec::from_iter(of_head(head));
-    // An answer and its request go by their capture if their ids were rewritten, and other records by their content.
+    // If ids were rewritten, responses and requests are matched by capture, and other records by content.
     if !identities.is_empty() && !head.is_capture() && head.kind != "request" && !head.url.is_empty() {
         let mut hasher = Hasher::default();
         hasher.update(format!("{}\0{}\0{}\0", head.kind, head.url, head.time().whole_seconds().0).as_bytes());

@@ -76,7 +76,7 @@ impl PlainFile {
         Ok(Self { cid, sha256, is_warc: any_record(store, &cid, |_, _| Ok(Ok(true)))? })
     }
 
-    /// Hands `each` the head of every record, if this is a WARC, and the hashes that its body may have.
+    /// Calls `each` with the head of every record, if this is a WARC, and the hashes that its body may have.
     pub fn for_each_record(
         &self,
         store: &Store,
@@ -143,7 +143,7 @@ pub(crate) fn any_record(
         }
         Ok(Ok(false))
     };
-    // What comes before a break in the file counts.
+    // Records before a damaged part still count.
     search()
         .map_err(Error::from_stream)
         .unwrap_or_else(|it| if it.is_io_failure() { Err(it) } else { Ok(false) })

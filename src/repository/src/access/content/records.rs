@@ -13,10 +13,10 @@ use warchain_store::{Cid, Store};
 
 use super::roots::readable;
 
-/// A payload of several leaves is cut no finer than this, but for its last.
+/// Every leaf of a payload but the last is at least this long.
 const SHORTEST_CHUNK_BYTES: u64 = 64 << 10;
 const TRAILER_BYTES: u64 = 4;
-/// The line of an ARC record has no fewer.
+/// The fewest words in an ARC record's first line.
 const ARC_WORDS: usize = 5;
 
 /// The first block of a record.
@@ -55,7 +55,6 @@ impl RecordHead {
         Some(Self { cid: *cid, kind, url, fields, http, bytes: bytes.clone(), declared_payload_bytes })
     }
 
-    /// Whether the record is a capture's own.
     pub fn is_capture(&self) -> bool {
         matches!(&*self.kind, "response" | "resource" | "revisit")
     }
@@ -69,7 +68,7 @@ impl RecordHead {
         self.fields.get("WARC-Date").and_then(|date| Time::parse(&date)).unwrap_or_default()
     }
 
-    /// The same for every copy of a record, under any hash function and while a tool that rewrites its head keeps its id.
+    /// Equal for all copies of a record that keep its id, under any hash function.
     pub fn identity(&self) -> u64 {
         let Some(id) = self.fields.get("WARC-Record-ID") else { return Digest::of(&self.bytes).short_key() };
         let (id, time) = (urlkey::unwrapped(&id), self.time().whole_seconds().0);
@@ -80,7 +79,6 @@ impl RecordHead {
 /// A record, or bytes that lie between records.
 pub(crate) struct StoredRecord {
     pub head: Option<RecordHead>,
-    /// The leaves of the payload.
     pub payload: Vec<Cid>,
 }
 
@@ -121,7 +119,6 @@ impl<'a> RecordReader<'a> {
         Ok(self.bytes(cid)?.and_then(|bytes| RecordHead::parse(cid, &bytes)))
     }
 
-    /// The leaves of a file.
     pub fn leaves(&self, file: &Cid) -> Result<Vec<Cid>> {
         let mut leaves = Vec::new();
         unixfs::for_each_leaf(self.store, file, |cid, _| {
@@ -176,7 +173,8 @@ impl<'a> RecordReader<'a> {
         Ok(inputs)
     }
 
-    /// Hands `each` the records of a stream in order. A declared length counts only as far as the leaves bear it out.
+    /// Calls `each` with a stream's records. A declared length is trusted only while the leaves agree with
+    /// it.
     pub fn for_each_record(
         &mut self,
         stream: &Cid,

@@ -1,4 +1,4 @@
-//! The roots that rules are tried on, and reading them when they are partial or malformed.
+//! The roots that rules apply to, and helpers for reading them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
@@ -11,9 +11,9 @@ use warchain_store::{Cid, Codec, HashKind, Store};
 
 /// The roots whose blocks may be here.
 pub struct StoredRoots {
-    /// Crawls, and pins that are no capture or collection. Unless a rule covers one, all of it is open.
+    /// Crawls, and pins other than captures and collections. Each is public unless a rule covers it.
     pub kept: BTreeSet<Cid>,
-    /// Captures, and what is only fetched or no longer pinned.
+    /// Single captures, and roots that are only fetched or no longer pinned.
     pub loose: BTreeSet<Cid>,
 }
 
@@ -23,7 +23,7 @@ impl StoredRoots {
     }
 }
 
-/// Hands `each` the captures of a crawl, or the one capture, that are here, and tells whether all were.
+/// Calls `each` with the captures of a crawl, or the one capture, that are here, and returns whether all were.
 pub fn for_each_capture(
     store: &Store,
     root: &Cid,
@@ -43,7 +43,7 @@ pub fn for_each_capture(
     Ok(is_whole)
 }
 
-/// What a peer gave may be malformed, and must not keep the rules from being resolved.
+/// `None` if unreadable. Malformed data from a peer must not stop rules from being resolved.
 pub(crate) fn readable<T>(read: Result<T, impl Into<Error>>) -> Result<Option<T>> {
     match read.map_err(Into::into) {
         Err(error) if error.is_unreadable() => Ok(None),
@@ -56,7 +56,7 @@ pub fn is_all_derived(store: &Store, root: &Cid) -> Result<bool> {
     Ok(readable(Crawl::read(store, root))?.is_some_and(|crawl| crawl.captures.count == 0))
 }
 
-/// A digest does not say which function made it, so each is tried.
+/// A digest does not name its hash function, so each is tried.
 pub(crate) const HASHES: [HashKind; 3] = [HashKind::Sha2_256, HashKind::Blake2b256, HashKind::Blake3];
 
 /// The empty payload and the usual ends of records, which all files share and which show nothing.

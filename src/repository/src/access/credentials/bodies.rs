@@ -11,26 +11,23 @@ use warchain_store::Cid;
 use crate::access::content::decoding::{decoded, start_of};
 use crate::access::content::records::RecordReader;
 
-/// No more of a page is searched.
 const MAX_PAGE_BYTES: u64 = 4 << 20;
 const PIECE_BYTES: u64 = 1 << 20;
-/// Each piece starts with this much of the one before, so that nothing hides in a cut.
+/// Pieces overlap by this much, so that a match across a boundary is found.
 const OVERLAP_BYTES: usize = 4 << 10;
-/// No more is read of what is compressed.
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
-/// The size of a body's first chunk may come before its first byte.
+/// A chunked body has a size line before the gzip magic.
 const CHUNK_LINE_BYTES: usize = 16;
 
-/// The start of a payload, without those of its declared encodings that it really has.
+/// The start of a payload, decoded. Encodings that are declared but not used are ignored.
 pub(crate) fn decoded_start(reader: &mut RecordReader, leaves: &[Cid], http: &Fields) -> Result<Vec<u8>> {
     let mut joined = Joined { reader, leaves: leaves.iter(), current: Bytes::new(), failure: None };
     let bytes = decoded(start_of(&mut joined, MAX_PAGE_BYTES), http, MAX_PAGE_BYTES);
     joined.failure.map_or(Ok(bytes), Err)
 }
 
-/// Reads `leaves` in overlapping pieces, unpacked if they are gzip, until `test` holds for one.
-/// `None` means that it held for none, but that they unpack to too much to read.
+/// Whether `test` accepts any piece of `leaves`, gunzipped if needed. `None` if they are too large to tell.
 pub(crate) fn any_piece_matches(
     reader: &mut RecordReader,
     leaves: &[Cid],
@@ -57,7 +54,7 @@ pub(crate) fn any_piece_matches(
 fn any_piece(input: &mut impl Read, test: impl Fn(&[u8]) -> bool) -> bool {
     let mut piece = Vec::new();
     loop {
-        // What comes before a break counts.
+        // Keep the bytes that were read before an error.
         let is_full =
             input.by_ref().take(PIECE_BYTES).read_to_end(&mut piece).is_ok_and(|it| it as u64 == PIECE_BYTES);
         let holds = test(&piece);
@@ -68,7 +65,7 @@ fn any_piece(input: &mut impl Read, test: impl Fn(&[u8]) -> bool) -> bool {
     }
 }
 
-/// The bytes of those leaves that are here.
+/// Reads the leaves in order, skipping missing ones.
 struct Joined<'a, 'b> {
     reader: &'a mut RecordReader<'b>,
     leaves: std::slice::Iter<'a, Cid>,

@@ -1,8 +1,8 @@
-//! Telling the cookies that a site hands to any visitor from those that an operator brought or logged in for.
+//! Telling public cookies, which any visitor gets, from secret ones that an operator supplied or logged in
+//! for.
 //!
-//! A cookie is public if a response set it for a request that did not have it yet. But any cookie may carry a
-//! login, whatever its name and whenever it was set. So where a crawl has logged in or brought a credential, and
-//! wherever it was redirected from there, only preferences are public.
+//! A cookie is public if a response set it for a request that lacked it. But any cookie may carry a login, so
+//! on a site where the crawl used a credential, and on sites it redirected to, only preferences are public.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::IpAddr;
@@ -15,11 +15,11 @@ use super::names::looks_secret;
 use super::signs::{is_preference, is_session_name};
 use crate::access::content::records::RecordHead;
 
-/// A record waits for the other half of its exchange until this many of its like wait after it.
+/// How many requests or responses may wait to be paired.
 const WINDOW_RECORDS: usize = 64;
-/// Later crawls are told of this many values of a cookie that was set and never sent.
+/// How many values of a cookie that was set but never sent are recorded for later crawls.
 const REMEMBERED_VALUES: usize = 64;
-/// No browser keeps more for one site.
+/// The most that a browser keeps for one site.
 const MAX_COOKIES: usize = 256;
 /// Some clients send these back as if they were cookies.
 const ATTRIBUTES: [&str; 6] = ["path", "domain", "max-age", "expires", "samesite", "version"];
@@ -38,7 +38,7 @@ pub(crate) struct Cookie {
 }
 
 impl Cookie {
-    /// Those that a request sends, or that a response sets.
+    /// The cookies that a request sends or a response sets.
     pub fn all_in(head: &RecordHead, http: &Fields) -> Vec<Self> {
         let (header, separator) = if head.is_capture() { ("Set-Cookie", ',') } else { ("Cookie", ';') };
         let (mut cookies, mut site) = (Vec::new(), None);
@@ -92,7 +92,6 @@ pub(crate) enum Origin {
     Login,
 }
 
-/// A request or a response.
 struct Message {
     url: String,
     id: Option<String>,
@@ -119,7 +118,7 @@ impl Message {
         }
     }
 
-    /// Takes the other half of its exchange out of `waiting`.
+    /// Removes and returns its matching request or response.
     fn take_other(&self, waiting: &mut VecDeque<Self>) -> Option<Self> {
         let names =
             |one: &Self, other: &Self| other.id.as_ref().is_some_and(|id| one.concurrent_to.contains(id));
@@ -143,17 +142,16 @@ pub(crate) struct CookieTracker {
     logins: HashSet<Site>,
     /// The other sites that each has redirected to.
     redirects: HashMap<Site, HashSet<Site>>,
-    /// The last that were set, by name.
+    /// The most recently set cookies, by name.
     latest: HashMap<u64, VecDeque<u64>>,
 }
 
-/// The judgement on a crawl's cookies.
 #[derive(Default)]
 pub(crate) struct CookieVerdict {
     pub secret: HashSet<u64>,
-    /// Those that another crawl may yet show to be public, or to carry a login.
+    /// Cookies that a later crawl may show to be public or secret.
     pub watched: Vec<u64>,
-    /// What other crawls should know.
+    /// Origins to record for other crawls.
     pub origins: Vec<(u64, Origin)>,
 }
 
@@ -163,7 +161,6 @@ impl CookieTracker {
         self.logins.insert(site);
     }
 
-    /// `is_from_empty_jar` says that the client is known to start without cookies.
     pub fn request(&mut self, head: &RecordHead, cookies: Vec<Cookie>, started_without_cookies: bool) {
         for cookie in &cookies {
             self.public.extend(started_without_cookies.then_some(cookie.key));

@@ -55,7 +55,7 @@ pub struct FoundCredentials {
     pub root: Cid,
     /// How many of its blocks hold them.
     pub blocks: u64,
-    /// What they are.
+    /// The kinds of credential.
     pub kinds: BTreeSet<CredentialKind>,
 }
 
@@ -75,8 +75,8 @@ pub(crate) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Ve
 pub struct Credentials<'a>(pub Catalog<'a>);
 
 impl Credentials<'_> {
-    /// Searches what is new under a root, and tells whether all of it has been searched. An unfinished search
-    /// is repeated only for a pin, or if more credentials may have come. It needs a store without a screen.
+    /// Searches what is new under a root, and returns whether all of it is searched. An unfinished search is
+    /// repeated only for a pin, or if credentials are expected. The store must have no access filter.
     pub fn search_if_new(self, root: &Cid, is_pinned: bool) -> Result<bool> {
         if Codec::of(root) == Some(Codec::Raw) {
             return Ok(true);
@@ -94,13 +94,13 @@ impl Credentials<'_> {
         let crawls = readable(archive::crawls_under(self.0.store, root))?;
         let mut is_whole = crawls.is_some();
         for crawl in crawls.iter().flatten() {
-            // What a version adds may be anything, if a peer made it.
+            // A version from a peer may list roots that are not crawls.
             is_whole &= self.searched(cid_key(crawl))?.is_some_and(|it| it.is_whole) || self.search(crawl)?;
         }
         self.record(root, Findings { is_whole, ..Findings::default() }).map(|_| is_whole)
     }
 
-    /// Searches a crawl afresh, and then each whose cookies it explains. Tells whether all of it was here.
+    /// Searches a crawl, then each crawl that its cookies affect. Returns whether all of it was here.
     pub fn search(self, root: &Cid) -> Result<bool> {
         let (mut pending, mut is_whole) = (BTreeSet::from([*root]), None);
         while let Some(root) = pending.pop_first() {
@@ -112,14 +112,14 @@ impl Credentials<'_> {
         Ok(is_whole == Some(true))
     }
 
-    /// Has a root searched at each chance until it is whole, since a peer is about to give its credentials.
+    /// Marks roots to be searched again until they are complete, as a peer is about to send their
+    /// credentials.
     pub fn expect(self, roots: impl Iterator<Item = Cid>) -> Result<()> {
         let mut changes = Changes::default();
         roots.for_each(|root| changes.set(EXPECTED, cid_key(&root).to_be_bytes(), b""));
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// What a crawl holds, if anything.
     pub fn found_in(self, root: &Cid) -> Result<Option<FoundCredentials>> {
         Ok(self.searched(cid_key(root))?.map(|it| it.found).filter(|it| it.blocks > 0))
     }
@@ -150,7 +150,8 @@ impl Credentials<'_> {
         Ok([Origin::Login, Origin::Public].into_iter().find(is_known).unwrap_or(Origin::Unknown))
     }
 
-    /// Returns the other roots that have a cookie whose origin this one shows.
+    /// Saves the findings. Returns the other roots to search again, since their cookies' origins are now
+    /// known.
     fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
         let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
         let (index, name, mut changes) = (self.0.index, cid_key(root), Changes::default());
@@ -158,7 +159,7 @@ impl Credentials<'_> {
 
         let mut count = blocks.len() as u64;
         for old in self.blocks_of(root, None)?.collect::<Result<Vec<_>>>()? {
-            // What could not be read this time may still hold what it did.
+            // An unreadable block may still hold credentials.
             match (blocks.contains(&old), is_whole) {
                 (true, _) => {}
                 (false, false) => count += 1,

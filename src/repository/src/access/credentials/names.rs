@@ -30,13 +30,13 @@ const PASSWORD_ENDINGS: [&str; 25] = [
     "パスワード",
     "clientsecret",
 ];
-/// The last words of names that have other meanings too.
+/// Words that end a password's name, but have other meanings too.
 const DOUBTFUL_WORDS: [&str; 10] =
     ["pass", "pw", "pin", "mdp", "otp", "clave", "parola", "haslo", "credential", "credentials"];
 /// After one of these, a doubtful word means a password.
 const QUALIFIERS: [&str; 12] =
     ["txt", "tb", "input", "login", "user", "admin", "auth", "account", "new", "old", "current", "confirm"];
-/// A name that starts so asks for a page about passwords.
+/// A name with such a start asks for a page about passwords.
 const REQUESTS: [&str; 7] = ["forgot", "lost", "reset", "recover", "change", "show", "remember"];
 const USER_ENDINGS: [&str; 12] = [
     "user",
@@ -55,10 +55,9 @@ const USER_ENDINGS: [&str; 12] = [
 /// Values that switch something on or off.
 const FLAGS: [&str; 9] = ["", "true", "false", "yes", "no", "on", "off", "null", "undefined"];
 const SHORTEST_PASSWORD_BYTES: usize = 6;
-/// A value of this length is taken for a secret whatever it is made of.
+/// A value of this length counts as a secret, whatever its characters.
 pub(crate) const TOKEN_BYTES: usize = 16;
 
-/// How sure a field is to hold a password.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Password {
     No,
@@ -68,7 +67,6 @@ pub(crate) enum Password {
 
 /// A field's name, in lower case.
 pub(crate) struct Name {
-    /// All of its letters.
     pub letters: String,
     last_word_at: usize,
 }
@@ -134,7 +132,7 @@ pub(crate) fn is_mixed(value: &[u8]) -> bool {
     })
 }
 
-/// Whether a value looks made up to be hard to guess.
+/// Whether a value looks like a password or a token.
 pub(crate) fn looks_secret(value: &[u8]) -> bool {
     is_mixed(value) || (value.len() >= TOKEN_BYTES && !value.iter().any(|byte| b" +".contains(byte)))
 }

@@ -26,7 +26,7 @@ const TOKEN_ENDINGS: [&str; 8] = [
     "sessiontoken",
     "bearer",
 ];
-/// Map services start their publishable tokens so.
+/// The prefix of map services' public tokens.
 const PUBLISHABLE: &[u8] = b"pk.";
 
 /// The letters of a name, and a value as it is written.
@@ -61,7 +61,7 @@ impl SecretParameters {
     }
 }
 
-/// Is given every head, then the bodies that it needs, and then every URL.
+/// Runs in three passes: all heads, the bodies that it needs, and all URLs.
 #[derive(Default)]
 pub(crate) struct ParameterSearch {
     /// The sites to which a form may have been sent.
@@ -107,7 +107,7 @@ impl ParameterSearch {
 
     pub fn note_body(&mut self, url: &str, body: &[u8]) {
         if !self.tokens.is_empty() {
-            // An answer that repeats the token which it was asked with has not handed that out.
+            // A response that only echoes the request's token does not make it public.
             let sent = Vec::from_iter(percent_decode(url.as_bytes()));
             for word in words(body) {
                 if self.tokens.contains_key(word) && !words(&sent).any(|it| it == word) {

@@ -17,11 +17,10 @@ const QUERY_WORDS: [&str; 22] = [
     "id", "ids", "cursor", "after", "before", "since", "page", "q", "query", "search", "sort", "type",
     "name", "url", "date", "time", "token", "hash", "nonce", "action", "event", "version",
 ];
-/// A form for logging in has no more.
+/// A longer form is not a login form.
 const MAX_LOGIN_FIELDS: usize = 10;
-/// No more of a value, or of a tag, is looked at.
 const MAX_VALUE_BYTES: usize = 256;
-/// Stands for a value that is somewhere else.
+/// Placeholder for a value beyond the bytes that are read.
 const UNSEEN_VALUE: &[u8] = b"?";
 
 /// Whether a body has a field that is named like a password or a key, or is placed like a password.

@@ -20,7 +20,6 @@ use crate::access::content::roots::readable;
 use crate::access::for_each_capture;
 use crate::catalog::url_index::{host_in, key_of};
 
-/// What a search found.
 #[derive(Default)]
 pub(crate) struct Findings {
     pub blocks: BTreeSet<Cid>,
@@ -113,7 +112,7 @@ fn secret_parameters(
     Ok(search.finish())
 }
 
-/// Hands `each` every record with its stream. Captures that are kept without files are read one by one.
+/// Calls `each` with every record with its stream. Captures that are kept without files are read one by one.
 fn for_each_record(
     reader: &mut RecordReader,
     root: &Cid,
@@ -141,7 +140,7 @@ fn for_each_record(
     Ok(())
 }
 
-/// A request's body that shows no password by itself.
+/// A request body in which no password was recognised yet.
 struct Post {
     stream: Cid,
     payload: Vec<Cid>,
@@ -160,7 +159,7 @@ struct Search {
 }
 
 impl Search {
-    /// Returns the streams from which anything was taken.
+    /// Returns the streams in which anything was flagged.
     fn scan_all(
         &mut self,
         reader: &mut RecordReader,
@@ -175,7 +174,7 @@ impl Search {
         Ok(touched)
     }
 
-    /// Takes what a record shows by itself, notes its cookies, and tells whether anything was taken.
+    /// Flags a record's own credentials and tracks its cookies. Returns whether anything was flagged.
     fn scan_record(
         &mut self,
         reader: &mut RecordReader,
@@ -250,7 +249,7 @@ impl Search {
         Ok(is_taken || has_url)
     }
 
-    /// Takes the posts that fill in a password field of one of the site's pages, and returns their streams.
+    /// Flags the posts that fill in a password field of one of the site's pages, and returns their streams.
     fn compare_posts_with_forms(
         &mut self,
         reader: &mut RecordReader,
@@ -292,7 +291,7 @@ fn http_fields(head: &RecordHead) -> Fields {
     }
 }
 
-/// Whether a header tells browsers where to send reports. A key in such an address is meant for all.
+/// Whether a header tells browsers where to send reports. A key in such a URL is public.
 fn is_policy(name: &[u8]) -> bool {
     let name = String::from_utf8_lossy(name).to_ascii_lowercase();
     name.contains("policy") || name.contains("report")
@@ -303,7 +302,7 @@ fn is_extract(head: &RecordHead) -> bool {
     head.kind == "metadata" && head.fields.get("Content-Type").is_some_and(|it| it.contains("json"))
 }
 
-/// Whether a record is a crawler's note on its work, and no part of a site.
+/// Whether a record is a crawler's log or metadata, and not a part of a site.
 fn is_note(head: &RecordHead) -> bool {
     head.kind == "metadata" || ["metadata:", "urn:pageinfo:"].iter().any(|it| head.url.starts_with(it))
 }
@@ -318,7 +317,7 @@ impl Findings {
         self.kinds.insert(kind);
     }
 
-    /// Takes a log or an index that has a URL with a password, and tells whether it did.
+    /// Flags a log or an index that has a URL with a password, and returns whether it did.
     fn flag_logged_url(&mut self, reader: &mut RecordReader, leaves: &[Cid]) -> Result<bool> {
         let is_found =
             any_piece_matches(reader, leaves, |it| logs_url_password(it) || self.parameters.are_in(it))?
@@ -329,8 +328,7 @@ impl Findings {
         Ok(is_found)
     }
 
-    /// Takes all of `leaves` if `test` holds for any piece of their bytes, or if they unpack to too much to
-    /// read, and tells whether it did.
+    /// Flags `leaves` if `test` accepts any piece, or if they are too large to read. Returns whether it did.
     fn flag_if(
         &mut self,
         reader: &mut RecordReader,
@@ -345,7 +343,7 @@ impl Findings {
         Ok(is_found)
     }
 
-    /// Takes what only the whole crawl could tell: a head with a secret cookie, or a note that repeats a credential.
+    /// The second pass: flags a head with a secret cookie, or a log that repeats a credential.
     fn rescan_record(&mut self, reader: &mut RecordReader, record: &StoredRecord) -> Result<bool> {
         let Some(head) = &record.head else { return Ok(false) };
         if is_note(head) {

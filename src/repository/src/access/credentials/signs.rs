@@ -18,7 +18,7 @@ const IN_HEADER_NAMES: [&str; 10] = [
     "session",
     "jwt",
 ];
-/// A site gives these to every visitor, and they open nothing.
+/// Every visitor gets these, and they grant no access.
 const PUBLIC_IN_HEADER_NAMES: [&str; 5] = ["csrf", "xsrf", "requestverification", "guest", "idempotency"];
 const IN_SESSION_NAMES: [&str; 10] =
     ["sess", "token", "auth", "login", "logged", "jwt", "remember", "user", "account", "pass"];
@@ -30,7 +30,7 @@ fn words(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty())
 }
 
-/// Whether a request's header proves who is asking. Cookies are judged apart.
+/// Whether a request header authenticates the sender. Cookies are judged separately.
 pub fn is_secret_header(name: &[u8], value: &[u8]) -> bool {
     let name = String::from_utf8_lossy(name).to_ascii_lowercase();
     let letters = String::from_iter(words(&name));

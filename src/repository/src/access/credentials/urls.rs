@@ -38,7 +38,7 @@ pub(crate) fn has_password_before_host(text: &[u8]) -> bool {
     logins_in(text).any(is_password)
 }
 
-/// What stands before the host in each URL. Anonymous FTP takes any password.
+/// The user information of each URL, except anonymous FTP, which takes any password.
 fn logins_in(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     memmem::find_iter(text, b"://").filter_map(|start| {
         let ends = |byte: &u8| byte.is_ascii_whitespace() || b"/?#\"<>\\".contains(byte);

@@ -1,7 +1,7 @@
-//! The records of a withheld crawl that other crawls here have too.
+//! Finding copies of a withheld crawl's records in other crawls.
 //!
-//! A copy of a record is the same capture, so it stays under the rule wherever it is put. So does a file that
-//! was supplied with the same bytes. A capture that was fetched apart keeps its payload open.
+//! A rule follows a copied record, and a supplied file with the same bytes. A capture that was fetched
+//! independently stays readable.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -29,7 +29,7 @@ const COPIES: Postings = Postings("copies");
 /// A hash of a rule, a root and what they share → nothing, once [`COPIES`] has all of that.
 const MARKED: Records = Records("marked copies");
 
-/// What [`COPIES`] has on one block.
+/// The entries of [`COPIES`] for one block.
 pub(crate) struct CopyMarks(Vec<u64>);
 
 impl CopyMarks {
@@ -44,7 +44,6 @@ impl CopyMarks {
     }
 }
 
-/// The blocks of one root that a rule withholds.
 #[derive(Default)]
 struct WithheldBlocks {
     blocks: HashSet<u64>,
@@ -52,12 +51,12 @@ struct WithheldBlocks {
     is_whole: bool,
 }
 
-/// Reads without a screen.
+/// The catalog must have no access filter.
 #[derive(Clone, Copy)]
 pub struct CopyIndex<'a>(pub Catalog<'a>);
 
 impl CopyIndex<'_> {
-    /// Notes a root's identities, and which other roots have any of them. Tells whether all were here.
+    /// Indexes a root's identities, and its overlap with other roots. Returns whether all of it was here.
     pub(crate) fn index_records(self, root: &Cid, retained: &RetainedHashes) -> Result<bool> {
         let (index, name) = (self.0.index, cid_key(root));
         let (mut changes, mut shared) = (Changes::default(), BTreeMap::<[u64; 2], u64>::new());
@@ -88,7 +87,7 @@ impl CopyIndex<'_> {
         Ok(is_whole)
     }
 
-    /// Whether `holder` is known to have a copy of anything in `source`.
+    /// Whether `root` is known to have a copy of anything in `source`.
     pub fn overlap(self, source: &Cid, root: &Cid) -> Result<bool> {
         let pair = [root, source].map(|it| cid_key(it).to_be_bytes()).concat();
         Ok(self.0.index.record(OVERLAPS, &pair)?.is_some())
@@ -134,7 +133,7 @@ impl CopyIndex<'_> {
         }
     }
 
-    /// Notes what `take` gives, unless that was done in this `state`.
+    /// Records the blocks that `take` returns, unless that was already done for this `state`.
     fn mark(
         self,
         rule: &Rule,
@@ -159,7 +158,7 @@ impl CopyIndex<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// The blocks that a root has only for its copies from any root that `is_source`.
+    /// The blocks that `root` contains only as copies from a root that `is_source` accepts.
     fn shared_with(self, root: &Cid, is_source: impl Fn(&u64) -> bool) -> Result<WithheldBlocks> {
         let (store, mut reader) = (self.0.store, RecordReader::new(self.0.store));
         let is_copy = |identities: &[Identity]| -> Result<bool> {

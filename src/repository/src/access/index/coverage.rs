@@ -1,5 +1,5 @@
-//! From some captures to every block that shows their content: other encodings of their bodies, records
-//! that were derived from them, and the originals of the files that hold them.
+//! Finding every block that reveals a capture: other encodings of its body, derived records, and original
+//! files.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -18,35 +18,33 @@ use crate::access::{UrlPrefix, for_each_capture};
 use crate::catalog::Catalog;
 use crate::catalog::url_index::{self, key_of};
 
-/// No record's head is shorter.
 const SHORTEST_HEAD_BYTES: u64 = 16;
 /// The members of a WACZ that repeat its pages' URLs, titles and text.
 const DERIVED_MEMBERS: [&str; 3] = ["pages/", "indexes/", "logs/"];
 
-/// A capture that is reached.
 pub struct CoveredCapture {
     pub cid: Cid,
     pub url: String,
     pub time: Option<Time>,
-    /// Whether that is only because it has the body of another.
+    /// Whether it is covered only because it shares a body with another.
     pub is_shared: bool,
 }
 
 pub struct Coverage<'a> {
     catalog: Catalog<'a>,
-    /// The crawls to keep to, if not all.
+    /// The crawls that it is limited to; `None` for all.
     within: Option<HashSet<Cid>>,
     /// Whether a body that a capture outside the target has too is left alone.
     pub spares_shared: bool,
-    /// Whether other captures of a body are left out, as from an exception.
+    /// Whether other captures of the same body are excluded, as for an `allow` rule.
     pub only_named: bool,
-    /// Crawls that have no capture of the target, and may have other records about it.
+    /// Crawls without captures, which may still have records about the target.
     pub derived_roots: Vec<Cid>,
     pub captures: BTreeMap<Digest, CoveredCapture>,
     pub bodies: BTreeSet<Digest>,
     /// The blocks that hold bytes of the content.
     pub leaves: HashSet<Digest>,
-    /// The nodes that only link those.
+    /// The nodes that only link to those leaves.
     pub nodes: HashSet<Digest>,
     /// The crawls and other roots that have any of it.
     pub roots: BTreeSet<Cid>,
@@ -70,7 +68,7 @@ impl CoveredCapture {
 }
 
 impl<'a> Coverage<'a> {
-    /// `catalog` reads without a screen. With `within`, what other crawls share is spared.
+    /// `catalog` must have no access filter. With `within`, bodies that other crawls share are spared.
     pub fn new(catalog: Catalog<'a>, within: &[Cid]) -> Self {
         let within = (!within.is_empty()).then(|| within.iter().copied().collect());
         let (captures, bodies, leaves, nodes, roots, copies, spared, pending_bodies) = Default::default();
@@ -95,12 +93,11 @@ impl<'a> Coverage<'a> {
         self.within.as_ref().is_none_or(|within| within.contains(root))
     }
 
-    /// The leaves, in order.
     pub fn sorted_leaves(&self) -> Vec<Digest> {
         BTreeSet::from_iter(self.leaves.iter().copied()).into_iter().collect()
     }
 
-    /// Takes the captures of the kept crawls whose URLs `prefix` covers.
+    /// Adds the kept captures whose URLs `prefix` covers.
     pub fn add_urls(&mut self, prefix: &UrlPrefix) -> Result<()> {
         let catalog = self.catalog;
         let rows = |range| catalog.rows_of_each_crawl(range, Order::Ascending, None);
@@ -116,7 +113,7 @@ impl<'a> Coverage<'a> {
         Ok(())
     }
 
-    /// Takes a capture, or a file, tree or block with the captures that show it.
+    /// Adds a capture; or a file, tree or block with the captures that contain it.
     pub fn add_cid(&mut self, cid: &Cid) -> Result<()> {
         let store = self.catalog.store;
         if let Some(capture) = readable(Capture::read(store, cid))? {
@@ -147,12 +144,12 @@ impl<'a> Coverage<'a> {
         Ok(())
     }
 
-    /// Takes bodies that are known by their SHA-256 alone.
+    /// Adds bodies that are known only by their SHA-256.
     pub fn add_bodies(&mut self, bodies: impl IntoIterator<Item = Digest>) {
         bodies.into_iter().for_each(|body| _ = self.pending_bodies.entry(body).or_default());
     }
 
-    /// Takes a capture of `holder`, unless that is out of bounds.
+    /// Adds a capture of `root`, unless that root is outside `within`.
     pub fn add_from(&mut self, root: &Cid, cid: &Cid, capture: &Capture, is_shared: bool) -> Result<()> {
         if !self.is_within(root) || (is_shared && self.only_named) {
             return Ok(());
@@ -173,7 +170,7 @@ impl<'a> Coverage<'a> {
         if capture.is_revisit() { self.add_blocks(&capture.payload) } else { Ok(()) }
     }
 
-    /// Takes all of a capture but its body, and tells whether it is new.
+    /// Adds all of a capture but its body. Returns whether it is new.
     pub fn add_heads(&mut self, cid: &Cid, capture: &Capture, is_shared: bool) -> Result<bool> {
         if self.captures.contains_key(&Digest::in_cid(cid)) {
             return Ok(false);
@@ -201,7 +198,7 @@ impl<'a> Coverage<'a> {
         Ok(())
     }
 
-    /// Takes the bodies of the captures so far, and every kept capture that has one of them.
+    /// Adds the bodies of the captures so far, and every kept capture that has one of them.
     pub fn expand_bodies(&mut self) -> Result<()> {
         while let Some((body, payloads)) = self.pending_bodies.pop_first() {
             let same_body = if self.bodies.contains(&body) {
@@ -231,7 +228,7 @@ impl<'a> Coverage<'a> {
         Ok(())
     }
 
-    /// Takes what the holders' files have beside captures: records about the same URLs, and whole copies.
+    /// Adds what the roots' files hold besides captures: records about the same URLs, and original files.
     pub fn finish(&mut self, prefix: Option<&UrlPrefix>) -> Result<()> {
         let (store, mut done) = (self.catalog.store, HashSet::new());
         self.expand_bodies()?;
@@ -266,8 +263,7 @@ impl<'a> Coverage<'a> {
         Ok(())
     }
 
-    /// Reads the heads of a stream, and tells whether it has anything that is reached. The heads of
-    /// captures that were made from a reached page go to `derived`.
+    /// Returns whether a stream has anything covered. Captures derived from a covered page go to `derived`.
     fn add_records(
         &mut self,
         stream: &Cid,

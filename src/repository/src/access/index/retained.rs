@@ -1,4 +1,4 @@
-//! Hashes of what rules withhold, kept where `gc` removes the content that the index learned them from.
+//! Hashes of withheld content, saved before `gc` removes it, so that rules still apply if it returns.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use crate::access::content::roots::{for_each_block, readable};
 use crate::access::{Rule, RuleId, RuleSet, StoredRoots, for_each_capture};
 use crate::catalog::Catalog;
 
-/// Of a root that a rule covers whole; or, with `bodies` alone, of a rule by URL or CID.
+/// Saved for each root that a rule covers whole. For a URL or CID rule, only `bodies` is used.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RetainedHashes {
     /// Whether all of the root was here.
@@ -47,7 +47,7 @@ impl RetainedHashes {
         records.chain(self.bytes.iter().copied().map(Identity::Bytes))
     }
 
-    /// For `gc`, before it removes anything. Drops what no rule needs any more.
+    /// Called by `gc` before it removes anything. Also drops the files that no rule needs.
     pub fn update(catalog: Catalog, rule_set: &RuleSet, stored: &StoredRoots) -> Result<()> {
         let store = catalog.store;
         let own = rule_set.rules().iter().filter(|rule| rule.withholds() && rule.from.is_none());

@@ -1,7 +1,6 @@
-//! What the index knows of rules: the blocks that each reaches, and the roots that hold each block.
+//! Recording which blocks each rule covers, and which roots contain each block.
 //!
-//! These are facts that only grow. Lifting a rule removes none, so it costs nothing, and a new rule or
-//! crawl adds only its own.
+//! These records only grow: lifting a rule changes none, and a new rule or crawl adds only its own.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -32,18 +31,18 @@ const TRIED: Records = Records("tried roots");
 /// A root → nothing, once its blocks are in [`ROOTS_BY_BLOCK`].
 const WALKED: Records = Records("walked roots");
 
-/// Reads without a screen.
+/// The catalog must have no access filter.
 #[derive(Clone, Copy)]
 pub struct RuleIndex<'a>(pub Catalog<'a>);
 
 impl RuleIndex<'_> {
-    /// Notes what follows from the rules and roots that are new.
+    /// Brings the index up to date with new rules and roots.
     pub fn resolve(self, rule_set: &RuleSet, stored: &StoredRoots) -> Result<()> {
         self.prepare(rule_set, stored)?;
         if rule_set.has_wide_rules() { self.record_kept(stored) } else { Ok(()) }
     }
 
-    /// As [`RuleIndex::resolve`], for rules that are not yet in force. It opens nothing.
+    /// As [`RuleIndex::resolve`], for rules that are not yet in force. It makes nothing readable.
     pub fn prepare(self, rule_set: &RuleSet, stored: &StoredRoots) -> Result<()> {
         self.resolve_narrow(rule_set, stored)?;
         if rule_set.has_wide_rules() {
@@ -70,12 +69,12 @@ impl RuleIndex<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Whether a rule reaches into `root` without covering it whole.
+    /// Whether a rule covers a part of `root`.
     pub fn touches(self, rule: &Rule, root: &Cid) -> Result<bool> {
         self.is_set(TOUCHED, &[&rule.id.0[..], &root.to_bytes()].concat())
     }
 
-    /// The rules by URL or CID that reach a block.
+    /// The URL and CID rules that cover a block.
     pub fn rules_on(self, block: &Digest) -> Result<Vec<RuleId>> {
         Ok(rules_covering(self.0.index, block.short_key())?)
     }
@@ -118,13 +117,13 @@ impl RuleIndex<'_> {
 
         let has_new = !new_rules.is_empty();
         if has_new {
-            // A root that comes back has missed this rule.
+            // If a removed root returns, this rule must be tried on it.
             let present = HashSet::<_>::from_iter(stored.all().map(Cid::to_bytes));
             let gone =
                 self.0.index.records(TRIED, b"")?.into_iter().filter(|(root, _)| !present.contains(root));
             gone.for_each(|(root, _)| changes.unset(TRIED, root));
         }
-        // A new rule has found the catalog's crawls through its index. All others are read through.
+        // A new rule finds indexed crawls through the catalog. All other roots must be read.
         let mut unread = Vec::new();
         for root in stored.all() {
             let (is_new, is_indexed) = (!self.is_set(TRIED, &root.to_bytes())?, self.0.has(root)?);
@@ -208,8 +207,8 @@ impl RuleIndex<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Has each rule take the added or supplied files under `holder` that are one of its bodies, or a WARC with
-    /// one of its URLs or bodies. Tells whether all were here.
+    /// Adds to each rule the plain files under `root` that equal one of its bodies, or are a WARC with one of
+    /// its URLs or bodies. Returns whether all files were here.
     pub fn add_plain_files(
         self,
         root: &Cid,
@@ -248,7 +247,7 @@ impl RuleIndex<'_> {
         Ok(is_whole)
     }
 
-    /// Notes all that `reach` has as the rule's.
+    /// Records `coverage` in the index as the rule's.
     pub fn record(self, rule: &Rule, coverage: &Coverage) -> Result<()> {
         let (mut changes, name) = (Changes::default(), u64::from_be_bytes(rule.id.0));
         for digest in coverage.captures.keys().chain(&coverage.leaves).chain(&coverage.nodes) {
@@ -263,7 +262,7 @@ impl RuleIndex<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Notes the blocks of `root` that are here or remembered. A collection's version has only its own.
+    /// Indexes the stored and retained blocks of `root`. A collection's version does not include its crawls.
     fn walk(self, root: &Cid) -> Result<()> {
         if self.is_set(WALKED, &root.to_bytes())? {
             return Ok(());
@@ -294,7 +293,7 @@ impl RuleIndex<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Has the hosts of erased captures counted afresh, as far as their nodes are here.
+    /// Marks the hosts of erased captures, so that their captures are counted one by one.
     fn mark_hosts(self, tombstone: &Digest, captures: &[Digest]) -> Result<()> {
         if self.is_set(RESOLVED, &tombstone.0)? {
             return Ok(());

@@ -6,13 +6,13 @@ use warchain_store::{self, Cid};
 
 use crate::access::{Rule, RuleId};
 
-/// A block → the rules by URL or CID that reach it. A body's hash counts as a block's.
+/// A block → the URL and CID rules that cover it. A body's SHA-256 counts as a block.
 pub(crate) const RULES_BY_BLOCK: Postings = Postings("claims");
 /// A block → the roots that hold it. It is filled only while some rule covers whole crawls.
 pub(crate) const ROOTS_BY_BLOCK: Postings = Postings("members");
-/// A rule's id ‖ a root that it reaches into → nothing.
+/// A rule's id ‖ a root that it partly covers → nothing.
 pub(crate) const TOUCHED: Records = Records("touched roots");
-/// A root's short key → nothing, while it is kept. No other root makes a block open by having it.
+/// A root's short key → nothing, while it is kept. Only a kept root can make a shared block public.
 pub(crate) const KEPT: Records = Records("kept roots");
 
 /// The short key under which the index knows a block or a root.

@@ -1,4 +1,4 @@
-//! The blocks that a copy lacks because their holder kept them back as credentials.
+//! Lists of blocks that a copy lacks because the sender withheld them as credentials.
 
 use std::collections::HashSet;
 
@@ -12,13 +12,13 @@ use crate::access::content::roots::readable;
 
 /// The kind of root: a crawl, capture or file → the last [`LeftOut`] node about it.
 const LEFT_OUT: &str = "left-out";
-/// So that a node fits a block.
+/// Keeps a node within the size of a block.
 const MAX_BLOCKS: usize = 16_384;
 
 typed_node!(
     "left-out",
     1,
-    /// It names blocks by their CIDs' bytes, since a link would ask for them.
+    /// CIDs are stored as bytes, since links would make peers fetch the blocks.
     pub struct LeftOut {
         root: ByteBuf,
         blocks: Vec<ByteBuf>,
@@ -58,7 +58,7 @@ impl LeftOut {
         Ok(blocks)
     }
 
-    /// Those of them that have not come since.
+    /// The left-out blocks that are still absent.
     pub fn absent(store: &Store, root: &Cid) -> Result<Vec<Cid>> {
         let mut absent = Vec::new();
         for block in Self::listed(store, root)? {
@@ -67,7 +67,7 @@ impl LeftOut {
         Ok(absent)
     }
 
-    /// Notes that `root` is whole without those of `blocks` that are not here. For the holder of the turn.
+    /// Records that `root` counts as complete without these blocks. The caller must hold the write guard.
     pub fn keep(store: &Store, root: &Cid, blocks: impl IntoIterator<Item = Cid>) -> Result<()> {
         let (listed, mut new) = (HashSet::<Cid>::from_iter(Self::listed(store, root)?), Vec::new());
         for block in blocks.into_iter().filter(|block| !listed.contains(block)) {
@@ -86,7 +86,7 @@ impl LeftOut {
         Ok(())
     }
 
-    /// Tells a store of all its lists.
+    /// Tells the store which blocks were left out.
     pub fn apply_to(store: &Store) -> Result<()> {
         for root in store.roots().names(LEFT_OUT)?.iter().filter_map(|name| name.parse().ok()) {
             store.leave_out(Self::listed(store, &root)?.iter().map(|block| Digest::in_cid(block).0));
@@ -94,7 +94,7 @@ impl LeftOut {
         Ok(())
     }
 
-    /// Drops the lists whose crawls are gone. For the holder of the turn.
+    /// Drops the lists whose crawls are gone. The caller must hold the write guard.
     pub fn forget_unused(store: &Store) -> Result<()> {
         for name in store.roots().names(LEFT_OUT)? {
             if !name.parse().map_or(Ok(false), |root| store.has(&root))? {

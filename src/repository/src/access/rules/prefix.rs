@@ -1,4 +1,4 @@
-//! Which URLs a rule names, whatever their scheme, `www` and letter case.
+//! The URLs that a rule covers, whatever their scheme, `www` and letter case.
 
 use crate::catalog::url_index::{self, KeyRange, host_in, key_of};
 
@@ -41,7 +41,7 @@ impl UrlPrefix {
             && (self.start != other.start || other.next.is_none() || self.next == Some(&[]))
     }
 
-    /// The rows among which it has all of its own.
+    /// A range of the index that contains all rows that it covers.
     pub fn range(&self) -> KeyRange {
         url_index::under(&self.start)
     }

@@ -1,4 +1,4 @@
-//! One rule: what it names, and what becomes of that.
+//! An access rule: its target and its action.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Time, byte_string, text};
@@ -71,7 +71,7 @@ pub struct ReaderToken {
     pub sha256: Digest,
 }
 
-/// A decision on some content.
+/// An access rule.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
     /// Its name.
@@ -80,7 +80,7 @@ pub struct Rule {
     pub action: Action,
     /// A URL, a CID or a collection's name.
     pub target: String,
-    /// Which of those that is.
+    /// The kind of target.
     pub kind: TargetKind,
     /// When it was made.
     pub made: Time,
@@ -92,7 +92,7 @@ pub struct Rule {
     pub excepts: Vec<RuleId>,
     /// The peers that may read what is closed or entrusted.
     pub peers: Vec<PublicKey>,
-    /// The tokens that may.
+    /// The tokens that may read what is closed or entrusted.
     pub tokens: Vec<ReaderToken>,
     /// The institutions that keep copies under this rule, and so get the blocks from each other.
     #[serde(rename = "keepers")]
@@ -130,7 +130,7 @@ impl Rule {
         }
     }
 
-    /// The rule as it holds for the copy that is kept under the policy `policy` of `sponsor`.
+    /// The rule as it applies to a replica that is kept for `owner` under `policy`.
     pub fn adopted(self, owner: PublicKey, policy: Digest) -> Self {
         let renamed = |id: &RuleId| RuleId::of(&[&policy.0[..], &id.0].concat());
         let excepts = self.excepts.iter().map(renamed).collect();
@@ -141,12 +141,12 @@ impl Rule {
         self.action != Action::Allow && !self.action.is_for_credentials()
     }
 
-    /// Whether it takes in what its collection gains. One that opens to everyone keeps to what the owner has seen.
+    /// Whether it also covers crawls added later. A rule that opens content to everyone does not.
     pub fn follows_collection(&self) -> bool {
         !matches!(self.action, Action::Allow | Action::Reveal)
     }
 
-    /// Whether it covers whole crawls. Such a rule spares the payloads that an open crawl has fetched too.
+    /// Whether it is wide: it covers whole crawls, except payloads that a public crawl also fetched.
     pub fn is_wide(&self) -> bool {
         matches!(self.kind, TargetKind::Root | TargetKind::Collection)
     }
@@ -171,7 +171,6 @@ impl Rule {
         }
     }
 
-    /// Whether an embargo has ended.
     pub fn has_lapsed(&self, now: Time) -> bool {
         self.until.is_some_and(|until| until <= now)
     }

@@ -26,7 +26,7 @@ struct RulesFile {
 pub struct RuleSet {
     rules: Vec<Rule>,
     places: HashMap<RuleId, usize>,
-    /// The places of the wide rules over each root, by its short key.
+    /// The indexes in `rules` of the wide rules over each root, by its short key.
     over_root: HashMap<u64, Vec<usize>>,
     /// Likewise for the rules that give out credentials.
     grants_over_root: HashMap<u64, Vec<usize>>,
@@ -142,7 +142,7 @@ impl RuleSet {
         self.rules.is_empty() && self.obeyed.is_empty()
     }
 
-    /// Changes whenever the index must learn something.
+    /// Changes whenever the index needs an update.
     pub fn fingerprint(&self) -> Digest {
         let mut hasher = Hasher::default();
         for rule in &self.rules {

@@ -17,7 +17,7 @@ pub struct Erasure {
     pub time: Time,
     /// Why.
     pub reason: Option<String>,
-    /// False if it only records further copies of what was erased before. Nobody obeys such a one.
+    /// False if it only records more copies of content that was erased before. Peers do not act on those.
     pub is_order: bool,
     /// The crawls and other roots that lose blocks, by their digests.
     pub roots: Vec<Digest>,
@@ -36,7 +36,7 @@ signed_node!(
 );
 
 impl Erasure {
-    /// The same in parts that are small enough to sign.
+    /// Splits it into parts that each fit a block.
     pub fn into_parts(mut self) -> Vec<Self> {
         self.roots.truncate(MAX_DIGESTS);
         let lists = [&mut self.captures, &mut self.bodies, &mut self.blocks].map(std::mem::take);
