@@ -30,7 +30,7 @@ pub use self::error::ChangesError;
 pub use self::history::{Disagreement, History, HistoryCapture, history};
 pub use self::judge::wall::is_login_page;
 pub use self::outline::needs_outline;
-pub use self::outline::page::{Filtering, PageOutcome, PageRequest, fresh_page, kept_page};
+pub use self::outline::page::{PageOutcome, PageRequest, fresh_page, kept_page};
 pub use self::outline::update::{check_outline, outline_batches, update_outline};
 pub use self::seen::{Seen, SeenBy, seen};
 pub use self::sources::Sources;

@@ -73,10 +73,8 @@ fn count_languages(view: &View, key: &str, sum: &mut Bias, advance: &mut dyn FnM
             let capture = view.capture_in(&row)?;
             host.requests += u64::from(capture.request.is_some());
             let is_page = |it: &Memento| it.status == 200 && it.media_type().is_some() && it.may_be_html();
-            view.memento(row.clone(), capture)?
-                .filter(is_page)
-                .map(|it| view.declared_language(&it))
-                .transpose()
+            let page = view.memento(row.clone(), capture)?.filter(is_page);
+            page.map(|it| view.declared_language(&it)).transpose()
         };
         let language = match Error::if_available(read())? {
             Some(Some(language)) => language,

@@ -139,7 +139,7 @@ pub fn query(view: &View, query: &CdxQuery, base: &str) -> Result<CdxPage> {
     let (mut page, mut lines, mut last) = (CdxPage::default(), 0, None);
     if let Sort::Closest(time) = query.sort {
         let (rows, examined, looked_back) = Default::default();
-        for row in (Nearest { view: view, query, range, time, limit, rows, examined, looked_back }).find()? {
+        for row in (Nearest { view, query, range, time, limit, rows, examined, looked_back }).find()? {
             query.write(&line_of(view, &row)?, &row, base, &mut page.text);
         }
         return Ok(page);

@@ -132,6 +132,7 @@ impl Sources<'_> {
         let document =
             document.map_or_else(|| document::hash_stored(held, self.store), |known| Ok(Some(known)))?;
         let content = held.body.as_ref().zip(document).filter(|_| held.status != Some(304));
+        let digest = capture.repeated_digest().or_else(|| held.body.as_ref().and(held.declared_digest()));
         Ok(Summary {
             cid,
             url: capture.url.clone(),
@@ -141,10 +142,7 @@ impl Sources<'_> {
             request: capture.request_key(),
             language: answer.language.clone(),
             negotiated: capture.request.as_ref().map(|_| [capture.negotiated]),
-            declared_digest: capture
-                .repeated_digest()
-                .or_else(|| held.body.as_ref().and(held.declared_digest()))
-                .map(|it| it.to_string()),
+            declared_digest: digest.map(|it| it.to_string()),
             is_revisit: capture.is_revisit(),
             is_crawler_record: is_crawler_record(&capture.url, held.media_type.as_deref()),
             content: content.map(|(body, document)| Content {
@@ -192,12 +190,8 @@ impl Sources<'_> {
                     self.summarize_with(*cid, &capture, *document, Capture::with_true_head)?,
                 ))
             };
-            chunk
-                .par_iter()
-                .map(summarize_one)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .try_for_each(|found| found.and_then(|(key, it)| each(key, it)))?;
+            let found: Vec<_> = chunk.par_iter().map(summarize_one).collect();
+            found.into_iter().try_for_each(|found| found.and_then(|(key, it)| each(key, it)))?;
         }
     }
 

@@ -69,11 +69,8 @@ pub fn compare_entries(sources: &Sources, sides: [&[Cid]; 2], each: &mut EachVer
                 .ok_or_else(|| LedgerEntryMismatch.because("an entry is malformed"))?;
             selection::admit(&mut case[usize::from(ranked[key.len()])], Committed { cid, entry, extractor });
         }
-        let result =
-            decide(
-                &case,
-                |old, new| Ok(Error::if_available(judge_by_content(sources, old, new))?.flatten()),
-            )?;
+        let by_content = |old: &_, new: &_| Error::if_available(judge_by_content(sources, old, new));
+        let result = decide(&case, |old, new| Ok(by_content(old, new)?.flatten()))?;
         result.and_then(|result| worst.push(result)).map_or(Ok(()), &mut *each)?;
     }
     worst.finish().map_or(Ok(()), each)
@@ -105,10 +102,8 @@ fn sort_entries(sources: &Sources, side: u8, root: &Cid, rows: &mut Sorter) -> R
                 .because(format!("the entries of {root} are keyed, so only its content can be compared")));
         }
         let (hash, entries) = (statement.hash()?, Entries::read(sources.store, statement)?);
-        LedgerEntryMismatch.unless(
-            recorded.attestation(sources.store)?.root == *root,
-            "the index names another crawl's batch",
-        )?;
+        let is_of_root = recorded.attestation(sources.store)?.root == *root;
+        LedgerEntryMismatch.unless(is_of_root, "the index names another crawl's batch")?;
         for entry in entries.iter() {
             let entry = entry?;
             let (cid, extractor) = (hash.cid(Codec::DagCbor, &entry.capture.0), statement.extractor);
@@ -117,10 +112,8 @@ fn sort_entries(sources: &Sources, side: u8, root: &Cid, rows: &mut Sorter) -> R
             }
             let rank = Committed { cid, entry, extractor }.rank();
             let key = [&entry.url.0[..], &entry.request, &[side], &rank].concat();
-            rows.push(
-                &key,
-                &cbor::encode(&Row { cid, entry: entry.to_bytes().to_vec().into(), extractor })?,
-            )?;
+            let row = Row { cid, entry: entry.to_bytes().to_vec().into(), extractor };
+            rows.push(&key, &cbor::encode(&row)?)?;
         }
     }
     Ok(())

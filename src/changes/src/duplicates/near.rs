@@ -150,21 +150,15 @@ fn measure_pairs(
     let (mut pairs, mut count) = (Sorter::new(sources.scratch), 0);
     while candidates.peek_key().is_some() {
         let mut chunk = Vec::new();
-        while let Some(key) = candidates
-            .peek_key()
-            .and_then(<[u8]>::first_chunk::<8>)
-            .copied()
-            .filter(|_| chunk.len() < 8 * CHUNK)
+        while chunk.len() < 8 * CHUNK
+            && let Some(key) = candidates.peek_key().and_then(<[u8]>::first_chunk::<8>).copied()
         {
             while candidates.next_under(&key)?.is_some() {}
             chunk.push([u64::from_be_bytes(key) >> 32, u64::from_be_bytes(key) & 0xffff_ffff]);
         }
         sources.observer.advance("measuring pairs", chunk[0][0], sketches.ends.len() as u64);
-        for pair in chunk
-            .par_iter()
-            .map(|numbers| measure_pair(sources, sketches, *numbers, least))
-            .collect::<Vec<_>>()
-        {
+        let measured = chunk.par_iter().map(|numbers| measure_pair(sources, sketches, *numbers, least));
+        for pair in measured.collect::<Vec<_>>() {
             let Some(pair) = pair? else { continue };
             let most_first = !((pair.similarity * 1e4) as u16);
             pairs.push(&most_first.to_be_bytes(), &cbor::encode(&pair)?)?;
@@ -206,11 +200,8 @@ fn min_hashes(shingles: &[u32]) -> [u32; HASHES] {
     let seeds: [u64; HASHES] = std::array::from_fn(|index| mix(index as u64 + 1));
     seeds.map(|seed| {
         let (factor, offset) = (seed as u32 | 1, (seed >> 32) as u32);
-        shingles
-            .iter()
-            .map(|shingle| shingle.wrapping_mul(factor).wrapping_add(offset))
-            .min()
-            .unwrap_or_default()
+        let permuted = shingles.iter().map(|shingle| shingle.wrapping_mul(factor).wrapping_add(offset));
+        permuted.min().unwrap_or_default()
     })
 }
 

@@ -83,10 +83,8 @@ pub(crate) fn are_variants(sources: &Sources, a: &Summary, b: &Summary) -> Resul
     if a.document() == b.document() || [a, b].iter().any(|it| it.state() != PageState::Served) {
         return Ok(false);
     }
-    Ok(sources
-        .read(a)?
-        .zip(sources.read(b)?)
-        .is_some_and(|bodies| variation([a, b], &bodies.into()).is_some()))
+    let bodies = sources.read(a)?.zip(sources.read(b)?);
+    Ok(bodies.is_some_and(|bodies| variation([a, b], &bodies.into()).is_some()))
 }
 
 fn by_content(

@@ -20,13 +20,6 @@ pub struct PageRequest<'a> {
     pub positions: Range<u64>,
 }
 
-/// Whether any access rule or erasure exists.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Filtering {
-    Off,
-    On,
-}
-
 pub enum PageOutcome {
     Found(History),
     /// The row at this position no longer matches its capture.
@@ -66,7 +59,7 @@ struct Reader<'a> {
 pub fn kept_page(
     sources: &Sources,
     page: &PageRequest,
-    filtering: Filtering,
+    has_rules: bool,
     cached: impl FnOnce(String, &dyn Fn() -> Result<Shown>) -> Result<Arc<Shown>>,
 ) -> Result<PageOutcome> {
     let url = urlkey::hash(page.url);
@@ -75,7 +68,7 @@ pub fn kept_page(
         return Ok(PageOutcome::Unavailable);
     }
     let kept = Rows::Kept(sources.catalog.index, url);
-    let has_rules = filtering == Filtering::On;
+
     let name = format!("outline {url} {:?}", (head.next_entry, head.next_capture));
     let paged = if ((has_rules && head.totals.lacks_some)
         || sources.catalog.may_hide_on_host_of(page.url, has_rules)?)

@@ -158,10 +158,9 @@ impl HtmlReport {
                     chunk.push(cbor::decode(&row)?);
                 }
                 if chunk.len() == DIFFS_AT_ONCE || taken == *count {
-                    let items = std::mem::take(&mut chunk)
-                        .par_iter()
-                        .map(|row| item(sources, row, sum.ledger_only))
-                        .collect::<Vec<_>>();
+                    let items: Vec<_> =
+                        chunk.par_iter().map(|row| item(sources, row, sum.ledger_only)).collect();
+                    chunk.clear();
                     items.into_iter().try_for_each(|item| write(item?))?;
                     sources.observer.advance("writing the report", done, self.count);
                 }

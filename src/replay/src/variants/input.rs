@@ -6,6 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use warchain_formats::warc::Fields;
 
+/// Headers that differ between a page and its subresources, so they are never carried in an address.
+const PER_REQUEST_HEADERS: [&str; 6] =
+    ["accept", "origin", "referer", "range", "x-requested-with", "sec-fetch-"];
+
 /// A part of a request that may decide its response.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "name", rename_all = "lowercase")]
@@ -42,10 +46,6 @@ impl fmt::Display for Input {
         }
     }
 }
-
-/// Headers that differ between a page and its subresources, so they are never carried in an address.
-const PER_REQUEST_HEADERS: [&str; 6] =
-    ["accept", "origin", "referer", "range", "x-requested-with", "sec-fetch-"];
 
 /// What a request sent, and the cookies that its response set.
 pub(crate) struct Inputs {

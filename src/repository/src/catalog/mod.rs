@@ -87,8 +87,8 @@ impl Catalog<'_> {
     /// Up to `limit` captures whose body has this SHA-256, by time.
     pub fn captures_with_body(&self, sha256: &Digest, limit: usize) -> Result<Vec<(Cid, Capture)>> {
         let mut found = BTreeMap::new();
-        for holder in self.find_by_body(sha256)?.take(limit) {
-            let (_, cid, capture) = holder?;
+        for row in self.find_by_body(sha256)?.take(limit) {
+            let (_, cid, capture) = row?;
             found.insert((capture.time, cid), (cid, capture));
         }
         Ok(found.into_values().collect())

@@ -42,10 +42,8 @@ impl Catalog<'_> {
             Ok((urlkey::hash(&capture.url) == hash && fits(&capture)?).then_some((cid, capture)))
         };
         for same_second in found_postings.chunk_by(|a, b| a.value == b.value) {
-            let found = same_second
-                .iter()
-                .map(|posting| Error::if_available(read(posting)))
-                .collect::<Result<Vec<_>>>()?;
+            let found = same_second.iter().map(|posting| Error::if_available(read(posting)));
+            let found = found.collect::<Result<Vec<_>>>()?;
             if let Some(latest) =
                 found.into_iter().flatten().flatten().max_by_key(|(cid, capture)| (capture.time, *cid))
             {

@@ -60,11 +60,8 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
         for cid in [Some(file.content), file.original].into_iter().flatten() {
             changes.set(FILES, [cid.to_bytes(), root.to_bytes()].concat(), b"");
         }
-        changes.set(
-            INPUTS,
-            [&file.sha256.0[..], &root.to_bytes()].concat(),
-            cbor::encode(&(file.content, &file.name))?,
-        );
+        let key = [&file.sha256.0[..], &root.to_bytes()].concat();
+        changes.set(INPUTS, key, cbor::encode(&(file.content, &file.name))?);
     }
     let (mut digests, mut urls, mut to_count) =
         (HashSet::new(), RowWriter::of_crawl(number), BTreeSet::new());

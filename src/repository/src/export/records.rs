@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use warchain_common::digest::Hasher;
 use warchain_common::text::{counted, printable};
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;
@@ -32,7 +33,7 @@ pub(super) fn write_records(
     let (streams, warnings) = streams(exporter)?;
     let total =
         streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
-    let mut output = CountingWriter { output, bytes: 0 };
+    let mut output = CountingWriter { output, bytes: 0, hasher: None };
     let (mut written, mut done, mut junk_bytes, mut unusable, mut repaired) =
         (Written { items: 0, warnings }, 0, 0, 0, 0);
     for stream in streams {
@@ -173,11 +174,15 @@ fn head_for_arc(record: &Record, length: u64) -> Vec<u8> {
 pub(super) struct CountingWriter<W> {
     pub output: W,
     pub bytes: u64,
+    pub hasher: Option<Hasher>,
 }
 
 impl<W: Write> Write for CountingWriter<W> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.output.write(buffer).inspect(|length| self.bytes += *length as u64)
+        let length = self.output.write(buffer)?;
+        self.bytes += length as u64;
+        self.hasher.iter_mut().for_each(|hasher| hasher.update(&buffer[..length]));
+        Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {

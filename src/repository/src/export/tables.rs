@@ -111,14 +111,12 @@ pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written>
 }
 
 fn index_line(cid: &Cid, capture: &Capture, offset: u64, length: u64) -> String {
+    let of_body = || Some(format!("sha256:{}", capture.body.as_ref()?.sha256));
     let fields = IndexFields {
         url: &capture.url,
         mime: if capture.is_revisit() { Some("warc/revisit") } else { capture.media_type.as_deref() },
         status: capture.status.map(|status| status.to_string()),
-        digest: capture
-            .payload_digest
-            .clone()
-            .or_else(|| Some(format!("sha256:{}", capture.body.as_ref()?.sha256))),
+        digest: capture.payload_digest.clone().or_else(of_body),
         method: capture.request.as_ref().and_then(|request| request.method.as_deref()),
         length: length.to_string(),
         offset: offset.to_string(),

@@ -77,27 +77,12 @@ fn add<T>(zip: &mut Zip, path: &str, write: impl FnOnce(&mut dyn Write) -> Resul
     let options =
         SimpleFileOptions::default().compression_method(method).large_file(!path.ends_with(".json"));
     zip.start_file(path, options).map_err(|cause| Error::Output(cause.into()))?;
-    let mut entry = CountingWriter { output: HashingWriter { zip, hasher: Hasher::default() }, bytes: 0 };
+    let mut entry = CountingWriter { output: zip, bytes: 0, hasher: Some(Hasher::default()) };
     let done = write(&mut entry)?;
-    let hash = format!("sha256:{}", entry.output.hasher.finish());
+    let hash = format!("sha256:{}", entry.hasher.unwrap_or_default().finish());
     Ok((done, json!({ "name": path.rsplit('/').next(), "path": path, "hash": hash, "bytes": entry.bytes })))
 }
 
 fn write_json(output: &mut dyn Write, value: &Value) -> Result<()> {
     output.write_all(format!("{value}\n").as_bytes()).map_err(Error::Output)
-}
-
-struct HashingWriter<'a> {
-    zip: &'a mut Zip,
-    hasher: Hasher,
-}
-
-impl Write for HashingWriter<'_> {
-    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.zip.write(buffer).inspect(|length| self.hasher.update(&buffer[..*length]))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.zip.flush()
-    }
 }

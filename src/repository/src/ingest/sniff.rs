@@ -15,6 +15,7 @@ use crate::package::zip_entries::UnpackBudget;
 const SNIFF_BYTES: u64 = 256 << 10;
 /// More than it takes to recognise a record's start.
 const OVERLAP_BYTES: usize = 256;
+const SEARCHED_BYTES: usize = 1 << 20;
 
 /// Why an input cannot be put as an archive.
 #[derive(Debug, thiserror::Error)]
@@ -109,8 +110,6 @@ pub(crate) enum Kind {
     Wacz,
     Document(Document),
 }
-
-const SEARCHED_BYTES: usize = 1 << 20;
 
 /// Says why a ZIP file cannot be put, if it cannot.
 pub(crate) fn check_zip(span: &Span, name: &str) -> io::Result<Result<(), Rejection>> {

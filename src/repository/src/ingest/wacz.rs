@@ -81,10 +81,8 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         };
         self.budget = zip.budget;
         if let Some(cause) = entries.fault() {
-            self.damage(
-                &format!("{label}: offset {}", span.len()),
-                format!("the ZIP directory cannot be read, as when a file is truncated ({cause})"),
-            );
+            let cause = format!("the ZIP directory cannot be read, as when a file is truncated ({cause})");
+            self.damage(&format!("{label}: offset {}", span.len()), cause);
             // A WACZ stores its .warc.gz files as they are, so their members are found without any header.
             if sniff::has_gzipped_record(span).context("read", label)? {
                 let (content, _) = self.pipeline.store_container(span, Compression::Gzip, label)?;

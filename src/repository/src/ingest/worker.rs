@@ -173,11 +173,8 @@ fn payload_matches(record: &Record, declared: &DeclaredDigest, body: Option<&Bod
     let mut readings = vec![0, usize::from(encodings.first() == Some(&Encoding::Chunked)), encodings.len()];
     readings.dedup();
     for undone in readings {
-        if declared.matches(body::reader(
-            record.payload.reader(),
-            record.payload.len(),
-            &encodings[..undone],
-        )?)? {
+        let decoded = body::reader(record.payload.reader(), record.payload.len(), &encodings[..undone])?;
+        if declared.matches(decoded)? {
             return Ok(true);
         }
     }

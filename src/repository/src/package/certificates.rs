@@ -77,10 +77,8 @@ impl Chain {
 
     fn has_dns_name(&self, domain: &str) -> bool {
         let Ok(Some((_, names))) = self.first.tbs_certificate.get::<SubjectAltName>() else { return false };
-        names
-            .0
-            .iter()
-            .any(|it| matches!(it, GeneralName::DnsName(it) if it.as_str().eq_ignore_ascii_case(domain)))
+        let mut names = names.0.iter();
+        names.any(|it| matches!(it, GeneralName::DnsName(it) if it.as_str().eq_ignore_ascii_case(domain)))
     }
 
     /// Checks that a trusted root certified `domain` at `time`.

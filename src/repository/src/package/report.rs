@@ -97,10 +97,8 @@ impl Package {
     pub fn findings(&self) -> impl Iterator<Item = (&str, Option<PackageFaultKind>, String)> {
         use SignatureStatus::{Anonymous, Verified};
         let doubtful = self.signature.iter().filter(|it| !matches!(it.status, Verified | Anonymous));
-        self.faults
-            .iter()
-            .map(|fault| (&*fault.path, Some(fault.kind), fault.kind.cause()))
-            .chain(doubtful.map(|signature| (DIGEST_ENTRY, None, signature.to_string())))
+        let faults = self.faults.iter().map(|fault| (&*fault.path, Some(fault.kind), fault.kind.cause()));
+        faults.chain(doubtful.map(|signature| (DIGEST_ENTRY, None, signature.to_string())))
     }
 }
 

@@ -40,6 +40,9 @@ const STATUS_CODES: [&str; 7] = ["401", "403", "404", "410", "500", "502", "503"
 /// Words that may surround a status code in a heading.
 const STATUS_WORDS: &str = "http status code error oops page file not found unauthorized forbidden gone \
     internal server bad gateway service unavailable hiba fehler erreur errore erro fout błąd ошибка";
+pub(crate) const SENTENCE_ENDS: [char; 6] = ['.', '?', '!', '。', '।', '۔'];
+pub(crate) const ASKS_FOR_PASSWORD: &str = "it asks for a password";
+pub(crate) const DECLARES_PAYWALL: &str = "it declares a paywall";
 
 /// The first phrase of `lists` that is in `text`, unless it is in `but_not_in` too.
 pub fn phrase_in(lists: &[&[&'static str]], text: &str, but_not_in: &str) -> Option<&'static str> {
@@ -61,10 +64,6 @@ pub fn status_in(heading: &str) -> Option<&'static str> {
         })
     })
 }
-
-pub(crate) const SENTENCE_ENDS: [char; 6] = ['.', '?', '!', '。', '।', '۔'];
-pub(crate) const ASKS_FOR_PASSWORD: &str = "it asks for a password";
-pub(crate) const DECLARES_PAYWALL: &str = "it declares a paywall";
 
 pub(crate) fn says(phrase: &str) -> String {
     format!("it says \"{phrase}\"")

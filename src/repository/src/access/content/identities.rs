@@ -10,7 +10,7 @@ use warchain_store::{Cid, Store};
 
 use super::plain_files::{PlainFile, any_record};
 use super::records::{RecordHead, RecordReader, StoredRecord};
-use super::roots::{is_blank_body, readable};
+use super::roots::{BLANKS, readable};
 use crate::access::for_each_capture;
 use crate::catalog::Catalog;
 
@@ -112,5 +112,5 @@ fn of_head(head: &RecordHead) -> Option<Identity> {
 }
 
 fn of_bytes(sha256: &Digest) -> Option<u64> {
-    (!is_blank_body(sha256)).then(|| sha256.short_key())
+    (!BLANKS.contains(sha256)).then(|| sha256.short_key())
 }

@@ -9,6 +9,14 @@ use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::Node;
 use warchain_store::{Cid, Codec, HashKind, Store};
 
+/// A digest does not name its hash function, so each is tried.
+pub(crate) const HASHES: [HashKind; 3] = [HashKind::Sha2_256, HashKind::Blake2b256, HashKind::Blake3];
+/// The empty payload and the usual ends of records, which all files share and which show nothing.
+pub(crate) static BLANKS: LazyLock<HashSet<Digest>> = LazyLock::new(|| {
+    let blanks = ["", "\n", "\n\n", "\r\n", "\r\n\r\n"];
+    blanks.iter().flat_map(|blank| HASHES.map(|hash| Digest(hash.digest(blank.as_bytes())))).collect()
+});
+
 /// The roots whose blocks may be here.
 pub struct StoredRoots {
     /// Crawls, and pins other than captures and collections. Each is public unless a rule covers it.
@@ -23,7 +31,7 @@ impl StoredRoots {
     }
 }
 
-/// Calls `each` with the captures of a crawl, or the one capture, that are here, and returns whether all were.
+/// Calls `each` with the stored captures of a crawl, or with a single one. Returns whether all were here.
 pub fn for_each_capture(
     store: &Store,
     root: &Cid,
@@ -56,21 +64,8 @@ pub fn is_all_derived(store: &Store, root: &Cid) -> Result<bool> {
     Ok(readable(Crawl::read(store, root))?.is_some_and(|crawl| crawl.captures.count == 0))
 }
 
-/// A digest does not name its hash function, so each is tried.
-pub(crate) const HASHES: [HashKind; 3] = [HashKind::Sha2_256, HashKind::Blake2b256, HashKind::Blake3];
-
-/// The empty payload and the usual ends of records, which all files share and which show nothing.
-pub(crate) static BLANKS: LazyLock<HashSet<Digest>> = LazyLock::new(|| {
-    let blanks = ["", "\n", "\n\n", "\r\n", "\r\n\r\n"];
-    blanks.iter().flat_map(|blank| HASHES.map(|hash| Digest(hash.digest(blank.as_bytes())))).collect()
-});
-
 pub(crate) fn is_blank(cid: &Cid) -> bool {
-    is_blank_body(&Digest::in_cid(cid))
-}
-
-pub(crate) fn is_blank_body(digest: &Digest) -> bool {
-    BLANKS.contains(digest)
+    BLANKS.contains(&Digest::in_cid(cid))
 }
 
 /// Calls `each` on every block under `roots`. Returns whether all their nodes could be read.

@@ -104,18 +104,11 @@ impl Message {
     fn new(head: &RecordHead, mut cookies: Vec<Cookie>) -> Self {
         cookies.truncate(MAX_COOKIES);
         let unwrapped = |id: std::borrow::Cow<str>| urlkey::unwrapped(&id).to_owned();
-        Self {
-            url: head.url.clone(),
-            id: head.fields.get("WARC-Record-ID").map(unwrapped),
-            concurrent_to: head
-                .fields
-                .all("WARC-Concurrent-To")
-                .take(WINDOW_RECORDS)
-                .map(unwrapped)
-                .collect(),
-            time: if cookies.is_empty() { Time::default() } else { head.time() },
-            cookies,
-        }
+        let concurrent = head.fields.all("WARC-Concurrent-To").take(WINDOW_RECORDS);
+        let (id, concurrent_to) =
+            (head.fields.get("WARC-Record-ID").map(unwrapped), concurrent.map(unwrapped).collect());
+        let time = if cookies.is_empty() { Time::default() } else { head.time() };
+        Self { url: head.url.clone(), id, concurrent_to, time, cookies }
     }
 
     /// Removes and returns its matching request or response.

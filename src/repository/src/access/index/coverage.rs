@@ -232,12 +232,8 @@ impl<'a> Coverage<'a> {
     pub fn finish(&mut self, prefix: Option<&UrlPrefix>) -> Result<()> {
         let (store, mut done) = (self.catalog.store, HashSet::new());
         self.expand_bodies()?;
-        while let Some(root) = self
-            .roots
-            .iter()
-            .chain(&self.derived_roots)
-            .copied()
-            .find(|root| self.is_within(root) && done.insert(*root))
+        while let Some(&root) =
+            self.roots.iter().chain(&self.derived_roots).find(|it| self.is_within(it) && done.insert(**it))
         {
             let Some(crawl) = readable(Crawl::read(store, &root))? else { continue };
             let (mut derived, mut files) = (HashSet::new(), Vec::new());

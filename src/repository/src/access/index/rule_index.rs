@@ -50,10 +50,7 @@ impl RuleIndex<'_> {
             wide.flat_map(|rule| &rule.roots).chain(&stored.kept).try_for_each(|root| self.walk(root))?;
             CopyIndex(self.0).resolve(rule_set, stored)?;
         }
-        rule_set
-            .obeyed
-            .iter()
-            .try_for_each(|(id, tombstone)| self.mark_hosts(id, &tombstone.content.captures))
+        rule_set.obeyed.iter().try_for_each(|(id, it)| self.mark_hosts(id, &it.content.captures))
     }
 
     fn record_kept(self, stored: &StoredRoots) -> Result<()> {
@@ -164,10 +161,8 @@ impl RuleIndex<'_> {
             let new = work.values_mut().filter(|(rule, _, coverage)| {
                 new_rules.contains(&rule.id) && rule.withholds() && coverage.is_within(root)
             });
-            self.add_plain_files(
-                root,
-                new.map(|(rule, prefix, coverage)| (rule.id, prefix.as_ref(), coverage)).collect(),
-            )?;
+            let new = new.map(|(rule, prefix, coverage)| (rule.id, prefix.as_ref(), coverage));
+            self.add_plain_files(root, new.collect())?;
         }
         for root in unread {
             let is_whole = for_each_capture(self.0.store, root, |cid, capture| {
