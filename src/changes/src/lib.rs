@@ -1,36 +1,38 @@
 //! What changed between captures, and which captures repeat each other.
 //!
-//! Pages differ on every fetch, so the question is always whether the article did. Where that is in
-//! doubt the answer is `edited`: a missed edit is worse than a false alarm.
+//! Each question is a function over [`Sources`]: start at [`compare()`]. Pages differ on every fetch, so what
+//! counts is whether the article changed. In doubt the answer is `edited`, as a missed edit is the worse error.
+//!
+//! To add a verdict, add it to [`Verdict`] and its `properties` in `verdict.rs`, and return it from `judge/`.
+//! Counts, flags and reports follow from that. The web pages have their own labels, in `verdicts.js`.
 
-mod align;
-mod catch_all;
+mod captures;
 mod compare;
-mod crawler_records;
-mod cut_short;
 mod diff;
 mod duplicates;
+mod error;
 mod history;
-mod holdings;
 mod judge;
-mod known;
-mod ledger_only;
-mod near;
 mod outline;
 pub mod report;
 mod seen;
-mod sighting;
-mod standing;
-mod wall;
-mod words;
+mod sources;
+mod text;
+mod verdict;
 
-pub use self::compare::{Compared, Counts, Pairing};
-pub use self::diff::{Change, Difference, Passage, Segment};
-pub use self::duplicates::{Copy, Duplicates, Group};
-pub use self::history::{Disagreement, History, Visit};
-pub use self::holdings::Holdings;
-pub use self::judge::Verdict;
-pub use self::near::{DEFAULT_SIMILARITY, NearPair};
-pub use self::outline::{Page, Paged, Screening};
-pub use self::seen::{Holder, Seen};
-pub use self::wall::is_login_page;
+pub use self::compare::compare;
+pub use self::compare::ledger_only::compare_entries;
+pub use self::compare::result::{Compared, Counts, UrlVerdict};
+pub use self::diff::{Difference, diff};
+pub use self::duplicates::near::{DEFAULT_SIMILARITY, NearPair, near_duplicates};
+pub use self::duplicates::{DuplicateCopy, DuplicateGroup, Duplicates, duplicates};
+pub use self::error::ChangesError;
+pub use self::history::{Disagreement, History, HistoryCapture, history};
+pub use self::judge::wall::is_login_page;
+pub use self::outline::needs_outline;
+pub use self::outline::page::{PageOutcome, PageRequest, fresh_page, kept_page};
+pub use self::outline::update::{check_outline, outline_batches, update_outline};
+pub use self::seen::{Seen, SeenBy, seen};
+pub use self::sources::Sources;
+pub use self::text::word_diff::{Change, Passage, Segment};
+pub use self::verdict::Verdict;

@@ -4,12 +4,13 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use warchain_common::text::{excerpt, starts_with};
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use warchain_store::Cid;
 
+use crate::ReplayError::InvalidReplayAddress;
 use crate::{Variant, timestamp, whole_url};
 
-/// What cannot stand in a header or between angle brackets.
+/// Characters that must be escaped in a header or between angle brackets.
 const UNSAFE_IN_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\');
 
 const MODIFIERS: [(&str, Modifier); 13] = [
@@ -28,7 +29,7 @@ const MODIFIERS: [(&str, Modifier); 13] = [
     ("sw_", Modifier::Script),
 ];
 
-/// What a memento is wanted as.
+/// How a memento is to be served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Modifier {
     /// Rewritten, with the banner.
@@ -39,7 +40,7 @@ pub enum Modifier {
     BannerOnly,
     /// The body as it was.
     Identity,
-    /// Something that a page loads. HTML is left as it is.
+    /// A subresource, such as an image. HTML is not rewritten.
     Part,
     Style,
     Script,
@@ -53,9 +54,9 @@ impl Modifier {
 
 /// The start of a capture's digest, which tells it from others of the same second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pin([u8; 6]);
+pub struct CapturePin([u8; 6]);
 
-impl Pin {
+impl CapturePin {
     pub fn of(capture: &Cid) -> Self {
         Self(std::array::from_fn(|at| Digest::in_cid(capture).0[at]))
     }
@@ -67,13 +68,13 @@ impl Pin {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
-    /// `None` asks the TimeGate.
+    /// `None` for a TimeGate request.
     pub time: Option<Time>,
     /// Whether the timestamp has all its digits.
     pub is_precise: bool,
     modifier: &'static (&'static str, Modifier),
     pub variant: Variant,
-    pub pin: Option<Pin>,
+    pub pin: Option<CapturePin>,
     pub url: String,
 }
 
@@ -97,17 +98,15 @@ impl Address {
         let digits = &first[..first.len() - modifier.0.len()];
         if digits.ends_with('_') {
             let known = Vec::from_iter(MODIFIERS[1..].iter().map(|it| it.0)).join(", ");
-            return Err(Error::Refused(format!(
-                "{:?} ends in none of the modifiers {known}",
-                excerpt(first)
-            )));
+            return Err(InvalidReplayAddress
+                .because(format!("{:?} ends in none of the modifiers {known}", excerpt(first))));
         }
         // Some archives write milliseconds.
         let digits = digits.get(..14).filter(|_| digits.len() == 17).unwrap_or(digits);
         let time = (!digits.is_empty()).then(|| timestamp::target(digits)).transpose()?;
         let (mut variant, mut pin) = (Variant::default(), None);
         for token in tokens {
-            match Pin::parse(token) {
+            match CapturePin::parse(token) {
                 None => variant.read(token)?,
                 found => pin = found,
             }
@@ -119,7 +118,7 @@ impl Address {
         self.modifier.1
     }
 
-    /// Another URL, wanted at the same time and in the same way.
+    /// The address of another URL, with the same time, modifier and variant.
     pub fn leading_to(&self, url: &str) -> Self {
         Self { url: url.to_owned(), pin: None, ..self.clone() }
     }
@@ -129,7 +128,7 @@ impl Address {
     }
 }
 
-/// Takes off a first segment that is meant as a timestamp, even a wrong one.
+/// Splits off the first path segment if it looks like a timestamp, even a malformed one.
 fn split_stamp(text: &str) -> Option<(&str, &str)> {
     let (first, rest) = text.split_once('/').unwrap_or((text, ""));
     let date = first.split('~').next().unwrap_or_default();
@@ -141,7 +140,7 @@ fn split_stamp(text: &str) -> Option<(&str, &str)> {
     (!first.is_empty() && !is_scheme && !is_host && (precedes_url || is_stamp_like)).then_some((first, rest))
 }
 
-/// `url` as it may stand in a header.
+/// `url`, escaped for use in a header.
 pub fn escaped(url: &str) -> impl fmt::Display {
     utf8_percent_encode(url, UNSAFE_IN_URL)
 }

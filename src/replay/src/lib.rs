@@ -1,36 +1,32 @@
-//! Reading the archive as the web that it was: finding a URL's captures, choosing among them, and
-//! rewriting them to stay inside the archive.
+//! Replay: finding a URL's captures, choosing one, and rewriting its links to stay inside the archive.
 //!
-//! Nothing here keeps state about a reader. The time and the variant that a page was shown in are
-//! written into the addresses of its parts and links.
+//! Start at [`View`] and [`choose()`]. There is no session: time and variant travel in each [`Address`].
+//! A rule for choosing among captures goes in `Rank` in `choose/`, and a new kind of link in `rewrite/`.
 
 mod address;
 mod bias;
 pub mod cdx;
 mod choose;
-mod influence;
-mod loose;
+mod error;
 mod memento;
 mod query;
-mod range;
 mod request;
 pub mod rewrite;
-mod sample;
 mod search;
 pub mod timemap;
 pub mod timestamp;
-mod traits;
-mod variant;
+mod variants;
 mod view;
 
-pub use self::address::{Address, Modifier, Pin, escaped};
-pub use self::bias::{Bias, HostBias};
-pub use self::choose::{Ask, Caveat, Choice};
-pub use self::influence::{Influence, Input};
-pub use self::memento::Memento;
-pub use self::query::Match;
-pub use self::query::whole_url;
-pub use self::range::asked_range;
-pub use self::search::{Found, FoundUrl, Search};
-pub use self::variant::Variant;
-pub use self::view::{Blocks, Memory, View};
+pub use self::address::{Address, CapturePin, Modifier, escaped};
+pub use self::bias::{Bias, HostBias, bias};
+pub use self::choose::sample::influences;
+pub use self::choose::{Caveat, Choice, ReplayRequest, choose, choose_among, translations};
+pub use self::error::ReplayError;
+pub use self::memento::{Memento, requested_range};
+pub use self::query::{MatchType, whole_url};
+pub use self::search::{Found, FoundUrl, Search, search_urls};
+pub use self::variants::influence::Influence;
+pub use self::variants::input::Input;
+pub use self::variants::variant::Variant;
+pub use self::view::{FetchingBlocks, ReplayCache, View};

@@ -1,48 +1,46 @@
-//! The outline of a history: its captures by position, each with its version's number.
+//! History outlines: an index of a long history's captures and version numbers, so that it can be paged.
 //!
-//! A page needs both, and both follow from all that comes before it. So the index keeps the outline of
-//! each long history, as it is with nothing withheld. Verdicts are not kept: a page works out its own.
+//! A position and a version number depend on all earlier captures, so they are stored, with no access filter
+//! applied. Verdicts are not stored: each page computes its own.
 
-mod page;
+pub(crate) mod page;
 mod rows;
-mod update;
+pub(crate) mod update;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time};
-use warchain_repository::url_index::{OUTLINES, damaged};
+use warchain_repository::catalog::index_damaged;
+use warchain_repository::catalog::url_index::OUTLINES;
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
 use warchain_store::index::{Index, Order, Records};
 
 use self::rows::{Row, Totals};
-use crate::Holdings;
-
-pub use self::page::{Page, Paged, Screening};
+use crate::Sources;
 
 /// A URL's hash ‖ position → [`Row`].
 const ROWS: Records = Records("history rows");
 /// A URL's hash ‖ a version's key → its number.
 const VERSIONS: Records = Records("history versions");
 
-/// A history with more captures than this is long.
-const LONG: usize = 1000;
-/// Raise it when rows change, or what counts as a version does. Other outlines are then made anew.
+/// Only a history with more captures than this gets an outline.
+const LONG_HISTORY: usize = 1000;
+/// Raise it when rows or the definition of a version change. Older outlines are then rebuilt.
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Head {
     format: u32,
     totals: Totals,
-    /// The first places in the ledger's index and in the catalog that it has not taken in.
+    /// The first positions in the ledger's index and in the catalog that it does not cover yet.
     next_entry: (u32, u32),
     next_capture: (u32, u32),
     /// The chains of its commits, and whether each was trusted.
     chains: Vec<(Cid, bool)>,
 }
 
-/// Where an outline's rows are.
 enum Rows<'a> {
     Kept(&'a Index, Digest),
     InMemory(&'a [Row]),
@@ -53,7 +51,7 @@ fn row_key(url: &Digest, position: u64) -> Vec<u8> {
 }
 
 impl Rows<'_> {
-    /// Those of `positions` that there are.
+    /// The rows that exist among `positions`.
     fn read(&self, positions: Range<u64>) -> Result<Vec<Row>> {
         match self {
             Self::Kept(index, url) => {
@@ -82,32 +80,30 @@ impl Rows<'_> {
     }
 }
 
-impl Holdings<'_> {
-    /// `None` unless an outline is kept that was made with the same trust.
-    fn head(&self, url: &Digest) -> Result<Option<Head>> {
-        let head = self.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
-        let agrees = |(chain, was_trusted): &(Cid, bool)| self.trusted.contains(chain) == *was_trusted;
-        Ok(head.filter(|head| head.format == FORMAT && head.chains.iter().all(agrees)))
-    }
+/// `None` unless a stored outline was built with the same trusted chains.
+fn read_head(sources: &Sources, url: &Digest) -> Result<Option<Head>> {
+    let head = sources.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
+    let agrees = |(chain, was_trusted): &(Cid, bool)| sources.trusted.contains(chain) == *was_trusted;
+    Ok(head.filter(|head| head.format == FORMAT && head.chains.iter().all(agrees)))
+}
 
-    fn is_current(&self, url: &Digest, head: &Head) -> Result<bool> {
-        Ok(self.ledger.places_of_url(url, head.next_entry, 1)?.is_empty()
-            && self.catalog.places_of_url(url, head.next_capture, 1)?.is_empty())
-    }
+fn is_current(sources: &Sources, url: &Digest, head: &Head) -> Result<bool> {
+    Ok(sources.ledger.places_of_url(url, head.next_entry, 1)?.is_empty()
+        && sources.catalog.postings_of_url(url, head.next_capture, 1)?.is_empty())
+}
 
-    /// Whether a history is long, and its outline is missing or behind.
-    pub fn needs_outline(&self, url: &Digest) -> Result<bool> {
-        Ok(match self.head(url)? {
-            Some(head) => !self.is_current(url, &head)?,
-            None => {
-                self.ledger.places_of_url(url, (0, 0), LONG + 1)?.len() > LONG
-                    || self.catalog.places_of_url(url, (0, 0), LONG + 1)?.len() > LONG
-            }
-        })
-    }
+/// Whether a history is long, and its outline is missing or out of date.
+pub fn needs_outline(sources: &Sources, url: &Digest) -> Result<bool> {
+    Ok(match read_head(sources, url)? {
+        Some(head) => !is_current(sources, url, &head)?,
+        None => {
+            sources.ledger.places_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+                || sources.catalog.postings_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+        }
+    })
+}
 
-    fn kept_version(&self, url: &Digest, key: &Digest) -> Result<Option<u64>> {
-        let number = self.catalog.index.record(VERSIONS, &[url.0, key.0].concat())?;
-        number.map(|it| it.try_into().map(u64::from_be_bytes).map_err(|_| damaged())).transpose()
-    }
+fn kept_version(sources: &Sources, url: &Digest, key: &Digest) -> Result<Option<u64>> {
+    let number = sources.catalog.index.record(VERSIONS, &[url.0, key.0].concat())?;
+    number.map(|it| it.try_into().map(u64::from_be_bytes).map_err(|_| index_damaged())).transpose()
 }

@@ -6,16 +6,17 @@ use std::io::Write;
 
 use askama::Template;
 use indicatif::HumanCount;
+use rayon::prelude::*;
 use warchain_common::spill::Sorter;
 use warchain_common::text::{excerpt, printable};
-use warchain_common::{Error, Result, parallel};
+use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_store::dag::cbor::{self, Node};
-use warchain_store::parse_cid;
+use warchain_store::{Cid, parse_cid};
 
-use crate::{Change, Compared, Difference, Holdings, Pairing, Passage, Verdict};
+use crate::diff::diff;
+use crate::{Change, Compared, Difference, Passage, Sources, UrlVerdict, Verdict};
 
-/// No more text than this is shown of one diff.
 const MAX_SHOWN_BYTES: usize = 20_000;
 const DIFFS_AT_ONCE: usize = 32;
 
@@ -90,7 +91,7 @@ struct Heading<'a> {
 "#
 )]
 struct Item<'a> {
-    row: &'a Pairing,
+    row: &'a UrlVerdict,
     url: String,
     reason: Option<String>,
     article: Vec<Passage>,
@@ -107,19 +108,14 @@ pub struct HtmlReport {
 }
 
 impl HtmlReport {
-    /// A report that lists the URLs with these verdicts; by default, those that need a look.
-    pub fn new(holdings: &Holdings, only: &[Verdict]) -> Self {
-        let needs_a_look =
-            |verdict: &Verdict| verdict.is_change() || matches!(verdict, Verdict::Unknown | Verdict::Variant);
-        let listed = if only.is_empty() {
-            Verdict::all().iter().copied().filter(needs_a_look).collect()
-        } else {
-            only.to_vec()
-        };
-        Self { rows: Sorter::new(holdings.scratch), listed, count: 0 }
+    /// Lists the URLs with the verdicts in `only`; by default, the changed and the doubtful ones.
+    pub fn new(sources: &Sources, only: &[Verdict]) -> Self {
+        let by_default = Verdict::all().iter().copied().filter(|verdict| verdict.needs_review());
+        let listed = if only.is_empty() { by_default.collect() } else { only.to_vec() };
+        Self { rows: Sorter::new(sources.scratch), listed, count: 0 }
     }
 
-    pub fn push(&mut self, row: &Pairing) -> Result<()> {
+    pub fn push(&mut self, row: &UrlVerdict) -> Result<()> {
         if !self.listed.contains(&row.verdict) {
             return Ok(());
         }
@@ -132,7 +128,7 @@ impl HtmlReport {
     /// Shows at most `limit` URLs of each verdict.
     pub fn finish(
         self,
-        holdings: &Holdings,
+        sources: &Sources,
         names: [&str; 2],
         sum: &Compared,
         limit: u64,
@@ -147,15 +143,8 @@ impl HtmlReport {
             let is_listed = count > 0 && self.listed.contains(&verdict);
             Bar { verdict, count: HumanCount(count), percent: format!("{percent:.1}"), is_listed }
         };
-        write(
-            Head {
-                style: include_str!("report.css"),
-                names,
-                sum,
-                bars: sum.counts.iter().map(bar).collect(),
-            }
-            .to_string(),
-        )?;
+        let bars = sum.counts.iter().map(bar).collect();
+        write(Head { style: include_str!("report.css"), names, sum, bars }.to_string())?;
 
         let (mut rows, mut done) = (self.rows.finish()?, 0);
         for (&verdict, count) in
@@ -169,11 +158,11 @@ impl HtmlReport {
                     chunk.push(cbor::decode(&row)?);
                 }
                 if chunk.len() == DIFFS_AT_ONCE || taken == *count {
-                    let items = parallel::map(&std::mem::take(&mut chunk), |row| {
-                        item(holdings, row, sum.ledger_only)
-                    });
+                    let items: Vec<_> =
+                        chunk.par_iter().map(|row| item(sources, row, sum.ledger_only)).collect();
+                    chunk.clear();
                     items.into_iter().try_for_each(|item| write(item?))?;
-                    holdings.observer.advance("writing the report", done, self.count);
+                    sources.observer.advance("writing the report", done, self.count);
                 }
             }
         }
@@ -181,43 +170,33 @@ impl HtmlReport {
     }
 }
 
-fn item(holdings: &Holdings, row: &Pairing, ledger_only: bool) -> Result<String> {
-    let has_diff =
-        !ledger_only && matches!(row.verdict, Verdict::Edited | Verdict::Walled | Verdict::Furniture);
+fn item(sources: &Sources, row: &UrlVerdict, ledger_only: bool) -> Result<String> {
+    let has_diff = !ledger_only && row.verdict.has_diff();
     let (mut article, mut other) = match row.before.zip(row.after).filter(|_| has_diff) {
         Some((before, after)) => {
-            let captures = [Capture::read(holdings.store, &before)?, Capture::read(holdings.store, &after)?];
+            let captures = [Capture::read(sources.store, &before)?, Capture::read(sources.store, &after)?];
             let Difference { article, other, .. } =
-                holdings.diff((before, &captures[0]), (after, &captures[1]))?;
+                diff(sources, (before, &captures[0]), (after, &captures[1]))?;
             (article, other)
         }
         None => Default::default(),
     };
     let is_cut = [shorten(&mut article), shorten(&mut other)].contains(&true);
     let sides = [("Before", row.before, row.before_time), ("After", row.after, row.after_time)];
-    let time_of = |time: Option<warchain_common::Time>| {
-        time.map_or_else(|| "time unknown".into(), |it| it.whole_seconds().to_string())
+    let time_of =
+        |time: Option<Time>| time.map_or_else(|| "time unknown".into(), |it| it.whole_seconds().to_string());
+    let url = match &row.url {
+        Some(url) => printable(&excerpt(url)).into(),
+        None => format!("URL hash {}", row.url_hash),
     };
-    let item = Item {
-        row,
-        url: row
-            .url
-            .as_ref()
-            .map_or_else(|| format!("URL hash {}", row.url_hash), |url| printable(&excerpt(url)).into()),
-        reason: row.reason.as_ref().map(|reason| printable(reason).into()),
-        article,
-        other,
-        is_cut,
-        sides: sides
-            .into_iter()
-            .filter_map(|(label, cid, time)| Some((label, cid?.to_string(), time_of(time))))
-            .collect(),
-    };
-    Ok(item.to_string())
+    let reason = row.reason.as_ref().map(|reason| printable(reason).into());
+    let side = |(label, cid, time): (_, Option<Cid>, _)| Some((label, cid?.to_string(), time_of(time)));
+    let sides = sides.into_iter().filter_map(side).collect();
+    Ok(Item { row, url, reason, article, other, is_cut, sides }.to_string())
 }
 
-/// Drops what is past [`MAX_SHOWN_BYTES`], and tells whether there was any. No one segment takes
-/// over half, so that a long removal does not hide what was added in its place.
+/// Truncates to [`MAX_SHOWN_BYTES`], and returns whether it did. A segment gets at most half of that, so that
+/// a long removal cannot hide its replacement.
 fn shorten(passages: &mut Vec<Passage>) -> bool {
     let (mut left, mut is_cut) = (MAX_SHOWN_BYTES, false);
     for segment in passages.iter_mut().flatten() {

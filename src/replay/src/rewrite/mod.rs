@@ -34,7 +34,7 @@ const UNSAFE_IN_MARKUP: &AsciiSet = &CONTROLS
     .add(b'&')
     .add(b'`');
 
-/// Where a document's URLs are to lead.
+/// The archive prefixes and the base URL for one document's links.
 pub struct Links {
     /// For each [`Use`].
     prefixes: [String; 6],
@@ -62,7 +62,7 @@ impl Base {
 }
 
 impl Links {
-    /// `collection` is a path, such as `/web`. Links lead on in the variant `onward`.
+    /// `collection` is a path, such as `/web`. Subresources use the variant `parts`, and links use `onward`.
     pub fn new(collection: &str, time: Time, [parts, onward]: [&Variant; 2], url: &str) -> Self {
         let (time, parts) = (time.to_digits(), parts.to_string());
         let prefix = |modifier| match modifier {
@@ -86,12 +86,13 @@ impl Links {
             [] | [b'#', ..] => return,
             [a, b, ..] if is_slash(a) && is_slash(b) => ([scheme, ""], 0),
             // Above the root, `..` would climb out of the site.
-            [a, rest @ ..] if is_slash(a) => ([origin, "/"], 1 + climb("/", rest).1),
+            [a, rest @ ..] if is_slash(a) => ([origin, "/"], 1 + resolve_dot_segments("/", rest).1),
             [b'?', ..] => ([origin, path], 0),
             _ if starts_with(url, "http:") || starts_with(url, "https:") => (["", ""], 0),
             _ if has_scheme(url) => return,
             _ => {
-                let (folder, dropped) = climb(&path[..path.rfind('/').map_or(0, |at| at + 1)], url);
+                let (folder, dropped) =
+                    resolve_dot_segments(&path[..path.rfind('/').map_or(0, |at| at + 1)], url);
                 ([origin, folder], dropped)
             }
         };
@@ -127,8 +128,7 @@ pub fn rewrite_css(css: &[u8], links: &Links) -> Vec<u8> {
     links.rewritten(css, Held::Style)
 }
 
-/// A URL of a style sheet, without the escapes that would hide how it starts. The others stay, so
-/// that nothing can end its string, and no charset need be known.
+/// A CSS URL with its start unescaped. Later escapes stay, so its string cannot end early in any charset.
 fn with_plain_start(mut url: &[u8]) -> Vec<u8> {
     let mut plain = Vec::new();
     while let Some(first) = url.first().filter(|_| !matches!(plain.last(), Some(b'?' | b'#'))) {
@@ -151,7 +151,7 @@ fn has_scheme(url: &[u8]) -> bool {
 }
 
 /// Follows the `./` and `../` that start `url`. Returns the folder reached, and the bytes that they take.
-fn climb<'a>(mut folder: &'a str, url: &[u8]) -> (&'a str, usize) {
+fn resolve_dot_segments<'a>(mut folder: &'a str, url: &[u8]) -> (&'a str, usize) {
     let mut rest = url;
     loop {
         if let Some(after) = rest.strip_prefix(b"../").or((rest == b"..").then_some(b"")) {

@@ -5,7 +5,6 @@ mod tables;
 mod wacz;
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::Path;
 
 use warchain_common::text::counted;
@@ -16,7 +15,10 @@ use warchain_store::dag::cbor::Node;
 
 use crate::catalog::Catalog;
 
-/// What was written.
+pub use self::records::write_warc;
+pub use self::tables::{write_cdxj, write_csv};
+pub use self::wacz::write_wacz;
+
 #[derive(Debug, Default)]
 pub struct Written {
     /// Records, captures or rows, as the format counts.
@@ -24,22 +26,16 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
-/// Exports some crawls.
+/// The crawls to export. Each format is a function that takes this, in a file of its own.
 pub struct Exporter<'a> {
     pub catalog: Catalog<'a>,
     pub crawls: &'a [Cid],
-    /// A folder for temporary files.
     pub scratch: &'a Path,
     pub observer: &'a dyn Observer,
 }
 
 impl Exporter<'_> {
-    /// A .warc.gz with one gzip member for each record.
-    pub fn warc(&self, output: &mut dyn Write) -> Result<Written> {
-        self.write_records(output, |_, _| Ok(()))
-    }
-
-    /// Says so if any revisit's original is in none of the crawls.
+    /// A warning if any revisit's original is in none of the crawls.
     pub fn warning_of_revisits(&self) -> Result<Option<String>> {
         let (crawls, mut count) = (HashSet::<&Cid>::from_iter(self.crawls), 0);
         self.for_each_capture("finding originals", |_, capture| {

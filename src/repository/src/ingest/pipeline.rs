@@ -1,4 +1,4 @@
-//! Handing records to workers, and collecting what they made of them in the order of the input.
+//! Sending records to worker threads, and collecting their results in the order of the input.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -6,65 +6,49 @@ use std::path::Path;
 use std::thread::{Scope, ScopedJoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use warchain_common::parallel::joined;
 use warchain_common::spill::Sorter;
 use warchain_common::{Error, Observer, Result};
 use warchain_formats::warc::{Compression, Decompressor, Framer, Piece, PieceKind, Span};
 use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::{IoContext, Lane, Writer};
 
-use super::examine::{Examined, Examiner};
-use super::pairing::Pairing;
+use super::pairing::RequestPairing;
+use super::settings::IngestSettings;
 use super::warnings::{Finding, Warnings};
-use super::{Settings, joined};
+use super::worker::{Processed, RecordWorker};
 
 /// Neighbouring records go to one worker, so that they are compressed against each other.
 const JOB_BYTES: u64 = 1 << 20;
 const MAX_BYTES_IN_FLIGHT: u64 = 48 << 20;
-/// What a record weighs beside its bytes, so that a flood of tiny ones is bounded too.
+/// Added to each record's size, so that many tiny records are bounded too.
 const RECORD_OVERHEAD_BYTES: u64 = 1024;
-/// A record that is spooled to disk weighs no more than this, so that several can be worked on.
+/// The most that a spooled record counts for, so that several can be processed at once.
 const MAX_RECORD_WEIGHT: u64 = 12 << 20;
 
-type Reply = Result<Vec<Examined>>;
+type Reply = Result<Vec<Processed>>;
 
 struct Job {
     pieces: Vec<Piece>,
     reply: Sender<Reply>,
 }
 
-pub(super) struct Workers<'scope> {
-    jobs: Sender<Job>,
-    threads: Vec<ScopedJoinHandle<'scope, Result<()>>>,
-}
-
-impl<'scope> Workers<'scope> {
-    pub fn start<'env>(
-        scope: &'scope Scope<'scope, 'env>,
-        writer: &'env Writer,
-        settings: Settings<'env>,
-    ) -> Self {
-        let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
-        let start = |queue: Receiver<Job>| {
-            scope.spawn(move || {
-                let mut examiner = Examiner::new(writer, settings);
-                for job in queue {
-                    // Nobody listens once the put has failed.
-                    _ = job.reply.send(job.pieces.into_iter().map(|piece| examiner.examine(piece)).collect());
-                }
-                examiner.finish()
-            })
-        };
-        Self { jobs, threads: (0..settings.threads).map(|_| start(queue.clone())).collect() }
+fn work(queue: Receiver<Job>, mut worker: RecordWorker) -> Result<()> {
+    for job in queue {
+        // Sending fails only if the put has already failed.
+        _ = job.reply.send(job.pieces.into_iter().map(|piece| worker.process(piece)).collect());
     }
+    worker.finish()
 }
 
 /// The state of one put, across its inputs.
 pub(super) struct Pipeline<'a> {
-    pub settings: Settings<'a>,
+    pub settings: IngestSettings<'a>,
     /// For the blocks that no worker writes.
     pub lane: Lane<'a>,
     pub warnings: Warnings,
-    workers: Workers<'a>,
+    jobs: Sender<Job>,
+    workers: Vec<ScopedJoinHandle<'a, Result<()>>>,
     captures: Sorter,
     observer: &'a dyn Observer,
     total_bytes: u64,
@@ -72,35 +56,36 @@ pub(super) struct Pipeline<'a> {
     bytes_of_done_members: u64,
 }
 
-/// The state of one stream.
 struct Stream<'a> {
     label: &'a str,
     offset_name: &'a str,
     file: FileBuilder,
-    pairing: Pairing,
+    pairing: RequestPairing,
     in_flight: VecDeque<(Receiver<Reply>, u64)>,
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(
-        workers: Workers<'a>,
-        lane: Lane<'a>,
-        settings: Settings<'a>,
+    pub fn start(
+        scope: &'a Scope<'a, '_>,
+        writer: &'a Writer,
+        settings: IngestSettings<'a>,
         warnings: Warnings,
         (observer, total_bytes): (&'a dyn Observer, u64),
     ) -> Self {
-        let captures = Sorter::new(settings.scratch);
-        let (bytes_of_done_inputs, bytes_of_done_members) = (0, 0);
+        let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
+        let spawn = |queue| scope.spawn(move || work(queue, RecordWorker::new(writer, settings)));
+        let workers = (0..settings.threads).map(|_| spawn(queue.clone())).collect();
         Self {
             settings,
-            lane,
+            lane: writer.lane(),
             warnings,
+            jobs,
             workers,
-            captures,
+            captures: Sorter::new(settings.scratch),
             observer,
             total_bytes,
-            bytes_of_done_inputs,
-            bytes_of_done_members,
+            bytes_of_done_inputs: 0,
+            bytes_of_done_members: 0,
         }
     }
 
@@ -133,7 +118,7 @@ impl<'a> Pipeline<'a> {
         offset_name: &str,
         position: impl Fn(&R) -> u64,
     ) -> Result<Part> {
-        let (file, pairing) = (FileBuilder::new(self.settings.hash), Pairing::default());
+        let (file, pairing) = (FileBuilder::new(self.settings.hash), RequestPairing::default());
         let mut stream = Stream { label, offset_name, file, pairing, in_flight: VecDeque::new() };
         let mut framer = Framer::new(source, self.settings.scratch);
         let (mut pieces, mut weight) = (Vec::new(), 0);
@@ -156,7 +141,7 @@ impl<'a> Pipeline<'a> {
 
     fn send(&mut self, stream: &mut Stream, pieces: Vec<Piece>, weight: u64) -> Result<()> {
         let (reply, replied) = bounded(1);
-        self.workers.jobs.send(Job { pieces, reply }).map_err(|_| worker_lost())?;
+        self.jobs.send(Job { pieces, reply }).map_err(|_| worker_lost())?;
         stream.in_flight.push_back((replied, weight));
         while stream.in_flight.front().is_some_and(|(replied, _)| !replied.is_empty())
             || stream.in_flight.iter().map(|(_, weight)| weight).sum::<u64>() > MAX_BYTES_IN_FLIGHT
@@ -168,15 +153,15 @@ impl<'a> Pipeline<'a> {
 
     fn collect(&mut self, stream: &mut Stream) -> Result<()> {
         let Some((replied, _)) = stream.in_flight.pop_front() else { return Ok(()) };
-        for examined in replied.recv().map_err(|_| worker_lost())?? {
-            for part in examined.parts {
+        for processed in replied.recv().map_err(|_| worker_lost())?? {
+            for part in processed.parts {
                 stream.file.push(part, &mut self.lane)?;
             }
-            for finding in examined.findings {
+            for finding in processed.findings {
                 self.warnings
-                    .add(&format!("{}: {} {}", stream.label, stream.offset_name, examined.offset), finding);
+                    .add(&format!("{}: {} {}", stream.label, stream.offset_name, processed.offset), finding);
             }
-            stream.pairing.push(examined.role, &mut self.captures)?;
+            stream.pairing.push(processed.role, &mut self.captures)?;
         }
         Ok(())
     }
@@ -193,9 +178,9 @@ impl<'a> Pipeline<'a> {
 
     /// Waits for the workers' last blocks.
     pub fn finish(self) -> Result<(Sorter, Warnings)> {
-        drop(self.workers.jobs);
+        drop(self.jobs);
         self.lane.finish()?;
-        self.workers.threads.into_iter().try_for_each(joined)?;
+        self.workers.into_iter().try_for_each(joined)?;
         Ok((self.captures, self.warnings))
     }
 }

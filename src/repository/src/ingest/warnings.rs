@@ -1,4 +1,4 @@
-//! What a put has to say about its input.
+//! The warnings of a put.
 
 use warchain_common::text::{counted, printable};
 
@@ -6,13 +6,12 @@ use warchain_common::text::{counted, printable};
 const MAX_LISTED: usize = 100;
 const MAX_SKIPPED_LISTED: usize = 20;
 
-/// Something that was found in one record.
 pub(super) enum Finding {
     /// The input is cut short or malformed.
     Damage(String),
     /// The input is well formed, but doubtful.
     Doubt(String),
-    /// A WACZ is not as it says, or its signature is in doubt. Doubts about records cannot crowd this out.
+    /// A WACZ fails its hashes or signature. Counted separately, so that record warnings cannot hide it.
     Package(String),
     /// A file in a folder is no archive.
     Skipped(String),
@@ -22,15 +21,15 @@ pub(super) enum Finding {
 #[derive(Debug, Default)]
 pub struct Warnings {
     listed: Vec<String>,
-    damage: Tally,
-    doubts: Tally,
-    packages: Tally,
-    skipped: Tally,
-    told_of_this_file: bool,
+    damage: FindingCount,
+    doubts: FindingCount,
+    packages: FindingCount,
+    skipped: FindingCount,
+    has_listed_this_file: bool,
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+struct FindingCount {
     listed: usize,
     unlisted: u64,
 }
@@ -41,39 +40,38 @@ impl Warnings {
         self.damage.listed > 0
     }
 
-    /// The messages.
     pub fn into_messages(mut self) -> Vec<String> {
-        for (tally, noun) in [
+        for (count, noun) in [
             (self.damage, "more damaged place"),
             (self.doubts, "more warning"),
             (self.packages, "more package warning"),
             (self.skipped, "more skipped file"),
         ] {
             self.listed
-                .extend((tally.unlisted > 0).then(|| format!("and {}", counted(tally.unlisted, noun))));
+                .extend((count.unlisted > 0).then(|| format!("and {}", counted(count.unlisted, noun))));
         }
         self.listed
     }
 
     pub(super) fn start_file(&mut self) {
-        self.told_of_this_file = false;
+        self.has_listed_this_file = false;
     }
 
     pub(super) fn add(&mut self, place: &str, finding: Finding) {
-        let (tally, limit, cause) = match finding {
+        let (count, limit, cause) = match finding {
             Finding::Damage(cause) => {
-                let is_first = !std::mem::replace(&mut self.told_of_this_file, true);
+                let is_first = !std::mem::replace(&mut self.has_listed_this_file, true);
                 (&mut self.damage, if is_first { usize::MAX } else { MAX_LISTED }, cause)
             }
             Finding::Doubt(cause) => (&mut self.doubts, MAX_LISTED, cause),
             Finding::Package(cause) => (&mut self.packages, MAX_LISTED, cause),
             Finding::Skipped(cause) => (&mut self.skipped, MAX_SKIPPED_LISTED, format!("skipped: {cause}")),
         };
-        if tally.listed < limit {
-            tally.listed += 1;
+        if count.listed < limit {
+            count.listed += 1;
             self.listed.push(printable(&format!("{place}: {cause}")).into_owned());
         } else {
-            tally.unlisted += 1;
+            count.unlisted += 1;
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Tying a certificate to a trusted root, as things stood at a given time.
+//! Validating a certificate chain against trusted roots at a given time.
 
 use std::time::Duration;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use warchain_common::text::excerpt;
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
 use webpki::{EndEntityCert, KeyUsage};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -14,6 +14,8 @@ use x509_cert::der::oid::db::rfc5280::ID_KP_TIME_STAMPING;
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{ExtendedKeyUsage, SubjectAltName};
 use x509_cert::spki::SubjectPublicKeyInfoOwned;
+
+use crate::RepositoryError::InvalidWaczRoots;
 
 /// The SHA-256 of the root certificate of freetsa.org, which stamps what Webrecorder's tools sign.
 /// Packages carry the certificate itself.
@@ -33,7 +35,7 @@ impl TrustedRoots {
         let anchors: Option<Vec<_>> =
             CertificateDer::pem_slice_iter(pem.as_bytes()).map(|der| anchor(der.ok()?)).collect();
         let anchors = anchors.filter(|anchors| !anchors.is_empty() || pem.trim().is_empty());
-        anchors.map(Self).ok_or_else(|| Error::Refused("wacz_roots must be certificates in PEM".into()))
+        anchors.map(Self).ok_or_else(|| InvalidWaczRoots.because("wacz_roots must be certificates in PEM"))
     }
 
     fn with_public(&self) -> Vec<TrustAnchor<'static>> {
@@ -67,21 +69,19 @@ impl Chain {
         common.map_or_else(|| subject.to_string(), str::to_owned)
     }
 
-    /// Whether the certificate has this very name. The name beside a signature is not signed, so a
-    /// wildcard must not let anyone choose it.
+    /// Whether the certificate has exactly this name. The claimed name is unsigned, so wildcards do not
+    /// count.
     pub fn names(&self, domain: &str) -> bool {
         self.has_dns_name(domain) || self.subject().eq_ignore_ascii_case(domain)
     }
 
     fn has_dns_name(&self, domain: &str) -> bool {
         let Ok(Some((_, names))) = self.first.tbs_certificate.get::<SubjectAltName>() else { return false };
-        names
-            .0
-            .iter()
-            .any(|it| matches!(it, GeneralName::DnsName(it) if it.as_str().eq_ignore_ascii_case(domain)))
+        let mut names = names.0.iter();
+        names.any(|it| matches!(it, GeneralName::DnsName(it) if it.as_str().eq_ignore_ascii_case(domain)))
     }
 
-    /// Says why no trusted root vouched for `domain` at `time`, if none did.
+    /// Checks that a trusted root certified `domain` at `time`.
     pub fn check_domain(&self, domain: &str, time: Time, roots: &TrustedRoots) -> Result<(), String> {
         let anchors = match self.has_dns_name(domain) {
             true => roots.with_public(),
@@ -92,7 +92,7 @@ impl Chain {
         self.check_path(&anchors, time, KeyUsage::server_auth())
     }
 
-    /// Says why no trusted root let the key give timestamps at `time`, if none did.
+    /// Checks that a trusted root certified the key for timestamping at `time`.
     pub fn check_timestamping(&self, time: Time, roots: &TrustedRoots) -> Result<(), String> {
         // Otherwise the holder of any certificate could date a signature.
         match self.first.tbs_certificate.get::<ExtendedKeyUsage>() {

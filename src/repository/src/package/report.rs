@@ -8,7 +8,7 @@ use warchain_common::{Digest, Time};
 
 use super::{DIGEST_ENTRY, MANIFEST_ENTRY};
 
-/// One WACZ, held against its `datapackage.json` and its signature.
+/// One WACZ, checked against its `datapackage.json` and its signature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Package {
     /// Its file's name, after those of the packages that it lies in.
@@ -97,10 +97,8 @@ impl Package {
     pub fn findings(&self) -> impl Iterator<Item = (&str, Option<PackageFaultKind>, String)> {
         use SignatureStatus::{Anonymous, Verified};
         let doubtful = self.signature.iter().filter(|it| !matches!(it.status, Verified | Anonymous));
-        self.faults
-            .iter()
-            .map(|fault| (&*fault.path, Some(fault.kind), fault.kind.cause()))
-            .chain(doubtful.map(|signature| (DIGEST_ENTRY, None, signature.to_string())))
+        let faults = self.faults.iter().map(|fault| (&*fault.path, Some(fault.kind), fault.kind.cause()));
+        faults.chain(doubtful.map(|signature| (DIGEST_ENTRY, None, signature.to_string())))
     }
 }
 

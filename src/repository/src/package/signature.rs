@@ -34,14 +34,13 @@ pub(super) struct SignedData {
     timestamp_cert: Option<String>,
 }
 
-/// Where a check stops, and why.
-type Stop = (SignatureStatus, String);
+type Failure = (SignatureStatus, String);
 
 impl SignedData {
     /// `created` is the date in the manifest, which must be the one that `hash` names.
     pub fn check(&self, created: Option<Time>, roots: &TrustedRoots) -> PackageSignature {
         let mut found = self.claims(created);
-        match self.establish(&mut found, roots) {
+        match self.verify(&mut found, roots) {
             Ok(status) => PackageSignature { status, ..found },
             Err((Invalid, reason)) => self.invalid(created, &reason),
             Err((status, reason)) => PackageSignature { status, reason: Some(reason), ..found },
@@ -68,13 +67,10 @@ impl SignedData {
         Time::parse(self.created.as_deref()?)
     }
 
-    /// Adds to `found` what holds, step by step.
-    fn establish(&self, found: &mut PackageSignature, roots: &TrustedRoots) -> Result<SignatureStatus, Stop> {
-        if self
-            .date()
-            .zip(found.claimed_time)
-            .is_some_and(|(own, signed)| own.distance(signed) > MAX_DATE_GAP)
-        {
+    /// Verifies step by step, adding each proven fact to `found`.
+    fn verify(&self, found: &mut PackageSignature, roots: &TrustedRoots) -> Result<SignatureStatus, Failure> {
+        let dates = self.date().zip(found.claimed_time);
+        if dates.is_some_and(|(own, signed)| own.distance(signed) > MAX_DATE_GAP) {
             return Err((Invalid, "its date is not that of datapackage.json".into()));
         }
         let Some(pem) = &self.domain_cert else {
@@ -98,7 +94,7 @@ impl SignedData {
         });
         let other = other.transpose()?;
 
-        // Certificates lapse, and then their keys are no longer guarded. So a name needs a trusted time.
+        // An expired certificate's key may have leaked, so the signer's name needs a trusted timestamp.
         let (time, authority) = self.check_timestamp(found.claimed_time, roots)?;
         (found.signed_at, found.timestamp_authority) = (Some(time), Some(authority));
         if let Err(cause) = chain.check_domain(domain, time, roots)
@@ -111,7 +107,7 @@ impl SignedData {
     }
 
     /// The hash of the key, if that made the signature.
-    fn check_key(&self, key: &SubjectPublicKeyInfoOwned) -> Result<Option<Digest>, Stop> {
+    fn check_key(&self, key: &SubjectPublicKeyInfoOwned) -> Result<Option<Digest>, Failure> {
         let signature = decoded(&self.signature).ok_or_else(|| unreadable("value"))?;
         match has_signed(key, Hash::Sha256, self.hash.as_deref().unwrap_or_default().as_bytes(), &signature) {
             Some(true) => Ok(key.to_der().ok().map(|der| Digest::of(&der))),
@@ -121,7 +117,11 @@ impl SignedData {
     }
 
     /// The time, and who vouches for it.
-    fn check_timestamp(&self, claimed: Option<Time>, roots: &TrustedRoots) -> Result<(Time, String), Stop> {
+    fn check_timestamp(
+        &self,
+        claimed: Option<Time>,
+        roots: &TrustedRoots,
+    ) -> Result<(Time, String), Failure> {
         if self.time_signature.is_none() {
             return Err((Untrusted, "it has no timestamp".into()));
         }
@@ -150,6 +150,6 @@ fn decoded(base64: &Option<String>) -> Option<Vec<u8>> {
     BASE64.decode(base64.as_ref()?.replace(['\r', '\n'], "").as_bytes()).ok()
 }
 
-fn unreadable(part: &str) -> Stop {
+fn unreadable(part: &str) -> Failure {
     (Invalid, format!("its {part} is missing or malformed"))
 }

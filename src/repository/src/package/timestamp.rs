@@ -1,4 +1,4 @@
-//! Reading a timestamp of RFC 3161, and checking that it is a key's word about a message.
+//! Parsing and verifying an RFC 3161 timestamp.
 
 use cms::signed_data::{SignedData, SignerInfo};
 use warchain_common::Time;
@@ -39,10 +39,8 @@ impl Timestamp {
 
     /// `None` if its algorithm is not known.
     pub fn is_of(&self, message: &[u8]) -> Option<bool> {
-        Some(
-            Hash::named(&self.imprint.hash_algorithm.oid)?.of(message)
-                == self.imprint.hashed_message.as_bytes(),
-        )
+        let hash = Hash::named(&self.imprint.hash_algorithm.oid)?;
+        Some(hash.of(message) == self.imprint.hashed_message.as_bytes())
     }
 
     /// `None` if its algorithm is not known.

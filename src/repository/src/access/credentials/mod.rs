@@ -5,7 +5,7 @@
 
 mod bodies;
 mod cookies;
-mod left_out;
+mod kind;
 mod names;
 mod parameters;
 mod posts;
@@ -14,10 +14,9 @@ mod signs;
 mod urls;
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Result, text};
+use warchain_common::{Result, text};
 use warchain_formats::archive::{self, Commit};
 use warchain_store::dag::cbor::{self, Node as _};
 use warchain_store::index::{Changes, Index, Order, Posting, Postings, Records};
@@ -25,12 +24,13 @@ use warchain_store::{self, Cid, Codec};
 
 use self::cookies::Origin;
 use self::search::{Findings, search};
-use super::claims::{name_in, names, posting};
-use super::holders::readable;
-use crate::catalog::Catalog;
-use crate::url_index;
+use super::content::roots::readable;
+use super::index::tables::{cid_key, name_in, names, posting};
+use crate::access::LeftOut;
+use crate::catalog::{Catalog, url_index};
 
-pub use self::left_out::LeftOut;
+pub use self::kind::CredentialKind;
+
 pub use self::signs::{is_secret_header, is_session_name};
 pub use self::urls::has_url_password;
 
@@ -47,34 +47,6 @@ const COOKIES: Postings = Postings("cookie origins");
 /// A cookie → the roots to search again when more is known of its origin.
 const WATCHED: Postings = Postings("watched cookies");
 
-/// Where a credential was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CredentialKind {
-    /// `Authorization`, or a header like it.
-    Header,
-    /// A cookie that the operator brought, or got by logging in.
-    Cookie,
-    /// A password or key in a request's body.
-    Posted,
-    /// A password in a URL.
-    UrlPassword,
-    /// A log, an index or a damaged record that repeats one.
-    Other,
-}
-
-impl fmt::Display for CredentialKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Header => "an Authorization or key header",
-            Self::Cookie => "a Cookie that was brought or came from a login",
-            Self::Posted => "a posted password",
-            Self::UrlPassword => "a password in a URL",
-            Self::Other => "a log or index that repeats one",
-        })
-    }
-}
-
 /// The credentials in one crawl.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FoundCredentials {
@@ -83,7 +55,7 @@ pub struct FoundCredentials {
     pub root: Cid,
     /// How many of its blocks hold them.
     pub blocks: u64,
-    /// What they are.
+    /// The kinds of credential.
     pub kinds: BTreeSet<CredentialKind>,
 }
 
@@ -93,12 +65,8 @@ struct Searched {
     is_whole: bool,
 }
 
-fn key_of(root: &Cid) -> u64 {
-    Digest::in_cid(root).short_key()
-}
-
 /// The short keys of the roots in which the block with this short key holds credentials.
-pub(super) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Vec<u64>> {
+pub(crate) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Vec<u64>> {
     let postings = index.postings(BLOCKS, block)?.collect::<warchain_store::Result<Vec<_>>>()?;
     Ok(postings.iter().filter(|it| it.value > 0).map(name_in).collect())
 }
@@ -107,15 +75,15 @@ pub(super) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Ve
 pub struct Credentials<'a>(pub Catalog<'a>);
 
 impl Credentials<'_> {
-    /// Searches what is new under a root, and tells whether all of it has been searched. An unfinished search
-    /// is repeated only for a pin, or if more credentials may have come. It needs a store without a screen.
+    /// Searches what is new under a root, and returns whether all of it is searched. An unfinished search is
+    /// repeated only for a pin, or if credentials are expected. The store must have no access filter.
     pub fn search_if_new(self, root: &Cid, is_pinned: bool) -> Result<bool> {
         if Codec::of(root) == Some(Codec::Raw) {
             return Ok(true);
         }
-        if let Some(Searched { is_whole, .. }) = self.searched(key_of(root))?
+        if let Some(Searched { is_whole, .. }) = self.searched(cid_key(root))?
             && (is_whole
-                || !(is_pinned || self.0.index.record(EXPECTED, &key_of(root).to_be_bytes())?.is_some()))
+                || !(is_pinned || self.0.index.record(EXPECTED, &cid_key(root).to_be_bytes())?.is_some()))
         {
             return Ok(is_whole);
         }
@@ -126,13 +94,13 @@ impl Credentials<'_> {
         let crawls = readable(archive::crawls_under(self.0.store, root))?;
         let mut is_whole = crawls.is_some();
         for crawl in crawls.iter().flatten() {
-            // What a version adds may be anything, if a peer made it.
-            is_whole &= self.searched(key_of(crawl))?.is_some_and(|it| it.is_whole) || self.search(crawl)?;
+            // A version from a peer may list roots that are not crawls.
+            is_whole &= self.searched(cid_key(crawl))?.is_some_and(|it| it.is_whole) || self.search(crawl)?;
         }
         self.record(root, Findings { is_whole, ..Findings::default() }).map(|_| is_whole)
     }
 
-    /// Searches a crawl afresh, and then each whose cookies it explains. Tells whether all of it was here.
+    /// Searches a crawl, then each crawl that its cookies affect. Returns whether all of it was here.
     pub fn search(self, root: &Cid) -> Result<bool> {
         let (mut pending, mut is_whole) = (BTreeSet::from([*root]), None);
         while let Some(root) = pending.pop_first() {
@@ -144,21 +112,21 @@ impl Credentials<'_> {
         Ok(is_whole == Some(true))
     }
 
-    /// Has a root searched at each chance until it is whole, since a peer is about to give its credentials.
+    /// Marks roots to be searched again until they are complete, as a peer is about to send their
+    /// credentials.
     pub fn expect(self, roots: impl Iterator<Item = Cid>) -> Result<()> {
         let mut changes = Changes::default();
-        roots.for_each(|root| changes.set(EXPECTED, key_of(&root).to_be_bytes(), b""));
+        roots.for_each(|root| changes.set(EXPECTED, cid_key(&root).to_be_bytes(), b""));
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// What a crawl holds, if anything.
     pub fn found_in(self, root: &Cid) -> Result<Option<FoundCredentials>> {
-        Ok(self.searched(key_of(root))?.map(|it| it.found).filter(|it| it.blocks > 0))
+        Ok(self.searched(cid_key(root))?.map(|it| it.found).filter(|it| it.blocks > 0))
     }
 
     /// The blocks of a crawl that hold credentials, in the order of their bytes, from the one after `after`.
     pub fn blocks_of(self, root: &Cid, after: Option<Cid>) -> Result<impl Iterator<Item = Result<Cid>>> {
-        let prefix = key_of(root).to_be_bytes();
+        let prefix = cid_key(root).to_be_bytes();
         let start = [&prefix[..], &after.map(|it| it.to_bytes()).unwrap_or_default(), b"\0"].concat();
         let rows = self.0.index.scan(BY_ROOT, start..[&prefix[..], b"\xff"].concat(), Order::Ascending)?;
         Ok(rows.filter_map(move |row| match row {
@@ -169,7 +137,7 @@ impl Credentials<'_> {
 
     /// Whether a block has ever counted as one with credentials here, so that a copy may lack it.
     pub fn may_be_left_out(self, block: &Cid) -> Result<bool> {
-        Ok(self.0.index.postings(BLOCKS, key_of(block))?.next().transpose()?.is_some())
+        Ok(self.0.index.postings(BLOCKS, cid_key(block))?.next().transpose()?.is_some())
     }
 
     fn searched(self, root: u64) -> Result<Option<Searched>> {
@@ -182,31 +150,29 @@ impl Credentials<'_> {
         Ok([Origin::Login, Origin::Public].into_iter().find(is_known).unwrap_or(Origin::Unknown))
     }
 
-    /// Returns the other roots that have a cookie whose origin this one shows.
+    /// Saves the findings. Returns the other roots to search again, since their cookies' origins are now
+    /// known.
     fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
         let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
-        let (index, name, mut changes) = (self.0.index, key_of(root), Changes::default());
+        let (index, name, mut changes) = (self.0.index, cid_key(root), Changes::default());
         let row = |block: &Cid| [&name.to_be_bytes()[..], &block.to_bytes()].concat();
-        let apply_if_full = |changes: &mut Changes| match changes.is_full() {
-            true => index.apply(std::mem::take(changes)),
-            false => Ok(()),
-        };
+
         let mut count = blocks.len() as u64;
         for old in self.blocks_of(root, None)?.collect::<Result<Vec<_>>>()? {
-            // What could not be read this time may still hold what it did.
+            // An unreadable block may still hold credentials.
             match (blocks.contains(&old), is_whole) {
                 (true, _) => {}
                 (false, false) => count += 1,
                 (false, true) => {
-                    changes.post(BLOCKS, posting(key_of(&old), name));
+                    changes.post(BLOCKS, posting(cid_key(&old), name));
                     changes.unset(BY_ROOT, row(&old));
                 }
             }
         }
         for block in &blocks {
-            changes.post(BLOCKS, Posting { value: 1, ..posting(key_of(block), name) });
+            changes.post(BLOCKS, Posting { value: 1, ..posting(cid_key(block), name) });
             changes.set(BY_ROOT, row(block), b"");
-            apply_if_full(&mut changes)?;
+            self.0.apply_if_full(&mut changes)?;
         }
         hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
         let mut explained = BTreeSet::new();
@@ -214,12 +180,12 @@ impl Credentials<'_> {
             if ![origin, Origin::Login].contains(&self.origin_of(cookie)?) {
                 changes.post(COOKIES, posting(cookie, origin as u64));
                 explained.extend(names(index, WATCHED, cookie)?.into_iter().filter(|it| *it != name));
-                apply_if_full(&mut changes)?;
+                self.0.apply_if_full(&mut changes)?;
             }
         }
         for cookie in cookies.watched {
             changes.post(WATCHED, posting(cookie, name));
-            apply_if_full(&mut changes)?;
+            self.0.apply_if_full(&mut changes)?;
         }
         let found = FoundCredentials { root: *root, blocks: count, kinds };
         changes.set(SEARCHED, name.to_be_bytes(), cbor::encode(&Searched { found, is_whole })?);

@@ -17,32 +17,31 @@ const QUERY_WORDS: [&str; 22] = [
     "id", "ids", "cursor", "after", "before", "since", "page", "q", "query", "search", "sort", "type",
     "name", "url", "date", "time", "token", "hash", "nonce", "action", "event", "version",
 ];
-/// A form for logging in has no more.
+/// A longer form is not a login form.
 const MAX_LOGIN_FIELDS: usize = 10;
-/// No more of a value, or of a tag, is looked at.
 const MAX_VALUE_BYTES: usize = 256;
-/// Stands for a value that is somewhere else.
+/// Placeholder for a value beyond the bytes that are read.
 const UNSEEN_VALUE: &[u8] = b"?";
 
 /// Whether a body has a field that is named like a password or a key, or is placed like a password.
-pub(super) fn has_posted_secret(body: &[u8]) -> bool {
+pub(crate) fn has_posted_secret(body: &[u8]) -> bool {
     has_field(body, |name, value| name.with_value(value) == Password::Doubtful || is_secret(name, value))
         || follows_user(body)
         || has_password_before_host(body)
 }
 
 /// Whether text has a field whose name leaves no doubt.
-pub(super) fn has_named_secret(text: &[u8]) -> bool {
+pub(crate) fn has_named_secret(text: &[u8]) -> bool {
     has_field(text, is_secret)
 }
 
 /// Whether a body fills in a field with one of these names.
-pub(super) fn fills_in(body: &[u8], names: &HashSet<String>) -> bool {
+pub(crate) fn fills_in(body: &[u8], names: &HashSet<String>) -> bool {
     has_field(body, |name, value| !value.is_empty() && names.contains(&name.letters))
 }
 
 /// The letters of the name and the id of each password field in a page.
-pub(super) fn password_inputs(html: &[u8]) -> impl Iterator<Item = String> {
+pub(crate) fn password_inputs(html: &[u8]) -> impl Iterator<Item = String> {
     let inputs = Tokenizer::new(html).filter_map(|token| match token {
         Token::Start(tag) if tag.attribute_is("type", "password") => {
             Some([tag.attribute("name"), tag.attribute("id")])
