@@ -1,4 +1,4 @@
-//! What to crawl, and how.
+//! The settings of a crawl.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 use warchain_common::text::{self, excerpt};
-use warchain_common::{Digest, Error, Result};
+use warchain_common::{Code, Digest, Result};
 use warchain_store::Roots;
 use warchain_store::dag::cbor;
 
-use crate::link;
+use crate::{CrawlError, link};
 
 pub(crate) const DEFAULT_DEPTH: u32 = 1000;
 const MAX_CONNECTIONS: usize = 256;
@@ -21,18 +21,18 @@ const MAX_SEEDS: usize = 100_000;
 const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
 const SHORTEST_TIME: Duration = Duration::from_millis(100);
 
-/// Which links are followed from a seed. What a page needs to be shown is fetched from anywhere.
+/// Which links are followed from a seed. Embedded resources, such as images, are fetched from any host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Reach {
     /// None
     Page,
-    /// Those into its folder
+    /// Links into the seed's folder
     Prefix,
-    /// Those to its host, with or without "www."
+    /// Links to the seed's host, with or without "www."
     #[default]
     Host,
-    /// Those to its host and the hosts below it
+    /// Links to the seed's host and its subdomains
     Domain,
 }
 
@@ -52,23 +52,23 @@ pub struct Job {
     pub exclude: Vec<String>,
     /// How many links to follow in a row.
     pub depth: u32,
-    /// How many pages to fetch, not counting their parts.
+    /// How many pages to fetch, not counting their embedded resources.
     pub max_pages: Option<u64>,
-    /// How many URLs one host's queue takes in all.
+    /// How many URLs of one host may be queued in total.
     pub max_host_urls: u64,
-    /// How many pages of one URL pattern may bring no new words before links from such are left.
+    /// How many pages of one URL pattern may have no new words before links from such pages are skipped.
     pub max_similar: u64,
-    /// Where a body is cut off.
+    /// The length at which a body is truncated.
     pub max_body_bytes: u64,
-    /// When to stop. The same job then goes on from there.
+    /// How long to run. Running the same job again resumes it.
     pub max_time: Option<Duration>,
-    /// The pause between a host's answer and the next request to it.
+    /// The politeness delay between a host's response and the next request to it.
     pub delay: Duration,
     /// How long a host may be silent.
     pub patience: Duration,
     /// How many requests may be under way in all.
     pub connections: usize,
-    /// Neither reads robots.txt nor heeds `nofollow`.
+    /// Ignores robots.txt and `nofollow`.
     pub ignore_robots: bool,
     /// The User-Agent header. robots.txt is read for the crawler's name in it.
     pub user_agent: String,
@@ -85,7 +85,7 @@ pub struct Job {
     pub ca_files: Vec<PathBuf>,
     /// A file to which a line of JSON is added for each URL.
     pub log: Option<PathBuf>,
-    /// Forgets the queues of an unfinished run of this job. What that had fetched is stored first.
+    /// Discards the frontier of an unfinished run of this job. What that run fetched is stored first.
     pub restart: bool,
     /// How long to wait for the last commit; a minute by default.
     pub timeout: Option<Duration>,
@@ -95,7 +95,7 @@ pub struct Job {
     pub witnesses: usize,
     /// How many peers, this one included, must have joined before it begins.
     pub wait_for: usize,
-    /// How long a peer may be silent before its share moves.
+    /// How long a peer may be silent before its hosts move to the others.
     pub grace: Duration,
     /// Fetches each page again and again, until it is stopped.
     pub watch: bool,
@@ -160,45 +160,43 @@ impl Job {
 
     /// Refuses settings that cannot be carried out, before anything is fetched.
     pub fn check(&self) -> Result<()> {
-        let require =
-            |holds: bool, otherwise: String| if holds { Ok(()) } else { Err(Error::Refused(otherwise)) };
+        let require = |holds: bool, message: &str| CrawlError::InvalidSetting.unless(holds, message);
         require(
             (1..=MAX_SEEDS).contains(&self.seeds.len()),
-            format!("a crawl takes 1 to {MAX_SEEDS} seeds"),
+            &format!("a crawl takes 1 to {MAX_SEEDS} seeds"),
         )?;
         self.seed_urls()?;
         for name in self.collection.iter().chain(&self.name) {
             Roots::check_name(name)?;
             require(
                 warchain_store::parse_cid(name).is_err(),
-                format!("{name} cannot be a name, since it is a CID"),
+                &format!("{name} cannot be a name, since it is a CID"),
             )?;
         }
         require(
             (1..=MAX_CONNECTIONS).contains(&self.connections),
-            format!("--connections is 1 to {MAX_CONNECTIONS}"),
+            &format!("--connections is 1 to {MAX_CONNECTIONS}"),
         )?;
         require(
             (1..=MAX_WITNESSES).contains(&self.witnesses),
-            format!("--witnesses is 1 to {MAX_WITNESSES}"),
+            &format!("--witnesses is 1 to {MAX_WITNESSES}"),
         )?;
         require(
             self.name.is_some() || self.peers_needed() == 1,
-            "several peers need a shared job; name one with --job".into(),
+            "several peers need a shared job; name one with --job",
         )?;
-        require(self.watch || self.webhook.is_none(), "a webhook is called only with --watch".into())?;
+        require(self.watch || self.webhook.is_none(), "a webhook is called only with --watch")?;
         let counts = [self.max_pages.unwrap_or(1), self.max_host_urls, self.max_body_bytes];
         require(
             !counts.contains(&0),
-            "a limit of 0 would leave nothing to crawl; see --max-pages, --max-host-urls and --max-body"
-                .into(),
+            "a limit of 0 would leave nothing to crawl; see --max-pages, --max-host-urls and --max-body",
         )?;
-        require(self.delay <= LONGEST_TIME, "--delay is at most ten years".into())?;
+        require(self.delay <= LONGEST_TIME, "--delay is at most ten years")?;
         for (flag, time) in [("patience", self.patience), ("grace", self.grace), ("interval", self.interval)]
         {
             require(
                 (SHORTEST_TIME..=LONGEST_TIME).contains(&time),
-                format!("--{flag} is from 0.1 seconds to ten years"),
+                &format!("--{flag} is from 0.1 seconds to ten years"),
             )?;
         }
         for value in [&self.user_agent].into_iter().chain(&self.language) {
@@ -206,15 +204,15 @@ impl Job {
                 !value.trim().is_empty() && value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
             require(
                 is_plain,
-                format!("{:?} cannot be sent as a header: use one line of ASCII", excerpt(value)),
+                &format!("{:?} cannot be sent as a header: use one line of ASCII", excerpt(value)),
             )?;
         }
         let is_web =
             |hook: &String| Url::parse(hook).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        require(self.webhook.iter().all(is_web), "the webhook is not an http or https URL".into())
+        require(self.webhook.iter().all(is_web), "the webhook is not an http or https URL")
     }
 
-    /// A hash of what decides which URLs are wanted. Peers must agree in it.
+    /// A hash of the settings that decide which URLs are crawled. All peers of a job must have the same.
     pub fn terms(&self) -> Result<Digest> {
         let seeds = Vec::from_iter(self.seed_urls()?.into_iter().map(String::from));
         let [seeds, include, exclude] =
@@ -224,7 +222,7 @@ impl Job {
         Ok(Digest::of(&cbor::encode(&terms)?))
     }
 
-    /// The same for every run that may go on where another stopped.
+    /// Identifies the job. A run resumes an earlier one with the same id.
     pub fn id(&self) -> Result<String> {
         let identity = cbor::encode(&(self.terms()?, &self.collection, &self.name))?;
         Ok(format!("{:016x}", Digest::of(&identity).short_key()))

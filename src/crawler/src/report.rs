@@ -1,4 +1,4 @@
-//! What became of each URL: counted, logged, and in part shown.
+//! The statistics, warnings and log of a crawl.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,10 +12,10 @@ use warchain_common::text::{counted, excerpt};
 use warchain_common::{Result, Time};
 use warchain_store::IoContext;
 
+use crate::Job;
 use crate::link::Link;
-use crate::{Job, Skip};
 
-/// How many URLs are named for each cause. The log has all.
+/// How many URLs of each problem are named in warnings. The log has all.
 const MAX_NAMED: u64 = 10;
 
 /// Why a URL was not captured whole, or its links were not followed.
@@ -28,15 +28,15 @@ pub enum Cause {
     Private,
     /// No connection could be made or kept, or no peer has it.
     Unreachable,
-    /// Its host gave no answer in time.
+    /// Its host did not respond in time.
     Slow,
-    /// Its host answered with a server error each time, or a seed with any error. The answer is captured.
+    /// Its host returned a server error each time, or a seed returned any error. The response is captured.
     ServerError,
-    /// Its body was too long or too slow, or broke off. What came is captured.
+    /// Its body was too long or too slow, or the connection broke. The part that arrived is captured.
     CutShort,
     /// Its body cannot be decoded within the limit. It is captured as it came.
     Undecodable,
-    /// It looks like part of a site that never ends.
+    /// It looks like a crawler trap: part of a site that never ends.
     Trap,
     /// A limit of the job was reached.
     Limit,
@@ -50,10 +50,42 @@ impl std::fmt::Display for Cause {
     }
 }
 
+/// Why a URL that a page named was left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Skip {
+    /// It lies outside the job's scope.
+    OutOfScope,
+    /// The job excludes it.
+    Excluded,
+    /// Too many links, nested resources or folders lead to it.
+    Depth,
+    /// The page that has it forbids following links.
+    Nofollow,
+    /// The page that has it is an error page.
+    ErrorPage,
+    /// A form is sent there.
+    Form,
+    /// It is malformed, far too long, or of a scheme that is not crawled.
+    Unsupported,
+    /// Its page gave the same content under other session ids.
+    Session,
+    /// The page that has it repeats earlier ones.
+    Repeat,
+    /// Its body was fetched and not recorded, since that content is erased here.
+    Erased,
+}
+
+impl std::fmt::Display for Skip {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(json!(self).as_str().unwrap_or_default())
+    }
+}
+
 /// What a job has done, in all its runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// The answers that were recorded.
+    /// The responses that were recorded.
     pub fetched: u64,
     /// Those of them that were unchanged, and are recorded as revisits.
     pub revisits: u64,
@@ -61,14 +93,14 @@ pub struct Tally {
     pub fetched_bytes: u64,
     /// How many had each HTTP status.
     pub statuses: BTreeMap<String, u64>,
-    /// How many URLs had each kind of trouble.
+    /// How many URLs had each kind of problem.
     pub troubles: BTreeMap<Cause, u64>,
     /// How many further URLs were left out, for each reason.
     #[serde(default)]
     pub skipped: BTreeMap<Skip, u64>,
 }
 
-/// The part of a report that outlasts a run.
+/// The part of a report that is saved at each checkpoint.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub tally: Tally,
@@ -80,7 +112,7 @@ pub(crate) struct Summary {
 
 pub(crate) struct Report {
     pub summary: Summary,
-    /// For the observer, who is told outside the lock.
+    /// Messages for the observer, which is called outside the lock.
     pub notices: Vec<String>,
     is_endless: bool,
     log: Option<(BufWriter<File>, PathBuf)>,

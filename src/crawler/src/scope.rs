@@ -1,17 +1,17 @@
-//! Which links a job follows.
+//! The scope: which links a job follows.
 
 use std::collections::{BTreeSet, HashMap};
 
 use regex_lite::Regex;
 use url::Url;
 use warchain_common::text::excerpt;
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 
 use crate::link::{Link, Role, host_of, is_dweb, without_www};
-use crate::{Job, Reach, Skip};
+use crate::{CrawlError, Job, Reach, Skip};
 
-/// A frame with a style sheet that imports another with a font has four. Scripts do not count, since
-/// their imports go far deeper.
+/// The most embedded resources in a chain. A frame, its style sheet, an import and a font are four. Scripts do not
+/// count, since their imports go far deeper.
 const MAX_NESTING: u8 = 6;
 
 pub(crate) struct Scope {
@@ -28,7 +28,8 @@ impl Scope {
     pub fn of(job: &Job) -> Result<Self> {
         let compile = |pattern: &String| {
             Regex::new(pattern).map_err(|cause| {
-                Error::Refused(format!("{:?} is not a regular expression: {cause}", excerpt(pattern)))
+                CrawlError::InvalidSetting
+                    .because(format!("{:?} is not a regular expression: {cause}", excerpt(pattern)))
             })
         };
         let [include, exclude] =
@@ -52,7 +53,7 @@ impl Scope {
         self.has_dweb_seed |= is_dweb(url);
     }
 
-    /// Whether `link`, which the content of `parent` has, is to be fetched.
+    /// Whether to fetch `link`, which was found in `parent`.
     pub fn follows(&self, parent: &Url, link: &Link) -> bool {
         self.reason_to_skip(parent, link).is_none()
     }
@@ -88,7 +89,7 @@ impl Scope {
         let is_near = match self.reach {
             Reach::Page => false,
             Reach::Prefix => self.folders_for(url).is_some_and(|folders| folders.iter().any(is_inside)),
-            // A hash has no host, so every link to one leads "elsewhere".
+            // A CID has no host, so a limit to the seed's host cannot apply to it.
             Reach::Host | Reach::Domain => is_dweb(url) || self.has_site(url),
         };
         is_near || self.include.iter().any(|it| it.is_match(url.as_str()))

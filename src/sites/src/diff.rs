@@ -9,20 +9,19 @@ use serde_json::{Value as Json, json};
 use warchain_common::{Result, text};
 use warchain_store::Cid;
 
-use crate::browse::to_json;
-use crate::merge::{self, Resorted};
-use crate::runs;
-use crate::schema::{Statement, Table};
-use crate::snapshot::{Entry, EntryKind, Snapshot, TableNode};
-use crate::value::{Value, decode};
+use crate::snapshot::browse::to_json;
+use crate::snapshot::merge::{self, Resorted};
+use crate::snapshot::{Entry, EntryKind, Snapshot, TableNode, runs};
+use crate::sql::schema::{Statement, Table};
+use crate::sql::value::{Value, decode};
 
-/// What became of something.
+/// The kind of a difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
     /// Only the later snapshot has it.
     Added,
-    /// Both have it, and differently.
+    /// Both have it, with different content.
     Changed,
     /// Only the earlier one has it.
     Removed,
@@ -31,13 +30,13 @@ pub enum ChangeKind {
 /// One difference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SiteChange {
-    /// What became of it.
+    /// Whether it was added, changed or removed.
     pub change: ChangeKind,
     /// `file`, `directory`, `symlink`, `hardlink`, `row`, `table`, or another part of a database, such as `view`.
     pub what: String,
     /// Its path or name; for a row, its table's.
     pub name: String,
-    /// A row's key, in words.
+    /// A row's primary key, as text.
     pub key: Option<String>,
     /// The columns or properties that differ. All do, in what was added or removed.
     pub fields: Vec<FieldChange>,
@@ -65,7 +64,7 @@ pub struct ChangeCounts {
     pub removed: u64,
 }
 
-/// The sum of the differences.
+/// The counts of all differences.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SiteChanges {
     /// The earlier snapshot.
@@ -100,7 +99,6 @@ impl ChangeCounts {
 }
 
 impl SiteChanges {
-    /// How many differences there are in all.
     pub fn total(&self) -> u64 {
         [self.files, self.directories, self.definitions, self.rows]
             .iter()
@@ -108,9 +106,9 @@ impl SiteChanges {
     }
 }
 
-/// Which differences to spell out.
+/// Which differences to list in full.
 pub struct Listing<'a> {
-    /// By their numbers, from 0. The rest are only counted.
+    /// Their indexes, from 0. The rest are only counted.
     pub numbers: Range<u64>,
     /// Longer values are cut short.
     pub max_value_bytes: usize,
@@ -178,7 +176,7 @@ fn entry_properties(entry: Entry) -> Properties {
         .collect()
 }
 
-/// Without the next numbers, which move with the rows.
+/// Leaves out the auto-increment counters, which change with the rows.
 fn table_properties(table: &Table) -> Properties {
     let columns = table.columns.iter().map(|it| {
         let default = it.default.as_ref().map(|it| format!(" default {}", json!(it))).unwrap_or_default();
@@ -296,7 +294,7 @@ impl Differ<'_, '_> {
         Ok(())
     }
 
-    /// Compares the columns that both have, by the later key if both have that.
+    /// For a table whose columns or key changed: compares the shared columns, by the later key if both sides have it.
     fn reshaped(&mut self, nodes: [&TableNode; 2]) -> Result<()> {
         let mut shared = nodes[1].definition.clone();
         shared.columns.retain(|it| nodes[0].definition.position(&it.name).is_some());

@@ -1,34 +1,28 @@
-//! Database-driven sites: a folder and a database as one snapshot, which any of three vendors can take back.
+//! Database-driven sites: a folder and a database as one snapshot, which restores to PostgreSQL, MySQL or SQLite.
 //!
-//! A snapshot has each table twice over: in standard SQL, for any vendor, and as its own vendor's
-//! statements, for an exact copy. Rows are stored once, in a form that belongs to no vendor.
+//! A snapshot has each table's definition twice: in standard SQL, for any vendor, and as the source vendor's own
+//! statements, for an exact copy. Rows are stored once, in a vendor-neutral form.
+//!
+//! Start at `snapshot` for the format, then `take` and `restore`. A new column type goes in `sql/types.rs`, a catalog
+//! query in `database`, and a check on stored SQL in `restore/confine`.
 
-mod browse;
 mod database;
-mod decimal;
 mod diff;
-mod mapping;
-mod merge;
+mod error;
 mod restore;
-mod runs;
-mod scan;
-mod schema;
 mod snapshot;
-mod sql_type;
+mod sql;
 mod take;
-mod tokens;
-mod value;
+mod type_mapping;
 mod xml;
 
-pub use self::browse::{ColumnSummary, SiteFile, SiteRow, SiteSummary, TableSummary};
 pub use self::database::DatabaseUrl;
-pub use self::diff::{ChangeCounts, ChangeKind, FieldChange, SiteChange, SiteChanges};
-pub use self::mapping::TypeMapping;
+pub use self::diff::{ChangeCounts, ChangeKind, FieldChange, Listing, SiteChange, SiteChanges, diff};
+pub use self::error::SiteError;
 pub use self::restore::{Restore, Restored, Widened};
-pub use self::snapshot::{About, EntryKind, SourceDatabase};
-pub use self::xml::SCHEMA as XML_SCHEMA;
-
-pub use self::diff::{Listing, diff};
-pub use self::snapshot::Snapshot;
+pub use self::snapshot::browse::{ColumnSummary, SiteFile, SiteRow, SiteSummary, TableSummary};
+pub use self::snapshot::{About, EntryKind, Snapshot, SourceDatabase};
 pub use self::take::{Site, Taken};
+pub use self::type_mapping::TypeMapping;
+pub use self::xml::SCHEMA as XML_SCHEMA;
 pub use self::xml::write as write_xml;

@@ -1,8 +1,22 @@
-//! The next step after a database's usual refusals.
+//! Adds advice to common database errors.
 
 use std::io::ErrorKind;
 
-use super::{DatabaseUrl, Dialect};
+use warchain_common::{Code, Error};
+
+use super::DatabaseUrl;
+use crate::SiteError;
+use crate::sql::dialect::Dialect;
+
+pub(super) fn cannot_open(url: &DatabaseUrl, error: &sqlx::Error) -> Error {
+    let cause = match error {
+        sqlx::Error::Configuration(_) => return url.malformed(error),
+        sqlx::Error::Database(refusal) => refusal.message().to_owned(),
+        other => other.to_string(),
+    };
+    SiteError::DatabaseFailed
+        .because(format!("cannot open the database: {}", with_next_step(&cause, error, url)))
+}
 
 /// `cause`, followed by what to do about it where that is known.
 pub(super) fn with_next_step(cause: &str, error: &sqlx::Error, url: &DatabaseUrl) -> String {

@@ -1,47 +1,25 @@
-//! A database's definitions, put together from rows that each vendor's queries give in the same shape.
+//! A database's catalog, built from rows that each vendor's queries return in the same shape.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use warchain_common::Result;
-
-use super::{Connection, Dialect, mysql, postgresql, sqlite};
-use crate::schema::{ForeignKey, Index, IndexPart, Statement, Table};
+use crate::sql::schema::{ForeignKey, Index, IndexPart, Statement, Table};
 
 #[derive(Default)]
 pub(crate) struct Catalog {
     pub tables: BTreeMap<String, Table>,
     pub statements: Vec<Statement>,
-    /// The tables that others inherit from, whose rows they would show too.
+    /// Parent tables. Without `ONLY`, a query would return their children's rows too.
     pub(super) inherited: HashSet<String>,
     /// By table and column, the character sets in which some bytes have no character.
     pub(super) lossy_charsets: HashMap<(String, String), String>,
     /// The tables that an extension makes, each with the WHERE clause that finds its users' rows.
     pub of_extensions: HashMap<String, String>,
-    /// The tables that only show the rows of others.
+    /// MySQL's MERGE tables, which only show the rows of others.
     pub merging: HashSet<String>,
     /// What a snapshot would lack.
     pub warnings: Vec<String>,
-    /// The same, where a warning with each snapshot would only be noise. A restore names these too.
+    /// Omissions too common to warn of at each snapshot. A restore still names them.
     pub usual_omissions: Vec<String>,
-}
-
-impl Connection {
-    pub fn catalog(&mut self) -> Result<Catalog> {
-        match self.dialect {
-            Dialect::Postgresql => postgresql::catalog(self),
-            Dialect::Mysql => mysql::catalog(self),
-            Dialect::Sqlite => sqlite::catalog(self),
-        }
-    }
-
-    /// Has all later reads see the database as it is now.
-    pub fn freeze(&mut self) -> Result<Catalog> {
-        match self.dialect {
-            Dialect::Postgresql => postgresql::freeze(self).and_then(|()| self.catalog()),
-            Dialect::Mysql => mysql::freeze(self),
-            Dialect::Sqlite => self.execute("BEGIN").and_then(|()| self.catalog()),
-        }
-    }
 }
 
 impl Catalog {
@@ -76,7 +54,7 @@ impl Catalog {
     pub(super) fn add_foreign_keys(&mut self, rows: &[[String; 7]]) {
         for pairs in rows.chunk_by(|a, b| a[..2] == b[..2]) {
             let [table, name, parent, on_update, on_delete, ..] = pairs[0].clone();
-            // SQLite keeps these names as they were typed, and none where the primary key is meant.
+            // SQLite keeps these names in the case in which they were typed, and has none if the primary key is meant.
             let found = self
                 .tables
                 .get(&parent)

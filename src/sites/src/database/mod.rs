@@ -1,6 +1,7 @@
-//! Talking to PostgreSQL, MySQL or MariaDB, and SQLite.
+//! Connects to PostgreSQL, MySQL or MariaDB, and SQLite, and reads their catalogs and rows.
 
 mod advice;
+mod attempt;
 mod catalog;
 mod collations;
 mod connection;
@@ -11,64 +12,60 @@ mod sqlite;
 mod url;
 
 pub(crate) use self::catalog::Catalog;
+pub(crate) use self::collations::supply_collations;
 pub(crate) use self::connection::Connection;
-pub(crate) use self::mysql::Program;
-pub(crate) use self::postgresql::{ANY_BYTES, pieces, with_escapes_as_text, without_escapes};
+pub(crate) use self::mysql::mysql_databases;
+pub(crate) use self::postgresql::{ANY_BYTES, with_escapes_as_text, without_escapes};
 pub(crate) use self::rows::{Loader, parse_cell};
 pub(crate) use self::sqlite::set_counter;
 pub use self::url::DatabaseUrl;
 
-use crate::schema::Table;
+use std::os::unix::fs::OpenOptionsExt;
 
-/// The vendors, with MariaDB as a kind of MySQL.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    Postgresql,
-    Mysql,
-    Sqlite,
+use warchain_common::Result;
+use warchain_store::IoContext;
+
+use crate::snapshot::SourceDatabase;
+use crate::sql::dialect::Dialect;
+
+pub(crate) fn open_for_reading(url: &DatabaseUrl) -> Result<Connection> {
+    url.file()?.iter().try_for_each(|file| std::fs::File::open(file).map(drop).context("read", file))?;
+    open(url, false)
 }
 
-impl Dialect {
-    pub fn named(name: &str) -> Option<Self> {
-        match name {
-            "postgresql" | "postgres" => Some(Self::Postgresql),
-            "mysql" | "mariadb" => Some(Self::Mysql),
-            "sqlite" => Some(Self::Sqlite),
-            _ => None,
-        }
+/// Creates an SQLite file, for its owner alone, but no server's database.
+pub(crate) fn open_for_writing(url: &DatabaseUrl) -> Result<Connection> {
+    for file in url.file()?.iter().filter(|file| !file.exists()) {
+        std::fs::File::options().append(true).create(true).mode(0o600).open(file).context("create", file)?;
     }
+    open(url, true)
+}
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Postgresql => "postgresql",
-            Self::Mysql => "mysql",
-            Self::Sqlite => "sqlite",
-        }
+fn open(url: &DatabaseUrl, writes: bool) -> Result<Connection> {
+    let mut connection = Connection::open(url, writes)?;
+    let [version, name] = match connection.dialect {
+        Dialect::Postgresql => postgresql::greet(&mut connection)?,
+        Dialect::Mysql => mysql::greet(&mut connection)?,
+        Dialect::Sqlite => sqlite::greet(&mut connection, &url.file()?.unwrap_or_default())?,
+    };
+    let vendor = if version.contains("MariaDB") { "mariadb" } else { connection.dialect.name() };
+    connection.source = SourceDatabase { vendor: vendor.into(), version, name };
+    Ok(connection)
+}
+
+pub(crate) fn read_catalog(connection: &mut Connection) -> Result<Catalog> {
+    match connection.dialect {
+        Dialect::Postgresql => postgresql::catalog(connection),
+        Dialect::Mysql => mysql::catalog(connection),
+        Dialect::Sqlite => sqlite::catalog(connection),
     }
+}
 
-    pub fn quote(self, identifier: &str) -> String {
-        match self {
-            Self::Mysql => format!("`{}`", identifier.replace('`', "``")),
-            _ => format!("\"{}\"", identifier.replace('"', "\"\"")),
-        }
-    }
-
-    pub fn quote_all(self, identifiers: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-        Vec::from_iter(identifiers.into_iter().map(|it| self.quote(it.as_ref()))).join(", ")
-    }
-
-    pub fn literal(self, text: &str) -> String {
-        let text = text.replace('\'', "''");
-        format!("'{}'", if self == Self::Mysql { text.replace('\\', "\\\\") } else { text })
-    }
-
-    pub fn quote_table(self, table: &Table) -> String {
-        match (self, &table.schema) {
-            (Self::Postgresql, Some(schema)) => {
-                format!("{}.{}", self.quote(schema), self.quote(&table.name[schema.len() + 1..]))
-            }
-            (Self::Postgresql, None) => format!("public.{}", self.quote(&table.name)),
-            _ => self.quote(&table.name),
-        }
+/// Starts a consistent read, so that all later queries see the database as it is now.
+pub(crate) fn freeze(connection: &mut Connection) -> Result<Catalog> {
+    match connection.dialect {
+        Dialect::Postgresql => postgresql::freeze(connection).and_then(|()| read_catalog(connection)),
+        Dialect::Mysql => mysql::freeze(connection),
+        Dialect::Sqlite => connection.execute("BEGIN").and_then(|()| read_catalog(connection)),
     }
 }

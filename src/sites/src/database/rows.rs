@@ -1,19 +1,21 @@
-//! Rows out of a table and into one.
+//! Reads a table's rows, and inserts rows in batches.
 
 use sqlx::AssertSqlSafe;
 use warchain_common::{Error, Result};
 
 use super::connection::Link;
-use super::{Catalog, Connection, Dialect};
-use crate::schema::{Column, Table};
-use crate::sql_type::SqlType;
-use crate::value::{Value, without_idle_zeros};
+use super::{Catalog, Connection};
+use crate::error::reword_refusal;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::{Column, Table};
+use crate::sql::types::SqlType;
+use crate::sql::value::{Value, without_idle_zeros};
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Well under what MySQL and SQLite allow in a statement.
 const BATCH_VALUES: usize = 2000;
 
-/// The one form of a value that a server gave as text.
+/// Converts a value that a server sent as text to its canonical form.
 pub(crate) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>) -> Value {
     if let SqlType::Char(_) = sql_type {
         cell.truncate(cell.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1));
@@ -45,7 +47,8 @@ pub(crate) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>)
     })
 }
 
-/// MySQL turns a byte without a character into `?`. Such a value comes as it is and ends in `b`, and any other in `t`.
+/// MySQL converts a byte without a character to `?`. This expression returns such a value as raw bytes followed by `b`,
+/// and any other as UTF-8 followed by `t`.
 fn text_or_bytes(column: &str, charset: &str) -> String {
     let (text, bytes) = (format!("CONVERT({column} USING utf8mb4)"), format!("CAST({column} AS BINARY)"));
     format!(
@@ -54,14 +57,11 @@ fn text_or_bytes(column: &str, charset: &str) -> String {
 }
 
 fn in_table(table: &Table) -> impl Fn(Error) -> Error {
-    move |error| match error {
-        Error::Refused(cause) => Error::Refused(format!("table {}: {cause}", table.name)),
-        other => other,
-    }
+    move |error| reword_refusal(error, |cause| format!("table {}: {cause}", table.name))
 }
 
 impl Connection {
-    /// Hands `each` the rows of one of the tables in `catalog`, in no order.
+    /// Calls `each` for every row of a table in `catalog`, in no particular order.
     pub fn read_table(
         &mut self,
         catalog: &Catalog,
@@ -91,7 +91,7 @@ impl Connection {
             other => other,
         };
         let clause = catalog.of_extensions.get(&table.name).map_or("", String::as_str);
-        let sql = format!("SELECT {} FROM {only}{} {clause}", columns.join(", "), dialect.quote_table(table));
+        let sql = format!("SELECT {} FROM {only}{} {clause}", columns.join(", "), table.quoted_name(dialect));
         self.each_row(&sql, |values| {
             each(values.into_iter().zip(table.columns.iter().zip(&is_marked)).map(typed).collect())
         })
@@ -108,7 +108,6 @@ impl Connection {
     }
 }
 
-/// Inserts rows in batches.
 pub(crate) struct Loader<'a> {
     connection: &'a mut Connection,
     table: &'a Table,
@@ -148,7 +147,7 @@ impl<'a> Loader<'a> {
         } else {
             format!("({})", dialect.quote_all(self.columns.iter().map(|it| &it.name)))
         };
-        let target = format!("{} {names}", dialect.quote_table(self.table));
+        let target = format!("{} {names}", self.table.quoted_name(dialect));
         let sent = self.connection.runtime.block_on(async {
             match &mut self.connection.link {
                 Link::Postgresql(link) => {

@@ -1,15 +1,16 @@
 //! SQLite's catalog.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex_lite::Regex;
 use warchain_common::text::pattern;
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 
-use super::{Catalog, Connection, Dialect};
-use crate::schema::{Column, Initial, Statement};
-use crate::sql_type::SqlType;
+use super::collations::supply_collations;
+use super::{Catalog, Connection};
+use crate::SiteError;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::{Column, Initial, Statement};
+use crate::sql::types::SqlType;
 
 /// A virtual table's rows are kept as those of its shadow tables, which needs no knowledge of its module.
 const TABLES: &str = r"WITH t AS (SELECT l.name, l.type, m.sql FROM pragma_table_list l JOIN sqlite_schema m ON m.name = l.name
@@ -40,28 +41,17 @@ pub(super) fn greet(connection: &mut Connection, file: &Path) -> Result<[String;
         [version, encoding] if encoding == "UTF-8" => {
             Ok([version, file.file_name().unwrap_or_default().to_string_lossy().into_owned()])
         }
-        [_, encoding] => Err(Error::Refused(format!(
+        [_, encoding] => Err(SiteError::InvalidRequest.because(format!(
             "{} is in {encoding}; make a copy in UTF-8 with `sqlite3 OLD .dump | sqlite3 NEW`",
             file.display()
         ))),
     }
 }
 
-/// Whether SQL from a snapshot has one of the statements that name a file or change how files are used.
-pub(super) fn reaches_other_files(sql: &str) -> bool {
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?is)(?:^|;)(?:[\s\x{feff}]|--[^\n]*\n|/\*.*?\*/)*(?:attach|vacuum|pragma|explain)\b")
-    });
-    let is_version = ["user_version", "application_id"].iter().any(|name| {
-        sql.strip_prefix(&format!("PRAGMA {name} = ")).is_some_and(|number| number.parse::<i32>().is_ok())
-    });
-    !is_version && COMMAND.is_match(sql)
-}
-
 pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     let (mut catalog, quote) = (Catalog::default(), |name: &str| Dialect::Sqlite.quote(name));
     let definitions = connection.texts::<1>("SELECT sql FROM sqlite_schema")?.concat();
-    connection.supply_collations(definitions.iter().map(String::as_str))?;
+    supply_collations(connection, definitions.iter().map(String::as_str))?;
     let has_statistics = definitions.iter().any(|it| it.starts_with("CREATE TABLE sqlite_stat"));
     catalog
         .usual_omissions
@@ -100,7 +90,7 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     Ok(catalog)
 }
 
-/// An INTEGER PRIMARY KEY counts on from its largest value or, with AUTOINCREMENT, the largest that it ever had.
+/// An INTEGER PRIMARY KEY continues from its largest value or, with AUTOINCREMENT, from the largest that it ever had.
 fn add_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<()> {
     let has_counters =
         !connection.texts::<1>("SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'")?.is_empty();
@@ -128,7 +118,8 @@ fn add_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<(
     Ok(())
 }
 
-/// A full-text index of another table knows its rows by their ids, which last only in an INTEGER PRIMARY KEY.
+/// An external-content full-text index refers to rowids. Only an INTEGER PRIMARY KEY preserves those, so other indexes
+/// are rebuilt.
 fn add_rebuilds(catalog: &mut Catalog) {
     let content = pattern(r#"(?is)\bUSING\s+fts[45]\b.*\bcontent\s*=\s*['"`\[]?([^'"`\],)]+)"#);
     let has_hidden_ids = |name: &str| {

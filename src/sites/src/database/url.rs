@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use sqlx::sqlite::SqliteConnectOptions;
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Error, Result};
 use warchain_store::IoContext;
 
-use super::Dialect;
-use super::advice::with_next_step;
+use crate::SiteError;
+use crate::sql::dialect::Dialect;
 
 /// `postgres://`, `mysql://`, `mariadb://` or `sqlite:`, as sqlx spells them.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ impl fmt::Debug for DatabaseUrl {
 }
 
 impl DatabaseUrl {
-    /// Takes any text. Its faults show when it is used, in messages that do not repeat it.
+    /// Accepts any text. Errors appear when it is used, in messages that do not repeat it.
     pub fn new(text: &str) -> Self {
         let (scheme, rest) = text.trim().split_once(':').unwrap_or_default();
         Self(format!("{}:{rest}", scheme.to_ascii_lowercase()))
@@ -31,25 +31,26 @@ impl DatabaseUrl {
 
     pub(crate) fn dialect(&self) -> Result<Dialect> {
         self.0.split(':').next().and_then(Dialect::named).ok_or_else(|| {
-            Error::Refused("a database's URL starts with postgres://, mysql://, mariadb:// or sqlite:, as in sqlite:site.db".into())
+            SiteError::InvalidDatabaseUrl.because("a database's URL starts with postgres://, mysql://, mariadb:// or sqlite:, as in sqlite:site.db")
         })
     }
 
-    /// The file of an SQLite database.
     pub(crate) fn file(&self) -> Result<Option<PathBuf>> {
         if self.dialect()? != Dialect::Sqlite {
             return Ok(None);
         }
-        let options: SqliteConnectOptions = self.0.parse().map_err(|it| self.unreachable(&it))?;
+        let options: SqliteConnectOptions = self.0.parse().map_err(|it| self.malformed(&it))?;
         if options.get_filename().as_os_str().is_empty()
             || [":memory:", "mode=memory"].iter().any(|it| self.0.contains(it))
         {
-            return Err(Error::Refused("the URL names no file; write it as sqlite:site.db".into()));
+            return Err(
+                SiteError::InvalidDatabaseUrl.because("the URL names no file; write it as sqlite:site.db")
+            );
         }
         Ok(Some(options.get_filename().to_owned()))
     }
 
-    /// The same database for a process with another working folder and environment.
+    /// The same URL with an absolute path and with `PGPASSWORD` filled in, for use by another process.
     pub fn standing_alone(&self) -> Result<Self> {
         let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
         if let Some(file) = self.file()? {
@@ -84,6 +85,12 @@ impl DatabaseUrl {
         (part("user", url.username()), part("password", url.password().unwrap_or_default()))
     }
 
+    /// For an error of sqlx's URL parser.
+    pub(super) fn malformed(&self, error: &sqlx::Error) -> Error {
+        let cause = std::error::Error::source(error).unwrap_or(error);
+        SiteError::InvalidDatabaseUrl.because(self.without_credentials(&format!("cannot open the database: its URL is malformed ({cause}); write any of @ : / ? # % in a password as %40 and so on")))
+    }
+
     /// Servers repeat the user's name when they refuse it.
     pub(super) fn without_credentials(&self, message: &str) -> String {
         let (user, password) = self.credentials();
@@ -93,15 +100,16 @@ impl DatabaseUrl {
             .flat_map(|it| [format!("\"{it}\""), format!("'{it}'")]);
         quoted.fold(message.to_owned(), |message, secret| message.replace(&secret, "(not shown)"))
     }
+}
 
-    pub(super) fn unreachable(&self, error: &sqlx::Error) -> Error {
-        let cause = match error {
-            sqlx::Error::Configuration(cause) => format!(
-                "its URL is malformed ({cause}); write any of @ : / ? # % in a password as %40 and so on"
-            ),
-            sqlx::Error::Database(refusal) => refusal.message().to_owned(),
-            other => other.to_string(),
-        };
-        Error::Refused(format!("cannot open the database: {}", with_next_step(&cause, error, self)))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+
+    #[test]
+    fn a_malformed_sqlite_url_is_an_error() {
+        let error = DatabaseUrl::new("sqlite:site.db?colour=red").file().unwrap_err();
+        assert!(error.is(SiteError::InvalidDatabaseUrl) && error.to_string().contains("colour"), "{error}");
     }
 }

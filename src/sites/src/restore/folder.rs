@@ -1,7 +1,6 @@
-//! Writing entries into a folder, and never outside it.
+//! Writes entries into a folder, and never outside it.
 //!
-//! A path is used only once each directory on its way is known to be a real one, and symbolic links are
-//! made last.
+//! A path is used only when each of its parents is known to be a real directory. Symbolic links are made last.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -14,10 +13,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use tempfile::NamedTempFile;
 use warchain_common::digest::Hasher;
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 use warchain_store::{self, IoContext};
 
 use super::Restored;
+use crate::SiteError;
 use crate::snapshot::{Entry, EntryKind};
 
 /// Owners are not restored, so these bits would give a file the rights of whoever restores it.
@@ -26,12 +26,12 @@ const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 pub(crate) struct Folder {
     root: PathBuf,
-    /// Each with its entry, once that has come.
+    /// Each with its entry, once that has been read.
     directories: BTreeMap<PathBuf, Option<Entry>>,
     links: Vec<Entry>,
 }
 
-/// A file under a hidden name, which gets its own once its content has proved right.
+/// A temporary file, which is renamed once its hash is verified.
 pub(crate) struct OpenFile {
     entry: Entry,
     path: PathBuf,
@@ -44,7 +44,7 @@ fn refusal(cause: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, cause)
 }
 
-/// A fault of one entry is reported, and any other, such as a full disk, ends the restore.
+/// An error that concerns only this entry is reported. Any other, such as a full disk, ends the restore.
 fn settle<T>(entry: &Entry, outcome: io::Result<T>, report: &mut Restored) -> Result<Option<T>> {
     use ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput, IsADirectory, NotADirectory, NotFound};
     match outcome {
@@ -74,7 +74,7 @@ impl Folder {
         fs::create_dir_all(path).context("create the folder", path)?;
         let root = path.canonicalize().context("open", path)?;
         if !force && root.read_dir().context("list", path)?.next().is_some() {
-            return Err(Error::Refused(format!(
+            return Err(SiteError::TargetNotEmpty.because(format!(
                 "{} is not empty; name a new folder, or give --force to replace the files that the snapshot has",
                 path.display()
             )));
@@ -114,7 +114,7 @@ impl Folder {
         Ok(None)
     }
 
-    /// Where an entry goes, with the directories on its way made.
+    /// Creates an entry's parent directories, and returns its path.
     fn place(&mut self, inside: &[u8]) -> io::Result<PathBuf> {
         let names = || inside.split(|byte| *byte == b'/');
         if names().any(|name| matches!(name, b"" | b"." | b"..") || name.contains(&0)) {
@@ -192,7 +192,7 @@ fn set_time(path: &Path, entry: &Entry) -> io::Result<()> {
 }
 
 impl OpenFile {
-    /// What goes beyond its size is only counted.
+    /// Bytes beyond the recorded size are counted and not written.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.bytes += bytes.len() as u64;
         if self.bytes <= self.entry.size {

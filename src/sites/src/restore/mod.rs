@@ -1,77 +1,34 @@
-//! Putting a snapshot back: its files into a folder, and its tables into any vendor's database.
+//! Restores a snapshot: its files into a folder, and its tables into a database of any vendor.
 
-mod choices;
 mod confine;
-mod ddl;
-mod fit;
 mod folder;
-mod load;
-mod losses;
-mod names;
 mod report;
-mod survey;
+mod request;
+pub(crate) mod tables;
+pub(crate) mod xml;
 
 use std::io::BufRead;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Error, Observer, Result};
+use warchain_common::{Code, Observer, Result};
 use warchain_store::Store;
 use warchain_store::dag::unixfs::FileReader;
 
-use crate::database::DatabaseUrl;
-use crate::mapping::TypeMapping;
-use crate::schema::{Statement, Table};
-use crate::snapshot::{About, Entry, Snapshot, SourceDatabase, TableNode};
-use crate::{runs, xml};
+use self::request::{Dump, Rows};
+use self::xml::reader::Reader;
+use crate::SiteError;
+use crate::error::reword_refusal;
+use crate::snapshot::{About, Entry, Recorded, Snapshot, runs};
+use self::tables::load;
 
 pub(crate) use self::folder::{Folder, OpenFile};
 pub use self::report::{Restored, Widened};
-
-/// Where to restore to, and how.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Restore {
-    /// The folder for the files. Without it they are left out.
-    pub files: Option<PathBuf>,
-    /// The database for the tables. Without it they are left out.
-    pub database: Option<DatabaseUrl>,
-    /// Replaces files and tables of the same names, where a target is not empty.
-    pub force: bool,
-    /// Uses the standard schema even on the snapshot's own vendor, and so runs none of its SQL.
-    pub standard: bool,
-    /// Overrides of the types that columns get.
-    pub types: TypeMapping,
-}
-
-/// A table, and what its rows must come to.
-pub(crate) struct Recorded {
-    pub definition: Table,
-    pub rows: u64,
-    pub sum: Digest,
-}
-
-impl From<&TableNode> for Recorded {
-    fn from(node: &TableNode) -> Self {
-        Self { definition: node.definition.clone(), rows: node.rows, sum: node.sum }
-    }
-}
-
-pub(crate) type Rows<'a> = Box<dyn Iterator<Item = Result<Vec<u8>>> + 'a>;
-
-/// A database, from a repository or from an export.
-pub(crate) struct Dump<'a> {
-    pub source: &'a SourceDatabase,
-    pub tables: Vec<Recorded>,
-    pub statements: Vec<Statement>,
-    /// The rows of the table at a position, as often as they are asked for.
-    pub rows: &'a dyn Fn(usize) -> Rows<'a>,
-}
+pub use self::request::Restore;
 
 impl Restore {
     /// Restores from an XML export, which it reads once. Rows wait in an unnamed file in `scratch`.
     pub fn from_xml(&self, input: impl BufRead, scratch: &Path, observer: &dyn Observer) -> Result<Restored> {
-        let mut reader = xml::Reader::open(input, self.database.as_ref().map(|_| scratch))?;
+        let mut reader = Reader::open(input, self.database.as_ref().map(|_| scratch))?;
         self.run(reader.about().cloned().as_ref(), |folder, report| {
             let export = reader.read(folder, report)?;
             let Some(url) = &self.database else { return Ok(()) };
@@ -132,17 +89,17 @@ impl Restore {
         // Links and modes come last, since an SQLite file may lie in the folder.
         let finished = folder.map_or(Ok(()), |folder| folder.finish(&mut report));
         filled.map_err(|error| match error {
-            Error::Refused(cause) if report.entries > 0 => {
-                Error::Refused(format!("{cause}; the files are restored, so go on without --files"))
+            error if report.entries == 0 => error,
+            error => {
+                reword_refusal(error, |it| format!("{it}; the files are restored, so go on without --files"))
             }
-            other => other,
         })?;
         finished.map(|()| report.finished())
     }
 
     fn check_parts(&self, about: Option<&About>, report: &mut Restored) -> Result<()> {
         if self.files.is_none() && self.database.is_none() {
-            return Err(Error::Refused("a restore needs --files, --db or both".into()));
+            return Err(SiteError::InvalidRequest.because("a restore needs --files, --db or both"));
         }
         let Some(about) = about else { return Ok(()) };
         let parts = [
@@ -152,7 +109,8 @@ impl Restore {
         for (part, flag, is_held, is_wanted) in parts {
             match (is_held, is_wanted) {
                 (false, true) => {
-                    return Err(Error::Refused(format!("the snapshot has no {part}; leave out {flag}")));
+                    return Err(SiteError::InvalidRequest
+                        .because(format!("the snapshot has no {part}; leave out {flag}")));
                 }
                 (true, false) => {
                     report.warn(format!("without {flag}, the snapshot's {part} will not be restored"))

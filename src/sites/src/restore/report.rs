@@ -1,4 +1,4 @@
-//! What a restore has to tell.
+//! The report of a restore.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::Result;
@@ -11,7 +11,7 @@ const MAX_LISTED: usize = 1000;
 /// What a restore did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Restored {
-    /// The snapshot, unless an export has lost its name.
+    /// The snapshot's root, unless a damaged export has lost it.
     #[serde(with = "text::optional")]
     pub root: Option<Cid>,
     /// Whether all that was asked for has its recorded counts and hashes, and is restored or named in `warnings`.
@@ -64,7 +64,7 @@ impl Restored {
         if self.warnings.len() < MAX_LISTED { self.warnings.push(message) } else { self.unlisted[1] += 1 }
     }
 
-    /// Goes on without what is missing, withheld or malformed in the repository.
+    /// Reports data that is missing, withheld or malformed, and continues without it.
     pub(super) fn unless_lost<T>(
         &mut self,
         what: impl FnOnce() -> String,

@@ -21,7 +21,7 @@ type Name = Cow<'static, str>;
 
 /// Its attributes and text are as they are written.
 #[derive(Default)]
-pub(super) struct Element {
+pub(crate) struct Element {
     pub name: Name,
     attributes: Vec<(Name, String)>,
     pub children: Vec<Element>,
@@ -30,12 +30,12 @@ pub(super) struct Element {
 
 /// How an element is laid out. None changes its checksum.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layout {
+pub(crate) enum Layout {
     OneLine,
     /// On one line, with the attributes by name, since XML tools may reorder them.
     Canonical,
     ChildOnEachLine,
-    /// What it holds is written apart, and has a hash of its own.
+    /// Only the start tag. The content is written separately, and has its own hash.
     StartTag,
 }
 
@@ -85,14 +85,14 @@ impl Element {
         self.children.iter().filter(|it| it.name == name).map(read).collect()
     }
 
-    /// Of the element on one line, without its checksum.
+    /// The checksum of the element's canonical form.
     fn checksum(&self) -> String {
         let mut line = String::new();
         self.push_to(&mut line, Layout::Canonical);
         hex::encode(&Digest::of(line.as_bytes()).0[..CHECK_BYTES])
     }
 
-    /// With its checksum and a line feed.
+    /// Serialises it with its checksum and a line feed.
     pub fn sealed(mut self, layout: Layout) -> String {
         self.attributes.push((CHECK.into(), self.checksum()));
         let mut text = String::new();
@@ -100,7 +100,7 @@ impl Element {
         text + "\n"
     }
 
-    /// `None` unless its checksum holds.
+    /// Removes the checksum attribute. `None` if that does not match.
     pub fn unsealed(mut self) -> Option<Self> {
         let (_, check) = self.attributes.remove(self.attributes.iter().position(|(name, _)| name == CHECK)?);
         // A fuzzer could never get past a checksum.

@@ -1,19 +1,13 @@
 //! A snapshot as one XML document, which needs no repository and no warchain to be read.
 //!
-//! Its records stand side by side, each with a checksum, and each row names its table. A reader can so
-//! start afresh at any record. All but the files and rows is written twice, at the start and the end.
+//! Its records are siblings, each has a checksum, and each row names its table. So after damage, a reader can resume at
+//! the next record. Metadata and definitions are written twice, at the start and at the end.
 
-mod element;
-mod pieces;
-mod read;
-mod records;
-mod spool;
+pub(crate) mod element;
+pub(crate) mod records;
 mod write;
 
-pub(crate) use self::read::Reader;
 pub use self::write::write;
 
 /// The XML Schema that every export is valid against.
 pub const SCHEMA: &str = include_str!("site.xsd");
-
-const FORMAT: u64 = 1;

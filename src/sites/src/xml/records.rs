@@ -1,27 +1,26 @@
-//! Each record of an export as an element, and back.
+//! Converts each kind of record to an XML element, and back.
 
 use data_encoding::BASE64;
 use warchain_store::Cid;
 
-use super::FORMAT;
 use super::element::Element;
-use crate::restore::Recorded;
-use crate::schema::{Column, ForeignKey, Index, IndexPart, Initial, Statement, Table};
-use crate::snapshot::{About, Entry, EntryKind, SourceDatabase};
-use crate::value::Value;
+use crate::snapshot::{About, Entry, EntryKind, Recorded, SourceDatabase};
+use crate::sql::schema::{Column, ForeignKey, Index, IndexPart, Initial, Statement, Table};
+use crate::sql::value::Value;
 
+pub(crate) const FORMAT: u64 = 1;
 /// Short values such as dates and slugs stay readable, which helps in a diff.
 const MAX_PLAIN_BYTES: usize = 80;
 /// libxml2 takes at most ten million characters in one text.
 const MAX_PIECE_BYTES: usize = 3 << 20;
 
-pub(super) struct Metadata {
+pub(crate) struct Metadata {
     pub root: Cid,
     pub about: About,
     pub statements: u64,
 }
 
-pub(super) fn of_metadata(Metadata { root, about, statements }: &Metadata) -> Element {
+pub(crate) fn of_metadata(Metadata { root, about, statements }: &Metadata) -> Element {
     let database = about.database.as_ref();
     (Element::new("metadata").with("format", FORMAT).with("root", root).with("taken", about.taken))
         .with("system", &about.system)
@@ -38,7 +37,7 @@ pub(super) fn of_metadata(Metadata { root, about, statements }: &Metadata) -> El
         .with("row-bytes", about.row_bytes)
 }
 
-pub(super) fn to_metadata(it: &Element) -> Option<Metadata> {
+pub(crate) fn to_metadata(it: &Element) -> Option<Metadata> {
     let database = || {
         Some(SourceDatabase {
             vendor: it.get("vendor")?,
@@ -61,7 +60,7 @@ pub(super) fn to_metadata(it: &Element) -> Option<Metadata> {
     Some(Metadata { root: it.get("root")?, about, statements: it.get("statements")? })
 }
 
-pub(super) fn of_entry(entry: &Entry) -> Element {
+pub(crate) fn of_entry(entry: &Entry) -> Element {
     let element = (Element::new(entry.is.name()).with_bytes("path", &entry.path))
         .with("mode", entry.shown_mode())
         .with("modified", entry.modified)
@@ -70,7 +69,7 @@ pub(super) fn of_entry(entry: &Entry) -> Element {
     entry.target.iter().fold(element, |element, target| element.with_bytes("target", target))
 }
 
-pub(super) fn to_entry(it: &Element) -> Option<Entry> {
+pub(crate) fn to_entry(it: &Element) -> Option<Entry> {
     Some(Entry {
         path: it.bytes("path")?.into(),
         is: EntryKind::ALL.into_iter().find(|kind| kind.name() == it.name)?,
@@ -83,7 +82,7 @@ pub(super) fn to_entry(it: &Element) -> Option<Entry> {
     })
 }
 
-pub(super) fn of_table(Recorded { definition: table, rows, sum }: &Recorded) -> Element {
+pub(crate) fn of_table(Recorded { definition: table, rows, sum }: &Recorded) -> Element {
     let index = |it: &Index| {
         let part = |it: &IndexPart| {
             Element::new("part")
@@ -115,7 +114,7 @@ pub(super) fn of_table(Recorded { definition: table, rows, sum }: &Recorded) -> 
         .holding(table.extras.iter().map(|it| Element::new("extra").with("what", it)))
 }
 
-pub(super) fn to_table(it: &Element) -> Option<Recorded> {
+pub(crate) fn to_table(it: &Element) -> Option<Recorded> {
     let part = |it: &Element| {
         Some(IndexPart { column: it.get("column")?, descending: it.get("descending").unwrap_or(false) })
     };
@@ -171,15 +170,15 @@ fn to_column(it: &Element) -> Option<Column> {
     })
 }
 
-pub(super) fn of_statement(it: &Statement) -> Element {
+pub(crate) fn of_statement(it: &Statement) -> Element {
     Element::new("statement").with("makes", &it.makes).with("name", &it.name).with_text(it.sql.as_bytes())
 }
 
-pub(super) fn to_statement(it: &Element) -> Option<Statement> {
+pub(crate) fn to_statement(it: &Element) -> Option<Statement> {
     Some(Statement::new(it.get::<String>("makes")?, it.get::<String>("name")?, it.plain_text()?))
 }
 
-pub(super) fn of_row(table: &str, values: &[Value]) -> Element {
+pub(crate) fn of_row(table: &str, values: &[Value]) -> Element {
     let is_plain = |text: &[u8]| {
         text.len() <= MAX_PLAIN_BYTES
             && text.trim_ascii() == text
@@ -209,7 +208,7 @@ pub(super) fn of_row(table: &str, values: &[Value]) -> Element {
     row
 }
 
-pub(super) fn to_row(row: &Element) -> Option<(String, Vec<Value>)> {
+pub(crate) fn to_row(row: &Element) -> Option<(String, Vec<Value>)> {
     let mut values = Vec::with_capacity(row.children.len());
     for cell in &row.children {
         match (&*cell.name, values.last_mut()) {
@@ -222,7 +221,7 @@ pub(super) fn to_row(row: &Element) -> Option<(String, Vec<Value>)> {
     Some((row.get("table")?, values))
 }
 
-pub(super) fn to_value(name: &str, text: &str) -> Option<Value> {
+pub(crate) fn to_value(name: &str, text: &str) -> Option<Value> {
     Some(match name {
         "n" => Value::Null,
         "i" => Value::Integer(text.parse().ok()?),

@@ -1,4 +1,4 @@
-//! Writing an export.
+//! Writes an export.
 
 use std::io::{BufWriter, Read, Write};
 
@@ -9,9 +9,8 @@ use warchain_store::dag::unixfs::FileReader;
 
 use super::element::Layout;
 use super::records::{self, Metadata};
-use crate::runs;
-use crate::snapshot::{Entry, Snapshot};
-use crate::value::decode;
+use crate::snapshot::{Entry, Snapshot, runs};
+use crate::sql::value::decode;
 
 const START: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<site xmlns=\"urn:warchain:site\">\n";
 const LINE_BYTES: u64 = 3 << 10;

@@ -1,14 +1,14 @@
-//! What a MySQL account may not see, which the catalog leaves out without a word.
+//! Finds missing privileges. MySQL silently leaves out of its catalog what an account may not see.
 
 use warchain_common::Result;
 
-use super::quote;
+use super::queries::quote;
 use crate::database::Connection;
 
-/// Each of these lists a routine, and one whose text is then refused gets a warning of its own.
+/// Any of these makes a routine visible. If its source then cannot be read, it gets its own warning.
 const ROUTINE_RIGHTS: [&str; 4] = ["EXECUTE", "ALTER ROUTINE", "SHOW_ROUTINE", "SHOW CREATE ROUTINE"];
 
-/// A warning that names the rights that are lacking.
+/// A warning that names the missing privileges.
 pub(super) fn unseen(connection: &mut Connection) -> Result<Option<String>> {
     let (grants, database) = (connection.texts::<1>("SHOW GRANTS")?.concat(), quote(&connection.source.name));
     let on_all = || grants.iter().filter_map(|line| line.split_once(".* TO ")?.0.rsplit_once(" ON "));

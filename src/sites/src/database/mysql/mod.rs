@@ -2,53 +2,31 @@
 
 mod grants;
 mod programs;
-
-pub(crate) use self::programs::Program;
+mod queries;
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use sqlx::mysql::MySqlDatabaseError;
 use warchain_common::text::pattern;
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 
 use self::programs::programs;
-use super::{Catalog, Connection, Dialect};
-use crate::schema::{Column, Initial, Statement};
-use crate::sql_type::SqlType;
+use self::queries::{COLUMNS, FOREIGN_KEYS, INDEXES, TABLES, quote};
+use super::attempt::MYSQL_MODES;
+use super::{Catalog, Connection};
+use crate::SiteError;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::{Column, Initial, Statement};
+use crate::sql::types::SqlType;
 
-/// Takes back whatever a table could hold, such as an id of 0. The check after a restore finds any
-/// value that this lets the server change.
-pub(super) const MODES: &str = "SET SESSION sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', \
-    time_zone = '+00:00', collation_connection = @usual_collation";
-const ER_UNSUPPORTED_PS: u16 = 1295;
-
-const TABLES: &str = "SELECT t.TABLE_NAME, t.TABLE_TYPE, e.TRANSACTIONS FROM information_schema.TABLES t \
-    LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \
-    WHERE t.TABLE_SCHEMA = DATABASE() ORDER BY CAST(t.TABLE_NAME AS BINARY)";
-const COLUMNS: &str = "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT IS NULL, COLUMN_DEFAULT, EXTRA, CHARACTER_SET_NAME \
-    FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() ORDER BY ORDINAL_POSITION";
-const INDEXES: &str = "SELECT TABLE_NAME, INDEX_NAME, CASE WHEN INDEX_NAME = 'PRIMARY' THEN 'primary' \
-    WHEN INDEX_TYPE IN ('FULLTEXT', 'SPATIAL', 'VECTOR') THEN 'special' WHEN NON_UNIQUE THEN 'plain' ELSE 'unique' END, \
-    COLUMN_NAME, COLLATION = 'D' FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = DATABASE() \
-    ORDER BY CAST(TABLE_NAME AS BINARY), CAST(INDEX_NAME AS BINARY), SEQ_IN_INDEX";
-const FOREIGN_KEYS: &str = "SELECT k.TABLE_NAME, k.CONSTRAINT_NAME, \
-    IF(k.REFERENCED_TABLE_SCHEMA = DATABASE(), k.REFERENCED_TABLE_NAME, CONCAT(k.REFERENCED_TABLE_SCHEMA, '.', k.REFERENCED_TABLE_NAME)), \
-    k.COLUMN_NAME, k.REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE k \
-    WHERE k.TABLE_SCHEMA = DATABASE() AND k.REFERENCED_TABLE_NAME IS NOT NULL \
-    ORDER BY CAST(k.TABLE_NAME AS BINARY), CAST(k.CONSTRAINT_NAME AS BINARY), k.ORDINAL_POSITION";
 static POSITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\n\) ENGINE=\S+) AUTO_INCREMENT=(\d+)"));
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r" ON (DELETE|UPDATE) (CASCADE|RESTRICT|NO ACTION|SET NULL|SET DEFAULT)"));
 
-fn quote(name: &str) -> String {
-    Dialect::Mysql.quote(name)
-}
-
 pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
     connection.execute(&format!(
         "SET @usual_collation = @@collation_connection; \
-         {MODES}, foreign_key_checks = 0, sql_quote_show_create = 1, net_write_timeout = 3600, wait_timeout = 86400"
+         {MYSQL_MODES}, foreign_key_checks = 0, sql_quote_show_create = 1, net_write_timeout = 3600, wait_timeout = 86400"
     ))?;
     // Each of these is known to only some servers. MySQL may hide a key that it added, or add one.
     for setting in [
@@ -59,23 +37,15 @@ pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
         connection.attempt(&format!("SET SESSION {setting}"))?;
     }
     match connection.first("SELECT VERSION(), DATABASE()")? {
-        [_, name] if name.is_empty() => {
-            Err(Error::Refused("the URL names no database; write it as mysql://USER@HOST/NAME".into()))
-        }
+        [_, name] if name.is_empty() => Err(SiteError::InvalidDatabaseUrl
+            .because("the URL names no database; write it as mysql://USER@HOST/NAME")),
         answer => Ok(answer),
     }
 }
 
-impl Connection {
-    /// Those on the server that the account can see.
-    pub fn mysql_databases(&mut self) -> Result<Vec<String>> {
-        Ok(self.texts::<1>("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?.concat())
-    }
-}
-
-pub(super) fn cannot_be_prepared(error: &sqlx::Error) -> bool {
-    let refusal = error.as_database_error().and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
-    refusal.is_some_and(|it| it.number() == ER_UNSUPPORTED_PS)
+/// The databases on the server that the account can see.
+pub fn mysql_databases(connection: &mut Connection) -> Result<Vec<String>> {
+    Ok(connection.texts::<1>("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?.concat())
 }
 
 /// Views and routines come first, since a session with locks may open nothing else.
@@ -92,7 +62,7 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     add_tables(connection, programs)
 }
 
-/// Tables without transactions hold still only under a lock, which writers wait for.
+/// Starts a consistent read. Tables without transactions need a lock for that, which blocks writers.
 fn hold_still(connection: &mut Connection) -> Result<Option<String>> {
     let mut tables = connection.texts::<3>(TABLES)?;
     tables.retain(|[_, kind, _]| kind != "VIEW");
@@ -184,7 +154,7 @@ fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catal
     Ok(catalog)
 }
 
-/// A default names its sequence with the database, whose name a copy does not have.
+/// A default qualifies its sequence with the database's name, which a copy does not have.
 fn without_database(connection: &Connection, sql: &str) -> String {
     sql.replace(&format!("nextval({}.", quote(&connection.source.name)), "nextval(")
 }
@@ -196,7 +166,7 @@ fn without_backslashes(default: Initial) -> Initial {
     Initial::Value(Vec::from_iter(pieces).join("\\"))
 }
 
-/// Returns the table's statement and its next number.
+/// Returns the table's statement and its next AUTO_INCREMENT value.
 fn add_table(
     connection: &mut Connection,
     catalog: &mut Catalog,

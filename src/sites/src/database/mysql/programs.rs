@@ -6,10 +6,9 @@ use regex_lite::Regex;
 use warchain_common::Result;
 use warchain_common::text::pattern;
 
-use super::{TABLES, quote};
+use super::queries::{TABLES, quote};
 use crate::database::{Catalog, Connection};
-use crate::schema::Statement;
-use crate::tokens::Syntax;
+use crate::sql::schema::Statement;
 
 const PROGRAMS: &str = "SELECT * FROM (\
     SELECT LOWER(ROUTINE_TYPE) AS kind, ROUTINE_NAME AS name, 0 AS place FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() \
@@ -17,32 +16,9 @@ const PROGRAMS: &str = "SELECT * FROM (\
     UNION ALL SELECT 'event', EVENT_NAME, 0 FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE()\
     ) programs ORDER BY kind, place, CAST(name AS BINARY)";
 
-/// It names an account, which is a credential and which another server lacks.
+/// This clause is removed: it names an account, which is a credential and which another server lacks.
 static DEFINER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#" DEFINER=(?:`[^`]*`|"[^"]*")+(?:@(?:`[^`]*`|"[^"]*")+)?"#));
-
-/// What a program is stored with, so that it means the same when it is made again.
-static SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^SET SESSION sql_mode = '([A-Z0-9_,]*)'(?:, (?:time_zone|collation_connection) = '[\w+:/-]+')*;\n",
-    )
-});
-
-/// A stored statement, apart from the settings that it is read under.
-pub(crate) struct Program<'a> {
-    /// Empty, or a statement with its semicolon.
-    pub settings: &'a str,
-    pub sql: &'a str,
-    pub syntax: Syntax,
-}
-
-impl<'a> Program<'a> {
-    pub fn of(stored: &'a str) -> Self {
-        let found = SETTINGS.captures(stored);
-        let (settings, sql) = stored.split_at(found.as_ref().map_or(0, |it| it[0].len()));
-        Self { settings, sql, syntax: Syntax::of_modes(found.as_ref().map_or("", |it| &it[1])) }
-    }
-}
 
 pub(super) fn programs(connection: &mut Connection) -> Result<Catalog> {
     let (mut catalog, tables) = (Catalog::default(), connection.texts(TABLES)?);
@@ -54,7 +30,6 @@ pub(super) fn programs(connection: &mut Connection) -> Result<Catalog> {
     Ok(catalog)
 }
 
-/// A view, trigger, routine or event.
 fn add_program(
     connection: &mut Connection,
     catalog: &mut Catalog,

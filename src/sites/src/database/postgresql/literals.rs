@@ -1,12 +1,12 @@
-//! Bytes that are not UTF-8, which a definition in an SQL_ASCII database may have in its texts.
+//! Escapes for the bytes that are not UTF-8, which string literals in an SQL_ASCII database may have.
 
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 use warchain_common::text::pattern;
 
-use crate::database::Dialect;
-use crate::tokens::{Kind, Syntax, Token, edited, tokens};
+use crate::sql::dialect::Dialect;
+use crate::sql::tokens::{Kind, Syntax, Token, edited, tokens};
 
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:\\|x[89a-f][0-9a-f])"));
 
@@ -19,14 +19,14 @@ fn with_each_stray_byte(bytes: &[u8], spell: impl Fn(u8) -> String) -> String {
     text
 }
 
-/// Each text, and whether backslashes are escapes in it.
+/// Each string literal, and whether backslashes are escapes in it.
 fn texts(sql: &str) -> Vec<(Token<'_>, bool)> {
     let tokens = tokens(sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
     let pairs = tokens.windows(2).filter(|pair| pair[1].kind == Kind::Text);
     pairs.map(|pair| (pair[1], pair[0].is("E") && pair[0].end() == pair[1].start)).collect()
 }
 
-/// The same statement in UTF-8, with escapes for those bytes. Outside a text there is no escape for them.
+/// The same statement in UTF-8, with escapes for such bytes. Outside a literal they cannot be escaped, and are lost.
 pub(super) fn with_escapes(sql: &[u8]) -> String {
     if let Ok(sql) = str::from_utf8(sql) {
         return sql.into();
@@ -62,7 +62,7 @@ pub(crate) fn with_escapes_as_text(sql: &str) -> String {
     edited(sql, edits.collect())
 }
 
-/// What a text with these escapes says, with U+FFFD for each such byte. `None` if it has other escapes.
+/// Decodes a literal with these escapes, with U+FFFD for each such byte. `None` if it has other escapes.
 pub(crate) fn without_escapes(text: &str) -> Option<String> {
     let spell = |found: &Captures| if &found[0] == r"\\" { r"\" } else { "\u{fffd}" };
     (!ESCAPE.replace_all(text, "").contains('\\')).then(|| ESCAPE.replace_all(text, spell).into_owned())

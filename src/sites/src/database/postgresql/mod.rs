@@ -1,18 +1,18 @@
 //! PostgreSQL's catalog, from version 13 on.
 
 mod literals;
-mod pieces;
 
 pub(crate) use self::literals::{with_escapes_as_text, without_escapes};
-pub(crate) use self::pieces::pieces;
 
 use std::collections::HashMap;
 
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 
-use super::{Catalog, Connection, Dialect};
-use crate::schema::{Column, Initial, Statement};
-use crate::sql_type::SqlType;
+use super::{Catalog, Connection};
+use crate::SiteError;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::{Column, Initial, Statement};
+use crate::sql::types::SqlType;
 
 /// Settings that decide how values are spelled, and timeouts that a long read would meet. With
 /// `row_security` off, a policy that would hide rows is an error.
@@ -22,7 +22,7 @@ const SESSION: &str = "SET client_encoding = 'UTF8'; SET DateStyle = ISO; SET In
     SET check_function_bodies = off; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; \
     SET jit = off; SET search_path = public";
 
-/// The encoding that gives bytes no meaning.
+/// The encoding that accepts any bytes.
 pub(crate) const ANY_BYTES: &str = "SQL_ASCII";
 
 fn ask<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[String; N]>> {
@@ -57,9 +57,8 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
         FROM tab LEFT JOIN config ON relid = tab.oid";
     for [name, schema, is_inherited, is_of_extension, clause] in ask(connection, tables)? {
         if catalog.tables.contains_key(&name) {
-            return Err(Error::Refused(format!(
-                "two tables are both called {name}, one by its schema; rename one"
-            )));
+            return Err(SiteError::InvalidRequest
+                .because(format!("two tables are both called {name}, one by its schema; rename one")));
         }
         catalog.table(&name).schema = Some(schema).filter(|it| it != "public");
         catalog.of_extensions.extend((is_of_extension == "t").then(|| (name.clone(), clause)));

@@ -1,4 +1,5 @@
-//! On MySQL one connection reaches every database, and a table may stand on others, on a file or on a server.
+//! Confines SQL on MySQL. One connection reaches every database there, and a table's rows may live in other tables, in
+//! a file or on another server.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -10,12 +11,13 @@ use warchain_common::text::pattern;
 
 use super::mysql_dynamic::{Fragments, executed};
 use super::mysql_names::databases;
-use super::{FOREIGN_SQL, refuse};
-use crate::database::{Dialect, Program};
+use super::refusal::{FOREIGN_SQL, refuse};
 use crate::restore::Restored;
-use crate::schema::Statement;
 use crate::snapshot::SourceDatabase;
-use crate::tokens::{Kind, Syntax, Token, depths, edited, tokens};
+use crate::sql::commands::Program;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::Statement;
+use crate::sql::tokens::{Kind, Syntax, Token, depths, edited, tokens};
 
 /// These keep a table's rows in its own database.
 const OWN_ENGINES: &[&str] = &[
@@ -66,7 +68,7 @@ struct Bounds<'a> {
     neighbours: HashSet<String>,
 }
 
-/// One statement, and what is changed in it.
+/// One statement, and the edits to it.
 struct Draft<'a> {
     sql: &'a str,
     tokens: Vec<Token<'a>>,
@@ -134,7 +136,7 @@ impl Bounds<'_> {
         let name = at
             + 1
             + tokens[at + 1..].iter().take_while(|it| it.is_any(&["BODY", "IF", "NOT", "EXISTS"])).count();
-        // Up to here, a database's name says where the thing itself is made.
+        // Up to this token, a database's name says where the object itself is created.
         let own = tokens.iter().position(|it| kind == "trigger" && it.is("EACH")).unwrap_or(name + 1);
         let is_table = matches!(kind, "table" | "sequence");
         let named = databases(&tokens, if is_table { tokens.len() } else { own });
@@ -175,12 +177,13 @@ impl Bounds<'_> {
         Ok((format!("{settings}{confined}"), draft.changes))
     }
 
-    /// Under its own name a database takes the original's place, and so keeps its ties to its neighbours.
+    /// A database that is restored under its own name replaces the original, so it keeps its references to other
+    /// databases.
     fn is_in_place(&self) -> bool {
         self.source == self.target.name
     }
 
-    /// Whether a program may use this name in a database's place.
+    /// Whether a program may use this name as a database qualifier.
     fn is_harmless(&self, name: &str) -> bool {
         let folded = name.to_lowercase();
         name == self.target.name
@@ -188,7 +191,8 @@ impl Bounds<'_> {
             || self.packages.contains(&Dialect::Mysql.quote(&folded))
     }
 
-    /// A fixed text is judged as the program is. Of any other, only the parts can be seen.
+    /// A constant string is checked like the program itself. For any other dynamic SQL, only its fragments can be
+    /// checked.
     fn check_dynamic_sql(&self, draft: &mut Draft, syntax: Syntax) -> Result<(), Unfit> {
         let builds = |cause: &str| Err(Unfit::LeftOut(format!("it builds SQL that {cause}")));
         let mut is_judged = true;
@@ -222,7 +226,7 @@ impl Bounds<'_> {
     }
 }
 
-/// In words, what a program does outside its database. `others` are the positions of other databases' names.
+/// Describes what a program does outside its database. `others` are the positions of other databases' names.
 fn outward_act(tokens: &[Token], others: &[usize]) -> Option<String> {
     let changes_server = |pair: &[Token]| {
         pair[0].is_any(&["CREATE", "ALTER", "DROP", "SET"])
@@ -241,7 +245,7 @@ impl Draft<'_> {
         self.tokens.iter().any(|it| it.is_any(words))
     }
 
-    /// The bytes of some tokens, of which there is at least one.
+    /// The byte range of one or more tokens.
     fn span(&self, tokens: Range<usize>) -> Range<usize> {
         self.tokens[tokens.start].start..self.tokens[tokens.end - 1].end()
     }

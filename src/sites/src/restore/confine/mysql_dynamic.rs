@@ -1,10 +1,10 @@
-//! The SQL that a MySQL program runs from text.
+//! Finds the dynamic SQL of a MySQL program.
 
 use std::collections::HashSet;
 
-use crate::tokens::{Kind, Syntax, Token};
+use crate::sql::tokens::{Kind, Syntax, Token};
 
-/// For each `PREPARE` and `EXECUTE IMMEDIATE`, its SQL, if that is one fixed text.
+/// The SQL of each `PREPARE` and `EXECUTE IMMEDIATE`, where it is one constant string.
 pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> {
     let is = |at: usize, word: &str| tokens.get(at).is_some_and(|it| it.is(word));
     let starts = (0..tokens.len()).filter_map(|at| match () {
@@ -18,7 +18,7 @@ pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> 
     }))
 }
 
-/// All texts of a program, from which it may build SQL. They are in lower case, with no quotes around names.
+/// All string literals of a program, in lower case and without quotes around names. It may build SQL from them.
 pub(super) struct Fragments(Vec<String>);
 
 fn is_in_name(character: char) -> bool {

@@ -1,10 +1,10 @@
-//! Finding where MySQL's statements name a database. In `a.b`, `a` may as well be a table or an alias.
+//! Finds where a MySQL statement names a database. In `a.b`, `a` may also be a table or an alias.
 
 use std::collections::HashSet;
 
-use crate::tokens::Token;
+use crate::sql::tokens::Token;
 
-/// The name that follows one of these is no column's.
+/// A name after one of these is not a column.
 const BEFORE_OBJECT: &[&str] = &["CALL", "REFERENCES", "TRUNCATE", "EXISTS", "HANDLER", "DESCRIBE"];
 const SEQUENCE_FUNCTIONS: &[&str] = &["NEXTVAL", "LASTVAL", "SETVAL"];
 const INSERTS: &[&str] = &["INSERT", "REPLACE"];

@@ -1,4 +1,4 @@
-//! On PostgreSQL, only commands about the whole server and functions that make their own way leave a database.
+//! Confines SQL on PostgreSQL. Only server-wide commands and certain functions can act outside a database there.
 
 use std::sync::LazyLock;
 
@@ -6,12 +6,13 @@ use regex_lite::Regex;
 use warchain_common::Result;
 use warchain_common::text::pattern;
 
-use super::postgresql_reach::{Reach, Reaches};
-use super::{FOREIGN_SQL, refuse};
-use crate::database::{Dialect, pieces};
+use super::postgresql_effects::{Reach, Reaches};
+use super::refusal::{FOREIGN_SQL, refuse};
 use crate::restore::Restored;
-use crate::schema::Statement;
-use crate::tokens::{Syntax, Token, depths, edited, tokens};
+use crate::sql::commands::pieces;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::Statement;
+use crate::sql::tokens::{Syntax, Token, depths, edited, tokens};
 
 const BEFORE_KIND: &[&str] = &["OR", "REPLACE", "UNIQUE", "UNLOGGED", "CONSTRAINT"];
 const MADE: &[&str] = &[
@@ -35,7 +36,7 @@ const MADE: &[&str] = &[
     "EVENT",
 ];
 const ALTERED: &[&str] = &["TABLE", "SEQUENCE", "DOMAIN", "INDEX", "STATISTICS", "EVENT", "TEXT"];
-/// Making these runs none of their code.
+/// Creating these runs none of their code.
 const INERT: &[&str] = &["FUNCTION", "PROCEDURE", "VIEW"];
 /// These run when the database is used.
 const FIRED: &[&str] = &["TRIGGER", "RULE", "EVENT", "POLICY"];
@@ -126,7 +127,8 @@ fn kind_of<'a>(command: &[Token<'a>]) -> Option<Token<'a>> {
     is_inside.then_some(kind)
 }
 
-/// What would act outside while the statement is run, or later unasked. `None` if it must not be run at all.
+/// The name that would act outside the database when the statement runs or its trigger fires. The outer `None` means
+/// that the statement must not run at all.
 fn outward_call(statement: &Statement, reaches: &Reaches) -> Option<Option<String>> {
     if POSITION.is_match(&statement.sql) {
         return Some(None);

@@ -1,0 +1,401 @@
+//! Extracts outlinks from HTML, CSS, scripts and SVG. The same pass collects a page's text.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use encoding_rs::Encoding;
+use url::Url;
+use warchain_common::Digest;
+use warchain_common::text::{excerpt, starts_with};
+use warchain_formats::article::{Tag, Token, Tokenizer, unescaped};
+use warchain_formats::references::{Held, Use, css_unescaped, held_by, lower, relates};
+
+use super::lazy_loading;
+use crate::Skip;
+use crate::link::identifiers::is_identifier;
+use crate::link::js_imports::ImportMap;
+use crate::link::referrer::Policy;
+use crate::link::{self, Key, MAX_URL_BYTES, Role, is_dweb};
+use crate::robots::user_agent::RobotNames;
+
+/// Twice the limit of the sitemap protocol.
+pub(crate) const MAX_LINKS: usize = 100_000;
+const MAX_NESTING: usize = 3;
+const MAX_RELOAD_SECONDS: f32 = 5.0;
+/// A `<link>` with none of these leads to a page.
+const PART_RELATIONS: [&[u8]; 8] = [
+    b"stylesheet",
+    b"icon",
+    b"apple-touch-icon",
+    b"apple-touch-icon-precomposed",
+    b"mask-icon",
+    b"manifest",
+    b"preload",
+    b"modulepreload",
+];
+const UNFETCHED_RELATIONS: [&[u8]; 4] = [b"dns-prefetch", b"preconnect", b"pingback", b"webmention"];
+/// URLs of these schemes have nothing to fetch.
+const INLINE_SCHEMES: [&str; 4] = ["data:", "blob:", "about:", "javascript:"];
+
+pub(crate) struct Found {
+    pub key: Key,
+    pub url: Url,
+    pub role: Role,
+    /// `None` means the document's final policy.
+    pub policy: Option<Policy>,
+}
+
+/// The outlinks of one document, without duplicates.
+pub(crate) struct Outlinks {
+    base: Url,
+    has_own_base: bool,
+    /// A browser encodes a query in its page's charset.
+    encoding: Option<&'static Encoding>,
+    written: HashSet<(String, bool)>,
+    pub found: Vec<Found>,
+    /// An excerpt of each reference that is never fetched, and the reason.
+    pub left: Vec<(Key, String, Skip)>,
+    /// The document's referrer policy, as far as it has been read.
+    pub policy: Policy,
+    /// The referrer policy of the current element.
+    own_policy: Option<Policy>,
+    /// Whether the current reference is in a style or is lazy-loaded.
+    is_loaded_late: bool,
+    pub import_map: ImportMap,
+    pub is_cut: bool,
+    /// Whether the page reloads itself at once, as a test for cookies does.
+    pub reloads: bool,
+}
+
+/// A page's text, and its `nofollow` directive.
+#[derive(Default)]
+pub(crate) struct Gist {
+    text: Vec<u8>,
+    pub forbids_following: bool,
+}
+
+/// Hashes of a page's text.
+#[derive(Clone, Copy)]
+pub(crate) struct Marks {
+    /// Of its text without generated ids.
+    pub text: u64,
+    /// Of its text without the words that have a digit.
+    pub words: u64,
+}
+
+impl Gist {
+    pub fn marks(&self) -> Marks {
+        let (mut text, mut words) = (Vec::new(), Vec::new());
+        for run in self.text.chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric()) {
+            if !run.iter().any(u8::is_ascii_digit) {
+                words.extend_from_slice(run);
+            } else if str::from_utf8(run).is_ok_and(is_identifier) {
+                continue;
+            }
+            text.extend_from_slice(run);
+        }
+        let [text, words] = [text, words].map(|it| Digest::of(&it).short_key());
+        Marks { text, words }
+    }
+}
+
+impl Outlinks {
+    pub fn new(base: &Url, encoding: Option<&'static Encoding>) -> Self {
+        let encoding = encoding.filter(|it| it.output_encoding() != encoding_rs::UTF_8);
+        Self {
+            base: base.clone(),
+            has_own_base: false,
+            encoding,
+            written: HashSet::new(),
+            found: Vec::new(),
+            left: Vec::new(),
+            policy: Policy::default(),
+            own_policy: None,
+            is_loaded_late: false,
+            import_map: ImportMap::default(),
+            is_cut: false,
+            reloads: false,
+        }
+    }
+
+    pub fn add(&mut self, reference: &str, role: Role) {
+        let reference = reference.trim_ascii().split('#').next().unwrap_or_default();
+        self.is_cut |= self.written.len() >= MAX_LINKS;
+        let is_inline = INLINE_SCHEMES.iter().any(|scheme| starts_with(reference, scheme));
+        if reference.is_empty()
+            || is_inline
+            || self.is_cut
+            || !self.written.insert((reference.into(), role == Role::Page))
+        {
+            return;
+        }
+        // A browser loads most embedded resources at once, so a later `<meta>` changes only the policy of the rest.
+        let policy = self.own_policy.or((role == Role::Part && !self.is_loaded_late).then_some(self.policy));
+        match (reference.len() <= 2 * MAX_URL_BYTES).then(|| self.resolve(reference)).flatten() {
+            Some(url) => self.found.push(Found { key: Key::of(&url), url, role, policy }),
+            None => {
+                let key = Key::of_hash(&Digest::of(reference.as_bytes()));
+                self.left.push((key, excerpt(reference).into(), Skip::Unsupported));
+            }
+        }
+    }
+
+    pub fn resolve(&self, reference: &str) -> Option<Url> {
+        let encode = self.encoding.map(|encoding| encoder(move |query| encoding.encode(query).0));
+        let options =
+            Url::options().base_url(Some(&self.base)).encoding_override(encode.as_ref().map(|it| it as _));
+        let url = options.parse(reference).ok()?;
+        // Pages that are made for gateways link through them.
+        let behind_gateway = is_dweb(&self.base).then(|| link::behind_gateway(url.path())).flatten();
+        behind_gateway.or_else(|| link::fetchable(url))
+    }
+
+    pub fn read_css(&mut self, css: &str) {
+        self.read_value(css, Held::Style, Role::Part);
+    }
+
+    pub fn read_script(&mut self, script: &str) {
+        self.import_map.imports_in(script).iter().for_each(|address| self.add(address, Role::Part));
+    }
+
+    /// SVG refers to images, styles and scripts as HTML does.
+    pub fn read_svg(&mut self, svg: &str, names: &RobotNames) {
+        self.read_html(&svg.replace("<?xml-stylesheet", "<link rel=stylesheet"), names);
+    }
+
+    pub fn read_refresh(&mut self, value: &str) {
+        self.read_value(value, Held::Refresh, Role::Page);
+    }
+
+    fn read_value(&mut self, value: &str, held: Held, role: Role) {
+        let is_prompt = matches!(held, Held::Refresh)
+            && value
+                .split([';', ','])
+                .next()
+                .and_then(|it| it.trim().parse::<f32>().ok())
+                .is_some_and(|it| it <= MAX_RELOAD_SECONDS);
+        self.reloads |= is_prompt && !value.contains([';', ',']);
+        held.find(value.as_bytes(), 0..value.len(), |range, _| {
+            let written = value.get(range).unwrap_or_default();
+            match held {
+                Held::Style => self.add(&String::from_utf8_lossy(&css_unescaped(written.as_bytes())), role),
+                Held::Refresh => {
+                    let target = written.trim_end_matches(['"', '\'', ' ']);
+                    self.reloads |= is_prompt && self.resolve(target).is_some_and(|it| it == self.base);
+                    self.add(target, role);
+                }
+                _ => self.add(written, role),
+            }
+        });
+    }
+
+    pub fn read_html(&mut self, html: &str, names: &RobotNames) -> Gist {
+        let mut gist = Gist::default();
+        self.read_nested(html, names, 0, &mut gist);
+        gist
+    }
+
+    fn read_nested(&mut self, html: &str, names: &RobotNames, nesting: usize, gist: &mut Gist) {
+        // Where the sources of an open `<picture>` start among the links.
+        let mut picture = None;
+        for token in Tokenizer::new(html.as_bytes()) {
+            let (tag, content) = match token {
+                Token::Start(tag) => (tag, ""),
+                Token::Raw(tag, content) => (tag, &html[content]),
+                Token::Text(text) => {
+                    gist.text.extend_from_slice(html[text].trim_ascii().as_bytes());
+                    gist.text.push(b' ');
+                    continue;
+                }
+                Token::End(_) => continue,
+            };
+            let element = lower(tag.name);
+            (self.own_policy, self.is_loaded_late) = (policy_of(&element, &tag), &*element == b"style");
+            match &*element {
+                b"style" => self.read_css(content),
+                b"script" => self.read_inline_script(&tag, content),
+                b"meta" => self.read_meta(&tag, names, gist),
+                b"picture" => picture = Some(self.found.len()),
+                b"img" => {
+                    let sources = picture.take().map_or(&mut [][..], |first| &mut self.found[first..]);
+                    sources.iter_mut().for_each(|source| source.policy = self.own_policy.or(source.policy));
+                }
+                _ => {}
+            }
+            let document = self.read_attributes(&element, &tag);
+            if nesting >= MAX_NESTING {
+                continue;
+            } else if matches!(&*element, b"noscript" | b"noframes") {
+                self.read_nested(content, names, nesting + 1, gist);
+            } else if let Some(document) = document {
+                // A frame's document starts with its parent's policy, and what it declares is its own.
+                let (outer, first) = (self.policy, self.found.len());
+                self.read_nested(&document, names, nesting + 1, gist);
+                let inner = std::mem::replace(&mut self.policy, outer);
+                self.found[first..].iter_mut().for_each(|link| _ = link.policy.get_or_insert(inner));
+            }
+        }
+    }
+
+    /// Returns the document in a `srcdoc`.
+    fn read_attributes<'a>(&mut self, element: &[u8], tag: &Tag<'a>) -> Option<Cow<'a, str>> {
+        let mut document = None;
+        for (name, value) in tag.attributes().filter(|(_, value)| !value.is_empty()) {
+            let name = lower(name);
+            let standard = held_by(element, tag, &name);
+            self.is_loaded_late = matches!(standard, None | Some(Held::Style));
+            match standard.or_else(|| lazy_loading::held_by(element, &name, value)) {
+                Some(Held::Document) => document = Some(value_of(value)),
+                Some(_) if element == b"base" => self.set_base(&value_of(value)),
+                Some(_) if matches!(&*name, b"action" | b"formaction") => self.leave_form(&value_of(value)),
+                Some(held) => role_of(element, tag, held)
+                    .into_iter()
+                    .for_each(|role| self.read_value(&value_of(value), held, role)),
+                None => {}
+            }
+        }
+        document
+    }
+
+    fn leave_form(&mut self, action: &str) {
+        let url = (self.left.len() < MAX_LINKS).then(|| self.resolve(action)).flatten();
+        self.left.extend(url.map(|url| (Key::of(&url), excerpt(url.as_str()).into(), Skip::Form)));
+    }
+
+    fn read_meta(&mut self, tag: &Tag, names: &RobotNames, gist: &mut Gist) {
+        let [name, header, content] = ["name", "http-equiv", "content"]
+            .map(|it| value_of(tag.attribute(it).unwrap_or_default().trim_ascii()));
+        if name.eq_ignore_ascii_case("referrer") {
+            self.policy = Policy::of_meta(&content).unwrap_or(self.policy);
+        } else if name.eq_ignore_ascii_case("robots")
+            || names.include(&name)
+            || header.eq_ignore_ascii_case("x-robots-tag")
+        {
+            gist.forbids_following |= names.may_not_follow(&content);
+        }
+    }
+
+    fn read_inline_script(&mut self, tag: &Tag, content: &str) {
+        match &*lower(tag.attribute("type").unwrap_or_default().trim_ascii()) {
+            b"importmap" => {
+                self.import_map.read(content, &self.base).iter().for_each(|it| self.add(it, Role::Part))
+            }
+            b"" | b"module" | b"text/javascript" | b"application/javascript" => self.read_script(content),
+            _ => {}
+        }
+    }
+
+    fn set_base(&mut self, reference: &str) {
+        if let (Some(base), false) =
+            (self.resolve(reference), std::mem::replace(&mut self.has_own_base, true))
+        {
+            (self.base, self.written) = (base, HashSet::new());
+        }
+    }
+}
+
+/// Gives a closure the lifetimes that the URL parser asks for.
+fn encoder<F: Fn(&str) -> Cow<'_, [u8]>>(encode: F) -> F {
+    encode
+}
+
+fn value_of(written: &[u8]) -> Cow<'_, str> {
+    unescaped(str::from_utf8(written).unwrap_or_default())
+}
+
+/// The referrer policy that an element sets for its own requests.
+fn policy_of(element: &[u8], tag: &Tag) -> Option<Policy> {
+    match element {
+        b"a" | b"area" if relates(tag, b"noreferrer") => Some(Policy::NoReferrer),
+        b"a" | b"area" | b"img" | b"iframe" | b"link" | b"script" => {
+            Policy::named(&value_of(tag.attribute("referrerpolicy")?))
+        }
+        _ => None,
+    }
+}
+
+fn role_of(element: &[u8], tag: &Tag, held: Held) -> Option<Role> {
+    let has_any = |relations: &[&[u8]]| relations.iter().any(|word| relates(tag, word));
+    let is_feed =
+        || ["application/rss+xml", "application/atom+xml"].iter().any(|it| tag.attribute_is("type", it));
+    match (element, held) {
+        (_, Held::Url(Use::Link) | Held::Refresh) => Some(Role::Page),
+        (b"link", Held::Url(Use::Other)) if is_feed() || relates(tag, b"sitemap") => Some(Role::Listing),
+        (b"link", Held::Url(Use::Other)) if !has_any(&PART_RELATIONS) => {
+            (!has_any(&UNFETCHED_RELATIONS)).then_some(Role::Page)
+        }
+        _ => Some(Role::Part),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn links_in(html: &str, base: &str, encoding: Option<&'static Encoding>) -> String {
+        let mut links = Outlinks::new(&base.parse().unwrap(), encoding);
+        links.read_html(html, &RobotNames::of("warchain"));
+        Vec::from_iter(
+            links
+                .found
+                .iter()
+                .map(|Found { url, role, .. }| format!("{role:?} {url}").replace("https://a.example", "")),
+        )
+        .join(", ")
+    }
+
+    #[test]
+    fn every_kind_of_link_is_found_once_with_its_role() {
+        for (html, expected) in [
+            (
+                "<A HREF=' b#x '><a href=b#y><a href='#top'><a href=mailto:a@a.example><form action=f>",
+                "Page /in/b",
+            ),
+            ("<a href='?a=1&amp;b=&#x32;&copy=3&reg'>", "Page /in/?a=1&b=2&copy=3%C2%AE"),
+            (
+                "<base href=/other/><base href=/third/><img src=i srcset='j 1x, k,l 2x,m, n' data-src=o>",
+                "Part /other/i, Part /other/j, Part /other/k,l, Part /other/m, Part /other/n, Part /other/o",
+            ),
+            (
+                "<link rel='shortcut icon' href=/i><link rel=next href=/n><link rel=preconnect href=/p>",
+                "Part /i, Page /n",
+            ),
+            ("<link rel=alternate type=application/rss+xml href=/f>", "Listing /f"),
+            (
+                "<style>@import '/a'; p{background:url(/b\\(1\\))}</style><p style='background:url(&quot;/c&quot;)'>",
+                "Part /a, Part /b(1), Part /c",
+            ),
+            (
+                "<meta http-equiv=refresh content=\"0; URL='/next'\"><noscript><img src=/n></noscript>",
+                "Page /next, Part /n",
+            ),
+            (
+                "<iframe src=/f srcdoc='&lt;img src=/g>'></iframe><!-- <a href=/no> --><script>'<a href=/no>'</script>",
+                "Part /f, Part /g",
+            ),
+        ] {
+            assert_eq!(links_in(html, "https://a.example/in/", None), expected);
+        }
+    }
+
+    #[test]
+    fn a_query_is_encoded_in_its_pages_charset() {
+        assert_eq!(
+            links_in("<a href='/é?é'>", "https://a.example/", Some(encoding_rs::WINDOWS_1252)),
+            "Page /%C3%A9?%E9"
+        );
+    }
+
+    #[test]
+    fn links_through_gateways_are_read_as_hashes_only_in_the_distributed_web() {
+        let html = "<a href=https://a.example/ipfs/bafkqaaa/x><a href=/ipns/b.example><a href=../y>";
+        assert_eq!(
+            links_in(html, "ipns://c.example/in/", None),
+            "Page ipfs://bafkqaaa/x, Page ipns://b.example/, Page ipns://c.example/y"
+        );
+        assert_eq!(
+            links_in(html, "https://a.example/in/", None),
+            "Page /ipfs/bafkqaaa/x, Page /ipns/b.example, Page /y"
+        );
+    }
+}

@@ -1,0 +1,21 @@
+//! Reports a stored statement that is not safe to run.
+
+use warchain_common::{Code, Result};
+
+use crate::SiteError;
+use crate::restore::Restored;
+use crate::sql::schema::Statement;
+
+pub(super) const FOREIGN_SQL: &str = "its SQL is not what a snapshot has for that";
+
+/// A refused table ends the restore before it starts, since MySQL cannot roll back the tables before it.
+pub(super) fn refuse(statement: &Statement, cause: &str, report: &mut Restored) -> Result<()> {
+    if statement.makes == Statement::TABLE {
+        return Err(SiteError::CannotRestore.because(format!(
+            "cannot create {}: {cause}; --standard does without the source's own SQL",
+            statement.in_words()
+        )));
+    }
+    report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+    Ok(())
+}

@@ -1,0 +1,265 @@
+//! A first pass over the rows, which verifies them and chooses each column's type before anything is created.
+
+use std::collections::HashMap;
+
+use warchain_common::text::counted;
+use warchain_common::{Code, Result};
+
+use super::fit::{self, MYSQL_PRECISION};
+use crate::SiteError;
+use crate::restore::request::Dump;
+use crate::restore::{Restored, Widened};
+use crate::snapshot::Recorded;
+use crate::sql::decimal::Digits;
+use crate::sql::dialect::Dialect;
+use crate::sql::schema::Table;
+use crate::sql::types::SqlType;
+use crate::sql::value::{RowSum, Value, decode};
+use crate::type_mapping::TypeMapping;
+
+/// InnoDB's limits, at four bytes a character. The row's leaves room for the columns that are not strings.
+pub(crate) const MYSQL_KEY_BYTES: u32 = 3072;
+const MYSQL_ROW_BYTES: u64 = 56_000;
+/// Four columns of this length fill a key.
+const MYSQL_KEY_CHARS: u32 = 191;
+/// What a statement needs beside its values.
+const PACKET_MARGIN: usize = 4096;
+
+/// The type chosen for a column, and the statistics of its values that decide it.
+pub(crate) struct Fitting {
+    pub sql_type: SqlType,
+    /// The user's choice, which is never widened.
+    pub chosen: Option<String>,
+    pub has_null: bool,
+    usual: SqlType,
+    /// In characters or bytes.
+    longest: u32,
+    scale: u32,
+    misfits: u64,
+    /// Its row and its value, for the report.
+    first_misfit: Option<(String, String)>,
+}
+
+impl Fitting {
+    pub fn spelled(&self, dialect: Dialect) -> String {
+        self.chosen.clone().unwrap_or_else(|| self.sql_type.spelled(dialect))
+    }
+
+    /// The most bytes that MySQL counts for a string column.
+    pub fn string_bytes(&self) -> Option<u32> {
+        match self.sql_type {
+            SqlType::Char(length) | SqlType::Varchar(length) => Some(length.saturating_mul(4)),
+            SqlType::Varbinary(length) => Some(length),
+            SqlType::Clob | SqlType::Blob => Some(u32::MAX),
+            _ => None,
+        }
+    }
+
+    /// Widens the type for a value. Returns false if the user chose the type and it cannot hold the value.
+    fn take(&mut self, dialect: Dialect, value: &Value, row: impl FnOnce() -> String) -> bool {
+        self.has_null |= *value == Value::Null;
+        if dialect == Dialect::Mysql {
+            let length = value.utf8().map_or_else(|| value.spelled().len(), |it| it.chars().count());
+            let plain = fit::plain_notation(value);
+            self.longest = self.longest.max(length as u32);
+            self.scale = self
+                .scale
+                .max(plain.as_deref().and_then(Digits::parse).map_or(0, |it| it.fraction.len() as u32));
+        }
+        if self.chosen.is_some() {
+            return fit::in_any_form(dialect, self.sql_type, value).is_some();
+        }
+        if fit::as_it_is(dialect, self.usual, value).is_none() {
+            self.misfits += 1;
+            self.first_misfit.get_or_insert_with(|| (row(), value.in_words()));
+            let mut upward = fit::upward(self.sql_type);
+            self.sql_type =
+                upward.find(|it| fit::in_any_form(dialect, *it, value).is_some()).unwrap_or(SqlType::Blob);
+        }
+        true
+    }
+}
+
+pub(crate) struct Survey<'a> {
+    pub dump: &'a Dump<'a>,
+    pub dialect: Dialect,
+    pub max_row_bytes: Option<usize>,
+}
+
+impl Survey<'_> {
+    /// Each column's type before any value has been seen.
+    pub fn fittings(&self, mapping: &TypeMapping) -> Vec<Vec<Fitting>> {
+        let of_table = |Recorded { definition: table, .. }: &Recorded| {
+            Vec::from_iter(table.columns.iter().map(|column| {
+                let chosen = mapping.target(self.dialect, table, column);
+                let usual = chosen
+                    .map_or(fit::nearest(self.dialect, column.sql_type), |it| SqlType::of(self.dialect, it));
+                let chosen = chosen.map(str::to_owned);
+                Fitting {
+                    sql_type: usual,
+                    chosen,
+                    has_null: false,
+                    usual,
+                    longest: 0,
+                    scale: 0,
+                    misfits: 0,
+                    first_misfit: None,
+                }
+            }))
+        };
+        self.dump.tables.iter().map(of_table).collect()
+    }
+
+    /// Widens `fittings` for a table's rows. Returns whether the rows have their recorded count and sum.
+    pub fn read(&self, place: usize, fittings: &mut [Fitting], report: &mut Restored) -> Result<bool> {
+        let (Recorded { definition: table, rows, sum }, mut found) =
+            (&self.dump.tables[place], RowSum::default());
+        for row in (self.dump.rows)(place) {
+            let row = row.and_then(|row| Ok((decode(&row, table.columns.len())?, row)));
+            let Some((values, row)) = report.unless_lost(|| format!("part of table {}", table.name), row)?
+            else {
+                continue;
+            };
+            let refuse = |at: usize, cause: String| {
+                let (row, column) = (table.row_in_words(&values), &table.columns[at].name);
+                Err(SiteError::CannotRestore
+                    .because(format!("table {}, row {row}, column {column}: {cause}", table.name)))
+            };
+            if let Some(limit) =
+                self.max_row_bytes.filter(|limit| row.len() + 8 * values.len() + PACKET_MARGIN > *limit)
+            {
+                let longest = (0..values.len()).max_by_key(|at| values[*at].spelled().len()).unwrap_or(0);
+                return refuse(
+                    longest,
+                    format!(
+                        "the row has {} bytes; raise the server's max_allowed_packet from {limit}",
+                        row.len()
+                    ),
+                );
+            }
+            for (at, (fitting, value)) in fittings.iter_mut().zip(&values).enumerate() {
+                if !fitting.take(self.dialect, value, || table.row_in_words(&values)) {
+                    let chosen = fitting.spelled(self.dialect);
+                    return refuse(
+                        at,
+                        format!("{chosen}, which the type mapping names, cannot hold {}", value.in_words()),
+                    );
+                }
+            }
+            found.add(&row);
+        }
+        if found.rows != *rows {
+            report.problem(format!(
+                "table {} has {}, and {rows} were recorded",
+                table.name,
+                counted(found.rows, "row")
+            ));
+        } else if found.digest() != *sum {
+            report.problem(format!("the rows of table {} do not have their recorded hash", table.name));
+        }
+        Ok(found.rows == *rows && found.digest() == *sum)
+    }
+
+    /// Adjusts the types for what keys need, and reports each that its values changed.
+    pub fn conclude(&self, fittings: &mut [Vec<Fitting>], report: &mut Restored) {
+        let references = self.references();
+        while references
+            .iter()
+            .fold(false, |changed, (own, theirs)| self.match_types(fittings, *own, *theirs) | changed)
+        {
+        }
+        let referring = std::collections::HashSet::<_>::from_iter(
+            references.iter().flat_map(|(own, theirs)| [own, theirs]),
+        );
+        for (place, (Recorded { definition: table, .. }, fittings)) in
+            self.dump.tables.iter().zip(fittings).enumerate()
+        {
+            if self.dialect == Dialect::Mysql {
+                let is_key = |at: usize| {
+                    referring.contains(&(place, at)) || table.primary_key.contains(&table.columns[at].name)
+                };
+                fit_mysql(table, fittings, is_key, report);
+            }
+            for (column, fitting) in table.columns.iter().zip(fittings) {
+                report.widened.extend(fitting.first_misfit.take().map(|(row, value)| Widened {
+                    table: table.name.clone(),
+                    column: column.name.clone(),
+                    from: fitting.usual.spelled(self.dialect),
+                    to: fitting.spelled(self.dialect),
+                    rows: fitting.misfits,
+                    row,
+                    value,
+                }));
+            }
+        }
+    }
+
+    /// Each column of a foreign key and the one that it refers to, as positions of table and column.
+    fn references(&self) -> Vec<((usize, usize), (usize, usize))> {
+        let tables = || self.dump.tables.iter().map(|it| &it.definition).enumerate();
+        let named = HashMap::<_, _>::from_iter(tables().map(|(place, table)| (&table.name, (place, table))));
+        let find = |table: &String, column: &String| {
+            named.get(table).and_then(|(place, it)| Some((*place, it.position(column)?)))
+        };
+        let keys = tables().flat_map(|(_, table)| table.foreign_keys.iter().map(move |key| (table, key)));
+        let pairs = keys.flat_map(|(table, key)| {
+            key.columns.iter().map(move |(own, theirs)| find(&table.name, own).zip(find(&key.parent, theirs)))
+        });
+        pairs.flatten().collect()
+    }
+
+    /// Both ends of a foreign key need one type. Tells whether either changed.
+    fn match_types(&self, fittings: &mut [Vec<Fitting>], a: (usize, usize), b: (usize, usize)) -> bool {
+        let shape = |it: &Fitting| (it.sql_type, it.longest, it.scale);
+        let (first, second) = (shape(&fittings[a.0][a.1]), shape(&fittings[b.0][b.1]));
+        let (shared, mut changed) =
+            ((fit::common(first.0, second.0), first.1.max(second.1), first.2.max(second.2)), false);
+        for (table, column) in [a, b] {
+            let fitting = &mut fittings[table][column];
+            if fitting.chosen.is_none() && shape(fitting) != shared {
+                ((fitting.sql_type, fitting.longest, fitting.scale), changed) = (shared, true);
+            }
+        }
+        changed
+    }
+}
+
+/// MySQL has no decimal without limits, no key of any length, and only so much room in a row.
+fn fit_mysql(table: &Table, fittings: &mut [Fitting], is_key: impl Fn(usize) -> bool, report: &mut Restored) {
+    for (at, fitting) in fittings.iter_mut().enumerate().filter(|(_, it)| it.chosen.is_none()) {
+        let length = fitting.longest.max(MYSQL_KEY_CHARS);
+        match fitting.sql_type {
+            SqlType::Decimal(None) => {
+                fitting.sql_type = SqlType::Decimal(Some((MYSQL_PRECISION, fitting.scale)))
+            }
+            sql_type
+                if is_key(at)
+                    && fitting.string_bytes() > Some(MYSQL_KEY_BYTES)
+                    && length <= MYSQL_KEY_BYTES / 4 =>
+            {
+                let is_binary = matches!(sql_type, SqlType::Blob | SqlType::Varbinary(_));
+                fitting.sql_type =
+                    if is_binary { SqlType::Varbinary(length * 4) } else { SqlType::Varchar(length) };
+                report.warn(format!(
+                    "table {}, column {} is {}, since it is in a key",
+                    table.name, table.columns[at].name, fitting.sql_type
+                ));
+            }
+            _ => {}
+        }
+    }
+    let in_row = |it: &Fitting| {
+        u64::from(
+            it.string_bytes().filter(|_| !matches!(it.sql_type, SqlType::Clob | SqlType::Blob)).unwrap_or(0),
+        )
+    };
+    while fittings.iter().map(in_row).sum::<u64>() > MYSQL_ROW_BYTES {
+        let movable = fittings
+            .iter_mut()
+            .enumerate()
+            .filter(|(at, it)| it.chosen.is_none() && !is_key(*at) && in_row(it) > 0);
+        let Some((_, longest)) = movable.max_by_key(|(_, it)| in_row(it)) else { return };
+        longest.sql_type =
+            if matches!(longest.sql_type, SqlType::Varbinary(_)) { SqlType::Blob } else { SqlType::Clob };
+    }
+}
