@@ -8,11 +8,11 @@ use warchain_common::{Digest, Result, Time};
 use warchain_formats::warc::body::Body;
 
 use crate::Job;
-use crate::link::{self, Key};
+use crate::link::{self, UrlKey};
 
 /// An earlier capture that is not a revisit.
 #[derive(Clone)]
-pub struct Original {
+pub struct OriginalCapture {
     pub url: String,
     pub time: Time,
     pub status: Option<u16>,
@@ -32,20 +32,20 @@ pub struct PossibleEdit {
 impl PossibleEdit {
     /// For records that the frontier has no entry for.
     pub fn all_at<'a>(urls: impl Iterator<Item = &'a Url>, job: &Job) -> Vec<Self> {
-        let seeds = job.seeds.iter().filter_map(|it| link::seed(it).ok()).map(|it| Key::of(&it));
-        let seeds = HashSet::<Key>::from_iter(seeds);
+        let seeds = job.seeds.iter().filter_map(|it| link::seed(it).ok()).map(|it| UrlKey::of(&it));
+        let seeds = HashSet::<UrlKey>::from_iter(seeds);
         let at = |url: &Url| Self {
             before: url.to_string(),
             after: url.to_string(),
-            is_named: seeds.contains(&Key::of(url)),
+            is_named: seeds.contains(&UrlKey::of(url)),
         };
         urls.map(at).collect()
     }
 }
 
 /// Stores captures, and looks up earlier ones.
-pub trait Archive: Sync {
-    fn latest_original(&self, url: &Url) -> Result<Option<Original>>;
+pub trait CrawlArchive: Sync {
+    fn latest_original(&self, url: &Url) -> Result<Option<OriginalCapture>>;
 
     /// The names of the cookies that have been seen to affect content at a URL's host.
     fn content_cookies(&self, url: &Url) -> Result<Vec<String>>;
@@ -57,5 +57,5 @@ pub trait Archive: Sync {
     fn take_request_to_store(&self) -> Result<bool>;
 
     /// Stores and commits a segment, and checks `possible_edits` for changes. It must be safe to call twice.
-    fn store(&self, segment: &Path, suspects: &[PossibleEdit]) -> Result<()>;
+    fn store(&self, segment: &Path, possible_edits: &[PossibleEdit]) -> Result<()>;
 }

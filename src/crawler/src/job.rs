@@ -18,13 +18,13 @@ const MAX_CONNECTIONS: usize = 256;
 const MAX_WITNESSES: usize = 8;
 const MAX_SEEDS: usize = 100_000;
 /// Longer times are mistakes, and would overflow the clock.
-const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
-const SHORTEST_TIME: Duration = Duration::from_millis(100);
+const MAX_TIME: Duration = Duration::from_secs(10 * 365 * 86_400);
+const MIN_TIME: Duration = Duration::from_millis(100);
 
 /// Which links are followed from a seed. Embedded resources, such as images, are fetched from any host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Reach {
+pub enum ScopeKind {
     /// None
     Page,
     /// Links into the seed's folder
@@ -45,7 +45,7 @@ pub struct Job {
     /// The collection to add to; by default one is named after the job.
     pub collection: Option<String>,
     /// Which links to follow.
-    pub reach: Reach,
+    pub reach: ScopeKind,
     /// Regular expressions for further URLs to follow.
     pub include: Vec<String>,
     /// Regular expressions for URLs never to fetch.
@@ -110,7 +110,7 @@ impl Default for Job {
         Self {
             seeds: Vec::new(),
             collection: None,
-            reach: Reach::Host,
+            reach: ScopeKind::Host,
             include: Vec::new(),
             exclude: Vec::new(),
             depth: DEFAULT_DEPTH,
@@ -191,11 +191,11 @@ impl Job {
             !counts.contains(&0),
             "a limit of 0 would leave nothing to crawl; see --max-pages, --max-host-urls and --max-body",
         )?;
-        require(self.delay <= LONGEST_TIME, "--delay is at most ten years")?;
+        require(self.delay <= MAX_TIME, "--delay is at most ten years")?;
         for (flag, time) in [("patience", self.patience), ("grace", self.grace), ("interval", self.interval)]
         {
             require(
-                (SHORTEST_TIME..=LONGEST_TIME).contains(&time),
+                (MIN_TIME..=MAX_TIME).contains(&time),
                 &format!("--{flag} is from 0.1 seconds to ten years"),
             )?;
         }
@@ -213,18 +213,18 @@ impl Job {
     }
 
     /// A hash of the settings that decide which URLs are crawled. All peers of a job must have the same.
-    pub fn terms(&self) -> Result<Digest> {
+    pub fn settings_hash(&self) -> Result<Digest> {
         let seeds = Vec::from_iter(self.seed_urls()?.into_iter().map(String::from));
         let [seeds, include, exclude] =
             [&seeds, &self.include, &self.exclude].map(std::collections::BTreeSet::from_iter);
-        let terms =
+        let settings_hash =
             (seeds, self.reach, include, exclude, self.depth, self.witnesses, self.watch, &self.language);
-        Ok(Digest::of(&cbor::encode(&terms)?))
+        Ok(Digest::of(&cbor::encode(&settings_hash)?))
     }
 
     /// Identifies the job. A run resumes an earlier one with the same id.
     pub fn id(&self) -> Result<String> {
-        let identity = cbor::encode(&(self.terms()?, &self.collection, &self.name))?;
+        let identity = cbor::encode(&(self.settings_hash()?, &self.collection, &self.name))?;
         Ok(format!("{:016x}", Digest::of(&identity).short_key()))
     }
 }

@@ -22,15 +22,17 @@ mod robots;
 mod scope;
 mod segments;
 
-pub use self::archive::{Archive, Original, PossibleEdit};
-pub use self::engine::peer_sync::Post;
-pub use self::engine::run::{Crawler, Ending, Outcome, Surroundings};
-pub use self::engine::state::Desk;
+pub use self::archive::{CrawlArchive, OriginalCapture, PossibleEdit};
+pub use self::engine::peer_sync::PeerTransport;
+pub use self::engine::run::{CrawlContext, CrawlOutcome, Crawler, StopReason};
+pub use self::engine::state::CrawlHandle;
 pub use self::error::CrawlError;
-pub use self::extract::visible_hash::shown_hash;
+pub use self::extract::visible_hash::visible_hash;
 pub use self::fetch::http::fuzz;
-pub use self::fetch::{Answer, Cut, Failure, Fetcher, Located, Payload, Request};
-pub use self::job::{Job, Reach};
+pub use self::fetch::{
+    ContentVersion, FetchFailure, FetchRequest, FetchResponse, Fetcher, PayloadBuffer, Truncation,
+};
+pub use self::job::{Job, ScopeKind};
 pub use self::link::is_dweb;
-pub use self::report::{Cause, Skip, Tally};
+pub use self::report::{CrawlProblem, CrawlStats, SkipReason};
 pub use self::segments::file::{STORED_FOLDER, SegmentFile, segments_in};

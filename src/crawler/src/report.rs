@@ -21,7 +21,7 @@ const MAX_NAMED: u64 = 10;
 /// Why a URL was not captured whole, or its links were not followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Cause {
+pub enum CrawlProblem {
     /// robots.txt forbids it.
     Robots,
     /// It leads to a private address.
@@ -44,7 +44,7 @@ pub enum Cause {
     Seen,
 }
 
-impl std::fmt::Display for Cause {
+impl std::fmt::Display for CrawlProblem {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.pad(json!(self).as_str().unwrap_or_default())
     }
@@ -53,7 +53,7 @@ impl std::fmt::Display for Cause {
 /// Why a URL that a page named was left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Skip {
+pub enum SkipReason {
     /// It lies outside the job's scope.
     OutOfScope,
     /// The job excludes it.
@@ -76,7 +76,7 @@ pub enum Skip {
     Erased,
 }
 
-impl std::fmt::Display for Skip {
+impl std::fmt::Display for SkipReason {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.pad(json!(self).as_str().unwrap_or_default())
     }
@@ -84,7 +84,7 @@ impl std::fmt::Display for Skip {
 
 /// What a job has done, in all its runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct CrawlStats {
     /// The responses that were recorded.
     pub fetched: u64,
     /// Those of them that were unchanged, and are recorded as revisits.
@@ -94,16 +94,17 @@ pub struct Tally {
     /// How many had each HTTP status.
     pub statuses: BTreeMap<String, u64>,
     /// How many URLs had each kind of problem.
-    pub troubles: BTreeMap<Cause, u64>,
+    pub troubles: BTreeMap<CrawlProblem, u64>,
     /// How many further URLs were left out, for each reason.
     #[serde(default)]
-    pub skipped: BTreeMap<Skip, u64>,
+    pub skipped: BTreeMap<SkipReason, u64>,
 }
 
 /// The part of a report that is saved at each checkpoint.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Summary {
-    pub tally: Tally,
+    #[serde(rename = "tally")]
+    pub stats: CrawlStats,
     /// The pages that count against the job's limit.
     pub pages: u64,
     pub has_missed_seed: bool,
@@ -114,7 +115,7 @@ pub(crate) struct Report {
     pub summary: Summary,
     /// Messages for the observer, which is called outside the lock.
     pub notices: Vec<String>,
-    is_endless: bool,
+    is_watching: bool,
     log: Option<(BufWriter<File>, PathBuf)>,
 }
 
@@ -131,7 +132,7 @@ impl Report {
         Ok(Self {
             summary,
             notices: Vec::new(),
-            is_endless: job.watch,
+            is_watching: job.watch,
             log: job.log.as_ref().map(open).transpose()?,
         })
     }
@@ -153,23 +154,24 @@ impl Report {
         bytes: u64,
         is_revisit: bool,
     ) -> Result<()> {
-        let tally = &mut self.summary.tally;
-        (tally.fetched, tally.revisits) = (tally.fetched + 1, tally.revisits + u64::from(is_revisit));
-        tally.fetched_bytes += bytes;
-        status.iter().for_each(|status| *tally.statuses.entry(status.to_string()).or_default() += 1);
+        let stats = &mut self.summary.stats;
+        (stats.fetched, stats.revisits) = (stats.fetched + 1, stats.revisits + u64::from(is_revisit));
+        stats.fetched_bytes += bytes;
+        status.iter().for_each(|status| *stats.statuses.entry(status.to_string()).or_default() += 1);
         self.write(|| json!({"time": Time::now(), "url": url.as_str(), "via": via, "status": status, "bytes": bytes, "revisit": is_revisit}))
     }
 
-    pub fn skipped(&mut self, url: &str, via: Option<&str>, reason: Skip) -> Result<()> {
-        *self.summary.tally.skipped.entry(reason).or_default() += 1;
+    pub fn skipped(&mut self, url: &str, via: Option<&str>, reason: SkipReason) -> Result<()> {
+        *self.summary.stats.skipped.entry(reason).or_default() += 1;
         self.write(|| json!({"time": Time::now(), "url": url, "via": via, "skipped": reason}))
     }
 
-    pub fn trouble(&mut self, link: &Link, cause: Cause, reason: &str) -> Result<()> {
-        let count = self.summary.tally.troubles.entry(cause).or_default();
+    pub fn problem(&mut self, link: &Link, cause: CrawlProblem, reason: &str) -> Result<()> {
+        let count = self.summary.stats.troubles.entry(cause).or_default();
         *count += 1;
-        if (*count <= MAX_NAMED || (link.is_seed && *count <= 10 * MAX_NAMED)) && cause != Cause::Seen {
-            let messages = if self.is_endless { &mut self.notices } else { &mut self.summary.named };
+        if (*count <= MAX_NAMED || (link.is_seed && *count <= 10 * MAX_NAMED)) && cause != CrawlProblem::Seen
+        {
+            let messages = if self.is_watching { &mut self.notices } else { &mut self.summary.named };
             messages.push(format!("{}: {reason}", excerpt(link.url.as_str())));
         }
         self.write(|| json!({"time": Time::now(), "url": link.url.as_str(), "via": link.via, "cause": cause, "reason": reason}))
@@ -178,8 +180,12 @@ impl Report {
 
 impl Summary {
     pub fn warnings(&self) -> Vec<String> {
-        let troubles =
-            self.tally.troubles.iter().filter(|(cause, _)| **cause != Cause::Seen).map(|(_, count)| count);
+        let troubles = self
+            .stats
+            .troubles
+            .iter()
+            .filter(|(cause, _)| **cause != CrawlProblem::Seen)
+            .map(|(_, count)| count);
         let unnamed = troubles.sum::<u64>().saturating_sub(self.named.len() as u64);
         let rest = (unnamed > 0)
             .then(|| format!("{} had trouble; --log FILE names each", counted(unnamed, "more URL")));

@@ -8,14 +8,14 @@ use warchain_common::text::excerpt;
 use warchain_common::{Code, Result};
 
 use crate::link::{Link, Role, host_of, is_dweb, without_www};
-use crate::{CrawlError, Job, Reach, Skip};
+use crate::{CrawlError, Job, ScopeKind, SkipReason};
 
 /// The most embedded resources in a chain. A frame, its style sheet, an import and a font are four. Scripts do not
 /// count, since their imports go far deeper.
 const MAX_NESTING: u8 = 6;
 
 pub(crate) struct Scope {
-    reach: Reach,
+    reach: ScopeKind,
     depth: u32,
     include: Vec<Regex>,
     exclude: Vec<Regex>,
@@ -58,45 +58,45 @@ impl Scope {
         self.reason_to_skip(parent, link).is_none()
     }
 
-    pub fn reason_to_skip(&self, parent: &Url, link: &Link) -> Option<Skip> {
+    pub fn reason_to_skip(&self, parent: &Url, link: &Link) -> Option<SkipReason> {
         let (is_in_scope, is_near) = match link.role {
             _ if is_dweb(&link.url) && !self.has_dweb_seed => (false, true),
-            _ if !link.trail.is_empty() => (true, true),
+            _ if !link.redirect_chain.is_empty() => (true, true),
             Role::Page => (self.covers(&link.url), link.depth <= self.depth),
-            Role::Part => (true, true),
+            Role::Embed => (true, true),
             // A site's feed often lies on another host.
-            Role::Listing | Role::Guess => {
+            Role::Sitemap | Role::GuessedSitemap => {
                 (self.has_site(parent) || self.covers(parent), link.depth < self.depth)
             }
         };
         if !is_in_scope {
-            Some(Skip::OutOfScope)
+            Some(SkipReason::OutOfScope)
         } else if self.exclude.iter().any(|it| it.is_match(link.url.as_str())) {
-            Some(Skip::Excluded)
+            Some(SkipReason::Excluded)
         } else {
-            (!is_near || link.nesting > MAX_NESTING).then_some(Skip::Depth)
+            (!is_near || link.nesting > MAX_NESTING).then_some(SkipReason::Depth)
         }
     }
 
     /// Whether links are followed to any page of this URL's host.
     pub fn has_site(&self, url: &Url) -> bool {
-        self.reach != Reach::Page && self.folders_for(url).is_some()
+        self.reach != ScopeKind::Page && self.folders_for(url).is_some()
     }
 
     fn covers(&self, url: &Url) -> bool {
         let is_inside =
             |folder: &String| url.path().starts_with(folder) || url.path() == folder.trim_end_matches('/');
         let is_near = match self.reach {
-            Reach::Page => false,
-            Reach::Prefix => self.folders_for(url).is_some_and(|folders| folders.iter().any(is_inside)),
+            ScopeKind::Page => false,
+            ScopeKind::Prefix => self.folders_for(url).is_some_and(|folders| folders.iter().any(is_inside)),
             // A CID has no host, so a limit to the seed's host cannot apply to it.
-            Reach::Host | Reach::Domain => is_dweb(url) || self.has_site(url),
+            ScopeKind::Host | ScopeKind::Domain => is_dweb(url) || self.has_site(url),
         };
         is_near || self.include.iter().any(|it| it.is_match(url.as_str()))
     }
 
     fn folders_for(&self, url: &Url) -> Option<&BTreeSet<String>> {
-        let is_widened = self.reach == Reach::Domain && url.domain().is_some();
+        let is_widened = self.reach == ScopeKind::Domain && url.domain().is_some();
         let parent = |site: &&'_ str| -> Option<usize> { site.find('.').filter(|_| is_widened) };
         let mut sites =
             std::iter::successors(Some(site_of(url)), |site| parent(site).map(|dot| &site[dot + 1..]));
@@ -121,11 +121,12 @@ mod tests {
     #[test]
     fn each_reach_takes_in_the_one_before() {
         let urls = "http://a.example/news/1 https://www.a.example/newsroom https://b.a.example/ https://ba.example/ https://a.example:8443/news/";
-        for (count, reach) in [Reach::Page, Reach::Prefix, Reach::Host, Reach::Domain].into_iter().enumerate()
+        for (count, reach) in
+            [ScopeKind::Page, ScopeKind::Prefix, ScopeKind::Host, ScopeKind::Domain].into_iter().enumerate()
         {
             let job = Job { reach, ..Job::new(["https://www.a.example/news"]) };
             assert_eq!(followed(job.clone(), Role::Page, urls), Vec::from_iter((0..5).map(|at| at < count)));
-            assert_eq!(followed(job, Role::Part, urls), [true; 5]);
+            assert_eq!(followed(job, Role::Embed, urls), [true; 5]);
         }
     }
 
@@ -138,7 +139,7 @@ mod tests {
         };
         let urls = "https://b.example/ https://b.example/a.mp4 https://c.example/";
         assert_eq!(followed(job.clone(), Role::Page, urls), [true, false, false]);
-        assert_eq!(followed(job.clone(), Role::Part, urls), [true, false, true]);
+        assert_eq!(followed(job.clone(), Role::Embed, urls), [true, false, true]);
         assert_eq!(followed(Job { depth: 0, ..job }, Role::Page, urls), [false; 3]);
     }
 }

@@ -10,7 +10,7 @@ use warchain_common::{Result, text};
 use warchain_store::Cid;
 
 use crate::snapshot::browse::to_json;
-use crate::snapshot::merge::{self, Resorted};
+use crate::snapshot::merge::{self, RowSorter};
 use crate::snapshot::{Entry, EntryKind, Snapshot, TableNode, runs};
 use crate::sql::schema::{Statement, Table};
 use crate::sql::value::{Value, decode};
@@ -107,7 +107,7 @@ impl SiteChanges {
 }
 
 /// Which differences to list in full.
-pub struct Listing<'a> {
+pub struct DiffListing<'a> {
     /// Their indexes, from 0. The rest are only counted.
     pub numbers: Range<u64>,
     /// Longer values are cut short.
@@ -120,11 +120,16 @@ type Properties = BTreeMap<String, Json>;
 struct Differ<'a, 'b> {
     snapshots: [&'a Snapshot; 2],
     scratch: &'a Path,
-    listing: Listing<'b>,
+    listing: DiffListing<'b>,
     sum: SiteChanges,
 }
 
-pub fn diff(before: &Snapshot, after: &Snapshot, scratch: &Path, listing: Listing) -> Result<SiteChanges> {
+pub fn diff(
+    before: &Snapshot,
+    after: &Snapshot,
+    scratch: &Path,
+    listing: DiffListing,
+) -> Result<SiteChanges> {
     let sum = SiteChanges { before: before.root, after: after.root, ..SiteChanges::default() };
     let mut differ = Differ { snapshots: [before, after], scratch, listing, sum };
     let [old, new] = [before, after].map(|it| merge::entries(&it.store, it.contents.entries));
@@ -160,14 +165,14 @@ fn kind_of<T>(before: &Option<T>, after: &Option<T>) -> ChangeKind {
 }
 
 fn entry_properties(entry: Entry) -> Properties {
-    let is_file = entry.is == EntryKind::File;
+    let is_file = entry.kind == EntryKind::File;
     let properties = [
-        ("type", json!(entry.is)),
-        ("mode", json!(entry.shown_mode())),
+        ("type", json!(entry.kind)),
+        ("mode", json!(entry.display_mode())),
         ("modified", json!(Some(entry.modified).filter(|_| is_file))),
         ("size", json!(Some(entry.size).filter(|_| is_file))),
         ("content", json!(entry.content.map(|it| it.to_string()))),
-        ("target", json!(entry.shown_target())),
+        ("target", json!(entry.display_target())),
     ];
     properties
         .into_iter()
@@ -232,7 +237,8 @@ impl Differ<'_, '_> {
     }
 
     fn entry(&mut self, before: Option<Entry>, after: Option<Entry>) -> Result<()> {
-        let Some((what, path)) = after.as_ref().or(before.as_ref()).map(|it| (it.is.name(), it.shown_path()))
+        let Some((what, path)) =
+            after.as_ref().or(before.as_ref()).map(|it| (it.kind.name(), it.display_path()))
         else {
             return Ok(());
         };
@@ -240,10 +246,10 @@ impl Differ<'_, '_> {
     }
 
     fn statements(&mut self, mut sides: [Vec<Statement>; 2]) -> Result<()> {
-        sides.iter_mut().for_each(|side| side.retain(Statement::stands_apart));
-        for ((makes, name), pair) in paired(sides, |it| (it.makes.clone(), it.name.clone())) {
+        sides.iter_mut().for_each(|side| side.retain(Statement::is_program));
+        for ((object_type, name), pair) in paired(sides, |it| (it.object_type.clone(), it.name.clone())) {
             self.compare(
-                &makes,
+                &object_type,
                 &name,
                 pair.map(|it| it.map(|it| [("sql".to_owned(), json!(it.sql))].into())),
             )?;
@@ -262,7 +268,7 @@ impl Differ<'_, '_> {
             [Some(old), Some(new)] => {
                 let shape = |it: &Table| (it.column_names(), it.key());
                 if shape(&old.definition) != shape(&new.definition) {
-                    return self.reshaped([old, new]);
+                    return self.table_with_new_columns([old, new]);
                 }
                 merge::join(merge::rows(old_store, old), merge::rows(new_store, new), |a, b| {
                     self.row(&new.definition, a, b)
@@ -295,7 +301,7 @@ impl Differ<'_, '_> {
     }
 
     /// For a table whose columns or key changed: compares the shared columns, by the later key if both sides have it.
-    fn reshaped(&mut self, nodes: [&TableNode; 2]) -> Result<()> {
+    fn table_with_new_columns(&mut self, nodes: [&TableNode; 2]) -> Result<()> {
         let mut shared = nodes[1].definition.clone();
         shared.columns.retain(|it| nodes[0].definition.position(&it.name).is_some());
         if shared.key().len() < shared.primary_key.len() {
@@ -303,7 +309,7 @@ impl Differ<'_, '_> {
         }
         let sorted = |side: usize| {
             let (table, mut rows) =
-                (&nodes[side].definition, Resorted::new(self.scratch, shared.key(), shared.columns.len()));
+                (&nodes[side].definition, RowSorter::new(self.scratch, shared.key(), shared.columns.len()));
             let positions = Vec::from_iter(shared.columns.iter().filter_map(|it| table.position(&it.name)));
             for row in runs::items(&self.snapshots[side].store, nodes[side].runs, runs::read_rows) {
                 let values = decode(&row?, table.columns.len())?;
@@ -331,7 +337,7 @@ impl Differ<'_, '_> {
         };
         let (fields, key) = (
             positions.into_iter().map(field).collect(),
-            after.as_ref().or(before.as_ref()).map(|it| table.row_in_words(it)),
+            after.as_ref().or(before.as_ref()).map(|it| table.describe_row(it)),
         );
         (self.listing.each)(SiteChange { change, what: "row".into(), name: table.name.clone(), key, fields })
     }

@@ -17,12 +17,12 @@ mod type_mapping;
 mod xml;
 
 pub use self::database::DatabaseUrl;
-pub use self::diff::{ChangeCounts, ChangeKind, FieldChange, Listing, SiteChange, SiteChanges, diff};
+pub use self::diff::{ChangeCounts, ChangeKind, DiffListing, FieldChange, SiteChange, SiteChanges, diff};
 pub use self::error::SiteError;
-pub use self::restore::{Restore, Restored, Widened};
+pub use self::restore::{Restore, RestoreReport, WidenedColumn};
 pub use self::snapshot::browse::{ColumnSummary, SiteFile, SiteRow, SiteSummary, TableSummary};
-pub use self::snapshot::{About, EntryKind, Snapshot, SourceDatabase};
-pub use self::take::{Site, Taken};
+pub use self::snapshot::{EntryKind, Snapshot, SnapshotInfo, SourceDatabase};
+pub use self::take::{SiteSource, StoredSnapshot};
 pub use self::type_mapping::TypeMapping;
 pub use self::xml::SCHEMA as XML_SCHEMA;
 pub use self::xml::write as write_xml;

@@ -20,7 +20,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct TypeMapping(BTreeMap<String, BTreeMap<String, String>>);
 
 /// Keys ignore letter case and white space.
-fn folded(key: &str) -> String {
+fn normalised(key: &str) -> String {
     key.split_whitespace().collect::<String>().to_lowercase()
 }
 
@@ -41,9 +41,9 @@ impl TypeMapping {
     fn parse(text: &str) -> Result<Self, String> {
         let (file, mut mapping) = (warchain_common::text::parse_toml::<toml::Table>(text)?, Self::default());
         for (title, entries) in file {
-            let section = match Dialect::named(&folded(&title)) {
+            let section = match Dialect::named(&normalised(&title)) {
                 Some(dialect) if entries.is_table() => dialect.name(),
-                None if entries.is_table() && folded(&title) == STANDARD => STANDARD,
+                None if entries.is_table() && normalised(&title) == STANDARD => STANDARD,
                 _ => {
                     return Err(format!(
                         "{title:?} is not one of its sections: [standard], [postgresql], [mysql] and [sqlite]"
@@ -70,7 +70,7 @@ impl TypeMapping {
         if section == STANDARD {
             target.parse::<SqlType>().map_err(|it| it.to_string())?;
         }
-        match self.0.entry(section.into()).or_default().insert(folded(key), target) {
+        match self.0.entry(section.into()).or_default().insert(normalised(key), target) {
             Some(_) => Err(format!("{key:?} is in [{section}] twice")),
             None => Ok(()),
         }
@@ -114,16 +114,16 @@ impl TypeMapping {
 
 /// The keys that can match a column, the most specific first.
 fn keys_of(table: &Table, column: &Column) -> [String; 5] {
-    let (source, standard) = (folded(&column.source_type), folded(&column.sql_type.to_string()));
-    let bare = |name: &str| match name.split_once('(').zip(name.rsplit_once(')')) {
+    let (source, standard) = (normalised(&column.source_type), normalised(&column.sql_type.to_string()));
+    let without_arguments = |name: &str| match name.split_once('(').zip(name.rsplit_once(')')) {
         Some(((start, _), (_, end))) => format!("{start}{end}"),
         None => name.to_owned(),
     };
     [
-        folded(&format!("{}.{}", table.name, column.name)),
+        normalised(&format!("{}.{}", table.name, column.name)),
         source.clone(),
-        bare(&source),
+        without_arguments(&source),
         standard.clone(),
-        bare(&standard),
+        without_arguments(&standard),
     ]
 }

@@ -8,12 +8,12 @@ use std::time::Instant;
 use url::Url;
 use warchain_formats::language::{language_tag, primary};
 
-use super::{Cookie, LIFE, MAX_COOKIES, Range, domains_of};
+use super::{Cookie, CookieScope, MAX_COOKIES, MAX_LIFETIME, domains_of};
 use crate::link::identifiers::is_identifier;
 
 const MAX_SITES: usize = 4096;
 /// A language is no longer checked after this many refetches showed that cookies did not cause it.
-const MAX_ACQUITTALS: u8 = 3;
+const MAX_REFETCHES: u8 = 3;
 const LANGUAGE_WORDS: [&str; 5] = ["lang", "locale", "lng", "culture", "i18n"];
 const OTHER_CONTENT_WORDS: [&str; 7] =
     ["currency", "country", "region", "edition", "theme", "skin", "mobile"];
@@ -48,7 +48,7 @@ fn mentions(url: &Url, word: &str) -> bool {
 
 /// Facts about the response that sets a cookie.
 #[derive(Clone, Copy)]
-pub(crate) struct Occasion<'a> {
+pub(crate) struct CookieContext<'a> {
     /// The site refused a page until its cookies were sent back.
     pub is_demand: bool,
     pub is_redirect: bool,
@@ -62,10 +62,10 @@ pub(crate) struct Occasion<'a> {
 struct Site {
     cookies: Vec<Cookie>,
     /// The cookies whose value has changed, other than session ids.
-    fickle: Vec<String>,
+    changing: Vec<String>,
     /// The language of the first page that declared one.
     language: Option<String>,
-    acquittals: HashMap<String, u8>,
+    harmless_refetches: HashMap<String, u8>,
     renewed_at: Option<Instant>,
 }
 
@@ -90,42 +90,41 @@ impl Jar {
         self.sites.entry(name.to_owned()).or_default()
     }
 
-    pub fn cookies_for(&self, url: &Url, range: Range) -> Vec<Cookie> {
+    pub fn cookies_for(&self, url: &Url, scope: CookieScope) -> Vec<Cookie> {
         let sites = domains_of(url).filter_map(|name| self.sites.get(name));
-        sites.flat_map(|site| &site.cookies).filter(|it| it.range == range).cloned().collect()
+        sites.flat_map(|site| &site.cookies).filter(|it| it.scope == scope).cloned().collect()
     }
 
     /// Classifies a cookie, and keeps it if later visits may use it.
-    pub fn take(&mut self, cookie: &mut Cookie, occasion: Occasion) {
-        let is_foreign = occasion.language.is_some_and(|it| !self.is_usual(&cookie.source, it));
+    pub fn take(&mut self, cookie: &mut Cookie, context: CookieContext) {
+        let is_foreign = context.language.is_some_and(|it| !self.is_usual(&cookie.source, it));
         let site = self.site(&cookie.domain);
         let Cookie { name, value, source, expires, .. } = &*cookie;
         let (is_live, is_chosen) =
             (Instant::now() < *expires, !is_identifier(value) && !has_word(name, &["sess", "sid", "token"]));
-        let differs = site.cookies.iter().any(|it| it.is_like(cookie) && it.value != *value);
-        if differs && is_live && is_chosen && !occasion.is_demand && site.fickle.len() < MAX_COOKIES {
-            site.fickle.push(name.clone());
+        let differs = site.cookies.iter().any(|it| it.has_same_key(cookie) && it.value != *value);
+        if differs && is_live && is_chosen && !context.is_demand && site.changing.len() < MAX_COOKIES {
+            site.changing.push(name.clone());
         }
-        let is_known = occasion.content_names.contains(name)
+        let is_known = context.content_names.contains(name)
             || name == "hl"
             || has_word(name, &LANGUAGE_WORDS)
             || has_word(name, &OTHER_CONTENT_WORDS);
         let is_echo = is_chosen
-            && (mentions(source, value) || occasion.language == Some(primary(&value.to_ascii_lowercase())));
-        let is_choice = !occasion.is_seed
-            && (ends_in_language(source)
-                || (is_chosen && (occasion.is_redirect || source.query().is_some())));
-        cookie.range = if is_known || switches_language(source) {
-            Range::Content
-        } else if occasion.is_demand {
-            Range::Shared
-        } else if is_echo || is_foreign || is_choice || site.fickle.contains(name) {
-            Range::Doubtful
+            && (mentions(source, value) || context.language == Some(primary(&value.to_ascii_lowercase())));
+        let is_choice = !context.is_seed
+            && (ends_in_language(source) || (is_chosen && (context.is_redirect || source.query().is_some())));
+        cookie.scope = if is_known || switches_language(source) {
+            CookieScope::VisitOnly
+        } else if context.is_demand {
+            CookieScope::Shared
+        } else if is_echo || is_foreign || is_choice || site.changing.contains(name) {
+            CookieScope::OnRefusal
         } else {
-            Range::Shared
+            CookieScope::Shared
         };
-        if cookie.range != Range::Content {
-            let replaced = site.cookies.extract_if(.., |it| it.is_like(cookie)).last();
+        if cookie.scope != CookieScope::VisitOnly {
+            let replaced = site.cookies.extract_if(.., |it| it.has_same_key(cookie)).last();
             cookie.created = replaced.map_or(cookie.created, |it| it.created);
             site.cookies.drain(..site.cookies.len().saturating_sub(MAX_COOKIES - 1));
             site.cookies.extend(is_live.then(|| cookie.clone()));
@@ -137,37 +136,37 @@ impl Jar {
     }
 
     /// Records a page's language. Returns whether it is unusual for the site, so that cookies may have caused it.
-    pub fn doubts(&mut self, url: &Url, language: &str) -> bool {
+    pub fn is_unusual_language(&mut self, url: &Url, language: &str) -> bool {
         if switches_language(url) || mentions(url, language) {
             return false;
         }
         let site = self.site(host_of(url));
         site.language.get_or_insert_with(|| language.to_owned()) != language
-            && site.acquittals.get(language).is_none_or(|count| *count < MAX_ACQUITTALS)
+            && site.harmless_refetches.get(language).is_none_or(|count| *count < MAX_REFETCHES)
     }
 
     /// Records the result of fetching such a page again without cookies.
-    pub fn judge(&mut self, url: &Url, language: &str, were_cookies_the_cause: bool) {
+    pub fn record_refetch(&mut self, url: &Url, language: &str, were_cookies_the_cause: bool) {
         if were_cookies_the_cause {
             for name in domains_of(url) {
                 self.sites.get_mut(name).into_iter().for_each(|site| site.cookies.clear());
             }
         } else {
-            *self.site(host_of(url)).acquittals.entry(language.to_owned()).or_default() += 1;
+            *self.site(host_of(url)).harmless_refetches.entry(language.to_owned()).or_default() += 1;
         }
     }
 
     /// The page to fetch for fresh cookies: the source of an expired one, or else `otherwise`. The latter is returned
     /// at most once in a cookie's lifetime.
-    pub fn place_to_renew(&mut self, url: &Url, otherwise: Option<Url>, now: Instant) -> Option<Url> {
+    pub fn page_to_renew(&mut self, url: &Url, otherwise: Option<Url>, now: Instant) -> Option<Url> {
         let mut lapsed = None;
         for name in domains_of(url) {
             let Some(site) = self.sites.get_mut(name) else { continue };
             let expired = site.cookies.extract_if(.., |it| it.expires <= now);
-            lapsed = lapsed.or(expired.filter(|it| it.range == Range::Shared).last());
+            lapsed = lapsed.or(expired.filter(|it| it.scope == CookieScope::Shared).last());
         }
         let site = self.site(host_of(url));
-        let is_due = site.cookies.is_empty() && site.renewed_at.is_none_or(|at| now >= at + LIFE);
+        let is_due = site.cookies.is_empty() && site.renewed_at.is_none_or(|at| now >= at + MAX_LIFETIME);
         let place = lapsed.map(|it| it.source).or(otherwise.filter(|_| is_due)).filter(|it| it != url)?;
         site.renewed_at = Some(now);
         Some(place)
@@ -181,22 +180,27 @@ mod tests {
     use super::*;
     use crate::cookies::header;
 
-    const PLAIN: Occasion =
-        Occasion { is_demand: false, is_redirect: false, is_seed: false, language: None, content_names: &[] };
+    const PLAIN: CookieContext = CookieContext {
+        is_demand: false,
+        is_redirect: false,
+        is_seed: false,
+        language: None,
+        content_names: &[],
+    };
 
     fn url(text: &str) -> Url {
         Url::parse("https://www.a.example/").unwrap().join(text).unwrap()
     }
 
-    fn give(jar: &mut Jar, at: &str, line: &str, occasion: Occasion) -> Range {
+    fn give(jar: &mut Jar, at: &str, line: &str, context: CookieContext) -> CookieScope {
         let mut cookie = Cookie::parse(line, &url(at), Instant::now()).unwrap();
-        jar.take(&mut cookie, occasion);
-        cookie.range
+        jar.take(&mut cookie, context);
+        cookie.scope
     }
 
     fn sent(jar: &Jar, to: &str, after_seconds: u64) -> String {
         let now = Instant::now() + Duration::from_secs(after_seconds);
-        header(jar.cookies_for(&url(to), Range::Shared).iter(), &url(to), now).unwrap_or_default()
+        header(jar.cookies_for(&url(to), CookieScope::Shared).iter(), &url(to), now).unwrap_or_default()
     }
 
     #[test]
@@ -210,9 +214,9 @@ mod tests {
         );
         give(&mut jar, "/", "brief=; expires=Thu, 01 Jan 1970 00:00:00 GMT", PLAIN);
         assert_eq!(sent(&jar, "/a", 0), "pass=1x");
-        let later = Instant::now() + LIFE;
+        let later = Instant::now() + MAX_LIFETIME;
         assert_eq!(
-            [(); 2].map(|()| jar.place_to_renew(&url("/a"), Some(url("/b")), later)),
+            [(); 2].map(|()| jar.page_to_renew(&url("/a"), Some(url("/b")), later)),
             [Some(url("/")), None]
         );
     }
@@ -244,20 +248,20 @@ mod tests {
     #[test]
     fn what_may_affect_content_is_not_shared() {
         let (mut jar, known) = (Jar::default(), ["p".to_owned()]);
-        assert!(!jar.doubts(&url("/"), "en"));
-        for (at, line, occasion, expected) in [
-            ("/", "site_lang=en", Occasion { is_demand: true, ..PLAIN }, Range::Content),
-            ("/?lang=kn", "sid=0123456789abcdef01", PLAIN, Range::Content),
-            ("/", "p=1", Occasion { content_names: &known, ..PLAIN }, Range::Content),
-            ("/kn/", "a=kn", PLAIN, Range::Doubtful),
-            ("/set?to=7", "b=x", PLAIN, Range::Doubtful),
-            ("/kannada", "c=x", Occasion { is_redirect: true, ..PLAIN }, Range::Doubtful),
-            ("/kannada", "d=x", Occasion { language: Some("kn"), ..PLAIN }, Range::Doubtful),
-            ("/one", "e=x", PLAIN, Range::Shared),
-            ("/two", "e=y", PLAIN, Range::Doubtful),
-            ("/gate?back=1", "ok=yes", Occasion { is_demand: true, ..PLAIN }, Range::Shared),
+        assert!(!jar.is_unusual_language(&url("/"), "en"));
+        for (at, line, context, expected) in [
+            ("/", "site_lang=en", CookieContext { is_demand: true, ..PLAIN }, CookieScope::VisitOnly),
+            ("/?lang=kn", "sid=0123456789abcdef01", PLAIN, CookieScope::VisitOnly),
+            ("/", "p=1", CookieContext { content_names: &known, ..PLAIN }, CookieScope::VisitOnly),
+            ("/kn/", "a=kn", PLAIN, CookieScope::OnRefusal),
+            ("/set?to=7", "b=x", PLAIN, CookieScope::OnRefusal),
+            ("/kannada", "c=x", CookieContext { is_redirect: true, ..PLAIN }, CookieScope::OnRefusal),
+            ("/kannada", "d=x", CookieContext { language: Some("kn"), ..PLAIN }, CookieScope::OnRefusal),
+            ("/one", "e=x", PLAIN, CookieScope::Shared),
+            ("/two", "e=y", PLAIN, CookieScope::OnRefusal),
+            ("/gate?back=1", "ok=yes", CookieContext { is_demand: true, ..PLAIN }, CookieScope::Shared),
         ] {
-            assert_eq!(give(&mut jar, at, line, occasion), expected, "{line}");
+            assert_eq!(give(&mut jar, at, line, context), expected, "{line}");
         }
         assert_eq!(sent(&jar, "/", 0), "ok=yes");
     }

@@ -11,20 +11,20 @@ use url::Url;
 use warchain_formats::warc::Fields;
 
 /// No cookie is kept longer than this, whatever its expiry.
-pub(crate) const LIFE: Duration = Duration::from_secs(300);
+pub(crate) const MAX_LIFETIME: Duration = Duration::from_secs(300);
 /// The minimum limits that RFC 6265 requires of clients.
 const MAX_COOKIE_BYTES: usize = 4096;
 pub(crate) const MAX_COOKIES: usize = 50;
 
 /// Which requests a cookie is sent with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Range {
+pub(crate) enum CookieScope {
     /// All requests to its site.
     Shared,
     /// Only requests for pages that are refused without it.
-    Doubtful,
+    OnRefusal,
     /// Only requests of the visit that received it, since it may change what pages say.
-    Content,
+    VisitOnly,
 }
 
 #[derive(Clone, Debug)]
@@ -40,14 +40,14 @@ pub(crate) struct Cookie {
     /// When it was first set, and its position in that response.
     pub created: (Instant, usize),
     pub source: Url,
-    pub range: Range,
+    pub scope: CookieScope,
 }
 
 impl Cookie {
     pub fn all_in(fields: &Fields, source: &Url, now: Instant) -> Vec<Self> {
         let (given, mut cookies) = (fields.all("Set-Cookie"), Vec::<Self>::new());
         for cookie in given.filter_map(|line| Self::parse(&line, source, now)).take(MAX_COOKIES) {
-            match cookies.iter_mut().find(|it| it.is_like(&cookie)) {
+            match cookies.iter_mut().find(|it| it.has_same_key(&cookie)) {
                 Some(earlier) => *earlier = Self { created: earlier.created, ..cookie },
                 None => cookies.push(Self { created: (now, cookies.len()), ..cookie }),
             }
@@ -71,7 +71,8 @@ impl Cookie {
         };
         let by_date = || Some(last_first("expires").find_map(date::parse)?.duration_since(Timestamp::now()));
         let seconds = parsed.max_age().map(|it| it.whole_seconds()).or_else(|| Some(by_date()?.as_secs()));
-        let life = seconds.map_or(LIFE, |it| Duration::from_secs(it.max(0).unsigned_abs()).min(LIFE));
+        let life = seconds
+            .map_or(MAX_LIFETIME, |it| Duration::from_secs(it.max(0).unsigned_abs()).min(MAX_LIFETIME));
         let folder = source.path().rsplit_once('/').map(|it| it.0).filter(|it| !it.is_empty()).unwrap_or("/");
         let path = last_first("path").next().filter(|it| it.starts_with('/')).unwrap_or(folder);
         let (domain, is_host_only) = domain_for(parsed.domain().unwrap_or_default(), source)?;
@@ -85,7 +86,7 @@ impl Cookie {
             expires: now + life,
             created: (now, 0),
             source: source.clone(),
-            range: Range::Shared,
+            scope: CookieScope::Shared,
         })
     }
 
@@ -99,7 +100,7 @@ impl Cookie {
         is_on_host && is_on_path && now < self.expires && (!self.is_secure || url.scheme() == "https")
     }
 
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn has_same_key(&self, other: &Self) -> bool {
         (&self.name, &self.domain, &self.path) == (&other.name, &other.domain, &other.path)
     }
 }
@@ -130,7 +131,7 @@ pub(crate) fn header<'a>(
 ) -> Option<String> {
     let mut chosen = Vec::<(&Cookie, _)>::new();
     for cookie in cookies {
-        let replaced = chosen.extract_if(.., |it| it.0.is_like(cookie)).last();
+        let replaced = chosen.extract_if(.., |it| it.0.has_same_key(cookie)).last();
         let created = replaced.map_or(cookie.created, |it| it.1);
         chosen.extend(cookie.is_for(url, now).then_some((cookie, created)));
     }

@@ -14,44 +14,44 @@ use warchain_store::{IoContext, durable};
 
 use super::dispatch::next_task;
 use super::results::finish;
-use super::state::{Desk, State};
-use super::visit::Visitor;
+use super::state::{CrawlHandle, CrawlState};
+use super::visit::Worker;
 use crate::cookies::jar::Jar;
-use crate::fetch::http::Web;
-use crate::link::{Key, is_dweb};
-use crate::peers::membership::{Phase, Sharing};
+use crate::fetch::http::HttpClient;
+use crate::link::{UrlKey, is_dweb};
+use crate::peers::membership::{Membership, Phase};
 use crate::scope::Scope;
 use crate::segments::{self, Extent};
-use crate::{Archive, Fetcher, Job, PossibleEdit, Post, Tally};
+use crate::{CrawlArchive, CrawlStats, Fetcher, Job, PeerTransport, PossibleEdit};
 
 const TICK: Duration = Duration::from_millis(10);
-const LONGEST_WAIT: Duration = Duration::from_millis(200);
+const MAX_WAIT: Duration = Duration::from_millis(200);
 /// A crash loses at most about this much work.
-const SYNC_GAP: Duration = Duration::from_secs(1);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// A segment is stored when its age is a twentieth of the run's, within these bounds. A shared job stores early, since
 /// whatever a lost peer had not stored is fetched again.
-const YOUNGEST_SEGMENT: Duration = Duration::from_secs(10);
-const YOUNGEST_SHARED_SEGMENT: Duration = Duration::from_millis(200);
-const OLDEST_SEGMENT: Duration = Duration::from_secs(300);
+const MIN_SEGMENT_AGE: Duration = Duration::from_secs(10);
+const MIN_SHARED_SEGMENT_AGE: Duration = Duration::from_millis(200);
+const MAX_SEGMENT_AGE: Duration = Duration::from_secs(300);
 
-pub struct Surroundings<'a> {
-    pub archive: &'a dyn Archive,
+pub struct CrawlContext<'a> {
+    pub archive: &'a dyn CrawlArchive,
     pub dweb: &'a dyn Fetcher,
-    pub post: Option<&'a dyn Post>,
+    pub transport: Option<&'a dyn PeerTransport>,
     pub observer: &'a dyn Observer,
     pub should_stop: &'a dyn Fn() -> bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    NothingLeft,
+pub enum StopReason {
+    Finished,
     OutOfTime,
     Stopped,
 }
 
-pub struct Outcome {
-    pub ending: Ending,
-    pub tally: Tally,
+pub struct CrawlOutcome {
+    pub stop_reason: StopReason,
+    pub stats: CrawlStats,
     /// The URLs that wait for a first fetch by this peer.
     pub left: u64,
     pub has_missed_seed: bool,
@@ -63,8 +63,8 @@ pub struct Outcome {
 pub struct Crawler {
     job: Arc<Job>,
     folder: PathBuf,
-    desk: Arc<Desk>,
-    web: Web,
+    handle: Arc<CrawlHandle>,
+    web: HttpClient,
     is_stopping: Arc<AtomicBool>,
 }
 
@@ -73,7 +73,7 @@ impl Crawler {
     pub fn check(job: &Job) -> Result<()> {
         job.check()?;
         Scope::of(job)?;
-        let web = Web::new(job, Arc::default())?;
+        let web = HttpClient::new(job, Arc::default())?;
         // Further seeds are checked when they are fetched.
         job.seed_urls()?
             .iter()
@@ -84,25 +84,34 @@ impl Crawler {
 
     /// Resumes from `folder`, which the caller has locked. A shared job needs `key`.
     pub fn open(job: &Job, folder: &Path, key: Option<PublicKey>) -> Result<Self> {
-        let sharing =
-            job.name.as_ref().zip(key).map(|(name, key)| Sharing::new(job, name, key)).transpose()?;
+        let membership =
+            job.name.as_ref().zip(key).map(|(name, key)| Membership::new(job, name, key)).transpose()?;
         let (job, is_stopping) = (Arc::new(job.clone()), Arc::<AtomicBool>::default());
-        let desk =
-            Desk { state: State::open(job.clone(), folder, sharing)?.into(), work: Condvar::new() }.into();
-        Ok(Self { web: Web::new(&job, is_stopping.clone())?, job, folder: folder.into(), desk, is_stopping })
-    }
-
-    pub fn desk(&self) -> Arc<Desk> {
-        self.desk.clone()
-    }
-
-    pub fn run(self, surroundings: &Surroundings) -> Result<Outcome> {
-        let Surroundings { archive, dweb, post, observer, .. } = *surroundings;
-        let (jar, farewell) = (Mutex::new(Jar::default()), Mutex::new(None));
-        let (job, desk, is_stopping) = (&*self.job, &*self.desk, &*self.is_stopping);
-        let visitor = Visitor {
+        let handle = CrawlHandle {
+            state: CrawlState::open(job.clone(), folder, membership)?.into(),
+            work: Condvar::new(),
+        }
+        .into();
+        Ok(Self {
+            web: HttpClient::new(&job, is_stopping.clone())?,
             job,
-            desk,
+            folder: folder.into(),
+            handle,
+            is_stopping,
+        })
+    }
+
+    pub fn handle(&self) -> Arc<CrawlHandle> {
+        self.handle.clone()
+    }
+
+    pub fn run(self, context: &CrawlContext) -> Result<CrawlOutcome> {
+        let CrawlContext { archive, dweb, transport, observer, .. } = *context;
+        let (jar, final_phase) = (Mutex::new(Jar::default()), Mutex::new(None));
+        let (job, handle, is_stopping) = (&*self.job, &*self.handle, &*self.is_stopping);
+        let worker = Worker {
+            job,
+            handle,
             jar: &jar,
             web: &self.web,
             dweb,
@@ -110,71 +119,74 @@ impl Crawler {
             folder: &self.folder,
             is_stopping,
         };
-        let (noted, is_fetched) = (|outcome| desk.state.lock().note_failure(outcome), AtomicBool::new(false));
+        let (record, is_fetched) =
+            (|outcome| handle.state.lock().record_failure(outcome), AtomicBool::new(false));
 
-        let ending = thread::scope(|scope| {
+        let stop_reason = thread::scope(|scope| {
             let workers =
-                Vec::from_iter((0..job.connections).map(|_| scope.spawn(|| noted(self.work(&visitor)))));
-            let storer = scope.spawn(|| noted(self.keep_storing(archive, &is_fetched)));
-            let postman = post.map(|post| scope.spawn(|| noted(desk.correspond(post, || *farewell.lock()))));
-            let ending = self.steer(surroundings).unwrap_or_else(|error| {
-                noted(Err(error));
-                Ending::Stopped
+                Vec::from_iter((0..job.connections).map(|_| scope.spawn(|| record(self.work(&worker)))));
+            let storer = scope.spawn(|| record(self.store_segments(archive, &is_fetched)));
+            let peer_sync = transport.map(|transport| {
+                scope.spawn(|| record(handle.sync_with_peers(transport, || *final_phase.lock())))
+            });
+            let stop_reason = self.supervise(context).unwrap_or_else(|error| {
+                record(Err(error));
+                StopReason::Stopped
             });
             is_stopping.store(true, Relaxed);
-            desk.work.notify_all();
+            handle.work.notify_all();
             workers.into_iter().for_each(parallel::joined);
             is_fetched.store(true, Relaxed);
             parallel::joined(storer);
-            *farewell.lock() =
-                Some(if ending == Ending::NothingLeft { Phase::Finished } else { Phase::Leaving });
-            postman.into_iter().for_each(parallel::joined);
-            ending
+            *final_phase.lock() =
+                Some(if stop_reason == StopReason::Finished { Phase::Finished } else { Phase::Leaving });
+            peer_sync.into_iter().for_each(parallel::joined);
+            stop_reason
         });
 
-        noted(self.sync(None));
-        let mut state = desk.state.lock();
+        record(self.checkpoint(None));
+        let mut state = handle.state.lock();
         state.report.notices.drain(..).for_each(|notice| observer.notice(&notice));
         state.failure.take().map_or(Ok(()), Err)?;
         let (summary, peers) =
-            (&state.report.summary, state.sharing.as_ref().map_or(1, |it| it.members.len() + 1));
-        let (tally, has_missed_seed, warnings) =
-            (summary.tally.clone(), summary.has_missed_seed, summary.warnings());
-        Ok(Outcome { ending, tally, left: state.hosts.waiting(), has_missed_seed, peers, warnings })
+            (&state.report.summary, state.membership.as_ref().map_or(1, |it| it.members.len() + 1));
+        let (stats, has_missed_seed, warnings) =
+            (summary.stats.clone(), summary.has_missed_seed, summary.warnings());
+        Ok(CrawlOutcome { stop_reason, stats, left: state.hosts.waiting(), has_missed_seed, peers, warnings })
     }
 
-    fn work(&self, visitor: &Visitor) -> Result<()> {
-        let mut state = self.desk.state.lock();
+    fn work(&self, worker: &Worker) -> Result<()> {
+        let mut state = self.handle.state.lock();
         while !self.is_stopping.load(Relaxed) && state.failure.is_none() {
             let Some(task) = next_task(&mut state)? else {
-                let latest = Instant::now() + LONGEST_WAIT;
+                let latest = Instant::now() + MAX_WAIT;
                 let until = state
                     .hosts
                     .next_due()
                     .filter(|_| !state.segments.is_overfull())
                     .map_or(latest, |due| due.min(latest));
-                self.desk.work.wait_until(&mut state, until);
+                self.handle.work.wait_until(&mut state, until);
                 continue;
             };
-            self.desk.work.notify_one();
-            let outcome = MutexGuard::unlocked(&mut state, || visitor.carry_out(&task));
+            self.handle.work.notify_one();
+            let outcome = MutexGuard::unlocked(&mut state, || worker.run_task(&task));
             let finished = if state.failure.is_none() { finish(&mut state, task, outcome) } else { Ok(()) };
             // Under the lock, so that nothing is added to a segment after a torn record.
-            state.note_failure(finished);
+            state.record_failure(finished);
         }
         Ok(())
     }
 
-    fn steer(&self, Surroundings { observer, should_stop, .. }: &Surroundings) -> Result<Ending> {
+    fn supervise(&self, CrawlContext { observer, should_stop, .. }: &CrawlContext) -> Result<StopReason> {
         let (start, mut synced_at, mut shown_at) = (Instant::now(), Instant::now(), Instant::now());
         loop {
-            let mut state = self.desk.state.lock();
+            let mut state = self.handle.state.lock();
             let is_over = state
-                .sharing
+                .membership
                 .as_ref()
                 .map_or(!self.job.watch && state.has_nothing_to_fetch(), |it| it.is_finished);
             let (notices, has_failed) = (std::mem::take(&mut state.report.notices), state.failure.is_some());
-            let progress = (shown_at.elapsed() >= LONGEST_WAIT).then(|| progress(&state));
+            let progress = (shown_at.elapsed() >= MAX_WAIT).then(|| progress(&state));
             let extent = state.segments.open_extent();
             drop(state);
 
@@ -184,13 +196,13 @@ impl Crawler {
                 shown_at = Instant::now();
             }
             if has_failed || should_stop() {
-                return Ok(Ending::Stopped);
+                return Ok(StopReason::Stopped);
             } else if is_over {
-                return Ok(Ending::NothingLeft);
-            } else if self.job.max_time.is_some_and(|most| start.elapsed() >= most) {
-                return Ok(Ending::OutOfTime);
-            } else if synced_at.elapsed() >= SYNC_GAP {
-                self.sync(extent)?;
+                return Ok(StopReason::Finished);
+            } else if self.job.max_time.is_some_and(|max| start.elapsed() >= max) {
+                return Ok(StopReason::OutOfTime);
+            } else if synced_at.elapsed() >= CHECKPOINT_INTERVAL {
+                self.checkpoint(extent)?;
                 synced_at = Instant::now();
             }
             thread::sleep(TICK);
@@ -198,51 +210,51 @@ impl Crawler {
     }
 
     /// Syncs the start of a segment, and then the frontier that refers to it.
-    fn sync(&self, extent: Option<Extent>) -> Result<()> {
+    fn checkpoint(&self, extent: Option<Extent>) -> Result<()> {
         extent.iter().try_for_each(Extent::sync)?;
-        let mut state = self.desk.state.lock();
-        extent.iter().try_for_each(|extent| segments::note_synced(&state.frontier, extent))?;
-        state.frontier.set_note("summary", &state.report.summary)?;
+        let mut state = self.handle.state.lock();
+        extent.iter().try_for_each(|extent| segments::record_synced(&state.frontier, extent))?;
+        state.frontier.set_meta("summary", &state.report.summary)?;
         state.report.flush()?;
         let flush = state.frontier.flusher();
         drop(state);
         flush()
     }
 
-    fn keep_storing(&self, archive: &dyn Archive, is_fetched: &AtomicBool) -> Result<()> {
+    fn store_segments(&self, archive: &dyn CrawlArchive, is_fetched: &AtomicBool) -> Result<()> {
         let (start, job) = (Instant::now(), &self.job);
-        let youngest = if job.name.is_some() { YOUNGEST_SHARED_SEGMENT } else { YOUNGEST_SEGMENT };
+        let youngest = if job.name.is_some() { MIN_SHARED_SEGMENT_AGE } else { MIN_SEGMENT_AGE };
         // A watched page is fetched again only after it is stored.
         let oldest =
-            if job.watch { (job.interval / 16).clamp(LONGEST_WAIT, OLDEST_SEGMENT) } else { OLDEST_SEGMENT };
+            if job.watch { (job.interval / 16).clamp(MAX_WAIT, MAX_SEGMENT_AGE) } else { MAX_SEGMENT_AGE };
         loop {
             let is_last = is_fetched.load(Relaxed);
             let age = if is_last { Duration::ZERO } else { (start.elapsed() / 20).max(youngest).min(oldest) };
             let is_requested = archive.take_request_to_store()?;
-            let mut state = self.desk.state.lock();
+            let mut state = self.handle.state.lock();
             if state.failure.is_some() {
                 return Ok(());
             }
-            state.segments.is_pressing |= is_requested;
+            state.segments.is_urgent |= is_requested;
             let closed =
                 state.segments.first_closed().is_none().then(|| state.segments.close_if_due(age)).flatten();
             let first = state.segments.first_closed();
             drop(state);
             match first {
-                Some(number) => self.sync(closed).and_then(|()| self.store(number, archive))?,
+                Some(number) => self.checkpoint(closed).and_then(|()| self.store(number, archive))?,
                 None if is_last => return Ok(()),
                 None => thread::sleep(TICK),
             }
         }
     }
 
-    fn store(&self, number: u64, archive: &dyn Archive) -> Result<()> {
-        let (mut state, mut suspects) = (self.desk.state.lock(), Vec::new());
+    fn store(&self, number: u64, archive: &dyn CrawlArchive) -> Result<()> {
+        let (mut state, mut possible_edits) = (self.handle.state.lock(), Vec::new());
         for key in state.segments.unstored.get(&number).into_iter().flatten().filter(|_| self.job.watch) {
             let entry = state.frontier.require_entry(key)?;
             let [before, after] =
                 entry.session_urls.map(|it| it.unwrap_or_else(|| entry.link.url.to_string()));
-            suspects.extend(entry.is_suspect.then_some(PossibleEdit {
+            possible_edits.extend(entry.may_be_edited.then_some(PossibleEdit {
                 before,
                 after,
                 is_named: entry.link.is_named(),
@@ -251,8 +263,8 @@ impl Crawler {
         let unaccounted = state.segments.unaccounted.remove(&number).filter(|_| self.job.watch);
         if let Some(urls) = unaccounted {
             for (url, mut page) in urls.iter().zip(PossibleEdit::all_at(urls.iter(), &self.job)) {
-                page.is_named |= state.frontier.entry(&Key::of(url))?.is_some_and(|it| it.link.is_named());
-                suspects.push(page);
+                page.is_named |= state.frontier.entry(&UrlKey::of(url))?.is_some_and(|it| it.link.is_named());
+                possible_edits.push(page);
             }
         }
         let path = state.segments.path(number);
@@ -260,24 +272,24 @@ impl Crawler {
         // A synced segment is missing only if an earlier run has stored it.
         if path.try_exists().context("find", &path)? {
             tracing::debug!(segment = number, "storing a WARC segment");
-            archive.store(&path, &suspects)?;
+            archive.store(&path, &possible_edits)?;
             durable::remove(&path)?;
         }
-        let mut state = self.desk.state.lock();
-        let stored = (state.frontier.fact_count, state.segments.unstored.remove(&number).unwrap_or_default());
+        let mut state = self.handle.state.lock();
+        let stored = (state.frontier.log_length, state.segments.unstored.remove(&number).unwrap_or_default());
         state.announcing.push_back(stored);
-        self.desk.work.notify_all();
+        self.handle.work.notify_all();
         state.announce()
     }
 }
 
-fn progress(state: &State) -> (String, u64, u64) {
-    if let Some(sharing) = state.sharing.as_ref().filter(|it| !it.has_begun) {
-        let (present, needed) = (sharing.members.len() + 1, state.job.peers_needed());
+fn progress(state: &CrawlState) -> (String, u64, u64) {
+    if let Some(membership) = state.membership.as_ref().filter(|it| !it.has_begun) {
+        let (present, needed) = (membership.members.len() + 1, state.job.peers_needed());
         return (format!("waiting for peers, {present} of {needed} here"), present as u64, needed as u64);
     }
     let (fetched, waiting) =
-        (state.report.summary.tally.fetched, state.hosts.waiting() + state.active as u64);
+        (state.report.summary.stats.fetched, state.hosts.waiting() + state.active as u64);
     let task = if state.job.watch { "watching" } else { "crawling" };
     (format!("{task}, {fetched} fetched, {waiting} waiting"), fetched, fetched + waiting)
 }

@@ -11,11 +11,11 @@ use warchain_formats::article::{Tag, Token, Tokenizer, unescaped};
 use warchain_formats::references::{Held, Use, css_unescaped, held_by, lower, relates};
 
 use super::lazy_loading;
-use crate::Skip;
+use crate::SkipReason;
 use crate::link::identifiers::is_identifier;
 use crate::link::js_imports::ImportMap;
-use crate::link::referrer::Policy;
-use crate::link::{self, Key, MAX_URL_BYTES, Role, is_dweb};
+use crate::link::referrer::ReferrerPolicy;
+use crate::link::{self, MAX_URL_BYTES, Role, UrlKey, is_dweb};
 use crate::robots::user_agent::RobotNames;
 
 /// Twice the limit of the sitemap protocol.
@@ -23,7 +23,7 @@ pub(crate) const MAX_LINKS: usize = 100_000;
 const MAX_NESTING: usize = 3;
 const MAX_RELOAD_SECONDS: f32 = 5.0;
 /// A `<link>` with none of these leads to a page.
-const PART_RELATIONS: [&[u8]; 8] = [
+const EMBED_RELATIONS: [&[u8]; 8] = [
     b"stylesheet",
     b"icon",
     b"apple-touch-icon",
@@ -37,12 +37,12 @@ const UNFETCHED_RELATIONS: [&[u8]; 4] = [b"dns-prefetch", b"preconnect", b"pingb
 /// URLs of these schemes have nothing to fetch.
 const INLINE_SCHEMES: [&str; 4] = ["data:", "blob:", "about:", "javascript:"];
 
-pub(crate) struct Found {
-    pub key: Key,
+pub(crate) struct Outlink {
+    pub key: UrlKey,
     pub url: Url,
     pub role: Role,
     /// `None` means the document's final policy.
-    pub policy: Option<Policy>,
+    pub policy: Option<ReferrerPolicy>,
 }
 
 /// The outlinks of one document, without duplicates.
@@ -52,39 +52,39 @@ pub(crate) struct Outlinks {
     /// A browser encodes a query in its page's charset.
     encoding: Option<&'static Encoding>,
     written: HashSet<(String, bool)>,
-    pub found: Vec<Found>,
+    pub found: Vec<Outlink>,
     /// An excerpt of each reference that is never fetched, and the reason.
-    pub left: Vec<(Key, String, Skip)>,
+    pub skipped: Vec<(UrlKey, String, SkipReason)>,
     /// The document's referrer policy, as far as it has been read.
-    pub policy: Policy,
+    pub policy: ReferrerPolicy,
     /// The referrer policy of the current element.
-    own_policy: Option<Policy>,
+    own_policy: Option<ReferrerPolicy>,
     /// Whether the current reference is in a style or is lazy-loaded.
     is_loaded_late: bool,
     pub import_map: ImportMap,
-    pub is_cut: bool,
+    pub is_truncated: bool,
     /// Whether the page reloads itself at once, as a test for cookies does.
     pub reloads: bool,
 }
 
 /// A page's text, and its `nofollow` directive.
 #[derive(Default)]
-pub(crate) struct Gist {
+pub(crate) struct PageText {
     text: Vec<u8>,
     pub forbids_following: bool,
 }
 
 /// Hashes of a page's text.
 #[derive(Clone, Copy)]
-pub(crate) struct Marks {
+pub(crate) struct TextHashes {
     /// Of its text without generated ids.
     pub text: u64,
     /// Of its text without the words that have a digit.
     pub words: u64,
 }
 
-impl Gist {
-    pub fn marks(&self) -> Marks {
+impl PageText {
+    pub fn fingerprints(&self) -> TextHashes {
         let (mut text, mut words) = (Vec::new(), Vec::new());
         for run in self.text.chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric()) {
             if !run.iter().any(u8::is_ascii_digit) {
@@ -95,7 +95,7 @@ impl Gist {
             text.extend_from_slice(run);
         }
         let [text, words] = [text, words].map(|it| Digest::of(&it).short_key());
-        Marks { text, words }
+        TextHashes { text, words }
     }
 }
 
@@ -108,34 +108,34 @@ impl Outlinks {
             encoding,
             written: HashSet::new(),
             found: Vec::new(),
-            left: Vec::new(),
-            policy: Policy::default(),
+            skipped: Vec::new(),
+            policy: ReferrerPolicy::default(),
             own_policy: None,
             is_loaded_late: false,
             import_map: ImportMap::default(),
-            is_cut: false,
+            is_truncated: false,
             reloads: false,
         }
     }
 
     pub fn add(&mut self, reference: &str, role: Role) {
         let reference = reference.trim_ascii().split('#').next().unwrap_or_default();
-        self.is_cut |= self.written.len() >= MAX_LINKS;
+        self.is_truncated |= self.written.len() >= MAX_LINKS;
         let is_inline = INLINE_SCHEMES.iter().any(|scheme| starts_with(reference, scheme));
         if reference.is_empty()
             || is_inline
-            || self.is_cut
+            || self.is_truncated
             || !self.written.insert((reference.into(), role == Role::Page))
         {
             return;
         }
         // A browser loads most embedded resources at once, so a later `<meta>` changes only the policy of the rest.
-        let policy = self.own_policy.or((role == Role::Part && !self.is_loaded_late).then_some(self.policy));
+        let policy = self.own_policy.or((role == Role::Embed && !self.is_loaded_late).then_some(self.policy));
         match (reference.len() <= 2 * MAX_URL_BYTES).then(|| self.resolve(reference)).flatten() {
-            Some(url) => self.found.push(Found { key: Key::of(&url), url, role, policy }),
+            Some(url) => self.found.push(Outlink { key: UrlKey::of(&url), url, role, policy }),
             None => {
-                let key = Key::of_hash(&Digest::of(reference.as_bytes()));
-                self.left.push((key, excerpt(reference).into(), Skip::Unsupported));
+                let key = UrlKey::of_hash(&Digest::of(reference.as_bytes()));
+                self.skipped.push((key, excerpt(reference).into(), SkipReason::Unsupported));
             }
         }
     }
@@ -146,16 +146,16 @@ impl Outlinks {
             Url::options().base_url(Some(&self.base)).encoding_override(encode.as_ref().map(|it| it as _));
         let url = options.parse(reference).ok()?;
         // Pages that are made for gateways link through them.
-        let behind_gateway = is_dweb(&self.base).then(|| link::behind_gateway(url.path())).flatten();
-        behind_gateway.or_else(|| link::fetchable(url))
+        let from_gateway_path = is_dweb(&self.base).then(|| link::from_gateway_path(url.path())).flatten();
+        from_gateway_path.or_else(|| link::fetchable(url))
     }
 
     pub fn read_css(&mut self, css: &str) {
-        self.read_value(css, Held::Style, Role::Part);
+        self.read_value(css, Held::Style, Role::Embed);
     }
 
     pub fn read_script(&mut self, script: &str) {
-        self.import_map.imports_in(script).iter().for_each(|address| self.add(address, Role::Part));
+        self.import_map.imports_in(script).iter().for_each(|address| self.add(address, Role::Embed));
     }
 
     /// SVG refers to images, styles and scripts as HTML does.
@@ -189,13 +189,13 @@ impl Outlinks {
         });
     }
 
-    pub fn read_html(&mut self, html: &str, names: &RobotNames) -> Gist {
-        let mut gist = Gist::default();
-        self.read_nested(html, names, 0, &mut gist);
-        gist
+    pub fn read_html(&mut self, html: &str, names: &RobotNames) -> PageText {
+        let mut page_text = PageText::default();
+        self.read_nested(html, names, 0, &mut page_text);
+        page_text
     }
 
-    fn read_nested(&mut self, html: &str, names: &RobotNames, nesting: usize, gist: &mut Gist) {
+    fn read_nested(&mut self, html: &str, names: &RobotNames, nesting: usize, page_text: &mut PageText) {
         // Where the sources of an open `<picture>` start among the links.
         let mut picture = None;
         for token in Tokenizer::new(html.as_bytes()) {
@@ -203,8 +203,8 @@ impl Outlinks {
                 Token::Start(tag) => (tag, ""),
                 Token::Raw(tag, content) => (tag, &html[content]),
                 Token::Text(text) => {
-                    gist.text.extend_from_slice(html[text].trim_ascii().as_bytes());
-                    gist.text.push(b' ');
+                    page_text.text.extend_from_slice(html[text].trim_ascii().as_bytes());
+                    page_text.text.push(b' ');
                     continue;
                 }
                 Token::End(_) => continue,
@@ -214,7 +214,7 @@ impl Outlinks {
             match &*element {
                 b"style" => self.read_css(content),
                 b"script" => self.read_inline_script(&tag, content),
-                b"meta" => self.read_meta(&tag, names, gist),
+                b"meta" => self.read_meta(&tag, names, page_text),
                 b"picture" => picture = Some(self.found.len()),
                 b"img" => {
                     let sources = picture.take().map_or(&mut [][..], |first| &mut self.found[first..]);
@@ -226,11 +226,11 @@ impl Outlinks {
             if nesting >= MAX_NESTING {
                 continue;
             } else if matches!(&*element, b"noscript" | b"noframes") {
-                self.read_nested(content, names, nesting + 1, gist);
+                self.read_nested(content, names, nesting + 1, page_text);
             } else if let Some(document) = document {
                 // A frame's document starts with its parent's policy, and what it declares is its own.
                 let (outer, first) = (self.policy, self.found.len());
-                self.read_nested(&document, names, nesting + 1, gist);
+                self.read_nested(&document, names, nesting + 1, page_text);
                 let inner = std::mem::replace(&mut self.policy, outer);
                 self.found[first..].iter_mut().for_each(|link| _ = link.policy.get_or_insert(inner));
             }
@@ -247,7 +247,7 @@ impl Outlinks {
             match standard.or_else(|| lazy_loading::held_by(element, &name, value)) {
                 Some(Held::Document) => document = Some(value_of(value)),
                 Some(_) if element == b"base" => self.set_base(&value_of(value)),
-                Some(_) if matches!(&*name, b"action" | b"formaction") => self.leave_form(&value_of(value)),
+                Some(_) if matches!(&*name, b"action" | b"formaction") => self.skip_form(&value_of(value)),
                 Some(held) => role_of(element, tag, held)
                     .into_iter()
                     .for_each(|role| self.read_value(&value_of(value), held, role)),
@@ -257,28 +257,29 @@ impl Outlinks {
         document
     }
 
-    fn leave_form(&mut self, action: &str) {
-        let url = (self.left.len() < MAX_LINKS).then(|| self.resolve(action)).flatten();
-        self.left.extend(url.map(|url| (Key::of(&url), excerpt(url.as_str()).into(), Skip::Form)));
+    fn skip_form(&mut self, action: &str) {
+        let url = (self.skipped.len() < MAX_LINKS).then(|| self.resolve(action)).flatten();
+        self.skipped
+            .extend(url.map(|url| (UrlKey::of(&url), excerpt(url.as_str()).into(), SkipReason::Form)));
     }
 
-    fn read_meta(&mut self, tag: &Tag, names: &RobotNames, gist: &mut Gist) {
+    fn read_meta(&mut self, tag: &Tag, names: &RobotNames, page_text: &mut PageText) {
         let [name, header, content] = ["name", "http-equiv", "content"]
             .map(|it| value_of(tag.attribute(it).unwrap_or_default().trim_ascii()));
         if name.eq_ignore_ascii_case("referrer") {
-            self.policy = Policy::of_meta(&content).unwrap_or(self.policy);
+            self.policy = ReferrerPolicy::of_meta(&content).unwrap_or(self.policy);
         } else if name.eq_ignore_ascii_case("robots")
             || names.include(&name)
             || header.eq_ignore_ascii_case("x-robots-tag")
         {
-            gist.forbids_following |= names.may_not_follow(&content);
+            page_text.forbids_following |= names.may_not_follow(&content);
         }
     }
 
     fn read_inline_script(&mut self, tag: &Tag, content: &str) {
         match &*lower(tag.attribute("type").unwrap_or_default().trim_ascii()) {
             b"importmap" => {
-                self.import_map.read(content, &self.base).iter().for_each(|it| self.add(it, Role::Part))
+                self.import_map.read(content, &self.base).iter().for_each(|it| self.add(it, Role::Embed))
             }
             b"" | b"module" | b"text/javascript" | b"application/javascript" => self.read_script(content),
             _ => {}
@@ -304,11 +305,11 @@ fn value_of(written: &[u8]) -> Cow<'_, str> {
 }
 
 /// The referrer policy that an element sets for its own requests.
-fn policy_of(element: &[u8], tag: &Tag) -> Option<Policy> {
+fn policy_of(element: &[u8], tag: &Tag) -> Option<ReferrerPolicy> {
     match element {
-        b"a" | b"area" if relates(tag, b"noreferrer") => Some(Policy::NoReferrer),
+        b"a" | b"area" if relates(tag, b"noreferrer") => Some(ReferrerPolicy::NoReferrer),
         b"a" | b"area" | b"img" | b"iframe" | b"link" | b"script" => {
-            Policy::named(&value_of(tag.attribute("referrerpolicy")?))
+            ReferrerPolicy::named(&value_of(tag.attribute("referrerpolicy")?))
         }
         _ => None,
     }
@@ -320,11 +321,11 @@ fn role_of(element: &[u8], tag: &Tag, held: Held) -> Option<Role> {
         || ["application/rss+xml", "application/atom+xml"].iter().any(|it| tag.attribute_is("type", it));
     match (element, held) {
         (_, Held::Url(Use::Link) | Held::Refresh) => Some(Role::Page),
-        (b"link", Held::Url(Use::Other)) if is_feed() || relates(tag, b"sitemap") => Some(Role::Listing),
-        (b"link", Held::Url(Use::Other)) if !has_any(&PART_RELATIONS) => {
+        (b"link", Held::Url(Use::Other)) if is_feed() || relates(tag, b"sitemap") => Some(Role::Sitemap),
+        (b"link", Held::Url(Use::Other)) if !has_any(&EMBED_RELATIONS) => {
             (!has_any(&UNFETCHED_RELATIONS)).then_some(Role::Page)
         }
-        _ => Some(Role::Part),
+        _ => Some(Role::Embed),
     }
 }
 
@@ -339,7 +340,7 @@ mod tests {
             links
                 .found
                 .iter()
-                .map(|Found { url, role, .. }| format!("{role:?} {url}").replace("https://a.example", "")),
+                .map(|Outlink { url, role, .. }| format!("{role:?} {url}").replace("https://a.example", "")),
         )
         .join(", ")
     }
@@ -354,24 +355,24 @@ mod tests {
             ("<a href='?a=1&amp;b=&#x32;&copy=3&reg'>", "Page /in/?a=1&b=2&copy=3%C2%AE"),
             (
                 "<base href=/other/><base href=/third/><img src=i srcset='j 1x, k,l 2x,m, n' data-src=o>",
-                "Part /other/i, Part /other/j, Part /other/k,l, Part /other/m, Part /other/n, Part /other/o",
+                "Embed /other/i, Embed /other/j, Embed /other/k,l, Embed /other/m, Embed /other/n, Embed /other/o",
             ),
             (
                 "<link rel='shortcut icon' href=/i><link rel=next href=/n><link rel=preconnect href=/p>",
-                "Part /i, Page /n",
+                "Embed /i, Page /n",
             ),
-            ("<link rel=alternate type=application/rss+xml href=/f>", "Listing /f"),
+            ("<link rel=alternate type=application/rss+xml href=/f>", "Sitemap /f"),
             (
                 "<style>@import '/a'; p{background:url(/b\\(1\\))}</style><p style='background:url(&quot;/c&quot;)'>",
-                "Part /a, Part /b(1), Part /c",
+                "Embed /a, Embed /b(1), Embed /c",
             ),
             (
                 "<meta http-equiv=refresh content=\"0; URL='/next'\"><noscript><img src=/n></noscript>",
-                "Page /next, Part /n",
+                "Page /next, Embed /n",
             ),
             (
                 "<iframe src=/f srcdoc='&lt;img src=/g>'></iframe><!-- <a href=/no> --><script>'<a href=/no>'</script>",
-                "Part /f, Part /g",
+                "Embed /f, Embed /g",
             ),
         ] {
             assert_eq!(links_in(html, "https://a.example/in/", None), expected);

@@ -7,31 +7,31 @@ use std::collections::BTreeSet;
 use url::Url;
 use warchain_common::Digest;
 
-use super::outlinks::Found;
+use super::outlinks::Outlink;
 use crate::link::identifiers::{is_identifier, is_random};
-use crate::link::{Key, host_of};
+use crate::link::{UrlKey, host_of};
 
 /// The names that web frameworks give their sessions.
 const FRAMEWORK_NAMES: [&str; 3] = ["phpsessid", "jsessionid", "aspsessionid"];
 const LIKELY_NAMES: [&str; 4] = ["cfid", "cftoken", "oscsid", "zenid"];
 /// Parliaments and conferences have sessions too, so with these names the value must look random.
-const DOUBTFUL_NAMES: [&str; 6] = ["sid", "session", "sess", "sessionid", "session_id", "sessid"];
+const AMBIGUOUS_NAMES: [&str; 6] = ["sid", "session", "sess", "sessionid", "session_id", "sessid"];
 /// A session has one or two parameters. The limit bounds the passes over a page.
 const MAX_PARAMETERS: usize = 4;
 
-fn is_of_framework(parameter: &str) -> bool {
+fn has_framework_name(parameter: &str) -> bool {
     parameter.contains('=')
         && FRAMEWORK_NAMES.iter().any(|name| warchain_common::text::starts_with(parameter, name))
 }
 
 pub(crate) fn has_session_name(name: &str) -> bool {
-    LIKELY_NAMES.iter().chain(&DOUBTFUL_NAMES).any(|it| it.eq_ignore_ascii_case(name))
+    LIKELY_NAMES.iter().chain(&AMBIGUOUS_NAMES).any(|it| it.eq_ignore_ascii_case(name))
 }
 
 /// The strict test, which starts the search for evidence. Numbers and titles under an ambiguous name fail it.
 fn looks_like_session(parameter: &str) -> bool {
     let (name, value) = parameter.split_once('=').unwrap_or_default();
-    is_of_framework(parameter)
+    has_framework_name(parameter)
         || LIKELY_NAMES.iter().any(|it| it.eq_ignore_ascii_case(name))
         || (has_session_name(name) && is_random(value))
 }
@@ -64,31 +64,31 @@ fn without(url: &str, is_session: fn(&str) -> bool) -> Cow<'_, str> {
 }
 
 pub(crate) fn without_framework_session(url: &str) -> Cow<'_, str> {
-    without(url, is_of_framework)
+    without(url, has_framework_name)
 }
 
 pub(crate) fn differ_at_most_in_session(a: &Url, b: &Url) -> bool {
-    let key = |url: &Url| Key::of_text(&without(url.as_str(), may_be_session));
+    let key = |url: &Url| UrlKey::of_text(&without(url.as_str(), may_be_session));
     a == b || key(a) == key(b)
 }
 
 /// What one response shows about the possible session id in its URL.
 #[derive(Clone, Copy)]
-pub(crate) struct Sample {
+pub(crate) struct SessionSample {
     /// A hash of the content without the session id.
     pub content: u64,
     /// The session id in its links. A site with sessions in URLs must pass one on, while a placeholder page that is
     /// served for several stories does not.
-    pub handed_on: Option<Key>,
+    pub linked_session: Option<UrlKey>,
 }
 
-impl Sample {
+impl SessionSample {
     pub fn plain(content: u64) -> Self {
-        Self { content, handed_on: None }
+        Self { content, linked_session: None }
     }
 
     /// Hashes the whole page except the session id, since the story may be inside a script.
-    pub fn of_page(url: &Url, html: &str, links: &[Found]) -> Self {
+    pub fn of_page(url: &Url, html: &str, links: &[Outlink]) -> Self {
         let own = Vec::from_iter(sessions_in(url).take(MAX_PARAMETERS));
         let to_host = links.iter().filter(|it| host_of(&it.url) == host_of(url));
         let mut linked = BTreeSet::from_iter(to_host.flat_map(|it| sessions_in(&it.url)));
@@ -104,34 +104,34 @@ impl Sample {
         let linked = String::from_iter(linked);
         Self {
             content: Digest::of(rest.as_bytes()).short_key(),
-            handed_on: (!linked.is_empty()).then(|| Key::of_hash(&Digest::of(linked.as_bytes()))),
+            linked_session: (!linked.is_empty()).then(|| UrlKey::of_hash(&Digest::of(linked.as_bytes()))),
         }
     }
 }
 
-pub(crate) struct Suspect {
+pub(crate) struct SessionCandidate {
     /// The key of the URL without the session id.
-    page: Key,
+    page: UrlKey,
     /// Whether the parameters have a framework's names, which needs less evidence.
-    pub is_of_framework: bool,
+    pub has_framework_name: bool,
 }
 
-impl Suspect {
+impl SessionCandidate {
     pub fn of(url: &Url) -> Option<Self> {
         let rest = without(url.as_str(), looks_like_session);
         (rest != url.as_str().trim_end_matches('?') && rest != url.as_str()).then(|| Self {
-            page: Key::of_text(&rest),
-            is_of_framework: without_framework_session(url.as_str()) == rest,
+            page: UrlKey::of_text(&rest),
+            has_framework_name: without_framework_session(url.as_str()) == rest,
         })
     }
 
-    pub fn note_name(&self) -> String {
-        format!("session {} {}", hex::encode(self.page.0), self.is_of_framework)
+    pub fn meta_key(&self) -> String {
+        format!("session {} {}", hex::encode(self.page.0), self.has_framework_name)
     }
 
     /// How many URLs must give the same content.
     pub fn needed(&self) -> usize {
-        if self.is_of_framework { 2 } else { 10 }
+        if self.has_framework_name { 2 } else { 10 }
     }
 }
 

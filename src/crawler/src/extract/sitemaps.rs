@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 64;
 
 /// Returns whether `xml` is a sitemap or a feed. If it is malformed, the links before the error are kept.
 pub(crate) fn read(xml: &str, links: &mut Outlinks) -> bool {
-    let (mut reader, mut open, mut text, mut is_listing) =
+    let (mut reader, mut open, mut text, mut is_sitemap) =
         (Reader::from_str(xml), Vec::new(), String::new(), false);
     (reader.config_mut().expand_empty_elements, reader.config_mut().allow_dangling_amp) = (true, true);
     while open.len() < MAX_DEPTH {
@@ -22,7 +22,7 @@ pub(crate) fn read(xml: &str, links: &mut Outlinks) -> bool {
                 if open.is_empty() && !ROOTS.contains(&name.as_str()) {
                     break;
                 }
-                is_listing = true;
+                is_sitemap = true;
                 in_attributes(&name, &tag).into_iter().for_each(|(url, role)| links.add(&url, role));
                 let is_no_link = tag
                     .try_get_attribute("isPermaLink")
@@ -47,14 +47,14 @@ pub(crate) fn read(xml: &str, links: &mut Outlinks) -> bool {
             Ok(_) => {}
         }
     }
-    is_listing
+    is_sitemap
 }
 
 fn role_of_text(parent: &str, name: &str) -> Option<Role> {
     match (parent, name) {
         ("url", "loc") | ("item" | "channel", "link") | ("item", "guid") => Some(Role::Page),
-        ("sitemap", "loc") => Some(Role::Listing),
-        ("image", "loc") => Some(Role::Part),
+        ("sitemap", "loc") => Some(Role::Sitemap),
+        ("image", "loc") => Some(Role::Embed),
         _ => None,
     }
 }
@@ -63,8 +63,8 @@ fn in_attributes(name: &str, tag: &BytesStart) -> Option<(String, Role)> {
     let value = |name| Some(unescaped(&tag.try_get_attribute(name).ok()??.value).into_owned());
     let role = match (name, value("rel").as_deref()) {
         ("link", None | Some("alternate")) => Role::Page,
-        ("link", Some("next" | "prev-archive")) => Role::Listing,
-        ("link", Some("enclosure")) | ("enclosure", _) => Role::Part,
+        ("link", Some("next" | "prev-archive")) => Role::Sitemap,
+        ("link", Some("enclosure")) | ("enclosure", _) => Role::Embed,
         _ => return None,
     };
     value("href").or_else(|| value("url")).map(|url| (url, role))
@@ -79,19 +79,19 @@ mod tests {
         for (xml, expected) in [
             (
                 "<?xml version='1.0'?>\r\n<urlset xmlns='x'><url><loc>\r\n /a?b&amp;c\r\n</loc><i:image><i:loc>/i</i:loc></i:image></url></urlset>",
-                Some("Page /a?b&c, Part /i"),
+                Some("Page /a?b&c, Embed /i"),
             ),
             (
                 "<sitemapindex><sitemap><loc><![CDATA[/s?a&b]]></loc></sitemap></sitemapindex>",
-                Some("Listing /s?a&b"),
+                Some("Sitemap /s?a&b"),
             ),
             (
                 "<rss><channel><a:link rel='self' href='/no'/><item><link>/a?b&c</link><enclosure url='/e'/></item></channel></rss>",
-                Some("Page /a?b&c, Part /e"),
+                Some("Page /a?b&c, Embed /e"),
             ),
             (
                 "<feed><link rel='next' href='/2'/><entry><link href='/a?b&amp;c'/><id>/no</id></entry></feed>",
-                Some("Listing /2, Page /a?b&c"),
+                Some("Sitemap /2, Page /a?b&c"),
             ),
             ("<rdf:RDF><item><link>/a</link></item><item><link>/b</lunk>", Some("Page /a")),
             (
@@ -101,11 +101,11 @@ mod tests {
             ("<svg><link href='/no'/></svg>", None),
         ] {
             let mut links = Outlinks::new(&"https://a.example/".parse().unwrap(), None);
-            let is_listing = read(xml, &mut links);
+            let is_sitemap = read(xml, &mut links);
             let found = Vec::from_iter(
                 links.found.iter().map(|it| format!("{:?} {}", it.role, &it.url.as_str()[17..])),
             );
-            assert_eq!(is_listing.then_some(found.join(", ")).as_deref(), expected);
+            assert_eq!(is_sitemap.then_some(found.join(", ")).as_deref(), expected);
         }
     }
 }

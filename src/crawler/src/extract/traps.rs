@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use url::Url;
 use warchain_common::Digest;
 
-use super::outlinks::Found;
+use super::outlinks::Outlink;
 use crate::link::host_of;
 use crate::link::identifiers::is_random;
 
@@ -53,7 +53,7 @@ fn without_ids(url: &Url) -> String {
 
 /// If a page links to its own URL with a fresh id, returns a hash of the URL and the page without that id. All other
 /// ids are hashed, since they may name documents.
-pub(crate) fn mark_without_new_id(url: &Url, html: &str, links: &[Found]) -> Option<u64> {
+pub(crate) fn fingerprint_without_new_id(url: &Url, html: &str, links: &[Outlink]) -> Option<u64> {
     let rest = Some(without_ids(url)).filter(|it| it != url.as_str())?;
     let to_itself = links.iter().filter(|it| without_ids(&it.url) == rest);
     let mut pieces = to_itself.flat_map(|it| it.url.as_str().split(SEPARATORS));
@@ -63,20 +63,20 @@ pub(crate) fn mark_without_new_id(url: &Url, html: &str, links: &[Found]) -> Opt
 
 /// How many pages of each URL pattern, and of each host, had no new words.
 #[derive(Default)]
-pub(crate) struct Staleness(HashMap<u64, u64>);
+pub(crate) struct DuplicateCounts(HashMap<u64, u64>);
 
-impl Staleness {
+impl DuplicateCounts {
     /// Counts one more such page. Returns whether the limit is passed.
-    pub fn is_past(&mut self, url: &Url, most: u64) -> bool {
+    pub fn count_and_check(&mut self, url: &Url, max: u64) -> bool {
         if self.0.len() >= MAX_PATTERNS {
-            self.0.retain(|_, count| *count > most / 100 + 1);
+            self.0.retain(|_, count| *count > max / 100 + 1);
         }
         let mut count = |name: &str| {
             let count = self.0.entry(Digest::of(name.as_bytes()).short_key()).or_default();
             *count += 1;
             *count
         };
-        count(&pattern_of(url)) > most || count(host_of(url)) > most.saturating_mul(PATTERNS_PER_HOST)
+        count(&pattern_of(url)) > max || count(host_of(url)) > max.saturating_mul(PATTERNS_PER_HOST)
     }
 }
 

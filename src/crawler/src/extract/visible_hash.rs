@@ -13,7 +13,7 @@ use super::sessions::{has_session_name, without_framework_session};
 use crate::link::identifiers::{is_identifier, is_random};
 
 /// A parameter with one of these in its name is for security or tracking, and selects no content.
-const PASSING_WORDS: [&str; 11] = [
+const VOLATILE_WORDS: [&str; 11] = [
     "nonce",
     "csrf",
     "xsrf",
@@ -31,43 +31,43 @@ const VOID_ELEMENTS: [&[u8]; 8] = [b"area", b"br", b"embed", b"hr", b"img", b"in
 const LINKS_OF_A_SESSION: usize = 3;
 
 /// A hash that changes with a page's text and links, and not with its scripts, comments or tokens.
-pub fn shown_hash(html: &str, url: &Url) -> Digest {
-    let mut shown = Shown { url, text: String::new(), links: Vec::new() };
+pub fn visible_hash(html: &str, url: &Url) -> Digest {
+    let mut visible = VisibleContent { url, text: String::new(), links: Vec::new() };
     // The kind of the outermost hidden element, and how many of that kind are open.
     let mut hidden = None;
     for token in Tokenizer::new(html.as_bytes()) {
         match token {
             Token::Text(run) => {
-                shown.add_text(&html[run], hidden.is_some());
+                visible.add_text(&html[run], hidden.is_some());
                 continue;
             }
             Token::Raw(tag, content) => {
                 if matches!(&*lower(tag.name), b"title" | b"textarea" | b"noframes") {
-                    shown.add_text(&html[content], hidden.is_some() || is_hidden(&tag));
+                    visible.add_text(&html[content], hidden.is_some() || is_hidden(&tag));
                 }
-                shown.add_tag(&tag);
+                visible.add_tag(&tag);
             }
             Token::Start(tag) => {
                 let is_opened = !tag.closes_itself() && !VOID_ELEMENTS.contains(&&*lower(tag.name));
                 match &mut hidden {
                     None if is_hidden(&tag) => {
                         // Hiding an element counts as a change.
-                        shown.text.push_str(" \0");
+                        visible.text.push_str(" \0");
                         hidden = is_opened.then_some((tag.element.name, 1_usize));
                     }
                     None => {}
                     Some((name, open)) => *open += usize::from(is_opened && *name == tag.element.name),
                 }
-                shown.add_tag(&tag);
+                visible.add_tag(&tag);
             }
             Token::End(element) => {
                 hidden = hidden.map(|(name, open)| (name, open - usize::from(name == element.name)));
                 hidden = hidden.filter(|(_, open)| *open > 0);
             }
         }
-        shown.text.push(' ');
+        visible.text.push(' ');
     }
-    shown.hash()
+    visible.hash()
 }
 
 fn is_hidden(tag: &Tag) -> bool {
@@ -77,14 +77,14 @@ fn is_hidden(tag: &Tag) -> bool {
         || style.to_ascii_lowercase().replace(' ', "").contains("display:none")
 }
 
-struct Shown<'a> {
+struct VisibleContent<'a> {
     url: &'a Url,
     text: String,
     /// As they are written, with any `<base>` among them.
     links: Vec<String>,
 }
 
-impl Shown<'_> {
+impl VisibleContent<'_> {
     /// A click may reveal hidden text, so it counts. But pages also keep their tokens there.
     fn add_text(&mut self, written: &str, is_hidden: bool) {
         let text = unescaped(written);
@@ -148,13 +148,13 @@ impl Shown<'_> {
 
     fn hash(&self) -> Digest {
         let (mut all, sessions) = (Vec::from_iter(self.text.split_whitespace()).join(" "), self.sessions());
-        let is_lasting = |parameter: &&str| {
+        let is_stable = |parameter: &&str| {
             let name = name_of(parameter).to_ascii_lowercase();
-            !sessions.contains(*parameter) && !PASSING_WORDS.iter().any(|word| name.contains(word))
+            !sessions.contains(*parameter) && !VOLATILE_WORDS.iter().any(|word| name.contains(word))
         };
         for link in &self.links {
             all.extend(["\n", link.split('?').next().unwrap_or_default()]);
-            all.extend(parameters(link).filter(is_lasting).flat_map(|it| ["&", it]));
+            all.extend(parameters(link).filter(is_stable).flat_map(|it| ["&", it]));
         }
         Digest::of(all.as_bytes())
     }

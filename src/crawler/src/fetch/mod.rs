@@ -14,7 +14,7 @@ use warchain_common::{Digest, Error, Time};
 use warchain_formats::warc::{Http, Span};
 use warchain_store::IoContext;
 
-use crate::Cause;
+use crate::CrawlProblem;
 
 /// A longer payload is written to a temporary file.
 const MAX_MEMORY_BYTES: usize = 2 << 20;
@@ -22,30 +22,30 @@ const MAX_MEMORY_BYTES: usize = 2 << 20;
 /// Fetches the URLs of some schemes.
 pub trait Fetcher: Sync {
     /// Identifies a URL's content without fetching it, where the scheme allows that.
-    fn locate(&self, _request: &Request) -> Result<Option<Located>, Failure> {
+    fn locate(&self, _request: &FetchRequest) -> Result<Option<ContentVersion>, FetchFailure> {
         Ok(None)
     }
 
-    fn fetch(&self, request: &Request, payload: Payload) -> Result<Answer, Failure>;
+    fn fetch(&self, request: &FetchRequest, payload: PayloadBuffer) -> Result<FetchResponse, FetchFailure>;
 }
 
-pub struct Request<'a> {
+pub struct FetchRequest<'a> {
     pub url: &'a Url,
     pub cookie: Option<&'a str>,
     pub referrer: Option<&'a str>,
     /// Whether an IPNS name must be resolved again, and not taken from a cache.
-    pub is_entry: bool,
+    pub resolves_name: bool,
 }
 
-pub struct Located {
+pub struct ContentVersion {
     /// Changes whenever the content does.
     pub version: u64,
     /// Among URLs with the same key, only the first is fetched.
-    pub sameness: Option<u64>,
+    pub dedup_key: Option<u64>,
 }
 
 /// A response, with its bytes exactly as received.
-pub struct Answer {
+pub struct FetchResponse {
     pub time: Time,
     pub address: Option<IpAddr>,
     /// The HTTP request, as it was sent.
@@ -55,12 +55,12 @@ pub struct Answer {
     pub media_type: Option<String>,
     pub payload: Span,
     pub payload_digest: Digest,
-    pub cut: Option<Cut>,
+    pub truncation: Option<Truncation>,
     /// Links that are not in the payload, such as the entries of an IPFS directory.
     pub links: Vec<String>,
 }
 
-impl Answer {
+impl FetchResponse {
     pub fn status(&self) -> Option<u16> {
         self.head.as_ref().and_then(|(_, http)| http.status())
     }
@@ -72,16 +72,16 @@ impl Answer {
 
 /// Why a payload is incomplete.
 #[derive(Clone, Debug)]
-pub struct Cut {
+pub struct Truncation {
     /// The value of WARC-Truncated.
     pub kind: &'static str,
     pub reason: String,
 }
 
-impl Cut {
+impl Truncation {
     pub const BY_LENGTH: &str = "length";
     pub const BY_TIME: &str = "time";
-    pub const BY_HOST: &str = "disconnect";
+    pub const BY_DISCONNECT: &str = "disconnect";
 
     pub fn at_limit(bytes: u64) -> Self {
         Self {
@@ -93,40 +93,40 @@ impl Cut {
 
 /// Why there is no response.
 #[derive(Debug)]
-pub enum Failure {
+pub enum FetchFailure {
     /// A retry may succeed.
-    Passing(Cause, String),
-    Final(Cause, String),
+    Transient(CrawlProblem, String),
+    Permanent(CrawlProblem, String),
     /// The crawl is stopping.
     Stopped,
     /// A local failure, such as a full disk, which ends the crawl.
     Fatal(Error),
 }
 
-impl From<Error> for Failure {
+impl From<Error> for FetchFailure {
     fn from(error: Error) -> Self {
         Self::Fatal(error)
     }
 }
 
 /// Buffers and hashes a payload as it arrives.
-pub struct Payload<'a> {
+pub struct PayloadBuffer<'a> {
     folder: &'a Path,
     memory: Vec<u8>,
     file: Option<File>,
     hasher: Hasher,
-    pub room: u64,
+    pub remaining_bytes: u64,
 }
 
-impl<'a> Payload<'a> {
-    pub(crate) fn new(folder: &'a Path, room: u64) -> Self {
-        Self { folder, memory: Vec::new(), file: None, hasher: Hasher::default(), room }
+impl<'a> PayloadBuffer<'a> {
+    pub(crate) fn new(folder: &'a Path, remaining_bytes: u64) -> Self {
+        Self { folder, memory: Vec::new(), file: None, hasher: Hasher::default(), remaining_bytes }
     }
 
     /// Appends as much as the limit allows. Returns whether that was all.
     pub fn push(&mut self, bytes: &[u8]) -> warchain_common::Result<bool> {
-        let taken = &bytes[..bytes.len().min(self.room.try_into().unwrap_or(usize::MAX))];
-        self.room -= taken.len() as u64;
+        let taken = &bytes[..bytes.len().min(self.remaining_bytes.try_into().unwrap_or(usize::MAX))];
+        self.remaining_bytes -= taken.len() as u64;
         self.hasher.update(taken);
         self.memory.extend_from_slice(taken);
         if self.memory.len() > MAX_MEMORY_BYTES {
@@ -144,15 +144,25 @@ impl<'a> Payload<'a> {
     }
 
     /// A response with this payload, and all optional fields empty.
-    pub fn into_answer(mut self, time: Time) -> warchain_common::Result<Answer> {
+    pub fn into_response(mut self, time: Time) -> warchain_common::Result<FetchResponse> {
         if self.file.is_some() {
             self.spill()?;
         }
         // Some WARC readers reject a date with more than microseconds.
         let time = Time(time.0 - time.0.rem_euclid(1000));
         let payload = self.file.map_or_else(|| Ok(Bytes::from(self.memory).into()), Span::of_file);
-        let (address, request, head, media_type, cut, links) = Default::default();
+        let (address, request, head, media_type, truncation, links) = Default::default();
         let (payload, payload_digest) = (payload.context("read in", self.folder)?, self.hasher.finish());
-        Ok(Answer { time, address, request, head, media_type, payload, payload_digest, cut, links })
+        Ok(FetchResponse {
+            time,
+            address,
+            request,
+            head,
+            media_type,
+            payload,
+            payload_digest,
+            truncation,
+            links,
+        })
     }
 }

@@ -17,26 +17,27 @@ const SLOWEST: f64 = 32.0;
 
 /// The observations from which a page's rate of change is estimated.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Pace {
+pub(crate) struct ChangeRate {
     seen_at: Time,
     /// A hash of its article, as last seen.
-    mark: u64,
+    #[serde(rename = "mark")]
+    fingerprint: u64,
     fetches: f64,
     changes: f64,
     seconds: f64,
 }
 
-impl Pace {
-    pub fn first(seen_at: Time, mark: u64) -> Self {
-        Self { seen_at, mark, fetches: 0.0, changes: 0.0, seconds: 0.0 }
+impl ChangeRate {
+    pub fn first(seen_at: Time, fingerprint: u64) -> Self {
+        Self { seen_at, fingerprint, fetches: 0.0, changes: 0.0, seconds: 0.0 }
     }
 
     /// Records another fetch. Returns whether the page has changed.
-    pub fn observe(&mut self, seen_at: Time, mark: u64) -> bool {
-        let has_changed = mark != self.mark;
+    pub fn observe(&mut self, seen_at: Time, fingerprint: u64) -> bool {
+        let has_changed = fingerprint != self.fingerprint;
         *self = Self {
             seen_at,
-            mark,
+            fingerprint,
             fetches: DECAY * self.fetches + 1.0,
             changes: DECAY * self.changes + f64::from(has_changed),
             seconds: DECAY * self.seconds + self.seen_at.distance(seen_at).as_secs_f64(),
@@ -82,16 +83,16 @@ mod tests {
     }
 
     /// The fetches that were made, and the mean hours from an edit to the next fetch.
-    fn simulate(pages: &[Vec<f64>], interval: impl Fn(&Pace) -> Duration) -> (u64, f64) {
+    fn simulate(pages: &[Vec<f64>], interval: impl Fn(&ChangeRate) -> Duration) -> (u64, f64) {
         let (mut fetches, mut delay) = (0, 0.0);
         for edits in pages {
-            let (mut pace, mut at, mut found) = (Pace::first(Time(0), 0), 0.0, 0);
+            let (mut change_rate, mut at, mut found) = (ChangeRate::first(Time(0), 0), 0.0, 0);
             while at < HOURS {
-                at += interval(&pace).div_duration_f64(HOUR);
+                at += interval(&change_rate).div_duration_f64(HOUR);
                 let now_found = edits.partition_point(|edit| *edit <= at);
                 delay += edits[found..now_found].iter().map(|edit| at - edit).sum::<f64>();
                 (found, fetches) = (now_found, fetches + 1);
-                pace.observe(Time(0).plus(HOUR.mul_f64(at)), found as u64);
+                change_rate.observe(Time(0).plus(HOUR.mul_f64(at)), found as u64);
             }
         }
         (fetches, delay / pages.iter().map(Vec::len).sum::<usize>() as f64)
@@ -101,7 +102,7 @@ mod tests {
     fn with_no_more_fetches_it_finds_edits_sooner_than_a_fixed_interval() {
         for settle in [false, true] {
             let pages = Vec::from_iter((0..400).map(|page| edits(page, settle)));
-            let (budget, adaptive) = simulate(&pages, |pace| pace.interval(HOUR));
+            let (budget, adaptive) = simulate(&pages, |change_rate| change_rate.interval(HOUR));
             let even = HOUR.mul_f64(HOURS / (budget as f64 / pages.len() as f64).ceil());
             let (fetches, fixed) = simulate(&pages, |_| even);
             println!(
@@ -113,7 +114,8 @@ mod tests {
 
     #[test]
     fn the_interval_stays_within_its_bounds() {
-        let (mut still, mut lively, mut at) = (Pace::first(Time(0), 0), Pace::first(Time(0), 0), Time(0));
+        let (mut still, mut lively, mut at) =
+            (ChangeRate::first(Time(0), 0), ChangeRate::first(Time(0), 0), Time(0));
         for fetch in 1..500 {
             at = at.plus(still.interval(HOUR));
             still.observe(at, 0);

@@ -6,19 +6,19 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
-use crate::Cause;
-use crate::link::Key;
+use crate::CrawlProblem;
+use crate::link::UrlKey;
 use crate::robots::Robots;
 
 /// The longest backoff. A host that asks for more is left for a later run, unless the job watches.
-pub(crate) const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+pub(crate) const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 
 /// The result of fetching a robots.txt.
 #[derive(Clone)]
-pub(crate) enum Rules {
+pub(crate) enum RobotsState {
     Read(Arc<Robots>),
     /// It could not be read, which forbids everything.
-    Barred(Cause, String),
+    Unavailable(CrawlProblem, String),
 }
 
 #[derive(Default)]
@@ -33,44 +33,44 @@ pub(crate) struct Host {
     pub unannounced: u64,
     /// Whether this peer may fetch from it now.
     pub is_ours: bool,
-    pub has_answered: bool,
+    pub has_responded: bool,
     /// How many requests in a row it has failed.
     pub failures: u32,
     /// Whether its queue is left for a later run.
     pub is_suspended: bool,
-    pub is_reading_rules: bool,
+    pub is_fetching_robots: bool,
     /// Alternates between new pages and recrawls.
     pub prefers_new: bool,
-    pub rests_until: Option<Instant>,
+    pub paused_until: Option<Instant>,
     /// Page → the target of its temporary redirect, which may be a consent page.
-    pub sent_away: HashMap<Key, Key>,
+    pub redirected_pages: HashMap<UrlKey, UrlKey>,
     /// For http and https, each with its expiry.
-    rules: [Option<(Rules, Instant)>; 2],
+    rules: [Option<(RobotsState, Instant)>; 2],
     /// Its time in [`Hosts::schedule`].
     due: Option<Instant>,
 }
 
 impl Host {
     /// The robots.txt for a URL, and whether it is still fresh.
-    pub fn rules_for(&self, url: &Url) -> Option<(&Rules, bool)> {
+    pub fn robots_for(&self, url: &Url) -> Option<(&RobotsState, bool)> {
         self.rules[usize::from(url.scheme() == "https")]
             .as_ref()
             .map(|(rules, until)| (rules, Instant::now() < *until))
     }
 
-    pub fn set_rules(&mut self, url: &Url, rules: Rules, life: Duration) {
+    pub fn set_robots(&mut self, url: &Url, rules: RobotsState, life: Duration) {
         self.rules[usize::from(url.scheme() == "https")] = Some((rules, Instant::now() + life));
     }
 
-    pub fn asked_delay(&self) -> Duration {
-        let delay = |(rules, _): &(Rules, _)| {
-            if let Rules::Read(robots) = rules { robots.delay } else { Duration::ZERO }
+    pub fn crawl_delay(&self) -> Duration {
+        let delay = |(rules, _): &(RobotsState, _)| {
+            if let RobotsState::Read(robots) = rules { robots.delay } else { Duration::ZERO }
         };
         self.rules.iter().flatten().map(delay).max().unwrap_or_default()
     }
 
-    pub fn rest(&mut self, pause: Duration) {
-        self.rests_until = self.rests_until.max(Some(Instant::now() + pause));
+    pub fn pause(&mut self, pause: Duration) {
+        self.paused_until = self.paused_until.max(Some(Instant::now() + pause));
     }
 }
 
@@ -78,7 +78,7 @@ impl Host {
 pub(crate) struct Hosts {
     pub all: HashMap<Arc<str>, Host>,
     /// The hosts that may have work, by the time at which they are due.
-    agenda: BTreeSet<(Instant, Arc<str>)>,
+    schedule: BTreeSet<(Instant, Arc<str>)>,
 }
 
 impl Hosts {
@@ -91,28 +91,28 @@ impl Hosts {
 
     /// Schedules a host for `time`, or for the end of its pause if that is later.
     pub fn wake(&mut self, name: &str, time: Instant) {
-        let rests_until = self.get(name).rests_until;
-        self.look_at(name, rests_until.map_or(time, |until| until.max(time)));
+        let paused_until = self.get(name).paused_until;
+        self.schedule_at(name, paused_until.map_or(time, |until| until.max(time)));
     }
 
-    pub fn look_at(&mut self, name: &str, time: Instant) {
+    pub fn schedule_at(&mut self, name: &str, time: Instant) {
         let host = self.get(name);
         let earlier = host.due;
         if host.is_ours && !host.is_suspended && earlier.is_none_or(|due| time < due) {
             host.due = Some(time);
             let name = Arc::<str>::from(name);
-            earlier.iter().for_each(|due| _ = self.agenda.remove(&(*due, name.clone())));
-            self.agenda.insert((time, name));
+            earlier.iter().for_each(|due| _ = self.schedule.remove(&(*due, name.clone())));
+            self.schedule.insert((time, name));
         }
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.agenda.first().map(|(time, _)| *time)
+        self.schedule.first().map(|(time, _)| *time)
     }
 
     pub fn take_due(&mut self, now: Instant) -> Option<Arc<str>> {
         self.next_due().filter(|time| *time <= now)?;
-        let (_, name) = self.agenda.pop_first()?;
+        let (_, name) = self.schedule.pop_first()?;
         self.get(&name).due = None;
         Some(name)
     }

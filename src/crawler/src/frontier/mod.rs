@@ -17,9 +17,9 @@ use warchain_formats::keys::PublicKey;
 use warchain_store::IoContext;
 use warchain_store::dag::cbor;
 
-use self::freshness::Pace;
-use crate::link::{Key, Link, host_of};
-use crate::{CrawlError, Skip};
+use self::freshness::ChangeRate;
+use crate::link::{Link, UrlKey, host_of};
+use crate::{CrawlError, SkipReason};
 
 const CACHE_BYTES: u64 = 8 << 20;
 /// Version 1 did not record its number, and its keys left out what looked like a session id.
@@ -27,19 +27,20 @@ const VERSION: u64 = 2;
 
 /// The three queues that each host has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Lane {
+pub(crate) enum Queue {
     /// Embedded resources and redirect targets, which should be captured soon after their page.
     Urgent,
     /// Pages, by depth.
     New,
     /// Watched URLs, by the time at which they are due.
-    Again,
+    #[serde(rename = "Again")]
+    Recrawl,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Stage {
     /// Queued with this rank, or being fetched.
-    Waiting(Lane, u64),
+    Waiting(Queue, u64),
     /// Its records end at offset `end` of a segment that may not be stored yet.
     Written {
         segment: u64,
@@ -55,14 +56,16 @@ pub(crate) struct Entry {
     pub attempts: u8,
     /// The peers of a shared job that have finished it.
     pub done_by: Vec<PublicKey>,
-    pub pace: Option<Pace>,
+    #[serde(rename = "pace")]
+    pub change_rate: Option<ChangeRate>,
     /// Whether its latest capture may show an edit that the archive has not checked yet.
-    pub is_suspect: bool,
+    #[serde(rename = "is_suspect")]
+    pub may_be_edited: bool,
     /// Whether it is so deep in a trap that its links are not followed.
     pub is_dead_end: bool,
     /// Whether an earlier page of its host had its text.
-    #[serde(default)]
-    pub is_repeat: bool,
+    #[serde(default, rename = "is_repeat")]
+    pub is_duplicate: bool,
     /// The URLs of its last two fetches, the earlier first, if the site added a session id.
     #[serde(default)]
     pub session_urls: [Option<String>; 2],
@@ -70,16 +73,17 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn new(link: Link) -> Self {
-        let (attempts, done_by, pace, is_suspect, is_dead_end, is_repeat, session_urls) = Default::default();
+        let (attempts, done_by, change_rate, may_be_edited, is_dead_end, is_duplicate, session_urls) =
+            Default::default();
         Self {
             link,
             stage: Stage::Done,
             attempts,
             done_by,
-            pace,
-            is_suspect,
+            change_rate,
+            may_be_edited,
             is_dead_end,
-            is_repeat,
+            is_duplicate,
             session_urls,
         }
     }
@@ -87,8 +91,8 @@ impl Entry {
 
 /// An entry of the log that is sent to peers: a URL was discovered, or a peer has finished it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Fact {
-    pub key: Key,
+pub(crate) struct LogEntry {
+    pub key: UrlKey,
     /// `None` for a seed, which concerns every peer.
     pub host: Option<String>,
     pub done_by: Option<PublicKey>,
@@ -99,14 +103,14 @@ pub(crate) struct Frontier {
     entries: sled::Tree,
     /// Host ‖ 0 ‖ lane ‖ rank ‖ key → nothing.
     queues: sled::Tree,
-    facts: sled::Tree,
+    log: sled::Tree,
     /// A hash of a text, a body or a CID → the first URL that had it.
-    marks: sled::Tree,
+    fingerprints: sled::Tree,
     /// Skipped URL → the reason.
     skips: sled::Tree,
     /// Name → a small value, such as a counter or a checkpoint.
-    notes: sled::Tree,
-    pub fact_count: u64,
+    metadata: sled::Tree,
+    pub log_length: u64,
     database: sled::Db,
 }
 
@@ -124,13 +128,13 @@ fn damaged(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     ))
 }
 
-fn lane_start(host: &str, lane: Lane) -> Vec<u8> {
-    [host.as_bytes(), &[0, lane as u8]].concat()
+fn queue_prefix(host: &str, queue: Queue) -> Vec<u8> {
+    [host.as_bytes(), &[0, queue as u8]].concat()
 }
 
-fn place_of(key: &Key, entry: &Entry) -> Option<Vec<u8>> {
-    let Stage::Waiting(lane, rank) = entry.stage else { return None };
-    Some([&lane_start(host_of(&entry.link.url), lane)[..], &rank.to_be_bytes(), &key.0].concat())
+fn queue_key(key: &UrlKey, entry: &Entry) -> Option<Vec<u8>> {
+    let Stage::Waiting(queue, rank) = entry.stage else { return None };
+    Some([&queue_prefix(host_of(&entry.link.url), queue)[..], &rank.to_be_bytes(), &key.0].concat())
 }
 
 impl Frontier {
@@ -140,23 +144,23 @@ impl Frontier {
             let database =
                 sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
             ["queues", "facts"].iter().try_for_each(|name| database.drop_tree(name).map(drop))?;
-            let [entries, queues, facts, marks, skips, notes] =
+            let [entries, queues, log, fingerprints, skips, metadata] =
                 ["entries", "queues", "facts", "marks", "skips", "notes"]
                     .map(|name| database.open_tree(name));
             Ok(Self {
                 path: path.into(),
                 entries: entries?,
                 queues: queues?,
-                facts: facts?,
-                marks: marks?,
+                log: log?,
+                fingerprints: fingerprints?,
                 skips: skips?,
-                notes: notes?,
-                fact_count: 0,
+                metadata: metadata?,
+                log_length: 0,
                 database,
             })
         };
         let frontier = failed(path, open())?;
-        match frontier.note("version")? {
+        match frontier.get_meta("version")? {
             VERSION => {}
             0 => frontier.upgrade()?,
             version => Err(warchain_store::Error::Version { what: path.display().to_string(), version })?,
@@ -168,13 +172,13 @@ impl Frontier {
     fn upgrade(&self) -> Result<()> {
         for key in self.keys() {
             let (key, entry) = key.and_then(|key| Ok((key, self.require_entry(&key)?)))?;
-            let whole = Key::of(&entry.link.url);
+            let whole = UrlKey::of(&entry.link.url);
             if whole != key {
                 self.save(&whole, &entry)?;
                 failed(&self.path, self.entries.remove(key.0))?;
             }
         }
-        self.set_note("version", &VERSION)
+        self.set_meta("version", &VERSION)
     }
 
     fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
@@ -189,84 +193,88 @@ impl Frontier {
         failed(&self.path, tree.insert(key, cbor::encode(value)?)).map(drop)
     }
 
-    pub fn entry(&self, key: &Key) -> Result<Option<Entry>> {
+    pub fn entry(&self, key: &UrlKey) -> Result<Option<Entry>> {
         self.get(&self.entries, &key.0)
     }
 
-    pub fn has_entry(&self, key: &Key) -> Result<bool> {
+    pub fn has_entry(&self, key: &UrlKey) -> Result<bool> {
         failed(&self.path, self.entries.contains_key(key.0))
     }
 
-    pub fn require_entry(&self, key: &Key) -> Result<Entry> {
+    pub fn require_entry(&self, key: &UrlKey) -> Result<Entry> {
         self.entry(key)?.ok_or_else(|| damaged(&self.path, &"an entry is missing"))
     }
 
-    pub fn save(&self, key: &Key, entry: &Entry) -> Result<()> {
+    pub fn save(&self, key: &UrlKey, entry: &Entry) -> Result<()> {
         self.set(&self.entries, &key.0, entry)
     }
 
     /// It does not borrow the frontier, so entries may be changed meanwhile.
-    pub fn keys(&self) -> impl Iterator<Item = Result<Key>> + use<> {
+    pub fn keys(&self) -> impl Iterator<Item = Result<UrlKey>> + use<> {
         let path = self.path.clone();
         self.entries
             .iter()
             .keys()
-            .map(move |key| failed(&path, key)?[..].try_into().map(Key).map_err(|it| damaged(&path, &it)))
+            .map(move |key| failed(&path, key)?[..].try_into().map(UrlKey).map_err(|it| damaged(&path, &it)))
     }
 
-    pub fn enqueue(&self, key: &Key, entry: &Entry) -> Result<()> {
-        place_of(key, entry)
-            .map_or(Ok(()), |place| failed(&self.path, self.queues.insert(place, &[])).map(drop))
+    pub fn enqueue(&self, key: &UrlKey, entry: &Entry) -> Result<()> {
+        queue_key(key, entry).map_or(Ok(()), |row| failed(&self.path, self.queues.insert(row, &[])).map(drop))
     }
 
     /// Returns whether it was in its queue.
-    pub fn dequeue(&self, key: &Key, entry: &Entry) -> Result<bool> {
-        place_of(key, entry)
-            .map_or(Ok(false), |place| Ok(failed(&self.path, self.queues.remove(place))?.is_some()))
+    pub fn dequeue(&self, key: &UrlKey, entry: &Entry) -> Result<bool> {
+        queue_key(key, entry)
+            .map_or(Ok(false), |row| Ok(failed(&self.path, self.queues.remove(row))?.is_some()))
     }
 
     /// The ranks and keys in a queue, in order.
-    pub fn queue(&self, host: &str, lane: Lane) -> impl Iterator<Item = Result<(u64, Key)>> + use<> {
-        let (path, start) = (self.path.clone(), lane_start(host, lane));
-        self.queues.scan_prefix(&start).keys().map(move |place| {
-            let place = failed(&path, place)?;
-            let parts = place[start.len()..]
+    pub fn queue(&self, host: &str, queue: Queue) -> impl Iterator<Item = Result<(u64, UrlKey)>> + use<> {
+        let (path, start) = (self.path.clone(), queue_prefix(host, queue));
+        self.queues.scan_prefix(&start).keys().map(move |row| {
+            let row = failed(&path, row)?;
+            let parts = row[start.len()..]
                 .split_first_chunk()
-                .and_then(|(rank, key)| Some((u64::from_be_bytes(*rank), Key(key.try_into().ok()?))));
+                .and_then(|(rank, key)| Some((u64::from_be_bytes(*rank), UrlKey(key.try_into().ok()?))));
             parts.ok_or_else(|| damaged(&path, &"a queue is malformed"))
         })
     }
 
-    pub fn add_fact(&mut self, fact: &Fact) -> Result<()> {
-        self.set(&self.facts, &self.fact_count.to_be_bytes(), fact).map(|()| self.fact_count += 1)
+    pub fn append_log(&mut self, log_entry: &LogEntry) -> Result<()> {
+        self.set(&self.log, &self.log_length.to_be_bytes(), log_entry).map(|()| self.log_length += 1)
     }
 
-    pub fn facts_from(&self, position: u64) -> impl Iterator<Item = Result<Fact>> {
-        self.facts
+    pub fn log_from(&self, position: u64) -> impl Iterator<Item = Result<LogEntry>> {
+        self.log
             .range(position.to_be_bytes()..)
             .values()
             .map(|bytes| self.decode(&failed(&self.path, bytes)?))
     }
 
     /// If another URL had this fingerprint first, returns the value saved with it. Otherwise saves `value`.
-    pub fn claim<T: Serialize + DeserializeOwned>(&self, mark: u64, key: Key, note: &T) -> Result<Option<T>> {
-        match self.get::<(Key, T)>(&self.marks, &mark.to_be_bytes())? {
+    pub fn first_seen<T: Serialize + DeserializeOwned>(
+        &self,
+        fingerprint: u64,
+        key: UrlKey,
+        value: &T,
+    ) -> Result<Option<T>> {
+        match self.get::<(UrlKey, T)>(&self.fingerprints, &fingerprint.to_be_bytes())? {
             Some((first, earlier)) => Ok((first != key).then_some(earlier)),
-            None => self.set(&self.marks, &mark.to_be_bytes(), &(key, note)).map(|()| None),
+            None => self.set(&self.fingerprints, &fingerprint.to_be_bytes(), &(key, value)).map(|()| None),
         }
     }
 
     /// Returns whether the URL is new. Only its first reason is kept.
-    pub fn add_skip(&self, key: &Key, reason: Skip) -> Result<bool> {
+    pub fn add_skip(&self, key: &UrlKey, reason: SkipReason) -> Result<bool> {
         let is_new = !failed(&self.path, self.skips.contains_key(key.0))?;
         if is_new { self.set(&self.skips, &key.0, &reason).map(|()| true) } else { Ok(false) }
     }
 
-    pub fn remove_skip(&self, key: &Key) -> Result<Option<Skip>> {
+    pub fn remove_skip(&self, key: &UrlKey) -> Result<Option<SkipReason>> {
         failed(&self.path, self.skips.remove(key.0))?.map(|bytes| self.decode(&bytes)).transpose()
     }
 
-    pub fn count_skips(&self) -> Result<BTreeMap<Skip, u64>> {
+    pub fn count_skips(&self) -> Result<BTreeMap<SkipReason, u64>> {
         let mut counts = BTreeMap::new();
         for bytes in self.skips.iter().values() {
             *counts.entry(self.decode(&failed(&self.path, bytes)?)?).or_default() += 1;
@@ -274,16 +282,16 @@ impl Frontier {
         Ok(counts)
     }
 
-    pub fn remove_note(&self, name: &str) -> Result<()> {
-        failed(&self.path, self.notes.remove(name)).map(drop)
+    pub fn remove_meta(&self, name: &str) -> Result<()> {
+        failed(&self.path, self.metadata.remove(name)).map(drop)
     }
 
-    pub fn note<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        Ok(self.get(&self.notes, name.as_bytes())?.unwrap_or_default())
+    pub fn get_meta<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        Ok(self.get(&self.metadata, name.as_bytes())?.unwrap_or_default())
     }
 
-    pub fn set_note(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.set(&self.notes, name.as_bytes(), value)
+    pub fn set_meta(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.set(&self.metadata, name.as_bytes(), value)
     }
 
     /// Returns a function that syncs the database, so that the caller can release its lock first.
@@ -308,8 +316,8 @@ mod tests {
             "is_suspect": false, "is_dead_end": false,
         });
         let frontier = Frontier::open(folder.path()).unwrap();
-        frontier.set(&frontier.entries, &Key::of_text("https://a.example/").0, &entry).unwrap();
+        frontier.set(&frontier.entries, &UrlKey::of_text("https://a.example/").0, &entry).unwrap();
         frontier.upgrade().unwrap();
-        assert_eq!(frontier.keys().collect::<Result<Vec<_>>>().unwrap(), [Key::of_text(url)]);
+        assert_eq!(frontier.keys().collect::<Result<Vec<_>>>().unwrap(), [UrlKey::of_text(url)]);
     }
 }

@@ -24,18 +24,21 @@ pub enum Role {
     /// A page that a reader can navigate to.
     Page,
     /// A resource that a page needs for display, such as an image or a script.
-    Part,
+    #[serde(rename = "part")]
+    Embed,
     /// A sitemap or a feed.
-    Listing,
+    #[serde(rename = "listing")]
+    Sitemap,
     /// A sitemap at the default path. Its absence is not reported.
-    Guess,
+    #[serde(rename = "guess")]
+    GuessedSitemap,
 }
 
 /// A hash of a canonical URL, so equivalent URLs have the same key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Key(#[serde(with = "serde_bytes")] pub [u8; 16]);
+pub(crate) struct UrlKey(#[serde(with = "serde_bytes")] pub [u8; 16]);
 
-impl Key {
+impl UrlKey {
     pub fn of(url: &Url) -> Self {
         Self::of_text(url.as_str())
     }
@@ -67,15 +70,26 @@ pub(crate) struct Link {
     /// How many embedded resources and sitemaps in a row lead to it.
     pub nesting: u8,
     /// The URLs that redirected to it, in order.
-    pub trail: Vec<Key>,
+    #[serde(rename = "trail")]
+    pub redirect_chain: Vec<UrlKey>,
     /// Whether it is a seed, or the target of a seed's permanent redirect.
     pub is_seed: bool,
 }
 
 impl Link {
     pub fn seed(url: Url) -> Self {
-        let (via, referrer, import_map, trail) = Default::default();
-        Self { url, role: Role::Page, via, referrer, import_map, depth: 0, nesting: 0, trail, is_seed: true }
+        let (via, referrer, import_map, redirect_chain) = Default::default();
+        Self {
+            url,
+            role: Role::Page,
+            via,
+            referrer,
+            import_map,
+            depth: 0,
+            nesting: 0,
+            redirect_chain,
+            is_seed: true,
+        }
     }
 
     /// Whether the user named it: it is a seed, or any redirect of one leads to it.
@@ -94,9 +108,10 @@ impl Link {
         self.depth.saturating_add((role == Role::Page).into())
     }
 
-    pub fn redirected(&self, url: Url, is_for_good: bool) -> Self {
-        let (trail, via) = ([&self.trail[..], &[Key::of(&self.url)]].concat(), Some(self.url.to_string()));
-        Self { url, via, trail, is_seed: self.is_seed && is_for_good, ..self.clone() }
+    pub fn redirected(&self, url: Url, is_permanent: bool) -> Self {
+        let (redirect_chain, via) =
+            ([&self.redirect_chain[..], &[UrlKey::of(&self.url)]].concat(), Some(self.url.to_string()));
+        Self { url, via, redirect_chain, is_seed: self.is_seed && is_permanent, ..self.clone() }
     }
 }
 
@@ -118,13 +133,13 @@ pub(crate) fn fetchable(mut url: Url) -> Option<Url> {
     url.set_fragment(None);
     match url.scheme() {
         "http" | "https" => url.set_username("").and_then(|()| url.set_password(None)).ok().map(|()| url),
-        "ipfs" | "ipns" => in_dweb(url.scheme(), url.host_str()?, url.path()),
+        "ipfs" | "ipns" => dweb_url(url.scheme(), url.host_str()?, url.path()),
         _ => None,
     }
 }
 
 /// Builds an `ipfs` or `ipns` URL. Archives put hosts in lower case, so the CID is converted to version 1.
-fn in_dweb(scheme: &str, root: &str, path: &str) -> Option<Url> {
+fn dweb_url(scheme: &str, root: &str, path: &str) -> Option<Url> {
     const KEY_CODEC: u64 = 0x72;
     let as_key =
         |hash| Cid::new_v1(KEY_CODEC, hash).to_string_of_base(cid::multibase::Base::Base36Lower).ok();
@@ -141,11 +156,11 @@ fn in_dweb(scheme: &str, root: &str, path: &str) -> Option<Url> {
 }
 
 /// The `ipfs` or `ipns` URL for a gateway path such as `/ipfs/CID/page`.
-pub(crate) fn behind_gateway(path: &str) -> Option<Url> {
+pub(crate) fn from_gateway_path(path: &str) -> Option<Url> {
     let (scheme, rest) =
         path.strip_prefix('/')?.split_once('/').filter(|it| matches!(it.0, "ipfs" | "ipns"))?;
     let (root, inside) = rest.split_once('/').unwrap_or((rest, ""));
-    in_dweb(scheme, root, inside)
+    dweb_url(scheme, root, inside)
 }
 
 /// Reads a seed as a person types it. Without a scheme it is `https`.
@@ -154,7 +169,7 @@ pub(crate) fn seed(typed: &str) -> Result<Url> {
         |cause: &str| CrawlError::InvalidSeed.because(format!("cannot crawl {:?}: {cause}", excerpt(typed)));
     let typed = urlkey::unwrapped(typed);
     if starts_with(typed, "/ipfs/") || starts_with(typed, "/ipns/") {
-        return behind_gateway(typed).ok_or_else(|| refused("it has no CID or name"));
+        return from_gateway_path(typed).ok_or_else(|| refused("it has no CID or name"));
     }
     if typed.starts_with(['/', '.']) {
         return Err(refused("it is a path, and not a URL such as https://example.org/"));

@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Policy {
+pub(crate) enum ReferrerPolicy {
     NoReferrer,
     NoReferrerWhenDowngrade,
     SameOrigin,
@@ -22,7 +22,7 @@ pub(crate) enum Policy {
     UnsafeUrl,
 }
 
-impl Policy {
+impl ReferrerPolicy {
     /// Reads one name, as a `referrerpolicy` attribute has it.
     pub fn named(name: &str) -> Option<Self> {
         serde_json::from_value(name.trim_ascii().to_ascii_lowercase().into()).ok()
@@ -60,7 +60,7 @@ impl Policy {
 pub(crate) struct Referrer {
     #[serde(with = "text::optional")]
     pub url: Option<Url>,
-    pub policy: Policy,
+    pub policy: ReferrerPolicy,
 }
 
 impl Referrer {
@@ -74,16 +74,22 @@ impl Referrer {
         let is_downgrade = url.scheme() == "https" && target.scheme() != "https";
         let is_whole = match self.policy {
             _ if !matches!(url.scheme(), "http" | "https") => return None,
-            Policy::NoReferrer => return None,
-            Policy::SameOrigin if !is_same_origin => return None,
-            Policy::NoReferrerWhenDowngrade | Policy::StrictOrigin | Policy::StrictOriginWhenCrossOrigin
+            ReferrerPolicy::NoReferrer => return None,
+            ReferrerPolicy::SameOrigin if !is_same_origin => return None,
+            ReferrerPolicy::NoReferrerWhenDowngrade
+            | ReferrerPolicy::StrictOrigin
+            | ReferrerPolicy::StrictOriginWhenCrossOrigin
                 if is_downgrade =>
             {
                 return None;
             }
-            Policy::Origin | Policy::StrictOrigin => false,
-            Policy::OriginWhenCrossOrigin | Policy::StrictOriginWhenCrossOrigin => is_same_origin,
-            Policy::SameOrigin | Policy::NoReferrerWhenDowngrade | Policy::UnsafeUrl => true,
+            ReferrerPolicy::Origin | ReferrerPolicy::StrictOrigin => false,
+            ReferrerPolicy::OriginWhenCrossOrigin | ReferrerPolicy::StrictOriginWhenCrossOrigin => {
+                is_same_origin
+            }
+            ReferrerPolicy::SameOrigin
+            | ReferrerPolicy::NoReferrerWhenDowngrade
+            | ReferrerPolicy::UnsafeUrl => true,
         };
         if is_whole && url.as_str().len() <= MAX_BYTES { Some(url.clone()) } else { url.join("/").ok() }
     }
@@ -107,7 +113,7 @@ mod tests {
             ("strict-origin-when-cross-origin", [WHOLE, ORIGIN, ""]),
             ("Unsafe-URL", [WHOLE, WHOLE, WHOLE]),
         ] {
-            let referrer = Referrer { url: WHOLE.parse().ok(), policy: Policy::named(name).unwrap() };
+            let referrer = Referrer { url: WHOLE.parse().ok(), policy: ReferrerPolicy::named(name).unwrap() };
             let sent = ["https://a.example/x", "https://a.example:8443/", "http://a.example/"]
                 .map(|to| referrer.towards(&to.parse().unwrap()).url.map(String::from).unwrap_or_default());
             assert_eq!(sent, expected, "{name}");

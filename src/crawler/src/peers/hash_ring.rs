@@ -6,32 +6,32 @@ use warchain_formats::keys::PublicKey;
 use crate::link::without_www;
 
 /// With this many points on the ring, a peer's share is within about a tenth of the mean.
-const PLACES_PER_PEER: u16 = 256;
+const POINTS_PER_PEER: u16 = 256;
 
 /// Consistent hashing: a host belongs to the peers whose points follow its own on the ring. So a new peer takes hosts
 /// from all the others, and no host moves between those.
-pub(crate) struct Ring {
-    places: Vec<(u64, PublicKey)>,
+pub(crate) struct HashRing {
+    points: Vec<(u64, PublicKey)>,
     peers: usize,
 }
 
-impl Ring {
+impl HashRing {
     pub fn of(peers: &[PublicKey]) -> Self {
-        let place = |peer: &PublicKey, number: u16| {
+        let point = |peer: &PublicKey, number: u16| {
             Digest::of(&[&peer.0[..], &number.to_be_bytes()].concat()).short_key()
         };
-        let mut places = Vec::from_iter(
-            peers.iter().flat_map(|peer| (0..PLACES_PER_PEER).map(move |it| (place(peer, it), *peer))),
+        let mut points = Vec::from_iter(
+            peers.iter().flat_map(|peer| (0..POINTS_PER_PEER).map(move |it| (point(peer, it), *peer))),
         );
-        places.sort();
-        Self { places, peers: peers.len() }
+        points.sort();
+        Self { points, peers: peers.len() }
     }
 
     /// Up to `count` different peers for a host, in order of preference.
     pub fn peers_for(&self, host: &str, count: usize) -> Vec<PublicKey> {
         // With or without `www.` it is one server, so one peer must keep its politeness delay.
-        let place = Digest::of(without_www(host).as_bytes()).short_key();
-        let (before, after) = self.places.split_at(self.places.partition_point(|it| it.0 < place));
+        let point = Digest::of(without_www(host).as_bytes()).short_key();
+        let (before, after) = self.points.split_at(self.points.partition_point(|it| it.0 < point));
         let mut chosen = Vec::new();
         for (_, peer) in after.iter().chain(before) {
             if chosen.len() == count.min(self.peers) {
@@ -51,7 +51,7 @@ mod tests {
     fn a_fourth_peer_takes_a_quarter_of_the_hosts_and_no_other_host_moves() {
         for seed in 0..8 {
             let peers = [0, 1, 2, 3].map(|number| PublicKey(Digest::of(&[seed, number]).0));
-            let (three, four, mut moved) = (Ring::of(&peers[..3]), Ring::of(&peers), 0);
+            let (three, four, mut moved) = (HashRing::of(&peers[..3]), HashRing::of(&peers), 0);
             for host in (0..3000).map(|number| format!("site{number}.example")) {
                 let (before, after) = (three.peers_for(&host, 9), four.peers_for(&host, 9));
                 moved += usize::from(before[0] != after[0]);

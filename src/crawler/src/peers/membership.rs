@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result};
 use warchain_formats::keys::{self, PublicKey};
 
-use super::hash_ring::Ring;
+use super::hash_ring::HashRing;
 use crate::Job;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,81 +28,84 @@ pub(crate) enum Phase {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Status {
+pub(crate) struct PeerStatus {
     /// Random at each start. A peer that has restarted must get the whole log again.
-    pub life: u64,
+    #[serde(rename = "life")]
+    pub incarnation: u64,
     pub view: u64,
     pub phase: Phase,
     /// The length of its log. While that stays the same, it has had no new work.
-    pub fact_count: u64,
+    #[serde(rename = "facts")]
+    pub log_length: u64,
 }
 
 pub(crate) struct Member {
-    pub status: Status,
+    pub status: PeerStatus,
     heard: Instant,
     /// It has received the log entries that it needs up to this position.
     pub cursor: u64,
     /// The ring and its cursor in the previous view, so that those entries are not sent again.
-    pub earlier: Option<(Arc<Ring>, u64)>,
+    pub earlier: Option<(Arc<HashRing>, u64)>,
 }
 
 pub(crate) enum Handover {
     Storing,
     /// Until the log is delivered up to this position.
-    Telling(u64),
+    Announcing(u64),
     Done,
 }
 
-pub(crate) struct Sharing {
+pub(crate) struct Membership {
     pub own: PublicKey,
     pub name: String,
-    pub terms: Digest,
-    pub life: u64,
+    pub settings_hash: Digest,
+    pub incarnation: u64,
     pub members: BTreeMap<PublicKey, Member>,
     pub view: u64,
     pub handover: Handover,
     pub has_begun: bool,
     /// Set for the last message.
-    pub farewell: Option<Phase>,
+    pub final_phase: Option<Phase>,
     pub is_finished: bool,
     /// The peers that run a different job under this name, and have been reported.
-    pub strangers: Vec<PublicKey>,
+    pub mismatched_peers: Vec<PublicKey>,
     witnesses: usize,
     grace: Duration,
-    division: Arc<Ring>,
+    ring: Arc<HashRing>,
     view_since: Instant,
     /// The last view that all peers agreed on, and its ring.
-    settled: Option<(u64, Arc<Ring>)>,
+    settled: Option<(u64, Arc<HashRing>)>,
 }
 
-impl Sharing {
+impl Membership {
     pub fn new(job: &Job, name: &str, own: PublicKey) -> Result<Self> {
-        let (members, view, has_begun, farewell, is_finished, strangers, settled) = Default::default();
-        let mut sharing = Self {
+        let (members, view, has_begun, final_phase, is_finished, mismatched_peers, settled) =
+            Default::default();
+        let mut membership = Self {
             own,
             name: name.into(),
-            terms: job.terms()?,
-            life: u64::from_be_bytes(keys::random()?),
+            settings_hash: job.settings_hash()?,
+            incarnation: u64::from_be_bytes(keys::random()?),
             members,
             view,
             handover: Handover::Storing,
             has_begun,
-            farewell,
+            final_phase,
             is_finished,
-            strangers,
+            mismatched_peers,
             witnesses: job.witnesses,
             grace: job.grace,
-            division: Arc::new(Ring::of(&[own])),
+            ring: Arc::new(HashRing::of(&[own])),
             view_since: Instant::now(),
             settled,
         };
-        sharing.change_view();
-        Ok(sharing)
+        membership.change_view();
+        Ok(membership)
     }
 
     pub fn is_ours(&self, host: &str) -> bool {
-        let owns = |division: &Ring| division.peers_for(host, self.witnesses).contains(&self.own);
-        owns(&self.division) && self.settled.as_ref().is_some_and(|(_, division)| owns(division))
+        let owns = |ring: &HashRing| ring.peers_for(host, self.witnesses).contains(&self.own);
+        owns(&self.ring) && self.settled.as_ref().is_some_and(|(_, ring)| owns(ring))
     }
 
     pub fn is_settled(&self) -> bool {
@@ -111,12 +114,11 @@ impl Sharing {
 
     /// Whether a peer still needs the log entry at `position`. A host's entries go to its owners, and to the peer that
     /// would replace one of them.
-    pub fn concerns(&self, peer: &PublicKey, host: Option<&str>, position: u64) -> bool {
+    pub fn needs_log_entry(&self, peer: &PublicKey, host: Option<&str>, position: u64) -> bool {
         let needs =
-            |division: &Ring| host.is_none_or(|it| division.peers_for(it, self.witnesses + 1).contains(peer));
+            |ring: &HashRing| host.is_none_or(|it| ring.peers_for(it, self.witnesses + 1).contains(peer));
         let earlier = self.members.get(peer).and_then(|member| member.earlier.as_ref());
-        needs(&self.division)
-            && !earlier.is_some_and(|(division, cursor)| position < *cursor && needs(division))
+        needs(&self.ring) && !earlier.is_some_and(|(ring, cursor)| position < *cursor && needs(ring))
     }
 
     /// The position up to which every member has received the log.
@@ -125,11 +127,11 @@ impl Sharing {
     }
 
     /// Records a peer's status. Returns whether the view has changed.
-    pub fn hear(&mut self, peer: PublicKey, status: Status) -> bool {
+    pub fn record_status(&mut self, peer: PublicKey, status: PeerStatus) -> bool {
         let fresh = Member { status, heard: Instant::now(), cursor: 0, earlier: None };
         let has_changed = match (status.phase, self.members.get_mut(&peer)) {
             (Phase::Leaving | Phase::Finished, _) => self.members.remove(&peer).is_some(),
-            (_, Some(member)) if member.status.life == status.life => {
+            (_, Some(member)) if member.status.incarnation == status.incarnation => {
                 (member.status, member.heard) = (status, fresh.heard);
                 false
             }
@@ -145,7 +147,7 @@ impl Sharing {
     }
 
     /// Drops and returns the members that have been silent for the grace period.
-    pub fn drop_the_lost(&mut self) -> Vec<PublicKey> {
+    pub fn drop_silent_peers(&mut self) -> Vec<PublicKey> {
         let lost = Vec::from_iter(
             self.members.extract_if(.., |_, it| it.heard.elapsed() > self.grace).map(|it| it.0),
         );
@@ -156,17 +158,23 @@ impl Sharing {
     }
 
     fn change_view(&mut self) {
-        let mut lives = Vec::from_iter(
-            self.members.iter().map(|(key, it)| (*key, it.status.life)).chain([(self.own, self.life)]),
+        let mut incarnations = Vec::from_iter(
+            self.members
+                .iter()
+                .map(|(key, it)| (*key, it.status.incarnation))
+                .chain([(self.own, self.incarnation)]),
         );
-        lives.sort();
-        let division = Arc::new(Ring::of(&Vec::from_iter(lives.iter().map(|it| it.0))));
-        let before = std::mem::replace(&mut self.division, division);
+        incarnations.sort();
+        let ring = Arc::new(HashRing::of(&Vec::from_iter(incarnations.iter().map(|it| it.0))));
+        let before = std::mem::replace(&mut self.ring, ring);
         for member in self.members.values_mut().filter(|it| it.cursor > 0) {
             member.earlier = Some((before.clone(), std::mem::take(&mut member.cursor)));
         }
-        let bytes =
-            Vec::from_iter(lives.iter().flat_map(|(key, life)| key.0.into_iter().chain(life.to_be_bytes())));
+        let bytes = Vec::from_iter(
+            incarnations
+                .iter()
+                .flat_map(|(key, incarnation)| key.0.into_iter().chain(incarnation.to_be_bytes())),
+        );
         (self.view, self.view_since, self.handover) =
             (Digest::of(&bytes).short_key(), Instant::now(), Handover::Storing);
     }
@@ -183,7 +191,7 @@ impl Sharing {
         };
         let settles = self.has_begun && !self.is_settled() && self.members.values().all(is_ready);
         if settles {
-            self.settled = Some((self.view, self.division.clone()));
+            self.settled = Some((self.view, self.ring.clone()));
         }
         settles
     }

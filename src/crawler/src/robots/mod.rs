@@ -16,7 +16,7 @@ use self::user_agent::{RobotNames, token_in};
 /// The RFC demands that at least 500 KiB be read.
 const MAX_BYTES: usize = 512 << 10;
 /// A longer delay would keep a crawl from ever ending.
-const LONGEST_DELAY: Duration = Duration::from_secs(300);
+const MAX_DELAY: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub(crate) struct Robots {
@@ -75,7 +75,7 @@ impl Robots {
         if name == "crawl-delay" {
             let seconds =
                 value.replace(',', ".").parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-            self.delay = self.delay.max(seconds.unwrap_or_default().min(LONGEST_DELAY));
+            self.delay = self.delay.max(seconds.unwrap_or_default().min(MAX_DELAY));
         } else if !value.is_empty() {
             let start = if value.starts_with(['/', '*']) { "" } else { "/" };
             let (value, end) = value.strip_suffix('$').map_or((value, ""), |it| (it, "$"));

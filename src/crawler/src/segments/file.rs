@@ -29,7 +29,7 @@ pub(crate) struct ErasedUrls {
 }
 
 /// A response record and its request record.
-pub struct Recorded {
+pub struct RecordedExchange {
     pub url: Url,
     /// As the record declares it.
     pub(crate) payload_digest: String,
@@ -39,7 +39,7 @@ pub struct Recorded {
     is_truncated: bool,
 }
 
-impl Recorded {
+impl RecordedExchange {
     /// Whether it may show an edit.
     pub fn is_new_version(&self) -> bool {
         self.kind != "revisit" && self.url.path() != "/robots.txt"
@@ -67,7 +67,7 @@ impl Recorded {
 /// A segment's exchanges, up to the first incomplete record.
 pub struct SegmentFile {
     path: PathBuf,
-    pub exchanges: Vec<Recorded>,
+    pub exchanges: Vec<RecordedExchange>,
     content: Span,
 }
 
@@ -93,11 +93,11 @@ impl SegmentFile {
     }
 
     /// Where the last complete exchange ends.
-    pub(crate) fn whole_length(&self) -> u64 {
+    pub(crate) fn complete_length(&self) -> u64 {
         self.exchanges.last().map_or(0, |it| it.range.end)
     }
 
-    pub fn body_of(&self, exchange: &Recorded) -> Result<Option<Digest>> {
+    pub fn body_of(&self, exchange: &RecordedExchange) -> Result<Option<Digest>> {
         Ok(exchange.body().context("read", &self.path)?)
     }
 
@@ -108,7 +108,7 @@ impl SegmentFile {
         }
         let file = File::options().write(true).open(&self.path);
         Ok(file
-            .and_then(|file| file.set_len(self.whole_length()).and(file.sync_all()))
+            .and_then(|file| file.set_len(self.complete_length()).and(file.sync_all()))
             .context("cut", &self.path)?)
     }
 
@@ -132,29 +132,29 @@ impl SegmentFile {
         if kept.is_empty() {
             return Ok(durable::remove(&self.path)?);
         }
-        let (draft, information) = (durable::Draft::beside(&self.path)?, 0..self.exchanges[0].range.start);
+        let (draft, warcinfo) = (durable::Draft::beside(&self.path)?, 0..self.exchanges[0].range.start);
         let mut output = io::BufWriter::new(draft.file());
         let mut copy = |range| io::copy(&mut self.content.slice(range).reader(), &mut output).map(drop);
-        let copied = [information].into_iter().chain(kept).try_for_each(&mut copy);
+        let copied = [warcinfo].into_iter().chain(kept).try_for_each(&mut copy);
         copied.and_then(|()| output.flush()).context("write beside", &self.path)?;
         drop(output);
         Ok(draft.publish(&self.path)?)
     }
 }
 
-fn exchanges_in(content: &Span) -> io::Result<Vec<Recorded>> {
-    let (mut exchanges, mut answer, mut at) = (Vec::new(), None::<Recorded>, 0);
+fn exchanges_in(content: &Span) -> io::Result<Vec<RecordedExchange>> {
+    let (mut exchanges, mut response, mut at) = (Vec::new(), None::<RecordedExchange>, 0);
     while let Some((fields, block, end)) = record_at(content, at)? {
         let field = |name| fields.get(name).unwrap_or_default().into_owned();
         let (kind, range) = (field("WARC-Type"), std::mem::replace(&mut at, end)..end);
         if kind == "request" {
-            exchanges.extend(answer.take().map(|it| Recorded { range: it.range.start..end, ..it }));
+            exchanges.extend(response.take().map(|it| RecordedExchange { range: it.range.start..end, ..it }));
         } else if let Ok(url) = Url::parse(&field("WARC-Target-URI")) {
             let (payload_digest, is_truncated) =
                 (field("WARC-Payload-Digest"), fields.get("WARC-Truncated").is_some());
-            answer = Some(Recorded { url, payload_digest, range, block, kind, is_truncated });
+            response = Some(RecordedExchange { url, payload_digest, range, block, kind, is_truncated });
             // The distributed web has no requests.
-            exchanges.extend(answer.take_if(|it| is_dweb(&it.url)));
+            exchanges.extend(response.take_if(|it| is_dweb(&it.url)));
         }
     }
     Ok(exchanges)

@@ -22,7 +22,7 @@ use self::file::{ERASED_FILE, ErasedUrls, STORED_FOLDER, SegmentFile, segments_i
 use self::records::Record;
 use crate::Job;
 use crate::frontier::{Frontier, Stage};
-use crate::link::{Key, Role};
+use crate::link::{Role, UrlKey};
 
 /// A segment is stored at this size. Fetching pauses at four times as much.
 const FULL_BYTES: u64 = 32 << 20;
@@ -47,13 +47,13 @@ pub(crate) struct Segments {
     next_number: u64,
     open: Option<(Extent, Instant)>,
     /// The URLs in each segment that is not stored yet.
-    pub unstored: BTreeMap<u64, Vec<Key>>,
+    pub unstored: BTreeMap<u64, Vec<UrlKey>>,
     /// The pages in each such segment that the frontier did not know about.
     pub unaccounted: BTreeMap<u64, Vec<Url>>,
     /// The metadata keys that [`Segments::recovered`] has read for the current task.
-    used_notes: Vec<String>,
+    used_meta_keys: Vec<String>,
     /// Whether the open segment should be stored at once.
-    pub is_pressing: bool,
+    pub is_urgent: bool,
 }
 
 /// The response that a URL's next fetch must not record, because an earlier run has handled it.
@@ -65,18 +65,18 @@ pub(crate) enum Recovered {
     Erased,
 }
 
-fn recovered_note(key: &Key) -> String {
+fn recovered_meta_key(key: &UrlKey) -> String {
     format!("recovered {}", hex::encode(key.0))
 }
 
 fn synced_length(frontier: &Frontier, number: u64) -> Result<u64> {
-    frontier.note(&format!("segment {number}"))
+    frontier.get_meta(&format!("segment {number}"))
 }
 
 /// Saves in the frontier that an extent is synced.
-pub(crate) fn note_synced(frontier: &Frontier, extent: &Extent) -> Result<()> {
-    frontier.set_note("segments", &frontier.note::<u64>("segments")?.max(extent.number))?;
-    frontier.set_note(
+pub(crate) fn record_synced(frontier: &Frontier, extent: &Extent) -> Result<()> {
+    frontier.set_meta("segments", &frontier.get_meta::<u64>("segments")?.max(extent.number))?;
+    frontier.set_meta(
         &format!("segment {}", extent.number),
         &extent.length.max(synced_length(frontier, extent.number)?),
     )
@@ -86,17 +86,24 @@ impl Segments {
     pub fn recover(folder: &Path, frontier: &Frontier) -> Result<Self> {
         let (files, stored) = (segments_in(folder)?, state_file::names_in(&folder.join(STORED_FOLDER))?);
         let numbers = files.iter().map(|it| it.0).chain(stored.iter().filter_map(|name| name.parse().ok()));
-        let next_number = numbers.fold(frontier.note::<u64>("segments")?, u64::max).saturating_add(1);
-        let (open, unstored, unaccounted, used_notes, is_pressing) = Default::default();
-        let mut segments =
-            Self { folder: folder.into(), next_number, open, unstored, unaccounted, used_notes, is_pressing };
+        let next_number = numbers.fold(frontier.get_meta::<u64>("segments")?, u64::max).saturating_add(1);
+        let (open, unstored, unaccounted, used_meta_keys, is_urgent) = Default::default();
+        let mut segments = Self {
+            folder: folder.into(),
+            next_number,
+            open,
+            unstored,
+            unaccounted,
+            used_meta_keys,
+            is_urgent,
+        };
         for (number, path) in files {
             segments.recover_file(number, &SegmentFile::read(&path)?, frontier)?;
         }
         let list = folder.join(ERASED_FILE);
         if let Some(ErasedUrls { urls }) = state_file::read(&list)? {
-            for key in urls.iter().map(Key::of_hash) {
-                frontier.set_note(&recovered_note(&key), &Recovered::Erased)?;
+            for key in urls.iter().map(UrlKey::of_hash) {
+                frontier.set_meta(&recovered_meta_key(&key), &Recovered::Erased)?;
             }
             frontier.flusher()()?;
             durable::remove(&list)?;
@@ -105,7 +112,7 @@ impl Segments {
     }
 
     fn recover_file(&mut self, number: u64, file: &SegmentFile, frontier: &Frontier) -> Result<()> {
-        let (synced, mut length) = (synced_length(frontier, number)?, file.whole_length());
+        let (synced, mut length) = (synced_length(frontier, number)?, file.complete_length());
         if length < synced && synced <= file.file_length() {
             // A crash cannot tear synced data, so this is other damage. Complete records may follow it, and a put finds
             // them.
@@ -114,31 +121,32 @@ impl Segments {
             file.trim()?;
         }
         for exchange in &file.exchanges {
-            let key = Key::of(&exchange.url);
+            let key = UrlKey::of(&exchange.url);
             let entry = frontier.entry(&key)?;
             let is_accounted = |stage| matches!(stage, Stage::Written { segment, end } if segment == number && end <= length);
             if entry.as_ref().is_some_and(|it| is_accounted(it.stage)) {
                 continue;
             }
-            frontier.set_note(&recovered_note(&key), &Recovered::Payload(exchange.payload_digest.clone()))?;
+            frontier
+                .set_meta(&recovered_meta_key(&key), &Recovered::Payload(exchange.payload_digest.clone()))?;
             if exchange.is_new_version() && entry.is_none_or(|it| it.link.role == Role::Page) {
                 self.unaccounted.entry(number).or_default().push(exchange.url.clone());
             }
         }
         self.unstored.extend((length > 0).then(|| (number, Vec::new())));
-        frontier.set_note(&format!("segment {number}"), &length)
+        frontier.set_meta(&format!("segment {number}"), &length)
     }
 
     pub fn recovered(&mut self, frontier: &Frontier, url: &Url) -> Result<Option<Recovered>> {
-        let name = recovered_note(&Key::of(url));
-        let recovered = frontier.note::<Option<Recovered>>(&name)?;
-        self.used_notes.extend(recovered.is_some().then_some(name));
+        let name = recovered_meta_key(&UrlKey::of(url));
+        let recovered = frontier.get_meta::<Option<Recovered>>(&name)?;
+        self.used_meta_keys.extend(recovered.is_some().then_some(name));
         Ok(recovered)
     }
 
     /// Call this after the task's entry is saved, so that a crash cannot lose a marker that is still needed.
     pub fn forget_recovered(&mut self, frontier: &Frontier) -> Result<()> {
-        self.used_notes.drain(..).try_for_each(|name| frontier.remove_note(&name))
+        self.used_meta_keys.drain(..).try_for_each(|name| frontier.remove_meta(&name))
     }
 
     /// Whether the records that ended at `end` of a segment are still in it, or stored.
@@ -156,19 +164,19 @@ impl Segments {
 
     /// Returns the segment's number, and where the records end in it.
     pub fn append(&mut self, records: &[Record], job: &Job) -> Result<(u64, u64)> {
-        let (mut extent, since, information) = match self.open.clone() {
+        let (mut extent, since, warcinfo) = match self.open.clone() {
             Some((extent, since)) => (extent, since, None),
             None => {
                 let (number, path) = (self.next_number, self.path(self.next_number));
                 let file = File::create(&path).context("create", &path)?.into();
                 durable::sync_dir(&self.folder)?;
-                let information =
-                    records::information(&path.file_name().unwrap_or_default().to_string_lossy(), job)?;
-                (Extent { number, length: 0, path, file }, Instant::now(), Some(information))
+                let warcinfo =
+                    records::warcinfo(&path.file_name().unwrap_or_default().to_string_lossy(), job)?;
+                (Extent { number, length: 0, path, file }, Instant::now(), Some(warcinfo))
             }
         };
         let mut output = BufWriter::new(&*extent.file);
-        let written = information
+        let written = warcinfo
             .iter()
             .chain(records)
             .map(|record| record.write(&mut output))
@@ -189,9 +197,9 @@ impl Segments {
 
     /// Closes the open segment if it is full, urgent, or as old as `age`.
     pub fn close_if_due(&mut self, age: Duration) -> Option<Extent> {
-        let is_pressing = std::mem::take(&mut self.is_pressing);
+        let is_urgent = std::mem::take(&mut self.is_urgent);
         self.open
-            .take_if(|(extent, since)| is_pressing || extent.length >= FULL_BYTES || since.elapsed() >= age)
+            .take_if(|(extent, since)| is_urgent || extent.length >= FULL_BYTES || since.elapsed() >= age)
             .map(|it| it.0)
     }
 

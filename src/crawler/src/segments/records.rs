@@ -9,7 +9,7 @@ use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::keys;
 use warchain_formats::warc::Span;
 
-use crate::{Answer, Job, Original};
+use crate::{FetchResponse, Job, OriginalCapture};
 
 const REVISIT_PROFILE: &str = "http://netpreserve.org/warc/1.1/revisits/identical-payload-digest";
 
@@ -63,7 +63,7 @@ fn new_id() -> Result<String> {
     ))
 }
 
-pub(crate) fn information(file_name: &str, job: &Job) -> Result<Record> {
+pub(crate) fn warcinfo(file_name: &str, job: &Job) -> Result<Record> {
     let robots = if job.ignore_robots { "ignore" } else { "obey" };
     let text = format!(
         "software: warchain/{}\r\nformat: WARC File Format 1.1\r\nhttp-header-user-agent: {}\r\nrobots: {robots}\r\n",
@@ -76,17 +76,21 @@ pub(crate) fn information(file_name: &str, job: &Job) -> Result<Record> {
 }
 
 /// The response record (a revisit, if there is an `original`), followed by the request record.
-pub(crate) fn of_exchange(url: &Url, answer: &Answer, original: Option<&Original>) -> Result<Vec<Record>> {
+pub(crate) fn of_exchange(
+    url: &Url,
+    response: &FetchResponse,
+    original: Option<&OriginalCapture>,
+) -> Result<Vec<Record>> {
     let (id, target) = (new_id()?, ("WARC-Target-URI", url.to_string()));
     let mut fields = vec![target.clone()];
-    fields.extend(answer.address.map(|address| ("WARC-IP-Address", address.to_string())));
-    let (kind, head, media_type) = match &answer.head {
+    fields.extend(response.address.map(|address| ("WARC-IP-Address", address.to_string())));
+    let (kind, head, media_type) = match &response.head {
         Some((head, _)) => ("response", &head[..], Some("application/http;msgtype=response")),
-        None => ("resource", &[][..], answer.media_type.as_deref()),
+        None => ("resource", &[][..], response.media_type.as_deref()),
     };
     fields.extend(media_type.map(|it| ("Content-Type", it.to_owned())));
     let (kind, digest, payload) = match original {
-        Some(Original { url, time, payload_digest, .. }) => {
+        Some(OriginalCapture { url, time, payload_digest, .. }) => {
             fields.push(("WARC-Profile", REVISIT_PROFILE.into()));
             fields.extend([
                 ("WARC-Refers-To-Target-URI", url.clone()),
@@ -94,18 +98,20 @@ pub(crate) fn of_exchange(url: &Url, answer: &Answer, original: Option<&Original
             ]);
             ("revisit", payload_digest.clone(), Span::default())
         }
-        None => (kind, labelled(answer.payload_digest), answer.payload.clone()),
+        None => (kind, labelled(response.payload_digest), response.payload.clone()),
     };
     // Other readers look for an HTTP head only under an http URL, and so would find another payload.
     fields.extend(
-        (answer.head.is_none() || answer.request.is_some()).then_some(("WARC-Payload-Digest", digest)),
+        (response.head.is_none() || response.request.is_some()).then_some(("WARC-Payload-Digest", digest)),
     );
-    fields.extend(answer.cut.as_ref().map(|cut| ("WARC-Truncated", cut.kind.to_owned())));
-    let mut records = vec![Record::new(kind, &id, answer.time, &fields, head, payload)?];
-    if let Some(request) = &answer.request {
+    fields.extend(
+        response.truncation.as_ref().map(|truncation| ("WARC-Truncated", truncation.kind.to_owned())),
+    );
+    let mut records = vec![Record::new(kind, &id, response.time, &fields, head, payload)?];
+    if let Some(request) = &response.request {
         let fields =
             [target, ("WARC-Concurrent-To", id), ("Content-Type", "application/http;msgtype=request".into())];
-        records.push(Record::new("request", &new_id()?, answer.time, &fields, request, Span::default())?);
+        records.push(Record::new("request", &new_id()?, response.time, &fields, request, Span::default())?);
     }
     Ok(records)
 }

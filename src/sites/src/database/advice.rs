@@ -15,23 +15,23 @@ pub(super) fn cannot_open(url: &DatabaseUrl, error: &sqlx::Error) -> Error {
         other => other.to_string(),
     };
     SiteError::DatabaseFailed
-        .because(format!("cannot open the database: {}", with_next_step(&cause, error, url)))
+        .because(format!("cannot open the database: {}", with_advice(&cause, error, url)))
 }
 
 /// `cause`, followed by what to do about it where that is known.
-pub(super) fn with_next_step(cause: &str, error: &sqlx::Error, url: &DatabaseUrl) -> String {
+pub(super) fn with_advice(cause: &str, error: &sqlx::Error, url: &DatabaseUrl) -> String {
     let cause = url.without_credentials(cause);
-    match (url.file(), next_step(error, url)) {
+    match (url.file(), advice_for(error, url)) {
         (Ok(Some(file)), Some(step)) => format!("{cause}: {} {step}", file.display()),
         (_, Some(step)) => format!("{cause}; {step}"),
         (_, None) => cause,
     }
 }
 
-fn next_step(error: &sqlx::Error, url: &DatabaseUrl) -> Option<&'static str> {
+fn advice_for(error: &sqlx::Error, url: &DatabaseUrl) -> Option<&'static str> {
     const WRONG_SERVER: &str = "check that the URL's scheme is that of the server on this port";
     match error {
-        sqlx::Error::Database(refusal) => step_after_code(&refusal.code()?, refusal.message(), url),
+        sqlx::Error::Database(refusal) => advice_for_code(&refusal.code()?, refusal.message(), url),
         sqlx::Error::Protocol(_) => Some(WRONG_SERVER),
         sqlx::Error::Io(cause) => match cause.kind() {
             ErrorKind::ConnectionRefused => Some("check that the server runs, on this host and port"),
@@ -44,7 +44,7 @@ fn next_step(error: &sqlx::Error, url: &DatabaseUrl) -> Option<&'static str> {
 }
 
 /// The servers give an SQLSTATE, and SQLite its result code.
-fn step_after_code(code: &str, message: &str, url: &DatabaseUrl) -> Option<&'static str> {
+fn advice_for_code(code: &str, message: &str, url: &DatabaseUrl) -> Option<&'static str> {
     const ABSENT: &str = "check its name; for a restore, CREATE DATABASE comes first";
     Some(match (url.dialect().ok()?, code) {
         (Dialect::Postgresql, "3D000") if !url.names_database() => {

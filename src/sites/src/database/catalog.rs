@@ -13,13 +13,13 @@ pub(crate) struct Catalog {
     /// By table and column, the character sets in which some bytes have no character.
     pub(super) lossy_charsets: HashMap<(String, String), String>,
     /// The tables that an extension makes, each with the WHERE clause that finds its users' rows.
-    pub of_extensions: HashMap<String, String>,
+    pub extension_tables: HashMap<String, String>,
     /// MySQL's MERGE tables, which only show the rows of others.
-    pub merging: HashSet<String>,
+    pub merge_tables: HashSet<String>,
     /// What a snapshot would lack.
     pub warnings: Vec<String>,
     /// Omissions too common to warn of at each snapshot. A restore still names them.
-    pub usual_omissions: Vec<String>,
+    pub minor_omissions: Vec<String>,
 }
 
 impl Catalog {

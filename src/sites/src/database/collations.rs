@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use warchain_common::Result;
 
 use super::Connection;
-use super::connection::Link;
+use super::connection::Driver;
 use crate::sql::dialect::Dialect;
 use crate::sql::tokens::{Syntax, tokens};
 
@@ -20,19 +20,19 @@ fn in_upper_case(a: &str, b: &str) -> Ordering {
 
 /// Registers each collation that these statements name. Returns the unknown ones. Those compare bytes instead, so that
 /// different strings never count as equal.
-pub fn supply_collations<'a>(
+pub fn register_collations<'a>(
     connection: &mut Connection,
     statements: impl Iterator<Item = &'a str>,
 ) -> Result<BTreeSet<String>> {
-    let Link::Sqlite(link) = &mut connection.link else { return Ok(BTreeSet::new()) };
+    let Driver::Sqlite(driver) = &mut connection.driver else { return Ok(BTreeSet::new()) };
     let mut names = BTreeSet::new();
     for tokens in statements.filter_map(|sql| tokens(sql, Syntax::of(Dialect::Sqlite))) {
         let named = tokens.windows(2).filter(|pair| pair[0].is("COLLATE"));
-        names.extend(named.map(|pair| pair[1].bare().into_owned()));
+        names.extend(named.map(|pair| pair[1].unquoted().into_owned()));
     }
     names.retain(|name| !BUILT_IN.iter().any(|it| it.eq_ignore_ascii_case(name)));
     let supplied = connection.runtime.block_on(async {
-        let mut handle = link.lock_handle().await?;
+        let mut handle = driver.lock_handle().await?;
         names.iter().try_for_each(|name| match name.eq_ignore_ascii_case(DRUPAL) {
             true => handle.create_collation(name, in_upper_case),
             false => handle.create_collation(name, |a, b| a.cmp(b)),

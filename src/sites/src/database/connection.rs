@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 use warchain_common::{Code, Error, Result};
 
 use super::DatabaseUrl;
-use super::advice::{cannot_open, with_next_step};
+use super::advice::{cannot_open, with_advice};
 use crate::SiteError;
 use crate::snapshot::SourceDatabase;
 use crate::sql::dialect::Dialect;
@@ -24,7 +24,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(30);
 pub(super) const UNREADABLE_REFUSAL: &str =
     "the database refused it in words that are not UTF-8; the server's log has them";
 
-pub(super) enum Link {
+pub(super) enum Driver {
     Postgresql(PgConnection),
     Mysql(MySqlConnection),
     Sqlite(SqliteConnection),
@@ -32,7 +32,7 @@ pub(super) enum Link {
 
 pub(crate) struct Connection {
     // Declared first, since its socket belongs to the runtime.
-    pub(super) link: Link,
+    pub(super) driver: Driver,
     pub(super) runtime: Runtime,
     pub(super) url: DatabaseUrl,
     pub dialect: Dialect,
@@ -46,22 +46,24 @@ impl Connection {
         let runtime = runtime.map_err(|cause| cannot_open(url, &cause.into()))?;
         let connect = async {
             Ok(match dialect {
-                Dialect::Postgresql => Link::Postgresql(url.0.parse::<PgConnectOptions>()?.connect().await?),
+                Dialect::Postgresql => {
+                    Driver::Postgresql(url.0.parse::<PgConnectOptions>()?.connect().await?)
+                }
                 Dialect::Mysql => {
-                    Link::Mysql(url.0.parse::<MySqlConnectOptions>()?.charset("utf8mb4").connect().await?)
+                    Driver::Mysql(url.0.parse::<MySqlConnectOptions>()?.charset("utf8mb4").connect().await?)
                 }
                 Dialect::Sqlite => {
                     let options =
                         url.0.parse::<SqliteConnectOptions>()?.foreign_keys(false).busy_timeout(CONNECT_TIME);
-                    Link::Sqlite(options.row_buffer_size(16).read_only(!writes).connect().await?)
+                    Driver::Sqlite(options.row_buffer_size(16).read_only(!writes).connect().await?)
                 }
             })
         };
-        let link = runtime.block_on(async { tokio::time::timeout(CONNECT_TIME, connect).await });
-        let link = link
+        let driver = runtime.block_on(async { tokio::time::timeout(CONNECT_TIME, connect).await });
+        let driver = driver
             .unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())))
             .map_err(|it| cannot_open(url, &it))?;
-        Ok(Self { link, runtime, url: url.clone(), dialect, source: SourceDatabase::default() })
+        Ok(Self { driver, runtime, url: url.clone(), dialect, source: SourceDatabase::default() })
     }
 
     pub fn execute(&mut self, sql: &str) -> Result<()> {
@@ -71,10 +73,10 @@ impl Connection {
     pub(super) fn send(&mut self, sql: &str) -> sqlx::Result<()> {
         let sql = raw_sql(AssertSqlSafe(sql));
         self.runtime.block_on(async {
-            match &mut self.link {
-                Link::Postgresql(link) => sql.execute(link).await.map(drop),
-                Link::Mysql(link) => sql.execute(link).await.map(drop),
-                Link::Sqlite(link) => sql.execute(link).await.map(drop),
+            match &mut self.driver {
+                Driver::Postgresql(driver) => sql.execute(driver).await.map(drop),
+                Driver::Mysql(driver) => sql.execute(driver).await.map(drop),
+                Driver::Sqlite(driver) => sql.execute(driver).await.map(drop),
             }
         })
     }
@@ -88,12 +90,12 @@ impl Connection {
         let sql = raw_sql(AssertSqlSafe(sql));
         let streamed = self.runtime.block_on(async {
             use futures::StreamExt;
-            let mut rows = match &mut self.link {
-                Link::Postgresql(link) => {
-                    sql.fetch(link).map(|row| values_of(&row?, postgresql_value)).boxed()
+            let mut rows = match &mut self.driver {
+                Driver::Postgresql(driver) => {
+                    sql.fetch(driver).map(|row| values_of(&row?, postgresql_value)).boxed()
                 }
-                Link::Mysql(link) => sql.fetch(link).map(|row| values_of(&row?, mysql_value)).boxed(),
-                Link::Sqlite(link) => sql.fetch(link).map(|row| values_of(&row?, sqlite_value)).boxed(),
+                Driver::Mysql(driver) => sql.fetch(driver).map(|row| values_of(&row?, mysql_value)).boxed(),
+                Driver::Sqlite(driver) => sql.fetch(driver).map(|row| values_of(&row?, sqlite_value)).boxed(),
             };
             while let Some(values) = rows.try_next().await? {
                 if let Err(error) = each(values) {
@@ -110,7 +112,7 @@ impl Connection {
         let mut rows = Vec::new();
         self.each_row(sql, |values| {
             let text =
-                |at| values.get(at).map(|it: &Value| String::from_utf8_lossy(&it.spelled()).into_owned());
+                |at| values.get(at).map(|it: &Value| String::from_utf8_lossy(&it.to_bytes()).into_owned());
             rows.push(std::array::from_fn(|at| text(at).unwrap_or_default()));
             Ok(())
         })?;
@@ -127,7 +129,7 @@ impl Connection {
                 "SQLite may not write to the database or its folder, which even a reader of one in WAL mode must".into()
             }
             sqlx::Error::Database(refusal) => {
-                format!("the database says: {}", with_next_step(refusal.message(), cause, &self.url))
+                format!("the database says: {}", with_advice(refusal.message(), cause, &self.url))
             }
             other if is_unreadable_refusal(other) => UNREADABLE_REFUSAL.into(),
             other => format!("the connection to the database failed: {other}"),

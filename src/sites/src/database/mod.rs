@@ -1,7 +1,6 @@
 //! Connects to PostgreSQL, MySQL or MariaDB, and SQLite, and reads their catalogs and rows.
 
 mod advice;
-mod attempt;
 mod catalog;
 mod collations;
 mod connection;
@@ -9,14 +8,15 @@ mod mysql;
 mod postgresql;
 mod rows;
 mod sqlite;
+mod try_execute;
 mod url;
 
 pub(crate) use self::catalog::Catalog;
-pub(crate) use self::collations::supply_collations;
+pub(crate) use self::collations::register_collations;
 pub(crate) use self::connection::Connection;
-pub(crate) use self::mysql::mysql_databases;
+pub(crate) use self::mysql::list_databases;
 pub(crate) use self::postgresql::{ANY_BYTES, with_escapes_as_text, without_escapes};
-pub(crate) use self::rows::{Loader, parse_cell};
+pub(crate) use self::rows::{BatchInserter, parse_cell};
 pub(crate) use self::sqlite::set_counter;
 pub use self::url::DatabaseUrl;
 
@@ -44,9 +44,9 @@ pub(crate) fn open_for_writing(url: &DatabaseUrl) -> Result<Connection> {
 fn open(url: &DatabaseUrl, writes: bool) -> Result<Connection> {
     let mut connection = Connection::open(url, writes)?;
     let [version, name] = match connection.dialect {
-        Dialect::Postgresql => postgresql::greet(&mut connection)?,
-        Dialect::Mysql => mysql::greet(&mut connection)?,
-        Dialect::Sqlite => sqlite::greet(&mut connection, &url.file()?.unwrap_or_default())?,
+        Dialect::Postgresql => postgresql::init_session(&mut connection)?,
+        Dialect::Mysql => mysql::init_session(&mut connection)?,
+        Dialect::Sqlite => sqlite::init_session(&mut connection, &url.file()?.unwrap_or_default())?,
     };
     let vendor = if version.contains("MariaDB") { "mariadb" } else { connection.dialect.name() };
     connection.source = SourceDatabase { vendor: vendor.into(), version, name };
@@ -62,10 +62,12 @@ pub(crate) fn read_catalog(connection: &mut Connection) -> Result<Catalog> {
 }
 
 /// Starts a consistent read, so that all later queries see the database as it is now.
-pub(crate) fn freeze(connection: &mut Connection) -> Result<Catalog> {
+pub(crate) fn begin_consistent_read(connection: &mut Connection) -> Result<Catalog> {
     match connection.dialect {
-        Dialect::Postgresql => postgresql::freeze(connection).and_then(|()| read_catalog(connection)),
-        Dialect::Mysql => mysql::freeze(connection),
+        Dialect::Postgresql => {
+            postgresql::begin_consistent_read(connection).and_then(|()| read_catalog(connection))
+        }
+        Dialect::Mysql => mysql::begin_consistent_read(connection),
         Dialect::Sqlite => connection.execute("BEGIN").and_then(|()| read_catalog(connection)),
     }
 }

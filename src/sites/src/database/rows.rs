@@ -3,13 +3,13 @@
 use sqlx::AssertSqlSafe;
 use warchain_common::{Error, Result};
 
-use super::connection::Link;
+use super::connection::Driver;
 use super::{Catalog, Connection};
 use crate::error::reword_refusal;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::{Column, Table};
 use crate::sql::types::SqlType;
-use crate::sql::value::{Value, without_idle_zeros};
+use crate::sql::value::{Value, trim_fraction_zeros};
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Well under what MySQL and SQLite allow in a statement.
@@ -29,11 +29,11 @@ pub(crate) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>)
         // The shortest decimal that gives this float, so that 0.1 is 0.1 for every vendor.
         SqlType::Real => format!("{:?}", text.parse::<f32>().ok()?).parse().ok().map(Value::Real),
         SqlType::Double => text.parse().ok().map(Value::Real),
-        SqlType::Instant(_) if dialect == Dialect::Postgresql => {
+        SqlType::TimestampTz(_) if dialect == Dialect::Postgresql => {
             Some(Value::text(text.replacen("+00", "", 1)))
         }
-        SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::Instant(_) if dialect == Dialect::Mysql => {
-            Some(Value::text(without_idle_zeros(text)))
+        SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_) if dialect == Dialect::Mysql => {
+            Some(Value::text(trim_fraction_zeros(text)))
         }
         SqlType::Blob if dialect == Dialect::Postgresql => {
             hex::decode(text.strip_prefix("\\x")?).ok().map(Value::Bytes)
@@ -90,7 +90,7 @@ impl Connection {
             },
             other => other,
         };
-        let clause = catalog.of_extensions.get(&table.name).map_or("", String::as_str);
+        let clause = catalog.extension_tables.get(&table.name).map_or("", String::as_str);
         let sql = format!("SELECT {} FROM {only}{} {clause}", columns.join(", "), table.quoted_name(dialect));
         self.each_row(&sql, |values| {
             each(values.into_iter().zip(table.columns.iter().zip(&is_marked)).map(typed).collect())
@@ -108,7 +108,7 @@ impl Connection {
     }
 }
 
-pub(crate) struct Loader<'a> {
+pub(crate) struct BatchInserter<'a> {
     connection: &'a mut Connection,
     table: &'a Table,
     /// All but those that the database computes.
@@ -117,7 +117,7 @@ pub(crate) struct Loader<'a> {
     batch_bytes: usize,
 }
 
-impl<'a> Loader<'a> {
+impl<'a> BatchInserter<'a> {
     /// `table` is as the target's catalog has it.
     pub fn new(connection: &'a mut Connection, table: &'a Table) -> Self {
         let columns = table.columns.iter().filter(|it| !it.generated).collect();
@@ -149,13 +149,13 @@ impl<'a> Loader<'a> {
         };
         let target = format!("{} {names}", self.table.quoted_name(dialect));
         let sent = self.connection.runtime.block_on(async {
-            match &mut self.connection.link {
-                Link::Postgresql(link) => {
-                    let mut copy = link.copy_in_raw(&format!("COPY {target} FROM STDIN")).await?;
+            match &mut self.connection.driver {
+                Driver::Postgresql(driver) => {
+                    let mut copy = driver.copy_in_raw(&format!("COPY {target} FROM STDIN")).await?;
                     copy.send(copy_text(&batch)).await?;
                     copy.finish().await.map(drop)
                 }
-                Link::Mysql(link) => {
+                Driver::Mysql(driver) => {
                     let query = sqlx::query::<sqlx::MySql>(insertion(&target, &batch, |_| "?"));
                     let values = batch.into_iter().flat_map(|row| row.into_iter().zip(&self.columns));
                     let bound = values.fold(query, |query, (value, column)| match value {
@@ -170,11 +170,11 @@ impl<'a> Loader<'a> {
                         }
                         Value::Real(number) => query.bind(number),
                         Value::Bytes(bytes) => query.bind(bytes),
-                        text => query.bind(String::from_utf8_lossy(&text.spelled()).into_owned()),
+                        text => query.bind(String::from_utf8_lossy(&text.to_bytes()).into_owned()),
                     });
-                    bound.execute(link).await.map(drop)
+                    bound.execute(driver).await.map(drop)
                 }
-                Link::Sqlite(link) => {
+                Driver::Sqlite(driver) => {
                     let is_malformed =
                         |value: &Value| matches!(value, Value::Text(text) if str::from_utf8(text).is_err());
                     let place = |value: &Value| if is_malformed(value) { "CAST(? AS TEXT)" } else { "?" };
@@ -184,12 +184,12 @@ impl<'a> Loader<'a> {
                         Value::Integer(number) if i64::try_from(number).is_ok() => query.bind(number as i64),
                         Value::Real(number) => query.bind(number),
                         Value::Bytes(bytes) => query.bind(bytes),
-                        text => match String::from_utf8(text.spelled().into_owned()) {
+                        text => match String::from_utf8(text.to_bytes().into_owned()) {
                             Ok(text) => query.bind(text),
                             Err(malformed) => query.bind(malformed.into_bytes()),
                         },
                     });
-                    bound.execute(link).await.map(drop)
+                    bound.execute(driver).await.map(drop)
                 }
             }
         });
@@ -215,7 +215,7 @@ fn copy_text(batch: &[Vec<Value>]) -> Vec<u8> {
             match value {
                 Value::Null => text.extend(b"\\N"),
                 Value::Bytes(bytes) => text.extend(b"\\\\x".iter().chain(hex::encode(bytes).as_bytes())),
-                other => other.spelled().iter().for_each(|byte| match byte {
+                other => other.to_bytes().iter().for_each(|byte| match byte {
                     b'\\' => text.extend(b"\\\\"),
                     b'\t' => text.extend(b"\\t"),
                     b'\n' => text.extend(b"\\n"),

@@ -5,11 +5,11 @@ use std::path::Path;
 use warchain_common::text::pattern;
 use warchain_common::{Code, Result};
 
-use super::collations::supply_collations;
+use super::collations::register_collations;
 use super::{Catalog, Connection};
 use crate::SiteError;
 use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, Initial, Statement};
+use crate::sql::schema::{Column, ColumnDefault, Statement};
 use crate::sql::types::SqlType;
 
 /// A virtual table's rows are kept as those of its shadow tables, which needs no knowledge of its module.
@@ -28,11 +28,11 @@ const CHECKS: &str =
 const OTHERS: &str = r"SELECT iif(type = 'table', 'virtual table', type), name, sql FROM sqlite_schema
     WHERE sql IS NOT NULL AND (type <> 'table' OR rootpage = 0) ORDER BY type, iif(type = 'trigger', rowid, name)";
 
-fn ask<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[String; N]>> {
+fn query_catalog<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[String; N]>> {
     connection.texts(&format!("{TABLES}{query}"))
 }
 
-pub(super) fn greet(connection: &mut Connection, file: &Path) -> Result<[String; 2]> {
+pub(super) fn init_session(connection: &mut Connection, file: &Path) -> Result<[String; 2]> {
     // A table may hold rows that were written in this way.
     connection.execute("PRAGMA ignore_check_constraints = ON")?;
     match connection.first(
@@ -51,35 +51,35 @@ pub(super) fn greet(connection: &mut Connection, file: &Path) -> Result<[String;
 pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     let (mut catalog, quote) = (Catalog::default(), |name: &str| Dialect::Sqlite.quote(name));
     let definitions = connection.texts::<1>("SELECT sql FROM sqlite_schema")?.concat();
-    supply_collations(connection, definitions.iter().map(String::as_str))?;
+    register_collations(connection, definitions.iter().map(String::as_str))?;
     let has_statistics = definitions.iter().any(|it| it.starts_with("CREATE TABLE sqlite_stat"));
     catalog
-        .usual_omissions
+        .minor_omissions
         .extend(has_statistics.then(|| "the statistics that ANALYZE made are not stored".into()));
-    for [makes, name, sql] in connection.texts(OTHERS)? {
-        catalog.statements.push(Statement::new(makes, quote(&name), sql));
+    for [object_type, name, sql] in connection.texts(OTHERS)? {
+        catalog.statements.push(Statement::new(object_type, quote(&name), sql));
     }
-    for [name, kind, sql] in ask(connection, "SELECT name, type, sql FROM t ORDER BY name")? {
+    for [name, kind, sql] in query_catalog(connection, "SELECT name, type, sql FROM t ORDER BY name")? {
         // A virtual table makes its shadow tables, and puts rows in some.
         let sql = if kind == "shadow" { format!("DELETE FROM {}", quote(&name)) } else { sql };
         catalog.statements.push(Statement::new(Statement::TABLE, name, sql));
     }
-    for [table, name, source_type, is_required, default, hidden] in ask(connection, COLUMNS)? {
+    for [table, name, source_type, is_required, default, hidden] in query_catalog(connection, COLUMNS)? {
         catalog.table(&table).columns.push(Column {
             name,
             sql_type: SqlType::of(Dialect::Sqlite, &source_type),
             source_type,
             nullable: is_required == "0",
-            default: Initial::of(&default).filter(|_| !default.is_empty()),
+            default: ColumnDefault::of(&default).filter(|_| !default.is_empty()),
             next: None,
             generated: hidden != "0",
         });
     }
-    catalog.add_indexes(&ask(connection, PRIMARY_KEYS)?);
-    catalog.add_indexes(&ask(connection, INDEXES)?);
-    catalog.add_foreign_keys(&ask(connection, FOREIGN_KEYS)?);
-    catalog.add_extras(ask(connection, CHECKS)?);
-    add_positions(connection, &mut catalog)?;
+    catalog.add_indexes(&query_catalog(connection, PRIMARY_KEYS)?);
+    catalog.add_indexes(&query_catalog(connection, INDEXES)?);
+    catalog.add_foreign_keys(&query_catalog(connection, FOREIGN_KEYS)?);
+    catalog.add_extras(query_catalog(connection, CHECKS)?);
+    add_counters(connection, &mut catalog)?;
     add_rebuilds(&mut catalog);
     for name in ["user_version", "application_id"] {
         let [number] = connection.first(&format!("PRAGMA {name}"))?;
@@ -91,7 +91,7 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
 }
 
 /// An INTEGER PRIMARY KEY continues from its largest value or, with AUTOINCREMENT, from the largest that it ever had.
-fn add_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<()> {
+fn add_counters(connection: &mut Connection, catalog: &mut Catalog) -> Result<()> {
     let has_counters =
         !connection.texts::<1>("SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'")?.is_empty();
     let counters =
@@ -99,7 +99,7 @@ fn add_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<(
     // Any other primary key has an index of its own.
     let counting = "SELECT t.name, c.name FROM t, pragma_table_xinfo(t.name) c \
         WHERE c.pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk') ORDER BY t.name";
-    for [table, column] in ask(connection, counting)? {
+    for [table, column] in query_catalog(connection, counting)? {
         let [largest] = connection.first(&format!(
             "SELECT max({}) FROM {}",
             Dialect::Sqlite.quote(&column),
@@ -108,7 +108,7 @@ fn add_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<(
         let counted =
             counters.iter().find(|[name, _]| *name == table).and_then(|[_, last]| last.parse::<u64>().ok());
         catalog.statements.extend(
-            counted.map(|last| Statement::new(Statement::POSITION, &table, set_counter(&table, last))),
+            counted.map(|last| Statement::new(Statement::COUNTER, &table, set_counter(&table, last))),
         );
         for column in catalog.table(&table).columns.iter_mut().filter(|it| it.name == column) {
             (column.next, column.nullable) =
@@ -128,7 +128,8 @@ fn add_rebuilds(catalog: &mut Catalog) {
         })
     };
     let stale = catalog.statements.iter().filter(|it| {
-        it.makes == "virtual table" && content.captures(&it.sql).is_some_and(|it| has_hidden_ids(&it[1]))
+        it.object_type == "virtual table"
+            && content.captures(&it.sql).is_some_and(|it| has_hidden_ids(&it[1]))
     });
     let rebuild = |it: &Statement| {
         Statement::new("content of", &it.name, format!("INSERT INTO {0} ({0}) VALUES ('rebuild')", it.name))

@@ -51,7 +51,7 @@ impl DatabaseUrl {
     }
 
     /// The same URL with an absolute path and with `PGPASSWORD` filled in, for use by another process.
-    pub fn standing_alone(&self) -> Result<Self> {
+    pub fn self_contained(&self) -> Result<Self> {
         let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
         if let Some(file) = self.file()? {
             let file = std::path::absolute(&file).context("find", &file)?;
@@ -105,7 +105,6 @@ impl DatabaseUrl {
 #[cfg(test)]
 mod tests {
     use super::*;
-
 
     #[test]
     fn a_malformed_sqlite_url_is_an_error() {

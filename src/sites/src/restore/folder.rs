@@ -16,12 +16,12 @@ use warchain_common::digest::Hasher;
 use warchain_common::{Code, Result};
 use warchain_store::{self, IoContext};
 
-use super::Restored;
+use super::RestoreReport;
 use crate::SiteError;
 use crate::snapshot::{Entry, EntryKind};
 
 /// Owners are not restored, so these bits would give a file the rights of whoever restores it.
-const RUNS_AS_OWNER: u32 = 0o6000;
+const SETUID_AND_SETGID: u32 = 0o6000;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 pub(crate) struct Folder {
@@ -45,7 +45,11 @@ fn refusal(cause: &str) -> io::Error {
 }
 
 /// An error that concerns only this entry is reported. Any other, such as a full disk, ends the restore.
-fn settle<T>(entry: &Entry, outcome: io::Result<T>, report: &mut Restored) -> Result<Option<T>> {
+fn report_entry_error<T>(
+    entry: &Entry,
+    outcome: io::Result<T>,
+    report: &mut RestoreReport,
+) -> Result<Option<T>> {
     use ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput, IsADirectory, NotADirectory, NotFound};
     match outcome {
         Ok(done) => return Ok(Some(done)),
@@ -55,12 +59,12 @@ fn settle<T>(entry: &Entry, outcome: io::Result<T>, report: &mut Restored) -> Re
                 AlreadyExists | InvalidFilename | InvalidInput | IsADirectory | NotADirectory | NotFound
             ) =>
         {
-            report.problem(format!("{} is not restored: {cause}", entry.shown_path()))
+            report.problem(format!("{} is not restored: {cause}", entry.display_path()))
         }
         Err(cause) => {
             return Err(warchain_store::Error::Io {
                 action: "restore",
-                path: entry.shown_path().into(),
+                path: entry.display_path().into(),
                 cause,
             }
             .into());
@@ -83,8 +87,8 @@ impl Folder {
     }
 
     /// Returns a file for its content to be written to.
-    pub fn add(&mut self, entry: Entry, report: &mut Restored) -> Result<Option<OpenFile>> {
-        match entry.is {
+    pub fn add(&mut self, entry: Entry, report: &mut RestoreReport) -> Result<Option<OpenFile>> {
+        match entry.kind {
             EntryKind::Symlink | EntryKind::Hardlink => self.links.push(entry),
             EntryKind::Directory => {
                 let made = if entry.path.as_slice() == b"." {
@@ -93,7 +97,7 @@ impl Folder {
                     self.place(&entry.path)
                 };
                 let made = made.and_then(|path| self.make_directory(&path).map(|()| path));
-                if let Some(path) = settle(&entry, made, report)? {
+                if let Some(path) = report_entry_error(&entry, made, report)? {
                     self.directories.insert(path, Some(entry));
                     report.entries += 1;
                 }
@@ -101,7 +105,7 @@ impl Folder {
             EntryKind::File => {
                 let begin =
                     |path: PathBuf| Ok((NamedTempFile::new_in(path.parent().unwrap_or(&path))?, path));
-                let begun = settle(&entry, self.place(&entry.path).and_then(begin), report)?;
+                let begun = report_entry_error(&entry, self.place(&entry.path).and_then(begin), report)?;
                 return Ok(begun.map(|(draft, path)| OpenFile {
                     entry,
                     path,
@@ -140,19 +144,19 @@ impl Folder {
     }
 
     /// Makes the links, gives the directories their modes and times, and syncs.
-    pub fn finish(mut self, report: &mut Restored) -> Result<()> {
+    pub fn finish(mut self, report: &mut RestoreReport) -> Result<()> {
         let mut links = std::mem::take(&mut self.links);
-        links.sort_by_key(|link| link.is == EntryKind::Symlink);
+        links.sort_by_key(|link| link.kind == EntryKind::Symlink);
         for link in links {
-            report.entries += u64::from(settle(&link, self.make_link(&link), report)?.is_some());
+            report.entries += u64::from(report_entry_error(&link, self.make_link(&link), report)?.is_some());
         }
         let root = File::open(&self.root).context("open", &self.root)?;
         for (path, entry) in self.directories.iter().rev() {
             let Some(entry) = entry else { continue };
-            match stamp(path, entry, entry.mode) {
+            match set_mode_and_time(path, entry, entry.mode) {
                 Err(cause) if cause.kind() == ErrorKind::PermissionDenied => report
                     .warn(format!("{} is another account's, and keeps its mode and time", path.display())),
-                stamped => _ = settle(entry, stamped, report)?,
+                stamped => _ = report_entry_error(entry, stamped, report)?,
             }
         }
         Ok(rustix::fs::syncfs(root).map_err(io::Error::from).context("sync", &self.root)?)
@@ -160,7 +164,7 @@ impl Folder {
 
     fn make_link(&mut self, link: &Entry) -> io::Result<()> {
         let (path, target) = (self.place(&link.path)?, link.target.as_deref().map_or(&[][..], |it| it));
-        if link.is == EntryKind::Symlink {
+        if link.kind == EntryKind::Symlink {
             clear(&path)?;
             return std::os::unix::fs::symlink(OsStr::from_bytes(target), &path)
                 .and_then(|()| set_time(&path, link));
@@ -179,7 +183,7 @@ fn clear(path: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-fn stamp(path: &Path, entry: &Entry, mode: u32) -> io::Result<()> {
+fn set_mode_and_time(path: &Path, entry: &Entry, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode & 0o7777)).and_then(|()| set_time(path, entry))
 }
 
@@ -206,20 +210,20 @@ impl OpenFile {
         self.bytes >= self.entry.size
     }
 
-    pub fn finish(self, report: &mut Restored) -> Result<()> {
+    pub fn finish(self, report: &mut RestoreReport) -> Result<()> {
         let Self { entry, path, draft, hasher, bytes } = self;
         if bytes != entry.size || Some(hasher.finish()) != entry.sha256 {
-            report.problem(format!("file {} is lost: its content is damaged", entry.shown_path()));
+            report.problem(format!("file {} is lost: its content is damaged", entry.display_path()));
             return Ok(());
         }
-        let placed =
-            stamp(draft.path(), &entry, entry.mode & !RUNS_AS_OWNER).and_then(|()| Ok(draft.persist(&path)?));
-        if settle(&entry, placed, report)?.is_some() {
+        let with_positions = set_mode_and_time(draft.path(), &entry, entry.mode & !SETUID_AND_SETGID)
+            .and_then(|()| Ok(draft.persist(&path)?));
+        if report_entry_error(&entry, with_positions, report)?.is_some() {
             (report.entries, report.files) = (report.entries + 1, report.files + 1);
-            if entry.mode & RUNS_AS_OWNER != 0 {
+            if entry.mode & SETUID_AND_SETGID != 0 {
                 report.warn(format!(
                     "file {} is restored without its setuid and setgid bits",
-                    entry.shown_path()
+                    entry.display_path()
                 ));
             }
         }

@@ -15,19 +15,24 @@ use warchain_store::Store;
 use warchain_store::dag::unixfs::FileReader;
 
 use self::request::{Dump, Rows};
+use self::tables::load;
 use self::xml::reader::Reader;
 use crate::SiteError;
 use crate::error::reword_refusal;
-use crate::snapshot::{About, Entry, Recorded, Snapshot, runs};
-use self::tables::load;
+use crate::snapshot::{Entry, RecordedTable, Snapshot, SnapshotInfo, runs};
 
 pub(crate) use self::folder::{Folder, OpenFile};
-pub use self::report::{Restored, Widened};
+pub use self::report::{RestoreReport, WidenedColumn};
 pub use self::request::Restore;
 
 impl Restore {
     /// Restores from an XML export, which it reads once. Rows wait in an unnamed file in `scratch`.
-    pub fn from_xml(&self, input: impl BufRead, scratch: &Path, observer: &dyn Observer) -> Result<Restored> {
+    pub fn from_xml(
+        &self,
+        input: impl BufRead,
+        scratch: &Path,
+        observer: &dyn Observer,
+    ) -> Result<RestoreReport> {
         let mut reader = Reader::open(input, self.database.as_ref().map(|_| scratch))?;
         self.run(reader.about().cloned().as_ref(), |folder, report| {
             let export = reader.read(folder, report)?;
@@ -49,7 +54,7 @@ impl Restore {
         snapshot: &Snapshot,
         scratch: &Path,
         observer: &dyn Observer,
-    ) -> Result<Restored> {
+    ) -> Result<RestoreReport> {
         let Snapshot { root, about, store, contents } = snapshot;
         self.run(Some(about), |folder, report| {
             report.root = Some(*root);
@@ -57,7 +62,8 @@ impl Restore {
                 for (done, entry) in (0..).zip(runs::items(store, contents.entries, runs::read_entries)) {
                     observer.advance("writing files", done, about.entries);
                     if let Some(entry) = report.unless_lost(|| "part of the list of files".into(), entry)? {
-                        let (path, written) = (entry.shown_path(), write_entry(store, entry, folder, report));
+                        let (path, written) =
+                            (entry.display_path(), write_entry(store, entry, folder, report));
                         report.unless_lost(|| format!("file {path}"), written)?;
                     }
                 }
@@ -68,7 +74,7 @@ impl Restore {
             let nodes = snapshot.tables()?;
             let rows =
                 |table: usize| Box::new(runs::items(store, nodes[table].runs, runs::read_rows)) as Rows;
-            let tables = nodes.iter().map(Recorded::from);
+            let tables = nodes.iter().map(RecordedTable::from);
             let dump =
                 Dump { source, tables: tables.collect(), statements: snapshot.statements()?, rows: &rows };
             load::load(&dump, url, self, (scratch, observer), report)
@@ -78,10 +84,10 @@ impl Restore {
     /// Checks both targets before `fill` touches either.
     fn run(
         &self,
-        about: Option<&About>,
-        fill: impl FnOnce(Option<&mut Folder>, &mut Restored) -> Result<()>,
-    ) -> Result<Restored> {
-        let mut report = Restored::default();
+        about: Option<&SnapshotInfo>,
+        fill: impl FnOnce(Option<&mut Folder>, &mut RestoreReport) -> Result<()>,
+    ) -> Result<RestoreReport> {
+        let mut report = RestoreReport::default();
         self.check_parts(about, &mut report)?;
         self.database.iter().try_for_each(|url| load::check_target(url, self.force))?;
         let mut folder = self.files.as_deref().map(|path| Folder::create(path, self.force)).transpose()?;
@@ -97,7 +103,7 @@ impl Restore {
         finished.map(|()| report.finished())
     }
 
-    fn check_parts(&self, about: Option<&About>, report: &mut Restored) -> Result<()> {
+    fn check_parts(&self, about: Option<&SnapshotInfo>, report: &mut RestoreReport) -> Result<()> {
         if self.files.is_none() && self.database.is_none() {
             return Err(SiteError::InvalidRequest.because("a restore needs --files, --db or both"));
         }
@@ -122,7 +128,7 @@ impl Restore {
     }
 }
 
-fn write_entry(store: &Store, entry: Entry, folder: &mut Folder, report: &mut Restored) -> Result<()> {
+fn write_entry(store: &Store, entry: Entry, folder: &mut Folder, report: &mut RestoreReport) -> Result<()> {
     let content = entry.content;
     let Some(mut file) = folder.add(entry, report)? else { return Ok(()) };
     if let Some(content) = content {

@@ -10,7 +10,7 @@ const MAX_LISTED: usize = 1000;
 
 /// What a restore did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Restored {
+pub struct RestoreReport {
     /// The snapshot's root, unless a damaged export has lost it.
     #[serde(with = "text::optional")]
     pub root: Option<Cid>,
@@ -27,7 +27,7 @@ pub struct Restored {
     /// Whether the tables were made by their vendor's own statements, and not from the standard schema.
     pub native: bool,
     /// The columns whose values needed another type.
-    pub widened: Vec<Widened>,
+    pub widened: Vec<WidenedColumn>,
     /// What is damaged, lost, refused or changed.
     pub problems: Vec<String>,
     /// What the snapshot lacks, what the target has no form for, and what was renamed or kept from acting outside it.
@@ -38,7 +38,7 @@ pub struct Restored {
 
 /// A column with values that its type on the target could not hold as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Widened {
+pub struct WidenedColumn {
     /// Its table.
     pub table: String,
     /// Its name.
@@ -55,7 +55,7 @@ pub struct Widened {
     pub value: String,
 }
 
-impl Restored {
+impl RestoreReport {
     pub(crate) fn problem(&mut self, message: String) {
         if self.problems.len() < MAX_LISTED { self.problems.push(message) } else { self.unlisted[0] += 1 }
     }

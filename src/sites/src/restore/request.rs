@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::Result;
 
 use crate::database::DatabaseUrl;
-use crate::snapshot::{Recorded, SourceDatabase};
+use crate::snapshot::{RecordedTable, SourceDatabase};
 use crate::sql::schema::Statement;
 use crate::type_mapping::TypeMapping;
 
@@ -31,7 +31,7 @@ pub(crate) type Rows<'a> = Box<dyn Iterator<Item = Result<Vec<u8>>> + 'a>;
 /// A database, from a repository or from an export.
 pub(crate) struct Dump<'a> {
     pub source: &'a SourceDatabase,
-    pub tables: Vec<Recorded>,
+    pub tables: Vec<RecordedTable>,
     pub statements: Vec<Statement>,
     /// Reads the rows of the table with this index. It can be called more than once.
     pub rows: &'a dyn Fn(usize) -> Rows<'a>,

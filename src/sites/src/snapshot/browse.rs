@@ -9,12 +9,12 @@ use warchain_store::dag::list::List;
 use warchain_store::{Cid, Store};
 
 use super::runs::{self, flattened};
-use super::{About, EntryKind, Snapshot, TableNode};
+use super::{EntryKind, Snapshot, SnapshotInfo, TableNode};
 use crate::SiteError;
 use crate::sql::value::{Value, decode};
 
 /// A position in a listing is the run's number times this, plus the index within the run.
-const PLACES_PER_RUN: u64 = 1 << 20;
+const POSITIONS_PER_RUN: u64 = 1 << 20;
 /// Many readers of JSON round any integer from here on.
 const EXACT_IN_JSON: u128 = 1 << 53;
 
@@ -26,7 +26,7 @@ pub struct SiteSummary {
     pub root: Cid,
     /// Its source and its counts.
     #[serde(flatten)]
-    pub about: About,
+    pub about: SnapshotInfo,
     /// Its tables, by name.
     pub schema: Vec<TableSummary>,
     /// Its views, triggers and routines, each as its kind and name.
@@ -95,7 +95,7 @@ pub struct SiteRow {
 
 /// A longer value is given as its `start` and its length in `bytes`.
 pub(crate) fn to_json(value: &Value, max_bytes: usize) -> Json {
-    let spelled = value.spelled();
+    let spelled = value.to_bytes();
     match (value, value.utf8().as_deref()) {
         (Value::Null, _) => Json::Null,
         (Value::Integer(number), _) if number.unsigned_abs() < EXACT_IN_JSON => json!(*number as i64),
@@ -121,7 +121,7 @@ impl Snapshot {
             primary_key: definition.primary_key,
         };
         let programs =
-            self.statements()?.iter().filter(|it| it.stands_apart()).map(|it| it.in_words()).collect();
+            self.statements()?.iter().filter(|it| it.is_program()).map(|it| it.describe()).collect();
         Ok(SiteSummary {
             root: self.root,
             about: self.about.clone(),
@@ -132,18 +132,18 @@ impl Snapshot {
 
     /// The entries from position `from` on.
     pub fn files(&self, from: u64) -> impl Iterator<Item = Result<SiteFile>> {
-        self.placed(self.contents.entries, from, runs::read_entries).map(|found| {
+        self.with_positions(self.contents.entries, from, runs::read_entries).map(|found| {
             let (place, entry) = found?;
             Ok(SiteFile {
                 place,
-                path: entry.shown_path(),
-                kind: entry.is,
-                mode: entry.shown_mode(),
+                path: entry.display_path(),
+                kind: entry.kind,
+                mode: entry.display_mode(),
                 modified: entry.modified,
                 size: entry.size,
                 cid: entry.content,
                 sha256: entry.sha256,
-                target: entry.shown_target(),
+                target: entry.display_target(),
             })
         })
     }
@@ -162,28 +162,28 @@ impl Snapshot {
             ))
         };
         let TableNode { definition, runs, .. } = self.table(table)?.ok_or_else(unknown)?;
-        Ok(self.placed(runs, from, runs::read_rows).map(move |found| {
+        Ok(self.with_positions(runs, from, runs::read_rows).map(move |found| {
             let (place, row) = found?;
             let values = decode(&row, definition.columns.len())?;
             Ok(SiteRow {
                 place,
-                key: definition.row_in_words(&values),
+                key: definition.describe_row(&values),
                 values: values.iter().map(|it| to_json(it, max_value_bytes)).collect(),
             })
         }))
     }
 
-    fn placed<T>(
+    fn with_positions<T>(
         &self,
         runs: List,
         from: u64,
         read: fn(&Store, &Cid) -> Result<Vec<T>>,
     ) -> impl Iterator<Item = Result<(u64, T)>> {
-        (from / PLACES_PER_RUN..runs.count).flat_map(move |run| {
+        (from / POSITIONS_PER_RUN..runs.count).flat_map(move |run| {
             let items =
                 runs.get(&self.store, run).map_err(Error::from).and_then(|cid| read(&self.store, &cid));
             flattened(items.map(|items| {
-                (run * PLACES_PER_RUN..).zip(items).filter(|(place, _)| *place >= from).collect()
+                (run * POSITIONS_PER_RUN..).zip(items).filter(|(place, _)| *place >= from).collect()
             }))
         })
     }

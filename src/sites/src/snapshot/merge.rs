@@ -11,7 +11,7 @@ use warchain_store::{self, Cid, Store};
 
 use super::runs::{self, flattened};
 use super::{Entry, TableNode};
-use crate::sql::value::{Value, decode, encode, order_of};
+use crate::sql::value::{Value, decode, encode, sort_key};
 
 /// An item with its sort key.
 type Keyed<T> = (Vec<u8>, T);
@@ -69,23 +69,23 @@ pub(crate) fn rows<'a>(store: &'a Store, table: &TableNode) -> Side<'a, Vec<Valu
 /// A table without a key is sorted by its rows' bytes.
 fn keyed(row: Vec<u8>, key: &[usize], columns: usize) -> Result<Keyed<Vec<Value>>> {
     let values = decode(&row, columns)?;
-    Ok((if key.is_empty() { row } else { order_of(&values, key) }, values))
+    Ok((if key.is_empty() { row } else { sort_key(&values, key) }, values))
 }
 
 /// Sorts rows for [`join`], on disk if necessary.
-pub(crate) struct Resorted {
+pub(crate) struct RowSorter {
     sorter: Sorter,
     key: Vec<usize>,
     columns: usize,
 }
 
-impl Resorted {
+impl RowSorter {
     pub fn new(scratch: &Path, key: Vec<usize>, columns: usize) -> Self {
         Self { sorter: Sorter::new(scratch), key, columns }
     }
 
     pub fn push(&mut self, values: &[Value]) -> Result<()> {
-        self.sorter.push(&order_of(values, &self.key), &encode(values))
+        self.sorter.push(&sort_key(values, &self.key), &encode(values))
     }
 
     pub fn finish(self) -> Result<Side<'static, Vec<Value>>> {

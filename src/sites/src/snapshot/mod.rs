@@ -1,7 +1,7 @@
 //! The stored form of a snapshot.
 //!
 //! Its root is a crawl with one file and no captures, so it is pinned, committed and replicated like any crawl. That
-//! file's content is [`About`], and it links to the [`Contents`].
+//! file's content is [`SnapshotInfo`], and it links to the [`Contents`].
 
 pub(crate) mod browse;
 pub(crate) mod merge;
@@ -28,7 +28,7 @@ pub(crate) const MAX_DEFINITIONS: u64 = 200_000;
 
 /// Where and when a snapshot was taken, and how much it holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct About {
+pub struct SnapshotInfo {
     /// When its reading began.
     pub taken: Time,
     /// The name and operating system of the machine that took it.
@@ -51,7 +51,7 @@ pub struct About {
     pub row_bytes: u64,
 }
 
-impl About {
+impl SnapshotInfo {
     /// `None` unless `file` is that of a snapshot.
     pub fn of(store: &Store, file: &File) -> Result<Option<Self>> {
         let malformed = |cause| {
@@ -138,7 +138,8 @@ impl EntryKind {
 pub(crate) struct Entry {
     /// Relative to the site's folder, which itself is `.`.
     pub path: ByteBuf,
-    pub is: EntryKind,
+    #[serde(rename = "is")]
+    pub kind: EntryKind,
     pub mode: u32,
     pub modified: Time,
     pub size: u64,
@@ -158,22 +159,22 @@ impl Entry {
         path.iter().map(|&byte| if byte == b'/' { 0 } else { byte }).collect()
     }
 
-    pub fn shown_mode(&self) -> String {
+    pub fn display_mode(&self) -> String {
         format!("{:04o}", self.mode)
     }
 
-    pub fn shown_target(&self) -> Option<String> {
+    pub fn display_target(&self) -> Option<String> {
         self.target.as_ref().map(|it| String::from_utf8_lossy(it).into_owned())
     }
 
-    pub fn shown_path(&self) -> String {
+    pub fn display_path(&self) -> String {
         String::from_utf8_lossy(&self.path).into_owned()
     }
 }
 
 pub struct Snapshot {
     pub root: Cid,
-    pub about: About,
+    pub about: SnapshotInfo,
     pub(crate) store: Store,
     pub(crate) contents: Contents,
 }
@@ -183,13 +184,13 @@ impl Snapshot {
     pub fn open(store: &Store, root: &Cid) -> Result<Option<Self>> {
         let crawl = Crawl::read(store, root)?;
         let file = crawl.read_files(store).take(usize::from(crawl.captures.count == 0)).next().transpose()?;
-        let about = file.as_ref().map(|file| About::of(store, file)).transpose()?.flatten();
+        let about = file.as_ref().map(|file| SnapshotInfo::of(store, file)).transpose()?.flatten();
         let Some((about, site)) = about.zip(file.and_then(|file| file.site)) else { return Ok(None) };
         Ok(Some(Self { root: *root, about, store: store.clone(), contents: Contents::read(store, &site)? }))
     }
 
     /// Writes the nodes above `contents`, and returns the root.
-    pub(crate) fn write(about: &About, contents: &Contents, sink: &mut impl BlockSink) -> Result<Cid> {
+    pub(crate) fn write(about: &SnapshotInfo, contents: &Contents, sink: &mut impl BlockSink) -> Result<Cid> {
         let json = serde_json::to_vec_pretty(about).map_err(|cause| Error::Output(cause.into()))?;
         let (sha256, content) = (Digest::of(&json), Part::leaf(json.into(), HASH, sink)?);
         let file = File {
@@ -239,13 +240,13 @@ pub(crate) fn check_definitions(count: u64) -> Result<()> {
 }
 
 /// A table's definition, with the count and the hash sum that its rows must have.
-pub(crate) struct Recorded {
+pub(crate) struct RecordedTable {
     pub definition: Table,
     pub rows: u64,
     pub sum: Digest,
 }
 
-impl From<&TableNode> for Recorded {
+impl From<&TableNode> for RecordedTable {
     fn from(node: &TableNode) -> Self {
         Self { definition: node.definition.clone(), rows: node.rows, sum: node.sum }
     }

@@ -9,7 +9,7 @@ use super::dialect::Dialect;
 use super::tokens::{Syntax, depths, tokens};
 
 /// `None` if a quote or comment is left open.
-pub(crate) fn pieces(sql: &str) -> Option<Vec<&str>> {
+pub(crate) fn split_commands(sql: &str) -> Option<Vec<&str>> {
     let tokens = tokens(sql, Syntax::of(Dialect::Postgresql))?;
     // The body of a routine may have semicolons outside any quotes.
     if tokens.iter().take(4).any(|it| it.is_any(&["FUNCTION", "PROCEDURE"])) && tokens[0].is("CREATE") {

@@ -32,7 +32,7 @@ impl<'a> Digits<'a> {
     }
 
     /// Appends bytes that sort as the numbers do.
-    pub fn push_order(&self, key: &mut Vec<u8>) {
+    pub fn push_sort_key(&self, key: &mut Vec<u8>) {
         let flip = if self.is_negative { 0xff } else { 0 };
         let length = (self.whole.len() as u32).to_be_bytes();
         let magnitude = length.into_iter().chain(self.whole.bytes()).chain(self.fraction.bytes()).chain([0]);

@@ -29,7 +29,7 @@ pub(crate) struct Column {
     pub sql_type: SqlType,
     pub source_type: String,
     pub nullable: bool,
-    pub default: Option<Initial>,
+    pub default: Option<ColumnDefault>,
     /// The next value, if it auto-increments.
     pub next: Option<u64>,
     /// Whether the database computes it. Its values are stored all the same.
@@ -38,7 +38,7 @@ pub(crate) struct Column {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Initial {
+pub(crate) enum ColumnDefault {
     Value(String),
     Now,
     /// As its vendor spells it.
@@ -74,7 +74,8 @@ typed_node!(
     /// One of the vendor's own statements.
     pub(crate) struct Statement {
         /// What it makes, such as `table` or `view`.
-        pub makes: String,
+        #[serde(rename = "makes")]
+        pub object_type: String,
         /// A table's name as [`Table`] has it; any other as the vendor's `DROP` takes it.
         pub name: String,
         pub sql: String,
@@ -85,27 +86,27 @@ impl Statement {
     pub const TABLE: &str = "table";
     pub const FOREIGN_KEY: &str = "foreign key";
     /// Sets a counter, and so changes whenever rows are added.
-    pub const POSITION: &str = "position";
+    pub const COUNTER: &str = "position";
     /// Has no SQL. Its name says what the source had and the snapshot lacks.
     pub const OMISSION: &str = "omission";
     /// Has a value in place of SQL, which is compared with the target's.
     pub const DATABASE_SETTING: &str = "database setting";
     pub const EVENT_TRIGGER: &str = "event trigger";
 
-    pub fn new(makes: impl Into<String>, name: impl Into<String>, sql: impl Into<String>) -> Self {
+    pub fn new(object_type: impl Into<String>, name: impl Into<String>, sql: impl Into<String>) -> Self {
         let (kind, v) = Default::default();
-        Self { kind, v, makes: makes.into(), name: name.into(), sql: sql.into() }
+        Self { kind, v, object_type: object_type.into(), name: name.into(), sql: sql.into() }
     }
 
     pub fn setting<'a>(statements: &'a [Self], name: &str) -> Option<&'a str> {
         statements
             .iter()
-            .find(|it| it.makes == Self::DATABASE_SETTING && it.name == name)
+            .find(|it| it.object_type == Self::DATABASE_SETTING && it.name == name)
             .map(|it| it.sql.as_str())
     }
 
     pub fn is_sql(&self) -> bool {
-        self.makes != Self::OMISSION && self.makes != Self::DATABASE_SETTING
+        self.object_type != Self::OMISSION && self.object_type != Self::DATABASE_SETTING
     }
 
     pub fn precedes_rows(&self) -> bool {
@@ -123,11 +124,11 @@ impl Statement {
             "partition",
             "virtual table",
         ];
-        kinds.contains(&&*self.makes)
+        kinds.contains(&&*self.object_type)
     }
 
     /// Whether it creates a view, trigger, routine or similar object, which the standard schema cannot express.
-    pub fn stands_apart(&self) -> bool {
+    pub fn is_program(&self) -> bool {
         let kinds = [
             "view",
             "materialized view",
@@ -142,11 +143,11 @@ impl Statement {
             "policy",
             "virtual table",
         ];
-        kinds.contains(&&*self.makes)
+        kinds.contains(&&*self.object_type)
     }
 
-    pub fn in_words(&self) -> String {
-        format!("{} {}", self.makes, self.name)
+    pub fn describe(&self) -> String {
+        format!("{} {}", self.object_type, self.name)
     }
 }
 
@@ -175,15 +176,15 @@ impl Table {
     }
 
     /// Names a row by its key or, if there is none, by its first values.
-    pub fn row_in_words(&self, values: &[Value]) -> String {
+    pub fn describe_row(&self, values: &[Value]) -> String {
         let shown =
             if self.primary_key.is_empty() { (0..self.columns.len().min(3)).collect() } else { self.key() };
-        let pair = |at: usize| Some(format!("{}={}", self.columns[at].name, values.get(at)?.in_words()));
+        let pair = |at: usize| Some(format!("{}={}", self.columns[at].name, values.get(at)?.describe()));
         Vec::from_iter(shown.into_iter().filter_map(pair)).join(", ")
     }
 }
 
-impl Initial {
+impl ColumnDefault {
     /// Reads a default as catalogs spell it. `None` stands for NULL.
     pub fn of(expression: &str) -> Option<Self> {
         let bare =
@@ -214,16 +215,16 @@ mod tests {
 
     #[test]
     fn only_plain_defaults_are_taken_for_values() {
-        let value = |text: &str| Some(Initial::Value(text.into()));
-        assert_eq!(Initial::of("'it''s::x'::character varying"), value("it's::x"));
-        assert_eq!(Initial::of("'a::b'"), value("a::b"));
-        assert_eq!(Initial::of("(-1.50)"), value("-1.50"));
-        assert_eq!(Initial::of("NULL::text"), None);
-        assert_eq!(Initial::of("current_timestamp(6)"), Some(Initial::Now));
+        let value = |text: &str| Some(ColumnDefault::Value(text.into()));
+        assert_eq!(ColumnDefault::of("'it''s::x'::character varying"), value("it's::x"));
+        assert_eq!(ColumnDefault::of("'a::b'"), value("a::b"));
+        assert_eq!(ColumnDefault::of("(-1.50)"), value("-1.50"));
+        assert_eq!(ColumnDefault::of("NULL::text"), None);
+        assert_eq!(ColumnDefault::of("current_timestamp(6)"), Some(ColumnDefault::Now));
         for expression in
             ["('a'::text || 'b'::text)", "'a' || 'b'", "now() + 1", "(1) + (2)", "uuid()", "nan"]
         {
-            assert_eq!(Initial::of(expression), Some(Initial::Expression(expression.into())));
+            assert_eq!(ColumnDefault::of(expression), Some(ColumnDefault::Expression(expression.into())));
         }
     }
 }

@@ -6,18 +6,18 @@ use std::ops::Range;
 use super::dialect::Dialect;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum TokenKind {
     /// A keyword, a number, or a name without quotes.
     Word,
     Name,
     Text,
     /// Any other character, or one of MySQL's variables.
-    Mark,
+    Symbol,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     /// As it is written.
     pub text: &'a str,
     pub start: usize,
@@ -71,13 +71,13 @@ impl<'a> Token<'a> {
     }
 
     pub fn is_name(&self) -> bool {
-        self.kind == Kind::Name
-            || (self.kind == Kind::Word && !self.text.bytes().all(|it| it.is_ascii_digit()))
+        self.kind == TokenKind::Name
+            || (self.kind == TokenKind::Word && !self.text.bytes().all(|it| it.is_ascii_digit()))
     }
 
     /// Without its quotes. Backslashes stay.
-    pub fn bare(&self) -> Cow<'a, str> {
-        if matches!(self.kind, Kind::Word | Kind::Mark) {
+    pub fn unquoted(&self) -> Cow<'a, str> {
+        if matches!(self.kind, TokenKind::Word | TokenKind::Symbol) {
             return self.text.into();
         }
         let quote = &self.text[self.text.len() - 1..];
@@ -88,8 +88,8 @@ impl<'a> Token<'a> {
 
     /// Decodes a MySQL string literal, exactly enough to tokenize the SQL in it.
     pub fn unescaped(&self, syntax: Syntax) -> String {
-        let (bare, mut text) = (self.bare(), String::new());
-        let mut rest = bare.chars();
+        let (unquoted, mut text) = (self.unquoted(), String::new());
+        let mut rest = unquoted.chars();
         while let Some(character) = rest.next() {
             text.push(match (character == '\\' && syntax.has_escapes).then(|| rest.next()).flatten() {
                 Some('n') => '\n',
@@ -153,24 +153,26 @@ pub(crate) fn tokens(sql: &str, syntax: Syntax) -> Option<Vec<Token<'_>>> {
             [b'/', b'*', ..] => (None, comment(rest, is_postgresql)?),
             [b'\'', ..] => {
                 let follows_e = is_postgresql && tokens.last().is_some_and(|it| it.is("E") && it.end() == at);
-                (Some(Kind::Text), quoted(rest, b'\'', syntax.has_escapes || follows_e)?)
+                (Some(TokenKind::Text), quoted(rest, b'\'', syntax.has_escapes || follows_e)?)
             }
-            [b'"', ..] if !syntax.quotes_names => (Some(Kind::Text), quoted(rest, b'"', syntax.has_escapes)?),
-            [b'"', ..] => (Some(Kind::Name), quoted(rest, b'"', false)?),
-            [b'`', ..] if !is_postgresql => (Some(Kind::Name), quoted(rest, b'`', false)?),
-            [b'[', ..] if syntax.brackets_names => (Some(Kind::Name), quoted(rest, b']', false)?),
+            [b'"', ..] if !syntax.quotes_names => {
+                (Some(TokenKind::Text), quoted(rest, b'"', syntax.has_escapes)?)
+            }
+            [b'"', ..] => (Some(TokenKind::Name), quoted(rest, b'"', false)?),
+            [b'`', ..] if !is_postgresql => (Some(TokenKind::Name), quoted(rest, b'`', false)?),
+            [b'[', ..] if syntax.brackets_names => (Some(TokenKind::Name), quoted(rest, b']', false)?),
             [b'@', ..] if is_mysql => {
-                (Some(Kind::Mark), run(1, &|byte| is_in_word(byte) || b"@.".contains(&byte)))
+                (Some(TokenKind::Symbol), run(1, &|byte| is_in_word(byte) || b"@.".contains(&byte)))
             }
             [b'$', ..] if is_postgresql => {
                 let tag = run(1, &|byte| is_in_word(byte) && byte != b'$') + 1;
                 match rest.get(tag - 1) == Some(&b'$') && !rest[1].is_ascii_digit() {
-                    true => (Some(Kind::Text), 2 * tag + sql[at + tag..].find(&sql[at..at + tag])?),
-                    false => (Some(Kind::Mark), 1),
+                    true => (Some(TokenKind::Text), 2 * tag + sql[at + tag..].find(&sql[at..at + tag])?),
+                    false => (Some(TokenKind::Symbol), 1),
                 }
             }
-            [byte, ..] if is_in_word(*byte) => (Some(Kind::Word), run(0, &is_in_word)),
-            _ => (Some(Kind::Mark), 1),
+            [byte, ..] if is_in_word(*byte) => (Some(TokenKind::Word), run(0, &is_in_word)),
+            _ => (Some(TokenKind::Symbol), 1),
         };
         tokens.extend(kind.map(|kind| Token { kind, text: &sql[at..at + length], start: at }));
         at += length;

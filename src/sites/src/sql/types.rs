@@ -31,7 +31,7 @@ pub(crate) enum SqlType {
     Time(u32),
     Timestamp(u32),
     /// TIMESTAMP WITH TIME ZONE. Its values are in UTC.
-    Instant(u32),
+    TimestampTz(u32),
     Json,
 }
 
@@ -59,7 +59,7 @@ impl SqlType {
             (Dialect::Mysql, "float") => Self::Real,
             (Dialect::Mysql, "time") => Self::Time(arguments.parse().unwrap_or(0)),
             (Dialect::Mysql, "datetime") => Self::Timestamp(arguments.parse().unwrap_or(0)),
-            (Dialect::Mysql, "timestamp") => Self::Instant(arguments.parse().unwrap_or(0)),
+            (Dialect::Mysql, "timestamp") => Self::TimestampTz(arguments.parse().unwrap_or(0)),
             (Dialect::Mysql, "enum") => {
                 let longest = arguments.trim_matches('\'').split("','").map(|it| it.chars().count()).max();
                 Self::Varchar(longest.unwrap_or(0).max(1) as u32)
@@ -105,13 +105,13 @@ impl SqlType {
             "date" => Self::Date,
             "time" | "time without time zone" => Self::Time(digits),
             "timestamp" | "timestamp without time zone" | "datetime" => Self::Timestamp(digits),
-            "timestamp with time zone" | "timestamptz" => Self::Instant(digits),
+            "timestamp with time zone" | "timestamptz" => Self::TimestampTz(digits),
             "json" | "jsonb" => Self::Json,
             _ => return None,
         })
     }
 
-    pub fn spelled(self, dialect: Dialect) -> String {
+    pub fn type_name(self, dialect: Dialect) -> String {
         match (dialect, self) {
             (Dialect::Postgresql | Dialect::Sqlite, Self::Clob) | (Dialect::Sqlite, Self::Json) => {
                 "TEXT".into()
@@ -122,11 +122,11 @@ impl SqlType {
             (Dialect::Mysql, Self::Clob | Self::Json) => "LONGTEXT".into(),
             (Dialect::Mysql, Self::Blob) => "LONGBLOB".into(),
             // Its TIMESTAMP spans only 1970 to 2038.
-            (Dialect::Mysql, Self::Timestamp(digits) | Self::Instant(digits)) => {
+            (Dialect::Mysql, Self::Timestamp(digits) | Self::TimestampTz(digits)) => {
                 format!("DATETIME({digits})")
             }
             (Dialect::Sqlite, Self::Varbinary(_)) => "BLOB".into(),
-            (Dialect::Sqlite, Self::Timestamp(_) | Self::Instant(_)) => "DATETIME".into(),
+            (Dialect::Sqlite, Self::Timestamp(_) | Self::TimestampTz(_)) => "DATETIME".into(),
             _ => self.to_string(),
         }
     }
@@ -155,7 +155,7 @@ impl fmt::Display for SqlType {
             Self::Date => write!(formatter, "DATE"),
             Self::Time(digits) => write!(formatter, "TIME({digits})"),
             Self::Timestamp(digits) => write!(formatter, "TIMESTAMP({digits})"),
-            Self::Instant(digits) => write!(formatter, "TIMESTAMP({digits}) WITH TIME ZONE"),
+            Self::TimestampTz(digits) => write!(formatter, "TIMESTAMP({digits}) WITH TIME ZONE"),
             Self::Json => write!(formatter, "JSON"),
         }
     }

@@ -28,7 +28,7 @@ impl Value {
     }
 
     /// Its bytes. A number is written as text that parses back to the same number.
-    pub fn spelled(&self) -> Cow<'_, [u8]> {
+    pub fn to_bytes(&self) -> Cow<'_, [u8]> {
         match self {
             Self::Null => Cow::default(),
             Self::Integer(number) => number.to_string().into_bytes().into(),
@@ -38,21 +38,21 @@ impl Value {
         }
     }
 
-    /// As [`Value::spelled`], unless it is bytes or is not UTF-8.
+    /// As [`Value::to_bytes`], unless it is bytes or is not UTF-8.
     pub fn utf8(&self) -> Option<Cow<'_, str>> {
-        match self.spelled() {
+        match self.to_bytes() {
             _ if matches!(self, Self::Bytes(_)) => None,
             Cow::Borrowed(bytes) => str::from_utf8(bytes).ok().map(Cow::from),
             Cow::Owned(bytes) => String::from_utf8(bytes).ok().map(Cow::from),
         }
     }
 
-    pub fn in_words(&self) -> String {
+    pub fn describe(&self) -> String {
         match self {
             Self::Null => "NULL".into(),
             Self::Text(bytes) => format!("{:?}", excerpt(&String::from_utf8_lossy(bytes))),
             Self::Bytes(bytes) => format!("x'{}'", excerpt(&hex::encode(&bytes[..bytes.len().min(101)]))),
-            number => excerpt(&String::from_utf8_lossy(&number.spelled())).into_owned(),
+            number => excerpt(&String::from_utf8_lossy(&number.to_bytes())).into_owned(),
         }
     }
 
@@ -67,7 +67,7 @@ impl Value {
         }
     }
 
-    fn push_order(&self, key: &mut Vec<u8>) {
+    fn push_sort_key(&self, key: &mut Vec<u8>) {
         key.push(self.tag());
         match self {
             Self::Null => {}
@@ -77,7 +77,7 @@ impl Value {
                 key.extend((number.to_bits() ^ flip).to_be_bytes());
             }
             Self::Decimal(text) => match Digits::parse(text) {
-                Some(digits) => digits.push_order(key),
+                Some(digits) => digits.push_sort_key(key),
                 None => key.extend([&[2], text.as_bytes(), &[0]].concat()),
             },
             Self::Text(bytes) | Self::Bytes(bytes) => {
@@ -92,7 +92,7 @@ impl Value {
 }
 
 /// A time without the zeros that end its fraction, as rows hold it.
-pub(crate) fn without_idle_zeros(time: &str) -> &str {
+pub(crate) fn trim_fraction_zeros(time: &str) -> &str {
     if time.contains('.') { time.trim_end_matches('0').trim_end_matches('.') } else { time }
 }
 
@@ -120,7 +120,7 @@ pub(crate) fn encode(values: &[Value]) -> Vec<u8> {
         match value {
             Value::Null => {}
             Value::Real(number) => push_framed(&number.to_be_bytes(), &mut row),
-            other => push_framed(&other.spelled(), &mut row),
+            other => push_framed(&other.to_bytes(), &mut row),
         }
     }
     row
@@ -145,9 +145,9 @@ pub(crate) fn decode(mut row: &[u8], columns: usize) -> Result<Vec<Value>> {
 }
 
 /// Bytes that sort rows by the values at `key`, whatever collation their database had.
-pub(crate) fn order_of(values: &[Value], key: &[usize]) -> Vec<u8> {
+pub(crate) fn sort_key(values: &[Value], key: &[usize]) -> Vec<u8> {
     let mut order = Vec::new();
-    key.iter().for_each(|position| values[*position].push_order(&mut order));
+    key.iter().for_each(|position| values[*position].push_sort_key(&mut order));
     order
 }
 
@@ -229,7 +229,7 @@ mod tests {
         let ascending = [&[Value::Null][..], &integers, &reals, &decimals, &texts].concat();
         // The second column would decide, if the first ran into it.
         let keys =
-            (0..).zip(ascending).map(|(place, value)| order_of(&[value, Value::Integer(-place)], &[0, 1]));
+            (0..).zip(ascending).map(|(place, value)| sort_key(&[value, Value::Integer(-place)], &[0, 1]));
         assert!(keys.is_sorted_by(|a, b| a < b));
     }
 }

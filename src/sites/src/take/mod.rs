@@ -15,13 +15,13 @@ use self::scan::Scan;
 use crate::SiteError;
 use crate::database::{self, Catalog, Connection, DatabaseUrl};
 use crate::snapshot::runs::RowWriter;
-use crate::snapshot::{About, Contents, HASH, Snapshot, TableNode, check_definitions};
+use crate::snapshot::{Contents, HASH, Snapshot, SnapshotInfo, TableNode, check_definitions};
 use crate::sql::schema::{Statement, Table};
-use crate::sql::value::{MAX_ROW_BYTES, encode, order_of};
+use crate::sql::value::{MAX_ROW_BYTES, encode, sort_key};
 use crate::type_mapping::TypeMapping;
 
 /// A site that is known to be readable.
-pub struct Site {
+pub struct SiteSource {
     folder: Option<PathBuf>,
     database: Option<DatabaseUrl>,
     left_out: Vec<(PathBuf, Option<&'static str>)>,
@@ -30,13 +30,13 @@ pub struct Site {
     pub name: String,
 }
 
-pub struct Taken {
+pub struct StoredSnapshot {
     pub root: Cid,
-    pub about: About,
+    pub about: SnapshotInfo,
     pub warnings: Vec<String>,
 }
 
-impl Site {
+impl SiteSource {
     /// Refuses what cannot be read, before anything is stored or waited for.
     pub fn find(folder: Option<&Path>, database: Option<&DatabaseUrl>, repository: &Path) -> Result<Self> {
         let real = |path: &Path| path.canonicalize().context("read", path);
@@ -76,17 +76,23 @@ impl Site {
         })
     }
 
-    pub fn store(&self, mapping: &TypeMapping, writer: &Writer, observer: &dyn Observer) -> Result<Taken> {
+    pub fn store(
+        &self,
+        mapping: &TypeMapping,
+        writer: &Writer,
+        observer: &dyn Observer,
+    ) -> Result<StoredSnapshot> {
         let system = rustix::system::uname();
         let system = [system.nodename(), system.sysname(), system.release(), system.machine()]
             .map(|it| it.to_string_lossy());
-        let about = About {
+        let about = SnapshotInfo {
             taken: Time::now(),
             system: system.join(" "),
             folder: self.folder.as_ref().map(|it| it.display().to_string()),
-            ..About::default()
+            ..SnapshotInfo::default()
         };
-        let mut dump = Dump { about, warnings: Vec::new(), mapping, scratch: &self.repository, observer };
+        let mut dump =
+            DatabaseDumper { about, warnings: Vec::new(), mapping, scratch: &self.repository, observer };
         let (scanned, dumped) = thread::scope(|scope| {
             let scanning = scope.spawn(|| in_lane(writer, |lane| self.scan(lane, observer)));
             let dumped = in_lane(writer, |lane| dump.run(self.database.as_ref(), lane));
@@ -94,7 +100,7 @@ impl Site {
         });
         let ((entries, counts, warnings), (tables, statements), (kind, v)) =
             (scanned?, dumped?, Default::default());
-        let about = About {
+        let about = SnapshotInfo {
             entries: counts.entries,
             files: counts.files,
             file_bytes: counts.file_bytes,
@@ -103,12 +109,12 @@ impl Site {
         let root = in_lane(writer, |lane| {
             Snapshot::write(&about, &Contents { kind, v, entries, tables, statements }, lane)
         })?;
-        Ok(Taken { root, about, warnings: [warnings, dump.warnings].concat() })
+        Ok(StoredSnapshot { root, about, warnings: [warnings, dump.warnings].concat() })
     }
 
-    fn scan(&self, lane: &mut Lane, observer: &dyn Observer) -> Result<(List, About, Vec<String>)> {
+    fn scan(&self, lane: &mut Lane, observer: &dyn Observer) -> Result<(List, SnapshotInfo, Vec<String>)> {
         let Some(folder) = &self.folder else {
-            return Ok((List::write([], HASH, lane)?, About::default(), Vec::new()));
+            return Ok((List::write([], HASH, lane)?, SnapshotInfo::default(), Vec::new()));
         };
         let mut scan = Scan::new(folder, &self.left_out);
         Ok((scan.run(lane, observer)?, scan.about, scan.warnings))
@@ -122,22 +128,22 @@ fn in_lane<T>(writer: &Writer, work: impl FnOnce(&mut Lane) -> Result<T>) -> Res
     done.and_then(|done| Ok(finished.map(|()| done)?))
 }
 
-struct Dump<'a> {
-    about: About,
+struct DatabaseDumper<'a> {
+    about: SnapshotInfo,
     warnings: Vec<String>,
     mapping: &'a TypeMapping,
     scratch: &'a Path,
     observer: &'a dyn Observer,
 }
 
-impl Dump<'_> {
+impl DatabaseDumper<'_> {
     /// Returns the lists of tables and of statements.
     fn run(&mut self, url: Option<&DatabaseUrl>, lane: &mut Lane) -> Result<(List, List)> {
         let (mut nodes, mut catalog) = (Vec::new(), Catalog::default());
         if let Some(url) = url {
             let mut connection = database::open_for_reading(url)?;
-            catalog = database::freeze(&mut connection)?;
-            let omissions = catalog.warnings.iter().chain(&catalog.usual_omissions);
+            catalog = database::begin_consistent_read(&mut connection)?;
+            let omissions = catalog.warnings.iter().chain(&catalog.minor_omissions);
             catalog.statements.extend(omissions.map(|words| Statement::new(Statement::OMISSION, words, "")));
             check_definitions(catalog.statements.len() as u64)?;
             self.warnings.append(&mut catalog.warnings);
@@ -165,12 +171,12 @@ impl Dump<'_> {
         connection.read_table(catalog, table, |values| {
             let row = encode(&values);
             if row.len() > MAX_ROW_BYTES {
-                let (row, limit) = (table.row_in_words(&values), MAX_ROW_BYTES >> 20);
+                let (row, limit) = (table.describe_row(&values), MAX_ROW_BYTES >> 20);
                 return Err(SiteError::TooLarge
                     .because(format!("table {}, row {row} is over the limit of {limit} MiB", table.name)));
             }
             self.about.row_bytes += row.len() as u64;
-            sorter.push(&order_of(&values, &key), &row)
+            sorter.push(&sort_key(&values, &key), &row)
         })?;
         let mut rows = RowWriter::new();
         sorter.finish()?.try_for_each(|row| rows.push(&row?.1, lane))?;

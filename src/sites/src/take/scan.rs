@@ -18,7 +18,7 @@ use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::{self, IoContext, Lane};
 
 use crate::snapshot::runs::EntryWriter;
-use crate::snapshot::{About, Entry, EntryKind, HASH};
+use crate::snapshot::{Entry, EntryKind, HASH, SnapshotInfo};
 
 const MAX_WARNINGS: usize = 100;
 
@@ -30,7 +30,7 @@ pub(crate) struct Scan<'a> {
     /// The first name of each file that has several.
     first_names: HashMap<(u64, u64), ByteBuf>,
     /// Its counts of entries and files.
-    pub about: About,
+    pub about: SnapshotInfo,
     pub warnings: Vec<String>,
 }
 
@@ -40,7 +40,13 @@ fn modified(metadata: &Metadata) -> Time {
 
 impl<'a> Scan<'a> {
     pub fn new(folder: &'a Path, left_out: &'a [(PathBuf, Option<&'static str>)]) -> Self {
-        Self { folder, left_out, first_names: HashMap::new(), about: About::default(), warnings: Vec::new() }
+        Self {
+            folder,
+            left_out,
+            first_names: HashMap::new(),
+            about: SnapshotInfo::default(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn run(&mut self, lane: &mut Lane, observer: &dyn Observer) -> Result<List> {
@@ -97,7 +103,7 @@ impl<'a> Scan<'a> {
         let inside = path.strip_prefix(self.folder).unwrap_or(path).as_os_str().as_bytes();
         let mut entry = Entry {
             path: ByteBuf::from(if inside.is_empty() { b"." } else { inside }),
-            is: EntryKind::Directory,
+            kind: EntryKind::Directory,
             mode: metadata.mode() & 0o7777,
             modified: modified(&metadata),
             size: 0,
@@ -111,9 +117,10 @@ impl<'a> Scan<'a> {
             if !path.canonicalize().is_ok_and(|real| real.starts_with(self.folder)) && path.exists() {
                 self.warn(path, "is a link that leads out of the folder; what it leads to is not stored");
             }
-            (entry.is, entry.target) = (EntryKind::Symlink, Some(target.into_os_string().into_vec().into()));
+            (entry.kind, entry.target) =
+                (EntryKind::Symlink, Some(target.into_os_string().into_vec().into()));
         } else if let Some(first) = self.first_names.get(&identity) {
-            (entry.is, entry.target) = (EntryKind::Hardlink, Some(first.clone()));
+            (entry.kind, entry.target) = (EntryKind::Hardlink, Some(first.clone()));
         } else if metadata.is_file() {
             self.store_content(path, &mut entry, lane)?;
             self.first_names.extend((metadata.nlink() > 1).then(|| (identity, entry.path.clone())));
@@ -138,7 +145,7 @@ impl<'a> Scan<'a> {
         if modified(&input.metadata().context("read", path)?) != entry.modified {
             self.warn(path, "changed while it was read, and may be stored in a mixed state");
         }
-        (entry.is, entry.size, entry.content, entry.sha256) =
+        (entry.kind, entry.size, entry.content, entry.sha256) =
             (EntryKind::File, size, Some(cid), Some(hasher.finish()));
         self.about.files += 1;
         self.about.file_bytes += size;

@@ -53,7 +53,7 @@ impl Element {
         self.with_bytes(name, value.to_string().as_bytes())
     }
 
-    pub fn with_any(self, name: &'static str, value: Option<impl Display>) -> Self {
+    pub fn with_optional(self, name: &'static str, value: Option<impl Display>) -> Self {
         value.into_iter().fold(self, |element, value| element.with(name, value))
     }
 
@@ -61,7 +61,7 @@ impl Element {
         Self { text: percent_encode(text, IN_TEXT).to_string(), ..self }
     }
 
-    pub fn holding(mut self, children: impl IntoIterator<Item = Self>) -> Self {
+    pub fn with_children(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
         self
     }
@@ -93,7 +93,7 @@ impl Element {
     }
 
     /// Serialises it with its checksum and a line feed.
-    pub fn sealed(mut self, layout: Layout) -> String {
+    pub fn with_checksum(mut self, layout: Layout) -> String {
         self.attributes.push((CHECK.into(), self.checksum()));
         let mut text = String::new();
         self.push_to(&mut text, layout);
@@ -101,7 +101,7 @@ impl Element {
     }
 
     /// Removes the checksum attribute. `None` if that does not match.
-    pub fn unsealed(mut self) -> Option<Self> {
+    pub fn verified(mut self) -> Option<Self> {
         let (_, check) = self.attributes.remove(self.attributes.iter().position(|(name, _)| name == CHECK)?);
         // A fuzzer could never get past a checksum.
         (cfg!(fuzzing) || check == self.checksum()).then_some(self)

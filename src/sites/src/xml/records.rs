@@ -4,8 +4,8 @@ use data_encoding::BASE64;
 use warchain_store::Cid;
 
 use super::element::Element;
-use crate::snapshot::{About, Entry, EntryKind, Recorded, SourceDatabase};
-use crate::sql::schema::{Column, ForeignKey, Index, IndexPart, Initial, Statement, Table};
+use crate::snapshot::{Entry, EntryKind, RecordedTable, SnapshotInfo, SourceDatabase};
+use crate::sql::schema::{Column, ColumnDefault, ForeignKey, Index, IndexPart, Statement, Table};
 use crate::sql::value::Value;
 
 pub(crate) const FORMAT: u64 = 1;
@@ -16,7 +16,7 @@ const MAX_PIECE_BYTES: usize = 3 << 20;
 
 pub(crate) struct Metadata {
     pub root: Cid,
-    pub about: About,
+    pub about: SnapshotInfo,
     pub statements: u64,
 }
 
@@ -24,10 +24,10 @@ pub(crate) fn of_metadata(Metadata { root, about, statements }: &Metadata) -> El
     let database = about.database.as_ref();
     (Element::new("metadata").with("format", FORMAT).with("root", root).with("taken", about.taken))
         .with("system", &about.system)
-        .with_any("folder", about.folder.as_ref())
-        .with_any("vendor", database.map(|it| &it.vendor))
-        .with_any("version", database.map(|it| &it.version))
-        .with_any("database", database.map(|it| &it.name))
+        .with_optional("folder", about.folder.as_ref())
+        .with_optional("vendor", database.map(|it| &it.vendor))
+        .with_optional("version", database.map(|it| &it.version))
+        .with_optional("database", database.map(|it| &it.name))
         .with("entries", about.entries)
         .with("files", about.files)
         .with("file-bytes", about.file_bytes)
@@ -45,7 +45,7 @@ pub(crate) fn to_metadata(it: &Element) -> Option<Metadata> {
             name: it.get("database")?,
         })
     };
-    let about = About {
+    let about = SnapshotInfo {
         taken: it.get("taken")?,
         system: it.get("system")?,
         folder: it.get("folder"),
@@ -61,18 +61,18 @@ pub(crate) fn to_metadata(it: &Element) -> Option<Metadata> {
 }
 
 pub(crate) fn of_entry(entry: &Entry) -> Element {
-    let element = (Element::new(entry.is.name()).with_bytes("path", &entry.path))
-        .with("mode", entry.shown_mode())
+    let element = (Element::new(entry.kind.name()).with_bytes("path", &entry.path))
+        .with("mode", entry.display_mode())
         .with("modified", entry.modified)
-        .with_any("size", (entry.is == EntryKind::File).then_some(entry.size))
-        .with_any("sha256", entry.sha256);
+        .with_optional("size", (entry.kind == EntryKind::File).then_some(entry.size))
+        .with_optional("sha256", entry.sha256);
     entry.target.iter().fold(element, |element, target| element.with_bytes("target", target))
 }
 
 pub(crate) fn to_entry(it: &Element) -> Option<Entry> {
     Some(Entry {
         path: it.bytes("path")?.into(),
-        is: EntryKind::ALL.into_iter().find(|kind| kind.name() == it.name)?,
+        kind: EntryKind::ALL.into_iter().find(|kind| kind.name() == it.name)?,
         mode: u32::from_str_radix(&it.get::<String>("mode")?, 8).ok()?,
         modified: it.get("modified")?,
         size: it.get("size").unwrap_or(0),
@@ -82,39 +82,39 @@ pub(crate) fn to_entry(it: &Element) -> Option<Entry> {
     })
 }
 
-pub(crate) fn of_table(Recorded { definition: table, rows, sum }: &Recorded) -> Element {
+pub(crate) fn of_table(RecordedTable { definition: table, rows, sum }: &RecordedTable) -> Element {
     let index = |it: &Index| {
         let part = |it: &IndexPart| {
             Element::new("part")
                 .with("column", &it.column)
-                .with_any("descending", it.descending.then_some(true))
+                .with_optional("descending", it.descending.then_some(true))
         };
         Element::new("index")
             .with("name", &it.name)
             .with("unique", it.unique)
-            .holding(it.parts.iter().map(part))
+            .with_children(it.parts.iter().map(part))
     };
     let foreign_key = |it: &ForeignKey| {
         (Element::new("foreign-key").with("name", &it.name).with("parent", &it.parent))
             .with("on-update", &it.on_update)
             .with("on-delete", &it.on_delete)
-            .holding(
+            .with_children(
                 it.columns
                     .iter()
                     .map(|(own, theirs)| Element::new("pair").with("column", own).with("references", theirs)),
             )
     };
-    (Element::new("table").with("name", &table.name).with_any("schema", table.schema.as_ref()))
+    (Element::new("table").with("name", &table.name).with_optional("schema", table.schema.as_ref()))
         .with("rows", rows)
         .with("sum", sum)
-        .holding(table.columns.iter().map(of_column))
-        .holding(table.primary_key.iter().map(|it| Element::new("key").with("column", it)))
-        .holding(table.indexes.iter().map(index))
-        .holding(table.foreign_keys.iter().map(foreign_key))
-        .holding(table.extras.iter().map(|it| Element::new("extra").with("what", it)))
+        .with_children(table.columns.iter().map(of_column))
+        .with_children(table.primary_key.iter().map(|it| Element::new("key").with("column", it)))
+        .with_children(table.indexes.iter().map(index))
+        .with_children(table.foreign_keys.iter().map(foreign_key))
+        .with_children(table.extras.iter().map(|it| Element::new("extra").with("what", it)))
 }
 
-pub(crate) fn to_table(it: &Element) -> Option<Recorded> {
+pub(crate) fn to_table(it: &Element) -> Option<RecordedTable> {
     let part = |it: &Element| {
         Some(IndexPart { column: it.get("column")?, descending: it.get("descending").unwrap_or(false) })
     };
@@ -139,20 +139,20 @@ pub(crate) fn to_table(it: &Element) -> Option<Recorded> {
         foreign_keys: it.all("foreign-key", foreign_key)?,
         extras: it.all("extra", |it| it.get("what"))?,
     };
-    Some(Recorded { definition, rows: it.get("rows")?, sum: it.get("sum")? })
+    Some(RecordedTable { definition, rows: it.get("rows")?, sum: it.get("sum")? })
 }
 
 fn of_column(column: &Column) -> Element {
     let element = (Element::new("column").with("name", &column.name).with("type", column.sql_type))
         .with("source-type", &column.source_type)
         .with("nullable", column.nullable)
-        .with_any("next", column.next)
-        .with_any("generated", column.generated.then_some(true));
+        .with_optional("next", column.next)
+        .with_optional("generated", column.generated.then_some(true));
     match &column.default {
         None => element,
-        Some(Initial::Value(text)) => element.with("default", text),
-        Some(Initial::Now) => element.with("default-now", true),
-        Some(Initial::Expression(text)) => element.with("default-expression", text),
+        Some(ColumnDefault::Value(text)) => element.with("default", text),
+        Some(ColumnDefault::Now) => element.with("default-now", true),
+        Some(ColumnDefault::Expression(text)) => element.with("default-expression", text),
     }
 }
 
@@ -162,16 +162,19 @@ fn to_column(it: &Element) -> Option<Column> {
         sql_type: it.get("type")?,
         source_type: it.get("source-type")?,
         nullable: it.get("nullable")?,
-        default: (it.get("default").map(Initial::Value))
-            .or(it.get("default-expression").map(Initial::Expression))
-            .or(it.bytes("default-now").map(|_| Initial::Now)),
+        default: (it.get("default").map(ColumnDefault::Value))
+            .or(it.get("default-expression").map(ColumnDefault::Expression))
+            .or(it.bytes("default-now").map(|_| ColumnDefault::Now)),
         next: it.get("next"),
         generated: it.get("generated").unwrap_or(false),
     })
 }
 
 pub(crate) fn of_statement(it: &Statement) -> Element {
-    Element::new("statement").with("makes", &it.makes).with("name", &it.name).with_text(it.sql.as_bytes())
+    Element::new("statement")
+        .with("makes", &it.object_type)
+        .with("name", &it.name)
+        .with_text(it.sql.as_bytes())
 }
 
 pub(crate) fn to_statement(it: &Element) -> Option<Statement> {
@@ -196,7 +199,7 @@ pub(crate) fn of_row(table: &str, values: &[Value]) -> Element {
             Value::Bytes(bytes) => ("b", Some(bytes).filter(|it| !it.is_empty())),
         };
         let Some(bytes) = bytes else {
-            row.children.push(Element::new(name).with_text(&value.spelled()));
+            row.children.push(Element::new(name).with_text(&value.to_bytes()));
             continue;
         };
         for (place, piece) in bytes.chunks(MAX_PIECE_BYTES).enumerate() {

@@ -24,13 +24,15 @@ pub fn write(snapshot: &Snapshot, output: &mut dyn Write, observer: &dyn Observe
     let (mut put, mut warnings) =
         (|text: &str| output.write_all(text.as_bytes()).map_err(Error::from_stream), Vec::new());
     let metadata = Metadata { root: *root, about: about.clone(), statements: contents.statements.count };
-    let (metadata, tables) = (records::of_metadata(&metadata).sealed(Layout::OneLine), snapshot.tables()?);
+    let (metadata, tables) =
+        (records::of_metadata(&metadata).with_checksum(Layout::OneLine), snapshot.tables()?);
     let mut definitions = String::new();
     for table in &tables {
-        definitions += &records::of_table(&table.into()).sealed(Layout::ChildOnEachLine);
+        definitions += &records::of_table(&table.into()).with_checksum(Layout::ChildOnEachLine);
     }
-    definitions
-        .extend(snapshot.statements()?.iter().map(|it| records::of_statement(it).sealed(Layout::OneLine)));
+    definitions.extend(
+        snapshot.statements()?.iter().map(|it| records::of_statement(it).with_checksum(Layout::OneLine)),
+    );
 
     [START, &metadata, "<files>\n"].into_iter().try_for_each(&mut put)?;
     for (done, entry) in (0..).zip(runs::items(store, contents.entries, runs::read_entries)) {
@@ -43,7 +45,8 @@ pub fn write(snapshot: &Snapshot, output: &mut dyn Write, observer: &dyn Observe
     });
     for (done, (table, row)) in (0..).zip(rows) {
         observer.count("exporting rows", done, about.rows);
-        put(&records::of_row(&table.name, &decode(&row?, table.columns.len())?).sealed(Layout::OneLine))?;
+        put(&records::of_row(&table.name, &decode(&row?, table.columns.len())?)
+            .with_checksum(Layout::OneLine))?;
     }
     ["</database>\n<copy>\n", &metadata, &definitions, "</copy>\n</site>\n"]
         .into_iter()
@@ -53,9 +56,9 @@ pub fn write(snapshot: &Snapshot, output: &mut dyn Write, observer: &dyn Observe
 
 fn write_entry(store: &Store, entry: &Entry, put: Put) -> Result<Option<String>> {
     let Some(content) = entry.content else {
-        return put(&records::of_entry(entry).sealed(Layout::OneLine)).map(|()| None);
+        return put(&records::of_entry(entry).with_checksum(Layout::OneLine)).map(|()| None);
     };
-    put(&records::of_entry(entry).sealed(Layout::StartTag))?;
+    put(&records::of_entry(entry).with_checksum(Layout::StartTag))?;
     let mut write_content = || {
         let (mut file, mut line) = (FileReader::open(store, &content)?, Vec::new());
         while (&mut file).take(LINE_BYTES).read_to_end(&mut line).map_err(Error::from_stream)? > 0 {
@@ -66,7 +69,7 @@ fn write_entry(store: &Store, entry: &Entry, put: Put) -> Result<Option<String>>
     };
     let warning = match write_content() {
         Err(error) if error.is_withheld() => {
-            Some(format!("file {} is exported without its content: {error}", entry.shown_path()))
+            Some(format!("file {} is exported without its content: {error}", entry.display_path()))
         }
         written => written.map(|()| None)?,
     };

@@ -14,14 +14,14 @@ use url::Url;
 use warchain_common::ip_address::is_public;
 use warchain_common::{Code, Result};
 
-use crate::{Cause, CrawlError, Failure, Job};
+use crate::{CrawlError, CrawlProblem, FetchFailure, Job};
 
 /// How often a blocked read checks whether the crawl is stopping.
 const POLL: Duration = Duration::from_millis(200);
 /// A response may take the job's timeout plus one second for this many bytes, up to the factor below.
 const SLOWEST_BYTES_PER_SECOND: u64 = 16 << 10;
-const MOST_PATIENCES: u32 = 60;
-const LONGEST_DIAL: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT_FACTOR: u32 = 60;
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 const MAX_DIALS: usize = 4;
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -29,22 +29,22 @@ pub(super) struct Dialler {
     tls: Arc<ClientConfig>,
     allow_private: bool,
     allowed: Vec<IpAddr>,
-    patience: Duration,
+    timeout: Duration,
     is_stopping: Arc<AtomicBool>,
 }
 
 /// A socket that times out if the host is silent or too slow.
-struct Timed {
+struct TimeoutSocket {
     socket: TcpStream,
-    patience: Duration,
+    timeout: Duration,
     since: Instant,
     bytes: u64,
     is_stopping: Arc<AtomicBool>,
 }
 
 enum Stream {
-    Plain(Timed),
-    Tls(Box<StreamOwned<ClientConnection, Timed>>),
+    Plain(TimeoutSocket),
+    Tls(Box<StreamOwned<ClientConnection, TimeoutSocket>>),
 }
 
 pub(super) struct Connection {
@@ -71,42 +71,47 @@ impl Dialler {
             builder.with_safe_default_protocol_versions().map_err(|it| CrawlError::TlsSetup.because(it))?;
         let tls = builder.with_root_certificates(roots).with_no_client_auth().into();
         let allowed = job.allow_addresses.iter().map(IpAddr::to_canonical).collect();
-        Ok(Self { tls, allow_private: job.allow_private, allowed, patience: job.patience, is_stopping })
+        Ok(Self { tls, allow_private: job.allow_private, allowed, timeout: job.patience, is_stopping })
     }
 
     /// The allowed addresses of a URL's host. Exactly these are dialled, so DNS rebinding cannot get past the check.
-    pub fn addresses_of(&self, url: &Url) -> Result<Vec<SocketAddr>, Failure> {
-        let unknown =
-            |cause| Failure::Passing(Cause::Unreachable, format!("its host cannot be looked up: {cause}"));
+    pub fn addresses_of(&self, url: &Url) -> Result<Vec<SocketAddr>, FetchFailure> {
+        let unknown = |cause| {
+            FetchFailure::Transient(
+                CrawlProblem::Unreachable,
+                format!("its host cannot be looked up: {cause}"),
+            )
+        };
         let (addresses, is_allowed) = (url.socket_addrs(|| None).map_err(unknown)?, |ip: IpAddr| {
             self.allow_private || is_public(ip) || self.allowed.contains(&ip.to_canonical())
         });
         match addresses.iter().partition::<Vec<SocketAddr>, _>(|address| is_allowed(address.ip())) {
-            (allowed, refused) if allowed.is_empty() && !refused.is_empty() => Err(Failure::Final(
-                Cause::Private,
+            (allowed, refused) if allowed.is_empty() && !refused.is_empty() => Err(FetchFailure::Permanent(
+                CrawlProblem::Private,
                 format!("it leads to the private address {}; --allow-private permits that", refused[0].ip()),
             )),
             (allowed, _) => Ok(allowed),
         }
     }
 
-    pub fn connect(&self, url: &Url) -> Result<Connection, Failure> {
+    pub fn connect(&self, url: &Url) -> Result<Connection, FetchFailure> {
         let mut dialled = Err(io::Error::other("its host has no address"));
         for address in self.addresses_of(url)?.iter().take(MAX_DIALS) {
             dialled =
-                dialled.or_else(|_| TcpStream::connect_timeout(address, self.patience.min(LONGEST_DIAL)));
+                dialled.or_else(|_| TcpStream::connect_timeout(address, self.timeout.min(MAX_CONNECT_TIME)));
         }
         dialled
             .and_then(|socket| self.wrap(socket, url))
-            .map_err(|it| Failure::Passing(Cause::Unreachable, format!("cannot connect: {it}")))
+            .map_err(|it| FetchFailure::Transient(CrawlProblem::Unreachable, format!("cannot connect: {it}")))
     }
 
     fn wrap(&self, socket: TcpStream, url: &Url) -> io::Result<Connection> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(POLL))?;
-        socket.set_write_timeout(Some(self.patience))?;
+        socket.set_write_timeout(Some(self.timeout))?;
         let (address, is_stopping) = (socket.peer_addr()?.ip(), self.is_stopping.clone());
-        let timed = Timed { socket, patience: self.patience, since: Instant::now(), bytes: 0, is_stopping };
+        let timed =
+            TimeoutSocket { socket, timeout: self.timeout, since: Instant::now(), bytes: 0, is_stopping };
         let stream = if url.scheme() == "https" {
             let name = url
                 .domain()
@@ -129,7 +134,7 @@ impl Dialler {
 impl Connection {
     /// Sends a request, and starts the timeout for its response.
     pub fn send(&mut self, request: &[u8]) -> io::Result<&mut impl io::BufRead> {
-        let restart = |timed: &mut Timed| (timed.since, timed.bytes) = (Instant::now(), 0);
+        let restart = |timed: &mut TimeoutSocket| (timed.since, timed.bytes) = (Instant::now(), 0);
         match self.stream.get_mut() {
             Stream::Plain(timed) => {
                 restart(timed);
@@ -144,7 +149,7 @@ impl Connection {
     }
 
     /// Bytes after a response would be read as the start of the next one.
-    pub fn has_surplus(&self) -> bool {
+    pub fn has_unread_bytes(&self) -> bool {
         !self.stream.buffer().is_empty()
     }
 }
@@ -170,16 +175,16 @@ impl Read for Stream {
     }
 }
 
-impl Read for Timed {
+impl Read for TimeoutSocket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (start, timed_out) = (Instant::now(), |reason| Err(io::Error::new(ErrorKind::TimedOut, reason)));
-        let allowed = (self.patience + Duration::from_secs(self.bytes / SLOWEST_BYTES_PER_SECOND))
-            .min(self.patience * MOST_PATIENCES);
+        let allowed = (self.timeout + Duration::from_secs(self.bytes / SLOWEST_BYTES_PER_SECOND))
+            .min(self.timeout * MAX_TIMEOUT_FACTOR);
         loop {
             if self.is_stopping.load(Relaxed) {
                 return Err(io::Error::other("the crawl is stopping"));
-            } else if start.elapsed() > self.patience || (self.bytes == 0 && self.since.elapsed() > allowed) {
-                return timed_out(format!("it was silent for {:?}", self.patience));
+            } else if start.elapsed() > self.timeout || (self.bytes == 0 && self.since.elapsed() > allowed) {
+                return timed_out(format!("it was silent for {:?}", self.timeout));
             } else if self.since.elapsed() > allowed {
                 return timed_out(format!("it was too slow, with {} bytes in {allowed:?}", self.bytes));
             }
@@ -191,7 +196,7 @@ impl Read for Timed {
     }
 }
 
-impl Write for Timed {
+impl Write for TimeoutSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.socket.write(bytes)
     }

@@ -14,29 +14,31 @@ use url::{Origin, Position, Url};
 use warchain_common::{Code, Result, Time};
 
 use self::connection::{Connection, Dialler};
-use self::response::Halt;
-use super::Cut;
+use self::response::ReadError;
+use super::Truncation;
 use crate::link::host_of;
-use crate::{Answer, Cause, CrawlError, Failure, Fetcher, Job, Payload, Request};
+use crate::{
+    CrawlError, CrawlProblem, FetchFailure, FetchRequest, FetchResponse, Fetcher, Job, PayloadBuffer,
+};
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
-pub(crate) struct Web {
+pub(crate) struct HttpClient {
     dialler: Dialler,
-    usual_headers: String,
+    common_headers: String,
     idle: Mutex<VecDeque<(Origin, Connection)>>,
     is_stopping: Arc<AtomicBool>,
 }
 
-impl Web {
+impl HttpClient {
     pub fn new(job: &Job, is_stopping: Arc<AtomicBool>) -> Result<Self> {
         // Uncompressed bodies deduplicate against other versions of the page.
-        let mut usual_headers =
+        let mut common_headers =
             format!("User-Agent: {}\r\nAccept: */*\r\nAccept-Encoding: identity\r\n", job.user_agent);
-        usual_headers.extend(job.language.iter().map(|it| format!("Accept-Language: {it}\r\n")));
+        common_headers.extend(job.language.iter().map(|it| format!("Accept-Language: {it}\r\n")));
         Ok(Self {
             dialler: Dialler::new(job, is_stopping.clone())?,
-            usual_headers,
+            common_headers,
             idle: Mutex::default(),
             is_stopping,
         })
@@ -44,18 +46,18 @@ impl Web {
 
     pub fn require_allowed(&self, url: &Url) -> Result<()> {
         match self.dialler.addresses_of(url) {
-            Err(Failure::Final(_, reason)) => {
+            Err(FetchFailure::Permanent(_, reason)) => {
                 Err(CrawlError::PrivateSeed.because(format!("cannot crawl {url}: {reason}")))
             }
             _ => Ok(()),
         }
     }
 
-    fn message(&self, Request { url, cookie, referrer, .. }: &Request) -> Vec<u8> {
+    fn message(&self, FetchRequest { url, cookie, referrer, .. }: &FetchRequest) -> Vec<u8> {
         let own = [("Referer", *referrer), ("Cookie", *cookie)]
             .map(|(name, value)| value.map(|it| format!("{name}: {it}\r\n")));
         let (target, own) = (&url[Position::BeforePath..], String::from_iter(own.into_iter().flatten()));
-        format!("GET {target} HTTP/1.1\r\nHost: {}\r\n{}{own}\r\n", host_of(url), self.usual_headers)
+        format!("GET {target} HTTP/1.1\r\nHost: {}\r\n{}{own}\r\n", host_of(url), self.common_headers)
             .into_bytes()
     }
 
@@ -72,20 +74,24 @@ impl Web {
         }
     }
 
-    fn failure(&self, error: &io::Error) -> Failure {
+    fn failure(&self, error: &io::Error) -> FetchFailure {
         match error.kind() {
-            _ if self.is_stopping.load(Relaxed) => Failure::Stopped,
-            ErrorKind::TimedOut => Failure::Passing(Cause::Slow, error.to_string()),
+            _ if self.is_stopping.load(Relaxed) => FetchFailure::Stopped,
+            ErrorKind::TimedOut => FetchFailure::Transient(CrawlProblem::Slow, error.to_string()),
             // TLS reports a bad certificate in this way too.
-            ErrorKind::InvalidData => Failure::Final(Cause::Unreachable, error.to_string()),
-            _ => Failure::Passing(Cause::Unreachable, error.to_string()),
+            ErrorKind::InvalidData => FetchFailure::Permanent(CrawlProblem::Unreachable, error.to_string()),
+            _ => FetchFailure::Transient(CrawlProblem::Unreachable, error.to_string()),
         }
     }
 }
 
-impl Fetcher for Web {
-    fn fetch(&self, request: &Request, mut payload: Payload) -> Result<Answer, Failure> {
-        let (origin, message, limit) = (request.url.origin(), self.message(request), payload.room);
+impl Fetcher for HttpClient {
+    fn fetch(
+        &self,
+        request: &FetchRequest,
+        mut payload: PayloadBuffer,
+    ) -> Result<FetchResponse, FetchFailure> {
+        let (origin, message, limit) = (request.url.origin(), self.message(request), payload.remaining_bytes);
         let mut idle = self.take_idle(&origin);
         let (connection, time, head, ending) = loop {
             let is_reused = idle.is_some();
@@ -103,28 +109,32 @@ impl Fetcher for Web {
             }
         };
         let address = Some(connection.address);
-        let cut = match ending {
-            Ok(true) if !connection.has_surplus() => {
+        let truncation = match ending {
+            Ok(true) if !connection.has_unread_bytes() => {
                 self.keep_idle(origin, connection);
                 None
             }
             Ok(_) => None,
-            Err(Halt::Disk(error)) => return Err(error.into()),
-            Err(Halt::Full) => Some(Cut::at_limit(limit)),
-            Err(Halt::Connection(error)) => Some(match self.failure(&error) {
-                Failure::Passing(Cause::Slow, reason) => Cut { kind: Cut::BY_TIME, reason },
-                Failure::Passing(_, reason) | Failure::Final(_, reason) => Cut { kind: Cut::BY_HOST, reason },
+            Err(ReadError::Disk(error)) => return Err(error.into()),
+            Err(ReadError::Full) => Some(Truncation::at_limit(limit)),
+            Err(ReadError::Connection(error)) => Some(match self.failure(&error) {
+                FetchFailure::Transient(CrawlProblem::Slow, reason) => {
+                    Truncation { kind: Truncation::BY_TIME, reason }
+                }
+                FetchFailure::Transient(_, reason) | FetchFailure::Permanent(_, reason) => {
+                    Truncation { kind: Truncation::BY_DISCONNECT, reason }
+                }
                 stopped => return Err(stopped),
             }),
         };
         let media_type = head.1.fields.all("Content-Type").last().map(Into::into);
-        Ok(Answer {
+        Ok(FetchResponse {
             address,
             request: Some(message),
             head: Some(head),
             media_type,
-            cut,
-            ..payload.into_answer(time)?
+            truncation,
+            ..payload.into_response(time)?
         })
     }
 }
@@ -132,6 +142,6 @@ impl Fetcher for Web {
 /// Parses arbitrary bytes as an HTTP response, for the fuzzer.
 pub fn fuzz(mut data: &[u8]) {
     if let Ok((_, http)) = response::read_head(&mut data) {
-        _ = response::read_payload(&mut data, &http, &mut Payload::new(&std::env::temp_dir(), 4096));
+        _ = response::read_payload(&mut data, &http, &mut PayloadBuffer::new(&std::env::temp_dir(), 4096));
     }
 }

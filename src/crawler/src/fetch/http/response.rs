@@ -6,19 +6,19 @@ use bytes::Bytes;
 use warchain_common::Error;
 use warchain_formats::warc::{Http, MAX_HEAD_BYTES};
 
-use crate::Payload;
+use crate::PayloadBuffer;
 
 const MAX_INTERIM_HEADS: usize = 8;
 const MAX_LINE_BYTES: u64 = 4096;
 
 /// Why a payload ended early.
-pub(super) enum Halt {
+pub(super) enum ReadError {
     Full,
     Connection(io::Error),
     Disk(Error),
 }
 
-impl From<io::Error> for Halt {
+impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         Self::Connection(error)
     }
@@ -65,8 +65,8 @@ pub(super) fn read_head(input: &mut impl BufRead) -> io::Result<(Bytes, Http)> {
 pub(super) fn read_payload(
     input: &mut impl BufRead,
     http: &Http,
-    payload: &mut Payload,
-) -> Result<bool, Halt> {
+    payload: &mut PayloadBuffer,
+) -> Result<bool, ReadError> {
     let (fields, lengths) = (&http.fields, http.fields.list("Content-Length"));
     let length =
         lengths.first().filter(|first| lengths.iter().all(|it| it == *first)).and_then(|it| it.parse().ok());
@@ -79,11 +79,11 @@ pub(super) fn read_payload(
     Ok(fields.first_line().starts_with("HTTP/1.1") && !fields.list("Connection").contains(&"close".into()))
 }
 
-fn keep(bytes: &[u8], payload: &mut Payload) -> Result<(), Halt> {
-    if payload.push(bytes).map_err(Halt::Disk)? { Ok(()) } else { Err(Halt::Full) }
+fn keep(bytes: &[u8], payload: &mut PayloadBuffer) -> Result<(), ReadError> {
+    if payload.push(bytes).map_err(ReadError::Disk)? { Ok(()) } else { Err(ReadError::Full) }
 }
 
-fn copy(mut input: impl BufRead, payload: &mut Payload) -> Result<u64, Halt> {
+fn copy(mut input: impl BufRead, payload: &mut PayloadBuffer) -> Result<u64, ReadError> {
     let mut copied = 0;
     while let bytes @ [_, ..] = input.fill_buf()? {
         let length = bytes.len();
@@ -94,18 +94,18 @@ fn copy(mut input: impl BufRead, payload: &mut Payload) -> Result<u64, Halt> {
     Ok(copied)
 }
 
-fn copy_exactly(input: &mut impl BufRead, length: u64, payload: &mut Payload) -> Result<(), Halt> {
+fn copy_exactly(input: &mut impl BufRead, length: u64, payload: &mut PayloadBuffer) -> Result<(), ReadError> {
     if copy(input.take(length), payload)? == length { Ok(()) } else { Err(hung_up().into()) }
 }
 
-fn copy_line(input: &mut impl BufRead, payload: &mut Payload) -> Result<String, Halt> {
+fn copy_line(input: &mut impl BufRead, payload: &mut PayloadBuffer) -> Result<String, ReadError> {
     let mut line = Vec::new();
     let length = input.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
     keep(&line, payload)?;
     if length == 0 { Err(hung_up().into()) } else { Ok(String::from_utf8_lossy(&line).trim().to_owned()) }
 }
 
-fn copy_chunks(input: &mut impl BufRead, payload: &mut Payload) -> Result<(), Halt> {
+fn copy_chunks(input: &mut impl BufRead, payload: &mut PayloadBuffer) -> Result<(), ReadError> {
     loop {
         let line = copy_line(input, payload)?;
         match u64::from_str_radix(line.split(';').next().unwrap_or_default().trim(), 16) {
@@ -126,18 +126,18 @@ mod tests {
     use super::*;
 
     /// The payload, whether the connection lives on if the payload is whole, and what is left unread.
-    fn read(answer: &str) -> (String, Option<bool>, &str) {
-        let (folder, mut input) = (std::env::temp_dir(), answer.as_bytes());
-        let ((_, http), mut payload) = (read_head(&mut input).unwrap(), Payload::new(&folder, 40));
+    fn read(response: &str) -> (String, Option<bool>, &str) {
+        let (folder, mut input) = (std::env::temp_dir(), response.as_bytes());
+        let ((_, http), mut payload) = (read_head(&mut input).unwrap(), PayloadBuffer::new(&folder, 40));
         let is_reusable = read_payload(&mut input, &http, &mut payload).ok();
-        let bytes = payload.into_answer(warchain_common::Time(0)).unwrap().payload.read_at(0, 100).unwrap();
+        let bytes = payload.into_response(warchain_common::Time(0)).unwrap().payload.read_at(0, 100).unwrap();
         (String::from_utf8(bytes.into()).unwrap(), is_reusable, str::from_utf8(input).unwrap())
     }
 
     #[test]
     fn each_framing_ends_where_it_should() {
         let chunks = "2;x=y\r\nab\r\n0\r\nSum: 1\r\n\r\n";
-        for (answer, payload, is_reusable, rest) in [
+        for (response, payload, is_reusable, rest) in [
             ("HTTP/1.1 200 OK\r\nContent-Length: 2, 2\r\n\r\nabc", "ab", Some(true), "c"),
             ("\r\nHTTP/1.1 103 Hints\n\nHTTP/1.0 200\ncontent-length:1\n\nab", "a", Some(false), "b"),
             (
@@ -153,7 +153,7 @@ mod tests {
             ("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nabc", "abc", None, ""),
             ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nplain\nz", "plain\n", None, "z"),
         ] {
-            assert_eq!(read(answer), (payload.into(), is_reusable, rest), "{answer}");
+            assert_eq!(read(response), (payload.into(), is_reusable, rest), "{response}");
         }
     }
 
@@ -161,14 +161,14 @@ mod tests {
     fn a_head_that_is_none_or_has_no_end_is_refused() {
         let (endless, interim) =
             (format!("HTTP/1.1 200 OK\n{}", "A: b\n".repeat(60_000)), "HTTP/1.1 100 Go\n\n".repeat(9));
-        for (answer, cause) in [
+        for (response, cause) in [
             ("SSH-2.0\r\n", "not HTTP"),
             ("HTTP/1.1 OK\n\n", "no status"),
             ("HTTP/1.1 200", "hung up"),
             (&endless, "256 KiB"),
             (&interim, "without end"),
         ] {
-            assert!(read_head(&mut answer.as_bytes()).unwrap_err().to_string().contains(cause), "{cause}");
+            assert!(read_head(&mut response.as_bytes()).unwrap_err().to_string().contains(cause), "{cause}");
         }
     }
 }

@@ -6,10 +6,10 @@ use super::queries::quote;
 use crate::database::Connection;
 
 /// Any of these makes a routine visible. If its source then cannot be read, it gets its own warning.
-const ROUTINE_RIGHTS: [&str; 4] = ["EXECUTE", "ALTER ROUTINE", "SHOW_ROUTINE", "SHOW CREATE ROUTINE"];
+const ROUTINE_PRIVILEGES: [&str; 4] = ["EXECUTE", "ALTER ROUTINE", "SHOW_ROUTINE", "SHOW CREATE ROUTINE"];
 
 /// A warning that names the missing privileges.
-pub(super) fn unseen(connection: &mut Connection) -> Result<Option<String>> {
+pub(super) fn missing_privileges(connection: &mut Connection) -> Result<Option<String>> {
     let (grants, database) = (connection.texts::<1>("SHOW GRANTS")?.concat(), quote(&connection.source.name));
     let on_all = || grants.iter().filter_map(|line| line.split_once(".* TO ")?.0.rsplit_once(" ON "));
     let held = String::from_iter(
@@ -27,9 +27,9 @@ pub(super) fn unseen(connection: &mut Connection) -> Result<Option<String>> {
             lacking.join(" and ")
         )));
     }
-    let sees_routines = ROUTINE_RIGHTS.iter().any(|it| held.contains(it))
+    let sees_routines = ROUTINE_PRIVILEGES.iter().any(|it| held.contains(it))
         || on_all().any(|(rights, on)| on == "*" && rights.contains("SELECT"))
-        || connection.attempt("SELECT 1 FROM mysql.proc LIMIT 0")?.is_none();
+        || connection.try_execute("SELECT 1 FROM mysql.proc LIMIT 0")?.is_none();
     let right =
         if connection.source.vendor == "mariadb" { "SELECT ON mysql.proc" } else { "SHOW_ROUTINE ON *.*" };
     Ok((!sees_routines).then(|| {

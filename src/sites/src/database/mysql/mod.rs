@@ -12,18 +12,18 @@ use warchain_common::{Code, Result};
 
 use self::programs::programs;
 use self::queries::{COLUMNS, FOREIGN_KEYS, INDEXES, TABLES, quote};
-use super::attempt::MYSQL_MODES;
+use super::try_execute::MYSQL_MODES;
 use super::{Catalog, Connection};
 use crate::SiteError;
 use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, Initial, Statement};
+use crate::sql::schema::{Column, ColumnDefault, Statement};
 use crate::sql::types::SqlType;
 
-static POSITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\n\) ENGINE=\S+) AUTO_INCREMENT=(\d+)"));
+static COUNTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\n\) ENGINE=\S+) AUTO_INCREMENT=(\d+)"));
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r" ON (DELETE|UPDATE) (CASCADE|RESTRICT|NO ACTION|SET NULL|SET DEFAULT)"));
 
-pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
+pub(super) fn init_session(connection: &mut Connection) -> Result<[String; 2]> {
     connection.execute(&format!(
         "SET @usual_collation = @@collation_connection; \
          {MYSQL_MODES}, foreign_key_checks = 0, sql_quote_show_create = 1, net_write_timeout = 3600, wait_timeout = 86400"
@@ -34,7 +34,7 @@ pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
         "show_gipk_in_create_table_and_information_schema = 1",
         "sql_generate_invisible_primary_key = 0",
     ] {
-        connection.attempt(&format!("SET SESSION {setting}"))?;
+        connection.try_execute(&format!("SET SESSION {setting}"))?;
     }
     match connection.first("SELECT VERSION(), DATABASE()")? {
         [_, name] if name.is_empty() => Err(SiteError::InvalidDatabaseUrl
@@ -44,14 +44,14 @@ pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
 }
 
 /// The databases on the server that the account can see.
-pub fn mysql_databases(connection: &mut Connection) -> Result<Vec<String>> {
+pub fn list_databases(connection: &mut Connection) -> Result<Vec<String>> {
     Ok(connection.texts::<1>("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?.concat())
 }
 
 /// Views and routines come first, since a session with locks may open nothing else.
-pub(super) fn freeze(connection: &mut Connection) -> Result<Catalog> {
+pub(super) fn begin_consistent_read(connection: &mut Connection) -> Result<Catalog> {
     let programs = programs(connection)?;
-    let warnings = [grants::unseen(connection)?, hold_still(connection)?];
+    let warnings = [grants::missing_privileges(connection)?, lock_or_begin(connection)?];
     let mut catalog = add_tables(connection, programs)?;
     catalog.warnings.extend(warnings.into_iter().flatten());
     Ok(catalog)
@@ -63,19 +63,19 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
 }
 
 /// Starts a consistent read. Tables without transactions need a lock for that, which blocks writers.
-fn hold_still(connection: &mut Connection) -> Result<Option<String>> {
+fn lock_or_begin(connection: &mut Connection) -> Result<Option<String>> {
     let mut tables = connection.texts::<3>(TABLES)?;
     tables.retain(|[_, kind, _]| kind != "VIEW");
     let mut warning = None;
-    if let Some([unsteady, ..]) =
+    if let Some([unlocked, ..]) =
         tables.iter().find(|[_, kind, has_transactions]| has_transactions == "NO" && kind != "SEQUENCE")
     {
         let locks = Vec::from_iter(tables.iter().map(|[name, ..]| format!("{} READ", quote(name))));
-        let Some(refusal) = connection.attempt(&format!("LOCK TABLES {}", locks.join(", ")))? else {
+        let Some(refusal) = connection.try_execute(&format!("LOCK TABLES {}", locks.join(", ")))? else {
             return Ok(None);
         };
         warning = Some(format!(
-            "table {unsteady} has no transactions and cannot be locked, so a write meanwhile may show in part; grant LOCK TABLES ({refusal})"
+            "table {unlocked} has no transactions and cannot be locked, so a write meanwhile may show in part; grant LOCK TABLES ({refusal})"
         ));
     }
     connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?;
@@ -117,11 +117,13 @@ fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catal
         let (extra, table) = (extra.to_lowercase(), catalog.table(&table));
         let default = match (has_no_default == "1", connection.source.vendor == "mariadb") {
             (true, _) => None,
-            (false, true) => Initial::of(&without_database(connection, &default)).map(without_backslashes),
-            (false, false) if extra.contains("default_generated") || default.starts_with("b'") => {
-                Initial::of(&default)
+            (false, true) => {
+                ColumnDefault::of(&without_database(connection, &default)).map(without_backslashes)
             }
-            (false, false) => Some(Initial::Value(default)),
+            (false, false) if extra.contains("default_generated") || default.starts_with("b'") => {
+                ColumnDefault::of(&default)
+            }
+            (false, false) => Some(ColumnDefault::Value(default)),
         };
         table.extras.extend(extra.contains("on update").then(|| format!("ON UPDATE of column {name}")));
         table.columns.push(Column {
@@ -159,11 +161,11 @@ fn without_database(connection: &Connection, sql: &str) -> String {
     sql.replace(&format!("nextval({}.", quote(&connection.source.name)), "nextval(")
 }
 
-fn without_backslashes(default: Initial) -> Initial {
-    let Initial::Value(text) = default else { return default };
+fn without_backslashes(default: ColumnDefault) -> ColumnDefault {
+    let ColumnDefault::Value(text) = default else { return default };
     let pieces =
         text.split("\\\\").map(|it| it.replace("\\n", "\n").replace("\\r", "\r").replace("\\0", "\0"));
-    Initial::Value(Vec::from_iter(pieces).join("\\"))
+    ColumnDefault::Value(Vec::from_iter(pieces).join("\\"))
 }
 
 /// Returns the table's statement and its next AUTO_INCREMENT value.
@@ -174,9 +176,11 @@ fn add_table(
     kind: &str,
 ) -> Result<(String, u64)> {
     let [_, sql] = connection.first(&format!("SHOW CREATE TABLE {}", quote(name)))?;
-    let next = POSITION.captures(&sql).and_then(|it| it[2].parse::<u64>().ok());
-    let sql = without_database(connection, &POSITION.replace(&sql, "$1"));
-    catalog.merging.extend(sql.to_lowercase().contains("\n) engine=mrg_myisam").then(|| name.to_owned()));
+    let next = COUNTER.captures(&sql).and_then(|it| it[2].parse::<u64>().ok());
+    let sql = without_database(connection, &COUNTER.replace(&sql, "$1"));
+    catalog
+        .merge_tables
+        .extend(sql.to_lowercase().contains("\n) engine=mrg_myisam").then(|| name.to_owned()));
     let has_checks = sql.replace(" CHECK (json_valid(", "").contains(" CHECK (");
     catalog.table(name).extras.extend(has_checks.then(|| "its CHECK constraints".into()));
     catalog.warnings.extend(
@@ -185,7 +189,7 @@ fn add_table(
     );
     catalog.statements.push(Statement::new(Statement::TABLE, name, &sql));
     let position = |next| format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(name));
-    catalog.statements.extend(next.map(|next| Statement::new(Statement::POSITION, name, position(next))));
+    catalog.statements.extend(next.map(|next| Statement::new(Statement::COUNTER, name, position(next))));
     Ok((sql, next.unwrap_or(1)))
 }
 
@@ -194,7 +198,7 @@ fn add_sequence(connection: &mut Connection, catalog: &mut Catalog, name: &str) 
     let [next] = connection.first(&format!("SELECT next_not_cached_value FROM {name}"))?;
     catalog.statements.push(Statement::new("sequence", name, sql));
     catalog.statements.push(Statement::new(
-        Statement::POSITION,
+        Statement::COUNTER,
         name,
         format!("SELECT SETVAL({name}, {next}, 0)"),
     ));

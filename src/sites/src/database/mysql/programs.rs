@@ -38,7 +38,7 @@ fn add_program(
     [account, usual_collation]: &[String; 2],
 ) -> Result<()> {
     let show = format!("SHOW CREATE {kind} {name}");
-    let refusal = connection.attempt(&show)?;
+    let refusal = connection.try_execute(&show)?;
     let row: [String; 6] = if refusal.is_none() { connection.first(&show)? } else { Default::default() };
     let (mode, zone, sql, collation) = match (kind, row) {
         ("view", [_, sql, _, collation, ..]) => (None, None, sql, collation),
@@ -53,7 +53,7 @@ fn add_program(
     let definer = DEFINER.find(&sql).map(|it| it.as_str().replace(['`', '"'], ""));
     if definer.is_some_and(|it| it != format!(" DEFINER={account}")) {
         catalog
-            .usual_omissions
+            .minor_omissions
             .push(format!("{kind} {name} has no DEFINER, so it gets the account that restores it"));
     }
     let further =

@@ -6,7 +6,7 @@ use regex_lite::{Captures, Regex};
 use warchain_common::text::pattern;
 
 use crate::sql::dialect::Dialect;
-use crate::sql::tokens::{Kind, Syntax, Token, edited, tokens};
+use crate::sql::tokens::{Syntax, Token, TokenKind, edited, tokens};
 
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:\\|x[89a-f][0-9a-f])"));
 
@@ -22,7 +22,7 @@ fn with_each_stray_byte(bytes: &[u8], spell: impl Fn(u8) -> String) -> String {
 /// Each string literal, and whether backslashes are escapes in it.
 fn texts(sql: &str) -> Vec<(Token<'_>, bool)> {
     let tokens = tokens(sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
-    let pairs = tokens.windows(2).filter(|pair| pair[1].kind == Kind::Text);
+    let pairs = tokens.windows(2).filter(|pair| pair[1].kind == TokenKind::Text);
     pairs.map(|pair| (pair[1], pair[0].is("E") && pair[0].end() == pair[1].start)).collect()
 }
 
@@ -39,7 +39,7 @@ pub(super) fn with_escapes(sql: &[u8]) -> String {
             continue;
         }
         let is_dollars = token.text.starts_with('$');
-        let width = if is_dollars { (bytes.len() - token.bare().len()) / 2 } else { 1 };
+        let width = if is_dollars { (bytes.len() - token.unquoted().len()) / 2 } else { 1 };
         let mut inside = Vec::new();
         for byte in &bytes[width..bytes.len() - width] {
             let is_doubled = (*byte == b'\\' && !has_escapes) || (*byte == b'\'' && is_dollars);

@@ -11,7 +11,7 @@ use warchain_common::{Code, Result};
 use super::{Catalog, Connection};
 use crate::SiteError;
 use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, Initial, Statement};
+use crate::sql::schema::{Column, ColumnDefault, Statement};
 use crate::sql::types::SqlType;
 
 /// Settings that decide how values are spelled, and timeouts that a long read would meet. With
@@ -25,11 +25,11 @@ const SESSION: &str = "SET client_encoding = 'UTF8'; SET DateStyle = ISO; SET In
 /// The encoding that accepts any bytes.
 pub(crate) const ANY_BYTES: &str = "SQL_ASCII";
 
-fn ask<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[String; N]>> {
+fn query_catalog<const N: usize>(connection: &mut Connection, query: &str) -> Result<Vec<[String; N]>> {
     connection.texts(&format!("{}{query}", include_str!("relations.sql")))
 }
 
-pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
+pub(super) fn init_session(connection: &mut Connection) -> Result<[String; 2]> {
     connection.execute(SESSION)?;
     // Such a database holds any bytes, and would refuse to send as UTF-8 those that are not.
     if connection.first("SHOW server_encoding")? == [ANY_BYTES] {
@@ -39,8 +39,8 @@ pub(super) fn greet(connection: &mut Connection) -> Result<[String; 2]> {
 }
 
 /// The locks come before the first query, which fixes what is seen: TRUNCATE and ALTER ignore snapshots.
-pub(super) fn freeze(connection: &mut Connection) -> Result<()> {
-    let tables = ask::<1>(connection, "SELECT quoted FROM tab ORDER BY oid")?.concat();
+pub(super) fn begin_consistent_read(connection: &mut Connection) -> Result<()> {
+    let tables = query_catalog::<1>(connection, "SELECT quoted FROM tab ORDER BY oid")?.concat();
     connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")?;
     if tables.is_empty() {
         Ok(())
@@ -55,19 +55,24 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     let mut catalog = Catalog::default();
     let tables = "SELECT label, nspname, relkind = 'r' AND relhassubclass, relid IS NOT NULL, clause \
         FROM tab LEFT JOIN config ON relid = tab.oid";
-    for [name, schema, is_inherited, is_of_extension, clause] in ask(connection, tables)? {
+    for [name, schema, is_inherited, is_of_extension, clause] in query_catalog(connection, tables)? {
         if catalog.tables.contains_key(&name) {
             return Err(SiteError::InvalidRequest
                 .because(format!("two tables are both called {name}, one by its schema; rename one")));
         }
         catalog.table(&name).schema = Some(schema).filter(|it| it != "public");
-        catalog.of_extensions.extend((is_of_extension == "t").then(|| (name.clone(), clause)));
+        catalog.extension_tables.extend((is_of_extension == "t").then(|| (name.clone(), clause)));
         catalog.inherited.extend((is_inherited == "t").then_some(name));
     }
     connection.each_row(concat!(include_str!("relations.sql"), include_str!("statements.sql")), |row| {
-        if let [makes, name, sql] = &row[..] {
-            let [makes, name] = [makes, name].map(|it| String::from_utf8_lossy(&it.spelled()).into_owned());
-            catalog.statements.push(Statement::new(makes, name, literals::with_escapes(&sql.spelled())));
+        if let [object_type, name, sql] = &row[..] {
+            let [object_type, name] =
+                [object_type, name].map(|it| String::from_utf8_lossy(&it.to_bytes()).into_owned());
+            catalog.statements.push(Statement::new(
+                object_type,
+                name,
+                literals::with_escapes(&sql.to_bytes()),
+            ));
         }
         Ok(())
     })?;
@@ -75,23 +80,23 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     if has_any_bytes {
         let garbled = catalog.statements.iter().filter(|it| it.sql.contains(char::REPLACEMENT_CHARACTER));
         let warnings = garbled.map(|it| {
-            format!("{} is stored without those bytes of its names that are not UTF-8", it.in_words())
+            format!("{} is stored without those bytes of its names that are not UTF-8", it.describe())
         });
         catalog.warnings.extend(Vec::from_iter(warnings));
     }
-    for [words, is_usual] in ask(connection, include_str!("omissions.sql"))? {
-        let list = if is_usual == "t" { &mut catalog.usual_omissions } else { &mut catalog.warnings };
+    for [words, is_usual] in query_catalog(connection, include_str!("omissions.sql"))? {
+        let list = if is_usual == "t" { &mut catalog.minor_omissions } else { &mut catalog.warnings };
         list.push(words);
     }
-    let positions = read_positions(connection, &mut catalog)?;
+    let positions = read_counters(connection, &mut catalog)?;
     for [table, name, source_type, base_type, is_required, default, generated, sequence] in
-        ask(connection, include_str!("columns.sql"))?
+        query_catalog(connection, include_str!("columns.sql"))?
     {
         let (next, generated) = (positions.get(&sequence).copied(), !generated.is_empty());
         let initial = match has_any_bytes && default.contains(char::REPLACEMENT_CHARACTER) {
             // Only the table's own statement has its bytes.
-            true => Some(Initial::Expression(default.clone())),
-            false => Initial::of(&default),
+            true => Some(ColumnDefault::Expression(default.clone())),
+            false => ColumnDefault::of(&default),
         };
         catalog.table(&table).columns.push(Column {
             name,
@@ -103,17 +108,17 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
             generated,
         });
     }
-    catalog.add_indexes(&ask(connection, include_str!("indexes.sql"))?);
-    catalog.add_foreign_keys(&ask(connection, include_str!("foreign_keys.sql"))?);
+    catalog.add_indexes(&query_catalog(connection, include_str!("indexes.sql"))?);
+    catalog.add_foreign_keys(&query_catalog(connection, include_str!("foreign_keys.sql"))?);
     let checks = "SELECT label, 'constraint ' || conname FROM tab JOIN pg_constraint ON conrelid = tab.oid WHERE contype = 'c' ORDER BY conname";
-    catalog.add_extras(ask(connection, checks)?);
+    catalog.add_extras(query_catalog(connection, checks)?);
     connection.execute("SET search_path = public").map(|()| catalog)
 }
 
 /// Adds a statement that sets each sequence, and returns the number that each gives next.
-fn read_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<HashMap<String, u64>> {
+fn read_counters(connection: &mut Connection, catalog: &mut Catalog) -> Result<HashMap<String, u64>> {
     let mut positions = HashMap::new();
-    for [sequence, step] in ask(
+    for [sequence, step] in query_catalog(
         connection,
         "SELECT quoted, seqincrement FROM filled JOIN pg_sequence ON seqrelid = filled.oid ORDER BY quoted",
     )? {
@@ -121,7 +126,7 @@ fn read_positions(connection: &mut Connection, catalog: &mut Catalog) -> Result<
             "SELECT last_value, is_called::text, last_value::numeric + is_called::int * {step} FROM {sequence}"
         ))?;
         let sql = format!("SELECT setval({}, {last}, {is_called})", Dialect::Postgresql.literal(&sequence));
-        catalog.statements.push(Statement::new(Statement::POSITION, &sequence, sql));
+        catalog.statements.push(Statement::new(Statement::COUNTER, &sequence, sql));
         positions.insert(sequence, next.parse().unwrap_or(1));
     }
     Ok(positions)

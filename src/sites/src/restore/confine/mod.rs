@@ -11,7 +11,7 @@ mod refusal;
 
 use warchain_common::Result;
 
-use super::Restored;
+use super::RestoreReport;
 use crate::database::{self, Connection};
 use crate::snapshot::SourceDatabase;
 use crate::sql::dialect::Dialect;
@@ -22,12 +22,12 @@ pub(super) fn confine(
     statements: Vec<Statement>,
     source: &SourceDatabase,
     target: &mut Connection,
-    report: &mut Restored,
+    report: &mut RestoreReport,
 ) -> Result<Vec<Statement>> {
     match target.dialect {
         Dialect::Mysql => {
-            let neighbours = database::mysql_databases(target)?;
-            mysql::confine(statements, source, &target.source, &neighbours, report)
+            let other_databases = database::list_databases(target)?;
+            mysql::confine(statements, source, &target.source, &other_databases, report)
         }
         Dialect::Postgresql => postgresql::confine(statements, report),
         // Its connection refuses the few statements that name a file.

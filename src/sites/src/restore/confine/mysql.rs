@@ -11,16 +11,16 @@ use warchain_common::text::pattern;
 
 use super::mysql_dynamic::{Fragments, executed};
 use super::mysql_names::databases;
-use super::refusal::{FOREIGN_SQL, refuse};
-use crate::restore::Restored;
+use super::refusal::{UNEXPECTED_SQL, refuse};
+use crate::restore::RestoreReport;
 use crate::snapshot::SourceDatabase;
 use crate::sql::commands::Program;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::Statement;
-use crate::sql::tokens::{Kind, Syntax, Token, depths, edited, tokens};
+use crate::sql::tokens::{Syntax, Token, TokenKind, depths, edited, tokens};
 
 /// These keep a table's rows in its own database.
-const OWN_ENGINES: &[&str] = &[
+const LOCAL_ENGINES: &[&str] = &[
     "innodb",
     "myisam",
     "aria",
@@ -36,7 +36,8 @@ const OWN_ENGINES: &[&str] = &[
     "ndbcluster",
 ];
 const MERGE_ENGINES: &[&str] = &["mrg_myisam", "merge"];
-const MADE: &[&str] = &["table", "sequence", "view", "trigger", "function", "procedure", "event", "package"];
+const OBJECT_TYPES: &[&str] =
+    &["table", "sequence", "view", "trigger", "function", "procedure", "event", "package"];
 const BEFORE_KIND: &[&str] = &[
     "ALGORITHM",
     "=",
@@ -53,23 +54,23 @@ const BEFORE_KIND: &[&str] = &[
 const SERVER_VIEWS: &[&str] = &["information_schema", "performance_schema"];
 const INTO_FILE: &[&str] = &["OUTFILE", "DUMPFILE"];
 
-static POSITION: LazyLock<Regex> = LazyLock::new(|| {
+static COUNTER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:ALTER TABLE `(?:[^`]|``)+` AUTO_INCREMENT = \d+|SELECT SETVAL\(`(?:[^`]|``)+`, -?\d+, 0\))$",
     )
 });
 
-struct Bounds<'a> {
+struct Confinement<'a> {
     source: &'a str,
     target: &'a SourceDatabase,
     /// MariaDB calls a package's routines as it does another database's.
     packages: HashSet<String>,
     /// In lower case, the source and the server's other databases that can be written to.
-    neighbours: HashSet<String>,
+    other_databases: HashSet<String>,
 }
 
 /// One statement, and the edits to it.
-struct Draft<'a> {
+struct EditedStatement<'a> {
     sql: &'a str,
     tokens: Vec<Token<'a>>,
     edits: Vec<(Range<usize>, String)>,
@@ -77,7 +78,7 @@ struct Draft<'a> {
     changes: Vec<String>,
 }
 
-enum Unfit {
+enum Rejection {
     Refused(String),
     LeftOut(String),
 }
@@ -87,51 +88,58 @@ pub(super) fn confine(
     source: &SourceDatabase,
     target: &SourceDatabase,
     on_server: &[String],
-    report: &mut Restored,
+    report: &mut RestoreReport,
 ) -> Result<Vec<Statement>> {
-    let packages = statements.iter().filter(|it| it.makes == "package").map(|it| it.name.to_lowercase());
+    let packages =
+        statements.iter().filter(|it| it.object_type == "package").map(|it| it.name.to_lowercase());
     let others = on_server.iter().chain([&source.name]).filter(|it| **it != target.name);
-    let neighbours = others.map(|it| it.to_lowercase()).filter(|it| !SERVER_VIEWS.contains(&it.as_str()));
-    let bounds = Bounds {
+    let other_databases =
+        others.map(|it| it.to_lowercase()).filter(|it| !SERVER_VIEWS.contains(&it.as_str()));
+    let confinement = Confinement {
         source: &source.name,
         target,
         packages: packages.collect(),
-        neighbours: neighbours.collect(),
+        other_databases: other_databases.collect(),
     };
     let mut kept = Vec::new();
     for statement in statements {
-        match bounds.confine(&statement) {
+        match confinement.confine(&statement) {
             Ok((sql, changes)) => {
-                changes.iter().for_each(|it| report.warn(format!("{} {it}", statement.in_words())));
+                changes.iter().for_each(|it| report.warn(format!("{} {it}", statement.describe())));
                 kept.push(Statement { sql, ..statement });
             }
-            Err(Unfit::LeftOut(cause)) => {
-                report.warn(format!("{} is left out: {cause}", statement.in_words()))
+            Err(Rejection::LeftOut(cause)) => {
+                report.warn(format!("{} is left out: {cause}", statement.describe()))
             }
-            Err(Unfit::Refused(cause)) => refuse(&statement, &cause, report)?,
+            Err(Rejection::Refused(cause)) => refuse(&statement, &cause, report)?,
         }
     }
     Ok(kept)
 }
 
-fn foreign() -> Unfit {
-    Unfit::Refused(FOREIGN_SQL.into())
+fn unexpected_sql() -> Rejection {
+    Rejection::Refused(UNEXPECTED_SQL.into())
 }
 
-impl Bounds<'_> {
-    fn confine(&self, statement: &Statement) -> Result<(String, Vec<String>), Unfit> {
-        if statement.makes == Statement::POSITION {
-            return POSITION
+impl Confinement<'_> {
+    fn confine(&self, statement: &Statement) -> Result<(String, Vec<String>), Rejection> {
+        if statement.object_type == Statement::COUNTER {
+            return COUNTER
                 .is_match(&statement.sql)
                 .then(|| (statement.sql.clone(), Vec::new()))
-                .ok_or_else(foreign);
+                .ok_or_else(unexpected_sql);
         }
         let Program { settings, sql, syntax } = Program::of(&statement.sql);
-        let tokens = tokens(sql, syntax).ok_or_else(foreign)?;
-        let kind = statement.makes.split(' ').next().filter(|it| MADE.contains(it)).ok_or_else(foreign)?;
+        let tokens = tokens(sql, syntax).ok_or_else(unexpected_sql)?;
+        let kind = statement
+            .object_type
+            .split(' ')
+            .next()
+            .filter(|it| OBJECT_TYPES.contains(it))
+            .ok_or_else(unexpected_sql)?;
         let at = 1 + tokens.iter().skip(1).take_while(|it| it.is_any(BEFORE_KIND)).count();
         if !tokens.get(at).is_some_and(|it| it.is(kind)) || !tokens[0].is("CREATE") {
-            return Err(foreign());
+            return Err(unexpected_sql());
         }
         let name = at
             + 1
@@ -140,41 +148,41 @@ impl Bounds<'_> {
         let own = tokens.iter().position(|it| kind == "trigger" && it.is("EACH")).unwrap_or(name + 1);
         let is_table = matches!(kind, "table" | "sequence");
         let named = databases(&tokens, if is_table { tokens.len() } else { own });
-        let (mut draft, mut others) =
-            (Draft { sql, tokens, edits: Vec::new(), changes: Vec::new() }, Vec::new());
+        let (mut edit, mut others) =
+            (EditedStatement { sql, tokens, edits: Vec::new(), changes: Vec::new() }, Vec::new());
         for at in named {
-            let (database, quote) = (draft.tokens[at].bare(), |name: &str| Dialect::Mysql.quote(name));
+            let (database, quote) = (edit.tokens[at].unquoted(), |name: &str| Dialect::Mysql.quote(name));
             if database == self.source || database == self.target.name {
-                draft.replace(at..at + 1, &quote(&self.target.name));
+                edit.replace(at..at + 1, &quote(&self.target.name));
             } else if at < own || is_table || !self.is_harmless(&database) {
                 others.push(at);
             }
         }
-        if others.first().is_some_and(|at| *at < own) || draft.has(&["SONAME"]) {
-            return Err(foreign());
+        if others.first().is_some_and(|at| *at < own) || edit.has(&["SONAME"]) {
+            return Err(unexpected_sql());
         }
         if is_table {
-            draft.keep_rows_here(&others, self.is_in_place())?;
+            edit.keep_rows_here(&others, self.is_in_place())?;
         } else if !self.is_in_place() {
             // A restore runs no program, but the first use of the copy would.
-            if let Some(cause) = outward_act(&draft.tokens, &others) {
-                return Err(Unfit::LeftOut(format!("it {cause}")));
+            if let Some(cause) = outside_effect(&edit.tokens, &others) {
+                return Err(Rejection::LeftOut(format!("it {cause}")));
             }
-            self.check_dynamic_sql(&mut draft, syntax)?;
+            self.check_dynamic_sql(&mut edit, syntax)?;
         }
         if kind == "event" {
-            draft.disable(&statement.name)?;
+            edit.disable(&statement.name)?;
         }
-        let mut confined = edited(sql, draft.edits);
+        let mut confined = edited(sql, edit.edits);
         if is_table && self.target.vendor == "mariadb" {
             // MariaDB passes over what MySQL 8 marks as its own.
             confined = confined.replace("/*!80023 INVISIBLE */", "INVISIBLE");
             let passed = confined.split("/*!8").skip(1).filter_map(|it| it.get(4..)?.split("*/").next());
-            draft.changes.extend(
+            edit.changes.extend(
                 passed.map(|it| format!("is restored without {}, which only MySQL reads", it.trim())),
             );
         }
-        Ok((format!("{settings}{confined}"), draft.changes))
+        Ok((format!("{settings}{confined}"), edit.changes))
     }
 
     /// A database that is restored under its own name replaces the original, so it keeps its references to other
@@ -193,33 +201,33 @@ impl Bounds<'_> {
 
     /// A constant string is checked like the program itself. For any other dynamic SQL, only its fragments can be
     /// checked.
-    fn check_dynamic_sql(&self, draft: &mut Draft, syntax: Syntax) -> Result<(), Unfit> {
-        let builds = |cause: &str| Err(Unfit::LeftOut(format!("it builds SQL that {cause}")));
-        let mut is_judged = true;
-        for text in executed(&draft.tokens, syntax) {
+    fn check_dynamic_sql(&self, edit: &mut EditedStatement, syntax: Syntax) -> Result<(), Rejection> {
+        let builds = |cause: &str| Err(Rejection::LeftOut(format!("it builds SQL that {cause}")));
+        let mut is_checked = true;
+        for text in executed(&edit.tokens, syntax) {
             let Some(inner) = text.as_deref().and_then(|it| tokens(it, syntax)) else {
-                is_judged = false;
+                is_checked = false;
                 continue;
             };
             let mut others = databases(&inner, 0);
             others.extend((inner.len() > 1 && inner[0].is("USE")).then_some(1));
-            others.retain(|at| !self.is_harmless(&inner[*at].bare()));
-            if let Some(cause) = outward_act(&inner, &others) {
+            others.retain(|at| !self.is_harmless(&inner[*at].unquoted()));
+            if let Some(cause) = outside_effect(&inner, &others) {
                 return builds(&cause);
             }
-            is_judged &= executed(&inner, syntax).is_empty();
+            is_checked &= executed(&inner, syntax).is_empty();
         }
-        if is_judged {
+        if is_checked {
             return Ok(());
         }
-        let fragments = Fragments::of(&draft.tokens, syntax);
-        if let Some(name) = fragments.database(&self.neighbours) {
+        let fragments = Fragments::of(&edit.tokens, syntax);
+        if let Some(name) = fragments.database(&self.other_databases) {
             return builds(&format!("names the database {name}"));
         }
         if fragments.has(INTO_FILE) {
             return builds("writes a file on the server");
         }
-        draft.changes.push(
+        edit.changes.push(
             "builds SQL as it runs, which may reach another database; read it before you use it".into(),
         );
         Ok(())
@@ -227,12 +235,12 @@ impl Bounds<'_> {
 }
 
 /// Describes what a program does outside its database. `others` are the positions of other databases' names.
-fn outward_act(tokens: &[Token], others: &[usize]) -> Option<String> {
+fn outside_effect(tokens: &[Token], others: &[usize]) -> Option<String> {
     let changes_server = |pair: &[Token]| {
         pair[0].is_any(&["CREATE", "ALTER", "DROP", "SET"])
             && pair[1].is_any(&["DATABASE", "SCHEMA", "GLOBAL"])
     };
-    Some(match others.iter().map(|at| tokens[*at].bare()).min() {
+    Some(match others.iter().map(|at| tokens[*at].unquoted()).min() {
         Some(name) => format!("names the database {name}"),
         None if tokens.iter().any(|it| it.is_any(INTO_FILE)) => "writes a file on the server".into(),
         None if tokens.windows(2).any(changes_server) => "changes the server or a whole database".into(),
@@ -240,7 +248,7 @@ fn outward_act(tokens: &[Token], others: &[usize]) -> Option<String> {
     })
 }
 
-impl Draft<'_> {
+impl EditedStatement<'_> {
     fn has(&self, words: &[&str]) -> bool {
         self.tokens.iter().any(|it| it.is_any(words))
     }
@@ -261,35 +269,35 @@ impl Draft<'_> {
     }
 
     /// `others` are the positions of other databases' names.
-    fn keep_rows_here(&mut self, others: &[usize], keeps_ties: bool) -> Result<(), Unfit> {
+    fn keep_rows_here(&mut self, others: &[usize], keeps_references: bool) -> Result<(), Rejection> {
         let depths = depths(&self.tokens);
         let close = (0..depths.len()).find(|at| depths[*at] == 0 && self.tokens[*at].is(")"));
         let options = close.map_or(0, |at| at + 1)..self.tokens.len();
         let is_copy =
             |at: usize| self.tokens[at].is("LIKE") && (depths[at] == 0 || self.tokens[at - 1].is("("));
         if self.has(&["SELECT", ";"]) || (1..depths.len()).any(is_copy) {
-            return Err(foreign());
+            return Err(unexpected_sql());
         }
         let (columns, merged) = others.split_at(others.partition_point(|at| *at < options.start));
-        for at in columns.iter().filter(|_| !keeps_ties) {
-            self.untie(*at, &depths)?;
+        for at in columns.iter().filter(|_| !keeps_references) {
+            self.remove_reference(*at, &depths)?;
         }
         let engines =
             options.clone().filter(|at| self.tokens[*at].is("ENGINE")).filter_map(|at| self.value_of(at));
         let is_own = |engine: &str| {
-            OWN_ENGINES.contains(&engine) || (MERGE_ENGINES.contains(&engine) && merged.is_empty())
+            LOCAL_ENGINES.contains(&engine) || (MERGE_ENGINES.contains(&engine) && merged.is_empty())
         };
-        match engines.map(|at| self.tokens[at].bare()).find(|it| !is_own(&it.to_lowercase())) {
-            Some(engine) => self.hold_rows(&engine, close.ok_or_else(foreign)?),
-            None if !merged.is_empty() => return Err(foreign()),
+        match engines.map(|at| self.tokens[at].unquoted()).find(|it| !is_own(&it.to_lowercase())) {
+            Some(engine) => self.convert_to_innodb(&engine, close.ok_or_else(unexpected_sql)?),
+            None if !merged.is_empty() => return Err(unexpected_sql()),
             None => self.drop_directories(options),
         }
         Ok(())
     }
 
     /// Takes out the foreign key or the default in which another database is named at `at`.
-    fn untie(&mut self, at: usize, depths: &[usize]) -> Result<(), Unfit> {
-        let (tokens, database) = (&self.tokens, self.tokens[at].bare());
+    fn remove_reference(&mut self, at: usize, depths: &[usize]) -> Result<(), Rejection> {
+        let (tokens, database) = (&self.tokens, self.tokens[at].unquoted());
         let is_comma = |at: &usize| depths[*at] == 1 && tokens[*at].is(",");
         let comma = (0..at).rfind(is_comma);
         let part = if tokens[at - 1].is("REFERENCES") {
@@ -299,7 +307,8 @@ impl Draft<'_> {
             default
                 .zip((at..depths.len()).find(|it| depths[*it] == 1 && tokens[*it].is(")")).map(|it| it + 1))
         };
-        let (start, end) = part.ok_or_else(|| Unfit::Refused(format!("it names the database {database}")))?;
+        let (start, end) =
+            part.ok_or_else(|| Rejection::Refused(format!("it names the database {database}")))?;
         let words = self.sql[self.span(start..end)].trim_start_matches([',', ' ', '\n']);
         self.changes.push(format!("is restored without {words}, which names the database {database}"));
         self.replace(start..end, "");
@@ -307,10 +316,10 @@ impl Draft<'_> {
     }
 
     /// Replaces all of a table's options but its character set. `close` ends its columns.
-    fn hold_rows(&mut self, engine: &str, close: usize) {
+    fn convert_to_innodb(&mut self, engine: &str, close: usize) {
         let mut options = " ENGINE=InnoDB".to_owned();
         for at in (close..self.tokens.len()).filter(|at| self.tokens[*at].is_any(&["CHARSET", "COLLATE"])) {
-            let value = self.value_of(at).map(|it| self.tokens[it]).filter(|it| it.kind == Kind::Word);
+            let value = self.value_of(at).map(|it| self.tokens[it]).filter(|it| it.kind == TokenKind::Word);
             options.extend(value.map(|value| format!(" {}={}", self.tokens[at].text, value.text)));
         }
         self.edits.push((self.tokens[close].end()..self.sql.len(), options));
@@ -333,11 +342,11 @@ impl Draft<'_> {
     }
 
     /// An event would start to run by itself.
-    fn disable(&mut self, name: &str) -> Result<(), Unfit> {
+    fn disable(&mut self, name: &str) -> Result<(), Rejection> {
         let state = self.tokens.iter().position(|it| it.is_any(&["ENABLE", "DISABLE", "DO"]));
         let state = state
             .filter(|at| !self.tokens[*at].is("DO") && self.tokens[at - 1].is("PRESERVE"))
-            .ok_or_else(foreign)?;
+            .ok_or_else(unexpected_sql)?;
         if self.tokens[state].is("ENABLE") {
             self.replace(state..state + 1, "DISABLE");
             self.changes.push(format!("is disabled; ALTER EVENT {name} ENABLE starts it"));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::sql::tokens::{Kind, Syntax, Token};
+use crate::sql::tokens::{Syntax, Token, TokenKind};
 
 /// The SQL of each `PREPARE` and `EXECUTE IMMEDIATE`, where it is one constant string.
 pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> {
@@ -14,7 +14,7 @@ pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> 
     });
     Vec::from_iter(starts.map(|at| {
         let is_alone = tokens.get(at + 1).is_none_or(|it| it.is_any(&[";", "USING"]));
-        tokens.get(at).filter(|it| it.kind == Kind::Text && is_alone).map(|it| it.unescaped(syntax))
+        tokens.get(at).filter(|it| it.kind == TokenKind::Text && is_alone).map(|it| it.unescaped(syntax))
     }))
 }
 
@@ -27,7 +27,7 @@ fn is_in_name(character: char) -> bool {
 
 impl Fragments {
     pub fn of(tokens: &[Token], syntax: Syntax) -> Self {
-        let texts = tokens.iter().filter(|it| it.kind == Kind::Text);
+        let texts = tokens.iter().filter(|it| it.kind == TokenKind::Text);
         Self(texts.map(|it| it.unescaped(syntax).to_lowercase().replace(['`', '"'], "")).collect())
     }
 

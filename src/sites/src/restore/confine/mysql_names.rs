@@ -35,7 +35,7 @@ struct Level {
 /// The positions of the tokens that name a database. Before `head`, every name in front of a dot does.
 pub(super) fn databases(tokens: &[Token], head: usize) -> Vec<usize> {
     let is = |at: usize, word: &str| tokens.get(at).is_some_and(|it| it.is(word));
-    let folded = |token: &Token| token.bare().to_lowercase();
+    let folded = |token: &Token| token.unquoted().to_lowercase();
     let alone = tokens.iter().enumerate().filter(|(at, it)| it.is_name() && !is(at + 1, "."));
     let mut local = HashSet::<_>::from_iter(alone.map(|(_, it)| folded(it)));
     local.extend(["new".into(), "old".into()]);

@@ -6,16 +6,16 @@ use regex_lite::Regex;
 use warchain_common::Result;
 use warchain_common::text::pattern;
 
-use super::postgresql_effects::{Reach, Reaches};
-use super::refusal::{FOREIGN_SQL, refuse};
-use crate::restore::Restored;
-use crate::sql::commands::pieces;
+use super::postgresql_effects::{Effect, Effects};
+use super::refusal::{UNEXPECTED_SQL, refuse};
+use crate::restore::RestoreReport;
+use crate::sql::commands::split_commands;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::Statement;
 use crate::sql::tokens::{Syntax, Token, depths, edited, tokens};
 
 const BEFORE_KIND: &[&str] = &["OR", "REPLACE", "UNIQUE", "UNLOGGED", "CONSTRAINT"];
-const MADE: &[&str] = &[
+const OBJECT_TYPES: &[&str] = &[
     "SCHEMA",
     "EXTENSION",
     "COLLATION",
@@ -41,15 +41,15 @@ const INERT: &[&str] = &["FUNCTION", "PROCEDURE", "VIEW"];
 /// These run when the database is used.
 const FIRED: &[&str] = &["TRIGGER", "RULE", "EVENT", "POLICY"];
 
-static POSITION: LazyLock<Regex> =
+static COUNTER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^SELECT setval\('(?:[^']|'')+', -?\d+, (?:true|false)\)$"));
 
-pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Result<Vec<Statement>> {
-    let (reaches, mut kept) = (Reaches::of(&statements), Vec::new());
-    for mut statement in statements.into_iter().flat_map(|it| with_late_checks(it, &reaches)) {
-        drop_outward_formulas(&mut statement, &reaches, report);
-        let Some(outward) = outward_call(&statement, &reaches) else {
-            refuse(&statement, FOREIGN_SQL, report)?;
+pub(super) fn confine(statements: Vec<Statement>, report: &mut RestoreReport) -> Result<Vec<Statement>> {
+    let (effects, mut kept) = (Effects::of(&statements), Vec::new());
+    for mut statement in statements.into_iter().flat_map(|it| with_late_checks(it, &effects)) {
+        drop_outward_formulas(&mut statement, &effects, report);
+        let Some(outward) = outward_call(&statement, &effects) else {
+            refuse(&statement, UNEXPECTED_SQL, report)?;
             continue;
         };
         if let Some(name) = outward {
@@ -58,7 +58,7 @@ pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Resu
                 refuse(&statement, &cause, report)?;
                 continue;
             };
-            report.warn(format!("{} {change}: {cause}", statement.in_words()));
+            report.warn(format!("{} {change}: {cause}", statement.describe()));
             statement.sql = sql;
         }
         kept.push(statement);
@@ -67,8 +67,8 @@ pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Resu
 }
 
 /// Takes out each formula or default of a column that may act outside. The snapshot has the column's values.
-fn drop_outward_formulas(statement: &mut Statement, reaches: &Reaches, report: &mut Restored) {
-    if statement.makes != Statement::TABLE && statement.makes != "partition" {
+fn drop_outward_formulas(statement: &mut Statement, effects: &Effects, report: &mut RestoreReport) {
+    if statement.object_type != Statement::TABLE && statement.object_type != "partition" {
         return;
     }
     let tokens = tokens(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
@@ -81,15 +81,15 @@ fn drop_outward_formulas(statement: &mut Statement, reaches: &Reaches, report: &
         };
         // A formula is run on each row, and a default on none.
         let (what, least) = if column[start].is("DEFAULT") {
-            ("default", Reach::Outside)
+            ("default", Effect::Outside)
         } else {
-            ("formula", Reach::Unknown)
+            ("formula", Effect::Unknown)
         };
-        let used = reaches.in_command(&column[start..end], false);
-        if let Some((_, name, _)) = used.iter().find(|(_, _, reach)| *reach >= least) {
+        let used = effects.in_command(&column[start..end], false);
+        if let Some((_, name, _)) = used.iter().find(|(_, _, effect)| *effect >= least) {
             report.warn(format!(
                 "{} has the values of column {} without its {what}: it uses {name}, which may act outside the database",
-                statement.in_words(),
+                statement.describe(),
                 column[0].text
             ));
             edits.push((column[start].start..column[end - 1].end(), String::new()));
@@ -121,20 +121,21 @@ fn columns<'a, 'b>(tokens: &'a [Token<'b>]) -> Vec<&'a [Token<'b>]> {
 fn kind_of<'a>(command: &[Token<'a>]) -> Option<Token<'a>> {
     let (verb, rest) = command.split_first()?;
     let kind = *rest.iter().find(|it| !it.is_any(BEFORE_KIND))?;
-    let is_inside = (verb.is("CREATE") && kind.is_any(MADE) && (!kind.is("SCHEMA") || command.len() <= 6))
-        || (verb.is("ALTER") && kind.is_any(ALTERED))
-        || (verb.is("COMMENT") && !rest.get(1)?.is_any(&["DATABASE", "ROLE", "TABLESPACE"]));
+    let is_inside =
+        (verb.is("CREATE") && kind.is_any(OBJECT_TYPES) && (!kind.is("SCHEMA") || command.len() <= 6))
+            || (verb.is("ALTER") && kind.is_any(ALTERED))
+            || (verb.is("COMMENT") && !rest.get(1)?.is_any(&["DATABASE", "ROLE", "TABLESPACE"]));
     is_inside.then_some(kind)
 }
 
 /// The name that would act outside the database when the statement runs or its trigger fires. The outer `None` means
 /// that the statement must not run at all.
-fn outward_call(statement: &Statement, reaches: &Reaches) -> Option<Option<String>> {
-    if POSITION.is_match(&statement.sql) {
+fn outward_call(statement: &Statement, effects: &Effects) -> Option<Option<String>> {
+    if COUNTER.is_match(&statement.sql) {
         return Some(None);
     }
     let mut found = None;
-    for piece in pieces(&statement.sql)? {
+    for piece in split_commands(&statement.sql)? {
         let command = tokens(piece, Syntax::of(Dialect::Postgresql))?;
         let kind = kind_of(&command)?;
         let is_fired = kind.is_any(FIRED);
@@ -151,23 +152,24 @@ fn outward_call(statement: &Statement, reaches: &Reaches) -> Option<Option<Strin
                 command[..at].iter().rfind(|it| it.is_any(&["DEFAULT", "GENERATED", "CHECK", "PARTITION"]));
             command[0].is("CREATE") && clause.is_some_and(|it| it.is("DEFAULT"))
         };
-        let used = reaches.in_command(&command, kind.is_any(&["MATERIALIZED", "RULE"]));
+        let used = effects.in_command(&command, kind.is_any(&["MATERIALIZED", "RULE"]));
         let mut risks = used
             .into_iter()
-            .filter(|(at, _, reach)| *reach == Reach::Outside || !(is_fired || is_default(*at)));
+            .filter(|(at, _, effect)| *effect == Effect::Outside || !(is_fired || is_default(*at)));
         found = found.or(risks.next().map(|(_, name, _)| name));
     }
     Some(found)
 }
 
 /// The statement in a form that runs nothing, and what that changes.
-fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(String, &'static str)> {
-    let (first, ending) =
-        (*pieces(sql)?.first()?, |end: &str| format!("{} {end}", sql.trim_end_matches(end).trim_end()));
+fn without_running(Statement { object_type, name, sql, .. }: &Statement) -> Option<(String, &'static str)> {
+    let (first, ending) = (*split_commands(sql)?.first()?, |end: &str| {
+        format!("{} {end}", sql.trim_end_matches(end).trim_end())
+    });
     let parts = tokens(name, Syntax::of(Dialect::Postgresql))?;
     let is_plain = parts.iter().all(|it| it.is_name() || it.is("."));
     let on = parts.get(1).filter(|it| it.is("ON")).map(|on| (parts[0].text, &name[on.end()..]));
-    Some(match (makes.as_str(), on) {
+    Some(match (object_type.as_str(), on) {
         _ if !is_plain => return None,
         ("materialized view", _) if first == sql => {
             (ending("WITH NO DATA"), "is empty until it is refreshed")
@@ -176,7 +178,7 @@ fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(St
             (ending("NOT VALID"), "holds only for new rows")
         }
         ("trigger" | "rule", Some((own, table))) => {
-            (format!("{first}; ALTER TABLE {table} DISABLE {makes} {own}"), "is disabled")
+            (format!("{first}; ALTER TABLE {table} DISABLE {object_type} {own}"), "is disabled")
         }
         ("event trigger", _) => (format!("{first}; ALTER EVENT TRIGGER {name} DISABLE"), "is disabled"),
         _ => return None,
@@ -184,10 +186,10 @@ fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(St
 }
 
 /// A domain's check becomes a statement that follows the rows, if those may break it or it may act outside.
-fn with_late_checks(statement: Statement, reaches: &Reaches) -> Vec<Statement> {
+fn with_late_checks(statement: Statement, effects: &Effects) -> Vec<Statement> {
     let sql = &statement.sql;
     let Some(tokens) = Some(sql)
-        .filter(|_| statement.makes == "domain")
+        .filter(|_| statement.object_type == "domain")
         .and_then(|it| tokens(it, Syntax::of(Dialect::Postgresql)))
     else {
         return vec![statement];
@@ -197,7 +199,7 @@ fn with_late_checks(statement: Statement, reaches: &Reaches) -> Vec<Statement> {
     for window in outer.windows(5).filter(|it| tokens[it[0]].is("CONSTRAINT") && tokens[it[2]].is("CHECK")) {
         let (name, close) = (tokens[window[1]], window[4]);
         let valid = tokens.get(close + 2).filter(|it| it.is("VALID"));
-        if valid.is_some() || !reaches.in_command(&tokens[window[3]..close], false).is_empty() {
+        if valid.is_some() || !effects.in_command(&tokens[window[3]..close], false).is_empty() {
             let end = valid.unwrap_or(&tokens[close]).end();
             let (part, domain) = (tokens[window[0]].start..end, &statement.name);
             let addition = format!("ALTER DOMAIN {domain} ADD {}", &sql[part.clone()]);

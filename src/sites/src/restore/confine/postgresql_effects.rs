@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use crate::database::without_escapes;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::Statement;
-use crate::sql::tokens::{Kind, Syntax, Token, tokens};
+use crate::sql::tokens::{Syntax, Token, TokenKind, tokens};
 
 /// Name prefixes of the functions that reach other databases, the server or its files.
-const OUTWARD_CALLS: &[&str] = &[
+const EXTERNAL_CALLS: &[&str] = &[
     "dblink",
     "http_get",
     "http_post",
@@ -26,7 +26,7 @@ const OUTWARD_CALLS: &[&str] = &[
     "pg_drop_replication_slot",
 ];
 /// These run SQL that they are given as text.
-const RUNNING_CALLS: &[&str] = &["query_to_xml", "ts_stat", "ts_rewrite", "crosstab", "connectby"];
+const DYNAMIC_SQL_CALLS: &[&str] = &["query_to_xml", "ts_stat", "ts_rewrite", "crosstab", "connectby"];
 /// Libraries that come with the server, whose functions only compute.
 const COMPUTING_LIBRARIES: &[&str] = &[
     "_int",
@@ -54,7 +54,7 @@ const BEFORE_COMMAND: &[&str] = &[";", "BEGIN", "THEN", "ELSE", "LOOP"];
 const BEFORE_TABLE: &[&str] = &["TABLE", "REFERENCES", "INTO", "ON", "ONLY"];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reach {
+pub(super) enum Effect {
     #[default]
     Inside,
     /// It builds SQL as it runs, or is in a language that may do anything.
@@ -62,14 +62,18 @@ pub(super) enum Reach {
     Outside,
 }
 
-/// The effect of each function and view by its unqualified name, unless that is [`Reach::Inside`].
-pub(super) struct Reaches(HashMap<Use, Reach>);
+/// The effect of each function and view by its unqualified name, unless that is [`Effect::Inside`].
+pub(super) struct Effects(HashMap<Use, Effect>);
 
 /// A name, and whether it is called.
 type Use = (String, bool);
 
 fn name_of(token: &Token) -> String {
-    if token.kind == Kind::Word { token.text.to_ascii_lowercase() } else { token.bare().into_owned() }
+    if token.kind == TokenKind::Word {
+        token.text.to_ascii_lowercase()
+    } else {
+        token.unquoted().into_owned()
+    }
 }
 
 /// The names in `tokens`, with their positions.
@@ -81,49 +85,49 @@ fn uses(tokens: &[Token]) -> impl Iterator<Item = (usize, Use)> {
     })
 }
 
-fn built_in((name, is_called): &Use) -> Reach {
+fn built_in((name, is_called): &Use) -> Effect {
     let is_among = |starts: &[&str]| *is_called && starts.iter().any(|it| name.starts_with(it));
-    match (is_among(OUTWARD_CALLS), is_among(RUNNING_CALLS)) {
-        (true, _) => Reach::Outside,
-        (_, true) => Reach::Unknown,
-        _ => Reach::Inside,
+    match (is_among(EXTERNAL_CALLS), is_among(DYNAMIC_SQL_CALLS)) {
+        (true, _) => Effect::Outside,
+        (_, true) => Effect::Unknown,
+        _ => Effect::Inside,
     }
 }
 
 /// The effect of a function's own code. Adds the names in its body to `used`.
-fn of_function(head: &[Token], used: &mut Vec<Use>) -> Reach {
+fn of_function(head: &[Token], used: &mut Vec<Use>) -> Effect {
     let after = |word: &'static str| head.windows(2).filter(move |pair| pair[0].is(word)).map(|pair| pair[1]);
-    let is_in = |language: &str| after("LANGUAGE").any(|it| it.bare().eq_ignore_ascii_case(language));
+    let is_in = |language: &str| after("LANGUAGE").any(|it| it.unquoted().eq_ignore_ascii_case(language));
     if is_in("c") || is_in("internal") {
         let computes = |code: &str| match is_in("c") {
             true => COMPUTING_LIBRARIES.contains(&code.strip_prefix("$libdir/").unwrap_or(code)),
             false => COMPUTING_INTERNALS.iter().any(|it| code.starts_with(it)),
         };
-        let is_known = after("AS").count() == 1 && after("AS").all(|it| computes(&it.bare()));
-        return if is_known { Reach::Inside } else { Reach::Unknown };
+        let is_known = after("AS").count() == 1 && after("AS").all(|it| computes(&it.unquoted()));
+        return if is_known { Effect::Inside } else { Effect::Unknown };
     }
-    if after("LANGUAGE").any(|it| it.bare().ends_with('u')) {
-        return Reach::Unknown;
+    if after("LANGUAGE").any(|it| it.unquoted().ends_with('u')) {
+        return Effect::Unknown;
     }
-    let mut reach = Reach::Inside;
+    let mut effect = Effect::Inside;
     for at in (0..head.len()).filter(|at| head[*at].is("AS")) {
         let body = match &head[at + 1..] {
-            [body, ..] if body.kind == Kind::Text => Some(body.bare().into_owned()),
-            [mark, body, ..] if mark.is("E") => without_escapes(&body.bare()),
+            [body, ..] if body.kind == TokenKind::Text => Some(body.unquoted().into_owned()),
+            [mark, body, ..] if mark.is("E") => without_escapes(&body.unquoted()),
             [mark, ..] if mark.is("U") => None,
             _ => continue,
         };
-        reach = reach.max(body.map_or(Reach::Unknown, |it| of_body(&it, 0, used)));
+        effect = effect.max(body.map_or(Effect::Unknown, |it| of_body(&it, 0, used)));
     }
-    reach
+    effect
 }
 
-fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Reach {
+fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Effect {
     let Some(body) = tokens(sql, Syntax::of(Dialect::Postgresql)).filter(|_| nesting < MAX_NESTING) else {
-        return Reach::Unknown;
+        return Effect::Unknown;
     };
     used.extend(uses(&body).map(|(_, it)| it));
-    let mut reach = Reach::Inside;
+    let mut effect = Effect::Inside;
     for (at, token) in body.iter().enumerate() {
         let next = |words: &[&str]| body.get(at + 1).is_some_and(|it| it.is_any(words));
         let is_command = at == 0 || body[at - 1].is_any(BEFORE_COMMAND);
@@ -131,7 +135,7 @@ fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Reach {
             && ((token.is_any(&["COPY", "LOAD"]) && !next(&[":", "=", "END", "ELSE", "WHEN", "."]))
                 || (token.is_any(&["CREATE", "ALTER", "DROP"]) && next(OF_THE_SERVER)))
         {
-            return Reach::Outside;
+            return Effect::Outside;
         }
         if token.is("EXECUTE") {
             let rest = &body[at + 1..];
@@ -139,22 +143,23 @@ fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Reach {
             // none.
             let start = if next(&["format"]) { rest.get(2) } else { rest.first() };
             let is_fixed = rest.get(1).is_some_and(|it| it.is_any(&[";", "INTO", "USING", "LOOP"]));
-            let text = start.filter(|it| it.kind == Kind::Text);
-            reach = reach.max(text.map_or(Reach::Unknown, |it| of_body(&it.bare(), nesting + 1, used)));
-            reach = reach.max(if is_fixed { Reach::Inside } else { Reach::Unknown });
+            let text = start.filter(|it| it.kind == TokenKind::Text);
+            effect =
+                effect.max(text.map_or(Effect::Unknown, |it| of_body(&it.unquoted(), nesting + 1, used)));
+            effect = effect.max(if is_fixed { Effect::Inside } else { Effect::Unknown });
         } else if token.is_any(&["GRANT", "REVOKE"])
             || (is_command && token.is("DO"))
             || (token.is("U") && next(&["&"]))
             // A function that it makes has a body of its own.
             || (nesting > 0 && token.is_any(&["FUNCTION", "PROCEDURE"]))
         {
-            reach = reach.max(Reach::Unknown);
+            effect = effect.max(Effect::Unknown);
         }
     }
-    reach
+    effect
 }
 
-impl Reaches {
+impl Effects {
     pub fn of(statements: &[Statement]) -> Self {
         let (mut users, mut found) = (HashMap::<Use, Vec<Use>>::new(), Vec::new());
         for tokens in statements.iter().filter_map(|it| tokens(&it.sql, Syntax::of(Dialect::Postgresql))) {
@@ -172,28 +177,28 @@ impl Reaches {
             };
             let (own, rest) = ((name_of(name), !tokens[kind].is("VIEW")), &tokens[at + 1..]);
             let mut used = Vec::from_iter(uses(rest).map(|(_, it)| it));
-            let reach = if own.1 { of_function(rest, &mut used) } else { Reach::Inside };
-            found.push((own.clone(), used.iter().map(built_in).fold(reach, Reach::max)));
+            let effect = if own.1 { of_function(rest, &mut used) } else { Effect::Inside };
+            found.push((own.clone(), used.iter().map(built_in).fold(effect, Effect::max)));
             used.into_iter().for_each(|it| users.entry(it).or_default().push(own.clone()));
         }
-        let mut reaches = HashMap::new();
-        while let Some((name, reach)) = found.pop() {
-            if reach > reaches.get(&name).copied().unwrap_or_default() {
-                found.extend(users.get(&name).into_iter().flatten().map(|user| (user.clone(), reach)));
-                reaches.insert(name, reach);
+        let mut effects = HashMap::new();
+        while let Some((name, effect)) = found.pop() {
+            if effect > effects.get(&name).copied().unwrap_or_default() {
+                found.extend(users.get(&name).into_iter().flatten().map(|user| (user.clone(), effect)));
+                effects.insert(name, effect);
             }
         }
-        Self(reaches)
+        Self(effects)
     }
 
     /// Each name in a command that may act outside, with its position. Only a query uses views.
-    pub fn in_command(&self, tokens: &[Token], is_query: bool) -> Vec<(usize, String, Reach)> {
-        let reach = |name: &Use| built_in(name).max(self.0.get(name).copied().unwrap_or_default());
+    pub fn in_command(&self, tokens: &[Token], is_query: bool) -> Vec<(usize, String, Effect)> {
+        let effect = |name: &Use| built_in(name).max(self.0.get(name).copied().unwrap_or_default());
         let found =
-            uses(tokens).filter(|(_, name)| is_query || name.1).map(|(at, name)| (at, reach(&name), name.0));
+            uses(tokens).filter(|(_, name)| is_query || name.1).map(|(at, name)| (at, effect(&name), name.0));
         found
-            .filter(|(_, reach, _)| *reach != Reach::Inside)
-            .map(|(at, reach, name)| (at, name, reach))
+            .filter(|(_, effect, _)| *effect != Effect::Inside)
+            .map(|(at, effect, name)| (at, name, effect))
             .collect()
     }
 }

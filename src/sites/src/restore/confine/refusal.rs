@@ -3,19 +3,19 @@
 use warchain_common::{Code, Result};
 
 use crate::SiteError;
-use crate::restore::Restored;
+use crate::restore::RestoreReport;
 use crate::sql::schema::Statement;
 
-pub(super) const FOREIGN_SQL: &str = "its SQL is not what a snapshot has for that";
+pub(super) const UNEXPECTED_SQL: &str = "its SQL is not what a snapshot has for that";
 
 /// A refused table ends the restore before it starts, since MySQL cannot roll back the tables before it.
-pub(super) fn refuse(statement: &Statement, cause: &str, report: &mut Restored) -> Result<()> {
-    if statement.makes == Statement::TABLE {
+pub(super) fn refuse(statement: &Statement, cause: &str, report: &mut RestoreReport) -> Result<()> {
+    if statement.object_type == Statement::TABLE {
         return Err(SiteError::CannotRestore.because(format!(
             "cannot create {}: {cause}; --standard does without the source's own SQL",
-            statement.in_words()
+            statement.describe()
         )));
     }
-    report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+    report.problem(format!("{} is not restored: {cause}", statement.describe()));
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use super::fit;
 use super::names::Names;
-use super::survey::{Fitting, MYSQL_KEY_BYTES};
+use super::survey::{ColumnFit, MYSQL_KEY_BYTES};
 use crate::database::{Connection, parse_cell, set_counter};
-use crate::restore::Restored;
-use crate::snapshot::Recorded;
+use crate::restore::RestoreReport;
+use crate::snapshot::RecordedTable;
 use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, ForeignKey, Index, IndexPart, Initial, Statement, Table};
+use crate::sql::schema::{Column, ColumnDefault, ForeignKey, Index, IndexPart, Statement, Table};
 use crate::sql::types::SqlType;
 use crate::sql::value::Value;
 
@@ -18,7 +18,7 @@ const ACTIONS: [&str; 4] = ["CASCADE", "RESTRICT", "SET NULL", "SET DEFAULT"];
 /// One table, with the names that it has on the target.
 struct Target<'a> {
     table: &'a Table,
-    fittings: &'a [Fitting],
+    column_fits: &'a [ColumnFit],
     name: String,
     columns: Vec<String>,
 }
@@ -29,16 +29,16 @@ struct Writer<'a> {
     mysql_collation: &'static str,
     names: Names,
     statements: Vec<Statement>,
-    report: &'a mut Restored,
+    report: &'a mut RestoreReport,
 }
 
 /// Returns each table's name on the target, and the statements that make the tables in `order`.
 pub(crate) fn statements(
     connection: &Connection,
-    tables: &[Recorded],
-    fittings: &[Vec<Fitting>],
+    tables: &[RecordedTable],
+    column_fits: &[Vec<ColumnFit>],
     order: &[usize],
-    report: &mut Restored,
+    report: &mut RestoreReport,
 ) -> (Vec<String>, Vec<Statement>) {
     let (dialect, is_mariadb) = (connection.dialect, connection.source.vendor == "mariadb");
     let mysql_collation = if is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" };
@@ -50,23 +50,23 @@ pub(crate) fn statements(
         report,
     };
     let targets = Vec::from_iter(
-        tables.iter().zip(fittings).map(|(it, fittings)| writer.name(&it.definition, fittings)),
+        tables.iter().zip(column_fits).map(|(it, column_fits)| writer.name(&it.definition, column_fits)),
     );
     let by_name = HashMap::from_iter(targets.iter().map(|it| (it.table.name.as_str(), it)));
     order.iter().for_each(|place| writer.table(&targets[*place], &by_name));
     // A foreign key needs the unique index that it refers to.
-    writer.statements.sort_by_key(|it| it.makes == Statement::FOREIGN_KEY);
+    writer.statements.sort_by_key(|it| it.object_type == Statement::FOREIGN_KEY);
     (targets.iter().map(|it| it.name.clone()).collect(), writer.statements)
 }
 
 impl Target<'_> {
-    fn column(&self, name: &str) -> Option<(&str, &Fitting)> {
-        self.table.position(name).map(|at| (self.columns[at].as_str(), &self.fittings[at]))
+    fn column(&self, name: &str) -> Option<(&str, &ColumnFit)> {
+        self.table.position(name).map(|at| (self.columns[at].as_str(), &self.column_fits[at]))
     }
 }
 
 impl Writer<'_> {
-    fn name<'a>(&mut self, table: &'a Table, fittings: &'a [Fitting]) -> Target<'a> {
+    fn name<'a>(&mut self, table: &'a Table, column_fits: &'a [ColumnFit]) -> Target<'a> {
         let (name, mut names) = (self.names.take(&[&table.name]), Names::of_columns(self.dialect));
         let columns = Vec::from_iter(table.columns.iter().map(|it| names.take(&[&it.name])));
         if name != table.name {
@@ -81,7 +81,7 @@ impl Writer<'_> {
                 table.name, old.name
             ));
         }
-        Target { table, fittings, name, columns }
+        Target { table, column_fits, name, columns }
     }
 
     fn leave_out(&mut self, table: &Table, what: &str) {
@@ -94,7 +94,7 @@ impl Writer<'_> {
             table.primary_key.iter().map(|it| IndexPart { column: it.clone(), descending: false }),
         );
         // Only SQLite lets a primary key be NULL.
-        let has_key = !parts.is_empty() && !table.key().iter().any(|at| target.fittings[*at].has_null);
+        let has_key = !parts.is_empty() && !table.key().iter().any(|at| target.column_fits[*at].has_null);
         let counter = self.counter(target, has_key);
         let mut lines =
             Vec::from_iter((0..table.columns.len()).map(|at| self.column(target, at, counter.contains(&at))));
@@ -139,10 +139,12 @@ impl Writer<'_> {
     fn counter(&mut self, target: &Target, has_key: bool) -> Vec<usize> {
         let (table, key, mut counting) = (target.table, target.table.key(), Vec::new());
         for (at, next) in table.columns.iter().enumerate().filter_map(|(at, it)| Some((at, it.next?))) {
-            let (fitting, [quoted, column]) =
-                (&target.fittings[at], [&target.name, &target.columns[at]].map(|it| self.dialect.quote(it)));
+            let (column_fit, [quoted, column]) = (
+                &target.column_fits[at],
+                [&target.name, &target.columns[at]].map(|it| self.dialect.quote(it)),
+            );
             let sql = match self.dialect {
-                _ if !fitting.sql_type.is_integer() || fitting.has_null => None,
+                _ if !column_fit.sql_type.is_integer() || column_fit.has_null => None,
                 Dialect::Postgresql => {
                     Some(format!("ALTER TABLE {quoted} ALTER {column} RESTART WITH {}", next.max(1)))
                 }
@@ -151,9 +153,9 @@ impl Writer<'_> {
                 Dialect::Sqlite => (key == [at]).then(|| set_counter(&target.name, next.saturating_sub(1))),
             };
             match sql.filter(|_| {
-                fit::as_it_is(self.dialect, fitting.sql_type, &Value::Integer(next.into())).is_some()
+                fit::fit_exactly(self.dialect, column_fit.sql_type, &Value::Integer(next.into())).is_some()
             }) {
-                Some(sql) => self.statements.push(Statement::new(Statement::POSITION, &table.name, sql)),
+                Some(sql) => self.statements.push(Statement::new(Statement::COUNTER, &table.name, sql)),
                 None => {
                     self.leave_out(
                         table,
@@ -171,8 +173,8 @@ impl Writer<'_> {
     }
 
     fn column(&mut self, target: &Target, at: usize, counts: bool) -> String {
-        let (column, fitting) = (&target.table.columns[at], &target.fittings[at]);
-        let (name, spelled) = (self.dialect.quote(&target.columns[at]), fitting.spelled(self.dialect));
+        let (column, column_fit) = (&target.table.columns[at], &target.column_fits[at]);
+        let (name, spelled) = (self.dialect.quote(&target.columns[at]), column_fit.type_name(self.dialect));
         if column.generated {
             self.leave_out(
                 target.table,
@@ -186,43 +188,47 @@ impl Writer<'_> {
             Dialect::Sqlite => return format!("{name} INTEGER PRIMARY KEY AUTOINCREMENT"),
         }
         let default = column.default.as_ref().and_then(|default| {
-            let clause = self.default(column, default, fitting.sql_type).map(|it| format!(" DEFAULT {it}"));
+            let clause =
+                self.default(column, default, column_fit.sql_type).map(|it| format!(" DEFAULT {it}"));
             if clause.is_none() {
-                let words =
-                    if let Initial::Value(text) | Initial::Expression(text) = default { text } else { "now" };
+                let words = if let ColumnDefault::Value(text) | ColumnDefault::Expression(text) = default {
+                    text
+                } else {
+                    "now"
+                };
                 self.leave_out(target.table, &format!("the default of column {}, {words}", column.name));
             }
             clause
         });
         format!(
             "{name} {spelled}{}{}",
-            if column.nullable || fitting.has_null { "" } else { " NOT NULL" },
+            if column.nullable || column_fit.has_null { "" } else { " NOT NULL" },
             default.unwrap_or_default()
         )
     }
 
-    fn default(&self, column: &Column, default: &Initial, sql_type: SqlType) -> Option<String> {
+    fn default(&self, column: &Column, default: &ColumnDefault, sql_type: SqlType) -> Option<String> {
         let is_mysql = self.dialect == Dialect::Mysql;
         let text = match (default, sql_type) {
-            (Initial::Value(text), _)
+            (ColumnDefault::Value(text), _)
                 if !matches!(sql_type, SqlType::Blob | SqlType::Varbinary(_)) && !text.contains('\0') =>
             {
                 text
             }
-            (Initial::Now, SqlType::Date) => return Some("(CURRENT_DATE)".into()),
-            (Initial::Now, SqlType::Time(_)) => return Some("(CURRENT_TIME)".into()),
-            (Initial::Now, SqlType::Timestamp(digits) | SqlType::Instant(digits)) if is_mysql => {
+            (ColumnDefault::Now, SqlType::Date) => return Some("(CURRENT_DATE)".into()),
+            (ColumnDefault::Now, SqlType::Time(_)) => return Some("(CURRENT_TIME)".into()),
+            (ColumnDefault::Now, SqlType::Timestamp(digits) | SqlType::TimestampTz(digits)) if is_mysql => {
                 return Some(format!("CURRENT_TIMESTAMP({digits})"));
             }
-            (Initial::Now, SqlType::Timestamp(_) | SqlType::Instant(_) | SqlType::Clob) => {
+            (ColumnDefault::Now, SqlType::Timestamp(_) | SqlType::TimestampTz(_) | SqlType::Clob) => {
                 return Some("(CURRENT_TIMESTAMP)".into());
             }
             _ => return None,
         };
         let value = parse_cell(Dialect::Postgresql, column.sql_type, text.clone().into_bytes());
-        let literal = self
-            .dialect
-            .literal(str::from_utf8(&fit::in_any_form(self.dialect, sql_type, &value)?.spelled()).ok()?);
+        let literal = self.dialect.literal(
+            str::from_utf8(&fit::fit_with_conversion(self.dialect, sql_type, &value)?.to_bytes()).ok()?,
+        );
         // MySQL takes a default for a long text only as an expression.
         Some(if is_mysql && sql_type == SqlType::Clob { format!("({literal})") } else { literal })
     }
@@ -249,10 +255,10 @@ impl Writer<'_> {
         );
         let bytes: u64 = columns.iter().map(|((_, it), _)| u64::from(it.string_bytes().unwrap_or(32))).sum();
         let share = MYSQL_KEY_BYTES / columns.len().max(1) as u32;
-        let part = |((name, fitting), descending): &((&str, &Fitting), bool)| {
+        let part = |((name, column_fit), descending): &((&str, &ColumnFit), bool)| {
             let is_cut = self.dialect == Dialect::Mysql
                 && bytes > MYSQL_KEY_BYTES.into()
-                && fitting.string_bytes() > Some(share);
+                && column_fit.string_bytes() > Some(share);
             let prefix = if is_cut { format!("({})", share / 4) } else { String::new() };
             format!("{}{prefix}{}", self.dialect.quote(name), if *descending { " DESC" } else { "" })
         };

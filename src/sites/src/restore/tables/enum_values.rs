@@ -5,30 +5,33 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
-use crate::restore::Restored;
+use crate::restore::RestoreReport;
 use crate::restore::request::Dump;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::Statement;
-use crate::sql::tokens::{Kind, Syntax, Token, depths, edited, tokens};
+use crate::sql::tokens::{Syntax, Token, TokenKind, depths, edited, tokens};
 use crate::sql::value::decode;
 
 /// Puts the values that the rows use into the CREATE TABLE statements.
-pub(crate) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut Restored) {
+pub(crate) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut RestoreReport) {
     let places = HashMap::<_, _>::from_iter(
         dump.tables.iter().enumerate().map(|(place, it)| (&it.definition.name, place)),
     );
-    for statement in statements.iter_mut().filter(|it| it.makes == Statement::TABLE && it.sql.contains('?')) {
+    for statement in
+        statements.iter_mut().filter(|it| it.object_type == Statement::TABLE && it.sql.contains('?'))
+    {
         let Some(&place) = places.get(&statement.name) else { continue };
         let tokens = tokens(&statement.sql, Syntax::of(Dialect::Mysql)).unwrap_or_default();
         let (nested, mut edits) = (Vec::from_iter(tokens.iter().copied().zip(depths(&tokens))), Vec::new());
         let parts = nested.split(|(it, depth)| *depth == 0 || (*depth == 1 && it.is(",")));
         for part in parts.filter(|it| it.len() > 3 && it[1].0.is_any(&["ENUM", "SET"])) {
-            let (name, is_set) = (part[0].0.bare(), part[1].0.is("SET"));
+            let (name, is_set) = (part[0].0.unquoted(), part[1].0.is("SET"));
             let listed = part[3..].iter().take_while(|(_, depth)| *depth > 1).map(|(it, _)| *it);
-            let choices = Vec::from_iter(listed.filter(|it| it.kind == Kind::Text && it.text.contains('?')));
+            let choices =
+                Vec::from_iter(listed.filter(|it| it.kind == TokenKind::Text && it.text.contains('?')));
             let column = dump.tables[place].definition.position(&name).filter(|_| !choices.is_empty());
             let Some(column) = column else { continue };
-            let default = part.windows(2).find(|it| it[0].0.is("DEFAULT") && it[1].0.kind == Kind::Text);
+            let default = part.windows(2).find(|it| it[0].0.is("DEFAULT") && it[1].0.kind == TokenKind::Text);
             let (found, is_certain) =
                 fill(&choices, default.map(|it| it[1].0), is_set, used(dump, place, column, is_set));
             if !found.is_empty() {
@@ -70,7 +73,7 @@ fn used(dump: &Dump, place: usize, column: usize, is_set: bool) -> Vec<Vec<u8>> 
     let width = dump.tables[place].definition.columns.len();
     let mut values = BTreeSet::new();
     for row in (dump.rows)(place).flatten().flat_map(|row| decode(&row, width)) {
-        let value = row.get(column).map(|it| it.spelled()).filter(|it| shown(it).contains('?'));
+        let value = row.get(column).map(|it| it.to_bytes()).filter(|it| shown(it).contains('?'));
         values.extend(value.map(|it| (Reverse(members(&it, is_set).count()), it.into_owned())));
         // No column has more choices, so only a SET's smallest values are passed over.
         if values.len() > usize::from(u16::MAX) {

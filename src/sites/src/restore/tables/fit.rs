@@ -5,7 +5,7 @@ use jiff::civil::{Date, Time};
 use crate::sql::decimal::Digits;
 use crate::sql::dialect::Dialect;
 use crate::sql::types::{MICROSECONDS, SqlType};
-use crate::sql::value::{Value, without_idle_zeros};
+use crate::sql::value::{Value, trim_fraction_zeros};
 
 pub(crate) const MYSQL_PRECISION: u32 = 65;
 const MYSQL_SCALE: u32 = 30;
@@ -42,7 +42,7 @@ fn wider(narrow: SqlType) -> Option<SqlType> {
         SqlType::Char(length) => SqlType::Varchar(length),
         SqlType::Time(..MICROSECONDS) => SqlType::Time(MICROSECONDS),
         SqlType::Timestamp(..MICROSECONDS) => SqlType::Timestamp(MICROSECONDS),
-        SqlType::Instant(..MICROSECONDS) => SqlType::Instant(MICROSECONDS),
+        SqlType::TimestampTz(..MICROSECONDS) => SqlType::TimestampTz(MICROSECONDS),
         SqlType::Clob | SqlType::Varbinary(_) => SqlType::Blob,
         SqlType::Blob => return None,
         _ => SqlType::Clob,
@@ -50,7 +50,7 @@ fn wider(narrow: SqlType) -> Option<SqlType> {
 }
 
 /// `start`, and each wider type in turn.
-pub(crate) fn upward(start: SqlType) -> impl Iterator<Item = SqlType> {
+pub(crate) fn wider_types(start: SqlType) -> impl Iterator<Item = SqlType> {
     std::iter::successors(Some(start), |it| wider(*it))
 }
 
@@ -61,12 +61,12 @@ pub(crate) fn common(a: SqlType, b: SqlType) -> SqlType {
         (SqlType::Char(a) | SqlType::Varchar(a), SqlType::Char(b) | SqlType::Varchar(b)) => {
             SqlType::Varchar(a.max(b))
         }
-        _ => upward(a).find(|it| upward(b).any(|other| other == *it)).unwrap_or(SqlType::Blob),
+        _ => wider_types(a).find(|it| wider_types(b).any(|other| other == *it)).unwrap_or(SqlType::Blob),
     }
 }
 
 /// What the column returns for `value`, if it can store it without converting it to another kind of value.
-pub(crate) fn as_it_is(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
+pub(crate) fn fit_exactly(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
     match value {
         Value::Null => Some(Value::Null),
         Value::Real(real) if matches!(column, SqlType::Real | SqlType::Double) => {
@@ -81,14 +81,14 @@ pub(crate) fn as_it_is(dialect: Dialect, column: SqlType, value: &Value) -> Opti
 }
 
 /// The same, but allows conversions: a number to text, digits to a number, or anything to bytes.
-pub(crate) fn in_any_form(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
-    as_it_is(dialect, column, value).or_else(|| {
+pub(crate) fn fit_with_conversion(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
+    fit_exactly(dialect, column, value).or_else(|| {
         let utf8 = value.utf8();
         let text = utf8.as_deref();
         let digits = text.and_then(|text| Digits::parse(text).filter(|it| it.with_scale(0) == text));
         (text.and_then(|text| as_text(dialect, column, text)))
             .or_else(|| as_number(dialect, column, &digits?))
-            .or_else(|| as_bytes(column, &value.spelled()))
+            .or_else(|| as_bytes(column, &value.to_bytes()))
     })
 }
 
@@ -151,7 +151,7 @@ fn as_text(dialect: Dialect, column: SqlType, text: &str) -> Option<Value> {
         SqlType::Json => Some(text).filter(|_| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()),
         SqlType::Date => Some(text).filter(|_| is_date(text)),
         SqlType::Time(digits) => trimmed_time(text, digits),
-        SqlType::Timestamp(digits) | SqlType::Instant(digits) => {
+        SqlType::Timestamp(digits) | SqlType::TimestampTz(digits) => {
             let (date, time) = text.split_once(' ').filter(|(date, _)| is_date(date))?;
             Some(&text[..date.len() + 1 + trimmed_time(time, digits)?.len()])
         }
@@ -172,7 +172,7 @@ fn is_date(text: &str) -> bool {
 
 /// A time of day without the zeros that end its fraction.
 fn trimmed_time(text: &str, digits: u32) -> Option<&str> {
-    let trimmed = without_idle_zeros(text);
+    let trimmed = trim_fraction_zeros(text);
     let is_time = text.parse::<Time>().is_ok_and(|time| time.to_string() == trimmed);
     (is_time && trimmed.len() <= "00:00:00.".len() + digits as usize).then_some(trimmed)
 }
@@ -183,8 +183,8 @@ mod tests {
 
     /// The first type from `start` upward that holds `value`.
     fn settled(dialect: Dialect, start: &str, value: Value) -> String {
-        let mut types = upward(nearest(dialect, start.parse().unwrap()));
-        types.find(|it| in_any_form(dialect, *it, &value).is_some()).unwrap().spelled(dialect)
+        let mut types = wider_types(nearest(dialect, start.parse().unwrap()));
+        types.find(|it| fit_with_conversion(dialect, *it, &value).is_some()).unwrap().type_name(dialect)
     }
 
     #[test]

@@ -5,16 +5,18 @@ use std::path::Path;
 
 use warchain_common::{Code, Error, Observer, Result};
 
-use super::survey::{Fitting, Survey};
+use super::survey::{ColumnFit, Survey};
 use super::{ddl, enum_values, fit, omissions};
 use crate::SiteError;
-use crate::database::{self, ANY_BYTES, Catalog, Connection, DatabaseUrl, Loader, with_escapes_as_text};
+use crate::database::{
+    self, ANY_BYTES, BatchInserter, Catalog, Connection, DatabaseUrl, with_escapes_as_text,
+};
 use crate::error::reword_refusal;
 use crate::restore::confine::confine;
 use crate::restore::request::Dump;
-use crate::restore::{Restore, Restored};
-use crate::snapshot::Recorded;
-use crate::snapshot::merge::{self, Resorted};
+use crate::restore::{Restore, RestoreReport};
+use crate::snapshot::RecordedTable;
+use crate::snapshot::merge::{self, RowSorter};
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::{Statement, Table};
 use crate::sql::value::{RowSum, Value, decode, encode};
@@ -42,19 +44,19 @@ const ADDED_KEY: &str = "my_row_id";
 pub(crate) fn check_target(url: &DatabaseUrl, force: bool) -> Result<()> {
     match url.file()? {
         Some(file) if !file.exists() => Ok(()),
-        _ => require_room(&database::read_catalog(&mut database::open_for_writing(url)?)?, force),
+        _ => require_empty(&database::read_catalog(&mut database::open_for_writing(url)?)?, force),
     }
 }
 
-fn require_room(catalog: &Catalog, force: bool) -> Result<()> {
+fn require_empty(catalog: &Catalog, force: bool) -> Result<()> {
     match catalog
         .statements
         .iter()
-        .find(|it| it.makes == Statement::TABLE || DROPPED_BY_NAME.contains(&&*it.makes))
+        .find(|it| it.object_type == Statement::TABLE || DROPPED_BY_NAME.contains(&&*it.object_type))
     {
         Some(found) if !force => Err(SiteError::TargetNotEmpty.because(format!(
             "the database is not empty: it has {}; name a new one, or give --force to replace the tables that the snapshot has",
-            found.in_words()
+            found.describe()
         ))),
         _ => Ok(()),
     }
@@ -65,10 +67,10 @@ struct Plan {
     order: Vec<usize>,
     names: Vec<String>,
     /// Empty for a table that is created by the source's own SQL.
-    fittings: Vec<Vec<Fitting>>,
+    column_fits: Vec<Vec<ColumnFit>>,
     statements: Vec<Statement>,
     /// Whether all rows are as they were recorded.
-    is_whole: bool,
+    is_complete: bool,
 }
 
 struct Load<'a> {
@@ -76,7 +78,7 @@ struct Load<'a> {
     dump: &'a Dump<'a>,
     scratch: &'a Path,
     observer: &'a dyn Observer,
-    report: &'a mut Restored,
+    report: &'a mut RestoreReport,
 }
 
 pub(crate) fn load<'a>(
@@ -84,7 +86,7 @@ pub(crate) fn load<'a>(
     url: &DatabaseUrl,
     request: &Restore,
     (scratch, observer): (&'a Path, &'a dyn Observer),
-    report: &'a mut Restored,
+    report: &'a mut RestoreReport,
 ) -> Result<()> {
     let mut load = Load { connection: database::open_for_writing(url)?, dump, scratch, observer, report };
     let plan = load.plan(request)?;
@@ -104,7 +106,7 @@ pub(crate) fn load<'a>(
 }
 
 /// Parents come first. A cycle is broken where it is found, since foreign keys are added after the rows.
-fn dependency_order(tables: &[Recorded]) -> Vec<usize> {
+fn dependency_order(tables: &[RecordedTable]) -> Vec<usize> {
     let places =
         HashMap::<_, _>::from_iter(tables.iter().enumerate().map(|(place, it)| (&it.definition.name, place)));
     let (mut order, mut seen) = (Vec::new(), vec![false; tables.len()]);
@@ -130,8 +132,8 @@ impl Load<'_> {
     fn plan(&mut self, request: &Restore) -> Result<Plan> {
         let (dump, dialect) = (self.dump, self.connection.dialect);
         let survey = Survey { dump, dialect, max_row_bytes: self.connection.max_row_bytes()? };
-        let (mut fittings, mut order, mut is_whole) =
-            (survey.fittings(&request.types), dependency_order(&dump.tables), true);
+        let (mut column_fits, mut order, mut is_complete) =
+            (survey.column_fits(&request.types), dependency_order(&dump.tables), true);
         request
             .types
             .unused(Some(dialect), dump.tables.iter().map(|it| &it.definition))
@@ -140,16 +142,16 @@ impl Load<'_> {
         let runs_own_sql = !request.standard && Dialect::named(&dump.source.vendor) == Some(dialect);
         let target = database::read_catalog(&mut self.connection)?;
         self.report.native = runs_own_sql
-            && fittings.iter().flatten().all(|it| it.chosen.is_none())
+            && column_fits.iter().flatten().all(|it| it.chosen.is_none())
             && !self.needs_bytes(&target);
-        omissions::name_omissions(dump, self.report);
+        omissions::warn_of_omissions(dump, self.report);
         if Dialect::named(&dump.source.vendor) == Some(dialect) {
-            omissions::name_settings(dump, &target, self.report);
+            omissions::warn_of_settings(dump, &target, self.report);
         }
-        for (done, (place, fittings)) in (0..).zip(fittings.iter_mut().enumerate()) {
+        for (done, (place, column_fits)) in (0..).zip(column_fits.iter_mut().enumerate()) {
             self.observer.advance("checking tables", done, dump.tables.len() as u64);
-            fittings.retain(|_| !self.report.native);
-            is_whole &= survey.read(place, fittings, self.report)?;
+            column_fits.retain(|_| !self.report.native);
+            is_complete &= survey.read(place, column_fits, self.report)?;
         }
         if self.report.native {
             let names = Vec::from_iter(dump.tables.iter().map(|it| it.definition.name.clone()));
@@ -160,12 +162,12 @@ impl Load<'_> {
             if dialect == Dialect::Mysql {
                 enum_values::complete(dump, &mut statements, self.report);
             }
-            for tables in
-                statements.chunk_by_mut(|a, b| a.makes == Statement::TABLE && b.makes == Statement::TABLE)
+            for tables in statements
+                .chunk_by_mut(|a, b| a.object_type == Statement::TABLE && b.object_type == Statement::TABLE)
             {
                 tables.sort_by_key(|it| ranks.get(&it.name).copied());
             }
-            return Ok(Plan { order, names, fittings, statements, is_whole });
+            return Ok(Plan { order, names, column_fits, statements, is_complete });
         }
         for place in order.extract_if(.., |place| {
             dialect != Dialect::Postgresql && dump.tables[*place].definition.columns.is_empty()
@@ -173,26 +175,26 @@ impl Load<'_> {
             self.report
                 .warn(format!("table {} is left out: it has no columns", dump.tables[place].definition.name));
         }
-        survey.conclude(&mut fittings, self.report);
+        survey.conclude(&mut column_fits, self.report);
         let (names, mut statements) =
-            ddl::statements(&self.connection, &dump.tables, &fittings, &order, self.report);
-        let is_run = |it: &Statement| runs_own_sql && it.stands_apart() && it.makes != "virtual table";
-        for statement in dump.statements.iter().filter(|it| it.stands_apart() && !is_run(it)) {
+            ddl::statements(&self.connection, &dump.tables, &column_fits, &order, self.report);
+        let is_run = |it: &Statement| runs_own_sql && it.is_program() && it.object_type != "virtual table";
+        for statement in dump.statements.iter().filter(|it| it.is_program() && !is_run(it)) {
             self.report.warn(format!(
                 "{} is left out: it is source text, which only its own vendor runs",
-                statement.in_words()
+                statement.describe()
             ));
         }
-        omissions::name_unstandard(dump, self.report);
+        omissions::warn_of_nonstandard(dump, self.report);
         statements.extend(self.own_sql(&target, is_run)?);
-        Ok(Plan { order, names, fittings, statements, is_whole })
+        Ok(Plan { order, names, column_fits, statements, is_complete })
     }
 
     /// The snapshot's statements that `is_run` selects, made safe for the target.
     fn own_sql(&mut self, target: &Catalog, is_run: impl Fn(&Statement) -> bool) -> Result<Vec<Statement>> {
         let statements = Vec::from_iter(self.dump.statements.iter().filter(|it| is_run(it)).cloned());
         for name in
-            database::supply_collations(&mut self.connection, statements.iter().map(|it| it.sql.as_str()))?
+            database::register_collations(&mut self.connection, statements.iter().map(|it| it.sql.as_str()))?
         {
             self.report.warn(format!(
                 "the order of collation {name} is not known, so its indexes are sorted by bytes; \
@@ -200,14 +202,14 @@ impl Load<'_> {
             ));
         }
         let mut statements = confine(statements, self.dump.source, &mut self.connection, self.report)?;
-        omissions::name_refreshed(&statements, self.report);
+        omissions::warn_of_refreshed_views(&statements, self.report);
         let refuses_bytes = self.refuses_bytes(target);
         for statement in statements.iter_mut().filter(|_| refuses_bytes) {
             let sql = with_escapes_as_text(&statement.sql);
             if sql != statement.sql {
                 self.report.warn(format!(
                     "{} has text such as \\xe9 in place of its bytes that are not UTF-8",
-                    statement.in_words()
+                    statement.describe()
                 ));
                 statement.sql = sql;
             }
@@ -225,7 +227,7 @@ impl Load<'_> {
     fn needs_bytes(&self, target: &Catalog) -> bool {
         let is_malformed =
             |value: &Value| matches!(value, Value::Text(text) if str::from_utf8(text).is_err());
-        let has_some = |(place, table): (usize, &Recorded)| {
+        let has_some = |(place, table): (usize, &RecordedTable)| {
             let mut rows = (self.dump.rows)(place)
                 .flatten()
                 .flat_map(|row| decode(&row, table.definition.columns.len()));
@@ -236,13 +238,13 @@ impl Load<'_> {
 
     fn apply(&mut self, plan: &Plan, force: bool) -> Result<()> {
         let present = database::read_catalog(&mut self.connection)?;
-        require_room(&present, force)?;
-        self.drop_namesakes(&present, plan)?;
+        require_empty(&present, force)?;
+        self.drop_replaced(&present, plan)?;
         let (first, mut last): (Vec<_>, Vec<_>) = plan.statements.iter().partition(|it| it.precedes_rows());
         let refused = self.run_all(first)?;
-        if refused.iter().any(|(it, _)| it.makes == Statement::TABLE) {
+        if refused.iter().any(|(it, _)| it.object_type == Statement::TABLE) {
             let causes = Vec::from_iter(
-                refused.iter().take(3).map(|(it, cause)| format!("{} ({cause})", it.in_words())),
+                refused.iter().take(3).map(|(it, cause)| format!("{} ({cause})", it.describe())),
             );
             let advice =
                 if self.report.native { "; --standard does without the source's own SQL" } else { "" };
@@ -253,20 +255,20 @@ impl Load<'_> {
         self.fill_all(plan, &present, force)?;
         last.extend(refused.into_iter().map(|(statement, _)| statement));
         // An event trigger would fire on all that is made after it.
-        let mut rest = Vec::from_iter(last.extract_if(.., |it| it.makes == Statement::EVENT_TRIGGER));
+        let mut rest = Vec::from_iter(last.extract_if(.., |it| it.object_type == Statement::EVENT_TRIGGER));
         for (statement, cause) in self.run_all(last)? {
-            let may_wait =
-                self.connection.dialect == Dialect::Postgresql && statement.makes == Statement::FOREIGN_KEY;
-            if may_wait && self.connection.attempt(&format!("{} NOT VALID", statement.sql))?.is_none() {
-                self.report.warn(format!("{} holds only for new rows: {cause}", statement.in_words()));
+            let may_wait = self.connection.dialect == Dialect::Postgresql
+                && statement.object_type == Statement::FOREIGN_KEY;
+            if may_wait && self.connection.try_execute(&format!("{} NOT VALID", statement.sql))?.is_none() {
+                self.report.warn(format!("{} holds only for new rows: {cause}", statement.describe()));
             } else if statement.name.starts_with("EVENT TRIGGER ") {
                 rest.push(statement);
             } else {
-                self.report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+                self.report.problem(format!("{} is not restored: {cause}", statement.describe()));
             }
         }
         for (statement, cause) in self.run_all(rest)? {
-            self.report.problem(format!("{} is not restored: {cause}", statement.in_words()));
+            self.report.problem(format!("{} is not restored: {cause}", statement.describe()));
         }
         Ok(())
     }
@@ -276,11 +278,13 @@ impl Load<'_> {
         let (made, mut order) = (database::read_catalog(&mut self.connection)?, plan.order.clone());
         // MySQL may be set to turn the names of tables into lower case.
         let find = |name: &String| made.tables.get(name).or_else(|| made.tables.get(&name.to_lowercase()));
-        order
-            .sort_by_key(|place| find(&plan.names[*place]).is_some_and(|it| made.merging.contains(&it.name)));
-        let stated = plan.statements.iter().filter(|it| it.makes == Statement::TABLE).map(|it| &it.name);
+        order.sort_by_key(|place| {
+            find(&plan.names[*place]).is_some_and(|it| made.merge_tables.contains(&it.name))
+        });
+        let stated =
+            plan.statements.iter().filter(|it| it.object_type == Statement::TABLE).map(|it| &it.name);
         let (stated, has_extensions) =
-            (HashSet::<_>::from_iter(stated), plan.statements.iter().any(|it| it.makes == "extension"));
+            (HashSet::<_>::from_iter(stated), plan.statements.iter().any(|it| it.object_type == "extension"));
         for (done, place) in (0..).zip(order) {
             self.observer.advance("restoring tables", done, plan.order.len() as u64);
             let (name, columns) = (&plan.names[place], self.dump.tables[place].definition.columns.len());
@@ -295,7 +299,7 @@ impl Load<'_> {
             match table.filter(|it| it.columns.len() == columns) {
                 Some(table) => {
                     self.clear_extension_rows(&table, &made, force || !present.tables.contains_key(name))?;
-                    self.fill(place, &plan.fittings[place], &table, &made)?;
+                    self.fill(place, &plan.column_fits[place], &table, &made)?;
                 }
                 None if has_extensions && !stated.contains(name) => {
                     self.report.problem(format!(
@@ -314,7 +318,7 @@ impl Load<'_> {
 
     /// An extension may come with rows of the kind that its users add.
     fn clear_extension_rows(&mut self, table: &Table, made: &Catalog, may_replace: bool) -> Result<()> {
-        let Some(clause) = made.of_extensions.get(&table.name) else { return Ok(()) };
+        let Some(clause) = made.extension_tables.get(&table.name) else { return Ok(()) };
         if may_replace {
             return self
                 .connection
@@ -331,7 +335,7 @@ impl Load<'_> {
         loop {
             let mut refused = Vec::new();
             for statement in &statements {
-                refused.extend(self.connection.attempt(&statement.sql)?.map(|cause| (*statement, cause)));
+                refused.extend(self.connection.try_execute(&statement.sql)?.map(|cause| (*statement, cause)));
             }
             if refused.len() == statements.len() {
                 return Ok(refused);
@@ -341,26 +345,25 @@ impl Load<'_> {
     }
 
     /// Drops the objects that the snapshot replaces. CASCADE is never used, so the rest of the database is unharmed.
-    fn drop_namesakes(&mut self, present: &Catalog, plan: &Plan) -> Result<()> {
+    fn drop_replaced(&mut self, present: &Catalog, plan: &Plan) -> Result<()> {
         let dialect = self.connection.dialect;
-        let planned = HashSet::<_>::from_iter(plan.statements.iter().map(|it| (&it.makes, &it.name)));
-        let others = present
-            .statements
-            .iter()
-            .filter(|it| DROPPED_BY_NAME.contains(&&*it.makes) && planned.contains(&(&it.makes, &it.name)));
-        let dropping = |makes: &str, name: &str| {
+        let planned = HashSet::<_>::from_iter(plan.statements.iter().map(|it| (&it.object_type, &it.name)));
+        let others = present.statements.iter().filter(|it| {
+            DROPPED_BY_NAME.contains(&&*it.object_type) && planned.contains(&(&it.object_type, &it.name))
+        });
+        let dropping = |object_type: &str, name: &str| {
             Statement::new(
-                makes,
+                object_type,
                 name,
-                format!("DROP {} IF EXISTS {name}", makes.trim_start_matches("virtual ")),
+                format!("DROP {} IF EXISTS {name}", object_type.trim_start_matches("virtual ")),
             )
         };
-        let mut drops = Vec::from_iter(others.map(|it| dropping(&it.makes, &it.name)));
-        drops.sort_by_key(|it| it.makes != Statement::EVENT_TRIGGER);
-        let own = plan.names.iter().filter(|name| !present.of_extensions.contains_key(*name));
+        let mut drops = Vec::from_iter(others.map(|it| dropping(&it.object_type, &it.name)));
+        drops.sort_by_key(|it| it.object_type != Statement::EVENT_TRIGGER);
+        let own = plan.names.iter().filter(|name| !present.extension_tables.contains_key(*name));
         let tables =
             Vec::from_iter(own.filter_map(|name| Some(present.tables.get(name)?.quoted_name(dialect))));
-        if !plan.is_whole && plan.names.iter().any(|name| present.tables.contains_key(name)) {
+        if !plan.is_complete && plan.names.iter().any(|name| present.tables.contains_key(name)) {
             return Err(SiteError::CannotRestore.because("the snapshot lacks rows, so it replaces no table; restore it into a new database to see which"));
         }
         // PostgreSQL drops tables that refer to each other only together.
@@ -369,26 +372,26 @@ impl Load<'_> {
         match self.run_all(drops.iter().collect())?.pop() {
             Some((statement, cause)) => Err(SiteError::CannotRestore.because(format!(
                 "cannot replace {}: {cause}",
-                warchain_common::text::excerpt(&statement.in_words())
+                warchain_common::text::excerpt(&statement.describe())
             ))),
             None => Ok(()),
         }
     }
 
-    fn fill(&mut self, place: usize, fittings: &[Fitting], table: &Table, made: &Catalog) -> Result<()> {
+    fn fill(&mut self, place: usize, column_fits: &[ColumnFit], table: &Table, made: &Catalog) -> Result<()> {
         let (dump, dialect) = (self.dump, self.connection.dialect);
-        let rows = || expected_rows(dump, place, dialect, fittings);
-        let (mut loader, mut sent, mut held) =
-            (Loader::new(&mut self.connection, table), RowSum::default(), RowSum::default());
+        let rows = || expected_rows(dump, place, dialect, column_fits);
+        let (mut inserter, mut sent, mut held) =
+            (BatchInserter::new(&mut self.connection, table), RowSum::default(), RowSum::default());
         for values in rows() {
             let values = values?;
             let row = encode(&values);
             sent.add(&row);
-            if !made.merging.contains(&table.name) {
-                loader.push(values, row.len())?;
+            if !made.merge_tables.contains(&table.name) {
+                inserter.push(values, row.len())?;
             }
         }
-        loader.flush()?;
+        inserter.flush()?;
         self.connection.read_table(made, table, |values| {
             held.add(&encode(&values));
             Ok(())
@@ -399,7 +402,7 @@ impl Load<'_> {
         }
         let source = &dump.tables[place].definition;
         let [mut sent, mut held] =
-            [(); 2].map(|()| Resorted::new(self.scratch, source.key(), source.columns.len()));
+            [(); 2].map(|()| RowSorter::new(self.scratch, source.key(), source.columns.len()));
         rows().try_for_each(|values| sent.push(&values?))?;
         self.connection.read_table(made, table, |values| held.push(&values))?;
         merge::join(sent.finish()?, held.finish()?, |sent, held| {
@@ -416,7 +419,7 @@ fn expected_rows<'a>(
     dump: &'a Dump,
     place: usize,
     dialect: Dialect,
-    fittings: &'a [Fitting],
+    column_fits: &'a [ColumnFit],
 ) -> impl Iterator<Item = Result<Vec<Value>>> + 'a {
     let table = &dump.tables[place].definition;
     let rows = (dump.rows)(place)
@@ -424,9 +427,9 @@ fn expected_rows<'a>(
         .filter(|row| !row.as_ref().is_err_and(Error::is_unreadable));
     rows.map(move |values| {
         let mut values = values?;
-        for (value, fitting) in values.iter_mut().zip(fittings) {
+        for (value, column_fit) in values.iter_mut().zip(column_fits) {
             // If it does not fit after all, the target refuses it or the check shows it.
-            if let Some(fitted) = fit::in_any_form(dialect, fitting.sql_type, value) {
+            if let Some(fitted) = fit::fit_with_conversion(dialect, column_fit.sql_type, value) {
                 *value = fitted;
             }
         }
@@ -437,16 +440,16 @@ fn expected_rows<'a>(
 fn differences(table: &Table, sent: Option<Vec<Value>>, held: Option<Vec<Value>>) -> Vec<String> {
     match (sent, held) {
         (Some(sent), Some(held)) => Vec::from_iter(merge::changed_positions(&sent, &held).map(|at| {
-            let (row, column) = (table.row_in_words(&sent), &table.columns[at].name);
+            let (row, column) = (table.describe_row(&sent), &table.columns[at].name);
             format!(
                 "{row}, column {column}: the database changed {} to {}",
-                sent[at].in_words(),
-                held[at].in_words()
+                sent[at].describe(),
+                held[at].describe()
             )
         })),
-        (Some(sent), None) => vec![format!("{} did not come back as it was sent", table.row_in_words(&sent))],
+        (Some(sent), None) => vec![format!("{} did not come back as it was sent", table.describe_row(&sent))],
         (None, held) => Vec::from_iter(
-            held.map(|held| format!("{} came back, and was not sent so", table.row_in_words(&held))),
+            held.map(|held| format!("{} came back, and was not sent so", table.describe_row(&held))),
         ),
     }
 }

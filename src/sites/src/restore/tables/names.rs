@@ -26,11 +26,13 @@ impl Names {
         Self { dialect, taken: reserved.iter().map(|it| it.to_string()).collect() }
     }
 
-    /// The first of `wishes` that is free, or else the last with a number appended.
-    pub fn take(&mut self, wishes: &[&str]) -> String {
-        let numbered = (2..).map(|number| (wishes[wishes.len() - 1], format!("_{number}")));
-        for (wish, ending) in wishes.iter().map(|wish| (*wish, String::new())).chain(numbered) {
-            let name = self.legal(wish, ending.len()) + &ending;
+    /// The first of `candidates` that is free, or else the last with a number appended.
+    pub fn take(&mut self, candidates: &[&str]) -> String {
+        let numbered = (2..).map(|number| (candidates[candidates.len() - 1], format!("_{number}")));
+        for (candidate, ending) in
+            candidates.iter().map(|candidate| (*candidate, String::new())).chain(numbered)
+        {
+            let name = self.legal(candidate, ending.len()) + &ending;
             if self.taken.insert(if self.dialect == Dialect::Postgresql {
                 name.clone()
             } else {
@@ -42,8 +44,8 @@ impl Names {
         unreachable!("the numbers have no end")
     }
 
-    fn legal(&self, wish: &str, room: usize) -> String {
-        let name = if wish.is_empty() { "_".into() } else { wish.replace('\0', "_") };
+    fn legal(&self, candidate: &str, room: usize) -> String {
+        let name = if candidate.is_empty() { "_".into() } else { candidate.replace('\0', "_") };
         match self.dialect {
             Dialect::Postgresql => name[..name.floor_char_boundary(POSTGRESQL_BYTES - room)].into(),
             Dialect::Mysql => {

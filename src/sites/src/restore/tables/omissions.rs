@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::database::Catalog;
-use crate::restore::Restored;
+use crate::restore::RestoreReport;
 use crate::restore::request::Dump;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::Statement;
@@ -12,7 +12,7 @@ use crate::sql::tokens::{Syntax, tokens};
 /// The standard schema has these, or `ddl` warns about them.
 const IN_STANDARD: &[&str] = &[
     Statement::TABLE,
-    Statement::POSITION,
+    Statement::COUNTER,
     Statement::FOREIGN_KEY,
     "constraint",
     "index",
@@ -32,12 +32,12 @@ const DETAILS: &[(&str, &str)] = &[
 ];
 
 /// What the snapshot itself says that it lacks.
-pub(crate) fn name_omissions(dump: &Dump, report: &mut Restored) {
-    for omission in dump.statements.iter().filter(|it| it.makes == Statement::OMISSION) {
+pub(crate) fn warn_of_omissions(dump: &Dump, report: &mut RestoreReport) {
+    for omission in dump.statements.iter().filter(|it| it.object_type == Statement::OMISSION) {
         report.warn(format!("in the snapshot, {}", omission.name));
     }
     let unrecorded = match Dialect::named(&dump.source.vendor) {
-        _ if dump.statements.iter().any(|it| it.makes == Statement::DATABASE_SETTING) => return,
+        _ if dump.statements.iter().any(|it| it.object_type == Statement::DATABASE_SETTING) => return,
         Some(Dialect::Postgresql) => {
             "rows of extensions' tables, event triggers, the states of rules, what partitions have of their own, column \
              options, statistics, replica identities, comments, grants, owners, large objects, and types of object such as \
@@ -52,9 +52,9 @@ pub(crate) fn name_omissions(dump: &Dump, report: &mut Restored) {
 }
 
 /// A restore changes no setting of the database that it is given.
-pub(crate) fn name_settings(dump: &Dump, target: &Catalog, report: &mut Restored) {
+pub(crate) fn warn_of_settings(dump: &Dump, target: &Catalog, report: &mut RestoreReport) {
     for Statement { name, sql, .. } in
-        dump.statements.iter().filter(|it| it.makes == Statement::DATABASE_SETTING)
+        dump.statements.iter().filter(|it| it.object_type == Statement::DATABASE_SETTING)
     {
         let here = target.setting(name).unwrap_or("not set");
         if here != sql {
@@ -64,28 +64,29 @@ pub(crate) fn name_settings(dump: &Dump, target: &Catalog, report: &mut Restored
 }
 
 /// A snapshot has the query of a materialized view, and not the rows that it last gave.
-pub(crate) fn name_refreshed(statements: &[Statement], report: &mut Restored) {
-    for view in
-        statements.iter().filter(|it| it.makes == "materialized view" && !it.sql.ends_with("WITH NO DATA"))
+pub(crate) fn warn_of_refreshed_views(statements: &[Statement], report: &mut RestoreReport) {
+    for view in statements
+        .iter()
+        .filter(|it| it.object_type == "materialized view" && !it.sql.ends_with("WITH NO DATA"))
     {
         report.warn(format!(
             "{} is refreshed from the restored tables; the snapshot does not have its rows, which may have been older",
-            view.in_words()
+            view.describe()
         ));
     }
 }
 
 /// Warns of what is lost when the vendor's own statements are not run.
-pub(crate) fn name_unstandard(dump: &Dump, report: &mut Restored) {
+pub(crate) fn warn_of_nonstandard(dump: &Dump, report: &mut RestoreReport) {
     let counters = HashSet::<_>::from_iter(
-        dump.statements.iter().filter(|it| it.makes == "owner of").map(|it| &it.name),
+        dump.statements.iter().filter(|it| it.object_type == "owner of").map(|it| &it.name),
     );
-    for statement in dump.statements.iter().filter(|it| it.is_sql() && !it.stands_apart()) {
-        if !IN_STANDARD.contains(&&*statement.makes) {
-            if statement.makes != "sequence" || !counters.contains(&statement.name) {
+    for statement in dump.statements.iter().filter(|it| it.is_sql() && !it.is_program()) {
+        if !IN_STANDARD.contains(&&*statement.object_type) {
+            if statement.object_type != "sequence" || !counters.contains(&statement.name) {
                 report.warn(format!(
                     "{} is left out: the standard schema has no form for it",
-                    statement.in_words()
+                    statement.describe()
                 ));
             }
             continue;
@@ -105,6 +106,6 @@ pub(crate) fn name_unstandard(dump: &Dump, report: &mut Restored) {
             }
         }
         lost.iter()
-            .for_each(|what| report.warn(format!("{} is restored without {what}", statement.in_words())));
+            .for_each(|what| report.warn(format!("{} is restored without {what}", statement.describe())));
     }
 }

@@ -8,8 +8,8 @@ use warchain_common::{Code, Result};
 use super::fit::{self, MYSQL_PRECISION};
 use crate::SiteError;
 use crate::restore::request::Dump;
-use crate::restore::{Restored, Widened};
-use crate::snapshot::Recorded;
+use crate::restore::{RestoreReport, WidenedColumn};
+use crate::snapshot::RecordedTable;
 use crate::sql::decimal::Digits;
 use crate::sql::dialect::Dialect;
 use crate::sql::schema::Table;
@@ -26,7 +26,7 @@ const MYSQL_KEY_CHARS: u32 = 191;
 const PACKET_MARGIN: usize = 4096;
 
 /// The type chosen for a column, and the statistics of its values that decide it.
-pub(crate) struct Fitting {
+pub(crate) struct ColumnFit {
     pub sql_type: SqlType,
     /// The user's choice, which is never widened.
     pub chosen: Option<String>,
@@ -40,9 +40,9 @@ pub(crate) struct Fitting {
     first_misfit: Option<(String, String)>,
 }
 
-impl Fitting {
-    pub fn spelled(&self, dialect: Dialect) -> String {
-        self.chosen.clone().unwrap_or_else(|| self.sql_type.spelled(dialect))
+impl ColumnFit {
+    pub fn type_name(&self, dialect: Dialect) -> String {
+        self.chosen.clone().unwrap_or_else(|| self.sql_type.type_name(dialect))
     }
 
     /// The most bytes that MySQL counts for a string column.
@@ -59,7 +59,7 @@ impl Fitting {
     fn take(&mut self, dialect: Dialect, value: &Value, row: impl FnOnce() -> String) -> bool {
         self.has_null |= *value == Value::Null;
         if dialect == Dialect::Mysql {
-            let length = value.utf8().map_or_else(|| value.spelled().len(), |it| it.chars().count());
+            let length = value.utf8().map_or_else(|| value.to_bytes().len(), |it| it.chars().count());
             let plain = fit::plain_notation(value);
             self.longest = self.longest.max(length as u32);
             self.scale = self
@@ -67,14 +67,15 @@ impl Fitting {
                 .max(plain.as_deref().and_then(Digits::parse).map_or(0, |it| it.fraction.len() as u32));
         }
         if self.chosen.is_some() {
-            return fit::in_any_form(dialect, self.sql_type, value).is_some();
+            return fit::fit_with_conversion(dialect, self.sql_type, value).is_some();
         }
-        if fit::as_it_is(dialect, self.usual, value).is_none() {
+        if fit::fit_exactly(dialect, self.usual, value).is_none() {
             self.misfits += 1;
-            self.first_misfit.get_or_insert_with(|| (row(), value.in_words()));
-            let mut upward = fit::upward(self.sql_type);
-            self.sql_type =
-                upward.find(|it| fit::in_any_form(dialect, *it, value).is_some()).unwrap_or(SqlType::Blob);
+            self.first_misfit.get_or_insert_with(|| (row(), value.describe()));
+            let mut wider_types = fit::wider_types(self.sql_type);
+            self.sql_type = wider_types
+                .find(|it| fit::fit_with_conversion(dialect, *it, value).is_some())
+                .unwrap_or(SqlType::Blob);
         }
         true
     }
@@ -88,14 +89,14 @@ pub(crate) struct Survey<'a> {
 
 impl Survey<'_> {
     /// Each column's type before any value has been seen.
-    pub fn fittings(&self, mapping: &TypeMapping) -> Vec<Vec<Fitting>> {
-        let of_table = |Recorded { definition: table, .. }: &Recorded| {
+    pub fn column_fits(&self, mapping: &TypeMapping) -> Vec<Vec<ColumnFit>> {
+        let of_table = |RecordedTable { definition: table, .. }: &RecordedTable| {
             Vec::from_iter(table.columns.iter().map(|column| {
                 let chosen = mapping.target(self.dialect, table, column);
                 let usual = chosen
                     .map_or(fit::nearest(self.dialect, column.sql_type), |it| SqlType::of(self.dialect, it));
                 let chosen = chosen.map(str::to_owned);
-                Fitting {
+                ColumnFit {
                     sql_type: usual,
                     chosen,
                     has_null: false,
@@ -110,9 +111,14 @@ impl Survey<'_> {
         self.dump.tables.iter().map(of_table).collect()
     }
 
-    /// Widens `fittings` for a table's rows. Returns whether the rows have their recorded count and sum.
-    pub fn read(&self, place: usize, fittings: &mut [Fitting], report: &mut Restored) -> Result<bool> {
-        let (Recorded { definition: table, rows, sum }, mut found) =
+    /// Widens `column_fits` for a table's rows. Returns whether the rows have their recorded count and sum.
+    pub fn read(
+        &self,
+        place: usize,
+        column_fits: &mut [ColumnFit],
+        report: &mut RestoreReport,
+    ) -> Result<bool> {
+        let (RecordedTable { definition: table, rows, sum }, mut found) =
             (&self.dump.tables[place], RowSum::default());
         for row in (self.dump.rows)(place) {
             let row = row.and_then(|row| Ok((decode(&row, table.columns.len())?, row)));
@@ -121,14 +127,14 @@ impl Survey<'_> {
                 continue;
             };
             let refuse = |at: usize, cause: String| {
-                let (row, column) = (table.row_in_words(&values), &table.columns[at].name);
+                let (row, column) = (table.describe_row(&values), &table.columns[at].name);
                 Err(SiteError::CannotRestore
                     .because(format!("table {}, row {row}, column {column}: {cause}", table.name)))
             };
             if let Some(limit) =
                 self.max_row_bytes.filter(|limit| row.len() + 8 * values.len() + PACKET_MARGIN > *limit)
             {
-                let longest = (0..values.len()).max_by_key(|at| values[*at].spelled().len()).unwrap_or(0);
+                let longest = (0..values.len()).max_by_key(|at| values[*at].to_bytes().len()).unwrap_or(0);
                 return refuse(
                     longest,
                     format!(
@@ -137,12 +143,12 @@ impl Survey<'_> {
                     ),
                 );
             }
-            for (at, (fitting, value)) in fittings.iter_mut().zip(&values).enumerate() {
-                if !fitting.take(self.dialect, value, || table.row_in_words(&values)) {
-                    let chosen = fitting.spelled(self.dialect);
+            for (at, (column_fit, value)) in column_fits.iter_mut().zip(&values).enumerate() {
+                if !column_fit.take(self.dialect, value, || table.describe_row(&values)) {
+                    let chosen = column_fit.type_name(self.dialect);
                     return refuse(
                         at,
-                        format!("{chosen}, which the type mapping names, cannot hold {}", value.in_words()),
+                        format!("{chosen}, which the type mapping names, cannot hold {}", value.describe()),
                     );
                 }
             }
@@ -161,32 +167,32 @@ impl Survey<'_> {
     }
 
     /// Adjusts the types for what keys need, and reports each that its values changed.
-    pub fn conclude(&self, fittings: &mut [Vec<Fitting>], report: &mut Restored) {
+    pub fn conclude(&self, column_fits: &mut [Vec<ColumnFit>], report: &mut RestoreReport) {
         let references = self.references();
         while references
             .iter()
-            .fold(false, |changed, (own, theirs)| self.match_types(fittings, *own, *theirs) | changed)
+            .fold(false, |changed, (own, theirs)| self.match_types(column_fits, *own, *theirs) | changed)
         {
         }
         let referring = std::collections::HashSet::<_>::from_iter(
             references.iter().flat_map(|(own, theirs)| [own, theirs]),
         );
-        for (place, (Recorded { definition: table, .. }, fittings)) in
-            self.dump.tables.iter().zip(fittings).enumerate()
+        for (place, (RecordedTable { definition: table, .. }, column_fits)) in
+            self.dump.tables.iter().zip(column_fits).enumerate()
         {
             if self.dialect == Dialect::Mysql {
                 let is_key = |at: usize| {
                     referring.contains(&(place, at)) || table.primary_key.contains(&table.columns[at].name)
                 };
-                fit_mysql(table, fittings, is_key, report);
+                fit_mysql(table, column_fits, is_key, report);
             }
-            for (column, fitting) in table.columns.iter().zip(fittings) {
-                report.widened.extend(fitting.first_misfit.take().map(|(row, value)| Widened {
+            for (column, column_fit) in table.columns.iter().zip(column_fits) {
+                report.widened.extend(column_fit.first_misfit.take().map(|(row, value)| WidenedColumn {
                     table: table.name.clone(),
                     column: column.name.clone(),
-                    from: fitting.usual.spelled(self.dialect),
-                    to: fitting.spelled(self.dialect),
-                    rows: fitting.misfits,
+                    from: column_fit.usual.type_name(self.dialect),
+                    to: column_fit.type_name(self.dialect),
+                    rows: column_fit.misfits,
                     row,
                     value,
                 }));
@@ -209,15 +215,15 @@ impl Survey<'_> {
     }
 
     /// Both ends of a foreign key need one type. Tells whether either changed.
-    fn match_types(&self, fittings: &mut [Vec<Fitting>], a: (usize, usize), b: (usize, usize)) -> bool {
-        let shape = |it: &Fitting| (it.sql_type, it.longest, it.scale);
-        let (first, second) = (shape(&fittings[a.0][a.1]), shape(&fittings[b.0][b.1]));
+    fn match_types(&self, column_fits: &mut [Vec<ColumnFit>], a: (usize, usize), b: (usize, usize)) -> bool {
+        let shape = |it: &ColumnFit| (it.sql_type, it.longest, it.scale);
+        let (first, second) = (shape(&column_fits[a.0][a.1]), shape(&column_fits[b.0][b.1]));
         let (shared, mut changed) =
             ((fit::common(first.0, second.0), first.1.max(second.1), first.2.max(second.2)), false);
         for (table, column) in [a, b] {
-            let fitting = &mut fittings[table][column];
-            if fitting.chosen.is_none() && shape(fitting) != shared {
-                ((fitting.sql_type, fitting.longest, fitting.scale), changed) = (shared, true);
+            let column_fit = &mut column_fits[table][column];
+            if column_fit.chosen.is_none() && shape(column_fit) != shared {
+                ((column_fit.sql_type, column_fit.longest, column_fit.scale), changed) = (shared, true);
             }
         }
         changed
@@ -225,36 +231,41 @@ impl Survey<'_> {
 }
 
 /// MySQL has no decimal without limits, no key of any length, and only so much room in a row.
-fn fit_mysql(table: &Table, fittings: &mut [Fitting], is_key: impl Fn(usize) -> bool, report: &mut Restored) {
-    for (at, fitting) in fittings.iter_mut().enumerate().filter(|(_, it)| it.chosen.is_none()) {
-        let length = fitting.longest.max(MYSQL_KEY_CHARS);
-        match fitting.sql_type {
+fn fit_mysql(
+    table: &Table,
+    column_fits: &mut [ColumnFit],
+    is_key: impl Fn(usize) -> bool,
+    report: &mut RestoreReport,
+) {
+    for (at, column_fit) in column_fits.iter_mut().enumerate().filter(|(_, it)| it.chosen.is_none()) {
+        let length = column_fit.longest.max(MYSQL_KEY_CHARS);
+        match column_fit.sql_type {
             SqlType::Decimal(None) => {
-                fitting.sql_type = SqlType::Decimal(Some((MYSQL_PRECISION, fitting.scale)))
+                column_fit.sql_type = SqlType::Decimal(Some((MYSQL_PRECISION, column_fit.scale)))
             }
             sql_type
                 if is_key(at)
-                    && fitting.string_bytes() > Some(MYSQL_KEY_BYTES)
+                    && column_fit.string_bytes() > Some(MYSQL_KEY_BYTES)
                     && length <= MYSQL_KEY_BYTES / 4 =>
             {
                 let is_binary = matches!(sql_type, SqlType::Blob | SqlType::Varbinary(_));
-                fitting.sql_type =
+                column_fit.sql_type =
                     if is_binary { SqlType::Varbinary(length * 4) } else { SqlType::Varchar(length) };
                 report.warn(format!(
                     "table {}, column {} is {}, since it is in a key",
-                    table.name, table.columns[at].name, fitting.sql_type
+                    table.name, table.columns[at].name, column_fit.sql_type
                 ));
             }
             _ => {}
         }
     }
-    let in_row = |it: &Fitting| {
+    let in_row = |it: &ColumnFit| {
         u64::from(
             it.string_bytes().filter(|_| !matches!(it.sql_type, SqlType::Clob | SqlType::Blob)).unwrap_or(0),
         )
     };
-    while fittings.iter().map(in_row).sum::<u64>() > MYSQL_ROW_BYTES {
-        let movable = fittings
+    while column_fits.iter().map(in_row).sum::<u64>() > MYSQL_ROW_BYTES {
+        let movable = column_fits
             .iter_mut()
             .enumerate()
             .filter(|(at, it)| it.chosen.is_none() && !is_key(*at) && in_row(it) > 0);

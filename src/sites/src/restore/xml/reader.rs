@@ -15,8 +15,8 @@ use warchain_store::{self, IoContext};
 use super::splitter::{Piece, Pieces, lines_in};
 use super::spool::Spool;
 use crate::SiteError;
-use crate::restore::{Folder, OpenFile, Restored};
-use crate::snapshot::{About, Recorded, SourceDatabase, check_definitions};
+use crate::restore::{Folder, OpenFile, RestoreReport};
+use crate::snapshot::{RecordedTable, SnapshotInfo, SourceDatabase, check_definitions};
 use crate::sql::schema::Statement;
 use crate::sql::value::{Value, encode};
 use crate::xml::element::Element;
@@ -31,7 +31,7 @@ static CELL: LazyLock<Regex> = LazyLock::new(|| pattern(r"<([nifdtub])(?:/>|>([^
 /// The database of an export.
 pub(crate) struct Export {
     pub source: SourceDatabase,
-    pub tables: Vec<Recorded>,
+    pub tables: Vec<RecordedTable>,
     pub statements: Vec<Statement>,
     pub rows: Spool,
 }
@@ -41,7 +41,7 @@ pub(crate) struct Reader<R> {
     /// The metadata's piece, which was read ahead.
     first: Option<Piece>,
     metadata: Option<Metadata>,
-    tables: BTreeMap<String, Recorded>,
+    tables: BTreeMap<String, RecordedTable>,
     statements: Vec<Statement>,
     statement_names: HashSet<(String, String)>,
     rows: Spool,
@@ -85,7 +85,7 @@ impl<R: BufRead> Reader<R> {
         let element = first
             .as_ref()
             .filter(|it| it.tag == "metadata")
-            .and_then(|it| Element::parse(&it.bytes, false)?.0.unsealed());
+            .and_then(|it| Element::parse(&it.bytes, false)?.0.verified());
         let metadata = element.as_ref().map(metadata_of).transpose()?.flatten();
         let rows = scratch.map(Spool::create).transpose()?.unwrap_or_default();
         let (tables, statements, statement_names, entries, file, last_path, last_row) = Default::default();
@@ -105,12 +105,12 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// `None` if the metadata at the start is damaged.
-    pub fn about(&self) -> Option<&About> {
+    pub fn about(&self) -> Option<&SnapshotInfo> {
         self.metadata.as_ref().map(|it| &it.about)
     }
 
     /// Writes the files as they come.
-    pub fn read(&mut self, mut folder: Option<&mut Folder>, report: &mut Restored) -> Result<Export> {
+    pub fn read(&mut self, mut folder: Option<&mut Folder>, report: &mut RestoreReport) -> Result<Export> {
         let mut has_ended = false;
         while let Some(piece) =
             self.first.take().map_or_else(|| next_of(&mut self.pieces), |first| Ok(Some(first)))?
@@ -145,7 +145,7 @@ impl<R: BufRead> Reader<R> {
         &mut self,
         piece: &'p Piece,
         folder: Option<&mut Folder>,
-        report: &mut Restored,
+        report: &mut RestoreReport,
     ) -> Result<Option<&'p [u8]>> {
         if piece.tag.starts_with('/') || ["files", "database", "copy"].contains(&piece.tag) {
             return Ok(piece
@@ -164,21 +164,22 @@ impl<R: BufRead> Reader<R> {
                 .map(|bytes| file.write(&bytes).map(|()| rest))
                 .transpose();
         }
-        let Some(element) = element.unsealed() else { return Ok(None) };
+        let Some(element) = element.verified() else { return Ok(None) };
         let is_taken = match piece.tag {
             "metadata" => metadata_of(&element)?.map(|it| _ = self.metadata.insert(it)),
             "table" => {
                 records::to_table(&element).map(|it| _ = self.tables.insert(it.definition.name.clone(), it))
             }
             "statement" => records::to_statement(&element).map(|it| {
-                self.statements
-                    .extend(self.statement_names.insert((it.makes.clone(), it.name.clone())).then_some(it));
+                self.statements.extend(
+                    self.statement_names.insert((it.object_type.clone(), it.name.clone())).then_some(it),
+                );
             }),
             "row" => {
                 records::to_row(&element).map(|row| self.take_row(row, piece.line, report)).transpose()?
             }
             _ => (records::to_entry(&element).map(|entry| {
-                (self.entries, self.last_path) = (self.entries + 1, entry.shown_path());
+                (self.entries, self.last_path) = (self.entries + 1, entry.display_path());
                 folder.map_or(Ok(None), |folder| folder.add(entry, report)).map(|file| self.file = file)
             }))
             .transpose()?,
@@ -188,16 +189,16 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Drops a duplicated row, as a git merge can leave. It would make the table lose its primary key.
-    fn take_row(&mut self, row: (String, Vec<Value>), line: u64, report: &mut Restored) -> Result<()> {
+    fn take_row(&mut self, row: (String, Vec<Value>), line: u64, report: &mut RestoreReport) -> Result<()> {
         let last = self.last_row.as_ref().filter(|(table, _)| *table == row.0).zip(self.tables.get(&row.0));
-        if let Some(((_, last), Recorded { definition: table, .. })) = last {
+        if let Some(((_, last), RecordedTable { definition: table, .. })) = last {
             let is_same =
                 |at: &usize| last.get(*at).is_some_and(|it| *it != Value::Null && row.1.get(*at) == Some(it));
             if !table.primary_key.is_empty() && table.key().iter().all(is_same) {
                 report.problem(format!(
                     "line {line}: table {}, row {} is there twice; the first is kept",
                     table.name,
-                    table.row_in_words(last)
+                    table.describe_row(last)
                 ));
                 return Ok(());
             }
@@ -229,16 +230,17 @@ impl<R: BufRead> Reader<R> {
     fn describe_row(&self, name: &str, text: &str) -> String {
         let last =
             self.last_row.as_ref().filter(|(table, _)| table == name || !self.tables.contains_key(name));
-        let Some(Recorded { definition: table, .. }) = self.tables.get(last.map_or(name, |(table, _)| table))
+        let Some(RecordedTable { definition: table, .. }) =
+            self.tables.get(last.map_or(name, |(table, _)| table))
         else {
             return format!("a row of table {name} is damaged and lost");
         };
         let cells = CELL
             .captures_iter(text)
             .map(|it| records::to_value(&it[1], it.get(2).map_or("", |it| it.as_str())));
-        let own = table.row_in_words(&Vec::from_iter(cells.map_while(|it| it)));
+        let own = table.describe_row(&Vec::from_iter(cells.map_while(|it| it)));
         let after = last
-            .map(|(_, values)| format!("; it follows {}", table.row_in_words(values)))
+            .map(|(_, values)| format!("; it follows {}", table.describe_row(values)))
             .unwrap_or_default();
         format!(
             "table {}, row {} is damaged and lost{after}",
@@ -248,7 +250,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Compares the counts, which reveal records that are missing entirely.
-    fn conclude(&mut self, report: &mut Restored) -> Result<Export> {
+    fn conclude(&mut self, report: &mut RestoreReport) -> Result<Export> {
         let source = self.about().and_then(|it| it.database.clone()).unwrap_or_default();
         if let Some(Metadata { root, about, statements }) = &self.metadata {
             let counts = [

@@ -8,9 +8,9 @@ use sqlx::mysql::MySqlDatabaseError;
 use warchain_common::Result;
 use warchain_common::text::pattern;
 
-use super::advice::with_next_step;
-use super::connection::{Connection, Link, UNREADABLE_REFUSAL, is_unreadable_refusal};
-use crate::sql::commands::{Program, pieces};
+use super::advice::with_advice;
+use super::connection::{Connection, Driver, UNREADABLE_REFUSAL, is_unreadable_refusal};
+use crate::sql::commands::{Program, split_commands};
 use crate::sql::dialect::Dialect;
 
 /// Session settings that accept any value a table can hold, such as an id of 0. The check after a restore finds any
@@ -22,7 +22,7 @@ const ER_UNSUPPORTED_PS: u16 = 1295;
 
 impl Connection {
     /// Runs a statement without harm to the transaction if it is refused. Returns the reason for a refusal.
-    pub fn attempt(&mut self, sql: &str) -> Result<Option<String>> {
+    pub fn try_execute(&mut self, sql: &str) -> Result<Option<String>> {
         let (before, after_success, after_refusal) = match self.dialect {
             Dialect::Postgresql => {
                 ("SAVEPOINT attempt", "RELEASE attempt", "ROLLBACK TO attempt; RELEASE attempt")
@@ -37,10 +37,11 @@ impl Connection {
         let execute =
             |connection: &mut Self, sql: &str| if sql.is_empty() { Ok(()) } else { connection.execute(sql) };
         execute(self, before)?;
-        match self.send_singly(sql) {
+        match self.send_guarded(sql) {
             Ok(()) => execute(self, after_success).map(|()| None),
-            Err(ref cause @ sqlx::Error::Database(ref refusal)) => execute(self, after_refusal)
-                .map(|()| Some(with_next_step(refusal.message(), cause, &self.url))),
+            Err(ref cause @ sqlx::Error::Database(ref refusal)) => {
+                execute(self, after_refusal).map(|()| Some(with_advice(refusal.message(), cause, &self.url)))
+            }
             Err(cause) if is_unreadable_refusal(&cause) => {
                 execute(self, after_refusal).map(|()| Some(UNREADABLE_REFUSAL.into()))
             }
@@ -49,19 +50,19 @@ impl Connection {
     }
 
     /// Sends `sql` in such a way that the server cannot run a hidden extra command.
-    fn send_singly(&mut self, sql: &str) -> sqlx::Result<()> {
-        match &mut self.link {
+    fn send_guarded(&mut self, sql: &str) -> sqlx::Result<()> {
+        match &mut self.driver {
             // In this protocol the server takes one command at a time.
-            Link::Postgresql(link) => self.runtime.block_on(async {
-                for piece in pieces(sql).unwrap_or(vec![sql]) {
+            Driver::Postgresql(driver) => self.runtime.block_on(async {
+                for piece in split_commands(sql).unwrap_or(vec![sql]) {
                     sqlx::query::<sqlx::Postgres>(AssertSqlSafe(piece))
                         .persistent(false)
-                        .execute(&mut *link)
+                        .execute(&mut *driver)
                         .await?;
                 }
                 Ok(())
             }),
-            Link::Mysql(_) => {
+            Driver::Mysql(_) => {
                 let Program { settings, sql, .. } = Program::of(sql);
                 // PREPARE rejects a second statement as a syntax error, even when the first is of a kind that it cannot
                 // prepare.
@@ -74,7 +75,7 @@ impl Connection {
                     _ => self.send(sql),
                 }
             }
-            Link::Sqlite(_) => self.send(sql),
+            Driver::Sqlite(_) => self.send(sql),
         }
     }
 }
