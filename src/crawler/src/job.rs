@@ -161,26 +161,19 @@ impl Job {
     /// Refuses settings that cannot be carried out, before anything is fetched.
     pub fn check(&self) -> Result<()> {
         let require = |holds: bool, message: &str| CrawlError::InvalidSetting.unless(holds, message);
-        require(
-            (1..=MAX_SEEDS).contains(&self.seeds.len()),
-            &format!("a crawl takes 1 to {MAX_SEEDS} seeds"),
-        )?;
+        let within = |count: usize, max: usize| (1..=max).contains(&count);
+        require(within(self.seeds.len(), MAX_SEEDS), &format!("a crawl takes 1 to {MAX_SEEDS} seeds"))?;
         self.seed_urls()?;
         for name in self.collection.iter().chain(&self.name) {
             Roots::check_name(name)?;
-            require(
-                warchain_store::parse_cid(name).is_err(),
-                &format!("{name} cannot be a name, since it is a CID"),
-            )?;
+            let is_cid = warchain_store::parse_cid(name).is_ok();
+            require(!is_cid, &format!("{name} cannot be a name, since it is a CID"))?;
         }
-        require(
-            (1..=MAX_CONNECTIONS).contains(&self.connections),
-            &format!("--connections is 1 to {MAX_CONNECTIONS}"),
-        )?;
-        require(
-            (1..=MAX_WITNESSES).contains(&self.witnesses),
-            &format!("--witnesses is 1 to {MAX_WITNESSES}"),
-        )?;
+        for (flag, count, max) in
+            [("connections", self.connections, MAX_CONNECTIONS), ("witnesses", self.witnesses, MAX_WITNESSES)]
+        {
+            require(within(count, max), &format!("--{flag} is 1 to {max}"))?;
+        }
         require(
             self.name.is_some() || self.peers_needed() == 1,
             "several peers need a shared job; name one with --job",
@@ -194,10 +187,8 @@ impl Job {
         require(self.delay <= MAX_TIME, "--delay is at most ten years")?;
         for (flag, time) in [("patience", self.patience), ("grace", self.grace), ("interval", self.interval)]
         {
-            require(
-                (MIN_TIME..=MAX_TIME).contains(&time),
-                &format!("--{flag} is from 0.1 seconds to ten years"),
-            )?;
+            let is_in_range = (MIN_TIME..=MAX_TIME).contains(&time);
+            require(is_in_range, &format!("--{flag} is from 0.1 seconds to ten years"))?;
         }
         for value in [&self.user_agent].into_iter().chain(&self.language) {
             let is_plain =

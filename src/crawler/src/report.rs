@@ -122,19 +122,11 @@ pub(crate) struct Report {
 impl Report {
     pub fn new(job: &Job, summary: Summary) -> Result<Self> {
         let open = |path: &PathBuf| {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .context("write to", path)
-                .map(|file| (BufWriter::new(file), path.clone()))
+            let file = File::options().create(true).append(true).open(path).context("write to", path);
+            file.map(|file| (BufWriter::new(file), path.clone()))
         };
-        Ok(Self {
-            summary,
-            notices: Vec::new(),
-            is_watching: job.watch,
-            log: job.log.as_ref().map(open).transpose()?,
-        })
+        let log = job.log.as_ref().map(open).transpose()?;
+        Ok(Self { summary, notices: Vec::new(), is_watching: job.watch, log })
     }
 
     fn write(&mut self, line: impl FnOnce() -> Value) -> Result<()> {

@@ -34,15 +34,8 @@ impl Scope {
         };
         let [include, exclude] =
             [&job.include, &job.exclude].map(|all| all.iter().map(compile).collect::<Result<_>>());
-        let (folders, has_dweb_seed) = Default::default();
-        Ok(Self {
-            reach: job.reach,
-            depth: job.depth,
-            include: include?,
-            exclude: exclude?,
-            folders,
-            has_dweb_seed,
-        })
+        let (include, exclude, folders) = (include?, exclude?, HashMap::new());
+        Ok(Self { reach: job.reach, depth: job.depth, include, exclude, folders, has_dweb_seed: false })
     }
 
     pub fn add_seed(&mut self, url: &Url) {

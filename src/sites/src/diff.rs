@@ -9,11 +9,8 @@ use serde_json::{Value as Json, json};
 use warchain_common::{Result, text};
 use warchain_store::Cid;
 
-use crate::snapshot::browse::to_json;
-use crate::snapshot::merge::{self, RowSorter};
-use crate::snapshot::{Entry, EntryKind, Snapshot, TableNode, runs};
-use crate::sql::schema::{Statement, Table};
-use crate::sql::value::{Value, decode};
+use crate::snapshot::{Entry, EntryKind, RowSorter, Snapshot, TableNode, merge, runs, to_json};
+use crate::sql::{Statement, Table, Value, decode};
 
 /// The kind of a difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

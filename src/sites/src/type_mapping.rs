@@ -8,9 +8,7 @@ use warchain_common::{Code, Result};
 use warchain_store::IoContext;
 
 use crate::SiteError;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, Table};
-use crate::sql::types::SqlType;
+use crate::sql::{Column, Dialect, SqlType, Table};
 
 const STANDARD: &str = "standard";
 const MAX_FILE_BYTES: u64 = 1 << 20;

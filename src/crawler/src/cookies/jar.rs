@@ -9,7 +9,7 @@ use url::Url;
 use warchain_formats::language::{language_tag, primary};
 
 use super::{Cookie, CookieScope, MAX_COOKIES, MAX_LIFETIME, domains_of};
-use crate::link::identifiers::is_identifier;
+use crate::link::is_identifier;
 
 const MAX_SITES: usize = 4096;
 /// A language is no longer checked after this many refetches showed that cookies did not cause it.

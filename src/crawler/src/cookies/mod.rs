@@ -1,8 +1,10 @@
 //! Cookies by RFC 6265. The `cookie` crate parses a line, and `psl` knows the public suffixes. Matching is done here,
 //! since the jar applies more rules than the RFC does.
 
-pub(crate) mod date;
-pub(crate) mod jar;
+mod date;
+mod jar;
+
+pub(crate) use self::jar::{CookieContext, Jar, ends_in_language, switches_language};
 
 use std::time::{Duration, Instant};
 

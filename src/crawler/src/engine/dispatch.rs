@@ -7,8 +7,7 @@ use warchain_common::text::counted;
 use warchain_common::{Result, Time};
 
 use super::state::CrawlState;
-use crate::frontier::hosts::RobotsState;
-use crate::frontier::{Entry, Queue, Stage};
+use crate::frontier::{Entry, Queue, RobotsState, Stage};
 use crate::link::{Link, Role, UrlKey, is_dweb};
 use crate::robots::Robots;
 use crate::{CrawlProblem, SkipReason};
@@ -74,22 +73,18 @@ fn next_of_host(state: &mut CrawlState, name: &str, now: Instant) -> Result<Opti
             }
             continue;
         }
-        let is_new_page = link.role == Role::Page
-            && link.redirect_chain.is_empty()
-            && entry.attempts == 0
-            && entry.change_rate.is_none();
+        let is_first_fetch = entry.attempts == 0 && entry.change_rate.is_none();
+        let is_new_page = is_first_fetch && link.role == Role::Page && link.redirect_chain.is_empty();
         let limit = state.job.max_pages.filter(|max| is_new_page && state.report.summary.pages >= *max);
         match (rules, limit) {
             (RobotsState::Unavailable(cause, reason), _) => state.mark_failed(key, entry, cause, &reason)?,
             (RobotsState::Read(robots), _) if !robots.allows(&link.url) => {
                 state.mark_failed(key, entry, CrawlProblem::Robots, "robots.txt forbids it")?
             }
-            (_, Some(max)) => state.mark_failed(
-                key,
-                entry,
-                CrawlProblem::Limit,
-                &format!("the limit of {} is reached; see --max-pages", counted(max, "page")),
-            )?,
+            (_, Some(max)) => {
+                let reason = format!("the limit of {} is reached; see --max-pages", counted(max, "page"));
+                state.mark_failed(key, entry, CrawlProblem::Limit, &reason)?
+            }
             (RobotsState::Read(robots), None) => {
                 state.report.summary.pages += u64::from(is_new_page);
                 return Ok(Some(Task { key: Some(key), link, robots, delay }));

@@ -5,11 +5,9 @@ use warchain_common::{Digest, Result};
 
 use super::state::CrawlState;
 use super::visit::Exchange;
-use crate::extract::traps::{self, MAX_REDIRECTS};
-use crate::frontier::Entry;
-use crate::frontier::session_evidence::is_confirmed_session;
-use crate::link::referrer::Referrer;
-use crate::link::{Link, Role, UrlKey, host_of};
+use crate::extract::{Analysis, MAX_REDIRECTS, traps};
+use crate::frontier::{Entry, is_confirmed_session};
+use crate::link::{Link, Referrer, Role, UrlKey, host_of};
 use crate::{CrawlProblem, SkipReason};
 
 const MAX_REDIRECTED_PAGES: usize = 1000;
@@ -19,53 +17,34 @@ pub fn detect_duplicate(
     state: &mut CrawlState,
     key: UrlKey,
     entry: &mut Entry,
-    own: &Exchange,
+    own: &Analysis,
 ) -> Result<()> {
-    let Some(fingerprints) = own.analysis.fingerprints.filter(|_| !own.analysis.links.found.is_empty())
-    else {
-        return Ok(());
+    let Some(hashes) = own.fingerprints.filter(|_| !own.links.found.is_empty()) else { return Ok(()) };
+    let (frontier, link, url) = (&state.frontier, &entry.link, &entry.link.url);
+    let was_seen = |namespace: &str, hash: u64| {
+        let fingerprint = Digest::of(namespace.as_bytes()).short_key() ^ hash;
+        frontier.first_seen(fingerprint, key, &()).map(|first| first.is_some())
     };
-    let link = &entry.link;
-    let is_duplicate = |place: &str, fingerprint: u64| {
-        Ok::<_, warchain_common::Error>(
-            state
-                .frontier
-                .first_seen(Digest::of(place.as_bytes()).short_key() ^ fingerprint, key, &())?
-                .is_some(),
-        )
+    let count_copy = |fingerprint: u64| {
+        let name = format!("copies {fingerprint:x}");
+        let earlier = frontier.get_meta::<u64>(&name)?;
+        frontier.set_meta(&name, &(earlier + 1)).map(|()| earlier)
     };
-    let (max, url) = (state.job.max_similar, &link.url);
-    entry.is_duplicate = is_duplicate(&format!("text {}", host_of(url)), fingerprints.text)?;
-    let has_pages = own.analysis.links.found.iter().any(|it| it.role == Role::Page);
-    let reason = if !has_pages || own.analysis.unfollowed.is_some() || link.is_seed {
+    entry.is_duplicate = was_seen(&format!("text {}", host_of(url)), hashes.text)?;
+    let (max, has_pages) = (state.job.max_similar, own.links.found.iter().any(|it| it.role == Role::Page));
+    let reason = if !has_pages || own.unfollowed.is_some() || link.is_seed {
         return Ok(());
-    } else if own
-        .analysis
-        .copy_fingerprint
-        .map_or(Ok(false), |fingerprint| is_one_copy_too_many(state, fingerprint))?
-    {
+    } else if own.copy_fingerprint.map_or(Ok(0), count_copy)? >= traps::COPIES_OF_A_TRAP {
         "it repeats a page whose URL differs only in an id, so its links are left".to_owned()
-    } else if is_duplicate(host_of(url), fingerprints.words)?
-        && state.duplicate_counts.count_and_check(url, max)
-    {
+    } else if was_seen(host_of(url), hashes.words)? && state.duplicate_counts.count_and_check(url, max) {
         format!("over {max} pages like it had no new words, so its links are left; see --max-similar")
     } else {
         return Ok(());
     };
     entry.is_dead_end = true;
     // Duplicates under a known session id are expected, and not worth a report.
-    if is_confirmed_session(&state.frontier, url)? {
-        Ok(())
-    } else {
-        state.report.problem(link, CrawlProblem::Trap, &reason)
-    }
-}
-
-fn is_one_copy_too_many(state: &CrawlState, fingerprint: u64) -> Result<bool> {
-    let name = format!("copies {fingerprint:x}");
-    let earlier = state.frontier.get_meta::<u64>(&name)?;
-    state.frontier.set_meta(&name, &(earlier + 1))?;
-    Ok(earlier >= traps::COPIES_OF_A_TRAP)
+    let is_expected = is_confirmed_session(frontier, url)?;
+    if is_expected { Ok(()) } else { state.report.problem(link, CrawlProblem::Trap, &reason) }
 }
 
 pub fn admit_if_in_scope(state: &mut CrawlState, parent: &Link, key: UrlKey, link: Link) -> Result<()> {
@@ -120,17 +99,11 @@ pub fn follow_redirect(state: &mut CrawlState, link: &Link, last: &Exchange) -> 
     if next.redirect_chain.contains(&key) {
         state.report.problem(link, CrawlProblem::Trap, "its redirects form a loop")
     } else if next.redirect_chain.len() > MAX_REDIRECTS {
-        state.report.problem(
-            link,
-            CrawlProblem::Trap,
-            &format!("more than {MAX_REDIRECTS} redirects lead here"),
-        )
+        let reason = format!("more than {MAX_REDIRECTS} redirects lead here");
+        state.report.problem(link, CrawlProblem::Trap, &reason)
     } else {
-        if link.is_seed
-            && !next.is_seed
-            && state.scope.has_site(&link.url)
-            && !state.scope.has_site(&next.url)
-        {
+        let leaves_scope = state.scope.has_site(&link.url) && !state.scope.has_site(&next.url);
+        if link.is_seed && !next.is_seed && leaves_scope {
             state.report.notices.push(format!(
                 "{} leads for now to {}, which is out of scope; name that as a seed to crawl it",
                 link.url,
@@ -143,25 +116,14 @@ pub fn follow_redirect(state: &mut CrawlState, link: &Link, last: &Exchange) -> 
 
 /// When a page that was redirected (to a consent page, for example) is finally served, the other pages that were
 /// redirected to the same URL are fetched again.
-pub fn refetch_redirected_pages(
-    state: &mut CrawlState,
-    visited: UrlKey,
-    exchanges: &[Exchange],
-) -> Result<()> {
-    let Some(last) = exchanges.last() else { return Ok(()) };
-    let (key, redirected_pages) =
-        (UrlKey::of(&last.url), &mut state.hosts.get(host_of(&last.url)).redirected_pages);
-    let earlier = redirected_pages.remove(&key).filter(|_| last.is_served());
-    if let Some(target) = last.analysis.location.as_ref().filter(|_| {
-        last.is_temporary_redirect() && key == visited && redirected_pages.len() < MAX_REDIRECTED_PAGES
-    }) {
-        redirected_pages.insert(key, UrlKey::of(target));
+pub fn refetch_redirected_pages(state: &mut CrawlState, visited: UrlKey, last: &Exchange) -> Result<()> {
+    let (key, pages) = (UrlKey::of(&last.url), &mut state.hosts.get(host_of(&last.url)).redirected_pages);
+    let earlier_target = pages.remove(&key).filter(|_| last.is_served());
+    if last.is_temporary_redirect() && key == visited && pages.len() < MAX_REDIRECTED_PAGES {
+        pages.extend(last.analysis.location.as_ref().map(|target| (key, UrlKey::of(target))));
     }
-    let others = Vec::from_iter(
-        earlier.iter().flat_map(|place| redirected_pages.extract_if(|_, to| to == place).collect::<Vec<_>>()),
-    );
-    others
-        .into_iter()
-        .filter(|(other, _)| *other != visited)
-        .try_for_each(|(other, _)| state.fetch_again(other, state.frontier.require_entry(&other)?))
+    let Some(earlier_target) = earlier_target else { return Ok(()) };
+    let others = Vec::from_iter(pages.extract_if(|_, target| *target == earlier_target).map(|it| it.0));
+    let mut others = others.into_iter().filter(|other| *other != visited);
+    others.try_for_each(|other| state.fetch_again(other, state.frontier.require_entry(&other)?))
 }

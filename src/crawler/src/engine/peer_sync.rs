@@ -15,7 +15,7 @@ use warchain_store::dag::cbor;
 use super::state::{CrawlHandle, CrawlState};
 use crate::frontier::{Entry, Stage};
 use crate::link::{self, Link, UrlKey};
-use crate::peers::membership::{Handover, Membership, PeerStatus, Phase};
+use crate::peers::{Handover, Membership, PeerStatus, Phase};
 
 const VERSION: u8 = 1;
 /// Leaves room for one more link of the largest size within the network's limit on a request.
@@ -117,11 +117,8 @@ impl CrawlHandle {
         for (peer, reply) in replies {
             let Ok(reply) = cbor::decode::<Message>(&reply) else { continue };
             apply_message(&mut state, peer, reply)?;
-            let member = state
-                .membership
-                .as_mut()
-                .filter(|it| Some(it.view) == view)
-                .and_then(|it| it.members.get_mut(&peer));
+            let membership = state.membership.as_mut().filter(|it| Some(it.view) == view);
+            let member = membership.and_then(|it| it.members.get_mut(&peer));
             if let Some((member, next_cursor)) = member.zip(next_cursors.get(&peer)) {
                 (member.cursor, has_news) = (*next_cursor, has_news || *next_cursor < count);
                 replied.push(peer);
@@ -137,38 +134,21 @@ fn has_sent_log(state: &CrawlState) -> bool {
 }
 
 fn own_status(state: &CrawlState) -> Option<PeerStatus> {
-    let membership = state.membership.as_ref()?;
-    let phase = match membership.handover {
-        Handover::Done
-            if membership.is_settled()
-                && !state.job.watch
-                && state.has_nothing_to_fetch()
-                && has_sent_log(state) =>
-        {
-            Phase::Idle
-        }
+    let membership @ &Membership { incarnation, view, .. } = state.membership.as_ref()?;
+    let has_no_work = !state.job.watch && state.has_nothing_to_fetch() && has_sent_log(state);
+    let phase = membership.final_phase.unwrap_or(match membership.handover {
+        _ if membership.is_finished => Phase::Finished,
+        Handover::Done if membership.is_settled() && has_no_work => Phase::Idle,
         Handover::Done => Phase::Working,
         _ => Phase::HandingOver,
-    };
-    let phase =
-        membership.final_phase.unwrap_or(if membership.is_finished { Phase::Finished } else { phase });
-    Some(PeerStatus {
-        incarnation: membership.incarnation,
-        view: membership.view,
-        phase,
-        log_length: state.frontier.log_length,
-    })
+    });
+    Some(PeerStatus { incarnation, view, phase, log_length: state.frontier.log_length })
 }
 
 fn own_message(state: &CrawlState, log: Vec<(Link, Option<PublicKey>)>) -> Option<Message> {
     let Membership { name, settings_hash, .. } = state.membership.as_ref()?;
-    Some(Message {
-        crawl: name.clone(),
-        v: VERSION,
-        settings_hash: *settings_hash,
-        status: own_status(state)?,
-        log,
-    })
+    let status = own_status(state)?;
+    Some(Message { crawl: name.clone(), v: VERSION, settings_hash: *settings_hash, status, log })
 }
 
 /// For a member, also returns its position in the log once it has received the message.
@@ -204,10 +184,8 @@ fn apply_message(state: &mut CrawlState, peer: PublicKey, message: Message) -> R
         if !membership.mismatched_peers.contains(&peer) {
             membership.mismatched_peers.push(peer);
             let differences = "its seeds, scope, depth, language, --witnesses, --watch or version differ";
-            state
-                .report
-                .notices
-                .push(format!("{peer} runs a job of this name and takes no part, since {differences}"));
+            let notice = format!("{peer} runs a job of this name and takes no part, since {differences}");
+            state.report.notices.push(notice);
         }
         return Ok(());
     }
@@ -220,20 +198,18 @@ fn apply_message(state: &mut CrawlState, peer: PublicKey, message: Message) -> R
         state.report.notices.push(format!("{peer} {change}"));
         reassign(state);
     }
-    message.log.into_iter().try_for_each(|(link, done_by)| learn(state, link, done_by))
+    message.log.into_iter().try_for_each(|(link, done_by)| apply_log_entry(state, link, done_by))
 }
 
-fn learn(state: &mut CrawlState, mut link: Link, done_by: Option<PublicKey>) -> Result<()> {
+fn apply_log_entry(state: &mut CrawlState, mut link: Link, done_by: Option<PublicKey>) -> Result<()> {
     let Some(url) = link::fetchable(link.url) else { return Ok(()) };
     (link.via, link.url) = (link.via.and_then(|via| url::Url::parse(&via).ok()).map(String::from), url);
     let key = UrlKey::of(&link.url);
     if !state.is_recently_seen(&key, link.depth) || link.is_named() {
         state.admit(key, link)?;
     }
-    let Some((peer, mut entry)) = done_by.zip(done_by.map_or(Ok(None), |_| state.frontier.entry(&key))?)
-    else {
-        return Ok(());
-    };
+    let Some(peer) = done_by else { return Ok(()) };
+    let Some(mut entry) = state.frontier.entry(&key)? else { return Ok(()) };
     if entry.done_by.contains(&peer) || entry.done_by.len() >= 2 * state.job.witnesses {
         return Ok(());
     }
@@ -258,10 +234,9 @@ fn advance_handover(state: &mut CrawlState, partners: usize, age: Duration) -> R
     state.announce()?;
     let Some(membership) = state.membership.as_mut().filter(|it| !it.is_finished) else { return Ok(()) };
     let lost = membership.drop_silent_peers();
-    state
-        .report
-        .notices
-        .extend(lost.iter().map(|peer| format!("{peer} is lost, and its hosts move to the others")));
+    for peer in &lost {
+        state.report.notices.push(format!("{peer} is lost, and its hosts move to the others"));
+    }
     if !lost.is_empty() {
         reassign(state);
         return Ok(());

@@ -12,28 +12,21 @@ use super::follow::{
 };
 use super::retry::{Retry, back_off};
 use super::state::CrawlState;
-use super::visit::Exchange;
-use crate::extract::outlinks::MAX_LINKS;
-use crate::extract::sessions::differ_at_most_in_session;
-use crate::frontier::freshness::ChangeRate;
-use crate::frontier::hosts::{MAX_BACKOFF, RobotsState};
-use crate::frontier::session_evidence::record_session_evidence;
-use crate::frontier::{Entry, Queue, Stage};
+use super::visit::{Exchange, Fetched};
+use crate::extract::{MAX_LINKS, differ_at_most_in_session};
+use crate::frontier::{ChangeRate, Entry, MAX_BACKOFF, Queue, RobotsState, Stage, record_session_evidence};
 use crate::link::{Link, Role, UrlKey, host_of};
 use crate::robots::Robots;
-use crate::segments::Recovered;
-use crate::segments::records::labelled;
+use crate::segments::{Recovered, labelled};
 use crate::{CrawlProblem, FetchFailure, SkipReason};
 
 const MAX_ATTEMPTS: u8 = 3;
 /// How long a robots.txt is cached, as in RFC 9309.
 const ROBOTS_CACHE_TIME: Duration = Duration::from_secs(86_400);
 
-pub fn finish(
-    state: &mut CrawlState,
-    task: Task,
-    outcome: Result<Vec<Exchange>, FetchFailure>,
-) -> Result<()> {
+type Outcome = Result<Vec<Exchange>, (CrawlProblem, String)>;
+
+pub fn finish(state: &mut CrawlState, task: Task, outcome: Fetched) -> Result<()> {
     let (name, retry) = (host_of(&task.link.url), Retry::of(&outcome));
     let host = state.hosts.get(name);
     (host.active, host.prefers_new) = (host.active - 1, !host.prefers_new);
@@ -42,9 +35,8 @@ pub fn finish(
     let outcome = match outcome {
         Err(FetchFailure::Fatal(error)) => return Err(error),
         Err(FetchFailure::Stopped) => {
-            return task
-                .key
-                .map_or(Ok(()), |key| state.queue_last(&key, &mut state.frontier.require_entry(&key)?));
+            let Some(key) = task.key else { return Ok(()) };
+            return state.queue_last(&key, &mut state.frontier.require_entry(&key)?);
         }
         Err(FetchFailure::Transient(cause, reason) | FetchFailure::Permanent(cause, reason)) => {
             Err((cause, reason))
@@ -63,20 +55,11 @@ pub fn finish(
     Ok(())
 }
 
-fn finish_robots(
-    state: &mut CrawlState,
-    link: &Link,
-    outcome: Result<Vec<Exchange>, (CrawlProblem, String)>,
-    retry: Option<Retry>,
-) -> Result<()> {
+fn finish_robots(state: &mut CrawlState, link: &Link, outcome: Outcome, retry: Option<Retry>) -> Result<()> {
     let name = host_of(&link.url);
     if let Some(retry) = retry {
-        back_off(
-            state,
-            name,
-            &Retry { affects_host: true, reason: format!("for robots.txt, {}", retry.reason), ..retry },
-            1,
-        )?;
+        let reason = format!("for robots.txt, {}", retry.reason);
+        back_off(state, name, &Retry { affects_host: true, reason, ..retry }, 1)?;
         let (host, max) =
             (state.hosts.get(name), if retry.cause == CrawlProblem::Slow { 2 } else { MAX_ATTEMPTS });
         // A host that has responded before keeps its queue, since it may come back.
@@ -104,12 +87,9 @@ fn finish_robots(
     let robots = match response.status().unwrap_or_default() {
         200..300 => Arc::new(Robots::parse(&analysis.start, &state.job.user_agent)),
         status @ 500.. => {
-            forbid_host(
-                state,
-                link,
-                CrawlProblem::ServerError,
-                format!("for robots.txt it answers with status {status}, which forbids all crawling"),
-            );
+            let reason =
+                format!("for robots.txt it answers with status {status}, which forbids all crawling");
+            forbid_host(state, link, CrawlProblem::ServerError, reason);
             return Ok(());
         }
         _ => Arc::default(),
@@ -140,12 +120,7 @@ fn forbid_host(state: &mut CrawlState, link: &Link, cause: CrawlProblem, reason:
     host.set_robots(&link.url, RobotsState::Unavailable(cause, reason), life);
 }
 
-fn finish_visit(
-    state: &mut CrawlState,
-    key: UrlKey,
-    outcome: Result<Vec<Exchange>, (CrawlProblem, String)>,
-    retry: Option<Retry>,
-) -> Result<()> {
+fn finish_visit(state: &mut CrawlState, key: UrlKey, outcome: Outcome, retry: Option<Retry>) -> Result<()> {
     let mut entry = state.frontier.require_entry(&key)?;
     let name = host_of(&entry.link.url).to_owned();
     match &retry {
@@ -173,10 +148,8 @@ fn finish_visit(
     let Some(own) = exchanges.iter().rfind(|it| differ_at_most_in_session(&it.url, &entry.link.url)) else {
         return state.mark_done(key, entry);
     };
-    if entry.link.role == Role::GuessedSitemap
-        && own.analysis.links.found.is_empty()
-        && own.analysis.location.is_none()
-    {
+    let leads_nowhere = own.analysis.links.found.is_empty() && own.analysis.location.is_none();
+    if entry.link.role == Role::GuessedSitemap && leads_nowhere {
         return state.mark_done(key, entry);
     }
     state.hosts.get(&name).has_responded = true;
@@ -187,13 +160,14 @@ fn finish_visit(
         record_session_evidence(&state.frontier, url, &analysis.links.found, sample)?;
     }
     if entry.change_rate.is_none() {
-        detect_duplicate(state, key, &mut entry, own)?;
+        detect_duplicate(state, key, &mut entry, &own.analysis)?;
     }
     for exchange in &exchanges {
         follow_links(state, &entry, exchange)?;
     }
-    exchanges.last().map_or(Ok(()), |last| follow_redirect(state, &entry.link, last))?;
-    refetch_redirected_pages(state, key, &exchanges)?;
+    let last = exchanges.last().unwrap_or(own);
+    follow_redirect(state, &entry.link, last)?;
+    refetch_redirected_pages(state, key, last)?;
     if retry.is_none() {
         update_change_rate(state, &mut entry, own)?;
     }
@@ -222,37 +196,29 @@ fn record(state: &mut CrawlState, exchanges: &[Exchange], via: Option<&str>) -> 
 }
 
 fn report_problems(state: &mut CrawlState, link: &Link, own: &Exchange, retry: Option<&Retry>) -> Result<()> {
-    let problems = [
-        retry.filter(|it| it.cause == CrawlProblem::ServerError).map(|it| (it.cause, it.reason.clone())),
-        own.response
-            .status()
-            .filter(|it| *it >= 400 && link.is_seed && retry.is_none())
-            .map(|it| (CrawlProblem::ServerError, format!("this seed answers with status {it}"))),
-        own.response
-            .truncation
-            .as_ref()
-            .map(|truncation| (CrawlProblem::CutShort, format!("cut short: {}", truncation.reason))),
-        own.analysis
-            .warning
-            .clone()
-            .filter(|_| own.response.truncation.is_none())
-            .map(|it| (CrawlProblem::Undecodable, it)),
-        own.analysis
-            .links
-            .is_truncated
-            .then(|| (CrawlProblem::Limit, format!("only its first {MAX_LINKS} links are followed"))),
-        own.analysis.searched_bytes.map(|bytes| {
-            (CrawlProblem::Limit, format!("only its first {bytes} bytes are searched for links"))
-        }),
-    ];
-    problems.into_iter().flatten().try_for_each(|(cause, reason)| state.report.problem(link, cause, &reason))
+    let mut report = |cause, reason: &str| state.report.problem(link, cause, reason);
+    match (retry, own.response.status()) {
+        (Some(Retry { cause: cause @ CrawlProblem::ServerError, reason, .. }), _) => report(*cause, reason)?,
+        (None, Some(status @ 400..)) if link.is_seed => {
+            report(CrawlProblem::ServerError, &format!("this seed answers with status {status}"))?
+        }
+        _ => {}
+    }
+    if let Some(truncation) = &own.response.truncation {
+        report(CrawlProblem::CutShort, &format!("cut short: {}", truncation.reason))?;
+    } else if let Some(warning) = &own.analysis.warning {
+        report(CrawlProblem::Undecodable, warning)?;
+    }
+    if own.analysis.links.is_truncated {
+        report(CrawlProblem::Limit, &format!("only its first {MAX_LINKS} links are followed"))?;
+    }
+    let Some(bytes) = own.analysis.searched_bytes else { return Ok(()) };
+    report(CrawlProblem::Limit, &format!("only its first {bytes} bytes are searched for links"))
 }
 
 fn update_change_rate(state: &mut CrawlState, entry: &mut Entry, own: &Exchange) -> Result<()> {
-    let (time, fingerprint) = (
-        own.response.time,
-        own.version.filter(|_| own.analysis.is_index).unwrap_or(own.analysis.fingerprint),
-    );
+    let time = own.response.time;
+    let fingerprint = own.version.filter(|_| own.analysis.is_index).unwrap_or(own.analysis.fingerprint);
     let has_changed = entry.change_rate.as_mut().map(|change_rate| change_rate.observe(time, fingerprint));
     entry.change_rate.get_or_insert(ChangeRate::first(time, fingerprint));
     // The fingerprint only saves work. For a page that the user named, the archive always compares the captures.
@@ -264,12 +230,9 @@ fn update_change_rate(state: &mut CrawlState, entry: &mut Entry, own: &Exchange)
         entry.may_be_edited |= has_changed.is_some() && entry.session_urls[0] != entry.session_urls[1];
     }
     // When the root of an IPNS name changes, any page under it may have changed.
-    if has_changed == Some(true)
-        && entry.link.url.scheme() == "ipns"
-        && (entry.link.is_seed || entry.link.url.path() == "/")
-    {
-        let later =
-            state.frontier.queue(host_of(&entry.link.url), Queue::Recrawl).collect::<Result<Vec<_>>>()?;
+    let Link { url, is_seed, .. } = &entry.link;
+    if has_changed == Some(true) && url.scheme() == "ipns" && (*is_seed || url.path() == "/") {
+        let later = state.frontier.queue(host_of(url), Queue::Recrawl).collect::<Result<Vec<_>>>()?;
         for (_, key) in later {
             let mut page = state.frontier.require_entry(&key)?;
             state.take_from_queue(&key, &page)?;

@@ -6,8 +6,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use warchain_common::{Result, Time};
 
 use super::state::CrawlState;
-use super::visit::Exchange;
-use crate::frontier::hosts::MAX_BACKOFF;
+use super::visit::Fetched;
+use crate::frontier::MAX_BACKOFF;
 use crate::{CrawlProblem, FetchFailure, Truncation};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(500);
@@ -25,15 +25,11 @@ pub(crate) struct Retry {
 }
 
 impl Retry {
-    pub fn of(outcome: &Result<Vec<Exchange>, FetchFailure>) -> Option<Self> {
+    pub fn of(outcome: &Fetched) -> Option<Self> {
         let response = match outcome {
             Err(FetchFailure::Transient(cause, reason)) => {
-                return Some(Self {
-                    cause: *cause,
-                    reason: reason.clone(),
-                    affects_host: true,
-                    retry_after: None,
-                });
+                let (cause, reason) = (*cause, reason.clone());
+                return Some(Self { cause, reason, affects_host: true, retry_after: None });
             }
             outcome => &outcome.as_ref().ok()?.last()?.response,
         };

@@ -16,10 +16,10 @@ use super::dispatch::next_task;
 use super::results::finish;
 use super::state::{CrawlHandle, CrawlState};
 use super::visit::Worker;
-use crate::cookies::jar::Jar;
+use crate::cookies::Jar;
 use crate::fetch::http::HttpClient;
 use crate::link::{UrlKey, is_dweb};
-use crate::peers::membership::{Membership, Phase};
+use crate::peers::{Membership, Phase};
 use crate::scope::Scope;
 use crate::segments::{self, Extent};
 use crate::{CrawlArchive, CrawlStats, Fetcher, Job, PeerTransport, PossibleEdit};
@@ -87,18 +87,10 @@ impl Crawler {
         let membership =
             job.name.as_ref().zip(key).map(|(name, key)| Membership::new(job, name, key)).transpose()?;
         let (job, is_stopping) = (Arc::new(job.clone()), Arc::<AtomicBool>::default());
-        let handle = CrawlHandle {
-            state: CrawlState::open(job.clone(), folder, membership)?.into(),
-            work: Condvar::new(),
-        }
-        .into();
-        Ok(Self {
-            web: HttpClient::new(&job, is_stopping.clone())?,
-            job,
-            folder: folder.into(),
-            handle,
-            is_stopping,
-        })
+        let state = CrawlState::open(job.clone(), folder, membership)?.into();
+        let handle = CrawlHandle { state, work: Condvar::new() }.into();
+        let web = HttpClient::new(&job, is_stopping.clone())?;
+        Ok(Self { web, job, folder: folder.into(), handle, is_stopping })
     }
 
     pub fn handle(&self) -> Arc<CrawlHandle> {
@@ -108,17 +100,8 @@ impl Crawler {
     pub fn run(self, context: &CrawlContext) -> Result<CrawlOutcome> {
         let CrawlContext { archive, dweb, transport, observer, .. } = *context;
         let (jar, final_phase) = (Mutex::new(Jar::default()), Mutex::new(None));
-        let (job, handle, is_stopping) = (&*self.job, &*self.handle, &*self.is_stopping);
-        let worker = Worker {
-            job,
-            handle,
-            jar: &jar,
-            web: &self.web,
-            dweb,
-            archive,
-            folder: &self.folder,
-            is_stopping,
-        };
+        let Self { job, folder, handle, web, is_stopping } = &self;
+        let worker = Worker { job, handle, jar: &jar, web, dweb, archive, folder, is_stopping };
         let (record, is_fetched) =
             (|outcome| handle.state.lock().record_failure(outcome), AtomicBool::new(false));
 
@@ -160,12 +143,8 @@ impl Crawler {
         while !self.is_stopping.load(Relaxed) && state.failure.is_none() {
             let Some(task) = next_task(&mut state)? else {
                 let latest = Instant::now() + MAX_WAIT;
-                let until = state
-                    .hosts
-                    .next_due()
-                    .filter(|_| !state.segments.is_overfull())
-                    .map_or(latest, |due| due.min(latest));
-                self.handle.work.wait_until(&mut state, until);
+                let due = state.hosts.next_due().filter(|_| !state.segments.is_overfull());
+                self.handle.work.wait_until(&mut state, due.map_or(latest, |due| due.min(latest)));
                 continue;
             };
             self.handle.work.notify_one();
@@ -181,10 +160,8 @@ impl Crawler {
         let (start, mut synced_at, mut shown_at) = (Instant::now(), Instant::now(), Instant::now());
         loop {
             let mut state = self.handle.state.lock();
-            let is_over = state
-                .membership
-                .as_ref()
-                .map_or(!self.job.watch && state.has_nothing_to_fetch(), |it| it.is_finished);
+            let is_idle = !self.job.watch && state.has_nothing_to_fetch();
+            let is_over = state.membership.as_ref().map_or(is_idle, |it| it.is_finished);
             let (notices, has_failed) = (std::mem::take(&mut state.report.notices), state.failure.is_some());
             let progress = (shown_at.elapsed() >= MAX_WAIT).then(|| progress(&state));
             let extent = state.segments.open_extent();
@@ -254,11 +231,8 @@ impl Crawler {
             let entry = state.frontier.require_entry(key)?;
             let [before, after] =
                 entry.session_urls.map(|it| it.unwrap_or_else(|| entry.link.url.to_string()));
-            possible_edits.extend(entry.may_be_edited.then_some(PossibleEdit {
-                before,
-                after,
-                is_named: entry.link.is_named(),
-            }));
+            let is_named = entry.link.is_named();
+            possible_edits.extend(entry.may_be_edited.then_some(PossibleEdit { before, after, is_named }));
         }
         let unaccounted = state.segments.unaccounted.remove(&number).filter(|_| self.job.watch);
         if let Some(urls) = unaccounted {

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use url::Url;
 use warchain_common::{Error, Result, Time};
+use warchain_formats::keys::PublicKey;
 
-use crate::extract::traps::DuplicateCounts;
-use crate::frontier::hosts::{Hosts, MAX_BACKOFF};
-use crate::frontier::session_evidence::is_confirmed_session;
-use crate::frontier::{Entry, Frontier, LogEntry, Queue, Stage};
+use crate::extract::DuplicateCounts;
+use crate::frontier::{Entry, Frontier, Hosts, LogEntry, MAX_BACKOFF, Queue, Stage, is_confirmed_session};
+use crate::job::DEFAULT_DEPTH;
 use crate::link::{Link, MAX_URL_BYTES, Role, UrlKey, host_of, is_dweb};
-use crate::peers::membership::Membership;
+use crate::peers::Membership;
 use crate::report::Report;
 use crate::scope::Scope;
 use crate::segments::Segments;
@@ -78,21 +78,18 @@ impl CrawlState {
         if state.membership.is_some() {
             for key in state.frontier.keys() {
                 let (key, entry) = key.and_then(|key| Ok((key, state.frontier.require_entry(&key)?)))?;
-                entry
-                    .done_by
-                    .iter()
-                    .try_for_each(|peer| state.log_for_peers(key, &entry.link, Some(*peer)))?;
+                for peer in entry.done_by {
+                    state.log_for_peers(key, &entry.link, Some(peer))?;
+                }
             }
         }
         let known = state.hosts.all.values().map(|host| host.known).sum::<u64>();
         state.report.notices.extend((known > 0).then(|| {
             format!("going on with an unfinished crawl that knows {known} URLs; --restart begins anew")
         }));
-        state
-            .job
-            .seed_urls()?
-            .into_iter()
-            .try_for_each(|url| state.admit(UrlKey::of(&url), Link::seed(url)))?;
+        for url in state.job.seed_urls()? {
+            state.admit(UrlKey::of(&url), Link::seed(url))?;
+        }
         Ok(state)
     }
 
@@ -132,25 +129,15 @@ impl CrawlState {
     }
 
     /// Appends to the log for peers, if the job is shared.
-    pub fn log_for_peers(
-        &mut self,
-        key: UrlKey,
-        link: &Link,
-        done_by: Option<warchain_formats::keys::PublicKey>,
-    ) -> Result<()> {
+    pub fn log_for_peers(&mut self, key: UrlKey, link: &Link, done_by: Option<PublicKey>) -> Result<()> {
+        let Some(_) = self.membership else { return Ok(()) };
         let host = (!link.is_seed).then(|| host_of(&link.url).to_owned());
-        if self.membership.is_some() {
-            self.frontier.append_log(&LogEntry { key, host, done_by })
-        } else {
-            Ok(())
-        }
+        self.frontier.append_log(&LogEntry { key, host, done_by })
     }
 
     /// Whether [`CrawlState::admit`] would certainly ignore a link of this depth.
     pub fn is_recently_seen(&self, key: &UrlKey, depth: u32) -> bool {
-        self.recently_seen
-            .get(key)
-            .is_some_and(|known| *known <= depth || self.job.depth >= crate::job::DEFAULT_DEPTH)
+        self.recently_seen.get(key).is_some_and(|known| *known <= depth || self.job.depth >= DEFAULT_DEPTH)
     }
 
     /// Queues a link that is in scope, unless it is known or a limit is reached.
@@ -168,15 +155,12 @@ impl CrawlState {
         self.recently_seen.insert(key, link.depth);
         self.unskip(&key)?;
         let (max, known) = (self.job.max_host_urls, self.hosts.get(host_of(&link.url)).known);
-        let trap = (link.url.as_str().len() > MAX_URL_BYTES)
-            .then(|| (CrawlProblem::Trap, format!("the URL has more than {MAX_URL_BYTES} bytes")));
-        let full = || {
-            (known >= max).then(|| {
-                (CrawlProblem::Limit, format!("its host's queue has taken {max} URLs; see --max-host-urls"))
-            })
-        };
-        if let Some((cause, reason)) = trap.or_else(full).filter(|_| link.via.is_some()) {
-            return self.report.problem(&link, cause, &reason);
+        if link.via.is_some() && link.url.as_str().len() > MAX_URL_BYTES {
+            let reason = format!("the URL has more than {MAX_URL_BYTES} bytes");
+            return self.report.problem(&link, CrawlProblem::Trap, &reason);
+        } else if link.via.is_some() && known >= max {
+            let reason = format!("its host's queue has taken {max} URLs; see --max-host-urls");
+            return self.report.problem(&link, CrawlProblem::Limit, &reason);
         }
         self.register(key, &link)?;
         self.queue_last(&key, &mut Entry::new(link))
@@ -193,7 +177,7 @@ impl CrawlState {
     /// Updates a known URL that turns out to be a seed's new address, or to have a shorter path. Hosts respond at
     /// different speeds, so that path may be found late. Under a depth limit its links must then be followed again.
     fn update_known(&mut self, key: UrlKey, mut entry: Entry, link: &Link) -> Result<()> {
-        let is_nearer = link.depth < entry.link.depth && self.job.depth < crate::job::DEFAULT_DEPTH;
+        let is_nearer = link.depth < entry.link.depth && self.job.depth < DEFAULT_DEPTH;
         let is_newly_named = self.job.watch && link.is_named() && !entry.link.is_named();
         if !is_nearer && !is_newly_named && (entry.link.is_seed || !link.is_seed) {
             return Ok(());
@@ -207,10 +191,9 @@ impl CrawlState {
             self.scope.add_seed(&link.url);
         }
         self.log_for_peers(key, &entry.link, None)?;
-        if entry.link.role == Role::Embed {
-            self.frontier.save(&key, &entry)
-        } else {
-            self.fetch_again(key, entry)
+        match entry.link.role {
+            Role::Embed => self.frontier.save(&key, &entry),
+            _ => self.fetch_again(key, entry),
         }
     }
 
@@ -227,16 +210,13 @@ impl CrawlState {
     /// Puts an entry at the end of its queue.
     pub fn queue_last(&mut self, key: &UrlKey, entry: &mut Entry) -> Result<()> {
         self.serial += 1;
-        entry.stage = match entry.link.role {
-            _ if entry.attempts == 0 && (entry.link.is_seed || !entry.link.redirect_chain.is_empty()) => {
+        let Link { role, is_seed, redirect_chain, depth, .. } = &entry.link;
+        entry.stage =
+            if entry.attempts == 0 && (*is_seed || !redirect_chain.is_empty() || *role == Role::Embed) {
                 Stage::Waiting(Queue::Urgent, self.serial)
-            }
-            Role::Embed if entry.attempts == 0 => Stage::Waiting(Queue::Urgent, self.serial),
-            _ => Stage::Waiting(
-                Queue::New,
-                u64::from(entry.link.depth.min(1 << 20)) << SERIAL_BITS | self.serial,
-            ),
-        };
+            } else {
+                Stage::Waiting(Queue::New, u64::from(*depth).min(1 << 20) << SERIAL_BITS | self.serial)
+            };
         self.frontier.save(key, entry).and_then(|()| self.put_in_queue(key, entry))
     }
 

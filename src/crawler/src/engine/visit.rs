@@ -7,24 +7,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use url::Url;
-use warchain_common::Time;
 
 use super::dispatch::Task;
 use super::state::CrawlHandle;
-use crate::cookies::jar::{CookieContext, Jar, ends_in_language, switches_language};
-use crate::cookies::{self, Cookie, CookieScope};
-use crate::extract::analysis::Analysis;
-use crate::extract::sessions::differ_at_most_in_session;
-use crate::link::referrer::{Referrer, ReferrerPolicy};
-use crate::link::{Role, UrlKey, host_of, is_dweb};
-use crate::segments::records::{self, Record};
+use crate::cookies::{self, Cookie, CookieContext, CookieScope, Jar, ends_in_language, switches_language};
+use crate::extract::{Analysis, differ_at_most_in_session};
+use crate::link::{Referrer, ReferrerPolicy, Role, UrlKey, host_of, is_dweb};
+use crate::segments::{Record, records};
 use crate::{
     CrawlArchive, CrawlProblem, FetchFailure, FetchRequest, FetchResponse, Fetcher, Job, OriginalCapture,
     PayloadBuffer, SkipReason,
 };
 
 const MAX_REQUESTS: usize = 6;
-/// As many redirects as RFC 9309 asks for, and the answer.
+/// As many redirects as RFC 9309 asks for, and the final response.
 const MAX_ROBOTS_REQUESTS: usize = 6;
 const MAX_ROBOTS_BYTES: u64 = 1 << 20;
 
@@ -57,6 +53,9 @@ impl Exchange {
     }
 }
 
+/// The result of a task.
+pub(crate) type Fetched = Result<Vec<Exchange>, FetchFailure>;
+
 /// What a worker needs to run tasks.
 pub(crate) struct Worker<'a> {
     pub job: &'a Job,
@@ -83,7 +82,7 @@ struct Visit<'a> {
 }
 
 impl Worker<'_> {
-    pub fn run_task(&self, task: &Task) -> Result<Vec<Exchange>, FetchFailure> {
+    pub fn run_task(&self, task: &Task) -> Fetched {
         let mut visit = Visit {
             worker: self,
             task,
@@ -117,12 +116,8 @@ impl Worker<'_> {
             latest.as_ref().is_some_and(|it| !is_same(it) || analysis.body.size == 0);
         let mut original = latest.filter(|it| may_repeat && is_same(it) && !it.payload_digest.is_empty());
         if is_dweb(url) && may_repeat && original.is_none() {
-            let first = (url.to_string(), response.time);
-            let earlier = self.handle.state.lock().frontier.first_seen::<(String, Time)>(
-                analysis.body.sha256.short_key(),
-                UrlKey::of(url),
-                &first,
-            )?;
+            let (hash, first) = (analysis.body.sha256.short_key(), (url.to_string(), response.time));
+            let earlier = self.handle.state.lock().frontier.first_seen(hash, UrlKey::of(url), &first)?;
             let (payload_digest, body) = (records::labelled(response.payload_digest), analysis.body.clone());
             original =
                 earlier.map(|(url, time)| OriginalCapture { url, time, payload_digest, body, status: None });
@@ -154,31 +149,21 @@ impl Visit<'_> {
             && let Some(first) =
                 handle.state.lock().frontier.first_seen(fingerprint, UrlKey::of(&url), &url.to_string())?
         {
-            return Err(FetchFailure::Permanent(
-                CrawlProblem::Seen,
-                format!("it has the same hash as {first}"),
-            ));
+            let reason = format!("it has the same hash as {first}");
+            return Err(FetchFailure::Permanent(CrawlProblem::Seen, reason));
         }
-        let (remaining_bytes, role) =
+        let (limit, role) =
             if is_robots { (MAX_ROBOTS_BYTES, Role::Embed) } else { (job.max_body_bytes, link.role) };
-        let response = fetcher.fetch(&request, PayloadBuffer::new(self.worker.folder, remaining_bytes))?;
+        let response = fetcher.fetch(&request, PayloadBuffer::new(self.worker.folder, limit))?;
         let analysis = Analysis::of(&response, &url, role, link, job)?;
         let redirect = response.head.as_ref().filter(|_| analysis.location.is_some());
         self.referrer.policy = redirect
             .and_then(|(_, http)| ReferrerPolicy::of_header(&http.fields))
             .unwrap_or(self.referrer.policy);
         self.requested.push((url.clone(), cookie));
+        let (referrer, version) = (self.referrer.clone(), located.map(|it| it.version));
         let (records, is_revisit, differs_from_archive) = Default::default();
-        Ok(Exchange {
-            url,
-            response,
-            analysis,
-            referrer: self.referrer.clone(),
-            records,
-            is_revisit,
-            differs_from_archive,
-            version: located.map(|it| it.version),
-        })
+        Ok(Exchange { url, response, analysis, referrer, records, is_revisit, differs_from_archive, version })
     }
 
     fn pause(&self) -> Result<(), FetchFailure> {
@@ -288,21 +273,14 @@ impl Visit<'_> {
             !self.cookies.is_empty() && self.cookies.iter().all(|it| it.scope != CookieScope::VisitOnly);
         // A link such as "accept" sets a cookie, and leads back to the page that was withheld.
         let was_withheld = |to: &Url| {
-            has_plain_cookies
-                && self
-                    .worker
-                    .handle
-                    .state
-                    .lock()
-                    .hosts
-                    .all
-                    .get(host_of(to))
-                    .is_some_and(|it| it.redirected_pages.contains_key(&UrlKey::of(to)))
+            let hosts = &self.worker.handle.state.lock().hosts.all;
+            hosts.get(host_of(to)).is_some_and(|it| it.redirected_pages.contains_key(&UrlKey::of(to)))
         };
         let is_repeated = exchange.is_refused()
             || (exchange.analysis.links.reloads && !self.cookies.is_empty() && self.requested.len() == 1);
-        if let Some(wanted) =
-            target.filter(|to| is_met(to) || was_withheld(to)).or(is_repeated.then_some(url))
+        if let Some(wanted) = target
+            .filter(|to| is_met(to) || (has_plain_cookies && was_withheld(to)))
+            .or(is_repeated.then_some(url))
         {
             self.was_demanded = true;
             self.cookies.splice(..0, self.worker.jar.lock().cookies_for(wanted, CookieScope::OnRefusal));

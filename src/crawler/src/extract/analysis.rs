@@ -11,8 +11,7 @@ use warchain_formats::warc::body::{self, Body, Decoded};
 use super::outlinks::{Outlinks, TextHashes};
 use super::sessions::{SessionCandidate, SessionSample};
 use super::{sitemaps, traps};
-use crate::link::referrer::ReferrerPolicy;
-use crate::link::{Link, Role};
+use crate::link::{Link, ReferrerPolicy, Role};
 use crate::robots::user_agent::RobotNames;
 use crate::{FetchResponse, Job, SkipReason};
 

@@ -12,10 +12,7 @@ use warchain_formats::references::{Held, Use, css_unescaped, held_by, lower, rel
 
 use super::lazy_loading;
 use crate::SkipReason;
-use crate::link::identifiers::is_identifier;
-use crate::link::js_imports::ImportMap;
-use crate::link::referrer::ReferrerPolicy;
-use crate::link::{self, MAX_URL_BYTES, Role, UrlKey, is_dweb};
+use crate::link::{self, ImportMap, MAX_URL_BYTES, ReferrerPolicy, Role, UrlKey, is_dweb, is_identifier};
 use crate::robots::user_agent::RobotNames;
 
 /// Twice the limit of the sitemap protocol.

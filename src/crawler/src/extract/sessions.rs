@@ -8,8 +8,7 @@ use url::Url;
 use warchain_common::Digest;
 
 use super::outlinks::Outlink;
-use crate::link::identifiers::{is_identifier, is_random};
-use crate::link::{UrlKey, host_of};
+use crate::link::{UrlKey, host_of, is_identifier, is_random};
 
 /// The names that web frameworks give their sessions.
 const FRAMEWORK_NAMES: [&str; 3] = ["phpsessid", "jsessionid", "aspsessionid"];

@@ -34,11 +34,11 @@ pub(crate) fn read(xml: &str, links: &mut Outlinks) -> bool {
             Ok(Event::CData(piece)) => text.push_str(&piece.into_inner()),
             Ok(Event::GeneralRef(name)) => text.push_str(&unescaped(&format!("&{};", name.into_inner()))),
             Ok(Event::End(_)) => {
-                if let [.., parent, name] = &open[..] {
-                    role_of_text(parent, name)
-                        .filter(|_| name != "guid" || text.trim_start().starts_with("http"))
-                        .into_iter()
-                        .for_each(|role| links.add(&text, role));
+                if let [.., parent, name] = &open[..]
+                    && let Some(role) = role_of_text(parent, name)
+                    && (name != "guid" || text.trim_start().starts_with("http"))
+                {
+                    links.add(&text, role);
                 }
                 open.pop();
                 text.clear();

@@ -6,8 +6,7 @@ use url::Url;
 use warchain_common::Digest;
 
 use super::outlinks::Outlink;
-use crate::link::host_of;
-use crate::link::identifiers::is_random;
+use crate::link::{host_of, is_random};
 
 pub(crate) const MAX_REDIRECTS: usize = 10;
 /// How many pages must duplicate one whose URL differs only in an id, before their links are skipped.

@@ -10,7 +10,7 @@ use warchain_formats::references::{Held, Use, held_by, lower};
 
 use super::lazy_loading;
 use super::sessions::{has_session_name, without_framework_session};
-use crate::link::identifiers::{is_identifier, is_random};
+use crate::link::{is_identifier, is_random};
 
 /// A parameter with one of these in its name is for security or tracking, and selects no content.
 const VOLATILE_WORDS: [&str; 11] = [

@@ -3,9 +3,13 @@
 //! After a crash, sled has all writes up to some point and none after it. So a URL's entry is written after those of
 //! its outlinks, and the queues and the peer log are rebuilt from the entries at each start.
 
-pub(crate) mod freshness;
-pub(crate) mod hosts;
-pub(crate) mod session_evidence;
+mod freshness;
+mod hosts;
+mod session_evidence;
+
+pub(crate) use self::freshness::ChangeRate;
+pub(crate) use self::hosts::{Hosts, MAX_BACKOFF, RobotsState};
+pub(crate) use self::session_evidence::{is_confirmed_session, record_session_evidence};
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,7 +21,6 @@ use warchain_formats::keys::PublicKey;
 use warchain_store::IoContext;
 use warchain_store::dag::cbor;
 
-use self::freshness::ChangeRate;
 use crate::link::{Link, UrlKey, host_of};
 use crate::{CrawlError, SkipReason};
 
@@ -73,18 +76,16 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn new(link: Link) -> Self {
-        let (attempts, done_by, change_rate, may_be_edited, is_dead_end, is_duplicate, session_urls) =
-            Default::default();
         Self {
             link,
             stage: Stage::Done,
-            attempts,
-            done_by,
-            change_rate,
-            may_be_edited,
-            is_dead_end,
-            is_duplicate,
-            session_urls,
+            attempts: 0,
+            done_by: Vec::new(),
+            change_rate: None,
+            may_be_edited: false,
+            is_dead_end: false,
+            is_duplicate: false,
+            session_urls: [None, None],
         }
     }
 }
@@ -101,7 +102,7 @@ pub(crate) struct LogEntry {
 pub(crate) struct Frontier {
     path: PathBuf,
     entries: sled::Tree,
-    /// Host ‖ 0 ‖ lane ‖ rank ‖ key → nothing.
+    /// Host ‖ 0 ‖ queue ‖ rank ‖ key → nothing.
     queues: sled::Tree,
     log: sled::Tree,
     /// A hash of a text, a body or a CID → the first URL that had it.
@@ -138,23 +139,20 @@ fn queue_key(key: &UrlKey, entry: &Entry) -> Option<Vec<u8>> {
 }
 
 impl Frontier {
-    /// The queues and facts start empty.
+    /// The queues and the log start empty.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let database =
                 sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
             ["queues", "facts"].iter().try_for_each(|name| database.drop_tree(name).map(drop))?;
-            let [entries, queues, log, fingerprints, skips, metadata] =
-                ["entries", "queues", "facts", "marks", "skips", "notes"]
-                    .map(|name| database.open_tree(name));
             Ok(Self {
                 path: path.into(),
-                entries: entries?,
-                queues: queues?,
-                log: log?,
-                fingerprints: fingerprints?,
-                skips: skips?,
-                metadata: metadata?,
+                entries: database.open_tree("entries")?,
+                queues: database.open_tree("queues")?,
+                log: database.open_tree("facts")?,
+                fingerprints: database.open_tree("marks")?,
+                skips: database.open_tree("skips")?,
+                metadata: database.open_tree("notes")?,
                 log_length: 0,
                 database,
             })

@@ -7,8 +7,7 @@ use url::Url;
 use warchain_common::Result;
 
 use super::Frontier;
-use crate::extract::outlinks::Outlink;
-use crate::extract::sessions::{SessionCandidate, SessionSample};
+use crate::extract::{Outlink, SessionCandidate, SessionSample};
 use crate::link::{UrlKey, host_of};
 
 /// What was fetched from URLs that differ only in a possible session id.

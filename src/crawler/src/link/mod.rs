@@ -1,8 +1,12 @@
 //! A URL to crawl, and how it was discovered.
 
-pub(crate) mod identifiers;
-pub(crate) mod js_imports;
-pub(crate) mod referrer;
+mod identifiers;
+mod js_imports;
+mod referrer;
+
+pub(crate) use self::identifiers::{is_identifier, is_random};
+pub(crate) use self::js_imports::ImportMap;
+pub(crate) use self::referrer::{Referrer, ReferrerPolicy};
 
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
@@ -11,8 +15,6 @@ use warchain_common::{Code, Digest, Result};
 use warchain_formats::urlkey;
 use warchain_store::{self, Cid};
 
-use self::js_imports::ImportMap;
-use self::referrer::Referrer;
 use crate::CrawlError;
 
 pub(crate) const MAX_URL_BYTES: usize = 4096;

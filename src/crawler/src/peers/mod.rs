@@ -1,4 +1,6 @@
 //! How the peers of a shared job divide its hosts. Their messages are in `engine/peer_sync.rs`.
 
-pub(crate) mod hash_ring;
-pub(crate) mod membership;
+mod hash_ring;
+mod membership;
+
+pub(crate) use self::membership::{Handover, Membership, PeerStatus, Phase};

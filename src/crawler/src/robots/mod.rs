@@ -48,20 +48,16 @@ impl Robots {
                     }
                     applies[0] |= own.include(token_in(value));
                     applies[1] |= value.split_whitespace().next() == Some("*");
-                    groups
-                        .iter_mut()
-                        .zip(applies)
-                        .filter(|it| it.1)
-                        .for_each(|(group, _)| _ = group.get_or_insert_default());
+                    for (group, _) in groups.iter_mut().zip(applies).filter(|it| it.1) {
+                        group.get_or_insert_default();
+                    }
                 }
                 "allow" | "disallow" | "crawl-delay" => {
                     // In the RFC, only Allow and Disallow end a group's list of user agents.
                     is_in_rules |= name != "crawl-delay";
-                    let concerned = groups
-                        .iter_mut()
-                        .zip(applies)
-                        .filter_map(|(group, applies)| group.as_mut().filter(|_| applies));
-                    concerned.for_each(|group| group.add(&name, value));
+                    for (group, _) in groups.iter_mut().zip(applies).filter(|it| it.1) {
+                        group.get_or_insert_default().add(&name, value);
+                    }
                 }
                 _ => {}
             }

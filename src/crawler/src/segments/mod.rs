@@ -6,6 +6,8 @@
 pub(crate) mod file;
 pub(crate) mod records;
 
+pub(crate) use self::records::{Record, labelled};
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -19,7 +21,6 @@ use warchain_common::{Result, state_file};
 use warchain_store::{IoContext, durable};
 
 use self::file::{ERASED_FILE, ErasedUrls, STORED_FOLDER, SegmentFile, segments_in};
-use self::records::Record;
 use crate::Job;
 use crate::frontier::{Frontier, Stage};
 use crate::link::{Role, UrlKey};
@@ -76,10 +77,8 @@ fn synced_length(frontier: &Frontier, number: u64) -> Result<u64> {
 /// Saves in the frontier that an extent is synced.
 pub(crate) fn record_synced(frontier: &Frontier, extent: &Extent) -> Result<()> {
     frontier.set_meta("segments", &frontier.get_meta::<u64>("segments")?.max(extent.number))?;
-    frontier.set_meta(
-        &format!("segment {}", extent.number),
-        &extent.length.max(synced_length(frontier, extent.number)?),
-    )
+    let length = extent.length.max(synced_length(frontier, extent.number)?);
+    frontier.set_meta(&format!("segment {}", extent.number), &length)
 }
 
 impl Segments {
@@ -176,11 +175,8 @@ impl Segments {
             }
         };
         let mut output = BufWriter::new(&*extent.file);
-        let written = warcinfo
-            .iter()
-            .chain(records)
-            .map(|record| record.write(&mut output))
-            .sum::<std::io::Result<u64>>();
+        let written: std::io::Result<u64> =
+            warcinfo.iter().chain(records).map(|it| it.write(&mut output)).sum();
         extent.length +=
             written.and_then(|length| output.flush().map(|()| length)).context("write to", &extent.path)?;
         drop(output);
@@ -205,11 +201,8 @@ impl Segments {
 
     /// The first segment that is closed and not yet stored.
     pub fn first_closed(&self) -> Option<u64> {
-        self.unstored
-            .keys()
-            .next()
-            .copied()
-            .filter(|first| self.open.as_ref().is_none_or(|it| it.0.number != *first))
+        let first = *self.unstored.keys().next()?;
+        self.open.as_ref().is_none_or(|it| it.0.number != first).then_some(first)
     }
 
     pub fn is_overfull(&self) -> bool {

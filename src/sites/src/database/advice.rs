@@ -6,7 +6,7 @@ use warchain_common::{Code, Error};
 
 use super::DatabaseUrl;
 use crate::SiteError;
-use crate::sql::dialect::Dialect;
+use crate::sql::Dialect;
 
 pub(super) fn cannot_open(url: &DatabaseUrl, error: &sqlx::Error) -> Error {
     let cause = match error {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::sql::schema::{ForeignKey, Index, IndexPart, Statement, Table};
+use crate::sql::{ForeignKey, Index, IndexPart, Statement, Table};
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -69,12 +69,8 @@ impl Catalog {
                     named.or(found?.primary_key.get(place).filter(|_| theirs.is_empty()))?.clone(),
                 ))
             };
-            let known = pairs
-                .iter()
-                .enumerate()
-                .map(pair)
-                .collect::<Option<_>>()
-                .zip(found.map(|it| it.name.clone()));
+            let columns: Option<_> = pairs.iter().enumerate().map(pair).collect();
+            let known = columns.zip(found.map(|it| it.name.clone()));
             let Some(table) = self.tables.get_mut(&table) else { continue };
             match known {
                 Some((columns, parent)) => {

@@ -7,8 +7,7 @@ use warchain_common::Result;
 
 use super::Connection;
 use super::connection::Driver;
-use crate::sql::dialect::Dialect;
-use crate::sql::tokens::{Syntax, tokens};
+use crate::sql::{Dialect, Syntax, tokenize};
 
 const BUILT_IN: [&str; 3] = ["BINARY", "NOCASE", "RTRIM"];
 /// Drupal compares the texts in upper case.
@@ -26,7 +25,7 @@ pub fn register_collations<'a>(
 ) -> Result<BTreeSet<String>> {
     let Driver::Sqlite(driver) = &mut connection.driver else { return Ok(BTreeSet::new()) };
     let mut names = BTreeSet::new();
-    for tokens in statements.filter_map(|sql| tokens(sql, Syntax::of(Dialect::Sqlite))) {
+    for tokens in statements.filter_map(|sql| tokenize(sql, Syntax::of(Dialect::Sqlite))) {
         let named = tokens.windows(2).filter(|pair| pair[0].is("COLLATE"));
         names.extend(named.map(|pair| pair[1].unquoted().into_owned()));
     }

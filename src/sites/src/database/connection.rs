@@ -17,8 +17,7 @@ use super::DatabaseUrl;
 use super::advice::{cannot_open, with_advice};
 use crate::SiteError;
 use crate::snapshot::SourceDatabase;
-use crate::sql::dialect::Dialect;
-use crate::sql::value::Value;
+use crate::sql::{Dialect, Value};
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 pub(super) const UNREADABLE_REFUSAL: &str =

@@ -20,23 +20,24 @@ pub(crate) use self::rows::{BatchInserter, parse_cell};
 pub(crate) use self::sqlite::set_counter;
 pub use self::url::DatabaseUrl;
 
+use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 
 use warchain_common::Result;
 use warchain_store::IoContext;
 
 use crate::snapshot::SourceDatabase;
-use crate::sql::dialect::Dialect;
+use crate::sql::Dialect;
 
 pub(crate) fn open_for_reading(url: &DatabaseUrl) -> Result<Connection> {
-    url.file()?.iter().try_for_each(|file| std::fs::File::open(file).map(drop).context("read", file))?;
+    url.file()?.iter().try_for_each(|file| File::open(file).map(drop).context("read", file))?;
     open(url, false)
 }
 
 /// Creates an SQLite file, for its owner alone, but no server's database.
 pub(crate) fn open_for_writing(url: &DatabaseUrl) -> Result<Connection> {
     for file in url.file()?.iter().filter(|file| !file.exists()) {
-        std::fs::File::options().append(true).create(true).mode(0o600).open(file).context("create", file)?;
+        File::options().append(true).create(true).mode(0o600).open(file).context("create", file)?;
     }
     open(url, true)
 }

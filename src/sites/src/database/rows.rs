@@ -6,10 +6,7 @@ use warchain_common::{Error, Result};
 use super::connection::Driver;
 use super::{Catalog, Connection};
 use crate::error::reword_refusal;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, Table};
-use crate::sql::types::SqlType;
-use crate::sql::value::{Value, trim_fraction_zeros};
+use crate::sql::{Column, Dialect, SqlType, Table, Value, trim_fraction_zeros};
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Well under what MySQL and SQLite allow in a statement.

@@ -8,9 +8,7 @@ use warchain_common::{Code, Result};
 use super::collations::register_collations;
 use super::{Catalog, Connection};
 use crate::SiteError;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, ColumnDefault, Statement};
-use crate::sql::types::SqlType;
+use crate::sql::{Column, ColumnDefault, Dialect, SqlType, Statement};
 
 /// A virtual table's rows are kept as those of its shadow tables, which needs no knowledge of its module.
 const TABLES: &str = r"WITH t AS (SELECT l.name, l.type, m.sql FROM pragma_table_list l JOIN sqlite_schema m ON m.name = l.name

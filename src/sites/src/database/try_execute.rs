@@ -10,8 +10,7 @@ use warchain_common::text::pattern;
 
 use super::advice::with_advice;
 use super::connection::{Connection, Driver, UNREADABLE_REFUSAL, is_unreadable_refusal};
-use crate::sql::commands::{Program, split_commands};
-use crate::sql::dialect::Dialect;
+use crate::sql::{Dialect, Program, split_commands};
 
 /// Session settings that accept any value a table can hold, such as an id of 0. The check after a restore finds any
 /// value that the server changes under them.

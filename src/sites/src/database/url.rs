@@ -10,7 +10,7 @@ use warchain_common::{Code, Error, Result};
 use warchain_store::IoContext;
 
 use crate::SiteError;
-use crate::sql::dialect::Dialect;
+use crate::sql::Dialect;
 
 /// `postgres://`, `mysql://`, `mariadb://` or `sqlite:`, as sqlx spells them.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use tempfile::NamedTempFile;
 use warchain_common::digest::Hasher;
 use warchain_common::{Code, Result};
-use warchain_store::{self, IoContext};
+use warchain_store::IoContext;
 
 use super::RestoreReport;
 use crate::SiteError;
@@ -61,14 +61,7 @@ fn report_entry_error<T>(
         {
             report.problem(format!("{} is not restored: {cause}", entry.display_path()))
         }
-        Err(cause) => {
-            return Err(warchain_store::Error::Io {
-                action: "restore",
-                path: entry.display_path().into(),
-                cause,
-            }
-            .into());
-        }
+        Err(cause) => Err(cause).context("restore", Path::new(&entry.display_path()))?,
     }
     Ok(None)
 }
@@ -106,13 +99,8 @@ impl Folder {
                 let begin =
                     |path: PathBuf| Ok((NamedTempFile::new_in(path.parent().unwrap_or(&path))?, path));
                 let begun = report_entry_error(&entry, self.place(&entry.path).and_then(begin), report)?;
-                return Ok(begun.map(|(draft, path)| OpenFile {
-                    entry,
-                    path,
-                    draft,
-                    hasher: Hasher::default(),
-                    bytes: 0,
-                }));
+                let hasher = Hasher::default();
+                return Ok(begun.map(|(draft, path)| OpenFile { entry, path, draft, hasher, bytes: 0 }));
             }
         }
         Ok(None)

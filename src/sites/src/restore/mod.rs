@@ -33,18 +33,14 @@ impl Restore {
         scratch: &Path,
         observer: &dyn Observer,
     ) -> Result<RestoreReport> {
-        let mut reader = Reader::open(input, self.database.as_ref().map(|_| scratch))?;
+        let reader = Reader::open(input, self.database.as_ref().map(|_| scratch))?;
         self.run(reader.about().cloned().as_ref(), |folder, report| {
             let export = reader.read(folder, report)?;
             let Some(url) = &self.database else { return Ok(()) };
             let names = Vec::from_iter(export.tables.iter().map(|it| it.definition.name.clone()));
             let rows = |table: usize| export.rows.of(&names[table]);
-            let dump = Dump {
-                source: &export.source,
-                tables: export.tables,
-                statements: export.statements,
-                rows: &rows,
-            };
+            let (tables, statements) = (export.tables, export.statements);
+            let dump = Dump { source: &export.source, tables, statements, rows: &rows };
             load::load(&dump, url, self, (scratch, observer), report)
         })
     }

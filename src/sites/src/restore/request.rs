@@ -7,7 +7,7 @@ use warchain_common::Result;
 
 use crate::database::DatabaseUrl;
 use crate::snapshot::{RecordedTable, SourceDatabase};
-use crate::sql::schema::Statement;
+use crate::sql::Statement;
 use crate::type_mapping::TypeMapping;
 
 /// Where to restore to, and how.

@@ -11,7 +11,7 @@ use warchain_store::{Cid, Store};
 use super::runs::{self, flattened};
 use super::{EntryKind, Snapshot, SnapshotInfo, TableNode};
 use crate::SiteError;
-use crate::sql::value::{Value, decode};
+use crate::sql::{Value, decode};
 
 /// A position in a listing is the run's number times this, plus the index within the run.
 const POSITIONS_PER_RUN: u64 = 1 << 20;

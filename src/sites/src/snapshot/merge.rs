@@ -11,7 +11,7 @@ use warchain_store::{self, Cid, Store};
 
 use super::runs::{self, flattened};
 use super::{Entry, TableNode};
-use crate::sql::value::{Value, decode, encode, sort_key};
+use crate::sql::{Value, decode, encode, sort_key};
 
 /// An item with its sort key.
 type Keyed<T> = (Vec<u8>, T);

@@ -7,6 +7,10 @@ pub(crate) mod browse;
 pub(crate) mod merge;
 pub(crate) mod runs;
 
+pub(crate) use self::browse::to_json;
+pub(crate) use self::merge::RowSorter;
+pub(crate) use self::runs::{EntryWriter, RowWriter, flattened, split_rows};
+
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +24,7 @@ use warchain_store::dag::unixfs::Part;
 use warchain_store::{self, Cid, HashKind, Store, typed_node};
 
 use crate::SiteError;
-use crate::sql::schema::{Statement, Table};
+use crate::sql::{Statement, Table};
 
 pub(crate) const HASH: HashKind = HashKind::Sha2_256;
 /// Definitions are all held in memory.

@@ -10,7 +10,7 @@ use warchain_store::{Cid, Lane, Store};
 
 use super::{Entries, Entry, HASH};
 use crate::SiteError;
-use crate::sql::value::{MAX_ROW_BYTES, RowSum, push_framed, take_framed};
+use crate::sql::{MAX_ROW_BYTES, RowSum, push_framed, take_framed};
 
 // These sizes decide CIDs, so they are part of the format.
 const MIN_RUN_BYTES: usize = 4 << 10;

@@ -6,11 +6,11 @@ use regex_lite::Regex;
 use warchain_common::text::pattern;
 
 use super::dialect::Dialect;
-use super::tokens::{Syntax, depths, tokens};
+use super::tokens::{Syntax, depths, tokenize};
 
 /// `None` if a quote or comment is left open.
 pub(crate) fn split_commands(sql: &str) -> Option<Vec<&str>> {
-    let tokens = tokens(sql, Syntax::of(Dialect::Postgresql))?;
+    let tokens = tokenize(sql, Syntax::of(Dialect::Postgresql))?;
     // The body of a routine may have semicolons outside any quotes.
     if tokens.iter().take(4).any(|it| it.is_any(&["FUNCTION", "PROCEDURE"])) && tokens[0].is("CREATE") {
         return Some(vec![sql]);

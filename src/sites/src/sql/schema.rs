@@ -110,40 +110,40 @@ impl Statement {
     }
 
     pub fn precedes_rows(&self) -> bool {
-        let kinds = [
-            "schema",
-            "extension",
-            "collation",
-            "text search dictionary",
-            "text search configuration",
-            "type",
-            "domain",
-            "sequence",
-            "function",
-            "table",
-            "partition",
-            "virtual table",
-        ];
-        kinds.contains(&&*self.object_type)
+        matches!(
+            &*self.object_type,
+            "schema"
+                | "extension"
+                | "collation"
+                | "text search dictionary"
+                | "text search configuration"
+                | "type"
+                | "domain"
+                | "sequence"
+                | "function"
+                | "table"
+                | "partition"
+                | "virtual table"
+        )
     }
 
     /// Whether it creates a view, trigger, routine or similar object, which the standard schema cannot express.
     pub fn is_program(&self) -> bool {
-        let kinds = [
-            "view",
-            "materialized view",
-            "trigger",
-            "function",
-            "procedure",
-            "event",
-            Self::EVENT_TRIGGER,
-            "package",
-            "package body",
-            "rule",
-            "policy",
-            "virtual table",
-        ];
-        kinds.contains(&&*self.object_type)
+        matches!(
+            &*self.object_type,
+            "view"
+                | "materialized view"
+                | "trigger"
+                | "function"
+                | "procedure"
+                | "event"
+                | Self::EVENT_TRIGGER
+                | "package"
+                | "package body"
+                | "rule"
+                | "policy"
+                | "virtual table"
+        )
     }
 
     pub fn describe(&self) -> String {

@@ -125,7 +125,7 @@ pub(crate) fn depths(tokens: &[Token]) -> Vec<usize> {
 }
 
 /// `None` if a quote or comment is left open. The content of MySQL's `/*! */` comments counts as code.
-pub(crate) fn tokens(sql: &str, syntax: Syntax) -> Option<Vec<Token<'_>>> {
+pub(crate) fn tokenize(sql: &str, syntax: Syntax) -> Option<Vec<Token<'_>>> {
     let [is_mysql, is_postgresql] = [Dialect::Mysql, Dialect::Postgresql].map(|it| it == syntax.dialect);
     let (mut tokens, mut at, mut comment_end) = (Vec::<Token>::new(), 0, None);
     while at < sql.len() {

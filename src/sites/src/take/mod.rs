@@ -14,10 +14,8 @@ use warchain_store::{Cid, IoContext, Lane, Writer};
 use self::scan::Scan;
 use crate::SiteError;
 use crate::database::{self, Catalog, Connection, DatabaseUrl};
-use crate::snapshot::runs::RowWriter;
-use crate::snapshot::{Contents, HASH, Snapshot, SnapshotInfo, TableNode, check_definitions};
-use crate::sql::schema::{Statement, Table};
-use crate::sql::value::{MAX_ROW_BYTES, encode, sort_key};
+use crate::snapshot::{Contents, HASH, RowWriter, Snapshot, SnapshotInfo, TableNode, check_definitions};
+use crate::sql::{MAX_ROW_BYTES, Statement, Table, encode, sort_key};
 use crate::type_mapping::TypeMapping;
 
 /// A site that is known to be readable.

@@ -17,8 +17,7 @@ use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::{self, IoContext, Lane};
 
-use crate::snapshot::runs::EntryWriter;
-use crate::snapshot::{Entry, EntryKind, HASH, SnapshotInfo};
+use crate::snapshot::{Entry, EntryKind, EntryWriter, HASH, SnapshotInfo};
 
 const MAX_WARNINGS: usize = 100;
 

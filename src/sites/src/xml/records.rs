@@ -5,8 +5,7 @@ use warchain_store::Cid;
 
 use super::element::Element;
 use crate::snapshot::{Entry, EntryKind, RecordedTable, SnapshotInfo, SourceDatabase};
-use crate::sql::schema::{Column, ColumnDefault, ForeignKey, Index, IndexPart, Statement, Table};
-use crate::sql::value::Value;
+use crate::sql::{Column, ColumnDefault, ForeignKey, Index, IndexPart, Statement, Table, Value};
 
 pub(crate) const FORMAT: u64 = 1;
 /// Short values such as dates and slugs stay readable, which helps in a diff.

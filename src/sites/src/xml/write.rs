@@ -10,7 +10,7 @@ use warchain_store::dag::unixfs::FileReader;
 use super::element::Layout;
 use super::records::{self, Metadata};
 use crate::snapshot::{Entry, Snapshot, runs};
-use crate::sql::value::decode;
+use crate::sql::decode;
 
 const START: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<site xmlns=\"urn:warchain:site\">\n";
 const LINE_BYTES: u64 = 3 << 10;

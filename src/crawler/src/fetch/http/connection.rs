@@ -117,13 +117,8 @@ impl Dialler {
                 .domain()
                 .map_or(Ok(address.into()), |it| ServerName::try_from(it.to_owned()))
                 .map_err(io::Error::other)?;
-            Stream::Tls(
-                StreamOwned::new(
-                    ClientConnection::new(self.tls.clone(), name).map_err(io::Error::other)?,
-                    timed,
-                )
-                .into(),
-            )
+            let client = ClientConnection::new(self.tls.clone(), name).map_err(io::Error::other)?;
+            Stream::Tls(StreamOwned::new(client, timed).into())
         } else {
             Stream::Plain(timed)
         };

@@ -36,12 +36,8 @@ impl HttpClient {
         let mut common_headers =
             format!("User-Agent: {}\r\nAccept: */*\r\nAccept-Encoding: identity\r\n", job.user_agent);
         common_headers.extend(job.language.iter().map(|it| format!("Accept-Language: {it}\r\n")));
-        Ok(Self {
-            dialler: Dialler::new(job, is_stopping.clone())?,
-            common_headers,
-            idle: Mutex::default(),
-            is_stopping,
-        })
+        let dialler = Dialler::new(job, is_stopping.clone())?;
+        Ok(Self { dialler, common_headers, idle: Mutex::default(), is_stopping })
     }
 
     pub fn require_allowed(&self, url: &Url) -> Result<()> {
@@ -128,14 +124,8 @@ impl Fetcher for HttpClient {
             }),
         };
         let media_type = head.1.fields.all("Content-Type").last().map(Into::into);
-        Ok(FetchResponse {
-            address,
-            request: Some(message),
-            head: Some(head),
-            media_type,
-            truncation,
-            ..payload.into_response(time)?
-        })
+        let (request, head) = (Some(message), Some(head));
+        Ok(FetchResponse { address, request, head, media_type, truncation, ..payload.into_response(time)? })
     }
 }
 

@@ -15,9 +15,7 @@ use self::queries::{COLUMNS, FOREIGN_KEYS, INDEXES, TABLES, quote};
 use super::try_execute::MYSQL_MODES;
 use super::{Catalog, Connection};
 use crate::SiteError;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, ColumnDefault, Statement};
-use crate::sql::types::SqlType;
+use crate::sql::{Column, ColumnDefault, Dialect, SqlType, Statement};
 
 static COUNTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\n\) ENGINE=\S+) AUTO_INCREMENT=(\d+)"));
 static ACTION: LazyLock<Regex> =

@@ -8,7 +8,7 @@ use warchain_common::text::pattern;
 
 use super::queries::{TABLES, quote};
 use crate::database::{Catalog, Connection};
-use crate::sql::schema::Statement;
+use crate::sql::Statement;
 
 const PROGRAMS: &str = "SELECT * FROM (\
     SELECT LOWER(ROUTINE_TYPE) AS kind, ROUTINE_NAME AS name, 0 AS place FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() \

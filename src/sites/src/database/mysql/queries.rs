@@ -1,6 +1,6 @@
 //! The queries that read MySQL's `information_schema`.
 
-use crate::sql::dialect::Dialect;
+use crate::sql::Dialect;
 
 pub(super) const TABLES: &str = "SELECT t.TABLE_NAME, t.TABLE_TYPE, e.TRANSACTIONS FROM information_schema.TABLES t \
     LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex_lite::{Captures, Regex};
 use warchain_common::text::pattern;
 
-use crate::sql::dialect::Dialect;
-use crate::sql::tokens::{Syntax, Token, TokenKind, edited, tokens};
+use crate::sql::{Dialect, Syntax, Token, TokenKind, edited, tokenize};
 
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(?:\\|x[89a-f][0-9a-f])"));
 
@@ -21,7 +20,7 @@ fn with_each_stray_byte(bytes: &[u8], spell: impl Fn(u8) -> String) -> String {
 
 /// Each string literal, and whether backslashes are escapes in it.
 fn texts(sql: &str) -> Vec<(Token<'_>, bool)> {
-    let tokens = tokens(sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
+    let tokens = tokenize(sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
     let pairs = tokens.windows(2).filter(|pair| pair[1].kind == TokenKind::Text);
     pairs.map(|pair| (pair[1], pair[0].is("E") && pair[0].end() == pair[1].start)).collect()
 }

@@ -10,9 +10,7 @@ use warchain_common::{Code, Result};
 
 use super::{Catalog, Connection};
 use crate::SiteError;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, ColumnDefault, Statement};
-use crate::sql::types::SqlType;
+use crate::sql::{Column, ColumnDefault, Dialect, SqlType, Statement};
 
 /// Settings that decide how values are spelled, and timeouts that a long read would meet. With
 /// `row_security` off, a policy that would hide rows is an error.

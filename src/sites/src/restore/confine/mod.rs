@@ -14,8 +14,7 @@ use warchain_common::Result;
 use super::RestoreReport;
 use crate::database::{self, Connection};
 use crate::snapshot::SourceDatabase;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Statement;
+use crate::sql::{Dialect, Statement};
 
 /// The statements to run in place of `statements`. Every change is reported.
 pub(super) fn confine(

@@ -14,10 +14,7 @@ use super::mysql_names::databases;
 use super::refusal::{UNEXPECTED_SQL, refuse};
 use crate::restore::RestoreReport;
 use crate::snapshot::SourceDatabase;
-use crate::sql::commands::Program;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Statement;
-use crate::sql::tokens::{Syntax, Token, TokenKind, depths, edited, tokens};
+use crate::sql::{Dialect, Program, Statement, Syntax, Token, TokenKind, depths, edited, tokenize};
 
 /// These keep a table's rows in its own database.
 const LOCAL_ENGINES: &[&str] = &[
@@ -130,7 +127,7 @@ impl Confinement<'_> {
                 .ok_or_else(unexpected_sql);
         }
         let Program { settings, sql, syntax } = Program::of(&statement.sql);
-        let tokens = tokens(sql, syntax).ok_or_else(unexpected_sql)?;
+        let tokens = tokenize(sql, syntax).ok_or_else(unexpected_sql)?;
         let kind = statement
             .object_type
             .split(' ')
@@ -205,7 +202,7 @@ impl Confinement<'_> {
         let builds = |cause: &str| Err(Rejection::LeftOut(format!("it builds SQL that {cause}")));
         let mut is_checked = true;
         for text in executed(&edit.tokens, syntax) {
-            let Some(inner) = text.as_deref().and_then(|it| tokens(it, syntax)) else {
+            let Some(inner) = text.as_deref().and_then(|it| tokenize(it, syntax)) else {
                 is_checked = false;
                 continue;
             };

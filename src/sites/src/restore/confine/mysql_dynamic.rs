@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::sql::tokens::{Syntax, Token, TokenKind};
+use crate::sql::{Syntax, Token, TokenKind};
 
 /// The SQL of each `PREPARE` and `EXECUTE IMMEDIATE`, where it is one constant string.
 pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> {

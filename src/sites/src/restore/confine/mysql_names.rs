@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::sql::tokens::Token;
+use crate::sql::Token;
 
 /// A name after one of these is not a column.
 const BEFORE_OBJECT: &[&str] = &["CALL", "REFERENCES", "TRUNCATE", "EXISTS", "HANDLER", "DESCRIBE"];

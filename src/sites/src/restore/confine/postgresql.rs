@@ -9,10 +9,7 @@ use warchain_common::text::pattern;
 use super::postgresql_effects::{Effect, Effects};
 use super::refusal::{UNEXPECTED_SQL, refuse};
 use crate::restore::RestoreReport;
-use crate::sql::commands::split_commands;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Statement;
-use crate::sql::tokens::{Syntax, Token, depths, edited, tokens};
+use crate::sql::{Dialect, Statement, Syntax, Token, depths, edited, split_commands, tokenize};
 
 const BEFORE_KIND: &[&str] = &["OR", "REPLACE", "UNIQUE", "UNLOGGED", "CONSTRAINT"];
 const OBJECT_TYPES: &[&str] = &[
@@ -71,7 +68,7 @@ fn drop_outward_formulas(statement: &mut Statement, effects: &Effects, report: &
     if statement.object_type != Statement::TABLE && statement.object_type != "partition" {
         return;
     }
-    let tokens = tokens(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
+    let tokens = tokenize(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
     let mut edits = Vec::new();
     for column in columns(&tokens) {
         let is_required = matches!(column, [.., not, null] if not.is("NOT") && null.is("NULL"));
@@ -136,7 +133,7 @@ fn outward_call(statement: &Statement, effects: &Effects) -> Option<Option<Strin
     }
     let mut found = None;
     for piece in split_commands(&statement.sql)? {
-        let command = tokens(piece, Syntax::of(Dialect::Postgresql))?;
+        let command = tokenize(piece, Syntax::of(Dialect::Postgresql))?;
         let kind = kind_of(&command)?;
         let is_fired = kind.is_any(FIRED);
         let has_query = command.iter().zip(depths(&command)).any(|(it, depth)| depth == 0 && it.is("AS"));
@@ -166,7 +163,7 @@ fn without_running(Statement { object_type, name, sql, .. }: &Statement) -> Opti
     let (first, ending) = (*split_commands(sql)?.first()?, |end: &str| {
         format!("{} {end}", sql.trim_end_matches(end).trim_end())
     });
-    let parts = tokens(name, Syntax::of(Dialect::Postgresql))?;
+    let parts = tokenize(name, Syntax::of(Dialect::Postgresql))?;
     let is_plain = parts.iter().all(|it| it.is_name() || it.is("."));
     let on = parts.get(1).filter(|it| it.is("ON")).map(|on| (parts[0].text, &name[on.end()..]));
     Some(match (object_type.as_str(), on) {
@@ -190,7 +187,7 @@ fn with_late_checks(statement: Statement, effects: &Effects) -> Vec<Statement> {
     let sql = &statement.sql;
     let Some(tokens) = Some(sql)
         .filter(|_| statement.object_type == "domain")
-        .and_then(|it| tokens(it, Syntax::of(Dialect::Postgresql)))
+        .and_then(|it| tokenize(it, Syntax::of(Dialect::Postgresql)))
     else {
         return vec![statement];
     };

@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 
 use crate::database::without_escapes;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Statement;
-use crate::sql::tokens::{Syntax, Token, TokenKind, tokens};
+use crate::sql::{Dialect, Statement, Syntax, Token, TokenKind, tokenize};
 
 /// Name prefixes of the functions that reach other databases, the server or its files.
 const EXTERNAL_CALLS: &[&str] = &[
@@ -123,7 +121,7 @@ fn of_function(head: &[Token], used: &mut Vec<Use>) -> Effect {
 }
 
 fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Effect {
-    let Some(body) = tokens(sql, Syntax::of(Dialect::Postgresql)).filter(|_| nesting < MAX_NESTING) else {
+    let Some(body) = tokenize(sql, Syntax::of(Dialect::Postgresql)).filter(|_| nesting < MAX_NESTING) else {
         return Effect::Unknown;
     };
     used.extend(uses(&body).map(|(_, it)| it));
@@ -162,7 +160,7 @@ fn of_body(sql: &str, nesting: usize, used: &mut Vec<Use>) -> Effect {
 impl Effects {
     pub fn of(statements: &[Statement]) -> Self {
         let (mut users, mut found) = (HashMap::<Use, Vec<Use>>::new(), Vec::new());
-        for tokens in statements.iter().filter_map(|it| tokens(&it.sql, Syntax::of(Dialect::Postgresql))) {
+        for tokens in statements.iter().filter_map(|it| tokenize(&it.sql, Syntax::of(Dialect::Postgresql))) {
             let Some(kind) =
                 tokens.iter().take(4).position(|it| it.is_any(&["FUNCTION", "PROCEDURE", "VIEW"]))
             else {

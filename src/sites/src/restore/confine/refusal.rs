@@ -4,7 +4,7 @@ use warchain_common::{Code, Result};
 
 use crate::SiteError;
 use crate::restore::RestoreReport;
-use crate::sql::schema::Statement;
+use crate::sql::Statement;
 
 pub(super) const UNEXPECTED_SQL: &str = "its SQL is not what a snapshot has for that";
 

@@ -8,10 +8,9 @@ use super::survey::{ColumnFit, MYSQL_KEY_BYTES};
 use crate::database::{Connection, parse_cell, set_counter};
 use crate::restore::RestoreReport;
 use crate::snapshot::RecordedTable;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Column, ColumnDefault, ForeignKey, Index, IndexPart, Statement, Table};
-use crate::sql::types::SqlType;
-use crate::sql::value::Value;
+use crate::sql::{
+    Column, ColumnDefault, Dialect, ForeignKey, Index, IndexPart, SqlType, Statement, Table, Value,
+};
 
 const ACTIONS: [&str; 4] = ["CASCADE", "RESTRICT", "SET NULL", "SET DEFAULT"];
 
@@ -42,13 +41,8 @@ pub(crate) fn statements(
 ) -> (Vec<String>, Vec<Statement>) {
     let (dialect, is_mariadb) = (connection.dialect, connection.source.vendor == "mariadb");
     let mysql_collation = if is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" };
-    let mut writer = Writer {
-        dialect,
-        mysql_collation,
-        names: Names::of_database(dialect),
-        statements: Vec::new(),
-        report,
-    };
+    let names = Names::of_database(dialect);
+    let mut writer = Writer { dialect, mysql_collation, names, statements: Vec::new(), report };
     let targets = Vec::from_iter(
         tables.iter().zip(column_fits).map(|(it, column_fits)| writer.name(&it.definition, column_fits)),
     );
@@ -157,12 +151,10 @@ impl Writer<'_> {
             }) {
                 Some(sql) => self.statements.push(Statement::new(Statement::COUNTER, &table.name, sql)),
                 None => {
+                    let name = &table.columns[at].name;
                     self.leave_out(
                         table,
-                        &format!(
-                            "the counting of column {}, whose next number is {next}",
-                            table.columns[at].name
-                        ),
+                        &format!("the counting of column {name}, whose next number is {next}"),
                     );
                     continue;
                 }

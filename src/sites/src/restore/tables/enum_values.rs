@@ -7,10 +7,7 @@ use std::ops::Range;
 
 use crate::restore::RestoreReport;
 use crate::restore::request::Dump;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Statement;
-use crate::sql::tokens::{Syntax, Token, TokenKind, depths, edited, tokens};
-use crate::sql::value::decode;
+use crate::sql::{Dialect, Statement, Syntax, Token, TokenKind, decode, depths, edited, tokenize};
 
 /// Puts the values that the rows use into the CREATE TABLE statements.
 pub(crate) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut RestoreReport) {
@@ -21,7 +18,7 @@ pub(crate) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut R
         statements.iter_mut().filter(|it| it.object_type == Statement::TABLE && it.sql.contains('?'))
     {
         let Some(&place) = places.get(&statement.name) else { continue };
-        let tokens = tokens(&statement.sql, Syntax::of(Dialect::Mysql)).unwrap_or_default();
+        let tokens = tokenize(&statement.sql, Syntax::of(Dialect::Mysql)).unwrap_or_default();
         let (nested, mut edits) = (Vec::from_iter(tokens.iter().copied().zip(depths(&tokens))), Vec::new());
         let parts = nested.split(|(it, depth)| *depth == 0 || (*depth == 1 && it.is(",")));
         for part in parts.filter(|it| it.len() > 3 && it[1].0.is_any(&["ENUM", "SET"])) {

@@ -2,10 +2,7 @@
 
 use jiff::civil::{Date, Time};
 
-use crate::sql::decimal::Digits;
-use crate::sql::dialect::Dialect;
-use crate::sql::types::{MICROSECONDS, SqlType};
-use crate::sql::value::{Value, trim_fraction_zeros};
+use crate::sql::{Dialect, Digits, MICROSECONDS, SqlType, Value, trim_fraction_zeros};
 
 pub(crate) const MYSQL_PRECISION: u32 = 65;
 const MYSQL_SCALE: u32 = 30;

@@ -15,11 +15,8 @@ use crate::error::reword_refusal;
 use crate::restore::confine::confine;
 use crate::restore::request::Dump;
 use crate::restore::{Restore, RestoreReport};
-use crate::snapshot::RecordedTable;
-use crate::snapshot::merge::{self, RowSorter};
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::{Statement, Table};
-use crate::sql::value::{RowSum, Value, decode, encode};
+use crate::snapshot::{RecordedTable, RowSorter, merge};
+use crate::sql::{Dialect, RowSum, Statement, Table, Value, decode, encode};
 
 /// Objects that are not dropped together with a table.
 const DROPPED_BY_NAME: &[&str] = &[
@@ -116,13 +113,8 @@ fn dependency_order(tables: &[RecordedTable]) -> Vec<usize> {
             order.push(place);
         } else if !std::mem::replace(&mut seen[place], true) {
             pending.push((place, true));
-            pending.extend(
-                tables[place]
-                    .definition
-                    .foreign_keys
-                    .iter()
-                    .filter_map(|key| Some((*places.get(&key.parent)?, false))),
-            );
+            let keys = tables[place].definition.foreign_keys.iter();
+            pending.extend(keys.filter_map(|key| Some((*places.get(&key.parent)?, false))));
         }
     }
     order
@@ -134,11 +126,8 @@ impl Load<'_> {
         let survey = Survey { dump, dialect, max_row_bytes: self.connection.max_row_bytes()? };
         let (mut column_fits, mut order, mut is_complete) =
             (survey.column_fits(&request.types), dependency_order(&dump.tables), true);
-        request
-            .types
-            .unused(Some(dialect), dump.tables.iter().map(|it| &it.definition))
-            .into_iter()
-            .for_each(|it| self.report.warn(it));
+        let unused = request.types.unused(Some(dialect), dump.tables.iter().map(|it| &it.definition));
+        unused.into_iter().for_each(|it| self.report.warn(it));
         let runs_own_sql = !request.standard && Dialect::named(&dump.source.vendor) == Some(dialect);
         let target = database::read_catalog(&mut self.connection)?;
         self.report.native = runs_own_sql

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::sql::dialect::Dialect;
+use crate::sql::Dialect;
 
 const POSTGRESQL_COLUMNS: &[&str] = &["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 /// PostgreSQL counts bytes, and silently truncates a longer name. MySQL counts characters.
@@ -33,11 +33,8 @@ impl Names {
             candidates.iter().map(|candidate| (*candidate, String::new())).chain(numbered)
         {
             let name = self.legal(candidate, ending.len()) + &ending;
-            if self.taken.insert(if self.dialect == Dialect::Postgresql {
-                name.clone()
-            } else {
-                name.to_lowercase()
-            }) {
+            let key = if self.dialect == Dialect::Postgresql { name.clone() } else { name.to_lowercase() };
+            if self.taken.insert(key) {
                 return name;
             }
         }

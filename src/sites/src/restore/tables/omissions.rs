@@ -5,9 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use crate::database::Catalog;
 use crate::restore::RestoreReport;
 use crate::restore::request::Dump;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Statement;
-use crate::sql::tokens::{Syntax, tokens};
+use crate::sql::{Dialect, Statement, Syntax, tokenize};
 
 /// The standard schema has these, or `ddl` warns about them.
 const IN_STANDARD: &[&str] = &[
@@ -92,7 +90,7 @@ pub(crate) fn warn_of_nonstandard(dump: &Dump, report: &mut RestoreReport) {
             continue;
         }
         let tokens =
-            Dialect::named(&dump.source.vendor).and_then(|it| tokens(&statement.sql, Syntax::of(it)));
+            Dialect::named(&dump.source.vendor).and_then(|it| tokenize(&statement.sql, Syntax::of(it)));
         let (tokens, mut lost) = (tokens.unwrap_or_default(), BTreeSet::new());
         // In SQLite such a word may as well be a column's name, which follows a bracket or a comma.
         for triple in

@@ -10,11 +10,7 @@ use crate::SiteError;
 use crate::restore::request::Dump;
 use crate::restore::{RestoreReport, WidenedColumn};
 use crate::snapshot::RecordedTable;
-use crate::sql::decimal::Digits;
-use crate::sql::dialect::Dialect;
-use crate::sql::schema::Table;
-use crate::sql::types::SqlType;
-use crate::sql::value::{RowSum, Value, decode};
+use crate::sql::{Dialect, Digits, RowSum, SqlType, Table, Value, decode};
 use crate::type_mapping::TypeMapping;
 
 /// InnoDB's limits, at four bytes a character. The row's leaves room for the columns that are not strings.

@@ -17,8 +17,7 @@ use super::spool::Spool;
 use crate::SiteError;
 use crate::restore::{Folder, OpenFile, RestoreReport};
 use crate::snapshot::{RecordedTable, SnapshotInfo, SourceDatabase, check_definitions};
-use crate::sql::schema::Statement;
-use crate::sql::value::{Value, encode};
+use crate::sql::{Statement, Value, encode};
 use crate::xml::element::Element;
 use crate::xml::records::{self, FORMAT, Metadata};
 
@@ -110,7 +109,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Writes the files as they come.
-    pub fn read(&mut self, mut folder: Option<&mut Folder>, report: &mut RestoreReport) -> Result<Export> {
+    pub fn read(mut self, mut folder: Option<&mut Folder>, report: &mut RestoreReport) -> Result<Export> {
         let mut has_ended = false;
         while let Some(piece) =
             self.first.take().map_or_else(|| next_of(&mut self.pieces), |first| Ok(Some(first)))?
@@ -250,7 +249,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Compares the counts, which reveal records that are missing entirely.
-    fn conclude(&mut self, report: &mut RestoreReport) -> Result<Export> {
+    fn conclude(self, report: &mut RestoreReport) -> Result<Export> {
         let source = self.about().and_then(|it| it.database.clone()).unwrap_or_default();
         if let Some(Metadata { root, about, statements }) = &self.metadata {
             let counts = [
@@ -269,11 +268,7 @@ impl<R: BufRead> Reader<R> {
         for table in BTreeSet::from_iter(self.rows.tables().filter(|it| !self.tables.contains_key(*it))) {
             report.problem(format!("table {table} is lost with both copies of its definition"));
         }
-        let (tables, statements, rows) = (
-            std::mem::take(&mut self.tables),
-            std::mem::take(&mut self.statements),
-            std::mem::take(&mut self.rows),
-        );
+        let Self { tables, statements, rows, .. } = self;
         Ok(Export { source, tables: tables.into_values().collect(), statements, rows })
     }
 }

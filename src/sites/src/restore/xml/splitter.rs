@@ -3,7 +3,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use crate::sql::value::MAX_ROW_BYTES;
+use crate::sql::MAX_ROW_BYTES;
 
 /// The longest row in Base64, with room to spare.
 const MAX_PIECE_BYTES: usize = MAX_ROW_BYTES / 2 * 3;

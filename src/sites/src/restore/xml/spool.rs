@@ -10,8 +10,8 @@ use warchain_common::Result;
 use warchain_store::IoContext;
 
 use crate::restore::request::Rows;
-use crate::snapshot::runs::{flattened, split_rows};
-use crate::sql::value::push_framed;
+use crate::snapshot::{flattened, split_rows};
+use crate::sql::push_framed;
 
 const RUN_BYTES: usize = 256 << 10;
 
