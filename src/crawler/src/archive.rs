@@ -34,12 +34,9 @@ impl PossibleEdit {
     pub fn all_at<'a>(urls: impl Iterator<Item = &'a Url>, job: &Job) -> Vec<Self> {
         let seeds = job.seeds.iter().filter_map(|it| link::seed(it).ok()).map(|it| UrlKey::of(&it));
         let seeds = HashSet::<UrlKey>::from_iter(seeds);
-        let at = |url: &Url| Self {
-            before: url.to_string(),
-            after: url.to_string(),
-            is_named: seeds.contains(&UrlKey::of(url)),
-        };
-        urls.map(at).collect()
+        let is_seed = |url| seeds.contains(&UrlKey::of(url));
+        urls.map(|url| Self { before: url.to_string(), after: url.to_string(), is_named: is_seed(url) })
+            .collect()
     }
 }
 

@@ -171,21 +171,16 @@ fn entry_properties(entry: Entry) -> Properties {
         ("content", json!(entry.content.map(|it| it.to_string()))),
         ("target", json!(entry.display_target())),
     ];
-    properties
-        .into_iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect()
+    let present = properties.into_iter().filter(|(_, value)| !value.is_null());
+    present.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// Leaves out the auto-increment counters, which change with the rows.
 fn table_properties(table: &Table) -> Properties {
     let columns = table.columns.iter().map(|it| {
         let default = it.default.as_ref().map(|it| format!(" default {}", json!(it))).unwrap_or_default();
-        (
-            format!("column {}", it.name),
-            json!(format!("{}{}{default}", it.source_type, if it.nullable { "" } else { " not null" })),
-        )
+        let not_null = if it.nullable { "" } else { " not null" };
+        (format!("column {}", it.name), json!(format!("{}{not_null}{default}", it.source_type)))
     });
     let indexes = table
         .indexes
@@ -199,7 +194,7 @@ fn table_properties(table: &Table) -> Properties {
 }
 
 impl Differ<'_, '_> {
-    /// Counts a difference, and tells whether it is to be listed.
+    /// Counts a difference, and returns whether it is to be listed.
     fn count(&mut self, what: &str, change: ChangeKind) -> bool {
         let number = self.sum.total();
         let counts = match what {
@@ -224,13 +219,8 @@ impl Differ<'_, '_> {
             let [before, after] = pair.map(|it| it.map_or(Json::Null, |(_, value)| value));
             FieldChange { name, before, after }
         });
-        (self.listing.each)(SiteChange {
-            change,
-            what: what.into(),
-            name: name.into(),
-            key: None,
-            fields: fields.collect(),
-        })
+        let fields = fields.collect();
+        (self.listing.each)(SiteChange { change, what: what.into(), name: name.into(), key: None, fields })
     }
 
     fn entry(&mut self, before: Option<Entry>, after: Option<Entry>) -> Result<()> {
@@ -245,25 +235,20 @@ impl Differ<'_, '_> {
     fn statements(&mut self, mut sides: [Vec<Statement>; 2]) -> Result<()> {
         sides.iter_mut().for_each(|side| side.retain(Statement::is_program));
         for ((object_type, name), pair) in paired(sides, |it| (it.object_type.clone(), it.name.clone())) {
-            self.compare(
-                &object_type,
-                &name,
-                pair.map(|it| it.map(|it| [("sql".to_owned(), json!(it.sql))].into())),
-            )?;
+            let properties = pair.map(|it| it.map(|it| [("sql".to_owned(), json!(it.sql))].into()));
+            self.compare(&object_type, &name, properties)?;
         }
         Ok(())
     }
 
     fn table(&mut self, name: &str, pair: [Option<TableNode>; 2]) -> Result<()> {
-        self.compare(
-            "table",
-            name,
-            pair.each_ref().map(|it| it.as_ref().map(|it| table_properties(&it.definition))),
-        )?;
+        let properties = pair.each_ref().map(|it| it.as_ref().map(|it| table_properties(&it.definition)));
+        self.compare("table", name, properties)?;
         let [old_store, new_store] = self.snapshots.map(|it| &it.store);
         match &pair {
             [Some(old), Some(new)] => {
-                let shape = |it: &Table| (it.column_names(), it.key());
+                let shape =
+                    |it: &Table| (Vec::from_iter(it.columns.iter().map(|it| it.name.clone())), it.key());
                 if shape(&old.definition) != shape(&new.definition) {
                     return self.table_with_new_columns([old, new]);
                 }
@@ -332,10 +317,8 @@ impl Differ<'_, '_> {
             });
             FieldChange { name: table.columns[at].name.clone(), before, after }
         };
-        let (fields, key) = (
-            positions.into_iter().map(field).collect(),
-            after.as_ref().or(before.as_ref()).map(|it| table.describe_row(it)),
-        );
+        let fields = positions.into_iter().map(field).collect();
+        let key = after.as_ref().or(before.as_ref()).map(|it| table.describe_row(it));
         (self.listing.each)(SiteChange { change, what: "row".into(), name: table.name.clone(), key, fields })
     }
 }

@@ -103,10 +103,8 @@ impl TypeMapping {
         for key in tables.flat_map(|table| table.columns.iter().flat_map(|column| keys_of(table, column))) {
             entries.remove(&key);
         }
-        entries
-            .keys()
-            .map(|key| format!("no column or type is called {key:?}, which the type mapping names"))
-            .collect()
+        let warning = |key| format!("no column or type is called {key:?}, which the type mapping names");
+        entries.keys().map(warning).collect()
     }
 }
 

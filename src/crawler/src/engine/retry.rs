@@ -45,10 +45,8 @@ impl Retry {
         // A date in Retry-After is compared with the host's own clock.
         let clock = response.header("Date").and_then(|it| Time::parse(&it)).unwrap_or(response.time);
         let wait = |text: String| {
-            text.parse()
-                .map(Duration::from_secs)
-                .ok()
-                .or_else(|| Some(Time::parse(&text)?.max(clock).distance(clock)))
+            let seconds = text.parse().map(Duration::from_secs).ok();
+            seconds.or_else(|| Some(Time::parse(&text)?.max(clock).distance(clock)))
         };
         let retry_after = response.header("Retry-After").and_then(wait).map(|it| it.min(MAX_RETRY_AFTER));
         Some(Self { cause, reason, affects_host: matches!(response.status(), Some(429 | 503)), retry_after })

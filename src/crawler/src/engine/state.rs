@@ -308,10 +308,10 @@ impl CrawlState {
         host.pause(pause);
         if !self.job.watch && pause > MAX_BACKOFF {
             host.is_suspended = true;
-            self.report.notices.push(format!(
-                "{name} is left for a later run: it asks for a rest until {}",
-                until.whole_seconds()
-            ));
+            let until = until.whole_seconds();
+            self.report
+                .notices
+                .push(format!("{name} is left for a later run: it asks for a rest until {until}"));
         }
         Ok(())
     }

@@ -253,10 +253,9 @@ impl Visit<'_> {
             content_names: &content_names,
         };
         let mut jar = self.worker.jar.lock();
-        self.cookies
-            .iter_mut()
-            .filter(|_| is_demand)
-            .for_each(|cookie| jar.take(cookie, CookieContext { is_demand, ..context }));
+        for cookie in self.cookies.iter_mut().filter(|_| is_demand) {
+            jar.take(cookie, CookieContext { is_demand, ..context });
+        }
         given.iter_mut().for_each(|cookie| jar.take(cookie, context));
         self.cookies.extend(given);
         Ok(())

@@ -49,11 +49,7 @@ pub(crate) struct Analysis {
 
 impl Analysis {
     pub fn of(response: &FetchResponse, url: &Url, role: Role, link: &Link, job: &Job) -> Result<Self> {
-        let keep = if matches!(role, Role::Sitemap | Role::GuessedSitemap) {
-            MAX_SITEMAP_BYTES
-        } else {
-            MAX_PAGE_BYTES
-        };
+        let keep = if role.is_sitemap() { MAX_SITEMAP_BYTES } else { MAX_PAGE_BYTES };
         let Decoded { body, start, warning } = decode(response, keep).map_err(Error::from_stream)?;
         let content_type = response.media_type.as_deref().unwrap_or_default().to_ascii_lowercase();
         let (media_type, parameters) = content_type.split_once(';').unwrap_or((&content_type, ""));
@@ -61,11 +57,9 @@ impl Analysis {
             parameters.split(';').find_map(|it| Some(it.trim().strip_prefix("charset=")?.trim_matches('"')));
         let (media_type, status) =
             (Some(media_type.trim()).filter(|it| !it.is_empty()), response.status().unwrap_or(200));
-        let is_mislabelled = keep == MAX_SITEMAP_BYTES
-            && sitemaps::read(
-                article::decode(&start[..start.len().min(1024)], charset).trim_start(),
-                &mut Outlinks::new(url, None),
-            );
+        let prefix = || article::decode(&start[..start.len().min(1024)], charset);
+        let is_mislabelled =
+            role.is_sitemap() && sitemaps::read(prefix().trim_start(), &mut Outlinks::new(url, None));
         let (is_html, is_served) =
             (article::is_html(media_type, &start) && !is_mislabelled, (200..300).contains(&status));
 
@@ -110,13 +104,9 @@ impl Analysis {
         let copy_fingerprint =
             whole.and_then(|html| traps::fingerprint_without_new_id(url, html, &links.found));
         let sample = SessionCandidate::of(url).map(|candidate| match (fingerprints, whole) {
-            (Some(fingerprints), _) if candidate.has_framework_name => {
+            (Some(hashes), _) if candidate.has_framework_name => {
                 let page = article::extract(&start, charset);
-                SessionSample::plain(if page.found {
-                    Digest(page.hash()).short_key()
-                } else {
-                    fingerprints.words
-                })
+                SessionSample::plain(if page.found { Digest(page.hash()).short_key() } else { hashes.words })
             }
             (_, Some(html)) => SessionSample::of_page(url, html, &links.found),
             (_, None) => SessionSample::plain(body.sha256.short_key()),
@@ -129,10 +119,8 @@ impl Analysis {
             let pages = links.found.iter().filter(|it| it.role == Role::Page).count();
             is_index |= page.as_ref().is_some_and(|page| !page.found && pages >= LINKS_OF_AN_INDEX);
             let content = is_served.then(|| page.map_or(body.sha256, |page| Digest(page.hash())));
-            fingerprint = Digest::of(
-                format!("{status} {content:?} {:?}", location.as_ref().map(Url::as_str)).as_bytes(),
-            )
-            .short_key();
+            let summary = format!("{status} {content:?} {:?}", location.as_ref().map(Url::as_str));
+            fingerprint = Digest::of(summary.as_bytes()).short_key();
         }
         let declared = is_html.then(|| article::declared_language(&start[..start.len().min(4096)])).flatten();
         let language =
@@ -158,14 +146,11 @@ impl Analysis {
 }
 
 fn decode(response: &FetchResponse, keep: usize) -> std::io::Result<Decoded> {
-    let decoded = response
-        .head
-        .as_ref()
-        .map(|(_, http)| body::decode(&response.payload, http, response.truncation.is_some(), keep));
+    let FetchResponse { head, payload, truncation, .. } = response;
+    let decoded = head.as_ref().map(|(_, http)| body::decode(payload, http, truncation.is_some(), keep));
     let plain = || {
-        let body =
-            Body { sha256: response.payload_digest, size: response.payload.len(), encodings: Vec::new() };
-        Ok(Decoded { body, start: response.payload.read_at(0, keep)?.into(), warning: None })
+        let body = Body { sha256: response.payload_digest, size: payload.len(), encodings: Vec::new() };
+        Ok(Decoded { body, start: payload.read_at(0, keep)?.into(), warning: None })
     };
     decoded.transpose()?.flatten().map_or_else(plain, Ok)
 }
@@ -178,7 +163,7 @@ fn read_other(
     role: Role,
     links: &mut Outlinks,
 ) -> bool {
-    let (is_named_sitemap, mut unpacked) = (matches!(role, Role::Sitemap | Role::GuessedSitemap), Vec::new());
+    let (is_named_sitemap, mut unpacked) = (role.is_sitemap(), Vec::new());
     if is_named_sitemap && start.starts_with(&[0x1f, 0x8b]) {
         // What came before any damage is kept, and its links count.
         _ = flate2::read::GzDecoder::new(start).take(MAX_SITEMAP_BYTES as u64).read_to_end(&mut unpacked);
@@ -189,9 +174,8 @@ fn read_other(
     } else if is_named_sitemap || media_type.is_some_and(|it| it.ends_with("xml")) {
         let text = article::decode(start, charset);
         if !sitemaps::read(text.trim_start(), links) && is_named_sitemap {
-            text.lines()
-                .filter(|line| line.trim_start().starts_with("http"))
-                .for_each(|line| links.add(line, Role::Page));
+            let urls = text.lines().filter(|line| line.trim_start().starts_with("http"));
+            urls.for_each(|url| links.add(url, Role::Page));
         }
         return !links.found.is_empty();
     }

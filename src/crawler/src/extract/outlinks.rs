@@ -119,11 +119,8 @@ impl Outlinks {
         let reference = reference.trim_ascii().split('#').next().unwrap_or_default();
         self.is_truncated |= self.written.len() >= MAX_LINKS;
         let is_inline = INLINE_SCHEMES.iter().any(|scheme| starts_with(reference, scheme));
-        if reference.is_empty()
-            || is_inline
-            || self.is_truncated
-            || !self.written.insert((reference.into(), role == Role::Page))
-        {
+        let is_ignored = reference.is_empty() || is_inline || self.is_truncated;
+        if is_ignored || !self.written.insert((reference.into(), role == Role::Page)) {
             return;
         }
         // A browser loads most embedded resources at once, so a later `<meta>` changes only the policy of the rest.
@@ -165,12 +162,8 @@ impl Outlinks {
     }
 
     fn read_value(&mut self, value: &str, held: Held, role: Role) {
-        let is_prompt = matches!(held, Held::Refresh)
-            && value
-                .split([';', ','])
-                .next()
-                .and_then(|it| it.trim().parse::<f32>().ok())
-                .is_some_and(|it| it <= MAX_RELOAD_SECONDS);
+        let delay = || value.split([';', ',']).next()?.trim().parse::<f32>().ok();
+        let is_prompt = matches!(held, Held::Refresh) && delay().is_some_and(|it| it <= MAX_RELOAD_SECONDS);
         self.reloads |= is_prompt && !value.contains([';', ',']);
         held.find(value.as_bytes(), 0..value.len(), |range, _| {
             let written = value.get(range).unwrap_or_default();
@@ -284,9 +277,8 @@ impl Outlinks {
     }
 
     fn set_base(&mut self, reference: &str) {
-        if let (Some(base), false) =
-            (self.resolve(reference), std::mem::replace(&mut self.has_own_base, true))
-        {
+        let is_first = !std::mem::replace(&mut self.has_own_base, true);
+        if let Some(base) = self.resolve(reference).filter(|_| is_first) {
             (self.base, self.written) = (base, HashSet::new());
         }
     }
@@ -333,13 +325,8 @@ mod tests {
     fn links_in(html: &str, base: &str, encoding: Option<&'static Encoding>) -> String {
         let mut links = Outlinks::new(&base.parse().unwrap(), encoding);
         links.read_html(html, &RobotNames::of("warchain"));
-        Vec::from_iter(
-            links
-                .found
-                .iter()
-                .map(|Outlink { url, role, .. }| format!("{role:?} {url}").replace("https://a.example", "")),
-        )
-        .join(", ")
+        let found = Vec::from_iter(links.found.iter().map(|it| format!("{:?} {}", it.role, it.url)));
+        found.join(", ").replace("https://a.example", "")
     }
 
     #[test]

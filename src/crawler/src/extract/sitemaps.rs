@@ -24,9 +24,8 @@ pub(crate) fn read(xml: &str, links: &mut Outlinks) -> bool {
                 }
                 is_sitemap = true;
                 in_attributes(&name, &tag).into_iter().for_each(|(url, role)| links.add(&url, role));
-                let is_no_link = tag
-                    .try_get_attribute("isPermaLink")
-                    .is_ok_and(|it| it.is_some_and(|it| it.value.eq_ignore_ascii_case("false")));
+                let permalink = tag.try_get_attribute("isPermaLink").ok().flatten();
+                let is_no_link = permalink.is_some_and(|it| it.value.eq_ignore_ascii_case("false"));
                 open.push(if is_no_link { String::new() } else { name });
                 text.clear();
             }

@@ -120,11 +120,7 @@ impl VisibleContent<'_> {
         let address =
             written.split_once('#').filter(|it| !it.1.starts_with(['/', '!'])).map_or(written, |it| it.0);
         let has_script_token = address.starts_with("javascript:") && is_random(address);
-        self.links.push(if has_script_token {
-            String::new()
-        } else {
-            without_framework_session(address).into()
-        });
+        self.links.push(without_framework_session(if has_script_token { "" } else { address }).into());
     }
 
     /// The parameters that identify the visitor. A visitor has one session, so a name with several values is something

@@ -63,8 +63,9 @@ impl Host {
     }
 
     pub fn crawl_delay(&self) -> Duration {
-        let delay = |(rules, _): &(RobotsState, _)| {
-            if let RobotsState::Read(robots) = rules { robots.delay } else { Duration::ZERO }
+        let delay = |(rules, _): &(RobotsState, _)| match rules {
+            RobotsState::Read(robots) => robots.delay,
+            RobotsState::Unavailable(..) => Duration::ZERO,
         };
         self.rules.iter().flatten().map(delay).max().unwrap_or_default()
     }

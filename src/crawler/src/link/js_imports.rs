@@ -75,17 +75,14 @@ impl ImportMap {
         while let Some(token) = tokens.next() {
             if let Some(text) = literal_in(token) {
                 let after = tokens.rest.trim_ascii_start();
-                let is_beside_script = || {
-                    after
-                        .strip_prefix(',')
-                        .is_some_and(|it| it.trim_ascii_start().starts_with("import.meta.url"))
-                };
+                let next_argument = after.strip_prefix(',').unwrap_or_default().trim_ascii_start();
+                let is_beside_script = next_argument.starts_with("import.meta.url");
                 match before {
                     [_, _, "import" | "from"] if !token.starts_with('`') => found.extend(self.resolve(&text)),
                     [owner, "import", "("] if owner != "." && after.starts_with([')', ',']) => {
                         found.extend(self.resolve(&text));
                     }
-                    ["new", "URL", "("] if is_beside_script() && !text.ends_with(['/', '.']) => {
+                    ["new", "URL", "("] if is_beside_script && !text.ends_with(['/', '.']) => {
                         found.push(text)
                     }
                     _ => {}

@@ -36,6 +36,12 @@ pub enum Role {
     GuessedSitemap,
 }
 
+impl Role {
+    pub fn is_sitemap(self) -> bool {
+        matches!(self, Self::Sitemap | Self::GuessedSitemap)
+    }
+}
+
 /// A hash of a canonical URL, so equivalent URLs have the same key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct UrlKey(#[serde(with = "serde_bytes")] pub [u8; 16]);
@@ -148,11 +154,8 @@ fn dweb_url(scheme: &str, root: &str, path: &str) -> Option<Url> {
     let root = match (scheme, warchain_store::parse_cid(root), root.parse::<libp2p_identity::PeerId>()) {
         ("ipfs", cid, _) => cid.ok().map(|cid| Cid::new_v1(cid.codec(), *cid.hash()).to_string())?,
         (_, _, Ok(peer)) => as_key(peer.into())?,
-        _ => root
-            .parse::<Cid>()
-            .ok()
-            .and_then(|cid| as_key(*cid.hash()))
-            .unwrap_or_else(|| root.to_ascii_lowercase()),
+        _ if let Some(key) = root.parse::<Cid>().ok().and_then(|cid| as_key(*cid.hash())) => key,
+        _ => root.to_ascii_lowercase(),
     };
     Url::parse(&format!("{scheme}://{root}/{}", path.trim_start_matches('/'))).ok()
 }

@@ -182,12 +182,9 @@ impl Membership {
     /// Returns whether the view has just become settled. Peers that cannot all reach each other never agree, so the
     /// wait ends after the grace period.
     pub fn try_to_settle(&mut self) -> bool {
-        let is_ready = |Member { status, .. }: &Member| {
-            if status.view == self.view {
-                status.phase != Phase::HandingOver
-            } else {
-                self.view_since.elapsed() > self.grace
-            }
+        let is_ready = |Member { status, .. }: &Member| match status.view == self.view {
+            true => status.phase != Phase::HandingOver,
+            false => self.view_since.elapsed() > self.grace,
         };
         let settles = self.has_begun && !self.is_settled() && self.members.values().all(is_ready);
         if settles {

@@ -107,9 +107,8 @@ impl SegmentFile {
             return Ok(durable::remove(&self.path)?);
         }
         let file = File::options().write(true).open(&self.path);
-        Ok(file
-            .and_then(|file| file.set_len(self.complete_length()).and(file.sync_all()))
-            .context("cut", &self.path)?)
+        let trimmed = file.and_then(|file| file.set_len(self.complete_length()).and(file.sync_all()));
+        Ok(trimmed.context("cut", &self.path)?)
     }
 
     /// Rewrites the file without the `erased` exchanges, and without a torn end, which could hold erased content. The

@@ -57,10 +57,8 @@ pub(crate) fn labelled(digest: Digest) -> String {
 fn new_id() -> Result<String> {
     let mut bytes: [u8; 16] = keys::random()?;
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
-    Ok(format!(
-        "<urn:uuid:{}>",
-        [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-")
-    ))
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group]));
+    Ok(format!("<urn:uuid:{}>", groups.join("-")))
 }
 
 pub(crate) fn warcinfo(file_name: &str, job: &Job) -> Result<Record> {

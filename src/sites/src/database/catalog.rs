@@ -55,19 +55,15 @@ impl Catalog {
         for pairs in rows.chunk_by(|a, b| a[..2] == b[..2]) {
             let [table, name, parent, on_update, on_delete, ..] = pairs[0].clone();
             // SQLite keeps these names in the case in which they were typed, and has none if the primary key is meant.
-            let found = self
-                .tables
-                .get(&parent)
-                .or_else(|| self.tables.values().find(|it| it.name.eq_ignore_ascii_case(&parent)));
+            let in_any_case = || self.tables.values().find(|it| it.name.eq_ignore_ascii_case(&parent));
+            let found = self.tables.get(&parent).or_else(in_any_case);
             let pair = |(place, [.., own, theirs]): (usize, &[String; 7])| {
                 let names = || found.iter().flat_map(|it| &it.columns).map(|it| &it.name);
                 let named = names()
                     .find(|it| *it == theirs)
                     .or_else(|| names().find(|it| it.eq_ignore_ascii_case(theirs)));
-                Some((
-                    own.clone(),
-                    named.or(found?.primary_key.get(place).filter(|_| theirs.is_empty()))?.clone(),
-                ))
+                let in_key = found?.primary_key.get(place).filter(|_| theirs.is_empty());
+                Some((own.clone(), named.or(in_key)?.clone()))
             };
             let columns: Option<_> = pairs.iter().enumerate().map(pair).collect();
             let known = columns.zip(found.map(|it| it.name.clone()));

@@ -110,8 +110,7 @@ impl Connection {
     pub(super) fn texts<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>> {
         let mut rows = Vec::new();
         self.each_row(sql, |values| {
-            let text =
-                |at| values.get(at).map(|it: &Value| String::from_utf8_lossy(&it.to_bytes()).into_owned());
+            let text = |at| values.get(at).map(Value::to_lossy_string);
             rows.push(std::array::from_fn(|at| text(at).unwrap_or_default()));
             Ok(())
         })?;

@@ -37,11 +37,7 @@ pub(crate) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>)
         }
         _ => None,
     });
-    parsed.unwrap_or(if matches!(sql_type, SqlType::Blob | SqlType::Varbinary(_)) {
-        Value::Bytes(cell)
-    } else {
-        Value::Text(cell)
-    })
+    parsed.unwrap_or(if sql_type.is_binary() { Value::Bytes(cell) } else { Value::Text(cell) })
 }
 
 /// MySQL converts a byte without a character to `?`. This expression returns such a value as raw bytes followed by `b`,
@@ -76,10 +72,8 @@ impl Connection {
             (Dialect::Mysql, name) if column.source_type.starts_with("bit") => format!("{name} + 0"),
             (_, name) => name,
         };
-        let (columns, only) = (
-            Vec::from_iter(table.columns.iter().map(selected)),
-            if catalog.inherited.contains(&table.name) { "ONLY " } else { "" },
-        );
+        let columns = Vec::from_iter(table.columns.iter().map(selected));
+        let only = if catalog.inherited.contains(&table.name) { "ONLY " } else { "" };
         let typed = |(value, (column, is_marked)): (Value, (&Column, &bool))| match value {
             Value::Text(mut cell) if dialect != Dialect::Sqlite => match cell.pop_if(|_| *is_marked) {
                 Some(b'b') => Value::Bytes(cell),
@@ -167,14 +161,12 @@ impl<'a> BatchInserter<'a> {
                         }
                         Value::Real(number) => query.bind(number),
                         Value::Bytes(bytes) => query.bind(bytes),
-                        text => query.bind(String::from_utf8_lossy(&text.to_bytes()).into_owned()),
+                        text => query.bind(text.to_lossy_string()),
                     });
                     bound.execute(driver).await.map(drop)
                 }
                 Driver::Sqlite(driver) => {
-                    let is_malformed =
-                        |value: &Value| matches!(value, Value::Text(text) if str::from_utf8(text).is_err());
-                    let place = |value: &Value| if is_malformed(value) { "CAST(? AS TEXT)" } else { "?" };
+                    let place = |value: &Value| if value.is_malformed() { "CAST(? AS TEXT)" } else { "?" };
                     let query = sqlx::query::<sqlx::Sqlite>(insertion(&target, &batch, place));
                     let bound = batch.into_iter().flatten().fold(query, |query, value| match value {
                         Value::Null => query.bind(None::<i64>),

@@ -98,11 +98,8 @@ fn add_counters(connection: &mut Connection, catalog: &mut Catalog) -> Result<()
     let counting = "SELECT t.name, c.name FROM t, pragma_table_xinfo(t.name) c \
         WHERE c.pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(t.name) WHERE origin = 'pk') ORDER BY t.name";
     for [table, column] in query_catalog(connection, counting)? {
-        let [largest] = connection.first(&format!(
-            "SELECT max({}) FROM {}",
-            Dialect::Sqlite.quote(&column),
-            Dialect::Sqlite.quote(&table)
-        ))?;
+        let [key, quoted] = [&column, &table].map(|it| Dialect::Sqlite.quote(it));
+        let [largest] = connection.first(&format!("SELECT max({key}) FROM {quoted}"))?;
         let counted =
             counters.iter().find(|[name, _]| *name == table).and_then(|[_, last]| last.parse::<u64>().ok());
         catalog.statements.extend(
@@ -126,8 +123,7 @@ fn add_rebuilds(catalog: &mut Catalog) {
         })
     };
     let stale = catalog.statements.iter().filter(|it| {
-        it.object_type == "virtual table"
-            && content.captures(&it.sql).is_some_and(|it| has_hidden_ids(&it[1]))
+        it.is("virtual table") && content.captures(&it.sql).is_some_and(|it| has_hidden_ids(&it[1]))
     });
     let rebuild = |it: &Statement| {
         Statement::new("content of", &it.name, format!("INSERT INTO {0} ({0}) VALUES ('rebuild')", it.name))

@@ -58,16 +58,11 @@ impl DatabaseUrl {
             let options = self.0.find('?').map_or("", |start| &self.0[start..]);
             return Ok(Self(format!("sqlite:{}{options}", escaped(&file.to_string_lossy()))));
         }
-        let is_open = self.dialect()? == Dialect::Postgresql && self.credentials().1.is_empty();
-        Ok(match std::env::var("PGPASSWORD").ok().filter(|_| is_open) {
-            Some(password) => Self(format!(
-                "{}{}password={}",
-                self.0,
-                if self.0.contains('?') { '&' } else { '?' },
-                escaped(&password)
-            )),
-            None => self.clone(),
-        })
+        let lacks_password = self.dialect()? == Dialect::Postgresql && self.credentials().1.is_empty();
+        let password = std::env::var("PGPASSWORD").ok().filter(|_| lacks_password);
+        let separator = if self.0.contains('?') { '&' } else { '?' };
+        let with_password = |it: String| Self(format!("{}{separator}password={}", self.0, escaped(&it)));
+        Ok(password.map_or_else(|| self.clone(), with_password))
     }
 
     pub(super) fn names_database(&self) -> bool {

@@ -5,6 +5,8 @@ use warchain_common::Result;
 use warchain_common::text::{self, counted};
 use warchain_store::Cid;
 
+use crate::sql::Statement;
+
 /// Past this many, findings of one kind are only counted.
 const MAX_LISTED: usize = 1000;
 
@@ -62,6 +64,14 @@ impl RestoreReport {
 
     pub(crate) fn warn(&mut self, message: String) {
         if self.warnings.len() < MAX_LISTED { self.warnings.push(message) } else { self.unlisted[1] += 1 }
+    }
+
+    pub(crate) fn warn_about(&mut self, statement: &Statement, words: &str) {
+        self.warn(format!("{} {words}", statement.describe()));
+    }
+
+    pub(crate) fn not_restored(&mut self, statement: &Statement, cause: &str) {
+        self.problem(format!("{} is not restored: {cause}", statement.describe()));
     }
 
     /// Reports data that is missing, withheld or malformed, and continues without it.

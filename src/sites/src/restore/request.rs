@@ -7,7 +7,7 @@ use warchain_common::Result;
 
 use crate::database::DatabaseUrl;
 use crate::snapshot::{RecordedTable, SourceDatabase};
-use crate::sql::Statement;
+use crate::sql::{Statement, Value, decode};
 use crate::type_mapping::TypeMapping;
 
 /// Where to restore to, and how.
@@ -35,4 +35,10 @@ pub(crate) struct Dump<'a> {
     pub statements: Vec<Statement>,
     /// Reads the rows of the table with this index. It can be called more than once.
     pub rows: &'a dyn Fn(usize) -> Rows<'a>,
+}
+
+impl Dump<'_> {
+    pub fn values(&self, table: usize) -> impl Iterator<Item = Result<Vec<Value>>> {
+        (self.rows)(table).map(move |row| decode(&row?, self.tables[table].definition.columns.len()))
+    }
 }

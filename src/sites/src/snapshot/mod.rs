@@ -236,11 +236,11 @@ impl Snapshot {
 }
 
 pub(crate) fn check_definitions(count: u64) -> Result<()> {
-    match count > MAX_DEFINITIONS {
-        true => Err(SiteError::TooLarge
-            .because(format!("a snapshot has at most {MAX_DEFINITIONS} tables, and as many statements"))),
-        false => Ok(()),
+    if count <= MAX_DEFINITIONS {
+        return Ok(());
     }
+    let message = format!("a snapshot has at most {MAX_DEFINITIONS} tables, and as many statements");
+    Err(SiteError::TooLarge.because(message))
 }
 
 /// A table's definition, with the count and the hash sum that its rows must have.

@@ -101,8 +101,12 @@ impl Statement {
     pub fn setting<'a>(statements: &'a [Self], name: &str) -> Option<&'a str> {
         statements
             .iter()
-            .find(|it| it.object_type == Self::DATABASE_SETTING && it.name == name)
+            .find(|it| it.is(Self::DATABASE_SETTING) && it.name == name)
             .map(|it| it.sql.as_str())
+    }
+
+    pub fn is(&self, object_type: &str) -> bool {
+        self.object_type == object_type
     }
 
     pub fn is_sql(&self) -> bool {
@@ -169,10 +173,6 @@ impl Table {
             (Dialect::Postgresql, None) => format!("public.{}", dialect.quote(&self.name)),
             _ => dialect.quote(&self.name),
         }
-    }
-
-    pub fn column_names(&self) -> Vec<String> {
-        self.columns.iter().map(|it| it.name.clone()).collect()
     }
 
     /// Names a row by its key or, if there is none, by its first values.

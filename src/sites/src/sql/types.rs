@@ -131,6 +131,10 @@ impl SqlType {
         }
     }
 
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Blob | Self::Varbinary(_))
+    }
+
     pub fn is_integer(self) -> bool {
         matches!(self, Self::SmallInt | Self::Integer | Self::BigInt)
     }

@@ -47,6 +47,15 @@ impl Value {
         }
     }
 
+    /// Whether it is text that is not UTF-8.
+    pub fn is_malformed(&self) -> bool {
+        matches!(self, Self::Text(text) if str::from_utf8(text).is_err())
+    }
+
+    pub fn to_lossy_string(&self) -> String {
+        String::from_utf8_lossy(&self.to_bytes()).into_owned()
+    }
+
     pub fn describe(&self) -> String {
         match self {
             Self::Null => "NULL".into(),

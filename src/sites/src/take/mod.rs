@@ -65,13 +65,8 @@ impl SiteSource {
             name.ok_or_else(|| SiteError::InvalidRequest.because("a snapshot needs --files, --db or both"))?;
         let name =
             name.chars().take(40).map(|c| if c.is_alphanumeric() || "_.".contains(c) { c } else { '-' });
-        Ok(Self {
-            folder,
-            database: database.cloned(),
-            left_out,
-            repository,
-            name: "site-".chars().chain(name).collect(),
-        })
+        let name = "site-".chars().chain(name).collect();
+        Ok(Self { folder, database: database.cloned(), left_out, repository, name })
     }
 
     pub fn store(

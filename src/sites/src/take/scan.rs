@@ -54,11 +54,8 @@ impl<'a> Scan<'a> {
         while let Some(found) = walk.next() {
             let found = found.map_err(|error| {
                 let path = error.path().unwrap_or(self.folder).to_owned();
-                Error::from(warchain_store::Error::Io {
-                    action: "read",
-                    path,
-                    cause: error.into_io_error().unwrap_or(ErrorKind::Other.into()),
-                })
+                let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
+                Error::from(warchain_store::Error::Io { action: "read", path, cause })
             });
             let entry = found.and_then(|found| {
                 let Some((_, reason)) = self.left_out.iter().find(|(path, _)| path == found.path()) else {

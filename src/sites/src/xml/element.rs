@@ -67,10 +67,8 @@ impl Element {
     }
 
     pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
-        self.attributes
-            .iter()
-            .find(|(it, _)| it == name)
-            .map(|(_, value)| percent_decode_str(value).collect())
+        let (_, value) = self.attributes.iter().find(|(it, _)| it == name)?;
+        Some(percent_decode_str(value).collect())
     }
 
     pub fn get<T: FromStr>(&self, name: &str) -> Option<T> {
@@ -163,10 +161,7 @@ impl Element {
             .with_checks(false)
             .take(64)
             .map(|it| it.ok().map(|it| (it.key.0.to_owned().into(), it.value.into_owned())));
-        Some(Self {
-            name: tag.name().0.to_owned().into(),
-            attributes: attributes.collect::<Option<_>>()?,
-            ..Self::default()
-        })
+        let attributes = attributes.collect::<Option<_>>()?;
+        Some(Self { name: tag.name().0.to_owned().into(), attributes, ..Self::default() })
     }
 }

@@ -39,7 +39,8 @@ pub(super) fn read_head(input: &mut impl BufRead) -> io::Result<(Bytes, Http)> {
         loop {
             let start = head.len();
             if input.read_until(b'\n', &mut head)? == 0 {
-                return Err(if input.limit() == 0 {
+                let is_too_long = input.limit() == 0;
+                return Err(if is_too_long {
                     malformed("its head has more than 256 KiB")
                 } else {
                     hung_up()

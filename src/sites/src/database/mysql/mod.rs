@@ -138,15 +138,11 @@ fn add_tables(connection: &mut Connection, mut catalog: Catalog) -> Result<Catal
     // The catalog shows a key's actions only to those who may change its table.
     let with_actions = |[table, name, parent, own, theirs]: [String; 5]| {
         let start = format!("  CONSTRAINT {} FOREIGN KEY", quote(&name));
-        let line = texts
-            .get(&table)
-            .and_then(|(sql, _)| sql.lines().find(|it| it.starts_with(&start)))
-            .unwrap_or_default();
+        let sql = texts.get(&table).map_or("", |(sql, _)| sql);
+        let line = sql.lines().find(|it| it.starts_with(&start)).unwrap_or_default();
         let action = |event: &str| {
-            ACTION
-                .captures_iter(line)
-                .find(|it| &it[1] == event)
-                .map_or("NO ACTION".into(), |it| it[2].to_owned())
+            let clause = ACTION.captures_iter(line).find(|it| &it[1] == event);
+            clause.map_or("NO ACTION".into(), |it| it[2].to_owned())
         };
         [table.clone(), name, parent, action("UPDATE"), action("DELETE"), own, theirs]
     };
@@ -195,10 +191,7 @@ fn add_sequence(connection: &mut Connection, catalog: &mut Catalog, name: &str) 
     let [_, sql] = connection.first(&format!("SHOW CREATE SEQUENCE {name}"))?;
     let [next] = connection.first(&format!("SELECT next_not_cached_value FROM {name}"))?;
     catalog.statements.push(Statement::new("sequence", name, sql));
-    catalog.statements.push(Statement::new(
-        Statement::COUNTER,
-        name,
-        format!("SELECT SETVAL({name}, {next}, 0)"),
-    ));
+    let set_counter = format!("SELECT SETVAL({name}, {next}, 0)");
+    catalog.statements.push(Statement::new(Statement::COUNTER, name, set_counter));
     Ok(())
 }

@@ -64,8 +64,7 @@ pub(super) fn catalog(connection: &mut Connection) -> Result<Catalog> {
     }
     connection.each_row(concat!(include_str!("relations.sql"), include_str!("statements.sql")), |row| {
         if let [object_type, name, sql] = &row[..] {
-            let [object_type, name] =
-                [object_type, name].map(|it| String::from_utf8_lossy(&it.to_bytes()).into_owned());
+            let [object_type, name] = [object_type, name].map(|it| it.to_lossy_string());
             catalog.statements.push(Statement::new(
                 object_type,
                 name,

@@ -87,27 +87,20 @@ pub(super) fn confine(
     on_server: &[String],
     report: &mut RestoreReport,
 ) -> Result<Vec<Statement>> {
-    let packages =
-        statements.iter().filter(|it| it.object_type == "package").map(|it| it.name.to_lowercase());
+    let packages = statements.iter().filter(|it| it.is("package")).map(|it| it.name.to_lowercase());
     let others = on_server.iter().chain([&source.name]).filter(|it| **it != target.name);
     let other_databases =
         others.map(|it| it.to_lowercase()).filter(|it| !SERVER_VIEWS.contains(&it.as_str()));
-    let confinement = Confinement {
-        source: &source.name,
-        target,
-        packages: packages.collect(),
-        other_databases: other_databases.collect(),
-    };
+    let (packages, other_databases) = (packages.collect(), other_databases.collect());
+    let confinement = Confinement { source: &source.name, target, packages, other_databases };
     let mut kept = Vec::new();
     for statement in statements {
         match confinement.confine(&statement) {
             Ok((sql, changes)) => {
-                changes.iter().for_each(|it| report.warn(format!("{} {it}", statement.describe())));
+                changes.iter().for_each(|it| report.warn_about(&statement, it));
                 kept.push(Statement { sql, ..statement });
             }
-            Err(Rejection::LeftOut(cause)) => {
-                report.warn(format!("{} is left out: {cause}", statement.describe()))
-            }
+            Err(Rejection::LeftOut(cause)) => report.warn_about(&statement, &format!("is left out: {cause}")),
             Err(Rejection::Refused(cause)) => refuse(&statement, &cause, report)?,
         }
     }
@@ -120,11 +113,9 @@ fn unexpected_sql() -> Rejection {
 
 impl Confinement<'_> {
     fn confine(&self, statement: &Statement) -> Result<(String, Vec<String>), Rejection> {
-        if statement.object_type == Statement::COUNTER {
-            return COUNTER
-                .is_match(&statement.sql)
-                .then(|| (statement.sql.clone(), Vec::new()))
-                .ok_or_else(unexpected_sql);
+        if statement.is(Statement::COUNTER) {
+            let is_expected = COUNTER.is_match(&statement.sql);
+            return is_expected.then(|| (statement.sql.clone(), Vec::new())).ok_or_else(unexpected_sql);
         }
         let Program { settings, sql, syntax } = Program::of(&statement.sql);
         let tokens = tokenize(sql, syntax).ok_or_else(unexpected_sql)?;

@@ -51,12 +51,8 @@ pub(super) fn databases(tokens: &[Token], head: usize) -> Vec<usize> {
                 || is(at + 3, "(")
                 || !local.contains(&folded(&tokens[*at])))
     };
-    objects(tokens)
-        .into_iter()
-        .enumerate()
-        .filter(|(at, it)| is_database(at, *it))
-        .map(|(at, _)| at)
-        .collect()
+    let objects = objects(tokens);
+    (0..tokens.len()).filter(|at| is_database(at, objects[*at])).collect()
 }
 
 /// For each token, whether it stands where a table, a routine or a sequence does.

@@ -65,7 +65,7 @@ pub(super) fn confine(statements: Vec<Statement>, report: &mut RestoreReport) ->
 
 /// Takes out each formula or default of a column that may act outside. The snapshot has the column's values.
 fn drop_outward_formulas(statement: &mut Statement, effects: &Effects, report: &mut RestoreReport) {
-    if statement.object_type != Statement::TABLE && statement.object_type != "partition" {
+    if !statement.is(Statement::TABLE) && !statement.is("partition") {
         return;
     }
     let tokens = tokenize(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
@@ -185,12 +185,8 @@ fn without_running(Statement { object_type, name, sql, .. }: &Statement) -> Opti
 /// A domain's check becomes a statement that follows the rows, if those may break it or it may act outside.
 fn with_late_checks(statement: Statement, effects: &Effects) -> Vec<Statement> {
     let sql = &statement.sql;
-    let Some(tokens) = Some(sql)
-        .filter(|_| statement.object_type == "domain")
-        .and_then(|it| tokenize(it, Syntax::of(Dialect::Postgresql)))
-    else {
-        return vec![statement];
-    };
+    let tokens = statement.is("domain").then(|| tokenize(sql, Syntax::of(Dialect::Postgresql)));
+    let Some(tokens) = tokens.flatten() else { return vec![statement] };
     let outer = Vec::from_iter(depths(&tokens).into_iter().enumerate().filter(|it| it.1 == 0).map(|it| it.0));
     let (mut edits, mut late) = (Vec::new(), Vec::new());
     for window in outer.windows(5).filter(|it| tokens[it[0]].is("CONSTRAINT") && tokens[it[2]].is("CHECK")) {

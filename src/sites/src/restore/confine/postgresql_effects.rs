@@ -194,9 +194,7 @@ impl Effects {
         let effect = |name: &Use| built_in(name).max(self.0.get(name).copied().unwrap_or_default());
         let found =
             uses(tokens).filter(|(_, name)| is_query || name.1).map(|(at, name)| (at, effect(&name), name.0));
-        found
-            .filter(|(_, effect, _)| *effect != Effect::Inside)
-            .map(|(at, effect, name)| (at, name, effect))
-            .collect()
+        let outside = found.filter(|(_, effect, _)| *effect != Effect::Inside);
+        outside.map(|(at, effect, name)| (at, name, effect)).collect()
     }
 }

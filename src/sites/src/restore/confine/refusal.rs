@@ -10,12 +10,12 @@ pub(super) const UNEXPECTED_SQL: &str = "its SQL is not what a snapshot has for 
 
 /// A refused table ends the restore before it starts, since MySQL cannot roll back the tables before it.
 pub(super) fn refuse(statement: &Statement, cause: &str, report: &mut RestoreReport) -> Result<()> {
-    if statement.object_type == Statement::TABLE {
+    if statement.is(Statement::TABLE) {
         return Err(SiteError::CannotRestore.because(format!(
             "cannot create {}: {cause}; --standard does without the source's own SQL",
             statement.describe()
         )));
     }
-    report.problem(format!("{} is not restored: {cause}", statement.describe()));
+    report.not_restored(statement, cause);
     Ok(())
 }

@@ -7,16 +7,14 @@ use std::ops::Range;
 
 use crate::restore::RestoreReport;
 use crate::restore::request::Dump;
-use crate::sql::{Dialect, Statement, Syntax, Token, TokenKind, decode, depths, edited, tokenize};
+use crate::sql::{Dialect, Statement, Syntax, Token, TokenKind, depths, edited, tokenize};
 
 /// Puts the values that the rows use into the CREATE TABLE statements.
 pub(crate) fn complete(dump: &Dump, statements: &mut [Statement], report: &mut RestoreReport) {
     let places = HashMap::<_, _>::from_iter(
         dump.tables.iter().enumerate().map(|(place, it)| (&it.definition.name, place)),
     );
-    for statement in
-        statements.iter_mut().filter(|it| it.object_type == Statement::TABLE && it.sql.contains('?'))
-    {
+    for statement in statements.iter_mut().filter(|it| it.is(Statement::TABLE) && it.sql.contains('?')) {
         let Some(&place) = places.get(&statement.name) else { continue };
         let tokens = tokenize(&statement.sql, Syntax::of(Dialect::Mysql)).unwrap_or_default();
         let (nested, mut edits) = (Vec::from_iter(tokens.iter().copied().zip(depths(&tokens))), Vec::new());
@@ -67,9 +65,8 @@ fn members(value: &[u8], is_set: bool) -> impl Iterator<Item = &[u8]> {
 
 /// The choices in a column's rows. A SET's fullest values come first, since they best tell the order.
 fn used(dump: &Dump, place: usize, column: usize, is_set: bool) -> Vec<Vec<u8>> {
-    let width = dump.tables[place].definition.columns.len();
     let mut values = BTreeSet::new();
-    for row in (dump.rows)(place).flatten().flat_map(|row| decode(&row, width)) {
+    for row in dump.values(place).flatten() {
         let value = row.get(column).map(|it| it.to_bytes()).filter(|it| shown(it).contains('?'));
         values.extend(value.map(|it| (Reverse(members(&it, is_set).count()), it.into_owned())));
         // No column has more choices, so only a SET's smallest values are passed over.

@@ -63,7 +63,7 @@ pub(crate) fn common(a: SqlType, b: SqlType) -> SqlType {
 }
 
 /// What the column returns for `value`, if it can store it without converting it to another kind of value.
-pub(crate) fn fit_exactly(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
+pub(crate) fn exactly(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
     match value {
         Value::Null => Some(Value::Null),
         Value::Real(real) if matches!(column, SqlType::Real | SqlType::Double) => {
@@ -78,8 +78,8 @@ pub(crate) fn fit_exactly(dialect: Dialect, column: SqlType, value: &Value) -> O
 }
 
 /// The same, but allows conversions: a number to text, digits to a number, or anything to bytes.
-pub(crate) fn fit_with_conversion(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
-    fit_exactly(dialect, column, value).or_else(|| {
+pub(crate) fn with_conversion(dialect: Dialect, column: SqlType, value: &Value) -> Option<Value> {
+    exactly(dialect, column, value).or_else(|| {
         let utf8 = value.utf8();
         let text = utf8.as_deref();
         let digits = text.and_then(|text| Digits::parse(text).filter(|it| it.with_scale(0) == text));
@@ -107,13 +107,8 @@ fn as_real(dialect: Dialect, column: SqlType, real: f64) -> Option<Value> {
 
 fn as_number(dialect: Dialect, column: SqlType, digits: &Digits) -> Option<Value> {
     let plain = digits.with_scale(0);
-    let integer = |bits: u32| {
-        plain
-            .parse::<i128>()
-            .ok()
-            .filter(|it| (-1 << (bits - 1)..1 << (bits - 1)).contains(it))
-            .map(Value::Integer)
-    };
+    let range = |bits: u32| -1 << (bits - 1)..1 << (bits - 1);
+    let integer = |bits| plain.parse::<i128>().ok().filter(|it| range(bits).contains(it)).map(Value::Integer);
     let real = || plain.parse::<f64>().ok().filter(|real| real.to_string() == plain);
     let within = |whole: u32, scale: u32| {
         digits.whole.len() <= whole as usize && digits.fraction.len() <= scale as usize
@@ -181,7 +176,7 @@ mod tests {
     /// The first type from `start` upward that holds `value`.
     fn settled(dialect: Dialect, start: &str, value: Value) -> String {
         let mut types = wider_types(nearest(dialect, start.parse().unwrap()));
-        types.find(|it| fit_with_conversion(dialect, *it, &value).is_some()).unwrap().type_name(dialect)
+        types.find(|it| with_conversion(dialect, *it, &value).is_some()).unwrap().type_name(dialect)
     }
 
     #[test]

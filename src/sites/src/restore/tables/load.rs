@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use warchain_common::text::excerpt;
 use warchain_common::{Code, Error, Observer, Result};
 
 use super::survey::{ColumnFit, Survey};
@@ -16,7 +17,7 @@ use crate::restore::confine::confine;
 use crate::restore::request::Dump;
 use crate::restore::{Restore, RestoreReport};
 use crate::snapshot::{RecordedTable, RowSorter, merge};
-use crate::sql::{Dialect, RowSum, Statement, Table, Value, decode, encode};
+use crate::sql::{Dialect, RowSum, Statement, Table, Value, encode};
 
 /// Objects that are not dropped together with a table.
 const DROPPED_BY_NAME: &[&str] = &[
@@ -46,17 +47,9 @@ pub(crate) fn check_target(url: &DatabaseUrl, force: bool) -> Result<()> {
 }
 
 fn require_empty(catalog: &Catalog, force: bool) -> Result<()> {
-    match catalog
-        .statements
-        .iter()
-        .find(|it| it.object_type == Statement::TABLE || DROPPED_BY_NAME.contains(&&*it.object_type))
-    {
-        Some(found) if !force => Err(SiteError::TargetNotEmpty.because(format!(
-            "the database is not empty: it has {}; name a new one, or give --force to replace the tables that the snapshot has",
-            found.describe()
-        ))),
-        _ => Ok(()),
-    }
+    let is_content = |it: &&Statement| it.is(Statement::TABLE) || DROPPED_BY_NAME.contains(&&*it.object_type);
+    let Some(found) = catalog.statements.iter().find(is_content).filter(|_| !force) else { return Ok(()) };
+    Err(SiteError::TargetNotEmpty.because(format!("the database is not empty: it has {}; name a new one, or give --force to replace the tables that the snapshot has", found.describe())))
 }
 
 struct Plan {
@@ -64,7 +57,7 @@ struct Plan {
     order: Vec<usize>,
     names: Vec<String>,
     /// Empty for a table that is created by the source's own SQL.
-    column_fits: Vec<Vec<ColumnFit>>,
+    fits: Vec<Vec<ColumnFit>>,
     statements: Vec<Statement>,
     /// Whether all rows are as they were recorded.
     is_complete: bool,
@@ -124,23 +117,22 @@ impl Load<'_> {
     fn plan(&mut self, request: &Restore) -> Result<Plan> {
         let (dump, dialect) = (self.dump, self.connection.dialect);
         let survey = Survey { dump, dialect, max_row_bytes: self.connection.max_row_bytes()? };
-        let (mut column_fits, mut order, mut is_complete) =
-            (survey.column_fits(&request.types), dependency_order(&dump.tables), true);
+        let (mut fits, mut order, mut is_complete) =
+            (survey.fits(&request.types), dependency_order(&dump.tables), true);
         let unused = request.types.unused(Some(dialect), dump.tables.iter().map(|it| &it.definition));
         unused.into_iter().for_each(|it| self.report.warn(it));
         let runs_own_sql = !request.standard && Dialect::named(&dump.source.vendor) == Some(dialect);
         let target = database::read_catalog(&mut self.connection)?;
-        self.report.native = runs_own_sql
-            && column_fits.iter().flatten().all(|it| it.chosen.is_none())
-            && !self.needs_bytes(&target);
+        self.report.native =
+            runs_own_sql && fits.iter().flatten().all(|it| it.chosen.is_none()) && !self.needs_bytes(&target);
         omissions::warn_of_omissions(dump, self.report);
         if Dialect::named(&dump.source.vendor) == Some(dialect) {
             omissions::warn_of_settings(dump, &target, self.report);
         }
-        for (done, (place, column_fits)) in (0..).zip(column_fits.iter_mut().enumerate()) {
+        for (done, (place, fits)) in (0..).zip(fits.iter_mut().enumerate()) {
             self.observer.advance("checking tables", done, dump.tables.len() as u64);
-            column_fits.retain(|_| !self.report.native);
-            is_complete &= survey.read(place, column_fits, self.report)?;
+            fits.retain(|_| !self.report.native);
+            is_complete &= survey.read(place, fits, self.report)?;
         }
         if self.report.native {
             let names = Vec::from_iter(dump.tables.iter().map(|it| it.definition.name.clone()));
@@ -151,12 +143,10 @@ impl Load<'_> {
             if dialect == Dialect::Mysql {
                 enum_values::complete(dump, &mut statements, self.report);
             }
-            for tables in statements
-                .chunk_by_mut(|a, b| a.object_type == Statement::TABLE && b.object_type == Statement::TABLE)
-            {
+            for tables in statements.chunk_by_mut(|a, b| a.is(Statement::TABLE) && b.is(Statement::TABLE)) {
                 tables.sort_by_key(|it| ranks.get(&it.name).copied());
             }
-            return Ok(Plan { order, names, column_fits, statements, is_complete });
+            return Ok(Plan { order, names, fits, statements, is_complete });
         }
         for place in order.extract_if(.., |place| {
             dialect != Dialect::Postgresql && dump.tables[*place].definition.columns.is_empty()
@@ -164,19 +154,17 @@ impl Load<'_> {
             self.report
                 .warn(format!("table {} is left out: it has no columns", dump.tables[place].definition.name));
         }
-        survey.conclude(&mut column_fits, self.report);
+        survey.conclude(&mut fits, self.report);
         let (names, mut statements) =
-            ddl::statements(&self.connection, &dump.tables, &column_fits, &order, self.report);
-        let is_run = |it: &Statement| runs_own_sql && it.is_program() && it.object_type != "virtual table";
+            ddl::statements(&self.connection, &dump.tables, &fits, &order, self.report);
+        let is_run = |it: &Statement| runs_own_sql && it.is_program() && !it.is("virtual table");
         for statement in dump.statements.iter().filter(|it| it.is_program() && !is_run(it)) {
-            self.report.warn(format!(
-                "{} is left out: it is source text, which only its own vendor runs",
-                statement.describe()
-            ));
+            self.report
+                .warn_about(statement, "is left out: it is source text, which only its own vendor runs");
         }
         omissions::warn_of_nonstandard(dump, self.report);
         statements.extend(self.own_sql(&target, is_run)?);
-        Ok(Plan { order, names, column_fits, statements, is_complete })
+        Ok(Plan { order, names, fits, statements, is_complete })
     }
 
     /// The snapshot's statements that `is_run` selects, made safe for the target.
@@ -196,10 +184,8 @@ impl Load<'_> {
         for statement in statements.iter_mut().filter(|_| refuses_bytes) {
             let sql = with_escapes_as_text(&statement.sql);
             if sql != statement.sql {
-                self.report.warn(format!(
-                    "{} has text such as \\xe9 in place of its bytes that are not UTF-8",
-                    statement.describe()
-                ));
+                self.report
+                    .warn_about(statement, "has text such as \\xe9 in place of its bytes that are not UTF-8");
                 statement.sql = sql;
             }
         }
@@ -214,15 +200,8 @@ impl Load<'_> {
 
     /// Whether some text is in no encoding, and the target takes such text only as bytes.
     fn needs_bytes(&self, target: &Catalog) -> bool {
-        let is_malformed =
-            |value: &Value| matches!(value, Value::Text(text) if str::from_utf8(text).is_err());
-        let has_some = |(place, table): (usize, &RecordedTable)| {
-            let mut rows = (self.dump.rows)(place)
-                .flatten()
-                .flat_map(|row| decode(&row, table.definition.columns.len()));
-            rows.any(|values| values.iter().any(is_malformed))
-        };
-        self.refuses_bytes(target) && self.dump.tables.iter().enumerate().any(has_some)
+        let mut rows = (0..self.dump.tables.len()).flat_map(|place| self.dump.values(place).flatten());
+        self.refuses_bytes(target) && rows.any(|values| values.iter().any(Value::is_malformed))
     }
 
     fn apply(&mut self, plan: &Plan, force: bool) -> Result<()> {
@@ -231,33 +210,32 @@ impl Load<'_> {
         self.drop_replaced(&present, plan)?;
         let (first, mut last): (Vec<_>, Vec<_>) = plan.statements.iter().partition(|it| it.precedes_rows());
         let refused = self.run_all(first)?;
-        if refused.iter().any(|(it, _)| it.object_type == Statement::TABLE) {
+        if refused.iter().any(|(it, _)| it.is(Statement::TABLE)) {
             let causes = Vec::from_iter(
                 refused.iter().take(3).map(|(it, cause)| format!("{} ({cause})", it.describe())),
             );
             let advice =
                 if self.report.native { "; --standard does without the source's own SQL" } else { "" };
-            return Err(
-                SiteError::CannotRestore.because(format!("cannot create {}{advice}", causes.join(", nor ")))
-            );
+            let causes = causes.join(", nor ");
+            return Err(SiteError::CannotRestore.because(format!("cannot create {causes}{advice}")));
         }
         self.fill_all(plan, &present, force)?;
         last.extend(refused.into_iter().map(|(statement, _)| statement));
         // An event trigger would fire on all that is made after it.
-        let mut rest = Vec::from_iter(last.extract_if(.., |it| it.object_type == Statement::EVENT_TRIGGER));
+        let mut rest = Vec::from_iter(last.extract_if(.., |it| it.is(Statement::EVENT_TRIGGER)));
         for (statement, cause) in self.run_all(last)? {
-            let may_wait = self.connection.dialect == Dialect::Postgresql
-                && statement.object_type == Statement::FOREIGN_KEY;
+            let may_wait =
+                self.connection.dialect == Dialect::Postgresql && statement.is(Statement::FOREIGN_KEY);
             if may_wait && self.connection.try_execute(&format!("{} NOT VALID", statement.sql))?.is_none() {
-                self.report.warn(format!("{} holds only for new rows: {cause}", statement.describe()));
+                self.report.warn_about(statement, &format!("holds only for new rows: {cause}"));
             } else if statement.name.starts_with("EVENT TRIGGER ") {
                 rest.push(statement);
             } else {
-                self.report.problem(format!("{} is not restored: {cause}", statement.describe()));
+                self.report.not_restored(statement, &cause);
             }
         }
         for (statement, cause) in self.run_all(rest)? {
-            self.report.problem(format!("{} is not restored: {cause}", statement.describe()));
+            self.report.not_restored(statement, &cause);
         }
         Ok(())
     }
@@ -270,10 +248,9 @@ impl Load<'_> {
         order.sort_by_key(|place| {
             find(&plan.names[*place]).is_some_and(|it| made.merge_tables.contains(&it.name))
         });
-        let stated =
-            plan.statements.iter().filter(|it| it.object_type == Statement::TABLE).map(|it| &it.name);
+        let stated = plan.statements.iter().filter(|it| it.is(Statement::TABLE)).map(|it| &it.name);
         let (stated, has_extensions) =
-            (HashSet::<_>::from_iter(stated), plan.statements.iter().any(|it| it.object_type == "extension"));
+            (HashSet::<_>::from_iter(stated), plan.statements.iter().any(|it| it.is("extension")));
         for (done, place) in (0..).zip(order) {
             self.observer.advance("restoring tables", done, plan.order.len() as u64);
             let (name, columns) = (&plan.names[place], self.dump.tables[place].definition.columns.len());
@@ -288,7 +265,7 @@ impl Load<'_> {
             match table.filter(|it| it.columns.len() == columns) {
                 Some(table) => {
                     self.clear_extension_rows(&table, &made, force || !present.tables.contains_key(name))?;
-                    self.fill(place, &plan.column_fits[place], &table, &made)?;
+                    self.fill(place, &plan.fits[place], &table, &made)?;
                 }
                 None if has_extensions && !stated.contains(name) => {
                     self.report.problem(format!(
@@ -309,9 +286,8 @@ impl Load<'_> {
     fn clear_extension_rows(&mut self, table: &Table, made: &Catalog, may_replace: bool) -> Result<()> {
         let Some(clause) = made.extension_tables.get(&table.name) else { return Ok(()) };
         if may_replace {
-            return self
-                .connection
-                .execute(&format!("DELETE FROM {} {clause}", table.quoted_name(self.connection.dialect)));
+            let name = table.quoted_name(self.connection.dialect);
+            return self.connection.execute(&format!("DELETE FROM {name} {clause}"));
         }
         self.connection.read_table(made, table, |_| {
             Err(SiteError::TargetNotEmpty.because("it is not empty; give --force to replace its rows"))
@@ -341,14 +317,11 @@ impl Load<'_> {
             DROPPED_BY_NAME.contains(&&*it.object_type) && planned.contains(&(&it.object_type, &it.name))
         });
         let dropping = |object_type: &str, name: &str| {
-            Statement::new(
-                object_type,
-                name,
-                format!("DROP {} IF EXISTS {name}", object_type.trim_start_matches("virtual ")),
-            )
+            let sql = format!("DROP {} IF EXISTS {name}", object_type.trim_start_matches("virtual "));
+            Statement::new(object_type, name, sql)
         };
         let mut drops = Vec::from_iter(others.map(|it| dropping(&it.object_type, &it.name)));
-        drops.sort_by_key(|it| it.object_type != Statement::EVENT_TRIGGER);
+        drops.sort_by_key(|it| !it.is(Statement::EVENT_TRIGGER));
         let own = plan.names.iter().filter(|name| !present.extension_tables.contains_key(*name));
         let tables =
             Vec::from_iter(own.filter_map(|name| Some(present.tables.get(name)?.quoted_name(dialect))));
@@ -358,18 +331,14 @@ impl Load<'_> {
         // PostgreSQL drops tables that refer to each other only together.
         let together = if dialect == Dialect::Postgresql { usize::MAX } else { 1 };
         drops.extend(tables.chunks(together).map(|names| dropping(Statement::TABLE, &names.join(", "))));
-        match self.run_all(drops.iter().collect())?.pop() {
-            Some((statement, cause)) => Err(SiteError::CannotRestore.because(format!(
-                "cannot replace {}: {cause}",
-                warchain_common::text::excerpt(&statement.describe())
-            ))),
-            None => Ok(()),
-        }
+        let Some((statement, cause)) = self.run_all(drops.iter().collect())?.pop() else { return Ok(()) };
+        let name = statement.describe();
+        Err(SiteError::CannotRestore.because(format!("cannot replace {}: {cause}", excerpt(&name))))
     }
 
-    fn fill(&mut self, place: usize, column_fits: &[ColumnFit], table: &Table, made: &Catalog) -> Result<()> {
+    fn fill(&mut self, place: usize, fits: &[ColumnFit], table: &Table, made: &Catalog) -> Result<()> {
         let (dump, dialect) = (self.dump, self.connection.dialect);
-        let rows = || expected_rows(dump, place, dialect, column_fits);
+        let rows = || expected_rows(dump, place, dialect, fits);
         let (mut inserter, mut sent, mut held) =
             (BatchInserter::new(&mut self.connection, table), RowSum::default(), RowSum::default());
         for values in rows() {
@@ -408,17 +377,14 @@ fn expected_rows<'a>(
     dump: &'a Dump,
     place: usize,
     dialect: Dialect,
-    column_fits: &'a [ColumnFit],
+    fits: &'a [ColumnFit],
 ) -> impl Iterator<Item = Result<Vec<Value>>> + 'a {
-    let table = &dump.tables[place].definition;
-    let rows = (dump.rows)(place)
-        .map(|row| decode(&row?, table.columns.len()))
-        .filter(|row| !row.as_ref().is_err_and(Error::is_unreadable));
+    let rows = dump.values(place).filter(|row| !row.as_ref().is_err_and(Error::is_unreadable));
     rows.map(move |values| {
         let mut values = values?;
-        for (value, column_fit) in values.iter_mut().zip(column_fits) {
+        for (value, fit) in values.iter_mut().zip(fits) {
             // If it does not fit after all, the target refuses it or the check shows it.
-            if let Some(fitted) = fit::fit_with_conversion(dialect, column_fit.sql_type, value) {
+            if let Some(fitted) = fit::with_conversion(dialect, fit.sql_type, value) {
                 *value = fitted;
             }
         }
@@ -430,11 +396,8 @@ fn differences(table: &Table, sent: Option<Vec<Value>>, held: Option<Vec<Value>>
     match (sent, held) {
         (Some(sent), Some(held)) => Vec::from_iter(merge::changed_positions(&sent, &held).map(|at| {
             let (row, column) = (table.describe_row(&sent), &table.columns[at].name);
-            format!(
-                "{row}, column {column}: the database changed {} to {}",
-                sent[at].describe(),
-                held[at].describe()
-            )
+            let (sent, held) = (sent[at].describe(), held[at].describe());
+            format!("{row}, column {column}: the database changed {sent} to {held}")
         })),
         (Some(sent), None) => vec![format!("{} did not come back as it was sent", table.describe_row(&sent))],
         (None, held) => Vec::from_iter(

@@ -46,11 +46,8 @@ impl Names {
         match self.dialect {
             Dialect::Postgresql => name[..name.floor_char_boundary(POSTGRESQL_BYTES - room)].into(),
             Dialect::Mysql => {
-                let name: String = name
-                    .chars()
-                    .take(MYSQL_CHARS - room)
-                    .map(|c| if c > '\u{ffff}' { '_' } else { c })
-                    .collect();
+                let start = name.chars().take(MYSQL_CHARS - room);
+                let name: String = start.map(|c| if c > '\u{ffff}' { '_' } else { c }).collect();
                 name.strip_suffix(char::is_whitespace).map_or(name.clone(), |start| format!("{start}_"))
             }
             Dialect::Sqlite if warchain_common::text::starts_with(&name, "sqlite_") => format!("_{name}"),

@@ -31,11 +31,11 @@ const DETAILS: &[(&str, &str)] = &[
 
 /// What the snapshot itself says that it lacks.
 pub(crate) fn warn_of_omissions(dump: &Dump, report: &mut RestoreReport) {
-    for omission in dump.statements.iter().filter(|it| it.object_type == Statement::OMISSION) {
+    for omission in dump.statements.iter().filter(|it| it.is(Statement::OMISSION)) {
         report.warn(format!("in the snapshot, {}", omission.name));
     }
     let unrecorded = match Dialect::named(&dump.source.vendor) {
-        _ if dump.statements.iter().any(|it| it.object_type == Statement::DATABASE_SETTING) => return,
+        _ if dump.statements.iter().any(|it| it.is(Statement::DATABASE_SETTING)) => return,
         Some(Dialect::Postgresql) => {
             "rows of extensions' tables, event triggers, the states of rules, what partitions have of their own, column \
              options, statistics, replica identities, comments, grants, owners, large objects, and types of object such as \
@@ -51,8 +51,7 @@ pub(crate) fn warn_of_omissions(dump: &Dump, report: &mut RestoreReport) {
 
 /// A restore changes no setting of the database that it is given.
 pub(crate) fn warn_of_settings(dump: &Dump, target: &Catalog, report: &mut RestoreReport) {
-    for Statement { name, sql, .. } in
-        dump.statements.iter().filter(|it| it.object_type == Statement::DATABASE_SETTING)
+    for Statement { name, sql, .. } in dump.statements.iter().filter(|it| it.is(Statement::DATABASE_SETTING))
     {
         let here = target.setting(name).unwrap_or("not set");
         if here != sql {
@@ -63,29 +62,20 @@ pub(crate) fn warn_of_settings(dump: &Dump, target: &Catalog, report: &mut Resto
 
 /// A snapshot has the query of a materialized view, and not the rows that it last gave.
 pub(crate) fn warn_of_refreshed_views(statements: &[Statement], report: &mut RestoreReport) {
-    for view in statements
-        .iter()
-        .filter(|it| it.object_type == "materialized view" && !it.sql.ends_with("WITH NO DATA"))
+    for view in statements.iter().filter(|it| it.is("materialized view") && !it.sql.ends_with("WITH NO DATA"))
     {
-        report.warn(format!(
-            "{} is refreshed from the restored tables; the snapshot does not have its rows, which may have been older",
-            view.describe()
-        ));
+        report.warn_about(view, "is refreshed from the restored tables; the snapshot does not have its rows, which may have been older");
     }
 }
 
 /// Warns of what is lost when the vendor's own statements are not run.
 pub(crate) fn warn_of_nonstandard(dump: &Dump, report: &mut RestoreReport) {
-    let counters = HashSet::<_>::from_iter(
-        dump.statements.iter().filter(|it| it.object_type == "owner of").map(|it| &it.name),
-    );
+    let counters =
+        HashSet::<_>::from_iter(dump.statements.iter().filter(|it| it.is("owner of")).map(|it| &it.name));
     for statement in dump.statements.iter().filter(|it| it.is_sql() && !it.is_program()) {
         if !IN_STANDARD.contains(&&*statement.object_type) {
-            if statement.object_type != "sequence" || !counters.contains(&statement.name) {
-                report.warn(format!(
-                    "{} is left out: the standard schema has no form for it",
-                    statement.describe()
-                ));
+            if !statement.is("sequence") || !counters.contains(&statement.name) {
+                report.warn_about(statement, "is left out: the standard schema has no form for it");
             }
             continue;
         }
@@ -103,7 +93,6 @@ pub(crate) fn warn_of_nonstandard(dump: &Dump, report: &mut RestoreReport) {
                 lost.insert("the collations of its columns".into());
             }
         }
-        lost.iter()
-            .for_each(|what| report.warn(format!("{} is restored without {what}", statement.describe())));
+        lost.iter().for_each(|what| report.warn_about(statement, &format!("is restored without {what}")));
     }
 }

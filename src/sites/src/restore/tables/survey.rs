@@ -1,6 +1,6 @@
 //! A first pass over the rows, which verifies them and chooses each column's type before anything is created.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use warchain_common::text::counted;
 use warchain_common::{Code, Result};
@@ -58,19 +58,18 @@ impl ColumnFit {
             let length = value.utf8().map_or_else(|| value.to_bytes().len(), |it| it.chars().count());
             let plain = fit::plain_notation(value);
             self.longest = self.longest.max(length as u32);
-            self.scale = self
-                .scale
-                .max(plain.as_deref().and_then(Digits::parse).map_or(0, |it| it.fraction.len() as u32));
+            let scale = plain.as_deref().and_then(Digits::parse).map_or(0, |it| it.fraction.len() as u32);
+            self.scale = self.scale.max(scale);
         }
         if self.chosen.is_some() {
-            return fit::fit_with_conversion(dialect, self.sql_type, value).is_some();
+            return fit::with_conversion(dialect, self.sql_type, value).is_some();
         }
-        if fit::fit_exactly(dialect, self.usual, value).is_none() {
+        if fit::exactly(dialect, self.usual, value).is_none() {
             self.misfits += 1;
             self.first_misfit.get_or_insert_with(|| (row(), value.describe()));
             let mut wider_types = fit::wider_types(self.sql_type);
             self.sql_type = wider_types
-                .find(|it| fit::fit_with_conversion(dialect, *it, value).is_some())
+                .find(|it| fit::with_conversion(dialect, *it, value).is_some())
                 .unwrap_or(SqlType::Blob);
         }
         true
@@ -85,7 +84,7 @@ pub(crate) struct Survey<'a> {
 
 impl Survey<'_> {
     /// Each column's type before any value has been seen.
-    pub fn column_fits(&self, mapping: &TypeMapping) -> Vec<Vec<ColumnFit>> {
+    pub fn fits(&self, mapping: &TypeMapping) -> Vec<Vec<ColumnFit>> {
         let of_table = |RecordedTable { definition: table, .. }: &RecordedTable| {
             Vec::from_iter(table.columns.iter().map(|column| {
                 let chosen = mapping.target(self.dialect, table, column);
@@ -107,13 +106,8 @@ impl Survey<'_> {
         self.dump.tables.iter().map(of_table).collect()
     }
 
-    /// Widens `column_fits` for a table's rows. Returns whether the rows have their recorded count and sum.
-    pub fn read(
-        &self,
-        place: usize,
-        column_fits: &mut [ColumnFit],
-        report: &mut RestoreReport,
-    ) -> Result<bool> {
+    /// Widens `fits` for a table's rows. Returns whether the rows have their recorded count and sum.
+    pub fn read(&self, place: usize, fits: &mut [ColumnFit], report: &mut RestoreReport) -> Result<bool> {
         let (RecordedTable { definition: table, rows, sum }, mut found) =
             (&self.dump.tables[place], RowSum::default());
         for row in (self.dump.rows)(place) {
@@ -131,31 +125,23 @@ impl Survey<'_> {
                 self.max_row_bytes.filter(|limit| row.len() + 8 * values.len() + PACKET_MARGIN > *limit)
             {
                 let longest = (0..values.len()).max_by_key(|at| values[*at].to_bytes().len()).unwrap_or(0);
-                return refuse(
-                    longest,
-                    format!(
-                        "the row has {} bytes; raise the server's max_allowed_packet from {limit}",
-                        row.len()
-                    ),
-                );
+                let advice = format!("raise the server's max_allowed_packet from {limit}");
+                return refuse(longest, format!("the row has {} bytes; {advice}", row.len()));
             }
-            for (at, (column_fit, value)) in column_fits.iter_mut().zip(&values).enumerate() {
-                if !column_fit.take(self.dialect, value, || table.describe_row(&values)) {
-                    let chosen = column_fit.type_name(self.dialect);
+            for (at, (fit, value)) in fits.iter_mut().zip(&values).enumerate() {
+                if !fit.take(self.dialect, value, || table.describe_row(&values)) {
+                    let (chosen, value) = (fit.type_name(self.dialect), value.describe());
                     return refuse(
                         at,
-                        format!("{chosen}, which the type mapping names, cannot hold {}", value.describe()),
+                        format!("{chosen}, which the type mapping names, cannot hold {value}"),
                     );
                 }
             }
             found.add(&row);
         }
         if found.rows != *rows {
-            report.problem(format!(
-                "table {} has {}, and {rows} were recorded",
-                table.name,
-                counted(found.rows, "row")
-            ));
+            let found = counted(found.rows, "row");
+            report.problem(format!("table {} has {found}, and {rows} were recorded", table.name));
         } else if found.digest() != *sum {
             report.problem(format!("the rows of table {} do not have their recorded hash", table.name));
         }
@@ -163,32 +149,29 @@ impl Survey<'_> {
     }
 
     /// Adjusts the types for what keys need, and reports each that its values changed.
-    pub fn conclude(&self, column_fits: &mut [Vec<ColumnFit>], report: &mut RestoreReport) {
+    pub fn conclude(&self, fits: &mut [Vec<ColumnFit>], report: &mut RestoreReport) {
         let references = self.references();
         while references
             .iter()
-            .fold(false, |changed, (own, theirs)| self.match_types(column_fits, *own, *theirs) | changed)
-        {
-        }
-        let referring = std::collections::HashSet::<_>::from_iter(
-            references.iter().flat_map(|(own, theirs)| [own, theirs]),
-        );
-        for (place, (RecordedTable { definition: table, .. }, column_fits)) in
-            self.dump.tables.iter().zip(column_fits).enumerate()
+            .fold(false, |changed, (own, theirs)| self.match_types(fits, *own, *theirs) | changed)
+        {}
+        let referring = HashSet::<_>::from_iter(references.iter().flat_map(|(own, theirs)| [own, theirs]));
+        for (place, (RecordedTable { definition: table, .. }, fits)) in
+            self.dump.tables.iter().zip(fits).enumerate()
         {
             if self.dialect == Dialect::Mysql {
                 let is_key = |at: usize| {
                     referring.contains(&(place, at)) || table.primary_key.contains(&table.columns[at].name)
                 };
-                fit_mysql(table, column_fits, is_key, report);
+                fit_mysql(table, fits, is_key, report);
             }
-            for (column, column_fit) in table.columns.iter().zip(column_fits) {
-                report.widened.extend(column_fit.first_misfit.take().map(|(row, value)| WidenedColumn {
+            for (column, fit) in table.columns.iter().zip(fits) {
+                report.widened.extend(fit.first_misfit.take().map(|(row, value)| WidenedColumn {
                     table: table.name.clone(),
                     column: column.name.clone(),
-                    from: column_fit.usual.type_name(self.dialect),
-                    to: column_fit.type_name(self.dialect),
-                    rows: column_fit.misfits,
+                    from: fit.usual.type_name(self.dialect),
+                    to: fit.type_name(self.dialect),
+                    rows: fit.misfits,
                     row,
                     value,
                 }));
@@ -210,16 +193,16 @@ impl Survey<'_> {
         pairs.flatten().collect()
     }
 
-    /// Both ends of a foreign key need one type. Tells whether either changed.
-    fn match_types(&self, column_fits: &mut [Vec<ColumnFit>], a: (usize, usize), b: (usize, usize)) -> bool {
+    /// Both ends of a foreign key need one type. Returns whether either changed.
+    fn match_types(&self, fits: &mut [Vec<ColumnFit>], a: (usize, usize), b: (usize, usize)) -> bool {
         let shape = |it: &ColumnFit| (it.sql_type, it.longest, it.scale);
-        let (first, second) = (shape(&column_fits[a.0][a.1]), shape(&column_fits[b.0][b.1]));
+        let (first, second) = (shape(&fits[a.0][a.1]), shape(&fits[b.0][b.1]));
         let (shared, mut changed) =
             ((fit::common(first.0, second.0), first.1.max(second.1), first.2.max(second.2)), false);
         for (table, column) in [a, b] {
-            let column_fit = &mut column_fits[table][column];
-            if column_fit.chosen.is_none() && shape(column_fit) != shared {
-                ((column_fit.sql_type, column_fit.longest, column_fit.scale), changed) = (shared, true);
+            let fit = &mut fits[table][column];
+            if fit.chosen.is_none() && shape(fit) != shared {
+                ((fit.sql_type, fit.longest, fit.scale), changed) = (shared, true);
             }
         }
         changed
@@ -229,44 +212,40 @@ impl Survey<'_> {
 /// MySQL has no decimal without limits, no key of any length, and only so much room in a row.
 fn fit_mysql(
     table: &Table,
-    column_fits: &mut [ColumnFit],
+    fits: &mut [ColumnFit],
     is_key: impl Fn(usize) -> bool,
     report: &mut RestoreReport,
 ) {
-    for (at, column_fit) in column_fits.iter_mut().enumerate().filter(|(_, it)| it.chosen.is_none()) {
-        let length = column_fit.longest.max(MYSQL_KEY_CHARS);
-        match column_fit.sql_type {
-            SqlType::Decimal(None) => {
-                column_fit.sql_type = SqlType::Decimal(Some((MYSQL_PRECISION, column_fit.scale)))
-            }
+    for (at, fit) in fits.iter_mut().enumerate().filter(|(_, it)| it.chosen.is_none()) {
+        let length = fit.longest.max(MYSQL_KEY_CHARS);
+        match fit.sql_type {
+            SqlType::Decimal(None) => fit.sql_type = SqlType::Decimal(Some((MYSQL_PRECISION, fit.scale))),
             sql_type
                 if is_key(at)
-                    && column_fit.string_bytes() > Some(MYSQL_KEY_BYTES)
+                    && fit.string_bytes() > Some(MYSQL_KEY_BYTES)
                     && length <= MYSQL_KEY_BYTES / 4 =>
             {
-                let is_binary = matches!(sql_type, SqlType::Blob | SqlType::Varbinary(_));
-                column_fit.sql_type =
-                    if is_binary { SqlType::Varbinary(length * 4) } else { SqlType::Varchar(length) };
+                fit.sql_type = if sql_type.is_binary() {
+                    SqlType::Varbinary(length * 4)
+                } else {
+                    SqlType::Varchar(length)
+                };
                 report.warn(format!(
                     "table {}, column {} is {}, since it is in a key",
-                    table.name, table.columns[at].name, column_fit.sql_type
+                    table.name, table.columns[at].name, fit.sql_type
                 ));
             }
             _ => {}
         }
     }
     let in_row = |it: &ColumnFit| {
-        u64::from(
-            it.string_bytes().filter(|_| !matches!(it.sql_type, SqlType::Clob | SqlType::Blob)).unwrap_or(0),
-        )
+        let is_inline = !matches!(it.sql_type, SqlType::Clob | SqlType::Blob);
+        u64::from(it.string_bytes().filter(|_| is_inline).unwrap_or(0))
     };
-    while column_fits.iter().map(in_row).sum::<u64>() > MYSQL_ROW_BYTES {
-        let movable = column_fits
-            .iter_mut()
-            .enumerate()
-            .filter(|(at, it)| it.chosen.is_none() && !is_key(*at) && in_row(it) > 0);
+    while fits.iter().map(in_row).sum::<u64>() > MYSQL_ROW_BYTES {
+        let columns = fits.iter_mut().enumerate();
+        let movable = columns.filter(|(at, it)| it.chosen.is_none() && !is_key(*at) && in_row(it) > 0);
         let Some((_, longest)) = movable.max_by_key(|(_, it)| in_row(it)) else { return };
-        longest.sql_type =
-            if matches!(longest.sql_type, SqlType::Varbinary(_)) { SqlType::Blob } else { SqlType::Clob };
+        longest.sql_type = if longest.sql_type.is_binary() { SqlType::Blob } else { SqlType::Clob };
     }
 }

@@ -81,25 +81,22 @@ impl<R: BufRead> Reader<R> {
             next_of(&mut pieces)?;
         }
         let first = next_of(&mut pieces)?;
-        let element = first
-            .as_ref()
-            .filter(|it| it.tag == "metadata")
-            .and_then(|it| Element::parse(&it.bytes, false)?.0.verified());
+        let piece = first.as_ref().filter(|it| it.tag == "metadata");
+        let element = piece.and_then(|it| Element::parse(&it.bytes, false)?.0.verified());
         let metadata = element.as_ref().map(metadata_of).transpose()?.flatten();
         let rows = scratch.map(Spool::create).transpose()?.unwrap_or_default();
-        let (tables, statements, statement_names, entries, file, last_path, last_row) = Default::default();
         Ok(Self {
             pieces,
             first,
             metadata,
-            tables,
-            statements,
-            statement_names,
+            tables: BTreeMap::new(),
+            statements: Vec::new(),
+            statement_names: HashSet::new(),
             rows,
-            entries,
-            file,
-            last_path,
-            last_row,
+            entries: 0,
+            file: None,
+            last_path: String::new(),
+            last_row: None,
         })
     }
 
@@ -125,10 +122,8 @@ impl<R: BufRead> Reader<R> {
             // Damage inside a file's content is reported when its hash is checked.
             if !rest.is_empty() && self.file.as_ref().is_none_or(OpenFile::is_full) {
                 let line = piece.line + lines_in(&piece.bytes[..piece.bytes.len() - rest.len()]);
-                report.problem(format!(
-                    "line {line}: {}",
-                    self.describe_damage(if is_record { piece.tag } else { "" }, rest)
-                ));
+                let damage = self.describe_damage(if is_record { piece.tag } else { "" }, rest);
+                report.problem(format!("line {line}: {damage}"));
             }
         }
         self.file.take().map(|file| file.finish(report)).transpose()?;
@@ -147,21 +142,16 @@ impl<R: BufRead> Reader<R> {
         report: &mut RestoreReport,
     ) -> Result<Option<&'p [u8]>> {
         if piece.tag.starts_with('/') || ["files", "database", "copy"].contains(&piece.tag) {
-            return Ok(piece
-                .bytes
-                .get(piece.tag.len() + 1..)
-                .and_then(|rest| rest.strip_prefix(b">").or(rest.strip_prefix(b"/>"))));
+            let rest = piece.bytes.get(piece.tag.len() + 1..).unwrap_or_default();
+            return Ok(rest.strip_prefix(b">").or(rest.strip_prefix(b"/>")));
         }
         let Some((element, rest)) = Element::parse(&piece.bytes, piece.tag == "file") else {
             return Ok(None);
         };
         if piece.tag == "data" {
             let Some(file) = &mut self.file else { return Ok(Some(rest)) };
-            return BASE64
-                .decode(element.text.as_bytes())
-                .ok()
-                .map(|bytes| file.write(&bytes).map(|()| rest))
-                .transpose();
+            let Ok(bytes) = BASE64.decode(element.text.as_bytes()) else { return Ok(None) };
+            return file.write(&bytes).map(|()| Some(rest));
         }
         let Some(element) = element.verified() else { return Ok(None) };
         let is_taken = match piece.tag {
@@ -241,11 +231,8 @@ impl<R: BufRead> Reader<R> {
         let after = last
             .map(|(_, values)| format!("; it follows {}", table.describe_row(values)))
             .unwrap_or_default();
-        format!(
-            "table {}, row {} is damaged and lost{after}",
-            table.name,
-            if own.is_empty() { "?" } else { &own }
-        )
+        let own = if own.is_empty() { "?" } else { &own };
+        format!("table {}, row {own} is damaged and lost{after}", table.name)
     }
 
     /// Compares the counts, which reveal records that are missing entirely.
