@@ -9,20 +9,16 @@ use serde_json::{Value as Json, json};
 use warchain_common::{Result, text};
 use warchain_store::Cid;
 
-use crate::browse::to_json;
-use crate::merge::{self, Resorted};
-use crate::runs;
-use crate::schema::{Statement, Table};
-use crate::snapshot::{Entry, EntryKind, Snapshot, TableNode};
-use crate::value::{Value, decode};
+use crate::snapshot::{Entry, EntryKind, RowSorter, Snapshot, TableNode, merge, runs, to_json};
+use crate::sql::{Statement, Table, Value, decode};
 
-/// What became of something.
+/// The kind of a difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
     /// Only the later snapshot has it.
     Added,
-    /// Both have it, and differently.
+    /// Both have it, with different content.
     Changed,
     /// Only the earlier one has it.
     Removed,
@@ -31,13 +27,13 @@ pub enum ChangeKind {
 /// One difference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SiteChange {
-    /// What became of it.
+    /// Whether it was added, changed or removed.
     pub change: ChangeKind,
     /// `file`, `directory`, `symlink`, `hardlink`, `row`, `table`, or another part of a database, such as `view`.
     pub what: String,
     /// Its path or name; for a row, its table's.
     pub name: String,
-    /// A row's key, in words.
+    /// A row's primary key, as text.
     pub key: Option<String>,
     /// The columns or properties that differ. All do, in what was added or removed.
     pub fields: Vec<FieldChange>,
@@ -65,7 +61,7 @@ pub struct ChangeCounts {
     pub removed: u64,
 }
 
-/// The sum of the differences.
+/// The counts of all differences.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SiteChanges {
     /// The earlier snapshot.
@@ -100,7 +96,6 @@ impl ChangeCounts {
 }
 
 impl SiteChanges {
-    /// How many differences there are in all.
     pub fn total(&self) -> u64 {
         [self.files, self.directories, self.definitions, self.rows]
             .iter()
@@ -108,9 +103,9 @@ impl SiteChanges {
     }
 }
 
-/// Which differences to spell out.
-pub struct Listing<'a> {
-    /// By their numbers, from 0. The rest are only counted.
+/// Which differences to list in full.
+pub struct DiffListing<'a> {
+    /// Their indexes, from 0. The rest are only counted.
     pub numbers: Range<u64>,
     /// Longer values are cut short.
     pub max_value_bytes: usize,
@@ -122,11 +117,16 @@ type Properties = BTreeMap<String, Json>;
 struct Differ<'a, 'b> {
     snapshots: [&'a Snapshot; 2],
     scratch: &'a Path,
-    listing: Listing<'b>,
+    listing: DiffListing<'b>,
     sum: SiteChanges,
 }
 
-pub fn diff(before: &Snapshot, after: &Snapshot, scratch: &Path, listing: Listing) -> Result<SiteChanges> {
+pub fn diff(
+    before: &Snapshot,
+    after: &Snapshot,
+    scratch: &Path,
+    listing: DiffListing,
+) -> Result<SiteChanges> {
     let sum = SiteChanges { before: before.root, after: after.root, ..SiteChanges::default() };
     let mut differ = Differ { snapshots: [before, after], scratch, listing, sum };
     let [old, new] = [before, after].map(|it| merge::entries(&it.store, it.contents.entries));
@@ -162,30 +162,25 @@ fn kind_of<T>(before: &Option<T>, after: &Option<T>) -> ChangeKind {
 }
 
 fn entry_properties(entry: Entry) -> Properties {
-    let is_file = entry.is == EntryKind::File;
+    let is_file = entry.kind == EntryKind::File;
     let properties = [
-        ("type", json!(entry.is)),
-        ("mode", json!(entry.shown_mode())),
+        ("type", json!(entry.kind)),
+        ("mode", json!(entry.display_mode())),
         ("modified", json!(Some(entry.modified).filter(|_| is_file))),
         ("size", json!(Some(entry.size).filter(|_| is_file))),
         ("content", json!(entry.content.map(|it| it.to_string()))),
-        ("target", json!(entry.shown_target())),
+        ("target", json!(entry.display_target())),
     ];
-    properties
-        .into_iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect()
+    let present = properties.into_iter().filter(|(_, value)| !value.is_null());
+    present.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// Without the next numbers, which move with the rows.
+/// Leaves out the auto-increment counters, which change with the rows.
 fn table_properties(table: &Table) -> Properties {
     let columns = table.columns.iter().map(|it| {
         let default = it.default.as_ref().map(|it| format!(" default {}", json!(it))).unwrap_or_default();
-        (
-            format!("column {}", it.name),
-            json!(format!("{}{}{default}", it.source_type, if it.nullable { "" } else { " not null" })),
-        )
+        let not_null = if it.nullable { "" } else { " not null" };
+        (format!("column {}", it.name), json!(format!("{}{not_null}{default}", it.source_type)))
     });
     let indexes = table
         .indexes
@@ -199,7 +194,7 @@ fn table_properties(table: &Table) -> Properties {
 }
 
 impl Differ<'_, '_> {
-    /// Counts a difference, and tells whether it is to be listed.
+    /// Counts a difference, and returns whether it is to be listed.
     fn count(&mut self, what: &str, change: ChangeKind) -> bool {
         let number = self.sum.total();
         let counts = match what {
@@ -224,17 +219,13 @@ impl Differ<'_, '_> {
             let [before, after] = pair.map(|it| it.map_or(Json::Null, |(_, value)| value));
             FieldChange { name, before, after }
         });
-        (self.listing.each)(SiteChange {
-            change,
-            what: what.into(),
-            name: name.into(),
-            key: None,
-            fields: fields.collect(),
-        })
+        let fields = fields.collect();
+        (self.listing.each)(SiteChange { change, what: what.into(), name: name.into(), key: None, fields })
     }
 
     fn entry(&mut self, before: Option<Entry>, after: Option<Entry>) -> Result<()> {
-        let Some((what, path)) = after.as_ref().or(before.as_ref()).map(|it| (it.is.name(), it.shown_path()))
+        let Some((what, path)) =
+            after.as_ref().or(before.as_ref()).map(|it| (it.kind.name(), it.display_path()))
         else {
             return Ok(());
         };
@@ -242,29 +233,24 @@ impl Differ<'_, '_> {
     }
 
     fn statements(&mut self, mut sides: [Vec<Statement>; 2]) -> Result<()> {
-        sides.iter_mut().for_each(|side| side.retain(Statement::stands_apart));
-        for ((makes, name), pair) in paired(sides, |it| (it.makes.clone(), it.name.clone())) {
-            self.compare(
-                &makes,
-                &name,
-                pair.map(|it| it.map(|it| [("sql".to_owned(), json!(it.sql))].into())),
-            )?;
+        sides.iter_mut().for_each(|side| side.retain(Statement::is_program));
+        for ((object_type, name), pair) in paired(sides, |it| (it.object_type.clone(), it.name.clone())) {
+            let properties = pair.map(|it| it.map(|it| [("sql".to_owned(), json!(it.sql))].into()));
+            self.compare(&object_type, &name, properties)?;
         }
         Ok(())
     }
 
     fn table(&mut self, name: &str, pair: [Option<TableNode>; 2]) -> Result<()> {
-        self.compare(
-            "table",
-            name,
-            pair.each_ref().map(|it| it.as_ref().map(|it| table_properties(&it.definition))),
-        )?;
+        let properties = pair.each_ref().map(|it| it.as_ref().map(|it| table_properties(&it.definition)));
+        self.compare("table", name, properties)?;
         let [old_store, new_store] = self.snapshots.map(|it| &it.store);
         match &pair {
             [Some(old), Some(new)] => {
-                let shape = |it: &Table| (it.column_names(), it.key());
+                let shape =
+                    |it: &Table| (Vec::from_iter(it.columns.iter().map(|it| it.name.clone())), it.key());
                 if shape(&old.definition) != shape(&new.definition) {
-                    return self.reshaped([old, new]);
+                    return self.table_with_new_columns([old, new]);
                 }
                 merge::join(merge::rows(old_store, old), merge::rows(new_store, new), |a, b| {
                     self.row(&new.definition, a, b)
@@ -296,8 +282,8 @@ impl Differ<'_, '_> {
         Ok(())
     }
 
-    /// Compares the columns that both have, by the later key if both have that.
-    fn reshaped(&mut self, nodes: [&TableNode; 2]) -> Result<()> {
+    /// For a table whose columns or key changed: compares the shared columns, by the later key if both sides have it.
+    fn table_with_new_columns(&mut self, nodes: [&TableNode; 2]) -> Result<()> {
         let mut shared = nodes[1].definition.clone();
         shared.columns.retain(|it| nodes[0].definition.position(&it.name).is_some());
         if shared.key().len() < shared.primary_key.len() {
@@ -305,7 +291,7 @@ impl Differ<'_, '_> {
         }
         let sorted = |side: usize| {
             let (table, mut rows) =
-                (&nodes[side].definition, Resorted::new(self.scratch, shared.key(), shared.columns.len()));
+                (&nodes[side].definition, RowSorter::new(self.scratch, shared.key(), shared.columns.len()));
             let positions = Vec::from_iter(shared.columns.iter().filter_map(|it| table.position(&it.name)));
             for row in runs::items(&self.snapshots[side].store, nodes[side].runs, runs::read_rows) {
                 let values = decode(&row?, table.columns.len())?;
@@ -331,10 +317,8 @@ impl Differ<'_, '_> {
             });
             FieldChange { name: table.columns[at].name.clone(), before, after }
         };
-        let (fields, key) = (
-            positions.into_iter().map(field).collect(),
-            after.as_ref().or(before.as_ref()).map(|it| table.row_in_words(it)),
-        );
+        let fields = positions.into_iter().map(field).collect();
+        let key = after.as_ref().or(before.as_ref()).map(|it| table.describe_row(it));
         (self.listing.each)(SiteChange { change, what: "row".into(), name: table.name.clone(), key, fields })
     }
 }

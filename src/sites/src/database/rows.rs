@@ -1,19 +1,18 @@
-//! Rows out of a table and into one.
+//! Reads a table's rows, and inserts rows in batches.
 
 use sqlx::AssertSqlSafe;
 use warchain_common::{Error, Result};
 
-use super::connection::Link;
-use super::{Catalog, Connection, Dialect};
-use crate::schema::{Column, Table};
-use crate::sql_type::SqlType;
-use crate::value::{Value, without_idle_zeros};
+use super::connection::Driver;
+use super::{Catalog, Connection};
+use crate::error::reword_refusal;
+use crate::sql::{Column, Dialect, SqlType, Table, Value, trim_fraction_zeros};
 
 const BATCH_BYTES: usize = 512 << 10;
 /// Well under what MySQL and SQLite allow in a statement.
 const BATCH_VALUES: usize = 2000;
 
-/// The one form of a value that a server gave as text.
+/// Converts a value that a server sent as text to its canonical form.
 pub(crate) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>) -> Value {
     if let SqlType::Char(_) = sql_type {
         cell.truncate(cell.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1));
@@ -27,25 +26,22 @@ pub(crate) fn parse_cell(dialect: Dialect, sql_type: SqlType, mut cell: Vec<u8>)
         // The shortest decimal that gives this float, so that 0.1 is 0.1 for every vendor.
         SqlType::Real => format!("{:?}", text.parse::<f32>().ok()?).parse().ok().map(Value::Real),
         SqlType::Double => text.parse().ok().map(Value::Real),
-        SqlType::Instant(_) if dialect == Dialect::Postgresql => {
+        SqlType::TimestampTz(_) if dialect == Dialect::Postgresql => {
             Some(Value::text(text.replacen("+00", "", 1)))
         }
-        SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::Instant(_) if dialect == Dialect::Mysql => {
-            Some(Value::text(without_idle_zeros(text)))
+        SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_) if dialect == Dialect::Mysql => {
+            Some(Value::text(trim_fraction_zeros(text)))
         }
         SqlType::Blob if dialect == Dialect::Postgresql => {
             hex::decode(text.strip_prefix("\\x")?).ok().map(Value::Bytes)
         }
         _ => None,
     });
-    parsed.unwrap_or(if matches!(sql_type, SqlType::Blob | SqlType::Varbinary(_)) {
-        Value::Bytes(cell)
-    } else {
-        Value::Text(cell)
-    })
+    parsed.unwrap_or(if sql_type.is_binary() { Value::Bytes(cell) } else { Value::Text(cell) })
 }
 
-/// MySQL turns a byte without a character into `?`. Such a value comes as it is and ends in `b`, and any other in `t`.
+/// MySQL converts a byte without a character to `?`. This expression returns such a value as raw bytes followed by `b`,
+/// and any other as UTF-8 followed by `t`.
 fn text_or_bytes(column: &str, charset: &str) -> String {
     let (text, bytes) = (format!("CONVERT({column} USING utf8mb4)"), format!("CAST({column} AS BINARY)"));
     format!(
@@ -54,14 +50,11 @@ fn text_or_bytes(column: &str, charset: &str) -> String {
 }
 
 fn in_table(table: &Table) -> impl Fn(Error) -> Error {
-    move |error| match error {
-        Error::Refused(cause) => Error::Refused(format!("table {}: {cause}", table.name)),
-        other => other,
-    }
+    move |error| reword_refusal(error, |cause| format!("table {}: {cause}", table.name))
 }
 
 impl Connection {
-    /// Hands `each` the rows of one of the tables in `catalog`, in no order.
+    /// Calls `each` for every row of a table in `catalog`, in no particular order.
     pub fn read_table(
         &mut self,
         catalog: &Catalog,
@@ -79,10 +72,8 @@ impl Connection {
             (Dialect::Mysql, name) if column.source_type.starts_with("bit") => format!("{name} + 0"),
             (_, name) => name,
         };
-        let (columns, only) = (
-            Vec::from_iter(table.columns.iter().map(selected)),
-            if catalog.inherited.contains(&table.name) { "ONLY " } else { "" },
-        );
+        let columns = Vec::from_iter(table.columns.iter().map(selected));
+        let only = if catalog.inherited.contains(&table.name) { "ONLY " } else { "" };
         let typed = |(value, (column, is_marked)): (Value, (&Column, &bool))| match value {
             Value::Text(mut cell) if dialect != Dialect::Sqlite => match cell.pop_if(|_| *is_marked) {
                 Some(b'b') => Value::Bytes(cell),
@@ -90,8 +81,8 @@ impl Connection {
             },
             other => other,
         };
-        let clause = catalog.of_extensions.get(&table.name).map_or("", String::as_str);
-        let sql = format!("SELECT {} FROM {only}{} {clause}", columns.join(", "), dialect.quote_table(table));
+        let clause = catalog.extension_tables.get(&table.name).map_or("", String::as_str);
+        let sql = format!("SELECT {} FROM {only}{} {clause}", columns.join(", "), table.quoted_name(dialect));
         self.each_row(&sql, |values| {
             each(values.into_iter().zip(table.columns.iter().zip(&is_marked)).map(typed).collect())
         })
@@ -108,8 +99,7 @@ impl Connection {
     }
 }
 
-/// Inserts rows in batches.
-pub(crate) struct Loader<'a> {
+pub(crate) struct BatchInserter<'a> {
     connection: &'a mut Connection,
     table: &'a Table,
     /// All but those that the database computes.
@@ -118,7 +108,7 @@ pub(crate) struct Loader<'a> {
     batch_bytes: usize,
 }
 
-impl<'a> Loader<'a> {
+impl<'a> BatchInserter<'a> {
     /// `table` is as the target's catalog has it.
     pub fn new(connection: &'a mut Connection, table: &'a Table) -> Self {
         let columns = table.columns.iter().filter(|it| !it.generated).collect();
@@ -148,15 +138,15 @@ impl<'a> Loader<'a> {
         } else {
             format!("({})", dialect.quote_all(self.columns.iter().map(|it| &it.name)))
         };
-        let target = format!("{} {names}", dialect.quote_table(self.table));
+        let target = format!("{} {names}", self.table.quoted_name(dialect));
         let sent = self.connection.runtime.block_on(async {
-            match &mut self.connection.link {
-                Link::Postgresql(link) => {
-                    let mut copy = link.copy_in_raw(&format!("COPY {target} FROM STDIN")).await?;
+            match &mut self.connection.driver {
+                Driver::Postgresql(driver) => {
+                    let mut copy = driver.copy_in_raw(&format!("COPY {target} FROM STDIN")).await?;
                     copy.send(copy_text(&batch)).await?;
                     copy.finish().await.map(drop)
                 }
-                Link::Mysql(link) => {
+                Driver::Mysql(driver) => {
                     let query = sqlx::query::<sqlx::MySql>(insertion(&target, &batch, |_| "?"));
                     let values = batch.into_iter().flat_map(|row| row.into_iter().zip(&self.columns));
                     let bound = values.fold(query, |query, (value, column)| match value {
@@ -171,26 +161,24 @@ impl<'a> Loader<'a> {
                         }
                         Value::Real(number) => query.bind(number),
                         Value::Bytes(bytes) => query.bind(bytes),
-                        text => query.bind(String::from_utf8_lossy(&text.spelled()).into_owned()),
+                        text => query.bind(text.to_lossy_string()),
                     });
-                    bound.execute(link).await.map(drop)
+                    bound.execute(driver).await.map(drop)
                 }
-                Link::Sqlite(link) => {
-                    let is_malformed =
-                        |value: &Value| matches!(value, Value::Text(text) if str::from_utf8(text).is_err());
-                    let place = |value: &Value| if is_malformed(value) { "CAST(? AS TEXT)" } else { "?" };
+                Driver::Sqlite(driver) => {
+                    let place = |value: &Value| if value.is_malformed() { "CAST(? AS TEXT)" } else { "?" };
                     let query = sqlx::query::<sqlx::Sqlite>(insertion(&target, &batch, place));
                     let bound = batch.into_iter().flatten().fold(query, |query, value| match value {
                         Value::Null => query.bind(None::<i64>),
                         Value::Integer(number) if i64::try_from(number).is_ok() => query.bind(number as i64),
                         Value::Real(number) => query.bind(number),
                         Value::Bytes(bytes) => query.bind(bytes),
-                        text => match String::from_utf8(text.spelled().into_owned()) {
+                        text => match String::from_utf8(text.to_bytes().into_owned()) {
                             Ok(text) => query.bind(text),
                             Err(malformed) => query.bind(malformed.into_bytes()),
                         },
                     });
-                    bound.execute(link).await.map(drop)
+                    bound.execute(driver).await.map(drop)
                 }
             }
         });
@@ -216,7 +204,7 @@ fn copy_text(batch: &[Vec<Value>]) -> Vec<u8> {
             match value {
                 Value::Null => text.extend(b"\\N"),
                 Value::Bytes(bytes) => text.extend(b"\\\\x".iter().chain(hex::encode(bytes).as_bytes())),
-                other => other.spelled().iter().for_each(|byte| match byte {
+                other => other.to_bytes().iter().for_each(|byte| match byte {
                     b'\\' => text.extend(b"\\\\"),
                     b'\t' => text.extend(b"\\t"),
                     b'\n' => text.extend(b"\\n"),

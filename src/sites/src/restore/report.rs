@@ -1,17 +1,19 @@
-//! What a restore has to tell.
+//! The report of a restore.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::Result;
 use warchain_common::text::{self, counted};
 use warchain_store::Cid;
 
+use crate::sql::Statement;
+
 /// Past this many, findings of one kind are only counted.
 const MAX_LISTED: usize = 1000;
 
 /// What a restore did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Restored {
-    /// The snapshot, unless an export has lost its name.
+pub struct RestoreReport {
+    /// The snapshot's root, unless a damaged export has lost it.
     #[serde(with = "text::optional")]
     pub root: Option<Cid>,
     /// Whether all that was asked for has its recorded counts and hashes, and is restored or named in `warnings`.
@@ -27,7 +29,7 @@ pub struct Restored {
     /// Whether the tables were made by their vendor's own statements, and not from the standard schema.
     pub native: bool,
     /// The columns whose values needed another type.
-    pub widened: Vec<Widened>,
+    pub widened: Vec<WidenedColumn>,
     /// What is damaged, lost, refused or changed.
     pub problems: Vec<String>,
     /// What the snapshot lacks, what the target has no form for, and what was renamed or kept from acting outside it.
@@ -38,7 +40,7 @@ pub struct Restored {
 
 /// A column with values that its type on the target could not hold as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Widened {
+pub struct WidenedColumn {
     /// Its table.
     pub table: String,
     /// Its name.
@@ -55,7 +57,7 @@ pub struct Widened {
     pub value: String,
 }
 
-impl Restored {
+impl RestoreReport {
     pub(crate) fn problem(&mut self, message: String) {
         if self.problems.len() < MAX_LISTED { self.problems.push(message) } else { self.unlisted[0] += 1 }
     }
@@ -64,7 +66,15 @@ impl Restored {
         if self.warnings.len() < MAX_LISTED { self.warnings.push(message) } else { self.unlisted[1] += 1 }
     }
 
-    /// Goes on without what is missing, withheld or malformed in the repository.
+    pub(crate) fn warn_about(&mut self, statement: &Statement, words: &str) {
+        self.warn(format!("{} {words}", statement.describe()));
+    }
+
+    pub(crate) fn not_restored(&mut self, statement: &Statement, cause: &str) {
+        self.problem(format!("{} is not restored: {cause}", statement.describe()));
+    }
+
+    /// Reports data that is missing, withheld or malformed, and continues without it.
     pub(super) fn unless_lost<T>(
         &mut self,
         what: impl FnOnce() -> String,

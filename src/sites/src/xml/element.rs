@@ -21,7 +21,7 @@ type Name = Cow<'static, str>;
 
 /// Its attributes and text are as they are written.
 #[derive(Default)]
-pub(super) struct Element {
+pub(crate) struct Element {
     pub name: Name,
     attributes: Vec<(Name, String)>,
     pub children: Vec<Element>,
@@ -30,12 +30,12 @@ pub(super) struct Element {
 
 /// How an element is laid out. None changes its checksum.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layout {
+pub(crate) enum Layout {
     OneLine,
     /// On one line, with the attributes by name, since XML tools may reorder them.
     Canonical,
     ChildOnEachLine,
-    /// What it holds is written apart, and has a hash of its own.
+    /// Only the start tag. The content is written separately, and has its own hash.
     StartTag,
 }
 
@@ -53,7 +53,7 @@ impl Element {
         self.with_bytes(name, value.to_string().as_bytes())
     }
 
-    pub fn with_any(self, name: &'static str, value: Option<impl Display>) -> Self {
+    pub fn with_optional(self, name: &'static str, value: Option<impl Display>) -> Self {
         value.into_iter().fold(self, |element, value| element.with(name, value))
     }
 
@@ -61,16 +61,14 @@ impl Element {
         Self { text: percent_encode(text, IN_TEXT).to_string(), ..self }
     }
 
-    pub fn holding(mut self, children: impl IntoIterator<Item = Self>) -> Self {
+    pub fn with_children(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
         self
     }
 
     pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
-        self.attributes
-            .iter()
-            .find(|(it, _)| it == name)
-            .map(|(_, value)| percent_decode_str(value).collect())
+        let (_, value) = self.attributes.iter().find(|(it, _)| it == name)?;
+        Some(percent_decode_str(value).collect())
     }
 
     pub fn get<T: FromStr>(&self, name: &str) -> Option<T> {
@@ -85,23 +83,23 @@ impl Element {
         self.children.iter().filter(|it| it.name == name).map(read).collect()
     }
 
-    /// Of the element on one line, without its checksum.
+    /// The checksum of the element's canonical form.
     fn checksum(&self) -> String {
         let mut line = String::new();
         self.push_to(&mut line, Layout::Canonical);
         hex::encode(&Digest::of(line.as_bytes()).0[..CHECK_BYTES])
     }
 
-    /// With its checksum and a line feed.
-    pub fn sealed(mut self, layout: Layout) -> String {
+    /// Serialises it with its checksum and a line feed.
+    pub fn with_checksum(mut self, layout: Layout) -> String {
         self.attributes.push((CHECK.into(), self.checksum()));
         let mut text = String::new();
         self.push_to(&mut text, layout);
         text + "\n"
     }
 
-    /// `None` unless its checksum holds.
-    pub fn unsealed(mut self) -> Option<Self> {
+    /// Removes the checksum attribute. `None` if that does not match.
+    pub fn verified(mut self) -> Option<Self> {
         let (_, check) = self.attributes.remove(self.attributes.iter().position(|(name, _)| name == CHECK)?);
         // A fuzzer could never get past a checksum.
         (cfg!(fuzzing) || check == self.checksum()).then_some(self)
@@ -163,10 +161,7 @@ impl Element {
             .with_checks(false)
             .take(64)
             .map(|it| it.ok().map(|it| (it.key.0.to_owned().into(), it.value.into_owned())));
-        Some(Self {
-            name: tag.name().0.to_owned().into(),
-            attributes: attributes.collect::<Option<_>>()?,
-            ..Self::default()
-        })
+        let attributes = attributes.collect::<Option<_>>()?;
+        Some(Self { name: tag.name().0.to_owned().into(), attributes, ..Self::default() })
     }
 }

@@ -1,10 +1,10 @@
-//! The SQL that a MySQL program runs from text.
+//! Finds the dynamic SQL of a MySQL program.
 
 use std::collections::HashSet;
 
-use crate::tokens::{Kind, Syntax, Token};
+use crate::sql::{Syntax, Token, TokenKind};
 
-/// For each `PREPARE` and `EXECUTE IMMEDIATE`, its SQL, if that is one fixed text.
+/// The SQL of each `PREPARE` and `EXECUTE IMMEDIATE`, where it is one constant string.
 pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> {
     let is = |at: usize, word: &str| tokens.get(at).is_some_and(|it| it.is(word));
     let starts = (0..tokens.len()).filter_map(|at| match () {
@@ -14,11 +14,11 @@ pub(super) fn executed(tokens: &[Token], syntax: Syntax) -> Vec<Option<String>> 
     });
     Vec::from_iter(starts.map(|at| {
         let is_alone = tokens.get(at + 1).is_none_or(|it| it.is_any(&[";", "USING"]));
-        tokens.get(at).filter(|it| it.kind == Kind::Text && is_alone).map(|it| it.unescaped(syntax))
+        tokens.get(at).filter(|it| it.kind == TokenKind::Text && is_alone).map(|it| it.unescaped(syntax))
     }))
 }
 
-/// All texts of a program, from which it may build SQL. They are in lower case, with no quotes around names.
+/// All string literals of a program, in lower case and without quotes around names. It may build SQL from them.
 pub(super) struct Fragments(Vec<String>);
 
 fn is_in_name(character: char) -> bool {
@@ -27,7 +27,7 @@ fn is_in_name(character: char) -> bool {
 
 impl Fragments {
     pub fn of(tokens: &[Token], syntax: Syntax) -> Self {
-        let texts = tokens.iter().filter(|it| it.kind == Kind::Text);
+        let texts = tokens.iter().filter(|it| it.kind == TokenKind::Text);
         Self(texts.map(|it| it.unescaped(syntax).to_lowercase().replace(['`', '"'], "")).collect())
     }
 

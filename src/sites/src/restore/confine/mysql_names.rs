@@ -1,10 +1,10 @@
-//! Finding where MySQL's statements name a database. In `a.b`, `a` may as well be a table or an alias.
+//! Finds where a MySQL statement names a database. In `a.b`, `a` may also be a table or an alias.
 
 use std::collections::HashSet;
 
-use crate::tokens::Token;
+use crate::sql::Token;
 
-/// The name that follows one of these is no column's.
+/// A name after one of these is not a column.
 const BEFORE_OBJECT: &[&str] = &["CALL", "REFERENCES", "TRUNCATE", "EXISTS", "HANDLER", "DESCRIBE"];
 const SEQUENCE_FUNCTIONS: &[&str] = &["NEXTVAL", "LASTVAL", "SETVAL"];
 const INSERTS: &[&str] = &["INSERT", "REPLACE"];
@@ -35,7 +35,7 @@ struct Level {
 /// The positions of the tokens that name a database. Before `head`, every name in front of a dot does.
 pub(super) fn databases(tokens: &[Token], head: usize) -> Vec<usize> {
     let is = |at: usize, word: &str| tokens.get(at).is_some_and(|it| it.is(word));
-    let folded = |token: &Token| token.bare().to_lowercase();
+    let folded = |token: &Token| token.unquoted().to_lowercase();
     let alone = tokens.iter().enumerate().filter(|(at, it)| it.is_name() && !is(at + 1, "."));
     let mut local = HashSet::<_>::from_iter(alone.map(|(_, it)| folded(it)));
     local.extend(["new".into(), "old".into()]);
@@ -51,12 +51,8 @@ pub(super) fn databases(tokens: &[Token], head: usize) -> Vec<usize> {
                 || is(at + 3, "(")
                 || !local.contains(&folded(&tokens[*at])))
     };
-    objects(tokens)
-        .into_iter()
-        .enumerate()
-        .filter(|(at, it)| is_database(at, *it))
-        .map(|(at, _)| at)
-        .collect()
+    let objects = objects(tokens);
+    (0..tokens.len()).filter(|at| is_database(at, objects[*at])).collect()
 }
 
 /// For each token, whether it stands where a table, a routine or a sequence does.

@@ -1,4 +1,4 @@
-//! On PostgreSQL, only commands about the whole server and functions that make their own way leave a database.
+//! Confines SQL on PostgreSQL. Only server-wide commands and certain functions can act outside a database there.
 
 use std::sync::LazyLock;
 
@@ -6,15 +6,13 @@ use regex_lite::Regex;
 use warchain_common::Result;
 use warchain_common::text::pattern;
 
-use super::postgresql_reach::{Reach, Reaches};
-use super::{FOREIGN_SQL, refuse};
-use crate::database::{Dialect, pieces};
-use crate::restore::Restored;
-use crate::schema::Statement;
-use crate::tokens::{Syntax, Token, depths, edited, tokens};
+use super::postgresql_effects::{Effect, Effects};
+use super::refusal::{UNEXPECTED_SQL, refuse};
+use crate::restore::RestoreReport;
+use crate::sql::{Dialect, Statement, Syntax, Token, depths, edited, split_commands, tokenize};
 
 const BEFORE_KIND: &[&str] = &["OR", "REPLACE", "UNIQUE", "UNLOGGED", "CONSTRAINT"];
-const MADE: &[&str] = &[
+const OBJECT_TYPES: &[&str] = &[
     "SCHEMA",
     "EXTENSION",
     "COLLATION",
@@ -35,20 +33,20 @@ const MADE: &[&str] = &[
     "EVENT",
 ];
 const ALTERED: &[&str] = &["TABLE", "SEQUENCE", "DOMAIN", "INDEX", "STATISTICS", "EVENT", "TEXT"];
-/// Making these runs none of their code.
+/// Creating these runs none of their code.
 const INERT: &[&str] = &["FUNCTION", "PROCEDURE", "VIEW"];
 /// These run when the database is used.
 const FIRED: &[&str] = &["TRIGGER", "RULE", "EVENT", "POLICY"];
 
-static POSITION: LazyLock<Regex> =
+static COUNTER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^SELECT setval\('(?:[^']|'')+', -?\d+, (?:true|false)\)$"));
 
-pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Result<Vec<Statement>> {
-    let (reaches, mut kept) = (Reaches::of(&statements), Vec::new());
-    for mut statement in statements.into_iter().flat_map(|it| with_late_checks(it, &reaches)) {
-        drop_outward_formulas(&mut statement, &reaches, report);
-        let Some(outward) = outward_call(&statement, &reaches) else {
-            refuse(&statement, FOREIGN_SQL, report)?;
+pub(super) fn confine(statements: Vec<Statement>, report: &mut RestoreReport) -> Result<Vec<Statement>> {
+    let (effects, mut kept) = (Effects::of(&statements), Vec::new());
+    for mut statement in statements.into_iter().flat_map(|it| with_late_checks(it, &effects)) {
+        drop_outward_formulas(&mut statement, &effects, report);
+        let Some(outward) = outward_call(&statement, &effects) else {
+            refuse(&statement, UNEXPECTED_SQL, report)?;
             continue;
         };
         if let Some(name) = outward {
@@ -57,7 +55,7 @@ pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Resu
                 refuse(&statement, &cause, report)?;
                 continue;
             };
-            report.warn(format!("{} {change}: {cause}", statement.in_words()));
+            report.warn(format!("{} {change}: {cause}", statement.describe()));
             statement.sql = sql;
         }
         kept.push(statement);
@@ -66,11 +64,11 @@ pub(super) fn confine(statements: Vec<Statement>, report: &mut Restored) -> Resu
 }
 
 /// Takes out each formula or default of a column that may act outside. The snapshot has the column's values.
-fn drop_outward_formulas(statement: &mut Statement, reaches: &Reaches, report: &mut Restored) {
-    if statement.makes != Statement::TABLE && statement.makes != "partition" {
+fn drop_outward_formulas(statement: &mut Statement, effects: &Effects, report: &mut RestoreReport) {
+    if !statement.is(Statement::TABLE) && !statement.is("partition") {
         return;
     }
-    let tokens = tokens(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
+    let tokens = tokenize(&statement.sql, Syntax::of(Dialect::Postgresql)).unwrap_or_default();
     let mut edits = Vec::new();
     for column in columns(&tokens) {
         let is_required = matches!(column, [.., not, null] if not.is("NOT") && null.is("NULL"));
@@ -80,15 +78,15 @@ fn drop_outward_formulas(statement: &mut Statement, reaches: &Reaches, report: &
         };
         // A formula is run on each row, and a default on none.
         let (what, least) = if column[start].is("DEFAULT") {
-            ("default", Reach::Outside)
+            ("default", Effect::Outside)
         } else {
-            ("formula", Reach::Unknown)
+            ("formula", Effect::Unknown)
         };
-        let used = reaches.in_command(&column[start..end], false);
-        if let Some((_, name, _)) = used.iter().find(|(_, _, reach)| *reach >= least) {
+        let used = effects.in_command(&column[start..end], false);
+        if let Some((_, name, _)) = used.iter().find(|(_, _, effect)| *effect >= least) {
             report.warn(format!(
                 "{} has the values of column {} without its {what}: it uses {name}, which may act outside the database",
-                statement.in_words(),
+                statement.describe(),
                 column[0].text
             ));
             edits.push((column[start].start..column[end - 1].end(), String::new()));
@@ -120,20 +118,22 @@ fn columns<'a, 'b>(tokens: &'a [Token<'b>]) -> Vec<&'a [Token<'b>]> {
 fn kind_of<'a>(command: &[Token<'a>]) -> Option<Token<'a>> {
     let (verb, rest) = command.split_first()?;
     let kind = *rest.iter().find(|it| !it.is_any(BEFORE_KIND))?;
-    let is_inside = (verb.is("CREATE") && kind.is_any(MADE) && (!kind.is("SCHEMA") || command.len() <= 6))
-        || (verb.is("ALTER") && kind.is_any(ALTERED))
-        || (verb.is("COMMENT") && !rest.get(1)?.is_any(&["DATABASE", "ROLE", "TABLESPACE"]));
+    let is_inside =
+        (verb.is("CREATE") && kind.is_any(OBJECT_TYPES) && (!kind.is("SCHEMA") || command.len() <= 6))
+            || (verb.is("ALTER") && kind.is_any(ALTERED))
+            || (verb.is("COMMENT") && !rest.get(1)?.is_any(&["DATABASE", "ROLE", "TABLESPACE"]));
     is_inside.then_some(kind)
 }
 
-/// What would act outside while the statement is run, or later unasked. `None` if it must not be run at all.
-fn outward_call(statement: &Statement, reaches: &Reaches) -> Option<Option<String>> {
-    if POSITION.is_match(&statement.sql) {
+/// The name that would act outside the database when the statement runs or its trigger fires. The outer `None` means
+/// that the statement must not run at all.
+fn outward_call(statement: &Statement, effects: &Effects) -> Option<Option<String>> {
+    if COUNTER.is_match(&statement.sql) {
         return Some(None);
     }
     let mut found = None;
-    for piece in pieces(&statement.sql)? {
-        let command = tokens(piece, Syntax::of(Dialect::Postgresql))?;
+    for piece in split_commands(&statement.sql)? {
+        let command = tokenize(piece, Syntax::of(Dialect::Postgresql))?;
         let kind = kind_of(&command)?;
         let is_fired = kind.is_any(FIRED);
         let has_query = command.iter().zip(depths(&command)).any(|(it, depth)| depth == 0 && it.is("AS"));
@@ -149,23 +149,24 @@ fn outward_call(statement: &Statement, reaches: &Reaches) -> Option<Option<Strin
                 command[..at].iter().rfind(|it| it.is_any(&["DEFAULT", "GENERATED", "CHECK", "PARTITION"]));
             command[0].is("CREATE") && clause.is_some_and(|it| it.is("DEFAULT"))
         };
-        let used = reaches.in_command(&command, kind.is_any(&["MATERIALIZED", "RULE"]));
+        let used = effects.in_command(&command, kind.is_any(&["MATERIALIZED", "RULE"]));
         let mut risks = used
             .into_iter()
-            .filter(|(at, _, reach)| *reach == Reach::Outside || !(is_fired || is_default(*at)));
+            .filter(|(at, _, effect)| *effect == Effect::Outside || !(is_fired || is_default(*at)));
         found = found.or(risks.next().map(|(_, name, _)| name));
     }
     Some(found)
 }
 
 /// The statement in a form that runs nothing, and what that changes.
-fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(String, &'static str)> {
-    let (first, ending) =
-        (*pieces(sql)?.first()?, |end: &str| format!("{} {end}", sql.trim_end_matches(end).trim_end()));
-    let parts = tokens(name, Syntax::of(Dialect::Postgresql))?;
+fn without_running(Statement { object_type, name, sql, .. }: &Statement) -> Option<(String, &'static str)> {
+    let (first, ending) = (*split_commands(sql)?.first()?, |end: &str| {
+        format!("{} {end}", sql.trim_end_matches(end).trim_end())
+    });
+    let parts = tokenize(name, Syntax::of(Dialect::Postgresql))?;
     let is_plain = parts.iter().all(|it| it.is_name() || it.is("."));
     let on = parts.get(1).filter(|it| it.is("ON")).map(|on| (parts[0].text, &name[on.end()..]));
-    Some(match (makes.as_str(), on) {
+    Some(match (object_type.as_str(), on) {
         _ if !is_plain => return None,
         ("materialized view", _) if first == sql => {
             (ending("WITH NO DATA"), "is empty until it is refreshed")
@@ -174,7 +175,7 @@ fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(St
             (ending("NOT VALID"), "holds only for new rows")
         }
         ("trigger" | "rule", Some((own, table))) => {
-            (format!("{first}; ALTER TABLE {table} DISABLE {makes} {own}"), "is disabled")
+            (format!("{first}; ALTER TABLE {table} DISABLE {object_type} {own}"), "is disabled")
         }
         ("event trigger", _) => (format!("{first}; ALTER EVENT TRIGGER {name} DISABLE"), "is disabled"),
         _ => return None,
@@ -182,20 +183,16 @@ fn without_running(Statement { makes, name, sql, .. }: &Statement) -> Option<(St
 }
 
 /// A domain's check becomes a statement that follows the rows, if those may break it or it may act outside.
-fn with_late_checks(statement: Statement, reaches: &Reaches) -> Vec<Statement> {
+fn with_late_checks(statement: Statement, effects: &Effects) -> Vec<Statement> {
     let sql = &statement.sql;
-    let Some(tokens) = Some(sql)
-        .filter(|_| statement.makes == "domain")
-        .and_then(|it| tokens(it, Syntax::of(Dialect::Postgresql)))
-    else {
-        return vec![statement];
-    };
+    let tokens = statement.is("domain").then(|| tokenize(sql, Syntax::of(Dialect::Postgresql)));
+    let Some(tokens) = tokens.flatten() else { return vec![statement] };
     let outer = Vec::from_iter(depths(&tokens).into_iter().enumerate().filter(|it| it.1 == 0).map(|it| it.0));
     let (mut edits, mut late) = (Vec::new(), Vec::new());
     for window in outer.windows(5).filter(|it| tokens[it[0]].is("CONSTRAINT") && tokens[it[2]].is("CHECK")) {
         let (name, close) = (tokens[window[1]], window[4]);
         let valid = tokens.get(close + 2).filter(|it| it.is("VALID"));
-        if valid.is_some() || !reaches.in_command(&tokens[window[3]..close], false).is_empty() {
+        if valid.is_some() || !effects.in_command(&tokens[window[3]..close], false).is_empty() {
             let end = valid.unwrap_or(&tokens[close]).end();
             let (part, domain) = (tokens[window[0]].start..end, &statement.name);
             let addition = format!("ALTER DOMAIN {domain} ADD {}", &sql[part.clone()]);
