@@ -1,33 +1,22 @@
 //! Where a passphrase comes from: a file, the environment or the terminal.
 
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
-use warchain_common::{Error, Result};
+use warchain_common::{Code, Result};
 use warchain_store::IoContext;
 
-pub(crate) struct Source {
-    file: Option<PathBuf>,
-    key: PathBuf,
-}
+use crate::error::CliError;
 
-impl Source {
-    pub fn new(file: Option<PathBuf>, key: PathBuf) -> Self {
-        Self { file, key }
+/// The passphrase of the key file `key`. It does not ask if that file does not exist yet.
+pub(crate) fn current(file: Option<&Path>, key: &Path) -> Result<Option<String>> {
+    if let Some(file) = file {
+        return first_line(file).map(Some);
     }
-
-    /// The passphrase of the key. Nobody is asked about a key that is still to be made.
-    pub fn current(&self) -> Result<Option<String>> {
-        if let Some(file) = &self.file {
-            return first_line(file).map(Some);
-        }
-        match env::var("WARCHAIN_PASSPHRASE").ok().filter(|passphrase| !passphrase.is_empty()) {
-            None if self.key.exists() && io::stdin().is_terminal() => {
-                ask("Passphrase of the key: ").map(Some)
-            }
-            given => Ok(given),
-        }
+    match env::var("WARCHAIN_PASSPHRASE").ok().filter(|passphrase| !passphrase.is_empty()) {
+        None if key.exists() && io::stdin().is_terminal() => ask("Passphrase of the key: ").map(Some),
+        given => Ok(given),
     }
 }
 
@@ -36,13 +25,11 @@ pub(crate) fn choose(file: Option<&Path>) -> Result<String> {
     if let Some(file) = file {
         return first_line(file);
     }
-    if !io::stdin().is_terminal() {
-        return Err(Error::Refused("there is no terminal to ask on; use --new-passphrase-file".into()));
-    }
+    let has_terminal = io::stdin().is_terminal();
+    CliError::Usage.unless(has_terminal, "there is no terminal to ask on; use --new-passphrase-file")?;
     let passphrase = ask("New passphrase: ")?;
-    if passphrase != ask("The same again: ")? {
-        return Err(Error::Refused("the two passphrases differ, so nothing is changed; try again".into()));
-    }
+    let is_same = passphrase == ask("The same again: ")?;
+    CliError::NotConfirmed.unless(is_same, "the two passphrases differ, so nothing is changed; try again")?;
     Ok(passphrase)
 }
 

@@ -1,0 +1,28 @@
+use warchain_node::Identity;
+
+use crate::prelude::*;
+
+/// Show this repository's peer id, key and chain
+#[derive(Parser)]
+#[command(after_help = examples(&["warchain id"]))]
+pub(crate) struct Arguments {}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let node = context.node()?;
+        output.report(&node.identity()?)
+    }
+
+    fn repository_use(&self) -> RepositoryUse {
+        RepositoryUse::Creates
+    }
+}
+
+impl Report for Identity {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let protection = if self.encrypted { " (under a passphrase)" } else { "" };
+        field(out, "peer", &self.peer)?;
+        field(out, "key", format_args!("{}{protection}", self.key))?;
+        field(out, "chain", self.chain.map_or("none until the first put".into(), |chain| chain.to_string()))
+    }
+}

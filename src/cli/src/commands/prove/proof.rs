@@ -1,0 +1,84 @@
+use warchain_node::{EarliestCommit, Subject, Verified};
+use warchain_store::{Cid, parse_cid};
+
+use crate::advice::url_instead_of_cid;
+use crate::input;
+use crate::prelude::*;
+
+/// Write a small file that proves one capture to anyone who knows the chain's id
+#[derive(Parser)]
+#[command(after_help = examples(&["warchain proof CID -o page.proof"]))]
+pub(crate) struct Arguments {
+    /// The capture
+    cid: String,
+    /// Where to write; - is standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: PathBuf,
+    /// Prove it on this chain [default: this repository's, or else one that the capture came with]
+    #[arg(long, value_name = "CID", value_parser = parse_cid)]
+    chain: Option<Cid>,
+    /// Start from this checkpoint, and not from the genesis block; needs the ledger
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    #[command(flatten)]
+    network: PeerOptions,
+}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let checkpoint =
+            self.checkpoint.as_ref().map(|it| input::read_checkpoint(it, self.chain)).transpose()?;
+        output.send_data_to(Some(&self.output))?;
+        let node = context.node()?;
+        let cid = node.resolve(&node.obtain_commit(&self.cid, self.chain)?)?;
+        let proof = match &checkpoint {
+            Some(checkpoint) => node.prove_from(&cid, checkpoint)?,
+            None => node.prove_on(&cid, self.chain)?,
+        };
+        let verified = match &checkpoint {
+            Some(checkpoint) => Verified::from_proof_and_checkpoint(&proof, checkpoint, None::<io::Empty>)?,
+            None => node.describe_proof(&proof)?,
+        };
+        output.write_data(&proof.to_bytes()?)?;
+        output.report(&WrittenProof(verified))
+    }
+
+    fn peer_options(&self) -> PeerOptions {
+        self.network.clone()
+    }
+
+    fn advice(&self, error: &Error) -> Option<&'static str> {
+        url_instead_of_cid(&self.cid, error)
+    }
+}
+
+#[derive(Serialize)]
+struct WrittenProof(Verified);
+
+impl Report for WrittenProof {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        if matches!(&self.0.subject, Subject::Capture(capture) if capture.body_sha256.is_none()) {
+            writeln!(
+                out,
+                "This revisit's original is not on the same chain here, so the proof covers no body."
+            )?;
+        }
+        writeln!(out, "Wrote the proof. Anyone who trusts the chain can check it with:")?;
+        writeln!(out, "  warchain verify --proof FILE --chain {} --file BODY", self.0.attestation.chain)?;
+        let Some(EarliestCommit { chain, committed_at, .. }) = &self.0.standing.earliest_commit else {
+            return Ok(());
+        };
+        let time = committed_at.whole_seconds();
+        if *chain == self.0.attestation.chain {
+            return writeln!(
+                out,
+                "This is the strongest commit. The earliest is of {time}, on the same chain."
+            );
+        }
+        writeln!(out, "The earliest commit is of {time}. For a proof of that one, add: --chain {chain}")
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.0.standing.warnings
+    }
+}

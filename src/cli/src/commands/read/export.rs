@@ -1,0 +1,46 @@
+use warchain_node::{Exported, Format};
+
+use crate::prelude::*;
+
+/// Write a crawl or collection in another tool's format
+#[derive(Parser)]
+#[command(after_help = examples(&["warchain export news --format wacz -o news.wacz"]))]
+pub(crate) struct Arguments {
+    /// A crawl's CID, or a collection's name or CID
+    root: String,
+    /// The format
+    #[arg(long, ignore_case = true)]
+    format: Format,
+    /// Where to write; - is standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: PathBuf,
+}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let node = context.node()?;
+        let root = node.resolve(&self.root);
+        match root.as_ref().is_ok_and(|root| matches!(node.find_snapshot(root), Ok(Some(_)))) {
+            true => output.send_secrets_to(&self.output)?,
+            false => output.send_data_to(Some(&self.output))?,
+        }
+        let exported = node.export(&root?, self.format, output)?;
+        output.report(&exported)
+    }
+}
+
+impl Report for Exported {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let noun = match self.format {
+            Format::Warc | Format::Wacz => "record",
+            Format::Car | Format::Ledger => "block",
+            Format::Cdxj => "line",
+            Format::Csv => "row",
+        };
+        writeln!(out, "wrote {}", counted(self.items, noun))
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}

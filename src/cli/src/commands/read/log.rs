@@ -1,0 +1,31 @@
+use warchain_node::Version;
+
+use crate::commands::store::site::{describe_changes, holdings};
+use crate::prelude::*;
+
+/// List the versions of a collection, the latest first
+#[derive(Parser)]
+#[command(after_help = examples(&["warchain log news"]))]
+pub(crate) struct Arguments {
+    /// A collection's name or CID, or an IPNS name that is pinned
+    collection: String,
+}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let node = context.node()?;
+        node.log_with_changes(&node.resolve(&self.collection)?, |version| output.report(&version))
+    }
+}
+
+impl Report for Version {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        let content = match (&self.snapshot, self.captures) {
+            (Some(about), _) => format!(" (a snapshot of {})", holdings(about)),
+            (None, Some(count)) => format!(" ({})", counted(count, "capture")),
+            (None, None) => String::new(),
+        };
+        writeln!(out, "{}  {}  adds {}{content}", self.cid, self.time, self.adds)?;
+        self.changes.iter().try_for_each(|changes| describe_changes(out, "  ", changes))
+    }
+}

@@ -1,0 +1,54 @@
+use warchain_replay::{Found, Match, Search};
+
+use crate::prelude::*;
+
+/// Find the stored URLs that start with the same text
+#[derive(Parser)]
+#[command(after_help = examples(&[
+    "warchain search example.org/news/",
+    "warchain search example.org --match domain",
+]))]
+pub(crate) struct Arguments {
+    /// A URL or its start, with or without the scheme [default: all]
+    url: Option<String>,
+    /// How much of it must match
+    #[arg(long = "match", value_name = "PART", ignore_case = true, default_value = "prefix")]
+    matching: Match,
+    /// Look only in this collection or crawl
+    #[arg(long, value_name = "NAME")]
+    collection: Option<String>,
+    /// Continue where the previous page ended
+    #[arg(long, value_name = "KEY")]
+    after: Option<String>,
+    /// How many URLs to show, up to 500
+    #[arg(long, value_name = "N", default_value_t = Search::default().limit)]
+    limit: usize,
+}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let (url, collection) = (self.url.clone().unwrap_or_default(), self.collection.clone());
+        let search =
+            Search { url, matching: self.matching, collection, after: self.after.clone(), limit: self.limit };
+        let node = context.node()?;
+        output.report(&node.search(&search)?)
+    }
+}
+
+impl Report for Found {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        for found in &self.urls {
+            let (last, captures) = (time_or_dash(found.last), counted(found.captures, "capture"));
+            writeln!(out, "{}  {last}  {captures:<12}  {}", found.cid, printable(&found.url))?;
+        }
+        match &self.next {
+            Some(key) => writeln!(out, "more follow, with --after '{}'", key.replace('\'', "'\\''")),
+            None if self.urls.is_empty() => writeln!(out, "no URL matches"),
+            None => Ok(()),
+        }
+    }
+
+    fn exit(&self) -> Exit {
+        if self.urls.is_empty() { Exit::No } else { Exit::Done }
+    }
+}

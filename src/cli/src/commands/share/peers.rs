@@ -1,0 +1,53 @@
+use warchain_network::{Peer, PeerId, Reachability};
+use warchain_node::Peers;
+
+use crate::prelude::*;
+
+/// List the connected and remembered peers, with the bytes sent and received
+#[derive(Parser)]
+#[command(after_help = examples(&["warchain peers", "warchain peers --forget ID"]))]
+pub(crate) struct Arguments {
+    /// Stop dialling this peer, and drop its addresses, balance and ban
+    #[arg(long, value_name = "ID")]
+    forget: Option<PeerId>,
+}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let node = context.node()?;
+        output.report(&node.peers(self.forget)?)
+    }
+}
+
+impl Report for Peers {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        fields(out, "listening", &self.addresses)?;
+        match self.reachability {
+            Reachability::Public => field(out, "reachable", "directly")?,
+            Reachability::Private => field(out, "reachable", "only through a relay")?,
+            Reachability::Unknown => {}
+        }
+        if self.peers.is_empty() {
+            return writeln!(out, "no peer is known; name one with --peer, or in config.toml");
+        }
+        writeln!(out, "{:<52}  {:<9}  {:>10}  {:>10}  share  agent", "peer", "state", "sent", "received")?;
+        self.peers.iter().try_for_each(|peer| describe_peer(peer, out))
+    }
+}
+
+fn describe_peer(peer: &Peer, out: &mut dyn Write) -> io::Result<()> {
+    let state = match peer {
+        Peer { banned: true, .. } => "banned",
+        Peer { relayed: true, .. } => "relayed",
+        Peer { connected: true, .. } => "connected",
+        _ => "away",
+    };
+    let [sent, received] =
+        [peer.sent_bytes, peer.received_bytes].map(|bytes| DecimalBytes(bytes).to_string());
+    let agent = printable(peer.agent.as_deref().unwrap_or("-"));
+    write!(out, "{:<52}  {state:<9}  {sent:>10}  {received:>10}  {:>5.2}  {agent}", peer.peer, peer.share)?;
+    match peer.wrong_blocks {
+        0 => writeln!(out),
+        wrong => writeln!(out, "  (sent {})", counted(wrong, "wrong block")),
+    }
+}

@@ -1,0 +1,240 @@
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+use warchain_common::{Observer, Progress};
+use warchain_crawler::{Job, Reach};
+use warchain_network::{Multiaddr, parse_address};
+use warchain_node::{Crawled, Stored};
+
+use crate::prelude::*;
+use crate::signals::stop_signal;
+
+const SCOPE: &str = "What to fetch";
+const FETCHING: &str = "How to fetch";
+const SHARING: &str = "With peers";
+const WATCHING: &str = "Watching";
+
+/// Crawl sites straight into the archive, alone or with peers
+///
+/// Obeys robots.txt, and commits its captures as it goes. If it is stopped or killed, the same command
+/// goes on from there.
+#[derive(Parser)]
+#[command(after_help = examples(&[
+    "warchain crawl https://example.org/ --collection news",
+    "warchain crawl https://example.org/ --watch --job news --witnesses 2",
+    "warchain crawl ipns://example.org --peer ADDRESS",
+]))]
+pub(crate) struct Arguments {
+    /// Where to start: http://, https://, ipfs:// or ipns://
+    #[arg(required = true, value_name = "URL")]
+    seeds: Vec<String>,
+    /// Add the captures to this collection [default: the job's name, or the first host and the time]
+    #[arg(long, value_name = "NAME")]
+    collection: Option<String>,
+    /// Add a line of JSON for each URL to this file
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Start again, even if an earlier run is unfinished
+    #[arg(long)]
+    restart: bool,
+    /// How long to wait for the last commit [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+
+    /// Which links to follow from a seed
+    #[arg(long, value_name = "SCOPE", ignore_case = true, default_value = "host", help_heading = SCOPE)]
+    scope: Reach,
+    /// Also follow links that match this regular expression; may be repeated
+    #[arg(long, value_name = "REGEX", help_heading = SCOPE)]
+    include: Vec<String>,
+    /// Fetch no link or embedded resource that matches this regular expression; may be repeated
+    #[arg(long, value_name = "REGEX", help_heading = SCOPE)]
+    exclude: Vec<String>,
+    /// Follow at most this many links in a row
+    #[arg(long, value_name = "N", default_value_t = Job::default().depth, help_heading = SCOPE)]
+    depth: u32,
+    /// Fetch at most this many pages, not counting embedded resources
+    #[arg(long, value_name = "N", help_heading = SCOPE)]
+    max_pages: Option<u64>,
+    /// Queue at most this many URLs of one host
+    #[arg(long, value_name = "N", default_value_t = Job::default().max_host_urls, help_heading = SCOPE)]
+    max_host_urls: u64,
+    /// Treat a URL pattern as a trap after this many of its pages had no new words
+    #[arg(long, value_name = "N", default_value_t = Job::default().max_similar, help_heading = SCOPE)]
+    max_similar: u64,
+    /// Cut a body off at this size [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = SCOPE)]
+    max_body: Option<u64>,
+    /// Stop after this long; the same command goes on from there
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = SCOPE)]
+    max_time: Option<Duration>,
+    /// Connect to private, loopback and link-local addresses
+    #[arg(long, help_heading = SCOPE)]
+    allow_private: bool,
+    /// Connect to this private address, and to no other; may be repeated
+    #[arg(long, value_name = "IP", help_heading = SCOPE)]
+    allow_address: Vec<IpAddr>,
+
+    /// Pause this long between requests to one host; with 0 it gets four at once [default: 1]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = FETCHING)]
+    delay: Option<Duration>,
+    /// Give up on a response that sends nothing for this long [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = FETCHING)]
+    patience: Option<Duration>,
+    /// Have at most this many requests under way in all
+    #[arg(long, value_name = "N", default_value_t = Job::default().connections, help_heading = FETCHING)]
+    connections: usize,
+    /// Ignore robots.txt and nofollow, as legal deposit may allow
+    #[arg(long, help_heading = FETCHING)]
+    ignore_robots: bool,
+    /// The User-Agent header; add a URL at which site owners can reach you
+    #[arg(long, value_name = "TEXT", default_value_t = Job::default().user_agent, help_heading = FETCHING)]
+    user_agent: String,
+    /// The Accept-Language header [default: none, so each site's own]
+    #[arg(long, value_name = "TAGS", help_heading = FETCHING)]
+    language: Option<String>,
+    /// Never carry this cookie from page to page; may be repeated
+    #[arg(long, value_name = "NAME", help_heading = FETCHING)]
+    content_cookie: Vec<String>,
+    /// Also trust the certificate authorities in this PEM file; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = FETCHING)]
+    ca_file: Vec<PathBuf>,
+
+    /// Share the work with the admitted peers that run the same command with this name
+    #[arg(long, value_name = "NAME", help_heading = SHARING)]
+    job: Option<String>,
+    /// Have this many peers capture each page
+    #[arg(long, value_name = "N", default_value_t = 1, help_heading = SHARING)]
+    witnesses: usize,
+    /// Begin only once this many peers are there, this one included [default: the witnesses]
+    #[arg(long, value_name = "N", help_heading = SHARING)]
+    wait_for: Option<usize>,
+    /// Give a peer's share to the others if it is silent for this long [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = SHARING)]
+    grace: Option<Duration>,
+    /// Connect to this peer, for the job, the chain or ipfs:// seeds; may be repeated
+    #[arg(long = "peer", value_name = "MULTIADDR", value_parser = parse_address, help_heading = SHARING)]
+    peers: Vec<Multiaddr>,
+    /// Listen for peers here, unless `serve` is running; may be repeated [default: port 4737]
+    #[arg(long, value_name = "MULTIADDR", value_parser = parse_address, help_heading = SHARING)]
+    listen: Vec<Multiaddr>,
+
+    /// Go on until stopped, fetching each page again as often as it seems to change
+    #[arg(long, help_heading = WATCHING)]
+    watch: bool,
+    /// The time until a page's second fetch, and the longest between a seed's [default: 3600]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "watch", help_heading = WATCHING)]
+    interval: Option<Duration>,
+    /// Post each edit or removal here, as JSON with both proofs
+    #[arg(long, value_name = "URL", requires = "watch", help_heading = WATCHING)]
+    webhook: Option<String>,
+}
+
+impl Command for Arguments {
+    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+        let has_file = self.seeds.iter().any(|it| it == "-" || Path::new(it).is_file());
+        let cause = "crawl takes URLs; for a list of them, run `xargs warchain crawl < FILE`";
+        CliError::Usage.unless(!has_file, cause)?;
+        let node = context.node()?;
+        let node = node.with_observer(Arc::new(Stoppable(context.terminal.clone(), stop_signal()?)));
+        output.report(&node.crawl(&self.to_job(), &self.listen)?)
+    }
+
+    fn repository_use(&self) -> RepositoryUse {
+        RepositoryUse::Creates
+    }
+
+    fn peer_options(&self) -> PeerOptions {
+        PeerOptions { peers: self.peers.clone(), timeout: None }
+    }
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    warchain_common::text::parse_size(text).ok_or("expected a number of bytes, or a size such as 500MB")
+}
+
+impl Arguments {
+    fn to_job(&self) -> Job {
+        let default = Job::default();
+        Job {
+            seeds: self.seeds.clone(),
+            collection: self.collection.clone(),
+            reach: self.scope,
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            depth: self.depth,
+            max_pages: self.max_pages,
+            max_host_urls: self.max_host_urls,
+            max_similar: self.max_similar,
+            max_body_bytes: self.max_body.unwrap_or(default.max_body_bytes),
+            max_time: self.max_time,
+            delay: self.delay.unwrap_or(default.delay),
+            patience: self.patience.unwrap_or(default.patience),
+            connections: self.connections,
+            ignore_robots: self.ignore_robots,
+            user_agent: self.user_agent.clone(),
+            language: self.language.clone(),
+            content_cookies: self.content_cookie.clone(),
+            allow_private: self.allow_private,
+            allow_addresses: self.allow_address.clone(),
+            ca_files: self.ca_file.clone(),
+            log: self.log.clone(),
+            restart: self.restart,
+            timeout: self.timeout,
+            name: self.job.clone(),
+            witnesses: self.witnesses,
+            wait_for: self.wait_for.unwrap_or(default.wait_for),
+            grace: self.grace.unwrap_or(default.grace),
+            watch: self.watch,
+            interval: self.interval.unwrap_or(default.interval),
+            webhook: self.webhook.clone(),
+        }
+    }
+}
+
+/// An observer that asks the crawl to stop at the first SIGINT or SIGTERM.
+struct Stoppable(Arc<dyn Observer>, Receiver<()>);
+
+impl Observer for Stoppable {
+    fn progress(&self, progress: Progress) {
+        self.0.progress(progress);
+    }
+
+    fn notice(&self, message: &str) {
+        self.0.notice(message);
+    }
+
+    fn is_abandoned(&self) -> bool {
+        !self.1.is_empty()
+    }
+}
+
+impl Report for Crawled {
+    fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        Stored { files: Vec::new(), collection: None, ..self.stored.clone() }.describe(out)?;
+        field(out, "collection", &self.name)?;
+        let counts = &self.tally;
+        let [fetched, unchanged] = [counts.fetched, counts.revisits].map(HumanCount);
+        let bytes = DecimalBytes(counts.fetched_bytes);
+        field(out, "fetched", format_args!("{fetched} ({bytes}), {unchanged} unchanged"))?;
+        fields(out, "statuses", count_list(&counts.statuses))?;
+        fields(out, "troubles", count_list(&counts.troubles))?;
+        fields(out, "skipped", count_list(&counts.skipped))
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.stored.warnings
+    }
+
+    fn exit(&self) -> Exit {
+        if self.incomplete { Exit::StoredWithTrouble } else { self.stored.exit() }
+    }
+}
+
+fn count_list(counts: &BTreeMap<impl Display, u64>) -> Option<String> {
+    let items = Vec::from_iter(counts.iter().map(|(name, count)| format!("{name}: {}", HumanCount(*count))));
+    (!items.is_empty()).then(|| items.join(", "))
+}

@@ -1,0 +1,39 @@
+//! Reads the files that arguments name. `-` is standard input.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use warchain_common::{Code, Result};
+use warchain_ledger::chain::Charter;
+use warchain_ledger::proof::{Checkpoint, MAX_CHECKPOINT_BYTES};
+use warchain_store::{Cid, IoContext};
+
+use crate::error::CliError;
+
+pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    Ok(Box::new(BufReader::with_capacity(256 << 10, File::open(path).context("read", path)?)))
+}
+
+/// Reads a proof, checkpoint or genesis file, up to one byte over the limit so that its parser can refuse it.
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.take(MAX_CHECKPOINT_BYTES as u64 + 1).read_to_end(&mut bytes).context("read", path)?;
+    Ok(bytes)
+}
+
+pub(crate) fn read_genesis(path: &Path) -> Result<Charter> {
+    Charter::from_json(&String::from_utf8_lossy(&read(path)?))
+}
+
+pub(crate) fn read_checkpoint(path: &Path, chain: Option<Cid>) -> Result<Checkpoint> {
+    let checkpoint = Checkpoint::from_bytes(&read(path)?)?;
+    match (checkpoint.chain()?, chain) {
+        (own, Some(named)) if own != named => Err(CliError::EvidenceMismatch
+            .because(format!("the checkpoint is of the chain {own}, not of {named}"))),
+        _ => Ok(checkpoint),
+    }
+}
