@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_formats::urlkey;
-use warchain_ledger::chain::Trust;
+use warchain_ledger::index::TrustedChains;
 use warchain_ledger::proof::Attestation;
 use warchain_store::Cid;
 
@@ -93,7 +93,7 @@ pub fn history(sources: &Sources, url: &str, within: Duration) -> Result<History
     let mut variants: HashMap<[u8; 2], Vec<&UrlCapture>> = HashMap::new();
     for (done, this) in (0..).zip(&known) {
         sources.observer.count("comparing", done, known.len() as u64);
-        sources.observer.require_attended()?;
+        sources.observer.fail_if_abandoned()?;
         let step = judge_next(sources, variants.entry(this.entry.request).or_default(), this)?;
         let next = versions.len() as u64 + 1;
         let version = this.version_key().map(|key| *versions.entry(key).or_insert(next));
@@ -116,7 +116,7 @@ pub(crate) fn find_disagreements(
     }
     let mut by_crawler: HashMap<[u8; 2], BTreeMap<PublicKey, Vec<&UrlCapture>>> = HashMap::new();
     for (place, this) in known.iter().enumerate() {
-        sources.observer.require_attended()?;
+        sources.observer.fail_if_abandoned()?;
         let Some(crawler) = this.crawler().filter(|_| !this.is_unreliable()) else { continue };
         let crawlers = by_crawler.entry(this.entry.request).or_default();
         for (other, variants) in crawlers.iter().filter(|(other, _)| place >= skipped && **other != crawler) {
@@ -197,7 +197,7 @@ fn counterpart_of<'k>(
 }
 
 impl HistoryCapture {
-    pub(crate) fn new(known: &UrlCapture, version: Option<u64>, step: Step, trusted: &Trust) -> Self {
+    pub(crate) fn new(known: &UrlCapture, version: Option<u64>, step: Step, trusted: &TrustedChains) -> Self {
         let (previous, judgement) = step.counterpart.unzip();
         let Judgement { verdict, reason, .. } = judgement.unwrap_or_else(|| Verdict::New.into());
         Self {

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_formats::urlkey;
-use warchain_ledger::chain::{Entry, Hit};
+use warchain_ledger::chain::Entry;
+use warchain_ledger::index::EntryMatch;
 use warchain_store::{Cid, Codec};
 
 use crate::Sources;
@@ -56,7 +57,7 @@ pub fn seen(sources: &Sources, urls: &[String]) -> Result<Vec<Seen>> {
         let (crawler, hash) = (statement.crawler, statement.hash()?);
         let holds_page =
             |entry: &Entry| entry.request == [0; 2] && !matches!(entry.status, Some(408 | 429 | 500..));
-        for Hit { asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry)) {
+        for EntryMatch { key_index: asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry)) {
             let time = entry.time.unwrap_or(recorded.commitment.block.header.time);
             let name = recorded.commitment.author.1.clone();
             let trusted = sources.trusted.contains(&recorded.chain);

@@ -5,15 +5,16 @@ use std::path::Path;
 use warchain_common::{Digest, Error, Observer, Result};
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::article;
-use warchain_ledger::chain::{Entries, Entry, Ledger, MAX_BATCH_ENTRIES, Scheme, Statement, Trust};
+use warchain_ledger::chain::{Entries, Entry, MAX_BATCH_ENTRIES, HashScheme, Statement};
+use warchain_ledger::index::{LedgerIndex, TrustedChains};
 use warchain_repository::catalog::Catalog;
 use warchain_store::{Cid, Store};
 
 pub struct Sources<'a> {
     pub store: &'a Store,
     pub catalog: Catalog<'a>,
-    pub ledger: Ledger<'a>,
-    pub trusted: Trust,
+    pub ledger: LedgerIndex<'a>,
+    pub trusted: TrustedChains,
     pub scratch: &'a Path,
     pub observer: &'a dyn Observer,
 }
@@ -32,7 +33,7 @@ impl<'a> Sources<'a> {
         let trusted = batches.into_iter().filter(|recorded| self.trusted.contains(&recorded.chain));
         let statements = trusted
             .map(|it| it.commitment.batch.statement)
-            .filter(|it| it.extractor == article::VERSION && it.scheme == Scheme::Plain);
+            .filter(|it| it.extractor == article::VERSION && it.scheme == HashScheme::Plain);
         Ok(DocumentHashes { store: self.store, statements: statements.collect(), open: None })
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use warchain_common::{Code, Result};
-use warchain_ledger::chain::Charter;
+use warchain_ledger::chain::GenesisFile;
 use warchain_ledger::proof::{Checkpoint, MAX_CHECKPOINT_BYTES};
 use warchain_store::{Cid, IoContext};
 
@@ -25,8 +25,8 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(crate) fn read_genesis(path: &Path) -> Result<Charter> {
-    Charter::from_json(&String::from_utf8_lossy(&read(path)?))
+pub(crate) fn read_genesis(path: &Path) -> Result<GenesisFile> {
+    GenesisFile::from_json(&String::from_utf8_lossy(&read(path)?))
 }
 
 pub(crate) fn read_checkpoint(path: &Path, chain: Option<Cid>) -> Result<Checkpoint> {

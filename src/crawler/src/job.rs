@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use warchain_common::text::{self, excerpt};
 use warchain_common::{Code, Digest, Result};
-use warchain_store::Roots;
 use warchain_store::dag::cbor;
 
 use crate::{CrawlError, link};
@@ -165,7 +164,7 @@ impl Job {
         require(within(self.seeds.len(), MAX_SEEDS), &format!("a crawl takes 1 to {MAX_SEEDS} seeds"))?;
         self.seed_urls()?;
         for name in self.collection.iter().chain(&self.name) {
-            Roots::check_name(name)?;
+            warchain_store::check_root_name(name)?;
             let is_cid = warchain_store::parse_cid(name).is_ok();
             require(!is_cid, &format!("{name} cannot be a name, since it is a CID"))?;
         }

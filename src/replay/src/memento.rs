@@ -9,7 +9,7 @@ use warchain_formats::language::language_tag;
 use warchain_formats::warc::Fields;
 use warchain_formats::{article, urlkey};
 use warchain_repository::catalog::url_index::{UrlRow, key_of};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 
 use crate::View;
 
@@ -31,7 +31,7 @@ pub struct Memento {
 impl View<'_> {
     pub(crate) fn capture_in(&self, row: &UrlRow) -> Result<Capture> {
         self.blocks.set_crawl(row.crawl);
-        Capture::read(&self.blocks, &row.cid)?.with_true_head(&self.blocks)
+        Capture::read(&self.blocks, &row.cid)?.with_corrected_head(&self.blocks)
     }
 
     /// What can be shown for a GET of `url`, nearest first.

@@ -35,7 +35,7 @@ impl View<'_> {
             Err(error) if error.is_for_credentials() => {}
             fields => return Ok(fields?.map(|fields| RecordedRequest { fields, is_withheld: false })),
         }
-        match capture.request_fields(&self.catalog.store.unscreened()) {
+        match capture.request_fields(&self.catalog.store.unfiltered()) {
             Err(error) if error.is_for_credentials() => Ok(None),
             fields => {
                 Ok(fields?.map(|it| RecordedRequest { fields: without_credentials(&it), is_withheld: true }))

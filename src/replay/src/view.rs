@@ -80,7 +80,7 @@ impl ReplayCache {
     pub fn crawls_under(&self, store: &Store, root: Cid) -> Result<Arc<HashSet<Cid>>> {
         store.refusal(&root)?.map_or(Ok(()), Err)?;
         self.scopes.get_or_insert_with(&root, || {
-            Ok(Arc::new(archive::crawls_under(&store.unscreened(), &root)?.into_iter().collect()))
+            Ok(Arc::new(archive::crawls_under(&store.unfiltered(), &root)?.into_iter().collect()))
         })
     }
 }
@@ -160,7 +160,7 @@ impl View<'_> {
     /// The error to show if the nearest capture is openly withheld, and is cited exactly or has no
     /// alternative.
     pub fn refusal(&self, key: &str, time: Time, is_precise: bool) -> Result<Option<warchain_store::Error>> {
-        let (filtered, raw) = (self.catalog.store, self.catalog.store.unscreened());
+        let (filtered, raw) = (self.catalog.store, self.catalog.store.unfiltered());
         let (catalog, blocks) = (Catalog { store: &raw, ..self.catalog }, FetchingBlocks::new(&raw, None));
         let all = View { catalog, crawls: self.crawls.clone(), blocks, ..*self };
         let nearest = |view: &View| view.by_distance(key, time)?.next().transpose();

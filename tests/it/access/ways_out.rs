@@ -2,7 +2,7 @@
 
 use warchain_formats::archive::Capture;
 use warchain_store::Store;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::*;
 use crate::support::server::{Serving, eventually};

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use warchain_network::ipns::{Name, Record};
+use warchain_network::ipns::{IpnsName, IpnsRecord};
 use warchain_store::dag::car::{self, CarReader};
 use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::dag::{BlockSource, directory, links, path};
@@ -225,11 +225,11 @@ fn a_name_gives_its_signed_record() {
     let published = place.json(&["name", "publish", &root]);
     let serving = place.serve(&[]);
     let (client, name) = (serving.client().with("Accept", RECORD), text(&published["name"]));
-    let Some((Name::Key(key), _)) = Name::parse(name) else { panic!("{name}") };
+    let Some((IpnsName::Key(key), _)) = IpnsName::parse(name) else { panic!("{name}") };
     let answer = client.get(&format!("/ipns/{name}"));
     assert_eq!(answer.headers["cache-control"], "public, max-age=60");
     client.with("If-None-Match", &answer.headers["etag"]).get(&format!("/ipns/{key}")).is(304);
-    assert_eq!(Record::open(&key, &answer.inert(RECORD)).unwrap().value, format!("/ipfs/{root}"));
+    assert_eq!(IpnsRecord::open(&key, &answer.inert(RECORD)).unwrap().value, format!("/ipfs/{root}"));
 
     client.get(&format!("/ipns/{}", text(&Place::new().json(&["id"])["peer"]))).fails(404, "no peer has");
     client.get("/ipns/not_a_key").fails(400, "not an IPNS key");

@@ -4,7 +4,7 @@ use serde_json::Value;
 use warchain_formats::archive::Capture;
 use warchain_formats::warc::body::Encoding;
 use warchain_store::Store;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::put::zip_of;
 use crate::support::archives::*;

@@ -11,16 +11,14 @@ use warchain_common::Digest;
 use warchain_formats::archive::Crawl;
 use warchain_formats::keys::{KeyFile, SecretKey};
 use warchain_formats::urlkey;
-use warchain_ledger::chain::{Ballot, Change, Charter, Lineage, VoteKind, vote_bytes};
+use warchain_ledger::chain::{Ballot, MemberChange, GenesisFile, ValidatorHistory, VoteKind, vote_bytes};
 use warchain_ledger::proof::{Checkpoint, Proof};
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::dag::unixfs;
 use warchain_store::{Cid, Codec, HashKind, Lock, Store};
 
 use crate::chain::consortium::clocks::Clock;
-use crate::support::archives::{
-    DATE, HTML, answer, crawl, gzip, http, noise, payload_digest, record, request, response, revisit,
-};
+use crate::support::archives::{DATE, HTML, answer, crawl, gzip, http, noise, payload_digest, record, request, response, revisit};
 use crate::support::command::{Ended, Place, in_project, text};
 
 const LATER: &str = "2024-05-01T00:00:00Z";
@@ -46,7 +44,7 @@ fn chunk_vectors() -> [(&'static str, String); 2] {
 fn fixed_repository(key: &SecretKey) -> Place {
     let place = Place::new();
     let store = Store::open_for_writing(Lock::acquire(&place.path("repo")).unwrap()).unwrap();
-    let charter = Charter::alone(key.public(), START.parse().unwrap()).unwrap();
+    let charter = GenesisFile::alone(key.public(), START.parse().unwrap()).unwrap();
     let held = store.put(&charter.blocks().unwrap()).unwrap();
     store.roots().set("home", "chain", &charter.chain).unwrap();
     KeyFile::new(key, None).unwrap().write(&place.path("repo/key.json")).unwrap();
@@ -72,7 +70,7 @@ fn sample_vectors(seed: &str) -> Vec<(&'static str, String)> {
     let [chain, root, capture] =
         [&stored["chain"], &stored["root"], &first["cid"]].map(|cid| text(cid).parse().unwrap());
     let header = cbor::encode(&subject.commitment.block.header).unwrap();
-    let change = Change::Stake { key: key.public(), stake: 5 };
+    let change = MemberChange::Stake { key: key.public(), stake: 5 };
     let ballot = Ballot::new(&chain, &key, START.parse().unwrap(), change, false).unwrap();
     vec![
         ("seed", seed.into()),
@@ -297,7 +295,7 @@ fn the_second_verifier_follows_changes_of_validators() {
     assert_eq!(proofs.each_ref().map(|proof| proof.lineage.0.len()), [0, 1, 2]);
     let with_handovers = |number: usize, places: &[usize]| {
         let mut proof = proofs[number].clone();
-        proof.lineage = Lineage(places.iter().map(|at| proofs[2].lineage.0[*at].clone()).collect());
+        proof.lineage = ValidatorHistory(places.iter().map(|at| proofs[2].lineage.0[*at].clone()).collect());
         proof.to_bytes().unwrap()
     };
     let mut altered = damaged(&files[2]);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::SecretKey;
-use warchain_ledger::chain::Audit;
+use warchain_ledger::chain::StorageAudit;
 use warchain_store::dag::Walk;
 use warchain_store::{Cid, Codec, Lock, Store};
 
@@ -111,7 +111,7 @@ fn neither_an_outsiders_audit_nor_a_keepers_tombstone_is_taken() {
         "chain": subject, "auditor": outsider.public(), "time": Time::now(), "subject": subject, "sample": 256, "passed": [], "failed": [all[0].key]
     });
     let forged =
-        Audit::sign(serde_json::from_value(finding).unwrap(), &outsider).unwrap().to_bytes().unwrap();
+        StorageAudit::sign(serde_json::from_value(finding).unwrap(), &outsider).unwrap().to_bytes().unwrap();
     let name = format!("repo/preservation/papers/{}", Digest::of(&forged));
     all[1].place.write(&name, &forged);
     all[1].place.json(&["access", "erase", "a.example/00001", "--yes"]);

@@ -6,7 +6,7 @@ use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, Crawl, document};
 use warchain_formats::article::Page;
 use warchain_formats::urlkey;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, Store};
 
 use super::crawler_records::is_crawler_record;
@@ -187,7 +187,7 @@ impl Sources<'_> {
                 let capture = Capture::read(self.store, cid)?;
                 Ok::<_, Error>((
                     capture.url_order(),
-                    self.summarize_with(*cid, &capture, *document, Capture::with_true_head)?,
+                    self.summarize_with(*cid, &capture, *document, Capture::with_corrected_head)?,
                 ))
             };
             let found: Vec<_> = chunk.par_iter().map(summarize_one).collect();

@@ -8,7 +8,7 @@ use warchain_formats::archive::Capture;
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::chain::{ENTRY_BYTES, Entries, Entry};
 use warchain_ledger::proof::Attestation;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::index::Posting;
 use warchain_store::{Cid, Codec, HashKind};
 
@@ -67,7 +67,7 @@ impl Sources<'_> {
     pub(crate) fn load_history(&self, url: &Digest) -> Result<Vec<UrlCapture>> {
         let mut known = self.list_history(url)?;
         for it in known.iter_mut().filter(|it| it.batch.is_some()) {
-            self.observer.require_attended()?;
+            self.observer.fail_if_abandoned()?;
             it.summary = self.summary_of(it)?;
         }
         Ok(known)
@@ -75,7 +75,7 @@ impl Sources<'_> {
 
     /// A URL's whole history. Captures that a batch lists have no summary yet.
     pub(crate) fn list_history(&self, url: &Digest) -> Result<Vec<UrlCapture>> {
-        let entries = self.ledger.places_of_url(url, (0, 0), usize::MAX)?;
+        let entries = self.ledger.postings_of_url(url, (0, 0), usize::MAX)?;
         let committed = self.committed_at(url, &entries, &mut BatchCache::default())?;
         let held = self.catalog.captures_at(&self.catalog.postings_of_url(url, (0, 0), usize::MAX)?)?;
         self.in_order(url, committed, held)
@@ -90,7 +90,7 @@ impl Sources<'_> {
     ) -> Result<Vec<UrlCapture>> {
         let mut committed = Vec::new();
         for in_batch in places.chunk_by(|a, b| a.owner == b.owner) {
-            self.observer.require_attended()?;
+            self.observer.fail_if_abandoned()?;
             let number = in_batch[0].owner;
             let (commit, (hash, entries)) = (batches.commit(self, number)?, &*batches.entries(self, number)?);
             for place in in_batch {
@@ -116,7 +116,7 @@ impl Sources<'_> {
         known.dedup_by_key(|it| (it.cid, it.crawler()));
         known.iter().for_each(|it| _ = held.remove(&it.cid));
         for cid in held {
-            self.observer.require_attended()?;
+            self.observer.fail_if_abandoned()?;
             known.extend(self.unlisted(url, cid)?);
         }
         known.sort_by_key(|it| (it.moment(), it.committed_at(), it.cid));

@@ -5,11 +5,11 @@
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::archive::Capture;
-use warchain_ledger::chain::{Entries, Entry, Scheme};
-use warchain_store::dag::cbor::{self, Node};
+use warchain_ledger::chain::{Entries, Entry, HashScheme};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, Codec};
 
 use super::result::{EachVerdict, WorstPerUrl};
@@ -97,7 +97,7 @@ fn sort_entries(sources: &Sources, side: u8, root: &Cid, rows: &mut Sorter) -> R
     for (done, recorded) in (0..).zip(&batches) {
         sources.observer.advance("reading the ledger", done, batches.len() as u64);
         let statement = &recorded.commitment.batch.statement;
-        if statement.scheme != Scheme::Plain {
+        if statement.scheme != HashScheme::Plain {
             return Err(KeyedEntries
                 .because(format!("the entries of {root} are keyed, so only its content can be compared")));
         }

@@ -8,7 +8,7 @@ pub(crate) mod selection;
 
 use rayon::prelude::*;
 use warchain_common::Result;
-use warchain_common::spill::{Sorted, Sorter};
+use warchain_common::external_sort::{Sorted, Sorter};
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
 

@@ -5,11 +5,11 @@ pub(crate) mod near;
 use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
-use warchain_common::spill::{Sorted, Sorter};
+use warchain_common::external_sort::{Sorted, Sorter};
 use warchain_common::{Digest, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_formats::{article, urlkey};
-use warchain_ledger::chain::{Entries, Scheme};
+use warchain_ledger::chain::{Entries, HashScheme};
 use warchain_store::dag::cbor;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Cid, Codec};
@@ -163,7 +163,7 @@ fn occurrences_in_crawl(sources: &Sources, root: &Cid, push: &mut PushOccurrence
 fn occurrences_in_ledger(sources: &Sources, root: &Cid, push: &mut PushOccurrence) -> Result<()> {
     for recorded in sources.ledger.batches_of(root)? {
         let statement = &recorded.commitment.batch.statement;
-        if statement.extractor != article::VERSION || statement.scheme != Scheme::Plain {
+        if statement.extractor != article::VERSION || statement.scheme != HashScheme::Plain {
             continue;
         }
         let hash = statement.hash()?;

@@ -11,11 +11,11 @@ use std::os::unix::fs::FileExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::spill::{Sorted, Sorter};
+use warchain_common::external_sort::{Sorted, Sorter};
 use warchain_common::text::counted;
 use warchain_common::{Code, Result};
 use warchain_formats::archive::Capture;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, IoContext};
 
 use super::duplicates;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::{Digest, Result};
 
 use crate::captures::state::Candidate;

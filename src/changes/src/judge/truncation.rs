@@ -5,7 +5,7 @@ use std::io::Read;
 
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::document::MAX_PAGE_BYTES;
-use warchain_formats::article::{Page, Place, Placed};
+use warchain_formats::article::{Page, BlockRole, PageBlock};
 use warchain_store::Store;
 
 use crate::captures::summary::{LoadedBody, Text};
@@ -108,9 +108,9 @@ fn is_cut_remnant(end: &str) -> bool {
 
 /// Whether `part` goes on to what follows the whole article, so that its own article is complete.
 fn outlasts_article(part: &Page, whole: &Page) -> bool {
-    fn split(page: &Page) -> (&[Placed], &[Placed]) {
+    fn split(page: &Page) -> (&[PageBlock], &[PageBlock]) {
         page.blocks
-            .split_at(page.blocks.iter().rposition(|it| it.place == Place::Article).map_or(0, |at| at + 1))
+            .split_at(page.blocks.iter().rposition(|it| it.role == BlockRole::Article).map_or(0, |at| at + 1))
     }
     let (up_to_end, after) = split(whole);
     let only_after = &texts(after) - &texts(up_to_end);
@@ -120,13 +120,13 @@ fn outlasts_article(part: &Page, whole: &Page) -> bool {
 /// For a part too short to count as an article: whether it has another headline or a changed paragraph.
 fn has_changed_block(part: &Page, whole: &Page) -> bool {
     let (known, article) = (texts(&whole.blocks), shingles(&whole.text(), 3));
-    let resembles = |block: &Placed| {
+    let resembles = |block: &PageBlock| {
         let runs = shingles(&block.text, 3);
         let shared = runs.iter().filter(|run| article.binary_search(run).is_ok()).count();
         block.is_h1 || 100 * shared >= RESEMBLING_PERCENT * runs.len().max(1)
     };
     let is_changed =
-        |block: &Placed| block.place == Place::Beside && !known.contains(&*block.text) && resembles(block);
+        |block: &PageBlock| block.role == BlockRole::OtherText && !known.contains(&*block.text) && resembles(block);
     part.blocks.split_last().is_some_and(|(last, earlier)| {
         earlier.iter().any(is_changed) || (is_changed(last) && !begins_any(&last.text, &known))
     })
@@ -136,6 +136,6 @@ fn begins_any(part: &str, wholes: &HashSet<&str>) -> bool {
     wholes.iter().any(|whole| is_cut_remnant(part[common_start(part, whole)..].trim_start()))
 }
 
-fn texts(blocks: &[Placed]) -> HashSet<&str> {
+fn texts(blocks: &[PageBlock]) -> HashSet<&str> {
     blocks.iter().map(|block| block.text.as_str()).collect()
 }

@@ -88,7 +88,7 @@ fn read_head(sources: &Sources, url: &Digest) -> Result<Option<Head>> {
 }
 
 fn is_current(sources: &Sources, url: &Digest, head: &Head) -> Result<bool> {
-    Ok(sources.ledger.places_of_url(url, head.next_entry, 1)?.is_empty()
+    Ok(sources.ledger.postings_of_url(url, head.next_entry, 1)?.is_empty()
         && sources.catalog.postings_of_url(url, head.next_capture, 1)?.is_empty())
 }
 
@@ -97,7 +97,7 @@ pub fn needs_outline(sources: &Sources, url: &Digest) -> Result<bool> {
     Ok(match read_head(sources, url)? {
         Some(head) => !is_current(sources, url, &head)?,
         None => {
-            sources.ledger.places_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+            sources.ledger.postings_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
                 || sources.catalog.postings_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
         }
     })

@@ -11,7 +11,7 @@ use warchain_formats::keys::PublicKey;
 use warchain_ledger::chain::Entry;
 use warchain_repository::catalog::index_damaged;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 
 use crate::Sources;
 use crate::captures::url_history::{BatchCache, UrlCapture};
@@ -143,7 +143,7 @@ pub(super) fn rows_of(sources: &Sources, known: &[UrlCapture]) -> Result<Vec<Row
 
 /// Summarizing a revisit reads its original, so neighbouring revisits of one original share the result.
 fn rows_of_run(sources: &Sources, run: &[UrlCapture]) -> Result<Vec<Row>> {
-    sources.observer.require_attended()?;
+    sources.observer.fail_if_abandoned()?;
     let (mut rows, mut revisits) = (Vec::<Row>::new(), VecDeque::<(_, usize)>::new());
     for known in run {
         if known.batch.is_none() {
@@ -180,7 +180,7 @@ pub(super) fn load_row(
     row: &Row,
     batches: &mut BatchCache,
 ) -> Result<Option<UrlCapture>> {
-    sources.observer.require_attended()?;
+    sources.observer.fail_if_abandoned()?;
     match committed_row(sources, row, batches)? {
         None => sources.unlisted(url, row.cid),
         Some(_) if sources.store.hides(&row.cid)? => Ok(None),

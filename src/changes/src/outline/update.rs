@@ -6,7 +6,7 @@ use std::ops::Range;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_repository::catalog::url_index::OUTLINES;
 use warchain_store::dag::cbor;
-use warchain_store::index::{Changes, Order, Posting};
+use warchain_store::index::{IndexChanges, Order, Posting};
 
 use super::rows::{committed_row, load_row, rows_of};
 use super::{FORMAT, Head, ROWS, Rows, VERSIONS, kept_version, needs_outline, read_head, row_key};
@@ -25,7 +25,7 @@ fn after(places: &[Posting]) -> Option<(u32, u32)> {
 
 /// Extends the outlines of the long histories that these batches add to.
 pub fn outline_batches(sources: &Sources, numbers: Range<u32>) -> Result<()> {
-    let (mut urls, mut batches, mut changes) = (BTreeSet::new(), BatchCache::default(), Changes::default());
+    let (mut urls, mut batches, mut changes) = (BTreeSet::new(), BatchCache::default(), IndexChanges::default());
     for number in numbers {
         let Some(entries) = Error::if_available(BatchCache::default().entries(sources, number))? else {
             continue;
@@ -44,7 +44,7 @@ pub fn outline_batches(sources: &Sources, numbers: Range<u32>) -> Result<()> {
 
 /// Brings one URL's outline up to date, if its history is long.
 pub fn update_outline(sources: &Sources, url: &Digest) -> Result<()> {
-    let mut changes = Changes::default();
+    let mut changes = IndexChanges::default();
     if needs_outline(sources, url)? {
         extend_outline(sources, url, u64::MAX, &mut BatchCache::default(), &mut changes)?;
     }
@@ -53,7 +53,7 @@ pub fn update_outline(sources: &Sources, url: &Digest) -> Result<()> {
 
 /// Drops an outline if the row at `position` no longer has the recorded version.
 pub fn check_outline(sources: &Sources, url: &Digest, position: u64) -> Result<()> {
-    let mut changes = Changes::default();
+    let mut changes = IndexChanges::default();
     for row in Rows::Kept(sources.catalog.index, *url).read(position..position + 1)? {
         if load_row(sources, url, &row, &mut BatchCache::default())?
             .is_none_or(|it| it.version_key() != row.key)
@@ -70,11 +70,11 @@ fn extend_outline(
     url: &Digest,
     max_moved: u64,
     batches: &mut BatchCache,
-    changes: &mut Changes,
+    changes: &mut IndexChanges,
 ) -> Result<()> {
     let (index, kept) = (sources.catalog.index, Rows::Kept(sources.catalog.index, *url));
     let mut head = read_head(sources, url)?.unwrap_or(Head { format: FORMAT, ..Head::default() });
-    let entries = sources.ledger.places_of_url(url, head.next_entry, usize::MAX)?;
+    let entries = sources.ledger.postings_of_url(url, head.next_entry, usize::MAX)?;
     let captures = sources.catalog.postings_of_url(url, head.next_capture, usize::MAX)?;
     let mut committed = sources.committed_at(url, &entries, batches)?;
     let second_of = |place: &Posting| (place.value > 0).then(|| Time(i64::from(place.value) * 1_000_000_000));

@@ -7,11 +7,11 @@ use std::io::Write;
 use askama::Template;
 use indicatif::HumanCount;
 use rayon::prelude::*;
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::text::{excerpt, printable};
 use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::Capture;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, parse_cid};
 
 use crate::diff::diff;

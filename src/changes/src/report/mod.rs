@@ -4,7 +4,7 @@ mod html;
 
 use std::io::Write;
 
-use warchain_common::text::inert_cell;
+use warchain_common::text::escape_csv_formula;
 use warchain_common::{Error, Result};
 
 use crate::UrlVerdict;
@@ -35,7 +35,7 @@ impl<W: Write> CsvReport<W> {
 
     pub fn push(&mut self, row: &UrlVerdict) -> Result<()> {
         fn cell(value: &Option<impl ToString>) -> String {
-            value.as_ref().map(|value| inert_cell(&value.to_string()).into_owned()).unwrap_or_default()
+            value.as_ref().map(|value| escape_csv_formula(&value.to_string()).into_owned()).unwrap_or_default()
         }
         let cells = [
             cell(&row.url),

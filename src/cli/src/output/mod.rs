@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde_json::json;
 use warchain_common::{Code, Error, Result};
 use warchain_store::IoContext;
-use warchain_store::durable::Draft;
+use warchain_store::durable::PendingFile;
 
 use self::json::StreamedObject;
 use crate::error::{CliError, without_credentials};
@@ -27,7 +27,7 @@ enum Destination {
     None,
     Stdout,
     /// A file, which appears only once it is whole.
-    File(Draft, PathBuf),
+    File(PendingFile, PathBuf),
     /// A device or a named pipe, which must not be replaced.
     Stream(File, PathBuf),
 }
@@ -71,7 +71,7 @@ impl Output {
             }
             Some(path) => {
                 let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-                Destination::File(Draft::beside(&path)?, path)
+                Destination::File(PendingFile::beside(&path)?, path)
             }
         };
         Ok(())

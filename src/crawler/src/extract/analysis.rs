@@ -6,7 +6,7 @@ use url::Url;
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::article;
 use warchain_formats::language::{language_tag, primary};
-use warchain_formats::warc::body::{self, Body, Decoded};
+use warchain_formats::warc::body::{self, Body, DecodedBody};
 
 use super::outlinks::{Outlinks, TextHashes};
 use super::sessions::{SessionCandidate, SessionSample};
@@ -50,7 +50,7 @@ pub(crate) struct Analysis {
 impl Analysis {
     pub fn of(response: &FetchResponse, url: &Url, role: Role, link: &Link, job: &Job) -> Result<Self> {
         let keep = if role.is_sitemap() { MAX_SITEMAP_BYTES } else { MAX_PAGE_BYTES };
-        let Decoded { body, start, warning } = decode(response, keep).map_err(Error::from_stream)?;
+        let DecodedBody { body, start, warning } = decode(response, keep).map_err(Error::from_stream)?;
         let content_type = response.media_type.as_deref().unwrap_or_default().to_ascii_lowercase();
         let (media_type, parameters) = content_type.split_once(';').unwrap_or((&content_type, ""));
         let charset =
@@ -145,12 +145,12 @@ impl Analysis {
     }
 }
 
-fn decode(response: &FetchResponse, keep: usize) -> std::io::Result<Decoded> {
+fn decode(response: &FetchResponse, keep: usize) -> std::io::Result<DecodedBody> {
     let FetchResponse { head, payload, truncation, .. } = response;
     let decoded = head.as_ref().map(|(_, http)| body::decode(payload, http, truncation.is_some(), keep));
     let plain = || {
         let body = Body { sha256: response.payload_digest, size: payload.len(), encodings: Vec::new() };
-        Ok(Decoded { body, start: payload.read_at(0, keep)?.into(), warning: None })
+        Ok(DecodedBody { body, start: payload.read_at(0, keep)?.into(), warning: None })
     };
     decoded.transpose()?.flatten().map_or_else(plain, Ok)
 }

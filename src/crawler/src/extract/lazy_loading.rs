@@ -1,7 +1,7 @@
 //! Finds URLs in the attributes of lazy-loading scripts, such as `data-src`. Each library uses its own names, so both
 //! the name and the value are examined.
 
-use warchain_formats::references::{Held, Use};
+use warchain_formats::references::{UrlAttribute, ResourceKind};
 
 const MEDIA_ELEMENTS: [&[u8]; 7] = [b"img", b"source", b"video", b"audio", b"iframe", b"embed", b"script"];
 /// Words in an attribute's name that suggest an image.
@@ -23,7 +23,7 @@ const DESCRIPTIONS: [&str; 5] = ["alt", "caption", "credit", "title", "type"];
 const IMAGE_ENDINGS: [&str; 7] = ["avif", "gif", "jpeg", "jpg", "png", "svg", "webp"];
 
 /// The kind of reference in a non-standard attribute. The names must be in lower case.
-pub(crate) fn held_by(element: &[u8], attribute: &[u8], value: &[u8]) -> Option<Held> {
+pub(crate) fn held_by(element: &[u8], attribute: &[u8], value: &[u8]) -> Option<UrlAttribute> {
     let (attribute, value) = (str::from_utf8(attribute).ok()?, str::from_utf8(value).ok()?.trim_ascii());
     let name = attribute.strip_prefix("data-").unwrap_or(attribute);
     let has_word = |is_it: fn(&str) -> bool| name.split(['-', '_']).any(is_it);
@@ -40,11 +40,11 @@ pub(crate) fn held_by(element: &[u8], attribute: &[u8], value: &[u8]) -> Option<
     {
         return None;
     } else if value.contains("url(") {
-        return Some(Held::Style);
+        return Some(UrlAttribute::Style);
     } else if has_word(|word| word.ends_with("srcset") || word == "bgset")
         || (promises_image && has_word(|it| it == "set"))
     {
-        return Some(Held::Sources);
+        return Some(UrlAttribute::Srcset);
     }
     let is_media = MEDIA_ELEMENTS.contains(&element) || element.starts_with(b"amp-");
     let is_one_word = !value.contains(char::is_whitespace);
@@ -60,5 +60,5 @@ pub(crate) fn held_by(element: &[u8], attribute: &[u8], value: &[u8]) -> Option<
         }
         () => is_image && (is_path || (is_media && is_one_word)),
     };
-    is_address.then_some(Held::Url(Use::Image))
+    is_address.then_some(UrlAttribute::Url(ResourceKind::Image))
 }

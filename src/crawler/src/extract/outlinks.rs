@@ -8,7 +8,7 @@ use url::Url;
 use warchain_common::Digest;
 use warchain_common::text::{excerpt, starts_with};
 use warchain_formats::article::{Tag, Token, Tokenizer, unescaped};
-use warchain_formats::references::{Held, Use, css_unescaped, held_by, lower, relates};
+use warchain_formats::references::{UrlAttribute, ResourceKind, css_unescaped, url_attribute, lowercase, has_rel};
 
 use super::lazy_loading;
 use crate::SkipReason;
@@ -145,7 +145,7 @@ impl Outlinks {
     }
 
     pub fn read_css(&mut self, css: &str) {
-        self.read_value(css, Held::Style, Role::Embed);
+        self.read_value(css, UrlAttribute::Style, Role::Embed);
     }
 
     pub fn read_script(&mut self, script: &str) {
@@ -158,18 +158,18 @@ impl Outlinks {
     }
 
     pub fn read_refresh(&mut self, value: &str) {
-        self.read_value(value, Held::Refresh, Role::Page);
+        self.read_value(value, UrlAttribute::Refresh, Role::Page);
     }
 
-    fn read_value(&mut self, value: &str, held: Held, role: Role) {
+    fn read_value(&mut self, value: &str, held: UrlAttribute, role: Role) {
         let delay = || value.split([';', ',']).next()?.trim().parse::<f32>().ok();
-        let is_prompt = matches!(held, Held::Refresh) && delay().is_some_and(|it| it <= MAX_RELOAD_SECONDS);
+        let is_prompt = matches!(held, UrlAttribute::Refresh) && delay().is_some_and(|it| it <= MAX_RELOAD_SECONDS);
         self.reloads |= is_prompt && !value.contains([';', ',']);
         held.find(value.as_bytes(), 0..value.len(), |range, _| {
             let written = value.get(range).unwrap_or_default();
             match held {
-                Held::Style => self.add(&String::from_utf8_lossy(&css_unescaped(written.as_bytes())), role),
-                Held::Refresh => {
+                UrlAttribute::Style => self.add(&String::from_utf8_lossy(&css_unescaped(written.as_bytes())), role),
+                UrlAttribute::Refresh => {
                     let target = written.trim_end_matches(['"', '\'', ' ']);
                     self.reloads |= is_prompt && self.resolve(target).is_some_and(|it| it == self.base);
                     self.add(target, role);
@@ -199,7 +199,7 @@ impl Outlinks {
                 }
                 Token::End(_) => continue,
             };
-            let element = lower(tag.name);
+            let element = lowercase(tag.name);
             (self.own_policy, self.is_loaded_late) = (policy_of(&element, &tag), &*element == b"style");
             match &*element {
                 b"style" => self.read_css(content),
@@ -231,11 +231,11 @@ impl Outlinks {
     fn read_attributes<'a>(&mut self, element: &[u8], tag: &Tag<'a>) -> Option<Cow<'a, str>> {
         let mut document = None;
         for (name, value) in tag.attributes().filter(|(_, value)| !value.is_empty()) {
-            let name = lower(name);
-            let standard = held_by(element, tag, &name);
-            self.is_loaded_late = matches!(standard, None | Some(Held::Style));
+            let name = lowercase(name);
+            let standard = url_attribute(element, tag, &name);
+            self.is_loaded_late = matches!(standard, None | Some(UrlAttribute::Style));
             match standard.or_else(|| lazy_loading::held_by(element, &name, value)) {
-                Some(Held::Document) => document = Some(value_of(value)),
+                Some(UrlAttribute::Document) => document = Some(value_of(value)),
                 Some(_) if element == b"base" => self.set_base(&value_of(value)),
                 Some(_) if matches!(&*name, b"action" | b"formaction") => self.skip_form(&value_of(value)),
                 Some(held) => role_of(element, tag, held)
@@ -267,7 +267,7 @@ impl Outlinks {
     }
 
     fn read_inline_script(&mut self, tag: &Tag, content: &str) {
-        match &*lower(tag.attribute("type").unwrap_or_default().trim_ascii()) {
+        match &*lowercase(tag.attribute("type").unwrap_or_default().trim_ascii()) {
             b"importmap" => {
                 self.import_map.read(content, &self.base).iter().for_each(|it| self.add(it, Role::Embed))
             }
@@ -296,7 +296,7 @@ fn value_of(written: &[u8]) -> Cow<'_, str> {
 /// The referrer policy that an element sets for its own requests.
 fn policy_of(element: &[u8], tag: &Tag) -> Option<ReferrerPolicy> {
     match element {
-        b"a" | b"area" if relates(tag, b"noreferrer") => Some(ReferrerPolicy::NoReferrer),
+        b"a" | b"area" if has_rel(tag, b"noreferrer") => Some(ReferrerPolicy::NoReferrer),
         b"a" | b"area" | b"img" | b"iframe" | b"link" | b"script" => {
             ReferrerPolicy::named(&value_of(tag.attribute("referrerpolicy")?))
         }
@@ -304,14 +304,14 @@ fn policy_of(element: &[u8], tag: &Tag) -> Option<ReferrerPolicy> {
     }
 }
 
-fn role_of(element: &[u8], tag: &Tag, held: Held) -> Option<Role> {
-    let has_any = |relations: &[&[u8]]| relations.iter().any(|word| relates(tag, word));
+fn role_of(element: &[u8], tag: &Tag, held: UrlAttribute) -> Option<Role> {
+    let has_any = |relations: &[&[u8]]| relations.iter().any(|word| has_rel(tag, word));
     let is_feed =
         || ["application/rss+xml", "application/atom+xml"].iter().any(|it| tag.attribute_is("type", it));
     match (element, held) {
-        (_, Held::Url(Use::Link) | Held::Refresh) => Some(Role::Page),
-        (b"link", Held::Url(Use::Other)) if is_feed() || relates(tag, b"sitemap") => Some(Role::Sitemap),
-        (b"link", Held::Url(Use::Other)) if !has_any(&EMBED_RELATIONS) => {
+        (_, UrlAttribute::Url(ResourceKind::Link) | UrlAttribute::Refresh) => Some(Role::Page),
+        (b"link", UrlAttribute::Url(ResourceKind::Other)) if is_feed() || has_rel(tag, b"sitemap") => Some(Role::Sitemap),
+        (b"link", UrlAttribute::Url(ResourceKind::Other)) if !has_any(&EMBED_RELATIONS) => {
             (!has_any(&UNFETCHED_RELATIONS)).then_some(Role::Page)
         }
         _ => Some(Role::Embed),

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use url::Url;
 use warchain_common::Digest;
 use warchain_formats::article::{Tag, Token, Tokenizer, unescaped};
-use warchain_formats::references::{Held, Use, held_by, lower};
+use warchain_formats::references::{UrlAttribute, ResourceKind, url_attribute, lowercase};
 
 use super::lazy_loading;
 use super::sessions::{has_session_name, without_framework_session};
@@ -42,13 +42,13 @@ pub fn visible_hash(html: &str, url: &Url) -> Digest {
                 continue;
             }
             Token::Raw(tag, content) => {
-                if matches!(&*lower(tag.name), b"title" | b"textarea" | b"noframes") {
+                if matches!(&*lowercase(tag.name), b"title" | b"textarea" | b"noframes") {
                     visible.add_text(&html[content], hidden.is_some() || is_hidden(&tag));
                 }
                 visible.add_tag(&tag);
             }
             Token::Start(tag) => {
-                let is_opened = !tag.closes_itself() && !VOID_ELEMENTS.contains(&&*lower(tag.name));
+                let is_opened = !tag.closes_itself() && !VOID_ELEMENTS.contains(&&*lowercase(tag.name));
                 match &mut hidden {
                     None if is_hidden(&tag) => {
                         // Hiding an element counts as a change.
@@ -93,9 +93,9 @@ impl VisibleContent<'_> {
     }
 
     fn add_tag(&mut self, tag: &Tag) {
-        let element = lower(tag.name);
+        let element = lowercase(tag.name);
         for (name, written) in tag.attributes() {
-            let (name, value) = (lower(name), unescaped(str::from_utf8(written).unwrap_or_default()));
+            let (name, value) = (lowercase(name), unescaped(str::from_utf8(written).unwrap_or_default()));
             let value = value.trim_ascii();
             let is_button = || ["submit", "button"].iter().any(|it| tag.attribute_is("type", it));
             match (&*element, &*name) {
@@ -103,12 +103,12 @@ impl VisibleContent<'_> {
                 (_, b"alt") | (b"option" | b"optgroup", b"label") => self.text.extend([" ", value]),
                 (b"input", b"value") if is_button() => self.text.extend([" ", value]),
                 (b"option", b"value") => self.add_link(value),
-                _ => match held_by(&element, tag, &name)
+                _ => match url_attribute(&element, tag, &name)
                     .or_else(|| lazy_loading::held_by(&element, &name, written))
                 {
-                    Some(Held::Url(Use::Link) | Held::Refresh) => self.add_link(value),
+                    Some(UrlAttribute::Url(ResourceKind::Link) | UrlAttribute::Refresh) => self.add_link(value),
                     // The query of an image or a frame is often there to count visits or to defeat caches.
-                    Some(Held::Url(_)) => self.add_link(value.split('?').next().unwrap_or_default()),
+                    Some(UrlAttribute::Url(_)) => self.add_link(value.split('?').next().unwrap_or_default()),
                     _ => {}
                 },
             }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use url::Url;
 use warchain_common::digest::Hasher;
 use warchain_common::{Digest, Error, Time};
-use warchain_formats::warc::{Http, Span};
+use warchain_formats::warc::{HttpHead, Span};
 use warchain_store::IoContext;
 
 use crate::CrawlProblem;
@@ -51,7 +51,7 @@ pub struct FetchResponse {
     /// The HTTP request, as it was sent.
     pub request: Option<Vec<u8>>,
     /// The HTTP head. Without one, the payload is the content itself.
-    pub head: Option<(Bytes, Http)>,
+    pub head: Option<(Bytes, HttpHead)>,
     pub media_type: Option<String>,
     pub payload: Span,
     pub payload_digest: Digest,

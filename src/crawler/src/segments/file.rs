@@ -10,7 +10,7 @@ use url::Url;
 use warchain_common::digest::Hasher;
 use warchain_common::{Digest, Result, state_file};
 use warchain_formats::urlkey;
-use warchain_formats::warc::{Fields, Http, MAX_HEAD_BYTES, Span, body, head_length};
+use warchain_formats::warc::{Fields, HttpHead, MAX_HEAD_BYTES, Span, body, head_length};
 use warchain_store::{IoContext, durable};
 
 use super::records::labelled;
@@ -53,7 +53,7 @@ impl RecordedExchange {
             let length = head_length(&start).unwrap_or(start.len());
             payload = payload.slice(length as u64..payload.len());
             if let Some(decoded) =
-                body::decode(&payload, &Http::parse(start.slice(..length)), self.is_truncated, 0)?
+                body::decode(&payload, &HttpHead::parse(start.slice(..length)), self.is_truncated, 0)?
             {
                 return Ok((decoded.body.size > 0).then_some(decoded.body.sha256));
             }
@@ -114,7 +114,7 @@ impl SegmentFile {
     /// Rewrites the file without the `erased` exchanges, and without a torn end, which could hold erased content. The
     /// next run detects this from the file's length and from [`ERASED_FILE`].
     pub fn erase(&self, erased: impl Iterator<Item = bool>) -> Result<()> {
-        self.path.parent().map(durable::remove_drafts).transpose()?;
+        self.path.parent().map(durable::remove_pending_files).transpose()?;
         let (mut kept, mut urls) = (Vec::new(), Vec::new());
         for (exchange, is_erased) in self.exchanges.iter().zip(erased) {
             match is_erased {
@@ -131,7 +131,7 @@ impl SegmentFile {
         if kept.is_empty() {
             return Ok(durable::remove(&self.path)?);
         }
-        let (draft, warcinfo) = (durable::Draft::beside(&self.path)?, 0..self.exchanges[0].range.start);
+        let (draft, warcinfo) = (durable::PendingFile::beside(&self.path)?, 0..self.exchanges[0].range.start);
         let mut output = io::BufWriter::new(draft.file());
         let mut copy = |range| io::copy(&mut self.content.slice(range).reader(), &mut output).map(drop);
         let copied = [warcinfo].into_iter().chain(kept).try_for_each(&mut copy);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::merkle;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, typed_node};
 
 use super::{HASH, MAX_BATCH_ENTRIES};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Digest, Result};
 use warchain_formats::keys::{PublicKey, Signature};
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, typed_node};
 
 use super::{Header, Validator, ValidatorSet};

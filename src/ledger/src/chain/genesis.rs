@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{self, Block, Cid, typed_node};
 
 use super::{CrawlerMember, HASH, Membership, Validator, ValidatorSet};

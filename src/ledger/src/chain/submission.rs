@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::keys::PublicKey;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec};
 
 use super::{Ballot, Batch, Equivocation, HASH, Membership, StorageAudit, Transaction};
@@ -41,7 +41,7 @@ impl Submission {
         Ok(Self { block, content })
     }
 
-    pub fn of(node: &impl Node) -> Result<Self> {
+    pub fn of(node: &impl TypedNode) -> Result<Self> {
         Self::decode(cbor::encode(node)?.into())
     }
 

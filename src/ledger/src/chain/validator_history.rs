@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Result};
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, typed_node};
 
 use super::{Chain, HASH, SignedHeader, ValidatorSet};

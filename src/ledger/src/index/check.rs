@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use warchain_common::{Code, Digest, ErrorKind, Observer, Result};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 
 use super::LedgerIndex;
 use crate::LedgerError::BrokenRule;

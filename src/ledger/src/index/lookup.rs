@@ -8,14 +8,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Observer, Result};
 use warchain_formats::keys::PublicKey;
-use warchain_store::dag::cbor::{self, Node};
-use warchain_store::index::{Changes, Index, Posting, Postings, Records};
+use warchain_store::dag::cbor::{self, TypedNode};
+use warchain_store::index::{IndexChanges, Index, Posting, Postings, Records};
 use warchain_store::{self, Block, Cid, Codec, Store};
 
-use crate::chain::{
-    AuditResult, Batch, BlockBody, Chain, Commitment, ENTRY_BYTES, Entries, Entry, HASH, Receipt,
-    SignedHeader, StorageAudit, Transaction, ValidatorHistory,
-};
+use crate::chain::{AuditResult, Batch, BlockBody, Chain, Commitment, ENTRY_BYTES, Entries, Entry, HASH, Receipt, SignedHeader, StorageAudit, Transaction, ValidatorHistory};
 use crate::proof::Attestation;
 
 /// Number → [`Location`]. The empty key holds the next number.
@@ -303,7 +300,7 @@ impl LedgerIndex<'_> {
         let stored = self.index.record(PLACES, b"")?;
         let next =
             stored.as_deref().and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_be_bytes(*bytes));
-        Ok(IndexUpdate { next, changes: Changes::default() })
+        Ok(IndexUpdate { next, changes: IndexChanges::default() })
     }
 
     fn add_block(&self, update: &mut IndexUpdate, chain: &Cid, height: u64, body: &Cid) -> Result<()> {
@@ -338,7 +335,7 @@ impl LedgerIndex<'_> {
         changes.set(BATCHES, key, owner.to_be_bytes());
         for (position, entry) in (0..).zip(entries) {
             for (table, digest) in [(BY_CAPTURE, entry.capture), (BY_URL, entry.url)] {
-                changes.post(table, Posting { key: digest.short_key(), owner, position, value: 0 });
+                changes.add_posting(table, Posting { key: digest.short_key(), owner, position, value: 0 });
             }
         }
         if changes.is_full() {
@@ -350,7 +347,7 @@ impl LedgerIndex<'_> {
 
 struct IndexUpdate {
     next: u32,
-    changes: Changes,
+    changes: IndexChanges,
 }
 
 fn height_key(chain: &Cid, height: u64) -> Vec<u8> {

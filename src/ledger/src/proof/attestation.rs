@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time, text};
-use warchain_formats::archive::{Basis, Capture, RecordKind};
+use warchain_formats::archive::{MatchBasis, Capture, RecordKind};
 use warchain_formats::keys::PublicKey;
 use warchain_store::Cid;
 
@@ -96,7 +96,7 @@ pub struct RevisitOriginal {
     #[serde(with = "text")]
     pub cid: Cid,
     /// What ties the revisit to it.
-    pub basis: Basis,
+    pub basis: MatchBasis,
     /// Who vouched for it, and so for the body. It may not be the revisit's crawler.
     pub crawler: PublicKey,
 }

@@ -2,14 +2,12 @@
 
 use warchain_common::{Code, Digest, Error, Result};
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, typed_node};
 
 use super::FinalBlocks;
 use crate::LedgerError::BadProof;
-use crate::chain::{
-    BlockBody, Chain, Genesis, HASH, Membership, SignedHeader, ValidatorChange, ValidatorHistory,
-};
+use crate::chain::{BlockBody, Chain, Genesis, HASH, Membership, SignedHeader, ValidatorChange, ValidatorHistory};
 
 /// A larger file is refused unread. A checkpoint holds every change of validators.
 pub const MAX_CHECKPOINT_BYTES: usize = 8 << 20;

@@ -9,15 +9,12 @@ use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_formats::keys::{PublicKey, Signature};
 use warchain_formats::merkle;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec, HashKind, typed_node};
 
 use super::{Anchor, Checkpoint, FinalBlocks, Inclusion, Proof};
 use crate::LedgerError::BadProof;
-use crate::chain::{
-    Author, Batch, Chain, Commitment, Entry, Genesis, HASH, HashScheme, Header, SignedHeader, Statement,
-    Transaction, Validator, ValidatorHistory, Vote, masked,
-};
+use crate::chain::{Author, Batch, Chain, Commitment, Entry, Genesis, HASH, HashScheme, Header, SignedHeader, Statement, Transaction, Validator, ValidatorHistory, Vote, masked};
 
 /// A larger file is refused unread. A proof is a few KiB and its URLs.
 pub const MAX_PROOF_BYTES: usize = 2 << 20;

@@ -1,17 +1,14 @@
 use serde_json::json;
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::{Basis, Capture, RecordKind};
+use warchain_formats::archive::{MatchBasis, Capture, RecordKind};
 use warchain_formats::merkle;
 use warchain_formats::warc::DeclaredDigest;
 use warchain_formats::warc::body::{Body, Encoding};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 
 use super::*;
 use crate::chain::tests::{NOW, TestChain, cid, entry, key, refused};
-use crate::chain::{
-    Entries, Entry, GenesisFile, HASH, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, MemberChange, Validator,
-    ValidatorHistory,
-};
+use crate::chain::{Entries, Entry, GenesisFile, HASH, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, MemberChange, Validator, ValidatorHistory};
 
 const URL: &str = "https://example.org/";
 const BODY: &[u8] = b"the body";
@@ -207,7 +204,7 @@ fn a_revisit_has_the_body_of_its_original_and_names_who_vouched_for_that() {
     let RevisitOriginal { basis, crawler, .. } = proven.capture.original.unwrap();
     assert_eq!(
         (basis, crawler, proven.attestation.crawler),
-        (Basis::Digest, key(1).public(), key(0).public())
+        (MatchBasis::Digest, key(1).public(), key(0).public())
     );
 
     let alone = verify(&ledger, subject, None).unwrap();

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::archive::Capture;
-use warchain_formats::archive::document::{self, Hashes};
+use warchain_formats::archive::document::{self, BodyHashes};
 use warchain_formats::{article, merkle};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{self, Block, Cid, Codec};
 
 use super::{Attestation, Checkpoint, FinalBlocks, ProvenCapture, RevisitOriginal};
@@ -234,7 +234,7 @@ impl Proven {
         })
     }
 
-    pub fn check_hashes(&self, found: &Hashes) -> Result<()> {
+    pub fn check_hashes(&self, found: &BodyHashes) -> Result<()> {
         let (capture, entry, extractor) = self.content_or_reason()?;
         check_hashes(capture, entry, *extractor, found)
     }
@@ -246,7 +246,7 @@ impl Proven {
 }
 
 /// Compares what a body hashes to with what its capture and entry say.
-pub fn check_hashes(capture: &Capture, entry: &Entry, extractor: u16, found: &Hashes) -> Result<()> {
+pub fn check_hashes(capture: &Capture, entry: &Entry, extractor: u16, found: &BodyHashes) -> Result<()> {
     if capture.body.as_ref().is_none_or(|body| (body.sha256, body.size) != (found.body, found.size)) {
         return Err(
             BadProof.because(format!("the body is not the committed one: its SHA-256 is {}", found.body))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use warchain_formats::article::{Tag, Token, Tokenizer};
-use warchain_formats::references::{Held, held_by, lower};
+use warchain_formats::references::{UrlAttribute, url_attribute, lowercase};
 use warchain_formats::urlkey;
 
 use super::{Base, Edits, Links, script};
@@ -45,7 +45,7 @@ impl Page<'_> {
                 Token::Raw(tag, content) => (tag, Some(content)),
                 Token::Text(_) | Token::End(_) => continue,
             };
-            let (name, whole) = (lower(tag.name), self.edits.range_of(tag.name).start - 1..self.end_of(&tag));
+            let (name, whole) = (lowercase(tag.name), self.edits.range_of(tag.name).start - 1..self.end_of(&tag));
             if first.is_some() && !matches!(&*name, b"html" | b"head") {
                 self.edits.replace(whole.start..whole.start, first.take().as_slice());
             }
@@ -70,8 +70,8 @@ impl Page<'_> {
 
     fn content(&mut self, name: &[u8], tag: &Tag, content: Range<usize>) {
         let Self { edits, links, .. } = self;
-        match (name, tag.attribute("type").map(|it| lower(it.trim_ascii())).as_deref()) {
-            (b"style", _) => links.redirect_all(edits, content, Held::Style),
+        match (name, tag.attribute("type").map(|it| lowercase(it.trim_ascii())).as_deref()) {
+            (b"style", _) => links.redirect_all(edits, content, UrlAttribute::Style),
             (b"script", Some(b"importmap")) => script::rewrite_within(edits, content, links, |_| true),
             (b"script", None | Some(b"" | b"module" | b"text/javascript")) => {
                 script::rewrite_within(edits, content, links, script::is_imported);
@@ -82,14 +82,14 @@ impl Page<'_> {
 
     fn attributes(&mut self, element: &[u8], tag: &Tag) {
         for (name, value) in tag.attributes().filter(|(_, value)| !value.is_empty()) {
-            let (attribute, range) = (lower(name), self.edits.range_of(value));
-            match held_by(element, tag, &attribute) {
+            let (attribute, range) = (lowercase(name), self.edits.range_of(value));
+            match url_attribute(element, tag, &attribute) {
                 None if must_be_disabled(element, tag, &attribute) => {
                     let at = self.edits.range_of(name).start;
                     self.edits.replace(at..at, &[DISABLED_PREFIX]);
                 }
                 None => {}
-                Some(Held::Document) => self.inner_document(range),
+                Some(UrlAttribute::Document) => self.inner_document(range),
                 Some(held) => match without_needless_references(value) {
                     Cow::Borrowed(_) => self.links.redirect_all(&mut self.edits, range, held),
                     Cow::Owned(plain) => self.edits.replace(range, &[self.links.rewritten(&plain, held)]),

@@ -13,7 +13,7 @@ use std::ops::Range;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use warchain_common::Time;
 use warchain_common::text::starts_with;
-use warchain_formats::references::{Held, Use, css_escape};
+use warchain_formats::references::{UrlAttribute, ResourceKind, css_escape};
 use warchain_formats::urlkey;
 
 use crate::Variant;
@@ -36,7 +36,7 @@ const UNSAFE_IN_MARKUP: &AsciiSet = &CONTROLS
 
 /// The archive prefixes and the base URL for one document's links.
 pub struct Links {
-    /// For each [`Use`].
+    /// For each [`ResourceKind`].
     prefixes: [String; 6],
     base: Base,
 }
@@ -72,12 +72,12 @@ impl Links {
         Self { prefixes: ["", "if_", "im_", "cs_", "js_", "oe_"].map(prefix), base: Base::of(url) }
     }
 
-    pub fn prefix(&self, used: Use) -> &str {
+    pub fn prefix(&self, used: ResourceKind) -> &str {
         &self.prefixes[used as usize]
     }
 
     /// Rewrites the URL at `range` of the document, in which each of `slashes` stands for `/`.
-    fn redirect(&self, edits: &mut Edits, range: Range<usize>, used: Use, slashes: &[u8]) {
+    fn redirect(&self, edits: &mut Edits, range: Range<usize>, used: ResourceKind, slashes: &[u8]) {
         let written = &edits.source[range.clone()];
         let (start, url) = (range.end - written.trim_ascii_start().len(), written.trim_ascii());
         let Base { scheme, origin, path } = &self.base;
@@ -99,9 +99,9 @@ impl Links {
         edits.replace(start..start + dropped, &[self.prefix(used), lead[0], lead[1]]);
     }
 
-    fn redirect_all(&self, edits: &mut Edits, range: Range<usize>, held: Held) {
+    fn redirect_all(&self, edits: &mut Edits, range: Range<usize>, held: UrlAttribute) {
         held.find(edits.source, range, |url, used| match held {
-            Held::Style if edits.source[url.clone()].contains(&b'\\') => {
+            UrlAttribute::Style if edits.source[url.clone()].contains(&b'\\') => {
                 let plain = with_plain_start(&edits.source[url.clone()]);
                 let mut inner = Edits::new(&plain);
                 self.redirect(&mut inner, 0..plain.len(), used, b"/");
@@ -113,19 +113,19 @@ impl Links {
         });
     }
 
-    fn rewritten(&self, value: &[u8], held: Held) -> Vec<u8> {
+    fn rewritten(&self, value: &[u8], held: UrlAttribute) -> Vec<u8> {
         let mut edits = Edits::new(value);
         self.redirect_all(&mut edits, 0..value.len(), held);
         edits.finish()
     }
 
     pub fn refresh_header(&self, value: &[u8]) -> Vec<u8> {
-        self.rewritten(value, Held::Refresh)
+        self.rewritten(value, UrlAttribute::Refresh)
     }
 }
 
 pub fn rewrite_css(css: &[u8], links: &Links) -> Vec<u8> {
-    links.rewritten(css, Held::Style)
+    links.rewritten(css, UrlAttribute::Style)
 }
 
 /// A CSS URL with its start unescaped. Later escapes stay, so its string cannot end early in any charset.

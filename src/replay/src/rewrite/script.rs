@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::{Edits, Links, Use};
+use super::{Edits, Links, ResourceKind};
 
 pub fn rewrite_script(script: &[u8], links: &Links) -> Vec<u8> {
     let mut edits = Edits::new(script);
@@ -29,7 +29,7 @@ pub(super) fn rewrite_within(
             && counts(code.trim_ascii_end())
         {
             let at = range.start + before.len();
-            edits.replace(at..at, &[links.prefix(Use::Script)]);
+            edits.replace(at..at, &[links.prefix(ResourceKind::Script)]);
         }
     }
 }

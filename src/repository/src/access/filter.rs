@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_store::index::Index;
-use warchain_store::{self, Cid, Ground, Screen};
+use warchain_store::{self, Cid, WithholdReason, AccessFilter};
 
 use super::index::copies::CopyMarks;
 use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
@@ -160,33 +160,33 @@ impl ViewerFilter {
         absent: impl Fn() -> String,
     ) -> Option<warchain_store::Error> {
         let ground_of = |rule: &Rule| match rule.action {
-            Action::Block => Ground::Blocked,
-            Action::Embargo => Ground::Embargoed,
-            _ => Ground::Hidden,
+            Action::Block => WithholdReason::Blocked,
+            Action::Embargo => WithholdReason::Embargoed,
+            _ => WithholdReason::Hidden,
         };
         let rule = rules.into_iter().max_by_key(|rule| (ground_of(rule), rule.until))?;
         let (ground, reason) =
             (ground_of(rule), rule.reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default());
         let state = match (ground, rule.until) {
-            (Ground::Hidden, _) if self.viewer != Viewer::Owner => {
-                return Some(warchain_store::Error::Withheld { ground, message: absent() });
+            (WithholdReason::Hidden, _) if self.viewer != Viewer::Owner => {
+                return Some(warchain_store::Error::Withheld { reason: ground, message: absent() });
             }
-            (Ground::Hidden, _) => "excluded".to_owned(),
+            (WithholdReason::Hidden, _) => "excluded".to_owned(),
             (_, Some(until)) => format!("under embargo until {until}"),
             _ => "blocked".to_owned(),
         };
         Some(warchain_store::Error::Withheld {
-            ground,
+            reason: ground,
             message: format!("{what} is withheld: it is {state}{reason}"),
         })
     }
 }
 
-impl Screen for ViewerFilter {
+impl AccessFilter for ViewerFilter {
     fn refusal(&self, cid: &Cid) -> warchain_store::Result<Option<warchain_store::Error>> {
         let absent = || warchain_store::Error::Missing((*cid).into()).to_string();
         if self.access.temporary.covers(&self.viewer, cid_key(cid)) {
-            return Ok(Some(warchain_store::Error::Withheld { ground: Ground::Hidden, message: absent() }));
+            return Ok(Some(warchain_store::Error::Withheld { reason: WithholdReason::Hidden, message: absent() }));
         }
         let rule_set = self.access.rule_set();
         let rules = self.rules_against(&rule_set, cid)?;

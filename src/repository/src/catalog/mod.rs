@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::warc::DeclaredDigest;
-use warchain_store::dag::cbor::{self, Node};
-use warchain_store::index::{Changes, Index, Posting, Postings, Records};
+use warchain_store::dag::cbor::{self, TypedNode};
+use warchain_store::index::{IndexChanges, Index, Posting, Postings, Records};
 use warchain_store::{Cid, Store};
 
 use crate::RepositoryError::IndexDamaged;
@@ -133,7 +133,7 @@ impl Catalog<'_> {
     pub fn captures_at(&self, postings: &[Posting]) -> Result<BTreeSet<Cid>> {
         // Unfiltered: a list reveals no content, and a capture may be public although one of its crawls is
         // not.
-        let (store, mut found) = (self.store.unscreened(), BTreeSet::new());
+        let (store, mut found) = (self.store.unfiltered(), BTreeSet::new());
         for in_crawl in postings.chunk_by(|a, b| a.owner == b.owner) {
             let Some(root) = self.crawl_numbered(in_crawl[0].owner)? else { continue };
             let Some(crawl) = Error::if_available(Crawl::read(&store, &root))? else { continue };
@@ -146,7 +146,7 @@ impl Catalog<'_> {
     }
 
     /// Applies and empties `changes` if they fill a transaction, so that memory stays bounded.
-    pub fn apply_if_full(&self, changes: &mut Changes) -> Result<()> {
+    pub fn apply_if_full(&self, changes: &mut IndexChanges) -> Result<()> {
         if changes.is_full() { Ok(self.index.apply(std::mem::take(changes))?) } else { Ok(()) }
     }
 
@@ -158,7 +158,7 @@ impl Catalog<'_> {
         let Some(root) = self.crawl_numbered(posting.owner)? else { return Ok(None) };
         // Unfiltered: a list reveals no content, and a capture may be public although one of its crawls is
         // not.
-        let store = self.store.unscreened();
+        let store = self.store.unfiltered();
         Ok(Some(Crawl::read(&store, &root)?.captures.get(&store, posting.position.into())?))
     }
 }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use warchain_common::{Error, Result, Time};
-use warchain_formats::archive::{Basis, Capture, Original};
+use warchain_formats::archive::{MatchBasis, Capture, Original};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::index::{Order, Posting};
 
 use super::url_index::{key_of, position, url_mark};
@@ -140,7 +140,7 @@ impl Catalog<'_> {
     fn as_original(&self, revisit: &Capture, cid: Cid) -> Result<Option<Original>> {
         let capture = Capture::read(self.store, &cid)?;
         let Some(basis) = revisit.basis_for(&capture) else { return Ok(None) };
-        let fits = basis != Basis::EarlierCapture || self.confirms(revisit, &capture)?;
+        let fits = basis != MatchBasis::EarlierCapture || self.confirms(revisit, &capture)?;
         Ok(fits.then_some(Original { cid, capture, basis }))
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time};
 use warchain_store::dag::cbor;
-use warchain_store::index::{Changes, Order, Records};
+use warchain_store::index::{IndexChanges, Order, Records};
 
 use super::url_index::{KeyRange, Scope, UrlRow, exactly};
 use super::{CRAWLS, Catalog, index_damaged, number_in};
@@ -98,7 +98,7 @@ fn sections<'a>(
 }
 
 /// Drops the section that a new row belongs to. Returns whether to count its key afterwards.
-pub(super) fn drop_section(catalog: Catalog, row: &UrlRow, changes: &mut Changes) -> Result<bool> {
+pub(super) fn drop_section(catalog: Catalog, row: &UrlRow, changes: &mut IndexChanges) -> Result<bool> {
     let later = row.position()..exactly(&row.key).end;
     let section = catalog.index.scan(SECTIONS, later, Order::Ascending)?.next().transpose()?;
     let is_dropped = section.map(|(end, _)| changes.unset(SECTIONS, end)).is_some();
@@ -109,7 +109,7 @@ pub(super) fn drop_section(catalog: Catalog, row: &UrlRow, changes: &mut Changes
 pub(super) fn drop_sections_of(
     catalog: Catalog,
     number: u32,
-    changes: &mut Changes,
+    changes: &mut IndexChanges,
 ) -> Result<BTreeSet<String>> {
     let mut keys = BTreeSet::new();
     for section in sections(catalog, Vec::new()..vec![0xff])? {
@@ -124,7 +124,7 @@ pub(super) fn drop_sections_of(
 
 /// Makes sections of these keys' uncounted rows, except for a short run at the end.
 pub(super) fn count_sections(catalog: Catalog, keys: BTreeSet<String>) -> Result<()> {
-    let mut changes = Changes::default();
+    let mut changes = IndexChanges::default();
     for key in keys {
         let mut uncounted = exactly(&key);
         for section in sections(catalog, uncounted.clone())? {
@@ -142,7 +142,7 @@ pub(super) fn count_sections(catalog: Catalog, keys: BTreeSet<String>) -> Result
 }
 
 /// Makes sections of a range that has at least `least` captures.
-fn count_rows(catalog: Catalog, range: KeyRange, least: usize, changes: &mut Changes) -> Result<()> {
+fn count_rows(catalog: Catalog, range: KeyRange, least: usize, changes: &mut IndexChanges) -> Result<()> {
     // Each capture has a row for each of its crawls.
     let (mut start, mut captures) = (range.start.clone(), Vec::<Vec<UrlRow>>::new());
     for row in catalog.rows_of_each_crawl(range, Order::Ascending, None)? {
@@ -166,7 +166,7 @@ fn set_section(
     catalog: Catalog,
     start: Vec<u8>,
     captures: impl Iterator<Item = Vec<UrlRow>>,
-    changes: &mut Changes,
+    changes: &mut IndexChanges,
 ) -> Result<Vec<u8>> {
     let (mut roots, mut spans, mut end) = (BTreeSet::new(), Vec::new(), Vec::new());
     for mut rows in captures {

@@ -6,15 +6,12 @@ use warchain_common::{Error, Observer, Result};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node};
-use warchain_store::index::{Changes, Posting, Postings};
+use warchain_store::dag::cbor::{self, TypedNode};
+use warchain_store::index::{IndexChanges, Posting, Postings};
 
 use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
-use super::{
-    BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
-    digest_key, number_in, seconds,
-};
+use super::{BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL, digest_key, number_in, seconds};
 
 const MAX_SEEN_DIGESTS: usize = 1 << 20;
 
@@ -44,7 +41,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
     }
     let state = catalog.index.record(CRAWLS, &root.to_bytes())?;
     let number = number_in(state.clone().or(catalog.index.record(NUMBERS, b"")?));
-    let mut changes = Changes::default();
+    let mut changes = IndexChanges::default();
     if state.is_none() {
         changes.set(NUMBERS, b"", (number + 1).to_be_bytes());
         changes.set(NUMBERS, number.to_be_bytes(), root.to_bytes());
@@ -75,12 +72,12 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
         match Error::if_available(Capture::read(catalog.store, &cid))? {
             Some(capture) => {
                 postings(&capture, (number, position), &mut digests)
-                    .for_each(|(table, posting)| changes.post(table, posting));
+                    .for_each(|(table, posting)| changes.add_posting(table, posting));
                 let row = UrlRow::of(cid, &capture, *root);
                 urls.add(&row, &mut changes);
                 to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
             }
-            None => is_whole &= catalog.store.is_left_out(&cid)?,
+            None => is_whole &= catalog.store.is_omitted(&cid)?,
         }
         catalog.apply_if_full(&mut changes)?;
     }
@@ -96,7 +93,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
 /// Removes a crawl from the index. The postings of unreadable captures stay, and are ignored.
 pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
     let Some(state) = catalog.index.record(CRAWLS, &root.to_bytes())? else { return Ok(()) };
-    let (number, mut changes, mut digests) = (number_in(Some(state)), Changes::default(), HashSet::new());
+    let (number, mut changes, mut digests) = (number_in(Some(state)), IndexChanges::default(), HashSet::new());
     // Marked as not whole, so that a crawl which is pinned again midway is indexed again.
     changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
     let to_count = drop_sections_of(*catalog, number, &mut changes)?;
@@ -105,7 +102,7 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
         let Ok((cid, capture)) = capture else { continue };
         urls.remove(&UrlRow::of(cid, &capture, *root), &capture.url, &mut changes);
         postings(&capture, (number, position), &mut digests)
-            .for_each(|(table, it)| changes.unpost(table, it));
+            .for_each(|(table, it)| changes.remove_posting(table, it));
         catalog.apply_if_full(&mut changes)?;
     }
     urls.remove_hosts(&mut changes);

@@ -10,7 +10,7 @@ use warchain_formats::archive::Capture;
 use warchain_formats::urlkey;
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
-use warchain_store::index::{Changes, Order, Records};
+use warchain_store::index::{IndexChanges, Order, Records};
 
 use super::{Catalog, cid_in, index_damaged};
 
@@ -96,7 +96,7 @@ pub fn exactly(key: &str) -> KeyRange {
 }
 
 /// Records that a host's totals may include withheld captures.
-pub fn mark_withheld(host: &str, changes: &mut Changes) {
+pub fn mark_withheld(host: &str, changes: &mut IndexChanges) {
     changes.set(WITHHELD_HOSTS, host, b"");
 }
 
@@ -128,23 +128,23 @@ impl RowWriter {
         Self { number: number.to_be_bytes(), hosts: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, row: &UrlRow, changes: &mut Changes) {
+    pub fn add(&mut self, row: &UrlRow, changes: &mut IndexChanges) {
         changes.set(CAPTURES, self.count(row), row.url_mark);
     }
 
-    pub fn remove(&mut self, row: &UrlRow, url: &str, changes: &mut Changes) {
+    pub fn remove(&mut self, row: &UrlRow, url: &str, changes: &mut IndexChanges) {
         changes.unset(CAPTURES, self.count(row));
         changes.unset(OUTLINES, urlkey::hash(url).0);
     }
 
-    pub fn add_hosts(self, changes: &mut Changes) -> Result<()> {
+    pub fn add_hosts(self, changes: &mut IndexChanges) -> Result<()> {
         for (host, sum) in &self.hosts {
             changes.set(HOSTS, [host.as_bytes(), &self.number].concat(), cbor::encode(sum)?);
         }
         Ok(())
     }
 
-    pub fn remove_hosts(self, changes: &mut Changes) {
+    pub fn remove_hosts(self, changes: &mut IndexChanges) {
         self.hosts.keys().for_each(|host| changes.unset(HOSTS, [host.as_bytes(), &self.number].concat()));
     }
 
@@ -226,7 +226,7 @@ impl<'a> Catalog<'a> {
         scope: Scope<'a>,
         mut each: impl FnMut(String, HostSum) -> Result<()>,
     ) -> Result<()> {
-        if !self.store.is_screened() {
+        if !self.store.is_filtered() {
             return self.for_each_host("", scope, each);
         }
         let (mut crawl_of, mut doubtful) = (self.crawl_finder(scope), HashSet::new());

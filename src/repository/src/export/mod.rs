@@ -11,7 +11,7 @@ use warchain_common::text::counted;
 use warchain_common::{Observer, Result};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 
 use crate::catalog::Catalog;
 
@@ -52,7 +52,7 @@ impl Exporter<'_> {
         let store = self.catalog.store;
         for root in self.crawls {
             let crawl = Crawl::read(store, root)?;
-            for capture in crawl.shown_captures(store) {
+            for capture in crawl.visible_captures(store) {
                 let (done, cid, capture) = capture?;
                 self.observer.count(task, done, crawl.captures.count);
                 each(&cid, &capture)?;

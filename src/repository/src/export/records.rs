@@ -11,7 +11,7 @@ use warchain_common::text::{counted, printable};
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;
 use warchain_formats::warc::{Fields, Framer, PieceKind, Record, RecordType, record_id};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::extent::Extent;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Cid, IoContext};
@@ -95,7 +95,7 @@ fn streams(exporter: &Exporter) -> Result<(Vec<Cid>, Vec<String>)> {
     let mut shown = Vec::new();
     for stream in streams {
         if store.refusal(&stream)?.is_none() {
-            Extent::measure(&store.unscreened(), &stream)?.check()?;
+            Extent::measure(&store.unfiltered(), &stream)?.check()?;
             shown.push(stream);
         }
     }

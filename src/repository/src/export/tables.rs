@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use bytes::Buf;
 use serde::Serialize;
-use warchain_common::spill::{Sorted, Sorter};
-use warchain_common::text::inert_cell;
+use warchain_common::external_sort::{Sorted, Sorter};
+use warchain_common::text::escape_csv_formula;
 use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::urlkey;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, HashKind};
 
 use super::records::write_records;
@@ -74,7 +74,7 @@ pub(super) fn write_indexed_records(exporter: &Exporter, warc: &mut dyn Write) -
         let cid = Cid::try_from(cid).map_err(|cause| IndexDamaged.because(cause.to_string()))?;
         let mut place = &key[head.len()..];
         let (offset, length) = (place.get_u64(), place.get_u64());
-        let capture = Capture::read(exporter.catalog.store, &cid)?.with_true_head(exporter.catalog.store)?;
+        let capture = Capture::read(exporter.catalog.store, &cid)?.with_corrected_head(exporter.catalog.store)?;
         lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
     }
     Ok((written, lines.finish()?))
@@ -89,7 +89,7 @@ pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written>
     exporter.for_each_capture("exporting", |_, capture| {
         let original = exporter.catalog.original_of(capture)?;
         let content = original.as_ref().map_or(capture, |original| &original.capture);
-        let content = &content.with_true_head(exporter.catalog.store)?;
+        let content = &content.with_corrected_head(exporter.catalog.store)?;
         let text = match document::page(content, exporter.catalog.store) {
             Err(error) if error.is_withheld() => return Ok(()),
             page => page?.map(|page| page.text()),
@@ -103,7 +103,7 @@ pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written>
         let time = capture.time.map(|time| time.to_string()).unwrap_or_default();
         written.items += 1;
         table
-            .write_record([&*inert_cell(&capture.url), &time, &inert_cell(&text.unwrap_or_default())])
+            .write_record([&*escape_csv_formula(&capture.url), &time, &escape_csv_formula(&text.unwrap_or_default())])
             .map_err(output_error)
     })?;
     table.flush().map_err(Error::Output)?;

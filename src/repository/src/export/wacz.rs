@@ -51,7 +51,7 @@ fn write_pages(exporter: &Exporter, output: &mut dyn Write) -> Result<Option<Tim
     let mut latest = None;
     exporter.for_each_capture("listing pages", |cid, capture| {
         latest = latest.max(capture.time);
-        let capture = &capture.with_true_head(exporter.catalog.store)?;
+        let capture = &capture.with_corrected_head(exporter.catalog.store)?;
         let was_served = capture.status.is_none_or(|status| status == 200) && capture.request_key().is_none();
         let Some(time) = capture.time.filter(|_| was_served) else { return Ok(()) };
         let original = exporter.catalog.original_of(capture)?;

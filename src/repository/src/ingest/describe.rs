@@ -1,7 +1,7 @@
 //! Building a capture from a record's WARC and HTTP heads. Quirks of header values go here.
 
 use warchain_common::text::excerpt;
-use warchain_formats::archive::{Capture, RecordKind, Reference};
+use warchain_formats::archive::{Capture, RecordKind, RevisitReference};
 use warchain_formats::warc::{Record, RecordType};
 use warchain_store::Cid;
 
@@ -66,14 +66,14 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
         refers_to: (kind == RecordKind::Revisit).then(|| reference(record)),
         correction: Default::default(),
     };
-    capture.take_labels(fields, content_type.as_deref());
+    capture.set_content_labels(fields, content_type.as_deref());
     Some(capture)
 }
 
 /// A warning about a response's body, if any. `read` is the capture with corrections applied.
 pub(super) fn body_warning(record: &Record, read: &Capture) -> Option<Finding> {
     let is_headless = read.record == RecordKind::Response && record.http.is_none() && read.status.is_none();
-    let cause = if is_headless && read.is_of_web() {
+    let cause = if is_headless && read.is_http() {
         "the response has no HTTP head, so all of it is taken as the body"
     } else if read.truncated && !is_marked_truncated(record) {
         "the body breaks off before its end, so the capture is truncated"
@@ -91,8 +91,8 @@ fn is_first_segment(record: &Record) -> bool {
     record.field("WARC-Segment-Number").is_some()
 }
 
-fn reference(record: &Record) -> Reference {
-    Reference {
+fn reference(record: &Record) -> RevisitReference {
+    RevisitReference {
         url: record.uri("WARC-Refers-To-Target-URI"),
         time: record.time("WARC-Refers-To-Date"),
         not_modified: record

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::Container;
+use warchain_formats::archive::FileKind;
 use warchain_formats::article;
 use warchain_formats::warc::{Span, record_id};
 use warchain_store::IoContext;
@@ -63,7 +63,7 @@ pub(super) fn store(
     );
     let mut stream = head.as_bytes().chain(span.reader()).chain(&b"\r\n\r\n"[..]);
     let record = pipeline.store_stream(&mut stream, label, "offset", |_| 0)?;
-    Ok(Stored { record: Some(record.cid), ..Stored::new(Container::Plain, content) })
+    Ok(Stored { record: Some(record.cid), ..Stored::new(FileKind::Plain, content) })
 }
 
 pub fn guess_media_type(name: &str, start: &[u8]) -> &'static str {

@@ -21,7 +21,7 @@ use std::thread;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Observer, Result, text};
 use warchain_formats::archive::{Capture, Crawl, File};
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::dag::list::{List, ListBuilder};
 use warchain_store::{Block, Cid, Codec, Writer};
 
@@ -91,7 +91,7 @@ pub fn ingest(
         Ok::<_, Error>((files, sorted, warnings))
     })?;
 
-    let (mut nodes, mut shards) = (writer.lane(), writer.lane());
+    let (mut nodes, mut shards) = (writer.frame_writer(), writer.frame_writer());
     let mut list = ListBuilder::new(hash);
     for row in sorted.finish()? {
         let (node, document): (serde_bytes::ByteBuf, Option<Digest>) = cbor::decode(&row?.1)?;

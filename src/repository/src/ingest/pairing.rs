@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 
 use serde_bytes::Bytes;
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::shortened;
-use warchain_formats::archive::{Capture, HttpRequest};
+use warchain_formats::archive::{truncate_label, Capture, HttpRequest};
 use warchain_formats::urlkey;
 use warchain_formats::warc::Record;
 use warchain_store::Cid;
@@ -76,7 +75,7 @@ pub(super) struct PendingRequest {
 impl PendingRequest {
     pub fn new(record: &Record, head: Cid, payload: Option<(Cid, Digest)>) -> Self {
         let http = record.http.as_ref();
-        let method = http.map(|http| shortened(&http.method())).filter(|method| method != "GET");
+        let method = http.map(|http| truncate_label(&http.method())).filter(|method| method != "GET");
         let (payload, sha256) = payload.unzip();
         let values =
             |header| http.map(|http| http.fields.list(header).join(",").replace(' ', "")).unwrap_or_default();

@@ -7,11 +7,11 @@ use std::thread::{Scope, ScopedJoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use warchain_common::parallel::joined;
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::{Error, Observer, Result};
 use warchain_formats::warc::{Compression, Decompressor, Framer, Piece, PieceKind, Span};
 use warchain_store::dag::unixfs::{FileBuilder, Part};
-use warchain_store::{IoContext, Lane, Writer};
+use warchain_store::{IoContext, FrameWriter, Writer};
 
 use super::pairing::RequestPairing;
 use super::settings::IngestSettings;
@@ -45,7 +45,7 @@ fn work(queue: Receiver<Job>, mut worker: RecordWorker) -> Result<()> {
 pub(super) struct Pipeline<'a> {
     pub settings: IngestSettings<'a>,
     /// For the blocks that no worker writes.
-    pub lane: Lane<'a>,
+    pub lane: FrameWriter<'a>,
     pub warnings: Warnings,
     jobs: Sender<Job>,
     workers: Vec<ScopedJoinHandle<'a, Result<()>>>,
@@ -77,7 +77,7 @@ impl<'a> Pipeline<'a> {
         let workers = (0..settings.threads).map(|_| spawn(queue.clone())).collect();
         Self {
             settings,
-            lane: writer.lane(),
+            lane: writer.frame_writer(),
             warnings,
             jobs,
             workers,

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use warchain_common::Result;
-use warchain_formats::warc::{self, Compression, Decompressor, Format, Span};
+use warchain_formats::warc::{self, Compression, Decompressor, RecordFormat, Span};
 use warchain_store::dag::car::CarReader;
 use zip::ZipArchive;
 
@@ -88,7 +88,7 @@ pub(super) fn has_gzipped_record(span: &Span) -> io::Result<bool> {
 fn has_later_record(stream: &mut Decompressor, mut part: Vec<u8>) -> io::Result<bool> {
     while part.len() > OVERLAP_BYTES {
         part = next_part(stream, part.split_off(part.len() - OVERLAP_BYTES))?;
-        if warc::find_record(&part, Format::Warc).is_some() {
+        if warc::find_record(&part, RecordFormat::Warc).is_some() {
             return Ok(true);
         }
     }
@@ -101,7 +101,7 @@ fn next_part(stream: &mut Decompressor, mut overlap: Vec<u8>) -> io::Result<Vec<
 }
 
 fn has_record(start: &[u8]) -> bool {
-    warc::starts_with_record(start) || warc::find_record(start, Format::Warc).is_some()
+    warc::starts_with_record(start) || warc::find_record(start, RecordFormat::Warc).is_some()
 }
 
 #[derive(Clone, Debug)]

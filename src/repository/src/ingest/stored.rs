@@ -6,7 +6,7 @@ use std::thread;
 
 use warchain_common::parallel::joined;
 use warchain_common::{Digest, Result};
-use warchain_formats::archive::{Container, File};
+use warchain_formats::archive::{FileKind, File};
 use warchain_formats::warc::{Compression, Span};
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::{self, Part};
@@ -16,7 +16,7 @@ use super::pipeline::Pipeline;
 use crate::package::Package;
 
 pub(super) struct Stored {
-    pub holds: Container,
+    pub holds: FileKind,
     pub content: Part,
     pub members: Option<List>,
     pub record: Option<Cid>,
@@ -30,14 +30,14 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn new(holds: Container, content: Part) -> Self {
+    pub fn new(holds: FileKind, content: Part) -> Self {
         Self {
             holds,
             content,
             members: None,
             record: None,
             packages: Vec::new(),
-            is_verbatim: holds == Container::Plain,
+            is_verbatim: holds == FileKind::Plain,
             is_damaged: false,
             is_signed: false,
         }
@@ -57,7 +57,7 @@ pub(super) fn store_records(
 ) -> Result<Stored> {
     let (content, is_damaged) = pipeline.store_container(span, compression, label)?;
     let is_verbatim = compression == Compression::None;
-    Ok(Stored { is_verbatim, is_damaged, ..Stored::new(Container::Records, content) })
+    Ok(Stored { is_verbatim, is_damaged, ..Stored::new(FileKind::Records, content) })
 }
 
 pub(super) fn store_plain(pipeline: &mut Pipeline, bytes: impl Read, path: &Path) -> Result<Part> {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use warchain_common::{Code, Result, text};
-use warchain_formats::archive::Container;
+use warchain_formats::archive::FileKind;
 use warchain_formats::warc::{Compression, Span};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::FileBuilder;
 use warchain_store::{Cid, IoContext};
@@ -86,7 +86,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
             // A WACZ stores its .warc.gz files as they are, so their members are found without any header.
             if sniff::has_gzipped_record(span).context("read", label)? {
                 let (content, _) = self.pipeline.store_container(span, Compression::Gzip, label)?;
-                let stored = Stored { is_damaged: true, ..Stored::new(Container::Wacz, content) };
+                let stored = Stored { is_damaged: true, ..Stored::new(FileKind::Wacz, content) };
                 return Ok(Ok((stored, self.budget)));
             }
         }
@@ -105,7 +105,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         let members = Some(List::write(members, settings.hash, &mut pipeline.lane)?);
         let content = content.finish(&mut pipeline.lane)?;
         let stored =
-            Stored { members, packages, is_damaged, is_signed, ..Stored::new(Container::Wacz, content) };
+            Stored { members, packages, is_damaged, is_signed, ..Stored::new(FileKind::Wacz, content) };
         Ok(Ok((stored, budget)))
     }
 
@@ -127,7 +127,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         self.is_signed |= name == DIGEST_ENTRY && mentions(bytes, b"signature").context("read", path)?;
         let (mut stored, sha256) = hash_while(bytes, path, || self.store_entry(&entry, &label))?;
         self.contents.add(name, sha256, |limit| Ok(bytes.read_at(0, limit).context("read", path)?))?;
-        if stored.holds != Container::Plain {
+        if stored.holds != FileKind::Plain {
             self.content.push(stored.content, &mut self.pipeline.lane)?;
         }
         // The entries of an inner package have counted themselves.
@@ -159,7 +159,7 @@ impl<'a, 'p> Unpacking<'a, 'p> {
         } else if let Some(compression) = self.compression_of(&entry.name, &entry.bytes, label)? {
             return store_records(self.pipeline, &entry.bytes, compression, label);
         }
-        Ok(Stored::new(Container::Plain, store_plain(self.pipeline, entry.bytes.reader(), Path::new(label))?))
+        Ok(Stored::new(FileKind::Plain, store_plain(self.pipeline, entry.bytes.reader(), Path::new(label))?))
     }
 
     /// `None` for an entry that holds no records.

@@ -6,10 +6,10 @@ use std::thread;
 use warchain_common::parallel::joined;
 use warchain_common::{Digest, Result};
 use warchain_formats::archive::{Capture, RecordKind, document};
-use warchain_formats::warc::body::{self, Body, Decoded, Encoding};
+use warchain_formats::warc::body::{self, Body, DecodedBody, Encoding};
 use warchain_formats::warc::{DeclaredDigest, Piece, PieceKind, Record, RecordType, Span};
 use warchain_store::dag::unixfs::{self, Part};
-use warchain_store::{Codec, HashKind, IoContext, Lane, Writer};
+use warchain_store::{Codec, HashKind, IoContext, FrameWriter, Writer};
 
 use super::describe;
 use super::pairing::{PendingCapture, PendingRequest, Role};
@@ -25,20 +25,20 @@ pub(super) struct Processed {
 
 pub(super) struct RecordWorker<'a> {
     settings: IngestSettings<'a>,
-    heads: Lane<'a>,
-    payloads: Lane<'a>,
+    heads: FrameWriter<'a>,
+    payloads: FrameWriter<'a>,
 }
 
 #[derive(Default)]
 struct PayloadFacts {
-    decoded: Option<Decoded>,
+    decoded: Option<DecodedBody>,
     has_wrong_digest: bool,
     findings: Vec<Finding>,
 }
 
 impl<'a> RecordWorker<'a> {
     pub fn new(writer: &'a Writer, settings: IngestSettings<'a>) -> Self {
-        Self { settings, heads: writer.lane(), payloads: writer.lane() }
+        Self { settings, heads: writer.frame_writer(), payloads: writer.frame_writer() }
     }
 
     pub fn finish(self) -> Result<()> {
@@ -125,7 +125,7 @@ fn read(
             (Some(decoded), _) => decoded,
             (None, Some(sha256)) => {
                 let body = Body { sha256, size: record.payload.len(), encodings: Vec::new() };
-                Decoded { body, start: record.payload.read_at(0, keep)?.to_vec(), warning: None }
+                DecodedBody { body, start: record.payload.read_at(0, keep)?.to_vec(), warning: None }
             }
             (None, None) => body::measure(record.payload.reader(), &[], keep)?,
         };

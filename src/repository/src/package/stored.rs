@@ -6,11 +6,11 @@ use std::path::Path;
 
 use bytes::Bytes;
 use warchain_common::{Digest, Error, Result};
-use warchain_formats::archive::{Container, File};
+use warchain_formats::archive::{FileKind, File};
 use warchain_formats::warc::Span;
 use warchain_store::IoContext;
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::unixfs::FileReader;
 
 use super::PackageFaultKind::{self, Unchecked};
@@ -47,7 +47,7 @@ pub fn check_stored(
 /// The members that are named as a WACZ, and were stored as plain bytes.
 pub fn unread_packages(file: &File, source: &impl BlockSource) -> Result<Vec<File>> {
     let members = Error::if_available(file.all_members(source).collect::<Result<Vec<_>>>())?;
-    let is_unread = |it: &File| it.holds == Container::Plain && it.size > 0 && is_wacz_name(&it.name);
+    let is_unread = |it: &File| it.file_kind == FileKind::Plain && it.size > 0 && is_wacz_name(&it.name);
     Ok(members.into_iter().flatten().filter(is_unread).collect())
 }
 
@@ -79,7 +79,7 @@ fn check_members(
 fn fault_of(member: &File, listed: &Listed, source: &impl BlockSource) -> Result<Option<PackageFaultKind>> {
     let open = || FileReader::open(source, &member.content);
     // Compressed records are stored decompressed, and those are not the bytes that were listed.
-    if (member.name.ends_with(".gz") && member.holds != Container::Plain)
+    if (member.name.ends_with(".gz") && member.file_kind != FileKind::Plain)
         || Digest::of_reader(open()?).map_err(Error::from_stream)? != member.sha256
     {
         return Ok(Some(Unchecked));

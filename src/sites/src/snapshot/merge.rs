@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::iter::{self, Peekable};
 use std::path::Path;
 
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::{Error, Result};
 use warchain_store::dag::list::List;
 use warchain_store::{self, Cid, Store};

@@ -16,9 +16,9 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Digest, Error, Result, Time};
-use warchain_formats::archive::{Container, Crawl, File};
+use warchain_formats::archive::{FileKind, Crawl, File};
 use warchain_store::dag::BlockSink;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::Part;
 use warchain_store::{self, Cid, HashKind, Store, typed_node};
@@ -199,7 +199,7 @@ impl Snapshot {
         let (sha256, content) = (Digest::of(&json), Part::leaf(json.into(), HASH, sink)?);
         let file = File {
             site: Some(contents.write(HASH, sink)?),
-            ..File::new("site.json".into(), Container::Site, content, sha256)
+            ..File::new("site.json".into(), FileKind::Site, content, sha256)
         };
         let (kind, v) = Default::default();
         let files = List::write([file.write(HASH, sink)?], HASH, sink)?;
@@ -229,7 +229,7 @@ impl Snapshot {
         self.definitions(self.contents.statements)
     }
 
-    fn definitions<N: Node>(&self, list: List) -> Result<Vec<N>> {
+    fn definitions<N: TypedNode>(&self, list: List) -> Result<Vec<N>> {
         check_definitions(list.count)?;
         list.iter(&self.store).map(|cid| Ok(N::read(&self.store, &cid?)?)).collect()
     }

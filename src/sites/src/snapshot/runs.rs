@@ -3,10 +3,10 @@
 use std::io::Read;
 
 use warchain_common::{Code, Digest, Error, Result};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::{List, ListBuilder};
 use warchain_store::dag::unixfs::{FileReader, Part};
-use warchain_store::{Cid, Lane, Store};
+use warchain_store::{Cid, FrameWriter, Store};
 
 use super::{Entries, Entry, HASH};
 use crate::SiteError;
@@ -36,19 +36,19 @@ impl RowWriter {
         Self { open: Vec::new(), runs: ListBuilder::new(HASH), sum: RowSum::default() }
     }
 
-    pub fn push(&mut self, row: &[u8], lane: &mut Lane) -> Result<()> {
+    pub fn push(&mut self, row: &[u8], lane: &mut FrameWriter) -> Result<()> {
         push_framed(row, &mut self.open);
         if ends_run(self.open.len(), row.len(), &self.sum.add(row)) { self.cut(lane) } else { Ok(()) }
     }
 
-    pub fn finish(mut self, lane: &mut Lane) -> Result<(List, RowSum)> {
+    pub fn finish(mut self, lane: &mut FrameWriter) -> Result<(List, RowSum)> {
         if !self.open.is_empty() {
             self.cut(lane)?;
         }
         Ok((self.runs.finish(lane)?, self.sum))
     }
 
-    fn cut(&mut self, lane: &mut Lane) -> Result<()> {
+    fn cut(&mut self, lane: &mut FrameWriter) -> Result<()> {
         let run = Part::of_bytes(std::mem::take(&mut self.open).into(), HASH, lane)?;
         Ok(self.runs.push(run.cid, lane)?)
     }
@@ -65,7 +65,7 @@ impl EntryWriter {
         Self { open: Vec::new(), open_bytes: 0, runs: ListBuilder::new(HASH) }
     }
 
-    pub fn push(&mut self, entry: Entry, lane: &mut Lane) -> Result<()> {
+    pub fn push(&mut self, entry: Entry, lane: &mut FrameWriter) -> Result<()> {
         let bytes = ENTRY_BYTES + entry.path.len() + entry.target.as_ref().map_or(0, |it| it.len());
         let hash = Digest::of(&entry.path);
         self.open.push(entry);
@@ -73,14 +73,14 @@ impl EntryWriter {
         if ends_run(self.open_bytes, bytes, &hash) { self.cut(lane) } else { Ok(()) }
     }
 
-    pub fn finish(mut self, lane: &mut Lane) -> Result<List> {
+    pub fn finish(mut self, lane: &mut FrameWriter) -> Result<List> {
         if !self.open.is_empty() {
             self.cut(lane)?;
         }
         Ok(self.runs.finish(lane)?)
     }
 
-    fn cut(&mut self, lane: &mut Lane) -> Result<()> {
+    fn cut(&mut self, lane: &mut FrameWriter) -> Result<()> {
         let (kind, v) = Default::default();
         self.open_bytes = 0;
         let run = Entries { kind, v, entries: std::mem::take(&mut self.open) }.write(HASH, lane)?;

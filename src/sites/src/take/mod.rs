@@ -5,11 +5,11 @@ pub(crate) mod scan;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use warchain_common::spill::Sorter;
+use warchain_common::external_sort::Sorter;
 use warchain_common::{Code, Observer, Result, Time, parallel};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::List;
-use warchain_store::{Cid, IoContext, Lane, Writer};
+use warchain_store::{Cid, IoContext, FrameWriter, Writer};
 
 use self::scan::Scan;
 use crate::SiteError;
@@ -105,7 +105,7 @@ impl SiteSource {
         Ok(StoredSnapshot { root, about, warnings: [warnings, dump.warnings].concat() })
     }
 
-    fn scan(&self, lane: &mut Lane, observer: &dyn Observer) -> Result<(List, SnapshotInfo, Vec<String>)> {
+    fn scan(&self, lane: &mut FrameWriter, observer: &dyn Observer) -> Result<(List, SnapshotInfo, Vec<String>)> {
         let Some(folder) = &self.folder else {
             return Ok((List::write([], HASH, lane)?, SnapshotInfo::default(), Vec::new()));
         };
@@ -115,8 +115,8 @@ impl SiteSource {
 }
 
 /// Finishes the lane even after a failure, or the other thread would report that lane and hide the cause.
-fn in_lane<T>(writer: &Writer, work: impl FnOnce(&mut Lane) -> Result<T>) -> Result<T> {
-    let mut lane = writer.lane();
+fn in_lane<T>(writer: &Writer, work: impl FnOnce(&mut FrameWriter) -> Result<T>) -> Result<T> {
+    let mut lane = writer.frame_writer();
     let (done, finished) = (work(&mut lane), lane.finish());
     done.and_then(|done| Ok(finished.map(|()| done)?))
 }
@@ -131,7 +131,7 @@ struct DatabaseDumper<'a> {
 
 impl DatabaseDumper<'_> {
     /// Returns the lists of tables and of statements.
-    fn run(&mut self, url: Option<&DatabaseUrl>, lane: &mut Lane) -> Result<(List, List)> {
+    fn run(&mut self, url: Option<&DatabaseUrl>, lane: &mut FrameWriter) -> Result<(List, List)> {
         let (mut nodes, mut catalog) = (Vec::new(), Catalog::default());
         if let Some(url) = url {
             let mut connection = database::open_for_reading(url)?;
@@ -158,7 +158,7 @@ impl DatabaseDumper<'_> {
         connection: &mut Connection,
         catalog: &Catalog,
         table: &Table,
-        lane: &mut Lane,
+        lane: &mut FrameWriter,
     ) -> Result<TableNode> {
         let (mut sorter, key) = (Sorter::new(self.scratch), table.key());
         connection.read_table(catalog, table, |values| {

@@ -15,7 +15,7 @@ use warchain_common::{Error, Observer, Result, Time};
 use warchain_store::dag::chunks::Chunker;
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::{FileBuilder, Part};
-use warchain_store::{self, IoContext, Lane};
+use warchain_store::{self, IoContext, FrameWriter};
 
 use crate::snapshot::{Entry, EntryKind, EntryWriter, HASH, SnapshotInfo};
 
@@ -48,7 +48,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    pub fn run(&mut self, lane: &mut Lane, observer: &dyn Observer) -> Result<List> {
+    pub fn run(&mut self, lane: &mut FrameWriter, observer: &dyn Observer) -> Result<List> {
         let (mut entries, mut walk) =
             (EntryWriter::new(), WalkDir::new(self.folder).sort_by_file_name().into_iter());
         while let Some(found) = walk.next() {
@@ -94,7 +94,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    fn entry(&mut self, path: &Path, lane: &mut Lane) -> Result<Option<Entry>> {
+    fn entry(&mut self, path: &Path, lane: &mut FrameWriter) -> Result<Option<Entry>> {
         let metadata = path.symlink_metadata().context("read", path)?;
         let inside = path.strip_prefix(self.folder).unwrap_or(path).as_os_str().as_bytes();
         let mut entry = Entry {
@@ -127,7 +127,7 @@ impl<'a> Scan<'a> {
         Ok(Some(entry))
     }
 
-    fn store_content(&mut self, path: &Path, entry: &mut Entry, lane: &mut Lane) -> Result<()> {
+    fn store_content(&mut self, path: &Path, entry: &mut Entry, lane: &mut FrameWriter) -> Result<()> {
         // The site may have put a link or a pipe in its place since it was listed.
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
         let input = File::options().read(true).custom_flags(flags).open(path).context("read", path)?;

@@ -11,10 +11,8 @@ use serde_bytes::ByteBuf;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::{KeyFile, SecretKey, Signature};
 use warchain_formats::merkle;
-use warchain_ledger::chain::{
-    Batch, Certificate, Chain, Draft, Entries, Sealed, SignedVote, Submission, Tip, VoteKind, vote_bytes,
-};
-use warchain_store::dag::cbor::{self, Node};
+use warchain_ledger::chain::{Batch, QuorumCertificate, Chain, BlockDraft, Entries, SignedHeader, SignedVote, Submission, Tip, VoteKind, vote_bytes};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec, HashKind, Store};
 
 use super::{Consortium, Member, assert_one_chain};
@@ -44,7 +42,7 @@ struct Proposal {
 #[derive(Serialize, Deserialize)]
 struct Bundle {
     time: Time,
-    certificate: Option<Certificate>,
+    certificate: Option<QuorumCertificate>,
     parcels: Vec<(ByteBuf, Option<ByteBuf>)>,
 }
 
@@ -62,7 +60,7 @@ enum Fault {
 /// The chain as an honest node has it, and the key of the validator at place 1.
 struct Rogue {
     tip: Tip,
-    last: Sealed,
+    last: SignedHeader,
     committed: (Batch, Block),
     key: SecretKey,
 }
@@ -71,8 +69,8 @@ impl Rogue {
     fn new(own: &Member, honest: &Member, chain: &Cid) -> Self {
         let store = Store::open_for_reading(&honest.place.path("repo")).unwrap().unwrap();
         let last =
-            Sealed::read(&store, &store.roots().get("chains", &chain.to_string()).unwrap().unwrap()).unwrap();
-        let batch = Draft::read(&store, &last.header).unwrap().submissions[0].batch().unwrap().clone();
+            SignedHeader::read(&store, &store.roots().get("chains", &chain.to_string()).unwrap().unwrap()).unwrap();
+        let batch = BlockDraft::read(&store, &last.header).unwrap().submissions[0].batch().unwrap().clone();
         let entries = Entries::read(&store, &batch.statement).unwrap().block().clone();
         let tip = Tip::read(&store, Chain::read(&store, chain).unwrap(), Some(last.header.clone())).unwrap();
         let key = KeyFile::read(&own.place.path("repo/key.json")).unwrap().unwrap().unlock(None).unwrap();
@@ -100,7 +98,7 @@ impl Rogue {
             (self.tip.chain().id(), self.tip.height() + 1, self.batch(fault));
         let time = Time::now().plus(Duration::from_secs(if fault == Fault::BlockTime { 3600 } else { 0 }));
         let certificate = Some(self.last.certificate().unwrap());
-        let draft = Draft {
+        let draft = BlockDraft {
             time,
             certificate: certificate.clone(),
             submissions: vec![Submission::of(&batch).unwrap()],

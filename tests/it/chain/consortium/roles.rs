@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::json;
-use warchain_ledger::chain::{Charter, Validator};
+use warchain_ledger::chain::{GenesisFile, Validator};
 
 use super::{Consortium, Member, assert_one_chain};
 use crate::support::archives::{HTML, crawl, page, response};
@@ -67,7 +67,7 @@ fn a_put_through_a_peer_needs_its_chain_and_join_can_sync_at_once() {
 fn a_chain_whose_time_is_ahead_says_so_and_can_still_vote() {
     let member = Member::new();
     let validator = Validator::new(member.key.parse().unwrap(), 1, "");
-    let charter = Charter::new("2200-01-01".parse().unwrap(), vec![validator], Vec::new()).unwrap();
+    let charter = GenesisFile::new("2200-01-01".parse().unwrap(), vec![validator], Vec::new()).unwrap();
     assert!(text(&member.join(charter.to_json().as_bytes())["warnings"][0]).contains("ahead of this clock"));
     member.put();
     assert_eq!(member.status()["warnings"], json!([]));

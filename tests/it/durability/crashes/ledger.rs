@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::BufReader;
 
-use warchain_ledger::chain::{Certificate, Header};
+use warchain_ledger::chain::{QuorumCertificate, Header};
 use warchain_store::dag::car::CarReader;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec};
 
 use super::disk::Image;
@@ -18,10 +18,10 @@ fn certificates(images: &[&Image]) -> BTreeMap<Cid, (Cid, Header)> {
         packs.flat_map(|(_, pack)| blocks_in(pack)).map(|block| (*block.cid(), block)).collect();
     let is_certificate = |block: &&Block| {
         Codec::of(block.cid()) == Some(Codec::DagCbor)
-            && cbor::type_of(block).as_deref() == Some(Certificate::TYPE)
+            && cbor::type_of(block).as_deref() == Some(QuorumCertificate::TYPE)
     };
     let with_header = |block: &Block| {
-        let header = Certificate::from_block(block).unwrap().header;
+        let header = QuorumCertificate::from_block(block).unwrap().header;
         Some((*block.cid(), (header, Header::from_block(blocks.get(&header)?).unwrap())))
     };
     blocks.values().filter(is_certificate).filter_map(with_header).collect()

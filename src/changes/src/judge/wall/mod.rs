@@ -6,12 +6,9 @@ mod phrases;
 mod replacement;
 mod teaser;
 
-use warchain_formats::article::{Page, Place};
+use warchain_formats::article::{Page, BlockRole};
 
-use self::phrases::{
-    ASKS_FOR_PASSWORD, CREDENTIALS, DECLARES_PAYWALL, ERRORS, LOGINS, PAYWALLS, RETRACTIONS, SENTENCE_ENDS,
-    phrase_in, says, status_in,
-};
+use self::phrases::{ASKS_FOR_PASSWORD, CREDENTIALS, DECLARES_PAYWALL, ERRORS, LOGINS, PAYWALLS, RETRACTIONS, SENTENCE_ENDS, phrase_in, says, status_in};
 use self::replacement::{Replacement, lines};
 use self::teaser::Teaser;
 use crate::text::words::count_words;
@@ -49,7 +46,7 @@ pub(crate) fn instead_of_page(
 /// Why a page that replaces a PDF, an image or another file is a wall, if it is.
 pub(crate) fn instead_of_file(new: &Page) -> Option<String> {
     let visible_text =
-        format!("{}\n{}", new.title, lines(new.blocks.iter().filter(|it| it.place != Place::Margin)));
+        format!("{}\n{}", new.title, lines(new.blocks.iter().filter(|it| it.role != BlockRole::Margin)));
     let has_sign = new.has_password_field
         || new.declares_paywall
         || visible_text.lines().take(2).any(|heading| status_in(heading).is_some())
@@ -62,7 +59,7 @@ pub(crate) fn instead_of_file(new: &Page) -> Option<String> {
 pub fn is_login_page(page: &Page) -> bool {
     let text = format!("{}\n{}", page.title, page.text());
     let is_beside_article =
-        page.found && page.blocks.iter().any(|it| it.has_password_field && it.place == Place::Margin);
+        page.found && page.blocks.iter().any(|it| it.has_password_field && it.role == BlockRole::Margin);
     let has_form = page.has_password_field && !is_beside_article;
     count_words(&text) <= MAX_NOTICE_WORDS && (has_form || phrase_in(&[LOGINS], &text, "").is_some())
 }
@@ -109,7 +106,7 @@ fn notice(replacement: &Replacement) -> Option<String> {
 fn is_emptied(replacement: &Replacement) -> bool {
     let text = replacement.text();
     replacement.old.found
-        && replacement.blocks.iter().all(|(_, block)| block.place != Place::Article || block.is_heading)
+        && replacement.blocks.iter().all(|(_, block)| block.role != BlockRole::Article || block.is_heading)
         && !text.lines().any(|line| line.ends_with(SENTENCE_ENDS))
         && 2 * count_words(&text) <= count_words(&replacement.old_text)
         && !replacement.shares_topic()

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warchain_formats::article::{Page, Place, Placed};
+use warchain_formats::article::{Page, BlockRole, PageBlock};
 
 use crate::text::words::{percent_within, words};
 
@@ -19,27 +19,27 @@ pub struct Replacement<'a> {
     /// The old headline and article, or the plain text of a page that had none.
     pub old_text: String,
     /// The new blocks in its place, with their indexes.
-    pub blocks: Vec<(usize, &'a Placed)>,
+    pub blocks: Vec<(usize, &'a PageBlock)>,
     /// The text of every old block.
     known: HashSet<&'a str>,
 }
 
 impl<'a> Replacement<'a> {
     pub fn of(old: &'a Page, new: &'a Page) -> Self {
-        let texts = |place| old.blocks.iter().filter(move |it| it.place == place).map(|it| it.text.as_str());
-        let body = Vec::from_iter(texts(if old.found { Place::Article } else { Place::Beside }));
+        let texts = |place| old.blocks.iter().filter(move |it| it.role == place).map(|it| it.text.as_str());
+        let body = Vec::from_iter(texts(if old.found { BlockRole::Article } else { BlockRole::OtherText }));
         let (old_text, body) = (body.join("\n"), HashSet::<_>::from_iter(body));
         let known = HashSet::from_iter(old.blocks.iter().map(|block| block.text.as_str()));
         // A breadcrumb repeats the headline, so copies are counted.
         let mut boilerplate = HashMap::<_, usize>::new();
-        texts(Place::Beside)
+        texts(BlockRole::OtherText)
             .filter(|_| old.found)
             .for_each(|text| *boilerplate.entry(text).or_default() += 1);
-        let mut is_said = |block: &Placed| {
+        let mut is_said = |block: &PageBlock| {
             let text = block.text.as_str();
-            match (block.place, boilerplate.get_mut(text)) {
-                (Place::Link | Place::Margin, _) => false,
-                (Place::Beside, Some(copies @ 1..)) => {
+            match (block.role, boilerplate.get_mut(text)) {
+                (BlockRole::Link | BlockRole::Margin, _) => false,
+                (BlockRole::OtherText, Some(copies @ 1..)) => {
                     *copies -= 1;
                     false
                 }
@@ -48,8 +48,8 @@ impl<'a> Replacement<'a> {
         };
         let mut blocks = Vec::from_iter(new.blocks.iter().enumerate().filter(|(_, block)| is_said(block)));
         // On a page with little else, the extractor may take old boilerplate for the article.
-        if blocks.iter().any(|(_, block)| block.place == Place::Article && block.text != new.headline) {
-            blocks.retain(|(_, block)| block.place == Place::Article || body.contains(block.text.as_str()));
+        if blocks.iter().any(|(_, block)| block.role == BlockRole::Article && block.text != new.headline) {
+            blocks.retain(|(_, block)| block.role == BlockRole::Article || body.contains(block.text.as_str()));
         } else if let Some(start) = blocks.iter().position(|(_, it)| it.is_h1 || it.text == old.headline) {
             blocks.drain(..start);
         }
@@ -81,12 +81,12 @@ impl<'a> Replacement<'a> {
     }
 
     /// The new page's blocks from this index to a few past `last`, without its margins.
-    pub fn near(&self, first: usize, last: usize) -> impl Iterator<Item = &'a Placed> {
+    pub fn near(&self, first: usize, last: usize) -> impl Iterator<Item = &'a PageBlock> {
         let blocks = self.new.blocks.iter().take(last + 1 + NEARBY_BLOCKS).skip(first);
-        blocks.filter(|block| block.place != Place::Margin)
+        blocks.filter(|block| block.role != BlockRole::Margin)
     }
 
-    pub fn is_fresh(&self, block: &Placed) -> bool {
+    pub fn is_fresh(&self, block: &PageBlock) -> bool {
         !self.known.contains(block.text.as_str())
     }
 
@@ -101,7 +101,7 @@ impl<'a> Replacement<'a> {
     }
 }
 
-pub fn lines<'a>(blocks: impl Iterator<Item = &'a Placed>) -> String {
+pub fn lines<'a>(blocks: impl Iterator<Item = &'a PageBlock>) -> String {
     blocks.flat_map(|block| [block.text.as_str(), "\n"]).collect()
 }
 

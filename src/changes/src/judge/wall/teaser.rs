@@ -1,6 +1,6 @@
 //! A paywall that shows an article's headline and first words, unchanged, and then a notice.
 
-use warchain_formats::article::Placed;
+use warchain_formats::article::PageBlock;
 
 use super::phrases::{ASKS_FOR_PASSWORD, DECLARES_PAYWALL, LOGINS, PAYWALLS, SENTENCE_ENDS, phrase_in, says};
 use super::replacement::{Replacement, UNRELATED_PERCENT, lines};
@@ -18,7 +18,7 @@ pub struct Teaser<'a> {
     breaks_off: bool,
     in_paywall: bool,
     /// The text that follows it: either a notice or an edit.
-    tail: Vec<(&'a str, &'a Placed)>,
+    tail: Vec<(&'a str, &'a PageBlock)>,
 }
 
 impl<'a> Teaser<'a> {

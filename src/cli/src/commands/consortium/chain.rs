@@ -1,7 +1,7 @@
 use clap::Subcommand;
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{Change, Crawler, Validator};
-use warchain_ledger::proof::Testimony;
+use warchain_ledger::chain::{MemberChange, CrawlerMember, Validator};
+use warchain_ledger::proof::FinalBlocks;
 use warchain_node::{Agreement, Attendance, Cast, ChainStatus, Marked, Recommitted, Voted};
 
 use crate::input;
@@ -100,7 +100,7 @@ pub(crate) enum ChangeArguments {
     #[command(after_help = examples(&["warchain chain vote crawler KEY:Press"]))]
     Crawler {
         #[arg(value_name = "KEY[:NAME]", value_parser = super::genesis::crawler)]
-        crawler: Crawler,
+        crawler: CrawlerMember,
     },
     /// Change a member's stake; with 0 it is only a crawler
     #[command(after_help = examples(&["warchain chain vote stake KEY 20"]))]
@@ -117,18 +117,18 @@ pub(crate) enum ChangeArguments {
 }
 
 impl ChangeArguments {
-    fn to_change(&self) -> Change {
+    fn to_change(&self) -> MemberChange {
         match *self {
             Self::Validator { validator: Validator { key, stake, ref name } } => {
-                Change::Validator { key, stake, name: name.clone() }
+                MemberChange::Validator { key, stake, name: name.clone() }
             }
-            Self::Crawler { crawler: Crawler { key, ref name } } => {
-                Change::Crawler { key, name: name.clone() }
+            Self::Crawler { crawler: CrawlerMember { key, ref name } } => {
+                MemberChange::Crawler { key, name: name.clone() }
             }
-            Self::Stake { key, stake } => Change::Stake { key, stake },
-            Self::Remove { key } => Change::Remove { key },
-            Self::Rotate { key, new_key } => Change::Rotate { key, to: new_key },
-            Self::Revoke { key } => Change::Revoke { key },
+            Self::Stake { key, stake } => MemberChange::Stake { key, stake },
+            Self::Remove { key } => MemberChange::Remove { key },
+            Self::Rotate { key, new_key } => MemberChange::Rotate { key, to: new_key },
+            Self::Revoke { key } => MemberChange::Revoke { key },
         }
     }
 }
@@ -186,8 +186,8 @@ impl Command for Arguments {
 }
 
 /// Reads a proof or a checkpoint.
-fn read_evidence(path: &Path) -> Result<Testimony> {
-    Testimony::from_bytes(&input::read(path)?)
+fn read_evidence(path: &Path) -> Result<FinalBlocks> {
+    FinalBlocks::from_bytes(&input::read(path)?)
 }
 
 impl Report for ChainStatus {

@@ -1,5 +1,5 @@
 use warchain_common::Time;
-use warchain_ledger::chain::{Charter, Crawler, Validator};
+use warchain_ledger::chain::{GenesisFile, CrawlerMember, Validator};
 
 use crate::input;
 use crate::prelude::*;
@@ -15,7 +15,7 @@ pub(crate) struct Arguments {
     validators: Vec<Validator>,
     /// A crawler that is not a validator; may be repeated
     #[arg(long = "crawler", value_name = "KEY[:NAME]", value_parser = crawler)]
-    crawlers: Vec<Crawler>,
+    crawlers: Vec<CrawlerMember>,
     /// Where to write; - is standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
 
 impl Command for Arguments {
     fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let genesis = Charter::new(Time::now(), self.validators.clone(), self.crawlers.clone())?;
+        let genesis = GenesisFile::new(Time::now(), self.validators.clone(), self.crawlers.clone())?;
         if let Some(Ok(earlier)) = self.output.is_file().then(|| input::read_genesis(&self.output)) {
             let note = format!("this replaces the genesis file of another chain, {}", earlier.chain);
             context.terminal.say("note", &note);
@@ -35,7 +35,7 @@ impl Command for Arguments {
 }
 
 pub(super) fn validator(text: &str) -> Result<Validator, String> {
-    let Crawler { key, name: rest } = crawler(text)?;
+    let CrawlerMember { key, name: rest } = crawler(text)?;
     let (stake, name) = rest.split_once(':').unwrap_or((&rest, ""));
     let stake = stake.trim().parse().ok().filter(|stake| *stake > 0);
     Ok(Validator::new(
@@ -45,13 +45,13 @@ pub(super) fn validator(text: &str) -> Result<Validator, String> {
     ))
 }
 
-pub(super) fn crawler(text: &str) -> Result<Crawler, String> {
+pub(super) fn crawler(text: &str) -> Result<CrawlerMember, String> {
     let (key, name) = text.split_once(':').unwrap_or((text, ""));
     let key = key.parse().map_err(|cause| format!("{cause}; `warchain id` shows a repository's key"))?;
-    Ok(Crawler::new(key, name.trim()))
+    Ok(CrawlerMember::new(key, name.trim()))
 }
 
-impl Report for Charter {
+impl Report for GenesisFile {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         field(out, "chain", self.chain)?;
         for validator in &self.validators {

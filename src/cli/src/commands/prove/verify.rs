@@ -1,5 +1,5 @@
 use clap::ArgGroup;
-use warchain_formats::archive::Basis;
+use warchain_formats::archive::MatchBasis;
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::proof::{Attestation, Proof, ProvenCapture};
 use warchain_node::{ChainShare, CheckedCrawl, EarliestCommit, Subject, Verified, Yes};
@@ -129,9 +129,9 @@ fn describe_capture(out: &mut dyn Write, capture: &ProvenCapture, crawler: &Publ
     fields(out, "status", capture.status)?;
     if let Some(original) = &capture.original {
         let basis = match original.basis {
-            Basis::Digest => "both records declare one digest",
-            Basis::Reference => "the revisit names its URL and time",
-            Basis::EarlierCapture => "an earlier capture of the URL, since the revisit names none",
+            MatchBasis::Digest => "both records declare one digest",
+            MatchBasis::Reference => "the revisit names its URL and time",
+            MatchBasis::EarlierCapture => "an earlier capture of the URL, since the revisit names none",
         };
         field(out, "revisit of", format_args!("{} ({basis})", original.cid))?;
         if original.crawler != *crawler {

@@ -1,4 +1,4 @@
-use warchain_replay::{Found, Match, Search};
+use warchain_replay::{Found, MatchType, Search};
 
 use crate::prelude::*;
 
@@ -13,7 +13,7 @@ pub(crate) struct Arguments {
     url: Option<String>,
     /// How much of it must match
     #[arg(long = "match", value_name = "PART", ignore_case = true, default_value = "prefix")]
-    matching: Match,
+    matching: MatchType,
     /// Look only in this collection or crawl
     #[arg(long, value_name = "NAME")]
     collection: Option<String>,

@@ -1,4 +1,4 @@
-use warchain_network::{Peer, PeerId, Reachability};
+use warchain_network::{KnownPeer, PeerId, Reachability};
 use warchain_node::Peers;
 
 use crate::prelude::*;
@@ -35,11 +35,11 @@ impl Report for Peers {
     }
 }
 
-fn describe_peer(peer: &Peer, out: &mut dyn Write) -> io::Result<()> {
+fn describe_peer(peer: &KnownPeer, out: &mut dyn Write) -> io::Result<()> {
     let state = match peer {
-        Peer { banned: true, .. } => "banned",
-        Peer { relayed: true, .. } => "relayed",
-        Peer { connected: true, .. } => "connected",
+        KnownPeer { banned: true, .. } => "banned",
+        KnownPeer { relayed: true, .. } => "relayed",
+        KnownPeer { connected: true, .. } => "connected",
         _ => "away",
     };
     let [sent, received] =

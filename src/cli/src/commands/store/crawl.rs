@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 use warchain_common::{Observer, Progress};
-use warchain_crawler::{Job, Reach};
+use warchain_crawler::{Job, ScopeKind};
 use warchain_network::{Multiaddr, parse_address};
 use warchain_node::{Crawled, Stored};
 
@@ -46,7 +46,7 @@ pub(crate) struct Arguments {
 
     /// Which links to follow from a seed
     #[arg(long, value_name = "SCOPE", ignore_case = true, default_value = "host", help_heading = SCOPE)]
-    scope: Reach,
+    scope: ScopeKind,
     /// Also follow links that match this regular expression; may be repeated
     #[arg(long, value_name = "REGEX", help_heading = SCOPE)]
     include: Vec<String>,

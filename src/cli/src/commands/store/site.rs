@@ -2,10 +2,7 @@ use serde_json::Value as Json;
 use warchain_common::text::excerpt;
 use warchain_network::{Multiaddr, parse_address};
 use warchain_node::{SiteExported, SnapshotTaken, TakeSnapshot};
-use warchain_sites::{
-    About, ChangeCounts, ChangeKind, DatabaseUrl, EntryKind, Restore, Restored, SiteChange, SiteChanges,
-    SiteFile, SiteRow, SiteSummary, TypeMapping, XML_SCHEMA,
-};
+use warchain_sites::{SnapshotInfo, ChangeCounts, ChangeKind, DatabaseUrl, EntryKind, Restore, RestoreReport, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary, TypeMapping, XML_SCHEMA};
 use warchain_store::IoContext;
 
 use crate::input;
@@ -217,7 +214,7 @@ fn is_export(source: &Path) -> bool {
     is_file || source == "-" || source.extension().is_some_and(|it| it.eq_ignore_ascii_case("xml"))
 }
 
-fn describe_source(out: &mut dyn Write, about: &About) -> io::Result<()> {
+fn describe_source(out: &mut dyn Write, about: &SnapshotInfo) -> io::Result<()> {
     field(out, "taken", format_args!("{} on {}", about.taken.whole_seconds(), about.system))?;
     if let Some(folder) = &about.folder {
         let size = DecimalBytes(about.file_bytes);
@@ -230,7 +227,7 @@ fn describe_source(out: &mut dyn Write, about: &About) -> io::Result<()> {
     })
 }
 
-pub(crate) fn holdings(about: &About) -> String {
+pub(crate) fn holdings(about: &SnapshotInfo) -> String {
     amounts(about.files, about.rows, about.tables)
 }
 
@@ -272,7 +269,7 @@ impl Report for SnapshotTaken {
     }
 }
 
-impl Report for Restored {
+impl Report for RestoreReport {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         field(out, "root", or_dash(self.root))?;
         field(out, "restored", amounts(self.files, self.rows, self.tables))?;

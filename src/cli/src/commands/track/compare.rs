@@ -1,5 +1,5 @@
 use clap::ValueEnum;
-use warchain_changes::{Compared, Pairing, Verdict};
+use warchain_changes::{Compared, UrlVerdict, Verdict};
 use warchain_node::Compare;
 
 use crate::arguments::TrustedChains;
@@ -104,7 +104,7 @@ fn is_office_document(path: &Path) -> bool {
     })
 }
 
-impl Report for Pairing {
+impl Report for UrlVerdict {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let words = self
             .removed_words

@@ -1,4 +1,4 @@
-use warchain_changes::{Copy, DEFAULT_SIMILARITY, Duplicates, Group, NearPair};
+use warchain_changes::{DuplicateCopy, DEFAULT_SIMILARITY, Duplicates, DuplicateGroup, NearPair};
 use warchain_node::{Duplicate, FindDuplicates};
 
 use crate::output::text::{crawler_label, url_or_hash};
@@ -41,12 +41,12 @@ impl Command for Arguments {
     }
 }
 
-fn describe_copy(out: &mut dyn Write, copy: &Copy) -> io::Result<()> {
+fn describe_copy(out: &mut dyn Write, copy: &DuplicateCopy) -> io::Result<()> {
     let by = copy.crawler.map(|key| format!("  by {}", crawler_label(&key, ""))).unwrap_or_default();
     writeln!(out, "  {}  {}{by}", copy.cid, url_or_hash(copy.url.as_ref(), copy.url_hash))
 }
 
-impl Report for Group {
+impl Report for DuplicateGroup {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let (urls, crawlers) = (counted(self.urls, "URL"), counted(self.crawlers, "crawler"));
         let saved =

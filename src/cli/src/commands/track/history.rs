@@ -1,4 +1,4 @@
-use warchain_changes::{History, Visit};
+use warchain_changes::{History, HistoryCapture};
 
 use crate::arguments::TrustedChains;
 use crate::output::text::crawler_label;
@@ -42,7 +42,7 @@ impl Report for History {
     }
 }
 
-fn describe_capture(out: &mut dyn Write, capture: &Visit) -> io::Result<()> {
+fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture) -> io::Result<()> {
     let commit = capture.commit.as_ref();
     let notes = [
         capture.reason.clone(),

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use bytes::Bytes;
 use warchain_common::Error;
-use warchain_formats::warc::{Http, MAX_HEAD_BYTES};
+use warchain_formats::warc::{HttpHead, MAX_HEAD_BYTES};
 
 use crate::PayloadBuffer;
 
@@ -33,7 +33,7 @@ fn hung_up() -> io::Error {
 }
 
 /// The head of the final response. Interim ones, such as 103, are skipped.
-pub(super) fn read_head(input: &mut impl BufRead) -> io::Result<(Bytes, Http)> {
+pub(super) fn read_head(input: &mut impl BufRead) -> io::Result<(Bytes, HttpHead)> {
     for _ in 0..MAX_INTERIM_HEADS {
         let (mut head, mut input) = (Vec::new(), input.by_ref().take(MAX_HEAD_BYTES as u64));
         loop {
@@ -54,7 +54,7 @@ pub(super) fn read_head(input: &mut impl BufRead) -> io::Result<(Bytes, Http)> {
             }
         }
         let head = Bytes::from(head);
-        let http = Http::parse(head.clone());
+        let http = HttpHead::parse(head.clone());
         if http.status().ok_or_else(|| malformed("its answer has no status"))? >= 200 {
             return Ok((head, http));
         }
@@ -65,7 +65,7 @@ pub(super) fn read_head(input: &mut impl BufRead) -> io::Result<(Bytes, Http)> {
 /// Returns whether the connection can be reused.
 pub(super) fn read_payload(
     input: &mut impl BufRead,
-    http: &Http,
+    http: &HttpHead,
     payload: &mut PayloadBuffer,
 ) -> Result<bool, ReadError> {
     let (fields, lengths) = (&http.fields, http.fields.list("Content-Length"));

@@ -5,7 +5,7 @@ use serde_bytes::ByteBuf;
 use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::keys::{PublicKey, SecretKey, Signature};
 use warchain_formats::{article, merkle};
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::dag::{BlockSink, BlockSource};
 use warchain_store::{Block, Cid, Codec, HashKind, typed_node};
 

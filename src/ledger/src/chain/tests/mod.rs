@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{self, Block, Cid, Codec};
 
 use super::*;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use warchain_common::{Code, Digest, Error, Result};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 
 use super::commit;
 use crate::LedgerError::BrokenRule;

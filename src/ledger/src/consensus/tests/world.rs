@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use warchain_common::{Code, Digest, Result, Time};
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{self, Block, Cid};
 
 use crate::LedgerError::ConsensusFailed;
 use crate::chain::tests::{NOW, TestChain, cid, entry, key};
-use crate::chain::{
-    Ballot, BatchBuilder, Entries, Entry, HASH, MemberChange, QuorumCertificate, SignedHeader, Submission,
-};
+use crate::chain::{Ballot, BatchBuilder, Entries, Entry, HASH, MemberChange, QuorumCertificate, SignedHeader, Submission};
 use crate::consensus::message::Message;
 use crate::consensus::{ChainStorage, ClockReading, LinkId, Replica, ReplicaAction};
 

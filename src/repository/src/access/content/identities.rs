@@ -5,7 +5,7 @@ use warchain_common::{Digest, Result};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::urlkey;
 use warchain_ledger::proof::is_supplied_in;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, Store};
 
 use super::plain_files::{PlainFile, any_record};

@@ -8,10 +8,10 @@ use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::warc::{Fields, head_length};
 use warchain_ledger::proof::is_supplied_in;
-use warchain_store::dag::cbor::Node;
-use warchain_store::dag::directory::{self, Kind};
+use warchain_store::dag::cbor::TypedNode;
+use warchain_store::dag::directory::{self, EntryKind};
 use warchain_store::dag::unixfs::{self, FileReader};
-use warchain_store::index::{Changes, Records};
+use warchain_store::index::{IndexChanges, Records};
 use warchain_store::{Cid, Codec, Store};
 
 use super::decoding::decoded;
@@ -37,7 +37,7 @@ impl PlainFile {
     /// The files in a UnixFS tree, and whether all were here. Any other root has none.
     pub fn all_under(catalog: Catalog, root: &Cid) -> Result<(Vec<Self>, bool)> {
         let (store, mut files, mut is_whole) = (catalog.store, Vec::new(), true);
-        let (mut pending, mut seen, mut changes) = (vec![*root], HashSet::new(), Changes::default());
+        let (mut pending, mut seen, mut changes) = (vec![*root], HashSet::new(), IndexChanges::default());
         while let Some(cid) = pending.pop() {
             if !matches!(Codec::of(&cid), Some(Codec::Raw | Codec::DagPb)) || !seen.insert(cid) {
                 continue;
@@ -48,17 +48,17 @@ impl PlainFile {
                 continue;
             }
             let mut read = || -> Result<()> {
-                match Kind::of(&store.get(&cid)?)? {
-                    Kind::Directory => {
+                match EntryKind::of(&store.get(&cid)?)? {
+                    EntryKind::Directory => {
                         pending.extend(directory::entries(store, &cid)?.iter().map(|it| it.cid));
                     }
-                    Kind::File(_) => {
+                    EntryKind::File(_) => {
                         let file = Self::read(store, cid)?;
                         let summary = [&file.sha256.0[..], &[u8::from(file.is_warc)]].concat();
                         changes.set(SUMMARIES, cid.to_bytes(), summary);
                         files.push(file);
                     }
-                    Kind::Symlink(_) => {}
+                    EntryKind::Symlink(_) => {}
                 }
                 Ok(())
             };

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::{Container, File};
+use warchain_formats::archive::{FileKind, File};
 use warchain_formats::urlkey;
 use warchain_formats::warc::{Fields, head_length};
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::unixfs::{self, FileReader};
 use warchain_store::{Cid, Store};
 
@@ -156,13 +156,13 @@ impl<'a> RecordReader<'a> {
                 input.streams.extend(file.record);
                 input.document = input.document.or(file.record.map(|_| file.content));
                 input.sha256s.push(file.sha256);
-                match (file.members, file.holds) {
+                match (file.members, file.file_kind) {
                     (Some(members), _) => {
                         let start = pending.len();
                         pending.extend(members.iter(self.store).map(|member| (member, true)));
                         pending[start..].reverse();
                     }
-                    (None, Container::Plain | Container::Site) => {
+                    (None, FileKind::Plain | FileKind::Site) => {
                         input.members.extend(is_member.then_some(file.content));
                     }
                     (None, _) => input.streams.push(file.content),

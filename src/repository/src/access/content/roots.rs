@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, Codec, HashKind, Store};
 
 /// A digest does not name its hash function, so each is tried.

@@ -18,8 +18,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Result, text};
 use warchain_formats::archive::{self, Commit};
-use warchain_store::dag::cbor::{self, Node as _};
-use warchain_store::index::{Changes, Index, Order, Posting, Postings, Records};
+use warchain_store::dag::cbor::{self, TypedNode as _};
+use warchain_store::index::{IndexChanges, Index, Order, Posting, Postings, Records};
 use warchain_store::{self, Cid, Codec};
 
 use self::cookies::Origin;
@@ -115,7 +115,7 @@ impl Credentials<'_> {
     /// Marks roots to be searched again until they are complete, as a peer is about to send their
     /// credentials.
     pub fn expect(self, roots: impl Iterator<Item = Cid>) -> Result<()> {
-        let mut changes = Changes::default();
+        let mut changes = IndexChanges::default();
         roots.for_each(|root| changes.set(EXPECTED, cid_key(&root).to_be_bytes(), b""));
         Ok(self.0.index.apply(changes)?)
     }
@@ -154,7 +154,7 @@ impl Credentials<'_> {
     /// known.
     fn record(self, root: &Cid, findings: Findings) -> Result<BTreeSet<Cid>> {
         let Findings { blocks, kinds, hosts, cookies, is_whole, .. } = findings;
-        let (index, name, mut changes) = (self.0.index, cid_key(root), Changes::default());
+        let (index, name, mut changes) = (self.0.index, cid_key(root), IndexChanges::default());
         let row = |block: &Cid| [&name.to_be_bytes()[..], &block.to_bytes()].concat();
 
         let mut count = blocks.len() as u64;
@@ -164,13 +164,13 @@ impl Credentials<'_> {
                 (true, _) => {}
                 (false, false) => count += 1,
                 (false, true) => {
-                    changes.post(BLOCKS, posting(cid_key(&old), name));
+                    changes.add_posting(BLOCKS, posting(cid_key(&old), name));
                     changes.unset(BY_ROOT, row(&old));
                 }
             }
         }
         for block in &blocks {
-            changes.post(BLOCKS, Posting { value: 1, ..posting(cid_key(block), name) });
+            changes.add_posting(BLOCKS, Posting { value: 1, ..posting(cid_key(block), name) });
             changes.set(BY_ROOT, row(block), b"");
             self.0.apply_if_full(&mut changes)?;
         }
@@ -178,13 +178,13 @@ impl Credentials<'_> {
         let mut explained = BTreeSet::new();
         for (cookie, origin) in cookies.origins {
             if ![origin, Origin::Login].contains(&self.origin_of(cookie)?) {
-                changes.post(COOKIES, posting(cookie, origin as u64));
+                changes.add_posting(COOKIES, posting(cookie, origin as u64));
                 explained.extend(names(index, WATCHED, cookie)?.into_iter().filter(|it| *it != name));
                 self.0.apply_if_full(&mut changes)?;
             }
         }
         for cookie in cookies.watched {
-            changes.post(WATCHED, posting(cookie, name));
+            changes.add_posting(WATCHED, posting(cookie, name));
             self.0.apply_if_full(&mut changes)?;
         }
         let found = FoundCredentials { root: *root, blocks: count, kinds };

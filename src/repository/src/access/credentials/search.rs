@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use warchain_common::Result;
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::warc::Fields;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, Codec, Store};
 
 use super::bodies::{any_piece_matches, decoded_start};

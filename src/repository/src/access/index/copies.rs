@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use warchain_common::{Digest, Result};
 use warchain_formats::archive::Crawl;
-use warchain_store::dag::cbor::{self, Node};
-use warchain_store::index::{Changes, Index, Postings, Records};
+use warchain_store::dag::cbor::{self, TypedNode};
+use warchain_store::index::{IndexChanges, Index, Postings, Records};
 use warchain_store::{self, Cid};
 
 use super::tables::{cid_key, mark_touched, names, posting, roots_containing};
@@ -59,7 +59,7 @@ impl CopyIndex<'_> {
     /// Indexes a root's identities, and its overlap with other roots. Returns whether all of it was here.
     pub(crate) fn index_records(self, root: &Cid, retained: &RetainedHashes) -> Result<bool> {
         let (index, name) = (self.0.index, cid_key(root));
-        let (mut changes, mut shared) = (Changes::default(), BTreeMap::<[u64; 2], u64>::new());
+        let (mut changes, mut shared) = (IndexChanges::default(), BTreeMap::<[u64; 2], u64>::new());
         let mut note = |identity: Identity| -> Result<()> {
             let (own, counterpart) = match identity {
                 Identity::Record(key) => (key, key),
@@ -74,7 +74,7 @@ impl CopyIndex<'_> {
                     *shared.entry([other, name]).or_default() += 1;
                 }
             }
-            changes.post(RECORDS, posting(own, name));
+            changes.add_posting(RECORDS, posting(own, name));
             self.0.apply_if_full(&mut changes)?;
             Ok(())
         };
@@ -145,9 +145,9 @@ impl CopyIndex<'_> {
         if self.0.index.record(MARKED, &done.0)?.is_some() {
             return Ok(());
         }
-        let (withheld, mut changes) = (take()?, Changes::default());
+        let (withheld, mut changes) = (take()?, IndexChanges::default());
         for block in withheld.blocks {
-            changes.post(COPIES, posting(block, u64::from_be_bytes(rule.id.0) ^ cid_key(root)));
+            changes.add_posting(COPIES, posting(block, u64::from_be_bytes(rule.id.0) ^ cid_key(root)));
             self.0.apply_if_full(&mut changes)?;
         }
         withheld.hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));

@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use warchain_common::{Digest, Error, Result, Time};
-use warchain_formats::archive::{Capture, Container, Crawl, File};
+use warchain_formats::archive::{Capture, FileKind, Crawl, File};
 use warchain_formats::urlkey;
 use warchain_formats::warc::Fields;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::pb::PbNode;
 use warchain_store::dag::{Walk, unixfs};
 use warchain_store::index::Order;
@@ -306,7 +306,7 @@ impl<'a> Coverage<'a> {
         }
         for member in file.all_members(store) {
             let Some(member) = readable(member)? else { continue };
-            if member.holds == Container::Plain
+            if member.file_kind == FileKind::Plain
                 && DERIVED_MEMBERS.iter().any(|it| member.name.starts_with(it))
             {
                 self.copies.insert(format!("{} in {}", member.name, file.name));

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::state_file;
-use warchain_common::state_file::revisions::{self, WITHHELD};
+use warchain_common::state_file::restriction_marks::{self, WITHHELD};
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Commit, Crawl};
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, Store};
 
 use super::tables::{cid_key, rules_covering};
@@ -77,7 +77,7 @@ impl RetainedHashes {
         let needed = HashSet::<_>::from_iter(ids.chain(roots.iter().map(ToString::to_string)));
         for name in state_file::names_in(&store.folder().join(WITHHELD))? {
             if !needed.contains(&name) {
-                revisions::forget(&store.inventory(), &format!("{WITHHELD}/{name}"))?;
+                restriction_marks::forget(&store.inventory(), &format!("{WITHHELD}/{name}"))?;
                 state_file::remove(&path_of(store, &name))?;
             }
         }

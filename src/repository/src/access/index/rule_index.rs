@@ -7,20 +7,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Capture, Commit};
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::{self, Node};
-use warchain_store::index::{Changes, Records};
+use warchain_store::dag::cbor::{self, TypedNode};
+use warchain_store::index::{IndexChanges, Records};
 use warchain_store::{Cid, Codec};
 
 use super::coverage::source_of;
-use super::tables::{
-    KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, cid_key, mark_touched, posting, rules_covering,
-};
+use super::tables::{KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, cid_key, mark_touched, posting, rules_covering};
 use crate::access::content::plain_files::{PlainFile, supplied_document};
 use crate::access::content::roots::{HASHES, is_all_derived};
-use crate::access::{
-    Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix,
-    for_each_capture,
-};
+use crate::access::{Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix, for_each_capture};
 use crate::catalog::Catalog;
 use crate::catalog::url_index::{self, host_in, key_of};
 
@@ -56,7 +51,7 @@ impl RuleIndex<'_> {
     fn record_kept(self, stored: &StoredRoots) -> Result<()> {
         let key = |root| cid_key(root).to_be_bytes().to_vec();
         let (mut new, mut changes) =
-            (HashSet::<_>::from_iter(stored.kept.iter().map(key)), Changes::default());
+            (HashSet::<_>::from_iter(stored.kept.iter().map(key)), IndexChanges::default());
         for (old, _) in self.0.index.records(KEPT, b"")? {
             if !new.remove(&old) {
                 changes.unset(KEPT, old);
@@ -87,7 +82,7 @@ impl RuleIndex<'_> {
     }
 
     fn resolve_narrow(self, rule_set: &RuleSet, stored: &StoredRoots) -> Result<()> {
-        let (mut work, mut changes) = (HashMap::new(), Changes::default());
+        let (mut work, mut changes) = (HashMap::new(), IndexChanges::default());
         let (mut has_old, mut new_rules) = (false, HashSet::new());
         for rule in rule_set.rules().iter().filter(|rule| !rule.is_wide()) {
             let (mut coverage, prefix) = (Coverage::new(self.0, &rule.roots), rule.prefix());
@@ -244,9 +239,9 @@ impl RuleIndex<'_> {
 
     /// Records `coverage` in the index as the rule's.
     pub fn record(self, rule: &Rule, coverage: &Coverage) -> Result<()> {
-        let (mut changes, name) = (Changes::default(), u64::from_be_bytes(rule.id.0));
+        let (mut changes, name) = (IndexChanges::default(), u64::from_be_bytes(rule.id.0));
         for digest in coverage.captures.keys().chain(&coverage.leaves).chain(&coverage.nodes) {
-            changes.post(RULES_BY_BLOCK, posting(digest.short_key(), name));
+            changes.add_posting(RULES_BY_BLOCK, posting(digest.short_key(), name));
             self.0.apply_if_full(&mut changes)?;
         }
         let hosts = BTreeSet::from_iter(
@@ -263,14 +258,14 @@ impl RuleIndex<'_> {
             return Ok(());
         }
         let (store, name) = (self.0.store, cid_key(root));
-        let (mut walk, mut changes, mut is_whole) = (Walk::from_root(*root), Changes::default(), true);
+        let (mut walk, mut changes, mut is_whole) = (Walk::from_root(*root), IndexChanges::default(), true);
         let retained = RetainedHashes::read(store, root)?;
         for block in &retained.blocks {
-            changes.post(ROOTS_BY_BLOCK, posting(*block, name));
+            changes.add_posting(ROOTS_BY_BLOCK, posting(*block, name));
             self.0.apply_if_full(&mut changes)?;
         }
         while let Some(cid) = walk.next_cid() {
-            changes.post(ROOTS_BY_BLOCK, posting(cid_key(&cid), name));
+            changes.add_posting(ROOTS_BY_BLOCK, posting(cid_key(&cid), name));
             if Codec::of(&cid) != Some(Codec::Raw) && !store.is_erased(&cid)? {
                 match Error::if_available(store.get(&cid))? {
                     Some(block) if cid == *root && cbor::type_of(&block).as_deref() == Some(Commit::TYPE) => {
@@ -293,7 +288,7 @@ impl RuleIndex<'_> {
         if self.is_set(RESOLVED, &tombstone.0)? {
             return Ok(());
         }
-        let (mut changes, mut hosts, mut found) = (Changes::default(), BTreeSet::new(), 0);
+        let (mut changes, mut hosts, mut found) = (IndexChanges::default(), BTreeSet::new(), 0);
         for digest in captures {
             for hash in HASHES {
                 let read = Capture::read(self.0.store, &hash.cid(Codec::DagCbor, &digest.0));

@@ -1,7 +1,7 @@
 //! The index tables that say which rules cover a block, and which roots contain it.
 
 use warchain_common::Digest;
-use warchain_store::index::{Changes, Index, Posting, Postings, Records};
+use warchain_store::index::{IndexChanges, Index, Posting, Postings, Records};
 use warchain_store::{self, Cid};
 
 use crate::access::{Rule, RuleId};
@@ -36,7 +36,7 @@ pub(crate) fn is_kept(index: &Index, root: u64) -> warchain_store::Result<bool> 
     Ok(index.record(KEPT, &root.to_be_bytes())?.is_some())
 }
 
-pub(crate) fn mark_touched(rule: &Rule, root: &Cid, changes: &mut Changes) {
+pub(crate) fn mark_touched(rule: &Rule, root: &Cid, changes: &mut IndexChanges) {
     changes.set(TOUCHED, [&rule.id.0[..], &root.to_bytes()].concat(), b"");
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_bytes::ByteBuf;
 use warchain_common::{Digest, Result};
 use warchain_ledger::chain::HASH;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Block, Cid, Store, typed_node};
 
 use crate::access::content::roots::readable;
@@ -62,7 +62,7 @@ impl LeftOut {
     pub fn absent(store: &Store, root: &Cid) -> Result<Vec<Cid>> {
         let mut absent = Vec::new();
         for block in Self::listed(store, root)? {
-            absent.extend(store.is_left_out(&block)?.then_some(block));
+            absent.extend(store.is_omitted(&block)?.then_some(block));
         }
         Ok(absent)
     }
@@ -82,14 +82,14 @@ impl LeftOut {
         let Some(last) = nodes.last() else { return Ok(()) };
         let _held = store.put(&nodes)?;
         store.roots().set(LEFT_OUT, &name, last.cid())?;
-        store.leave_out(new.iter().map(|block| Digest::in_cid(block).0));
+        store.mark_omitted(new.iter().map(|block| Digest::in_cid(block).0));
         Ok(())
     }
 
     /// Tells the store which blocks were left out.
     pub fn apply_to(store: &Store) -> Result<()> {
         for root in store.roots().names(LEFT_OUT)?.iter().filter_map(|name| name.parse().ok()) {
-            store.leave_out(Self::listed(store, &root)?.iter().map(|block| Digest::in_cid(block).0));
+            store.mark_omitted(Self::listed(store, &root)?.iter().map(|block| Digest::in_cid(block).0));
         }
         Ok(())
     }

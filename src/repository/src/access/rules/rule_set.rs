@@ -89,8 +89,8 @@ impl RuleSet {
     pub fn apply_to(&self, store: &Store) {
         // The blocks of a list that cannot be read count as missing, which `check` reports.
         _ = LeftOut::apply_to(store);
-        store.bar(self.obeyed.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
-        store.excuse(self.noted.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
+        store.ban(self.obeyed.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
+        store.mark_erased_elsewhere(self.noted.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
     }
 
     pub fn rules(&self) -> &[Rule] {
