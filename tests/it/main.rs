@@ -21,6 +21,7 @@ mod failing_peers;
 mod format;
 mod full_disk;
 mod gateway;
+mod guides;
 mod history;
 mod http;
 mod ingest;
