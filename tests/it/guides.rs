@@ -8,6 +8,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use regex_lite::{Captures, Regex};
 
@@ -45,14 +46,21 @@ fn steps(page: &str) -> Vec<Step<'_>> {
     steps
 }
 
+/// A port below those that the system hands out, since another test could get one of those before the guide uses it.
+fn free_port() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let first = 10_000 + std::process::id() % 200 * 100;
+    std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed))
+        .take(100)
+        .find(|port| TcpListener::bind(format!("127.0.0.1:{port}")).is_ok())
+        .expect("no port is free")
+}
+
 fn with_free_ports(page: &str) -> String {
-    // The listeners stay open until all ports are chosen, so that no two are the same.
-    let mut listeners = HashMap::new();
+    let mut chosen = HashMap::new();
     let port = Regex::new(r"(127\.0\.0\.1:|localhost:|/tcp/|http\.server )(\d{4})\b").unwrap();
     let replace = |found: &Captures| {
-        let listener =
-            listeners.entry(found[2].to_owned()).or_insert_with(|| TcpListener::bind("127.0.0.1:0").unwrap());
-        format!("{}{}", &found[1], listener.local_addr().unwrap().port())
+        format!("{}{}", &found[1], chosen.entry(found[2].to_owned()).or_insert_with(free_port))
     };
     port.replace_all(page, replace).into_owned()
 }
