@@ -4,4 +4,5 @@ pub(crate) mod command_line;
 pub(crate) mod deploying;
 #[path = "../../fuzz/src/lib.rs"]
 mod fuzz_targets;
+mod guides;
 mod layout;
