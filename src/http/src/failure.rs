@@ -1,32 +1,66 @@
-//! Errors as a status and JSON.
+//! Errors as an HTTP status and JSON.
 
-use std::io::ErrorKind;
+use std::io;
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
-use warchain_common::{Error, Observer};
-use warchain_store::{self, Ground};
+use serde::Serialize;
+use utoipa::ToSchema;
+use warchain_common::{Code, Error, ErrorKind, Result};
+use warchain_node::Node;
+use warchain_store::Ground;
 
+use crate::error::HttpError;
+
+/// How a handler ends.
+pub(crate) type Outcome = Result<(), Failure>;
+
+/// Why a request failed.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Error)]
 pub(crate) struct Failure {
+    #[serde(skip)]
     pub status: StatusCode,
+    /// The cause, for a person.
+    #[serde(rename = "error")]
     pub message: String,
-    /// For the server's log alone, since it may name paths on its disk.
-    pub detail: Option<String>,
+    /// The cause, for a program. It never changes.
+    pub code: String,
+    /// Set if the server is at fault. It goes only to the log, since it may name paths on the disk.
+    #[serde(skip)]
+    pub internal: Option<Box<Error>>,
 }
 
 impl Failure {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), detail: None }
+    pub fn new(status: StatusCode, code: HttpError, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), code: code.name().into(), internal: None }
+    }
+
+    /// A request that cannot be used, with a more exact status than 400.
+    pub fn invalid(status: StatusCode, message: impl Into<String>) -> Self {
+        Self::new(status, HttpError::InvalidRequest, message)
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, message)
+        Self::invalid(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, HttpError::ForbiddenOrigin, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, HttpError::NotFound, message)
+    }
+
+    pub fn busy() -> Self {
+        let message = "the server is busy; try again shortly";
+        Self::new(StatusCode::TOO_MANY_REQUESTS, HttpError::ServerUnavailable, message)
     }
 
     pub fn stopping() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, HttpError::ServerUnavailable, "the server is stopping")
     }
 
     /// Only a client that has closed its sending side is still there to read this.
@@ -34,54 +68,73 @@ impl Failure {
         Self::bad_request("the client closed the connection, so the request was cancelled")
     }
 
-    pub fn logged_to(self, log: &dyn Observer) -> Self {
-        self.detail.iter().for_each(|it| log.notice(&format!("an HTTP request failed: {it}")));
+    /// Tells the node and its log, if the server is at fault.
+    pub fn report(self, node: &Node) -> Self {
+        if let Some(error) = &self.internal {
+            node.note_failure(error);
+            node.observer().notice(&format!("an HTTP request failed: {error}"));
+        }
         self
     }
 
-    pub fn to_json(&self) -> serde_json::Value {
-        json!({"error": self.message})
+    /// A fault of the server, of which the client learns only `message`.
+    fn internal(status: StatusCode, message: &str, error: Error) -> Self {
+        Self { status, message: message.into(), code: error.code().into(), internal: Some(error.into()) }
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        use warchain_store::Error::{Damaged, Invalid, Missing, NoSuchPath, Version, Withheld};
-        let own_fault = |status, message| Self { status, message, detail: Some(error.to_string()) };
-        let status = match &error {
-            Error::Failed { .. } => StatusCode::BAD_REQUEST,
-            // An export's temporary file.
-            Error::Output(cause) if cause.kind() == ErrorKind::StorageFull => {
-                return own_fault(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full".into());
-            }
-            Error::Refused(_) | Error::OverLimit(_) | Error::Output(_) | Error::Store(Invalid(_)) => {
-                StatusCode::BAD_REQUEST
-            }
-            Error::NotFound(_) | Error::Store(Missing(_) | NoSuchPath(_)) => StatusCode::NOT_FOUND,
-            Error::Store(Withheld { ground, .. }) => match ground {
-                Ground::Blocked => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
-                Ground::Embargoed | Ground::Credentials => StatusCode::FORBIDDEN,
-                Ground::Erased => StatusCode::GONE,
-                _ => StatusCode::NOT_FOUND,
-            },
-            Error::Unproven(_) | Error::Store(Version { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Consensus(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Store(Damaged(_)) => {
-                return own_fault(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
-            }
-            Error::Store(_) if error.is_read_only() => {
-                return own_fault(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is read-only".into());
-            }
-            Error::Store(_) if error.is_out_of_space() => {
-                return own_fault(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full".into());
-            }
-            Error::Store(_) => {
-                let message = "the server cannot use its repository; its log says why";
-                return own_fault(StatusCode::INTERNAL_SERVER_ERROR, message.into());
-            }
+        let Some(status) = status_of(&error) else {
+            let (status, message) = match &error {
+                Error::Store(warchain_store::Error::Damaged(_)) => {
+                    (StatusCode::INTERNAL_SERVER_ERROR, &*error.to_string())
+                }
+                _ if error.is_read_only() => {
+                    (StatusCode::INSUFFICIENT_STORAGE, "the server's disk is read-only")
+                }
+                _ if error.is_out_of_space() || matches!(error, Error::Output(_)) => {
+                    (StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full")
+                }
+                _ => (
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "the server cannot use its repository; its log says why",
+                ),
+            };
+            return Self::internal(status, message, error);
         };
-        Self::new(status, error.to_string())
+        if status == StatusCode::NOT_FOUND {
+            // One code for all, or the code would tell what a rule hides from what was never here.
+            return Self::not_found(error.to_string());
+        }
+        Self { status, message: error.to_string(), code: error.code().into(), internal: None }
     }
+}
+
+/// `None` if the server is at fault.
+fn status_of(error: &Error) -> Option<StatusCode> {
+    use warchain_store::Error::{Invalid, Missing, NoSuchPath, Version, Withheld};
+    Some(match (error.kind(), error) {
+        (Some(ErrorKind::Refused | ErrorKind::OverLimit), _) | (_, Error::Store(Invalid(_))) => {
+            StatusCode::BAD_REQUEST
+        }
+        (Some(ErrorKind::NotFound), _) | (_, Error::Store(Missing(_) | NoSuchPath(_))) => {
+            StatusCode::NOT_FOUND
+        }
+        (Some(ErrorKind::Unproven), _) | (_, Error::Store(Version { .. })) => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
+        (Some(ErrorKind::Consensus), _) => StatusCode::SERVICE_UNAVAILABLE,
+        (_, Error::Store(Withheld { ground, .. })) => match ground {
+            Ground::Blocked => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
+            Ground::Embargoed | Ground::Credentials => StatusCode::FORBIDDEN,
+            Ground::Erased => StatusCode::GONE,
+            _ => StatusCode::NOT_FOUND,
+        },
+        // The only output that can be full is an export's temporary file.
+        (_, Error::Output(cause)) if cause.kind() != io::ErrorKind::StorageFull => StatusCode::BAD_REQUEST,
+        _ => return None,
+    })
 }
 
 impl From<warchain_store::Error> for Failure {
@@ -99,8 +152,31 @@ impl IntoResponse for Failure {
             }
             _ => None,
         };
-        let mut response = (self.status, Json(self.to_json())).into_response();
+        let mut response = (self.status, Json(&self)).into_response();
         response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_code_does_not_tell_hidden_from_missing() {
+        let hidden = warchain_store::Error::Withheld { ground: Ground::Hidden, message: "no".into() };
+        for error in [hidden.into(), HttpError::NoSuchRoute.because("no")] {
+            let failure = Failure::from(error);
+            assert_eq!(failure.status, StatusCode::NOT_FOUND);
+            assert_eq!(json!(failure), json!({"error": "no", "code": "not-found"}));
+        }
+    }
+
+    #[test]
+    fn other_errors_keep_their_code() {
+        let failure = Failure::from(HttpError::WrongBodyLength.because("no"));
+        assert_eq!((failure.status.as_u16(), &*failure.code), (422, "wrong-body-length"));
     }
 }

@@ -1,13 +1,16 @@
 //! TimeMaps and the CDX API.
 
-use warchain_common::Time;
+use warchain_common::{Result, Time};
 use warchain_replay::cdx::{MAX_FILTERS, Query, Sort};
 use warchain_replay::timemap::Format;
 use warchain_replay::{Address, View, timestamp};
 
-use super::memento::{not_archived, relations};
-use super::{Collection, Failure, Outcome, Reply, Visit};
-use crate::call::{Parameters, choice};
+use super::memento::{link_relations, not_archived};
+use super::path::CollectionSegment;
+use super::request::ReplayRequest;
+use crate::failure::{Failure, Outcome};
+use crate::message::query::{Parameters, choice};
+use crate::message::reply::Reply;
 
 const CDX_PARAMETERS: [&str; 15] = [
     "url",
@@ -27,50 +30,55 @@ const CDX_PARAMETERS: [&str; 15] = [
     "resumeKey",
 ];
 
-impl Visit {
-    pub(super) fn timemap(
-        &self,
-        view: &View,
-        collection: Collection,
-        rest: &str,
-        reply: &mut Reply,
-    ) -> Outcome {
-        let (format, rest) = rest.split_once('/').unwrap_or((rest, ""));
-        let format: Format = choice(format)
-            .map_err(|cause| Failure::bad_request(format!("the TimeMap's format is wrong: {cause}")))?;
-        let (base, address) = (format!("{}{}", self.origin, collection.path()), Address::parse(rest)?);
-        let from = address.time.map(|_| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default());
-        let from = from.map(timestamp::moment_of).transpose()?;
-        let Some(map) = view.timemap(&base, &address.url, from)? else {
-            self.require_open(view, &address.url, Time::now(), false)?;
-            return Err(self.refusal_of_url(&address.url)?.unwrap_or_else(|| not_archived(&address.url, "")));
-        };
-        let next = map.next_page(format).map(|page| format!(", <{page}>; rel=\"next\"")).unwrap_or_default();
-        reply.set("link", &(relations(&base, &address.url) + &next));
-        reply.set("content-type", format.media_type());
-        reply.set_body(map.render(format));
-        Ok(())
-    }
+pub(super) fn timemap(
+    request: &ReplayRequest,
+    view: &View,
+    collection: CollectionSegment,
+    rest: &str,
+    reply: &mut Reply,
+) -> Outcome {
+    let (format, rest) = rest.split_once('/').unwrap_or((rest, ""));
+    let format: Format = choice(format)
+        .map_err(|cause| Failure::bad_request(format!("the TimeMap's format is wrong: {cause}")))?;
+    let (base, address) = (format!("{}{}", request.origin, collection.path()), Address::parse(rest)?);
+    let from = address.time.map(|_| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default());
+    let from = from.map(timestamp::moment_of).transpose()?;
+    let Some(map) = view.timemap(&base, &address.url, from)? else {
+        request.require_open(view, &address.url, Time::now(), false)?;
+        return Err(request.refusal_of_url(&address.url)?.unwrap_or_else(|| not_archived(&address.url, "")));
+    };
+    let next = map.next_page(format).map(|page| format!(", <{page}>; rel=\"next\"")).unwrap_or_default();
+    reply.set("link", &(link_relations(&base, &address.url) + &next));
+    reply.set("content-type", format.media_type());
+    reply.set_body(map.render(format));
+    Ok(())
+}
 
-    pub(super) fn cdx(&self, view: &View, collection: Collection, reply: &mut Reply) -> Outcome {
-        let (base, query) =
-            (format!("{}{}", self.origin, collection.path()), read_query(&Parameters::of(&self.head.uri)?)?);
-        let page = view.cdx(&query, &base)?;
-        if let Some(next) = page.next {
-            let kept = self
-                .head
-                .uri
-                .query()
-                .unwrap_or_default()
-                .split('&')
-                .filter(|it| !it.starts_with("resumeKey="));
-            let kept = Vec::from_iter(kept).join("&");
-            reply.set("link", &format!("<{base}/cdx?{kept}&resumeKey={}>; rel=\"next\"", hex::encode(next)));
-        }
-        reply.set("content-type", query.output.media_type());
-        reply.set_body(page.text);
-        Ok(())
+pub(super) fn cdx(
+    request: &ReplayRequest,
+    view: &View,
+    collection: CollectionSegment,
+    reply: &mut Reply,
+) -> Outcome {
+    let (base, query) = (
+        format!("{}{}", request.origin, collection.path()),
+        read_query(&Parameters::of(&request.head.uri)?)?,
+    );
+    let page = view.cdx(&query, &base)?;
+    if let Some(next) = page.next {
+        let kept = request
+            .head
+            .uri
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter(|it| !it.starts_with("resumeKey="));
+        let kept = Vec::from_iter(kept).join("&");
+        reply.set("link", &format!("<{base}/cdx?{kept}&resumeKey={}>; rel=\"next\"", hex::encode(next)));
     }
+    reply.set("content-type", query.output.media_type());
+    reply.set_body(page.text);
+    Ok(())
 }
 
 fn read_query(given: &Parameters) -> Result<Query, Failure> {

@@ -8,7 +8,8 @@ use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use crate::Site;
+use crate::net::origin::Origins;
+use crate::state::ServerState;
 
 const DOCUMENT: &str = include_str!("assets/index.html");
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -82,7 +83,7 @@ const ASSETS: &[Asset] = &[
     asset!("pages/verify.js", SCRIPT),
 ];
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
+pub(crate) fn routes() -> Router<Arc<ServerState>> {
     let pages = PAGES.iter().fold(Router::new(), |router, path| router.route(path, get(page)));
     ASSETS.iter().fold(pages, |router, &Asset { path, media_type, text }| {
         let headers = [("content-type", media_type), ("cache-control", "no-cache")];
@@ -90,8 +91,8 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
     })
 }
 
-async fn page(State(site): State<Arc<Site>>, request_headers: HeaderMap) -> Response {
-    let policy = [(header::CONTENT_SECURITY_POLICY, site.page_policy(&request_headers))];
+async fn page(State(state): State<Arc<ServerState>>, request_headers: HeaderMap) -> Response {
+    let policy = [(header::CONTENT_SECURITY_POLICY, page_policy(&state.origins, &request_headers))];
     let headers = [
         ("content-type", "text/html; charset=utf-8"),
         ("cache-control", "no-cache"),
@@ -99,4 +100,15 @@ async fn page(State(site): State<Arc<Site>>, request_headers: HeaderMap) -> Resp
         ("referrer-policy", "no-referrer"),
     ];
     (policy, headers, DOCUMENT).into_response()
+}
+
+/// The policy of the interface's pages. A frame that tries to leave the replay origins is stopped.
+fn page_policy(origins: &Origins, headers: &HeaderMap) -> String {
+    format!(
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         frame-src {}{}; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'",
+        origins.replay.url_from_other_origin(headers),
+        origins.closed_url(headers).map(|closed| format!(" {closed}")).unwrap_or_default()
+    )
 }

@@ -1,0 +1,136 @@
+//! Storing, listing and reading content.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+use warchain_common::Time;
+use warchain_node::{DirectoryEntry, Format, Listed, Stored, Version};
+
+use super::request::ApiRequest;
+use super::schemas::{ExportFormat, FetchParam, File, HashName, NameParam, PeerParams};
+use crate::failure::Outcome;
+use crate::message::query::{choice, missing};
+use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum ListEntry {
+    Capture(Listed),
+    Directory(DirectoryEntry),
+}
+
+/// Store a WARC, ARC or WACZ of any size, or one document, and commit its captures
+#[utoipa::path(
+    post, path = "/put", security(("token" = [])),
+    params(
+        ("name" = Option<String>, Query,
+            description = "The file name that the crawl keeps; by default `upload`, or the last part of `url`"),
+        ("collection" = Option<String>, Query, description = "Add the crawl to this collection"),
+        ("exact" = Option<bool>, Query, description = "Also keep the body as it was given"),
+        ("hash" = inline(Option<HashName>), Query,
+            description = "The hash in the CIDs; by default the first"),
+        ("timeout" = Option<f64>, Query,
+            description = "Wait this many seconds for the commit; by default 60"),
+        ("url" = Option<String>, Query, description = "Store the body as the content of this URL"),
+        ("time" = inline(Option<Time>), Query,
+            description = "When that document was captured; by default now"),
+        ("media_type" = Option<String>, Query,
+            description = "Its media type; by default from Content-Type, its name or its content"),
+    ),
+    request_body(content = inline(File), content_type = "application/octet-stream"),
+    responses(
+        (status = 200, body = Stored, description = "All is durable. Look at `damaged` and `committed`."),
+    ),
+)]
+pub(super) fn put(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    request.upload.iter().try_for_each(|upload| Ok(reply.json(&upload.store(&request.node)?)?))
+}
+
+/// List the captures of a crawl or collection, or the entries of a directory
+#[utoipa::path(
+    get, path = "/ls/{name}", operation_id = "ls",
+    params(NameParam),
+    responses(
+        (status = 200, content((ListEntry = "application/x-ndjson")), description = "One on each line"),
+    ),
+)]
+pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    reply.set_json_lines();
+    let (node, root) = (&request.node, request.node.resolve(&request.name)?);
+    if node.is_tree(&root)? {
+        node.list_directory(&root, |row| reply.json(&ListEntry::Directory(row)))?;
+    } else {
+        node.list(&root, |row| reply.json(&ListEntry::Capture(row)))?;
+    }
+    Ok(())
+}
+
+/// A capture's body or a file's bytes
+#[utoipa::path(
+    get, path = "/get/{name}", security((), ("token" = [])),
+    params(
+        NameParam,
+        ("text" = Option<bool>, Query, description = "Give a page's headline and article text"),
+        ("committed" = Option<bool>, Query,
+            description = "Give the very bytes that a capture's proof covers, even where they cannot be decoded"),
+        ("save_as" = Option<String>, Query, description = "The name to save the file under"),
+        FetchParam,
+        PeerParams,
+    ),
+    responses(
+        (status = 200, content((inline(File) = "application/octet-stream"), (String = "text/plain")),
+            description = "An attachment, whatever type was captured"),
+    ),
+)]
+pub(super) fn get(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    let (node, is_text) = (request.networked_node()?, request.query.flag("text")?);
+    let name = if request.query.fetches()? { node.obtain(&request.name)? } else { request.name.clone() };
+    let cid = node.resolve(&name)?;
+    if is_text {
+        reply.attach("text/plain; charset=utf-8", &format!("{cid}.txt"));
+        node.get_text(&cid, &mut BodyWriter(reply))?;
+        return Ok(());
+    }
+    reply.attach(OCTET_STREAM, &request.query.optional("save_as")?.unwrap_or_else(|| format!("{cid}.bin")));
+    if request.query.flag("committed")? {
+        node.get_committed(&cid, &mut BodyWriter(reply))?;
+    } else {
+        node.get(&cid, &mut BodyWriter(reply))?;
+    }
+    Ok(())
+}
+
+/// A crawl or collection in another tool's format
+#[utoipa::path(
+    get, path = "/export/{name}",
+    params(NameParam, ("format" = inline(ExportFormat), Query, description = "The format")),
+    responses((status = 200, content((inline(File) = "application/octet-stream")), description = "The file")),
+)]
+pub(super) fn export(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    let format = request.query.one("format", choice)?.ok_or_else(|| missing("format"))?;
+    let root = request.node.resolve(&request.name)?;
+    if let withheld @ 1.. = request.node.count_withheld(&root)? {
+        reply.set("warchain-withheld", &withheld.to_string());
+    }
+    let extension = match format {
+        Format::Warc => "warc.gz",
+        Format::Wacz => "wacz",
+        Format::Car => "car",
+        Format::Cdxj => "cdxj",
+        Format::Csv => "csv",
+        Format::Ledger => "ledger.car",
+    };
+    reply.attach(OCTET_STREAM, &format!("{root}.{extension}"));
+    request.node.export(&root, format, &mut BodyWriter(reply))?;
+    Ok(())
+}
+
+/// The versions of a collection, the latest first
+#[utoipa::path(
+    get, path = "/log/{name}",
+    params(NameParam),
+    responses((status = 200, content((Version = "application/x-ndjson")), description = "One on each line")),
+)]
+pub(super) fn log(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    reply.set_json_lines();
+    Ok(request.node.log(&request.node.resolve(&request.name)?, |row| reply.json(&row))?)
+}

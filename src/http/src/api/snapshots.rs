@@ -1,0 +1,128 @@
+//! Looking into snapshots of sites, one page at a time.
+
+use serde::Serialize;
+use serde_json::json;
+use utoipa::ToSchema;
+use warchain_common::Result;
+use warchain_sites::{Listing, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary};
+
+use super::request::ApiRequest;
+use super::schemas::{NameParam, PageParams};
+use crate::failure::{Failure, Outcome};
+use crate::message::query::Parameters;
+use crate::message::reply::Reply;
+
+const DEFAULT_ITEMS: u64 = 50;
+const MAX_ITEMS: u64 = 500;
+const MAX_VALUE_BYTES: usize = 4 << 10;
+/// One cached comparison serves all pages that start within this many changes.
+const CHANGES_AT_ONCE: u64 = 2000;
+
+#[derive(Serialize, ToSchema)]
+struct SnapshotFilePage {
+    files: Vec<SiteFile>,
+    next: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SnapshotRowPage {
+    rows: Vec<SiteRow>,
+    next: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SnapshotDiffPage<'a> {
+    #[serde(flatten)]
+    totals: &'a SiteChanges,
+    changes: Vec<&'a SiteChange>,
+    next: Option<u64>,
+}
+
+/// A site snapshot's source, counts and tables
+#[utoipa::path(
+    get, path = "/snapshot/{name}", operation_id = "snapshot",
+    params(
+        NameParam,
+        ("if_any" = Option<bool>, Query, description = "Answer null for a crawl that is no snapshot"),
+    ),
+    responses((status = 200, body = Option<SiteSummary>, description = "The answer")),
+)]
+pub(super) fn describe(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
+    let root = node.resolve(name)?;
+    let snapshot =
+        if query.flag("if_any")? { node.find_snapshot(&root)? } else { Some(node.open_snapshot(&root)?) };
+    Ok(reply.json(&snapshot.map(|it| it.summary()).transpose()?)?)
+}
+
+/// A snapshot's files, directories and links
+#[utoipa::path(
+    get, path = "/snapshot-files/{name}", operation_id = "snapshotFiles",
+    params(
+        NameParam,
+        ("find" = Option<String>, Query, description = "Only paths that have this in them"),
+        PageParams,
+    ),
+    responses((status = 200, body = SnapshotFilePage, description = "One page")),
+)]
+pub(super) fn files(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
+    let ((from, limit), snapshot) = (page_of(query)?, node.open_snapshot(&node.resolve(name)?)?);
+    let wanted = query.optional::<String>("find")?.unwrap_or_default().to_lowercase();
+    let found = snapshot
+        .files(from)
+        .filter(|it| it.as_ref().map_or(true, |file| file.path.to_lowercase().contains(&wanted)));
+    let (files, next) = take_page(found, limit)?;
+    Ok(reply.json(&json!(SnapshotFilePage { files, next: next.map(|it| it.place) }))?)
+}
+
+/// The rows of a snapshot's table. A value over 4 KiB is given as its `start` and `bytes`
+#[utoipa::path(
+    get, path = "/snapshot-rows/{name}", operation_id = "snapshotRows",
+    params(NameParam, ("table" = String, Query, description = "The table's name"), PageParams),
+    responses((status = 200, body = SnapshotRowPage, description = "One page")),
+)]
+pub(super) fn rows(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
+    let ((from, limit), snapshot) = (page_of(query)?, node.open_snapshot(&node.resolve(name)?)?);
+    let (rows, next) = take_page(snapshot.rows(&query.required("table")?, from, MAX_VALUE_BYTES)?, limit)?;
+    Ok(reply.json(&json!(SnapshotRowPage { rows, next: next.map(|it| it.place) }))?)
+}
+
+/// What differs between two snapshots
+#[utoipa::path(
+    get, path = "/snapshot-diff", operation_id = "snapshotDiff",
+    params(
+        ("before" = String, Query, description = "The earlier snapshot"),
+        ("after" = String, Query, description = "The later one"),
+        PageParams,
+    ),
+    responses((status = 200, body = SnapshotDiffPage, description = "One page")),
+)]
+pub(super) fn diff(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
+    let (from, limit) = page_of(query)?;
+    let (before, after) =
+        (node.resolve(&query.required("before")?)?, node.resolve(&query.required("after")?)?);
+    let (first, end) = (from - from % CHANGES_AT_ONCE, from.saturating_add(limit));
+    let (totals, changes) = &*node.remembering(format!("snapshots {before} {after} {first}"), || {
+        let (numbers, mut changes) = (first..first.saturating_add(CHANGES_AT_ONCE + MAX_ITEMS), Vec::new());
+        let each = &mut |change| {
+            changes.push(change);
+            Ok(())
+        };
+        let listing = Listing { numbers, max_value_bytes: MAX_VALUE_BYTES, each };
+        Ok((node.list_site_changes(&before, &after, listing)?, changes))
+    })?;
+    let changes = changes.iter().skip((from - first) as usize).take(limit as usize).collect();
+    Ok(reply.json(&SnapshotDiffPage { next: (end < totals.total()).then_some(end), totals, changes })?)
+}
+
+/// The position to start at, and how many items to give.
+fn page_of(query: &Parameters) -> Result<(u64, u64), Failure> {
+    match query.optional("limit")?.unwrap_or(DEFAULT_ITEMS) {
+        limit @ ..=MAX_ITEMS => Ok((query.optional("from")?.unwrap_or(0), limit)),
+        _ => Err(Failure::bad_request(format!("the limit is at most {MAX_ITEMS}"))),
+    }
+}
+
+/// Some items, and the one after them.
+fn take_page<T>(mut items: impl Iterator<Item = Result<T>>, limit: u64) -> Result<(Vec<T>, Option<T>)> {
+    Ok((items.by_ref().take(limit as usize).collect::<Result<_>>()?, items.next().transpose()?))
+}

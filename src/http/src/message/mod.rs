@@ -1,0 +1,6 @@
+//! Reading the parts of a request, and writing a response.
+
+pub(crate) mod body;
+pub(crate) mod headers;
+pub(crate) mod query;
+pub(crate) mod reply;

@@ -1,0 +1,92 @@
+//! Deciding whether a request's token counts. See [`closed`](super::closed) for the reasons.
+
+use axum::http::{HeaderMap, HeaderValue, header};
+use warchain_repository::access::Viewer;
+
+use super::path::{CollectionSegment, INTERNAL_PATH, key_in};
+use crate::auth::reader::{PathKey, reader_of};
+use crate::message::headers::authorization;
+
+/// Which of the two replay origins a request came to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ReplayOrigin {
+    Open,
+    Closed,
+}
+
+/// How a request's token counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Login {
+    /// There is none, or any page may have made the request.
+    Ignored,
+    /// A program sent it on purpose.
+    Explicit,
+    /// A browser is opening a page in a tab, whose answer no other page can read.
+    Navigation,
+    /// It came to the origin of closed pages, and the path has the token's key.
+    Keyed,
+}
+
+impl Login {
+    /// `origin` is the base URL under which the sender knows replay.
+    pub fn of(side: ReplayOrigin, path: &str, headers: &HeaderMap, origin: &str) -> Self {
+        let Some(key) = PathKey::of(headers) else { return Self::Ignored };
+        let is = |name, value| headers.get(name).is_some_and(|it| it == value);
+        if side == ReplayOrigin::Closed {
+            if key.is(key_in(path)) { Self::Keyed } else { Self::Ignored }
+        } else if !may_be_from_browser(headers, origin) {
+            Self::Explicit
+        } else if is("sec-fetch-dest", "document") && (is("sec-fetch-site", "none") || leads_to_page(path)) {
+            Self::Navigation
+        } else {
+            Self::Ignored
+        }
+    }
+
+    pub fn is_keyed(self) -> bool {
+        self == Self::Keyed
+    }
+
+    pub fn viewer(self, headers: &HeaderMap) -> Viewer {
+        if self == Self::Ignored { Viewer::Stranger } else { reader_of(headers) }
+    }
+
+    /// The headers that keep an answer from other pages.
+    pub fn headers(self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        let caching = match self {
+            Self::Ignored => return headers,
+            // An open page may read what the browser has cached from its origin.
+            Self::Navigation => "no-store",
+            Self::Explicit | Self::Keyed => "private, no-cache",
+        };
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static(caching));
+        if self.is_keyed() {
+            // This also hides the address from the tab's other pages, in the Navigation API.
+            headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("origin"));
+        }
+        headers
+    }
+}
+
+/// A browser downloads a list or a proof and stays on the page, which could so learn that one exists.
+fn leads_to_page(path: &str) -> bool {
+    match (path.strip_prefix(INTERNAL_PATH), CollectionSegment::split(path).1) {
+        (Some(own), _) => own.starts_with("capture/"),
+        (None, rest) => rest != "cdx" && !rest.starts_with("timemap/"),
+    }
+}
+
+/// Browsers send Sec-Fetch headers only to HTTPS and loopback. Elsewhere a script looks like a program.
+fn may_be_from_browser(headers: &HeaderMap, origin: &str) -> bool {
+    let is_bearer = authorization(headers).is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let is_secure = url::Url::parse(origin).is_ok_and(|url| match url.host() {
+        _ if url.scheme() == "https" => true,
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(url::Host::Domain("localhost")),
+    });
+    let is_like_browser = headers.contains_key(header::REFERER)
+        || headers.get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"));
+    headers.contains_key("sec-fetch-site") || (!is_bearer && (is_like_browser || !is_secure))
+}

@@ -1,0 +1,51 @@
+//! The routes of the interface's origin.
+
+mod feed;
+mod gateway;
+mod guard;
+mod monitoring;
+mod negotiate;
+mod pinning;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+
+use crate::error::HttpError;
+use crate::failure::Failure;
+use crate::login::{ENTRY_PATH, LOGIN_PATH, enter, log_in};
+use crate::state::ServerState;
+use crate::{api, web};
+
+pub(crate) fn router(state: &Arc<ServerState>) -> Router {
+    let no_route = async || {
+        Failure::new(
+            StatusCode::NOT_FOUND,
+            HttpError::NoSuchRoute,
+            "there is no such route; /api/v1/openapi.json lists them",
+        )
+    };
+    let wrong_method = async |method: Method| {
+        let message = format!("this route does not take {method}; the Allow header has its methods");
+        Failure::invalid(StatusCode::METHOD_NOT_ALLOWED, message)
+    };
+    let log_in_everywhere = async |State(state): State<Arc<ServerState>>, headers: HeaderMap| {
+        log_in(&state, &headers, &(state.origins.replay.url_from_other_origin(&headers) + LOGIN_PATH))
+    };
+    api::routes()
+        .merge(gateway::routes())
+        .merge(web::routes())
+        .merge(pinning::routes())
+        .merge(monitoring::routes())
+        .merge(feed::routes())
+        .route(LOGIN_PATH, get(log_in_everywhere))
+        .route(&format!("{ENTRY_PATH}/{{*path}}"), get(enter))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(from_fn_with_state(state.clone(), guard::protect))
+        .with_state(state.clone())
+}
