@@ -68,11 +68,11 @@ impl Failure {
         Self::bad_request("the client closed the connection, so the request was cancelled")
     }
 
-    /// Tells the node and its log, if the server is at fault.
-    pub fn report(self, node: &Node) -> Self {
-        if let Some(error) = &self.internal {
-            node.note_failure(error);
+    /// If the server is at fault, logs why and tells the node, which then opens a failed index again.
+    pub fn report(mut self, node: &Node) -> Self {
+        if let Some(error) = self.internal.take() {
             node.observer().notice(&format!("an HTTP request failed: {error}"));
+            _ = node.report::<()>(Err(*error));
         }
         self
     }

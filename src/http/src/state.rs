@@ -97,7 +97,7 @@ impl ServerState {
     pub fn new(node: Node, token: Token, origins: Origins, limits: HttpLimits) -> Self {
         let shutdown = Shutdown::default();
         Self {
-            node: node.seen_by(Viewer::Stranger),
+            node: node.seen_by(Viewer::Stranger).without_wait_notices(),
             token,
             origins,
             pools: Pools {
@@ -190,7 +190,7 @@ impl ServerState {
     }
 }
 
-/// Passes a request's notices to the server's log, without its progress and its waits.
+/// Passes a request's notices to the server's log, without its progress.
 struct RequestObserver {
     server: Arc<dyn Observer>,
     cancelled: Arc<AtomicBool>,
@@ -200,8 +200,6 @@ impl Observer for RequestObserver {
     fn notice(&self, message: &str) {
         self.server.notice(message);
     }
-
-    fn waiting(&self, _message: &str) {}
 
     fn record(&self, event: &str, message: &str, fields: &serde_json::Value) {
         self.server.record(event, message, fields);
