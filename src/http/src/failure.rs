@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::{Code, Error, ErrorKind, Result};
 use warchain_node::Node;
-use warchain_store::Ground;
+use warchain_store::WithholdReason;
 
 use crate::error::HttpError;
 
@@ -126,9 +126,9 @@ fn status_of(error: &Error) -> Option<StatusCode> {
         }
         (Some(ErrorKind::Consensus), _) => StatusCode::SERVICE_UNAVAILABLE,
         (_, Error::Store(Withheld { ground, .. })) => match ground {
-            Ground::Blocked => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
-            Ground::Embargoed | Ground::Credentials => StatusCode::FORBIDDEN,
-            Ground::Erased => StatusCode::GONE,
+            WithholdReason::Blocked => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
+            WithholdReason::Embargoed | WithholdReason::Credentials => StatusCode::FORBIDDEN,
+            WithholdReason::Erased => StatusCode::GONE,
             _ => StatusCode::NOT_FOUND,
         },
         // The only output that can be full is an export's temporary file.
@@ -166,7 +166,7 @@ mod tests {
 
     #[test]
     fn the_code_does_not_tell_hidden_from_missing() {
-        let hidden = warchain_store::Error::Withheld { ground: Ground::Hidden, message: "no".into() };
+        let hidden = warchain_store::Error::Withheld { ground: WithholdReason::Hidden, message: "no".into() };
         for error in [hidden.into(), HttpError::NoSuchRoute.because("no")] {
             let failure = Failure::from(error);
             assert_eq!(failure.status, StatusCode::NOT_FOUND);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use warchain_formats::keys::SecretKey;
-use warchain_http::{Http, Limits};
+use warchain_http::{HttpServer, HttpLimits};
 use warchain_node::Server;
 
 use crate::ingest::other_tools::tool;
@@ -38,13 +38,13 @@ fn spooled(place: &Place) -> usize {
         .count()
 }
 
-fn in_process(place: &Place, adjust: impl FnOnce(&mut Limits)) -> (Server, Http, Client) {
+fn in_process(place: &Place, adjust: impl FnOnce(&mut HttpLimits)) -> (Server, HttpServer, Client) {
     let server = warchain_node::Node::new(place.path("repo")).serve(&[LOOPBACK.parse().unwrap()]).unwrap();
-    let mut limits = Limits::default();
+    let mut limits = HttpLimits::default();
     adjust(&mut limits);
-    let mut addresses = warchain_http::Addresses::default();
+    let mut addresses = warchain_http::HttpAddresses::default();
     (addresses.http, addresses.replay) = (Some("127.0.0.1:0".into()), Some("127.0.0.1:0".into()));
-    let http = Http::start(&server, &addresses, limits).unwrap();
+    let http = HttpServer::start(&server, &addresses, limits).unwrap();
     let client = Client::of(&http.url());
     (server, http, client)
 }
@@ -487,10 +487,18 @@ fn the_document_is_valid_and_describes_the_answers() {
     const CHECK: &str = "
 import json, jsonschema
 document = json.load(open('openapi.json'))
-for schema in document['components']['schemas'].values():
-    if 'properties' in schema:
-        schema['additionalProperties'] = False
+def forbid_other_fields(node, is_part=False):
+    if isinstance(node, list):
+        for item in node:
+            forbid_other_fields(item, is_part)
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            forbid_other_fields(value, key == 'allOf' or is_part and key in ('anyOf', 'oneOf'))
+        if '/schemas/' in node.get('$ref', '') and not is_part:
+            node['unevaluatedProperties'] = False
+forbid_other_fields(document)
 for schema, value in json.load(open('answers.json')):
+    forbid_other_fields(schema)
     jsonschema.validate(value, {**schema, 'components': document['components']})
 ";
     let (place, serving, [old, new]) = with_samples();

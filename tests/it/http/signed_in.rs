@@ -121,7 +121,8 @@ fn a_tab_gets_the_key_from_the_interface_and_no_other_collection_is_shown_under_
         assert_eq!(sender.get(&open).is(302).header("location"), usual);
     }
     let under_other_key = format!("/web~s{}/20240301100000/{CLOSED}", "0".repeat(32));
-    assert_eq!(closed.get(&under_other_key).is(303).header("location"), away.header("location"));
+    let with_key = away.header("location").replacen("/web/", &format!("/web~s{}/", "0".repeat(32)), 1);
+    assert_eq!(closed.get(&under_other_key).is(303).header("location"), with_key);
 
     let described = interface.get(&format!("/api/v1/captures/{capture}")).is(200).json();
     let framed = as_browser(&reader, "iframe").get(reader.local(text(&described["replay"]))).is(307);

@@ -43,7 +43,7 @@ fn it_is_printable_and_deterministic_and_a_changed_row_changes_one_line() {
     assert_eq!(Vec::from_iter(changed), ["<metadata", "<table", "<row", "<metadata", "<table"]);
     assert_eq!(
         place.run(&["site", "schema"]).stdout,
-        std::fs::read(in_project("src/site/xml/site.xsd")).unwrap()
+        std::fs::read(in_project("src/sites/src/xml/site.xsd")).unwrap()
     );
 }
 

@@ -13,7 +13,7 @@ use self::streams::{Accepted, Opening, Streams};
 use super::server::LOOPBACK;
 
 #[allow(dead_code, reason = "the product uses all of it")]
-#[path = "../../../src/network/src/streams.rs"]
+#[path = "../../../src/network/src/swarm/streams.rs"]
 pub mod streams;
 
 const BITSWAP: StreamProtocol = StreamProtocol::new("/ipfs/bitswap/1.2.0");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use warchain_changes::{Compared, Difference, History, Pairing, Seen, Verdict};
+use warchain_changes::{Compared, Difference, History, UrlVerdict, Seen, Verdict};
 use warchain_common::{Result, Time};
 use warchain_node::{Changes, Compare, Node};
 use warchain_store::parse_cid;
@@ -28,7 +28,7 @@ struct ComparisonPage<'a> {
     totals: &'a Compared,
     /// Only with `sample`.
     #[schema(nullable = false)]
-    rows: Option<BTreeMap<Verdict, Vec<&'a Pairing>>>,
+    rows: Option<BTreeMap<Verdict, Vec<&'a UrlVerdict>>>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -61,7 +61,7 @@ struct SeenUrls {
         ("skip" = Option<u64>, Query, description = "How many of each verdict come before the sample"),
     ),
     responses(
-        (status = 200, content((ComparisonPage = "application/json"), (Pairing = "application/x-ndjson")),
+        (status = 200, content((ComparisonPage = "application/json"), (UrlVerdict = "application/x-ndjson")),
             description = "The counts; or with `list` or `only`, a line for each URL"),
     ),
 )]

@@ -5,7 +5,7 @@ use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, T
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 use warchain_node::Format;
 use warchain_node::replicas::FixityFormat;
-use warchain_replay::Match;
+use warchain_replay::MatchType;
 
 use crate::message::query::choices;
 
@@ -28,7 +28,7 @@ string_schema!(File, format(SchemaFormat::KnownFormat(KnownFormat::Binary)));
 string_schema!(CidText, format(SchemaFormat::Custom("cid".into())));
 string_schema!(ExportFormat, enum_values(choices::<Format>()));
 string_schema!(FixityFormatName, enum_values(choices::<FixityFormat>()));
-string_schema!(MatchName, enum_values(choices::<Match>()));
+string_schema!(MatchName, enum_values(choices::<MatchType>()));
 string_schema!(HashName, enum_values(["sha2-256", "blake2b-256", "blake3"]));
 
 #[derive(IntoParams)]

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 use warchain_common::Result;
-use warchain_sites::{Listing, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary};
+use warchain_sites::{DiffListing, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary};
 
 use super::request::ApiRequest;
 use super::schemas::{NameParam, PageParams};
@@ -107,7 +107,7 @@ pub(super) fn diff(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Repl
             changes.push(change);
             Ok(())
         };
-        let listing = Listing { numbers, max_value_bytes: MAX_VALUE_BYTES, each };
+        let listing = DiffListing { numbers, max_value_bytes: MAX_VALUE_BYTES, each };
         Ok((node.list_site_changes(&before, &after, listing)?, changes))
     })?;
     let changes = changes.iter().skip((from - first) as usize).take(limit as usize).collect();

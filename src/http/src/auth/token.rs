@@ -51,7 +51,7 @@ impl Token {
                 path.display()
             )));
         }
-        warchain_common::state_file::cuts::require_whole(&path)?;
+        warchain_common::state_file::truncation::require_whole(&path)?;
         Ok(Self::new(secret))
     }
 
@@ -65,7 +65,7 @@ impl Token {
         let mut unsaved = self.unsaved.lock();
         if let Some((path, secret)) = &*unsaved {
             durable::replace_secret(path, format!("{secret}\n").as_bytes())?;
-            warchain_common::state_file::cuts::remember_all(path.parent().unwrap_or(path));
+            warchain_common::state_file::truncation::remember_all(path.parent().unwrap_or(path));
         }
         *unsaved = None;
         Ok(())

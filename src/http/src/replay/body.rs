@@ -11,7 +11,7 @@ use warchain_formats::archive::document::MAX_PAGE_BYTES;
 use warchain_formats::article;
 use warchain_formats::warc::body::declared_codings;
 use warchain_replay::rewrite::{Additions, Links, rewrite_css, rewrite_html, rewrite_script};
-use warchain_replay::{Caveat, Choice, Memento, Modifier, View, asked_range, escaped};
+use warchain_replay::{Caveat, Choice, Memento, Modifier, View, requested_range, escaped};
 use warchain_store::Cid;
 
 use super::headers::{Sandbox, set_policy};
@@ -191,7 +191,7 @@ fn send_unchanged(request: &ReplayRequest, view: &View, memento: &Memento, reply
             }
             let is_current = request.header("if-range").is_none_or(|known| known == tag);
             if let Some(asked) =
-                request.header("range").filter(|_| is_current).and_then(|it| asked_range(it, body.size))
+                request.header("range").filter(|_| is_current).and_then(|it| requested_range(it, body.size))
             {
                 range = asked;
                 reply.status = if range.is_empty() {
@@ -208,7 +208,7 @@ fn send_unchanged(request: &ReplayRequest, view: &View, memento: &Memento, reply
             memento.fields.get("Content-Range").iter().for_each(|it| reply.set("content-range", it));
             if let Some((held, size)) = memento.captured_range()
                 && let Some(asked) =
-                    request.header("range").and_then(|it| asked_range(it, size.unwrap_or(held.end)))
+                    request.header("range").and_then(|it| requested_range(it, size.unwrap_or(held.end)))
                 && held.contains(&asked.start)
                 && !asked.is_empty()
             {

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use warchain_common::Time;
 use warchain_replay::{Address, Modifier, View, escaped};
 use warchain_repository::access::Viewer;
-use warchain_repository::url_index::key_of;
+use warchain_repository::catalog::url_index::key_of;
 use warchain_store::Cid;
 
 use super::body::send_placeholder;

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde_json::json;
 use warchain_common::Result;
 use warchain_node::Verified;
-use warchain_replay::{Address, Pin, Variant};
+use warchain_replay::{Address, CapturePin, Variant};
 use warchain_store::{Cid, parse_cid};
 
 use super::memento::unavailable;
@@ -48,7 +48,7 @@ fn redirect_to_capture(request: &ReplayRequest, segment: &str, variant: &str, re
         let (row, capture) = (request.node.row_by_cid(view, cid))
             .map_err(|error| if is_listed { unavailable(error, &cid.to_string()) } else { error.into() })?;
         let mut address = Address::new(row.time, &capture.url);
-        address.pin = Some(Pin::of(cid));
+        address.pin = Some(CapturePin::of(cid));
         variant.split('~').skip(1).try_for_each(|token| address.variant.read(token))?;
         redirect(reply, StatusCode::FOUND, &format!("/{ALL_COLLECTIONS}{key}/{address}"))
     })

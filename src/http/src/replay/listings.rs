@@ -1,8 +1,8 @@
 //! TimeMaps and the CDX API.
 
 use warchain_common::{Result, Time};
-use warchain_replay::cdx::{MAX_FILTERS, Query, Sort};
-use warchain_replay::timemap::Format;
+use warchain_replay::cdx::{MAX_FILTERS, CdxQuery, Sort};
+use warchain_replay::timemap::TimeMapFormat;
 use warchain_replay::{Address, View, timestamp};
 
 use super::memento::{link_relations, not_archived};
@@ -38,7 +38,7 @@ pub(super) fn timemap(
     reply: &mut Reply,
 ) -> Outcome {
     let (format, rest) = rest.split_once('/').unwrap_or((rest, ""));
-    let format: Format = choice(format)
+    let format: TimeMapFormat = choice(format)
         .map_err(|cause| Failure::bad_request(format!("the TimeMap's format is wrong: {cause}")))?;
     let (base, address) = (format!("{}{}", request.origin, collection.path()), Address::parse(rest)?);
     let from = address.time.map(|_| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default());
@@ -81,12 +81,12 @@ pub(super) fn cdx(
     Ok(())
 }
 
-fn read_query(given: &Parameters) -> Result<Query, Failure> {
+fn read_query(given: &Parameters) -> Result<CdxQuery, Failure> {
     given.allow_only(&CDX_PARAMETERS)?;
     // As in pywb, an empty parameter is one that was not given.
     let text = |name| given.optional::<String>(name).map(|it| it.filter(|it| !it.is_empty()));
     let (from, to) = (text("from")?.or(text("from_ts")?), text("to")?);
-    let query = Query::new(&given.required("url")?, given.one("matchType", choice)?)?
+    let query = CdxQuery::new(&given.required("url")?, given.one("matchType", choice)?)?
         .between(from.as_deref(), to.as_deref())?;
     let sort = match (text("closest")?, text("sort")?.as_deref()) {
         (Some(closest), None | Some("closest" | "reverse")) => Sort::Closest(timestamp::target(&closest)?),
@@ -98,7 +98,7 @@ fn read_query(given: &Parameters) -> Result<Query, Failure> {
     if filters.len() > MAX_FILTERS {
         return Err(Failure::bad_request(format!("a query has at most {MAX_FILTERS} filters")));
     }
-    Ok(Query {
+    Ok(CdxQuery {
         filters,
         sort,
         collapse_digits: given.optional("collapseTime")?,

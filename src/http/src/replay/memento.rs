@@ -4,8 +4,8 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use warchain_common::text::excerpt;
 use warchain_common::{Error, Result, Time};
 use warchain_replay::rewrite::Links;
-use warchain_replay::timemap::{self, Format};
-use warchain_replay::{Address, Ask, Caveat, Choice, Modifier, Pin, View, escaped};
+use warchain_replay::timemap::{self, TimeMapFormat};
+use warchain_replay::{Address, ReplayRequest, Caveat, Choice, Modifier, CapturePin, View, escaped};
 
 use super::body::{Rendering, caveat_names, send_body};
 use super::headers::copy_archived;
@@ -116,10 +116,10 @@ fn choose_capture(
     request.require_open(view, &address.url, time, address.is_precise)?;
     let referrer = request.referrer().map(|(_, page)| page);
     let (method, body, headers) = (replayed_method(request), &request.body[..], &request.head.headers);
-    let ask = Ask { address, time, method, body, headers, referrer: referrer.as_ref() };
+    let ask = ReplayRequest { address, time, method, body, headers, referrer: referrer.as_ref() };
     let choose = || {
         let local = view.choose(&ask)?;
-        let is_pinned = |it: &Choice| address.pin.is_none_or(|pin| pin == Pin::of(&it.memento.row.cid));
+        let is_pinned = |it: &Choice| address.pin.is_none_or(|pin| pin == CapturePin::of(&it.memento.row.cid));
         let is_stale_part =
             |it: &Choice| address.modifier() != Modifier::Page && it.caveats.contains(&Caveat::FarOff);
         if local.as_ref().is_some_and(|it| is_pinned(it) && !is_stale_part(it)) {
@@ -168,7 +168,7 @@ pub(super) fn unavailable(error: Error, what: &str) -> Failure {
 
 /// The links that a TimeGate and a memento share.
 pub(super) fn link_relations(base: &str, url: &str) -> String {
-    let (map, media_type) = (timemap::location(base, Format::Link, None, url), Format::Link.media_type());
+    let (map, media_type) = (timemap::location(base, TimeMapFormat::Link, None, url), TimeMapFormat::Link.media_type());
     let url = escaped(url);
     format!(
         "<{url}>; rel=\"original\", <{base}/{url}>; rel=\"timegate\", <{map}>; rel=\"timemap\"; type=\"{media_type}\""

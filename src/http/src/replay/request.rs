@@ -8,7 +8,7 @@ use warchain_common::{Error, ErrorKind, Time};
 use warchain_node::Node;
 use warchain_replay::{Address, View, whole_url};
 use warchain_repository::access::Viewer;
-use warchain_repository::url_index::key_of;
+use warchain_repository::catalog::url_index::key_of;
 
 use super::login::Login;
 use super::path::{ALL_COLLECTIONS, CollectionSegment};

@@ -10,10 +10,10 @@ use axum::routing::get;
 use percent_encoding::percent_decode_str;
 use warchain_common::text::excerpt;
 use warchain_common::{Digest, Error, Result, Time};
-use warchain_network::ipns::Name;
+use warchain_network::ipns::IpnsName;
 use warchain_repository::access::Viewer;
 use warchain_store::Cid;
-use warchain_store::dag::select::{Scope, Selection};
+use warchain_store::dag::select::{DagScope, PathSelection};
 use warchain_store::dag::{BlockSource, car};
 
 use super::negotiate::{self, ResponseFormat};
@@ -73,7 +73,7 @@ async fn record(
     headers: HeaderMap,
 ) -> Result<Response, Failure> {
     let request = GatewayRequest::new(uri, headers, &[ResponseFormat::Record])?;
-    let Some((Name::Key(key), "")) = Name::parse(&format!("/ipns/{}", request.root)) else {
+    let Some((IpnsName::Key(key), "")) = IpnsName::parse(&format!("/ipns/{}", request.root)) else {
         let cause = format!("{:?} is not an IPNS key, and only a key has a record", excerpt(&request.root));
         return Err(Failure::bad_request(cause));
     };
@@ -82,7 +82,7 @@ async fn record(
         let record = state.node_seen_by(Viewer::Stranger).name_record(&key)?;
         let lifetime = record.cache_time.min(record.expires.distance(Time::now()));
         reply.set("cache-control", &format!("public, max-age={}", lifetime.as_secs()));
-        let file_name = format!("{}.ipns-record", Name::Key(key));
+        let file_name = format!("{}.ipns-record", IpnsName::Key(key));
         if request.set_headers(&Digest::of(&record.bytes).to_string(), file_name, reply)? {
             reply.write(&record.bytes)?;
         }
@@ -127,18 +127,18 @@ impl GatewayRequest {
     ) -> Result<(), Failure> {
         let scope = negotiate::scope(&self.query)?;
         let selection =
-            Selection::find(blocks, root, &self.segments).map_err(|error| self.failure_of(error))?;
+            PathSelection::find(blocks, root, &self.segments).map_err(|error| self.failure_of(error))?;
         let part = match scope {
-            Scope::Block => "block".into(),
-            Scope::Entity => "entity".into(),
-            Scope::Bytes(from, to) => format!("entity.{from}:{to}"),
+            DagScope::Block => "block".into(),
+            DagScope::Entity => "entity".into(),
+            DagScope::Bytes(from, to) => format!("entity.{from}:{to}"),
             _ => "all".into(),
         };
         let path = Digest::of(&self.segments.join(&b'/')).to_string();
         let mut tag =
             format!("{root}.car.{part}.dups-{}.{}", if duplicates { 'y' } else { 'n' }, &path[..16]);
         reply.set("cache-control", self.cache_control());
-        if let count @ 1.. = if matches!(scope, Scope::Block) { 0 } else { withheld() } {
+        if let count @ 1.. = if matches!(scope, DagScope::Block) { 0 } else { withheld() } {
             tag += &format!(".without-{count}");
             reply.set("warchain-withheld", &count.to_string());
             reply.set("cache-control", "private, no-cache");

@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderMap, StatusCode, header};
 use warchain_common::Result;
-use warchain_store::dag::select::Scope;
+use warchain_store::dag::select::DagScope;
 
 use crate::failure::Failure;
 use crate::message::headers::items_of;
@@ -115,23 +115,23 @@ fn accepted(headers: &HeaderMap) -> Vec<MediaRange> {
 }
 
 /// What `dag-scope` and `entity-bytes` ask for.
-pub(crate) fn scope(query: &Parameters) -> Result<Scope, Failure> {
+pub(crate) fn scope(query: &Parameters) -> Result<DagScope, Failure> {
     let named = query.one("dag-scope", |name| match name {
-        "block" => Ok(Scope::Block),
-        "entity" => Ok(Scope::Entity),
-        "all" => Ok(Scope::All),
+        "block" => Ok(DagScope::Block),
+        "entity" => Ok(DagScope::Entity),
+        "all" => Ok(DagScope::All),
         _ => Err("expected block, entity or all"),
     })?;
     let parse_bytes = |range: &str| {
         let (from, to) = range.split_once(':')?;
         let (from, to): (i64, i64) = (from.parse().ok()?, if to == "*" { -1 } else { to.parse().ok()? });
-        (from <= to || (from < 0) != (to < 0)).then_some(Scope::Bytes(from, to))
+        (from <= to || (from < 0) != (to < 0)).then_some(DagScope::Bytes(from, to))
     };
     let hint = "expected FROM:TO in that order, such as 0:1023, 1024:* or -100:*";
     match (query.one("entity-bytes", |range| parse_bytes(range).ok_or(hint))?, named) {
-        (Some(_), Some(Scope::Block | Scope::All)) => {
+        (Some(_), Some(DagScope::Block | DagScope::All)) => {
             Err(Failure::bad_request("entity-bytes goes only with dag-scope=entity"))
         }
-        (bytes, named) => Ok(bytes.or(named).unwrap_or(Scope::All)),
+        (bytes, named) => Ok(bytes.or(named).unwrap_or(DagScope::All)),
     }
 }

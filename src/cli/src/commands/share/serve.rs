@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use warchain_http::{Addresses, Http, Limits};
+use warchain_http::{HttpAddresses, HttpServer, HttpLimits};
 use warchain_network::{Multiaddr, parse_address};
 
 use crate::logging::{LogFormat, ServerLog};
@@ -46,13 +46,13 @@ impl Command for Arguments {
         let progress = (self.log_format == LogFormat::Text).then(|| context.terminal.clone());
         let node = node.with_observer(Arc::new(ServerLog(progress)));
         let server = node.serve(&self.listen)?;
-        let addresses = Addresses {
+        let addresses = HttpAddresses {
             http: self.http.clone(),
             replay: self.replay.clone(),
             closed_replay: self.closed_replay.clone(),
             closed_url: self.closed_url.clone(),
         };
-        let http = Http::start(&server, &addresses, Limits::default())?;
+        let http = HttpServer::start(&server, &addresses, HttpLimits::default())?;
         let stop = stop_signal()?;
         let addresses = server.addresses()?.iter().map(ToString::to_string).collect();
         output.report(&Ready { addresses, http: http.url(), replay: http.replay_url() })?;
