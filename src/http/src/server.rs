@@ -124,12 +124,12 @@ fn bind(server: &Server, addresses: &HttpAddresses) -> Result<(Origins, [TcpList
         let cause = "http_url and replay_url must differ, or archived scripts could use the interface";
         return Err(HttpError::InvalidSettings.because(cause));
     }
-    let closed_url = addresses.closed_url.as_ref();
+    let closed_url = addresses.closed_url.as_ref().or(config.closed_url.as_ref());
     let mut others = [&config.http_url, &config.replay_url].into_iter().flatten();
     if closed_url.is_some_and(|url| {
         !["http", "https"].contains(&url.scheme()) || others.any(|other| other.origin() == url.origin())
     }) {
-        let cause = "--closed-url must be an http or https URL with another host or port than http_url and replay_url";
+        let cause = "closed_url must be an http or https URL with another host or port than http_url and replay_url";
         return Err(HttpError::InvalidSettings.because(cause));
     }
     let named = addresses.http.as_deref().or(config.http.as_deref());
@@ -137,7 +137,7 @@ fn bind(server: &Server, addresses: &HttpAddresses) -> Result<(Origins, [TcpList
     let named = addresses.replay.as_deref().or(config.replay.as_deref());
     let (replay, for_replay) = Origin::bind("replay", named, REPLAY_PORT, config.replay_url.as_ref())?;
     let (what, port) = ("closed pages", if replay.port() == REPLAY_PORT { CLOSED_PORT } else { 0 });
-    let (closed, for_closed) = match addresses.closed_replay.as_deref() {
+    let (closed, for_closed) = match addresses.closed_replay.as_deref().or(config.closed_replay.as_deref()) {
         None => replay.bind_on_same_host(what, port, closed_url)?,
         named => Origin::bind(what, named, CLOSED_PORT, closed_url)?,
     };

@@ -56,7 +56,8 @@ fn every_command_in_the_docs_exists() {
         }
         let page = std::fs::read_to_string(&path).unwrap().replace("\\\n", " ");
         let scripts = page.split("```sh\n").skip(1).flat_map(|block| block.split("```").next());
-        for words in scripts.flat_map(commands_in) {
+        // Only a shell knows what an array stands for. Another test runs the guides that have one.
+        for words in scripts.flat_map(commands_in).filter(|it| !it.iter().any(|word| word.contains("[@]"))) {
             // A placeholder such as CID is not a valid value. Nothing else may be wrong.
             let error = parse(&words).err().filter(|it| it.kind() != ErrorKind::ValueValidation);
             assert!(error.is_none_or(|it| !it.use_stderr()), "{}: {words:?}", path.display());

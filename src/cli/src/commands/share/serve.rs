@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "ADDR")]
     closed_replay: Option<String>,
     /// Where a reverse proxy offers --closed-replay
-    #[arg(long, value_name = "URL", requires = "closed_replay")]
+    #[arg(long, value_name = "URL")]
     closed_url: Option<url::Url>,
     /// How to write the log on standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
