@@ -1,8 +1,22 @@
-//! One repository on disk: its catalog and access rules, and the ways in which archives come in and go out.
+//! One repository on disk, and all work on it that needs no network or consensus.
+//!
+//! Start with [`handle`]: a `Repository` reads, and a `WriteRepository` may also write. [`open`] makes them. They only
+//! give access to parts, so new work is a function in the folder of its subject. A new kind of root goes in
+//! `handle/roots.rs`, a new input format in [`ingest`], and a new output format in [`export`].
 
 pub mod access;
+pub mod backup;
 pub mod catalog;
+pub mod chain;
 pub mod export;
+pub mod handle;
 pub mod ingest;
+pub mod integrity;
+pub mod open;
 pub mod package;
+pub mod pins;
+pub mod rules;
 pub mod url_index;
+
+pub use self::handle::codes::StateError;
+pub use self::handle::{Repository, WriteRepository};

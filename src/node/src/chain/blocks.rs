@@ -1,20 +1,22 @@
 //! The chain's blocks, newest first and a page at a time.
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Error, Result, Time, text};
+use warchain_common::{Code, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::chain::{Batch, Body, Chain, Lineage, Sealed, Transaction};
 use warchain_ledger::consensus;
+use warchain_repository::chain::state::home_chain;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::Node as _;
 
-use crate::Node;
+use crate::context::Context;
+use crate::error::NodeError;
 
 const MAX_BLOCKS: u64 = 100;
 
 /// Some blocks of this repository's chain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Blocks {
+pub struct BlockPage {
     /// The chain, if there is one yet.
     #[serde(with = "text::optional")]
     pub chain: Option<Cid>,
@@ -46,41 +48,38 @@ pub struct BlockSummary {
     pub other_transactions: u64,
 }
 
-impl Node {
-    /// Up to `limit` blocks, at most 100, below the height `before` or from the latest.
-    pub fn chain_blocks(&self, before: Option<u64>, limit: u64) -> Result<Blocks> {
-        if !(1..=MAX_BLOCKS).contains(&limit) {
-            return Err(Error::Refused(format!("a page has from 1 to {MAX_BLOCKS} blocks")));
-        }
-        let repository = self.reading_ledger()?;
-        let Some(id) = repository.home_chain()? else { return Ok(Blocks::default()) };
-        let (store, ledger) = (&repository.store, repository.ledger());
-        let end = before.unwrap_or(u64::MAX).min(ledger.indexed_height(&id)? + 1);
-        let (chain, start, mut blocks) =
-            (Chain::read(store, &id)?, end.saturating_sub(limit).max(1), Vec::new());
-        for height in (start..end).rev() {
-            let Some((cid, certificate)) = ledger.block_at(&id, height)? else { continue };
-            let Sealed { header, round, votes } = Sealed::read(store, &certificate)?;
-            let Body { transactions, lineage, .. } = Body::read(store, &header.body)?;
-            let validators = Lineage::read_validators(store, &chain, lineage)?;
-            let (mut batches, mut captures) = (0, 0);
-            for transaction in &transactions {
-                if let Transaction::Batch(batch, _) = transaction {
-                    batches += 1;
-                    captures += u64::from(Batch::read(store, batch)?.statement.count);
-                }
-            }
-            blocks.push(BlockSummary {
-                height,
-                cid,
-                time: header.time,
-                proposer: validators[consensus::proposer(validators.len(), height, round)].key,
-                signers: votes.len() as u64,
-                batches,
-                captures,
-                other_transactions: transactions.len() as u64 - batches,
-            });
-        }
-        Ok(Blocks { chain: Some(id), blocks, next: (start > 1).then_some(start) })
+/// Up to `limit` blocks, at most 100, below the height `before` or from the latest.
+pub fn chain_blocks(context: &Context, before: Option<u64>, limit: u64) -> Result<BlockPage> {
+    if !(1..=MAX_BLOCKS).contains(&limit) {
+        return Err(NodeError::ChainRefused.because(format!("a page has from 1 to {MAX_BLOCKS} blocks")));
     }
+    let repository = context.reading_ledger()?;
+    let Some(id) = home_chain(&repository)? else { return Ok(BlockPage::default()) };
+    let (store, ledger) = (&repository.store, repository.ledger());
+    let end = before.unwrap_or(u64::MAX).min(ledger.indexed_height(&id)? + 1);
+    let (chain, start, mut blocks) = (Chain::read(store, &id)?, end.saturating_sub(limit).max(1), Vec::new());
+    for height in (start..end).rev() {
+        let Some((cid, certificate)) = ledger.block_at(&id, height)? else { continue };
+        let Sealed { header, round, votes } = Sealed::read(store, &certificate)?;
+        let Body { transactions, lineage, .. } = Body::read(store, &header.body)?;
+        let validators = Lineage::read_validators(store, &chain, lineage)?;
+        let (mut batches, mut captures) = (0, 0);
+        for transaction in &transactions {
+            if let Transaction::Batch(batch, _) = transaction {
+                batches += 1;
+                captures += u64::from(Batch::read(store, batch)?.statement.count);
+            }
+        }
+        blocks.push(BlockSummary {
+            height,
+            cid,
+            time: header.time,
+            proposer: validators[consensus::proposer(validators.len(), height, round)].key,
+            signers: votes.len() as u64,
+            batches,
+            captures,
+            other_transactions: transactions.len() as u64 - batches,
+        });
+    }
+    Ok(BlockPage { chain: Some(id), blocks, next: (start > 1).then_some(start) })
 }

@@ -1,15 +1,28 @@
 //! Making another chain this repository's, and committing earlier crawls there.
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Error, Result, text};
+use warchain_common::{Code, Result, text};
 use warchain_ledger::chain::{Chain, Charter, HASH};
+use warchain_repository::chain::clone_guard::{start_chain_of_one, write_clone_guard};
+use warchain_repository::chain::state::{Pending, chain_tip, is_only_member, own_commit, require_home_chain};
+use warchain_repository::handle::WriteRepository;
+use warchain_repository::handle::indexing::{index_chains, index_roots};
+use warchain_repository::handle::kept::{all_crawls, named_cids};
+use warchain_repository::handle::keys::own_keys;
+use warchain_repository::handle::roots::{HasRoots, RootKind};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::Node as _;
 
-use crate::commit::Pending;
-use crate::repository::{CHAINS, HOME, PENDING, named_cids};
-use crate::socket::forward;
-use crate::{ChainStatus, Node, Request};
+use super::handle::ChainHandle;
+use super::pending::{commit_all_pending, finish_pending, index_new_blocks};
+use super::session::chain_session;
+use super::status::{ChainStatus, chain_status};
+use super::sync::sync_chain;
+use crate::context::Context;
+use crate::context::keys::{key_file, unlock_key};
+use crate::context::operation::Operation;
+use crate::error::NodeError;
+use crate::names::local::resolve_local;
 
 /// What `chain commit` did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,70 +39,99 @@ pub struct Recommitted {
     pub warnings: Vec<String>,
 }
 
-impl Node {
-    /// Makes the chain that `charter` starts the one that this repository follows and commits on.
-    /// Its earlier chains are kept, and still trusted.
-    pub fn join(&self, charter: &Charter) -> Result<ChainStatus> {
-        forward!(self, |_| Request::Join(charter.clone()));
-        let (repository, blocks) = (self.writing()?, charter.blocks()?);
-        let (store, roots, chain) = (&repository.store, repository.store.roots(), *blocks[0].cid());
-        let key = self.key_file(&repository)?.0.public();
+/// Makes the chain that `charter` starts the one that this repository follows and commits on.
+/// Its earlier chains are kept, and still trusted.
+pub fn join(context: &Context, charter: &Charter) -> Result<ChainStatus> {
+    context.execute(&Join { charter: charter.clone() })
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Join {
+    charter: Charter,
+}
+
+impl Operation for Join {
+    const NAME: &str = "join";
+    type Output = ChainStatus;
+
+    fn run(&self, context: &Context) -> Result<ChainStatus> {
+        let charter = &self.charter;
+        let (repository, blocks) = (context.writing()?, charter.blocks()?);
+        let (store, roots, chain) = (&repository.store, repository.roots(), *blocks[0].cid());
+        let key = key_file(context, &repository)?.0.public();
         let held = store.put(&blocks)?;
-        roots.restore(CHAINS, &chain.to_string())?;
-        if roots.get(CHAINS, &chain.to_string())?.is_none() {
-            repository.take_seat(&chain, 0)?;
-            roots.set(CHAINS, &chain.to_string(), &chain)?;
+        store.roots().restore(RootKind::Chains.name(), &chain.to_string())?;
+        if roots.get(RootKind::Chains, &chain.to_string())?.is_none() {
+            write_clone_guard(&repository, &chain, 0)?;
+            roots.set(RootKind::Chains, &chain.to_string(), &chain)?;
         }
-        roots.set(HOME, "chain", &chain)?;
+        roots.set(RootKind::Home, "chain", &chain)?;
         let mut has_earlier_crawls = false;
-        for other in named_cids(store, CHAINS)?.iter().filter(|other| **other != chain) {
+        for other in named_cids(store, RootKind::Chains)?.iter().filter(|other| **other != chain) {
             has_earlier_crawls |= !repository.ledger().roots_by(other, &key)?.is_empty();
         }
         let advice = "earlier crawls stay on their own chain; `warchain chain commit` commits them here too";
         let mut warnings = Vec::from_iter(has_earlier_crawls.then(|| advice.to_owned()));
         // Both hold the lock, which the sync takes again.
         drop((held, repository));
-        let mut status = match (!self.peers.is_empty()).then(|| self.sync_chain()) {
+        let mut status = match (!context.peers.is_empty()).then(|| sync_chain(context)) {
             Some(Err(error)) if error.is_negative_answer() => {
                 warnings.push(format!("joined, but not synced: {error}"));
-                self.chain_status()?
+                chain_status(context)?
             }
-            synced => synced.unwrap_or_else(|| self.chain_status())?,
+            synced => synced.unwrap_or_else(|| chain_status(context))?,
         };
         status.warnings.append(&mut warnings);
         Ok(status)
     }
+}
 
-    /// The genesis file of this repository's chain, for others to join with.
-    pub fn charter(&self) -> Result<Charter> {
-        let repository = self.inspecting()?;
-        Charter::of(&repository.store, &Chain::read(&repository.store, &repository.require_home_chain()?)?)
-    }
+/// The genesis file of this repository's chain, for others to join with.
+pub fn genesis_file(context: &Context) -> Result<Charter> {
+    let repository = context.reading_unfiltered()?;
+    Charter::of(&repository.store, &Chain::read(&repository.store, &require_home_chain(&repository)?)?)
+}
 
-    /// Commits on this repository's chain the crawls that it committed on another, or under an
-    /// earlier key: those that `names` stand for, or else all that it keeps.
-    pub fn commit_again(&self, names: &[String]) -> Result<Recommitted> {
-        forward!(self, |_| Request::CommitAgain { names: names.to_vec() });
-        let repository = self.writing()?;
+/// Commits on this repository's chain the crawls that it committed on another, or under an
+/// earlier key: those that `names` stand for, or else all that it keeps.
+pub fn commit_again(context: &Context, names: &[String]) -> Result<Recommitted> {
+    context.execute(&CommitAgain { names: names.to_vec() })
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CommitAgain {
+    names: Vec<String>,
+}
+
+impl Operation for CommitAgain {
+    const NAME: &str = "commit-again";
+    type Output = Recommitted;
+
+    fn run(&self, context: &Context) -> Result<Recommitted> {
+        let names = &self.names[..];
+        let repository = context.writing()?;
         let (store, chain, key) =
-            (&repository.store, repository.require_home_chain()?, self.unlock(&repository)?);
-        let (kept, mut crawls) = (repository.crawls()?, Vec::new());
+            (&repository.store, require_home_chain(&repository)?, unlock_key(context, &repository)?);
+        let (kept, mut crawls) = (all_crawls(&repository)?, Vec::new());
         for name in names {
-            crawls.extend(warchain_formats::archive::crawls_under(store, &repository.resolve(name)?)?);
+            crawls
+                .extend(warchain_formats::archive::crawls_under(store, &resolve_local(&repository, name)?)?);
         }
-        repository.index_chains(&*self.observer)?;
-        let (done, keys) = (repository.ledger().roots_by(&chain, &key.public())?, self.own_keys()?);
+        index_chains(&repository, &*context.observer)?;
+        let (done, keys) = (repository.ledger().roots_by(&chain, &key.public())?, own_keys(&context.folder)?);
         let mut roots = Vec::new();
         for root in if names.is_empty() { kept.clone() } else { crawls } {
             let commits = keys
                 .iter()
-                .map(|key| repository.own_commit(&root, key, |other| !names.is_empty() || *other != chain));
+                .map(|key| own_commit(&repository, &root, key, |other| !names.is_empty() || *other != chain));
             let commit = commits.collect::<Result<Vec<_>>>()?.into_iter().find(|it| !it.is_empty());
             let Some(commit) = commit.filter(|_| kept.binary_search(&root).is_ok()) else {
-                if names.is_empty() || store.roots().get(PENDING, &root.to_string())?.is_some() {
+                if names.is_empty()
+                    || store.typed_roots().get(RootKind::Pending, &root.to_string())?.is_some()
+                {
                     continue;
                 }
-                return Err(Error::Refused(format!(
+                return Err(NodeError::ChainRefused.because(format!(
                     "{root} is no crawl that was put and is kept here; `warchain put` its files"
                 )));
             };
@@ -102,14 +144,75 @@ impl Node {
                     (Default::default(), blocks.iter().map(|block| *block.cid()).collect());
                 blocks.push(Pending { kind, v, root, collection: None, chain, batches }.to_block(HASH)?);
                 let _held = store.put(&blocks)?;
-                store.roots().set(PENDING, &root.to_string(), blocks[blocks.len() - 1].cid())?;
-                self.served.iter().for_each(|served| served.desk.hand_over(root));
+                store.typed_roots().set(
+                    RootKind::Pending,
+                    &root.to_string(),
+                    blocks[blocks.len() - 1].cid(),
+                )?;
+                context.server.iter().for_each(|server| server.state::<ChainHandle>().submit(root));
                 roots.push(root);
             }
         }
-        let repository = repository.without_turn();
-        let warnings = self.commit_all_pending(&repository, &mut self.session(&repository, &key)?)?;
-        repository.index_new_blocks(self)?;
+        let repository = repository.into_reader();
+        let warnings =
+            commit_all_pending(context, &repository, &mut chain_session(context, &repository, &key)?)?;
+        index_new_blocks(&repository, context)?;
         Ok(Recommitted { chain, roots, committed: warnings.is_empty(), warnings })
     }
+}
+
+/// Goes on with a chain of one in this folder, on the caller's word that no later block exists.
+pub fn resume_chain(context: &Context) -> Result<ChainStatus> {
+    context.execute(&ResumeChain)
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ResumeChain;
+
+impl Operation for ResumeChain {
+    const NAME: &str = "resume-chain";
+    type Output = ChainStatus;
+
+    fn run(&self, context: &Context) -> Result<ChainStatus> {
+        let repository = context.writing()?;
+        let chain = require_home_chain(&repository)?;
+        write_clone_guard(&repository, &chain, chain_tip(&repository, &chain)?.height())?;
+        commit_after_guard(context, repository)
+    }
+}
+
+/// Starts a new chain of one. The earlier one is kept, and still trusted.
+pub fn renew_chain(context: &Context) -> Result<ChainStatus> {
+    context.execute(&RenewChain)
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RenewChain;
+
+impl Operation for RenewChain {
+    const NAME: &str = "renew-chain";
+    type Output = ChainStatus;
+
+    fn run(&self, context: &Context) -> Result<ChainStatus> {
+        let repository = context.writing()?;
+        let key = key_file(context, &repository)?.0.public();
+        if !is_only_member(&repository, &key)? {
+            return Err(NodeError::ChainRefused
+                .because("this chain has other members, from whom a restored node catches up"));
+        }
+        start_chain_of_one(&repository, &key)?;
+        commit_after_guard(context, repository)
+    }
+}
+
+fn commit_after_guard(context: &Context, repository: WriteRepository) -> Result<ChainStatus> {
+    index_roots(&repository, &*context.observer)?;
+    if let Some(server) = &context.server {
+        named_cids(&repository.store, RootKind::Pending)?
+            .into_iter()
+            .for_each(|root| server.state::<ChainHandle>().submit(root));
+    }
+    finish_pending(context, &repository)?;
+    drop(repository);
+    chain_status(context)
 }

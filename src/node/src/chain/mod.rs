@@ -1,26 +1,23 @@
-//! A repository's part in its chain: joining it, running it, voting on it, and telling its state.
+//! A repository's part in its chain: joining it, running its consensus replica, voting, and reporting its state.
 
-mod blocks;
-mod checkpoint;
-mod clock;
-mod commits;
-mod duty;
-mod jobs;
-mod join;
-mod mend;
-mod runner;
-mod seat;
-mod session;
-mod shelf;
-mod status;
-mod vote;
+pub(crate) mod blocks;
+pub(crate) mod checkpoint;
+pub(crate) mod handle;
+pub(crate) mod join;
+pub(crate) mod pending;
+pub(crate) mod runner;
+pub(crate) mod services;
+pub(crate) mod session;
+pub(crate) mod status;
+pub(crate) mod storage;
+pub(crate) mod submissions;
+pub(crate) mod sync;
+pub(crate) mod task;
+pub(crate) mod vote;
 
-pub use self::blocks::{BlockSummary, Blocks};
-pub use self::checkpoint::{Agreement, Marked};
-pub use self::commits::{ChainShare, EarliestCommit};
-pub(crate) use self::duty::Desk;
-pub(crate) use self::jobs::Task;
-pub use self::join::Recommitted;
-pub(crate) use self::session::Session;
-pub use self::status::{Attendance, ChainStatus, FormerKey, OpenMotion};
-pub use self::vote::{Cast, Voted};
+pub use self::blocks::{BlockPage, BlockSummary, chain_blocks};
+pub use self::checkpoint::{Agreement, CheckpointSummary, checkpoint, compare_with_ledger};
+pub use self::join::{Recommitted, commit_again, genesis_file, join, renew_chain, resume_chain};
+pub use self::status::{Attendance, ChainStatus, FormerKey, OpenMotion, chain_status};
+pub use self::sync::sync_chain;
+pub use self::vote::{VoteRequest, Voted, vote};

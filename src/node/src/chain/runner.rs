@@ -6,18 +6,22 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select};
 use warchain_common::text::printable;
-use warchain_common::{Error, Observer, Result};
+use warchain_common::{Code, Observer, Result};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::Chain;
 use warchain_ledger::consensus::{Action, Moment, Replica};
 use warchain_network::{LinkEvent, Links, Network, PeerId};
+use warchain_repository::chain::clone_guard::{guard_height, write_clone_guard};
+use warchain_repository::chain::state::last_chain_block;
+use warchain_repository::handle::Repository;
+use warchain_repository::handle::indexing::index_chains;
 use warchain_store::Cid;
 
-use super::jobs::Job;
-use super::shelf::Shelf;
-use crate::repository::Repository;
+use super::storage::LedgerStorage;
+use super::task::CommitJob;
+use crate::error::NodeError;
 
-pub(super) const NO_PEER: &str =
+pub(crate) const NO_PEER: &str =
     "no peer on this chain is connected; --peer names one, which must have joined it and be serving";
 /// How long a node that has peers waits to hear where they are, before it signs alone.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
@@ -26,14 +30,14 @@ const SEEKING_GAP: Duration = Duration::from_secs(3);
 /// Messages are read for no longer than this before timeouts get their turn.
 const READING_TIME: Duration = Duration::from_millis(50);
 
-pub(super) struct Runner {
-    pub replica: Replica<Shelf>,
+pub(crate) struct ChainRunner {
+    pub replica: Replica<LedgerStorage>,
     pub key: SecretKey,
     // Declared before the network, so that the links close first.
     links: Option<Links>,
     network: Option<Arc<Network>>,
     pub observer: Arc<dyn Observer>,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<CommitJob>,
     /// The height and time at which the jobs were last looked at.
     pub reviewed: Option<(u64, Instant)>,
     sought: Option<Instant>,
@@ -43,7 +47,7 @@ pub(super) struct Runner {
     started: Instant,
 }
 
-impl Runner {
+impl ChainRunner {
     pub fn start(
         repository: Repository,
         chain: Cid,
@@ -51,13 +55,14 @@ impl Runner {
         network: Option<Arc<Network>>,
         observer: Arc<dyn Observer>,
     ) -> Result<Self> {
-        repository.index_chains(&*observer)?;
-        let (last, indexed) = (repository.last_block(&chain)?, repository.ledger().indexed_height(&chain)?);
+        index_chains(&repository, &*observer)?;
+        let (last, indexed) =
+            (last_chain_block(&repository, &chain)?, repository.ledger().indexed_height(&chain)?);
         let has_peers = network.as_ref().map_or(Ok(false), |it| it.witnesses().map(|it| !it.is_empty()))?;
         let (genesis, settling) = (Chain::read(&repository.store, &chain)?, SETTLING_TIME * has_peers.into());
-        let is_restored = repository.seat_height(&chain)?.is_none();
+        let is_restored = guard_height(&repository, &chain)?.is_none();
         let mut replica = Replica::new(
-            Shelf::new(repository, chain)?,
+            LedgerStorage::new(repository, chain)?,
             key.clone(),
             genesis,
             last,
@@ -83,9 +88,9 @@ impl Runner {
         };
         // Without all of the index a replay would go unnoticed. One that decides alone sends none.
         if indexed < runner.replica.tip().height() && !runner.is_alone() {
-            return Err(Error::NotFound(
-                "the ledger is damaged; `warchain chain sync` fetches it again".into(),
-            ));
+            return Err(
+                NodeError::NotHere.because("the ledger is damaged; `warchain chain sync` fetches it again")
+            );
         }
         runner.links = runner.network.as_ref().map(|network| network.links(runner.members(|_| true)));
         Ok(runner)
@@ -143,7 +148,7 @@ impl Runner {
         }
         // A chain's only member has nobody to hear that from, and waits for its owner.
         if self.is_restored && self.replica.may_sign() && self.replica.tip().roll().members.len() > 1 {
-            self.replica.disk.repository.take_seat(&self.chain(), self.replica.tip().height())?;
+            write_clone_guard(&self.replica.disk.repository, &self.chain(), self.replica.tip().height())?;
             self.is_restored = false;
         }
         if let Some((network, links)) = self.network.as_ref().zip(self.links.as_ref())

@@ -4,20 +4,23 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Error, Result, Time, text};
+use warchain_common::{Code, Error, Result, Time, text};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{
-    BALLOT_LIFE, Body, Chain, Change, Crawler, Fork, Lineage, Member, Roll, Sealed, Tip, Validators,
-};
+use warchain_ledger::chain::{BALLOT_LIFE, Chain, Change, Crawler, Fork, Member, Roll, Tip, Validators};
+use warchain_repository::chain::clock::clock_warning;
+use warchain_repository::chain::clone_guard::clone_warning;
+use warchain_repository::chain::forks::{self, validators_of};
+use warchain_repository::chain::state::{chain_end, home_chain};
+use warchain_repository::handle::Repository;
+use warchain_repository::handle::keys::own_public_key;
+use warchain_repository::handle::roots::RootKind;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
 
-use super::runner::Runner;
-use super::session::Session;
-use super::shelf::Rival;
-use crate::repository::{FORKS, PENDING, Repository};
-use crate::socket::Route;
-use crate::{Node, Request};
+use super::runner::ChainRunner;
+use super::session::{ChainSession, server_chain_session};
+use crate::context::Context;
+use crate::context::operation::{Operation, Route, route};
+use crate::error::NodeError;
 
 const ATTENDANCE_BLOCKS: usize = 100;
 /// Fewer rounds than this can fail because some proposers are away.
@@ -108,85 +111,80 @@ pub struct OpenMotion {
     pub expires: Time,
 }
 
-struct Live {
+struct LiveStatus {
     present: HashSet<PublicKey>,
     peers: u64,
     failed_rounds: u32,
     warnings: Vec<String>,
 }
 
-impl Node {
-    /// Tells how far the chain goes, who belongs to it, and how its validators have attended.
-    pub fn chain_status(&self) -> Result<ChainStatus> {
-        // Anyone who can read the repository may ask, also where the server's socket is not theirs.
-        if let Ok(Route::Server(server)) = self.route() {
-            return server.ask(&Request::ChainStatus);
-        }
-        self.status_in(&self.inspecting()?, self.served.as_ref().map(|it| self.served_session(it)).as_mut())
+/// Tells how far the chain goes, who belongs to it, and how its validators have attended.
+pub fn chain_status(context: &Context) -> Result<ChainStatus> {
+    // Anyone who can read the repository may ask, also where the server's socket is not theirs.
+    match route(context) {
+        Ok(Route::Server(server)) => server.ask(&GetChainStatus),
+        _ => GetChainStatus.run(context),
     }
+}
 
-    pub(super) fn status_in(
-        &self,
-        repository: &Repository,
-        session: Option<&mut Session>,
-    ) -> Result<ChainStatus> {
-        let Some(chain) = repository.home_chain()? else { return Ok(ChainStatus::default()) };
-        let (live, mut warnings) = match session.map(|session| session.ask(Runner::live)).transpose() {
-            Ok(live) => (live, Vec::new()),
-            Err(error) => (None, vec![error.to_string()]),
-        };
-        let end = repository.chain_end(&chain)?;
-        let header =
-            repository.ledger().last_block(&chain, &end).map_err(in_ledger)?.map(|block| block.header);
-        let tip = Chain::read(&repository.store, &chain)
-            .and_then(|it| Tip::read(&repository.store, it, header))
-            .map_err(in_ledger)?;
-        let (roll, set, counts) =
-            (tip.roll(), tip.validators(), repository.attendance(tip.chain(), end).map_err(in_ledger)?);
-        let validators = set.iter().map(|it| {
-            let (blocks, signed) = counts.get(&it.key).copied().unwrap_or_default();
-            let online =
-                live.as_ref().filter(|_| self.served.is_some()).map(|live| live.present.contains(&it.key));
-            Attendance { key: it.key, stake: it.stake, name: it.name.clone(), blocks, signed, online }
-        });
-        let role = match repository.public_key()? {
-            Some(key) if set.place_of(&key).is_some() => "validator",
-            Some(key) if roll.author(&key).is_ok() => "crawler",
-            _ => "follower",
-        };
-        let (crawlers, forks) =
-            (roll.members.iter().filter(|it| it.admitted && it.stake == 0), repository.forks(&chain)?);
-        warnings.extend(
-            forks.iter().map(Fork::to_string).chain(live.iter().flat_map(|live| live.warnings.clone())),
-        );
-        warnings.extend(repository.clock_warning(&tip).into_iter().chain(repository.copy_warning()?));
-        Ok(ChainStatus {
-            chain: Some(chain),
-            height: tip.height(),
-            head: Some(tip.head()),
-            time: Some(tip.time()),
-            role: Some(role.into()),
-            validators: validators.collect(),
-            total_stake: set.total_stake(),
-            quorum: set.quorum(),
-            crawlers: crawlers.map(|it| Crawler::new(it.key, &it.name)).collect(),
-            former: roll.members.iter().flat_map(|member| former_keys(roll, member)).collect(),
-            motions: open_motions(roll),
-            forks,
-            pending: repository.store.roots().names(PENDING)?.len() as u64,
-            indexed_height: repository.ledger().indexed_height(&chain)?,
-            peers: live.as_ref().map(|live| live.peers),
-            failed_rounds: live.as_ref().map(|live| live.failed_rounds),
-            warnings,
-        })
-    }
+pub(crate) fn status_in(
+    context: &Context,
+    repository: &Repository,
+    session: Option<&mut ChainSession>,
+) -> Result<ChainStatus> {
+    let Some(chain) = home_chain(repository)? else { return Ok(ChainStatus::default()) };
+    let (live, mut warnings) = match session.map(|session| session.ask(live_status)).transpose() {
+        Ok(live) => (live, Vec::new()),
+        Err(error) => (None, vec![error.to_string()]),
+    };
+    let end = chain_end(repository, &chain)?;
+    let header = repository.ledger().last_block(&chain, &end).map_err(in_ledger)?.map(|block| block.header);
+    let tip = Chain::read(&repository.store, &chain)
+        .and_then(|it| Tip::read(&repository.store, it, header))
+        .map_err(in_ledger)?;
+    let (roll, set, counts) =
+        (tip.roll(), tip.validators(), attendance(repository, tip.chain(), end).map_err(in_ledger)?);
+    let validators = set.iter().map(|it| {
+        let (blocks, signed) = counts.get(&it.key).copied().unwrap_or_default();
+        let online =
+            live.as_ref().filter(|_| context.server.is_some()).map(|live| live.present.contains(&it.key));
+        Attendance { key: it.key, stake: it.stake, name: it.name.clone(), blocks, signed, online }
+    });
+    let role = match own_public_key(repository)? {
+        Some(key) if set.place_of(&key).is_some() => "validator",
+        Some(key) if roll.author(&key).is_ok() => "crawler",
+        _ => "follower",
+    };
+    let (crawlers, forks) =
+        (roll.members.iter().filter(|it| it.admitted && it.stake == 0), forks::forks(repository, &chain)?);
+    warnings
+        .extend(forks.iter().map(Fork::to_string).chain(live.iter().flat_map(|live| live.warnings.clone())));
+    warnings.extend(clock_warning(repository, &tip).into_iter().chain(clone_warning(repository)?));
+    Ok(ChainStatus {
+        chain: Some(chain),
+        height: tip.height(),
+        head: Some(tip.head()),
+        time: Some(tip.time()),
+        role: Some(role.into()),
+        validators: validators.collect(),
+        total_stake: set.total_stake(),
+        quorum: set.quorum(),
+        crawlers: crawlers.map(|it| Crawler::new(it.key, &it.name)).collect(),
+        former: roll.members.iter().flat_map(|member| former_keys(roll, member)).collect(),
+        motions: open_motions(roll),
+        forks,
+        pending: repository.roots().names(RootKind::Pending)?.len() as u64,
+        indexed_height: repository.ledger().indexed_height(&chain)?,
+        peers: live.as_ref().map(|live| live.peers),
+        failed_rounds: live.as_ref().map(|live| live.failed_rounds),
+        warnings,
+    })
 }
 
 fn in_ledger(error: Error) -> Error {
     match error.is_negative_answer() {
-        true => Error::NotFound(format!(
-            "the ledger is damaged, and `warchain chain sync` fetches it again: {error}"
-        )),
+        true => NodeError::NotHere
+            .because(format!("the ledger is damaged, and `warchain chain sync` fetches it again: {error}")),
         false => error,
     }
 }
@@ -219,97 +217,59 @@ fn open_motions(roll: &Roll) -> Vec<OpenMotion> {
     motions.filter(|motion| motion.expires > Time::now()).collect()
 }
 
-impl Runner {
-    fn live(&mut self) -> Live {
-        let (replica, set) = (&self.replica, self.replica.tip().validators());
-        let present = replica.present();
-        let warnings = [
-            (replica.is_behind(), "a peer has more blocks, and this node is catching up"),
-            (replica.is_holding_back(), "this validator signs nothing until it knows that it is not behind"),
-            (
-                self.has_listened() && !set.have_quorum(|key| present.contains(key)),
-                "the validators that answer have no quorum",
-            ),
-        ];
-        let warnings = warnings.iter().filter(|(holds, _)| *holds).map(|(_, warning)| (*warning).to_owned());
-        let clock = |(key, error): (_, Duration)| {
-            format!("the clock of {key} is {} s from this one", error.as_secs())
-        };
-        let (height, failed_rounds) = (replica.tip().height() + 1, replica.round());
-        let halted = (failed_rounds >= MANY_ROUNDS)
-            .then(|| format!("the vote on block {height} has failed {failed_rounds} times"));
-        let warnings = warnings.chain(halted).chain(replica.wrong_clocks().into_iter().map(clock)).collect();
-        Live { peers: replica.peer_count() as u64, failed_rounds, present, warnings }
-    }
+fn live_status(runner: &mut ChainRunner) -> LiveStatus {
+    let (replica, set) = (&runner.replica, runner.replica.tip().validators());
+    let present = replica.present();
+    let warnings = [
+        (replica.is_behind(), "a peer has more blocks, and this node is catching up"),
+        (replica.is_holding_back(), "this validator signs nothing until it knows that it is not behind"),
+        (
+            runner.has_listened() && !set.have_quorum(|key| present.contains(key)),
+            "the validators that answer have no quorum",
+        ),
+    ];
+    let warnings = warnings.iter().filter(|(holds, _)| *holds).map(|(_, warning)| (*warning).to_owned());
+    let clock =
+        |(key, error): (_, Duration)| format!("the clock of {key} is {} s from this one", error.as_secs());
+    let (height, failed_rounds) = (replica.tip().height() + 1, replica.round());
+    let halted = (failed_rounds >= MANY_ROUNDS)
+        .then(|| format!("the vote on block {height} has failed {failed_rounds} times"));
+    let warnings = warnings.chain(halted).chain(replica.wrong_clocks().into_iter().map(clock)).collect();
+    LiveStatus { peers: replica.peer_count() as u64, failed_rounds, present, warnings }
 }
 
-impl Repository {
-    /// Whether commits are pending that no peer can help on: in a restored chain, or one ahead of the clock.
-    pub(crate) fn has_stuck_commits(&self) -> Result<bool> {
-        let Some(chain) = self.home_chain()? else { return Ok(false) };
-        Ok(!self.store.roots().names(PENDING)?.is_empty()
-            && (self.copy_warning()?.is_some() || self.clock_obstacle(&self.tip(&chain)?).is_some()))
-    }
-
-    /// What `check` says of the chains that is no damage: commits that wait, and blocks from the future.
-    pub(crate) fn chain_warnings(&self) -> Result<Vec<String>> {
-        let waiting = || -> Result<_> {
-            let Some(chain) = self.home_chain()? else { return Ok(None) };
-            Ok(self.copy_warning()?.or(self.clock_obstacle(&self.tip(&chain)?)))
+/// For each key, how many of the last blocks it could have signed, and how many it did.
+fn attendance(repository: &Repository, chain: &Chain, end: Cid) -> Result<HashMap<PublicKey, (u64, u64)>> {
+    let mut counts = HashMap::<_, (u64, u64)>::new();
+    let mut known: Option<(warchain_common::Digest, Validators)> = None;
+    for block in repository.ledger().blocks_back_from(&chain.id(), end).take(ATTENDANCE_BLOCKS) {
+        let block = block?;
+        let set = match known.take().filter(|(hash, _)| *hash == block.header.validators) {
+            Some((_, set)) => set,
+            None => validators_of(repository, chain, &block)?,
         };
-        let (waiting, future) = (Error::if_available(waiting())?, Error::if_available(self.future_blocks())?);
-        Ok(waiting.flatten().into_iter().chain(future.into_iter().flatten()).collect())
-    }
-
-    /// For each key, how many of the last blocks it could have signed, and how many it did.
-    fn attendance(&self, chain: &Chain, end: Cid) -> Result<HashMap<PublicKey, (u64, u64)>> {
-        let mut counts = HashMap::<_, (u64, u64)>::new();
-        let mut known: Option<(warchain_common::Digest, Validators)> = None;
-        for block in self.ledger().blocks_back_from(&chain.id(), end).take(ATTENDANCE_BLOCKS) {
-            let block = block?;
-            let set = match known.take().filter(|(hash, _)| *hash == block.header.validators) {
-                Some((_, set)) => set,
-                None => self.validators_of(chain, &block)?,
-            };
-            for (place, validator) in (0..).zip(set.iter()) {
-                let (blocks, signed) = counts.entry(validator.key).or_default();
-                (*blocks, *signed) =
-                    (*blocks + 1, *signed + u64::from(block.votes.iter().any(|vote| vote.0 == place)));
-            }
-            known = Some((block.header.validators, set));
+        for (place, validator) in (0..).zip(set.iter()) {
+            let (blocks, signed) = counts.entry(validator.key).or_default();
+            (*blocks, *signed) =
+                (*blocks + 1, *signed + u64::from(block.votes.iter().any(|vote| vote.0 == place)));
         }
-        Ok(counts)
+        known = Some((block.header.validators, set));
     }
+    Ok(counts)
+}
 
-    /// The forks of `chain` that are on record.
-    pub(crate) fn forks(&self, chain: &Cid) -> Result<Vec<Fork>> {
-        let mut forks = Vec::new();
-        for (_, rival) in self.store.roots().list(FORKS)? {
-            let rival = Rival::read(&self.store, &rival)?;
-            if rival.chain == *chain {
-                let block: Sealed = cbor::decode(&rival.block)?;
-                forks.extend(self.fork_with(chain, &block, None)?);
-            }
-        }
-        Ok(forks)
-    }
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct GetChainStatus;
 
-    /// Fails if `block`, which `set` signed, contradicts the ledger.
-    pub(crate) fn require_no_fork(&self, chain: &Cid, block: &Sealed, set: &Validators) -> Result<()> {
-        self.fork_with(chain, block, Some(set))?.map_or(Ok(()), |fork| Err(Error::Unproven(fork.to_string())))
-    }
+impl Operation for GetChainStatus {
+    const NAME: &str = "chain-status";
+    type Output = ChainStatus;
 
-    /// The fork that `block` makes with the ledger. Its validators are the ledger's, unless given.
-    fn fork_with(&self, chain: &Cid, block: &Sealed, set: Option<&Validators>) -> Result<Option<Fork>> {
-        let Some((_, certificate)) = self.ledger().block_at(chain, block.header.height)? else {
-            return Ok(None);
-        };
-        let own = Sealed::read(&self.store, &certificate)?;
-        let own_set = self.validators_of(&Chain::read(&self.store, chain)?, &own)?;
-        Fork::between(chain, [(&own, &own_set), (block, set.unwrap_or(&own_set))])
-    }
-
-    fn validators_of(&self, chain: &Chain, block: &Sealed) -> Result<Validators> {
-        Lineage::read_validators(&self.store, chain, Body::read(&self.store, &block.header.body)?.lineage)
+    fn run(&self, context: &Context) -> Result<ChainStatus> {
+        status_in(
+            context,
+            &context.reading_unfiltered()?,
+            context.server.as_ref().map(|it| server_chain_session(context, it)).as_mut(),
+        )
     }
 }

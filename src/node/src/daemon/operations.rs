@@ -1,0 +1,108 @@
+//! The operations that a server runs for other commands.
+
+use serde_json::Value;
+use warchain_common::{Code, Error, Result};
+use warchain_crawler::Job;
+use warchain_repository::rules::request::RuleRequest;
+
+use super::disk::note_put;
+use crate::access::erase::Erase;
+use crate::access::rules::RemoveRule;
+use crate::chain::join::{CommitAgain, Join, RenewChain, ResumeChain};
+use crate::chain::status::GetChainStatus;
+use crate::chain::sync::SyncChain;
+use crate::chain::vote::VoteRequest;
+use crate::context::Context;
+use crate::context::open::{IndexLedger, Ping};
+use crate::context::operation::Operation;
+use crate::error::NodeError;
+use crate::lookup::hints::AskForHints;
+use crate::maintenance::check::Repair;
+use crate::maintenance::gc::Gc;
+use crate::maintenance::identity::MakeKey;
+use crate::maintenance::peers::ListPeers;
+use crate::maintenance::unpin::Unpin;
+use crate::names::publish::Publish;
+use crate::names::remote::ResolveName;
+use crate::pinning::pins::AddPin;
+use crate::reading::fetch::Fetch;
+use crate::replication::copies::AuditCopies;
+use crate::replication::fixity::history::SignFixity;
+use crate::replication::owner::replicate::Replicate;
+use crate::storing::add_source::Add;
+use crate::storing::import::Import;
+use crate::storing::put::{Put, PutSegment};
+use crate::storing::snapshot::TakeSnapshot;
+
+/// A new `Operation` needs one line here.
+const OPERATIONS: &[(&str, Handler)] = &[
+    register::<Add>(),
+    register::<AddPin>(),
+    register::<AskForHints>(),
+    register::<AuditCopies>(),
+    register::<VoteRequest>(),
+    register::<CommitAgain>(),
+    register::<RuleRequest>(),
+    register::<Erase>(),
+    register::<Fetch>(),
+    register::<Gc>(),
+    register::<GetChainStatus>(),
+    register::<Import>(),
+    register::<IndexLedger>(),
+    register::<Job>(),
+    register::<Join>(),
+    register::<ListPeers>(),
+    register::<MakeKey>(),
+    register::<Ping>(),
+    register::<Publish>(),
+    register::<Put>(),
+    register::<PutSegment>(),
+    register::<RemoveRule>(),
+    register::<RenewChain>(),
+    register::<Repair>(),
+    register::<Replicate>(),
+    register::<ResolveName>(),
+    register::<ResumeChain>(),
+    register::<SignFixity>(),
+    register::<SyncChain>(),
+    register::<TakeSnapshot>(),
+    register::<Unpin>(),
+];
+
+type Handler = fn(&Context, Value) -> Result<Value>;
+
+const fn register<O: Operation>() -> (&'static str, Handler) {
+    (O::NAME, |context, request| {
+        let output = context.execute(&serde_json::from_value::<O>(request).map_err(unreadable_call)?);
+        if [Put::NAME, PutSegment::NAME].contains(&O::NAME) {
+            note_put(context, output.as_ref().map(drop), 0);
+        }
+        serde_json::to_value(output?).map_err(|cause| {
+            NodeError::ServerConflict.because(format!("the server cannot send its answer: {cause}"))
+        })
+    })
+}
+
+pub(crate) fn run_named(context: &Context, name: &str, request: Value) -> Result<Value> {
+    let (_, handler) = OPERATIONS
+        .iter()
+        .find(|(known, _)| *known == name)
+        .ok_or_else(|| unreadable_call(format!("no operation is called {name:?}")))?;
+    handler(context, request)
+}
+
+pub(crate) fn unreadable_call(cause: impl std::fmt::Display) -> Error {
+    NodeError::ServerConflict
+        .because(format!("the running server cannot read this request ({cause}); restart it"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_operations_share_a_name() {
+        let names = std::collections::HashSet::<_>::from_iter(OPERATIONS.iter().map(|(name, _)| name));
+        assert_eq!(names.len(), OPERATIONS.len());
+    }
+}

@@ -1,0 +1,231 @@
+//! Running a crawl: its folder, the process that it runs in, and its result.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::text::{self, counted};
+use warchain_common::{Code, Error, Observer, Result, parallel, state_file};
+use warchain_crawler::{
+    Archive, Crawler, Ending, Job, Outcome, PossibleEdit, Post, SegmentFile, Surroundings, Tally, segments_in,
+};
+use warchain_store::{Cid, IoContext, durable};
+
+use super::crawl_store::CrawlStore;
+use super::dweb::DwebFetcher;
+use super::feed::OUTBOX;
+use super::shared_crawls::PeerTransport;
+use super::webhook::deliver_changes;
+use crate::access::crawl_folder::{CRAWLS_FOLDER, CrawlHeader, HEADER_FILE, try_lock};
+use crate::context::Context;
+use crate::context::keys::unlock_key;
+use crate::context::operation::{Operation, ServerConnection};
+use crate::context::socket::is_answered;
+use crate::error::NodeError;
+use crate::storing::commit::Stored;
+
+/// What a crawl did, in this run and in those that it went on from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Crawled {
+    /// The sum of its puts. Where there were several, `root` is the collection's latest version.
+    #[serde(flatten)]
+    pub stored: Stored,
+    /// The name of the collection.
+    pub name: String,
+    /// The crawls that it added to that.
+    #[serde(with = "text::list")]
+    pub crawls: Vec<Cid>,
+    /// What was fetched, and what was not.
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Whether it is over. If not, the same job goes on from here.
+    pub finished: bool,
+    /// How many URLs wait for their first fetch.
+    pub left: u64,
+    /// Whether a seed or a witness was missed, a host was left for later, or it was stopped before its end.
+    pub incomplete: bool,
+}
+
+/// Passes on notices. A put's or a fetch's progress would hide the crawl's own.
+struct NoticesOnly(Arc<dyn Observer>);
+
+impl Observer for NoticesOnly {
+    fn notice(&self, message: &str) {
+        self.0.notice(message);
+    }
+}
+
+pub(crate) fn without_progress(context: &Context) -> Context {
+    context.clone().with_observer(Arc::new(NoticesOnly(context.observer.clone())))
+}
+
+pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
+    let mut quiet = without_progress(context);
+    match &context.server {
+        Some(server) => drop(server.network.connect(&std::mem::take(&mut quiet.peers), None)?),
+        // A wrong passphrase should show before anything is fetched.
+        None if !is_answered(&context.folder) => {
+            let repository = if quiet.has_repository()? {
+                quiet.reading_unfiltered()?
+            } else {
+                quiet.writing()?.into_reader()
+            };
+            drop(unlock_key(&quiet, &repository)?);
+        }
+        None => {}
+    }
+    let folder = context.folder.join(CRAWLS_FOLDER).join(job.id()?);
+    let (_lock, header) = lock_job_folder(&quiet, &folder, job)?;
+    let transport =
+        context.server.as_ref().filter(|_| job.name.is_some()).map(|server| PeerTransport::new(server));
+    let crawler = Crawler::open(job, &folder, context.server.as_ref().map(|server| server.key.public()))?;
+    let registration = transport
+        .as_ref()
+        .zip(job.name.as_ref())
+        .map(|(transport, name)| transport.register(name, crawler.desk()))
+        .transpose()?;
+    let (crawl_store, dweb) =
+        (CrawlStore::new(&quiet, job, &folder, &header.collection)?, DwebFetcher::new(&quiet, job));
+
+    let should_stop = || {
+        context.observer.is_abandoned()
+            || context.server.as_ref().is_some_and(|it| it.network.require_running().is_err())
+    };
+    let post = transport.as_ref().map(|transport| transport as &dyn Post);
+    let surroundings = Surroundings {
+        archive: &crawl_store,
+        dweb: &dweb,
+        post,
+        observer: &*context.observer,
+        should_stop: &should_stop,
+    };
+    let (running, stopped) = crossbeam_channel::bounded::<()>(0);
+    let outcome = std::thread::scope(|scope| {
+        let caller =
+            job.webhook.as_ref().map(|url| scope.spawn(|| deliver_changes(&quiet, url, &folder, &stopped)));
+        let outcome = crawler.run(&surroundings);
+        drop(running);
+        caller.into_iter().for_each(parallel::joined);
+        outcome
+    });
+    drop(registration);
+
+    let (outcome, stored) = (outcome?, crawl_store.sum()?);
+    let is_finished = outcome.ending == Ending::NothingLeft && outcome.left == 0;
+    if is_finished {
+        discard(&folder)?;
+    }
+    let Some((stored, crawls)) = stored else { return Err(nothing_captured(job, &outcome)) };
+    Ok(Crawled::new(job, outcome, stored, crawls, header.collection))
+}
+
+impl Crawled {
+    fn new(job: &Job, outcome: Outcome, mut stored: Stored, crawls: Vec<Cid>, name: String) -> Self {
+        let Outcome { ending, tally, left, has_missed_seed, peers, warnings } = outcome;
+        let finished = ending == Ending::NothingLeft && left == 0;
+        stored.warnings.splice(..0, warnings);
+        if !finished && !job.watch {
+            stored.warnings.push(format!(
+                "the crawl is not finished, with {} left; the same command goes on with it",
+                counted(left, "URL")
+            ));
+        }
+        if peers < job.witnesses {
+            stored.warnings.push(format!(
+                "only {peers} of {} witnesses were there at the end, so some pages may have fewer",
+                job.witnesses
+            ));
+        }
+        let incomplete = has_missed_seed
+            || (finished && peers < job.witnesses)
+            || (!finished && !job.watch && ending != Ending::OutOfTime);
+        Self { stored, name, crawls, tally, finished, left, incomplete }
+    }
+}
+
+fn nothing_captured(job: &Job, outcome: &Outcome) -> Error {
+    match (&outcome.warnings[..], outcome.ending) {
+        ([], Ending::NothingLeft) if job.name.is_some() => {
+            NodeError::NotHere.because("the job is finished, and none of its hosts fell to this peer")
+        }
+        ([], _) => NodeError::CrawlRefused.because("the crawl ended before anything was captured"),
+        (causes, _) => {
+            NodeError::CrawlRefused.because(format!("nothing was captured: {}", causes.join("; ")))
+        }
+    }
+}
+
+/// Locks a job's folder, which is made if no earlier run left one.
+fn lock_job_folder(context: &Context, folder: &Path, job: &Job) -> Result<(File, CrawlHeader)> {
+    durable::create_dir(folder)?;
+    let Some(lock) = try_lock(folder)? else {
+        return Err(NodeError::CrawlRefused.because("this crawl is already running on this repository"));
+    };
+    let path = folder.join(HEADER_FILE);
+    let earlier = match state_file::read::<CrawlHeader>(&path) {
+        Ok(Some(header)) if !job.restart => return Ok((lock, header)),
+        Err(error) if !job.restart || error.is_io_failure() => return Err(error),
+        earlier => earlier.ok().flatten(),
+    };
+    if let Some(name) = earlier.map(|it| it.collection).or(job.collection.clone()).or(job.name.clone()) {
+        store_left_segments(context, folder, job, &name)?;
+    }
+    // The webhook is still owed what an earlier run found.
+    empty(folder, &[OUTBOX])?;
+    let header = CrawlHeader::new(job)?;
+    state_file::write(&path, &header).map(|()| (lock, header))
+}
+
+/// Beginning anew forgets the queues, but what was fetched may be gone from the web by now.
+fn store_left_segments(context: &Context, folder: &Path, job: &Job, collection: &str) -> Result<()> {
+    for (_, segment) in segments_in(folder)? {
+        let file = SegmentFile::read(&segment)?;
+        file.trim()?;
+        let versions = file.exchanges.iter().filter(|it| job.watch && it.is_new_version());
+        let suspects = PossibleEdit::all_at(versions.map(|it| &it.url), job);
+        if !file.exchanges.is_empty() {
+            CrawlStore::new(context, job, folder, collection)?.store(&segment, &suspects)?;
+        }
+    }
+    Ok(())
+}
+
+/// The header goes first, so that a folder which is half removed is never gone on from.
+fn empty(folder: &Path, kept: &[&str]) -> Result<()> {
+    durable::remove(&folder.join(HEADER_FILE))?;
+    for path in durable::names_in(folder)?
+        .iter()
+        .filter(|it| !kept.contains(&it.as_str()))
+        .map(|name| folder.join(name))
+    {
+        if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }
+            .context("remove", &path)?;
+    }
+    Ok(())
+}
+
+fn discard(folder: &Path) -> Result<()> {
+    empty(folder, &[])?;
+    match fs::remove_dir(folder) {
+        // An erasure has just left its request there.
+        Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => discard(folder),
+        removed => Ok(removed.context("remove", folder)?),
+    }
+}
+
+impl Operation for Job {
+    const NAME: &str = "crawl";
+    type Output = Crawled;
+
+    fn share_inputs(&self, _: &ServerConnection) -> Result<Self> {
+        let whole = |path: &PathBuf| Ok::<_, Error>(std::path::absolute(path).context("find", path)?);
+        let ca_files = self.ca_files.iter().map(whole).collect::<Result<_>>()?;
+        Ok(Self { ca_files, log: self.log.as_ref().map(whole).transpose()?, ..self.clone() })
+    }
+
+    fn run(&self, context: &Context) -> Result<Crawled> {
+        Crawler::check(self)?;
+        crawl_here(context, self)
+    }
+}

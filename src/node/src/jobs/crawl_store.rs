@@ -1,0 +1,250 @@
+//! The repository, as a crawl stores into it and learns from it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use url::Url;
+use warchain_common::{Digest, Error, Result, state_file};
+use warchain_crawler::{Archive, Job, Original, PossibleEdit, STORED_FOLDER};
+use warchain_formats::archive::{Capture, crawls_under};
+use warchain_replay::{Blocks, Input, Memory, View};
+use warchain_repository::access::Viewer;
+use warchain_repository::chain::state::own_commit;
+use warchain_repository::handle::Repository;
+use warchain_repository::handle::kept::collection_head;
+use warchain_repository::handle::keys::own_public_key;
+use warchain_repository::handle::roots::RootKind;
+use warchain_repository::rules::shared_records::has_withheld_copies;
+use warchain_repository::url_index::{host_in, key_of};
+use warchain_store::Cid;
+
+use super::feed::note_change;
+use crate::access::unstored::{self, STORE_REQUEST, erased_bodies};
+use crate::chain::pending::DEFAULT_TIMEOUT;
+use crate::chain::sync::sync_chain;
+use crate::context::Context;
+use crate::storing::commit::Stored;
+use crate::storing::put::{Put, PutSegment};
+
+/// The chain is not waited for while the crawl goes on. What stays pending is committed later.
+const COMMIT_TIME: Duration = Duration::from_secs(2);
+const MAX_REMEMBERED_HOSTS: usize = 4096;
+const MAX_WARNINGS: usize = 20;
+
+pub(crate) struct CrawlStore<'a> {
+    context: &'a Context,
+    job: &'a Job,
+    folder: PathBuf,
+    collection: &'a str,
+    /// Opened anew after each put.
+    repository: RwLock<Arc<Repository>>,
+    /// The crawls of the collection.
+    own: Mutex<HashSet<Cid>>,
+    /// Whether a revisit may refer to each other crawl, under the rules as they were last read.
+    referable: Mutex<HashMap<Cid, bool>>,
+    content_cookies: Mutex<HashMap<String, Vec<String>>>,
+    erased_bodies: RwLock<HashSet<Digest>>,
+    last_request: Mutex<Option<Vec<u8>>>,
+}
+
+impl<'a> CrawlStore<'a> {
+    pub fn new(context: &'a Context, job: &'a Job, folder: &Path, collection: &'a str) -> Result<Self> {
+        let repository = context.reading_ledger_unfiltered()?;
+        let earlier = collection_head(&repository, collection)?
+            .map(|head| crawls_under(&repository.store, &head))
+            .transpose()?;
+        Ok(Self {
+            context,
+            job,
+            folder: folder.into(),
+            collection,
+            erased_bodies: unstored::erased_bodies(&repository).into(),
+            repository: Arc::new(repository).into(),
+            own: Mutex::new(earlier.into_iter().flatten().collect()),
+            referable: Mutex::default(),
+            last_request: Mutex::default(),
+            content_cookies: Mutex::default(),
+        })
+    }
+
+    fn reopen(&self) -> Result<()> {
+        let repository = self.context.reading_ledger_unfiltered()?;
+        *self.erased_bodies.write() = erased_bodies(&repository);
+        *self.repository.write() = repository.into();
+        self.referable.lock().clear();
+        Ok(())
+    }
+
+    /// Whoever may read this collection must be able to read the original too, and to prove it here.
+    fn is_referable(&self, repository: &Repository, crawl: &Cid) -> Result<bool> {
+        if self.own.lock().contains(crawl) {
+            return Ok(true);
+        }
+        if let Some(known) = self.referable.lock().get(crawl) {
+            return Ok(*known);
+        }
+        let commit = own_public_key(repository)?
+            .map(|key| own_commit(repository, crawl, &key, |_| true))
+            .transpose()?;
+        let is_open = repository.share().seen_by(Viewer::Stranger).store.refusal(crawl)?.is_none()
+            && !has_withheld_copies(repository, crawl)?;
+        let is_referable = is_open && commit.is_some_and(|batches| !batches.is_empty());
+        self.referable.lock().insert(*crawl, is_referable);
+        Ok(is_referable)
+    }
+
+    /// The latest capture of a URL that `fits` and shows what the page was, as an outage does not.
+    fn latest(&self, url: &str, fits: impl Fn(&Capture) -> bool) -> Result<Option<(Cid, Capture)>> {
+        let repository = self.repository.read().clone();
+        repository.catalog().latest_original(
+            url,
+            &|crawl| self.is_referable(&repository, crawl),
+            &|capture| {
+                let is_outage = matches!(capture.status, Some(408 | 429 | 500..));
+                let is_sound = !is_outage
+                    && !capture.truncated
+                    && !capture.wrong_digest
+                    && capture.request_key().is_none();
+                Ok(is_sound
+                    && capture.time.is_some()
+                    && fits(capture)
+                    && repository.store.has(&capture.payload)?)
+            },
+        )
+    }
+
+    fn look_for_change(&self, page: &PossibleEdit) -> Result<()> {
+        let Some((after, capture)) = self.latest(&page.after, |_| true)? else { return Ok(()) };
+        // A page that comes back after an error or a redirect may have been edited meanwhile.
+        let is_served = |it: &Capture| it.status.is_none_or(|status| (200..300).contains(&status));
+        let is_before = |it: &Capture| it.time < capture.time && (is_served(it) || !is_served(&capture));
+        let was_missing = |it: &Capture| it.time < capture.time && it.status >= Some(400);
+        let before = match self.latest(&page.before, is_before)? {
+            None if page.is_named => self.latest(&page.before, was_missing)?,
+            before => before,
+        };
+        let Some((before, _)) = before else { return Ok(()) };
+        let outbox = self.job.webhook.as_ref().map(|_| self.folder.as_path());
+        note_change(self.context, &before, &after, page.is_named, outbox)
+    }
+
+    /// What all puts of the job came to, and their roots. It waits for those that are pending.
+    pub fn sum(self) -> Result<Option<(Stored, Vec<Cid>)>> {
+        let (Self { context, job, collection, .. }, folder) = (&self, self.folder.join(STORED_FOLDER));
+        let (mut names, mut parts) = (state_file::names_in(&folder)?, Vec::<Stored>::new());
+        names.sort_by_key(|name| (name.len(), name.clone()));
+        names
+            .iter()
+            .try_for_each(|name| state_file::read(&folder.join(name)).map(|part| parts.extend(part)))?;
+        let (mut warnings, pending) =
+            (Vec::new(), context.reading_unfiltered()?.roots().names(RootKind::Pending)?);
+        if parts.iter().any(|part| pending.contains(&part.root.to_string())) {
+            let waiting = Context { timeout: job.timeout.or(Some(DEFAULT_TIMEOUT)), ..(*context).clone() };
+            match sync_chain(&waiting) {
+                Err(error) if error.is_io_failure() => return Err(error),
+                synced => {
+                    warnings = synced
+                        .map_or_else(|it| vec![format!("the commit is pending: {it}")], |it| it.warnings)
+                }
+            }
+        }
+        let repository = context.reading_ledger_unfiltered()?;
+        for part in parts.iter_mut().filter(|part| !part.committed) {
+            let commit = own_public_key(&repository)?
+                .map(|key| own_commit(&repository, &part.root, &key, |_| true))
+                .transpose()?;
+            part.height = commit.unwrap_or_default().iter().map(|it| it.commitment.block.header.height).max();
+        }
+
+        let Some(mut sum) = parts.last().cloned() else { return Ok(None) };
+        let mut said = Vec::from_iter(parts.iter().flat_map(|it| it.warnings.clone()).chain(warnings));
+        said.dedup();
+        said.truncate(MAX_WARNINGS);
+        sum.collection = collection_head(&repository, collection)?;
+        sum.root = sum.collection.filter(|_| parts.len() > 1).unwrap_or(sum.root);
+        sum.height = parts.iter().try_fold(0, |highest, part| Some(part.height?.max(highest)));
+        let total = |part: fn(&Stored) -> u64| parts.iter().map(part).sum();
+        let sum = Stored {
+            captures: total(|it| it.captures),
+            added_bytes: total(|it| it.added_bytes),
+            duplicate_bytes: total(|it| it.duplicate_bytes),
+            files: parts.iter().flat_map(|it| it.files.clone()).collect(),
+            damaged: parts.iter().any(|it| it.damaged),
+            committed: sum.height.is_some(),
+            warnings: said,
+            ..sum
+        };
+        Ok(Some((sum, parts.iter().map(|it| it.root).collect())))
+    }
+}
+
+impl Archive for CrawlStore<'_> {
+    fn latest_original(&self, url: &Url) -> Result<Option<Original>> {
+        Ok(self.latest(url.as_str(), |_| true)?.and_then(|(_, capture)| {
+            let Capture { url, time, status, body, payload_digest, .. } = capture;
+            Some(Original {
+                url,
+                time: time?,
+                status,
+                body: body?,
+                payload_digest: payload_digest.unwrap_or_default(),
+            })
+        }))
+    }
+
+    fn content_cookies(&self, url: &Url) -> Result<Vec<String>> {
+        let (key, mut known) = (key_of(url.as_str()), self.content_cookies.lock());
+        let Some(host) = host_in(&key) else { return Ok(Vec::new()) };
+        if !known.contains_key(host) {
+            let (repository, memory) = (self.repository.read().clone(), Memory::default());
+            let view = View {
+                catalog: repository.catalog(),
+                crawls: None,
+                blocks: Blocks::new(&repository.store, None),
+                memory: &memory,
+            };
+            let influences = Error::if_available(view.influences(host))?.unwrap_or_default();
+            let names = influences
+                .iter()
+                .filter_map(|it| if let Input::Cookie(name) = &it.input { Some(name.clone()) } else { None });
+            if known.len() >= MAX_REMEMBERED_HOSTS {
+                known.clear();
+            }
+            known.insert(host.into(), names.collect());
+        }
+        Ok(known[host].clone())
+    }
+
+    fn is_erased(&self, body: &Digest) -> bool {
+        self.erased_bodies.read().contains(body)
+    }
+
+    fn take_request_to_store(&self) -> Result<bool> {
+        let request = state_file::read_bytes(&self.folder.join(STORE_REQUEST))?;
+        let is_requested = std::mem::replace(&mut *self.last_request.lock(), request.clone()) != request;
+        if is_requested {
+            // An erasure is what asks.
+            self.reopen()?;
+        }
+        Ok(is_requested)
+    }
+
+    fn store(&self, segment: &Path, suspects: &[PossibleEdit]) -> Result<()> {
+        let put = Put {
+            collection: Some(self.collection.into()),
+            timeout: Some(COMMIT_TIME),
+            ..Put::new([segment])
+        };
+        let stored = self.context.execute(&PutSegment(put))?;
+        state_file::write(
+            &self.folder.join(STORED_FOLDER).join(segment.file_stem().unwrap_or_default()),
+            &stored,
+        )?;
+        self.own.lock().insert(stored.root);
+        self.reopen()?;
+        suspects.iter().try_for_each(|page| self.look_for_change(page))
+    }
+}

@@ -1,0 +1,201 @@
+//! The edits and removals that watching crawls have found.
+//!
+//! A file names two captures and no URL, so that the access rules of the day decide what is shown.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use warchain_changes::Verdict;
+use warchain_common::{Code, Digest, Error, Result, Time, state_file, text};
+use warchain_crawler::shown_hash;
+use warchain_formats::archive::{Capture, document};
+use warchain_formats::article;
+use warchain_repository::handle::Repository;
+use warchain_repository::handle::captures::{self, capture};
+use warchain_store::{Cid, Store};
+
+use crate::context::Context;
+use crate::context::cache::cached_by_folders;
+use crate::error::NodeError;
+use crate::reading::holdings::holdings;
+
+const FOLDER: &str = "feed";
+const MAX_LIMIT: usize = 500;
+/// Has an empty file for each change that is still to be posted.
+pub(crate) const OUTBOX: &str = "outbox";
+
+#[derive(Serialize, Deserialize)]
+struct StoredEntry {
+    #[serde(with = "text")]
+    before: Cid,
+    #[serde(with = "text")]
+    after: Cid,
+    verdict: Verdict,
+    removed_words: u64,
+    added_words: u64,
+}
+
+/// A page that was edited, removed, walled off or moved between two captures, or a seed that has appeared.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedEntry {
+    /// Names it for good, and sorts by time.
+    pub id: String,
+    /// The page.
+    pub url: String,
+    /// What became of it.
+    pub verdict: Verdict,
+    /// The last capture with the old content.
+    #[serde(with = "text")]
+    pub before: Cid,
+    /// The first with the new.
+    #[serde(with = "text")]
+    pub after: Cid,
+    /// When the first was made. Revisits may show that the page stayed so for longer.
+    pub before_time: Time,
+    /// When the second was.
+    pub after_time: Time,
+    /// How many words left the article.
+    pub removed_words: u64,
+    /// How many came into it.
+    pub added_words: u64,
+}
+
+/// One page of changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedPage {
+    /// The latest first.
+    pub changes: Vec<FeedEntry>,
+    /// What to give as `before` for the next page, if there is one.
+    pub next: Option<String>,
+}
+
+impl FeedEntry {
+    /// What happened, in a few words.
+    pub fn summary(&self) -> String {
+        match (self.verdict, self.removed_words + self.added_words) {
+            (Verdict::Edited, 1..) => format!(
+                "{} removed and {} added",
+                text::counted(self.removed_words, "word"),
+                self.added_words
+            ),
+            (Verdict::Edited, 0) => "What it shows or links to differs".into(),
+            (Verdict::New, _) => "It is served for the first time".into(),
+            (verdict, _) => verdict.meaning(),
+        }
+    }
+}
+
+/// Up to `limit` changes that come before the one with the id `before`.
+pub fn change_feed(context: &Context, before: Option<&str>, limit: usize) -> Result<FeedPage> {
+    if !(1..=MAX_LIMIT).contains(&limit) {
+        return Err(NodeError::CrawlRefused.because(format!("the limit is from 1 to {MAX_LIMIT}")));
+    }
+    let (repository, mut page) = (context.reading()?, FeedPage::default());
+    let ids = cached_by_folders(context, &[FOLDER], || {
+        let mut ids = state_file::names_in(&context.folder.join(FOLDER))?;
+        ids.sort();
+        Ok(ids)
+    })?;
+    let end = ids.partition_point(|id| before.is_none_or(|before| id.as_str() < before));
+    for id in ids[..end].iter().rev() {
+        let Some(change) = feed_entry(&context.folder, &repository, id)? else { continue };
+        if page.changes.len() == limit {
+            page.next = page.changes.last().map(|it| it.id.clone());
+            break;
+        }
+        page.changes.push(change);
+    }
+    Ok(page)
+}
+
+/// `None` if either capture is withheld, or no longer kept.
+pub(crate) fn feed_entry(folder: &Path, repository: &Repository, id: &str) -> Result<Option<FeedEntry>> {
+    let Some(StoredEntry { before, after, verdict, removed_words, added_words }) =
+        state_file::read(&folder.join(FOLDER).join(id))?
+    else {
+        return Ok(None);
+    };
+    let [old, new] = [before, after].map(|cid| match captures::capture(repository, &cid) {
+        Err(error) if error.is_negative_answer() || error.is_withheld() => Ok(None),
+        capture => capture.map(Some),
+    });
+    Ok(old?.zip(new?).map(|(old, new)| {
+        let (before_time, after_time) = (old.time.unwrap_or_default(), new.time.unwrap_or_default());
+        FeedEntry {
+            id: id.into(),
+            url: new.url,
+            verdict,
+            before,
+            after,
+            before_time,
+            after_time,
+            removed_words,
+            added_words,
+        }
+    }))
+}
+
+/// Adds two captures to the feed if a reader would call them different, and to the outbox in `job_folder`.
+pub(crate) fn note_change(
+    context: &Context,
+    before: &Cid,
+    after: &Cid,
+    is_named: bool,
+    job_folder: Option<&Path>,
+) -> Result<()> {
+    // Without a screen, so that an edit under an embargo is listed when that ends.
+    let repository = context.reading_ledger_unfiltered()?;
+    let diff = || {
+        let [old, new] = [capture(&repository, before)?, capture(&repository, after)?];
+        let mut difference = holdings(context, &repository, &[])?.diff((*before, &old), (*after, &new))?;
+        if is_named && hides_edit(difference.verdict, [&old, &new], &repository.store)? {
+            difference.verdict = Verdict::Edited;
+        }
+        Ok::<_, Error>(difference)
+    };
+    let difference = match diff() {
+        Err(error) if error.is_negative_answer() || error.is_withheld() => return Ok(()),
+        difference => difference?,
+    };
+    let (verdict, removed_words, added_words) =
+        (difference.verdict, difference.removed_words, difference.added_words);
+    let id = format!("{:020}-{after}", difference.after_time.unwrap_or_default().0);
+    let path = context.folder.join(FOLDER).join(&id);
+    let is_news = verdict.is_change() || (is_named && verdict == Verdict::New);
+    if !is_news || state_file::read_bytes(&path)?.is_some() {
+        return Ok(());
+    }
+    job_folder.iter().try_for_each(|folder| state_file::write_bytes(&folder.join(OUTBOX).join(&id), b""))?;
+    state_file::write(
+        &path,
+        &StoredEntry { before: *before, after: *after, verdict, removed_words, added_words },
+    )?;
+    if let Some(change) = feed_entry(&context.folder, &repository.seen_by(context.viewer), &id)? {
+        context.observer.notice(&format!("{verdict}: {}", text::excerpt(&change.url)));
+    }
+    Ok(())
+}
+
+/// Whether a reader meets a change that the verdict, which goes by the article, makes nothing of.
+fn hides_edit(verdict: Verdict, [old, new]: [&Capture; 2], store: &Store) -> Result<bool> {
+    if !matches!(verdict, Verdict::Furniture | Verdict::Variant) || new.status >= Some(300) {
+        return Ok(false);
+    }
+    // The crawler asks in the same way each time, so another form is the site's doing.
+    Ok(shown_in(old, store)?.zip(shown_in(new, store)?).map_or(verdict == Verdict::Variant, |(a, b)| a != b))
+}
+
+/// `None` unless it is a page.
+fn shown_in(capture: &Capture, store: &Store) -> Result<Option<Digest>> {
+    let (capture, most) = (capture.corrected(store)?, document::MAX_PAGE_BYTES);
+    let media_type = capture.media_type.as_deref();
+    let is_readable =
+        capture.body.as_ref().is_some_and(|it| it.size <= most) && !capture.correction.is_undecodable;
+    if !is_readable || !document::may_be_page(media_type) {
+        return Ok(None);
+    }
+    let body = capture.read_body(store, most)?;
+    let url = Url::parse(&capture.url).ok().filter(|_| article::is_html(media_type, &body));
+    Ok(url.map(|url| shown_hash(&article::decode(&body, capture.charset.as_deref()), &url)))
+}

@@ -1,0 +1,158 @@
+//! Removing a pin, a followed name or a collection.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Code, Error, Result, text};
+use warchain_ledger::chain::HASH;
+use warchain_network::ipns::Name;
+use warchain_repository::chain::state::Pending;
+use warchain_repository::handle::WriteRepository;
+use warchain_repository::handle::held_copies::owner_of_copy;
+use warchain_repository::handle::kept::is_only_followed;
+use warchain_repository::handle::roots::RootKind;
+use warchain_repository::pins::follows::{Follow, followed_names};
+use warchain_repository::pins::release::{StillKept, release_pin, require_unneeded, still_kept};
+use warchain_store::Cid;
+use warchain_store::dag::cbor::Node as _;
+
+use crate::context::Context;
+use crate::context::operation::Operation;
+use crate::error::NodeError;
+use crate::names::local::{collection_meant_by, publications, resolve_local};
+use crate::replication::holder::give_up_copy;
+use crate::replication::owner::withdraw::require_no_copies;
+
+/// What `pin rm` did. Blocks stay until the next gc, and commits stay for ever.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unpinned {
+    /// The roots that are no longer pinned.
+    #[serde(with = "text::list")]
+    pub roots: Vec<Cid>,
+    /// The crawls that nothing keeps any more.
+    #[serde(with = "text::list")]
+    pub released: Vec<Cid>,
+    /// The collection whose name and history were dropped, if it was one.
+    #[serde(default)]
+    pub collection: Option<String>,
+    /// What was under it and is still kept.
+    #[serde(default)]
+    pub left: Vec<StillKept>,
+    /// What stays, and how to remove that.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+/// Removes the pin of a CID, stops following a name, or drops an own collection's history. It
+/// refuses what has copies at partners, until `replicate` has given them up.
+pub fn unpin(context: &Context, name: &str) -> Result<Unpinned> {
+    context.execute(&Unpin { name: name.to_owned() })
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Unpin {
+    name: String,
+}
+
+impl Operation for Unpin {
+    const NAME: &str = "unpin";
+    type Output = Unpinned;
+
+    fn run(&self, context: &Context) -> Result<Unpinned> {
+        let name = self.name.as_str();
+        let repository = context.writing()?;
+        let roots = repository.roots();
+        if let Some((name, head)) = collection_meant_by(&repository, name)? {
+            return drop_collection(context, &repository, name, head);
+        }
+        let mut follows = followed_names(&repository)?;
+        let mut versions = Vec::new();
+        let cids = match Name::parse(name) {
+            Some((ipns, path)) => {
+                let others =
+                    Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
+                let is_shared = |cid: &Cid| others.iter().flat_map(Follow::versions).any(|it| it == *cid);
+                let is_its_own =
+                    |cid: &Cid| !is_shared(cid) && is_only_followed(&repository, cid).unwrap_or(false);
+                versions.extend(follows.iter().flat_map(Follow::versions));
+                versions.iter().copied().filter(is_its_own).collect()
+            }
+            None => {
+                let cid = resolve_local(&repository, name)?;
+                follows.retain(|follow| follow.versions().any(|version| version == cid));
+                versions.push(cid);
+                vec![cid]
+            }
+        };
+        let is_kept = |cid: &Cid| {
+            [RootKind::Pins, RootKind::Wanted]
+                .iter()
+                .any(|kind| !matches!(roots.get(*kind, &cid.to_string()), Ok(None)))
+        };
+        let cids = Vec::from_iter(cids.into_iter().filter(is_kept));
+        if cids.is_empty() && follows.is_empty() {
+            return Err(NodeError::NotHere
+                .because(format!("{} is not pinned; `warchain pin ls` lists what is", name.trim())));
+        }
+        let names = follows.iter().map(|follow| follow.name.clone()).chain(cids.iter().map(Cid::to_string));
+        require_no_copies(context, &repository, &Vec::from_iter(names))?;
+        cids.iter().try_for_each(|cid| require_unneeded(&repository, cid))?;
+        for cid in &cids {
+            // A copy goes only when it is named itself.
+            let is_given_up =
+                Name::parse(name).is_none() && give_up_copy(&repository, cid, &*context.observer)?;
+            if let Some(sponsor) = owner_of_copy(&repository, cid)?.filter(|_| !is_given_up) {
+                return Err(NodeError::PinRefused.because(format!(
+                    "{cid} is a copy that is kept for {sponsor}; to give it up, lower the quota in config.toml, or take that key from its partners and try again"
+                )));
+            }
+        }
+        follows
+            .iter()
+            .try_for_each(|follow| roots.remove(RootKind::Follows, &Follow::root_name(&follow.name)))?;
+        let (mut released, originals) = (Vec::new(), BTreeSet::from_iter(roots.list(RootKind::Originals)?));
+        for cid in &cids {
+            roots.remove(RootKind::Pending, &cid.to_string())?;
+            released.extend(release_pin(&repository, cid, &*context.observer)?);
+            roots.remove(RootKind::Followed, &cid.to_string())?;
+        }
+        let mut rescued = roots.list(RootKind::Originals)?;
+        rescued.retain(|entry| !originals.contains(entry));
+        let (left, warnings) = still_kept(&repository, &versions, rescued)?;
+        Ok(Unpinned { roots: cids, released, collection: None, left, warnings })
+    }
+}
+
+fn drop_collection(
+    context: &Context,
+    repository: &WriteRepository,
+    name: &str,
+    head: Cid,
+) -> Result<Unpinned> {
+    require_no_copies(context, repository, &[name.to_owned()])?;
+    let (store, roots) = (&repository.store, repository.roots());
+    // A put whose commit is pending would make the collection again.
+    for (crawl, cid) in roots.list(RootKind::Pending)? {
+        let pending = Error::if_available(Pending::read(store, &cid))?;
+        if let Some(pending) = pending.filter(|it| it.collection.as_deref() == Some(name)) {
+            let block = Pending { collection: None, ..pending }.to_block(HASH)?;
+            let _held = store.put([&block])?;
+            roots.set(RootKind::Pending, &crawl, block.cid())?;
+        }
+    }
+    let mut published = publications(repository)?;
+    published.retain(|(_, publication)| publication.collection.as_deref() == Some(name));
+    published.iter().try_for_each(|(label, _)| roots.remove(RootKind::Names, label))?;
+    roots.remove(RootKind::Collections, name)?;
+    let (left, mut warnings) = still_kept(repository, &[head], Vec::new())?;
+    warnings.extend(published.iter().map(|(label, _)| {
+            format!("the name under the key {label} is no longer published; peers may give its last record for 48 hours")
+        }));
+    Ok(Unpinned {
+        roots: vec![head],
+        released: Vec::new(),
+        collection: Some(name.to_owned()),
+        left,
+        warnings,
+    })
+}

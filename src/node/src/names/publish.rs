@@ -1,0 +1,182 @@
+//! Publishing under IPNS names.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Code, Result, Time};
+use warchain_formats::keys::SecretKey;
+use warchain_ledger::chain::HASH;
+use warchain_network::ipns::{Name, Record};
+use warchain_repository::handle::kept::collection_head;
+use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_store::Roots;
+use warchain_store::dag::cbor::Node as _;
+
+use super::local::{Publication, collection_meant_by, publications, resolve_local};
+use crate::context::Context;
+use crate::context::keys::unlock_key;
+use crate::context::operation::Operation;
+use crate::error::NodeError;
+use crate::transfer::copier::go_online;
+
+/// The label of the repository's own key.
+const OWN_KEY: &str = "self";
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+const LIFETIMES: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(100 * 366 * 24 * 3600);
+
+/// What to publish.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Publish {
+    /// A collection, whose name then follows its versions, or a CID.
+    pub target: String,
+    /// Which key signs. By default each collection has its own, and a CID gets the repository's.
+    pub key: Option<String>,
+    /// How long each record is valid; 30 days by default.
+    pub lifetime: Option<Duration>,
+}
+
+impl Publish {
+    /// Publishes `target` with the defaults.
+    pub fn new(target: impl Into<String>) -> Self {
+        Self { target: target.into(), ..Self::default() }
+    }
+}
+
+/// A record that was signed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Published {
+    /// The IPNS name.
+    pub name: String,
+    /// The path that it points at.
+    pub value: String,
+    /// The record's sequence number.
+    pub sequence: u64,
+    /// When the record lapses, unless `serve` has renewed it.
+    pub expires: Time,
+    /// How many peers took it.
+    pub peers: u64,
+    /// What stands in the way of its being found.
+    pub warnings: Vec<String>,
+}
+
+/// Signs a record and gives it to peers. `serve` renews it, and moves it on with its collection.
+pub fn publish(context: &Context, request: &Publish) -> Result<Published> {
+    context.execute(request)
+}
+
+impl Operation for Publish {
+    const NAME: &str = "publish";
+    type Output = Published;
+
+    fn run(&self, context: &Context) -> Result<Published> {
+        let lifetime = self.lifetime.unwrap_or(DEFAULT_LIFETIME);
+        if !LIFETIMES.contains(&lifetime) {
+            return Err(
+                NodeError::InvalidRequest.because("a record's lifetime is from a second to a hundred years")
+            );
+        }
+        let online = go_online(context)?;
+        let (record, is_here) = {
+            let writable = online.writing()?;
+            let collection = collection_meant_by(&writable, &self.target)?.map(|(name, _)| name);
+            let label = self.key.as_deref().or(collection).unwrap_or(OWN_KEY);
+            Roots::check_name(label)?;
+            let old = publications(&writable)?
+                .into_iter()
+                .find(|(old, _)| old == label)
+                .and_then(|(_, it)| it.collection);
+            if let Some(old) = old.filter(|old| Some(old.as_str()) != collection) {
+                context.observer.notice(&format!(
+                    "the name under the key {label} no longer follows the collection {old}"
+                ));
+            }
+            let cid = resolve_local(&writable, &self.target)?;
+            (
+                sign_name_record(
+                    &writable,
+                    &unlock_key(context, &writable)?,
+                    label,
+                    collection,
+                    &format!("/ipfs/{cid}"),
+                    lifetime,
+                )?,
+                writable.store.has(&cid)?,
+            )
+        };
+        let peers = online.network.publish_and_wait(&record, online.deadline) as u64;
+        let mut warnings = online.dial_failures();
+        warnings.extend((!is_here).then(|| format!("{} is not in this repository", record.value)));
+        if peers == 0 {
+            warnings.push(match context.server {
+                Some(_) => "no peer has the record yet; `warchain serve` keeps trying".into(),
+                None => "no peer has the record yet; `warchain serve` gives it out".into(),
+            });
+        }
+        let Record { name, value, sequence, expires, .. } = record;
+        Ok(Published { name: Name::Key(name).to_string(), value, sequence, expires, peers, warnings })
+    }
+}
+
+/// Signs anew the records that are half spent or whose collection has moved on, and returns all.
+pub(crate) fn renew_names(context: &Context, key: &SecretKey) -> Result<Vec<(String, Record)>> {
+    let stale = |repository: &Repository| -> Result<Vec<_>> {
+        let mut stale = Vec::new();
+        for (label, publication) in publications(repository)? {
+            let (record, lifetime) =
+                (publication.record()?, Duration::from_secs(publication.lifetime_seconds));
+            let head = publication
+                .collection
+                .as_deref()
+                .map(|name| collection_head(repository, name))
+                .transpose()?;
+            let value = head.flatten().map_or_else(|| record.value.clone(), |head| format!("/ipfs/{head}"));
+            if value != record.value || Time::now().plus(lifetime / 2) > record.expires {
+                stale.push((label, publication.collection, value, lifetime));
+            }
+        }
+        Ok(stale)
+    };
+    if !stale(&context.reading_unfiltered()?)?.is_empty() {
+        let writable = context.writing()?;
+        for (label, collection, value, lifetime) in stale(&writable)? {
+            sign_name_record(&writable, key, &label, collection.as_deref(), &value, lifetime)?;
+        }
+    }
+    publications(&context.reading_unfiltered()?)?
+        .into_iter()
+        .map(|(label, it)| Ok((label, it.record()?)))
+        .collect()
+}
+
+fn sign_name_record(
+    repository: &WriteRepository,
+    key: &SecretKey,
+    label: &str,
+    collection: Option<&str>,
+    value: &str,
+    lifetime: Duration,
+) -> Result<Record> {
+    let key = if label == OWN_KEY { key.clone() } else { key.derive(&format!("warchain name 1 {label}")) };
+    let last =
+        repository.roots().get(RootKind::Names, label)?.map(|cid| Publication::read(&repository.store, &cid));
+    let after_last = last.transpose()?.map(|it| it.record()).transpose()?.map_or(0, |it| it.sequence + 1);
+    // The clock keeps the sequence rising even in a repository restored from an old backup.
+    let sequence = after_last.max(Time::now().0.max(0) as u64 / 1_000_000_000);
+    let record = Record::sign(&key, value, sequence, Time::now().plus(lifetime))?;
+    let (kind, v) = Default::default();
+    let publication = Publication {
+        kind,
+        v,
+        collection: collection.map(str::to_owned),
+        lifetime_seconds: lifetime.as_secs(),
+        name: record.name.to_bytes().into(),
+        record: record.bytes.clone().into(),
+    };
+    let block = publication.to_block(HASH)?;
+    let _held = repository.store.put([&block])?;
+    repository.roots().set(RootKind::Names, label, block.cid())?;
+    Ok(record)
+}

@@ -1,0 +1,122 @@
+//! Writing a crawl or collection in another tool's format.
+
+use std::io::{BufWriter, Write};
+
+use serde::{Deserialize, Serialize};
+use warchain_common::text::{self, counted};
+use warchain_common::{Error, Result};
+use warchain_formats::archive;
+use warchain_repository::access::Viewer;
+use warchain_repository::export::{Exporter, Written};
+use warchain_repository::handle::kept::crawls_in_pin;
+use warchain_repository::rules::request::NamedCapture;
+use warchain_repository::rules::withheld::{count_withheld_credential_blocks, withheld_under};
+use warchain_sites::Snapshot;
+use warchain_store::Cid;
+
+use super::car::{write_car, write_ledger};
+use crate::context::Context;
+
+/// What to export as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ExportFormat {
+    /// A .warc.gz with one gzip member for each record
+    Warc,
+    /// A WACZ with its index and list of pages
+    Wacz,
+    /// Every block, with the evidence of its commit, for `import` or IPFS
+    Car,
+    /// A sorted CDXJ index of the WARC export
+    Cdxj,
+    /// URL, time and article text, a row for each page
+    Csv,
+    /// A CAR of the ledger entries and their commit alone, with no URL or content
+    Ledger,
+}
+
+/// What an export wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exported {
+    /// What was exported.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// As what.
+    pub format: ExportFormat,
+    /// Records, captures, blocks or rows, as the format counts.
+    pub items: u64,
+    /// The captures that a rule or an erasure keeps out of it; at most 1,000. Only the owner is told.
+    #[serde(default)]
+    pub withheld: Vec<NamedCapture>,
+    /// What was left out or changed on the way.
+    pub warnings: Vec<String>,
+}
+
+/// How many captures, and blocks with credentials, an export leaves out, as far as the viewer may know.
+pub fn count_withheld(context: &Context, root: &Cid) -> Result<u64> {
+    let repository = context.reading()?;
+    Ok(withheld_under(&repository, root, &mut Vec::new())?
+        + count_withheld_credential_blocks(&repository, root)?)
+}
+
+/// How many blocks with credentials a CAR of `root` lacks.
+pub fn count_credentials_withheld(context: &Context, root: &Cid) -> Result<u64> {
+    count_withheld_credential_blocks(&context.reading()?, root)
+}
+
+/// Exports a crawl or a collection; as a CAR, any DAG.
+pub fn export(
+    context: &Context,
+    root: &Cid,
+    format: ExportFormat,
+    output: &mut dyn Write,
+) -> Result<Exported> {
+    let repository = context.reading_ledger()?;
+    let mut output = BufWriter::with_capacity(256 << 10, output);
+    let crawls = match format {
+        ExportFormat::Car if crawls_in_pin(&repository.store, root)?.is_empty() => Vec::new(),
+        _ => archive::shown_crawls_under(&repository.store, root)?,
+    };
+    let exporter = Exporter {
+        catalog: repository.catalog(),
+        crawls: &crawls,
+        scratch: &context.scratch,
+        observer: &*context.observer,
+    };
+    let Written { items, mut warnings } = match format {
+        ExportFormat::Warc => exporter.warc(&mut output),
+        ExportFormat::Wacz => exporter.wacz(&root.to_string(), &mut output),
+        ExportFormat::Car => write_car(&repository, root, &crawls, &mut output, &*context.observer),
+        ExportFormat::Ledger => write_ledger(&repository, &crawls, &mut output, &*context.observer),
+        ExportFormat::Cdxj => exporter.cdxj(&mut output),
+        ExportFormat::Csv => exporter.csv(&mut output),
+    }?;
+    output.flush().map_err(Error::from_stream)?;
+    if matches!(format, ExportFormat::Warc | ExportFormat::Wacz | ExportFormat::Car) {
+        warnings.extend(exporter.warning_of_revisits()?);
+    }
+    for crawl in crawls.iter().filter(|_| !matches!(format, ExportFormat::Car | ExportFormat::Ledger)) {
+        let left_out = |_| {
+            format!("{crawl} is the snapshot of a site, and is left out; `warchain site export` writes it")
+        };
+        warnings.extend(Snapshot::open(&repository.store, crawl)?.map(left_out));
+    }
+    let mut withheld = Vec::new();
+    if format != ExportFormat::Ledger && context.viewer == Viewer::Owner {
+        let count = withheld_under(&repository, root, &mut withheld)?;
+        warnings
+            .extend((count > 0).then(|| {
+                format!("{} withheld by a rule or erased, and left out", counted(count, "capture"))
+            }));
+    }
+    if format != ExportFormat::Ledger
+        && let count @ 1.. = count_withheld_credential_blocks(&repository, root)?
+    {
+        warnings.push(format!("{} with credentials withheld, and left out", counted(count, "block")));
+    }
+    let is_holed = withheld.iter().any(|it| !repository.access.book().is_erased_capture(&it.cid));
+    warnings.extend((format == ExportFormat::Car && is_holed).then(|| {
+        "a CAR that lacks what a rule withholds cannot be imported; the WARC export can be put".into()
+    }));
+    Ok(Exported { root: *root, format, items, withheld, warnings })
+}

@@ -1,0 +1,20 @@
+//! What the questions about change are asked of.
+
+use warchain_changes::Holdings;
+use warchain_common::Result;
+use warchain_repository::chain::trust::trust;
+use warchain_repository::handle::Repository;
+use warchain_store::Cid;
+
+use crate::context::Context;
+
+pub(crate) fn holdings<'a>(
+    context: &'a Context,
+    repository: &'a Repository,
+    chains: &[Cid],
+) -> Result<Holdings<'a>> {
+    let mut trusted = trust(repository, None)?;
+    trusted.chains.extend(chains);
+    let (store, catalog, ledger) = (&repository.store, repository.catalog(), repository.ledger());
+    Ok(Holdings { store, catalog, ledger, trusted, scratch: &context.scratch, observer: &*context.observer })
+}

@@ -1,0 +1,84 @@
+//! The history of a collection.
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Error, Result, Time, text};
+use warchain_formats::archive::{Commit, Crawl};
+use warchain_sites::{About, SiteChanges, Snapshot};
+use warchain_store::Cid;
+use warchain_store::dag::cbor::Node as _;
+
+use super::site::diff_sites;
+use crate::context::Context;
+
+/// One version of a collection.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    /// Its CID, which stands for this crawl and all before it.
+    #[serde(with = "text")]
+    pub cid: Cid,
+    /// The version before.
+    #[serde(with = "text::optional")]
+    pub parent: Option<Cid>,
+    /// The name that its publisher gave the collection.
+    pub collection: String,
+    /// When the publisher says that it was made.
+    pub time: Time,
+    /// The crawl that it adds.
+    #[serde(with = "text")]
+    pub adds: Cid,
+    /// How many captures that has, if it is here.
+    pub captures: Option<u64>,
+    /// If that is the snapshot of a site, what it holds.
+    pub snapshot: Option<About>,
+    /// How that differs from the collection's snapshot before it, if that was asked for and both are here.
+    pub changes: Option<SiteChanges>,
+}
+
+/// Hands `each` a collection's versions, from `head` back to the first.
+pub fn log(context: &Context, head: &Cid, mut each: impl FnMut(Version) -> Result<()>) -> Result<()> {
+    let store = context.reading_for_listing()?.store;
+    let mut next = Some(*head);
+    while let Some(cid) = next {
+        let Commit { parent, collection, time, adds, .. } = Commit::read(&store, &cid)?;
+        let crawl = Error::if_available(Crawl::read(&store, &adds))?;
+        let (captures, snapshot) = (
+            crawl.map(|it| it.captures.count),
+            Error::if_available(Snapshot::open(&store, &adds))?.flatten(),
+        );
+        each(Version {
+            cid,
+            parent,
+            collection,
+            time,
+            adds,
+            captures,
+            snapshot: snapshot.map(|it| it.about),
+            changes: None,
+        })?;
+        next = parent;
+    }
+    Ok(())
+}
+
+/// As `log`, and compares each snapshot with the one before it.
+pub fn log_with_changes(
+    context: &Context,
+    head: &Cid,
+    mut each: impl FnMut(Version) -> Result<()>,
+) -> Result<()> {
+    // A snapshot, and the crawls that follow it in the log until the next one.
+    let mut waiting = Vec::<Version>::new();
+    log(context, head, |version| {
+        if let Some(later) = waiting.first_mut().filter(|_| version.snapshot.is_some()) {
+            later.changes =
+                Error::if_available(diff_sites(context, &version.adds, &later.adds, 0..0, |_| Ok(())))?;
+            waiting.drain(..).try_for_each(&mut each)?;
+        }
+        if waiting.is_empty() && version.snapshot.is_none() {
+            return each(version);
+        }
+        waiting.push(version);
+        Ok(())
+    })?;
+    waiting.into_iter().try_for_each(each)
+}

@@ -1,0 +1,159 @@
+//! Reading by URL: the views that replay, search and `bias` work on, and their way to peers.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warchain_common::{Code, Digest, Error, Result, Time};
+use warchain_formats::{archive, urlkey};
+use warchain_ledger::chain::{Entry, Recorded};
+use warchain_replay::{Address, Bias, Blocks, Found, HostBias, Memory, Pin, Search, View};
+use warchain_repository::chain::trust;
+use warchain_repository::handle::Repository;
+use warchain_repository::handle::captures::{self, require_shown};
+use warchain_repository::handle::roots::RootKind;
+use warchain_repository::integrity::gc::merge_small_packs;
+use warchain_repository::url_index::{Row, key_of};
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::{self, Cid, Codec};
+
+use super::changes::similar_urls;
+use crate::context::Context;
+use crate::error::NodeError;
+use crate::names::local::resolve_local;
+use crate::transfer::copier::go_online;
+use crate::transfer::need::{Need, copy_needed};
+
+/// How long a reader waits for peers.
+const FETCH_TIME: Duration = Duration::from_secs(20);
+/// How many committed captures are fetched to answer one request.
+const MAX_FETCHED: usize = 4;
+
+/// One page of the URLs that match.
+pub fn search(context: &Context, search: &Search) -> Result<Found> {
+    let has_rules = !context.reading_unfiltered()?.access.book().is_empty();
+    with_view(context, search.collection.as_deref(), false, |view| view.search(search, has_rules))
+}
+
+/// Hands `each` the languages of every host in a crawl or collection, and what decided them.
+pub fn bias(context: &Context, name: &str, each: impl FnMut(HostBias) -> Result<()>) -> Result<Bias> {
+    with_view(context, Some(name), false, |view| {
+        let kept = HashSet::<Cid>::from_iter(view.catalog.crawls()?);
+        match view.crawls.iter().flat_map(|crawls| crawls.difference(&kept)).min() {
+            Some(crawl) => {
+                Err(NodeError::NotHere.because(format!("the crawl {crawl} is not kept here; pin it first")))
+            }
+            None => view.bias(&*context.observer, each),
+        }
+    })
+}
+
+/// With `fetches`, a server asks its peers for the blocks that it lacks.
+pub fn with_view<T, E: From<Error>>(
+    context: &Context,
+    collection: Option<&str>,
+    fetches: bool,
+    work: impl FnOnce(&View) -> Result<T, E>,
+) -> Result<T, E> {
+    with_view_among(context, collection, None, fetches, work)
+}
+
+/// As `with_view`, leaving out the crawls that are not `among` these.
+pub fn with_view_among<T, E: From<Error>>(
+    context: &Context,
+    collection: Option<&str>,
+    among: Option<HashSet<Cid>>,
+    fetches: bool,
+    work: impl FnOnce(&View) -> Result<T, E>,
+) -> Result<T, E> {
+    let (repository, unshared) = (context.reading()?, Memory::default());
+    let memory = context.server.as_ref().map_or(&unshared, |server| server.state::<Memory>());
+    let crawls =
+        collection.map(|name| memory.crawls_under(&repository.store, resolve_local(&repository, name)?));
+    let fetch = |cid: &Cid, crawl: &Cid| match fetch_for_reader(context, cid, crawl) {
+        Err(error) if !error.is_negative_answer() => {
+            context.observer.notice(&format!("cannot fetch {cid} for a reader: {error}"));
+            false
+        }
+        outcome => outcome.is_ok(),
+    };
+    let fetches =
+        fetches && context.server.as_ref().is_some_and(|server| server.network.config.replay_fetches);
+    let blocks = Blocks::new(&repository.store, fetches.then_some(&fetch));
+    let crawls = match (crawls.transpose()?, among) {
+        (Some(named), Some(among)) => Some(Arc::new(&*named & &among)),
+        (named, among) => named.or(among.map(Arc::new)),
+    };
+    work(&View { catalog: repository.catalog(), crawls, blocks, memory })
+}
+
+fn fetch_for_reader(context: &Context, cid: &Cid, crawl: &Cid) -> Result<()> {
+    let limited = context.clone().with_timeout(FETCH_TIME);
+    let online = go_online(&limited)?;
+    online.copy(crawl, &|| Ok(()), |copier| {
+        copier.session.stop_insisting();
+        if Codec::of(cid) == Some(Codec::DagCbor) {
+            copier.ask_for_terms(cid)?;
+        }
+        copy_needed(copier, cid, Need::Content)
+    })?;
+    merge_small_packs(&online.repository, &*context.observer);
+    Ok(())
+}
+
+/// The captures nearest to an address that a ledger lists, whether or not they are here.
+pub fn committed_near(context: &Context, view: &View, address: &Address, time: Time) -> Result<Vec<Row>> {
+    let (repository, mut rows) = (context.reading_ledger()?, Vec::new());
+    let forms = [address.url.clone()].into_iter().chain(similar_urls(&address.url));
+    let hashes = Vec::from_iter(forms.map(|url| urlkey::hash(&url)));
+    let trust = trust::trust(&repository, None)?;
+    repository.ledger().for_each_entry_of(&hashes, |recorded, hits| {
+        for hit in hits {
+            let row = row_of(&repository, recorded, &hit.entry, &address.url)?;
+            let is_wanted = |row: &Row| match address.pin {
+                Some(pin) => pin == Pin::of(&row.cid),
+                None => trust.contains(&recorded.chain),
+            };
+            rows.extend(row.filter(|row| is_wanted(row) && view.takes_in(&row.crawl)));
+        }
+        Ok(())
+    })?;
+    rows.sort_by_key(|row| (row.seconds_from(time), row.cid));
+    rows.dedup_by_key(|row| row.cid);
+    rows.truncate(MAX_FETCHED);
+    Ok(rows)
+}
+
+/// The refusal of a URL by its prefix alone.
+pub fn refusal_of_url(context: &Context, url: &str) -> Result<Option<warchain_store::Error>> {
+    Ok(context.reading_unfiltered()?.gate(context.viewer).refusal_of_url(url))
+}
+
+pub fn is_on_ledger(context: &Context, capture: &Cid) -> Result<bool> {
+    Ok(!context.reading_ledger()?.ledger().batches_with(&[Digest::in_cid(capture)])?.is_empty())
+}
+
+/// A capture by its CID, which is fetched only if a ledger lists it.
+pub fn row_by_cid(context: &Context, view: &View, cid: &Cid) -> Result<(Row, archive::Capture)> {
+    let repository = context.reading_ledger()?;
+    let listed = repository.ledger().batches_with(&[Digest::in_cid(cid)])?;
+    let crawl = listed.first().map(|it| it.commitment.batch.statement.root()).transpose()?;
+    let capture = match crawl {
+        Some(crawl) => {
+            view.blocks.enter(crawl);
+            archive::Capture::read(&view.blocks, cid)?
+        }
+        None => captures::capture(&repository, cid)?,
+    };
+    require_shown(&repository, cid)?;
+    Ok((Row::of(*cid, &capture, crawl.unwrap_or(*cid)), capture))
+}
+
+/// `None` if its crawl was unpinned on purpose.
+fn row_of(repository: &Repository, recorded: &Recorded, entry: &Entry, url: &str) -> Result<Option<Row>> {
+    let statement = &recorded.commitment.batch.statement;
+    let (crawl, cid) = (statement.root()?, statement.hash()?.cid(Codec::DagCbor, &entry.capture.0));
+    let ([a, b, c, d, ..], time) = (entry.url.0, entry.time.unwrap_or_default());
+    let is_released = repository.roots().get(RootKind::Released, &crawl.to_string())?.is_some();
+    Ok((!is_released).then(|| Row { key: key_of(url), time, cid, crawl, url_mark: [a, b, c, d] }))
+}

@@ -1,0 +1,7 @@
+//! Verifying stored content against its commits, and making proofs.
+
+pub(crate) mod claims;
+pub(crate) mod commands;
+pub(crate) mod packages;
+pub(crate) mod report;
+pub(crate) mod verifier;

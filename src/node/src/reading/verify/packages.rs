@@ -1,0 +1,64 @@
+//! The check of WACZ files, under the roots that a repository trusts.
+
+use std::path::Path;
+
+use warchain_common::text::{excerpt, printable};
+use warchain_common::{Error, Observer, Result};
+use warchain_formats::archive::{Container, File};
+use warchain_network::Config;
+use warchain_repository::chain::standing::CommitStanding;
+use warchain_repository::package::{TrustedRoots, check_stored, unread_packages};
+use warchain_store::Cid;
+use warchain_store::dag::cbor::Node as _;
+
+use super::report::CheckedCrawl;
+use super::verifier::Verifier;
+
+/// A verification has at most this many warnings once those about packages are added.
+const MAX_WARNINGS: usize = 200;
+
+/// A faulty configuration stops no put or verification. It only leaves fewer roots trusted.
+pub(crate) fn trusted_roots(folder: &Path, observer: &dyn Observer) -> TrustedRoots {
+    Config::read(folder).and_then(|config| TrustedRoots::from_pem(&config.wacz_roots)).unwrap_or_else(
+        |error| {
+            observer.notice(&format!("only the built-in roots vouch for a signed WACZ: {error}"));
+            TrustedRoots::default()
+        },
+    )
+}
+
+impl Verifier<'_> {
+    /// Checks a file of a crawl against its own hashes and signatures, if it is a WACZ.
+    pub fn check_packages(
+        &self,
+        cid: &Cid,
+        checked: &mut CheckedCrawl,
+        standing: &mut CommitStanding,
+    ) -> Result<()> {
+        let store = &self.repository.store;
+        let file = Error::if_available(File::read(store, cid))?;
+        let Some(file) = file.filter(|file| file.holds == Container::Wacz) else { return Ok(()) };
+        let packages =
+            check_stored(&file, store, &trusted_roots(store.folder(), self.observer), &std::env::temp_dir())?;
+        let unseen = packages.is_none().then(|| {
+            format!(
+                "{}: its list of hashes cannot be read here, so it was not checked against that",
+                file.name
+            )
+        });
+        let packages = packages.unwrap_or_default();
+        let unread = unread_packages(&file, store)?.into_iter().map(|member| {
+            let (name, get) = (excerpt(&member.name), format!("warchain get {}", member.content));
+            format!("{}: {name} was stored unread; `{get} | warchain put -` adds its captures", file.name)
+        });
+        let findings = packages.iter().flat_map(|package| {
+            package.findings().map(|(path, _, cause)| format!("{}: {path}: {cause}", package.name))
+        });
+        let room = MAX_WARNINGS.saturating_sub(standing.warnings.len());
+        standing.warnings.extend(
+            unseen.into_iter().chain(unread).chain(findings).take(room).map(|it| printable(&it).into_owned()),
+        );
+        checked.packages.extend(packages);
+        Ok(())
+    }
+}

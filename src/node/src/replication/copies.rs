@@ -1,0 +1,194 @@
+//! The report on how many copies of each collection are proven.
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Code, Error, Result, Time, text};
+use warchain_formats::keys::PublicKey;
+use warchain_repository::access::Viewer;
+use warchain_repository::chain::state::home_chain;
+use warchain_repository::handle::held_copies::{held_copies, used_bytes};
+use warchain_repository::handle::rule_scope::is_under_rules;
+use warchain_store::{self, Cid};
+
+use super::audit::{audit_policy, claimants, commit_audits};
+use super::owner::problems::{Mismatch, missing_policies, undecided_versions};
+use super::partners::{PartnerSession, PollCache};
+use super::records::assessment::{Assessment, CopyState, HolderStatus};
+use super::records::policy::CopyPolicy;
+use super::state::replication_state;
+use crate::context::Context;
+use crate::context::keys::unlock_key;
+use crate::context::operation::Operation;
+use crate::error::NodeError;
+use crate::transfer::copier::go_online;
+use crate::transfer::terms::chain_and_configured_partners;
+
+/// The copies of one collection or pin.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Copies {
+    /// Its sponsor's name for it.
+    pub name: String,
+    /// The version that is to be kept.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// The institution that asks for the copies.
+    pub sponsor: PublicKey,
+    /// Its size before compression.
+    pub bytes: u64,
+    /// How many copies are asked for.
+    pub target: u64,
+    /// How many have passed an audit, and have a keeper that answers. 0 if they are not of the present version.
+    pub proven: u64,
+    /// The keepers, the sponsor first.
+    pub keepers: Vec<HolderStatus>,
+    /// The height of the last block of this repository's chain that has an audit of this version.
+    pub height: Option<u64>,
+}
+
+/// Where the copies stand that this node asks for, keeps, or may be called on to keep.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Audited {
+    /// Whether each has as many proven copies as are asked for, and there is no problem.
+    pub safe: bool,
+    /// When the partners were last asked.
+    pub polled: Option<Time>,
+    /// By name.
+    pub collections: Vec<Copies>,
+    /// How much this node keeps for partners at most.
+    pub quota: u64,
+    /// How much it does.
+    pub used: u64,
+    /// What is lost or at risk beyond the counts, such as a policy that is gone or out of date.
+    #[serde(default)]
+    pub problems: Vec<String>,
+    /// Who gave no proof, and what else went wrong.
+    pub warnings: Vec<String>,
+}
+
+/// Challenges the keepers of each copy that is kept here too, or of those that `names` name.
+pub fn audit(context: &Context, names: &[String]) -> Result<Audited> {
+    context.execute(&AuditCopies { names: names.to_vec() })
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct AuditCopies {
+    names: Vec<String>,
+}
+
+impl Operation for AuditCopies {
+    const NAME: &str = "audit";
+    type Output = Audited;
+
+    fn run(&self, context: &Context) -> Result<Audited> {
+        let names = &self.names[..];
+        let (identified, mut warnings) = (Context { needs_own_key: true, ..context.clone() }, Vec::new());
+        let online = go_online(&identified)?;
+        let (key, replication) = (
+            unlock_key(&identified, &online.repository)?,
+            replication_state(&identified, &online.repository)?,
+        );
+        let session = PartnerSession { online: &online, replication: &replication };
+        session.poll(&replication.known_keys(&online.repository)?, &mut PollCache::default(), false)?;
+        let policies =
+            Vec::from_iter(replication.papers.read().live().filter(|it| is_among(it, names)).cloned());
+        for (done, policy) in (0..).zip(&policies) {
+            context.observer.advance("auditing", done, policies.len() as u64);
+            let keepers = claimants(&replication, policy);
+            if !keepers.is_empty() {
+                warnings.extend(audit_policy(&session, policy, &keepers, &key)?);
+            }
+        }
+        session.review()?;
+        drop(online);
+        match commit_audits(&identified, &replication, &key) {
+            Err(error) if error.is_io_failure() => return Err(error),
+            committed => warnings
+                .extend(committed.err().map(|it| format!("the results are not on the chain yet: {it}"))),
+        }
+        Ok(Audited { warnings, ..copies(context, names)? })
+    }
+}
+
+/// As `audit_policy`, from what is on record, without asking anyone.
+pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
+    let repository = context.reading_ledger_unfiltered()?;
+    let (replication, filtered) =
+        (replication_state(context, &repository)?, repository.share().seen_by(context.viewer));
+    let members = Error::if_available(chain_and_configured_partners(&repository, &replication.config))?
+        .unwrap_or_default();
+    let policies = Vec::from_iter(replication.papers.read().live().filter(|it| is_among(it, names)).cloned());
+    let (mut collections, mut problems) = (Vec::new(), Vec::new());
+    if names.is_empty() {
+        // They may name what is closed.
+        let screen = |it| if context.viewer == Viewer::Owner { it } else { "a policy is lost".to_owned() };
+        problems.extend(missing_policies(&replication, &repository)?.into_iter().map(screen));
+    }
+    for policy in &policies {
+        // Where the rules are not in force, since no copy is here, they still say what is secret.
+        let is_secret = || policy.rules.iter().any(|rule| rule.is_wide() && !rule.has_lapsed(Time::now()));
+        if context.viewer != Viewer::Owner
+            && (filtered.store.hides(&policy.root)?
+                || (is_secret() && !is_under_rules(&repository, &policy.root)))
+        {
+            continue;
+        }
+        let mut tally = Assessment::of(
+            policy,
+            &replication.papers.read(),
+            &replication.roster.read(),
+            &replication.key,
+            replication.periods,
+            Time::now(),
+        );
+        tally.keepers.iter_mut().for_each(|it| it.name = members.get(&it.key).cloned().unwrap_or_default());
+        let height = home_chain(&repository)?
+            .map(|chain| repository.ledger().last_audit_of(&chain, &policy.subject()))
+            .transpose()?
+            .flatten();
+        let is_own = policy.sponsor == replication.key;
+        let mismatch = if is_own { Mismatch::of(&repository, policy)? } else { None };
+        let others = tally.keepers.iter().filter(|it| !it.own && it.state == CopyState::Proven);
+        let proven = match mismatch {
+            None => tally.proven(),
+            Some(Mismatch::NotKept) => others.count() as u64,
+            Some(_) => 0,
+        };
+        problems.extend(mismatch.map(|it| it.describe(policy)));
+        problems.extend(undecided_versions(&replication, policy));
+        let CopyPolicy { name, root, sponsor, bytes, copies, .. } = policy.clone();
+        collections.push(Copies {
+            name,
+            root,
+            sponsor,
+            bytes,
+            target: copies.into(),
+            proven,
+            keepers: tally.keepers,
+            height,
+        });
+    }
+    if let Some(name) =
+        names.iter().find(|name| policies.iter().all(|it| !is_among(it, std::slice::from_ref(name))))
+    {
+        return Err(NodeError::NotHere.because(format!(
+            "no policy is for {:?}; `warchain pin add --copies N` makes one",
+            text::excerpt(name)
+        )));
+    }
+    collections.sort_by(|a, b| (&a.name, a.sponsor).cmp(&(&b.name, b.sponsor)));
+    Ok(Audited {
+        safe: problems.is_empty() && collections.iter().all(|it| it.proven >= it.target),
+        polled: Some(replication.roster.read().polled).filter(|time| *time != Time::default()),
+        collections,
+        problems,
+        quota: replication.config.quota,
+        used: used_bytes(&held_copies(&repository)?),
+        warnings: Vec::new(),
+    })
+}
+
+fn is_among(policy: &CopyPolicy, names: &[String]) -> bool {
+    names.is_empty()
+        || names.iter().any(|name| {
+            *name == policy.name || warchain_store::parse_cid(name).is_ok_and(|cid| cid == policy.root)
+        })
+}

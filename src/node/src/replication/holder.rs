@@ -1,0 +1,217 @@
+//! Keeping copies for partners: taking one in turn, following its versions, and letting it go.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use warchain_common::{Digest, Observer, Result, Time, state_file};
+use warchain_repository::handle::held_copies::{
+    HELD_COPIES_FILE, HeldCopies, HeldCopiesFile, HeldCopy, REPLICATION_FOLDER, held_copies, used_bytes,
+};
+use warchain_repository::handle::indexing::index_roots;
+use warchain_repository::handle::kept::is_only_followed;
+use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_repository::pins::follows::{descends_from, drop_version, want_version};
+use warchain_repository::pins::release::release_if_unneeded;
+use warchain_repository::rules::update::set_rules;
+use warchain_store::Cid;
+
+use super::partners::PartnerSession;
+use super::records::assessment::{Assessment, CopyState};
+use super::records::policy::{CopyPolicy, policy_id_of};
+use super::records::signed::SignedRecords;
+use super::shared_rules::aligned_rules;
+
+/// Whether the sponsor has withdrawn its policy, or has decided on this version apart from it.
+fn is_released(
+    copy: &HeldCopy,
+    is_superseded: bool,
+    papers: &SignedRecords,
+    assessments: &BTreeMap<Digest, Assessment>,
+) -> bool {
+    let is_decided = |policy: &CopyPolicy| match policy.is_live() {
+        true => assessments.get(&policy.id()).is_some_and(|it| it.proven() >= policy.copies.into()),
+        false => policy.issued > copy.taken,
+    };
+    papers.policy(&policy_id_of(copy)).is_some_and(|policy| !policy.is_live())
+        || (is_superseded
+            && papers
+                .policy(&CopyPolicy::id_of(&copy.sponsor, &copy.root.to_string()))
+                .is_some_and(is_decided))
+}
+
+fn is_pinned_or_wanted(repository: &Repository, root: &Cid) -> Result<(bool, bool)> {
+    let has = |kind| repository.roots().get(kind, &root.to_string()).map(|it| it.is_some());
+    // In the order in which a pin changes them.
+    let is_wanted = has(RootKind::Wanted)?;
+    Ok((has(RootKind::Pins)? && !is_wanted, is_wanted))
+}
+
+/// Gives up the copies of `root` that this node only holds until another takes over, and tells
+/// whether no other copy needs it. For the holder of the turn.
+pub(crate) fn give_up_copy(writable: &WriteRepository, root: &Cid, observer: &dyn Observer) -> Result<bool> {
+    let mut copies = held_copies(writable)?;
+    let gone = Vec::from_iter(copies.extract_if(.., |_, copy| copy.versions().any(|it| it == *root)));
+    if gone.is_empty() || gone.iter().any(|(_, copy)| !copy.is_leaving) {
+        return Ok(gone.is_empty());
+    }
+    state_file::write(
+        &writable.store.folder().join(REPLICATION_FOLDER).join(HELD_COPIES_FILE),
+        &HeldCopiesFile { copies },
+    )?;
+    let mut others = gone.iter().flat_map(|(_, copy)| copy.versions()).filter(|it| it != root);
+    others.try_for_each(|version| release_if_unneeded(writable, &version, observer)).map(|()| true)
+}
+
+/// Takes, moves on and lets go of copies. Without `may_decide`, it only moves on those that it has.
+pub(crate) fn update_held_copies(
+    session: &PartnerSession,
+    assessments: &BTreeMap<Digest, Assessment>,
+    may_decide: bool,
+) -> Result<()> {
+    let (repository, context) = (&session.online.repository, session.online.context());
+    let old = held_copies(repository)?;
+    let is_pinned_or_wanted = |copy: &HeldCopy| {
+        self::is_pinned_or_wanted(repository, &copy.root).is_ok_and(|(pinned, wanted)| pinned || wanted)
+    };
+    if next_held_copies(session, &old, assessments, may_decide)? == old
+        && old.values().all(|it| it.is_refused || is_pinned_or_wanted(it))
+    {
+        return Ok(());
+    }
+    let writable = session.online.writing()?;
+    let old = held_copies(&writable)?;
+    let new = next_held_copies(session, &old, assessments, may_decide)?;
+    let wanted = Vec::from_iter(new.values().filter(|copy| !copy.is_refused && !is_pinned_or_wanted(copy)));
+    state_file::write(
+        &writable.store.folder().join(REPLICATION_FOLDER).join(HELD_COPIES_FILE),
+        &HeldCopiesFile { copies: new.clone() },
+    )?;
+    // The rules come before the first block does.
+    set_rules(&writable, aligned_rules(session, &writable)?, &*context.observer)?;
+    wanted.iter().try_for_each(|copy| want_version(&writable, &copy.root))?;
+    for (id, copy) in &old {
+        for version in copy
+            .versions()
+            .filter(|version| new.values().flat_map(HeldCopy::versions).all(|it| it != *version))
+        {
+            match new
+                .get(id)
+                .and_then(|it| it.whole)
+                .filter(|whole| descends_from(&writable.store, *whole, &version))
+            {
+                Some(_) => drop_version(&writable, RootKind::Pins, &version)
+                    .and_then(|()| index_roots(&writable, &*context.observer))?,
+                None => release_if_unneeded(&writable, &version, &*context.observer)?,
+            }
+        }
+    }
+    for (event, verb, these, others) in
+        [("copy-taken", "taking", &new, &old), ("copy-released", "giving up", &old, &new)]
+    {
+        for HeldCopy { sponsor, name, bytes, .. } in
+            these.iter().filter(|(id, _)| !others.contains_key(id)).map(|(_, copy)| copy)
+        {
+            context.observer.record(
+                event,
+                &format!("{verb} a copy of {name} for {sponsor}"),
+                &json!({"name": name, "sponsor": sponsor, "bytes": bytes}),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn next_held_copies(
+    session: &PartnerSession,
+    old: &HeldCopies,
+    assessments: &BTreeMap<Digest, Assessment>,
+    may_decide: bool,
+) -> Result<HeldCopies> {
+    let (replication, repository, now) = (session.replication, &session.online.repository, Time::now());
+    let (partners, quota) = (replication.partners(repository)?, replication.config.quota);
+    let (papers, mut new, mut copies) =
+        (replication.papers.read(), HeldCopies::new(), Vec::from_iter(old.clone()));
+    let is_welcome = |policy: &&CopyPolicy| {
+        policy.is_live() && policy.includes(&replication.key) && partners.contains(&policy.sponsor)
+    };
+    // Where only one version fits, the present one is the one that others can replace.
+    copies.sort_by_key(|(id, copy)| (copy.taken, *id == policy_id_of(copy)));
+    let (mut used, mut used_by_earlier) = (used_bytes(old), 0u64);
+    for (id, mut copy) in copies {
+        match is_pinned_or_wanted(repository, &copy.root)? {
+            (true, _) => {
+                // A sponsor that rewrites its history, or was restored from an old backup, loses nothing by it.
+                let apart = copy.whole.filter(|whole| !descends_from(&repository.store, copy.root, whole));
+                new.extend(apart.map(|root| (Digest::in_cid(&root), HeldCopy { root, ..copy.clone() })));
+                (copy.whole, copy.is_refused) = (Some(copy.root), false);
+            }
+            // A fetch that was begun ends so only if the DAG is at fault.
+            (false, false) => {
+                copy.is_refused |= copy.whole != Some(copy.root) && is_only_followed(repository, &copy.root)?
+            }
+            (false, true) => {}
+        }
+        let policy = papers.policy(&id).filter(is_welcome);
+        if let Some(policy) =
+            policy.filter(|it| it.root != copy.root && (used - copy.bytes).saturating_add(it.bytes) <= quota)
+        {
+            used = used - copy.bytes + policy.bytes;
+            (copy.root, copy.bytes, copy.is_refused) = (policy.root, policy.bytes, false);
+        }
+        let fits = quota > 0 && used_by_earlier.saturating_add(copy.bytes) <= quota;
+        used_by_earlier += if fits { copy.bytes } else { 0 };
+        let is_useless = copy.is_refused && copy.whole.is_none();
+        copy.is_leaving = !fits || copy.is_refused || policy.is_none_or(|it| it.root != copy.root);
+        // Lost settings, a lost policy or a change of partners is no request to delete a copy.
+        let is_replaced = assessments.get(&id).zip(papers.policy(&id)).is_some_and(|(tally, policy)| {
+            let others = tally.keepers.iter().filter(|it| !it.own && it.state == CopyState::Proven);
+            tally.surplus.contains(&replication.key)
+                || (copy.is_leaving && others.count() >= policy.copies.into())
+        });
+        let is_superseded = id != policy_id_of(&copy);
+        let present = old.get(&policy_id_of(&copy)).and_then(|it| it.whole).filter(|_| is_superseded);
+        let is_spare = is_useless
+            || is_replaced
+            || (!fits && replication.is_quota_set)
+            || (policy.is_none() && copy.whole.is_none())
+            || is_released(&copy, is_superseded, &papers, assessments)
+            || present.is_some_and(|it| descends_from(&repository.store, it, &copy.root));
+        copy.spare_since = is_spare.then(|| copy.spare_since.unwrap_or(now));
+        if !may_decide || copy.spare_since.is_none_or(|since| now <= since.plus(replication.periods.grace)) {
+            new.insert(id, copy);
+        }
+    }
+    let roster = replication.roster.read();
+    for (id, tally) in assessments
+        .iter()
+        .filter(|(id, it)| may_decide && it.takers.contains(&replication.key) && !old.contains_key(id))
+    {
+        let Some(CopyPolicy { sponsor, name, root, bytes, .. }) =
+            papers.policy(id).filter(is_welcome).cloned()
+        else {
+            continue;
+        };
+        // A node that is cut off sees every keeper as lost.
+        let has_source = tally.keepers.iter().any(|it| roster.present(&it.key).is_some());
+        if has_source && used.saturating_add(bytes) <= quota {
+            used += bytes;
+            let (whole, is_refused, is_leaving, spare_since) = Default::default();
+            new.insert(
+                *id,
+                HeldCopy {
+                    sponsor,
+                    name,
+                    root,
+                    whole,
+                    bytes,
+                    taken: now,
+                    is_refused,
+                    is_leaving,
+                    spare_since,
+                },
+            );
+        }
+    }
+    Ok(new)
+}

@@ -1,0 +1,161 @@
+//! Signing a policy, and keeping it in step with its collection.
+
+use std::collections::BTreeSet;
+
+use warchain_common::{Code, Result, Time};
+use warchain_formats::archive::Crawl;
+use warchain_formats::keys::SecretKey;
+use warchain_repository::access::Action;
+use warchain_repository::handle::Repository;
+use warchain_repository::handle::indexing::index_roots;
+use warchain_repository::handle::kept::{check_collection_name, crawls_in_pin, has_all_of, keep_root};
+use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::pins::follows::{descends_from, follow_of};
+use warchain_repository::rules::scope::versions_and_crawls;
+use warchain_repository::rules::sharing::rules_to_share;
+use warchain_store::dag::Walk;
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::{Cid, MAX_BLOCK_BYTES};
+
+use super::problems::note_policy;
+use crate::error::NodeError;
+use crate::names::local::resolve_local;
+use crate::pinning::size::crawl_bytes;
+use crate::replication::partners::PartnerSession;
+use crate::replication::records::policy::{CopyPolicy, SignedPolicy};
+use crate::replication::records::signed::SignedRecord;
+use crate::replication::state::ReplicationState;
+
+/// What this node would ask for now. `bytes` is the size of `root`, if that is known.
+pub(crate) fn current_policy(
+    replication: &ReplicationState,
+    repository: &Repository,
+    name: String,
+    root: Cid,
+    copies: u8,
+    bytes: Option<u64>,
+) -> Result<CopyPolicy> {
+    let has_rules = !repository.access.book().rules().is_empty();
+    let mut roots = if has_rules { versions_and_crawls(repository, &root)? } else { Vec::new() };
+    let (rules, mut circle) = (rules_to_share(repository, &roots)?, replication.partners(repository)?);
+    for closure in rules.iter().filter(|rule| rule.action == Action::Close) {
+        circle.retain(|key| closure.peers.contains(key));
+    }
+    roots.retain(|_| !rules.is_empty());
+    let old = replication.papers.read().policy(&CopyPolicy::id_of(&replication.key, &name)).cloned();
+    let earlier =
+        BTreeSet::from_iter(old.iter().flat_map(|old| old.circle.iter().chain(&old.former)).copied());
+    Ok(CopyPolicy {
+        sponsor: replication.key,
+        name,
+        root,
+        copies,
+        bytes: bytes.map_or_else(|| bytes_under(repository, &root), Ok)?,
+        former: earlier.difference(&circle).copied().collect(),
+        circle: circle.into_iter().collect(),
+        issued: old.map(|old| old.issued).unwrap_or_default(),
+        rules,
+        roots,
+    })
+}
+
+pub(crate) fn issue_policy(
+    replication: &ReplicationState,
+    repository: &Repository,
+    demand: CopyPolicy,
+    key: &SecretKey,
+) -> Result<()> {
+    let policy =
+        SignedPolicy::sign(CopyPolicy { issued: Time::now().max(Time(demand.issued.0 + 1)), ..demand }, key)?;
+    if policy.to_bytes()?.len() > MAX_BLOCK_BYTES {
+        let name = &policy.content.name;
+        return Err(NodeError::TooLarge.because(format!(
+            "the policy for {name} is over 1 MiB with its rules and crawls; split the collection"
+        )));
+    }
+    let (name, is_live) = (policy.content.name.clone(), policy.content.is_live());
+    replication.papers.write().add(SignedRecord::Policy(policy))?;
+    note_policy(replication, repository, &name, is_live)?;
+    replication.news.notify();
+    Ok(())
+}
+
+/// Signs anew each own policy whose collection, rules or partners have changed.
+pub(crate) fn renew_policies(session: &PartnerSession, key: &SecretKey) -> Result<()> {
+    let (replication, repository) = (session.replication, &session.online.repository);
+    for old in replication.own_policies() {
+        if !has_all_of(repository, &old.root)? {
+            continue;
+        }
+        restore_collection(session, &old)?;
+        // A repository that was restored from an old backup must not turn the copies back.
+        let head = resolve_local(repository, &old.name)
+            .ok()
+            .filter(|head| descends_from(&repository.store, *head, &old.root));
+        let root = head.unwrap_or(old.root);
+        let new = current_policy(
+            replication,
+            repository,
+            old.name.clone(),
+            root,
+            old.copies,
+            (root == old.root).then_some(old.bytes),
+        )?;
+        if new != old {
+            let _turn = session.online.writing()?;
+            if replication.papers.read().policy(&old.id()) == Some(&old) {
+                issue_policy(replication, repository, new, key)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Moves a collection on to the version that its policy names, once that has come back.
+pub(crate) fn restore_collection(session: &PartnerSession, policy: &CopyPolicy) -> Result<()> {
+    let (store, CopyPolicy { name, root, .. }) = (&session.online.repository.store, policy);
+    let is_behind = || -> Result<bool> {
+        // A domain that is followed looks like the name of a collection.
+        let is_collection =
+            check_collection_name(name).is_ok() && follow_of(&session.online.repository, name)?.is_none();
+        let is_live = session.replication.papers.read().policy(&policy.id()) == Some(policy);
+        Ok(is_collection
+            && is_live
+            && store
+                .typed_roots()
+                .get(RootKind::Collections, name)?
+                .is_none_or(|head| head != *root && descends_from(store, *root, &head)))
+    };
+    if is_behind()?
+        && let writable = session.online.writing()?
+        && is_behind()?
+    {
+        crawls_in_pin(store, root)?
+            .iter()
+            .try_for_each(|crawl| keep_root(&writable, RootKind::Pins, crawl))?;
+        store.typed_roots().set(RootKind::Collections, name, root)?;
+        if session.replication.own_policies().iter().all(|it| it.name != root.to_string()) {
+            store.typed_roots().remove(RootKind::Pins, &root.to_string())?;
+        }
+        index_roots(&writable, &*session.online.context().observer)?;
+    }
+    Ok(())
+}
+
+/// The size of the files of the crawls under `root`, or else of its blocks.
+fn bytes_under(repository: &Repository, root: &Cid) -> Result<u64> {
+    let (store, crawls) = (&repository.store, BTreeSet::from_iter(crawls_in_pin(&repository.store, root)?));
+    let (mut bytes, mut walk) =
+        (0u64, if crawls.is_empty() { Walk::from_root(*root) } else { Walk::default() });
+    for crawl in &crawls {
+        bytes = bytes.saturating_add(crawl_bytes(store, &Crawl::read(store, crawl)?)?);
+    }
+    while let Some(cid) = walk.next_cid() {
+        if !store.is_erased(&cid)? {
+            let block = store.get(&cid)?;
+            bytes += block.data().len() as u64;
+            walk.descend(&block)?;
+        }
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,216 @@
+//! Where the copies of one policy stand, and who is to take or give up one.
+//!
+//! A keeper keeps its place for as long as it is proven, and for a grace after that. Only as many take a
+//! copy as are lacking, and all agree on who, so one loss moves one copy.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::Time;
+use warchain_formats::keys::PublicKey;
+
+use super::message::PartnerStatus;
+use super::policy::CopyPolicy;
+use super::roster::{Doubt, Periods, Roster};
+use super::signed::SignedRecords;
+
+/// A keeper that is fetching has, beyond the grace, the time that this rate needs.
+const SLOWEST_BYTES_PER_SECOND: u64 = 1_000_000;
+
+/// What is known of one copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CopyState {
+    /// It passed its last audit, and its keeper answers.
+    Proven,
+    /// Its keeper says that it is whole, and no audit has shown that lately.
+    Unproven,
+    /// Its keeper does not have all of the present version yet.
+    Fetching,
+    /// It failed its last audit.
+    Failed,
+    /// Its keeper does not answer.
+    Away,
+    /// Its keeper has not answered for longer than the grace.
+    Lost,
+    /// Its keeper has no room for it any more.
+    Leaving,
+}
+
+impl std::fmt::Display for CopyState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// One institution's copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HolderStatus {
+    /// The institution's key.
+    pub key: PublicKey,
+    /// Its name on the chain, if it has one.
+    pub name: String,
+    /// Whether it is this node.
+    pub own: bool,
+    /// What is known of the copy.
+    pub state: CopyState,
+    /// When it was last audited.
+    pub audited: Option<Time>,
+    /// When the institution last answered.
+    pub heard: Option<Time>,
+    /// Whether it keeps its place. If not, another takes over.
+    pub in_place: bool,
+}
+
+/// One node's view of one policy.
+pub struct Assessment {
+    /// In the order of their rank.
+    pub keepers: Vec<HolderStatus>,
+    /// Those whose turn it is to take a copy.
+    pub takers: Vec<PublicKey>,
+    /// The keepers without which enough copies are proven.
+    pub surplus: Vec<PublicKey>,
+    doubts: BTreeMap<PublicKey, Doubt>,
+}
+
+struct Assessor<'a> {
+    policy: &'a CopyPolicy,
+    papers: &'a SignedRecords,
+    roster: &'a Roster,
+    own: &'a PublicKey,
+    periods: Periods,
+    now: Time,
+}
+
+impl Assessment {
+    pub fn of(
+        policy: &CopyPolicy,
+        papers: &SignedRecords,
+        roster: &Roster,
+        own: &PublicKey,
+        periods: Periods,
+        now: Time,
+    ) -> Self {
+        let (assessor, ranked) = (Assessor { policy, papers, roster, own, periods, now }, policy.ranked());
+        let (mut keepers, mut doubts) = (Vec::new(), BTreeMap::new());
+        for (keeping, doubt) in ranked.iter().filter_map(|key| assessor.keeping(key)) {
+            doubts.extend(doubt.map(|doubt| (keeping.key, doubt)));
+            keepers.push(keeping);
+        }
+        let copies = usize::from(policy.copies);
+        let (lacking, mut takers) =
+            (copies.saturating_sub(keepers.iter().filter(|it| it.in_place).count()), Vec::new());
+        for key in ranked.iter().filter(|key| assessor.is_willing(key)) {
+            if takers.len() == lacking {
+                break;
+            }
+            // One that lets its turn pass must not hold up the next.
+            let doubt = assessor.earlier_doubt(key).unwrap_or(Doubt { since: now, whole: None });
+            takers.extend((key == own || now <= doubt.since.plus(periods.grace)).then_some(*key));
+            doubts.insert(*key, doubt);
+        }
+        let enough = Vec::from_iter(
+            keepers.iter().filter(|it| it.state == CopyState::Proven).take(copies).map(|it| it.key),
+        );
+        let is_spare =
+            |key: &PublicKey| enough.len() == copies && !enough.contains(key) && *key != policy.sponsor;
+        Self { surplus: keepers.iter().map(|it| it.key).filter(is_spare).collect(), keepers, takers, doubts }
+    }
+
+    pub fn proven(&self) -> u64 {
+        self.keepers.iter().filter(|it| it.state == CopyState::Proven).count() as u64
+    }
+}
+
+impl Roster {
+    /// Tallies every live policy, and starts or ends the grace of each copy.
+    pub fn review(
+        &mut self,
+        papers: &SignedRecords,
+        own: &PublicKey,
+        periods: Periods,
+        now: Time,
+    ) -> BTreeMap<warchain_common::Digest, Assessment> {
+        let assessments = BTreeMap::from_iter(
+            papers.live().map(|it| (it.id(), Assessment::of(it, papers, self, own, periods, now))),
+        );
+        self.doubts = assessments.iter().map(|(id, tally)| (*id, tally.doubts.clone())).collect();
+        assessments
+    }
+}
+
+impl Assessor<'_> {
+    fn earlier_doubt(&self, key: &PublicKey) -> Option<Doubt> {
+        self.roster.doubts.get(&self.policy.id())?.get(key).copied()
+    }
+
+    fn is_willing(&self, key: &PublicKey) -> bool {
+        let CopyPolicy { sponsor, bytes, .. } = self.policy;
+        let has_room = |status: &PartnerStatus| status.consents_to(sponsor) && status.room() >= *bytes;
+        key != sponsor
+            && self
+                .roster
+                .present(key)
+                .is_some_and(|it| has_room(it) && it.holding(&self.policy.id()).is_none())
+    }
+
+    /// `None` for a member that has no copy.
+    fn keeping(&self, key: &PublicKey) -> Option<(HolderStatus, Option<Doubt>)> {
+        let (heard, verdict) = (self.roster.heard.get(key), self.verdict_on(key));
+        let holding = heard.and_then(|heard| heard.status.holding(&self.policy.id()));
+        let (has_passed, whole) = (verdict.map(|(_, passed)| passed), holding.and_then(|it| it.whole));
+        let state = match (heard, holding) {
+            // Others may reach a keeper that this node does not.
+            (None, _) if has_passed == Some(true) => CopyState::Proven,
+            (None, _) if *key == self.policy.sponsor => CopyState::Away,
+            (_, None) => return None,
+            (_, Some(holding)) if holding.is_leaving => CopyState::Leaving,
+            _ if self.roster.present(key).is_none() => CopyState::Away,
+            _ if whole != Some(self.policy.subject()) => CopyState::Fetching,
+            _ => has_passed.map_or(CopyState::Unproven, |passed| {
+                if passed { CopyState::Proven } else { CopyState::Failed }
+            }),
+        };
+        // A keeper that is catching up with a growing collection starts afresh with each version.
+        let earlier =
+            self.earlier_doubt(key).filter(|doubt| doubt.whole == whole || has_passed == Some(false));
+        let doubt = Some(Doubt { since: earlier.map_or(self.now, |it| it.since), whole })
+            .filter(|_| state != CopyState::Proven);
+        let in_place = doubt.is_none_or(|doubt| {
+            let fetching =
+                if state == CopyState::Fetching { self.policy.bytes / SLOWEST_BYTES_PER_SECOND } else { 0 };
+            let since =
+                verdict.filter(|(_, passed)| *passed).map_or(doubt.since, |(time, _)| time.max(doubt.since));
+            state != CopyState::Leaving
+                && self.now <= since.plus(self.periods.grace).plus(Duration::from_secs(fetching))
+        });
+        let keeping = HolderStatus {
+            key: *key,
+            name: String::new(),
+            own: key == self.own,
+            state: if state == CopyState::Away && !in_place { CopyState::Lost } else { state },
+            audited: verdict.map(|(time, _)| time),
+            heard: heard.map(|heard| heard.at),
+            in_place,
+        };
+        Some((keeping, doubt))
+    }
+
+    /// What this node found itself, or else most of the others. A keeper's own word counts only against it.
+    fn verdict_on(&self, keeper: &PublicKey) -> Option<(Time, bool)> {
+        let mut latest = BTreeMap::new();
+        for finding in self.papers.audits_of(self.policy).map(|audit| &audit.content) {
+            if let Some(passed) =
+                finding.verdict_on(keeper).filter(|_| self.now <= finding.time.plus(self.periods.validity()))
+            {
+                latest.entry(finding.auditor).or_insert((finding.time, passed));
+            }
+        }
+        let (own, confession) =
+            (latest.get(self.own).copied(), latest.remove(keeper).filter(|(_, passed)| !passed));
+        let passed = 2 * latest.values().filter(|(_, passed)| *passed).count() > latest.len();
+        let verdict = own.or(latest.into_values().filter(|it| it.1 == passed).max());
+        verdict.max(confession)
+    }
+}

@@ -1,0 +1,85 @@
+//! One institution's signed wish for copies of something.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Digest, Time};
+use warchain_formats::keys::PublicKey;
+use warchain_formats::signed_node;
+use warchain_repository::access::Rule;
+use warchain_repository::handle::held_copies::HeldCopy;
+use warchain_store::Cid;
+
+/// The most copies that a policy asks for.
+pub const MAX_COPIES: u8 = 16;
+
+/// What a sponsor asks of its partners.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CopyPolicy {
+    /// Who signs.
+    pub sponsor: PublicKey,
+    /// A collection, a name that the sponsor follows, or a CID.
+    pub name: String,
+    /// What that stands for now.
+    pub root: Cid,
+    /// How many institutions are to keep it, the sponsor among them. 0 withdraws the policy.
+    pub copies: u8,
+    /// Its size before compression, which is what it takes of a quota.
+    pub bytes: u64,
+    /// The partners that may keep it.
+    pub circle: Vec<PublicKey>,
+    /// Those that once might. They are told of changes for as long as they have a copy.
+    pub former: Vec<PublicKey>,
+    /// Of two policies for one name, the later holds.
+    pub issued: Time,
+    /// The access rules that hold for every copy.
+    pub rules: Vec<Rule>,
+    /// The versions and crawls under `root`, if there are rules to confine to them.
+    pub roots: Vec<Cid>,
+}
+
+signed_node!(
+    "policy",
+    /// A signed `CopyPolicy`.
+    pub SignedPolicy(CopyPolicy) by sponsor
+);
+
+impl CopyPolicy {
+    pub fn id_of(sponsor: &PublicKey, name: &str) -> Digest {
+        Digest::of(&[&sponsor.0[..], name.as_bytes()].concat())
+    }
+
+    /// The same for all that one sponsor signs about one name.
+    pub fn id(&self) -> Digest {
+        Self::id_of(&self.sponsor, &self.name)
+    }
+
+    /// What audits call its root.
+    pub fn subject(&self) -> Digest {
+        Digest::in_cid(&self.root)
+    }
+
+    /// Whether copies are still wanted.
+    pub fn is_live(&self) -> bool {
+        self.copies > 0
+    }
+
+    /// Whether `key` is the sponsor or in the circle.
+    pub fn includes(&self, key: &PublicKey) -> bool {
+        self.sponsor == *key || self.circle.contains(key)
+    }
+
+    /// The sponsor, and then the circle by rendezvous hashing: a member that comes or goes changes the
+    /// order of no others.
+    pub fn ranked(&self) -> Vec<PublicKey> {
+        let (id, mut members) = (self.id(), [&[self.sponsor], &self.circle[..]].concat());
+        members
+            .sort_by_cached_key(|key| Reverse((*key == self.sponsor, Digest::of(&[id.0, key.0].concat()))));
+        members.dedup();
+        members
+    }
+}
+
+pub(crate) fn policy_id_of(copy: &HeldCopy) -> Digest {
+    CopyPolicy::id_of(&copy.sponsor, &copy.name)
+}

@@ -1,0 +1,190 @@
+//! The signed papers that partners pass on: the latest of each kind, one to a file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use warchain_common::{Code, Digest, Error, Result, state_file};
+use warchain_formats::keys::PublicKey;
+use warchain_ledger::chain::{Audit, Finding, HASH, MAX_AUDITED};
+use warchain_repository::access::{Acknowledgement, Tombstone};
+use warchain_repository::handle::held_copies::REPLICATION_FOLDER;
+use warchain_store::dag::cbor::{self, Node};
+use warchain_store::{self, Block, Codec};
+
+use super::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};
+use crate::error::NodeError;
+
+/// A paper whose signature holds.
+pub enum SignedRecord {
+    Policy(SignedPolicy),
+    Audit(Audit),
+    Acknowledgement(Acknowledgement),
+    /// The rulebook keeps these.
+    Tombstone(Tombstone),
+}
+
+impl SignedRecord {
+    pub fn open(bytes: &[u8]) -> Result<Self> {
+        let record = match cbor::type_of(&Block::new(Codec::DagCbor, HASH, bytes.to_vec())?).as_deref() {
+            Some(SignedPolicy::TYPE) => Self::Policy(SignedPolicy::open(bytes)?),
+            Some(Audit::TYPE) => Self::Audit(Audit::open(bytes)?),
+            Some(Acknowledgement::TYPE) => Self::Acknowledgement(Acknowledgement::open(bytes)?),
+            _ => Self::Tombstone(Tombstone::open(bytes)?),
+        };
+        let is_bounded = match &record {
+            Self::Policy(it) => it.content.copies <= MAX_COPIES,
+            Self::Audit(it) => it.content.passed.len() + it.content.failed.len() <= MAX_AUDITED,
+            _ => true,
+        };
+        NodeError::NotProven.unless(is_bounded, "the paper names too many copies").map(|()| record)
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        match self {
+            Self::Policy(it) => it.to_bytes(),
+            Self::Audit(it) => it.to_bytes(),
+            Self::Acknowledgement(it) => it.to_bytes(),
+            Self::Tombstone(it) => it.to_bytes(),
+        }
+    }
+}
+
+/// Each paper comes after the hash of its bytes, which names its file.
+#[derive(Clone, Default)]
+pub struct SignedRecords {
+    folder: PathBuf,
+    policies: BTreeMap<Digest, (Digest, SignedPolicy)>,
+    /// By subject, the latest first. Each is its auditor's last word on some keeper.
+    audits: BTreeMap<Digest, Vec<(Digest, Audit)>>,
+    /// By tombstone and keeper.
+    acknowledgements: BTreeMap<(Digest, PublicKey), (Digest, Acknowledgement)>,
+}
+
+impl SignedRecords {
+    /// A damaged file is passed over, since partners give its paper again.
+    pub fn read(repository: &Path) -> Result<Self> {
+        let mut papers =
+            Self { folder: repository.join(REPLICATION_FOLDER).join("papers"), ..Self::default() };
+        for name in state_file::names_in(&papers.folder)? {
+            let bytes = state_file::read_bytes(&papers.folder.join(&name))?.unwrap_or_default();
+            let hash = Digest::of(&bytes);
+            match SignedRecord::open(&bytes) {
+                _ if hash.to_string() != name => {}
+                Ok(record) => drop(papers.insert(hash, record)),
+                Err(error @ Error::Store(warchain_store::Error::Version { .. })) => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(papers)
+    }
+
+    /// Keeps a paper unless a later one makes it needless, and tells whether it did.
+    pub fn add(&mut self, record: SignedRecord) -> Result<bool> {
+        let bytes = record.to_bytes()?;
+        let (hash, is_policy) = (Digest::of(&bytes), matches!(record, SignedRecord::Policy(_)));
+        // Written first, so that nothing is acted on that a restart would forget.
+        state_file::write_bytes(&self.path(&hash), &bytes)?;
+        let mut needless = self.insert(hash, record);
+        if is_policy {
+            let subjects = std::collections::HashSet::<_>::from_iter(self.live().map(CopyPolicy::subject));
+            let past = self.audits.extract_if(.., |subject, _| !subjects.contains(subject));
+            needless.extend(past.flat_map(|(_, audits)| audits).map(|(hash, _)| hash));
+        }
+        needless.iter().try_for_each(|hash| state_file::remove(&self.path(hash)))?;
+        Ok(!needless.contains(&hash))
+    }
+
+    /// Returns the papers that are needless now.
+    fn insert(&mut self, hash: Digest, record: SignedRecord) -> Vec<Digest> {
+        match record {
+            SignedRecord::Policy(policy) => {
+                keep_later(&mut self.policies, policy.content.id(), (hash, policy), |it| it.content.issued)
+            }
+            SignedRecord::Acknowledgement(it) => {
+                let key = (it.content.tombstone, it.content.keeper);
+                keep_later(&mut self.acknowledgements, key, (hash, it), |it| {
+                    (it.content.erased, it.content.time)
+                })
+            }
+            SignedRecord::Audit(audit) => {
+                let (audits, mut told) =
+                    (self.audits.entry(audit.content.subject).or_default(), std::collections::HashSet::new());
+                audits.retain(|(other, _)| *other != hash);
+                audits.push((hash, audit));
+                audits.sort_by_key(|(hash, it)| std::cmp::Reverse((it.content.time, *hash)));
+                let says_nothing_new = |(_, audit): &mut (Digest, Audit)| {
+                    let Finding { auditor, passed, failed, .. } = &audit.content;
+                    passed.iter().chain(failed).filter(|keeper| told.insert((*auditor, **keeper))).count()
+                        == 0
+                };
+                audits.extract_if(.., says_nothing_new).map(|(hash, _)| hash).collect()
+            }
+            SignedRecord::Tombstone(_) => vec![hash],
+        }
+    }
+
+    fn path(&self, hash: &Digest) -> PathBuf {
+        self.folder.join(hash.to_string())
+    }
+
+    pub fn bytes_of(&self, hash: &Digest) -> Result<Option<Vec<u8>>> {
+        state_file::read_bytes(&self.path(hash))
+    }
+
+    pub fn policy(&self, id: &Digest) -> Option<&CopyPolicy> {
+        self.policies.get(id).map(|(_, policy)| &policy.content)
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &CopyPolicy> {
+        self.policies.values().map(|(_, policy)| &policy.content)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &CopyPolicy> {
+        self.policies().filter(|policy| policy.is_live())
+    }
+
+    /// What the members of a policy have found of its root, the latest first.
+    pub fn audits_of(&self, policy: &CopyPolicy) -> impl Iterator<Item = &Audit> {
+        let audits = self.audits.get(&policy.subject()).into_iter().flatten();
+        audits.map(|(_, audit)| audit).filter(|audit| policy.includes(&audit.content.auditor))
+    }
+
+    pub fn acknowledgements(&self) -> impl Iterator<Item = &Acknowledgement> {
+        self.acknowledgements.values().map(|(_, it)| it)
+    }
+
+    pub fn acknowledgement(&self, tombstone: Digest, keeper: PublicKey) -> Option<&Acknowledgement> {
+        self.acknowledgements.get(&(tombstone, keeper)).map(|(_, it)| it)
+    }
+
+    /// The hashes of the policies that `is_shown`, then of their audits, the tombstones, and all
+    /// acknowledgements: each after those that it rests on.
+    pub fn hashes(
+        &self,
+        is_shown: impl Fn(&CopyPolicy) -> bool,
+        tombstones: impl Iterator<Item = Digest>,
+    ) -> Vec<Digest> {
+        let shown = Vec::from_iter(self.policies.values().filter(|(_, policy)| is_shown(&policy.content)));
+        let audits =
+            shown.iter().filter_map(|(_, policy)| self.audits.get(&policy.content.subject())).flatten();
+        let policies = shown.iter().map(|it| it.0);
+        policies
+            .chain(audits.map(|it| it.0))
+            .chain(tombstones)
+            .chain(self.acknowledgements.values().map(|it| it.0))
+            .collect()
+    }
+}
+
+fn keep_later<K: Ord, P, O: Ord>(
+    papers: &mut BTreeMap<K, (Digest, P)>,
+    key: K,
+    new: (Digest, P),
+    order: impl Fn(&P) -> O,
+) -> Vec<Digest> {
+    match papers.get(&key).map(|old| (order(&old.1), old.0).cmp(&(order(&new.1), new.0))) {
+        Some(std::cmp::Ordering::Equal) => Vec::new(),
+        Some(std::cmp::Ordering::Greater) => vec![new.0],
+        _ => Vec::from_iter(papers.insert(key, new).map(|old| old.0)),
+    }
+}

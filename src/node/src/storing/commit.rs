@@ -1,0 +1,190 @@
+//! What every new crawl goes through, whatever it is made from: its blocks, its batches, and its commit.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::text::{self, counted};
+use warchain_common::{Code, Digest, Result, Time};
+use warchain_ledger::chain::{Batch, BatchBuilder, Charter, Entry, HASH, Scheme, SealKey};
+use warchain_repository::chain::seals::keep_seal;
+use warchain_repository::chain::state::{Pending, chain_tip, home_chain, require_home_chain};
+use warchain_repository::handle::indexing::index_roots;
+use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_repository::ingest::{Ingested, StoredFile};
+use warchain_repository::integrity::gc::merge_small_packs;
+use warchain_repository::integrity::lost_roots::lost_chain_root;
+use warchain_repository::rules::credentials::{search_for_credentials, warning_of_credentials};
+use warchain_repository::rules::shared_records::warnings_of_shared_captures;
+use warchain_repository::rules::tombstones::PARTLY_ERASED;
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::{Cid, Writer};
+
+use crate::access::enforce::enforce_erasures_again;
+use crate::chain::pending::{DEFAULT_TIMEOUT, register_crawl};
+use crate::chain::session::chain_session;
+use crate::chain::task::CommitTask;
+use crate::context::Context;
+use crate::context::keys::unlock_key;
+use crate::error::NodeError;
+
+/// What a put did. All that it names is durable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    /// The crawl.
+    #[serde(with = "text")]
+    pub root: Cid,
+    /// How many captures it has.
+    pub captures: u64,
+    /// The inputs, in the order given.
+    pub files: Vec<StoredFile>,
+    /// What was damaged or doubtful.
+    pub warnings: Vec<String>,
+    /// Whether an input is cut short or malformed. Its bytes are stored all the same.
+    pub damaged: bool,
+    /// Whether the crawl is on the chain. If not, it stays pending.
+    pub committed: bool,
+    /// The height of the block that completed its commit.
+    pub height: Option<u64>,
+    /// The chain's id.
+    #[serde(with = "text")]
+    pub chain: Cid,
+    /// The latest version of the collection, if one was named.
+    #[serde(with = "text::optional")]
+    pub collection: Option<Cid>,
+    /// The size of the new packs.
+    pub added_bytes: u64,
+    /// The size of the blocks that were not stored again.
+    pub duplicate_bytes: u64,
+}
+
+/// Has `store` write a crawl and enter its captures, then files and commits that.
+pub(crate) fn store_and_commit(
+    context: &Context,
+    repository: WriteRepository,
+    collection: Option<&String>,
+    timeout: Option<Duration>,
+    purpose: Purpose,
+    store: impl FnOnce(&WriteRepository, &Writer, &mut dyn FnMut(Entry) -> Result<()>) -> Result<Ingested>,
+) -> Result<Stored> {
+    if let Some(loss) = lost_chain_root(&repository)? {
+        return Err(NodeError::ChainRefused.because(loss));
+    }
+    collection
+        .iter()
+        .try_for_each(|name| repository.store.roots().require_intact(RootKind::Collections.name(), name))?;
+    if !context.peers.is_empty() && home_chain(&repository)?.is_none() {
+        return Err(NodeError::ChainRefused.because("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first"));
+    }
+    let key = unlock_key(context, &repository)?;
+    let book = repository.access.book();
+    let closure = collection.and_then(|name| book.closure_of(name));
+    let seal = closure.map(|rule| SealKey(key.secret_for(&format!("closed collection\0{}", rule.id))));
+    let (writer, roots) = (repository.store.writer()?, repository.roots());
+    let (mut lane, mut batches) = (writer.lane(), BatchBuilder::new(Time::now()).sealed_with(seal));
+    let crawl = store(&repository, &writer, &mut |entry| batches.push(entry, &mut lane))?;
+    let damaged = crawl.warnings.has_damage();
+    let mut warnings = if purpose == Purpose::Command { crawl.warnings.into_messages() } else { Vec::new() };
+    if batches.future_dates() > 0 {
+        let captures = counted(batches.future_dates(), "capture");
+        warnings.push(format!("the date of {captures} lies in the future, and is committed as unknown"));
+    }
+
+    let chain = match home_chain(&repository)? {
+        Some(chain) => chain,
+        None => {
+            // No input can restore these blocks, so they share their frame with nothing.
+            lane.cut()?;
+            let charter = Charter::alone(key.public(), Time::now())?;
+            charter.blocks()?.iter().try_for_each(|block| lane.put(block))?;
+            lane.cut()?;
+            charter.chain
+        }
+    };
+    let (kind, v) = Default::default();
+    let batches = batches.finish(&chain, &crawl.root, &key, &mut lane)?;
+    let pending = Pending { kind, v, root: crawl.root, collection: collection.cloned(), chain, batches };
+    let pending_cid = pending.write(HASH, &mut lane)?;
+    lane.finish()?;
+    let written = writer.finish()?;
+
+    if let Some(seal) = &seal {
+        pending.batches.iter().try_for_each(|cid| {
+            keep_seal(&repository, &Batch::read(&repository.store, cid)?.statement, seal)
+        })?;
+        if repository
+            .ledger()
+            .batches_of(&crawl.root)?
+            .iter()
+            .any(|it| it.commitment.batch.statement.scheme == Scheme::Plain)
+        {
+            warnings
+                .push("this crawl was committed before with plain hashes, which closing cannot hide".into());
+        }
+    }
+    search_for_credentials(&repository, &crawl.root)?;
+    roots.set(RootKind::Pending, &crawl.root.to_string(), &pending_cid)?;
+    let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
+    drop(written);
+
+    enforce_erasures_again(context, &repository)?;
+    if repository
+        .access
+        .book()
+        .obeyed
+        .values()
+        .any(|it| it.content.roots.contains(&Digest::in_cid(&crawl.root)))
+    {
+        warnings.push(PARTLY_ERASED.into());
+    }
+    register_crawl(context, &repository, &pending)?;
+    // The input may have mended blocks that kept something else out of the catalog.
+    index_roots(&repository, &*context.observer)?;
+    warnings.extend(warning_of_credentials(&repository, &crawl.root)?);
+    warnings.extend(warnings_of_shared_captures(&repository, &crawl.root, collection.map(String::as_str))?);
+    let collection = collection.map(|name| roots.get(RootKind::Collections, name)).transpose()?.flatten();
+    merge_small_packs(&repository, &*context.observer);
+    let (repository, timeout) = (repository.into_reader(), timeout.unwrap_or(DEFAULT_TIMEOUT));
+    let height = chain_session(context, &repository, &key)
+        .and_then(|mut it| it.commit(&CommitTask::Crawl(crawl.root), timeout));
+    let height = height.and_then(|height| {
+        warnings.extend(after_commit(context, &repository)?);
+        Ok(height)
+    });
+    if let (Err(error), Purpose::Command) = (&height, purpose) {
+        warnings.push(format!("the commit is pending: {error}"));
+    }
+    Ok(Stored {
+        root: crawl.root,
+        captures: crawl.captures,
+        files: crawl.files,
+        warnings,
+        damaged,
+        committed: height.is_ok(),
+        height: height.ok(),
+        chain,
+        collection,
+        added_bytes,
+        duplicate_bytes,
+    })
+}
+
+/// Indexes the new blocks, unless a server does so at its leisure, and tells what is odd about them.
+fn after_commit(context: &Context, repository: &Repository) -> Result<Option<String>> {
+    if context.server.is_none() {
+        index_roots(repository, &*context.observer)?;
+    }
+    let tip = chain_tip(repository, &require_home_chain(repository)?)?;
+    let alone =
+        "the commit is on this repository's own chain of one; `warchain join` makes a peer's chain its own";
+    let is_misled = !context.peers.is_empty() && tip.roll().members.len() == 1;
+    Ok(is_misled.then(|| alone.to_owned()))
+}
+
+/// Who stores a crawl, which decides what the warnings cover.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Command,
+    /// The crawler reports on its records itself, and waits for pending commits at its end.
+    CrawlSegment,
+}

@@ -1,0 +1,113 @@
+//! Storing archives or a document as a crawl.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Code, Result, parallel, text};
+use warchain_ledger::chain::Entry;
+use warchain_repository::handle::kept::check_collection_name;
+use warchain_repository::ingest::{self, Document, Inputs, Settings};
+use warchain_store::HashKind;
+
+use super::commit::{Purpose, Stored, store_and_commit};
+use crate::context::Context;
+use crate::context::operation::{Operation, ServerConnection};
+use crate::error::NodeError;
+use crate::reading::verify::packages::trusted_roots;
+
+/// What to put, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Put {
+    /// Files and folders; `-` is standard input.
+    #[serde(with = "text::paths")]
+    pub paths: Vec<PathBuf>,
+    /// Takes the one path as a plain document, and not as an archive.
+    pub document: Option<Document>,
+    /// The collection to add the crawl to.
+    pub collection: Option<String>,
+    /// Keeps each input as it was given, too.
+    pub exact: bool,
+    /// The function behind the CIDs.
+    pub hash: HashKind,
+    /// How long to wait for the commit; a minute by default.
+    pub timeout: Option<Duration>,
+    /// How many workers to use; by default one for each core. No CID depends on it.
+    pub threads: Option<usize>,
+}
+
+impl Put {
+    /// Puts `paths` with the defaults.
+    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+/// Stores archives or a document, and commits their captures.
+pub fn put(context: &Context, request: &Put) -> Result<Stored> {
+    context.execute(request)
+}
+
+fn put_here(context: &Context, request: &Put, purpose: Purpose) -> Result<Stored> {
+    let inputs = inputs_of(&context.folder, request)?;
+    let threads = request.threads.unwrap_or_else(parallel::cores).max(1);
+    let roots = &trusted_roots(&context.folder, &*context.observer);
+    let settings =
+        Settings { hash: request.hash, exact: request.exact, threads, scratch: &context.folder, roots };
+    store_and_commit(
+        context,
+        context.writing()?,
+        request.collection.as_ref(),
+        request.timeout,
+        purpose,
+        |_, writer, enter| {
+            ingest::ingest(writer, inputs, settings, &*context.observer, |cid, capture, document| {
+                enter(Entry::new(cid, capture, document))
+            })
+        },
+    )
+}
+
+/// Refuses what cannot be put, before anything is stored or waited for.
+fn inputs_of(folder: &Path, request: &Put) -> Result<Inputs> {
+    request.collection.iter().try_for_each(|name| check_collection_name(name))?;
+    match (&request.document, &request.paths[..]) {
+        (None, paths) => Inputs::archives(paths, folder),
+        (Some(document), [path]) => Inputs::document(path, document, folder),
+        (Some(_), _) => Err(NodeError::InvalidRequest.because("--url takes exactly one file")),
+    }
+}
+
+impl Operation for Put {
+    const NAME: &str = "put";
+    type Output = Stored;
+
+    fn share_inputs(&self, server: &ServerConnection) -> Result<Self> {
+        Ok(Self {
+            paths: self.paths.iter().map(|path| server.share(path)).collect::<Result<_>>()?,
+            ..self.clone()
+        })
+    }
+
+    fn run(&self, context: &Context) -> Result<Stored> {
+        put_here(context, self, Purpose::Command)
+    }
+}
+
+/// A put of one file that the crawler has written.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct PutSegment(pub Put);
+
+impl Operation for PutSegment {
+    const NAME: &str = "put-segment";
+    type Output = Stored;
+
+    fn share_inputs(&self, server: &ServerConnection) -> Result<Self> {
+        self.0.share_inputs(server).map(Self)
+    }
+
+    fn run(&self, context: &Context) -> Result<Stored> {
+        put_here(context, &self.0, Purpose::CrawlSegment)
+    }
+}

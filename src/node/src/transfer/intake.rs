@@ -1,0 +1,118 @@
+//! Writing fetched blocks to packs, like beside like, and making them durable as they come.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use warchain_common::{Error, Observer, Result};
+use warchain_network::bitswap::Keeper;
+use warchain_repository::access::Veil;
+use warchain_store::{Block, Cid, Codec, HashKind, Lane, Store, Writer, short_key};
+
+/// The gap doubles, so that a short fetch loses little to a crash and a long one makes few packs.
+const FIRST_CHECKPOINT: Duration = Duration::from_secs(2);
+const LONGEST_CHECKPOINT: Duration = Duration::from_secs(30);
+const CANCEL_CHECK_GAP: Duration = Duration::from_millis(250);
+
+pub(crate) struct BlockSink<'a> {
+    store: &'a Store,
+    writer: &'a Writer,
+    /// Record heads, other content, and nodes.
+    lanes: [Lane<'a>; 3],
+    observer: &'a dyn Observer,
+    /// Fails once the fetch is no longer wanted.
+    require_wanted: &'a dyn Fn() -> Result<()>,
+    checked_at: Instant,
+    /// Where to note what comes, and under which pin, if strangers must not get it yet.
+    pub veil: Option<(&'a Veil, Cid)>,
+    /// The only blocks that may be passed over as credentials, once peers have been asked for those.
+    pub may_lack: Option<HashSet<Cid>>,
+    /// Those of them that the DAG links to, and that are not here.
+    pub passed_over: RefCell<HashSet<Cid>>,
+    flushed_at: Instant,
+    checkpoint_gap: Duration,
+}
+
+impl<'a> BlockSink<'a> {
+    pub fn new(
+        store: &'a Store,
+        writer: &'a Writer,
+        observer: &'a dyn Observer,
+        require_wanted: &'a dyn Fn() -> Result<()>,
+    ) -> Self {
+        let (lanes, now) = ([(); 3].map(|()| writer.lane()), Instant::now());
+        Self {
+            store,
+            writer,
+            lanes,
+            observer,
+            require_wanted,
+            checked_at: now,
+            veil: None,
+            may_lack: None,
+            passed_over: RefCell::default(),
+            flushed_at: now,
+            checkpoint_gap: FIRST_CHECKPOINT,
+        }
+    }
+
+    /// Makes all that has come durable and readable.
+    pub fn flush(&mut self) -> Result<()> {
+        self.lanes.iter_mut().try_for_each(Lane::cut)?;
+        self.writer.flush()?;
+        self.flushed_at = Instant::now();
+        Ok(())
+    }
+}
+
+impl Keeper for BlockSink<'_> {
+    fn held(&mut self, cid: &Cid) -> Result<Option<Block>> {
+        if !self.store.has(cid)? {
+            // Kubo says that it lacks the empty block, and nobody need send that.
+            let is_empty = HashKind::of(cid).is_ok_and(|hash| hash.digest(b"") == cid.hash().digest());
+            let empty = is_empty.then(|| Block::verified(*cid, Vec::new())).transpose()?;
+            return empty.iter().try_for_each(|block| self.keep(block)).map(|()| empty.clone());
+        }
+        let block = Error::if_available(self.store.get(cid))?;
+        // Writing it again stores nothing, and keeps gc away from its pack.
+        block.iter().try_for_each(|block| self.keep(block))?;
+        Ok(block)
+    }
+
+    fn is_erased(&self, cid: &Cid) -> Result<bool> {
+        let Some(may_lack) = &self.may_lack else { return Ok(self.store.is_erased(cid)?) };
+        if may_lack.contains(cid) && !self.store.has(cid)? {
+            self.passed_over.borrow_mut().insert(*cid);
+            return Ok(true);
+        }
+        Ok(self.store.is_erased(cid)? && !self.store.is_left_out(cid)?)
+    }
+
+    fn keep(&mut self, block: &Block) -> Result<()> {
+        if let Some((veil, pin)) = self.veil
+            && !self.store.has(block.cid())?
+        {
+            veil.arriving.write().entry(pin).or_default().insert(short_key(block.cid().hash().digest()));
+        }
+        let lane = match Codec::of(block.cid()) {
+            Some(Codec::Raw) if block.data().trim_ascii_start().starts_with(b"WARC/") => 0,
+            Some(Codec::Raw) => 1,
+            _ => 2,
+        };
+        Ok(self.lanes[lane].put(block)?)
+    }
+
+    fn advance(&mut self, done: u64, known: u64) -> Result<()> {
+        self.observer.advance("fetching", done, known);
+        if self.flushed_at.elapsed() > self.checkpoint_gap {
+            self.checkpoint_gap = (self.checkpoint_gap * 2).min(LONGEST_CHECKPOINT);
+            self.flush()?;
+        }
+        if self.checked_at.elapsed() > CANCEL_CHECK_GAP {
+            self.checked_at = Instant::now();
+            self.observer.require_attended()?;
+            (self.require_wanted)()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Blocks that contradict the ledger.
+
+use serde_bytes::ByteBuf;
+use warchain_common::{Code, Result};
+use warchain_ledger::chain::{Body, Chain, Fork, Lineage, Sealed, Validators};
+use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::{Cid, typed_node};
+
+use crate::handle::Repository;
+use crate::handle::codes::StateError;
+use crate::handle::roots::RootKind;
+
+typed_node!(
+    "fork",
+    1,
+    /// A final block that contradicts the ledger.
+    pub struct ForkBlock {
+        pub chain: Cid,
+        /// A `Sealed` in dag-cbor. As bytes, its links are not taken for missing blocks.
+        pub block: ByteBuf,
+    }
+);
+
+/// The forks of `chain` that are on record.
+pub fn forks(repository: &Repository, chain: &Cid) -> Result<Vec<Fork>> {
+    let mut forks = Vec::new();
+    for (_, rival) in repository.roots().list(RootKind::Forks)? {
+        let rival = ForkBlock::read(&repository.store, &rival)?;
+        if rival.chain == *chain {
+            let block: Sealed = cbor::decode(&rival.block)?;
+            forks.extend(fork_with(repository, chain, &block, None)?);
+        }
+    }
+    Ok(forks)
+}
+
+/// Fails if `block`, which `set` signed, contradicts the ledger.
+pub fn require_no_fork(repository: &Repository, chain: &Cid, block: &Sealed, set: &Validators) -> Result<()> {
+    fork_with(repository, chain, block, Some(set))?
+        .map_or(Ok(()), |fork| Err(StateError::CommitInvalid.because(fork.to_string())))
+}
+
+/// The fork that `block` makes with the ledger. Its validators are the ledger's, unless given.
+fn fork_with(
+    repository: &Repository,
+    chain: &Cid,
+    block: &Sealed,
+    set: Option<&Validators>,
+) -> Result<Option<Fork>> {
+    let Some((_, certificate)) = repository.ledger().block_at(chain, block.header.height)? else {
+        return Ok(None);
+    };
+    let own = Sealed::read(&repository.store, &certificate)?;
+    let own_set = validators_of(repository, &Chain::read(&repository.store, chain)?, &own)?;
+    Fork::between(chain, [(&own, &own_set), (block, set.unwrap_or(&own_set))])
+}
+
+pub fn validators_of(repository: &Repository, chain: &Chain, block: &Sealed) -> Result<Validators> {
+    Lineage::read_validators(
+        &repository.store,
+        chain,
+        Body::read(&repository.store, &block.header.body)?.lineage,
+    )
+}

@@ -1,0 +1,24 @@
+//! Checking a receipt: the evidence that a crawl is committed.
+
+use warchain_common::{Code, Result};
+use warchain_ledger::chain::{Chain, Entries, Lineage, Receipt};
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::{Cid, Store};
+
+use crate::handle::codes::StateError;
+
+/// Returns the receipt's chain and crawl.
+pub fn check_receipt(store: &Store, cid: &Cid) -> Result<(Cid, Cid)> {
+    let receipt = Receipt::read(store, cid)?;
+    let commitment = receipt.open()?;
+    let (chain, lineage) = (Chain::read(store, &receipt.chain)?, Lineage::read(store, receipt.lineage)?);
+    lineage.check(&chain)?;
+    let height = commitment.block.header.height;
+    StateError::CommitInvalid.unless(
+        lineage.0.iter().all(|it| it.block.header.height < height),
+        "its block is older than its validators",
+    )?;
+    commitment.check(&chain.id(), lineage.validators_at(&chain, height))?;
+    Entries::read(store, &commitment.batch.statement)?.check(&commitment.batch.statement)?;
+    Ok((receipt.chain, commitment.batch.statement.root()?))
+}

@@ -1,0 +1,80 @@
+//! The keys of keyed batches, which closed collections use.
+
+use warchain_common::{Code, Digest, Error, Result};
+use warchain_formats::archive::Capture;
+use warchain_ledger::chain::{Entries, Scheme, Seal, SealKey, Statement};
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::{Cid, Codec};
+
+use crate::handle::Repository;
+use crate::handle::codes::StateError;
+use crate::handle::roots::RootKind;
+
+const IDENTITY_HASH: u64 = 0;
+
+/// A snapshot's batch has no entries, and so nothing for a key to open.
+fn needs_key(statement: &Statement) -> bool {
+    statement.scheme == Scheme::Keyed && statement.count > 0
+}
+
+/// The key of a batch, if that is keyed and the key is here.
+pub fn seal_of(repository: &Repository, statement: &Statement) -> Result<Option<Seal>> {
+    if !needs_key(statement) {
+        return Ok(None);
+    }
+    let (root, (kind, v)) =
+        (repository.roots().get(RootKind::Seals, &statement.entries.to_string())?, Default::default());
+    Ok(root.map(|key| Seal {
+        kind,
+        v,
+        entries: Digest::in_cid(&statement.entries),
+        key: SealKey(Digest::in_cid(&key).0),
+    }))
+}
+
+/// The key of a batch; `None` if it is plain.
+pub fn required_seal_of(repository: &Repository, statement: &Statement) -> Result<Option<Seal>> {
+    let lacking = "its entries are keyed, and their key is not here; `pin add` gets it from a peer that shares the closed collection";
+    let seal = || seal_of(repository, statement)?.ok_or_else(|| StateError::CommitInvalid.because(lacking));
+    needs_key(statement).then(seal).transpose()
+}
+
+pub fn keep_seal(repository: &Repository, statement: &Statement, key: &SealKey) -> Result<()> {
+    if !needs_key(statement) {
+        return Ok(());
+    }
+    let inline = cid::multihash::Multihash::wrap(IDENTITY_HASH, &key.0).expect("32 bytes fit a multihash");
+    Ok(repository.roots().set(
+        RootKind::Seals,
+        &statement.entries.to_string(),
+        &Cid::new_v1(Codec::Raw as u64, inline),
+    )?)
+}
+
+/// Keeps those of `seals` that open an entry of a batch which lacks its key.
+pub fn keep_matching_seals<'a>(
+    repository: &Repository,
+    seals: &[Seal],
+    statements: impl IntoIterator<Item = &'a Statement>,
+) -> Result<()> {
+    for statement in statements.into_iter().filter(|it| needs_key(it) && !seals.is_empty()) {
+        let Some(entries) = Error::if_available(Entries::read(&repository.store, statement))? else {
+            continue;
+        };
+        let held = entries.iter().flatten().find_map(|entry| {
+            let cid = statement.hash().ok()?.cid(Codec::DagCbor, &entry.capture.0);
+            Some((entry, cid, Capture::read(&repository.store, &cid).ok()?))
+        });
+        let opens = |seal: &&Seal| {
+            held.as_ref().is_some_and(|(entry, cid, it)| {
+                entry.opened(&seal.key.salt(&entry.capture), cid, it).is_some()
+            })
+        };
+        let offered =
+            seals.iter().filter(|seal| seal.entries == Digest::in_cid(&statement.entries)).find(opens);
+        if let (Some(seal), None) = (offered, seal_of(repository, statement)?) {
+            keep_seal(repository, statement, &seal.key)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Which pins, crawls and collections a repository keeps.
+
+use std::collections::BTreeSet;
+
+use warchain_common::{Code, Error, Result};
+use warchain_formats::archive::{self, Commit, Crawl};
+use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::{self, Cid, Roots, Store};
+
+use super::codes::StateError;
+use super::roots::{HasRoots, RootKind};
+use super::{Repository, WriteRepository};
+use crate::access::Viewer;
+
+/// The identity CID of no bytes, for a root that keeps nothing.
+pub(crate) const NOTHING: &str = "bafkqaaa";
+
+pub fn is_only_followed(repository: &Repository, pin: &Cid) -> Result<bool> {
+    Ok(repository.roots().get(RootKind::Followed, &pin.to_string())?.is_some())
+}
+
+/// Whether a root of this node's own is here, and no longer being fetched.
+pub fn has_all_of(repository: &Repository, root: &Cid) -> Result<bool> {
+    Ok(repository.store.has(root)? && repository.roots().get(RootKind::Wanted, &root.to_string())?.is_none())
+}
+
+pub fn check_collection_name(name: &str) -> Result<()> {
+    Roots::check_name(name)?;
+    match warchain_store::parse_cid(name) {
+        Ok(_) => {
+            Err(StateError::InvalidName
+                .because(format!("{name} cannot name a collection, since it is a CID")))
+        }
+        Err(_) => Ok(()),
+    }
+}
+
+pub fn mark_released(repository: &Repository, crawls: impl IntoIterator<Item = Cid>) -> Result<()> {
+    crawls.into_iter().try_for_each(|crawl| mark_root(repository, RootKind::Released, &crawl))
+}
+
+/// All that belongs in the catalog, and every pin.
+pub(crate) fn kept_crawls(store: &Store) -> Result<BTreeSet<Cid>> {
+    let originals = store.typed_roots().list(RootKind::Originals)?.into_iter().map(|(_, crawl)| crawl);
+    Ok(pins_and_crawls(store)?.into_iter().chain(originals).collect())
+}
+
+/// Keeps `cid` under its own name. Such a pin outlives any name that is followed to it.
+pub fn keep_root(repository: &WriteRepository, kind: RootKind, cid: &Cid) -> Result<()> {
+    let (roots, name) = (repository.store.typed_roots(), cid.to_string());
+    if [RootKind::Pins, RootKind::Wanted].contains(&kind) && is_only_followed(repository, cid)? {
+        roots.remove(RootKind::Followed, &name)?;
+    }
+    if !matches!(roots.get(kind, &name), Ok(Some(kept)) if kept == *cid) {
+        roots.set(kind, &name, cid)?;
+    }
+    Ok(())
+}
+
+/// Sets a root that is named by `cid`, and keeps nothing.
+pub(crate) fn mark_root(repository: &Repository, kind: RootKind, cid: &Cid) -> Result<()> {
+    Ok(repository.store.typed_roots().set(kind, &cid.to_string(), &warchain_store::parse_cid(NOTHING)?)?)
+}
+
+/// Every kept crawl once, in the order of their CIDs.
+pub fn all_crawls(repository: &Repository) -> Result<Vec<Cid>> {
+    crawls_in_store(&repository.store)
+}
+
+/// The roots of a kind that are named by their own CID, without opening each file.
+pub fn named_cids(store: &Store, kind: RootKind) -> Result<Vec<Cid>> {
+    Ok(store.typed_roots().names(kind)?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+fn crawls_in_store(store: &Store) -> Result<Vec<Cid>> {
+    let mut crawls = Vec::new();
+    for pin in named_cids(store, RootKind::Pins)? {
+        crawls.extend(Error::if_available(crawls_in_pin(store, &pin))?.unwrap_or_default());
+    }
+    crawls.sort();
+    crawls.dedup();
+    Ok(crawls)
+}
+
+/// Every pin, and every crawl under one.
+pub(crate) fn pins_and_crawls(store: &Store) -> Result<BTreeSet<Cid>> {
+    Ok(named_cids(store, RootKind::Pins)?.into_iter().chain(crawls_in_store(store)?).collect())
+}
+
+/// None if the pin is a plain file.
+pub fn crawls_in_pin(store: &Store, pin: &Cid) -> Result<Vec<Cid>> {
+    if store.is_erased(pin)? {
+        return Ok(Vec::new());
+    }
+    match cbor::type_of(&store.get_often(pin)?).as_deref() {
+        Some(Crawl::TYPE | Commit::TYPE) => archive::crawls_under(store, pin),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The latest version of this repository's own collection of that name, if there is one.
+pub fn collection_head(repository: &Repository, name: &str) -> Result<Option<Cid>> {
+    let is_name = warchain_store::Roots::check_name(name).is_ok();
+    let head = if is_name { repository.roots().get(RootKind::Collections, name)? } else { None };
+    let refusal = head
+        .filter(|_| repository.viewer != Some(Viewer::Owner))
+        .map(|head| repository.store.refusal(&head))
+        .transpose()?;
+    Ok(head.filter(|_| !refusal.flatten().is_some_and(|it| it.is_hidden())))
+}

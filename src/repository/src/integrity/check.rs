@@ -1,0 +1,249 @@
+//! Finding damage, naming what it touches, and setting it aside.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use warchain_common::text::printable;
+use warchain_common::{Error, Observer, Result};
+use warchain_formats::archive::{Commit, Crawl, File};
+use warchain_ledger::chain::Entries;
+use warchain_store::dag::Walk;
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::{self, Cid, Codec, Loss, Scan, Store};
+
+use super::damage::{DamagedCapture, DamagedPack};
+use super::lost_files::{lost_files, renew_records, report_harmless_losses, report_lost_signing_state};
+use super::lost_roots::lost_roots;
+use crate::chain::warnings::chain_warnings;
+use crate::handle::completeness::read_through;
+use crate::handle::kept::crawls_in_pin;
+use crate::handle::roots::RootKind;
+use crate::handle::{Repository, StateFiles};
+
+/// What a check found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checked {
+    /// Whether nothing is wrong now.
+    pub clean: bool,
+    /// The packs that were read.
+    pub packs: u64,
+    /// The blocks in them that match their hashes.
+    pub blocks: u64,
+    /// The bytes that were read.
+    pub bytes: u64,
+    /// Packs whose bytes are not those that were written.
+    pub damaged_packs: Vec<DamagedPack>,
+    /// Captures that cannot be read whole.
+    pub damaged_captures: Vec<DamagedCapture>,
+    /// All else that is wrong: files, crawls, the ledger, an index.
+    pub problems: Vec<String>,
+    /// What is no damage, but needs the owner: commits that wait, and blocks that are dated in the future.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// What `--repair` did.
+    pub repairs: Vec<String>,
+    /// The id of the fixity report that it left.
+    pub report: Option<String>,
+}
+
+/// The answer where lost files keep the repository from being opened at all.
+pub fn report_unopenable(state_files: &StateFiles, error: Error, repairs: Vec<String>) -> Result<Checked> {
+    if error.is_io_failure() || matches!(error, Error::Store(warchain_store::Error::Version { .. })) {
+        return Err(error);
+    }
+    let losses = lost_files(state_files)?;
+    if losses.iter().all(|loss| loss.can_restore) {
+        return Err(error);
+    }
+    state_files.observer.notice("the packs were not read, since the repository cannot be opened");
+    let problems = losses.iter().map(|loss| printable(&loss.to_string()).into_owned()).collect();
+    Ok(Checked { problems, repairs, ..Checked::default() })
+}
+
+pub fn scan_packs(store: &Store, observer: &dyn Observer) -> Result<Scan> {
+    Ok(store.scan(&|done, total| observer.advance("checking packs", done, total))?)
+}
+
+pub fn survey(
+    state_files: &StateFiles,
+    repository: &Repository,
+    scan: &Scan,
+    begun: Checked,
+    quarantined: bool,
+) -> Result<Checked> {
+    report_harmless_losses(state_files)?;
+    // The survey names a ledger that cannot be read.
+    report_lost_signing_state(state_files, repository)
+        .or_else(|it| if it.is_io_failure() { Err(it) } else { Ok(()) })?;
+    renew_records(state_files)?;
+    let mut survey = Survey {
+        repository,
+        scan,
+        observer: state_files.observer,
+        captures: BTreeMap::new(),
+        problems: begun.problems,
+    };
+    let losses = lost_files(state_files)?;
+    survey.problems.extend(losses.iter().map(|loss| printable(&loss.to_string()).into_owned()));
+    survey.roots(&losses)?;
+    match lost_roots(repository) {
+        Ok(losses) => survey.problems.extend(losses),
+        Err(error) => survey.note("the list of crawls", Err(error))?,
+    }
+    let damaged_packs = Vec::from_iter(scan.damage.iter().map(|it| DamagedPack::new(it, quarantined)));
+    let Survey { captures, problems, .. } = survey;
+    Ok(Checked {
+        clean: (quarantined || damaged_packs.is_empty()) && captures.is_empty() && problems.is_empty(),
+        packs: scan.packs,
+        blocks: scan.blocks,
+        bytes: scan.bytes,
+        damaged_packs,
+        damaged_captures: captures.into_values().collect(),
+        problems,
+        warnings: chain_warnings(repository)?,
+        repairs: begun.repairs,
+        report: None,
+    })
+}
+
+/// Walks all that is kept, knowing from a scan which blocks are intact.
+struct Survey<'a> {
+    repository: &'a Repository,
+    scan: &'a Scan,
+    observer: &'a dyn Observer,
+    captures: BTreeMap<Cid, DamagedCapture>,
+    problems: Vec<String>,
+}
+
+impl Survey<'_> {
+    fn roots(&mut self, losses: &[Loss]) -> Result<()> {
+        let (roots, mut crawls) = (self.repository.store.roots(), BTreeSet::new());
+        let unreadable = BTreeSet::from_iter(losses.iter().filter(|it| !it.can_restore).map(|it| &it.name));
+        for kind in roots.kinds()? {
+            for name in roots.names(&kind)? {
+                if unreadable.contains(&format!("roots/{kind}/{name}")) {
+                    continue;
+                }
+                let outcome = self.root(&kind, &name, &mut crawls);
+                let is_repairable = kind == RootKind::Chains.name()
+                    && matches!(&outcome, Err(Error::Store(it)) if it.is_unavailable());
+                self.note(&format!("{kind}/{name}"), outcome)?;
+                if let Some(problem) = self.problems.last_mut().filter(|_| is_repairable) {
+                    problem.push_str("; if a peer has the chain, `warchain chain sync` fetches it again");
+                }
+            }
+        }
+        for crawl in &crawls {
+            if let Err(error) = self.crawl(crawl) {
+                self.note(&format!("crawl {crawl}"), Err(error))?;
+                Error::if_available(self.captures_in_ledger(crawl))?;
+            }
+        }
+        if !self.captures.is_empty() {
+            crawls.iter().try_for_each(|crawl| Error::if_available(self.revisits(crawl)).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn root(&self, kind: &str, name: &str, crawls: &mut BTreeSet<Cid>) -> Result<()> {
+        let store = &self.repository.store;
+        let Some(cid) = store.roots().get(kind, name)? else { return Ok(()) };
+        match kind {
+            _ if kind == RootKind::Wanted.name() => Ok(()),
+            _ if kind == RootKind::Chains.name() => self
+                .repository
+                .ledger()
+                .audit(&warchain_store::parse_cid(name)?, &cid, self.observer)
+                .map(drop),
+            _ if kind == RootKind::Pins.name() || kind == RootKind::Collections.name() => {
+                // A pin whose root block is lost may stand for crawls that the catalog or the ledger still knows.
+                let found = match crawls_in_pin(store, &cid) {
+                    Ok(found) => found,
+                    Err(error) => {
+                        crawls.extend(
+                            self.repository
+                                .catalog()
+                                .crawls()?
+                                .into_iter()
+                                .chain((kind == RootKind::Pins.name()).then_some(cid)),
+                        );
+                        return Err(error);
+                    }
+                };
+                let is_plain = found.is_empty() && Commit::read(store, &cid).is_err();
+                crawls.extend(found);
+                if is_plain { self.whole(&cid) } else { Ok(()) }
+            }
+            _ => self.whole(&cid),
+        }
+    }
+
+    fn crawl(&mut self, root: &Cid) -> Result<()> {
+        let store = &self.repository.store;
+        let crawl = Crawl::read(store, root)?;
+        for (done, cid) in (0..).zip(crawl.captures.iter(store)) {
+            self.observer.count("checking captures", done, crawl.captures.count);
+            self.capture(&cid?, root)?;
+        }
+        for cid in crawl.files.iter(store) {
+            let cid = cid?;
+            if let Err(error) = self.whole(&cid) {
+                let name = File::read(store, &cid).map_or_else(|_| cid.to_string(), |file| file.name);
+                self.note(&format!("file {name} of crawl {root}"), Err(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn capture(&mut self, cid: &Cid, crawl: &Cid) -> Result<()> {
+        if Error::if_available(self.whole(cid))?.is_none() {
+            self.report(cid, crawl);
+        }
+        Ok(())
+    }
+
+    /// Where a crawl's own list is lost, its entries still name its captures.
+    fn captures_in_ledger(&mut self, crawl: &Cid) -> Result<()> {
+        for recorded in self.repository.ledger().batches_of(crawl)? {
+            let statement = &recorded.commitment.batch.statement;
+            for entry in Entries::read(&self.repository.store, statement)?.iter() {
+                self.capture(&statement.hash()?.cid(Codec::DagCbor, &entry?.capture.0), crawl)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn revisits(&mut self, crawl: &Cid) -> Result<()> {
+        let store = &self.repository.store;
+        for (cid, capture) in Crawl::read(store, crawl)?.read_captures(store).flatten() {
+            let original = self.repository.catalog().original_of(&capture)?;
+            if original.is_some_and(|original| self.captures.contains_key(&original.cid)) {
+                self.report(&cid, crawl);
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, cid: &Cid, crawl: &Cid) {
+        self.captures.entry(*cid).or_insert_with(|| DamagedCapture::of(&self.repository.store, *cid, *crawl));
+    }
+
+    /// Fails on the first block under `root` that is damaged or missing.
+    fn whole(&self, root: &Cid) -> Result<()> {
+        let store = &self.repository.store;
+        read_through(store, &mut Walk::from_root(*root), |leaf| Ok(self.scan.is_intact(store, leaf)?))
+    }
+
+    /// Records a fault in what is stored. A failure to read the disk ends the check.
+    fn note(&mut self, what: &str, outcome: Result<()>) -> Result<()> {
+        let cause = match outcome {
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_io_failure() => return Err(error),
+            Err(Error::Store(warchain_store::Error::Damaged(cid))) => format!("block {cid} is damaged"),
+            Err(Error::Store(warchain_store::Error::Missing(cid))) => format!("block {cid} is missing"),
+            Err(other) => other.to_string(),
+        };
+        self.problems.push(printable(&format!("{what}: {cause}")).into_owned());
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! Giving back disk space.
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Code, Error, Observer, Result};
+
+use super::lost_files::lost_files;
+use super::lost_roots::lost_roots;
+use crate::handle::codes::StateError;
+use crate::handle::indexing::index_chains;
+use crate::handle::roots::RootKind;
+use crate::handle::rule_scope::remember_withheld;
+use crate::handle::{Repository, StateFiles, WriteRepository};
+use crate::pins::originals::release_spare_originals;
+
+/// What `gc` did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Freed {
+    /// Packs that were removed, rewritten or merged.
+    pub packs_removed: u64,
+    /// Blocks that nothing needed.
+    pub blocks_removed: u64,
+    /// Disk space given back.
+    pub bytes_freed: u64,
+}
+
+/// Removes every block that no root needs. Refuses if any root is lost.
+pub fn collect_garbage(state_files: &StateFiles, repository: &WriteRepository) -> Result<Freed> {
+    let refuse = |loss: String| Err(StateError::DataMissing.because(format!("nothing is removed: {loss}")));
+    lost_files(state_files)?.iter().map(ToString::to_string).try_for_each(refuse)?;
+    lost_roots(repository)?.into_iter().try_for_each(refuse)?;
+    repository.store.inventory().remove_drafts()?;
+    remember_withheld(repository)?;
+    release_spare_originals(repository, state_files.observer)?;
+    crate::access::LeftOut::forget_unused(&repository.store)?;
+    let roots = repository.roots();
+    let loose = roots.names(RootKind::Loose)?;
+    let collected = repository.store.collect(|marker| {
+        let mut kept = Vec::new();
+        for kind in roots.complete_kinds()? {
+            kept.extend(repository.store.roots().list(&kind)?);
+        }
+        // The index must not be left naming a certificate that a later block has replaced.
+        index_chains(repository, state_files.observer)?;
+        roots.list(RootKind::Wanted)?.iter().try_for_each(|(_, root)| marker.keep_present(root))?;
+        for (done, (_, root)) in (0..).zip(&kept) {
+            state_files.observer.advance("marking", done, kept.len() as u64);
+            marker.keep(root)?;
+        }
+        Ok::<_, Error>(())
+    });
+    let collected = collected.map_err(|error| match error.is_negative_answer() {
+        true => StateError::DataMissing
+            .because(format!("nothing is removed while something that is kept is not whole: {error}")),
+        false => error,
+    })?;
+    loose.iter().try_for_each(|name| roots.remove(RootKind::Loose, name))?;
+    Ok(Freed {
+        packs_removed: collected.packs_removed,
+        blocks_removed: collected.blocks_removed,
+        bytes_freed: collected.bytes_freed,
+    })
+}
+
+/// Failing to merge costs only tidiness, so it does not fail the work that came before.
+pub fn merge_small_packs(repository: &Repository, observer: &dyn Observer) {
+    if let Err(error) = repository.store.merge_small_packs() {
+        observer.notice(&format!("small packs were not merged: {error}"));
+    }
+}

@@ -1,0 +1,92 @@
+//! What makes a folder a repository, and starting its inventory. `state_file::kinds` lists its files.
+
+use std::path::Path;
+
+use warchain_common::state_file::kinds::{Care, FORMAT};
+use warchain_common::state_file::{cuts, revisions};
+use warchain_common::{Code, Error, Result};
+use warchain_store::{self, Fault, Inventory, Loss, PackFile, durable};
+
+use super::backup_marker::refuse_unfinished;
+use super::backup_update::{finish_update, has_unfinished_update};
+use super::{earlier_losses, lost_inventory};
+use crate::access::Rulebook;
+use crate::handle::codes::StateError;
+use crate::handle::roots::RootKind;
+
+const TAG: &str = "warchain-repository";
+const VERSION: u64 = 1;
+
+/// Whether a repository was made in `folder`, whatever it has lost since.
+pub fn is_repository(folder: &Path) -> Result<bool> {
+    if has_layout(folder)? || has_unfinished_update(folder) {
+        return Ok(true);
+    }
+    refuse_unfinished(folder)?;
+    Ok(!PackFile::names_in(folder)?.is_empty()
+        || !durable::names_in(&folder.join("roots").join(RootKind::Pins.name()))?.is_empty())
+}
+
+/// Whether the file `format`, or else its record, says that this is a repository.
+pub(crate) fn has_layout(folder: &Path) -> Result<bool> {
+    let path = folder.join(FORMAT);
+    let text = durable::read(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    match text.as_ref().and_then(|text| text.trim().strip_prefix(TAG)?.trim().parse().ok()) {
+        Some(VERSION) => Ok(true),
+        Some(version) => {
+            Err(warchain_store::Error::Version { what: folder.display().to_string(), version }.into())
+        }
+        None if has_inventory(folder)? => Ok(true),
+        None if text.is_none() || !PackFile::names_in(folder)?.is_empty() => Ok(false),
+        None => Err(StateError::NotARepository.because(format!(
+            "{} does not say \"{TAG} {VERSION}\", so it is damaged or this folder is no repository",
+            path.display()
+        ))),
+    }
+}
+
+pub fn has_inventory(folder: &Path) -> Result<bool> {
+    Ok(Inventory::new(folder).has(FORMAT)?)
+}
+
+/// For the holder of the lock, before the store is opened. Makes the folder a repository if it is none.
+pub fn prepare(folder: &Path) -> Result<()> {
+    finish_update(folder)?;
+    let (inventory, line) = (Inventory::new(folder), format!("{TAG} {VERSION}\n"));
+    if !is_repository(folder)? {
+        inventory.write(FORMAT, line.as_bytes())?;
+    } else if !has_inventory(folder)? {
+        lost_inventory::mark_if_vanished(&inventory)?;
+        earlier_losses::record(&inventory)?;
+        inventory.require(FORMAT, line.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Records the state files that have no record, in a repository of an earlier release or after a crash.
+pub(crate) fn take_inventory(inventory: &Inventory) -> Result<()> {
+    inventory.adopt(Care::Recorded.names())?;
+    expect_keys_and_settings(inventory)?;
+    revisions::mark_all(inventory)
+}
+
+pub fn expect_keys_and_settings(inventory: &Inventory) -> Result<()> {
+    for kind in Care::Expected.names() {
+        durable::files_at(inventory.store(), kind)?.iter().try_for_each(|name| inventory.expect(name))?;
+    }
+    cuts::remember_all(inventory.store());
+    Ok(())
+}
+
+/// The rules and tombstones, unless any of them is lost for good.
+pub(crate) fn read_rules(folder: &Path) -> Result<Rulebook> {
+    let inventory = Inventory::new(folder);
+    revisions::require_latest(&inventory)?;
+    // Where no inventory could be started, as on a read-only disk.
+    if !has_inventory(folder)?
+        && let Some(name) = earlier_losses::lost_restrictions(&inventory)?.first()
+    {
+        return Err(Error::Store(Loss::without_copy(name, Fault::Missing).into()));
+    }
+    Rulebook::read(folder)
+}

@@ -1,0 +1,126 @@
+//! Finding a crawl's credentials, telling of them, and naming those who get them.
+
+use warchain_common::text::counted;
+use warchain_common::{Error, Result};
+use warchain_formats::archive::Capture;
+use warchain_formats::keys::PublicKey;
+use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::unixfs;
+use warchain_store::{Cid, Codec, short_key};
+
+use crate::access::{Action, Credentials, FoundCredentials, LeftOut, Viewer};
+use crate::handle::Repository;
+use crate::handle::kept::{all_crawls, crawls_in_pin};
+use crate::handle::keys::own_public_key;
+
+/// Searches a crawl whose blocks have just come, before anything lists it. For the holder of the turn.
+pub fn search_for_credentials(repository: &Repository, root: &Cid) -> Result<()> {
+    let (catalog, _indexing) = (repository.catalog(), repository.indexing.lock());
+    Credentials(catalog).search(root)?;
+    let mut has_new_capture = false;
+    for block in LeftOut::listed(&repository.store, root)? {
+        has_new_capture |= Codec::of(&block) == Some(Codec::DagCbor) && repository.store.has(&block)?;
+    }
+    // The catalog took the crawl for whole without it.
+    if has_new_capture && catalog.has(root)? {
+        catalog.remove(root)?;
+        catalog.add(root, &())?;
+    }
+    Ok(())
+}
+
+/// Up to `limit` of the blocks with credentials under a crawl, capture or file, in the order of their bytes.
+pub fn credentials_in(
+    repository: &Repository,
+    subject: &Cid,
+    after: Option<Cid>,
+    limit: usize,
+) -> Result<Vec<Cid>> {
+    let credentials = Credentials(repository.catalog());
+    if limit == 0 || repository.store.hides(subject)? {
+        return Ok(Vec::new());
+    }
+    for root in [*subject].into_iter().chain(repository.catalog().crawls_with_file(subject)?) {
+        if credentials.found_in(&root)?.is_some() && !repository.store.hides(&root)? {
+            return credentials.blocks_of(&root, after)?.take(limit).collect();
+        }
+    }
+    let (raw, mut blocks) = (repository.store.unscreened(), Vec::new());
+    let Ok(Capture { head, payload, request, .. }) = Capture::read(&raw, subject) else {
+        return Ok(blocks);
+    };
+    let sent = request.iter().flat_map(|request| [Some(request.head), request.payload]).flatten();
+    for part in sent.chain([head, payload]) {
+        unixfs::for_each_leaf(&raw, &part, |leaf, _| {
+            blocks.extend(credentials.may_be_left_out(leaf)?.then_some(*leaf));
+            Ok::<_, Error>(())
+        })?;
+    }
+    blocks.retain(|block| after.is_none_or(|after| block.to_bytes() > after.to_bytes()));
+    blocks.sort_by_cached_key(Cid::to_bytes);
+    blocks.truncate(limit);
+    Ok(blocks)
+}
+
+/// Whether this handle does not give a block because of its credentials, and for no other reason.
+pub fn withholds_as_credentials(repository: &Repository, block: &Cid) -> Result<bool> {
+    Ok(repository.store.refusal(block)?.is_some_and(|refusal| refusal.is_for_credentials()))
+}
+
+/// Those blocks, for each crawl under `root` that has any, or else for `root` itself.
+pub fn credentials_withheld_under(repository: &Repository, root: &Cid) -> Result<Vec<(Cid, Vec<Cid>)>> {
+    let (crawls, mut found) = (crawls_in_pin(&repository.store.unscreened(), root)?, Vec::new());
+    for subject in if crawls.is_empty() { vec![*root] } else { crawls } {
+        let mut withheld = Vec::new();
+        for block in credentials_in(repository, &subject, None, usize::MAX)? {
+            withheld.extend(withholds_as_credentials(repository, &block)?.then_some(block));
+        }
+        found.extend((!withheld.is_empty()).then_some((subject, withheld)));
+    }
+    Ok(found)
+}
+
+/// The kept crawls whose credentials are not given to everyone.
+pub fn unrevealed_credentials(repository: &Repository) -> Result<Vec<FoundCredentials>> {
+    all_crawls(repository)?
+        .iter()
+        .filter_map(|crawl| unrevealed_credentials_in(repository, crawl).transpose())
+        .collect()
+}
+
+fn unrevealed_credentials_in(repository: &Repository, crawl: &Cid) -> Result<Option<FoundCredentials>> {
+    let book = repository.access.book();
+    let is_revealed =
+        book.grants_over(short_key(crawl.hash().digest())).any(|it| it.action == Action::Reveal);
+    Ok(Credentials(repository.catalog()).found_in(crawl)?.filter(|_| !is_revealed))
+}
+
+/// What a put says of them.
+pub fn warning_of_credentials(repository: &Repository, crawl: &Cid) -> Result<Option<String>> {
+    Ok(unrevealed_credentials_in(repository, crawl)?.map(|FoundCredentials { blocks, kinds, .. }| {
+            format!(
+                "credentials in {} are withheld from all but you and the readers that you name ({}); `warchain access credentials {crawl} --public` opens them",
+                counted(blocks, "block"),
+                Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", ")
+            )
+        }))
+}
+
+/// What a wish for copies of `root` must say, if any of `keepers` will not be given its credentials.
+pub fn warning_of_unnamed_holders(
+    repository: &Repository,
+    root: &Cid,
+    keepers: &[PublicKey],
+) -> Result<Option<String>> {
+    let (own, mut unnamed) = (own_public_key(repository)?, Vec::new());
+    for keeper in keepers.iter().filter(|keeper| Some(**keeper) != own) {
+        let withheld = credentials_withheld_under(&repository.share().seen_by(Viewer::Peer(*keeper)), root)?;
+        unnamed.extend((!withheld.is_empty()).then(|| keeper.to_string()));
+    }
+    Ok((!unnamed.is_empty()).then(|| {
+            format!(
+                "the copies of {} will lack the blocks with credentials; `warchain access credentials` names those who get them",
+                unnamed.join(", ")
+            )
+        }))
+}

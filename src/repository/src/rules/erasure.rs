@@ -1,0 +1,101 @@
+//! Finding erased content in the packs, and removing it.
+
+use std::collections::HashSet;
+
+use warchain_common::text::counted;
+use warchain_common::{Digest, Error, Observer, Result};
+use warchain_formats::archive::Capture;
+use warchain_formats::keys::SecretKey;
+use warchain_store::Cid;
+use warchain_store::dag::unixfs;
+use warchain_store::index::Changes;
+
+use super::tombstones::{
+    CLEARED, are_erasures_done, erasure_of, erasures_state, new_blocks, orders_state, sign_tombstones,
+};
+use crate::access::{Erasure, Reach, for_each_capture};
+use crate::handle::rule_scope::roots_in_scope;
+use crate::handle::{Repository, WriteRepository};
+
+pub fn needs_any(repository: &Repository, capture: &Capture, leaves: &HashSet<Digest>) -> Result<bool> {
+    let original = repository.catalog().original_of(capture)?.map(|it| it.capture.payload);
+    let (mut found, sent) = (false, capture.request.as_ref().and_then(|it| it.payload));
+    for file in [Some(capture.payload), original, sent].into_iter().flatten() {
+        unixfs::for_each_leaf(&repository.store, &file, |cid, _| {
+            found |= leaves.contains(&Digest::in_cid(cid));
+            Ok::<_, Error>(())
+        })?;
+    }
+    Ok(found)
+}
+
+pub fn has_any(repository: &Repository, root: &Cid, leaves: &HashSet<Digest>) -> Result<bool> {
+    let mut pin = Reach::new(repository.catalog(), &[]);
+    pin.take_blocks(root).map(|()| !pin.leaves.is_disjoint(leaves))
+}
+
+/// Removes erased content from the packs. `key` is asked for only if a further tombstone must be signed.
+pub fn purge_erased(
+    repository: &WriteRepository,
+    key: impl FnOnce() -> Result<SecretKey>,
+    observer: &dyn Observer,
+) -> Result<()> {
+    if are_erasures_done(repository)? {
+        return Ok(());
+    }
+    let (book, index) = (repository.access.book(), repository.catalog().index);
+    let orders = || book.obeyed.values().map(|it| &it.content);
+    let (bodies, state) =
+        (HashSet::<_>::from_iter(orders().flat_map(|it| it.bodies.clone())), orders_state(repository));
+    let (mut reach, mut changes) = (Reach::new(repository.catalog(), &[]), Changes::default());
+
+    changes.set(CLEARED, b"", erasures_state(repository)?.0);
+    for holder in roots_in_scope(&repository.store)?.all() {
+        if index.record(CLEARED, &holder.to_bytes())?.is_some_and(|cleared| cleared == state.0) {
+            continue;
+        }
+        let is_whole = for_each_capture(&repository.store, holder, |cid, capture| {
+            if capture.body.as_ref().is_some_and(|body| bodies.contains(&body.sha256)) {
+                reach.take(holder, cid, capture, true)?;
+            } else if book.is_erased_capture(cid) {
+                reach.holders.insert(*holder);
+                reach.take_heads(cid, capture, false)?;
+            }
+            Ok(())
+        })?;
+        if is_whole {
+            changes.set(CLEARED, holder.to_bytes(), state.0);
+        }
+    }
+    reach.finish(None)?;
+    let captures = Vec::from_iter(
+        reach.captures.iter().filter(|(_, it)| !book.is_erased_capture(&it.cid)).map(|(digest, _)| *digest),
+    );
+    let (blocks, known) =
+        (new_blocks(repository, &reach), HashSet::<_>::from_iter(orders().flat_map(|it| &it.roots)));
+    let has_new_root = reach.holders.iter().any(|root| !known.contains(&Digest::in_cid(root)));
+    if !blocks.is_empty() || !captures.is_empty() || has_new_root {
+        let key = key()?;
+        // Whoever copies a new root must learn of all that it lacks.
+        let lacking = if has_new_root { reach.taken_leaves() } else { blocks };
+        if !captures.is_empty() {
+            observer.notice(&format!(
+                "{} had erased content, which is removed again",
+                counted(captures.len() as u64, "further capture")
+            ));
+        }
+        sign_tombstones(repository, Erasure { captures, ..erasure_of(&key, &reach, lacking) }, &key)?;
+    }
+    repository.store.purge()?;
+    Ok(index.apply(changes)?)
+}
+
+/// Makes the next purge look at every root again.
+pub fn forget_purge(repository: &WriteRepository) -> Result<()> {
+    if repository.access.book().obeyed.is_empty() {
+        return Ok(());
+    }
+    let mut changes = Changes::default();
+    changes.unset(CLEARED, b"");
+    Ok(repository.catalog().index.apply(changes)?)
+}
