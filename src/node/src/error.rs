@@ -9,6 +9,8 @@ warchain_common::error_codes! {
         NotACid = "not-a-cid": Refused,
         /// The input is not a valid CAR file.
         NotACar = "not-a-car": Refused,
+        /// One capture was named where a crawl or collection is needed.
+        IsACapture = "is-a-capture": Refused,
         /// The text is not a whole URL.
         NotAUrl = "not-a-whole-url": Refused,
         /// This repository has no collection of that name.

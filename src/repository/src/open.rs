@@ -29,10 +29,10 @@ pub fn is_settled(repository: &Repository) -> Result<bool> {
 pub fn open_in_memory(files: &StateFiles) -> Result<Repository> {
     let store = Store::open_without_index(files.folder)?;
     let index = Index::in_memory(&Repository::catalog_path(files.folder))?;
-    let book = read_rules(files.folder)?;
-    book.instruct(&store);
-    index_store(&store, &index, &book, files.observer)?;
-    Ok(Repository::new(index, store, book, files.extension))
+    let rule_set = read_rules(files.folder)?;
+    rule_set.instruct(&store);
+    index_store(&store, &index, &rule_set, files.observer)?;
+    Ok(Repository::new(index, store, rule_set, files.extension))
 }
 
 /// `None` if the indexes must be built first.
@@ -41,11 +41,11 @@ pub fn open_for_reading(folder: &Path, extension: &'static dyn Extension) -> Res
         return Ok(None);
     }
     // Each is read before what it rests on: the rules, the catalog, and the block index.
-    let book = read_rules(folder)?;
+    let rule_set = read_rules(folder)?;
     let Some(index) = Index::open_for_reading(&Repository::catalog_path(folder), CATALOG_VERSION)? else {
         return Ok(None);
     };
-    Ok(Store::open_for_reading(folder)?.map(|store| Repository::new(index, store, book, extension)))
+    Ok(Store::open_for_reading(folder)?.map(|store| Repository::new(index, store, rule_set, extension)))
 }
 
 pub fn open_for_writing(lock: Lock, files: &StateFiles) -> Result<WriteRepository> {
@@ -53,10 +53,10 @@ pub fn open_for_writing(lock: Lock, files: &StateFiles) -> Result<WriteRepositor
     durable::remove_drafts(&folder)?;
     layout::prepare(&folder)?;
     let store = Store::open_for_writing(lock)?;
-    let book = read_rules(&folder)?;
+    let rule_set = read_rules(&folder)?;
     layout::take_inventory(&store.inventory())?;
-    book.instruct(&store);
-    let fill = |index: &Index| index_store(&store, index, &book, files.observer);
+    rule_set.instruct(&store);
+    let fill = |index: &Index| index_store(&store, index, &rule_set, files.observer);
     let index = Index::open_for_writing(&Repository::catalog_path(&folder), CATALOG_VERSION, fill)?;
     let index = match fill(&index) {
         Err(Error::Store(warchain_store::Error::Index { .. })) => {
@@ -66,7 +66,7 @@ pub fn open_for_writing(lock: Lock, files: &StateFiles) -> Result<WriteRepositor
         }
         filled => filled.map(|()| index)?,
     };
-    let repository = Repository::new(index, store, book, files.extension);
+    let repository = Repository::new(index, store, rule_set, files.extension);
     mark_inventory_begun(&repository)?;
     hide_unfinished_pins(&repository).map(|()| WriteRepository::new(repository, None))
 }

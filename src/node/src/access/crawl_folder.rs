@@ -12,7 +12,7 @@ pub(crate) const CRAWLS_FOLDER: &str = "crawls";
 pub(crate) const HEADER_FILE: &str = "job.json";
 const MAX_HOST_CHARS: usize = 40;
 
-/// What a job's folder says of it.
+/// The file that describes a crawl job, in its folder.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CrawlHeader {
     pub collection: String,
@@ -20,7 +20,7 @@ pub(crate) struct CrawlHeader {
     first_seed: String,
 }
 
-/// `None` while a run has the job's folder.
+/// Locks a job's folder. `None` if a running crawl has it.
 pub(crate) fn try_lock(folder: &Path) -> Result<Option<File>> {
     let lock = File::open(folder).context("open", folder)?;
     Ok((!matches!(lock.try_lock(), Err(TryLockError::WouldBlock))).then_some(lock))

@@ -21,7 +21,7 @@ pub(crate) fn enforce_erasures_again(context: &Context, repository: &WriteReposi
     enforce_erasures(context, repository)
 }
 
-/// Obeys a tombstone that is this repository's own order or an accepted authority's, and else notes it.
+/// Carries out a tombstone if this repository or an accepted authority signed it. Any other is only recorded.
 pub(crate) fn take_tombstone(
     context: &Context,
     repository: &WriteRepository,
@@ -49,7 +49,7 @@ pub(crate) fn take_tombstone(
     Ok(obeys)
 }
 
-/// Removes whatever has come since that shows erased content: other encodings, hashes and originals.
+/// Removes newly arrived copies of erased content, also under other encodings and hashes.
 pub(crate) fn enforce_erasures(context: &Context, repository: &WriteRepository) -> Result<()> {
     clear_unstored(repository)?;
     purge_erased(

@@ -44,7 +44,6 @@ pub struct Erase {
 }
 
 impl Erase {
-    /// Erases `target`, with no options.
     pub fn new(target: impl Into<String>) -> Self {
         Self { target: target.into(), ..Self::default() }
     }
@@ -90,10 +89,10 @@ impl Operation for Erase {
         }
         let repository = context.writing()?;
         let (reach, dependents, unstored) = plan_erasure(&repository, self, &*context.observer)?;
-        let book = repository.access.book();
+        let rule_set = repository.access.book();
         let blocks = new_blocks(&repository, &reach);
         let captures =
-            Vec::from_iter(reach.captures.iter().filter(|(_, it)| !book.is_erased_capture(&it.cid)));
+            Vec::from_iter(reach.captures.iter().filter(|(_, it)| !rule_set.is_erased_capture(&it.cid)));
         if captures.is_empty()
             && unstored.is_empty()
             && !reach.leaves.iter().any(|it| repository.store.has(&as_raw(it)).unwrap_or(true))
@@ -144,7 +143,7 @@ impl Operation for Erase {
         unstored.erase()?;
         enforce_erasures(context, &repository)?;
         index_roots(&repository, &*context.observer)?;
-        report.warnings.push("backups, exports, and copies at peers that do not accept this key as an authority still have the bytes; those keepers go on showing them, unless you block the target too".into());
+        report.warnings.push("backups, exports, and copies at peers that do not accept this key as an authority still have the bytes; those holders go on showing them, unless you block the target too".into());
         Ok(report)
     }
 }
@@ -155,7 +154,8 @@ fn sorted_captures<'a>(captures: impl Iterator<Item = &'a Reached>) -> Vec<Named
     named
 }
 
-/// What goes, the further captures that need any of it, and the records that are not stored yet.
+/// Returns what will be erased, the other captures that need any of it, and the records that crawls have not stored
+/// yet.
 fn plan_erasure<'a>(
     repository: &'a Repository,
     request: &Erase,

@@ -29,7 +29,7 @@ fn grant_credentials(
         NodeError::InvalidRule
             .because(format!("{:?} is no collection or crawl here", excerpt(&request.target)))
     };
-    // They are given out for whatever can be closed.
+    // Credentials can be granted for the same targets that can be closed.
     let target = rule_for(repository, &RuleRequest { action: Action::Close, ..request.clone() })
         .map_err(|error| if error.is(NodeError::CannotBeClosed) { unfit() } else { error })?;
     let id = RuleId::of(&[&target.id.0[..], b"credentials"].concat());
@@ -37,26 +37,26 @@ fn grant_credentials(
     if rule.action == Action::Reveal && rule.roots.is_empty() {
         return Err(unfit());
     }
-    let (mut rules, mut ruled) = (repository.access.book().rules().to_vec(), RuleChange::default());
+    let (mut rules, mut change) = (repository.access.book().rules().to_vec(), RuleChange::default());
     let is_same = |old: &Rule| old.from.is_none() && old.action == rule.action && old.has_target_of(&rule);
     if let Some(place) = rules.iter().position(is_same) {
         rule = Rule { roots: rule.roots, ..rules.remove(place) };
     }
     if rule.action == Action::Entrust {
-        name_readers(&mut rule, request, &mut ruled)?;
+        name_readers(&mut rule, request, &mut change)?;
     }
     let mut kinds = BTreeSet::new();
     for crawl in crawls_among(repository, &rule.roots)? {
-        ruled.captures += Crawl::read(&repository.store, &crawl)?.captures.count;
+        change.captures += Crawl::read(&repository.store, &crawl)?.captures.count;
         kinds.extend(Credentials(repository.catalog()).found_in(&crawl)?.into_iter().flat_map(|it| it.kinds));
     }
-    ruled.warnings.extend((rule.action == Action::Reveal && !kinds.is_empty()).then(|| {
+    change.warnings.extend((rule.action == Action::Reveal && !kinds.is_empty()).then(|| {
         let kinds = Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", ");
         format!("whoever can read it now gets {kinds}")
     }));
     rules.push(rule.clone());
     set_rules(repository, rules, observer)?;
-    Ok(RuleChange { rule: Some(rule), ..ruled })
+    Ok(RuleChange { rule: Some(rule), ..change })
 }
 
 /// Makes a rule in place of any like it that this repository has for the same target.
@@ -113,7 +113,7 @@ impl Operation for RemoveRule {
         if let Some(copy) = lifted.iter().find_map(|rule| kept.get(&rule.policy?)) {
             return Err(NodeError::InvalidRule.because(format!(
                 "the rule comes with a copy that is kept for {}, who alone can lift it",
-                copy.sponsor
+                copy.owner
             )));
         }
         set_rules(&repository, rules, &*context.observer)?;

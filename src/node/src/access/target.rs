@@ -24,7 +24,7 @@ const MAX_REASON_BYTES: usize = 1000;
 pub(crate) const COLLECTION_MARK: &str = "collection:";
 const RESERVED_DOMAINS: [&str; 6] = ["example", "internal", "invalid", "local", "localhost", "test"];
 
-/// Reads a decree's target, and refuses options that do not fit.
+/// Reads a request's target, and refuses options that do not fit.
 pub(crate) fn rule_for(
     repository: &Repository,
     RuleRequest { action, target, exact, until, reason, .. }: &RuleRequest,

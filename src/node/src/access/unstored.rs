@@ -22,7 +22,7 @@ use crate::error::NodeError;
 
 /// A running crawl stores all its records whenever this file's content changes.
 pub(crate) const STORE_REQUEST: &str = "store-request";
-/// Has a hash of the tombstones whose bodies are out of the job's segments.
+/// Holds a hash of the tombstones whose bodies were already removed from the job's segments.
 const CLEARED_FILE: &str = "cleared";
 const STORING_TIME: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
@@ -73,7 +73,7 @@ impl Unstored {
         }
     }
 
-    /// Takes the records that have a reached body too, and names all that go among the copies.
+    /// Also marks the records whose body is being erased, and lists all marked records in `reach.copies`.
     pub fn finish(&mut self, reach: &mut Reach) {
         self.mark_bodies(|body| reach.bodies.contains(body));
         let pairs = self.segments.iter().flat_map(|(file, waiting)| file.exchanges.iter().zip(waiting));
@@ -84,7 +84,7 @@ impl Unstored {
         );
     }
 
-    /// Whether no record goes.
+    /// Whether no record is marked for erasure.
     pub fn is_empty(&self) -> bool {
         !self.all().any(|it| it.is_erased)
     }
@@ -118,8 +118,8 @@ pub(crate) fn take_unstored(repository: &Repository, rule: &Rule, reach: &mut Re
 
 /// Takes the bodies of all obeyed tombstones out of the crawls' segments. It waits for no crawl.
 pub(crate) fn clear_unstored(repository: &Repository) -> Result<()> {
-    let book = repository.access.book();
-    let ids = book.obeyed.iter().filter(|(_, it)| !it.content.bodies.is_empty()).flat_map(|(id, _)| id.0);
+    let rule_set = repository.access.book();
+    let ids = rule_set.obeyed.iter().filter(|(_, it)| !it.content.bodies.is_empty()).flat_map(|(id, _)| id.0);
     let ids = Vec::from_iter(ids);
     if ids.is_empty() {
         return Ok(());

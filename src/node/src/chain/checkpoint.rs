@@ -31,7 +31,6 @@ pub struct CheckpointSummary {
 }
 
 impl CheckpointSummary {
-    /// Sums up a checkpoint.
     pub fn of(checkpoint: &Checkpoint) -> Result<Self> {
         let (header, history) = (&checkpoint.block.header, checkpoint.history);
         Ok(Self {
@@ -44,7 +43,7 @@ impl CheckpointSummary {
     }
 }
 
-/// A comparison that found no fork. One that finds one is an `Error` whose answer is no.
+/// The result of a comparison that found no fork. A fork is reported as an error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Agreement {
     /// The chain's id.
@@ -55,7 +54,7 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// Holds two proofs or checkpoints against each other.
+    /// Compares two proofs or checkpoints.
     pub fn between(one: &Testimony, other: &Testimony) -> Result<Self> {
         Ok(Self { chain: one.chain(), compared: one.compare(other)? })
     }
@@ -78,7 +77,7 @@ pub fn checkpoint(context: &Context, height: Option<u64>) -> Result<Checkpoint> 
     )
 }
 
-/// Holds a proof or a checkpoint against the ledger.
+/// Compares a proof or a checkpoint with the ledger.
 pub fn compare_with_ledger(context: &Context, testimony: &Testimony) -> Result<Agreement> {
     let (repository, chain, mut compared) = (context.reading_ledger()?, testimony.chain(), 0);
     if !trust(&repository, None)?.contains(&chain) {

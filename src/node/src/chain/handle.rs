@@ -13,7 +13,7 @@ const MAX_COMMANDS: usize = 1024;
 
 pub(crate) type ChainCommand = Box<dyn FnOnce(&mut ChainRunner) + Send>;
 
-/// How a server's other threads reach its replica.
+/// The channels to the thread that runs the replica.
 pub(crate) struct ChainHandle {
     pub(crate) commands: (Sender<ChainCommand>, Receiver<ChainCommand>),
     /// The pending crawls that are pinned and filed, and so ready to be committed.
@@ -39,13 +39,13 @@ impl ChainHandle {
         self.registered.lock().contains(root)
     }
 
-    /// Has a pending crawl committed, however long that takes.
+    /// Asks the replica to commit a pending crawl, without waiting for that.
     pub fn submit(&self, root: Cid) {
         self.registered.lock().insert(root);
         _ = self.commands.0.try_send(Box::new(move |runner| drop(runner.order(CommitTask::Crawl(root)))));
     }
 
-    /// Has the ledger read through, and mended if need be.
+    /// Asks for the ledger to be checked, and repaired if needed.
     pub fn request_ledger_check(&self) {
         _ = self.check_requested.0.try_send(());
     }

@@ -1,4 +1,4 @@
-//! Making another chain this repository's, and committing earlier crawls there.
+//! Joining or restarting a chain, and committing earlier crawls on it.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
@@ -39,15 +39,14 @@ pub struct Recommitted {
     pub warnings: Vec<String>,
 }
 
-/// Makes the chain that `charter` starts the one that this repository follows and commits on.
-/// Its earlier chains are kept, and still trusted.
-pub fn join(context: &Context, charter: &Charter) -> Result<ChainStatus> {
-    context.execute(&Join { charter: charter.clone() })
+/// Joins the chain that `genesis` starts. Earlier chains are kept, and still trusted.
+pub fn join(context: &Context, genesis: &Charter) -> Result<ChainStatus> {
+    context.execute(&Join { genesis: genesis.clone() })
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Join {
-    charter: Charter,
+    genesis: Charter,
 }
 
 impl Operation for Join {
@@ -55,8 +54,8 @@ impl Operation for Join {
     type Output = ChainStatus;
 
     fn run(&self, context: &Context) -> Result<ChainStatus> {
-        let charter = &self.charter;
-        let (repository, blocks) = (context.writing()?, charter.blocks()?);
+        let genesis = &self.genesis;
+        let (repository, blocks) = (context.writing()?, genesis.blocks()?);
         let (store, roots, chain) = (&repository.store, repository.roots(), *blocks[0].cid());
         let key = key_file(context, &repository)?.0.public();
         let held = store.put(&blocks)?;
@@ -161,7 +160,7 @@ impl Operation for CommitAgain {
     }
 }
 
-/// Goes on with a chain of one in this folder, on the caller's word that no later block exists.
+/// Continues a single-member chain in this copy of a repository. The caller promises that no later block exists.
 pub fn resume_chain(context: &Context) -> Result<ChainStatus> {
     context.execute(&ResumeChain)
 }
@@ -181,7 +180,7 @@ impl Operation for ResumeChain {
     }
 }
 
-/// Starts a new chain of one. The earlier one is kept, and still trusted.
+/// Starts a new single-member chain. The earlier one is kept, and still trusted.
 pub fn renew_chain(context: &Context) -> Result<ChainStatus> {
     context.execute(&RenewChain)
 }

@@ -24,7 +24,7 @@ use crate::context::keys::unlock_key;
 /// How long a commit is waited for, unless the caller says.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Finishes interrupted puts as far as that needs no peer. One that cannot be stays pending.
+/// Finishes interrupted puts as far as possible without peers. The others stay pending.
 pub(crate) fn finish_pending(context: &Context, repository: &WriteRepository) -> Result<()> {
     let (mut session, handle) = (None, context.server.as_ref().map(|server| server.state::<ChainHandle>()));
     for (root, cid) in repository.roots().list(RootKind::Pending)? {
@@ -123,7 +123,7 @@ pub(crate) fn commit_all_pending(
     Ok(obstacles)
 }
 
-/// For a writer that has added blocks, and under `serve` has given up its turn.
+/// Indexes the blocks that this writer has added. In a server, that needs no write guard.
 pub(crate) fn index_new_blocks(repository: &Repository, context: &Context) -> Result<()> {
     if context.server.is_some() {
         index_chains(repository, &*context.observer)

@@ -1,4 +1,4 @@
-//! A replica joined to the network and the clock.
+//! Runs a consensus replica with the real network and clock.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -26,8 +26,8 @@ pub(crate) const NO_PEER: &str =
 /// How long a node that has peers waits to hear where they are, before it signs alone.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const LISTENING_TIME: Duration = Duration::from_secs(5);
-const SEEKING_GAP: Duration = Duration::from_secs(3);
-/// Messages are read for no longer than this before timeouts get their turn.
+const SEEKING_INTERVAL: Duration = Duration::from_secs(3);
+/// The longest time spent reading messages before timeouts are handled.
 const READING_TIME: Duration = Duration::from_millis(50);
 
 pub(crate) struct ChainRunner {
@@ -86,7 +86,7 @@ impl ChainRunner {
             is_restored,
             started: Instant::now(),
         };
-        // Without all of the index a replay would go unnoticed. One that decides alone sends none.
+        // A replayed batch can only be noticed with the whole index. A node that decides alone receives none.
         if indexed < runner.replica.tip().height() && !runner.is_alone() {
             return Err(
                 NodeError::NotHere.because("the ledger is damaged; `warchain chain sync` fetches it again")
@@ -109,7 +109,7 @@ impl ChainRunner {
         self.replica.tip().validators().have_quorum(|key| *key == self.key.public())
     }
 
-    /// Whether it has run for long enough to know who else does.
+    /// Whether it has run long enough to know which validators are online.
     pub fn has_listened(&self) -> bool {
         self.started.elapsed() > LISTENING_TIME
     }
@@ -119,7 +119,7 @@ impl ChainRunner {
         (self.is_alone() || self.replica.peer_count() > 0) && !self.replica.is_behind()
     }
 
-    /// Reads what has come, and does what is due.
+    /// Handles the messages that have arrived, and the timeouts that are due.
     pub fn step(&mut self) -> Result<()> {
         let start = Instant::now();
         self.replica.disk.follow_index()?;
@@ -146,13 +146,14 @@ impl ChainRunner {
                 _ => {}
             }
         }
-        // A chain's only member has nobody to hear that from, and waits for its owner.
+        // Only other members can tell a restored node what it signed. A chain's only member waits for `chain
+        // resume`.
         if self.is_restored && self.replica.may_sign() && self.replica.tip().roll().members.len() > 1 {
             write_clone_guard(&self.replica.disk.repository, &self.chain(), self.replica.tip().height())?;
             self.is_restored = false;
         }
         if let Some((network, links)) = self.network.as_ref().zip(self.links.as_ref())
-            && self.sought.is_none_or(|sought| sought.elapsed() > SEEKING_GAP)
+            && self.sought.is_none_or(|sought| sought.elapsed() > SEEKING_INTERVAL)
         {
             network.seek(self.members(|stake| stake > 0).into_iter().collect());
             links.favour(self.members(|_| true));

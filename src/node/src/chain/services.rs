@@ -21,8 +21,8 @@ use crate::context::server_state::ServerState;
 use crate::context::service::Service;
 use crate::error::NodeError;
 
-const RETRY_GAP: Duration = Duration::from_secs(1);
-const SCRUB_GAP: Duration = Duration::from_secs(24 * 3600);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const REPAIR_INTERVAL: Duration = Duration::from_secs(5);
 /// A chain that makes no block for this long has time to index.
 const QUIET: Duration = Duration::from_secs(1);
@@ -46,24 +46,24 @@ impl Service for ChainService {
             if handle.failure.lock().replace(failure.clone()).as_ref() != Some(&failure) {
                 context.observer.notice(&failure);
             }
-            _ = stopped.recv_timeout(RETRY_GAP);
-            // A failed index is opened anew by whoever has the turn.
+            _ = stopped.recv_timeout(RETRY_INTERVAL);
+            // A failed index is opened anew by whoever has the write guard.
             if error.is_about_index(&context.folder) {
-                _ = Context { timeout: Some(RETRY_GAP), ..context.unattended() }.writing();
+                _ = Context { timeout: Some(RETRY_INTERVAL), ..context.for_background() }.writing();
             }
         }
         handle.commands.1.try_iter().for_each(drop);
     }
 }
 
-/// Returns when the server stops, or the repository's chain is another.
+/// Returns when the server stops, or the repository joins another chain.
 fn run_chain(context: &Context, server: &ServerState, stopped: &Receiver<()>) -> Result<()> {
     let (handle, commands) = (server.state::<ChainHandle>(), &server.state::<ChainHandle>().commands.1);
     let Some(chain) = home_chain(&server.repository())? else {
         let mut select = Select::new();
         select.recv(commands);
         select.recv(stopped);
-        _ = select.ready_timeout(RETRY_GAP);
+        _ = select.ready_timeout(RETRY_INTERVAL);
         return Ok(());
     };
     if let Some(loss) = lost_chain_root(&server.repository())? {
@@ -75,7 +75,7 @@ fn run_chain(context: &Context, server: &ServerState, stopped: &Receiver<()>) ->
         chain,
         server.key.clone(),
         network,
-        context.unattended().observer,
+        context.for_background().observer,
     )?;
     let pending = named_cids(&server.repository().store, RootKind::Pending)?;
     pending
@@ -136,18 +136,18 @@ impl Service for LedgerIndexer {
     }
 }
 
-/// Reads the whole ledger at the start, once a day, and whenever it is doubted.
+/// Checks the whole ledger at the start, once a day, and on request.
 pub(crate) struct LedgerScrubber;
 
 impl Service for LedgerScrubber {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (background, mut last_failure) = (context.unattended(), None);
+        let (background, mut last_failure) = (context.for_background(), None);
         loop {
             let failure = repair_ledger(&background).err().map(|error| error.to_string());
             if failure != last_failure && server.network.require_running().is_ok() {
                 failure.iter().for_each(|failure| context.observer.notice(failure));
             }
-            if stopped.recv_timeout(if failure.is_some() { REPAIR_INTERVAL } else { RETRY_GAP })
+            if stopped.recv_timeout(if failure.is_some() { REPAIR_INTERVAL } else { RETRY_INTERVAL })
                 != Err(RecvTimeoutError::Timeout)
             {
                 return;
@@ -155,7 +155,7 @@ impl Service for LedgerScrubber {
             select! {
                 recv(stopped) -> _ => return,
                 recv(server.state::<ChainHandle>().check_requested.1) -> _ => {}
-                default(if failure.is_some() { Duration::ZERO } else { SCRUB_GAP }) => {}
+                default(if failure.is_some() { Duration::ZERO } else { SCRUB_INTERVAL }) => {}
             }
             last_failure = failure;
         }

@@ -126,11 +126,11 @@ impl ChainSession<'_> {
     pub fn commit(&mut self, task: &CommitTask, timeout: Duration) -> Result<u64> {
         let order = |task: CommitTask| move |runner: &mut ChainRunner| runner.order(task);
         let (mut outcome, start) = (self.ask(order(task.clone()))?, Instant::now());
-        while start.elapsed() < timeout && !self.is_cut_off() {
+        while start.elapsed() < timeout && !self.is_disconnected() {
             self.context.observer.advance("committing", 0, 1);
-            self.pass_time(&outcome)?;
+            self.wait_for(&outcome)?;
             match outcome.try_recv() {
-                Ok(height) => return height.and_then(|height| self.linger().map(|()| height)),
+                Ok(height) => return height.and_then(|height| self.wait_for_echo().map(|()| height)),
                 // The server's replica has started anew.
                 Err(TryRecvError::Disconnected) => outcome = self.ask(order(task.clone()))?,
                 Err(TryRecvError::Empty) => {}
@@ -145,7 +145,7 @@ impl ChainSession<'_> {
         let (start, never) = (Instant::now(), crossbeam_channel::never::<()>());
         let mut progress = (0, start);
         loop {
-            self.pass_time(&never)?;
+            self.wait_for(&never)?;
             let look =
                 |it: &mut ChainRunner| (it.replica.tip().height(), it.replica.peer_count(), it.is_current());
             let (height, peers, is_current) = self.ask(look)?;
@@ -169,7 +169,7 @@ impl ChainSession<'_> {
     }
 
     /// Lets the replica work until `news` has something, or a moment has passed.
-    pub(crate) fn pass_time<T>(&mut self, news: &crossbeam_channel::Receiver<T>) -> Result<()> {
+    pub(crate) fn wait_for<T>(&mut self, news: &crossbeam_channel::Receiver<T>) -> Result<()> {
         match &mut self.backend {
             Backend::Own(runner) => {
                 runner.rest(news);
@@ -189,7 +189,7 @@ impl ChainSession<'_> {
     }
 
     /// A command that reaches nobody need not wait: unlike a server, it dials no one later.
-    fn is_cut_off(&self) -> bool {
+    fn is_disconnected(&self) -> bool {
         let Backend::Own(runner) = &self.backend else { return false };
         let is_linking = || {
             self.started.elapsed() < GRACE
@@ -198,13 +198,13 @@ impl ChainSession<'_> {
         !runner.is_alone() && runner.replica.peer_count() == 0 && !is_linking()
     }
 
-    /// This process may hold the vote that its peers still lack.
-    fn linger(&mut self) -> Result<()> {
+    /// Waits until peers have seen this process's vote, which they may still need.
+    fn wait_for_echo(&mut self) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < GRACE
             && matches!(&self.backend, Backend::Own(runner) if !runner.replica.is_echoed())
         {
-            self.pass_time(&crossbeam_channel::never::<()>())?;
+            self.wait_for(&crossbeam_channel::never::<()>())?;
         }
         Ok(())
     }

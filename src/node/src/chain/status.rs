@@ -142,7 +142,7 @@ pub(crate) fn status_in(
     let tip = Chain::read(&repository.store, &chain)
         .and_then(|it| Tip::read(&repository.store, it, header))
         .map_err(in_ledger)?;
-    let (roll, set, counts) =
+    let (membership, set, counts) =
         (tip.roll(), tip.validators(), attendance(repository, tip.chain(), end).map_err(in_ledger)?);
     let validators = set.iter().map(|it| {
         let (blocks, signed) = counts.get(&it.key).copied().unwrap_or_default();
@@ -152,11 +152,13 @@ pub(crate) fn status_in(
     });
     let role = match own_public_key(repository)? {
         Some(key) if set.place_of(&key).is_some() => "validator",
-        Some(key) if roll.author(&key).is_ok() => "crawler",
+        Some(key) if membership.author(&key).is_ok() => "crawler",
         _ => "follower",
     };
-    let (crawlers, forks) =
-        (roll.members.iter().filter(|it| it.admitted && it.stake == 0), forks::forks(repository, &chain)?);
+    let (crawlers, forks) = (
+        membership.members.iter().filter(|it| it.admitted && it.stake == 0),
+        forks::forks(repository, &chain)?,
+    );
     warnings
         .extend(forks.iter().map(Fork::to_string).chain(live.iter().flat_map(|live| live.warnings.clone())));
     warnings.extend(clock_warning(repository, &tip).into_iter().chain(clone_warning(repository)?));
@@ -170,8 +172,8 @@ pub(crate) fn status_in(
         total_stake: set.total_stake(),
         quorum: set.quorum(),
         crawlers: crawlers.map(|it| Crawler::new(it.key, &it.name)).collect(),
-        former: roll.members.iter().flat_map(|member| former_keys(roll, member)).collect(),
-        motions: open_motions(roll),
+        former: membership.members.iter().flat_map(|member| former_keys(membership, member)).collect(),
+        motions: open_motions(membership),
         forks,
         pending: repository.roots().names(RootKind::Pending)?.len() as u64,
         indexed_height: repository.ledger().indexed_height(&chain)?,
@@ -189,9 +191,9 @@ fn in_ledger(error: Error) -> Error {
     }
 }
 
-fn former_keys(roll: &Roll, member: &Member) -> Vec<FormerKey> {
+fn former_keys(membership: &Roll, member: &Member) -> Vec<FormerKey> {
     let lost = |key: &PublicKey| {
-        let (reason, height) = match roll.revocation(key) {
+        let (reason, height) = match membership.revocation(key) {
             Some(revocation) => ("revoked", Some(revocation.height)),
             None if *key != member.key => ("rotated", None),
             None if member.slashed.is_some() => ("slashed", member.slashed),
@@ -203,15 +205,15 @@ fn former_keys(roll: &Roll, member: &Member) -> Vec<FormerKey> {
     member.former.iter().chain([&member.key]).filter_map(lost).collect()
 }
 
-fn open_motions(roll: &Roll) -> Vec<OpenMotion> {
-    let motions = roll.motions.iter().map(|motion| OpenMotion {
+fn open_motions(membership: &Roll) -> Vec<OpenMotion> {
+    let motions = membership.motions.iter().map(|motion| OpenMotion {
         change: motion.change.clone(),
         voters: motion
             .voters
             .iter()
-            .filter_map(|voter| Some(roll.members.get(*voter as usize)?.key))
+            .filter_map(|voter| Some(membership.members.get(*voter as usize)?.key))
             .collect(),
-        stake: roll.stake_for(motion),
+        stake: membership.stake_for(motion),
         expires: motion.opened.plus(BALLOT_LIFE),
     });
     motions.filter(|motion| motion.expires > Time::now()).collect()

@@ -1,4 +1,4 @@
-//! A repository as a replica's disk. The index may trail the ledger, so what it lacks is held here.
+//! The replica's storage in a repository. Blocks that the index does not have yet are tracked in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -50,7 +50,7 @@ impl LedgerStorage {
         })
     }
 
-    /// Lets go of what the index has by now. Fails if that was rebuilt, and has lost blocks.
+    /// Forgets what the index now has. Fails if a rebuilt index has lost blocks.
     pub fn follow_index(&mut self) -> Result<()> {
         let indexed = self.repository.ledger().indexed_height(&self.chain)?;
         if indexed < self.indexed {
@@ -110,13 +110,13 @@ impl Disk for LedgerStorage {
 
     fn keep_fork(&mut self, block: &Sealed) -> Result<()> {
         let ((kind, v), store) = (Default::default(), &self.repository.store);
-        let rival =
+        let fork_block =
             ForkBlock { kind, v, chain: self.chain, block: cbor::encode(block)?.into() }.to_block(HASH)?;
-        let _held = store.put([&rival])?;
+        let _held = store.put([&fork_block])?;
         Ok(store.typed_roots().set(
             RootKind::Forks,
             &format!("{}-{}", self.chain, block.header.height),
-            rival.cid(),
+            fork_block.cid(),
         )?)
     }
 

@@ -1,4 +1,4 @@
-//! Seeing this repository's own crawls, ballots and audits onto the chain.
+//! Getting this repository's crawls, ballots and audits committed.
 
 use std::time::{Duration, Instant};
 
@@ -18,9 +18,9 @@ use super::runner::{ChainRunner, NO_PEER};
 use super::task::{CommitJob, CommitTask};
 use crate::error::NodeError;
 
-/// An objection must last this long, since the block that lifts it may be on its way.
+/// A task fails only if an objection lasts this long, since the block that ends it may be on its way.
 const OBJECTION_TIME: Duration = Duration::from_millis(1500);
-const REVIEW_GAP: Duration = Duration::from_millis(500);
+const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
 
 impl ChainRunner {
     /// Starts on `task` unless that is done. A crawl's batches are signed anew, since the chain or
@@ -68,7 +68,7 @@ impl ChainRunner {
         }
     }
 
-    /// Fails in a copy of a chain of one, unless all of `submissions` is committed already.
+    /// Fails in a cloned repository with a single-member chain, unless all of `submissions` is committed already.
     fn require_original_for(&mut self, submissions: &[Submission]) -> Result<()> {
         for submission in submissions {
             if submission.slot().map_or(Ok(None), |slot| self.replica.disk.height_of(&slot))?.is_none() {
@@ -87,7 +87,7 @@ impl ChainRunner {
             CommitTask::Crawl(root) => (&self.replica.disk.repository, root),
         };
         let Some(pending) = repository.roots().get(RootKind::Pending, &root.to_string())? else {
-            // Another waiter saw it through.
+            // It was committed while another caller waited for it.
             index_chains(repository, &*self.observer)?;
             let own = own_commit(repository, root, &self.key.public(), |chain| *chain == self.chain())?;
             return Ok((
@@ -105,10 +105,10 @@ impl ChainRunner {
         Ok((Pending::read(&repository.store, &pending)?.batches.iter().map(sign).collect::<Result<_>>()?, 0))
     }
 
-    /// Reports the jobs that are done or hopeless, and offers as much of the rest as has room.
+    /// Answers the jobs that have succeeded or failed, and submits as much of the rest as fits.
     pub fn review(&mut self) -> Result<()> {
         let height = self.replica.tip().height();
-        if self.reviewed.is_some_and(|(at, when)| at == height && when.elapsed() < REVIEW_GAP) {
+        if self.reviewed.is_some_and(|(at, when)| at == height && when.elapsed() < REVIEW_INTERVAL) {
             return Ok(());
         }
         self.reviewed = Some((height, Instant::now()));
@@ -125,7 +125,7 @@ impl ChainRunner {
                         .drain(..)
                         .for_each(|it| _ = it.send(Err(NodeError::ChainRefused.because(error.to_string()))));
                     job.waiting.iter().for_each(|submission| self.replica.withdraw(&submission.cid()));
-                    // A crawl may yet be admitted or mended, unless it was unpinned.
+                    // A crawl may yet be admitted or repaired, unless it was unpinned.
                     let roots = self.replica.disk.repository.roots();
                     let stays = matches!(&job.task, CommitTask::Crawl(root) if roots.get(RootKind::Pending, &root.to_string())?.is_some());
                     self.jobs.extend(stays.then_some(job));
@@ -164,7 +164,7 @@ impl ChainRunner {
         }
         for submission in &job.waiting {
             let batch = submission.batch();
-            // A ballot has room of its own.
+            // Ballots do not count against the limit for batches.
             if self.replica.is_offering(&submission.cid()) || (batch.is_some() && !*has_room) {
                 continue;
             }

@@ -18,7 +18,7 @@ use crate::context::operation::Operation;
 use crate::error::NodeError;
 use crate::transfer::copier::{Copier, go_online};
 
-/// Mends the ledger, fetches the blocks that peers have beyond it, and commits what is pending.
+/// Repairs the ledger, fetches the blocks that peers have beyond it, and commits what is pending.
 pub fn sync_chain(context: &Context) -> Result<ChainStatus> {
     context.execute(&SyncChain)
 }
@@ -70,7 +70,7 @@ pub(crate) fn repair_ledger(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Takes the first peer's chain that keeps every rule, and holds all that is known of this one.
+/// Adopts the first peer's chain that is valid and continues this one.
 fn take_peers_end(copier: &mut Copier, chain: &Cid) -> Result<bool> {
     let (repository, observer) = (&copier.online.repository, &*copier.online.context().observer);
     for (_, end) in copier.ask_about(&[*chain])?.ends.into_iter().filter(|(named, _)| named == chain) {

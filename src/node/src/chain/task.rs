@@ -10,7 +10,6 @@ use warchain_store::Cid;
 /// Something of this repository's to commit.
 #[derive(Clone, PartialEq)]
 pub(crate) enum CommitTask {
-    /// A crawl that is pending.
     Crawl(Cid),
     Ballot(Box<Ballot>),
     Audit(Box<Audit>),

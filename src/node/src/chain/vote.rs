@@ -1,4 +1,4 @@
-//! Casting this validator's vote on a change to the roll.
+//! Casting this validator's vote on a change to the membership.
 
 use std::path::Path;
 
@@ -28,7 +28,6 @@ pub struct VoteRequest {
 }
 
 impl VoteRequest {
-    /// A vote for `change`.
     pub fn new(change: Change) -> Self {
         Self { change, withdraw: false, force: false }
     }
@@ -92,7 +91,7 @@ impl Operation for VoteRequest {
     }
 }
 
-/// The others can outvote a typing error only if they have a quorum without this validator.
+/// A mistyped key cannot be corrected if the chain needs this validator for its quorum.
 fn require_own_next_key(folder: &Path, change: &Change, own: &PublicKey) -> Result<()> {
     match change {
         Change::Rotate { key, to } if key == own && next_public_key(folder)? != Some(*to) => {
@@ -104,7 +103,7 @@ fn require_own_next_key(folder: &Path, change: &Change, own: &PublicKey) -> Resu
     }
 }
 
-/// A chain whose validators are not running cannot vote its way back.
+/// Refuses a change after which too few validators would be running, since no later vote could undo it.
 fn require_quorum_after(session: &mut ChainSession, change: &Change) -> Result<()> {
     loop {
         let change = change.clone();
@@ -113,7 +112,7 @@ fn require_quorum_after(session: &mut ChainSession, change: &Change) -> Result<(
         };
         match session.ask(look)? {
             (true, _) => return Ok(()),
-            (false, false) => session.pass_time(&crossbeam_channel::never::<()>())?,
+            (false, false) => session.wait_for(&crossbeam_channel::never::<()>())?,
             (false, true) => {
                 return Err(NodeError::ChainRefused.because(
                     "the validators that are running would then have no quorum, and the chain would stop; a newcomer must \
@@ -127,38 +126,43 @@ fn require_quorum_after(session: &mut ChainSession, change: &Change) -> Result<(
 /// `None` if the change is in effect.
 fn ballot_for(runner: &ChainRunner, request: &VoteRequest, key: &SecretKey) -> Result<Option<Ballot>> {
     let (tip, VoteRequest { change, withdraw, .. }) = (runner.replica.tip(), request);
-    let (roll, now) = (tip.roll(), tip.next_time(Time::now()));
-    if !withdraw && roll.is_in_effect(change) {
+    let (membership, now) = (tip.roll(), tip.next_time(Time::now()));
+    if !withdraw && membership.is_in_effect(change) {
         return Ok(None);
     }
-    let voted =
-        roll.members.iter().find(|member| member.key == key.public()).map(|member| member.voted_by(now));
+    let voted = membership
+        .members
+        .iter()
+        .find(|member| member.key == key.public())
+        .map(|member| member.voted_by(now));
     let time = now.max(Time(voted.unwrap_or_default().0.saturating_add(1)));
     let ballot = Ballot::new(&runner.chain(), key, time, change.clone(), *withdraw)?;
     runner.replica.objection(&Submission::of(&ballot)?).map_or(Ok(()), Err)?;
     Ok(Some(ballot))
 }
 
-/// Also true of a change that cannot be made, which stops nothing.
+/// Also true for an invalid change, which cannot stop the chain.
 fn has_quorum_after(runner: &ChainRunner, change: &Change) -> bool {
-    let (roll, mut present) = (runner.replica.tip().roll(), runner.replica.present());
+    let (membership, mut present) = (runner.replica.tip().roll(), runner.replica.present());
     if let Change::Rotate { key, to } = change
         && present.contains(key)
     {
         present.insert(*to);
     }
-    let Ok(after) = roll.changed(change, 0, Time(0)).and_then(|changed| changed.validators()) else {
+    let Ok(after) = membership.changed(change, 0, Time(0)).and_then(|changed| changed.validators()) else {
         return true;
     };
     after == *runner.replica.tip().validators() || after.have_quorum(|key| present.contains(key))
 }
 
 fn vote_result(runner: &ChainRunner, change: Change) -> Voted {
-    let (roll, quorum) = (runner.replica.tip().roll(), runner.replica.tip().validators().quorum());
-    let (passed, motion) = (roll.is_in_effect(&change), roll.motions.iter().find(|it| it.change == change));
-    let stake = (!passed).then(|| motion.map_or(0, |motion| roll.stake_for(motion)));
-    let rivals = roll.motions.iter().filter(|it| it.change != change && it.change.key() == change.key());
-    let warnings = rivals
+    let (membership, quorum) = (runner.replica.tip().roll(), runner.replica.tip().validators().quorum());
+    let (passed, motion) =
+        (membership.is_in_effect(&change), membership.motions.iter().find(|it| it.change == change));
+    let stake = (!passed).then(|| motion.map_or(0, |motion| membership.stake_for(motion)));
+    let competing =
+        membership.motions.iter().filter(|it| it.change != change && it.change.key() == change.key());
+    let warnings = competing
         .map(|it| format!("another vote on this key is open, and counts apart: {}", it.change))
         .collect();
     Voted { change, passed, stake, quorum, height: None, warnings }

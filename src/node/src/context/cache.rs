@@ -27,7 +27,7 @@ impl Default for ResultCache {
 }
 
 struct CachedResult {
-    book: Arc<Rulebook>,
+    rule_set: Arc<Rulebook>,
     /// How often the catalog had been written, and how many rules had lapsed.
     state: (u64, usize),
     made: Instant,
@@ -46,13 +46,13 @@ pub fn cached<T: Any + Send + Sync>(
     };
     let (repository, now, question) =
         (context.reading_ledger()?, Time::now(), format!("{question} {:?}", context.viewer));
-    let book = repository.access.book();
-    let lapsed = book.rules().iter().filter(|rule| rule.has_lapsed(now)).count();
+    let rule_set = repository.access.book();
+    let lapsed = rule_set.rules().iter().filter(|rule| rule.has_lapsed(now)).count();
     let state = (repository.catalog().index.writes(), lapsed);
     let found = {
         let mut recent = recent.lock();
         recent.retain(|_, it| {
-            Arc::ptr_eq(&it.book, &book) && it.state == state && it.made.elapsed() < LIFETIME
+            Arc::ptr_eq(&it.rule_set, &rule_set) && it.state == state && it.made.elapsed() < LIFETIME
         });
         recent.get(&question).map(|it| it.answer.clone())
     };
@@ -62,7 +62,7 @@ pub fn cached<T: Any + Send + Sync>(
     let answer = Arc::new(work()?);
     recent
         .lock()
-        .insert(question, CachedResult { book, state, made: Instant::now(), answer: answer.clone() });
+        .insert(question, CachedResult { rule_set, state, made: Instant::now(), answer: answer.clone() });
     Ok(answer)
 }
 

@@ -18,7 +18,7 @@ type PostponedWrite = Box<dyn FnMut() -> Result<()> + Send>;
 /// What a server knows of its disk's failures.
 #[derive(Default)]
 pub(crate) struct DiskState {
-    /// The writes of the start that the disk refused. Nothing else is written before them.
+    /// Writes that the disk refused while the server started. They come before any other write.
     postponed: Mutex<VecDeque<PostponedWrite>>,
     /// The lock file, if it could be made only after the start.
     pub late_lock: Arc<Mutex<Option<Lock>>>,
@@ -45,7 +45,7 @@ impl DiskState {
     }
 }
 
-/// For a write that a server can start without.
+/// Ignores the error of a full or read-only disk, for a write that a server can start without.
 pub fn unless_unwritable(outcome: Result<()>) -> Result<()> {
     outcome.or_else(|error| if error.is_unwritable() { Ok(()) } else { Err(error) })
 }

@@ -28,8 +28,8 @@ pub(crate) fn unlock_key(context: &Context, repository: &Repository) -> Result<S
     file.unlock(passphrase.as_deref())
 }
 
-/// The key to visit peers with. Fetching asks for no passphrase, so a locked or lost key gives
-/// way to a passing one.
+/// The key to connect to peers with. Fetching asks for no passphrase, so a temporary key replaces a locked or lost
+/// one.
 pub(crate) fn key_for_fetching(context: &Context, repository: &Repository) -> Result<SecretKey> {
     let own =
         key_file(context, repository).and_then(|(file, made)| made.map_or_else(|| file.unlock(None), Ok));

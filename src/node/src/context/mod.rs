@@ -83,7 +83,7 @@ impl Context {
         Self { viewer, ..self }
     }
 
-    /// Tells the observer of no waits for a lock, which are of no use in a server's log.
+    /// Does not tell the observer when work waits for a lock. A server's log has no use for that.
     pub fn without_wait_notices(self) -> Self {
         Self { reports_waits: false, ..self }
     }
@@ -99,14 +99,13 @@ impl Context {
         StateFiles { folder: &self.folder, observer: &*self.observer, extension: self.extension }
     }
 
-    /// The repository's folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// For background work, which reports neither progress nor waits.
-    pub(crate) fn unattended(&self) -> Context {
-        self.clone().without_wait_notices().with_observer(Arc::new(Unattended(self.observer.clone())))
+    pub(crate) fn for_background(&self) -> Context {
+        self.clone().without_wait_notices().with_observer(Arc::new(WithoutProgress(self.observer.clone())))
     }
 
     /// Has reads fail once `flag` is set. Writes and indexing are never cut short by it.
@@ -133,9 +132,9 @@ impl Context {
 }
 
 /// Passes on all but progress.
-struct Unattended(Arc<dyn Observer>);
+struct WithoutProgress(Arc<dyn Observer>);
 
-impl Observer for Unattended {
+impl Observer for WithoutProgress {
     fn notice(&self, message: &str) {
         self.0.notice(message);
     }

@@ -56,7 +56,7 @@ impl Context {
         if self.viewer == Viewer::Owner { self.reading_unfiltered() } else { self.reading() }
     }
 
-    /// Opens the repository without its lock or any screen, first finishing a dead writer's work.
+    /// Opens the repository without its lock or any access filter, first finishing a dead writer's work.
     pub(crate) fn reading_unfiltered(&self) -> Result<Repository> {
         if let Some(server) = &self.server {
             return Ok(server.repository());
@@ -123,7 +123,7 @@ impl Context {
         repository
     }
 
-    /// As `reading`, with every block in the index. A server indexes them at its leisure.
+    /// As `reading`, with every block in the index. A server indexes them in the background.
     pub(crate) fn reading_ledger(&self) -> Result<Repository> {
         Ok(self.for_viewer(self.reading_ledger_unfiltered()?))
     }

@@ -23,7 +23,7 @@ use super::{Context, disk};
 use crate::error::NodeError;
 
 const LOCK_POLL: Duration = Duration::from_millis(20);
-const PROBE_GAP: Duration = Duration::from_secs(1);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Work that needs the repository's lock or its network, and so runs in the server if there is one.
 ///
@@ -67,7 +67,7 @@ pub(crate) enum Reply<E> {
     Failed(WireError),
 }
 
-/// The way to a running server.
+/// A command's connection to a running server.
 pub struct ServerConnection<'a> {
     context: &'a Context,
     /// Each copy of a pipe, its path, and what messages should call it.
@@ -102,7 +102,7 @@ fn wait_for_starting_server(context: &Context) -> Result<Option<File>> {
             Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL),
             locked => return Ok(locked.ok().map(|()| folder)),
         }
-        if probed_at.elapsed() > PROBE_GAP {
+        if probed_at.elapsed() > PROBE_INTERVAL {
             probed_at = Instant::now();
             if let Some(kind) =
                 disk::probe(&context.folder).err().filter(Error::is_unwritable).and_then(|it| it.io_kind())

@@ -103,9 +103,10 @@ impl ServerState {
         *self.repository.write() = repository.share();
     }
 
-    /// An index takes no more writes once one has failed, as on a full disk.
+    /// Remembers that an index has failed. It then takes no more writes until it is rebuilt.
     pub fn note(&self, outcome: Result<(), &Error>) {
         if outcome.is_err_and(|error| error.is_about_index(self.lock.folder())) {
+            tracing::debug!("an index has failed, and the next writer rebuilds it");
             self.has_failed.store(true, Relaxed);
         }
     }
@@ -119,7 +120,7 @@ impl ServerState {
         !self.has_failed.load(Relaxed) && self.repository.read().store.is_writable()
     }
 
-    /// For the holder of the turn. Opens the repository anew if its index has failed, or it is only read.
+    /// For a writer. Opens the repository again if its index has failed or it is open only for reading.
     pub fn repository_to_write(&self, files: &StateFiles) -> Result<Repository> {
         self.disk.finish_postponed()?;
         if !self.is_writable()

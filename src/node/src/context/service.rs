@@ -39,7 +39,8 @@ impl Signal {
         _ = self.0.try_send(());
     }
 
-    /// Waits for `least`, and then until it rings or `most` is over. `None` once the server stops.
+    /// Waits for `least`, then until it is signalled or `most` is over. Tells whether it was signalled; `None` once
+    /// the server stops.
     pub(crate) fn wait(&self, least: Duration, most: Duration, stopped: &Receiver<()>) -> Option<bool> {
         (stopped.recv_timeout(least) == Err(RecvTimeoutError::Timeout)).then_some(())?;
         select! {
@@ -50,7 +51,7 @@ impl Signal {
     }
 }
 
-/// Tells of a duty's failure once, and not each time that it recurs.
+/// Tells of a service's failure once, and not each time that it recurs.
 pub(crate) fn report_failure(context: &Context, task: &str, outcome: Result<()>, last: &mut Option<String>) {
     let Some(server) = context.server.as_ref().filter(|it| it.network.require_running().is_ok()) else {
         return;

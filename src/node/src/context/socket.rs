@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use warchain_common::Result;
 use warchain_store::IoContext;
 
-/// A socket's path has room for about this much.
+/// The system's limit on a socket's path, with a margin.
 const MAX_PATH_BYTES: usize = 100;
 
 /// The folder of the socket and of spooled input. It is emptied when a server starts.

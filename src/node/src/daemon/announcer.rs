@@ -25,7 +25,7 @@ use crate::replication::state::ReplicationState;
 /// Of a crawl with more files than this, the rest are found through the crawl.
 const MAX_ANNOUNCED_FILES: usize = 1024;
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
-const NAME_CHECK_GAP: Duration = Duration::from_secs(20);
+const NAME_CHECK_INTERVAL: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub(crate) struct Announced {
@@ -71,7 +71,7 @@ pub(crate) struct Announcer;
 
 impl Service for Announcer {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (background, mut announced) = (context.unattended(), Announced::default());
+        let (background, mut announced) = (context.for_background(), Announced::default());
         loop {
             if let Err(error) = announce(&background, server, &mut announced) {
                 context.observer.notice(&format!("cannot announce what is kept: {error}"));
@@ -82,11 +82,12 @@ impl Service for Announcer {
                 .values()
                 .filter(|it| it.is_current())
                 .map(|it| it.expires.distance(Time::now()));
-            let gap = lives_left.map(|left| left / 4).fold(NAME_CHECK_GAP, Duration::min).max(MIN_INTERVAL);
+            let interval =
+                lives_left.map(|left| left / 4).fold(NAME_CHECK_INTERVAL, Duration::min).max(MIN_INTERVAL);
             select! {
                 recv(stopped) -> _ => return,
                 recv(server.changed) -> _ => { server.state::<HintState>().reconsider(); server.state::<ReplicationState>().news.notify(); }
-                default(gap) => {}
+                default(interval) => {}
             }
         }
     }

@@ -20,14 +20,14 @@ use crate::context::operation::{Call, Reply};
 const MAX_CALLS: usize = 256;
 const MAX_CALL_BYTES: u64 = 64 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-const PROGRESS_GAP: Duration = Duration::from_millis(100);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) fn take_calls(context: &Context, listener: &Receiver<UnixListener>, stopped: &Receiver<()>) {
     let listener = select! {
         recv(listener) -> listener => listener.ok(),
         recv(stopped) -> _ => None,
     };
-    // A socket that was bound after the stop has missed the connection that wakes it.
+    // A socket that was bound after the stop would wait for ever, since it missed the connection that wakes it.
     let Some(listener) = listener.filter(|_| stopped.try_recv() == Err(TryRecvError::Empty)) else {
         return;
     };
@@ -55,7 +55,7 @@ pub(crate) fn take_calls(context: &Context, listener: &Receiver<UnixListener>, s
 fn answer_call(context: &Context, stream: UnixStream) {
     let mut line = String::new();
     _ = stream.set_read_timeout(Some(CALL_TIMEOUT));
-    // A caller that is suspended must not hold the turn for ever.
+    // A caller that is suspended must not hold the write guard for ever.
     _ = stream.set_write_timeout(Some(CALL_TIMEOUT));
     if !BufReader::new((&stream).take(MAX_CALL_BYTES)).read_line(&mut line).is_ok_and(|bytes| bytes > 0) {
         return;
@@ -78,12 +78,12 @@ fn answer_call(context: &Context, stream: UnixStream) {
     caller.send(&outcome.map_or_else(|error| Reply::Failed(error.into()), Reply::Done));
 }
 
-/// The other end of a call. If it hangs up, all work but a fetch or a crawl goes on.
+/// The observer of a forwarded operation. If the caller hangs up, only a fetch or a crawl is stopped.
 struct Caller {
     stream: Mutex<Option<UnixStream>>,
     told_at: Mutex<Instant>,
     has_left: AtomicBool,
-    /// The server's own observer, whose log is to have every event, whoever caused it.
+    /// The server's own observer, which logs every event.
     log: Arc<dyn Observer>,
 }
 
@@ -97,7 +97,7 @@ impl Caller {
 impl Observer for Caller {
     fn progress(&self, progress: Progress) {
         let mut told_at = self.told_at.lock();
-        if told_at.elapsed() > PROGRESS_GAP {
+        if told_at.elapsed() > PROGRESS_INTERVAL {
             *told_at = Instant::now();
             self.send(&Reply::<()>::Progress(progress));
             let is_shut = |mut stream: &UnixStream| {

@@ -22,9 +22,9 @@ use crate::context::server_state::ServerState;
 use crate::context::service::Service;
 
 const MIN_FREE_INODES: u64 = 16;
-const CHECK_GAP: Duration = Duration::from_millis(250);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
-/// None count as free on a disk that has run out of inodes.
+/// Returns 0 for a disk that has run out of inodes.
 fn free_bytes(folder: &Path) -> u64 {
     let disk = rustix::fs::statvfs(folder).ok().filter(|it| it.f_files == 0 || it.f_ffree >= MIN_FREE_INODES);
     disk.map_or(0, |it| it.f_bfree.saturating_mul(it.f_frsize))
@@ -71,7 +71,7 @@ fn open_read_only(context: &Context, cause: Error) -> Result<Repository> {
     Ok(repository)
 }
 
-/// The repository's key. A first one that cannot be saved yet is saved before anything is signed for good.
+/// The repository's key. If a new one cannot be saved yet, it is saved before any other write.
 pub(crate) fn key_to_serve(
     context: &Context,
     repository: &Repository,
@@ -93,8 +93,9 @@ pub(crate) struct DiskWatcher;
 
 impl Service for DiskWatcher {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (background, mut gap) = (context.unattended().with_timeout(CHECK_GAP), CHECK_GAP);
-        while stopped.recv_timeout(gap) == Err(RecvTimeoutError::Timeout) {
+        let (background, mut interval) =
+            (context.for_background().with_timeout(CHECK_INTERVAL), CHECK_INTERVAL);
+        while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
             let start = Instant::now();
             _ = server.disk.finish_postponed();
             if !server.is_writable() {
@@ -107,17 +108,17 @@ impl Service for DiskWatcher {
                 try_writing(context, server);
             }
             // An attempt may rebuild the indexes, so it takes at most a tenth of the time.
-            gap = CHECK_GAP.max(10 * start.elapsed());
+            interval = CHECK_INTERVAL.max(10 * start.elapsed());
         }
     }
 }
 
-/// An index that has failed a write fails reads too, so readers get another.
+/// Reopens the repository read-only, since an index that has failed a write fails reads too.
 fn stop_writing(context: &Context, server: &ServerState, cause: Error) -> Result<()> {
     if server.repository().store.is_writable()
-        && let Some(_alone) = server.fetches.try_write_for(CHECK_GAP)
+        && let Some(_alone) = server.fetches.try_write_for(CHECK_INTERVAL)
     {
-        let _turn = wait_for_write_guard(context, server)?;
+        let _writable = wait_for_write_guard(context, server)?;
         server.replace(&open_read_only(context, cause)?);
     }
     Ok(())
@@ -139,7 +140,11 @@ pub fn note_put(context: &Context, outcome: Result<(), &Error>, spooled_bytes: u
 
 fn try_writing(context: &Context, server: &ServerState) {
     let loss = match server.is_write_guard_free() {
-        true => context.unattended().with_timeout(CHECK_GAP).writing().and_then(|it| lost_chain_root(&it)),
+        true => context
+            .for_background()
+            .with_timeout(CHECK_INTERVAL)
+            .writing()
+            .and_then(|it| lost_chain_root(&it)),
         false => lost_chain_root(&server.repository()),
     };
     let takes_puts = matches!(loss, Ok(None));
@@ -159,7 +164,7 @@ pub(crate) fn obstacle_to_puts(context: &Context) -> Option<&'static str> {
     let free = free_bytes(&context.folder);
     failed.take_if(|before| free >= before.saturating_add(PROBE_BYTES as u64));
     let probed = server.disk.finish_postponed().and_then(|()| probe(&context.folder));
-    // The probe then also tells when it is over, as with a quota, which the free bytes do not show.
+    // Once the probe fails, it alone decides. Free bytes do not show a quota.
     failed.take_if(|_| probed.is_err());
     match probed {
         Err(error) if error.is_out_of_space() => Some("the disk is full"),

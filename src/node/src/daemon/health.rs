@@ -46,7 +46,7 @@ fn count_losses(context: &Context) -> Result<u64> {
     Ok(count)
 }
 
-/// Whether a node needs a person.
+/// Whether a node needs attention.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Health {
     /// Whether nothing is wrong.
@@ -57,13 +57,13 @@ pub struct Health {
     pub writable: bool,
 }
 
-/// Tells of a disk that takes no puts, of lost captures, of too few copies, and of a chain that is not followed.
+/// Reports a disk that takes no puts, lost captures, too few copies, and a chain that is not followed.
 pub fn health(context: &Context) -> Result<Health> {
     let (look, mut problems) = (latest_survey(&context.folder)?, Vec::new());
     let (lost, others) = look.map_or((0, 0), |it| (it.lost_captures, it.open_problems));
     problems.extend((lost > 0).then(|| format!("no good copy was found of {}", counted(lost, "capture"))));
     problems.extend((others > 0).then(|| format!("{} could not be repaired", counted(others, "part"))));
-    // Counted as the owner sees them and not named, so that a closed collection's need is not missed.
+    // Counted with the owner's view, so that closed collections are included. They are not named.
     let copies = copies::copies(&context.clone().seen_by(warchain_repository::access::Viewer::Owner), &[])?;
     let at_risk = counted(copies.problems.len() as u64, "problem");
     problems.extend(

@@ -21,7 +21,7 @@ pub(crate) struct PeerHost {
     pub repository: Arc<RwLock<Repository>>,
     pub hints: Arc<HintState>,
     pub replication: Arc<ReplicationState>,
-    pub desks: Arc<SharedCrawls>,
+    pub shared_crawls: Arc<SharedCrawls>,
 }
 
 impl PeerHost {
@@ -33,7 +33,7 @@ impl PeerHost {
             repository: Arc::new(repository.into()),
             hints,
             replication,
-            desks: Arc::default(),
+            shared_crawls: Arc::default(),
         }))
     }
 
@@ -52,7 +52,7 @@ impl Host for PeerHost {
 
     fn answer(&self, peer: &PeerId, question: &[u8]) -> Option<Vec<u8>> {
         let repository = self.seen_by(peer);
-        self.desks
+        self.shared_crawls
             .answer(PublicKey::of_peer(peer), question)
             .or_else(|| answer_partner(&self.replication, &repository, question))
             .or_else(|| self.hints.answer(question))

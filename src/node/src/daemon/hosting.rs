@@ -1,4 +1,4 @@
-//! What a front end in the server's own process needs beside requests.
+//! Helpers for a front end that runs in the server's process.
 
 use std::collections::HashSet;
 
@@ -23,12 +23,12 @@ pub fn is_named_reader(context: &Context) -> bool {
 
 /// The crawls of the closed collection that the viewer's token opens.
 pub fn crawls_opened_by_token(context: &Context) -> Result<HashSet<Cid>> {
-    let book = context.reading_unfiltered()?.access.book();
+    let rule_set = context.reading_unfiltered()?.access.book();
     let opens = |rule: &&Rule| {
         rule.action == Action::Close
             && rule.tokens.iter().any(|it| context.viewer == Viewer::Token(it.sha256))
     };
-    Ok(book.rules().iter().filter(opens).flat_map(|rule| rule.roots.iter().copied()).collect())
+    Ok(rule_set.rules().iter().filter(opens).flat_map(|rule| rule.roots.iter().copied()).collect())
 }
 
 /// Whether the viewer needs their token to see a capture.

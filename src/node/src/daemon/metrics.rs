@@ -151,7 +151,7 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
     }
     let mut metrics = Metrics(Registry::with_prefix("warchain"));
     figures.into_iter().for_each(|(name, help, value)| metrics.single(name, help, value));
-    let labels = |it: &Copies| vec![("collection", it.name.clone()), ("sponsor", it.sponsor.to_string())];
+    let labels = |it: &Copies| vec![("collection", it.name.clone()), ("sponsor", it.owner.to_string())];
     metrics.family(
         "copies_proven",
         "Copies that have passed an audit.",

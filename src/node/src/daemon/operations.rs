@@ -105,4 +105,27 @@ mod tests {
         let names = std::collections::HashSet::<_>::from_iter(OPERATIONS.iter().map(|(name, _)| name));
         assert_eq!(names.len(), OPERATIONS.len());
     }
+
+    #[test]
+    fn a_running_server_answers_with_results_and_error_codes() {
+        let folder = tempfile::tempdir().unwrap();
+        let context = Context::new(folder.path());
+        let server = crate::daemon::serve(&context, &["/ip4/127.0.0.1/tcp/0".parse().unwrap()]).unwrap();
+        let stored = crate::storing::put(&context, &Put::new(["../../examples/sample.warc"])).unwrap();
+        assert!(stored.committed);
+        assert_eq!(crate::chain::chain_status(&context).unwrap().height, 1);
+        assert_eq!(
+            crate::pinning::pin(&context, &stored.root.to_string()).unwrap().captures,
+            stored.captures
+        );
+        assert!(crate::maintenance::repair(&context).unwrap().clean);
+        assert!(crate::maintenance::unpin(&context, "news").unwrap_err().is(NodeError::NoSuchCollection));
+
+        let metrics = crate::daemon::metrics(server.context()).unwrap().to_text();
+        assert!(metrics.contains("\nwarchain_crawls 1\n"), "{metrics}");
+        assert!(
+            metrics.contains("# TYPE warchain_audits_passed_total counter\nwarchain_audits_passed_total 0\n"),
+            "{metrics}"
+        );
+    }
 }

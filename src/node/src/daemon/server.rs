@@ -92,7 +92,7 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
     let states = ServiceStates::default()
         .with(host.hints.clone())
         .with(host.replication.clone())
-        .with(host.desks.clone())
+        .with(host.shared_crawls.clone())
         .with(Arc::new(ChainHandle::new()))
         .with(Arc::<ActivePins>::default())
         .with(Arc::<ResultCache>::default())
@@ -129,7 +129,6 @@ impl Server {
         &self.context
     }
 
-    /// The settings that it started with.
     pub fn config(&self) -> &Config {
         &self.server.network.config
     }

@@ -1,4 +1,4 @@
-//! Running a crawl: its folder, the process that it runs in, and its result.
+//! Running a crawl in this process: its folder and its result.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ use crate::context::socket::is_answered;
 use crate::error::NodeError;
 use crate::storing::commit::Stored;
 
-/// What a crawl did, in this run and in those that it went on from.
+/// What a crawl did, in this run and in the earlier runs that it resumed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Crawled {
     /// The sum of its puts. Where there were several, `root` is the collection's latest version.
@@ -171,13 +171,13 @@ fn lock_job_folder(context: &Context, folder: &Path, job: &Job) -> Result<(File,
     if let Some(name) = earlier.map(|it| it.collection).or(job.collection.clone()).or(job.name.clone()) {
         store_left_segments(context, folder, job, &name)?;
     }
-    // The webhook is still owed what an earlier run found.
+    // The outbox stays, since the webhook must still be told what an earlier run found.
     empty(folder, &[OUTBOX])?;
     let header = CrawlHeader::new(job)?;
     state_file::write(&path, &header).map(|()| (lock, header))
 }
 
-/// Beginning anew forgets the queues, but what was fetched may be gone from the web by now.
+/// Stores what an earlier run fetched before a restart discards it, since it may be gone from the web by now.
 fn store_left_segments(context: &Context, folder: &Path, job: &Job, collection: &str) -> Result<()> {
     for (_, segment) in segments_in(folder)? {
         let file = SegmentFile::read(&segment)?;
@@ -191,7 +191,7 @@ fn store_left_segments(context: &Context, folder: &Path, job: &Job, collection: 
     Ok(())
 }
 
-/// The header goes first, so that a folder which is half removed is never gone on from.
+/// Empties a job's folder. The header goes first, so that a half-removed job is never resumed.
 fn empty(folder: &Path, kept: &[&str]) -> Result<()> {
     durable::remove(&folder.join(HEADER_FILE))?;
     for path in durable::names_in(folder)?

@@ -1,4 +1,4 @@
-//! The repository, as a crawl stores into it and learns from it.
+//! The crawler's view of the repository: it stores segments, and finds earlier captures.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use quick_cache::sync::Cache;
 use url::Url;
 use warchain_common::{Digest, Error, Result, state_file};
 use warchain_crawler::{Archive, Job, Original, PossibleEdit, STORED_FOLDER};
@@ -31,7 +32,7 @@ use crate::storing::put::{Put, PutSegment};
 
 /// The chain is not waited for while the crawl goes on. What stays pending is committed later.
 const COMMIT_TIME: Duration = Duration::from_secs(2);
-const MAX_REMEMBERED_HOSTS: usize = 4096;
+const MAX_CACHED_HOSTS: usize = 4096;
 const MAX_WARNINGS: usize = 20;
 
 pub(crate) struct CrawlStore<'a> {
@@ -45,7 +46,7 @@ pub(crate) struct CrawlStore<'a> {
     own: Mutex<HashSet<Cid>>,
     /// Whether a revisit may refer to each other crawl, under the rules as they were last read.
     referable: Mutex<HashMap<Cid, bool>>,
-    content_cookies: Mutex<HashMap<String, Vec<String>>>,
+    content_cookies: Cache<String, Vec<String>>,
     erased_bodies: RwLock<HashSet<Digest>>,
     last_request: Mutex<Option<Vec<u8>>>,
 }
@@ -66,7 +67,7 @@ impl<'a> CrawlStore<'a> {
             own: Mutex::new(earlier.into_iter().flatten().collect()),
             referable: Mutex::default(),
             last_request: Mutex::default(),
-            content_cookies: Mutex::default(),
+            content_cookies: Cache::new(MAX_CACHED_HOSTS),
         })
     }
 
@@ -96,7 +97,7 @@ impl<'a> CrawlStore<'a> {
         Ok(is_referable)
     }
 
-    /// The latest capture of a URL that `fits` and shows what the page was, as an outage does not.
+    /// The latest capture of a URL that `fits`. Error responses of an outage are skipped.
     fn latest(&self, url: &str, fits: impl Fn(&Capture) -> bool) -> Result<Option<(Cid, Capture)>> {
         let repository = self.repository.read().clone();
         repository.catalog().latest_original(
@@ -104,11 +105,11 @@ impl<'a> CrawlStore<'a> {
             &|crawl| self.is_referable(&repository, crawl),
             &|capture| {
                 let is_outage = matches!(capture.status, Some(408 | 429 | 500..));
-                let is_sound = !is_outage
+                let is_usable = !is_outage
                     && !capture.truncated
                     && !capture.wrong_digest
                     && capture.request_key().is_none();
-                Ok(is_sound
+                Ok(is_usable
                     && capture.time.is_some()
                     && fits(capture)
                     && repository.store.has(&capture.payload)?)
@@ -131,7 +132,7 @@ impl<'a> CrawlStore<'a> {
         note_change(self.context, &before, &after, page.is_named, outbox)
     }
 
-    /// What all puts of the job came to, and their roots. It waits for those that are pending.
+    /// The sum of the job's puts, and their roots. It waits for pending commits.
     pub fn sum(self) -> Result<Option<(Stored, Vec<Cid>)>> {
         let (Self { context, job, collection, .. }, folder) = (&self, self.folder.join(STORED_FOLDER));
         let (mut names, mut parts) = (state_file::names_in(&folder)?, Vec::<Stored>::new());
@@ -196,9 +197,9 @@ impl Archive for CrawlStore<'_> {
     }
 
     fn content_cookies(&self, url: &Url) -> Result<Vec<String>> {
-        let (key, mut known) = (key_of(url.as_str()), self.content_cookies.lock());
+        let key = key_of(url.as_str());
         let Some(host) = host_in(&key) else { return Ok(Vec::new()) };
-        if !known.contains_key(host) {
+        self.content_cookies.get_or_insert_with(host, || {
             let (repository, memory) = (self.repository.read().clone(), Memory::default());
             let view = View {
                 catalog: repository.catalog(),
@@ -210,12 +211,8 @@ impl Archive for CrawlStore<'_> {
             let names = influences
                 .iter()
                 .filter_map(|it| if let Input::Cookie(name) = &it.input { Some(name.clone()) } else { None });
-            if known.len() >= MAX_REMEMBERED_HOSTS {
-                known.clear();
-            }
-            known.insert(host.into(), names.collect());
-        }
-        Ok(known[host].clone())
+            Ok(names.collect())
+        })
     }
 
     fn is_erased(&self, body: &Digest) -> bool {
@@ -226,7 +223,7 @@ impl Archive for CrawlStore<'_> {
         let request = state_file::read_bytes(&self.folder.join(STORE_REQUEST))?;
         let is_requested = std::mem::replace(&mut *self.last_request.lock(), request.clone()) != request;
         if is_requested {
-            // An erasure is what asks.
+            // The request comes from an erasure, so the erased bodies must be read again.
             self.reopen()?;
         }
         Ok(is_requested)

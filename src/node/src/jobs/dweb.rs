@@ -96,7 +96,7 @@ impl Fetcher for DwebFetcher {
             if url.scheme() == "ipfs" {
                 return Ok(Located { version, sameness: Some(version) });
             }
-            // Under a name each file's URL matters, but a folder that recurs would multiply them.
+            // Under a name, identical files at different URLs are all captured. A repeated folder is crawled once.
             let is_folder = Codec::of(cid) == Some(Codec::DagPb)
                 && matches!(Kind::of(&copier.block(cid)?), Ok(Kind::Directory));
             Ok(Located {

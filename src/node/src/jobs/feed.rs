@@ -1,6 +1,6 @@
 //! The edits and removals that watching crawls have found.
 //!
-//! A file names two captures and no URL, so that the access rules of the day decide what is shown.
+//! An entry names two captures and no URL, so that the current access rules decide what is shown.
 
 use std::path::Path;
 
@@ -144,7 +144,7 @@ pub(crate) fn note_change(
     is_named: bool,
     job_folder: Option<&Path>,
 ) -> Result<()> {
-    // Without a screen, so that an edit under an embargo is listed when that ends.
+    // Without an access filter, so that an edit under an embargo is listed when that ends.
     let repository = context.reading_ledger_unfiltered()?;
     let diff = || {
         let [old, new] = [capture(&repository, before)?, capture(&repository, after)?];
@@ -177,12 +177,12 @@ pub(crate) fn note_change(
     Ok(())
 }
 
-/// Whether a reader meets a change that the verdict, which goes by the article, makes nothing of.
+/// Whether the visible page changed although the verdict, which compares only the article, says that it did not.
 fn hides_edit(verdict: Verdict, [old, new]: [&Capture; 2], store: &Store) -> Result<bool> {
     if !matches!(verdict, Verdict::Furniture | Verdict::Variant) || new.status >= Some(300) {
         return Ok(false);
     }
-    // The crawler asks in the same way each time, so another form is the site's doing.
+    // The crawler sends the same request each time, so a different variant means that the site changed.
     Ok(shown_in(old, store)?.zip(shown_in(new, store)?).map_or(verdict == Verdict::Variant, |(a, b)| a != b))
 }
 

@@ -1,4 +1,4 @@
-//! Carrying a shared job's letters between admitted peers.
+//! Carrying a shared job's messages between admitted peers.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::transfer::terms::chain_and_configured_partners;
 
 const REPLY_TIME: Duration = Duration::from_secs(2);
 /// How soon a change of the members counts, and how often those that are not connected are dialled.
-const REVIEW_GAP: Duration = Duration::from_secs(1);
+const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The shared jobs that run in this server, and who may write to them.
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub(crate) struct PeerTransport<'a> {
     reviewed_at: Mutex<Option<Instant>>,
 }
 
-/// A job gets letters for as long as this lives.
+/// A job receives messages until this is dropped.
 pub(crate) struct Registration<'a>(&'a SharedCrawls, &'a str);
 
 impl Drop for Registration<'_> {
@@ -64,24 +64,25 @@ impl<'a> PeerTransport<'a> {
 impl Post for PeerTransport<'_> {
     fn admitted(&self) -> Result<Vec<PublicKey>> {
         let (ServerState { network, key, .. }, mut reviewed_at) = (self.server, self.reviewed_at.lock());
-        let desks = self.server.state::<SharedCrawls>();
-        if reviewed_at.is_none_or(|at| at.elapsed() >= REVIEW_GAP) {
-            // While the ledger is damaged, those of the last review stay.
+        let shared_crawls = self.server.state::<SharedCrawls>();
+        if reviewed_at.is_none_or(|at| at.elapsed() >= REVIEW_INTERVAL) {
+            // While the ledger is damaged, the last known partners stay admitted.
             if let Some(partners) = Error::if_available(chain_and_configured_partners(
                 &self.server.repository(),
                 &network.config,
             ))? {
-                *desks.admitted.write() = partners.into_keys().filter(|it| *it != key.public()).collect();
+                *shared_crawls.admitted.write() =
+                    partners.into_keys().filter(|it| *it != key.public()).collect();
             }
-            network.seek(desks.admitted.read().iter().filter_map(|it| it.to_peer()).collect());
+            network.seek(shared_crawls.admitted.read().iter().filter_map(|it| it.to_peer()).collect());
             *reviewed_at = Some(Instant::now());
         }
-        Ok(desks.admitted.read().iter().copied().collect())
+        Ok(shared_crawls.admitted.read().iter().copied().collect())
     }
 
     fn exchange(&self, messages: Vec<(PublicKey, Vec<u8>)>) -> HashMap<PublicKey, Vec<u8>> {
         let network = &self.server.network;
-        // A network that is stopping has nobody.
+        // A network that is stopping has no peers.
         let connected = network.witnesses().unwrap_or_default();
         let deliverable = messages
             .into_iter()

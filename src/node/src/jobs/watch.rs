@@ -1,7 +1,7 @@
 //! Putting the archives that a crawler leaves in a folder, each once it is finished.
 //!
-//! The folder is polled, which also works on network disks and in containers' mounts. A put is told of
-//! before it is noted as done, and repeating one stores nothing, so a kill at any point loses nothing.
+//! The folder is polled, which also works on network disks and in containers. A put is reported before it is
+//! recorded as done, and repeating one stores nothing, so a kill at any point loses nothing.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
@@ -39,10 +39,10 @@ const UNFINISHED_ENDINGS: [&str; 11] = [
     "lock",
     "swp",
 ];
-const SHORTEST_GAP: Duration = Duration::from_millis(50);
-const USUAL_GAP: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 /// A large folder is looked at less often, so that looking takes a tenth of the time at most.
-const GAP_PER_SCAN_TIME: u32 = 9;
+const INTERVAL_PER_SCAN_TIME: u32 = 9;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// How often pending commits are tried again, and for how long.
 const COMMIT_RETRY: Duration = Duration::from_secs(10);
@@ -74,10 +74,10 @@ struct Watcher<'a> {
     journal: WatchJournal,
     files: BTreeMap<PathBuf, WatchedFile>,
     /// What the last look could not read.
-    complaints: HashSet<String>,
+    scan_errors: HashSet<String>,
 }
 
-/// Hands `each` the outcome of every put, until `stop` rings. The lock is taken only for a put.
+/// Calls `each` with the outcome of every put, until `stop` is signalled. The lock is taken only during a put.
 pub fn watch(
     context: &Context,
     watch: &Watch,
@@ -90,7 +90,10 @@ pub fn watch(
     loop {
         let start = Instant::now();
         let due = watcher.look();
-        let gap = watch.settle.clamp(SHORTEST_GAP, USUAL_GAP).max(start.elapsed() * GAP_PER_SCAN_TIME);
+        let interval = watch
+            .settle
+            .clamp(SHORTEST_INTERVAL, USUAL_INTERVAL)
+            .max(start.elapsed() * INTERVAL_PER_SCAN_TIME);
         for path in due {
             if stop.try_recv() != Err(TryRecvError::Empty) {
                 return Ok(());
@@ -101,7 +104,7 @@ pub fn watch(
             watcher.retry_commits();
             retried = Instant::now();
         }
-        if stop.recv_timeout(gap) != Err(RecvTimeoutError::Timeout) {
+        if stop.recv_timeout(interval) != Err(RecvTimeoutError::Timeout) {
             return Ok(());
         }
     }
@@ -119,8 +122,8 @@ impl<'a> Watcher<'a> {
                 .because("the repository cannot watch itself; name the crawler's folder"));
         }
         let journal = WatchJournal::open(&context.folder, &folder, &watch.put)?;
-        let (files, complaints) = Default::default();
-        Ok(Self { context: context.caching_passphrase(), watch, repository, journal, files, complaints })
+        let (files, scan_errors) = Default::default();
+        Ok(Self { context: context.caching_passphrase(), watch, repository, journal, files, scan_errors })
     }
 
     /// Each put has said why its commit is pending, so a try that fails says nothing.
@@ -140,20 +143,20 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// The files whose time has come, by name.
+    /// Scans the folder, and returns the files that are due, sorted by name.
     fn look(&mut self) -> Vec<PathBuf> {
         let is_wanted = |entry: &DirEntry| {
             let is_repository = || entry.path().canonicalize().is_ok_and(|path| path == self.repository);
             entry.depth() == 0
                 || !(is_unfinished(entry.file_name()) || entry.file_type().is_dir() && is_repository())
         };
-        let (mut files, mut complaints) = (BTreeMap::new(), HashSet::new());
+        let (mut files, mut scan_errors) = (BTreeMap::new(), HashSet::new());
         for entry in WalkDir::new(&self.watch.folder).follow_links(true).into_iter().filter_entry(is_wanted) {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
                 Ok((metadata, path)) if metadata.is_file() && metadata.len() > 0 => {
                     let stamp =
                         FileStamp::new(path.strip_prefix(&self.watch.folder).unwrap_or(&path), &metadata);
-                    let sighted =
+                    let watched =
                         self.files.remove(&path).filter(|it| it.stamp == stamp).unwrap_or_else(|| {
                             let wait = (!self.journal.has(&stamp)).then_some(self.watch.settle);
                             WatchedFile {
@@ -164,17 +167,19 @@ impl<'a> Watcher<'a> {
                                 delays: retry_delays(FIRST_RETRY, LONGEST_RETRY),
                             }
                         });
-                    files.insert(path, sighted);
+                    files.insert(path, watched);
                 }
                 Ok(_) => {}
                 // A crawler renames and removes files while they are being listed.
                 Err(error) if error.depth() > 0 && error.path().is_some_and(is_gone) => {}
                 Err(error) if error.loop_ancestor().is_some() => {}
-                Err(error) => _ = complaints.insert(error.to_string()),
+                Err(error) => _ = scan_errors.insert(error.to_string()),
             }
         }
-        complaints.difference(&self.complaints).for_each(|complaint| self.context.observer.notice(complaint));
-        (self.files, self.complaints) = (files, complaints);
+        scan_errors
+            .difference(&self.scan_errors)
+            .for_each(|scan_error| self.context.observer.notice(scan_error));
+        (self.files, self.scan_errors) = (files, scan_errors);
         let is_due = |file: &WatchedFile| file.wait.is_some_and(|wait| file.since.elapsed() >= wait);
         self.files.iter().filter(|(_, file)| is_due(file)).map(|(path, _)| path.clone()).collect()
     }
@@ -213,7 +218,7 @@ impl<'a> Watcher<'a> {
                 }
                 Ok(())
             }
-            // A full disk or a server that is restarting may pass, so every failure is tried again.
+            // The cause may be temporary, such as a full disk, so every failure is retried.
             Err(error) => {
                 let last_failure = file.failure.replace(error.to_string());
                 (file.since, file.wait) = (Instant::now(), file.delays.next());

@@ -25,16 +25,16 @@ const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 const FEED_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) fn deliver_changes(context: &Context, url: &str, job_folder: &Path, stopped: &Receiver<()>) {
-    let (mut gap, mut last_failure, mut delays) = (POLL, None, None);
+    let (mut interval, mut last_failure, mut delays) = (POLL, None, None);
     loop {
-        let is_last = stopped.recv_timeout(gap) != Err(RecvTimeoutError::Timeout);
+        let is_last = stopped.recv_timeout(interval) != Err(RecvTimeoutError::Timeout);
         let failure =
             empty_outbox(context, url, &job_folder.join(OUTBOX)).err().map(|error| error.to_string());
         if let Some(cause) = failure.as_ref().filter(|_| failure != last_failure) {
             context.observer.notice(&format!("cannot call the webhook yet: {cause}"));
         }
         delays = failure.as_ref().map(|_| delays.unwrap_or_else(|| retry_delays(2 * POLL, LONGEST_RETRY)));
-        (gap, last_failure) = (delays.as_mut().and_then(Iterator::next).unwrap_or(POLL), failure);
+        (interval, last_failure) = (delays.as_mut().and_then(Iterator::next).unwrap_or(POLL), failure);
         if is_last {
             return;
         }

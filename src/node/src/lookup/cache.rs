@@ -1,6 +1,6 @@
-//! What a reader remembers between lookups: hints by host, and which archives were of no use.
+//! The cache between lookups: hints by host, and the archives that refused this reader.
 //!
-//! Lookups take no lock, so of two at once the later one's memory stands. That costs only time.
+//! Lookups take no lock, so the later of two overwrites the other's cache. That only costs time.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,8 @@ pub struct LookupCache {
     version: u64,
     hosts: BTreeMap<String, (Time, Vec<ArchiveHint>)>,
     /// Oldest first.
-    grudges: Vec<PastRefusal>,
+    #[serde(rename = "grudges")]
+    refusals: Vec<PastRefusal>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,11 +41,11 @@ struct PastRefusal {
 impl LookupCache {
     pub fn read(repository: &Path) -> Result<Self> {
         let bytes = state_file::read_bytes(&path_in(repository))?.unwrap_or_default();
-        let read = serde_json::from_slice(&bytes).ok().filter(|memory: &Self| memory.version == VERSION);
-        let (mut memory, now) = (Self { version: VERSION, ..read.unwrap_or_default() }, Time::now());
-        memory.hosts.retain(|_, (time, _)| time.distance(now) < HINT_LIFE);
-        memory.grudges.retain(|past_refusal| past_refusal.time.distance(now) < REFUSAL_LIFE);
-        Ok(memory)
+        let read = serde_json::from_slice(&bytes).ok().filter(|cache: &Self| cache.version == VERSION);
+        let (mut cache, now) = (Self { version: VERSION, ..read.unwrap_or_default() }, Time::now());
+        cache.hosts.retain(|_, (time, _)| time.distance(now) < HINT_LIFE);
+        cache.refusals.retain(|past_refusal| past_refusal.time.distance(now) < REFUSAL_LIFE);
+        Ok(cache)
     }
 
     pub fn write(&self, repository: &Path) -> Result<()> {
@@ -54,30 +55,30 @@ impl LookupCache {
     }
 
     /// Those that were noted after `since`.
-    pub fn leads(&self, host: &str, since: Time) -> Option<Vec<ArchiveHint>> {
-        self.hosts.get(host).filter(|(time, _)| *time > since).map(|(_, leads)| leads.clone())
+    pub fn candidates(&self, host: &str, since: Time) -> Option<Vec<ArchiveHint>> {
+        self.hosts.get(host).filter(|(time, _)| *time > since).map(|(_, candidates)| candidates.clone())
     }
 
-    /// That nobody has a host is not kept, since the first archive may come at any time.
-    pub fn note_hints(&mut self, host: &str, leads: &[ArchiveHint]) {
+    /// An empty result is not cached, since an archive may announce the host at any time.
+    pub fn note_candidates(&mut self, host: &str, candidates: &[ArchiveHint]) {
         self.hosts.remove(host);
         if self.hosts.len() >= MAX_HOSTS {
             let oldest = self.hosts.values().map(|(time, _)| *time).min();
             self.hosts.retain(|_, (time, _)| Some(*time) != oldest);
         }
-        if (1..=MAX_CACHED_HINTS).contains(&leads.len()) {
-            self.hosts.insert(host.to_owned(), (Time::now(), leads.to_vec()));
+        if (1..=MAX_CACHED_HINTS).contains(&candidates.len()) {
+            self.hosts.insert(host.to_owned(), (Time::now(), candidates.to_vec()));
         }
     }
 
     pub(crate) fn past_refusal(&self, archive: &str, host: &str) -> Option<LookupOutcome> {
-        self.grudges
+        self.refusals
             .iter()
             .find(|past_refusal| past_refusal.concerns(archive, host))
             .map(|past_refusal| past_refusal.outcome)
     }
 
-    /// `is_general` says that the outcome was the archive's own doing, and not its copy's.
+    /// `is_general` means that the outcome holds for the whole archive, and not only for this host.
     pub(crate) fn note_outcome(
         &mut self,
         archive: &str,
@@ -86,12 +87,12 @@ impl LookupCache {
         is_general: bool,
     ) {
         if matches!(outcome, LookupOutcome::Refused | LookupOutcome::Login | LookupOutcome::Useful) {
-            self.grudges.retain(|past_refusal| !past_refusal.concerns(archive, host));
+            self.refusals.retain(|past_refusal| !past_refusal.concerns(archive, host));
         }
         if matches!(outcome, LookupOutcome::Refused | LookupOutcome::Login) {
             let (archive, host) = (archive.to_owned(), (!is_general).then(|| host.to_owned()));
-            self.grudges.drain(..(self.grudges.len() + 1).saturating_sub(MAX_REFUSALS));
-            self.grudges.push(PastRefusal { archive, host, outcome, time: Time::now() });
+            self.refusals.drain(..(self.refusals.len() + 1).saturating_sub(MAX_REFUSALS));
+            self.refusals.push(PastRefusal { archive, host, outcome, time: Time::now() });
         }
     }
 }

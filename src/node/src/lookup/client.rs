@@ -1,5 +1,4 @@
-//! Asking another archive over HTTP: by a deadline, for a bounded answer, and at no address that a
-//! stranger's word should not lead to.
+//! An HTTP client with a deadline and a size limit, which refuses private addresses.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -31,7 +30,7 @@ pub(crate) struct HttpResponse {
     pub is_cut: bool,
 }
 
-/// Checks the addresses that are really dialled, so that neither a redirect nor DNS gets round it.
+/// Checks the addresses that are really dialled, so that neither a redirect nor DNS can bypass the check.
 #[derive(Debug)]
 struct PublicAddressResolver {
     private_host: Option<String>,
@@ -68,7 +67,7 @@ impl HttpClient {
         Ok(request.build().send(body).map_err(describe_error)?.status().as_u16())
     }
 
-    /// The error is the cause, in words.
+    /// The error is a message for a person.
     pub(crate) fn get(&self, url: &str, accept: &str, max_bytes: u64) -> Result<HttpResponse, String> {
         let time_left = self.deadline.saturating_duration_since(Instant::now());
         let request =

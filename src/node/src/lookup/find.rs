@@ -1,4 +1,5 @@
-//! Looking a URL up in other archives. It is done in the reader's own process, which alone they see.
+//! Looking a URL up in other archives. This runs in the reader's own process, so the archives see the reader and no
+//! server.
 
 use std::time::Duration;
 
@@ -63,29 +64,31 @@ pub fn lookup(context: &Context, request: &Lookup) -> Result<LookupReport> {
         archives.push(RemoteArchive { name, timemaps, readers: Readers::Anyone, may_be_private: true });
     }
 
-    let (key, mut memory) = (key_of(&url), LookupCache::read(&context.folder)?);
+    let (key, mut cache) = (key_of(&url), LookupCache::read(&context.folder)?);
     let (host, own) = (host_in(&key).unwrap_or_default(), own_public_key(&context.reading()?)?);
     let changed =
         HintStore::folder_in(&context.folder).metadata().and_then(|it| it.modified()).map(Time::from);
-    let cached = memory
-        .leads(host, changed.unwrap_or_default())
+    let cached = cache
+        .candidates(host, changed.unwrap_or_default())
         .filter(|_| !request.refresh && context.peers.is_empty());
     let hints_cached = cached.is_some();
-    let leads = match cached {
-        Some(leads) => leads,
+    let candidates = match cached {
+        Some(candidates) => candidates,
         None => {
             ask_for_hinted_archives(context, &url, None)?;
-            hints_for_host(context, host).inspect(|leads| memory.note_hints(host, leads))?
+            hints_for_host(context, host).inspect(|candidates| cache.note_candidates(host, candidates))?
         }
     };
-    for lead in ArchiveHint::matching(leads, &key, Some(at)).into_iter().filter(|lead| Some(lead.key) != own)
+    for candidate in ArchiveHint::matching(candidates, &key, Some(at))
+        .into_iter()
+        .filter(|candidate| Some(candidate.key) != own)
     {
-        let timemaps = timemap::location(&lead.base, Format::Link, None, "");
-        let may_be_private = lead.is_near || request.allow_private;
+        let timemaps = timemap::location(&candidate.base, Format::Link, None, "");
+        let may_be_private = candidate.is_near || request.allow_private;
         archives.push(RemoteArchive {
-            name: lead.name,
+            name: candidate.name,
             timemaps,
-            readers: lead.hint.readers,
+            readers: candidate.hint.readers,
             may_be_private,
         });
     }
@@ -93,11 +96,11 @@ pub fn lookup(context: &Context, request: &Lookup) -> Result<LookupReport> {
     archives.retain(|archive| listed.insert(archive.timemaps.clone()));
 
     let timeout = context.timeout.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT);
-    let mut looked = inquiry::look_up(&url, at, archives, &mut memory, timeout);
+    let mut looked = inquiry::look_up(&url, at, archives, &mut cache, timeout);
     looked.hints_cached = hints_cached;
     looked.here = with_view(context, None, false, |view| nearest_copy(view, &url, at))?;
     looked.warnings.extend(
-        memory.write(&context.folder).err().map(|error| format!("this lookup is not remembered: {error}")),
+        cache.write(&context.folder).err().map(|error| format!("this lookup is not remembered: {error}")),
     );
     Ok(looked)
 }

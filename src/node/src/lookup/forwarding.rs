@@ -2,7 +2,7 @@
 
 use warchain_formats::article::{Page, Token, Tokenizer};
 
-/// A page with more is no mere notice.
+/// A page with more words has content of its own.
 const MAX_NOTICE_WORDS: usize = 100;
 /// A later refresh lets the page be read first.
 const MAX_DELAY_SECONDS: u32 = 30;

@@ -1,4 +1,4 @@
-//! Publishing this archive's hints, and exchanging sheets with peers.
+//! Publishing this archive's hints, and exchanging maps with peers.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use backon::ExponentialBackoff;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use parking_lot::{Mutex, RwLock};
 use warchain_common::{Digest, Result, Time};
@@ -19,12 +20,12 @@ use super::hint_store::HintStore;
 use super::memento_map::{HintBuilder, MementoMap};
 use crate::context::Context;
 use crate::context::server_state::ServerState;
-use crate::context::service::Service;
+use crate::context::service::{Service, retry_delays};
 
 const TICK: Duration = Duration::from_millis(500);
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
-/// A server's sheets, and its reasons to look at them again.
+/// A server's maps, and the flags that ask for them to be renewed or exchanged.
 pub(crate) struct HintState {
     pub hint_store: RwLock<HintStore>,
     /// This archive's own base URL, once replay is offered.
@@ -51,7 +52,7 @@ impl HintState {
     }
 }
 
-/// What a sheet was made from: the crawls, the rules, how many of those had not lapsed, and the state
+/// What a map was made from: the crawls, the rules, how many of those had not lapsed, and the state
 /// of the index, which learns of a rule or an erasure a moment later.
 type MapInputs = (Vec<Cid>, Digest, usize, Option<Vec<u8>>);
 
@@ -59,43 +60,49 @@ type MapInputs = (Vec<Cid>, Digest, usize, Option<Vec<u8>>);
 struct GossipRounds<'a> {
     context: &'a Context,
     server: &'a ServerState,
-    usual_gap: Duration,
+    usual_interval: Duration,
     last_full_round: Instant,
     rest: Duration,
     summed: Option<MapInputs>,
     looked_at: Time,
     asked: HashSet<PeerId>,
     last_exchange: Instant,
-    /// How long after that a peer's claim of news must wait. It grows while such claims bring
-    /// nothing, as between two nodes that have no room for each other's sheets.
-    doubt: Duration,
+    /// The delay before acting on a peer's claim of newer maps. It grows while such claims bring nothing, as between
+    /// two nodes that have no room for each other's maps.
+    claim_delay: Duration,
+    claim_delays: Option<ExponentialBackoff>,
 }
 
 impl GossipRounds<'_> {
     fn step(&mut self) -> Result<()> {
         let (hints, start) = (self.server.state::<HintState>(), Instant::now());
-        let is_full = self.last_full_round.elapsed() > self.usual_gap;
+        let is_full = self.last_full_round.elapsed() > self.usual_interval;
         if is_full {
             (self.last_full_round, self.summed) = (start, None);
             hints.hint_store.write().prune()?;
         }
-        let book = self.server.repository().access.book();
-        let has_lapsed =
-            book.rules().iter().any(|rule| rule.has_lapsed(Time::now()) && !rule.has_lapsed(self.looked_at));
+        let rule_set = self.server.repository().access.book();
+        let has_lapsed = rule_set
+            .rules()
+            .iter()
+            .any(|rule| rule.has_lapsed(Time::now()) && !rule.has_lapsed(self.looked_at));
         let may_have_changed = hints.may_have_changed.swap(false, Relaxed) || is_full || has_lapsed;
         self.looked_at = Time::now();
         let is_renewed = may_have_changed && renew_own_map(self.context, self.server, &mut self.summed)?;
-        // Summing many hosts must not take up the node while crawls pour in.
+        // Summing many hosts is expensive, so it takes at most a fifth of the time.
         self.rest = TICK.max(4 * start.elapsed());
 
         let peers = HashSet::from_iter(self.server.network.witnesses()?);
-        let is_behind = self.last_exchange.elapsed() >= self.doubt && hints.is_behind.swap(false, Relaxed);
+        let is_behind =
+            self.last_exchange.elapsed() >= self.claim_delay && hints.is_behind.swap(false, Relaxed);
         if is_behind || is_renewed || is_full || !peers.is_subset(&self.asked) {
             if exchange_hints(&self.server.network, &hints.hint_store)? {
-                self.doubt = Duration::ZERO;
+                (self.claim_delay, self.claim_delays) = Default::default();
                 hints.is_behind.store(true, Relaxed);
             } else if is_behind {
-                self.doubt = (2 * self.doubt).clamp(TICK / 8, self.usual_gap);
+                let delays =
+                    self.claim_delays.get_or_insert_with(|| retry_delays(TICK / 8, self.usual_interval));
+                self.claim_delay = delays.next().unwrap_or(self.usual_interval);
             }
             self.last_exchange = Instant::now();
         }
@@ -112,14 +119,15 @@ impl Service for HintGossip {
         let mut rounds = GossipRounds {
             context,
             server,
-            usual_gap: Duration::from_secs(server.network.config.follow_seconds.max(1).into()),
+            usual_interval: Duration::from_secs(server.network.config.follow_seconds.max(1).into()),
             last_full_round: Instant::now(),
             rest: TICK,
             summed: None,
             looked_at: Time::now(),
             asked: HashSet::new(),
             last_exchange: Instant::now(),
-            doubt: Duration::ZERO,
+            claim_delay: Duration::ZERO,
+            claim_delays: None,
         };
         let mut last_failure = None;
         while stopped.recv_timeout(rounds.rest) == Err(RecvTimeoutError::Timeout) {
@@ -136,7 +144,7 @@ impl Service for HintGossip {
     }
 }
 
-/// Signs a new sheet if the old one no longer holds.
+/// Signs a new map if the old one no longer holds.
 pub(crate) fn renew_own_map(
     context: &Context,
     server: &ServerState,
@@ -148,10 +156,10 @@ pub(crate) fn renew_own_map(
         &server.network.config,
         HintBuilder::default(),
     );
-    let book = repository.access.book();
-    let in_force = book.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())).count();
+    let rule_set = repository.access.book();
+    let in_force = rule_set.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())).count();
     let indexed = indexed_state(&repository)?;
-    let crawls = Some((repository.catalog().whole_crawls()?, book.fingerprint(), in_force, indexed));
+    let crawls = Some((repository.catalog().whole_crawls()?, rule_set.fingerprint(), in_force, indexed));
     if crawls == *summed {
         return Ok(false);
     }
@@ -179,7 +187,7 @@ pub(crate) fn renew_own_map(
     Ok(is_renewed)
 }
 
-/// Asks every connected peer for the sheets that are lacking, and tells whether any came.
+/// Asks every connected peer for the maps that are lacking, and tells whether any came.
 pub(crate) fn exchange_hints(network: &Network, hint_store: &RwLock<HintStore>) -> Result<bool> {
     let named = HashSet::<String>::from_iter(
         network.book.peers().into_iter().filter(|it| it.named).map(|it| it.peer),

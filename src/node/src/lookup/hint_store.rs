@@ -1,4 +1,4 @@
-//! The sheets that a node holds, one file for each archive, and what peers tell each other of them.
+//! The maps that a node holds, one file for each archive, and what peers tell each other of them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -23,19 +23,20 @@ pub struct HintStore {
     held: BTreeMap<PublicKey, (MementoMap, StoredMap)>,
 }
 
-/// A sheet as it is stored and passed on.
+/// A map as it is stored and passed on.
 #[derive(Clone, Serialize, Deserialize)]
 struct StoredMap {
     v: u64,
-    /// Whether it came over private addresses all the way, so that its own may be private too.
+    /// Whether it came only over private addresses. Its own address may then be private too.
     near: bool,
     signed: ByteBuf,
 }
 
-/// The sheets that the asker has.
+/// The maps that the asker has.
 #[derive(Serialize, Deserialize)]
 struct Question {
-    sheets: Vec<(PublicKey, Time)>,
+    #[serde(rename = "sheets")]
+    maps: Vec<(PublicKey, Time)>,
 }
 
 /// One archive's hint about a host.
@@ -54,7 +55,7 @@ impl HintStore {
         repository.join("hints")
     }
 
-    /// A file that is damaged or has lapsed is passed over, since peers give its sheet again.
+    /// A file that is damaged or has lapsed is passed over, since peers give its map again.
     pub fn open(repository: &Path) -> Result<Self> {
         let (folder, mut held, now) = (Self::folder_in(repository), BTreeMap::new(), Time::now());
         for name in durable::names_in(&folder)?.into_iter().filter(|name| name.parse::<PublicKey>().is_ok()) {
@@ -75,8 +76,8 @@ impl HintStore {
         self.held.get(key).map_or(0, |(_, copy)| copy.signed.len())
     }
 
-    /// For the lock's holder. Keeps a sheet that is sound and newer, and tells whether it did.
-    /// Anyone can make keys, so when the shelf is full only one that `is_known` displaces another.
+    /// Needs the lock. Keeps a valid, newer map, and tells whether it did. Anyone can make keys, so in a full store
+    /// only a key that `is_known` displaces another.
     pub fn offer(
         &mut self,
         signed: Vec<u8>,
@@ -111,7 +112,7 @@ impl HintStore {
         Ok(durable::remove(&self.folder.join(key.to_string()))?)
     }
 
-    /// For the lock's holder. Removes the sheets that have lapsed, and files that hold none.
+    /// For the lock's holder. Removes the maps that have lapsed, and files that hold none.
     pub fn prune(&mut self) -> Result<()> {
         self.held.retain(|_, (map, _)| map.is_current(Time::now()));
         let keys = durable::names_in(&self.folder)?.into_iter().filter_map(|name| name.parse().ok());
@@ -122,14 +123,14 @@ impl HintStore {
 
     pub fn question(&self) -> Result<Vec<u8>> {
         Ok(cbor::encode(&Question {
-            sheets: self.held.iter().map(|(key, (it, _))| (*key, it.issued)).collect(),
+            maps: self.held.iter().map(|(key, (it, _))| (*key, it.issued)).collect(),
         })?)
     }
 
-    /// The sheets that a peer lacks, and whether it has any that are lacking here. `None` if the
+    /// The maps that a peer lacks, and whether it has any that are lacking here. `None` if the
     /// question is about something else.
     pub fn answer(&self, question: &[u8]) -> Option<(Vec<u8>, bool)> {
-        let theirs = HashMap::<_, _>::from_iter(cbor::decode::<Question>(question).ok()?.sheets);
+        let theirs = HashMap::<_, _>::from_iter(cbor::decode::<Question>(question).ok()?.maps);
         let (mut copies, mut room) = (Vec::new(), MAX_ANSWER_BYTES);
         let mut lacking = Vec::from_iter(
             self.held.values().filter(|(it, _)| theirs.get(&it.key).is_none_or(|issued| *issued < it.issued)),
@@ -164,15 +165,15 @@ impl HintStore {
     }
 
     /// Every hint that could match a URL of `host`, which is a SURT up to its `)`.
-    pub fn leads(&self, host: &str) -> Vec<ArchiveHint> {
-        let (mut leads, now) = (Vec::new(), Time::now());
+    pub fn candidates(&self, host: &str) -> Vec<ArchiveHint> {
+        let (mut candidates, now) = (Vec::new(), Time::now());
         for (MementoMap { key, name, base, hints, .. }, copy) in
             self.held.values().filter(|(it, _)| it.is_current(now))
         {
             let wider = (0..host.len().min(MAX_PREFIX_BYTES + 1))
                 .filter_map(|end| hints.get_key_value(host.get(..end)?));
             let within = hints.range(host.to_owned()..).take_while(|(prefix, _)| prefix.starts_with(host));
-            leads.extend(wider.chain(within).map(|(prefix, hint)| ArchiveHint {
+            candidates.extend(wider.chain(within).map(|(prefix, hint)| ArchiveHint {
                 key: *key,
                 name: name.clone(),
                 base: base.clone(),
@@ -181,18 +182,20 @@ impl HintStore {
                 hint: *hint,
             }));
         }
-        leads
+        candidates
     }
 }
 
 impl ArchiveHint {
-    /// Of a host's leads, each archive's closest match for `key`, those nearest to `at` first.
-    pub fn matching(mut leads: Vec<Self>, key: &str, at: Option<Time>) -> Vec<Self> {
-        leads.retain(|lead| key.starts_with(&lead.prefix));
-        leads.sort_by_key(|lead| (lead.key, std::cmp::Reverse(lead.prefix.len())));
-        leads.dedup_by_key(|lead| lead.key);
-        leads.sort_by_key(|lead| (at.map(|at| lead.gap_to(at)), std::cmp::Reverse(lead.hint.held.captures)));
-        leads
+    /// Of a host's hints, each archive's closest match for `key`, those nearest to `at` first.
+    pub fn matching(mut candidates: Vec<Self>, key: &str, at: Option<Time>) -> Vec<Self> {
+        candidates.retain(|candidate| key.starts_with(&candidate.prefix));
+        candidates.sort_by_key(|candidate| (candidate.key, std::cmp::Reverse(candidate.prefix.len())));
+        candidates.dedup_by_key(|candidate| candidate.key);
+        candidates.sort_by_key(|candidate| {
+            (at.map(|at| candidate.gap_to(at)), std::cmp::Reverse(candidate.hint.held.captures))
+        });
+        candidates
     }
 
     /// How far `time` lies outside the hint's span.

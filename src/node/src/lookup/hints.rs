@@ -17,7 +17,7 @@ use crate::context::operation::Operation;
 use crate::error::NodeError;
 use crate::transfer::copier::{go_online, has_peers};
 
-/// An answer has room for only so many sheets, so a command asks again while news comes.
+/// An answer has room for only so many maps, so a command asks again while news comes.
 const MAX_ROUNDS: usize = 8;
 const MAX_HOLDERS: usize = 100;
 
@@ -66,7 +66,7 @@ pub struct MementoMapSummary {
     pub key: PublicKey,
     /// How many prefixes.
     pub hints: u64,
-    /// The size of the signed sheet that peers exchange.
+    /// The size of the signed map that peers exchange.
     pub signed_bytes: u64,
 }
 
@@ -74,21 +74,22 @@ pub struct MementoMapSummary {
 pub fn hinted_archives(context: &Context, url: &str, at: Option<Time>) -> Result<HintedArchives> {
     let url = whole_url(url)?;
     let (key, own) = (key_of(&url), own_public_key(&context.reading()?)?);
-    let leads = ArchiveHint::matching(hints_for_host(context, host_in(&key).unwrap_or_default())?, &key, at);
-    let describe = |lead: ArchiveHint| HintedArchive {
-        key: lead.key,
-        timegate: format!("{}/{}", lead.base, escaped(&url)),
-        timemap: timemap::location(&lead.base, Format::Link, None, &url),
-        readers: lead.hint.readers,
-        earliest: lead.hint.held.earliest,
-        latest: lead.hint.held.latest,
-        count: lead.hint.held.captures,
-        covers: at.is_none_or(|at| lead.gap_to(at).is_zero()),
-        own: Some(lead.key) == own,
-        name: lead.name,
-        prefix: lead.prefix,
+    let candidates =
+        ArchiveHint::matching(hints_for_host(context, host_in(&key).unwrap_or_default())?, &key, at);
+    let describe = |candidate: ArchiveHint| HintedArchive {
+        key: candidate.key,
+        timegate: format!("{}/{}", candidate.base, escaped(&url)),
+        timemap: timemap::location(&candidate.base, Format::Link, None, &url),
+        readers: candidate.hint.readers,
+        earliest: candidate.hint.held.earliest,
+        latest: candidate.hint.held.latest,
+        count: candidate.hint.held.captures,
+        covers: at.is_none_or(|at| candidate.gap_to(at).is_zero()),
+        own: Some(candidate.key) == own,
+        name: candidate.name,
+        prefix: candidate.prefix,
     };
-    let archives = leads.into_iter().take(MAX_HOLDERS).map(describe).collect();
+    let archives = candidates.into_iter().take(MAX_HOLDERS).map(describe).collect();
     Ok(HintedArchives { url, at, archives })
 }
 
@@ -103,7 +104,7 @@ pub fn ask_for_hinted_archives(context: &Context, url: &str, at: Option<Time>) -
 }
 
 pub(crate) fn hints_for_host(context: &Context, host: &str) -> Result<Vec<ArchiveHint>> {
-    with_hint_store(context, |hint_store| Ok(hint_store.leads(host)))
+    with_hint_store(context, |hint_store| Ok(hint_store.candidates(host)))
 }
 
 fn with_hint_store<T>(context: &Context, read: impl FnOnce(&HintStore) -> Result<T>) -> Result<T> {

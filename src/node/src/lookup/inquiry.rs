@@ -21,7 +21,7 @@ use super::client::{HttpClient, HttpResponse};
 use super::outcome::LookupOutcome;
 use super::{link_format, redirect};
 
-/// In one round.
+/// The most archives asked in one round.
 const MAX_ARCHIVES: usize = 32;
 const MAX_TIMEMAP_BYTES: u64 = 8 << 20;
 const MAX_TIMEMAP_PAGES: usize = 16;
@@ -96,7 +96,7 @@ pub struct LookupReport {
 struct InquiryFailure {
     outcome: LookupOutcome,
     reason: String,
-    /// Whether it is the archive's doing, and would be the same for any URL.
+    /// Whether it would be the same for any URL at this archive.
     is_general: bool,
 }
 
@@ -109,13 +109,13 @@ struct Inquiry<'a> {
     listed: u64,
 }
 
-/// Asks first the archives that are open and have not let this reader down, and the rest only if
-/// that finds nothing. Each of the two rounds has `patience`.
+/// First asks the open archives that have not refused this reader, and the rest only if that finds nothing. Each of
+/// the two rounds has `timeout`.
 pub fn look_up(
     url: &str,
     at: Time,
     archives: Vec<RemoteArchive>,
-    memory: &mut LookupCache,
+    cache: &mut LookupCache,
     timeout: Duration,
 ) -> LookupReport {
     let (key, (mementos, warnings)) = (key_of(url), Default::default());
@@ -130,13 +130,13 @@ pub fn look_up(
         here: None,
         warnings,
     };
-    let doubt =
-        |archive: &RemoteArchive| match (memory.past_refusal(&archive.timemaps, host), archive.readers) {
-            (Some(LookupOutcome::Login), _) => Some("it gave a login page before"),
-            (Some(_), _) => Some("it refused this reader before"),
-            (None, Readers::Anyone) => None,
-            (None, _) => Some("it is not open to everyone"),
-        };
+    let doubt = |archive: &RemoteArchive| match (cache.past_refusal(&archive.timemaps, host), archive.readers)
+    {
+        (Some(LookupOutcome::Login), _) => Some("it gave a login page before"),
+        (Some(_), _) => Some("it refused this reader before"),
+        (None, Readers::Anyone) => None,
+        (None, _) => Some("it is not open to everyone"),
+    };
     let (preferred, others): (Vec<_>, Vec<_>) =
         archives.iter().map(|it| (it, doubt(it))).partition(|it| it.1.is_none());
     for round in [preferred, others] {
@@ -153,7 +153,7 @@ pub fn look_up(
             let (outcome, is_general) = result
                 .as_ref()
                 .map_or_else(|it| (it.outcome, it.is_general), |_| (LookupOutcome::Useful, true));
-            memory.note_outcome(&archive.timemaps, host, outcome, is_general);
+            cache.note_outcome(&archive.timemaps, host, outcome, is_general);
             let reason = result.as_ref().err().map(|failure| failure.reason.clone());
             looked.archives.push(archive.asked(&looked.url, outcome, reason, listed));
             looked.mementos.extend(mementos);
@@ -170,7 +170,7 @@ pub fn look_up(
     looked
 }
 
-/// Leaves them nearest first, each once.
+/// Sorts by distance from `at`, removes duplicates, and applies the limit.
 fn keep_nearest(mementos: &mut Vec<RemoteMemento>, at: Time) {
     mementos.sort_by(|a, b| (a.time.distance(at), &a.uri).cmp(&(b.time.distance(at), &b.uri)));
     mementos.dedup_by(|a, b| a.uri == b.uri);

@@ -81,7 +81,7 @@ impl HintBuilder {
     /// `host` is a SURT up to its `)`.
     pub fn add(&mut self, host: String, sum: HostSum) {
         self.insert(host + "/", sum);
-        // Even uncompressed, the table then fits in a sheet.
+        // Even uncompressed, the table then fits in a map.
         while self.held.len() > MAX_HINTS || self.bytes + 24 * self.held.len() > MAX_MAP_BYTES - 4096 {
             self.prefix_bytes = self.held.keys().map(String::len).max().unwrap_or(1) - 1;
             self.bytes = 0;
@@ -135,7 +135,7 @@ impl MementoMap {
         NodeError::NotProven.unless(bytes.len() <= MAX_MAP_BYTES, "the hints are too large")?;
         let Signed { v, content, signature } = cbor::decode(bytes)?;
         if v != VERSION {
-            return Err(warchain_store::Error::Version { what: "a sheet of hints".into(), version: v }.into());
+            return Err(warchain_store::Error::Version { what: "a map of hints".into(), version: v }.into());
         }
         let Content { key, issued, name, base, table } = cbor::decode(&content)?;
         NodeError::NotProven.unless(
@@ -184,7 +184,7 @@ fn read_table(compressed: &[u8]) -> Option<BTreeMap<String, Hint>> {
     for prefix in prefixes {
         let (first, span): (i64, u32) = (firsts.next()?.parse().ok()?, spans.next()?.parse().ok()?);
         let held = over_days(first, first.checked_add(span.into())?, counts.next()?.parse().ok()?);
-        // A later release may know other kinds of reader, and none of those is anyone.
+        // A kind of reader from a later release counts as restricted.
         let readers = *READERS.get(readers.next()?.parse::<usize>().ok()?).unwrap_or(&Readers::Registered);
         let is_key = prefix.len() <= MAX_PREFIX_BYTES && prefix.bytes().all(|byte| byte.is_ascii_graphic());
         (is_key && hints.len() < MAX_HINTS)

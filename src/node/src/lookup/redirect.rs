@@ -12,7 +12,7 @@ use super::forwarding;
 use super::outcome::LookupOutcome;
 use super::url_parts::{Parameter, UrlParts, Words};
 
-/// Parts of a path or host that name a page which stands before or in place of others.
+/// Words in a path or host that mark a login page or a paywall.
 const LOGINS: [&str; 14] = [
     "login",
     "logon",
@@ -31,7 +31,7 @@ const LOGINS: [&str; 14] = [
 ];
 const NOTICES: [&str; 8] =
     ["404", "410", "error", "notfound", "pagenotfound", "consent", "cookiewall", "search"];
-/// Sites whose addresses only stand for others, whatever they look like.
+/// Link shorteners and resolvers, whose addresses say nothing about the page.
 const SHORTENERS: [&str; 10] = [
     "bit.ly",
     "t.co",
@@ -45,8 +45,8 @@ const SHORTENERS: [&str; 10] = [
     "purl.org",
 ];
 
-/// Why what is at `reached` is no copy of `asked`, which is that URL or redirects to it. `page` is made
-/// of `body`, and is `None` for what is no HTML.
+/// Why the page at `reached` is not a copy of `asked`, if it is not. `page` is parsed from `body`, and is `None`
+/// unless that is HTML.
 pub fn objection(
     asked: &str,
     reached: &str,
@@ -112,7 +112,7 @@ fn is_above(section: &UrlParts, page: &UrlParts) -> bool {
     page.path.len() > section.path.len() && page.path.starts_with(&section.path) && section.query.is_empty()
 }
 
-/// Whether `to` has what tells the path of `from`, which ends in `name`, from others.
+/// Whether `to` keeps the part that identifies `from`, whose path ends in `name`.
 fn keeps_name(from: &UrlParts, name: &Words, to: &UrlParts) -> bool {
     if is_above(to, from) {
         return false;

@@ -38,13 +38,14 @@ fn an_archive_with_too_many_hosts_gives_shorter_prefixes_and_misses_none() {
     let ((_folder, mut hint_store), host) = (shelf(), |number| format!("example,h{number:06})"));
     assert!(offer(&mut hint_store, signed(1, Time::now(), (0..2 * MAX_HINTS).map(host))));
     for host in (0..2 * MAX_HINTS).step_by(97).map(host) {
-        let [lead] = &ArchiveHint::matching(hint_store.leads(&host), &format!("{host}/page"), None)[..]
+        let [candidate] =
+            &ArchiveHint::matching(hint_store.candidates(&host), &format!("{host}/page"), None)[..]
         else {
             panic!("{host}")
         };
-        assert!([HELD.earliest, HELD.latest].iter().all(|time| lead.gap_to(*time).is_zero()));
+        assert!([HELD.earliest, HELD.latest].iter().all(|time| candidate.gap_to(*time).is_zero()));
     }
-    assert!(hint_store.leads("example,other)").is_empty());
+    assert!(hint_store.candidates("example,other)").is_empty());
 }
 
 #[test]
@@ -61,7 +62,10 @@ fn only_a_newer_sheet_that_is_signed_and_current_is_kept() {
     assert!(!offer(&mut hint_store, map(now.plus(day), "example,future)")));
     assert!(!offer(&mut hint_store, map(Time(now.0 - 31 * day.as_nanos() as i64), "example,lapsed)")));
     assert!(offer(&mut hint_store, sound) && !offer(&mut hint_store, map(Time(now.0 - 1), "example,older)")));
-    assert_eq!(HintStore::open(folder.path()).unwrap().leads("example,a)")[0].hint.readers, Readers::OnSite);
+    assert_eq!(
+        HintStore::open(folder.path()).unwrap().candidates("example,a)")[0].hint.readers,
+        Readers::OnSite
+    );
 }
 
 #[test]
@@ -73,7 +77,7 @@ fn a_sheet_is_near_only_if_every_hop_was() {
     {
         let (answer, is_behind) = shelves[from].1.answer(&shelves[from + 1].1.question().unwrap()).unwrap();
         assert!(!is_behind && shelves[from + 1].1.learn(&answer, is_hop_near, &|_| false).unwrap());
-        assert_eq!(shelves[from + 1].1.leads("example,a)")[0].is_near, is_near);
+        assert_eq!(shelves[from + 1].1.candidates("example,a)")[0].is_near, is_near);
     }
 }
 

@@ -5,12 +5,12 @@ use url::Url;
 
 const INDEX_PAGES: [&str; 8] = ["index", "default", "home", "homepage", "main", "start", "amp", "print"];
 const SITE_PREFIXES: [&str; 4] = ["www", "m", "mobile", "amp"];
-/// Parameters that tell of the visit, and not of the page.
+/// Parameters that describe the visit, and not the page.
 const TRACKING_PREFIXES: [&str; 3] = ["utm_", "fbclid", "gclid"];
 const VISIT_PARAMETERS: [&str; 7] = ["ref", "source", "src", "from", "lang", "hl", "amp"];
 /// Parameters that name a page, beside those that end in `id`.
 const NAMING_PARAMETERS: [&str; 8] = ["p", "v", "page", "title", "name", "slug", "story", "article"];
-/// Only so many segments, words and parameters are read, since each is held against each.
+/// The most segments, words and parameters that are read, since all pairs are compared.
 const MAX_PARTS: usize = 32;
 
 #[derive(Default)]
@@ -129,12 +129,12 @@ impl Words {
         self.words.iter().filter(|word| word.len() >= 3 && !word.bytes().all(|it| it.is_ascii_digit()))
     }
 
-    /// Whether it reads as a headline does.
+    /// Whether it looks like a headline.
     pub fn is_slug(&self) -> bool {
         self.long_words().count() >= 3
     }
 
-    /// Whether it tells a page from the site's others, wherever in an address it stands.
+    /// Whether it identifies a page, wherever in an address it is.
     pub fn is_distinct(&self) -> bool {
         self.is_slug()
             || self.id().is_some()

@@ -1,4 +1,4 @@
-//! The `gc` command.
+//! Removing the blocks that nothing needs.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::Result;

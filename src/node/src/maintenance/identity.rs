@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::context::keys::{key_file, unlock_key};
 use crate::context::operation::{self, Operation, Route};
 
-/// Who a repository is.
+/// A repository's key and chain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     /// The libp2p peer id of its key.
@@ -27,7 +27,7 @@ pub struct Identity {
     pub chain: Option<Cid>,
 }
 
-/// Tells who this repository is, making its key if it has none.
+/// Returns the repository's identity, making its key if it has none.
 pub fn identity(context: &Context) -> Result<Identity> {
     let repository = context.reading_unfiltered()?;
     match KeyFile::read(&context.key_path())? {
@@ -42,7 +42,7 @@ pub fn identity(context: &Context) -> Result<Identity> {
 fn describe_key(folder: &Path, repository: &Repository, file: &KeyFile) -> Result<Identity> {
     let (key, chain) = (file.public(), home_chain(repository)?);
     if chain.is_none() {
-        // The command that made the key may have failed before its name was safe.
+        // The command that made the key may have failed before it synced the folder.
         durable::sync_dir(folder)?;
     }
     Ok(Identity { peer: key.peer_id()?, key, encrypted: file.is_encrypted(), chain })

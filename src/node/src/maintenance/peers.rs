@@ -1,4 +1,4 @@
-//! Who a node knows.
+//! Listing and forgetting peers.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};

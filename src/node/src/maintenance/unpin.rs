@@ -101,9 +101,9 @@ impl Operation for Unpin {
             // A copy goes only when it is named itself.
             let is_given_up =
                 Name::parse(name).is_none() && give_up_copy(&repository, cid, &*context.observer)?;
-            if let Some(sponsor) = owner_of_copy(&repository, cid)?.filter(|_| !is_given_up) {
+            if let Some(owner) = owner_of_copy(&repository, cid)?.filter(|_| !is_given_up) {
                 return Err(NodeError::PinRefused.because(format!(
-                    "{cid} is a copy that is kept for {sponsor}; to give it up, lower the quota in config.toml, or take that key from its partners and try again"
+                    "{cid} is a copy that is kept for {owner}; to give it up, lower the quota in config.toml, or take that key from its partners and try again"
                 )));
             }
         }

@@ -76,7 +76,7 @@ pub(crate) fn resolve_local(repository: &Repository, name: &str) -> Result<Cid> 
     })
 }
 
-/// As `resolve`, for a name that may go on with a path into a directory.
+/// As `resolve_local`, for a name that may continue with a path into a directory.
 pub(crate) fn locate_local<'a>(repository: &Repository, name: &'a str) -> Result<(Cid, &'a str)> {
     let whole = || resolve_local(repository, name).map(|cid| (cid, ""));
     match Name::parse(name) {

@@ -39,7 +39,6 @@ pub struct Publish {
 }
 
 impl Publish {
-    /// Publishes `target` with the defaults.
     pub fn new(target: impl Into<String>) -> Self {
         Self { target: target.into(), ..Self::default() }
     }
@@ -120,7 +119,8 @@ impl Operation for Publish {
     }
 }
 
-/// Signs anew the records that are half spent or whose collection has moved on, and returns all.
+/// Signs again the records that have passed half their lifetime or whose collection has a new version. Returns all
+/// records.
 pub(crate) fn renew_names(context: &Context, key: &SecretKey) -> Result<Vec<(String, Record)>> {
     let stale = |repository: &Repository| -> Result<Vec<_>> {
         let mut stale = Vec::new();

@@ -16,7 +16,7 @@ use crate::error::NodeError;
 use crate::transfer::copier::{Online, go_online, has_peers};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
-const RETRY_GAP: Duration = Duration::from_millis(500);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// How many names may lead to one another.
 const MAX_HOPS: usize = 16;
 
@@ -122,13 +122,15 @@ fn record_of(online: &Online, name: &PeerId) -> Result<Record> {
     let mut found = own.filter(|record| record.name == *name).max_by_key(Record::order);
     while found.is_none() {
         found = online.network.find_record(*name, lookup_deadline(online));
-        if found.is_some() || online.deadline.is_none_or(|deadline| Instant::now() + RETRY_GAP > deadline) {
+        if found.is_some()
+            || online.deadline.is_none_or(|deadline| Instant::now() + RETRY_INTERVAL > deadline)
+        {
             break;
         }
         online.network.require_running()?;
         online.context().observer.advance("resolving", 0, 1);
         online.context().observer.require_attended()?;
-        std::thread::sleep(RETRY_GAP);
+        std::thread::sleep(RETRY_INTERVAL);
     }
     let name = Name::Key(*name);
     match found {

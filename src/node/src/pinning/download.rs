@@ -43,7 +43,8 @@ pub struct Pinned {
     /// How many institutions are to keep it, if that was asked for.
     pub copies: Option<u8>,
     /// Those whose turn that is, this one first.
-    pub keepers: Vec<PublicKey>,
+    #[serde(rename = "keepers")]
+    pub holders: Vec<PublicKey>,
     /// What came from peers.
     #[serde(flatten)]
     pub transfer: Transfer,
@@ -120,7 +121,7 @@ pub(crate) fn describe_pin(repository: &Repository, root: &Cid, transfer: Transf
         captures,
         chains: Vec::new(),
         copies: None,
-        keepers: Vec::new(),
+        holders: Vec::new(),
         transfer,
     };
     let mut unproven = Vec::<&Cid>::new();

@@ -82,7 +82,7 @@ fn pin_version(
             drop_version(&writable, RootKind::Pins, &old)?;
             index_roots(&writable, &*online.context().observer)?;
         }
-        // A publisher must not be able to empty a library by rewriting its history.
+        // A publisher must not be able to remove pinned content by rewriting its history.
         Some(old) => {
             writable.roots().remove(RootKind::Followed, &old.to_string())?;
             pinned.transfer.warnings.push(format!("{name} no longer includes {old}, which stays pinned"))

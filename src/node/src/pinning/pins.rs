@@ -69,7 +69,7 @@ pub(crate) fn resume_pin(context: &Context, name: &str) -> Result<Option<Cid>> {
     Ok(pinned.map(|pinned| pinned.root))
 }
 
-/// Asks again for the commits of crawls that came without, as from Kubo.
+/// Asks again for the commits of crawls that arrived without them, as from Kubo.
 pub(crate) fn seek_evidence(context: &Context) -> Result<()> {
     let repository = context.reading_unfiltered()?;
     let committed: HashSet<_> = repository.ledger().roots()?.into_iter().collect();

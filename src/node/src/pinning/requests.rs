@@ -96,7 +96,7 @@ pub fn cancel_pin_request(context: &Context, id: &str) -> Result<()> {
         .try_for_each(|root| release_if_unneeded(&writable, root, &*context.observer))
 }
 
-/// Lets go of what the requests for `root` replaced, if that is whole. For the holder of the turn.
+/// Releases the pins that the requests for `root` replaced, once `root` is complete.
 pub(crate) fn settle_requests(context: &Context, writable: &WriteRepository, root: &Cid) -> Result<()> {
     if writable.roots().get(RootKind::Pins, &root.to_string())?.is_none() {
         return Ok(());
@@ -123,8 +123,10 @@ pub fn pin_request(context: &Context, id: &str) -> Result<PinRequest> {
         .ok_or_else(|| NodeError::NotHere.because(format!("there is no pin request {:?}", text::excerpt(id))))
 }
 
+type ListedRequest = (PinRequest, Option<PinState>);
+
 /// The requests for any of `cids`, or else all, the latest first. Each has its state unless it is under way.
-pub fn pin_requests(context: &Context, cids: &[Cid]) -> Result<Arc<Vec<(PinRequest, Option<PinState>)>>> {
+pub fn pin_requests(context: &Context, cids: &[Cid]) -> Result<Arc<Vec<ListedRequest>>> {
     let with_state = |request| {
         let state = pin_state(context, &request)?;
         Ok((request, matches!(state, PinState::Pinned | PinState::Failed).then_some(state)))

@@ -39,7 +39,7 @@ impl fmt::Display for PinTask {
     }
 }
 
-/// When a chore is next due, and how it last failed.
+/// When a task is next due, and how it last failed.
 struct Attempt {
     due: Instant,
     delays: ExponentialBackoff,
@@ -51,8 +51,8 @@ pub(crate) struct PinService;
 
 impl Service for PinService {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (background, mut attempts) = (&context.unattended(), HashMap::<PinTask, Attempt>::new());
-        let usual_gap = Duration::from_secs(server.network.config.follow_seconds.max(1).into());
+        let (background, mut attempts) = (&context.for_background(), HashMap::<PinTask, Attempt>::new());
+        let usual_interval = Duration::from_secs(server.network.config.follow_seconds.max(1).into());
         let ((finish, finished), mut running) = (crossbeam_channel::bounded(MAX_TASKS), HashSet::new());
         thread::scope(|scope| {
             loop {
@@ -77,10 +77,10 @@ impl Service for PinService {
                     failure.iter().filter(|_| is_news).for_each(|failure| context.observer.notice(failure));
                     let mut delays = match last.filter(|last| last.failure.is_some()) {
                         Some(last) => last.delays,
-                        None => retry_delays(FIRST_RETRY, LONGEST_RETRY.min(usual_gap)),
+                        None => retry_delays(FIRST_RETRY, LONGEST_RETRY.min(usual_interval)),
                     };
-                    let gap = failure.as_ref().and_then(|_| delays.next()).unwrap_or(usual_gap);
-                    attempts.insert(task, Attempt { due: Instant::now() + gap, delays, failure });
+                    let interval = failure.as_ref().and_then(|_| delays.next()).unwrap_or(usual_interval);
+                    attempts.insert(task, Attempt { due: Instant::now() + interval, delays, failure });
                 }
             }
         });

@@ -15,6 +15,7 @@ use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::capture;
 use warchain_repository::handle::kept::all_crawls;
 use warchain_store::Cid;
+use warchain_store::dag::cbor::Node as _;
 
 use super::holdings::{self, holdings};
 use super::outlines::outlined_page;
@@ -40,7 +41,6 @@ pub struct Compare {
 }
 
 impl Compare {
-    /// Compares with the defaults.
     pub fn new(before: impl ToString, after: impl ToString) -> Self {
         Self { before: before.to_string(), after: after.to_string(), ..Self::default() }
     }
@@ -113,7 +113,7 @@ pub fn history(context: &Context, url: &str, within: Duration, chains: &[Cid]) -
     let repository = context.reading_ledger()?;
     let holdings = holdings::holdings(context, &repository, chains)?;
     let history = holdings.history(url, within)?;
-    // What only the ledger lists is withheld by its URL.
+    // A capture that only the ledger lists can be withheld only by its URL.
     let is_held = history.captures.iter().any(|it| it.held);
     repository.gate(context.viewer).refusal_of_url(&history.url).filter(|_| !is_held).map_or(Ok(()), Err)?;
     if !history.captures.is_empty() {
@@ -124,8 +124,8 @@ pub fn history(context: &Context, url: &str, within: Duration, chains: &[Cid]) -
     Err(NodeError::NotHere.because(format!("{} has no capture here{hint}", history.url)))
 }
 
-/// As `header_leaves`, with up to `limit` captures after the first `skip`. Where there are more than
-/// 1,000 in all, `disagreements` has only those whose later capture is on the page.
+/// As `history`, with up to `limit` captures after the first `skip`. Where there are more than 1,000 in all,
+/// `disagreements` has only those whose later capture is on the page.
 pub fn history_page(
     context: &Context,
     url: &str,
@@ -161,7 +161,7 @@ pub fn seen(context: &Context, urls: &[String], chains: &[Cid]) -> Result<Vec<Se
     Ok(answers)
 }
 
-/// Hands `each` the documents that have several copies, and then any near pairs.
+/// Calls `each` with the documents that have several copies, and then any near pairs.
 pub fn duplicates(
     context: &Context,
     request: &FindDuplicates,
@@ -217,7 +217,12 @@ fn crawls_or_root(repository: &Repository, root: &Cid) -> Result<(Vec<Cid>, bool
     if !repository.store.has(root)? && !repository.ledger().batches_of(root)?.is_empty() {
         return Ok((vec![*root], false));
     }
-    Ok((archive::shown_crawls_under(&repository.store, root)?, true))
+    match archive::shown_crawls_under(&repository.store, root) {
+        Err(error) if archive::Capture::read(&repository.store, root).is_ok() => {
+            Err(NodeError::IsACapture.because(error))
+        }
+        crawls => Ok((crawls?, true)),
+    }
 }
 
 pub fn check_url(url: &str) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What one capture is, and which captures a file is.
+//! Describing one capture, and finding captures by their body.
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time, text};
@@ -81,7 +81,6 @@ pub struct MatchingFile {
     pub crawl: Cid,
 }
 
-/// Describes a capture that is here.
 pub fn describe(context: &Context, cid: &Cid) -> Result<Described> {
     let repository = context.reading()?;
     let (store, capture) =

@@ -114,8 +114,8 @@ pub fn export(
     {
         warnings.push(format!("{} with credentials withheld, and left out", counted(count, "block")));
     }
-    let is_holed = withheld.iter().any(|it| !repository.access.book().is_erased_capture(&it.cid));
-    warnings.extend((format == ExportFormat::Car && is_holed).then(|| {
+    let has_gaps = withheld.iter().any(|it| !repository.access.book().is_erased_capture(&it.cid));
+    warnings.extend((format == ExportFormat::Car && has_gaps).then(|| {
         "a CAR that lacks what a rule withholds cannot be imported; the WARC export can be put".into()
     }));
     Ok(Exported { root: *root, format, items, withheld, warnings })

@@ -84,7 +84,7 @@ pub fn obtain(context: &Context, name: &str) -> Result<String> {
 }
 
 /// As `verify`, but fetches `name` and its commit if they are not here. Damage is
-/// mended only from peers that the caller names, since a yes would otherwise hide it.
+/// repaired only from peers that the caller names, since a yes would otherwise hide it.
 pub fn verify_or_fetch(context: &Context, name: &str, chain: Option<Cid>) -> Result<Verified> {
     let cid = resolve(context, name);
     if !has_peers(context) || cid.as_ref().map_or(Ok(false), |cid| has_with_commit(context, cid))? {
@@ -146,7 +146,7 @@ fn fetch_with_notices(context: &Context, name: &str, need: Need) -> Result<Cid> 
     Ok(fetched.cid)
 }
 
-/// Also true where `name` is at fault, so that reading it gives the reason.
+/// Whether `name` needs no fetch. Also true for an invalid name, so that reading it gives the error.
 fn holds_content(context: &Context, repository: &Repository, name: &str) -> Result<bool> {
     let (store, rehash) = (&repository.store, !context.peers.is_empty());
     let Ok((root, inside)) = locate_local(repository, name) else { return Ok(Name::parse(name).is_none()) };

@@ -62,7 +62,7 @@ pub struct Got {
     pub sha256: Digest,
 }
 
-/// Hands `each` the captures of a crawl by URL and time, or those of a collection crawl by crawl.
+/// Calls `each` with the captures of a crawl by URL and time, or those of a collection crawl by crawl.
 pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
     let repository = context.reading()?;
     let (store, mut withheld) = (&repository.store, 0);

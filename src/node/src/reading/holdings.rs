@@ -1,4 +1,4 @@
-//! What the questions about change are asked of.
+//! The view of a repository that comparisons and histories work on.
 
 use warchain_changes::Holdings;
 use warchain_common::Result;

@@ -34,7 +34,7 @@ pub struct Version {
     pub changes: Option<SiteChanges>,
 }
 
-/// Hands `each` a collection's versions, from `head` back to the first.
+/// Calls `each` with a collection's versions, from `head` back to the first.
 pub fn log(context: &Context, head: &Cid, mut each: impl FnMut(Version) -> Result<()>) -> Result<()> {
     let store = context.reading_for_listing()?.store;
     let mut next = Some(*head);

@@ -1,4 +1,4 @@
-//! The commands that only read. A new one is a file here, with a function that takes `&Context`.
+//! The commands that only read. A new one is a file here, with a function that takes `&Context`, and a `pub mod` line.
 
 pub(crate) mod car;
 pub(crate) mod changes;

@@ -13,10 +13,10 @@ use super::holdings;
 use crate::context::Context;
 use crate::context::cache::cached;
 
-/// An index takes no more work once a write has failed, and a mere reader must not bring that about.
+/// An index stops working after a failed write, and a reader must not cause that by filling the disk.
 const MIN_FREE_BYTES: u64 = 256 << 20;
 
-/// `None` if the page takes the whole history.
+/// `None` if the whole history must be read for this page.
 pub(crate) fn outlined_page(
     context: &Context,
     repository: &Repository,

@@ -35,7 +35,7 @@ pub fn search(context: &Context, search: &Search) -> Result<Found> {
     with_view(context, search.collection.as_deref(), false, |view| view.search(search, has_rules))
 }
 
-/// Hands `each` the languages of every host in a crawl or collection, and what decided them.
+/// Calls `each` with the languages of every host in a crawl or collection, and what decided them.
 pub fn bias(context: &Context, name: &str, each: impl FnMut(HostBias) -> Result<()>) -> Result<Bias> {
     with_view(context, Some(name), false, |view| {
         let kept = HashSet::<Cid>::from_iter(view.catalog.crawls()?);

@@ -61,23 +61,23 @@ pub struct ErasureSummary {
     /// Those that have signed that they do not accept the authority.
     #[serde(with = "text::list")]
     pub declined_by: Vec<PublicKey>,
-    /// The keepers of this repository's copies that have done neither.
+    /// The holders of this repository's copies that have done neither.
     #[serde(with = "text::list")]
     pub unanswered_by: Vec<PublicKey>,
 }
 
-/// `keepers` has those of each crawl, by its digest.
+/// `holders` has those of each crawl, by its digest.
 fn list_erasures(
     repository: &Repository,
-    keepers: &BTreeMap<Digest, BTreeSet<PublicKey>>,
+    holders: &BTreeMap<Digest, BTreeSet<PublicKey>>,
 ) -> Result<Vec<ErasureSummary>> {
-    let (book, papers) = (repository.access.book(), SignedRecords::read(repository.store.folder())?);
+    let (rule_set, records) = (repository.access.book(), SignedRecords::read(repository.store.folder())?);
     let summary = |(id, tombstone): (&Digest, &std::sync::Arc<Tombstone>)| {
         let Erasure { authority, time, reason, captures, blocks, roots, .. } = &tombstone.content;
         let concerned =
-            BTreeSet::from_iter(roots.iter().filter_map(|root| keepers.get(root)).flatten().copied());
+            BTreeSet::from_iter(roots.iter().filter_map(|root| holders.get(root)).flatten().copied());
         let by = |erased| {
-            let answers = papers.acknowledgements().map(|it| &it.content);
+            let answers = records.acknowledgements().map(|it| &it.content);
             answers.filter(|it| it.tombstone == *id && it.erased == erased).map(|it| it.keeper).collect()
         };
         ErasureSummary {
@@ -87,16 +87,16 @@ fn list_erasures(
             reason: reason.clone(),
             captures: captures.len() as u64,
             blocks: blocks.len() as u64,
-            obeyed: book.obeyed.contains_key(id),
+            obeyed: rule_set.obeyed.contains_key(id),
             acknowledged_by: by(true),
             declined_by: by(false),
             unanswered_by: concerned
                 .into_iter()
-                .filter(|key| key != authority && papers.acknowledgement(*id, *key).is_none())
+                .filter(|key| key != authority && records.acknowledgement(*id, *key).is_none())
                 .collect(),
         }
     };
-    let mut erasures = Vec::from_iter(book.tombstones().map(summary));
+    let mut erasures = Vec::from_iter(rule_set.tombstones().map(summary));
     erasures.sort_by_key(|it| it.time);
     Ok(erasures)
 }

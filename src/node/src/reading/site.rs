@@ -76,7 +76,7 @@ pub fn describe_site(context: &Context, root: &Cid) -> Result<SiteSummary> {
     open_snapshot(context, root)?.summary()
 }
 
-/// Hands `each` a snapshot's files, directories and links, by path.
+/// Calls `each` with a snapshot's files, directories and links, by path.
 pub fn list_site_files(
     context: &Context,
     root: &Cid,
@@ -85,7 +85,7 @@ pub fn list_site_files(
     open_snapshot(context, root)?.files(0).try_for_each(|file| each(file?))
 }
 
-/// Hands `each` the rows of one of a snapshot's tables, by key.
+/// Calls `each` with the rows of one of a snapshot's tables, by key.
 pub fn list_site_rows(
     context: &Context,
     root: &Cid,

@@ -62,7 +62,7 @@ pub struct GotTree {
     pub cid: Cid,
     /// What is under it.
     #[serde(flatten)]
-    pub tally: TreeCounts,
+    pub counts: TreeCounts,
     /// What deserves a look before the tree is used.
     pub warnings: Vec<String>,
 }
@@ -73,7 +73,7 @@ pub fn is_tree(context: &Context, cid: &Cid) -> Result<bool> {
         && !matches!(Kind::of(&context.reading()?.store.get(cid)?)?, Kind::File(_)))
 }
 
-/// Hands `each` the entries of a directory, by name.
+/// Calls `each` with the entries of a directory, by name.
 pub fn list_directory(
     context: &Context,
     cid: &Cid,
@@ -126,7 +126,7 @@ pub fn get_tree(context: &Context, cid: &Cid, path: &Path, trusted: bool) -> Res
         store: &repository.store,
         observer: &*context.observer,
         total_bytes: extent.content_bytes(),
-        tally: TreeCounts::default(),
+        counts: TreeCounts::default(),
         outward_links: 0,
     };
     writer.write(cid, &top)?;
@@ -138,14 +138,14 @@ pub fn get_tree(context: &Context, cid: &Cid, path: &Path, trusted: bool) -> Res
     let warnings = (writer.outward_links > 0).then(|| {
         format!("{} may lead out of {}", counted(writer.outward_links, "symbolic link"), path.display())
     });
-    Ok(GotTree { cid: *cid, tally: writer.tally, warnings: Vec::from_iter(warnings) })
+    Ok(GotTree { cid: *cid, counts: writer.counts, warnings: Vec::from_iter(warnings) })
 }
 
 struct TreeWriter<'a> {
     store: &'a Store,
     observer: &'a dyn Observer,
     total_bytes: u64,
-    tally: TreeCounts,
+    counts: TreeCounts,
     outward_links: u64,
 }
 
@@ -163,7 +163,7 @@ impl TreeWriter<'_> {
                     pending.extend(
                         entries.map(|it| (it.cid, path.join(OsStr::from_bytes(&it.name)), depth + 1)),
                     );
-                    self.tally.directories += 1;
+                    self.counts.directories += 1;
                 }
             }
         }
@@ -175,10 +175,10 @@ impl TreeWriter<'_> {
             (content.without_limits(), File::create_new(path).context("create", path)?);
         while let Some(chunk) = content.next_chunk()? {
             file.write_all(&chunk).context("write to", path)?;
-            self.tally.size += chunk.len() as u64;
-            self.observer.advance("writing", self.tally.size, self.total_bytes);
+            self.counts.size += chunk.len() as u64;
+            self.observer.advance("writing", self.counts.size, self.total_bytes);
         }
-        self.tally.files += 1;
+        self.counts.files += 1;
         Ok(())
     }
 
@@ -190,7 +190,7 @@ impl TreeWriter<'_> {
         }
         let target = Path::new(OsStr::from_bytes(target));
         std::os::unix::fs::symlink(target, path).context("create", path)?;
-        self.tally.symlinks += 1;
+        self.counts.symlinks += 1;
         self.outward_links += u64::from(may_lead_out(target, depth));
         Ok(())
     }

@@ -20,9 +20,9 @@ use super::records::message::{Challenge, MAX_ASKED, PartnerAnswer, PartnerQuesti
 use super::records::sample::MAX_SAMPLE;
 use super::state::ReplicationState;
 
-/// How many challenges of one policy an auditor may make at once. It earns another with each poll's time.
+/// How many challenges of one policy an auditor may make at once. It gets another for each poll interval.
 const BURST: u32 = 4;
-/// An answer takes nothing further once it would pass this.
+/// The size limit of one answer.
 const MAX_ANSWER_BYTES: usize = 3 << 20;
 
 /// Hashes the blocks as they are on this disk. Nothing here can reach the network.
@@ -33,29 +33,29 @@ fn answer_challenge(
     challenge: &Challenge,
 ) -> Result<PartnerAnswer> {
     let policy =
-        replication.papers.read().policy(&challenge.policy).filter(|it| it.includes(&auditor)).cloned();
+        replication.records.read().policy(&challenge.policy).filter(|it| it.includes(&auditor)).cloned();
     let Some(policy) = policy.filter(|_| challenge.blocks.len() <= MAX_SAMPLE) else {
         return Ok(PartnerAnswer::Refused("it knows of no such policy".into()));
     };
-    let (mut allowances, now, gap) =
+    let (mut allowances, now, interval) =
         (replication.allowances.lock(), Instant::now(), replication.periods.poll());
     allowances.retain(|_, full_at| *full_at > now);
     let full_at = allowances.entry((auditor, challenge.policy)).or_insert(now);
-    if *full_at > now + gap * (BURST - 1) {
+    if *full_at > now + interval * (BURST - 1) {
         replication.counters.challenges_refused.fetch_add(1, Relaxed);
         return Ok(PartnerAnswer::Refused(format!(
             "it was audited {BURST} times just now; try again in {} s",
-            gap.as_secs().max(1)
+            interval.as_secs().max(1)
         )));
     }
-    *full_at += gap;
-    let (gate, book, nonce) =
+    *full_at += interval;
+    let (gate, rule_set, nonce) =
         (repository.gate(Viewer::Peer(auditor)), repository.access.book(), Digest(keys::random()?));
     let (mut hashes, mut roots) = (Vec::new(), None);
     for cid in &challenge.blocks {
-        // A proof would show that a block is here, so one that is withheld apart from this copy gets none.
+        // A proof would reveal that a block is here, so a block that another rule withholds gets none.
         let mut is_open = true;
-        for rule in gate.rules_against(&book, cid)? {
+        for rule in gate.rules_against(&rule_set, cid)? {
             let roots = match &roots {
                 Some(roots) => roots,
                 None => roots.insert(versions_and_crawls(repository, &policy.root)?),
@@ -69,7 +69,7 @@ fn answer_challenge(
     Ok(PartnerAnswer::Proof { nonce, hashes })
 }
 
-/// `None` if the question is not about copies. `repository` has the asker's screen.
+/// `None` if the question is not about copies. `repository` has the asker's access filter.
 pub(crate) fn answer_partner(
     replication: &ReplicationState,
     repository: &Repository,
@@ -103,16 +103,16 @@ fn answer_question(
                 answer
             }
         }
-        PartnerQuestion::Papers(hashes) => {
-            PartnerAnswer::Papers(records_for(replication, repository, &asker, &hashes)?)
+        PartnerQuestion::Records(hashes) => {
+            PartnerAnswer::Records(records_for(replication, repository, &asker, &hashes)?)
         }
         PartnerQuestion::Challenge(challenge) => {
             answer_challenge(replication, repository, asker, &challenge)?
         }
         PartnerQuestion::Blocks(cids) => blocks_for(filtered, &asker, &cids)?,
-        PartnerQuestion::Charter {} => match home_chain(repository)? {
+        PartnerQuestion::Genesis {} => match home_chain(repository)? {
             Some(chain) if chain_tip(repository, &chain)?.roll().author(&asker).is_ok() => {
-                PartnerAnswer::Charter(
+                PartnerAnswer::Genesis(
                     Charter::of(&repository.store, &Chain::read(&repository.store, &chain)?)?.to_json(),
                 )
             }
@@ -127,25 +127,25 @@ fn records_for(
     asker: &PublicKey,
     hashes: &[Digest],
 ) -> Result<Vec<ByteBuf>> {
-    let (shown, book) =
-        (BTreeSet::from_iter(replication.status_for(repository, asker)?.papers), repository.access.book());
-    let (mut papers, mut bytes) = (Vec::new(), 0);
+    let (shown, rule_set) =
+        (BTreeSet::from_iter(replication.status_for(repository, asker)?.records), repository.access.book());
+    let (mut records, mut bytes) = (Vec::new(), 0);
     for hash in hashes.iter().take(MAX_ASKED).filter(|hash| shown.contains(hash)) {
-        let record = book
+        let record = rule_set
             .tombstone(hash)
-            .map_or_else(|| replication.papers.read().bytes_of(hash), |it| it.to_bytes().map(Some))?;
+            .map_or_else(|| replication.records.read().bytes_of(hash), |it| it.to_bytes().map(Some))?;
         bytes += record.as_ref().map_or(0, Vec::len);
         if bytes > MAX_ANSWER_BYTES {
             break;
         }
-        papers.extend(record.map(ByteBuf::from));
+        records.extend(record.map(ByteBuf::from));
     }
-    Ok(papers)
+    Ok(records)
 }
 
-/// In the order of the packs, in which like lies beside like.
+/// Blocks are sent in pack order, so that similar ones compress together.
 fn blocks_for(filtered: &Repository, asker: &PublicKey, cids: &[Cid]) -> Result<PartnerAnswer> {
-    // Held to the end, since what an audit begun meanwhile withholds would pass for lost.
+    // The lock is held to the end. Otherwise blocks that a new audit hides would seem lost to the asker.
     let sampled = filtered.access.veil.sampled.read();
     if sampled.contains_key(asker) {
         return Ok(PartnerAnswer::Auditing {});

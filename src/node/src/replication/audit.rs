@@ -31,14 +31,14 @@ use crate::context::server_state::ServerState;
 use crate::context::service::{Service, report_failure};
 use crate::transfer::copier::go_online;
 
-/// How long a keeper has for its proof.
+/// How long a holder has for its proof.
 pub(crate) const PROOF_TIME: Duration = Duration::from_secs(15);
 const COMMIT_TIME: Duration = Duration::from_secs(5);
 /// A chain refuses an audit that is a day old.
 const COMMITTABLE_AGE: Duration = Duration::from_secs(23 * 3600);
 
 /// The members that say they have all of a policy's root; none unless this node is among them.
-pub(crate) fn claimants(replication: &ReplicationState, policy: &CopyPolicy) -> Vec<PublicKey> {
+pub(crate) fn claimed_holders(replication: &ReplicationState, policy: &CopyPolicy) -> Vec<PublicKey> {
     let (roster, id) = (replication.roster.read(), policy.id());
     let claims = |key: &PublicKey| {
         roster
@@ -50,28 +50,28 @@ pub(crate) fn claimants(replication: &ReplicationState, policy: &CopyPolicy) -> 
     if claims(&replication.key) { [replication.key].into_iter().chain(others).collect() } else { Vec::new() }
 }
 
-/// How long ago this node last audited a keeper, and how long it should wait after that.
-fn age_and_gap(
+/// How long ago this node last audited a holder, and how long it should wait after that.
+fn audit_age_and_interval(
     replication: &ReplicationState,
     policy: &CopyPolicy,
-    keeper: &PublicKey,
+    holder: &PublicKey,
 ) -> (Duration, Duration) {
-    let papers = replication.papers.read();
-    let mut own = papers.audits_of(policy).map(|it| &it.content).filter(|it| it.auditor == replication.key);
+    let records = replication.records.read();
+    let mut own = records.audits_of(policy).map(|it| &it.content).filter(|it| it.auditor == replication.key);
     own.find_map(|it| {
         Some((
             it.time.distance(Time::now()),
-            if it.verdict_on(keeper)? { replication.periods.audit } else { replication.periods.retry() },
+            if it.verdict_on(holder)? { replication.periods.audit } else { replication.periods.retry() },
         ))
     })
     .unwrap_or((Duration::MAX, Duration::ZERO))
 }
 
-/// Audits this node's copy, and those of `keepers` against it. Returns why any gave no proof.
+/// Audits this node's copy, and those of `holders` against it. Returns why any gave no proof.
 pub(crate) fn audit_policy(
     session: &PartnerSession,
     policy: &CopyPolicy,
-    keepers: &[PublicKey],
+    holders: &[PublicKey],
     key: &SecretKey,
 ) -> Result<Vec<String>> {
     let (replication, repository) = (session.replication, &session.online.repository);
@@ -79,7 +79,7 @@ pub(crate) fn audit_policy(
     let (blocks, mut is_own_whole) = self::sample(session, policy)?;
     let challenge = Challenge { policy: policy.id(), nonce: Digest(keys::random()?), blocks };
     let others =
-        Vec::from_iter(keepers.iter().copied().filter(|it| *it != replication.key).take(MAX_AUDITED - 1));
+        Vec::from_iter(holders.iter().copied().filter(|it| *it != replication.key).take(MAX_AUDITED - 1));
     let sampled = &repository.access.veil.sampled;
     sampled.write().extend(
         others
@@ -89,16 +89,16 @@ pub(crate) fn audit_policy(
     let answers =
         session.ask(others.iter().copied(), |_| PartnerQuestion::Challenge(challenge.clone()), PROOF_TIME);
     sampled.write().clear();
-    let (mut answers, mut proofs, mut excuses) = (answers?, Vec::new(), Vec::new());
-    for keeper in others {
-        match answers.remove(&keeper) {
-            Some((PartnerAnswer::Proof { nonce, hashes }, _)) => proofs.push((keeper, nonce, hashes, true)),
-            Some((PartnerAnswer::Refused(cause), _)) => excuses.push(format!(
-                "{keeper} gave no proof of {}: {}",
+    let (mut answers, mut proofs, mut reasons) = (answers?, Vec::new(), Vec::new());
+    for holder in others {
+        match answers.remove(&holder) {
+            Some((PartnerAnswer::Proof { nonce, hashes }, _)) => proofs.push((holder, nonce, hashes, true)),
+            Some((PartnerAnswer::Refused(cause), _)) => reasons.push(format!(
+                "{holder} gave no proof of {}: {}",
                 policy.name,
                 warchain_common::text::excerpt(&cause)
             )),
-            _ => excuses.push(format!("{keeper} gave no proof of {} in time", policy.name)),
+            _ => reasons.push(format!("{holder} gave no proof of {} in time", policy.name)),
         }
     }
     for (place, cid) in challenge.blocks.iter().enumerate() {
@@ -106,59 +106,63 @@ pub(crate) fn audit_policy(
             is_own_whole = false;
             continue;
         };
-        for (keeper, nonce, hashes, has_passed) in &mut proofs {
-            *has_passed &= hashes.get(place) == Some(&Some(challenge.hash(nonce, keeper, &block)));
+        for (holder, nonce, hashes, has_passed) in &mut proofs {
+            *has_passed &= hashes.get(place) == Some(&Some(challenge.hash(nonce, holder, &block)));
         }
     }
-    // A damaged copy still shows who lacks a block, but not that anyone has all.
+    // With a damaged copy here, a holder can fail the audit but cannot pass it.
     let verdicts = proofs.iter().map(|it| (it.0, it.3)).filter(|(_, has_passed)| is_own_whole || !has_passed);
     let (passed, failed): (Vec<_>, _) =
         [(replication.key, is_own_whole)].into_iter().chain(verdicts).partition(|it| it.1);
-    let [passed, failed] = [passed, failed].map(|keepers| Vec::from_iter(keepers.into_iter().map(|it| it.0)));
+    let [passed, failed] = [passed, failed].map(|holders| Vec::from_iter(holders.into_iter().map(|it| it.0)));
     replication.counters.audits_passed.fetch_add(passed.len() as u64, Relaxed);
     replication.counters.audits_failed.fetch_add(failed.len() as u64, Relaxed);
-    for keeper in &failed {
-        let fields = json!({"name": policy.name, "sponsor": policy.sponsor, "keeper": keeper});
+    for holder in &failed {
+        let fields = json!({"name": policy.name, "sponsor": policy.owner, "keeper": holder});
         session.online.context().observer.record(
             "audit-failed",
-            &format!("{keeper} failed an audit of {}", policy.name),
+            &format!("{holder} failed an audit of {}", policy.name),
             &fields,
         );
     }
     let chain = home_chain(repository)?.map_or(Digest([0; 32]), |chain| Digest::in_cid(&chain));
     let (time, subject, sample) = (Time::now(), policy.subject(), challenge.blocks.len() as u16);
     let finding = Finding { chain, auditor: replication.key, time, subject, sample, passed, failed };
-    replication.papers.write().add(SignedRecord::Audit(Audit::sign(finding, key)?))?;
-    Ok(excuses)
+    replication.records.write().add(SignedRecord::Audit(Audit::sign(finding, key)?))?;
+    Ok(reasons)
 }
 
 /// Draws from the blocks under a policy's root, and tells whether all of them are listed here.
 fn sample(session: &PartnerSession, policy: &CopyPolicy) -> Result<(Vec<Cid>, bool)> {
-    let (store, book) = (&session.online.repository.store, session.online.repository.access.book());
-    // Nobody need have what the sponsor has erased, even if it is still here.
-    let by_sponsor = book.noted.values().filter(|it| it.content.authority == policy.sponsor);
-    let erased = BTreeSet::from_iter(by_sponsor.flat_map(|it| &it.content.blocks));
-    // What a keeper has erased of its own accord is missing from its copy.
+    let (store, rule_set) = (&session.online.repository.store, session.online.repository.access.book());
+    // Nobody need have what the owner has erased, even if it is still here.
+    let by_owner = rule_set.noted.values().filter(|it| it.content.authority == policy.owner);
+    let erased = BTreeSet::from_iter(by_owner.flat_map(|it| &it.content.blocks));
+    // Blocks that a holder has erased on its own count as missing from its copy.
     let is_own = |id: &Digest, it: &warchain_repository::access::Erasure| {
         it.is_order
             && it.authority == session.replication.key
-            && policy.sponsor != session.replication.key
+            && policy.owner != session.replication.key
             && session
                 .replication
-                .papers
+                .records
                 .read()
-                .acknowledgement(*id, policy.sponsor)
+                .acknowledgement(*id, policy.owner)
                 .is_none_or(|answer| !answer.content.erased)
     };
     let dropped = BTreeSet::from_iter(
-        book.obeyed.iter().filter(|(id, it)| is_own(id, &it.content)).flat_map(|(_, it)| &it.content.blocks),
+        rule_set
+            .obeyed
+            .iter()
+            .filter(|(id, it)| is_own(id, &it.content))
+            .flat_map(|(_, it)| &it.content.blocks),
     );
     let is_due = |cid: &Cid| {
         Ok::<_, Error>(
             Block::inline(cid).is_none()
                     && !erased.contains(&Digest::in_cid(cid))
                     && !store.is_erased(cid)?
-                    // A keeper is given credentials only if its sponsor names it.
+                    // A holder gets credentials only if the copy's owner names it.
                     && !Credentials(session.online.repository.catalog()).may_be_left_out(cid)?,
         )
     };
@@ -189,7 +193,7 @@ fn sample(session: &PartnerSession, policy: &CopyPolicy) -> Result<(Vec<Cid>, bo
         walk.descend(&block)?;
     }
     if !is_whole {
-        session.replication.doubt.notify();
+        session.replication.suspicion.notify();
     }
     let mut blocks = sampler.finish();
     blocks.sort_by_cached_key(|cid| store.pack_order(cid).unwrap_or_default());
@@ -201,7 +205,7 @@ pub(crate) struct AuditService;
 
 impl Service for AuditService {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (background, replication) = (context.unattended(), server.state::<ReplicationState>());
+        let (background, replication) = (context.for_background(), server.state::<ReplicationState>());
         let (mut challenged, mut failure, mut ledger_failure) = (HashMap::new(), None, None);
         while replication.polled.wait(Duration::ZERO, replication.periods.poll(), stopped).is_some() {
             let outcome = audit_what_is_due(&background, server, &mut challenged)
@@ -209,7 +213,7 @@ impl Service for AuditService {
             report_failure(context, "audit the copies", outcome, &mut failure);
             report_failure(
                 context,
-                "keep a sponsor's ledger",
+                "keep an owner's ledger",
                 keep_ledgers(&background, replication),
                 &mut ledger_failure,
             );
@@ -217,7 +221,7 @@ impl Service for AuditService {
     }
 }
 
-/// `challenged` has when each keeper of each root last was, since one that gives no proof leaves no record.
+/// `challenged` has the time of each holder's last challenge, since one that gives no proof leaves no record.
 fn audit_what_is_due(
     context: &Context,
     server: &ServerState,
@@ -225,16 +229,19 @@ fn audit_what_is_due(
 ) -> Result<()> {
     let replication = server.state::<ReplicationState>();
     challenged.retain(|_, at| at.elapsed() < replication.periods.retry());
-    let policies = Vec::from_iter(replication.papers.read().live().cloned());
+    let policies = Vec::from_iter(replication.records.read().live().cloned());
     for policy in policies {
-        let mut keepers = claimants(replication, &policy);
-        keepers.retain(|keeper| !challenged.contains_key(&(policy.subject(), *keeper)));
-        let ages =
-            Vec::from_iter(keepers.iter().map(|keeper| (*keeper, age_and_gap(replication, &policy, keeper))));
-        if ages.iter().any(|(_, (age, gap))| age >= gap) {
+        let mut holders = claimed_holders(replication, &policy);
+        holders.retain(|holder| !challenged.contains_key(&(policy.subject(), *holder)));
+        let ages = Vec::from_iter(
+            holders.iter().map(|holder| (*holder, audit_age_and_interval(replication, &policy, holder))),
+        );
+        if ages.iter().any(|(_, (age, interval))| age >= interval) {
             // Those that are nearly due come along, so that one walk serves all.
-            let due = Vec::from_iter(ages.iter().filter(|(_, (age, gap))| *age >= *gap / 2).map(|it| it.0));
-            challenged.extend(due.iter().map(|keeper| ((policy.subject(), *keeper), Instant::now())));
+            let due = Vec::from_iter(
+                ages.iter().filter(|(_, (age, interval))| *age >= *interval / 2).map(|it| it.0),
+            );
+            challenged.extend(due.iter().map(|holder| ((policy.subject(), *holder), Instant::now())));
             audit_policy(
                 &PartnerSession { online: &go_online(context)?, replication },
                 &policy,
@@ -246,18 +253,18 @@ fn audit_what_is_due(
     Ok(())
 }
 
-/// Commits this node's latest audit of each root, unless the chain has its like for that day.
+/// Commits this node's latest audit of each root, unless the chain already has the same result for that day.
 pub(crate) fn commit_audits(
     context: &Context,
     replication: &ReplicationState,
     key: &SecretKey,
 ) -> Result<()> {
-    let latest = |papers: &SignedRecords| {
-        Vec::from_iter(papers.live().filter_map(|policy| {
-            papers.audits_of(policy).find(|it| it.content.auditor == replication.key).cloned()
+    let latest = |records: &SignedRecords| {
+        Vec::from_iter(records.live().filter_map(|policy| {
+            records.audits_of(policy).find(|it| it.content.auditor == replication.key).cloned()
         }))
     };
-    let mut audits = latest(&replication.papers.read());
+    let mut audits = latest(&replication.records.read());
     if audits.is_empty() {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use warchain_repository::handle::held_copies::{held_copies, used_bytes};
 use warchain_repository::handle::rule_scope::is_under_rules;
 use warchain_store::{self, Cid};
 
-use super::audit::{audit_policy, claimants, commit_audits};
+use super::audit::{audit_policy, claimed_holders, commit_audits};
 use super::owner::problems::{Mismatch, missing_policies, undecided_versions};
 use super::partners::{PartnerSession, PollCache};
 use super::records::assessment::{Assessment, CopyState, HolderStatus};
@@ -25,21 +25,23 @@ use crate::transfer::terms::chain_and_configured_partners;
 /// The copies of one collection or pin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Copies {
-    /// Its sponsor's name for it.
+    /// Its owner's name for it.
     pub name: String,
     /// The version that is to be kept.
     #[serde(with = "text")]
     pub root: Cid,
     /// The institution that asks for the copies.
-    pub sponsor: PublicKey,
+    #[serde(rename = "sponsor")]
+    pub owner: PublicKey,
     /// Its size before compression.
     pub bytes: u64,
     /// How many copies are asked for.
     pub target: u64,
-    /// How many have passed an audit, and have a keeper that answers. 0 if they are not of the present version.
+    /// How many have passed an audit, and have a holder that answers. 0 if they are not of the present version.
     pub proven: u64,
-    /// The keepers, the sponsor first.
-    pub keepers: Vec<HolderStatus>,
+    /// The holders, the owner first.
+    #[serde(rename = "keepers")]
+    pub holders: Vec<HolderStatus>,
     /// The height of the last block of this repository's chain that has an audit of this version.
     pub height: Option<u64>,
 }
@@ -64,7 +66,7 @@ pub struct Audited {
     pub warnings: Vec<String>,
 }
 
-/// Challenges the keepers of each copy that is kept here too, or of those that `names` name.
+/// Challenges the holders of each copy that is kept here too, or of those that `names` name.
 pub fn audit(context: &Context, names: &[String]) -> Result<Audited> {
     context.execute(&AuditCopies { names: names.to_vec() })
 }
@@ -89,12 +91,12 @@ impl Operation for AuditCopies {
         let session = PartnerSession { online: &online, replication: &replication };
         session.poll(&replication.known_keys(&online.repository)?, &mut PollCache::default(), false)?;
         let policies =
-            Vec::from_iter(replication.papers.read().live().filter(|it| is_among(it, names)).cloned());
+            Vec::from_iter(replication.records.read().live().filter(|it| is_among(it, names)).cloned());
         for (done, policy) in (0..).zip(&policies) {
             context.observer.advance("auditing", done, policies.len() as u64);
-            let keepers = claimants(&replication, policy);
-            if !keepers.is_empty() {
-                warnings.extend(audit_policy(&session, policy, &keepers, &key)?);
+            let holders = claimed_holders(&replication, policy);
+            if !holders.is_empty() {
+                warnings.extend(audit_policy(&session, policy, &holders, &key)?);
             }
         }
         session.review()?;
@@ -108,22 +110,23 @@ impl Operation for AuditCopies {
     }
 }
 
-/// As `audit_policy`, from what is on record, without asking anyone.
+/// As `audit`, from stored records, without asking anyone.
 pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
     let repository = context.reading_ledger_unfiltered()?;
     let (replication, filtered) =
         (replication_state(context, &repository)?, repository.share().seen_by(context.viewer));
     let members = Error::if_available(chain_and_configured_partners(&repository, &replication.config))?
         .unwrap_or_default();
-    let policies = Vec::from_iter(replication.papers.read().live().filter(|it| is_among(it, names)).cloned());
+    let policies =
+        Vec::from_iter(replication.records.read().live().filter(|it| is_among(it, names)).cloned());
     let (mut collections, mut problems) = (Vec::new(), Vec::new());
     if names.is_empty() {
-        // They may name what is closed.
+        // These messages may name closed collections.
         let screen = |it| if context.viewer == Viewer::Owner { it } else { "a policy is lost".to_owned() };
         problems.extend(missing_policies(&replication, &repository)?.into_iter().map(screen));
     }
     for policy in &policies {
-        // Where the rules are not in force, since no copy is here, they still say what is secret.
+        // With no copy here the policy's rules are not in force, but they still say what is secret.
         let is_secret = || policy.rules.iter().any(|rule| rule.is_wide() && !rule.has_lapsed(Time::now()));
         if context.viewer != Viewer::Owner
             && (filtered.store.hides(&policy.root)?
@@ -131,38 +134,41 @@ pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
         {
             continue;
         }
-        let mut tally = Assessment::of(
+        let mut assessment = Assessment::of(
             policy,
-            &replication.papers.read(),
+            &replication.records.read(),
             &replication.roster.read(),
             &replication.key,
             replication.periods,
             Time::now(),
         );
-        tally.keepers.iter_mut().for_each(|it| it.name = members.get(&it.key).cloned().unwrap_or_default());
+        assessment
+            .holders
+            .iter_mut()
+            .for_each(|it| it.name = members.get(&it.key).cloned().unwrap_or_default());
         let height = home_chain(&repository)?
             .map(|chain| repository.ledger().last_audit_of(&chain, &policy.subject()))
             .transpose()?
             .flatten();
-        let is_own = policy.sponsor == replication.key;
+        let is_own = policy.owner == replication.key;
         let mismatch = if is_own { Mismatch::of(&repository, policy)? } else { None };
-        let others = tally.keepers.iter().filter(|it| !it.own && it.state == CopyState::Proven);
+        let others = assessment.holders.iter().filter(|it| !it.own && it.state == CopyState::Proven);
         let proven = match mismatch {
-            None => tally.proven(),
+            None => assessment.proven(),
             Some(Mismatch::NotKept) => others.count() as u64,
             Some(_) => 0,
         };
         problems.extend(mismatch.map(|it| it.describe(policy)));
         problems.extend(undecided_versions(&replication, policy));
-        let CopyPolicy { name, root, sponsor, bytes, copies, .. } = policy.clone();
+        let CopyPolicy { name, root, owner, bytes, copies, .. } = policy.clone();
         collections.push(Copies {
             name,
             root,
-            sponsor,
+            owner,
             bytes,
             target: copies.into(),
             proven,
-            keepers: tally.keepers,
+            holders: assessment.holders,
             height,
         });
     }
@@ -174,7 +180,7 @@ pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
             text::excerpt(name)
         )));
     }
-    collections.sort_by(|a, b| (&a.name, a.sponsor).cmp(&(&b.name, b.sponsor)));
+    collections.sort_by(|a, b| (&a.name, a.owner).cmp(&(&b.name, b.owner)));
     Ok(Audited {
         safe: problems.is_empty() && collections.iter().all(|it| it.proven >= it.target),
         polled: Some(replication.roster.read().polled).filter(|time| *time != Time::default()),

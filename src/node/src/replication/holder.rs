@@ -1,4 +1,4 @@
-//! Keeping copies for partners: taking one in turn, following its versions, and letting it go.
+//! Holding copies for partners: taking one, following its versions, and releasing it.
 
 use std::collections::BTreeMap;
 
@@ -22,21 +22,21 @@ use super::records::policy::{CopyPolicy, policy_id_of};
 use super::records::signed::SignedRecords;
 use super::shared_rules::aligned_rules;
 
-/// Whether the sponsor has withdrawn its policy, or has decided on this version apart from it.
+/// Whether the owner has withdrawn its policy, or has decided on this version apart from it.
 fn is_released(
     copy: &HeldCopy,
     is_superseded: bool,
-    papers: &SignedRecords,
+    records: &SignedRecords,
     assessments: &BTreeMap<Digest, Assessment>,
 ) -> bool {
     let is_decided = |policy: &CopyPolicy| match policy.is_live() {
         true => assessments.get(&policy.id()).is_some_and(|it| it.proven() >= policy.copies.into()),
         false => policy.issued > copy.taken,
     };
-    papers.policy(&policy_id_of(copy)).is_some_and(|policy| !policy.is_live())
+    records.policy(&policy_id_of(copy)).is_some_and(|policy| !policy.is_live())
         || (is_superseded
-            && papers
-                .policy(&CopyPolicy::id_of(&copy.sponsor, &copy.root.to_string()))
+            && records
+                .policy(&CopyPolicy::id_of(&copy.owner, &copy.root.to_string()))
                 .is_some_and(is_decided))
 }
 
@@ -48,7 +48,7 @@ fn is_pinned_or_wanted(repository: &Repository, root: &Cid) -> Result<(bool, boo
 }
 
 /// Gives up the copies of `root` that this node only holds until another takes over, and tells
-/// whether no other copy needs it. For the holder of the turn.
+/// whether no other copy needs it. For a writer.
 pub(crate) fn give_up_copy(writable: &WriteRepository, root: &Cid, observer: &dyn Observer) -> Result<bool> {
     let mut copies = held_copies(writable)?;
     let gone = Vec::from_iter(copies.extract_if(.., |_, copy| copy.versions().any(|it| it == *root)));
@@ -63,7 +63,7 @@ pub(crate) fn give_up_copy(writable: &WriteRepository, root: &Cid, observer: &dy
     others.try_for_each(|version| release_if_unneeded(writable, &version, observer)).map(|()| true)
 }
 
-/// Takes, moves on and lets go of copies. Without `may_decide`, it only moves on those that it has.
+/// Takes, updates and releases copies. Without `may_decide`, it only updates those that it has.
 pub(crate) fn update_held_copies(
     session: &PartnerSession,
     assessments: &BTreeMap<Digest, Assessment>,
@@ -109,13 +109,13 @@ pub(crate) fn update_held_copies(
     for (event, verb, these, others) in
         [("copy-taken", "taking", &new, &old), ("copy-released", "giving up", &old, &new)]
     {
-        for HeldCopy { sponsor, name, bytes, .. } in
+        for HeldCopy { owner, name, bytes, .. } in
             these.iter().filter(|(id, _)| !others.contains_key(id)).map(|(_, copy)| copy)
         {
             context.observer.record(
                 event,
-                &format!("{verb} a copy of {name} for {sponsor}"),
-                &json!({"name": name, "sponsor": sponsor, "bytes": bytes}),
+                &format!("{verb} a copy of {name} for {owner}"),
+                &json!({"name": name, "sponsor": owner, "bytes": bytes}),
             );
         }
     }
@@ -130,29 +130,29 @@ fn next_held_copies(
 ) -> Result<HeldCopies> {
     let (replication, repository, now) = (session.replication, &session.online.repository, Time::now());
     let (partners, quota) = (replication.partners(repository)?, replication.config.quota);
-    let (papers, mut new, mut copies) =
-        (replication.papers.read(), HeldCopies::new(), Vec::from_iter(old.clone()));
-    let is_welcome = |policy: &&CopyPolicy| {
-        policy.is_live() && policy.includes(&replication.key) && partners.contains(&policy.sponsor)
+    let (records, mut new, mut copies) =
+        (replication.records.read(), HeldCopies::new(), Vec::from_iter(old.clone()));
+    let is_acceptable = |policy: &&CopyPolicy| {
+        policy.is_live() && policy.includes(&replication.key) && partners.contains(&policy.owner)
     };
-    // Where only one version fits, the present one is the one that others can replace.
+    // If only one version fits the quota, the older is kept, since other holders can replace the present one.
     copies.sort_by_key(|(id, copy)| (copy.taken, *id == policy_id_of(copy)));
     let (mut used, mut used_by_earlier) = (used_bytes(old), 0u64);
     for (id, mut copy) in copies {
         match is_pinned_or_wanted(repository, &copy.root)? {
             (true, _) => {
-                // A sponsor that rewrites its history, or was restored from an old backup, loses nothing by it.
+                // An owner that rewrites its history, or was restored from an old backup, loses nothing by it.
                 let apart = copy.whole.filter(|whole| !descends_from(&repository.store, copy.root, whole));
                 new.extend(apart.map(|root| (Digest::in_cid(&root), HeldCopy { root, ..copy.clone() })));
                 (copy.whole, copy.is_refused) = (Some(copy.root), false);
             }
-            // A fetch that was begun ends so only if the DAG is at fault.
+            // A started fetch ends neither pinned nor wanted only if the DAG is invalid or too large.
             (false, false) => {
                 copy.is_refused |= copy.whole != Some(copy.root) && is_only_followed(repository, &copy.root)?
             }
             (false, true) => {}
         }
-        let policy = papers.policy(&id).filter(is_welcome);
+        let policy = records.policy(&id).filter(is_acceptable);
         if let Some(policy) =
             policy.filter(|it| it.root != copy.root && (used - copy.bytes).saturating_add(it.bytes) <= quota)
         {
@@ -164,18 +164,19 @@ fn next_held_copies(
         let is_useless = copy.is_refused && copy.whole.is_none();
         copy.is_leaving = !fits || copy.is_refused || policy.is_none_or(|it| it.root != copy.root);
         // Lost settings, a lost policy or a change of partners is no request to delete a copy.
-        let is_replaced = assessments.get(&id).zip(papers.policy(&id)).is_some_and(|(tally, policy)| {
-            let others = tally.keepers.iter().filter(|it| !it.own && it.state == CopyState::Proven);
-            tally.surplus.contains(&replication.key)
-                || (copy.is_leaving && others.count() >= policy.copies.into())
-        });
+        let is_replaced =
+            assessments.get(&id).zip(records.policy(&id)).is_some_and(|(assessment, policy)| {
+                let others = assessment.holders.iter().filter(|it| !it.own && it.state == CopyState::Proven);
+                assessment.surplus.contains(&replication.key)
+                    || (copy.is_leaving && others.count() >= policy.copies.into())
+            });
         let is_superseded = id != policy_id_of(&copy);
         let present = old.get(&policy_id_of(&copy)).and_then(|it| it.whole).filter(|_| is_superseded);
         let is_spare = is_useless
             || is_replaced
             || (!fits && replication.is_quota_set)
             || (policy.is_none() && copy.whole.is_none())
-            || is_released(&copy, is_superseded, &papers, assessments)
+            || is_released(&copy, is_superseded, &records, assessments)
             || present.is_some_and(|it| descends_from(&repository.store, it, &copy.root));
         copy.spare_since = is_spare.then(|| copy.spare_since.unwrap_or(now));
         if !may_decide || copy.spare_since.is_none_or(|since| now <= since.plus(replication.periods.grace)) {
@@ -183,33 +184,23 @@ fn next_held_copies(
         }
     }
     let roster = replication.roster.read();
-    for (id, tally) in assessments
+    for (id, assessment) in assessments
         .iter()
         .filter(|(id, it)| may_decide && it.takers.contains(&replication.key) && !old.contains_key(id))
     {
-        let Some(CopyPolicy { sponsor, name, root, bytes, .. }) =
-            papers.policy(id).filter(is_welcome).cloned()
+        let Some(CopyPolicy { owner, name, root, bytes, .. }) =
+            records.policy(id).filter(is_acceptable).cloned()
         else {
             continue;
         };
-        // A node that is cut off sees every keeper as lost.
-        let has_source = tally.keepers.iter().any(|it| roster.present(&it.key).is_some());
+        // A disconnected node sees every holder as lost, and must not take a copy for that reason.
+        let has_source = assessment.holders.iter().any(|it| roster.present(&it.key).is_some());
         if has_source && used.saturating_add(bytes) <= quota {
             used += bytes;
             let (whole, is_refused, is_leaving, spare_since) = Default::default();
             new.insert(
                 *id,
-                HeldCopy {
-                    sponsor,
-                    name,
-                    root,
-                    whole,
-                    bytes,
-                    taken: now,
-                    is_refused,
-                    is_leaving,
-                    spare_since,
-                },
+                HeldCopy { owner, name, root, whole, bytes, taken: now, is_refused, is_leaving, spare_since },
             );
         }
     }

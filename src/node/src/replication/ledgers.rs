@@ -1,4 +1,4 @@
-//! Keeping the ledger of a sponsor whose chain has no other member, and so no other copy.
+//! Keeping the ledger of an owner whose chain has no other member, and so no other copy.
 //!
 //! Its blocks are only held for a repair to ask for. They are not indexed, and prove nothing here.
 
@@ -14,17 +14,17 @@ use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::dag::cbor::Node as _;
 use warchain_store::{Cid, dag};
 
-use super::records::message::LoneLedger;
+use super::records::message::SoloLedger;
 use super::state::ReplicationState;
 use crate::context::Context;
 use crate::error::NodeError;
 use crate::transfer::copier::go_online;
 
 const FILE: &str = "ledgers.json";
-/// A sponsor's ledgers may be this much larger than the copies that are kept for it.
+/// An owner's ledgers may be this much larger than the copies that are kept for it.
 const ALLOWED_EXTRA_BYTES: u64 = 64 << 20;
 
-/// The bytes that were fetched for each sponsor's ledgers.
+/// The bytes that were fetched for each owner's ledgers.
 #[derive(Default, Serialize, Deserialize)]
 struct FetchedLedgers {
     bytes: BTreeMap<PublicKey, u64>,
@@ -33,29 +33,28 @@ struct FetchedLedgers {
 pub(crate) fn keep_ledgers(context: &Context, replication: &ReplicationState) -> Result<()> {
     let (repository, mut allowances) = (context.reading_unfiltered()?, BTreeMap::<_, u64>::new());
     for copy in held_copies(&repository)?.into_values() {
-        let allowance = allowances.entry(copy.sponsor).or_insert(ALLOWED_EXTRA_BYTES);
+        let allowance = allowances.entry(copy.owner).or_insert(ALLOWED_EXTRA_BYTES);
         *allowance = allowance.saturating_add(copy.bytes);
     }
     let (roots, path) = (repository.roots(), context.folder.join(REPLICATION_FOLDER).join(FILE));
     let mut fetched = state_file::read::<FetchedLedgers>(&path)?.unwrap_or_default();
     for name in roots.names(RootKind::Ledgers)? {
-        if let Some(sponsor) =
+        if let Some(owner) =
             name.split('-').next().and_then(|it| it.parse().ok()).filter(|it| !allowances.contains_key(it))
         {
-            fetched.bytes.remove(&sponsor);
+            fetched.bytes.remove(&owner);
             state_file::write(&path, &fetched)?;
             context.writing()?.roots().remove(RootKind::Ledgers, &name)?;
         }
     }
-    for (sponsor, allowance) in allowances {
-        let Some(LoneLedger { chain, end }) =
-            replication.roster.read().present(&sponsor).and_then(|it| it.ledger.as_deref().copied())
+    for (owner, allowance) in allowances {
+        let Some(SoloLedger { chain, end }) =
+            replication.roster.read().present(&owner).and_then(|it| it.ledger.as_deref().copied())
         else {
             continue;
         };
-        let name = format!("{sponsor}-{:016x}", warchain_common::Digest::in_cid(&chain).short_key());
-        let (known, bytes) =
-            (roots.get(RootKind::Ledgers, &name)?, fetched.bytes.entry(sponsor).or_default());
+        let name = format!("{owner}-{:016x}", warchain_common::Digest::in_cid(&chain).short_key());
+        let (known, bytes) = (roots.get(RootKind::Ledgers, &name)?, fetched.bytes.entry(owner).or_default());
         if known != Some(end) && *bytes <= allowance {
             let outcome = fetch_ledger(context, &name, known, end, bytes, allowance);
             state_file::write(&path, &fetched)?;

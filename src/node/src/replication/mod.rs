@@ -25,7 +25,7 @@ pub use self::owner::replicate::replicate;
 pub use self::rebuild::{Rebuild, Rebuilt, rebuild};
 pub use self::records::assessment::{Assessment, CopyState, HolderStatus};
 pub use self::records::message::{
-    Challenge, Holding, LoneLedger, MAX_ASKED, PartnerAnswer, PartnerQuestion, PartnerStatus, Superseded,
+    Challenge, Holding, MAX_ASKED, PartnerAnswer, PartnerQuestion, PartnerStatus, SoloLedger, Superseded,
     pack_blocks, unpack_blocks,
 };
 pub use self::records::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};

@@ -27,16 +27,16 @@ const ANSWER_TIME: Duration = Duration::from_secs(5);
 const DIALLING_TIME: Duration = Duration::from_secs(2);
 const MAX_POLICIES_PER_OWNER: usize = 10_000;
 
-/// A node with its network, among its partners.
+/// A connection to the network, for talking to partners.
 pub(crate) struct PartnerSession<'a> {
     pub online: &'a Online<'a>,
     pub replication: &'a ReplicationState,
 }
 
-/// What spares one poll the work of the last.
+/// What one poll remembers for the next.
 #[derive(Default)]
 pub(crate) struct PollCache {
-    /// The hash of each partner's last answer, once all its papers were looked at.
+    /// The hash of each partner's last answer, once all its records were looked at.
     known: HashMap<PublicKey, Digest>,
     useless: HashSet<Digest>,
     /// Why those that refused did.
@@ -84,25 +84,25 @@ impl PartnerSession<'_> {
         Ok(())
     }
 
-    /// Brings the roster and the papers up to date with what `keys` say.
-    pub fn poll(&self, keys: &BTreeSet<PublicKey>, memory: &mut PollCache, has_news: bool) -> Result<()> {
+    /// Brings the roster and the records up to date with what `keys` say.
+    pub fn poll(&self, keys: &BTreeSet<PublicKey>, cache: &mut PollCache, has_news: bool) -> Result<()> {
         self.connect(keys)?;
         let question =
-            |key: &PublicKey| PartnerQuestion::Status { known: memory.known.get(key).copied(), has_news };
+            |key: &PublicKey| PartnerQuestion::Status { known: cache.known.get(key).copied(), has_news };
         let answers = self.ask(keys.iter().copied(), question, ANSWER_TIME)?;
         let (mut statuses, replication) = (Vec::new(), self.replication);
-        memory.refusals.clear();
+        cache.refusals.clear();
         for (key, (answer, bytes)) in answers {
             match answer {
                 PartnerAnswer::Status(status) => {
-                    if self.fetch_records(key, &status.papers, memory)? {
-                        memory.known.insert(key, Digest::of(&bytes));
+                    if self.fetch_records(key, &status.records, cache)? {
+                        cache.known.insert(key, Digest::of(&bytes));
                     }
                     statuses.push((key, Some(status)));
                 }
                 PartnerAnswer::Unchanged {} => statuses.push((key, None)),
                 PartnerAnswer::Refused(cause) => {
-                    _ = memory.refusals.insert(key, warchain_common::text::excerpt(&cause).into())
+                    _ = cache.refusals.insert(key, warchain_common::text::excerpt(&cause).into())
                 }
                 _ => {}
             }
@@ -117,18 +117,18 @@ impl PartnerSession<'_> {
         Ok(())
     }
 
-    /// Tallies every policy as of the last poll, and keeps the roster.
+    /// Assesses every policy as of the last poll, and saves the roster.
     pub fn review(&self) -> Result<BTreeMap<Digest, Assessment>> {
-        let ReplicationState { papers, roster, key, periods, .. } = self.replication;
-        let (papers, mut roster) = (papers.read(), roster.write());
-        let assessments = roster.review(&papers, key, *periods, Time::now());
-        for policy in papers.policies().filter(|it| it.sponsor == *key) {
+        let ReplicationState { records, roster, key, periods, .. } = self.replication;
+        let (records, mut roster) = (records.read(), roster.write());
+        let assessments = roster.review(&records, key, *periods, Time::now());
+        for policy in records.policies().filter(|it| it.owner == *key) {
             match policy.is_live() {
-                true => roster.sponsored.insert(policy.name.clone()),
-                false => roster.sponsored.remove(&policy.name),
+                true => roster.requested.insert(policy.name.clone()),
+                false => roster.requested.remove(&policy.name),
             };
         }
-        let has_policies = papers.policies().next().is_some() || !roster.sponsored.is_empty();
+        let has_policies = records.policies().next().is_some() || !roster.requested.is_empty();
         if has_policies || !held_copies(&self.online.repository)?.is_empty() {
             roster.write(self.online.repository.store.folder())?;
         }
@@ -136,32 +136,32 @@ impl PartnerSession<'_> {
     }
 
     /// Tells whether all that were lacking came.
-    fn fetch_records(&self, from: PublicKey, offered: &[Digest], memory: &mut PollCache) -> Result<bool> {
-        let book = self.online.repository.access.book();
+    fn fetch_records(&self, from: PublicKey, offered: &[Digest], cache: &mut PollCache) -> Result<bool> {
+        let rule_set = self.online.repository.access.book();
         let held = HashSet::<_>::from_iter(
-            self.replication.papers.read().hashes(|_| true, book.tombstones().map(|(id, _)| *id)),
+            self.replication.records.read().hashes(|_| true, rule_set.tombstones().map(|(id, _)| *id)),
         );
         let mut lacking = Vec::from_iter(
-            offered.iter().copied().filter(|hash| !held.contains(hash) && !memory.useless.contains(hash)),
+            offered.iter().copied().filter(|hash| !held.contains(hash) && !cache.useless.contains(hash)),
         );
         let start = Instant::now();
         while !lacking.is_empty() && start.elapsed() < ANSWER_TIME {
             let question =
-                |_: &PublicKey| PartnerQuestion::Papers(lacking.iter().take(MAX_ASKED).copied().collect());
-            let Some((PartnerAnswer::Papers(papers), _)) =
+                |_: &PublicKey| PartnerQuestion::Records(lacking.iter().take(MAX_ASKED).copied().collect());
+            let Some((PartnerAnswer::Records(records), _)) =
                 self.ask([from], question, ANSWER_TIME)?.remove(&from)
             else {
                 break;
             };
             let count = lacking.len();
-            for (hash, bytes) in papers.iter().map(|bytes| (Digest::of(bytes), bytes)) {
+            for (hash, bytes) in records.iter().map(|bytes| (Digest::of(bytes), bytes)) {
                 let Some(place) = lacking.iter().take(MAX_ASKED).position(|it| *it == hash) else { continue };
                 lacking.remove(place);
                 match SignedRecord::open(bytes)
                     .map_or(Ok((false, false)), |record| self.take_record(record))?
                 {
-                    (false, _) => _ = memory.useless.insert(hash),
-                    (true, true) => (memory.useless, memory.known) = Default::default(),
+                    (false, _) => _ = cache.useless.insert(hash),
+                    (true, true) => (cache.useless, cache.known) = Default::default(),
                     (true, false) => {}
                 }
             }
@@ -172,24 +172,24 @@ impl PartnerSession<'_> {
         Ok(lacking.is_empty())
     }
 
-    /// Keeps a paper if its signer has a say here. Tells whether it did, and whether others may rest on it.
+    /// Keeps a record if its signer is authorized. Returns whether it did, and whether other records may depend on
+    /// it.
     fn take_record(&self, record: SignedRecord) -> Result<(bool, bool)> {
         let (replication, repository) = (self.replication, &self.online.repository);
-        let (own, papers) = (&replication.key, || replication.papers.read());
-        let has_a_say = match &record {
+        let (own, records) = (&replication.key, || replication.records.read());
+        let is_authorized = match &record {
             SignedRecord::Policy(it) => {
-                let (new, sponsor) = (&it.content, &it.content.sponsor);
-                let is_known = papers().policy(&new.id()).is_some();
-                let has_room = || {
-                    papers().policies().filter(|it| it.sponsor == *sponsor).count() < MAX_POLICIES_PER_OWNER
-                };
+                let (new, owner) = (&it.content, &it.content.owner);
+                let is_known = records().policy(&new.id()).is_some();
+                let has_room =
+                    || records().policies().filter(|it| it.owner == *owner).count() < MAX_POLICIES_PER_OWNER;
                 let is_for_this_node = new.includes(own) || new.former.contains(own);
-                sponsor == own
+                owner == own
                     || (is_for_this_node
-                        && (is_known || (replication.partners(repository)?.contains(sponsor) && has_room())))
+                        && (is_known || (replication.partners(repository)?.contains(owner) && has_room())))
             }
             SignedRecord::Audit(it) => {
-                let is_by_member = papers().live().any(|policy| {
+                let is_by_member = records().live().any(|policy| {
                     policy.subject() == it.content.subject && policy.includes(&it.content.auditor)
                 });
                 is_by_member && it.content.time <= Time::now().plus(CLOCK_SKEW)
@@ -203,11 +203,11 @@ impl PartnerSession<'_> {
                 let authority = &it.content.authority;
                 authority == own
                     || replication.config.authorities.contains(authority)
-                    || papers().policies().any(|it| it.sponsor == *authority)
+                    || records().policies().any(|it| it.owner == *authority)
             }
         };
         match record {
-            _ if !has_a_say => Ok((false, false)),
+            _ if !is_authorized => Ok((false, false)),
             SignedRecord::Tombstone(tombstone) => {
                 take_tombstone(
                     self.online.context(),
@@ -218,16 +218,16 @@ impl PartnerSession<'_> {
                 Ok((repository.access.book().tombstone(&tombstone.id()?).is_some(), true))
             }
             SignedRecord::Policy(policy) => {
-                if policy.content.sponsor == *own {
+                if policy.content.owner == *own {
                     self.recover_own_policy(&policy.content)?;
                 }
-                Ok((replication.papers.write().add(SignedRecord::Policy(policy))?, true))
+                Ok((replication.records.write().add(SignedRecord::Policy(policy))?, true))
             }
-            record => Ok((replication.papers.write().add(record)?, false)),
+            record => Ok((replication.records.write().add(record)?, false)),
         }
     }
 
-    /// Obeys the orders of an authority that is accepted only now, and signs what became of each order.
+    /// Carries out the erasures of a newly accepted authority, and signs an acknowledgement of each erasure.
     pub fn acknowledge(&self, key: &SecretKey) -> Result<()> {
         let (replication, access) = (self.replication, &self.online.repository.access);
         for tombstone in access.book().noted.values() {
@@ -242,23 +242,24 @@ impl PartnerSession<'_> {
                 )?;
             }
         }
-        let book = access.book();
-        for (id, _) in
-            book.tombstones().filter(|(_, it)| it.content.is_order && it.content.authority != replication.key)
+        let rule_set = access.book();
+        for (id, _) in rule_set
+            .tombstones()
+            .filter(|(_, it)| it.content.is_order && it.content.authority != replication.key)
         {
-            let erased = book.obeyed.contains_key(id);
+            let erased = rule_set.obeyed.contains_key(id);
             if replication
-                .papers
+                .records
                 .read()
                 .acknowledgement(*id, replication.key)
                 .is_none_or(|it| erased && !it.content.erased)
             {
-                // Taking the turn finishes any erasure that was cut short.
+                // Taking the write guard finishes any erasure that was cut short.
                 drop(self.online.writing()?);
                 let response =
                     Response { keeper: replication.key, tombstone: *id, time: Time::now(), erased };
                 replication
-                    .papers
+                    .records
                     .write()
                     .add(SignedRecord::Acknowledgement(Acknowledgement::sign(response, key)?))?;
             }
@@ -266,12 +267,12 @@ impl PartnerSession<'_> {
         Ok(())
     }
 
-    /// Has this node catch up with a policy of its own that it has lost, as with its disk.
+    /// Restores one of this node's own policies that it has lost, for example with its disk.
     pub(crate) fn recover_own_policy(&self, policy: &CopyPolicy) -> Result<()> {
         if !policy.is_live()
             || self
                 .replication
-                .papers
+                .records
                 .read()
                 .policy(&policy.id())
                 .is_some_and(|old| old.issued >= policy.issued)

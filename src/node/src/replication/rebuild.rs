@@ -73,13 +73,13 @@ pub fn rebuild(context: &Context, request: &Rebuild) -> Result<Rebuilt> {
     };
     install_key(context, request)?;
     let (identified, mut rebuilt) = (Context { needs_own_key: true, ..context.clone() }, Rebuilt::default());
-    if let Some(charter) = recover_records(&identified)?
+    if let Some(genesis) = recover_records(&identified)?
         && home_chain(&identified.reading_unfiltered()?)?.is_none()
     {
-        rebuilt.warnings.extend(join(&identified, &charter)?.warnings);
+        rebuilt.warnings.extend(join(&identified, &genesis)?.warnings);
         // The peers of a chain of one may lack its last blocks.
         let repository = identified.writing()?;
-        remove_clone_guard(&repository, &charter.chain)?;
+        remove_clone_guard(&repository, &genesis.chain)?;
     }
     let online = go_online(&identified)?;
     let (repository, replication) = (&online.repository, replication_state(&identified, &online.repository)?);
@@ -128,17 +128,17 @@ pub fn rebuild(context: &Context, request: &Rebuild) -> Result<Rebuilt> {
                 counted(closed as u64, "crawl")
             )
         }));
-    let (book, crawls) = (repository.access.book(), all_crawls(repository)?);
+    let (rule_set, crawls) = (repository.access.book(), all_crawls(repository)?);
     let captures = count_captures(&repository.store, &crawls)?;
     rebuilt.warnings.push(
         "config.toml does not come back; `serve` takes copies for others again once it has a quota".into(),
     );
     let [crawls, rules, erasures] =
-        [crawls.len(), book.rules().len(), book.obeyed.len()].map(|count| count as u64);
+        [crawls.len(), rule_set.rules().len(), rule_set.obeyed.len()].map(|count| count as u64);
     Ok(Rebuilt { chain, collections, crawls, captures, rules, erasures, ..rebuilt })
 }
 
-/// Changes which crawls are closed for want of their rules, and returns their number.
+/// Changes which crawls are closed because their rules are unknown, and returns their number.
 fn change_unreviewed(
     repository: &WriteRepository,
     change: impl FnOnce(&mut BTreeSet<Cid>),
@@ -178,21 +178,21 @@ fn install_key(context: &Context, Rebuild { key }: &Rebuild) -> Result<()> {
     }
 }
 
-/// Takes this key's papers from every peer that knows it, and returns the chain that they share.
+/// Takes this key's records from every peer that knows it, and returns the chain that they share.
 fn recover_records(context: &Context) -> Result<Option<Charter>> {
     let online = go_online(context)?;
     let replication = replication_state(context, &online.repository)?;
-    let (session, mut memory) =
+    let (session, mut cache) =
         (PartnerSession { online: &online, replication: &replication }, PollCache::default());
     let mut keys = BTreeSet::from_iter(online.network.witnesses()?.iter().filter_map(PublicKey::of_peer));
     // Anyone could make up a chain with this key in it.
     let named = Vec::from_iter(online.named_keys());
-    session.poll(&keys, &mut memory, false)?;
+    session.poll(&keys, &mut cache, false)?;
     if !keys.iter().any(|key| replication.roster.read().present(key).is_some()) {
         let causes = online
             .dial_failures()
             .into_iter()
-            .chain(memory.refusals.iter().map(|(key, cause)| format!("{key}: {cause}")));
+            .chain(cache.refusals.iter().map(|(key, cause)| format!("{key}: {cause}")));
         let causes: String = causes.map(|cause| format!("; {cause}")).collect();
         return Err(NodeError::NotHere.because(format!(
             "no partner of the key {} answers; --peer names one{causes}",
@@ -200,14 +200,14 @@ fn recover_records(context: &Context) -> Result<Option<Charter>> {
         )));
     }
     keys.extend(replication.known_keys(&online.repository)?);
-    session.poll(&keys, &mut memory, false)?;
-    let answers = session.ask(named, |_| PartnerQuestion::Charter {}, ANSWER_TIME)?.into_values();
-    let mut charters = Vec::from_iter(answers.filter_map(|(it, _)| {
-        if let PartnerAnswer::Charter(json) = it { Charter::from_json(&json).ok() } else { None }
+    session.poll(&keys, &mut cache, false)?;
+    let answers = session.ask(named, |_| PartnerQuestion::Genesis {}, ANSWER_TIME)?.into_values();
+    let mut genesis_files = Vec::from_iter(answers.filter_map(|(it, _)| {
+        if let PartnerAnswer::Genesis(json) = it { Charter::from_json(&json).ok() } else { None }
     }));
-    charters.dedup_by_key(|charter| charter.chain);
-    match charters.len() {
-        0 | 1 => Ok(charters.pop()),
+    genesis_files.dedup_by_key(|genesis| genesis.chain);
+    match genesis_files.len() {
+        0 | 1 => Ok(genesis_files.pop()),
         _ if home_chain(&online.repository)?.is_some() => Ok(None),
         _ => Err(NodeError::ServerConflict
             .because("the peers are on different chains; `warchain join` the right one, and rebuild again")),

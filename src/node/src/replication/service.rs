@@ -20,7 +20,7 @@ use crate::context::service::{Service, report_failure};
 use crate::transfer::copier::go_online;
 
 const MIN_REST: Duration = Duration::from_millis(100);
-/// A paper that was of no use is asked for again after this long, since the partners may have changed.
+/// A record that was of no use is asked for again after this long, since the partners may have changed.
 const CACHE_LIFETIME: Duration = Duration::from_secs(600);
 
 /// What a server knows between its rounds.
@@ -28,9 +28,9 @@ struct PollRounds<'a> {
     context: &'a Context,
     server: &'a ServerState,
     started: Instant,
-    memory: PollCache,
+    cache: PollCache,
     remembered_since: Instant,
-    /// Stands for what partners were last told.
+    /// A hash of what partners were last told.
     told: Digest,
     /// The proven copies of each policy in the last round.
     proven: BTreeMap<Digest, u64>,
@@ -40,18 +40,18 @@ impl PollRounds<'_> {
     fn step(&mut self) -> Result<()> {
         let (replication, key) = (self.server.state::<ReplicationState>(), &self.server.key);
         let (keys, before) = (replication.known_keys(&self.server.repository())?, self.news()?);
-        if keys.is_empty() && replication.papers.read().policies().next().is_none() {
+        if keys.is_empty() && replication.records.read().policies().next().is_none() {
             return Ok(());
         }
         if self.remembered_since.elapsed() > CACHE_LIFETIME {
-            (self.memory, self.remembered_since) = (PollCache::default(), Instant::now());
+            (self.cache, self.remembered_since) = (PollCache::default(), Instant::now());
         }
         let online = go_online(self.context)?;
         let session = PartnerSession { online: &online, replication };
-        session.poll(&keys, &mut self.memory, before != self.told)?;
+        session.poll(&keys, &mut self.cache, before != self.told)?;
         self.told = before;
         let assessments = session.review()?;
-        // Just after the start, a keeper's silence may only mean that it has not been dialled yet.
+        // Just after the start, a holder's silence may only mean that it has not been dialled yet.
         let has_heard_all = keys.iter().all(|key| replication.roster.read().present(key).is_some());
         let may_decide = has_heard_all || self.started.elapsed() > 5 * replication.periods.poll();
         // One that fails must not keep the others from being done.
@@ -69,26 +69,28 @@ impl PollRounds<'_> {
         outcomes.into_iter().collect()
     }
 
-    /// Changes with whatever partners should hear of at once. Audits can wait for their next poll.
+    /// A hash of all that partners should hear of at once. Audits can wait for their next poll.
     fn news(&self) -> Result<Digest> {
         let (replication, repository) = (self.server.state::<ReplicationState>(), self.server.repository());
-        let (holdings, papers) =
-            (replication.status_for(&repository, &replication.key)?.holdings, replication.papers.read());
+        let (holdings, records) =
+            (replication.status_for(&repository, &replication.key)?.holdings, replication.records.read());
         let issued =
-            Vec::from_iter(papers.policies().filter(|it| it.sponsor == replication.key).map(|it| it.issued));
+            Vec::from_iter(records.policies().filter(|it| it.owner == replication.key).map(|it| it.issued));
         let answered =
-            Vec::from_iter(papers.acknowledgements().filter(|it| it.content.keeper == replication.key));
+            Vec::from_iter(records.acknowledgements().filter(|it| it.content.keeper == replication.key));
         Ok(Digest::of(&cbor::encode(&(holdings, issued, answered, repository.access.book().obeyed.len()))?))
     }
 
     fn report_changes(&mut self, assessments: &BTreeMap<Digest, Assessment>) {
         let replication = self.server.state::<ReplicationState>();
-        for (id, tally) in assessments.iter().filter(|(_, tally)| tally.keepers.iter().any(|it| it.own)) {
-            let (papers, proven) = (replication.papers.read(), tally.proven());
+        for (id, assessment) in
+            assessments.iter().filter(|(_, assessment)| assessment.holders.iter().any(|it| it.own))
+        {
+            let (records, proven) = (replication.records.read(), assessment.proven());
             if let Some(policy) =
-                papers.policy(id).filter(|_| self.proven.insert(*id, proven).unwrap_or_default() != proven)
+                records.policy(id).filter(|_| self.proven.insert(*id, proven).unwrap_or_default() != proven)
             {
-                let fields = json!({"name": policy.name, "sponsor": policy.sponsor, "proven": proven, "target": policy.copies});
+                let fields = json!({"name": policy.name, "sponsor": policy.owner, "proven": proven, "target": policy.copies});
                 self.context.observer.record(
                     "copies",
                     &format!("{}: {proven} of {} copies are proven", policy.name, policy.copies),
@@ -104,12 +106,13 @@ pub(crate) struct ReplicationService;
 
 impl Service for ReplicationService {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (background, now, (memory, proven)) = (&context.unattended(), Instant::now(), Default::default());
+        let (background, now, (cache, proven)) =
+            (&context.for_background(), Instant::now(), Default::default());
         let mut rounds = PollRounds {
             context: background,
             server,
             started: now,
-            memory,
+            cache,
             remembered_since: now,
             told: Digest::of(b""),
             proven,
@@ -124,7 +127,7 @@ impl Service for ReplicationService {
         {
             let start = Instant::now();
             report_failure(context, "look after the copies", rounds.step(), &mut failure);
-            // Neither a stream of puts nor a partner's claims of news may take up the node.
+            // Polling takes at most a fifth of the time, however often puts or partners ask for it.
             rest = (4 * start.elapsed()).clamp(MIN_REST, server.state::<ReplicationState>().periods.poll());
         }
     }

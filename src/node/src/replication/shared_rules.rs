@@ -1,4 +1,4 @@
-//! A sponsor's access rules hold for every copy, and for nothing else that its keeper has.
+//! An owner's access rules hold for every copy, and for nothing else that its holder has.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -26,16 +26,16 @@ pub(crate) fn align_rules(session: &PartnerSession) -> Result<()> {
 
 pub(crate) fn aligned_rules(session: &PartnerSession, repository: &Repository) -> Result<Vec<Rule>> {
     let (mut rules, kept) = (repository.access.book().rules().to_vec(), held_copies(repository)?);
-    let (papers, roster) = (session.replication.papers.read(), session.replication.roster.read());
-    // Whoever says that it keeps a copy gets the blocks, since it could not fetch or mend them otherwise.
+    let (records, roster) = (session.replication.records.read(), session.replication.roster.read());
+    // Whoever says that it keeps a copy gets the blocks, since it could not fetch or repair them otherwise.
     let holders_of = |policy: &CopyPolicy| {
         let id = policy.id();
         BTreeSet::from_iter(
-            policy.circle.iter().filter(|key| roster.is_holder(key, &id)).chain([&policy.sponsor]).copied(),
+            policy.partners.iter().filter(|key| roster.is_holder(key, &id)).chain([&policy.owner]).copied(),
         )
     };
     let mut own_holders = BTreeMap::<RuleId, BTreeSet<PublicKey>>::new();
-    for policy in papers.live().filter(|policy| policy.sponsor == session.replication.key) {
+    for policy in records.live().filter(|policy| policy.owner == session.replication.key) {
         policy
             .rules
             .iter()
@@ -44,7 +44,7 @@ pub(crate) fn aligned_rules(session: &PartnerSession, repository: &Repository) -
     for rule in rules.iter_mut().filter(|rule| rule.policy.is_none()) {
         rule.keepers = own_holders.remove(&rule.id).into_iter().flatten().collect();
     }
-    let held = Vec::from_iter(papers.policies().filter(|policy| kept.contains_key(&policy.id())));
+    let held = Vec::from_iter(records.policies().filter(|policy| kept.contains_key(&policy.id())));
     let own_roots = if held.iter().any(|it| !it.rules.is_empty()) {
         sharing::own_roots(repository)?
     } else {
@@ -58,20 +58,20 @@ pub(crate) fn aligned_rules(session: &PartnerSession, repository: &Repository) -
 }
 
 /// Replaces the rules that came with `policy`. A root that was once under them stays so, pinned by hand or not.
-fn adopt(rules: &mut Vec<Rule>, policy: &CopyPolicy, own_roots: &HashSet<Cid>, keepers: &[PublicKey]) {
+fn adopt(rules: &mut Vec<Rule>, policy: &CopyPolicy, own_roots: &HashSet<Cid>, holders: &[PublicKey]) {
     let id = policy.id();
     let place = rules.iter().position(|rule| rule.policy == Some(id)).unwrap_or(rules.len());
     let old = Vec::from_iter(rules.extract_if(.., |rule| rule.policy == Some(id)));
     let covered = HashSet::<_>::from_iter(old.iter().flat_map(|rule| &rule.roots));
     let adopted = policy.rules.iter().map(|shared| {
-        let rule = shared.clone().adopted(policy.sponsor, id);
+        let rule = shared.clone().adopted(policy.owner, id);
         let earlier = old.iter().filter(|it| it.id == rule.id).flat_map(|it| &it.roots);
         let named = if rule.is_wide() { &shared.roots } else { &policy.roots };
         let roots =
             named.iter().filter(|root| !own_roots.contains(root) || covered.contains(root)).chain(earlier);
         Rule {
             roots: BTreeSet::from_iter(roots.copied()).into_iter().collect(),
-            keepers: keepers.to_vec(),
+            keepers: holders.to_vec(),
             ..rule
         }
     });

@@ -17,7 +17,7 @@ use warchain_repository::handle::keys::own_public_key;
 use warchain_repository::rules::scope::versions_and_crawls;
 use warchain_store::{Block, Cid};
 
-use super::records::message::{Holding, LoneLedger, PartnerStatus, Superseded};
+use super::records::message::{Holding, PartnerStatus, SoloLedger, Superseded};
 use super::records::policy::{CopyPolicy, policy_id_of};
 use super::records::roster::{Periods, Roster};
 use super::records::signed::SignedRecords;
@@ -31,18 +31,18 @@ pub(crate) struct ReplicationState {
     pub(crate) is_quota_set: bool,
     pub(crate) key: PublicKey,
     pub(crate) periods: Periods,
-    pub(crate) papers: RwLock<SignedRecords>,
+    pub(crate) records: RwLock<SignedRecords>,
     pub(crate) roster: RwLock<Roster>,
     /// When each auditor's allowance for each policy is full again. Held while a challenge is answered.
     pub(crate) allowances: Mutex<HashMap<(PublicKey, Digest), Instant>>,
     /// Held while this node audits.
     pub(crate) auditing: Mutex<()>,
-    /// Rings when something has changed here or at a partner.
+    /// Signalled when something has changed here or at a partner.
     pub news: Signal,
-    /// Rings when a copy may have become ready for its audit.
+    /// Signalled when a copy may have become ready for its audit.
     pub(crate) polled: Signal,
-    /// Rings when a block could not be read.
-    pub(crate) doubt: Signal,
+    /// Signalled when a block could not be read.
+    pub(crate) suspicion: Signal,
     pub counters: Counters,
 }
 
@@ -69,27 +69,27 @@ pub(crate) fn replication_state(context: &Context, repository: &Repository) -> R
 
 impl ReplicationState {
     pub fn open(repository: &Repository, config: &Config, key: PublicKey) -> Result<Self> {
-        let (folder, (allowances, auditing, news, polled, doubt, counters)) =
+        let (folder, (allowances, auditing, news, polled, suspicion, counters)) =
             (repository.store.folder(), Default::default());
-        let (papers, roster) = (SignedRecords::read(folder)?.into(), Roster::read(folder)?.into());
+        let (records, roster) = (SignedRecords::read(folder)?.into(), Roster::read(folder)?.into());
         let periods = Periods::of_seconds(config.grace_seconds, config.audit_seconds);
         Ok(Self {
             config: config.clone(),
             is_quota_set: Config::sets_quota(folder),
             key,
             periods,
-            papers,
+            records,
             roster,
             allowances,
             auditing,
             news,
             polled,
-            doubt,
+            suspicion,
             counters,
         })
     }
 
-    /// The other partners. While the ledger is damaged they are those of the last poll, who can mend it.
+    /// The other partners. While the ledger is damaged they are those of the last poll, who can repair it.
     pub(crate) fn partners(&self, repository: &Repository) -> Result<BTreeSet<PublicKey>> {
         let mut partners = match Error::if_available(chain_and_configured_partners(repository, &self.config))?
         {
@@ -113,42 +113,42 @@ impl ReplicationState {
     pub(crate) fn known_keys(&self, repository: &Repository) -> Result<BTreeSet<PublicKey>> {
         let mut keys = self.partners(repository)?;
         keys.extend(&self.config.authorities);
-        keys.extend(self.papers.read().policies().flat_map(|it| it.circle.iter().chain([&it.sponsor])));
+        keys.extend(self.records.read().policies().flat_map(|it| it.partners.iter().chain([&it.owner])));
         keys.remove(&self.key);
         Ok(keys)
     }
 
-    /// The other keepers of each crawl that this node has asked for copies of.
+    /// The other holders of each crawl that this node has asked for copies of.
     pub fn holders_by_root(&self, repository: &Repository) -> Result<BTreeMap<Digest, BTreeSet<PublicKey>>> {
-        let mut keepers = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut holders = BTreeMap::<_, BTreeSet<_>>::new();
         for policy in self.own_policies() {
             let roster = self.roster.read();
             let keys =
-                policy.circle.iter().filter(|key| **key != self.key && roster.is_holder(key, &policy.id()));
+                policy.partners.iter().filter(|key| **key != self.key && roster.is_holder(key, &policy.id()));
             for root in
                 Error::if_available(versions_and_crawls(repository, &policy.root))?.unwrap_or_default()
             {
-                keepers.entry(Digest::in_cid(&root)).or_default().extend(keys.clone());
+                holders.entry(Digest::in_cid(&root)).or_default().extend(keys.clone());
             }
         }
-        Ok(keepers)
+        Ok(holders)
     }
 
     /// This node's status, as far as `asker` may know it.
     pub(crate) fn status_for(&self, repository: &Repository, asker: &PublicKey) -> Result<PartnerStatus> {
-        let (kept, partners, book) =
+        let (kept, partners, rule_set) =
             (held_copies(repository)?, self.partners(repository)?, repository.access.book());
-        let (papers, roster) = (self.papers.read(), self.roster.read());
+        let (records, roster) = (self.records.read(), self.roster.read());
         let is_shown = |policy: &CopyPolicy| {
             *asker == self.key
                 || policy.includes(asker)
                 || (policy.former.contains(asker) && roster.is_holder(asker, &policy.id()))
         };
         let mut holdings = Vec::new();
-        for policy in papers.policies().filter(|policy| is_shown(policy)) {
+        for policy in records.policies().filter(|policy| is_shown(policy)) {
             let id = policy.id();
             holdings.extend(match kept.get(&id) {
-                None if policy.sponsor == self.key && policy.is_live() => Some(Holding {
+                None if policy.owner == self.key && policy.is_live() => Some(Holding {
                     policy: id,
                     whole: has_all_of(repository, &policy.root)?.then(|| policy.subject()),
                     is_leaving: false,
@@ -163,37 +163,37 @@ impl ReplicationState {
         let superseded = kept
             .iter()
             .filter(|(id, copy)| **id != policy_id_of(copy) && copy.spare_since.is_none())
-            .filter(|(_, copy)| papers.policy(&policy_id_of(copy)).is_some_and(is_shown))
+            .filter(|(_, copy)| records.policy(&policy_id_of(copy)).is_some_and(is_shown))
             .map(|(_, copy)| Superseded { policy: policy_id_of(copy), root: copy.root })
             .collect();
-        let hashes = papers.hashes(is_shown, book.tombstones().map(|(id, _)| *id));
+        let hashes = records.hashes(is_shown, rule_set.tombstones().map(|(id, _)| *id));
         Ok(PartnerStatus {
             quota: self.config.quota,
             used: used_bytes(&kept),
             partners: partners.into_iter().collect(),
             holdings,
             superseded,
-            papers: hashes,
-            ledger: lone_ledger(repository, &self.key)?,
+            records: hashes,
+            ledger: solo_ledger(repository, &self.key)?,
         })
     }
 
     pub fn read_from_disk(&self, repository: &Repository, cid: &Cid) -> Result<Option<Block>> {
         let block = Error::if_available(repository.store.get_from_disk(cid))?;
         if block.is_none() {
-            self.doubt.notify();
+            self.suspicion.notify();
         }
         Ok(block)
     }
 
     pub(crate) fn own_policies(&self) -> Vec<CopyPolicy> {
-        self.papers.read().live().filter(|policy| policy.sponsor == self.key).cloned().collect()
+        self.records.read().live().filter(|policy| policy.owner == self.key).cloned().collect()
     }
 }
 
 /// This repository's chain, if `key` is its only member.
-fn lone_ledger(repository: &Repository, key: &PublicKey) -> Result<Option<Box<LoneLedger>>> {
+fn solo_ledger(repository: &Repository, key: &PublicKey) -> Result<Option<Box<SoloLedger>>> {
     let Some(chain) = home_chain(repository)? else { return Ok(None) };
     let is_alone = Error::if_available(is_only_member(repository, key))? == Some(true);
-    is_alone.then(|| Ok(LoneLedger { chain, end: chain_end(repository, &chain)? }.into())).transpose()
+    is_alone.then(|| Ok(SoloLedger { chain, end: chain_end(repository, &chain)? }.into())).transpose()
 }

@@ -44,7 +44,7 @@ pub struct Added {
     pub root: Cid,
     /// What is under it.
     #[serde(flatten)]
-    pub tally: TreeCounts,
+    pub counts: TreeCounts,
     /// What was left out.
     pub warnings: Vec<String>,
     /// The size of the new packs.
@@ -71,7 +71,7 @@ impl Operation for Add {
         let repository = context.writing()?;
         let writer = repository.store.writer()?;
         let chunker = if self.profile.is_some() { Chunker::Fixed } else { Chunker::ByContent };
-        let (root, tally) = store_source(&source, chunker, &writer, &*context.observer)?;
+        let (root, counts) = store_source(&source, chunker, &writer, &*context.observer)?;
         let written = writer.finish()?;
         if repository.store.is_erased(&root)? {
             return Err(NodeError::InvalidRequest.because(format!(
@@ -91,7 +91,7 @@ impl Operation for Add {
         let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
         drop(written);
         merge_small_packs(&repository, &*context.observer);
-        Ok(Added { root, tally, warnings, added_bytes, duplicate_bytes })
+        Ok(Added { root, counts, warnings, added_bytes, duplicate_bytes })
     }
 }
 
@@ -111,7 +111,7 @@ fn has_erased_part(store: &Store, root: Cid) -> Result<bool> {
 /// A chunk, and where to send its leaf.
 type Job = (Bytes, Sender<warchain_store::Result<Part>>);
 
-/// What the reader has come to. A folder's content comes between its start and its end.
+/// One step of the reader. A folder's content comes between its start and its end.
 enum Step {
     Leaf(Receiver<warchain_store::Result<Part>>),
     EndOfFile { name: Vec<u8> },
@@ -139,13 +139,13 @@ fn store_source(
         let read = parallel::joined(reader);
         let stored = Vec::from_iter(workers.into_iter().map(parallel::joined));
         // The reader's error is the cause of what follows it, unless it was only cut off.
-        let (root, tally) = match (read, joined) {
-            (Ok(()) | Err(ReadEnd::Unheard), joined) => joined?,
+        let (root, counts) = match (read, joined) {
+            (Ok(()) | Err(ReadEnd::Disconnected), joined) => joined?,
             (Err(ReadEnd::Failed(error)), _) => return Err(error),
         };
         stored.into_iter().collect::<warchain_store::Result<()>>()?;
         let gone = || NodeError::InvalidRequest.because("the input disappeared while it was being added");
-        Ok((root.ok_or_else(gone)?, tally))
+        Ok((root.ok_or_else(gone)?, counts))
     })
 }
 
@@ -153,7 +153,7 @@ fn store_source(
 enum ReadEnd {
     Failed(Error),
     /// A later stage has failed, and has the cause.
-    Unheard,
+    Disconnected,
 }
 
 impl From<warchain_store::Error> for ReadEnd {
@@ -164,7 +164,7 @@ impl From<warchain_store::Error> for ReadEnd {
 
 impl<T> From<crossbeam_channel::SendError<T>> for ReadEnd {
     fn from(_: crossbeam_channel::SendError<T>) -> Self {
-        Self::Unheard
+        Self::Disconnected
     }
 }
 
@@ -213,7 +213,7 @@ fn store_leaves(jobs: Receiver<Job>, mut lane: Lane) -> warchain_store::Result<(
 
 /// Builds the nodes above the leaves. There is no root if the steps end early.
 fn join(steps: Receiver<Step>, mut lane: Lane, progress: impl Fn(u64)) -> Result<(Option<Cid>, TreeCounts)> {
-    let (mut file, mut tally, mut root) = (FileBuilder::new(HASH), TreeCounts::default(), None);
+    let (mut file, mut counts, mut root) = (FileBuilder::new(HASH), TreeCounts::default(), None);
     let mut open_folders: Vec<Vec<Link>> = Vec::new();
     for step in steps {
         let entry = match step {
@@ -222,8 +222,8 @@ fn join(steps: Receiver<Step>, mut lane: Lane, progress: impl Fn(u64)) -> Result
                     .recv()
                     .map_err(|_| warchain_store::Error::Stopped("a worker has ended".into()))??;
                 file.push(leaf, &mut lane)?;
-                tally.size += leaf.size;
-                progress(tally.size);
+                counts.size += leaf.size;
+                progress(counts.size);
                 continue;
             }
             Step::StartOfFolder => {
@@ -231,15 +231,15 @@ fn join(steps: Receiver<Step>, mut lane: Lane, progress: impl Fn(u64)) -> Result
                 continue;
             }
             Step::EndOfFile { name } => {
-                tally.files += 1;
+                counts.files += 1;
                 std::mem::replace(&mut file, FileBuilder::new(HASH)).finish(&mut lane)?.link().named(name)
             }
             Step::Symlink { name, target } => {
-                tally.symlinks += 1;
+                counts.symlinks += 1;
                 write_symlink(&target.into_os_string().into_vec(), HASH, &mut lane)?.named(name)
             }
             Step::EndOfFolder { name } => {
-                tally.directories += 1;
+                counts.directories += 1;
                 write_directory(open_folders.pop().unwrap_or_default(), HASH, &mut lane)?.named(name)
             }
         };
@@ -249,5 +249,5 @@ fn join(steps: Receiver<Step>, mut lane: Lane, progress: impl Fn(u64)) -> Result
         }
     }
     lane.finish()?;
-    Ok((root, tally))
+    Ok((root, counts))
 }

@@ -220,7 +220,6 @@ pub struct Add {
 }
 
 impl Add {
-    /// Adds `path` with the defaults.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
     }

@@ -58,7 +58,7 @@ pub struct Stored {
     pub duplicate_bytes: u64,
 }
 
-/// Has `store` write a crawl and enter its captures, then files and commits that.
+/// Calls `store` to write a crawl and its entries, then registers and commits the crawl.
 pub(crate) fn store_and_commit(
     context: &Context,
     repository: WriteRepository,
@@ -77,8 +77,8 @@ pub(crate) fn store_and_commit(
         return Err(NodeError::ChainRefused.because("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first"));
     }
     let key = unlock_key(context, &repository)?;
-    let book = repository.access.book();
-    let closure = collection.and_then(|name| book.closure_of(name));
+    let rule_set = repository.access.book();
+    let closure = collection.and_then(|name| rule_set.closure_of(name));
     let seal = closure.map(|rule| SealKey(key.secret_for(&format!("closed collection\0{}", rule.id))));
     let (writer, roots) = (repository.store.writer()?, repository.roots());
     let (mut lane, mut batches) = (writer.lane(), BatchBuilder::new(Time::now()).sealed_with(seal));
@@ -93,12 +93,12 @@ pub(crate) fn store_and_commit(
     let chain = match home_chain(&repository)? {
         Some(chain) => chain,
         None => {
-            // No input can restore these blocks, so they share their frame with nothing.
+            // No later put can restore the genesis blocks, so they get a frame of their own.
             lane.cut()?;
-            let charter = Charter::alone(key.public(), Time::now())?;
-            charter.blocks()?.iter().try_for_each(|block| lane.put(block))?;
+            let genesis = Charter::alone(key.public(), Time::now())?;
+            genesis.blocks()?.iter().try_for_each(|block| lane.put(block))?;
             lane.cut()?;
-            charter.chain
+            genesis.chain
         }
     };
     let (kind, v) = Default::default();
@@ -138,7 +138,7 @@ pub(crate) fn store_and_commit(
         warnings.push(PARTLY_ERASED.into());
     }
     register_crawl(context, &repository, &pending)?;
-    // The input may have mended blocks that kept something else out of the catalog.
+    // The input may have repaired blocks that kept something else out of the catalog.
     index_roots(&repository, &*context.observer)?;
     warnings.extend(warning_of_credentials(&repository, &crawl.root)?);
     warnings.extend(warnings_of_shared_captures(&repository, &crawl.root, collection.map(String::as_str))?);
@@ -169,7 +169,8 @@ pub(crate) fn store_and_commit(
     })
 }
 
-/// Indexes the new blocks, unless a server does so at its leisure, and tells what is odd about them.
+/// Indexes the new blocks, unless a server does so in the background. Warns if the commit is not on the peers'
+/// chain.
 fn after_commit(context: &Context, repository: &Repository) -> Result<Option<String>> {
     if context.server.is_none() {
         index_roots(repository, &*context.observer)?;
@@ -177,8 +178,8 @@ fn after_commit(context: &Context, repository: &Repository) -> Result<Option<Str
     let tip = chain_tip(repository, &require_home_chain(repository)?)?;
     let alone =
         "the commit is on this repository's own chain of one; `warchain join` makes a peer's chain its own";
-    let is_misled = !context.peers.is_empty() && tip.roll().members.len() == 1;
-    Ok(is_misled.then(|| alone.to_owned()))
+    let is_on_own_chain = !context.peers.is_empty() && tip.roll().members.len() == 1;
+    Ok(is_on_own_chain.then(|| alone.to_owned()))
 }
 
 /// Who stores a crawl, which decides what the warnings cover.

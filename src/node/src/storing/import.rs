@@ -140,7 +140,7 @@ impl Operation for Import {
                 .map_err(|error| if error.is_negative_answer() { lacking(error) } else { error })?;
         }
         for subject in &subjects {
-            // Any other is searched along with the new roots.
+            // The others are searched when the new roots are indexed.
             if !LeftOut::listed(store, subject)?.is_empty() {
                 search_for_credentials(&repository, subject)?;
             }

@@ -38,7 +38,6 @@ pub struct Put {
 }
 
 impl Put {
-    /// Puts `paths` with the defaults.
     pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
     }

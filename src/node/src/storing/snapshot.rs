@@ -154,7 +154,7 @@ pub(crate) fn close_imported_snapshots(
     Ok(warnings)
 }
 
-/// No rule binds an account that can read the packs. Returns a warning if they stay readable.
+/// Access rules do not stop another account from reading the packs. Returns a warning if they stay readable.
 fn shut_out_other_accounts(context: &Context) -> Result<Option<String>> {
     let mode = context.folder.metadata().context("read", &context.folder)?.permissions().mode();
     if mode & OTHER_ACCOUNTS == 0 {

@@ -74,7 +74,7 @@ impl Online<'_> {
     /// The repository, with the right to change its roots.
     pub fn writing(&self) -> Result<WriteRepository> {
         match self.context.server {
-            // What was fetched is not thrown away for want of patience.
+            // No timeout here, since that would throw away what was fetched.
             Some(_) => Context { timeout: None, ..self.context.clone() }.writing(),
             None => Ok(WriteRepository::new(self.repository.share(), None)),
         }
@@ -136,17 +136,16 @@ impl Online<'_> {
             providers: session.bytes_from.iter().map(source).collect(),
             warnings,
         };
+        tracing::debug!(%root, blocks = transfer.blocks, bytes = transfer.bytes, "a fetch has ended");
         outcome.and_then(|value| flushed.map(|()| (value, transfer)))
     }
 }
 
 impl Copier<'_> {
-    /// Fetches whole DAGs.
     pub fn dags(&mut self, roots: &[Cid]) -> Result<()> {
         self.session.fetch(roots, &mut self.sink, &mut |block| Ok(dag::links(block)?))
     }
 
-    /// Fetches one block.
     pub fn block(&mut self, cid: &Cid) -> Result<Block> {
         let mut found = None;
         self.session.start_over();

@@ -1,5 +1,5 @@
-//! What no link leads to from an archive: the receipts that prove it, and the originals of its
-//! revisits. A peer is asked for them, and nothing that it says is taken on trust.
+//! Asking peers for what no link leads to: the receipts that prove an archive, and the originals of its revisits.
+//! Every answer is checked.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -53,8 +53,8 @@ pub(crate) struct EvidenceAnswer {
     /// Pairs of a revisit and its original.
     pub originals: Vec<(Cid, Cid)>,
     /// A checkpoint of each of the receipts' chains, for the keys that it shows as revoked.
-    #[serde(default)]
-    bulletins: Vec<ByteBuf>,
+    #[serde(rename = "bulletins", default)]
+    checkpoints: Vec<ByteBuf>,
     /// Pairs of a chain that was asked about, and the certificate of its last block.
     #[serde(default)]
     pub ends: Vec<(Cid, Cid)>,
@@ -114,7 +114,7 @@ pub(crate) fn answer(repository: &Repository, question: &[u8]) -> Result<Vec<u8>
         let encoded =
             checkpoint.and_then(|it| it.to_bytes().ok()).filter(|it| bytes + it.len() <= MAX_BLOCK_BYTES);
         bytes += encoded.as_ref().map_or(0, Vec::len);
-        answer.bulletins.extend(encoded.map(ByteBuf::from));
+        answer.checkpoints.extend(encoded.map(ByteBuf::from));
     }
     for recorded in batches {
         let receipt = recorded.receipt()?;
@@ -170,7 +170,7 @@ impl Copier<'_> {
                 until = until.min(Instant::now() + LATE_ANSWER_TIME);
                 all.receipts.extend(answer.receipts.into_iter().take(2 * MAX_SUBJECTS));
                 all.originals.extend(answer.originals.into_iter().take(about.len()));
-                all.bulletins.extend(answer.bulletins.into_iter().take(MAX_CHECKPOINTS));
+                all.checkpoints.extend(answer.checkpoints.into_iter().take(MAX_CHECKPOINTS));
                 all.ends.extend(answer.ends.into_iter().take(about.len()));
                 all.terms.include(answer.terms);
             }
@@ -202,7 +202,7 @@ impl Copier<'_> {
     /// Only those of chains that something here is committed on.
     fn take_checkpoints(&mut self, answer: &EvidenceAnswer) -> Result<()> {
         let repository = &self.online.repository;
-        for bytes in BTreeSet::from_iter(&answer.bulletins) {
+        for bytes in BTreeSet::from_iter(&answer.checkpoints) {
             let chain = Checkpoint::from_bytes(bytes).and_then(|it| it.chain());
             if chain.is_ok_and(|chain| repository.store.has(&chain).unwrap_or(false)) {
                 match keep_peer_checkpoint(&self.online.writing()?, bytes) {
@@ -231,7 +231,7 @@ impl Copier<'_> {
                 .batches_of(&root)?
                 .iter()
                 .any(|it| it.commitment.batch == commitment.batch);
-            // What a stranger can make us fetch stays in proportion to what was asked.
+            // Limits what a stranger can make this node fetch.
             let is_relevant =
                 if of_captures { offered.len() < 8 + 2 * subjects.len() } else { subjects.contains(&root) };
             if !is_known && is_relevant && commitment.batch.check().is_ok() {

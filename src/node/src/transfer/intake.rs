@@ -1,4 +1,4 @@
-//! Writing fetched blocks to packs, like beside like, and making them durable as they come.
+//! Writing fetched blocks to packs, grouped by kind, and making them durable as they come.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -9,10 +9,10 @@ use warchain_network::bitswap::Keeper;
 use warchain_repository::access::Veil;
 use warchain_store::{Block, Cid, Codec, HashKind, Lane, Store, Writer, short_key};
 
-/// The gap doubles, so that a short fetch loses little to a crash and a long one makes few packs.
+/// The interval doubles, so that a short fetch loses little to a crash and a long one makes few packs.
 const FIRST_CHECKPOINT: Duration = Duration::from_secs(2);
 const LONGEST_CHECKPOINT: Duration = Duration::from_secs(30);
-const CANCEL_CHECK_GAP: Duration = Duration::from_millis(250);
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) struct BlockSink<'a> {
     store: &'a Store,
@@ -30,7 +30,7 @@ pub(crate) struct BlockSink<'a> {
     /// Those of them that the DAG links to, and that are not here.
     pub passed_over: RefCell<HashSet<Cid>>,
     flushed_at: Instant,
-    checkpoint_gap: Duration,
+    checkpoint_interval: Duration,
 }
 
 impl<'a> BlockSink<'a> {
@@ -52,7 +52,7 @@ impl<'a> BlockSink<'a> {
             may_lack: None,
             passed_over: RefCell::default(),
             flushed_at: now,
-            checkpoint_gap: FIRST_CHECKPOINT,
+            checkpoint_interval: FIRST_CHECKPOINT,
         }
     }
 
@@ -68,7 +68,7 @@ impl<'a> BlockSink<'a> {
 impl Keeper for BlockSink<'_> {
     fn held(&mut self, cid: &Cid) -> Result<Option<Block>> {
         if !self.store.has(cid)? {
-            // Kubo says that it lacks the empty block, and nobody need send that.
+            // Kubo says that it lacks the empty block, so it is made here.
             let is_empty = HashKind::of(cid).is_ok_and(|hash| hash.digest(b"") == cid.hash().digest());
             let empty = is_empty.then(|| Block::verified(*cid, Vec::new())).transpose()?;
             return empty.iter().try_for_each(|block| self.keep(block)).map(|()| empty.clone());
@@ -104,11 +104,11 @@ impl Keeper for BlockSink<'_> {
 
     fn advance(&mut self, done: u64, known: u64) -> Result<()> {
         self.observer.advance("fetching", done, known);
-        if self.flushed_at.elapsed() > self.checkpoint_gap {
-            self.checkpoint_gap = (self.checkpoint_gap * 2).min(LONGEST_CHECKPOINT);
+        if self.flushed_at.elapsed() > self.checkpoint_interval {
+            self.checkpoint_interval = (self.checkpoint_interval * 2).min(LONGEST_CHECKPOINT);
             self.flush()?;
         }
-        if self.checked_at.elapsed() > CANCEL_CHECK_GAP {
+        if self.checked_at.elapsed() > CANCEL_CHECK_INTERVAL {
             self.checked_at = Instant::now();
             self.observer.require_attended()?;
             (self.require_wanted)()?;

@@ -1,7 +1,7 @@
-//! Copying from a peer that keeps credentials back: asking which blocks hold them, and doing without those.
+//! Copying from a peer that withholds credentials: asking which blocks hold them, and doing without those.
 //!
-//! No word of a peer's is taken for more than this: a block that it names, that the DAG links to and that
-//! nobody gives is noted as left out, and the pin says so.
+//! A peer's claim has only one effect: a linked block that it names and that nobody gives is recorded as left out,
+//! and the pin says so.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ use warchain_store::{Cid, Codec};
 use super::copier::Copier;
 use super::evidence::MAX_SUBJECTS;
 
-/// An answer with this many blocks has a sequel.
+/// An answer with this many blocks has a next page.
 const PAGE_BLOCKS: usize = 16_384;
 /// One fetch reads no more of all answers. Blocks beyond these count as missing.
 const MAX_CLAIMED_BLOCKS: usize = 1 << 21;
@@ -34,7 +34,7 @@ const LATE_ANSWER_TIME: Duration = Duration::from_millis(500);
 struct Question {
     /// Crawls, captures or files.
     credentials_in: Vec<Cid>,
-    /// The block of the first of those after which to go on.
+    /// Continue after this block of the first subject.
     after: Option<Cid>,
 }
 
@@ -73,19 +73,19 @@ pub(crate) fn copy_without_withheld(
     subjects: &[Cid],
     fetch: impl FnOnce(&mut Copier) -> Result<()>,
 ) -> Result<()> {
-    let (repository, mut told) = (&copier.online.repository, ask_for_credentials(copier, subjects)?);
-    let mut may_lack = HashSet::from_iter(told.refusals.keys().copied());
+    let (repository, mut claims) = (&copier.online.repository, ask_for_credentials(copier, subjects)?);
+    let mut may_lack = HashSet::from_iter(claims.refusals.keys().copied());
     for subject in subjects {
         let listed = LeftOut::listed(&repository.store, subject)?;
         may_lack.extend(&listed);
-        listed.into_iter().for_each(|block| _ = told.blocks.entry(*subject).or_default().insert(block));
+        listed.into_iter().for_each(|block| _ = claims.blocks.entry(*subject).or_default().insert(block));
     }
-    hide_until_searched(copier, &told)?;
+    hide_until_searched(copier, &claims)?;
     copier.sink.may_lack = Some(may_lack);
-    let fetched = fetch(copier).and_then(|()| fetch_contested(copier, &told));
+    let fetched = fetch(copier).and_then(|()| fetch_contested(copier, &claims));
     copier.sink.may_lack = None;
     fetched?;
-    if told.blocks.is_empty() { Ok(()) } else { note_left_out(copier, &told) }
+    if claims.blocks.is_empty() { Ok(()) } else { note_left_out(copier, &claims) }
 }
 
 fn ask_for_credentials(copier: &Copier, subjects: &[Cid]) -> Result<PeerClaims> {
@@ -93,7 +93,7 @@ fn ask_for_credentials(copier: &Copier, subjects: &[Cid]) -> Result<PeerClaims> 
         providers if providers.is_empty() => (copier.online.network.witnesses()?, OTHER_PEERS_TIME),
         providers => (providers, ANSWER_TIME),
     };
-    let mut told = PeerClaims { peers: peers.len(), ..PeerClaims::default() };
+    let mut claims = PeerClaims { peers: peers.len(), ..PeerClaims::default() };
     let mut room = MAX_CLAIMED_BLOCKS;
     for mut rest in subjects.chunks(MAX_SUBJECTS).filter(|_| !peers.is_empty()) {
         let mut after = None;
@@ -108,9 +108,9 @@ fn ask_for_credentials(copier: &Copier, subjects: &[Cid]) -> Result<PeerClaims> 
                 let mut refused = HashSet::new();
                 for row in answer.iter().filter(|row| end.is_none_or(|end| order(row) <= order(&end))) {
                     let Some(subject) = rest.get(row.0) else { continue };
-                    told.blocks.entry(*subject).or_default().insert(row.1);
+                    claims.blocks.entry(*subject).or_default().insert(row.1);
                     if row.2 && refused.insert(row.1) {
-                        *told.refusals.entry(row.1).or_default() += 1;
+                        *claims.refusals.entry(row.1).or_default() += 1;
                     }
                 }
             }
@@ -118,7 +118,7 @@ fn ask_for_credentials(copier: &Copier, subjects: &[Cid]) -> Result<PeerClaims> 
             (rest, after) = (&rest[place..], Some(block));
         }
     }
-    Ok(told)
+    Ok(claims)
 }
 
 fn ask_all(
@@ -141,12 +141,12 @@ fn ask_all(
     Ok(pages)
 }
 
-/// What a peer entrusts to this node must not be passed on before the search here has found it.
-fn hide_until_searched(copier: &Copier, told: &PeerClaims) -> Result<()> {
+/// Hides incoming credentials from other peers until the local search has found them.
+fn hide_until_searched(copier: &Copier, claims: &PeerClaims) -> Result<()> {
     let (repository, mut coming) = (&copier.online.repository, Vec::new());
-    for (subject, blocks) in &told.blocks {
+    for (subject, blocks) in &claims.blocks {
         let mut keys = HashSet::new();
-        for block in blocks.iter().filter(|block| told.is_offered(block)) {
+        for block in blocks.iter().filter(|block| claims.is_offered(block)) {
             keys.extend((!repository.store.has(block)?).then(|| Digest::in_cid(block).short_key()));
         }
         if !keys.is_empty() {
@@ -162,14 +162,14 @@ fn hide_until_searched(copier: &Copier, told: &PeerClaims) -> Result<()> {
 }
 
 /// Tries for the blocks that were passed over, unless every peer has refused them.
-fn fetch_contested(copier: &mut Copier, told: &PeerClaims) -> Result<()> {
+fn fetch_contested(copier: &mut Copier, claims: &PeerClaims) -> Result<()> {
     let contested =
-        Vec::from_iter(copier.sink.passed_over.borrow().iter().copied().filter(|it| told.is_offered(it)));
+        Vec::from_iter(copier.sink.passed_over.borrow().iter().copied().filter(|it| claims.is_offered(it)));
     if contested.is_empty() {
         return Ok(());
     }
     copier.sink.flush()?;
-    copier.sink.may_lack.iter_mut().for_each(|may_lack| may_lack.retain(|block| !told.is_offered(block)));
+    copier.sink.may_lack.iter_mut().for_each(|may_lack| may_lack.retain(|block| !claims.is_offered(block)));
     copier.session.start_over();
     copier.session.stop_insisting();
     match copier.dags(&contested) {
@@ -180,11 +180,11 @@ fn fetch_contested(copier: &mut Copier, told: &PeerClaims) -> Result<()> {
     }
 }
 
-fn note_left_out(copier: &mut Copier, told: &PeerClaims) -> Result<()> {
+fn note_left_out(copier: &mut Copier, claims: &PeerClaims) -> Result<()> {
     copier.sink.flush()?;
     let (writable, passed_over, mut absent) =
         (copier.online.writing()?, copier.sink.passed_over.take(), HashSet::new());
-    for (subject, blocks) in &told.blocks {
+    for (subject, blocks) in &claims.blocks {
         LeftOut::keep(
             &writable.store,
             subject,
@@ -209,7 +209,8 @@ impl PeerClaims {
     }
 }
 
-/// A pin under rules has a veil under its own CID, which must outlast this one.
+/// The key under which a subject's credentials are hidden. It differs from the CID, which hides a pin with rules for
+/// longer.
 fn hiding_key_of(subject: &Cid) -> Cid {
     as_raw(&Digest::in_cid(subject))
 }

@@ -63,26 +63,26 @@ pub(crate) fn terms_of(
     subjects: &[Cid],
     batches: &[Recorded],
 ) -> Result<AccessTerms> {
-    let (mut terms, book, mut roots) = (AccessTerms::default(), repository.access.book(), Vec::new());
+    let (mut terms, rule_set, mut roots) = (AccessTerms::default(), repository.access.book(), Vec::new());
     for statement in batches.iter().map(|it| &it.commitment.batch.statement) {
         if !repository.store.hides(&statement.root()?)? {
             terms.seals.extend(seal_of(repository, statement)?);
         }
     }
-    if book.rules().is_empty() && book.tombstones().next().is_none() {
+    if rule_set.rules().is_empty() && rule_set.tombstones().next().is_none() {
         return Ok(terms);
     }
     let (for_strangers, own) = (repository.gate(Viewer::Stranger), own_public_key(repository)?);
     let names_viewer =
         |rule: &&Rule| matches!(repository.viewer, Some(Viewer::Peer(key)) if rule.peers.contains(&key));
     let naming_viewer =
-        Vec::from_iter(book.rules().iter().filter(|it| it.action == Action::Close).filter(names_viewer));
+        Vec::from_iter(rule_set.rules().iter().filter(|it| it.action == Action::Close).filter(names_viewer));
     for subject in subjects {
         let Some(under) = Error::if_available(versions_and_crawls(repository, subject))? else { continue };
         for root in &under {
-            let mut closing = for_strangers.rules_against(&book, root)?;
+            let mut closing = for_strangers.rules_against(&rule_set, root)?;
             closing.retain(|rule| rule.action == Action::Close);
-            // A reader gets the closed captures that an open crawl has, and can only close all of that.
+            // An open crawl can contain closed captures. The reader gets them, and so must close the whole crawl.
             for rule in naming_viewer.iter().filter(|rule| !rule.roots.contains(root)) {
                 closing.extend(withholds_copies_in(repository, rule, root)?.then_some(*rule));
             }
@@ -109,7 +109,7 @@ pub(crate) fn terms_of(
     Ok(terms)
 }
 
-/// Closes here what a peer says is closed, and notes the tombstones of those whose word is taken.
+/// Closes what a peer says is closed, and takes the tombstones of trusted signers.
 pub(crate) fn take_terms(copier: &mut Copier, terms: &AccessTerms) -> Result<()> {
     if terms.is_empty() {
         return Ok(());
@@ -118,7 +118,7 @@ pub(crate) fn take_terms(copier: &mut Copier, terms: &AccessTerms) -> Result<()>
     let (mut rules, kept, own) =
         (writable.access.book().rules().to_vec(), all_crawls(&writable)?, own_public_key(&writable)?);
     for Closure { owner, rule, roots, readers } in &terms.closed {
-        // Nobody else decides on what is here already.
+        // A peer cannot close what is already here.
         let is_new = |root: &&Cid| {
             kept.binary_search(root).is_err()
                 && writable.access.book().rules_over(short_key(root.hash().digest())).next().is_none()

@@ -1,8 +1,8 @@
 //! Copying a repository as it was at one moment, while it goes on working.
 //!
-//! Packs never change, so they are copied first and at leisure. Writers then pause while the small files
-//! are read and the last packs are opened. The copy takes those files in one step, and loses its old
-//! packs last, so it is a whole repository wherever the work is cut short.
+//! Packs never change, so they are copied first, while writers go on. Writers then pause while the small files are
+//! read and the last packs are opened. The copy takes those files in one step, and loses its old packs last, so it
+//! is a whole repository wherever the work is interrupted.
 
 use std::path::Path;
 

@@ -57,7 +57,7 @@ pub(crate) fn claim_backup_folder(
     if let Some(why) = reason_not_to_overwrite(state_files, folder, earlier.as_ref(), own)? {
         return Err(refuse(&format!("{why}; name another folder")));
     }
-    // Every file is private too, so a disk that has no owners, or another's mount point, is no obstacle.
+    // Errors are ignored: every file is private too, and some disks have no permissions.
     _ = fs::set_permissions(folder, PermissionsExt::from_mode(0o700));
     durable::remove_drafts(folder)?;
     if earlier.is_none() {

@@ -14,7 +14,6 @@ pub struct Backup {
 }
 
 impl Backup {
-    /// A backup in `folder`.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self { folder: folder.into() }
     }

@@ -41,7 +41,7 @@ pub(crate) fn require_no_root_dropped(old: &SmallFiles, new: &SmallFiles) -> Res
             continue;
         };
         let Some(mark) = Roots::removal_mark(kind, name) else { continue };
-        // Opening a backup can finish a pin that the repository is still at.
+        // Opening a backup can finish a pin that is still unfinished in the repository.
         let is_unfinished =
             [RootKind::Pending, RootKind::Wanted].iter().any(|it| new.contains_key(&it.path(name)));
         if !new.contains_key(&mark) && !is_unfinished {

@@ -1,4 +1,4 @@
-//! Holding a chain's times against this machine's clock.
+//! Comparing a chain's times with this machine's clock.
 
 use warchain_common::text::counted;
 use warchain_common::{Error, Result, Time};
@@ -29,7 +29,7 @@ pub fn clock_obstacle(repository: &Repository, tip: &Tip) -> Option<String> {
     })
 }
 
-/// The same, or that the last block's time is wrong and the next will correct it.
+/// As `clock_obstacle`, or a warning that the last block's time is wrong and the next will correct it.
 pub fn clock_warning(repository: &Repository, tip: &Tip) -> Option<String> {
     let time = tip.time().whole_seconds();
     clock_obstacle(repository, tip).or_else(|| {

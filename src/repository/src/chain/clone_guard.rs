@@ -33,7 +33,7 @@ fn guard_path(repository: &Repository, chain: &Cid) -> PathBuf {
     repository.store.folder().join("seats").join(chain.to_string())
 }
 
-/// Says that this very folder has `chain` up to `height`.
+/// Records that this folder, and not a copy of it, has `chain` up to `height`.
 pub fn write_clone_guard(repository: &Repository, chain: &Cid, height: u64) -> Result<()> {
     let (path, folder) = (guard_path(repository, chain), repository.store.folder().join("seats"));
     durable::create_dir(&folder)?;
@@ -44,7 +44,7 @@ pub fn write_clone_guard(repository: &Repository, chain: &Cid, height: u64) -> R
     Ok(draft.publish(&path)?)
 }
 
-/// Makes this folder a copy, as far as `chain` goes.
+/// Makes this folder count as a clone for `chain`.
 pub fn remove_clone_guard(repository: &Repository, chain: &Cid) -> Result<()> {
     Ok(durable::remove(&guard_path(repository, chain))?)
 }
@@ -56,11 +56,11 @@ pub fn is_clone(repository: &Repository, key: &PublicKey) -> Result<bool> {
         return Ok(false);
     }
     let Some(height) = guard_height(repository, &chain)? else { return Ok(true) };
-    // The seat is written just before the root.
+    // The clone guard is written just before the root.
     Ok(height > chain_tip(repository, &chain)?.height() + 1)
 }
 
-/// The height in the seat for `chain`, if that was written in this very folder.
+/// The height in the clone guard for `chain`, if that was written in this very folder.
 pub fn guard_height(repository: &Repository, chain: &Cid) -> Result<Option<u64>> {
     let path = guard_path(repository, chain);
     let Some(backend) = state_file::read_bytes(&path)? else { return Ok(None) };
@@ -87,10 +87,10 @@ pub fn clone_warning(repository: &Repository) -> Result<Option<String>> {
 }
 
 pub fn start_chain_of_one(repository: &WriteRepository, key: &PublicKey) -> Result<Cid> {
-    let charter = Charter::alone(*key, Time::now())?;
-    let _held = repository.store.put(&charter.blocks()?)?;
-    write_clone_guard(repository, &charter.chain, 0)?;
-    repository.roots().set(RootKind::Chains, &charter.chain.to_string(), &charter.chain)?;
-    repository.roots().set(RootKind::Home, "chain", &charter.chain)?;
-    Ok(charter.chain)
+    let genesis = Charter::alone(*key, Time::now())?;
+    let _held = repository.store.put(&genesis.blocks()?)?;
+    write_clone_guard(repository, &genesis.chain, 0)?;
+    repository.roots().set(RootKind::Chains, &genesis.chain.to_string(), &genesis.chain)?;
+    repository.roots().set(RootKind::Home, "chain", &genesis.chain)?;
+    Ok(genesis.chain)
 }

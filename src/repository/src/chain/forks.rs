@@ -24,10 +24,10 @@ typed_node!(
 /// The forks of `chain` that are on record.
 pub fn forks(repository: &Repository, chain: &Cid) -> Result<Vec<Fork>> {
     let mut forks = Vec::new();
-    for (_, rival) in repository.roots().list(RootKind::Forks)? {
-        let rival = ForkBlock::read(&repository.store, &rival)?;
-        if rival.chain == *chain {
-            let block: Sealed = cbor::decode(&rival.block)?;
+    for (_, fork_block) in repository.roots().list(RootKind::Forks)? {
+        let fork_block = ForkBlock::read(&repository.store, &fork_block)?;
+        if fork_block.chain == *chain {
+            let block: Sealed = cbor::decode(&fork_block.block)?;
             forks.extend(fork_with(repository, chain, &block, None)?);
         }
     }

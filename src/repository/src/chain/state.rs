@@ -57,7 +57,7 @@ pub fn may_commit(repository: &Repository) -> Result<bool> {
     Ok(key.is_none_or(|key| tip.roll().author(&key).is_ok()))
 }
 
-/// Whether `key` is the only member of this repository's chain. Any other may have later blocks.
+/// Whether `key` is the only member of this repository's chain. Another member could have later blocks.
 pub fn is_only_member(repository: &Repository, key: &PublicKey) -> Result<bool> {
     Ok(
         matches!(&chain_tip(repository, &require_home_chain(repository)?)?.roll().members[..], [only] if only.key == *key),

@@ -8,7 +8,7 @@ use super::state::{chain_tip, home_chain};
 use crate::handle::Repository;
 use crate::handle::roots::RootKind;
 
-/// Whether commits are pending that no peer can help on: in a restored chain, or one ahead of the clock.
+/// Whether commits are pending that no peer can help with: in a restored chain, or one ahead of the clock.
 pub fn has_stuck_commits(repository: &Repository) -> Result<bool> {
     let Some(chain) = home_chain(repository)? else { return Ok(false) };
     Ok(!repository.roots().names(RootKind::Pending)?.is_empty()

@@ -1,4 +1,4 @@
-//! Finding out whether all of a DAG is here, and sound.
+//! Checking that all of a DAG is here and intact.
 
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;

@@ -11,16 +11,17 @@ use super::Repository;
 use super::kept::is_only_followed;
 
 pub const HELD_COPIES_FILE: &str = "kept.json";
-/// A DAG's nodes make it larger than the content that its sponsor declares, by far less than this.
+/// A DAG's nodes make it larger than the content that its owner declares, by far less than this.
 const ALLOWED_FACTOR: u64 = 3;
 const ALLOWED_EXTRA_BYTES: u64 = 1 << 20;
-/// The folder of a repository that has all of this.
+/// The folder of a repository that has the state of replication.
 pub const REPLICATION_FOLDER: &str = "preservation";
 
 /// A copy that is kept for a partner.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct HeldCopy {
-    pub sponsor: PublicKey,
+    #[serde(rename = "sponsor")]
+    pub owner: PublicKey,
     pub name: String,
     /// The version that is wanted.
     #[serde(with = "text")]
@@ -31,7 +32,7 @@ pub struct HeldCopy {
     pub bytes: u64,
     /// Where the quota is too small, the copies that were taken last go first.
     pub taken: Time,
-    /// Whether `root` is not what its sponsor declared.
+    /// Whether `root` is not what its owner declared.
     pub is_refused: bool,
     pub is_leaving: bool,
     /// Since when it has not been needed.
@@ -69,7 +70,7 @@ pub fn owner_of_copy(repository: &Repository, root: &Cid) -> Result<Option<Publi
     Ok(held_copies(repository)?
         .into_values()
         .find(|copy| copy.versions().any(|it| it == *root))
-        .map(|copy| copy.sponsor))
+        .map(|copy| copy.owner))
 }
 
 /// How much may be fetched for a root that is wanted only for a partner.

@@ -27,7 +27,7 @@ pub fn index_roots(repository: &Repository, observer: &dyn Observer) -> Result<(
     })
 }
 
-/// Indexes the blocks that the catalog lacks. This needs no turn.
+/// Indexes the blocks that the catalog lacks. This needs no write guard.
 pub fn index_chains(repository: &Repository, observer: &dyn Observer) -> Result<()> {
     let _indexing = repository.indexing.lock();
     outlining(repository, || index_ledger(repository.ledger(), observer))
@@ -41,16 +41,16 @@ pub fn indexed_state(repository: &Repository) -> Result<Option<Vec<u8>>> {
 pub(crate) fn index_store(
     store: &Store,
     index: &Index,
-    book: &Rulebook,
+    rule_set: &Rulebook,
     observer: &dyn Observer,
 ) -> Result<()> {
     let (catalog, ledger) = (Catalog { store, index }, Ledger { store, index });
     // Taken first, since a server's chain may grow meanwhile.
-    let now = fingerprint(store, book)?.0.to_vec();
+    let now = fingerprint(store, rule_set)?.0.to_vec();
     // Credentials and rules come first, so that nothing is listed before it is withheld.
     search_new_roots(catalog)?;
-    if !book.is_empty() {
-        Claims(catalog).resolve(book, &roots_in_scope(store)?)?;
+    if !rule_set.is_empty() {
+        Claims(catalog).resolve(rule_set, &roots_in_scope(store)?)?;
     }
     for pin in named_cids(store, RootKind::Pins)? {
         if !catalog.has(&pin)? {
@@ -89,7 +89,7 @@ fn index_ledger(ledger: Ledger, observer: &dyn Observer) -> Result<()> {
         .try_for_each(|(chain, end)| ledger.add_chain(&warchain_store::parse_cid(chain)?, end, observer))
 }
 
-pub(crate) fn fingerprint(store: &Store, book: &Rulebook) -> Result<Digest> {
+pub(crate) fn fingerprint(store: &Store, rule_set: &Rulebook) -> Result<Digest> {
     let (roots, mut hasher) = (store.typed_roots(), Hasher::default());
     for name in [roots.names(RootKind::Pins)?, roots.names(RootKind::Receipts)?].concat() {
         hasher.update(name.as_bytes());
@@ -97,14 +97,14 @@ pub(crate) fn fingerprint(store: &Store, book: &Rulebook) -> Result<Digest> {
     for (_, tip) in [roots.list(RootKind::Chains)?, roots.list(RootKind::Originals)?].concat() {
         hasher.update(&tip.to_bytes());
     }
-    if !book.is_empty() {
-        hasher.update(&book.fingerprint().0);
+    if !rule_set.is_empty() {
+        hasher.update(&rule_set.fingerprint().0);
         roots.names(RootKind::Loose)?.iter().for_each(|name| hasher.update(name.as_bytes()));
     }
     Ok(hasher.finish())
 }
 
-/// Searches the roots that are new. `catalog` reads without a screen.
+/// Searches the roots that are new. `catalog` reads without an access filter.
 fn search_new_roots(catalog: Catalog) -> Result<()> {
     let credentials = Credentials(catalog);
     for kind in [RootKind::Pins, RootKind::Pending, RootKind::Wanted, RootKind::Loose] {

@@ -45,7 +45,7 @@ pub(crate) fn kept_crawls(store: &Store) -> Result<BTreeSet<Cid>> {
     Ok(pins_and_crawls(store)?.into_iter().chain(originals).collect())
 }
 
-/// Keeps `cid` under its own name. Such a pin outlives any name that is followed to it.
+/// Keeps `cid` under its own name. Such a pin stays even if a followed name moves on from it.
 pub fn keep_root(repository: &WriteRepository, kind: RootKind, cid: &Cid) -> Result<()> {
     let (roots, name) = (repository.store.typed_roots(), cid.to_string());
     if [RootKind::Pins, RootKind::Wanted].contains(&kind) && is_only_followed(repository, cid)? {

@@ -87,10 +87,10 @@ pub trait Extension: Send + Sync {
 }
 
 impl Repository {
-    pub fn new(index: Index, store: Store, book: Rulebook, extension: &'static dyn Extension) -> Self {
+    pub fn new(index: Index, store: Store, rule_set: Rulebook, extension: &'static dyn Extension) -> Self {
         let access = Arc::<Access>::default();
-        book.instruct(&store);
-        access.replace(book);
+        rule_set.instruct(&store);
+        access.replace(rule_set);
         Self { index: Arc::new(index), store, indexing: Arc::default(), access, viewer: None, extension }
     }
 
@@ -98,18 +98,18 @@ impl Repository {
         Gate { access: self.access.clone(), index: self.index.clone(), viewer }
     }
 
-    /// The repository through the screen of `viewer`.
+    /// The repository through the access filter of `viewer`.
     pub fn seen_by(mut self, viewer: Viewer) -> Self {
         (self.store, self.viewer) = (self.store.screened(Arc::new(self.gate(viewer))), Some(viewer));
         self
     }
 
-    /// Another handle, without any screen.
+    /// Another handle, without any access filter.
     pub fn unfiltered(&self) -> Self {
         Self { store: self.store.unscreened(), viewer: None, ..self.share() }
     }
 
-    /// Another handle, without the turn to write.
+    /// Another handle to the same repository.
     pub fn share(&self) -> Self {
         Self {
             index: self.index.clone(),

@@ -32,7 +32,7 @@ fn listed(index: &Index, kind: RootKind) -> Result<BTreeMap<String, Cid>> {
     Ok(index.records(LISTED, format!("{}/", kind.name()).as_bytes())?.into_iter().filter_map(parse).collect())
 }
 
-/// What brings the catalog's list up to date. A lost root stays in it.
+/// The changes that bring the catalog's list up to date. A lost root stays in it.
 pub(crate) fn changes(store: &Store, index: &Index) -> Result<Changes> {
     let (roots, mut changes) = (store.typed_roots(), Changes::default());
     for kind in KINDS {

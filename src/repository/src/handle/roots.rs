@@ -31,13 +31,13 @@ pub enum RootKind {
     Names,
     /// The hash of a name → how far it has been followed.
     Follows,
-    /// A pin that exists only because a name is followed → nothing.
+    /// A pin that exists only for a followed name, a partner or a pin request → nothing.
     Followed,
     /// What may be here without a pin, since it was fetched or unpinned → nothing. gc removes these.
     Loose,
     /// A keyed batch's block of entries → its key, as an identity CID.
     Seals,
-    /// A sponsor's key and chain → the last certificate of that chain of one.
+    /// An owner's key and chain → the last certificate of that single-member chain.
     Ledgers,
 }
 

@@ -39,7 +39,7 @@ impl BackupMarker {
 
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         match state_file::read(&folder.join(BACKUP_MARKER)) {
-            // A damaged one vouches for nothing, which leaves the stricter tests.
+            // A damaged marker proves nothing, so the stricter checks apply.
             Err(error) if error.kind() == Some(ErrorKind::Refused) => Ok(Some(Self::default())),
             marker => marker,
         }

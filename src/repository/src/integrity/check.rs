@@ -46,7 +46,7 @@ pub struct Checked {
     pub report: Option<String>,
 }
 
-/// The answer where lost files keep the repository from being opened at all.
+/// The report for a repository that cannot be opened because of lost files.
 pub fn report_unopenable(state_files: &StateFiles, error: Error, repairs: Vec<String>) -> Result<Checked> {
     if error.is_io_failure() || matches!(error, Error::Store(warchain_store::Error::Version { .. })) {
         return Err(error);

@@ -33,7 +33,7 @@ pub struct DamagedCapture {
     pub url: Option<String>,
     /// Its time.
     pub time: Option<Time>,
-    /// A crawl that holds it. Putting that crawl's files again mends it.
+    /// A crawl that holds it. Putting that crawl's files again repairs it.
     #[serde(with = "text")]
     pub crawl: Cid,
 }

@@ -96,7 +96,7 @@ pub(crate) fn lost_restrictions(inventory: &Inventory) -> Result<Vec<&'static st
     unless_damaged(find())
 }
 
-/// The catalog has one hash of all roots. A file that nothing keeps was pinned, if the hash comes out with it.
+/// The old catalog has one hash of all roots. An unreferenced file was pinned if adding it reproduces that hash.
 fn lost_pins(inventory: &Inventory) -> Result<Vec<Cid>> {
     let (Some(catalog), Some(store)) = (catalog(inventory)?, Store::open_for_reading(inventory.store())?)
     else {
@@ -122,18 +122,18 @@ fn lost_pins(inventory: &Inventory) -> Result<Vec<Cid>> {
 }
 
 fn hashed_after_pins(store: &Store) -> Result<Vec<u8>> {
-    let (roots, book) = (store.typed_roots(), Rulebook::read(store.folder())?);
+    let (roots, rule_set) = (store.typed_roots(), Rulebook::read(store.folder())?);
     let mut bytes = roots.names(RootKind::Receipts)?.concat().into_bytes();
     for (_, end) in [roots.list(RootKind::Chains)?, roots.list(RootKind::Originals)?].concat() {
         bytes.extend(end.to_bytes());
     }
-    if !book.rules().is_empty() || !book.obeyed.is_empty() {
+    if !rule_set.rules().is_empty() || !rule_set.obeyed.is_empty() {
         let mut hasher = Hasher::default();
-        for rule in book.rules() {
+        for rule in rule_set.rules() {
             hasher.update(&rule.id.0);
             rule.roots.iter().for_each(|root| hasher.update(root.hash().digest()));
         }
-        book.obeyed.keys().for_each(|id| hasher.update(&id.0));
+        rule_set.obeyed.keys().for_each(|id| hasher.update(&id.0));
         bytes.extend(hasher.finish().0);
         bytes.extend(roots.names(RootKind::Loose)?.concat().into_bytes());
     }

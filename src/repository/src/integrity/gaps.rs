@@ -48,7 +48,7 @@ impl<'a> MissingBlocks<'a> {
         Ok(gaps)
     }
 
-    /// Goes on below a block, and tells whether it could.
+    /// Queues a block's links, and tells whether the block is here.
     pub fn pass(&mut self, cid: &Cid) -> Result<bool> {
         if self.store.is_erased(cid)? {
             return Ok(true);

@@ -61,7 +61,7 @@ pub fn collect_garbage(state_files: &StateFiles, repository: &WriteRepository) -
     })
 }
 
-/// Failing to merge costs only tidiness, so it does not fail the work that came before.
+/// Merges small packs. A failure is only reported, since nothing depends on it.
 pub fn merge_small_packs(repository: &Repository, observer: &dyn Observer) {
     if let Err(error) = repository.store.merge_small_packs() {
         observer.notice(&format!("small packs were not merged: {error}"));

@@ -89,7 +89,7 @@ pub(crate) fn report_harmless_losses(state_files: &StateFiles) -> Result<()> {
     Ok(())
 }
 
-/// Tells if the journal or the seat is gone that signing the last block left. No backup has either.
+/// Reports if the journal or the clone guard of the last signed block is gone. Backups have neither.
 pub(crate) fn report_lost_signing_state(state_files: &StateFiles, repository: &Repository) -> Result<()> {
     let Some((chain, key)) = home_chain(repository)?.zip(own_public_key(repository)?) else {
         return Ok(());
@@ -181,7 +181,7 @@ pub fn give_up_lost_files(state_files: &StateFiles, paths: &[PathBuf]) -> Result
     Ok(accepted)
 }
 
-/// A damaged key or setting may still be mended by hand.
+/// A damaged key or setting may still be repaired by hand.
 fn quarantine_file(folder: &Path, inventory: &Inventory, name: &str) -> Result<()> {
     let content = durable::read(&folder.join(name))?.filter(|content| !content.is_empty());
     let path = folder.join("quarantine").join(name.replace('/', "-"));

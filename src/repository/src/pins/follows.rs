@@ -60,7 +60,7 @@ pub fn follow_of(repository: &Repository, name: &str) -> Result<Option<Follow>> 
     Ok(root.map(|cid| Follow::read(&repository.store, &cid)).transpose()?)
 }
 
-/// Wants a version, without making its pin one that outlives the name.
+/// Marks a version as wanted, for a pin that goes when nothing needs it any more.
 pub fn want_version(repository: &WriteRepository, version: &Cid) -> Result<()> {
     let (roots, name) = (repository.roots(), version.to_string());
     if roots.get(RootKind::Pins, &name)?.or(roots.get(RootKind::Wanted, &name)?).is_none() {

@@ -1,4 +1,4 @@
-//! Unpinning. A crawl is marked as released first, which tells it from one whose pin was lost.
+//! Unpinning. A crawl is first marked as released, so that it is not mistaken for one whose pin was lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -70,7 +70,7 @@ pub fn release_pin(repository: &WriteRepository, pin: &Cid, observer: &dyn Obser
     Ok(leaving)
 }
 
-/// Captures that were kept for a revisit outlast their crawl, so the rules that withheld it follow them.
+/// Captures that are kept for a revisit outlive their crawl, so they inherit the rules that withheld it.
 fn keep_rules_on_originals(
     repository: &WriteRepository,
     leaving: &[Cid],

@@ -1,4 +1,4 @@
-//! Finding a crawl's credentials, telling of them, and naming those who get them.
+//! Finding a crawl's credentials, and warning of them.
 
 use warchain_common::text::counted;
 use warchain_common::{Error, Result};
@@ -13,7 +13,7 @@ use crate::handle::Repository;
 use crate::handle::kept::{all_crawls, crawls_in_pin};
 use crate::handle::keys::own_public_key;
 
-/// Searches a crawl whose blocks have just come, before anything lists it. For the holder of the turn.
+/// Searches a crawl whose blocks have just come, before anything lists it. For a writer.
 pub fn search_for_credentials(repository: &Repository, root: &Cid) -> Result<()> {
     let (catalog, _indexing) = (repository.catalog(), repository.indexing.lock());
     Credentials(catalog).search(root)?;
@@ -21,7 +21,7 @@ pub fn search_for_credentials(repository: &Repository, root: &Cid) -> Result<()>
     for block in LeftOut::listed(&repository.store, root)? {
         has_new_capture |= Codec::of(&block) == Some(Codec::DagCbor) && repository.store.has(&block)?;
     }
-    // The catalog took the crawl for whole without it.
+    // The crawl was indexed while that capture was missing, so it is indexed again.
     if has_new_capture && catalog.has(root)? {
         catalog.remove(root)?;
         catalog.add(root, &())?;
@@ -67,7 +67,7 @@ pub fn withholds_as_credentials(repository: &Repository, block: &Cid) -> Result<
     Ok(repository.store.refusal(block)?.is_some_and(|refusal| refusal.is_for_credentials()))
 }
 
-/// Those blocks, for each crawl under `root` that has any, or else for `root` itself.
+/// The withheld blocks with credentials of each crawl under `root`, or else of `root` itself.
 pub fn credentials_withheld_under(repository: &Repository, root: &Cid) -> Result<Vec<(Cid, Vec<Cid>)>> {
     let (crawls, mut found) = (crawls_in_pin(&repository.store.unscreened(), root)?, Vec::new());
     for subject in if crawls.is_empty() { vec![*root] } else { crawls } {
@@ -89,13 +89,13 @@ pub fn unrevealed_credentials(repository: &Repository) -> Result<Vec<FoundCreden
 }
 
 fn unrevealed_credentials_in(repository: &Repository, crawl: &Cid) -> Result<Option<FoundCredentials>> {
-    let book = repository.access.book();
+    let rule_set = repository.access.book();
     let is_revealed =
-        book.grants_over(short_key(crawl.hash().digest())).any(|it| it.action == Action::Reveal);
+        rule_set.grants_over(short_key(crawl.hash().digest())).any(|it| it.action == Action::Reveal);
     Ok(Credentials(repository.catalog()).found_in(crawl)?.filter(|_| !is_revealed))
 }
 
-/// What a put says of them.
+/// The warning of a put whose crawl has credentials.
 pub fn warning_of_credentials(repository: &Repository, crawl: &Cid) -> Result<Option<String>> {
     Ok(unrevealed_credentials_in(repository, crawl)?.map(|FoundCredentials { blocks, kinds, .. }| {
             format!(
@@ -106,16 +106,16 @@ pub fn warning_of_credentials(repository: &Repository, crawl: &Cid) -> Result<Op
         }))
 }
 
-/// What a wish for copies of `root` must say, if any of `keepers` will not be given its credentials.
+/// The warning for a policy whose `holders` will not all get the credentials under `root`.
 pub fn warning_of_unnamed_holders(
     repository: &Repository,
     root: &Cid,
-    keepers: &[PublicKey],
+    holders: &[PublicKey],
 ) -> Result<Option<String>> {
     let (own, mut unnamed) = (own_public_key(repository)?, Vec::new());
-    for keeper in keepers.iter().filter(|keeper| Some(**keeper) != own) {
-        let withheld = credentials_withheld_under(&repository.share().seen_by(Viewer::Peer(*keeper)), root)?;
-        unnamed.extend((!withheld.is_empty()).then(|| keeper.to_string()));
+    for holder in holders.iter().filter(|holder| Some(**holder) != own) {
+        let withheld = credentials_withheld_under(&repository.share().seen_by(Viewer::Peer(*holder)), root)?;
+        unnamed.extend((!withheld.is_empty()).then(|| holder.to_string()));
     }
     Ok((!unnamed.is_empty()).then(|| {
             format!(

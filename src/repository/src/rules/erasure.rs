@@ -43,8 +43,8 @@ pub fn purge_erased(
     if are_erasures_done(repository)? {
         return Ok(());
     }
-    let (book, index) = (repository.access.book(), repository.catalog().index);
-    let orders = || book.obeyed.values().map(|it| &it.content);
+    let (rule_set, index) = (repository.access.book(), repository.catalog().index);
+    let orders = || rule_set.obeyed.values().map(|it| &it.content);
     let (bodies, state) =
         (HashSet::<_>::from_iter(orders().flat_map(|it| it.bodies.clone())), orders_state(repository));
     let (mut reach, mut changes) = (Reach::new(repository.catalog(), &[]), Changes::default());
@@ -57,7 +57,7 @@ pub fn purge_erased(
         let is_whole = for_each_capture(&repository.store, holder, |cid, capture| {
             if capture.body.as_ref().is_some_and(|body| bodies.contains(&body.sha256)) {
                 reach.take(holder, cid, capture, true)?;
-            } else if book.is_erased_capture(cid) {
+            } else if rule_set.is_erased_capture(cid) {
                 reach.holders.insert(*holder);
                 reach.take_heads(cid, capture, false)?;
             }
@@ -69,7 +69,11 @@ pub fn purge_erased(
     }
     reach.finish(None)?;
     let captures = Vec::from_iter(
-        reach.captures.iter().filter(|(_, it)| !book.is_erased_capture(&it.cid)).map(|(digest, _)| *digest),
+        reach
+            .captures
+            .iter()
+            .filter(|(_, it)| !rule_set.is_erased_capture(&it.cid))
+            .map(|(digest, _)| *digest),
     );
     let (blocks, known) =
         (new_blocks(repository, &reach), HashSet::<_>::from_iter(orders().flat_map(|it| &it.roots)));

@@ -13,9 +13,9 @@ use crate::handle::kept::{all_crawls, collection_head};
 
 /// What a collection holds now, and all that its rules have covered before.
 pub fn roots_of_collection(repository: &Repository, name: &str) -> Result<Vec<Cid>> {
-    let book = repository.access.book();
-    let ruled = book.rules().iter().filter(|rule| rule.is_for_own_collection(name));
-    let mut roots = BTreeSet::from_iter(ruled.flat_map(|rule| &rule.roots).copied());
+    let rule_set = repository.access.book();
+    let change = rule_set.rules().iter().filter(|rule| rule.is_for_own_collection(name));
+    let mut roots = BTreeSet::from_iter(change.flat_map(|rule| &rule.roots).copied());
     if let Some(head) = collection_head(repository, name)? {
         roots.extend(versions_and_crawls(repository, &head)?);
     }

@@ -17,23 +17,23 @@ pub fn withholds_copies_in(repository: &Repository, rule: &Rule, root: &Cid) -> 
         && !repository.access.book().excepts_copies(rule, short_key(root.hash().digest())))
 }
 
-/// Whether any rule does.
+/// Whether any rule on other crawls withholds captures of `root`.
 pub fn has_withheld_copies(repository: &Repository, root: &Cid) -> Result<bool> {
-    let book = repository.access.book();
-    let in_force = book.rules().iter().filter(|rule| !rule.has_lapsed(Time::now()));
+    let rule_set = repository.access.book();
+    let in_force = rule_set.rules().iter().filter(|rule| !rule.has_lapsed(Time::now()));
     let mut withholds = in_force.map(|rule| withholds_copies_in(repository, rule, root));
     withholds.find(|it| !matches!(it, Ok(false))).unwrap_or(Ok(false))
 }
 
-/// What a put must say, since its crawl shares captures with one that is withheld, or the reverse.
+/// The warnings of a put whose crawl shares captures with a withheld one, or is withheld and shares them.
 pub fn warnings_of_shared_captures(
     repository: &Repository,
     crawl: &Cid,
     collection: Option<&str>,
 ) -> Result<Vec<String>> {
-    let (book, mut warnings) = (repository.access.book(), Vec::new());
+    let (rule_set, mut warnings) = (repository.access.book(), Vec::new());
     let in_force =
-        book.rules().iter().filter(|it| it.is_wide() && it.withholds() && !it.has_lapsed(Time::now()));
+        rule_set.rules().iter().filter(|it| it.is_wide() && it.withholds() && !it.has_lapsed(Time::now()));
     let (own, others): (Vec<_>, Vec<_>) =
         in_force.partition(|rule| collection.is_some_and(|name| rule.is_for_own_collection(name)));
     for rule in others.into_iter().filter(|rule| rule.target != crawl.to_string()) {
@@ -54,10 +54,10 @@ pub fn warnings_of_shared_captures(
     Ok(warnings)
 }
 
-/// What an add must say, since some of its files repeat what is withheld.
+/// The warnings of an add whose files contain withheld content.
 pub fn warnings_of_withheld_files(repository: &Repository, root: &Cid) -> Result<Vec<String>> {
-    let (book, mut warnings) = (repository.access.book(), Vec::new());
-    for rule in book.rules().iter().filter(|it| it.withholds() && !it.has_lapsed(Time::now())) {
+    let (rule_set, mut warnings) = (repository.access.book(), Vec::new());
+    for rule in rule_set.rules().iter().filter(|it| it.withholds() && !it.has_lapsed(Time::now())) {
         if Claims(repository.catalog()).touches(rule, root)? {
             let Rule { id, target, .. } = rule;
             warnings.push(format!(

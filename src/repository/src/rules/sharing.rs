@@ -23,8 +23,8 @@ pub fn is_ruled_by(repository: &Repository, rule: &Rule, roots: &[Cid]) -> Resul
 
 /// The rules in force on `roots`, without what they say of anything else.
 pub fn rules_to_share(repository: &Repository, roots: &[Cid]) -> Result<Vec<Rule>> {
-    let (book, mut shared) = (repository.access.book(), Vec::new());
-    for rule in book.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())) {
+    let (rule_set, mut shared) = (repository.access.book(), Vec::new());
+    for rule in rule_set.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())) {
         if is_ruled_by(repository, rule, roots)? {
             let roots = if rule.is_wide() { roots_under(repository, rule, roots)? } else { Vec::new() };
             shared.push(Rule { keepers: Vec::new(), roots, ..rule.clone() });
@@ -33,7 +33,7 @@ pub fn rules_to_share(repository: &Repository, roots: &[Cid]) -> Result<Vec<Rule
     Ok(shared)
 }
 
-/// Those of `roots` that a wide rule covers, or in which it withholds captures: a keeper withholds all of such a one.
+/// Those of `roots` that a wide rule covers, or in which it withholds any capture. A holder withholds each entirely.
 fn roots_under(repository: &Repository, rule: &Rule, roots: &[Cid]) -> Result<Vec<Cid>> {
     let within = HashSet::<_>::from_iter(roots);
     let mut under = Vec::from_iter(rule.roots.iter().filter(|root| within.contains(root)).copied());

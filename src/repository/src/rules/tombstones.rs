@@ -1,4 +1,4 @@
-//! Keeping tombstones, and seeing that what they name stays away.
+//! Signing and storing tombstones.
 
 use std::collections::HashSet;
 
@@ -49,15 +49,15 @@ pub fn sign_tombstones(
     tombstones.iter().map(Tombstone::id).collect()
 }
 
-/// For the holder of the turn. Those that are obeyed keep their blocks from being read at once.
+/// Stores tombstones. With `obeys`, their blocks become unreadable at once.
 pub fn keep_tombstones(repository: &WriteRepository, tombstones: &[Tombstone], obeys: bool) -> Result<()> {
-    let book = repository.access.book().with_tombstones(repository.store.folder(), tombstones, obeys)?;
-    book.instruct(&repository.store);
-    repository.access.replace(book);
+    let rule_set = repository.access.book().with_tombstones(repository.store.folder(), tombstones, obeys)?;
+    rule_set.instruct(&repository.store);
+    repository.access.replace(rule_set);
     Ok(())
 }
 
-/// Whether a tombstone names a part of a ledger or of a DAG's structure, as no true one does.
+/// Whether a tombstone names a part of a ledger or of a DAG's structure, which an honest one never does.
 pub fn would_harm_ledger(repository: &Repository, tombstone: &Tombstone) -> Result<bool> {
     for digest in &tombstone.content.blocks {
         let cid = HashKind::Sha2_256.cid(Codec::DagCbor, &digest.0);
@@ -78,9 +78,9 @@ pub(crate) fn are_erasures_done(repository: &Repository) -> Result<bool> {
 }
 
 pub(crate) fn orders_state(repository: &Repository) -> Digest {
-    let book = repository.access.book();
+    let rule_set = repository.access.book();
     Digest::of(&Vec::from_iter(
-        book.obeyed.iter().filter(|(_, it)| it.content.is_order).flat_map(|(id, _)| id.0),
+        rule_set.obeyed.iter().filter(|(_, it)| it.content.is_order).flat_map(|(id, _)| id.0),
     ))
 }
 
@@ -95,8 +95,9 @@ pub(crate) fn erasures_state(repository: &Repository) -> Result<Digest> {
 
 /// The tombstones that took blocks from any of `roots`.
 pub fn tombstones_for(repository: &Repository, roots: &[Cid]) -> Vec<Tombstone> {
-    let (book, roots) = (repository.access.book(), HashSet::<_>::from_iter(roots.iter().map(Digest::in_cid)));
+    let (rule_set, roots) =
+        (repository.access.book(), HashSet::<_>::from_iter(roots.iter().map(Digest::in_cid)));
     let concerned =
-        book.tombstones().filter(|(_, it)| it.content.roots.iter().any(|root| roots.contains(root)));
+        rule_set.tombstones().filter(|(_, it)| it.content.roots.iter().any(|root| roots.contains(root)));
     concerned.map(|(_, it)| Tombstone::clone(it)).collect()
 }

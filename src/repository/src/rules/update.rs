@@ -29,26 +29,26 @@ pub fn apply_rule(
     request: &RuleRequest,
     observer: &dyn Observer,
 ) -> Result<RuleChange> {
-    let (mut rules, mut ruled) = (repository.access.book().rules().to_vec(), RuleChange::default());
-    // An embargo and a closure stand apart, so that the end of either opens nothing else.
+    let (mut rules, mut change) = (repository.access.book().rules().to_vec(), RuleChange::default());
+    // An embargo and a closure are separate rules, so that ending one does not end the other.
     let family = |rule: &Rule| if rule.action == Action::Exclude { Action::Block } else { rule.action };
-    let is_rival = |old: &Rule| {
+    let is_replaced = |old: &Rule| {
         !old.action.is_for_credentials()
             && (rule.action == Action::Allow || old.action == Action::Allow || family(old) == family(&rule))
     };
-    ruled
-        .lifted
-        .extend(rules.extract_if(.., |old| old.from.is_none() && old.has_target_of(&rule) && is_rival(old)));
-    if let Some(old) = ruled.lifted.pop_if(|_| rule.action == Action::Close) {
+    change.lifted.extend(
+        rules.extract_if(.., |old| old.from.is_none() && old.has_target_of(&rule) && is_replaced(old)),
+    );
+    if let Some(old) = change.lifted.pop_if(|_| rule.action == Action::Close) {
         rule = Rule { roots: rule.roots, ..old };
     }
-    // The keepers of copies go on mending each other.
-    rule.keepers.extend(ruled.lifted.iter().flat_map(|old| old.keepers.clone()).collect::<BTreeSet<_>>());
+    // The holders of copies go on repairing each other.
+    rule.keepers.extend(change.lifted.iter().flat_map(|old| old.keepers.clone()).collect::<BTreeSet<_>>());
 
     let mut reach = None;
     if rule.is_wide() {
         for crawl in crawls_among(repository, &rule.roots)? {
-            ruled.captures += Crawl::read(&repository.store, &crawl)?.captures.count;
+            change.captures += Crawl::read(&repository.store, &crawl)?.captures.count;
         }
     } else {
         if rule.withholds() {
@@ -57,34 +57,34 @@ pub fn apply_rule(
         let reach = reach.insert(reach_of(repository, &rule)?);
         reach.finish(rule.prefix().as_ref())?;
         let shared = reach.captures.values().filter(|it| it.is_shared);
-        ruled.shared = shared.clone().take(MAX_NAMED).map(NamedCapture::from).collect();
-        ruled.shared_captures = shared.count() as u64;
-        ruled.captures = reach.captures.len() as u64 - ruled.shared_captures;
-        ruled.copies.extend(reach.copies.iter().filter(|_| rule.action != Action::Allow).cloned());
+        change.shared = shared.clone().take(MAX_NAMED).map(NamedCapture::from).collect();
+        change.shared_captures = shared.count() as u64;
+        change.captures = reach.captures.len() as u64 - change.shared_captures;
+        change.copies.extend(reach.copies.iter().filter(|_| rule.action != Action::Allow).cloned());
     }
     match rule.action {
-        Action::Allow => add_exceptions(repository, &mut rule, &rules, reach.as_ref(), &mut ruled)?,
-        Action::Close => set_readers(repository, &mut rule, request, &mut ruled)?,
-        _ if rule.is_wide() && rule.roots.is_empty() => ruled
+        Action::Allow => add_exceptions(repository, &mut rule, &rules, reach.as_ref(), &mut change)?,
+        Action::Close => set_readers(repository, &mut rule, request, &mut change)?,
+        _ if rule.is_wide() && rule.roots.is_empty() => change
             .warnings
             .push(format!("there is no collection {} yet; the rule holds from its first put", rule.target)),
-        _ if ruled.captures == 0 && reach.is_some_and(|it| it.leaves.is_empty()) => {
-            ruled.warnings.push("nothing here matches it yet; the rule holds for what comes later".into())
+        _ if change.captures == 0 && reach.is_some_and(|it| it.leaves.is_empty()) => {
+            change.warnings.push("nothing here matches it yet; the rule holds for what comes later".into())
         }
         _ => {}
     }
     if rule.action != Action::Allow || !rule.excepts.is_empty() {
         rules.push(rule.clone());
-        ruled.rule = Some(rule);
+        change.rule = Some(rule);
     }
     set_rules(repository, rules, observer)?;
-    if let Some(rule) = ruled.rule.as_ref().filter(|rule| rule.is_wide() && rule.withholds()) {
-        ruled.warnings.extend(warnings_of_reach(repository, rule, &crawls_among(repository, &rule.roots)?)?);
+    if let Some(rule) = change.rule.as_ref().filter(|rule| rule.is_wide() && rule.withholds()) {
+        change.warnings.extend(warnings_of_reach(repository, rule, &crawls_among(repository, &rule.roots)?)?);
     }
-    Ok(ruled)
+    Ok(change)
 }
 
-/// The index learns of the rules before their file does, so none is ever half in force.
+/// Replaces the rules. The index is prepared before the file is written, so no rule is ever half in force.
 pub fn set_rules(repository: &WriteRepository, mut rules: Vec<Rule>, observer: &dyn Observer) -> Result<()> {
     drop_idle_exceptions(&mut rules);
     let old = repository.access.book();
@@ -95,10 +95,10 @@ pub fn set_rules(repository: &WriteRepository, mut rules: Vec<Rule>, observer: &
         return Err(StateError::RulesRefused
             .because(format!("a repository has at most {MAX_RULES} rules; name a shorter prefix")));
     }
-    let (book, indexing) = (old.with_rules(rules), repository.indexing.lock());
-    Claims(repository.catalog()).prepare(&book, &roots_in_scope(&repository.store)?)?;
-    book.write_rules(repository.store.folder())?;
-    repository.access.replace(book);
+    let (rule_set, indexing) = (old.with_rules(rules), repository.indexing.lock());
+    Claims(repository.catalog()).prepare(&rule_set, &roots_in_scope(&repository.store)?)?;
+    rule_set.write_rules(repository.store.folder())?;
+    repository.access.replace(rule_set);
     drop(indexing);
     index_roots(repository, observer)
 }
@@ -119,15 +119,15 @@ pub fn extend_rules(
     set_rules(repository, rules, observer)
 }
 
-/// Makes `allow` an exception to each rule that reaches its target, but for those that name less.
+/// Makes `allow` an exception to each rule that reaches its target, except for narrower rules.
 fn add_exceptions(
     repository: &WriteRepository,
     allow: &mut Rule,
     rules: &[Rule],
     reach: Option<&Reach>,
-    ruled: &mut RuleChange,
+    change: &mut RuleChange,
 ) -> Result<()> {
-    let (claims, book, mut reaching) =
+    let (claims, rule_set, mut reaching) =
         (Claims(repository.catalog()), repository.access.book(), HashSet::new());
     let named = reach
         .iter()
@@ -138,11 +138,11 @@ fn add_exceptions(
         reaching.extend(claims.rules_on(digest)?);
     }
     for holder in reach.iter().flat_map(|it| &it.holders).chain(&allow.roots) {
-        reaching.extend(book.rules_over(short_key(holder.hash().digest())).map(|rule| rule.id));
+        reaching.extend(rule_set.rules_over(short_key(holder.hash().digest())).map(|rule| rule.id));
     }
     let kept = held_copies(repository)?;
     // Lifting a collection's own rule must not also open what another collection withholds in it.
-    let is_lifting = ruled.lifted.iter().any(Rule::withholds);
+    let is_lifting = change.lifted.iter().any(Rule::withholds);
     for rule in rules.iter().filter(|rule| rule.withholds() && !rule.has_lapsed(Time::now())) {
         if allow.is_wide() && rule.is_wide() && has_copies_among(repository, rule, &allow.roots)? {
             match is_lifting {
@@ -163,26 +163,26 @@ fn add_exceptions(
         if !is_around && !reaching.contains(&rule.id) {
             continue;
         }
-        if let Some(sponsor) = rule.policy.and_then(|id| kept.get(&id)).map(|copy| copy.sponsor) {
-            ruled.warnings.push(format!(
-                "the rule {} on {} still holds, and only {sponsor} can lift it",
+        if let Some(owner) = rule.policy.and_then(|id| kept.get(&id)).map(|copy| copy.owner) {
+            change.warnings.push(format!(
+                "the rule {} on {} still holds, and only {owner} can lift it",
                 rule.id, rule.target
             ));
             continue;
         }
         match is_narrower || allow.is_wide() || rule.action == Action::Close {
-            true => ruled.warnings.push(format!(
+            true => change.warnings.push(format!(
                 "the rule {} on {} still holds; `warchain access rm` lifts it",
                 rule.id, rule.target
             )),
             false => allow.excepts.push(rule.id),
         }
     }
-    if reach.is_some_and(|it| it.captures.values().any(|it| book.is_erased_capture(&it.cid))) {
-        ruled.warnings.push("what was erased stays erased".into());
+    if reach.is_some_and(|it| it.captures.values().any(|it| rule_set.is_erased_capture(&it.cid))) {
+        change.warnings.push("what was erased stays erased".into());
     }
-    if ruled.lifted.is_empty() && allow.excepts.is_empty() && ruled.warnings.is_empty() {
-        ruled.warnings.push("no rule withholds it, so nothing changes".into());
+    if change.lifted.is_empty() && allow.excepts.is_empty() && change.warnings.is_empty() {
+        change.warnings.push("no rule withholds it, so nothing changes".into());
     }
     Ok(())
 }
@@ -197,22 +197,22 @@ fn set_readers(
     repository: &WriteRepository,
     rule: &mut Rule,
     request: &RuleRequest,
-    ruled: &mut RuleChange,
+    change: &mut RuleChange,
 ) -> Result<()> {
-    name_readers(rule, request, ruled)?;
+    name_readers(rule, request, change)?;
     let mut public = 0;
     for root in &rule.roots {
         let batches = repository.ledger().batches_of(root)?;
         public += u64::from(batches.iter().any(|it| it.commitment.batch.statement.scheme == Scheme::Plain));
     }
     if public > 0 {
-        ruled.warnings.push(format!(
+        change.warnings.push(format!(
                 "closing cannot hide earlier commits: the chain has plain hashes for {}, by which anyone can test a guess at a URL or a text",
                 counted(public, "crawl")
             ));
     }
     if rule.roots.is_empty() {
-        ruled.warnings.push(format!(
+        change.warnings.push(format!(
             "{0} has no crawl yet; `warchain put --collection {0}` commits keyed hashes from now on",
             rule.target
         ));
@@ -220,8 +220,8 @@ fn set_readers(
     Ok(())
 }
 
-/// Adds the peers and tokens that a decree names, and removes those that it revokes.
-pub fn name_readers(rule: &mut Rule, request: &RuleRequest, ruled: &mut RuleChange) -> Result<()> {
+/// Adds the peers and tokens that a request names, and removes those that it revokes.
+pub fn name_readers(rule: &mut Rule, request: &RuleRequest, change: &mut RuleChange) -> Result<()> {
     for name in &request.revoke {
         let before = rule.peers.len() + rule.tokens.len();
         rule.tokens.retain(|token| token.label != *name);
@@ -234,8 +234,8 @@ pub fn name_readers(rule: &mut Rule, request: &RuleRequest, ruled: &mut RuleChan
             )));
         }
     }
-    rule.keepers.retain(|keeper| {
-        !request.revoke.iter().any(|name| PublicKey::of_key_or_peer(name).ok() == Some(*keeper))
+    rule.keepers.retain(|holder| {
+        !request.revoke.iter().any(|name| PublicKey::of_key_or_peer(name).ok() == Some(*holder))
     });
     rule.peers = BTreeSet::from_iter([&rule.peers[..], &request.peers].concat()).into_iter().collect();
     for label in BTreeSet::from_iter(request.tokens.iter().cloned()) {
@@ -243,7 +243,7 @@ pub fn name_readers(rule: &mut Rule, request: &RuleRequest, ruled: &mut RuleChan
         let token = hex::encode(keys::random::<32>()?);
         rule.tokens.retain(|old| old.label != label);
         rule.tokens.push(ReaderToken { label: label.clone(), sha256: Digest::of(token.as_bytes()) });
-        ruled.tokens.push(NewToken { label, token });
+        change.tokens.push(NewToken { label, token });
     }
     Ok(())
 }

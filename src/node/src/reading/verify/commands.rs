@@ -71,7 +71,7 @@ pub fn prove(context: &Context, capture: &Cid) -> Result<Proof> {
     prove_on(context, capture, None)
 }
 
-/// As `answer_challenge`, on the named chain if there is one.
+/// As `prove`, on the named chain if there is one.
 pub fn prove_on(context: &Context, capture: &Cid, chain: Option<Cid>) -> Result<Proof> {
     let repository = context.reading_ledger()?;
     require_shown(&repository, capture)?;
@@ -91,7 +91,7 @@ pub fn prove_on(context: &Context, capture: &Cid, chain: Option<Cid>) -> Result<
     Ok(proof)
 }
 
-/// The last block. The whole is only as strong as its weakest part.
+/// The attestation of the last block. It counts as self-attested if any part is.
 fn latest(attestations: Vec<Attestation>) -> Result<Attestation> {
     let self_attested = attestations.iter().any(|it| it.self_attested);
     let last = attestations.into_iter().max_by_key(|it| it.committed_at);

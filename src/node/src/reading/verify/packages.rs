@@ -1,4 +1,4 @@
-//! The check of WACZ files, under the roots that a repository trusts.
+//! Checking WACZ files against the root certificates that a repository trusts.
 
 use std::path::Path;
 

@@ -26,7 +26,6 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// Its CID.
     pub fn cid(&self) -> Cid {
         match self {
             Self::Capture(capture) => capture.cid,
@@ -79,7 +78,7 @@ pub struct CheckedCrawl {
     pub chains: Vec<ChainShare>,
 }
 
-/// A verification that succeeded. One that fails is an [`Error`](warchain_common::Error) whose answer is no.
+/// A verification that succeeded. One that fails is an error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verified {
     /// What was verified.

@@ -1,4 +1,4 @@
-//! Holding stored captures and crawls against their entries, and those against a trusted chain.
+//! Checking stored captures and crawls against their entries, and those against a trusted chain.
 
 use rayon::iter::{IntoParallelRefIterator as _, ParallelIterator as _};
 use warchain_common::text::{excerpt, printable};
@@ -178,7 +178,7 @@ impl Verifier<'_> {
             checked.files += 1;
         }
         if let Some(Snapshot { about, .. }) = Error::if_available(Snapshot::open(store, root))?.flatten() {
-            // Its one file only describes it.
+            // A snapshot's one file is its description, which is not counted.
             checked.files = (checked.files - 1).saturating_add(about.files);
             checked.rows = checked.rows.saturating_add(about.rows);
         }

@@ -40,7 +40,7 @@ pub fn fixity_history(context: &Context, limit: usize) -> Result<FixityHistory> 
     Ok(FixityHistory { clean, reports: FixitySummary::latest(&context.folder, limit)? })
 }
 
-/// The report with this id, or else the one that says how things stand.
+/// The report with this id, or else the one that describes the present state.
 pub fn fixity(context: &Context, id: Option<&str>) -> Result<Fixity> {
     let id = match id.map(str::trim) {
         Some(id) if Fixity::ids(&context.folder)?.iter().any(|it| it == id) => Some(id.to_owned()),
@@ -87,7 +87,7 @@ impl Operation for SignFixity {
     }
 }
 
-/// The report that says how things stand. A scrub that has only read intact packs so far does not.
+/// The report that describes the present state. An unfinished scrub that has found no damage does not.
 pub(crate) fn latest_survey(folder: &Path) -> Result<Option<FixitySummary>> {
     Ok(FixitySummary::latest(folder, RECENT)?.into_iter().max_by_key(|it| it.surveyed))
 }

@@ -37,12 +37,12 @@ use crate::transfer::originals::copy_originals;
 
 const ANSWER_TIME: Duration = Duration::from_secs(15);
 const AUDIT_PAUSE: Duration = Duration::from_millis(50);
-/// Bitswap is not tried further once this many lots in a row have brought nothing.
+/// Bitswap is not tried further after this many requests in a row that brought nothing.
 const MAX_EMPTY_TRIES: u32 = 3;
 /// How many pins a repair looks for providers of.
 const MAX_HINTS: usize = 16;
 
-/// Mends what `found` names, from peers, and notes in `report` what came of that. Returns what is left.
+/// Repairs what `found` names, from peers, and notes in `report` what came of that. Returns what is left.
 pub(crate) fn repair_from_peers(context: &Context, found: Checked, report: &mut Fixity) -> Result<Checked> {
     let (blocks, moved) = (report.summary.repaired_blocks, report.summary.moved_bytes);
     let mut gaps_met = HashSet::new();
@@ -87,7 +87,7 @@ fn fetch_again(context: &Context, report: &mut Fixity, gaps_met: &mut HashSet<Ci
     let (session, partners) =
         (PartnerSession { online: &online, replication: &replication }, replication.known_keys(repository)?);
     session.connect(&partners)?;
-    // Asking one that has nothing costs bytes too.
+    // Partners that hold copies are asked first, since every question costs bytes.
     let mut partners = Vec::from_iter(partners);
     partners.sort_by_cached_key(|key| {
         replication.roster.read().heard.get(key).is_none_or(|it| it.status.holdings.is_empty())
@@ -229,7 +229,7 @@ impl Repairer<'_, '_> {
         Ok(())
     }
 
-    /// No peer has the bulletins and lists of originals that this node made, but it can make them again.
+    /// Rebuilds the lost checkpoints and lists of originals. This node made them, so no peer has them.
     fn replace_what_was_made_here(&mut self) -> Result<bool> {
         let (online, mut is_changed) = (self.session.online, false);
         let (store, roots) = (&online.repository.store, online.repository.roots());

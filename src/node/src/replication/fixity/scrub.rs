@@ -1,4 +1,4 @@
-//! Reading every pack on a schedule, and mending damage as soon as anything meets it.
+//! Reading every pack on a schedule, and repairing damage as soon as anything meets it.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,9 +42,9 @@ struct Scrubber<'a> {
     server: &'a ServerState,
     /// When the next pack may be read, by the rate.
     rested_at: Instant,
-    /// When to look for gaps next, and how long was waited before that.
+    /// When to look for missing blocks next, and the last delay.
     next_look: Option<(Instant, Duration)>,
-    /// Looking costs a walk over all that is kept, so partners' challenges cannot have it done at will.
+    /// Looking walks all kept content, so it is rate-limited: partners' challenges can trigger it.
     may_look_at: Instant,
 }
 
@@ -58,13 +58,18 @@ impl Service for ScrubService {
             return;
         }
         let watch = replication.periods.poll().min(LONGEST_WATCH);
-        // A pack that went while the node was down leaves no trace but the gap.
+        // A pack that vanished while the node was down shows only as missing blocks.
         let next_look = Some((now + watch, watch));
-        let mut scrubber =
-            Scrubber { context: &context.unattended(), server, rested_at: now, next_look, may_look_at: now };
+        let mut scrubber = Scrubber {
+            context: &context.for_background(),
+            server,
+            rested_at: now,
+            next_look,
+            may_look_at: now,
+        };
         let (mut rest, mut failure) = (watch, None);
-        while let Some(is_in_doubt) = replication.doubt.wait(Duration::ZERO, rest, stopped) {
-            if is_in_doubt {
+        while let Some(is_suspect) = replication.suspicion.wait(Duration::ZERO, rest, stopped) {
+            if is_suspect {
                 scrubber.next_look =
                     Some((scrubber.may_look_at, scrubber.next_look.map_or(watch, |it| it.1)));
             }
@@ -83,7 +88,7 @@ impl Scrubber<'_> {
         self.context.folder.join(REPLICATION_FOLDER).join(FILE)
     }
 
-    /// Mends what has come to light apart from the schedule.
+    /// Repairs the damage that reads have met since the last call.
     fn watch(&mut self) -> Result<()> {
         let (mut report, writing) = (Fixity::begin(Occasion::Suspicion), self.server.fetches.read());
         let store = self.server.repository().store;
@@ -146,7 +151,7 @@ impl Scrubber<'_> {
         report.write(folder)?;
         let summary = &report.summary;
         let under_way = summary.finished.is_none().then(|| (summary.id.clone(), next.unwrap_or(last)));
-        // A pack that cannot be read at all must not keep the rest from their turn.
+        // The schedule moves on even if this pack cannot be read, so that the others are still scrubbed.
         state_file::write(&self.path(), &Schedule { last_start: summary.started, under_way })?;
         if summary.finished.is_some() {
             self.context.observer.record(
@@ -184,15 +189,14 @@ impl Scrubber<'_> {
         report.damaged.push(pack);
     }
 
-    /// Finds and fills the gaps, and sets the time to try again for those that stay.
+    /// Finds and fetches the missing blocks, and schedules a retry for those that stay missing.
     fn look(&mut self, report: &mut Fixity) -> Result<()> {
         let (start, known) = (Instant::now(), (report.lost.clone(), known_losses(&self.context.folder)?.1));
-        let gap = self
-            .next_look
-            .map_or(self.server.state::<ReplicationState>().periods.poll().min(LONGEST_WATCH), |(_, gap)| {
-                (2 * gap).min(LONGEST_RETRY)
-            });
-        self.next_look = Some((start + gap, gap));
+        let interval = self.next_look.map_or(
+            self.server.state::<ReplicationState>().periods.poll().min(LONGEST_WATCH),
+            |(_, interval)| (2 * interval).min(LONGEST_RETRY),
+        );
+        self.next_look = Some((start + interval, interval));
         let clean = Checked { clean: true, ..Checked::default() };
         let has_gaps =
             has_missing_blocks(&self.server.repository(), &|| self.server.network.require_running())?
@@ -203,8 +207,8 @@ impl Scrubber<'_> {
             report,
         )?;
         self.may_look_at = Instant::now() + 10 * start.elapsed();
-        self.next_look =
-            (!left.clean).then(|| (self.may_look_at.min(start + LONGEST_RETRY).max(start + gap), gap));
+        self.next_look = (!left.clean)
+            .then(|| (self.may_look_at.min(start + LONGEST_RETRY).max(start + interval), interval));
         if !left.clean && !is_as_known(report, &known) {
             let fields = json!({"report": report.summary.id, "captures": report.lost.len(), "problems": report.problems.len()});
             self.context.observer.record(

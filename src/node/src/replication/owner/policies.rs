@@ -37,22 +37,22 @@ pub(crate) fn current_policy(
 ) -> Result<CopyPolicy> {
     let has_rules = !repository.access.book().rules().is_empty();
     let mut roots = if has_rules { versions_and_crawls(repository, &root)? } else { Vec::new() };
-    let (rules, mut circle) = (rules_to_share(repository, &roots)?, replication.partners(repository)?);
+    let (rules, mut partners) = (rules_to_share(repository, &roots)?, replication.partners(repository)?);
     for closure in rules.iter().filter(|rule| rule.action == Action::Close) {
-        circle.retain(|key| closure.peers.contains(key));
+        partners.retain(|key| closure.peers.contains(key));
     }
     roots.retain(|_| !rules.is_empty());
-    let old = replication.papers.read().policy(&CopyPolicy::id_of(&replication.key, &name)).cloned();
+    let old = replication.records.read().policy(&CopyPolicy::id_of(&replication.key, &name)).cloned();
     let earlier =
-        BTreeSet::from_iter(old.iter().flat_map(|old| old.circle.iter().chain(&old.former)).copied());
+        BTreeSet::from_iter(old.iter().flat_map(|old| old.partners.iter().chain(&old.former)).copied());
     Ok(CopyPolicy {
-        sponsor: replication.key,
+        owner: replication.key,
         name,
         root,
         copies,
         bytes: bytes.map_or_else(|| bytes_under(repository, &root), Ok)?,
-        former: earlier.difference(&circle).copied().collect(),
-        circle: circle.into_iter().collect(),
+        former: earlier.difference(&partners).copied().collect(),
+        partners: partners.into_iter().collect(),
         issued: old.map(|old| old.issued).unwrap_or_default(),
         rules,
         roots,
@@ -62,11 +62,11 @@ pub(crate) fn current_policy(
 pub(crate) fn issue_policy(
     replication: &ReplicationState,
     repository: &Repository,
-    demand: CopyPolicy,
+    draft: CopyPolicy,
     key: &SecretKey,
 ) -> Result<()> {
     let policy =
-        SignedPolicy::sign(CopyPolicy { issued: Time::now().max(Time(demand.issued.0 + 1)), ..demand }, key)?;
+        SignedPolicy::sign(CopyPolicy { issued: Time::now().max(Time(draft.issued.0 + 1)), ..draft }, key)?;
     if policy.to_bytes()?.len() > MAX_BLOCK_BYTES {
         let name = &policy.content.name;
         return Err(NodeError::TooLarge.because(format!(
@@ -74,7 +74,7 @@ pub(crate) fn issue_policy(
         )));
     }
     let (name, is_live) = (policy.content.name.clone(), policy.content.is_live());
-    replication.papers.write().add(SignedRecord::Policy(policy))?;
+    replication.records.write().add(SignedRecord::Policy(policy))?;
     note_policy(replication, repository, &name, is_live)?;
     replication.news.notify();
     Ok(())
@@ -88,7 +88,7 @@ pub(crate) fn renew_policies(session: &PartnerSession, key: &SecretKey) -> Resul
             continue;
         }
         restore_collection(session, &old)?;
-        // A repository that was restored from an old backup must not turn the copies back.
+        // A repository that was restored from an old backup must not roll the copies back.
         let head = resolve_local(repository, &old.name)
             .ok()
             .filter(|head| descends_from(&repository.store, *head, &old.root));
@@ -102,8 +102,8 @@ pub(crate) fn renew_policies(session: &PartnerSession, key: &SecretKey) -> Resul
             (root == old.root).then_some(old.bytes),
         )?;
         if new != old {
-            let _turn = session.online.writing()?;
-            if replication.papers.read().policy(&old.id()) == Some(&old) {
+            let _writable = session.online.writing()?;
+            if replication.records.read().policy(&old.id()) == Some(&old) {
                 issue_policy(replication, repository, new, key)?;
             }
         }
@@ -118,7 +118,7 @@ pub(crate) fn restore_collection(session: &PartnerSession, policy: &CopyPolicy) 
         // A domain that is followed looks like the name of a collection.
         let is_collection =
             check_collection_name(name).is_ok() && follow_of(&session.online.repository, name)?.is_none();
-        let is_live = session.replication.papers.read().policy(&policy.id()) == Some(policy);
+        let is_live = session.replication.records.read().policy(&policy.id()) == Some(policy);
         Ok(is_collection
             && is_live
             && store

@@ -48,7 +48,7 @@ impl Mismatch {
                 "copies of {name} are asked for, but this node no longer keeps it; `warchain pin add {root}` fetches it again"
             ),
             Self::Behind(head) => format!(
-                "the latest version of {name}, {head}, has no copies yet; `warchain serve` gives it to the keepers"
+                "the latest version of {name}, {head}, has no copies yet; `warchain serve` gives it to the holders"
             ),
             Self::Diverged(head) => format!(
                 "{name} is now {head}, which has no copies, since it does not include the version that has them, {root}; `warchain pin add {name} --copies {copies}` asks for copies of it"
@@ -59,9 +59,9 @@ impl Mismatch {
 
 /// The names that this node has asked for copies of, and has no policy for under its present key.
 pub(crate) fn lost_policies(replication: &ReplicationState) -> Vec<String> {
-    let (papers, roster) = (replication.papers.read(), replication.roster.read());
-    let is_lost = |name: &&String| papers.policy(&CopyPolicy::id_of(&replication.key, name)).is_none();
-    roster.sponsored.iter().filter(is_lost).cloned().collect()
+    let (records, roster) = (replication.records.read(), replication.roster.read());
+    let is_lost = |name: &&String| records.policy(&CopyPolicy::id_of(&replication.key, name)).is_none();
+    roster.requested.iter().filter(is_lost).cloned().collect()
 }
 
 /// Notes apart from its policy whether copies of `name` are wanted, so that the policy's loss shows.
@@ -73,11 +73,11 @@ pub(crate) fn note_policy(
 ) -> Result<()> {
     let mut roster = replication.roster.write();
     let has_changed =
-        if is_live { roster.sponsored.insert(name.to_owned()) } else { roster.sponsored.remove(name) };
+        if is_live { roster.requested.insert(name.to_owned()) } else { roster.requested.remove(name) };
     if has_changed { roster.write(repository.store.folder()) } else { Ok(()) }
 }
 
-/// Each keeper that holds a version which the policy's present one does not include, with that version.
+/// Each holder that holds a version which the policy's present one does not include, with that version.
 pub(crate) fn superseded(replication: &ReplicationState, policy: &CopyPolicy) -> Vec<(PublicKey, Cid)> {
     let (roster, id, mut held) = (replication.roster.read(), policy.id(), Vec::new());
     for (key, status) in roster.heard.keys().filter_map(|key| Some((key, roster.present(key)?))) {
@@ -89,34 +89,34 @@ pub(crate) fn superseded(replication: &ReplicationState, policy: &CopyPolicy) ->
     held
 }
 
-/// The old versions under `policy` whose fate its sponsor has yet to decide.
+/// The old versions under `policy` whose fate its owner has yet to decide.
 pub(crate) fn undecided_versions(replication: &ReplicationState, policy: &CopyPolicy) -> Vec<String> {
     let (name, mut held) = (&policy.name, superseded(replication, policy));
-    held.retain(|(keeper, _)| [policy.sponsor, *keeper].contains(&replication.key));
-    let describe = |(keeper, root)| {
+    held.retain(|(holder, _)| [policy.owner, *holder].contains(&replication.key));
+    let describe = |(holder, root)| {
         format!(
-            "{keeper} holds {root}, a version of {name} that the present one does not include; at the sponsor, `warchain pin add {root} --copies N` keeps it, and `--copies 0` gives it up"
+            "{holder} holds {root}, a version of {name} that the present one does not include; at the owner, `warchain pin add {root} --copies N` keeps it, and `--copies 0` gives it up"
         )
     };
     held.into_iter().map(describe).collect()
 }
 
-/// The policies that this node should have, as their sponsor or as a keeper, and has not.
+/// The policies that this node should have, as their owner or as a holder, and has not.
 pub(crate) fn missing_policies(
     replication: &ReplicationState,
     repository: &Repository,
 ) -> Result<Vec<String>> {
     let own = |name| {
         format!(
-            "copies of {name} were asked for, but this key has no policy for it; a keeper that answers gives a lost one back, or `warchain pin add {name} --copies N` signs a new one"
+            "copies of {name} were asked for, but this key has no policy for it; a holder that answers gives a lost one back, or `warchain pin add {name} --copies N` signs a new one"
         )
     };
     let mut problems = Vec::from_iter(lost_policies(replication).into_iter().map(own));
     for copy in held_copies(repository)?.into_values() {
-        if replication.papers.read().policy(&policy_id_of(&copy)).is_none() {
+        if replication.records.read().policy(&policy_id_of(&copy)).is_none() {
             problems.push(format!(
                     "the policy for the copy of {} that is kept for {} is lost, so nobody audits it; a partner that answers gives it back",
-                    copy.name, copy.sponsor
+                    copy.name, copy.owner
                 ));
         }
     }

@@ -26,8 +26,8 @@ use crate::replication::state::{ReplicationState, replication_state};
 use crate::transfer::copier::go_online;
 use crate::transfer::terms::chain_and_configured_partners;
 
-/// As `pin`, and has partners keep it too, until `copies` institutions do with this one.
-/// A lower number than before has keepers give up their copies, and 0 withdraws the wish.
+/// As `pin`, and asks partners to keep it too, until `copies` institutions do, counting this one. A lower number
+/// than before makes holders give up their copies, and 0 withdraws the policy.
 pub fn replicate(context: &Context, name: &str, copies: u8) -> Result<Pinned> {
     context.execute(&Replicate { name: name.to_owned(), copies })
 }
@@ -52,8 +52,8 @@ impl Operation for Replicate {
         if copies == 0
             && let Some((root, transfer)) = withdraw_policy(context, name)?
         {
-            let (captures, chains, keepers) = Default::default();
-            let lost = Pinned { root, name: None, captures, chains, copies: None, keepers, transfer };
+            let (captures, chains, holders) = Default::default();
+            let lost = Pinned { root, name: None, captures, chains, copies: None, holders, transfer };
             let here = Error::if_available(describe_pin(
                 &context.reading_unfiltered()?,
                 &root,
@@ -82,43 +82,47 @@ impl Operation for Replicate {
         let online = go_online(&identified)?;
         let (repository, replication) =
             (&online.repository, replication_state(&identified, &online.repository)?);
-        let (session, mut memory) =
+        let (session, mut cache) =
             (PartnerSession { online: &online, replication: &replication }, PollCache::default());
-        session.poll(&replication.known_keys(repository)?, &mut memory, false)?;
+        session.poll(&replication.known_keys(repository)?, &mut cache, false)?;
         let name = own_head
             .map(|_| name.to_owned())
             .or(pinned.name.clone())
             .unwrap_or_else(|| pinned.root.to_string());
-        let demand = current_policy(&replication, repository, name, pinned.root, copies, None)?;
-        let tally = Assessment::of(
-            &demand,
-            &replication.papers.read(),
+        let draft = current_policy(&replication, repository, name, pinned.root, copies, None)?;
+        let assessment = Assessment::of(
+            &draft,
+            &replication.records.read(),
             &replication.roster.read(),
             &replication.key,
             replication.periods,
             Time::now(),
         );
-        let keepers = tally.keepers.iter().filter(|it| it.in_place && !it.own).map(|it| it.key);
-        pinned.keepers =
-            [replication.key].into_iter().chain(keepers).chain(tally.takers).take(copies.into()).collect();
-        if pinned.keepers.len() < copies.into() {
-            return Err(too_few_holders(&replication, repository, &demand, &pinned.keepers, &memory)?);
+        let holders = assessment.holders.iter().filter(|it| it.in_place && !it.own).map(|it| it.key);
+        pinned.holders = [replication.key]
+            .into_iter()
+            .chain(holders)
+            .chain(assessment.takers)
+            .take(copies.into())
+            .collect();
+        if pinned.holders.len() < copies.into() {
+            return Err(too_few_holders(&replication, repository, &draft, &pinned.holders, &cache)?);
         }
-        let old = replication.papers.read().policy(&demand.id()).filter(|it| it.is_live()).cloned();
+        let old = replication.records.read().policy(&draft.id()).filter(|it| it.is_live()).cloned();
         if let Some(old) = old {
             pinned.transfer.warnings.extend(warning_of_lowering(&replication, &old, copies));
             if let Some(Mismatch::Diverged(_)) = Mismatch::of(repository, &old)? {
                 pinned.transfer.warnings.push(format!(
-                    "{} no longer includes {1}; its keepers hold that version until `warchain pin add {1} --copies 0`",
+                    "{} no longer includes {1}; its holders hold that version until `warchain pin add {1} --copies 0`",
                     old.name, old.root
                 ));
             }
         }
-        issue_policy(&replication, repository, demand, &unlock_key(&identified, repository)?)?;
+        issue_policy(&replication, repository, draft, &unlock_key(&identified, repository)?)?;
         pinned.transfer.warnings.extend(warning_of_unnamed_holders(
             repository,
             &pinned.root,
-            &pinned.keepers,
+            &pinned.holders,
         )?);
         if context.server.is_none() && copies > 1 {
             pinned
@@ -130,28 +134,28 @@ impl Operation for Replicate {
     }
 }
 
-/// The refusal of a policy that too few can meet, with the reason of each partner that cannot.
+/// The error for a policy that too few partners can meet, with each partner's reason.
 fn too_few_holders(
     replication: &ReplicationState,
     repository: &Repository,
-    demand: &CopyPolicy,
+    draft: &CopyPolicy,
     able: &[PublicKey],
-    memory: &PollCache,
+    cache: &PollCache,
 ) -> Result<Error> {
     let (roster, mut partners) =
         (replication.roster.read(), chain_and_configured_partners(repository, &replication.config)?);
     partners.retain(|key, _| !able.contains(key));
     let reason = |(key, name): (&PublicKey, &String)| {
-        let reason = match (roster.present(key), memory.refusals.get(key)) {
-            _ if !demand.includes(key) => "it is not among the peers of this closed collection".into(),
+        let reason = match (roster.present(key), cache.refusals.get(key)) {
+            _ if !draft.includes(key) => "it is not among the peers of this closed collection".into(),
             (None, Some(refusal)) => refusal.clone(),
             (None, None) => "it does not answer".into(),
             (Some(status), _) if status.quota == 0 => "it has set no quota".into(),
             (Some(status), _) if !status.consents_to(&replication.key) => {
                 "it does not have this key among its partners".into()
             }
-            (Some(status), _) if status.holding(&demand.id()).is_some() => {
-                "it has lost its place as a keeper".into()
+            (Some(status), _) if status.holding(&draft.id()).is_some() => {
+                "it has lost its place as a holder".into()
             }
             (Some(status), _) => format!(
                 "its quota has no room for it, with {} of {} left",
@@ -167,9 +171,9 @@ fn too_few_holders(
         }
         reasons => reasons,
     };
-    let (size, able) = (DecimalBytes(demand.bytes), counted(able.len() as u64, "institution"));
+    let (size, able) = (DecimalBytes(draft.bytes), counted(able.len() as u64, "institution"));
     Ok(NodeError::ReplicationRefused.because(format!(
         "{} ({size}) is kept here, but only {able} of {} can keep a copy{reasons}",
-        demand.name, demand.copies
+        draft.name, draft.copies
     )))
 }

@@ -35,8 +35,11 @@ pub(crate) fn withdraw_policy(context: &Context, name: &str) -> Result<Option<(C
     let of_old_version = || {
         let old = root.filter(|cid| cid.to_string() == name)?;
         let policy = policies.iter().find(|it| superseded(&replication, it).iter().any(|it| it.1 == old))?;
-        let issued =
-            replication.papers.read().policy(&CopyPolicy::id_of(&replication.key, &name)).map(|it| it.issued);
+        let issued = replication
+            .records
+            .read()
+            .policy(&CopyPolicy::id_of(&replication.key, &name))
+            .map(|it| it.issued);
         let (rules, roots, issued) = (Vec::new(), Vec::new(), issued.unwrap_or_default());
         Some(CopyPolicy { name: name.clone(), root: old, rules, roots, issued, ..policy.clone() })
     };
@@ -59,7 +62,7 @@ pub(crate) fn withdraw_policy(context: &Context, name: &str) -> Result<Option<(C
     Ok(Some((root, Transfer { warnings, ..Transfer::default() })))
 }
 
-/// Refuses to remove collections, names or pins that copies are asked for. For the holder of the turn.
+/// Refuses to remove collections, names or pins that copies are asked for. For a writer.
 pub(crate) fn require_no_copies(
     context: &Context,
     writable: &WriteRepository,
@@ -77,9 +80,9 @@ pub(crate) fn require_no_copies(
             && !head.is_some_and(|head| descends_from(&writable.store, head, &policy.root));
         if names.contains(&policy.name) || is_last_pin {
             let (name, count) = (&policy.name, policy.copies);
-            let keepers = join_keys(&holders_of(&replication, &policy.id()));
-            let keepers = keepers.map(|it| format!(", kept here and by {it}")).unwrap_or_default();
-            return refuse(name, format!("{name} has a policy for copies (target {count}{keepers})"));
+            let holders = join_keys(&holders_of(&replication, &policy.id()));
+            let holders = holders.map(|it| format!(", kept here and by {it}")).unwrap_or_default();
+            return refuse(name, format!("{name} has a policy for copies (target {count}{holders})"));
         }
     }
     match lost_policies(&replication).into_iter().find(|name| names.contains(name)) {
@@ -105,12 +108,15 @@ pub(crate) fn warning_of_lowering(
     policy: &CopyPolicy,
     copies: u8,
 ) -> Option<String> {
-    let (keepers, name) = (holders_of(replication, &policy.id()), &policy.name);
-    let going = (keepers.len() + 1).saturating_sub(copies.max(1).into()) as u64;
+    let (holders, name) = (holders_of(replication, &policy.id()), &policy.name);
+    let going = (holders.len() + 1).saturating_sub(copies.max(1).into()) as u64;
     let fall = format!("the target for {name} falls from {} to {copies}", policy.copies);
-    (copies < policy.copies).then(|| match join_keys(&keepers).filter(|_| going > 0) {
-        Some(keepers) => {
-            format!("{fall}; after a grace, {} of these will delete it: {keepers}", counted(going, "keeper"))
+    (copies < policy.copies).then(|| match join_keys(&holders).filter(|_| going > 0) {
+        Some(holders) => {
+            format!(
+                "{fall}; after a grace period, {} of these will delete it: {holders}",
+                counted(going, "holder")
+            )
         }
         None => fall,
     })

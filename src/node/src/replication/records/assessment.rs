@@ -1,6 +1,6 @@
 //! Where the copies of one policy stand, and who is to take or give up one.
 //!
-//! A keeper keeps its place for as long as it is proven, and for a grace after that. Only as many take a
+//! A holder keeps its place for as long as it is proven, and for a grace period after that. Only as many take a
 //! copy as are lacking, and all agree on who, so one loss moves one copy.
 
 use std::collections::BTreeMap;
@@ -15,26 +15,26 @@ use super::policy::CopyPolicy;
 use super::roster::{Doubt, Periods, Roster};
 use super::signed::SignedRecords;
 
-/// A keeper that is fetching has, beyond the grace, the time that this rate needs.
+/// A holder that is fetching has, beyond the grace period, the time that this rate needs.
 const SLOWEST_BYTES_PER_SECOND: u64 = 1_000_000;
 
 /// What is known of one copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CopyState {
-    /// It passed its last audit, and its keeper answers.
+    /// It passed its last audit, and its holder answers.
     Proven,
-    /// Its keeper says that it is whole, and no audit has shown that lately.
+    /// Its holder says that it is whole, and no audit has shown that lately.
     Unproven,
-    /// Its keeper does not have all of the present version yet.
+    /// Its holder does not have all of the present version yet.
     Fetching,
     /// It failed its last audit.
     Failed,
-    /// Its keeper does not answer.
+    /// Its holder does not answer.
     Away,
-    /// Its keeper has not answered for longer than the grace.
+    /// Its holder has not answered for longer than the grace period.
     Lost,
-    /// Its keeper has no room for it any more.
+    /// Its holder has no room for it any more.
     Leaving,
 }
 
@@ -66,17 +66,17 @@ pub struct HolderStatus {
 /// One node's view of one policy.
 pub struct Assessment {
     /// In the order of their rank.
-    pub keepers: Vec<HolderStatus>,
+    pub holders: Vec<HolderStatus>,
     /// Those whose turn it is to take a copy.
     pub takers: Vec<PublicKey>,
-    /// The keepers without which enough copies are proven.
+    /// The holders without which enough copies are proven.
     pub surplus: Vec<PublicKey>,
     doubts: BTreeMap<PublicKey, Doubt>,
 }
 
 struct Assessor<'a> {
     policy: &'a CopyPolicy,
-    papers: &'a SignedRecords,
+    records: &'a SignedRecords,
     roster: &'a Roster,
     own: &'a PublicKey,
     periods: Periods,
@@ -86,56 +86,56 @@ struct Assessor<'a> {
 impl Assessment {
     pub fn of(
         policy: &CopyPolicy,
-        papers: &SignedRecords,
+        records: &SignedRecords,
         roster: &Roster,
         own: &PublicKey,
         periods: Periods,
         now: Time,
     ) -> Self {
-        let (assessor, ranked) = (Assessor { policy, papers, roster, own, periods, now }, policy.ranked());
-        let (mut keepers, mut doubts) = (Vec::new(), BTreeMap::new());
+        let (assessor, ranked) = (Assessor { policy, records, roster, own, periods, now }, policy.ranked());
+        let (mut holders, mut doubts) = (Vec::new(), BTreeMap::new());
         for (keeping, doubt) in ranked.iter().filter_map(|key| assessor.keeping(key)) {
             doubts.extend(doubt.map(|doubt| (keeping.key, doubt)));
-            keepers.push(keeping);
+            holders.push(keeping);
         }
         let copies = usize::from(policy.copies);
         let (lacking, mut takers) =
-            (copies.saturating_sub(keepers.iter().filter(|it| it.in_place).count()), Vec::new());
+            (copies.saturating_sub(holders.iter().filter(|it| it.in_place).count()), Vec::new());
         for key in ranked.iter().filter(|key| assessor.is_willing(key)) {
             if takers.len() == lacking {
                 break;
             }
-            // One that lets its turn pass must not hold up the next.
+            // A partner that does not take its copy in time must not block the next one.
             let doubt = assessor.earlier_doubt(key).unwrap_or(Doubt { since: now, whole: None });
             takers.extend((key == own || now <= doubt.since.plus(periods.grace)).then_some(*key));
             doubts.insert(*key, doubt);
         }
         let enough = Vec::from_iter(
-            keepers.iter().filter(|it| it.state == CopyState::Proven).take(copies).map(|it| it.key),
+            holders.iter().filter(|it| it.state == CopyState::Proven).take(copies).map(|it| it.key),
         );
         let is_spare =
-            |key: &PublicKey| enough.len() == copies && !enough.contains(key) && *key != policy.sponsor;
-        Self { surplus: keepers.iter().map(|it| it.key).filter(is_spare).collect(), keepers, takers, doubts }
+            |key: &PublicKey| enough.len() == copies && !enough.contains(key) && *key != policy.owner;
+        Self { surplus: holders.iter().map(|it| it.key).filter(is_spare).collect(), holders, takers, doubts }
     }
 
     pub fn proven(&self) -> u64 {
-        self.keepers.iter().filter(|it| it.state == CopyState::Proven).count() as u64
+        self.holders.iter().filter(|it| it.state == CopyState::Proven).count() as u64
     }
 }
 
 impl Roster {
-    /// Tallies every live policy, and starts or ends the grace of each copy.
+    /// Assesses every live policy, and starts or ends the grace period of each copy.
     pub fn review(
         &mut self,
-        papers: &SignedRecords,
+        records: &SignedRecords,
         own: &PublicKey,
         periods: Periods,
         now: Time,
     ) -> BTreeMap<warchain_common::Digest, Assessment> {
         let assessments = BTreeMap::from_iter(
-            papers.live().map(|it| (it.id(), Assessment::of(it, papers, self, own, periods, now))),
+            records.live().map(|it| (it.id(), Assessment::of(it, records, self, own, periods, now))),
         );
-        self.doubts = assessments.iter().map(|(id, tally)| (*id, tally.doubts.clone())).collect();
+        self.doubts = assessments.iter().map(|(id, assessment)| (*id, assessment.doubts.clone())).collect();
         assessments
     }
 }
@@ -146,9 +146,9 @@ impl Assessor<'_> {
     }
 
     fn is_willing(&self, key: &PublicKey) -> bool {
-        let CopyPolicy { sponsor, bytes, .. } = self.policy;
-        let has_room = |status: &PartnerStatus| status.consents_to(sponsor) && status.room() >= *bytes;
-        key != sponsor
+        let CopyPolicy { owner, bytes, .. } = self.policy;
+        let has_room = |status: &PartnerStatus| status.consents_to(owner) && status.room() >= *bytes;
+        key != owner
             && self
                 .roster
                 .present(key)
@@ -161,9 +161,9 @@ impl Assessor<'_> {
         let holding = heard.and_then(|heard| heard.status.holding(&self.policy.id()));
         let (has_passed, whole) = (verdict.map(|(_, passed)| passed), holding.and_then(|it| it.whole));
         let state = match (heard, holding) {
-            // Others may reach a keeper that this node does not.
+            // Others may reach a holder that this node does not.
             (None, _) if has_passed == Some(true) => CopyState::Proven,
-            (None, _) if *key == self.policy.sponsor => CopyState::Away,
+            (None, _) if *key == self.policy.owner => CopyState::Away,
             (_, None) => return None,
             (_, Some(holding)) if holding.is_leaving => CopyState::Leaving,
             _ if self.roster.present(key).is_none() => CopyState::Away,
@@ -172,7 +172,7 @@ impl Assessor<'_> {
                 if passed { CopyState::Proven } else { CopyState::Failed }
             }),
         };
-        // A keeper that is catching up with a growing collection starts afresh with each version.
+        // A holder that is catching up with a growing collection starts afresh with each version.
         let earlier =
             self.earlier_doubt(key).filter(|doubt| doubt.whole == whole || has_passed == Some(false));
         let doubt = Some(Doubt { since: earlier.map_or(self.now, |it| it.since), whole })
@@ -197,18 +197,19 @@ impl Assessor<'_> {
         Some((keeping, doubt))
     }
 
-    /// What this node found itself, or else most of the others. A keeper's own word counts only against it.
-    fn verdict_on(&self, keeper: &PublicKey) -> Option<(Time, bool)> {
+    /// This node's own finding, or else the majority of the others. A holder's report on itself counts only if it is
+    /// a failure.
+    fn verdict_on(&self, holder: &PublicKey) -> Option<(Time, bool)> {
         let mut latest = BTreeMap::new();
-        for finding in self.papers.audits_of(self.policy).map(|audit| &audit.content) {
+        for finding in self.records.audits_of(self.policy).map(|audit| &audit.content) {
             if let Some(passed) =
-                finding.verdict_on(keeper).filter(|_| self.now <= finding.time.plus(self.periods.validity()))
+                finding.verdict_on(holder).filter(|_| self.now <= finding.time.plus(self.periods.validity()))
             {
                 latest.entry(finding.auditor).or_insert((finding.time, passed));
             }
         }
         let (own, confession) =
-            (latest.get(self.own).copied(), latest.remove(keeper).filter(|(_, passed)| !passed));
+            (latest.get(self.own).copied(), latest.remove(holder).filter(|(_, passed)| !passed));
         let passed = 2 * latest.values().filter(|(_, passed)| *passed).count() > latest.len();
         let verdict = own.or(latest.into_values().filter(|it| it.1 == passed).max());
         verdict.max(confession)

@@ -8,7 +8,7 @@ use warchain_formats::keys::PublicKey;
 use warchain_store::dag::cbor;
 use warchain_store::{Block, Cid, IoContext};
 
-/// The most papers or blocks in one question.
+/// The most records or blocks in one question.
 pub const MAX_ASKED: usize = 1024;
 /// What the blocks of one answer may unpack to.
 const MAX_UNPACKED_BYTES: usize = 4 << 20;
@@ -22,12 +22,14 @@ pub enum PartnerQuestion {
         known: Option<Digest>,
         has_news: bool,
     },
-    Papers(Vec<Digest>),
+    #[serde(rename = "papers")]
+    Records(Vec<Digest>),
     Challenge(Challenge),
-    /// For a repair. They come compressed together, as they lay in the frames that were lost.
+    /// For a repair. The blocks are compressed together, as in the frames that were lost.
     Blocks(Vec<Cid>),
     /// The genesis file of a chain that both are members of.
-    Charter {},
+    #[serde(rename = "charter")]
+    Genesis {},
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +37,8 @@ pub enum PartnerQuestion {
 pub enum PartnerAnswer {
     Status(PartnerStatus),
     Unchanged {},
-    Papers(Vec<ByteBuf>),
+    #[serde(rename = "papers")]
+    Records(Vec<ByteBuf>),
     /// A hash for each block of the challenge, or null for one that cannot be read.
     Proof {
         nonce: Digest,
@@ -44,7 +47,8 @@ pub enum PartnerAnswer {
     Blocks(ByteBuf),
     /// The asker is being audited, and gets blocks once that is over.
     Auditing {},
-    Charter(String),
+    #[serde(rename = "charter")]
+    Genesis(String),
     Refused(String),
 }
 
@@ -57,14 +61,15 @@ pub struct PartnerStatus {
     /// Those for whom it keeps copies.
     pub partners: Vec<PublicKey>,
     pub holdings: Vec<Holding>,
-    /// The hashes of the papers that the asker may have, each after those that it rests on.
-    pub papers: Vec<Digest>,
-    pub ledger: Option<Box<LoneLedger>>,
+    /// The hashes of the records that the asker may have, each after those that it rests on.
+    #[serde(rename = "papers")]
+    pub records: Vec<Digest>,
+    pub ledger: Option<Box<SoloLedger>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub superseded: Vec<Superseded>,
 }
 
-/// A version that a keeper still holds, since its policy has moved on to one that does not include it.
+/// A version that a holder still holds, since its policy has moved on to one that does not include it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Superseded {
     pub policy: Digest,
@@ -72,9 +77,9 @@ pub struct Superseded {
     pub root: Cid,
 }
 
-/// A chain of one, which its member's keepers hold too.
+/// A single-member chain, which the holders of that member's copies keep too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LoneLedger {
+pub struct SoloLedger {
     #[serde(with = "warchain_common::text")]
     pub chain: Cid,
     /// Its last certificate.
@@ -108,17 +113,17 @@ impl PartnerStatus {
         self.quota.saturating_sub(self.used)
     }
 
-    pub fn consents_to(&self, sponsor: &PublicKey) -> bool {
-        self.quota > 0 && self.partners.contains(sponsor)
+    pub fn consents_to(&self, owner: &PublicKey) -> bool {
+        self.quota > 0 && self.partners.contains(owner)
     }
 }
 
 impl Challenge {
-    /// The nonces come first, so nothing of it can be worked out ahead. The key makes it useless to a keeper
-    /// that passes the challenge on.
-    pub fn hash(&self, holders_nonce: &Digest, keeper: &PublicKey, block: &Block) -> Digest {
+    /// The nonces come first, so the hash cannot be prepared ahead. The key stops a holder from passing the
+    /// challenge to another.
+    pub fn hash(&self, holders_nonce: &Digest, holder: &PublicKey, block: &Block) -> Digest {
         let mut hasher = Hasher::default();
-        [&self.nonce.0[..], &holders_nonce.0, &keeper.0, block.data()]
+        [&self.nonce.0[..], &holders_nonce.0, &holder.0, block.data()]
             .iter()
             .for_each(|part| hasher.update(part));
         hasher.finish()

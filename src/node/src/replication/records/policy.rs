@@ -1,4 +1,4 @@
-//! One institution's signed wish for copies of something.
+//! An institution's signed request for copies.
 
 use std::cmp::Reverse;
 
@@ -13,21 +13,23 @@ use warchain_store::Cid;
 /// The most copies that a policy asks for.
 pub const MAX_COPIES: u8 = 16;
 
-/// What a sponsor asks of its partners.
+/// What an owner asks of its partners.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CopyPolicy {
     /// Who signs.
-    pub sponsor: PublicKey,
-    /// A collection, a name that the sponsor follows, or a CID.
+    #[serde(rename = "sponsor")]
+    pub owner: PublicKey,
+    /// A collection, a name that the owner follows, or a CID.
     pub name: String,
     /// What that stands for now.
     pub root: Cid,
-    /// How many institutions are to keep it, the sponsor among them. 0 withdraws the policy.
+    /// How many institutions are to keep it, the owner among them. 0 withdraws the policy.
     pub copies: u8,
     /// Its size before compression, which is what it takes of a quota.
     pub bytes: u64,
     /// The partners that may keep it.
-    pub circle: Vec<PublicKey>,
+    #[serde(rename = "circle")]
+    pub partners: Vec<PublicKey>,
     /// Those that once might. They are told of changes for as long as they have a copy.
     pub former: Vec<PublicKey>,
     /// Of two policies for one name, the later holds.
@@ -41,17 +43,17 @@ pub struct CopyPolicy {
 signed_node!(
     "policy",
     /// A signed `CopyPolicy`.
-    pub SignedPolicy(CopyPolicy) by sponsor
+    pub SignedPolicy(CopyPolicy) by owner
 );
 
 impl CopyPolicy {
-    pub fn id_of(sponsor: &PublicKey, name: &str) -> Digest {
-        Digest::of(&[&sponsor.0[..], name.as_bytes()].concat())
+    pub fn id_of(owner: &PublicKey, name: &str) -> Digest {
+        Digest::of(&[&owner.0[..], name.as_bytes()].concat())
     }
 
-    /// The same for all that one sponsor signs about one name.
+    /// The same for all that one owner signs about one name.
     pub fn id(&self) -> Digest {
-        Self::id_of(&self.sponsor, &self.name)
+        Self::id_of(&self.owner, &self.name)
     }
 
     /// What audits call its root.
@@ -64,22 +66,21 @@ impl CopyPolicy {
         self.copies > 0
     }
 
-    /// Whether `key` is the sponsor or in the circle.
+    /// Whether `key` is the owner or one of the partners.
     pub fn includes(&self, key: &PublicKey) -> bool {
-        self.sponsor == *key || self.circle.contains(key)
+        self.owner == *key || self.partners.contains(key)
     }
 
-    /// The sponsor, and then the circle by rendezvous hashing: a member that comes or goes changes the
+    /// The owner, and then the partners by rendezvous hashing: a member that comes or goes changes the
     /// order of no others.
     pub fn ranked(&self) -> Vec<PublicKey> {
-        let (id, mut members) = (self.id(), [&[self.sponsor], &self.circle[..]].concat());
-        members
-            .sort_by_cached_key(|key| Reverse((*key == self.sponsor, Digest::of(&[id.0, key.0].concat()))));
+        let (id, mut members) = (self.id(), [&[self.owner], &self.partners[..]].concat());
+        members.sort_by_cached_key(|key| Reverse((*key == self.owner, Digest::of(&[id.0, key.0].concat()))));
         members.dedup();
         members
     }
 }
 
 pub(crate) fn policy_id_of(copy: &HeldCopy) -> Digest {
-    CopyPolicy::id_of(&copy.sponsor, &copy.name)
+    CopyPolicy::id_of(&copy.owner, &copy.name)
 }

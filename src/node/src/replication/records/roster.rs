@@ -31,7 +31,7 @@ impl Periods {
         (self.grace / 10).clamp(Duration::from_millis(200), Duration::from_secs(60))
     }
 
-    /// How soon a keeper that failed, or gave no proof, is audited again. It gets several tries in its grace.
+    /// How soon a holder that failed, or gave no proof, is audited again. It gets several tries in its grace period.
     pub fn retry(self) -> Duration {
         (self.grace / 8).min(self.audit).max(self.poll())
     }
@@ -51,8 +51,8 @@ pub struct Roster {
     /// By policy.
     pub(crate) doubts: BTreeMap<Digest, BTreeMap<PublicKey, Doubt>>,
     /// The names that this node asks for copies of.
-    #[serde(default)]
-    pub sponsored: BTreeSet<String>,
+    #[serde(rename = "sponsored", default)]
+    pub requested: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub(crate) struct Doubt {
 }
 
 impl Roster {
-    /// A damaged file is as good as none: the next poll fills it, and every grace begins anew.
+    /// A damaged file counts as empty: the next poll fills it, and every grace period starts again.
     pub fn read(repository: &Path) -> Result<Self> {
         match state_file::read(&repository.join(REPLICATION_FOLDER).join(FILE)) {
             Err(error) if error.kind() == Some(ErrorKind::Refused) => Ok(Self::default()),
@@ -86,7 +86,7 @@ impl Roster {
     pub fn hear(&mut self, key: PublicKey, status: Option<PartnerStatus>) {
         let status = status.or_else(|| self.heard.remove(&key).map(|heard| heard.status));
         self.heard.extend(status.map(|status| {
-            (key, Heard { at: self.polled, status: PartnerStatus { papers: Vec::new(), ..status } })
+            (key, Heard { at: self.polled, status: PartnerStatus { records: Vec::new(), ..status } })
         }));
     }
 

@@ -5,12 +5,12 @@ use std::hash::BuildHasher;
 
 use warchain_store::Cid;
 
-/// Each draw takes this many, so a keeper that lacks 5% passes with a chance of 0.95¹²⁸, or 0.14%.
+/// Each draw takes this many, so a holder that lacks 5% passes with a chance of 0.95¹²⁸, or 0.14%.
 const DRAW: usize = 128;
 pub const MAX_SAMPLE: usize = 2 * DRAW;
 
-/// Draws twice: by count, and by size, since a few large blocks may be most of the bytes. A block's lot
-/// follows from its CID and a secret, so one that is offered again has no second chance.
+/// Samples twice: by count, and by size, since a few large blocks may be most of the bytes. A block's rank follows
+/// from its CID and a secret, so a block that is offered twice has no second chance.
 pub struct Sampler<S> {
     secret: S,
     by_count: BTreeSet<(u64, Cid)>,
@@ -26,7 +26,7 @@ impl<S: BuildHasher> Sampler<S> {
         keep_least(&mut self.by_count, self.secret.hash_one((false, cid)), cid);
     }
 
-    /// The least of lots that are exponential with the size as their rate are a draw by size.
+    /// Weighted sampling: each rank is exponential with the size as its rate, and the lowest ranks win.
     pub fn offer_sized(&mut self, cid: &Cid, bytes: u64) {
         let uniform = ((self.secret.hash_one((true, cid)) >> 11) + 1) as f64 / (1u64 << 53) as f64;
         // The bits of a float that is not negative sort as it does.

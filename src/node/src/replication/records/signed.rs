@@ -1,4 +1,4 @@
-//! The signed papers that partners pass on: the latest of each kind, one to a file.
+//! The signed records that partners pass on: the latest of each kind, one to a file.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,12 +14,12 @@ use warchain_store::{self, Block, Codec};
 use super::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};
 use crate::error::NodeError;
 
-/// A paper whose signature holds.
+/// A record whose signature holds.
 pub enum SignedRecord {
     Policy(SignedPolicy),
     Audit(Audit),
     Acknowledgement(Acknowledgement),
-    /// The rulebook keeps these.
+    /// The rule set keeps these.
     Tombstone(Tombstone),
 }
 
@@ -36,7 +36,7 @@ impl SignedRecord {
             Self::Audit(it) => it.content.passed.len() + it.content.failed.len() <= MAX_AUDITED,
             _ => true,
         };
-        NodeError::NotProven.unless(is_bounded, "the paper names too many copies").map(|()| record)
+        NodeError::NotProven.unless(is_bounded, "the record names too many copies").map(|()| record)
     }
 
     fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -49,36 +49,36 @@ impl SignedRecord {
     }
 }
 
-/// Each paper comes after the hash of its bytes, which names its file.
+/// Each record is stored with the hash of its bytes, which names its file.
 #[derive(Clone, Default)]
 pub struct SignedRecords {
     folder: PathBuf,
     policies: BTreeMap<Digest, (Digest, SignedPolicy)>,
-    /// By subject, the latest first. Each is its auditor's last word on some keeper.
+    /// By subject, the latest first. Each has its auditor's latest finding on some holder.
     audits: BTreeMap<Digest, Vec<(Digest, Audit)>>,
-    /// By tombstone and keeper.
+    /// By tombstone and holder.
     acknowledgements: BTreeMap<(Digest, PublicKey), (Digest, Acknowledgement)>,
 }
 
 impl SignedRecords {
-    /// A damaged file is passed over, since partners give its paper again.
+    /// A damaged file is passed over, since partners give its record again.
     pub fn read(repository: &Path) -> Result<Self> {
-        let mut papers =
+        let mut records =
             Self { folder: repository.join(REPLICATION_FOLDER).join("papers"), ..Self::default() };
-        for name in state_file::names_in(&papers.folder)? {
-            let bytes = state_file::read_bytes(&papers.folder.join(&name))?.unwrap_or_default();
+        for name in state_file::names_in(&records.folder)? {
+            let bytes = state_file::read_bytes(&records.folder.join(&name))?.unwrap_or_default();
             let hash = Digest::of(&bytes);
             match SignedRecord::open(&bytes) {
                 _ if hash.to_string() != name => {}
-                Ok(record) => drop(papers.insert(hash, record)),
+                Ok(record) => drop(records.insert(hash, record)),
                 Err(error @ Error::Store(warchain_store::Error::Version { .. })) => return Err(error),
                 Err(_) => {}
             }
         }
-        Ok(papers)
+        Ok(records)
     }
 
-    /// Keeps a paper unless a later one makes it needless, and tells whether it did.
+    /// Keeps a record unless a later one makes it needless, and tells whether it did.
     pub fn add(&mut self, record: SignedRecord) -> Result<bool> {
         let bytes = record.to_bytes()?;
         let (hash, is_policy) = (Digest::of(&bytes), matches!(record, SignedRecord::Policy(_)));
@@ -94,7 +94,7 @@ impl SignedRecords {
         Ok(!needless.contains(&hash))
     }
 
-    /// Returns the papers that are needless now.
+    /// Returns the records that are needless now.
     fn insert(&mut self, hash: Digest, record: SignedRecord) -> Vec<Digest> {
         match record {
             SignedRecord::Policy(policy) => {
@@ -114,7 +114,7 @@ impl SignedRecords {
                 audits.sort_by_key(|(hash, it)| std::cmp::Reverse((it.content.time, *hash)));
                 let says_nothing_new = |(_, audit): &mut (Digest, Audit)| {
                     let Finding { auditor, passed, failed, .. } = &audit.content;
-                    passed.iter().chain(failed).filter(|keeper| told.insert((*auditor, **keeper))).count()
+                    passed.iter().chain(failed).filter(|holder| told.insert((*auditor, **holder))).count()
                         == 0
                 };
                 audits.extract_if(.., says_nothing_new).map(|(hash, _)| hash).collect()
@@ -153,8 +153,8 @@ impl SignedRecords {
         self.acknowledgements.values().map(|(_, it)| it)
     }
 
-    pub fn acknowledgement(&self, tombstone: Digest, keeper: PublicKey) -> Option<&Acknowledgement> {
-        self.acknowledgements.get(&(tombstone, keeper)).map(|(_, it)| it)
+    pub fn acknowledgement(&self, tombstone: Digest, holder: PublicKey) -> Option<&Acknowledgement> {
+        self.acknowledgements.get(&(tombstone, holder)).map(|(_, it)| it)
     }
 
     /// The hashes of the policies that `is_shown`, then of their audits, the tombstones, and all
@@ -177,14 +177,14 @@ impl SignedRecords {
 }
 
 fn keep_later<K: Ord, P, O: Ord>(
-    papers: &mut BTreeMap<K, (Digest, P)>,
+    records: &mut BTreeMap<K, (Digest, P)>,
     key: K,
     new: (Digest, P),
     order: impl Fn(&P) -> O,
 ) -> Vec<Digest> {
-    match papers.get(&key).map(|old| (order(&old.1), old.0).cmp(&(order(&new.1), new.0))) {
+    match records.get(&key).map(|old| (order(&old.1), old.0).cmp(&(order(&new.1), new.0))) {
         Some(std::cmp::Ordering::Equal) => Vec::new(),
         Some(std::cmp::Ordering::Greater) => vec![new.0],
-        _ => Vec::from_iter(papers.insert(key, new).map(|old| old.0)),
+        _ => Vec::from_iter(records.insert(key, new).map(|old| old.0)),
     }
 }

@@ -30,16 +30,16 @@ fn cid(number: u32) -> Cid {
     HASH.cid(Codec::Raw, &Digest::of(&number.to_be_bytes()).0)
 }
 
-fn demand(name: &str, copies: u8, circle: std::ops::Range<u8>) -> CopyPolicy {
-    let (circle, (former, issued, rules, roots)) =
-        (circle.map(|it| key(it).public()).collect(), Default::default());
+fn draft(name: &str, copies: u8, partners: std::ops::Range<u8>) -> CopyPolicy {
+    let (partners, (former, issued, rules, roots)) =
+        (partners.map(|it| key(it).public()).collect(), Default::default());
     CopyPolicy {
-        sponsor: key(0).public(),
+        owner: key(0).public(),
         name: name.into(),
         root: cid(0),
         copies,
         bytes: 100,
-        circle,
+        partners,
         former,
         issued,
         rules,
@@ -52,18 +52,18 @@ struct Scene {
     _folder: tempfile::TempDir,
     policy: CopyPolicy,
     ranked: Vec<PublicKey>,
-    papers: SignedRecords,
+    records: SignedRecords,
     roster: Roster,
 }
 
 impl Scene {
     fn new() -> Self {
-        let (folder, policy) = (tempfile::tempdir().unwrap(), demand("news", 3, 1..6));
-        let mut papers = SignedRecords::read(folder.path()).unwrap();
+        let (folder, policy) = (tempfile::tempdir().unwrap(), draft("news", 3, 1..6));
+        let mut records = SignedRecords::read(folder.path()).unwrap();
         assert!(
-            papers.add(SignedRecord::Policy(SignedPolicy::sign(policy.clone(), &key(0)).unwrap())).unwrap()
+            records.add(SignedRecord::Policy(SignedPolicy::sign(policy.clone(), &key(0)).unwrap())).unwrap()
         );
-        Self { _folder: folder, ranked: policy.ranked(), policy, papers, roster: Roster::default() }
+        Self { _folder: folder, ranked: policy.ranked(), policy, records, roster: Roster::default() }
     }
 
     /// One letter for each node by rank: `k` keeps a copy, `w` has room, `f` is full, and `-` is silent.
@@ -81,13 +81,13 @@ impl Scene {
                     superseded: Vec::new(),
                     quota: 1000,
                     used,
-                    partners: vec![self.policy.sponsor],
+                    partners: vec![self.policy.owner],
                     holdings,
-                    papers: Vec::new(),
+                    records: Vec::new(),
                 }),
             );
         }
-        self.roster.review(&self.papers, &self.ranked[5], PERIODS, self.roster.polled).pop_first().unwrap().1
+        self.roster.review(&self.records, &self.ranked[5], PERIODS, self.roster.polled).pop_first().unwrap().1
     }
 
     fn audit(&mut self, auditor: usize, passed: &[usize], failed: &[usize]) {
@@ -95,7 +95,7 @@ impl Scene {
         let [passed, failed] = [passed, failed].map(|ranks| self.keys(ranks));
         let (chain, subject, time) = (Digest([0; 32]), self.policy.subject(), self.roster.polled);
         let finding = Finding { chain, auditor: signer.public(), time, subject, sample: 1, passed, failed };
-        assert!(self.papers.add(SignedRecord::Audit(Audit::sign(finding, &signer).unwrap())).unwrap());
+        assert!(self.records.add(SignedRecord::Audit(Audit::sign(finding, &signer).unwrap())).unwrap());
     }
 
     fn keys(&self, ranks: &[usize]) -> Vec<PublicKey> {
@@ -111,20 +111,20 @@ impl Scene {
     }
 }
 
-fn states(tally: &Assessment) -> String {
-    Vec::from_iter(tally.keepers.iter().map(|it| it.state.to_string())).join(" ")
+fn states(assessment: &Assessment) -> String {
+    Vec::from_iter(assessment.holders.iter().map(|it| it.state.to_string())).join(" ")
 }
 
 #[test]
 fn ranks_spread_evenly_and_a_member_that_leaves_moves_no_other() {
     let mut firsts = std::collections::BTreeMap::<_, u32>::new();
-    let (all, fewer) = (demand("", 3, 1..6), demand("", 3, 1..5));
+    let (all, fewer) = (draft("", 3, 1..6), draft("", 3, 1..5));
     for name in (0..1000).map(|number| format!("collection-{number}")) {
         let [mut ranked, without] =
             [&all, &fewer].map(|it| CopyPolicy { name: name.clone(), ..it.clone() }.ranked());
-        assert_eq!(ranked[0], all.sponsor);
+        assert_eq!(ranked[0], all.owner);
         *firsts.entry(ranked[1]).or_default() += 1;
-        ranked.retain(|it| *it != all.circle[4]);
+        ranked.retain(|it| *it != all.partners[4]);
         assert_eq!(ranked, without);
     }
     assert!(firsts.len() == 5 && firsts.values().all(|count| (160..240).contains(count)), "{firsts:?}");
@@ -135,19 +135,19 @@ fn only_as_many_take_a_copy_as_are_lacking_and_have_room() {
     let mut scene = Scene::new();
     assert_eq!(scene.poll(Duration::ZERO, "kwwwww").takers, scene.keys(&[1, 2]));
     assert_eq!(scene.poll(Duration::ZERO, "kf-www").takers, scene.keys(&[3, 4]));
-    let tally = scene.poll(Duration::ZERO, "kwwkkw");
-    assert_eq!((states(&tally).as_str(), tally.takers.len()), ("unproven unproven unproven", 0));
+    let assessment = scene.poll(Duration::ZERO, "kwwkkw");
+    assert_eq!((states(&assessment).as_str(), assessment.takers.len()), ("unproven unproven unproven", 0));
 }
 
 #[test]
 fn a_silent_keeper_is_replaced_by_one_other_after_the_grace() {
     let mut scene = Scene::with_three_proven();
     for later in [Duration::ZERO, GRACE / 2] {
-        let tally = scene.poll(later, "k-kwww");
-        assert_eq!((states(&tally).as_str(), tally.takers.len()), ("proven away proven", 0));
+        let assessment = scene.poll(later, "k-kwww");
+        assert_eq!((states(&assessment).as_str(), assessment.takers.len()), ("proven away proven", 0));
     }
-    let tally = scene.poll(GRACE / 2, "k-kwww");
-    assert_eq!((states(&tally).as_str(), tally.takers), ("proven lost proven", scene.keys(&[3])));
+    let assessment = scene.poll(GRACE / 2, "k-kwww");
+    assert_eq!((states(&assessment).as_str(), assessment.takers), ("proven lost proven", scene.keys(&[3])));
     // The next gets its turn if that one does nothing.
     assert_eq!(scene.poll(GRACE, "k-kwww").takers, scene.keys(&[4]));
 }
@@ -181,7 +181,7 @@ fn papers_keep_only_the_last_word_and_refuse_any_change() {
     let on_disk = SignedRecords::read(scene._folder.path()).unwrap();
     assert_eq!(
         on_disk.hashes(|_| true, std::iter::empty()),
-        scene.papers.hashes(|_| true, std::iter::empty())
+        scene.records.hashes(|_| true, std::iter::empty())
     );
     assert_eq!(on_disk.audits_of(&scene.policy).count(), 3);
     let audit = on_disk.audits_of(&scene.policy).next().unwrap();
@@ -199,8 +199,8 @@ fn papers_keep_only_the_last_word_and_refuse_any_change() {
     let older =
         SignedPolicy::sign(CopyPolicy { issued: Time(-1), copies: 0, ..scene.policy.clone() }, &key(0))
             .unwrap();
-    assert!(!scene.papers.add(SignedRecord::Policy(older)).unwrap());
-    assert_eq!(scene.papers.live().count(), 1);
+    assert!(!scene.records.add(SignedRecord::Policy(older)).unwrap());
+    assert_eq!(scene.records.live().count(), 1);
 }
 
 struct Seeded(u32);
@@ -241,10 +241,10 @@ fn one_sample_catches_a_lack_of_five_percent_by_count_or_by_size_over_99_times_i
 #[test]
 fn a_proof_depends_on_both_nonces_and_on_who_gives_it() {
     let block = Block::new(Codec::Raw, HASH, b"page".to_vec()).unwrap();
-    let hash = |ours: u8, theirs: u8, keeper: u8| {
+    let hash = |ours: u8, theirs: u8, holder: u8| {
         Challenge { policy: Digest([0; 32]), nonce: Digest([ours; 32]), blocks: Vec::new() }.hash(
             &Digest([theirs; 32]),
-            &key(keeper).public(),
+            &key(holder).public(),
             &block,
         )
     };
