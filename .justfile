@@ -19,62 +19,62 @@ lint:
 ci:
     .ci/run
 
-# Measure put beside Kubo and ipwb (see docs/performance.md)
+# Measure put beside Kubo and ipwb (see docs/design/performance.md)
 bench-put work="target/bench":
     cargo build --release
     tests/bench/put.py target/release/warchain {{work}}
 
-# Measure compare, duplicates and seen (see docs/performance.md)
+# Measure compare, duplicates and seen (see docs/design/performance.md)
 bench-changes work="target/bench":
     cargo build --release
     tests/bench/changes.py target/release/warchain {{work}}
 
-# Measure pinning beside Kubo to Kubo (see docs/performance.md)
+# Measure pinning beside Kubo to Kubo (see docs/design/performance.md)
 bench-exchange work="target/bench":
     cargo build --release
     tests/bench/exchange.py target/release/warchain {{work}}
 
-# Measure a chain of 1, 4 and 10 validators (see docs/performance.md)
+# Measure a chain of 1, 4 and 10 validators (see docs/design/performance.md)
 bench-chain work="target/bench":
     cargo build --release
     tests/bench/chain.py target/release/warchain {{work}}
 
-# Measure how soon a halted chain commits again (see docs/performance.md)
+# Measure how soon a halted chain commits again (see docs/design/performance.md)
 bench-halt work="target/bench":
     cargo build --release
     tests/bench/halt.py target/release/warchain {{work}}
 
-# Measure replay beside pywb, and hints (see docs/performance.md)
+# Measure replay beside pywb, and hints (see docs/design/performance.md)
 bench-replay work="target/bench":
     cargo build --release
     tests/bench/replay.py target/release/warchain {{work}}
 
-# Measure answers beside slow, idle and abandoned clients (see docs/performance.md)
+# Measure answers beside slow, idle and abandoned clients (see docs/design/performance.md)
 bench-load work="target/bench":
     cargo build --release
     tests/bench/load.py target/release/warchain {{work}}
 
-# Measure copies, audits, repair and rules (see docs/performance.md)
+# Measure copies, audits, repair and rules (see docs/design/performance.md)
 bench-preserve work="target/bench":
     cargo build --release
     tests/bench/preserve.py target/release/warchain {{work}}
 
-# Measure the crawler beside wget (see docs/performance.md)
+# Measure the crawler beside wget (see docs/design/performance.md)
 bench-crawl work="target/bench":
     cargo build --release
     tests/bench/crawl.py target/release/warchain {{work}}
 
-# Measure site snapshots beside pg_dump and tar (see docs/performance.md)
+# Measure site snapshots beside pg_dump and tar (see docs/design/performance.md)
 bench-sites work="target/bench":
     cargo build --release
     tests/databases.sh tests/bench/sites.py target/release/warchain {{work}}
 
-# Repeat the published experiments on a million articles (see docs/performance.md)
+# Repeat the published experiments on a million articles (see docs/design/performance.md)
 bench-paper work="target/bench":
     cargo build --release
     tests/bench/paper.py target/release/warchain {{work}}
 
-# Watch a busy server's memory and open files for an hour (see docs/performance.md)
+# Watch a busy server's memory and open files for an hour (see docs/design/performance.md)
 soak work="target/bench":
     cargo build --release
     tests/bench/soak.py target/release/warchain {{work}}
@@ -85,7 +85,7 @@ fuzz target seconds="300":
     tests/fuzz/seeds.sh target/debug/warchain
     cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --codegen-units 16 {{target}} -- -max_total_time={{seconds}} -max_len=32768 -timeout=20
 
-# Measure the extractor beside resiliparse (see docs/extraction.md)
+# Measure the extractor beside resiliparse (see docs/reference/formats/extraction.md)
 bench-extraction:
     cargo build --release --example extract
     tests/bench/extraction.py target/release/examples/extract

@@ -1,4 +1,4 @@
-"""Of the "Ledger" of docs/format.md, what makes a block final: votes, and changes of validators."""
+"""Of the "Ledger" of docs/reference/formats/format.md, what makes a block final: votes, and changes of validators."""
 
 import struct
 from functools import cache

@@ -1,4 +1,4 @@
-"""The "Encodings" of docs/format.md: CIDs, dag-cbor and Merkle paths."""
+"""The "Encodings" of docs/reference/formats/format.md: CIDs, dag-cbor and Merkle paths."""
 
 import base64
 import hashlib

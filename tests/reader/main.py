@@ -1,4 +1,4 @@
-"""A second reader and verifier, which shows that docs/format.md suffices to write one.
+"""A second reader and verifier, which shows that docs/reference/formats/format.md suffices to write one.
 
     main.py extract REPOSITORY FOLDER              writes each file and body, named by its CID
     main.py verify CHAIN BODY PROOF...             prints a line of JSON for each proof

@@ -1,4 +1,4 @@
-"""The "Repository", "Packs", "Bodies" and "Archive nodes" of docs/format.md."""
+"""The "Repository", "Packs", "Bodies" and "Archive nodes" of docs/reference/formats/format.md."""
 
 import struct
 import zlib

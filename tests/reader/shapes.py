@@ -1,4 +1,4 @@
-"""The field types of docs/format.md."""
+"""The field types of docs/reference/formats/format.md."""
 
 from collections.abc import Callable
 from typing import Any

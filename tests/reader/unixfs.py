@@ -1,4 +1,4 @@
-"""The "UnixFS" of docs/format.md."""
+"""The "UnixFS" of docs/reference/formats/format.md."""
 
 import hashlib
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""The "URLs" of docs/format.md."""
+"""The "URLs" of docs/reference/formats/format.md."""
 
 import re
 from typing import NamedTuple

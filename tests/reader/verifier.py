@@ -1,4 +1,4 @@
-"""The "Proofs" of docs/format.md, all but the document hash."""
+"""The "Proofs" of docs/reference/formats/format.md, all but the document hash."""
 
 import struct
 from io import BytesIO

@@ -11,13 +11,15 @@ use crate::verdict::Judgement;
 use crate::{Sources, Verdict};
 
 /// How two captures differ.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Difference {
     /// The first capture.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub before: Cid,
     /// The second.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub after: Cid,
     /// The first one's URL.
     pub before_url: String,

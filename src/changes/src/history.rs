@@ -20,7 +20,7 @@ use crate::{Sources, Verdict};
 const MAX_VARIANTS: usize = 16;
 
 /// All that is known of one URL.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct History {
     /// The URL, in canonical form.
     pub url: String,
@@ -33,10 +33,11 @@ pub struct History {
 }
 
 /// One capture in a history.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct HistoryCapture {
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// The time that its crawler claims.
     pub time: Option<Time>,
@@ -52,6 +53,7 @@ pub struct HistoryCapture {
     pub reason: Option<String>,
     /// The previous capture of the same variant. For a served page, the previous one that was served.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub previous: Option<Cid>,
     /// Whether its content is another capture's.
     pub revisit: bool,
@@ -65,10 +67,11 @@ pub struct HistoryCapture {
 }
 
 /// Two crawlers' captures that are close in time, and differ.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Disagreement {
     /// The earlier capture and the later.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
     pub captures: Vec<Cid>,
     /// Their crawlers.
     pub crawlers: [PublicKey; 2],

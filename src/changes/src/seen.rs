@@ -11,7 +11,7 @@ use warchain_store::{Cid, Codec};
 use crate::Sources;
 
 /// Who holds one URL.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Seen {
     /// The URL as it was asked.
     pub url: String,
@@ -23,6 +23,7 @@ pub struct Seen {
     pub last: Option<Time>,
     /// The latest capture.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub cid: Option<Cid>,
     /// Its HTTP status.
     pub status: Option<u16>,
@@ -33,7 +34,7 @@ pub struct Seen {
 }
 
 /// One crawler that has committed a URL.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SeenBy {
     /// Its key.
     pub crawler: PublicKey,
@@ -57,7 +58,8 @@ pub fn seen(sources: &Sources, urls: &[String]) -> Result<Vec<Seen>> {
         let (crawler, hash) = (statement.crawler, statement.hash()?);
         let holds_page =
             |entry: &Entry| entry.request == [0; 2] && !matches!(entry.status, Some(408 | 429 | 500..));
-        for EntryMatch { key_index: asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry)) {
+        for EntryMatch { key_index: asked, entry, .. } in entries.iter().filter(|hit| holds_page(&hit.entry))
+        {
             let time = entry.time.unwrap_or(recorded.commitment.block.header.time);
             let name = recorded.commitment.author.1.clone();
             let trusted = sources.trusted.contains(&recorded.chain);

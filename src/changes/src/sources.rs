@@ -5,7 +5,7 @@ use std::path::Path;
 use warchain_common::{Digest, Error, Observer, Result};
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::article;
-use warchain_ledger::chain::{Entries, Entry, MAX_BATCH_ENTRIES, HashScheme, Statement};
+use warchain_ledger::chain::{Entries, Entry, HashScheme, MAX_BATCH_ENTRIES, Statement};
 use warchain_ledger::index::{LedgerIndex, TrustedChains};
 use warchain_repository::catalog::Catalog;
 use warchain_store::{Cid, Store};

@@ -3,13 +3,17 @@
 use std::io::ErrorKind::{AddrInUse, InvalidData, PermissionDenied};
 
 use warchain_common::Error;
+use warchain_network::NetworkError;
+use warchain_node::NodeError;
 use warchain_store::Error as StoreError;
 
 pub(crate) fn general(error: &Error, has_peers: bool) -> Option<&'static str> {
     Some(match error {
-        _ if !has_peers && error.code() == "no-peer" => "--peer names a node that may have it",
+        _ if !has_peers && (error.is(NodeError::NoPeer) || error.is(NetworkError::NoPeerConnected)) => {
+            "--peer names a node that may have it"
+        }
         _ if is_unknown_collection(error) => "`warchain stats` lists this repository's collections",
-        _ if error.code() == "address-in-use" || error.io_kind() == Some(AddrInUse) => {
+        _ if error.is(NetworkError::AddressInUse) || error.io_kind() == Some(AddrInUse) => {
             "stop the program that has that port, or choose another"
         }
         Error::Store(StoreError::Io { cause, path, .. }) => match cause.kind() {
@@ -25,12 +29,12 @@ pub(crate) fn general(error: &Error, has_peers: bool) -> Option<&'static str> {
 }
 
 pub(crate) fn is_unknown_collection(error: &Error) -> bool {
-    error.code() == "no-such-collection"
+    error.is(NodeError::NoSuchCollection)
 }
 
 /// For a command that takes a capture's CID, and may have been given its URL.
 pub(crate) fn url_instead_of_cid(argument: &str, error: &Error) -> Option<&'static str> {
-    (is_web_address(argument) && error.code() == "not-a-cid")
+    (is_web_address(argument) && error.is(NodeError::NotACid))
         .then_some("`warchain history URL` lists the CIDs of a URL's captures")
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use warchain_common::{Error, Result};
-use warchain_node::Node;
+use warchain_node::Context;
 
 use crate::arguments::{GeneralOptions, PeerOptions};
 use crate::logging::LogFormat;
@@ -13,7 +13,7 @@ use crate::passphrase;
 
 /// Implemented by each command's `Arguments`, whose doc comments are the text of `--help`.
 pub(crate) trait Command {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()>;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()>;
 
     fn repository_use(&self) -> RepositoryUse {
         RepositoryUse::Reads
@@ -53,7 +53,7 @@ pub(crate) enum RepositoryUse {
     Checks,
 }
 
-pub(crate) struct Context<'a> {
+pub(crate) struct Invocation<'a> {
     pub options: GeneralOptions,
     pub terminal: Arc<Terminal>,
     pub command: &'a dyn Command,
@@ -61,40 +61,40 @@ pub(crate) struct Context<'a> {
     pub definition: fn() -> clap::Command,
 }
 
-impl Context<'_> {
-    /// The node of the chosen repository. Call it once, since it may print a warning.
-    pub fn node(&self) -> Result<Node> {
+impl Invocation<'_> {
+    /// The context for work on the chosen repository. Call it once, since it may print a warning.
+    pub fn context(&self) -> Result<Context> {
         let PeerOptions { peers, timeout } = self.command.peer_options();
-        let node = Node::new(self.options.repository_folder()?);
-        let node = node.with_observer(self.terminal.clone());
+        let context = Context::new(self.options.repository_folder()?);
+        let context = context.with_observer(self.terminal.clone());
         let repository_use = match self.command.repository_use() {
             RepositoryUse::Reads if !peers.is_empty() => RepositoryUse::Creates,
             other => other,
         };
-        if let Some((label, message)) = check_folder(&node, repository_use)? {
+        if let Some((label, message)) = check_folder(&context, repository_use)? {
             self.terminal.say(label, &message);
         }
-        let (file, key) = (self.options.passphrase_file.clone(), node.key_path());
-        let node = node.with_passphrase(move || passphrase::current(file.as_deref(), &key));
-        let node = node.with_peers(peers);
-        Ok(if let Some(timeout) = timeout { node.with_patience(timeout) } else { node })
+        let (file, key) = (self.options.passphrase_file.clone(), context.key_path());
+        let context = context.with_passphrase(move || passphrase::current(file.as_deref(), &key));
+        let context = context.with_peers(peers);
+        Ok(if let Some(timeout) = timeout { context.with_timeout(timeout) } else { context })
     }
 }
 
 /// Returns a label and a message if the folder may not be the one that the user meant.
-fn check_folder(node: &Node, repository_use: RepositoryUse) -> Result<Option<(&'static str, String)>> {
-    let (folder, path) = (node.folder(), node.folder().display());
+fn check_folder(context: &Context, repository_use: RepositoryUse) -> Result<Option<(&'static str, String)>> {
+    let (folder, path) = (context.folder(), context.folder().display());
     let has_entries = |folder: &Path| folder.read_dir().is_ok_and(|mut it| it.next().is_some());
     let is_prepared =
         ["config.toml", "key.json", "swarm.key", "lookup"].iter().any(|it| folder.join(it).exists());
     if matches!(repository_use, RepositoryUse::Requires | RepositoryUse::Checks) {
-        node.require_repository()?;
+        context.require_repository()?;
     }
     let warning = match repository_use {
         RepositoryUse::Checks if !has_entries(&folder.join("packs")) => {
             format!("the repository at {path} has no packs")
         }
-        _ if node.has_repository()? => return Ok(None),
+        _ if context.has_repository()? => return Ok(None),
         RepositoryUse::Creates if has_entries(folder) && !is_prepared => {
             format!("{path} has other files, and a repository is made among them")
         }

@@ -24,7 +24,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use warchain_common::{Code, Error};
 
-use self::command::Context;
+use self::command::Invocation;
 use self::error::without_credentials;
 use self::output::{Exit, Output, Terminal};
 
@@ -39,8 +39,8 @@ pub fn main() -> ExitCode {
     hide_caught_panics();
     let mut output = Output::new(options.json, terminal.clone());
     let absent = options.repository_folder().map(|it| absent_folders(&it)).unwrap_or_default();
-    let context = Context { options, terminal, command: &*command, definition: commands::definition };
-    let outcome = command.run(&context, &mut output);
+    let invocation = Invocation { options, terminal, command: &*command, definition: commands::definition };
+    let outcome = command.run(&invocation, &mut output);
     if outcome.is_err() {
         // Removes only empty folders, so that a failed command leaves nothing at a mistyped path.
         absent.iter().for_each(|folder| _ = std::fs::remove_dir(folder));

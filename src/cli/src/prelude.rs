@@ -11,7 +11,7 @@ pub(crate) use warchain_common::text::{counted, printable};
 pub(crate) use warchain_common::{Code, Error, Result};
 
 pub(crate) use crate::arguments::{PeerOptions, examples, seconds};
-pub(crate) use crate::command::{Command, Context, RepositoryUse};
+pub(crate) use crate::command::{Command, Invocation, RepositoryUse};
 pub(crate) use crate::error::CliError;
 pub(crate) use crate::output::text::{field, fields, or_dash, time_or_dash};
 pub(crate) use crate::output::{Exit, Output, Report};

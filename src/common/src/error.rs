@@ -29,16 +29,6 @@ pub enum Error {
         /// The cause, for a person.
         message: String,
     },
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    OverLimit(String),
-    #[error("{0}")]
-    Unproven(String),
-    #[error("{0}")]
-    Consensus(String),
 }
 
 /// The class of a failure, which decides the exit code and the HTTP status.
@@ -126,7 +116,6 @@ impl Error {
             Self::Store(error) => error.code(),
             Self::Output(_) => "output-failed",
             Self::Failed { code, .. } => code,
-            _ => "refused",
         }
     }
 
@@ -138,11 +127,6 @@ impl Error {
     pub fn kind(&self) -> Option<ErrorKind> {
         match self {
             Self::Failed { kind, .. } => Some(*kind),
-            Self::NotFound(_) => Some(ErrorKind::NotFound),
-            Self::Refused(_) => Some(ErrorKind::Refused),
-            Self::OverLimit(_) => Some(ErrorKind::OverLimit),
-            Self::Unproven(_) => Some(ErrorKind::Unproven),
-            Self::Consensus(_) => Some(ErrorKind::Consensus),
             Self::Store(_) | Self::Output(_) => None,
         }
     }
@@ -249,9 +233,4 @@ impl From<Error> for io::Error {
             other => Self::other(other),
         }
     }
-}
-
-/// Fails as [`Error::Unproven`] unless `condition`.
-pub fn require(condition: bool, otherwise: &str) -> Result<()> {
-    if condition { Ok(()) } else { Err(Error::Unproven(otherwise.to_owned())) }
 }

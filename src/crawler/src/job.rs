@@ -35,7 +35,7 @@ pub enum ScopeKind {
     Domain,
 }
 
-/// A crawl to make. `docs/crawling.md` explains each setting.
+/// A crawl to make. `docs/reference/crawling.md` explains each setting.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {

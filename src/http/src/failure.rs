@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::{Code, Error, ErrorKind, Result};
-use warchain_node::Node;
+use warchain_node::Context;
 use warchain_store::WithholdReason;
 
 use crate::error::HttpError;
@@ -69,7 +69,7 @@ impl Failure {
     }
 
     /// If the server is at fault, logs why and tells the node, which then opens a failed index again.
-    pub fn report(mut self, node: &Node) -> Self {
+    pub fn report(mut self, node: &Context) -> Self {
         if let Some(error) = self.internal.take() {
             node.observer().notice(&format!("an HTTP request failed: {error}"));
             _ = node.report::<()>(Err(*error));
@@ -125,7 +125,7 @@ fn status_of(error: &Error) -> Option<StatusCode> {
             StatusCode::UNPROCESSABLE_ENTITY
         }
         (Some(ErrorKind::Consensus), _) => StatusCode::SERVICE_UNAVAILABLE,
-        (_, Error::Store(Withheld { ground, .. })) => match ground {
+        (_, Error::Store(Withheld { reason: ground, .. })) => match ground {
             WithholdReason::Blocked => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
             WithholdReason::Embargoed | WithholdReason::Credentials => StatusCode::FORBIDDEN,
             WithholdReason::Erased => StatusCode::GONE,
@@ -166,7 +166,7 @@ mod tests {
 
     #[test]
     fn the_code_does_not_tell_hidden_from_missing() {
-        let hidden = warchain_store::Error::Withheld { ground: WithholdReason::Hidden, message: "no".into() };
+        let hidden = warchain_store::Error::Withheld { reason: WithholdReason::Hidden, message: "no".into() };
         for error in [hidden.into(), HttpError::NoSuchRoute.because("no")] {
             let failure = Failure::from(error);
             assert_eq!(failure.status, StatusCode::NOT_FOUND);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use warchain_node::daemon;
 use warchain_replay::escaped;
 
 use crate::auth::reader::{PathKey, reader_of};
@@ -23,7 +24,7 @@ const ENTRY_HEADERS: [(&str, &str); 2] = [
 
 /// Makes a browser ask for a token until it has one that some rule names, and then redirects it.
 pub(crate) fn log_in(state: &ServerState, headers: &HeaderMap, location: &str) -> Response {
-    if state.node.clone().seen_by(reader_of(headers)).is_named_reader() {
+    if daemon::is_named_reader(&state.node.clone().seen_by(reader_of(headers))) {
         return Redirect::to(location).into_response();
     }
     ask_for_token("Give a reader's token as the password, with any user name.\n")

@@ -54,13 +54,13 @@ pub struct HttpServer {
 impl HttpServer {
     /// Starts listening, and has the server publish hints that lead to its replay.
     pub fn start(server: &Server, addresses: &HttpAddresses, limits: HttpLimits) -> Result<Self> {
-        let log = server.node().observer();
+        let log = server.context().observer();
         let (origins, [for_interface, for_replay, for_closed]) = bind(server, addresses)?;
-        let token = Token::open(server.node().folder(), &*log)?;
+        let token = Token::open(server.context().folder(), &*log)?;
         warn_if_exposed(&origins, &*log);
         unless_unwritable(server.offer_replay_at(&origins.replay.public_url()))?;
         let connections = Arc::new(Connections::new(limits.connections, limits.idle_time));
-        let state = Arc::new(ServerState::new(server.node().clone(), token, origins, limits));
+        let state = Arc::new(ServerState::new(server.context().clone(), token, origins, limits));
         let start = || {
             let runtime = tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(2)
@@ -129,7 +129,8 @@ fn bind(server: &Server, addresses: &HttpAddresses) -> Result<(Origins, [TcpList
     if closed_url.is_some_and(|url| {
         !["http", "https"].contains(&url.scheme()) || others.any(|other| other.origin() == url.origin())
     }) {
-        let cause = "closed_url must be an http or https URL with another host or port than http_url and replay_url";
+        let cause =
+            "closed_url must be an http or https URL with another host or port than http_url and replay_url";
         return Err(HttpError::InvalidSettings.because(cause));
     }
     let named = addresses.http.as_deref().or(config.http.as_deref());

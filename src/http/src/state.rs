@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot};
 use warchain_common::{Observer, Result};
-use warchain_node::Node;
+use warchain_node::Context;
 use warchain_repository::access::Viewer;
 
 use crate::auth::reader::reader_of;
@@ -67,7 +67,7 @@ impl Default for HttpLimits {
 
 pub(crate) struct ServerState {
     /// It reads as a client without a token does.
-    pub node: Node,
+    pub node: Context,
     pub token: Token,
     pub limits: HttpLimits,
     pub origins: Origins,
@@ -94,7 +94,7 @@ pub(crate) struct Pools {
 }
 
 impl ServerState {
-    pub fn new(node: Node, token: Token, origins: Origins, limits: HttpLimits) -> Self {
+    pub fn new(node: Context, token: Token, origins: Origins, limits: HttpLimits) -> Self {
         let shutdown = Shutdown::default();
         Self {
             node: node.seen_by(Viewer::Stranger).without_wait_notices(),
@@ -120,13 +120,13 @@ impl ServerState {
     }
 
     /// The node as the token in `headers`, if any, may read it.
-    pub fn node_for(&self, headers: &HeaderMap) -> Node {
+    pub fn node_for(&self, headers: &HeaderMap) -> Context {
         let is_owner = self.token.require(headers).is_ok();
         self.node_seen_by(if is_owner { Viewer::Owner } else { reader_of(headers) })
     }
 
     /// The node for the current request. Its reads and fetches end when the request is cancelled.
-    pub fn node_seen_by(&self, viewer: Viewer) -> Node {
+    pub fn node_seen_by(&self, viewer: Viewer) -> Context {
         let cancelled = Connection::current().cancelled.clone();
         let log = RequestObserver { server: self.node.observer(), cancelled: cancelled.clone() };
         self.node.clone().seen_by(viewer).with_observer(Arc::new(log)).cancelled_by(cancelled)

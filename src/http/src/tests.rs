@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use warchain_node::{Decree, Node};
+use warchain_node::{Context, RuleRequest, access, daemon};
 use warchain_repository::access::Action;
 
 use crate::{HttpAddresses, HttpLimits, HttpServer};
@@ -29,12 +29,12 @@ fn follow(http: &HttpServer, mut url: String, on_interface: &str, elsewhere: &st
 #[test]
 fn different_tokens_on_two_origins_lead_to_a_login() {
     let folder = tempfile::tempdir().unwrap();
-    let node = Node::new(folder.path().join("repo"));
+    let node = Context::new(folder.path().join("repo"));
     let [first, second] = ["first", "second"].map(|name| {
-        let rule = Decree { tokens: vec![name.into()], ..Decree::new(Action::Close, name) };
-        node.decree(&rule).unwrap().tokens.remove(0).token
+        let rule = RuleRequest { tokens: vec![name.into()], ..RuleRequest::new(Action::Close, name) };
+        access::add_rule(&node, &rule).unwrap().tokens.remove(0).token
     });
-    let server = node.serve(&["/ip4/127.0.0.1/tcp/0".parse().unwrap()]).unwrap();
+    let server = daemon::serve(&node, &["/ip4/127.0.0.1/tcp/0".parse().unwrap()]).unwrap();
     let any_port = || Some("127.0.0.1:0".into());
     let addresses = HttpAddresses { http: any_port(), replay: any_port(), ..Default::default() };
     let http = HttpServer::start(&server, &addresses, HttpLimits::default()).unwrap();

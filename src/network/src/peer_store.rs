@@ -29,39 +29,51 @@ const STRIKE_GAP: Duration = Duration::from_secs(1);
 const STRIKE_LIFE: Duration = Duration::from_secs(600);
 
 /// A peer that is connected or remembered.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct KnownPeer {
     /// Its id.
+    #[schema(required)]
     pub peer: String,
     /// Whether it is connected now.
+    #[schema(required)]
     pub connected: bool,
     /// Whether that is only through a relay.
+    #[schema(required)]
     pub relayed: bool,
     /// The program that it says it runs.
     pub agent: Option<String>,
     /// Where it can be dialled, best first.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<String>, required)]
     pub addresses: Vec<Multiaddr>,
     /// Whether it was named to this node, which therefore dials it again.
+    #[schema(required)]
     pub named: bool,
     /// When it was last connected.
     pub last_seen: Option<Time>,
     /// The bytes of blocks sent to it.
+    #[schema(required)]
     pub sent_bytes: u64,
     /// The bytes of wanted blocks received from it.
+    #[schema(required)]
     pub received_bytes: u64,
     /// How much more it has taken than given.
+    #[schema(required)]
     pub debt_bytes: u64,
     /// Its share under contention, where a peer without debt has 1.
+    #[schema(required)]
     pub share: f64,
     /// How many blocks it has sent that match nothing which was asked for.
+    #[schema(required)]
     pub wrong_blocks: u64,
     /// How often it has lately done so.
+    #[schema(required)]
     pub strikes: u32,
     /// When it last did.
     pub last_strike: Option<Time>,
     /// Whether it is shut out for that.
+    #[schema(required)]
     pub banned: bool,
 }
 

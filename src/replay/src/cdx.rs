@@ -15,7 +15,7 @@ use crate::ReplayError::{InvalidCaptureQuery, TooManyCaptures};
 use crate::{Address, MatchType, View, escaped, timestamp};
 
 /// The same as pywb's default.
-pub const MAX_LINES: usize = 100_000;
+pub(crate) const MAX_LINES: usize = 100_000;
 const MAX_PAGE_BYTES: usize = 16 << 20;
 /// A page ends after this many captures, even if the filters let none through.
 const MAX_EXAMINED: usize = 1_000_000;

@@ -21,7 +21,7 @@ mod view;
 pub use self::address::{Address, CapturePin, Modifier, escaped};
 pub use self::bias::{Bias, HostBias, bias};
 pub use self::choose::sample::influences;
-pub use self::choose::{Caveat, Choice, ReplayRequest, choose, choose_among, translations};
+pub use self::choose::{Caveat, Choice, MementoQuery, choose, choose_among, translations};
 pub use self::error::ReplayError;
 pub use self::memento::{Memento, requested_range};
 pub use self::query::{MatchType, whole_url};

@@ -34,7 +34,7 @@ impl Default for Search {
 }
 
 /// One page of a search.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Found {
     /// In SURT order.
     pub urls: Vec<FoundUrl>,
@@ -43,7 +43,7 @@ pub struct Found {
 }
 
 /// A URL, and its latest capture.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FoundUrl {
     /// The URL as its latest capture spells it.
     pub url: String,
@@ -55,6 +55,7 @@ pub struct FoundUrl {
     pub last: Option<Time>,
     /// The latest capture.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// Its status.
     pub status: Option<u16>,

@@ -7,8 +7,8 @@
 pub mod access;
 pub mod backup;
 pub mod catalog;
-mod error;
 pub mod chain;
+mod error;
 pub mod export;
 pub mod handle;
 pub mod ingest;

@@ -21,7 +21,7 @@ pub fn is_settled(repository: &Repository) -> Result<bool> {
     Ok(repository.store.is_index_current()?
         && repository.roots().names(RootKind::Pending)?.is_empty()
         && indexed_state(repository)?
-            == Some(fingerprint(&repository.store, &repository.access.book())?.0.to_vec())
+            == Some(fingerprint(&repository.store, &repository.access.rule_set())?.0.to_vec())
         && are_erasures_done(repository)?)
 }
 
@@ -30,7 +30,7 @@ pub fn open_in_memory(files: &StateFiles) -> Result<Repository> {
     let store = Store::open_without_index(files.folder)?;
     let index = Index::in_memory(&Repository::catalog_path(files.folder))?;
     let rule_set = read_rules(files.folder)?;
-    rule_set.instruct(&store);
+    rule_set.apply_to(&store);
     index_store(&store, &index, &rule_set, files.observer)?;
     Ok(Repository::new(index, store, rule_set, files.extension))
 }
@@ -50,12 +50,12 @@ pub fn open_for_reading(folder: &Path, extension: &'static dyn Extension) -> Res
 
 pub fn open_for_writing(lock: Lock, files: &StateFiles) -> Result<WriteRepository> {
     let folder = lock.folder().to_owned();
-    durable::remove_drafts(&folder)?;
+    durable::remove_pending_files(&folder)?;
     layout::prepare(&folder)?;
     let store = Store::open_for_writing(lock)?;
     let rule_set = read_rules(&folder)?;
     layout::take_inventory(&store.inventory())?;
-    rule_set.instruct(&store);
+    rule_set.apply_to(&store);
     let fill = |index: &Index| index_store(&store, index, &rule_set, files.observer);
     let index = Index::open_for_writing(&Repository::catalog_path(&folder), CATALOG_VERSION, fill)?;
     let index = match fill(&index) {

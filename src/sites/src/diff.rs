@@ -13,7 +13,7 @@ use crate::snapshot::{Entry, EntryKind, RowSorter, Snapshot, TableNode, merge, r
 use crate::sql::{Statement, Table, Value, decode};
 
 /// The kind of a difference.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
     /// Only the later snapshot has it.
@@ -25,7 +25,7 @@ pub enum ChangeKind {
 }
 
 /// One difference.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SiteChange {
     /// Whether it was added, changed or removed.
     pub change: ChangeKind,
@@ -40,7 +40,7 @@ pub struct SiteChange {
 }
 
 /// One column or property of something that differs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FieldChange {
     /// Its name.
     pub name: String,
@@ -51,7 +51,7 @@ pub struct FieldChange {
 }
 
 /// The differences of one kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ChangeCounts {
     /// How many only the later snapshot has.
     pub added: u64,
@@ -62,13 +62,15 @@ pub struct ChangeCounts {
 }
 
 /// The counts of all differences.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SiteChanges {
     /// The earlier snapshot.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub before: Cid,
     /// The later one.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub after: Cid,
     /// Files and links.
     pub files: ChangeCounts,

@@ -1,5 +1,5 @@
 //! Packs: immutable CARv1 streams, cut into independent zstd frames, ending in a table of contents.
-//! `docs/format.md` gives the layout.
+//! `docs/reference/formats/format.md` gives the layout.
 
 mod contents;
 mod frame;

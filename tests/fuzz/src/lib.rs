@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use warchain_formats::warc::{Compression, Decompressor, Framer, Http, PieceKind, Span, body, lenient};
-use warchain_ledger::proof::{Checkpoint, Proof, Testimony};
+use warchain_formats::warc::{Compression, Decompressor, Framer, HttpHead, PieceKind, Span, body, lenient};
+use warchain_ledger::proof::{Checkpoint, FinalBlocks, Proof};
 use warchain_sites::{DatabaseUrl, Restore};
 
 pub use warchain_network::bitswap::fuzz as bitswap;
@@ -49,14 +49,14 @@ pub fn http(data: &[u8]) {
     warchain_crawler::fuzz(data);
     let (data, end) =
         (Bytes::copy_from_slice(data), warchain_formats::warc::head_length(data).unwrap_or(data.len()));
-    let http = Http::parse(data.slice(..end));
+    let http = HttpHead::parse(data.slice(..end));
     _ = (http.status(), http.method());
     for is_truncated in [false, true] {
         _ = body::decode(&Span::from(data.slice(end..)), &http, is_truncated, MAX_STREAM_BYTES as usize);
     }
     let (payload, fields, media_type) = (&Span::from(data.clone()), &http.fields, None);
-    _ = lenient::OddHead::find(payload);
-    _ = lenient::Response { payload, start: end as u64, fields, status: 200, media_type, recorded: None }
+    _ = lenient::NonstandardHead::find(payload);
+    _ = lenient::ResponseBody { payload, start: end as u64, fields, status: 200, media_type, recorded: None }
         .review();
     warchain_formats::article::extract(&data[end..], None).hash();
 }
@@ -66,8 +66,8 @@ pub fn proof(data: &[u8]) {
     if let Ok(proof) = Proof::from_bytes(data) {
         _ = proof.chain().and_then(|chain| proof.verify(&chain));
     }
-    _ = Checkpoint::from_bytes(data).and_then(|it| it.testimony());
-    _ = Testimony::from_bytes(data).and_then(|it| it.compare(&it));
+    _ = Checkpoint::from_bytes(data).and_then(|it| it.final_blocks());
+    _ = FinalBlocks::from_bytes(data).and_then(|it| it.compare(&it));
 }
 
 /// An export, restored through the standard schema so that none of its SQL runs.

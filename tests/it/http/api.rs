@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use warchain_formats::keys::SecretKey;
-use warchain_http::{HttpServer, HttpLimits};
-use warchain_node::Server;
+use warchain_http::{HttpLimits, HttpServer};
+use warchain_node::{Server, daemon};
 
 use crate::ingest::other_tools::tool;
 use crate::support::archives::*;
@@ -39,7 +39,9 @@ fn spooled(place: &Place) -> usize {
 }
 
 fn in_process(place: &Place, adjust: impl FnOnce(&mut HttpLimits)) -> (Server, HttpServer, Client) {
-    let server = warchain_node::Node::new(place.path("repo")).serve(&[LOOPBACK.parse().unwrap()]).unwrap();
+    let server =
+        daemon::serve(&warchain_node::Context::new(place.path("repo")), &[LOOPBACK.parse().unwrap()])
+            .unwrap();
     let mut limits = HttpLimits::default();
     adjust(&mut limits);
     let mut addresses = warchain_http::HttpAddresses::default();
@@ -465,7 +467,7 @@ fn fetches_that_fill_the_server_keep_no_put_waiting() {
 fn the_example_in_the_manual_runs() {
     let place = Place::new();
     let serving = place.serve(&[]);
-    let manual = std::fs::read_to_string(in_project("docs/http.md")).unwrap();
+    let manual = std::fs::read_to_string(in_project("docs/reference/http.md")).unwrap();
     let example = manual.split("```").find_map(|block| block.strip_prefix("sh\nAPI=")).unwrap();
     let script = format!("API={example}")
         .replace("http://127.0.0.1:8470", text(&serving.ready["http"]))

@@ -1,4 +1,4 @@
-//! `docs/format.md` against the product: its vectors, and the second reader that follows it.
+//! `docs/reference/formats/format.md` against the product: its vectors, and the second reader that follows it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,21 +11,24 @@ use warchain_common::Digest;
 use warchain_formats::archive::Crawl;
 use warchain_formats::keys::{KeyFile, SecretKey};
 use warchain_formats::urlkey;
-use warchain_ledger::chain::{Ballot, MemberChange, GenesisFile, ValidatorHistory, VoteKind, vote_bytes};
+use warchain_ledger::chain::{Ballot, GenesisFile, MemberChange, ValidatorHistory, VoteKind, vote_bytes};
 use warchain_ledger::proof::{Checkpoint, Proof};
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::dag::unixfs;
 use warchain_store::{Cid, Codec, HashKind, Lock, Store};
 
 use crate::chain::consortium::clocks::Clock;
-use crate::support::archives::{DATE, HTML, answer, crawl, gzip, http, noise, payload_digest, record, request, response, revisit};
+use crate::support::archives::{
+    DATE, HTML, answer, crawl, gzip, http, noise, payload_digest, record, request, response, revisit,
+};
 use crate::support::command::{Ended, Place, in_project, text};
 
 const LATER: &str = "2024-05-01T00:00:00Z";
 const START: &str = "2200-01-01T00:00:00Z";
 
 fn documented_vectors() -> BTreeMap<String, String> {
-    let page = fs::read_to_string(in_project("docs/format.md")).unwrap().replace("\n  ", "");
+    let page =
+        fs::read_to_string(in_project("docs/reference/formats/format.md")).unwrap().replace("\n  ", "");
     let blocks = page.split_once("\n## Vectors\n").unwrap().1.split("```").skip(1).step_by(2);
     let vectors = blocks.flat_map(|block| block.lines().skip(1)).map(|line| line.split_once(" =").unwrap());
     vectors.map(|(name, value)| (name.into(), value.trim().into())).collect()
@@ -75,7 +78,7 @@ fn sample_vectors(seed: &str) -> Vec<(&'static str, String)> {
     vec![
         ("seed", seed.into()),
         ("public key", key.public().to_string()),
-        ("roll node", block(&genesis.roll)),
+        ("roll node", block(&genesis.membership)),
         ("genesis node", block(&chain)),
         ("chain id", chain.to_string()),
         ("stream", text(&stored["files"][0]["cid"]).into()),
@@ -292,10 +295,11 @@ fn the_second_verifier_follows_changes_of_validators() {
     assert_eq!(second_verdicts(&place, &chain, body, &files), Vec::from_iter(expected));
 
     let proofs = files.each_ref().map(|file| Proof::from_bytes(file).unwrap());
-    assert_eq!(proofs.each_ref().map(|proof| proof.lineage.0.len()), [0, 1, 2]);
+    assert_eq!(proofs.each_ref().map(|proof| proof.set_changes.0.len()), [0, 1, 2]);
     let with_handovers = |number: usize, places: &[usize]| {
         let mut proof = proofs[number].clone();
-        proof.lineage = ValidatorHistory(places.iter().map(|at| proofs[2].lineage.0[*at].clone()).collect());
+        proof.set_changes =
+            ValidatorHistory(places.iter().map(|at| proofs[2].set_changes.0[*at].clone()).collect());
         proof.to_bytes().unwrap()
     };
     let mut altered = damaged(&files[2]);
@@ -329,7 +333,7 @@ fn the_second_verifier_starts_from_a_checkpoint() {
     assert!(!verified("checkpoint", &damaged(&anchored[2])).contains(&true));
 
     let mut checkpoint = Checkpoint::from_bytes(&place.read("checkpoint")).unwrap();
-    checkpoint.roll.members[0].name = "another".into();
+    checkpoint.membership.members[0].name = "another".into();
     assert_eq!(verified(place.write("checkpoint", checkpoint.to_bytes().unwrap()), &plain), [false; 3]);
 }
 

@@ -3,6 +3,7 @@
 use std::io::{Cursor, Write};
 
 use serde_json::{Value, json};
+use warchain_node::reading;
 
 use crate::support::archives::*;
 use crate::support::command::{Place, sha256, text};
@@ -159,9 +160,9 @@ fn empty_bodies_redirects_and_each_post_are_captures() {
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row["status"].as_u64().unwrap())), [302, 204, 200, 200]);
     assert_eq!((text(&rows[1]["body_sha256"]), place.get(&rows[1]["cid"])), (&*sha256(b""), Vec::new()));
 
-    let node = warchain_node::Node::new(place.path("repo"));
+    let node = warchain_node::Context::new(place.path("repo"));
     let keys = [2, 3].map(|row| {
-        let proof = node.prove(&text(&rows[row]["cid"]).parse().unwrap()).unwrap();
+        let proof = reading::prove(&node, &text(&rows[row]["cid"]).parse().unwrap()).unwrap();
         warchain_ledger::chain::Entry::from_bytes(&proof.subject.entry).unwrap().request
     });
     assert!(rows[2]["method"] == "POST" && keys[0] != keys[1] && !keys.contains(&[0, 0]), "{keys:?}");

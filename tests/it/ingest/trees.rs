@@ -9,7 +9,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use serde_json::json;
-use warchain_node::{Add, Event, Request};
+use warchain_node::{Add, Context, DirectoryEntry, names, reading, storing};
 use warchain_store::dag::car;
 use warchain_store::dag::directory::write_symlink;
 use warchain_store::dag::pb::{Link, PbNode};
@@ -17,7 +17,7 @@ use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::{Block, HashKind};
 
 use crate::support::archives::noise;
-use crate::support::command::{Place, sha256, text};
+use crate::support::command::{Place, sha256, text, through_json};
 
 pub const PROFILE: &str = "--profile=unixfs-v1-2025";
 const HASH: HashKind = HashKind::Sha2_256;
@@ -299,25 +299,20 @@ fn dags_that_expand_without_bound_are_kept_and_moved_but_not_unfolded() {
 }
 
 #[test]
-fn the_requests_for_trees_and_their_events_survive_serialisation() {
+fn the_requests_for_trees_and_their_reports_survive_serialisation() {
     let place = Place::new();
     place.write("in/file", "content");
-    let node = warchain_node::Node::new(place.path("repo"));
-    let ask = |request: Request| {
-        let (request, mut last) = (serde_json::from_value(json!(request)).unwrap(), None);
-        let mut keep = |event: Event| {
-            last = Some(json!(event));
-            Ok(())
-        };
-        node.run(&request, &mut keep).unwrap();
-        serde_json::from_value::<Event>(last.unwrap()).unwrap()
+    let context = Context::new(place.path("repo"));
+    let added = through_json(storing::add(&context, &through_json(Add::new(place.path("in")))).unwrap());
+    let mut sizes = Vec::new();
+    let keep = |entry| {
+        sizes.push(through_json::<DirectoryEntry>(entry).size);
+        Ok(())
     };
-    let Event::Added(added) = ask(Request::Add(Add::new(place.path("in")))) else { panic!() };
-    let name = added.root.to_string();
-    assert!(
-        matches!(ask(Request::List { name: name.clone() }), Event::DirectoryEntry(it) if it.size == Some(7))
-    );
-    let get = Request::GetTree { name: format!("{name}/file"), path: place.path("out"), trusted: true };
-    assert!(matches!(ask(get), Event::GotTree(got) if got.tally.size == 7));
+    reading::list_directory(&context, &added.root, keep).unwrap();
+    assert_eq!(sizes, [Some(7)]);
+    let file = names::resolve(&context, &format!("{}/file", added.root)).unwrap();
+    let got = through_json(reading::get_tree(&context, &file, &place.path("out"), true).unwrap());
+    assert_eq!(got.counts.size, 7);
     assert_eq!(place.read("out"), b"content");
 }

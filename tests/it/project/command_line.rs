@@ -4,10 +4,10 @@ use std::io::Read;
 use std::process::Stdio;
 
 use cid::multibase::Base;
-use warchain_node::{Event, Put, Request};
+use warchain_node::{Context, Put, maintenance, reading, storing};
 
 use crate::support::archives::*;
-use crate::support::command::{Ended, Place, in_project, text};
+use crate::support::command::{Ended, Place, in_project, text, through_json};
 
 #[test]
 fn a_cid_is_understood_in_every_spelling() {
@@ -107,38 +107,24 @@ fn the_samples_put_and_verify() {
 }
 
 #[test]
-fn requests_and_events_survive_serialisation() {
+fn requests_and_reports_survive_serialisation() {
     let place = Place::new();
-    let node = warchain_node::Node::new(place.path("repo"));
-    let ask = |request: Request| {
-        let request = serde_json::from_str(&serde_json::to_string(&request).unwrap()).unwrap();
-        let mut events = Vec::new();
-        let mut send = |event: Event| {
-            assert_eq!(
-                serde_json::from_str::<Event>(&serde_json::to_string(&event).unwrap()).unwrap(),
-                event
-            );
-            events.push(event);
-            Ok(())
-        };
-        node.run(&request, &mut send).unwrap();
-        events.pop().unwrap()
+    let context = Context::new(place.path("repo"));
+    let put = through_json(Put::new([in_project("examples/sample.warc")]));
+    let (stored, mut last) = (through_json(storing::put(&context, &put).unwrap()), None);
+    let keep = |capture| {
+        last = Some(through_json(capture));
+        Ok(())
     };
-    let Event::Stored(stored) = ask(Request::Put(Put::new([in_project("examples/sample.warc")]))) else {
-        panic!()
-    };
-    let Event::Listed(last) = ask(Request::List { name: stored.root.to_string() }) else { panic!() };
+    reading::list(&context, &stored.root, keep).unwrap();
+    let last = last.unwrap();
     for cid in [stored.root, last.cid] {
-        assert!(matches!(
-            ask(Request::Verify { name: cid.to_string(), chain: Some(stored.chain) }),
-            Event::Verified(_)
-        ));
+        through_json(reading::verify_or_fetch(&context, &cid.to_string(), Some(stored.chain)).unwrap());
     }
-    assert!(
-        matches!(ask(Request::Get { name: last.cid.to_string() }), Event::Got(got) if Some(got.sha256) == last.body_sha256)
-    );
-    assert!(matches!(ask(Request::Check), Event::Checked(checked) if checked.clean));
-    assert!(matches!(ask(Request::Stats), Event::Stats(stats) if stats.captures == 4));
+    let got = through_json(reading::get(&context, &last.cid, &mut Vec::new()).unwrap());
+    assert_eq!(Some(got.sha256), last.body_sha256);
+    assert!(through_json(maintenance::check(&context).unwrap()).clean);
+    assert_eq!(through_json(maintenance::stats(&context).unwrap()).captures, 4);
 }
 
 #[test]

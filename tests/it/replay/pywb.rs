@@ -1,4 +1,4 @@
-//! Beside pywb, on the same WARCs. docs/replay.md explains each difference that is allowed here.
+//! Beside pywb, on the same WARCs. docs/reference/replay.md explains each difference that is allowed here.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};

@@ -8,7 +8,7 @@ use warchain_common::{Digest, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::StorageAudit;
 use warchain_store::dag::Walk;
-use warchain_store::{Cid, Codec, Lock, Store};
+use warchain_store::{Cid, Codec, Lock, Store, purge};
 
 use super::*;
 use crate::support::archives::crawl;
@@ -23,8 +23,8 @@ fn drop_a_twentieth(place: &Place, root: Cid) {
         blocks.push(cid);
     }
     let leaves = blocks.iter().filter(|cid| Codec::of(cid) == Some(Codec::Raw));
-    store.bar(leaves.take(blocks.len() / 20).map(|cid| Digest::in_cid(cid).0));
-    assert_eq!(store.purge().unwrap().blocks_removed, blocks.len() as u64 / 20);
+    store.ban(leaves.take(blocks.len() / 20).map(|cid| Digest::in_cid(cid).0));
+    assert_eq!(purge::purge(&store).unwrap().blocks_removed, blocks.len() as u64 / 20);
 }
 
 fn with_a_keeper(settings: &str, captures: usize) -> ([Partner; 2], Value) {

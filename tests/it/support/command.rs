@@ -5,6 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -157,4 +159,11 @@ pub fn without_standing(mut answer: Value) -> Value {
         answer.as_object_mut().unwrap().remove(field).unwrap();
     }
     answer
+}
+
+/// `value` after a trip through JSON, as between a command and a server. It must come back equal.
+pub fn through_json<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(value: T) -> T {
+    let back = serde_json::from_str(&serde_json::to_string(&value).unwrap()).unwrap();
+    assert_eq!(value, back);
+    back
 }

@@ -20,7 +20,7 @@ pub type EachVerdict<'a> = dyn FnMut(UrlVerdict) -> Result<()> + 'a;
 pub type Counts = BTreeMap<Verdict, u64>;
 
 /// The verdict on one URL.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct UrlVerdict {
     /// The URL. The ledger alone does not have it.
     pub url: Option<String>,
@@ -30,9 +30,11 @@ pub struct UrlVerdict {
     pub verdict: Verdict,
     /// The capture that represents it in the first crawl.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub before: Option<Cid>,
     /// The capture that represents it in the second crawl.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub after: Option<Cid>,
     /// The time of `before`.
     pub before_time: Option<Time>,
@@ -82,13 +84,15 @@ impl UrlVerdict {
 }
 
 /// The totals of a comparison.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Compared {
     /// The first crawl or collection.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub before: Cid,
     /// The second.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub after: Cid,
     /// How many URLs either has.
     pub urls: u64,

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::document::MAX_PAGE_BYTES;
-use warchain_formats::article::{Page, BlockRole, PageBlock};
+use warchain_formats::article::{BlockRole, Page, PageBlock};
 use warchain_store::Store;
 
 use crate::captures::summary::{LoadedBody, Text};
@@ -125,8 +125,9 @@ fn has_changed_block(part: &Page, whole: &Page) -> bool {
         let shared = runs.iter().filter(|run| article.binary_search(run).is_ok()).count();
         block.is_h1 || 100 * shared >= RESEMBLING_PERCENT * runs.len().max(1)
     };
-    let is_changed =
-        |block: &PageBlock| block.role == BlockRole::OtherText && !known.contains(&*block.text) && resembles(block);
+    let is_changed = |block: &PageBlock| {
+        block.role == BlockRole::OtherText && !known.contains(&*block.text) && resembles(block)
+    };
     part.blocks.split_last().is_some_and(|(last, earlier)| {
         earlier.iter().any(is_changed) || (is_changed(last) && !begins_any(&last.text, &known))
     })

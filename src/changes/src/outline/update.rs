@@ -25,7 +25,8 @@ fn after(places: &[Posting]) -> Option<(u32, u32)> {
 
 /// Extends the outlines of the long histories that these batches add to.
 pub fn outline_batches(sources: &Sources, numbers: Range<u32>) -> Result<()> {
-    let (mut urls, mut batches, mut changes) = (BTreeSet::new(), BatchCache::default(), IndexChanges::default());
+    let (mut urls, mut batches, mut changes) =
+        (BTreeSet::new(), BatchCache::default(), IndexChanges::default());
     for number in numbers {
         let Some(entries) = Error::if_available(BatchCache::default().entries(sources, number))? else {
             continue;

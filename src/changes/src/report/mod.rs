@@ -35,7 +35,10 @@ impl<W: Write> CsvReport<W> {
 
     pub fn push(&mut self, row: &UrlVerdict) -> Result<()> {
         fn cell(value: &Option<impl ToString>) -> String {
-            value.as_ref().map(|value| escape_csv_formula(&value.to_string()).into_owned()).unwrap_or_default()
+            value
+                .as_ref()
+                .map(|value| escape_csv_formula(&value.to_string()).into_owned())
+                .unwrap_or_default()
         }
         let cells = [
             cell(&row.url),

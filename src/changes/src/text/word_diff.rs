@@ -11,7 +11,7 @@ use super::words::words;
 const CONTEXT_WORDS: usize = 12;
 
 /// Whether words were kept, removed or added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     /// They are in both.
@@ -23,7 +23,7 @@ pub enum Change {
 }
 
 /// A run of words with the same change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Segment {
     /// Whether they were kept, removed or added.
     pub change: Change,

@@ -7,7 +7,7 @@ use indicatif::DecimalBytes;
 use warchain_common::Time;
 use warchain_common::text::{counted, printable};
 use warchain_formats::keys::PublicKey;
-use warchain_node::Tally;
+use warchain_node::TreeCounts;
 use warchain_store::Cid;
 
 /// More damaged captures than this are only counted.
@@ -44,7 +44,7 @@ pub(crate) fn url_or_hash(url: Option<&String>, hash: impl Display) -> String {
     url.map_or_else(|| format!("URL hash {hash}"), |url| printable(url).into_owned())
 }
 
-pub(crate) fn tree_summary(counts: &Tally) -> String {
+pub(crate) fn tree_summary(counts: &TreeCounts) -> String {
     let kinds = [(counts.files, "file"), (counts.directories, "folder"), (counts.symlinks, "symbolic link")];
     let parts = kinds.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun));
     format!("{} ({})", Vec::from_iter(parts).join(", "), DecimalBytes(counts.size))

@@ -1,6 +1,6 @@
 //! The files of a repository, and how `check`, `gc` and `backup` treat each.
 //!
-//! A new kind of state gets a line here and in `docs/format.md`. `backup` copies what is not listed,
+//! A new kind of state gets a line here and in `docs/reference/formats/format.md`. `backup` copies what is not listed,
 //! but its loss goes unnoticed. A new kind of root needs no line.
 
 use std::path::Path;

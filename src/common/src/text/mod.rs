@@ -69,6 +69,17 @@ pub fn excerpt(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// How the OpenAPI document describes a string of this format.
+pub fn string_schema(format: &str) -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+    use utoipa::openapi::{ObjectBuilder, SchemaFormat, Type};
+    ObjectBuilder::new().schema_type(Type::String).format(Some(SchemaFormat::Custom(format.into()))).into()
+}
+
+/// Stands for a CID in `#[schema(value_type = ...)]`.
+#[derive(utoipa::ToSchema)]
+#[schema(as = Cid, value_type = String, format = "cid")]
+pub struct CidSchema(pub String);
+
 #[cfg(test)]
 mod tests {
     #[test]

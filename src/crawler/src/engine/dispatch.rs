@@ -23,7 +23,7 @@ pub(crate) struct Task {
     pub delay: Duration,
 }
 
-pub fn next_task(state: &mut CrawlState) -> Result<Option<Task>> {
+pub(crate) fn next_task(state: &mut CrawlState) -> Result<Option<Task>> {
     let now = Instant::now();
     while !state.segments.is_overfull()
         && let Some(name) = state.hosts.take_due(now)

@@ -13,7 +13,7 @@ use crate::{CrawlProblem, SkipReason};
 const MAX_REDIRECTED_PAGES: usize = 1000;
 
 /// Records whether a page duplicates earlier ones, and whether its links are dropped for that reason.
-pub fn detect_duplicate(
+pub(crate) fn detect_duplicate(
     state: &mut CrawlState,
     key: UrlKey,
     entry: &mut Entry,
@@ -47,7 +47,12 @@ pub fn detect_duplicate(
     if is_expected { Ok(()) } else { state.report.problem(link, CrawlProblem::Trap, &reason) }
 }
 
-pub fn admit_if_in_scope(state: &mut CrawlState, parent: &Link, key: UrlKey, link: Link) -> Result<()> {
+pub(crate) fn admit_if_in_scope(
+    state: &mut CrawlState,
+    parent: &Link,
+    key: UrlKey,
+    link: Link,
+) -> Result<()> {
     match state.scope.reason_to_skip(&parent.url, &link) {
         None => state.admit(key, link),
         Some(_) if link.role == Role::GuessedSitemap => Ok(()),
@@ -91,7 +96,7 @@ pub fn follow_links(state: &mut CrawlState, entry: &Entry, exchange: &Exchange) 
     })
 }
 
-pub fn follow_redirect(state: &mut CrawlState, link: &Link, last: &Exchange) -> Result<()> {
+pub(crate) fn follow_redirect(state: &mut CrawlState, link: &Link, last: &Exchange) -> Result<()> {
     let Some(target) = last.analysis.location.clone() else { return Ok(()) };
     let (key, referrer) = (UrlKey::of(&target), last.referrer.towards(&target));
     let next =
@@ -116,7 +121,11 @@ pub fn follow_redirect(state: &mut CrawlState, link: &Link, last: &Exchange) -> 
 
 /// When a page that was redirected (to a consent page, for example) is finally served, the other pages that were
 /// redirected to the same URL are fetched again.
-pub fn refetch_redirected_pages(state: &mut CrawlState, visited: UrlKey, last: &Exchange) -> Result<()> {
+pub(crate) fn refetch_redirected_pages(
+    state: &mut CrawlState,
+    visited: UrlKey,
+    last: &Exchange,
+) -> Result<()> {
     let (key, pages) = (UrlKey::of(&last.url), &mut state.hosts.get(host_of(&last.url)).redirected_pages);
     let earlier_target = pages.remove(&key).filter(|_| last.is_served());
     if last.is_temporary_redirect() && key == visited && pages.len() < MAX_REDIRECTED_PAGES {

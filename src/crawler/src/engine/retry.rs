@@ -54,7 +54,7 @@ impl Retry {
 }
 
 /// Pauses a host, twice as long after each failure.
-pub fn back_off(state: &mut CrawlState, name: &str, retry: &Retry, attempts: u32) -> Result<()> {
+pub(crate) fn back_off(state: &mut CrawlState, name: &str, retry: &Retry, attempts: u32) -> Result<()> {
     let host = state.hosts.get(name);
     host.failures = if retry.affects_host { host.failures + 1 } else { 0 };
     let delays = ExponentialBuilder::new().with_min_delay(MIN_BACKOFF).with_max_delay(MAX_BACKOFF);

@@ -1,7 +1,7 @@
 //! Finds URLs in the attributes of lazy-loading scripts, such as `data-src`. Each library uses its own names, so both
 //! the name and the value are examined.
 
-use warchain_formats::references::{UrlAttribute, ResourceKind};
+use warchain_formats::references::{ResourceKind, UrlAttribute};
 
 const MEDIA_ELEMENTS: [&[u8]; 7] = [b"img", b"source", b"video", b"audio", b"iframe", b"embed", b"script"];
 /// Words in an attribute's name that suggest an image.

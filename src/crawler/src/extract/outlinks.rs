@@ -8,7 +8,9 @@ use url::Url;
 use warchain_common::Digest;
 use warchain_common::text::{excerpt, starts_with};
 use warchain_formats::article::{Tag, Token, Tokenizer, unescaped};
-use warchain_formats::references::{UrlAttribute, ResourceKind, css_unescaped, url_attribute, lowercase, has_rel};
+use warchain_formats::references::{
+    ResourceKind, UrlAttribute, css_unescaped, has_rel, lowercase, url_attribute,
+};
 
 use super::lazy_loading;
 use crate::SkipReason;
@@ -163,12 +165,15 @@ impl Outlinks {
 
     fn read_value(&mut self, value: &str, held: UrlAttribute, role: Role) {
         let delay = || value.split([';', ',']).next()?.trim().parse::<f32>().ok();
-        let is_prompt = matches!(held, UrlAttribute::Refresh) && delay().is_some_and(|it| it <= MAX_RELOAD_SECONDS);
+        let is_prompt =
+            matches!(held, UrlAttribute::Refresh) && delay().is_some_and(|it| it <= MAX_RELOAD_SECONDS);
         self.reloads |= is_prompt && !value.contains([';', ',']);
         held.find(value.as_bytes(), 0..value.len(), |range, _| {
             let written = value.get(range).unwrap_or_default();
             match held {
-                UrlAttribute::Style => self.add(&String::from_utf8_lossy(&css_unescaped(written.as_bytes())), role),
+                UrlAttribute::Style => {
+                    self.add(&String::from_utf8_lossy(&css_unescaped(written.as_bytes())), role)
+                }
                 UrlAttribute::Refresh => {
                     let target = written.trim_end_matches(['"', '\'', ' ']);
                     self.reloads |= is_prompt && self.resolve(target).is_some_and(|it| it == self.base);
@@ -310,7 +315,9 @@ fn role_of(element: &[u8], tag: &Tag, held: UrlAttribute) -> Option<Role> {
         || ["application/rss+xml", "application/atom+xml"].iter().any(|it| tag.attribute_is("type", it));
     match (element, held) {
         (_, UrlAttribute::Url(ResourceKind::Link) | UrlAttribute::Refresh) => Some(Role::Page),
-        (b"link", UrlAttribute::Url(ResourceKind::Other)) if is_feed() || has_rel(tag, b"sitemap") => Some(Role::Sitemap),
+        (b"link", UrlAttribute::Url(ResourceKind::Other)) if is_feed() || has_rel(tag, b"sitemap") => {
+            Some(Role::Sitemap)
+        }
         (b"link", UrlAttribute::Url(ResourceKind::Other)) if !has_any(&EMBED_RELATIONS) => {
             (!has_any(&UNFETCHED_RELATIONS)).then_some(Role::Page)
         }

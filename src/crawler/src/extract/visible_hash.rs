@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use url::Url;
 use warchain_common::Digest;
 use warchain_formats::article::{Tag, Token, Tokenizer, unescaped};
-use warchain_formats::references::{UrlAttribute, ResourceKind, url_attribute, lowercase};
+use warchain_formats::references::{ResourceKind, UrlAttribute, lowercase, url_attribute};
 
 use super::lazy_loading;
 use super::sessions::{has_session_name, without_framework_session};
@@ -106,7 +106,9 @@ impl VisibleContent<'_> {
                 _ => match url_attribute(&element, tag, &name)
                     .or_else(|| lazy_loading::held_by(&element, &name, written))
                 {
-                    Some(UrlAttribute::Url(ResourceKind::Link) | UrlAttribute::Refresh) => self.add_link(value),
+                    Some(UrlAttribute::Url(ResourceKind::Link) | UrlAttribute::Refresh) => {
+                        self.add_link(value)
+                    }
                     // The query of an image or a frame is often there to count visits or to defeat caches.
                     Some(UrlAttribute::Url(_)) => self.add_link(value.split('?').next().unwrap_or_default()),
                     _ => {}

@@ -29,7 +29,7 @@ fn doubt_meta_key(url: &Url) -> String {
 }
 
 /// Whether fetched content has shown that this URL gives a page that is captured already.
-pub fn is_confirmed_session(frontier: &Frontier, url: &Url) -> Result<bool> {
+pub(crate) fn is_confirmed_session(frontier: &Frontier, url: &Url) -> Result<bool> {
     let Some(candidate) = SessionCandidate::of(url) else { return Ok(false) };
     let evidence = frontier.get_meta::<Evidence>(&candidate.meta_key())?;
     Ok(!evidence.is_refuted
@@ -38,7 +38,7 @@ pub fn is_confirmed_session(frontier: &Frontier, url: &Url) -> Result<bool> {
 }
 
 /// `sample` is given only for a complete, successful response.
-pub fn record_session_evidence(
+pub(crate) fn record_session_evidence(
     frontier: &Frontier,
     url: &Url,
     links: &[Outlink],

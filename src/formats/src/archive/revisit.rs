@@ -12,7 +12,7 @@ use crate::warc::DeclaredDigest;
 use crate::{FormatError, urlkey};
 
 /// Why a capture is taken for a revisit's original, strongest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MatchBasis {
     /// Both records declare the same payload digest.

@@ -8,23 +8,23 @@ use super::html::word_table::{Key, WordTable, key};
 pub type Hints = u16;
 
 /// Something that stands in or beside an article and is no part of it.
-pub const BOILERPLATE: Hints = 1;
+pub(crate) const BOILERPLATE: Hints = 1;
 /// Something that may hold much prose and is still not the article, such as readers' comments.
-pub const SECONDARY: Hints = 2;
+pub(crate) const SECONDARY: Hints = 2;
 /// Not shown until a script or a click reveals it.
-pub const HIDDEN: Hints = 4;
-pub const TITLE: Hints = 16;
+pub(crate) const HIDDEN: Hints = 4;
+pub(crate) const TITLE: Hints = 16;
 pub const LINK: Hints = 32;
 /// Something taken in from elsewhere, such as a quoted post.
-pub const EMBED: Hints = 8;
+pub(crate) const EMBED: Hints = 8;
 /// The summary under a headline.
-pub const LEAD: Hints = 128;
+pub(crate) const LEAD: Hints = 128;
 /// A paywall, or text behind one. No hash depends on it.
-pub const PAYWALL: Hints = 256;
+pub(crate) const PAYWALL: Hints = 256;
 /// A word that makes the rest of a class describe a state or a topic: `has-sidebar`, `tag-social`.
 const QUALIFIER: Hints = 64;
 /// The hints that keep an element's text out of an article around it.
-pub const EXCLUDED: Hints = BOILERPLATE | SECONDARY | HIDDEN;
+pub(crate) const EXCLUDED: Hints = BOILERPLATE | SECONDARY | HIDDEN;
 
 /// How much of a `class` is kept, so that comparing two takes constant time.
 const CLASS_BYTES: usize = 256;

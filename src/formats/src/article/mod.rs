@@ -6,7 +6,7 @@
 //!
 //! `html` decodes and tokenizes the body, and `outline` cuts it into blocks of text in one pass. `headline`,
 //! `container` and `select` pick among the blocks, and `digest` hashes what they picked. Every rule and
-//! number in those modules is part of the format that `docs/extraction.md` specifies: a change that alters
+//! number in those modules is part of the format that `docs/reference/formats/extraction.md` specifies: a change that alters
 //! any page's hash needs a new [`VERSION`].
 
 mod container;

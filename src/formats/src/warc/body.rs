@@ -87,7 +87,7 @@ pub fn reader<'a>(
 type CutFlag = Rc<Cell<bool>>;
 
 /// As [`reader`], but a compressed stream that breaks off just ends, and then sets the flag.
-pub fn reader_up_to_cut<'a>(
+pub(crate) fn reader_up_to_cut<'a>(
     payload: impl BufRead + 'a,
     payload_size: u64,
     encodings: &[Encoding],

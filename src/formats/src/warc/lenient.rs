@@ -110,7 +110,7 @@ impl NonstandardHead {
 }
 
 /// Whether another head follows one with this status.
-pub fn is_interim(status: u16) -> bool {
+pub(crate) fn is_interim(status: u16) -> bool {
     status < 200 && status != 101
 }
 

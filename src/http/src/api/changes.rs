@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use warchain_changes::{Compared, Difference, History, UrlVerdict, Seen, Verdict};
+use warchain_changes::{Compared, Difference, History, Seen, UrlVerdict, Verdict};
 use warchain_common::{Result, Time};
-use warchain_node::{Changes, Compare, Node};
+use warchain_node::{Compare, Context, FeedPage, context, jobs, names, reading};
 use warchain_store::parse_cid;
 
 use super::request::ApiRequest;
@@ -78,9 +78,9 @@ pub(super) fn compare(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut R
     }
     if query.flag("list")? || !comparison.only.is_empty() {
         reply.set_json_lines();
-        return Ok(node.compare(&comparison, |row| reply.json(&row)).map(drop)?);
+        return Ok(reading::compare(node, &comparison, |row| reply.json(&row)).map(drop)?);
     }
-    Ok(reply.json(&node.compare(&comparison, |_| Ok(()))?)?)
+    Ok(reply.json(&reading::compare(node, &comparison, |_| Ok(()))?)?)
 }
 
 /// The edits and removals that watching crawls have found, the latest first
@@ -90,11 +90,11 @@ pub(super) fn compare(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut R
         ("before" = Option<String>, Query, description = "The `next` of the page before"),
         ("limit" = Option<u64>, Query, description = "From 1 to 500; by default 50"),
     ),
-    responses((status = 200, body = Changes, description = "One page")),
+    responses((status = 200, body = FeedPage, description = "One page")),
 )]
 pub(super) fn changes(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (before, limit) = (query.optional::<String>("before")?, query.optional("limit")?);
-    Ok(reply.json(&node.changes(before.as_deref(), limit.unwrap_or(DEFAULT_CHANGES))?)?)
+    Ok(reply.json(&jobs::change_feed(node, before.as_deref(), limit.unwrap_or(DEFAULT_CHANGES))?)?)
 }
 
 /// The words that differ between two captures
@@ -108,7 +108,7 @@ pub(super) fn changes(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut R
 )]
 pub(super) fn diff(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (before, after) = (query.required("before")?, query.required("after")?);
-    Ok(reply.json(&node.diff(&node.resolve(&before)?, &node.resolve(&after)?)?)?)
+    Ok(reply.json(&reading::diff(node, &names::resolve(node, &before)?, &names::resolve(node, &after)?)?)?)
 }
 
 /// Every capture of a URL
@@ -129,8 +129,8 @@ pub(super) fn history(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut R
     let (url, chains): (String, _) = (query.required("url")?, query.all("chain", parse_cid)?);
     let within = query.seconds("within")?.unwrap_or(DEFAULT_WITHIN);
     let history = match (query.optional("skip")?.unwrap_or(0), query.optional("limit")?) {
-        (0, None) => node.history(&url, within, &chains)?,
-        (skip, limit) => node.history_page(&url, within, &chains, skip, limit.unwrap_or(u64::MAX))?,
+        (0, None) => reading::history(node, &url, within, &chains)?,
+        (skip, limit) => reading::history_page(node, &url, within, &chains, skip, limit.unwrap_or(u64::MAX))?,
     };
     Ok(reply.json(&history)?)
 }
@@ -149,22 +149,30 @@ pub(super) fn seen(ApiRequest { node, query, body, .. }: &ApiRequest, reply: &mu
     let UrlList { urls } = serde_json::from_slice(body)
         .map_err(|cause| Failure::bad_request(format!("the body is not {{\"urls\": [URL, …]}}: {cause}")))?;
     let since: Option<Time> = query.optional("since")?;
-    let mut urls = node.seen(&urls, &query.all("chain", parse_cid)?)?;
+    let mut urls = reading::seen(node, &urls, &query.all("chain", parse_cid)?)?;
     urls.iter_mut().for_each(|answer| answer.seen &= answer.last >= since);
     let (asked, held) = (urls.len(), urls.iter().filter(|answer| answer.seen).count());
     Ok(reply.json(&SeenUrls { urls, asked, held, skipped: 0, warnings: Vec::new() })?)
 }
 
 /// The totals, with `sample` rows of each verdict that follow its first `skip`.
-fn compare_in_pages(node: &Node, comparison: &Compare, skip: u64, sample: u64, reply: &mut Reply) -> Outcome {
+fn compare_in_pages(
+    node: &Context,
+    comparison: &Compare,
+    skip: u64,
+    sample: u64,
+    reply: &mut Reply,
+) -> Outcome {
     if sample > MAX_SAMPLE {
         return Err(Failure::bad_request(format!("a sample has at most {MAX_SAMPLE} rows of each verdict")));
     }
-    let (first, roots) =
-        (skip - skip % ROWS_AT_ONCE, [&comparison.before, &comparison.after].map(|it| node.resolve(it).ok()));
-    let compared = node.remembering(format!("{comparison:?} {roots:?} {first}"), || {
+    let (first, roots) = (
+        skip - skip % ROWS_AT_ONCE,
+        [&comparison.before, &comparison.after].map(|it| names::resolve(node, it).ok()),
+    );
+    let compared = context::cached(node, format!("{comparison:?} {roots:?} {first}"), || {
         let (mut counts, mut rows) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, Vec<_>>::new());
-        let totals = node.compare(comparison, |row| {
+        let totals = reading::compare(node, comparison, |row| {
             let count = counts.entry(row.verdict).or_default();
             if (first..first.saturating_add(ROWS_AT_ONCE + MAX_SAMPLE)).contains(count) {
                 rows.entry(row.verdict).or_default().push(row);

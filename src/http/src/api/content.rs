@@ -3,10 +3,10 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::Time;
-use warchain_node::{DirectoryEntry, Format, Listed, Stored, Version};
+use warchain_node::{DirectoryEntry, ExportFormat, Listed, Stored, Version, names, reading};
 
 use super::request::ApiRequest;
-use super::schemas::{ExportFormat, FetchParam, File, HashName, NameParam, PeerParams};
+use super::schemas::{ExportFormatName, FetchParam, File, HashName, NameParam, PeerParams};
 use crate::failure::Outcome;
 use crate::message::query::{choice, missing};
 use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
@@ -55,11 +55,11 @@ pub(super) fn put(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 )]
 pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set_json_lines();
-    let (node, root) = (&request.node, request.node.resolve(&request.name)?);
-    if node.is_tree(&root)? {
-        node.list_directory(&root, |row| reply.json(&ListEntry::Directory(row)))?;
+    let (node, root) = (&request.node, names::resolve(&request.node, &request.name)?);
+    if reading::is_tree(node, &root)? {
+        reading::list_directory(node, &root, |row| reply.json(&ListEntry::Directory(row)))?;
     } else {
-        node.list(&root, |row| reply.json(&ListEntry::Capture(row)))?;
+        reading::list(node, &root, |row| reply.json(&ListEntry::Capture(row)))?;
     }
     Ok(())
 }
@@ -83,18 +83,19 @@ pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 )]
 pub(super) fn get(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (node, is_text) = (request.networked_node()?, request.query.flag("text")?);
-    let name = if request.query.fetches()? { node.obtain(&request.name)? } else { request.name.clone() };
-    let cid = node.resolve(&name)?;
+    let name =
+        if request.query.fetches()? { reading::obtain(&node, &request.name)? } else { request.name.clone() };
+    let cid = names::resolve(&node, &name)?;
     if is_text {
         reply.attach("text/plain; charset=utf-8", &format!("{cid}.txt"));
-        node.get_text(&cid, &mut BodyWriter(reply))?;
+        reading::get_text(&node, &cid, &mut BodyWriter(reply))?;
         return Ok(());
     }
     reply.attach(OCTET_STREAM, &request.query.optional("save_as")?.unwrap_or_else(|| format!("{cid}.bin")));
     if request.query.flag("committed")? {
-        node.get_committed(&cid, &mut BodyWriter(reply))?;
+        reading::get_committed(&node, &cid, &mut BodyWriter(reply))?;
     } else {
-        node.get(&cid, &mut BodyWriter(reply))?;
+        reading::get(&node, &cid, &mut BodyWriter(reply))?;
     }
     Ok(())
 }
@@ -102,25 +103,25 @@ pub(super) fn get(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 /// A crawl or collection in another tool's format
 #[utoipa::path(
     get, path = "/export/{name}",
-    params(NameParam, ("format" = inline(ExportFormat), Query, description = "The format")),
+    params(NameParam, ("format" = inline(ExportFormatName), Query, description = "The format")),
     responses((status = 200, content((inline(File) = "application/octet-stream")), description = "The file")),
 )]
 pub(super) fn export(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let format = request.query.one("format", choice)?.ok_or_else(|| missing("format"))?;
-    let root = request.node.resolve(&request.name)?;
-    if let withheld @ 1.. = request.node.count_withheld(&root)? {
+    let root = names::resolve(&request.node, &request.name)?;
+    if let withheld @ 1.. = reading::count_withheld(&request.node, &root)? {
         reply.set("warchain-withheld", &withheld.to_string());
     }
     let extension = match format {
-        Format::Warc => "warc.gz",
-        Format::Wacz => "wacz",
-        Format::Car => "car",
-        Format::Cdxj => "cdxj",
-        Format::Csv => "csv",
-        Format::Ledger => "ledger.car",
+        ExportFormat::Warc => "warc.gz",
+        ExportFormat::Wacz => "wacz",
+        ExportFormat::Car => "car",
+        ExportFormat::Cdxj => "cdxj",
+        ExportFormat::Csv => "csv",
+        ExportFormat::Ledger => "ledger.car",
     };
     reply.attach(OCTET_STREAM, &format!("{root}.{extension}"));
-    request.node.export(&root, format, &mut BodyWriter(reply))?;
+    reading::export(&request.node, &root, format, &mut BodyWriter(reply))?;
     Ok(())
 }
 
@@ -132,5 +133,5 @@ pub(super) fn export(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 )]
 pub(super) fn log(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set_json_lines();
-    Ok(request.node.log(&request.node.resolve(&request.name)?, |row| reply.json(&row))?)
+    Ok(reading::log(&request.node, &names::resolve(&request.node, &request.name)?, |row| reply.json(&row))?)
 }

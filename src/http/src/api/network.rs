@@ -1,6 +1,8 @@
 //! Pins, IPNS names and peers.
 
-use warchain_node::{Peers, Pin, Pinned, Publish, Published, Resolved, Unpinned};
+use warchain_node::{
+    Peers, Pin, Pinned, Publish, Published, Resolved, Unpinned, maintenance, names, pinning,
+};
 
 use super::request::ApiRequest;
 use super::schemas::{NameParam, PeerParams};
@@ -14,7 +16,7 @@ use crate::message::reply::Reply;
 )]
 pub(super) fn pins(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set_json_lines();
-    Ok(request.node.pins()?.iter().try_for_each(|pin| reply.json(pin))?)
+    Ok(pinning::pins(&request.node)?.iter().try_for_each(|pin| reply.json(pin))?)
 }
 
 /// Fetch and keep a CID, or follow a name
@@ -27,7 +29,7 @@ pub(super) fn pins(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Pinned, description = "All is durable")),
 )]
 pub(super) fn pin(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.networked_node()?.pin(&request.name)?)?)
+    Ok(reply.json(&pinning::pin(&request.networked_node()?, &request.name)?)?)
 }
 
 /// Remove a pin, stop following a name, or drop a collection's history; refused while it has copies
@@ -37,7 +39,7 @@ pub(super) fn pin(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Unpinned, description = "What is no longer kept")),
 )]
 pub(super) fn unpin(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.node.unpin(&request.name)?)?)
+    Ok(reply.json(&maintenance::unpin(&request.node, &request.name)?)?)
 }
 
 /// Point a signed IPNS name at a collection or a CID
@@ -56,7 +58,7 @@ pub(super) fn unpin(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 pub(super) fn publish(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (key, lifetime) = (request.query.optional("key")?, request.query.seconds("lifetime")?);
     let (node, target) = (request.networked_node()?, request.query.required("target")?);
-    Ok(reply.json(&node.publish(&Publish { target, key, lifetime })?)?)
+    Ok(reply.json(&names::publish(&node, &Publish { target, key, lifetime })?)?)
 }
 
 /// Look a name up
@@ -69,7 +71,7 @@ pub(super) fn publish(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Resolved, description = "What it points at")),
 )]
 pub(super) fn resolve_name(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.networked_node()?.resolve_name(&request.name)?)?)
+    Ok(reply.json(&names::resolve_name(&request.networked_node()?, &request.name)?)?)
 }
 
 /// The connected and remembered peers
@@ -78,7 +80,7 @@ pub(super) fn resolve_name(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Peers, description = "The node's place in the network")),
 )]
 pub(super) fn peers(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.node.peers(None)?)?)
+    Ok(reply.json(&maintenance::peers(&request.node, None)?)?)
 }
 
 /// Drop all that is known of a peer
@@ -91,5 +93,5 @@ pub(super) fn forget_peer(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let peer = request.name.parse().map_err(|cause| {
         Failure::bad_request(format!("that is not a peer id: {cause}; /api/v1/peers lists them"))
     })?;
-    Ok(reply.json(&request.node.peers(Some(peer))?)?)
+    Ok(reply.json(&maintenance::peers(&request.node, Some(peer))?)?)
 }

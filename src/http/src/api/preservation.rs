@@ -1,6 +1,6 @@
 //! Copies at other nodes, and fixity reports.
 
-use warchain_node::replicas::FixityFormat;
+use warchain_node::replication::{self, FixityFormat};
 use warchain_node::{Audited, FixityHistory};
 
 use super::request::ApiRequest;
@@ -18,7 +18,7 @@ const MAX_REPORTS: usize = 1000;
     responses((status = 200, body = Audited, description = "The policies that this node is part of")),
 )]
 pub(super) fn copies(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.node.copies(&[])?)?)
+    Ok(reply.json(&replication::copies(&request.node, &[])?)?)
 }
 
 /// The latest scrubs and repairs, in figures
@@ -32,7 +32,7 @@ pub(super) fn fixity_history(request: &ApiRequest, reply: &mut Reply) -> Outcome
     if !(1..=MAX_REPORTS).contains(&limit) {
         return Err(Failure::bad_request(format!("the limit is from 1 to {MAX_REPORTS}")));
     }
-    Ok(reply.json(&request.node.fixity_history(limit)?)?)
+    Ok(reply.json(&replication::fixity_history(&request.node, limit)?)?)
 }
 
 /// The fixity report with this id, signed by the node
@@ -49,7 +49,7 @@ pub(super) fn fixity_history(request: &ApiRequest, reply: &mut Reply) -> Outcome
 )]
 pub(super) fn fixity(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let format: FixityFormat = request.query.one("format", choice)?.unwrap_or_default();
-    let file = request.node.sign_fixity(Some(&request.name), format)?;
+    let file = replication::sign_fixity(&request.node, Some(&request.name), format)?;
     reply.attach(OCTET_STREAM, &format!("fixity-{}.{format:?}", file.report.summary.id).to_lowercase());
     reply.set_body(file.text);
     Ok(())

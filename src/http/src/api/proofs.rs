@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use warchain_common::Result;
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::proof::Proof;
-use warchain_node::{Verified, Yes};
+use warchain_node::{VerificationClaims, Verified, names, reading};
 use warchain_store::parse_cid;
 
 use super::request::ApiRequest;
@@ -37,7 +37,7 @@ struct NotVerified {
     get, path = "/verify/{name}", security((), ("token" = [])),
     params(NameParam, ChainParam, FetchParam, PeerParams),
     responses(
-        (status = 200, body = Yes, description = "Yes"),
+        (status = 200, body = VerificationClaims, description = "Yes"),
         (status = 404, body = NotVerified, description = NOT_VERIFIED),
         (status = 422, body = NotVerified, description = NOT_VERIFIED),
     ),
@@ -45,8 +45,8 @@ struct NotVerified {
 pub(super) fn verify(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (node, chain) = (request.networked_node()?, request.query.one("chain", parse_cid)?);
     let outcome = match request.query.fetches()? {
-        true => node.verify_or_fetch(&request.name, chain),
-        false => node.resolve(&request.name).and_then(|cid| node.verify(&cid, chain)),
+        true => reading::verify_or_fetch(&node, &request.name, chain),
+        false => names::resolve(&node, &request.name).and_then(|cid| reading::verify(&node, &cid, chain)),
     };
     send_verification(outcome, reply)
 }
@@ -57,7 +57,7 @@ pub(super) fn verify(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     params(("chain" = inline(CidText), Query, description = "The id of the chain that you trust")),
     request_body(content = inline(File), content_type = "application/octet-stream"),
     responses(
-        (status = 200, body = Yes, description = "Yes"),
+        (status = 200, body = VerificationClaims, description = "Yes"),
         (status = 422, body = NotVerified, description = NOT_VERIFIED),
     ),
 )]
@@ -77,8 +77,9 @@ pub(super) fn verify_proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     ),
 )]
 pub(super) fn proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let (chain, cid) = (request.query.one("chain", parse_cid)?, request.node.resolve(&request.name)?);
-    let proof = request.node.prove_on(&cid, chain)?;
+    let (chain, cid) =
+        (request.query.one("chain", parse_cid)?, names::resolve(&request.node, &request.name)?);
+    let proof = reading::prove_on(&request.node, &cid, chain)?;
     // A proof that does not hold is not handed out.
     Verified::from_proof(&proof, &proof.chain()?, None::<io::Empty>)?;
     reply.attach(OCTET_STREAM, &format!("{cid}.proof"));
@@ -87,7 +88,7 @@ pub(super) fn proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 
 fn send_verification(outcome: Result<Verified>, reply: &mut Reply) -> Outcome {
     let error = match outcome {
-        Ok(verified) => return Ok(reply.json(&Yes::new(verified))?),
+        Ok(verified) => return Ok(reply.json(&VerificationClaims::new(verified))?),
         Err(error) if error.is_negative_answer() => error,
         Err(error) => return Err(error.into()),
     };

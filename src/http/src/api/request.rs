@@ -2,7 +2,7 @@
 
 use warchain_common::{Digest, Result};
 use warchain_network::parse_address;
-use warchain_node::Node;
+use warchain_node::{Context, daemon};
 use warchain_store::Cid;
 
 use super::upload::Upload;
@@ -11,7 +11,7 @@ use crate::failure::Failure;
 use crate::message::query::Parameters;
 
 pub(crate) struct ApiRequest {
-    pub node: Node,
+    pub node: Context,
     /// The `{name}` in the path, if the route has one.
     pub name: String,
     pub query: Parameters,
@@ -28,15 +28,15 @@ impl ApiRequest {
     /// Where this client can replay a capture.
     pub fn replay_url_of(&self, capture: &Cid) -> Result<String, Failure> {
         let key = match &self.path_key {
-            Some(key) if self.node.is_opened_by_token(capture)? => key.to_string(),
+            Some(key) if daemon::is_opened_by_token(&self.node, capture)? => key.to_string(),
             _ => String::new(),
         };
         Ok(format!("{}/_warchain/capture/{capture}{key}", self.replay))
     }
 
     /// The node, with the peers and the timeout that the request names.
-    pub fn networked_node(&self) -> Result<Node, Failure> {
+    pub fn networked_node(&self) -> Result<Context, Failure> {
         let node = self.node.clone().with_peers(self.query.all("peer", parse_address)?);
-        Ok(self.query.seconds("timeout")?.into_iter().fold(node, Node::with_patience))
+        Ok(self.query.seconds("timeout")?.into_iter().fold(node, Context::with_timeout))
     }
 }

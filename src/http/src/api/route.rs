@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use utoipa::openapi::OpenApi;
 use warchain_common::Result;
-use warchain_node::Format;
+use warchain_node::ExportFormat;
 
 use super::request::ApiRequest;
 use super::upload::Upload;
@@ -136,7 +136,7 @@ impl Route {
             Cost::Small => state.admit(&state.pools.readers).await?,
             Cost::Scan => state.admit(&state.pools.scans).await?,
             Cost::Export => {
-                if let Some(Format::Wacz | Format::Cdxj) = request.query.one("format", choice)? {
+                if let Some(ExportFormat::Wacz | ExportFormat::Cdxj) = request.query.one("format", choice)? {
                     temporary_file = state.admit_temporary_file().await?;
                 }
                 state.admit(&state.pools.exports).await?

@@ -3,8 +3,8 @@
 
 use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, Type};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
-use warchain_node::Format;
-use warchain_node::replicas::FixityFormat;
+use warchain_node::ExportFormat;
+use warchain_node::replication::FixityFormat;
 use warchain_replay::MatchType;
 
 use crate::message::query::choices;
@@ -26,7 +26,7 @@ macro_rules! string_schema {
 
 string_schema!(File, format(SchemaFormat::KnownFormat(KnownFormat::Binary)));
 string_schema!(CidText, format(SchemaFormat::Custom("cid".into())));
-string_schema!(ExportFormat, enum_values(choices::<Format>()));
+string_schema!(ExportFormatName, enum_values(choices::<ExportFormat>()));
 string_schema!(FixityFormatName, enum_values(choices::<FixityFormat>()));
 string_schema!(MatchName, enum_values(choices::<MatchType>()));
 string_schema!(HashName, enum_values(["sha2-256", "blake2b-256", "blake3"]));

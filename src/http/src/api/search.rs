@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use utoipa::ToSchema;
-use warchain_node::{Described, Holders, Matches};
+use warchain_node::{Described, HintedArchives, Matches, lookup, reading};
 use warchain_replay::{Found, Search};
 use warchain_store::parse_cid;
 
@@ -41,7 +41,7 @@ pub(super) fn search(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Re
         after: query.optional("after")?,
         limit: query.optional("limit")?.unwrap_or(Search::default().limit),
     };
-    Ok(reply.json(&node.search(&search)?)?)
+    Ok(reply.json(&reading::search(node, &search)?)?)
 }
 
 /// What one capture is
@@ -54,7 +54,7 @@ pub(super) fn search(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Re
     ),
 )]
 pub(super) fn capture(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let capture = request.node.describe(&parse_cid(&request.name)?)?;
+    let capture = reading::describe(&request.node, &parse_cid(&request.name)?)?;
     let replay = request.replay_url_of(&capture.cid)?;
     Ok(reply.json(&CaptureDetails { capture, replay })?)
 }
@@ -67,7 +67,7 @@ pub(super) fn capture(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 )]
 pub(super) fn find(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let sha256 = request.query.optional("sha256")?.ok_or_else(|| missing("sha256"))?;
-    Ok(reply.json(&request.node.find(sha256)?)?)
+    Ok(reply.json(&reading::find(&request.node, sha256)?)?)
 }
 
 /// The same for a file, which is hashed and not kept
@@ -77,7 +77,7 @@ pub(super) fn find(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Matches, description = "What is kept")),
 )]
 pub(super) fn find_by_content(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    request.sha256.into_iter().try_for_each(|sha256| Ok(reply.json(&request.node.find(sha256)?)?))
+    request.sha256.into_iter().try_for_each(|sha256| Ok(reply.json(&reading::find(&request.node, sha256)?)?))
 }
 
 /// Which archives may hold a URL
@@ -87,11 +87,11 @@ pub(super) fn find_by_content(request: &ApiRequest, reply: &mut Reply) -> Outcom
         ("url" = String, Query, description = "The URL"),
         ("at" = Option<String>, Query, description = "A date or timestamp"),
     ),
-    responses((status = 200, body = Holders, description = "Those nearest to the time first")),
+    responses((status = 200, body = HintedArchives, description = "Those nearest to the time first")),
 )]
 pub(super) fn hints(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     let at = query.one("at", warchain_replay::timestamp::moment_of)?;
-    Ok(reply.json(&node.holders(&query.required("url")?, at)?)?)
+    Ok(reply.json(&lookup::hinted_archives(node, &query.required("url")?, at)?)?)
 }
 
 /// An archive's hints as a MementoMap
@@ -102,6 +102,6 @@ pub(super) fn hints(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Rep
 )]
 pub(super) fn mementomap(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set("content-type", "text/plain; charset=utf-8");
-    reply.set_body(node.mementomap(query.optional("key")?)?.1);
+    reply.set_body(lookup::mementomap(node, query.optional("key")?)?.1);
     Ok(())
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 use warchain_common::Result;
+use warchain_node::{context, names, reading};
 use warchain_sites::{DiffListing, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary};
 
 use super::request::ApiRequest;
@@ -48,9 +49,12 @@ struct SnapshotDiffPage<'a> {
     responses((status = 200, body = Option<SiteSummary>, description = "The answer")),
 )]
 pub(super) fn describe(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let root = node.resolve(name)?;
-    let snapshot =
-        if query.flag("if_any")? { node.find_snapshot(&root)? } else { Some(node.open_snapshot(&root)?) };
+    let root = names::resolve(node, name)?;
+    let snapshot = if query.flag("if_any")? {
+        reading::find_snapshot(node, &root)?
+    } else {
+        Some(reading::open_snapshot(node, &root)?)
+    };
     Ok(reply.json(&snapshot.map(|it| it.summary()).transpose()?)?)
 }
 
@@ -65,7 +69,8 @@ pub(super) fn describe(ApiRequest { node, name, query, .. }: &ApiRequest, reply:
     responses((status = 200, body = SnapshotFilePage, description = "One page")),
 )]
 pub(super) fn files(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let ((from, limit), snapshot) = (page_of(query)?, node.open_snapshot(&node.resolve(name)?)?);
+    let ((from, limit), snapshot) =
+        (page_of(query)?, reading::open_snapshot(node, &names::resolve(node, name)?)?);
     let wanted = query.optional::<String>("find")?.unwrap_or_default().to_lowercase();
     let found = snapshot
         .files(from)
@@ -81,7 +86,8 @@ pub(super) fn files(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &m
     responses((status = 200, body = SnapshotRowPage, description = "One page")),
 )]
 pub(super) fn rows(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let ((from, limit), snapshot) = (page_of(query)?, node.open_snapshot(&node.resolve(name)?)?);
+    let ((from, limit), snapshot) =
+        (page_of(query)?, reading::open_snapshot(node, &names::resolve(node, name)?)?);
     let (rows, next) = take_page(snapshot.rows(&query.required("table")?, from, MAX_VALUE_BYTES)?, limit)?;
     Ok(reply.json(&json!(SnapshotRowPage { rows, next: next.map(|it| it.place) }))?)
 }
@@ -99,16 +105,16 @@ pub(super) fn rows(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mu
 pub(super) fn diff(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (from, limit) = page_of(query)?;
     let (before, after) =
-        (node.resolve(&query.required("before")?)?, node.resolve(&query.required("after")?)?);
+        (names::resolve(node, &query.required("before")?)?, names::resolve(node, &query.required("after")?)?);
     let (first, end) = (from - from % CHANGES_AT_ONCE, from.saturating_add(limit));
-    let (totals, changes) = &*node.remembering(format!("snapshots {before} {after} {first}"), || {
+    let (totals, changes) = &*context::cached(node, format!("snapshots {before} {after} {first}"), || {
         let (numbers, mut changes) = (first..first.saturating_add(CHANGES_AT_ONCE + MAX_ITEMS), Vec::new());
         let each = &mut |change| {
             changes.push(change);
             Ok(())
         };
         let listing = DiffListing { numbers, max_value_bytes: MAX_VALUE_BYTES, each };
-        Ok((node.list_site_changes(&before, &after, listing)?, changes))
+        Ok((reading::list_site_changes(node, &before, &after, listing)?, changes))
     })?;
     let changes = changes.iter().skip((from - first) as usize).take(limit as usize).collect();
     Ok(reply.json(&SnapshotDiffPage { next: (end < totals.total()).then_some(end), totals, changes })?)

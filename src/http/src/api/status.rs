@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use utoipa::ToSchema;
-use warchain_node::{Blocks, ChainStatus, Identity, Stats};
+use warchain_node::{BlockPage, ChainStatus, Identity, Stats, chain, maintenance};
 
 use super::request::ApiRequest;
 use crate::failure::Outcome;
@@ -23,7 +23,7 @@ struct ServerInfo<'a> {
     responses((status = 200, body = Identity, description = "Who it is")),
 )]
 pub(super) fn id(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.node.identity()?)?)
+    Ok(reply.json(&maintenance::identity(&request.node)?)?)
 }
 
 /// What the repository holds
@@ -32,7 +32,7 @@ pub(super) fn id(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Stats, description = "Counts and sizes")),
 )]
 pub(super) fn stats(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.node.stats()?)?)
+    Ok(reply.json(&maintenance::stats(&request.node)?)?)
 }
 
 /// Where this node replays pages
@@ -50,7 +50,7 @@ pub(super) fn site(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = ChainStatus, description = "The chain as this node knows it")),
 )]
 pub(super) fn chain(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&request.node.chain_status()?)?)
+    Ok(reply.json(&chain::chain_status(&request.node)?)?)
 }
 
 /// The chain's blocks, newest first
@@ -60,9 +60,9 @@ pub(super) fn chain(request: &ApiRequest, reply: &mut Reply) -> Outcome {
         ("before" = Option<u64>, Query, description = "The `next` of the page before"),
         ("limit" = Option<u64>, Query, description = "From 1 to 100; by default 20"),
     ),
-    responses((status = 200, body = Blocks, description = "One page")),
+    responses((status = 200, body = BlockPage, description = "One page")),
 )]
 pub(super) fn blocks(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     let limit = query.optional("limit")?.unwrap_or(DEFAULT_BLOCKS);
-    Ok(reply.json(&node.chain_blocks(query.optional("before")?, limit)?)?)
+    Ok(reply.json(&chain::chain_blocks(node, query.optional("before")?, limit)?)?)
 }

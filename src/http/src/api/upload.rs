@@ -9,9 +9,9 @@ use tempfile::TempDir;
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::OwnedRwLockReadGuard;
 use warchain_common::Result;
-use warchain_node::{Node, Put, Stored, check_url};
+use warchain_node::{Context, Put, Stored, check_url, daemon, storing};
 use warchain_repository::ingest::Document;
-use warchain_store::{IoContext, Roots};
+use warchain_store::IoContext;
 
 use crate::error::HttpError;
 use crate::failure::Failure;
@@ -50,7 +50,7 @@ impl Upload {
         if spooled.as_ref().is_err_and(|it| it.status == StatusCode::INSUFFICIENT_STORAGE)
             && !is_larger_than_disk(headers, state.node.folder())
         {
-            state.node.note_lack_of_room(0);
+            daemon::note_disk_full(&state.node, 0);
         }
         let (folder, bytes) = spooled?;
         put.paths = vec![folder.path().join(name)];
@@ -58,10 +58,10 @@ impl Upload {
     }
 
     /// Messages call the file by its name, and not by where it was spooled.
-    pub fn store(&self, node: &Node) -> Result<Stored, Failure> {
+    pub fn store(&self, node: &Context) -> Result<Stored, Failure> {
         let folder = format!("{}/", self.folder.path().display());
-        let outcome = node.put(&self.put);
-        node.note_put(outcome.as_ref().map(drop), self.bytes);
+        let outcome = storing::put(node, &self.put);
+        daemon::note_put(node, outcome.as_ref().map(drop), self.bytes);
         let mut stored = outcome
             .map_err(Failure::from)
             .map_err(|it| Failure { message: it.message.replace(&folder, ""), ..it })?;
@@ -77,7 +77,7 @@ async fn spool(
     headers: &HeaderMap,
     body: Body,
 ) -> Result<(TempDir, u64), Failure> {
-    let folder = state.node.spool_folder()?;
+    let folder = daemon::spool_folder(&state.node)?;
     check_framing(headers, folder.path())?;
     let (path, mut body, mut bytes) = (folder.path().join(name), body.into_data_stream(), 0);
     let file = tokio::fs::File::create_new(&path).await.context("create", &path)?;
@@ -109,7 +109,8 @@ fn options(query: &Parameters, headers: &HeaderMap) -> Result<Put, Failure> {
     };
     Ok(Put {
         document,
-        collection: query.one("collection", |name| Roots::check_name(name).map(|()| name.to_owned()))?,
+        collection: query
+            .one("collection", |name| warchain_store::check_root_name(name).map(|()| name.to_owned()))?,
         exact: query.flag("exact")?,
         hash: query.optional("hash")?.unwrap_or_default(),
         timeout: query.seconds("timeout")?,

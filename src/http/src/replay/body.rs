@@ -11,7 +11,7 @@ use warchain_formats::archive::document::MAX_PAGE_BYTES;
 use warchain_formats::article;
 use warchain_formats::warc::body::declared_codings;
 use warchain_replay::rewrite::{Additions, Links, rewrite_css, rewrite_html, rewrite_script};
-use warchain_replay::{Caveat, Choice, Memento, Modifier, View, requested_range, escaped};
+use warchain_replay::{Caveat, Choice, Memento, Modifier, View, escaped, requested_range};
 use warchain_store::Cid;
 
 use super::headers::{Sandbox, set_policy};
@@ -172,7 +172,7 @@ fn rewrite_page(
         &ScriptTag { script, rendering, url, captured, cookies, caveats, interface, has_banner }.to_string();
     let in_body = has_banner.then(|| PlainBanner { captured, interface, cid: &row.cid }.to_string());
     let (in_body, is_all) = (&in_body.unwrap_or_default(), rendering.modifier == Modifier::BannerOnly);
-    rewrite_html(&body, links, Additions { first, in_body, is_all })
+    rewrite_html(&body, links, Additions { first, in_body, skip_rewriting: is_all })
 }
 
 fn send_unchanged(request: &ReplayRequest, view: &View, memento: &Memento, reply: &mut Reply) -> Result<()> {

@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use warchain_common::Time;
+use warchain_node::daemon;
 use warchain_replay::{Address, Modifier, View, escaped};
 use warchain_repository::access::Viewer;
 use warchain_repository::catalog::url_index::key_of;
@@ -100,7 +101,7 @@ pub(super) fn memento_for_login(
     match request.login {
         Login::Navigation => {
             if let Some(row) = nearest(view)?
-                && request.node.crawls_opened_by_token()?.contains(&row.crawl)
+                && daemon::crawls_opened_by_token(&request.node)?.contains(&row.crawl)
             {
                 let name = CollectionSegment(collection.name()).path();
                 let entry = format!("{}{ENTRY_PATH}{name}/{address}", request.interface);

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::http::StatusCode;
 use warchain_common::text::printable;
-use warchain_node::Hinted;
+use warchain_node::{HintedArchive, lookup};
 use warchain_replay::Address;
 
 use super::headers::policy_parts;
@@ -36,7 +36,7 @@ body { font: 17px/1.5 system-ui, sans-serif; max-width: 40rem; margin: 12vh auto
 struct ErrorPage<'a> {
     heading: &'a str,
     message: &'a str,
-    others: Vec<Hinted>,
+    others: Vec<HintedArchive>,
     search: String,
     is_top: bool,
 }
@@ -78,9 +78,9 @@ fn explain(request: &ReplayRequest, failure: Failure, reply: &mut Reply) -> Outc
     let mut others = match address.as_ref().filter(|_| {
         is_top && [StatusCode::NOT_FOUND, StatusCode::SERVICE_UNAVAILABLE].contains(&failure.status)
     }) {
-        Some(address) => {
-            request.node.holders(&address.url, address.time).map(|it| it.archives).unwrap_or_default()
-        }
+        Some(address) => lookup::hinted_archives(&request.node, &address.url, address.time)
+            .map(|it| it.archives)
+            .unwrap_or_default(),
         None => Vec::new(),
     };
     others.retain(|archive| !archive.own);

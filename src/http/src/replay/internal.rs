@@ -3,8 +3,8 @@
 use axum::http::StatusCode;
 use serde_json::json;
 use warchain_common::Result;
-use warchain_node::Verified;
-use warchain_replay::{Address, CapturePin, Variant};
+use warchain_node::{Verified, reading};
+use warchain_replay::{Address, CapturePin, Variant, timemap};
 use warchain_store::{Cid, parse_cid};
 
 use super::memento::unavailable;
@@ -26,7 +26,7 @@ pub(super) fn answer(request: &ReplayRequest, path: &str, reply: &mut Reply) -> 
         }
         ["proof", cid] => {
             let cid = parse_cid(cid)?;
-            reply.set_body(request.node.prove(&cid)?.to_bytes()?);
+            reply.set_body(reading::prove(&request.node, &cid)?.to_bytes()?);
             reply.attach("application/octet-stream", &format!("{cid}.proof"));
             Ok(())
         }
@@ -44,8 +44,8 @@ fn redirect_to_capture(request: &ReplayRequest, segment: &str, variant: &str, re
     let (cid, key) = PathKey::split(segment);
     let cid = &parse_cid(cid)?;
     request.with_view(CollectionSegment(ALL_COLLECTIONS), |view| {
-        let is_listed = request.node.is_on_ledger(cid)?;
-        let (row, capture) = (request.node.row_by_cid(view, cid))
+        let is_listed = reading::is_on_ledger(&request.node, cid)?;
+        let (row, capture) = (reading::row_by_cid(&request.node, view, cid))
             .map_err(|error| if is_listed { unavailable(error, &cid.to_string()) } else { error.into() })?;
         let mut address = Address::new(row.time, &capture.url);
         address.pin = Some(CapturePin::of(cid));
@@ -57,8 +57,8 @@ fn redirect_to_capture(request: &ReplayRequest, segment: &str, variant: &str, re
 /// The banner asks for this after the page has loaded, since verifying takes longer than replay.
 fn status(request: &ReplayRequest, collection: CollectionSegment, cid: &Cid, reply: &mut Reply) -> Outcome {
     request.with_view(collection, |view| {
-        let (row, capture) = request.node.row_by_cid(view, cid)?;
-        let (verified, self_attested, proof) = match request.node.verify(cid, None) {
+        let (row, capture) = reading::row_by_cid(&request.node, view, cid)?;
+        let (verified, self_attested, proof) = match reading::verify(&request.node, cid, None) {
             Ok(verified) => (
                 verified.standing.warnings.is_empty(),
                 verified.attestation.self_attested,
@@ -68,13 +68,16 @@ fn status(request: &ReplayRequest, collection: CollectionSegment, cid: &Cid, rep
             Err(error) => return Err(error.into()),
         };
         let describe = |(language, other): (String, _)| {
-            let mut address = view.address_of(&other, &capture.url)?;
+            let mut address = timemap::address_of(view, &other, &capture.url)?;
             address.variant = Variant::of_language(Some(language.clone()));
             let path = format!("{}/{address}", collection.path());
             let (cid, shown) = (other.cid.to_string(), other.cid == *cid);
             Ok(json!({"language": language, "path": path, "cid": cid, "shown": shown}))
         };
-        let languages = view.translations(&row)?.into_iter().map(describe).collect::<Result<Vec<_>>>()?;
+        let languages = warchain_replay::translations(view, &row)?
+            .into_iter()
+            .map(describe)
+            .collect::<Result<Vec<_>>>()?;
         Ok(reply.json(&json!({
             "verified": verified, "self_attested": self_attested, "proof": proof, "languages": languages,
         }))?)

@@ -1,8 +1,8 @@
 //! TimeMaps and the CDX API.
 
 use warchain_common::{Result, Time};
-use warchain_replay::cdx::{MAX_FILTERS, CdxQuery, Sort};
-use warchain_replay::timemap::TimeMapFormat;
+use warchain_replay::cdx::{self, CdxQuery, MAX_FILTERS, Sort};
+use warchain_replay::timemap::{self, TimeMapFormat};
 use warchain_replay::{Address, View, timestamp};
 
 use super::memento::{link_relations, not_archived};
@@ -43,7 +43,7 @@ pub(super) fn timemap(
     let (base, address) = (format!("{}{}", request.origin, collection.path()), Address::parse(rest)?);
     let from = address.time.map(|_| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default());
     let from = from.map(timestamp::moment_of).transpose()?;
-    let Some(map) = view.timemap(&base, &address.url, from)? else {
+    let Some(map) = timemap::timemap(view, &base, &address.url, from)? else {
         request.require_open(view, &address.url, Time::now(), false)?;
         return Err(request.refusal_of_url(&address.url)?.unwrap_or_else(|| not_archived(&address.url, "")));
     };
@@ -64,7 +64,7 @@ pub(super) fn cdx(
         format!("{}{}", request.origin, collection.path()),
         read_query(&Parameters::of(&request.head.uri)?)?,
     );
-    let page = view.cdx(&query, &base)?;
+    let page = cdx::query(view, &query, &base)?;
     if let Some(next) = page.next {
         let kept = request
             .head

@@ -3,9 +3,10 @@
 use axum::http::{HeaderValue, Method, StatusCode};
 use warchain_common::text::excerpt;
 use warchain_common::{Error, Result, Time};
+use warchain_node::reading;
 use warchain_replay::rewrite::Links;
 use warchain_replay::timemap::{self, TimeMapFormat};
-use warchain_replay::{Address, ReplayRequest, Caveat, Choice, Modifier, CapturePin, View, escaped};
+use warchain_replay::{Address, CapturePin, Caveat, Choice, MementoQuery, Modifier, View, escaped};
 
 use super::body::{Rendering, caveat_names, send_body};
 use super::headers::copy_archived;
@@ -30,7 +31,7 @@ pub(super) fn memento(
         (choose_capture(request, view, address, time)?, format!("{}{}", request.origin, collection.path()));
     let (row, url) = (&choice.memento.row, &choice.memento.capture.url);
     let mut exact = address.leading_to(url);
-    (exact.time, exact.pin) = (Some(row.time), view.address_of(row, url)?.pin);
+    (exact.time, exact.pin) = (Some(row.time), timemap::address_of(view, row, url)?.pin);
 
     // A page gets an address that can be cited. Its resources skip the redirect.
     let is_elsewhere = !address.is_precise || row.seconds_from(time) > 0;
@@ -116,25 +117,26 @@ fn choose_capture(
     request.require_open(view, &address.url, time, address.is_precise)?;
     let referrer = request.referrer().map(|(_, page)| page);
     let (method, body, headers) = (replayed_method(request), &request.body[..], &request.head.headers);
-    let ask = ReplayRequest { address, time, method, body, headers, referrer: referrer.as_ref() };
+    let ask = MementoQuery { address, time, method, body, headers, referrer: referrer.as_ref() };
     let choose = || {
-        let local = view.choose(&ask)?;
-        let is_pinned = |it: &Choice| address.pin.is_none_or(|pin| pin == CapturePin::of(&it.memento.row.cid));
+        let local = warchain_replay::choose(view, &ask)?;
+        let is_pinned =
+            |it: &Choice| address.pin.is_none_or(|pin| pin == CapturePin::of(&it.memento.row.cid));
         let is_stale_part =
             |it: &Choice| address.modifier() != Modifier::Page && it.caveats.contains(&Caveat::FarOff);
         if local.as_ref().is_some_and(|it| is_pinned(it) && !is_stale_part(it)) {
             return Ok(local);
         }
         // Peers might give what this node must not show.
-        if request.node.refusal_of_url(&address.url)?.is_some() {
+        if reading::refusal_of_url(&request.node, &address.url)?.is_some() {
             return Ok(local);
         }
         let fits = ask.same_body_test();
-        let mut committed = request.node.committed_near(view, address, time)?;
+        let mut committed = reading::committed_near(&request.node, view, address, time)?;
         let local_distance =
             local.as_ref().filter(|it| is_pinned(it)).map(|it| it.memento.row.seconds_from(time));
         committed.retain(|row| local_distance.is_none_or(|distance| row.seconds_from(time) < distance));
-        match view.choose_among(&ask, committed.into_iter().map(Ok), &fits) {
+        match warchain_replay::choose_among(view, &ask, committed.into_iter().map(Ok), &fits) {
             Err(error) if error.is_negative_answer() && local_distance.is_some() => Ok(local),
             fetched => Ok(fetched?.or(local)),
         }
@@ -168,7 +170,8 @@ pub(super) fn unavailable(error: Error, what: &str) -> Failure {
 
 /// The links that a TimeGate and a memento share.
 pub(super) fn link_relations(base: &str, url: &str) -> String {
-    let (map, media_type) = (timemap::location(base, TimeMapFormat::Link, None, url), TimeMapFormat::Link.media_type());
+    let (map, media_type) =
+        (timemap::location(base, TimeMapFormat::Link, None, url), TimeMapFormat::Link.media_type());
     let url = escaped(url);
     format!(
         "<{url}>; rel=\"original\", <{base}/{url}>; rel=\"timegate\", <{map}>; rel=\"timemap\"; type=\"{media_type}\""

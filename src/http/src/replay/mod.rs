@@ -21,7 +21,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use warchain_common::Result;
 use warchain_formats::urlkey;
-use warchain_replay::{Address, ReplayRequest, Modifier};
+use warchain_replay::{Address, MementoQuery, Modifier};
 
 use self::error_page::with_error_page;
 use self::login::Login;
@@ -84,7 +84,7 @@ async fn try_handle(
     if let Some(response) = closed::reroute(&state, side, login, &head) {
         return Ok(response);
     }
-    let (body, _memory) = state.bodies.read_all(body, ReplayRequest::MAX_BODY_BYTES).await?;
+    let (body, _memory) = state.bodies.read_all(body, MementoQuery::MAX_BODY_BYTES).await?;
     let is_query = CollectionSegment::split(head.uri.path()).1 == "cdx";
     let slot = state.admit(if is_query { &state.pools.scans } else { &state.pools.replays }).await?;
     let (node, open_origin) = (

@@ -5,7 +5,7 @@ use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use warchain_common::text::excerpt;
 use warchain_common::{Error, ErrorKind, Time};
-use warchain_node::Node;
+use warchain_node::{Context, daemon, reading};
 use warchain_replay::{Address, View, whole_url};
 use warchain_repository::access::Viewer;
 use warchain_repository::catalog::url_index::key_of;
@@ -17,7 +17,7 @@ use crate::message::reply::Reply;
 
 #[derive(Clone)]
 pub(super) struct ReplayRequest {
-    pub node: Node,
+    pub node: Context,
     pub login: Login,
     pub head: Parts,
     pub body: Vec<u8>,
@@ -32,8 +32,8 @@ impl ReplayRequest {
         let name = percent_decode_str(collection.name()).decode_utf8_lossy();
         let named = (name != ALL_COLLECTIONS).then_some(&*name);
         // Under a key, only the crawls that its token opens are shown.
-        let crawls = self.login.is_keyed().then(|| self.node.crawls_opened_by_token()).transpose()?;
-        match self.node.with_view_among(named, crawls, true, |view| Ok::<_, Error>(work(view))) {
+        let crawls = self.login.is_keyed().then(|| daemon::crawls_opened_by_token(&self.node)).transpose()?;
+        match reading::with_view_among(&self.node, named, crawls, true, |view| Ok::<_, Error>(work(view))) {
             Err(error)
                 if error.kind() == Some(ErrorKind::Refused)
                     || matches!(error, Error::Store(warchain_store::Error::Invalid(_))) =>
@@ -54,7 +54,9 @@ impl ReplayRequest {
 
     /// The answer for a URL of which nothing can be shown, if a rule by prefix is the cause.
     pub fn refusal_of_url(&self, url: &str) -> Result<Option<Failure>, Failure> {
-        Ok(self.node.refusal_of_url(url)?.filter(|refusal| !refusal.is_hidden()).map(Failure::from))
+        Ok(reading::refusal_of_url(&self.node, url)?
+            .filter(|refusal| !refusal.is_hidden())
+            .map(Failure::from))
     }
 
     pub fn target(&self) -> &str {

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use axum::routing::get;
 use warchain_common::{Error, Result, Time};
-use warchain_node::Changes;
+use warchain_node::{FeedPage, jobs};
 
 use crate::api;
 use crate::failure::Failure;
@@ -49,7 +49,7 @@ use crate::state::ServerState;
 struct Feed {
     base: String,
     updated: Time,
-    page: Changes,
+    page: FeedPage,
 }
 
 pub(crate) fn routes() -> Router<Arc<ServerState>> {
@@ -65,7 +65,7 @@ async fn feed(
     let (base, slot) =
         (state.origins.interface.url_as_requested(&headers), state.admit(&state.pools.readers).await?);
     let response = state.respond(slot, move |_, reply| {
-        let page = node.changes(before.as_deref(), api::DEFAULT_CHANGES)?;
+        let page = jobs::change_feed(&node, before.as_deref(), api::DEFAULT_CHANGES)?;
         let updated = page.changes.first().map(|it| it.after_time).unwrap_or_default();
         reply.set("content-type", "application/atom+xml; charset=utf-8");
         reply

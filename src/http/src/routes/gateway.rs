@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use warchain_common::text::excerpt;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_network::ipns::IpnsName;
+use warchain_node::{daemon, names, reading};
 use warchain_repository::access::Viewer;
 use warchain_store::Cid;
 use warchain_store::dag::select::{DagScope, PathSelection};
@@ -53,12 +54,13 @@ async fn content(
     let pool = if request.format == ResponseFormat::Raw { &state.pools.readers } else { &state.pools.scans };
     let slot = state.admit(pool).await?;
     let work = move |state: &ServerState, reply: &mut Reply| {
-        let blocks = state.node_for(&request.headers).blocks()?;
+        let blocks = daemon::local_blocks(&state.node_for(&request.headers))?;
         match request.format {
             ResponseFormat::Car { duplicates } => {
                 // If counting fails, the walk fails too and reports why.
-                let withheld =
-                    || state.node_for(&request.headers).count_credentials_withheld(&root).unwrap_or(0);
+                let withheld = || {
+                    reading::count_credentials_withheld(&state.node_for(&request.headers), &root).unwrap_or(0)
+                };
                 request.send_car(&blocks, &root, duplicates, withheld, reply)
             }
             _ => request.send_block(&blocks, &root, reply),
@@ -79,7 +81,7 @@ async fn record(
     };
     let slot = state.admit(&state.pools.lookups).await?;
     let work = move |state: &ServerState, reply: &mut Reply| {
-        let record = state.node_seen_by(Viewer::Stranger).name_record(&key)?;
+        let record = names::name_record(&state.node_seen_by(Viewer::Stranger), &key)?;
         let lifetime = record.cache_time.min(record.expires.distance(Time::now()));
         reply.set("cache-control", &format!("public, max-age={}", lifetime.as_secs()));
         let file_name = format!("{}.ipns-record", IpnsName::Key(key));

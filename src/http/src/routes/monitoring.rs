@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::get;
 use warchain_common::Result;
+use warchain_node::daemon;
 
 use crate::failure::Failure;
 use crate::message::query::Parameters;
@@ -21,7 +22,7 @@ pub(crate) fn routes() -> Router<Arc<ServerState>> {
 async fn metrics(State(state): State<Arc<ServerState>>, headers: HeaderMap) -> Result<Response, Failure> {
     let slot = state.admit(&state.pools.monitors).await?;
     let work = move |state: &ServerState, reply: &mut Reply| {
-        let text = state.node_for(&headers).metrics()?.0 + &state.metrics.to_text();
+        let text = daemon::metrics(&state.node_for(&headers))?.to_text() + &state.metrics.to_text();
         reply.set("content-type", "text/plain; version=0.0.4; charset=utf-8");
         reply.set_body(text);
         Ok(())
@@ -39,7 +40,7 @@ async fn health(
     query.allow_only(&["strict"])?;
     let (is_strict, slot) = (query.flag("strict")?, state.admit(&state.pools.monitors).await?);
     let work = move |state: &ServerState, reply: &mut Reply| {
-        let health = state.node_for(&headers).health()?;
+        let health = daemon::health(&state.node_for(&headers))?;
         // A client that waits for this route may read the token's file next.
         _ = state.token.save();
         if !health.writable || (is_strict && !health.ok) {

@@ -10,7 +10,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use warchain_common::{Result, Time};
-use warchain_node::{Node, PinObject, PinRequest, PinState};
+use warchain_node::{Context, PinObject, PinRequest, PinState, pinning};
 use warchain_store::parse_cid;
 
 use crate::failure::Failure;
@@ -73,7 +73,7 @@ async fn try_handle(state: Arc<ServerState>, request: Request) -> Result<Respons
 }
 
 fn execute(
-    node: &Node,
+    node: &Context,
     method: &Method,
     id: Option<&str>,
     query: &Parameters,
@@ -83,16 +83,16 @@ fn execute(
         (&Method::POST, replaced) => {
             let pin: PinObject = serde_json::from_slice(body)
                 .map_err(|cause| Failure::bad_request(format!("the body is no Pin object: {cause}")))?;
-            node.request_pin(pin, replaced)?
+            pinning::request_pin(node, pin, replaced)?
         }
-        (&Method::DELETE, Some(id)) => return Ok(node.cancel_pin_request(id).map(|()| None)?),
-        (_, Some(id)) => node.pin_request(id)?,
+        (&Method::DELETE, Some(id)) => return Ok(pinning::cancel_pin_request(node, id).map(|()| None)?),
+        (_, Some(id)) => pinning::pin_request(node, id)?,
         (_, None) => return list(node, query).map(Some),
     };
-    Ok(Some(status(&request, node.pin_state(&request)?, &delegates(node)?)))
+    Ok(Some(status(&request, pinning::pin_state(node, &request)?, &delegates(node)?)))
 }
 
-fn list(node: &Node, query: &Parameters) -> Result<Value, Failure> {
+fn list(node: &Context, query: &Parameters) -> Result<Value, Failure> {
     query.allow_only(&["cid", "name", "match", "status", "before", "after", "limit", "meta"])?;
     let cids =
         query.all("cid", |list| list.split(',').map(parse_cid).collect::<Result<Vec<_>, _>>())?.concat();
@@ -120,8 +120,10 @@ fn list(node: &Node, query: &Parameters) -> Result<Value, Failure> {
             && after.is_none_or(|after| *created > after)
     };
     let (delegates, mut results, mut count) = (delegates(node)?, Vec::new(), 0);
-    for (request, state) in node.pin_requests(&cids)?.iter().filter(|(request, _)| is_wanted(request)) {
-        let state = state.map_or_else(|| node.pin_state(request), Ok)?;
+    for (request, state) in
+        pinning::pin_requests(node, &cids)?.iter().filter(|(request, _)| is_wanted(request))
+    {
+        let state = state.map_or_else(|| pinning::pin_state(node, request), Ok)?;
         if states.contains(&state) || (states.is_empty() && state == PinState::Pinned) {
             count += 1;
             results.extend((count <= limit).then(|| status(request, state, &delegates)));
@@ -141,8 +143,8 @@ impl NameMatch {
     }
 }
 
-fn delegates(node: &Node) -> Result<Vec<String>, Failure> {
-    Ok(node.delegates()?.iter().map(ToString::to_string).collect())
+fn delegates(node: &Context) -> Result<Vec<String>, Failure> {
+    Ok(pinning::delegates(node)?.iter().map(ToString::to_string).collect())
 }
 
 fn status(request: &PinRequest, state: PinState, delegates: &[String]) -> Value {

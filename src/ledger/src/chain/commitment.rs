@@ -8,7 +8,9 @@ use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, typed_node};
 
-use super::{Author, Batch, BlockBody, HASH, MAX_TRANSACTIONS, SignedHeader, Transaction, Validator, ValidatorSet};
+use super::{
+    Author, Batch, BlockBody, HASH, MAX_TRANSACTIONS, SignedHeader, Transaction, Validator, ValidatorSet,
+};
 use crate::LedgerError::BrokenRule;
 
 /// A batch, its place in a block, and the votes on that block.

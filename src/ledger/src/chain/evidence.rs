@@ -45,12 +45,13 @@ impl Equivocation {
 }
 
 /// Two final blocks at one height.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Fork {
     /// The height.
     pub height: u64,
     /// The two headers.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
     pub headers: Vec<Cid>,
     /// Who signed both.
     pub signers: Vec<Validator>,

@@ -10,7 +10,10 @@ use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Block, Cid};
 
-use super::{BlockBody, CLOCK_SKEW, Chain, HASH, Header, MAX_BLOCK_ENTRIES, MAX_TRANSACTIONS, Membership, QuorumCertificate, SignedHeader, Submission, ValidatorChange, ValidatorHistory, ValidatorSet};
+use super::{
+    BlockBody, CLOCK_SKEW, Chain, HASH, Header, MAX_BLOCK_ENTRIES, MAX_TRANSACTIONS, Membership,
+    QuorumCertificate, SignedHeader, Submission, ValidatorChange, ValidatorHistory, ValidatorSet,
+};
 use crate::LedgerError::BrokenRule;
 
 /// How far a new block's time may be from a voter's clock.

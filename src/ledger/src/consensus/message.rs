@@ -1,4 +1,4 @@
-//! The messages between replicas. `docs/format.md` gives the bytes.
+//! The messages between replicas. `docs/reference/formats/format.md` gives the bytes.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

@@ -9,10 +9,13 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Observer, Result};
 use warchain_formats::keys::PublicKey;
 use warchain_store::dag::cbor::{self, TypedNode};
-use warchain_store::index::{IndexChanges, Index, Posting, Postings, Records};
+use warchain_store::index::{Index, IndexChanges, Posting, Postings, Records};
 use warchain_store::{self, Block, Cid, Codec, Store};
 
-use crate::chain::{AuditResult, Batch, BlockBody, Chain, Commitment, ENTRY_BYTES, Entries, Entry, HASH, Receipt, SignedHeader, StorageAudit, Transaction, ValidatorHistory};
+use crate::chain::{
+    AuditResult, Batch, BlockBody, Chain, Commitment, ENTRY_BYTES, Entries, Entry, HASH, Receipt,
+    SignedHeader, StorageAudit, Transaction, ValidatorHistory,
+};
 use crate::proof::Attestation;
 
 /// Number → [`Location`]. The empty key holds the next number.

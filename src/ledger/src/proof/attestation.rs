@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time, text};
-use warchain_formats::archive::{MatchBasis, Capture, RecordKind};
+use warchain_formats::archive::{Capture, MatchBasis, RecordKind};
 use warchain_formats::keys::PublicKey;
 use warchain_store::Cid;
 
@@ -10,10 +10,11 @@ use super::supplied::is_supplied;
 use crate::chain::{Commitment, Entry, Validator, ValidatorSet};
 
 /// Who vouched for something, and when.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Attestation {
     /// The chain's id.
     #[serde(with = "text")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub chain: Cid,
     /// The height of the block.
     pub height: u64,
@@ -21,6 +22,7 @@ pub struct Attestation {
     pub committed_at: Time,
     /// The crawl that was committed.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub root: Cid,
     /// Who signed the batch.
     pub crawler: PublicKey,
@@ -60,10 +62,11 @@ impl Attestation {
 }
 
 /// A capture as it was committed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ProvenCapture {
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// Its URL.
     pub url: String,
@@ -77,9 +80,11 @@ pub struct ProvenCapture {
     pub revisit: bool,
     /// Whether its content is a `resource` record, which holds no answer from a site.
     #[serde(default)]
+    #[schema(required)]
     pub resource: bool,
     /// Whether its content was given as a file, with `put --url`, and not fetched.
     #[serde(default)]
+    #[schema(required)]
     pub supplied_as_file: bool,
     /// The SHA-256 of its body, or of its original's.
     pub body_sha256: Option<Digest>,
@@ -90,10 +95,11 @@ pub struct ProvenCapture {
 }
 
 /// The original of a proven revisit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct RevisitOriginal {
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// What ties the revisit to it.
     pub basis: MatchBasis,

@@ -7,7 +7,9 @@ use warchain_store::{Cid, typed_node};
 
 use super::FinalBlocks;
 use crate::LedgerError::BadProof;
-use crate::chain::{BlockBody, Chain, Genesis, HASH, Membership, SignedHeader, ValidatorChange, ValidatorHistory};
+use crate::chain::{
+    BlockBody, Chain, Genesis, HASH, Membership, SignedHeader, ValidatorChange, ValidatorHistory,
+};
 
 /// A larger file is refused unread. A checkpoint holds every change of validators.
 pub const MAX_CHECKPOINT_BYTES: usize = 8 << 20;

@@ -14,7 +14,10 @@ use warchain_store::{Block, Cid, Codec, HashKind, typed_node};
 
 use super::{Anchor, Checkpoint, FinalBlocks, Inclusion, Proof};
 use crate::LedgerError::BadProof;
-use crate::chain::{Author, Batch, Chain, Commitment, Entry, Genesis, HASH, HashScheme, Header, SignedHeader, Statement, Transaction, Validator, ValidatorHistory, Vote, masked};
+use crate::chain::{
+    Author, Batch, Chain, Commitment, Entry, Genesis, HASH, HashScheme, Header, SignedHeader, Statement,
+    Transaction, Validator, ValidatorHistory, Vote, masked,
+};
 
 /// A larger file is refused unread. A proof is a few KiB and its URLs.
 pub const MAX_PROOF_BYTES: usize = 2 << 20;

@@ -1,6 +1,6 @@
 //! Self-contained proofs, and their verifier: no disk, clock, network or consensus engine.
 //!
-//! The verifier must already trust one thing, the chain's id. `docs/format.md` numbers its steps.
+//! The verifier must already trust one thing, the chain's id. `docs/reference/formats/format.md` numbers its steps.
 
 mod attestation;
 mod checkpoint;

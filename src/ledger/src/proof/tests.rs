@@ -1,6 +1,6 @@
 use serde_json::json;
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::{MatchBasis, Capture, RecordKind};
+use warchain_formats::archive::{Capture, MatchBasis, RecordKind};
 use warchain_formats::merkle;
 use warchain_formats::warc::DeclaredDigest;
 use warchain_formats::warc::body::{Body, Encoding};
@@ -8,7 +8,10 @@ use warchain_store::dag::cbor::TypedNode;
 
 use super::*;
 use crate::chain::tests::{NOW, TestChain, cid, entry, key, refused};
-use crate::chain::{Entries, Entry, GenesisFile, HASH, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, MemberChange, Validator, ValidatorHistory};
+use crate::chain::{
+    Entries, Entry, GenesisFile, HASH, MAX_BATCH_ENTRIES, MAX_TRANSACTIONS, MemberChange, Validator,
+    ValidatorHistory,
+};
 
 const URL: &str = "https://example.org/";
 const BODY: &[u8] = b"the body";

@@ -8,7 +8,7 @@ use warchain_common::{Code, Result};
 use crate::NetworkError::InvalidAddress;
 
 /// Who may read the captures that a hint describes. The archive only states this; it is not enforced.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Readers {
     /// Whoever asks.

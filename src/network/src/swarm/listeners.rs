@@ -19,7 +19,7 @@ const RESERVATION_INTERVAL: Duration = Duration::from_secs(2);
 const PICKED_RELAYS: usize = 2;
 
 /// Whether others can dial this node, as AutoNAT has found.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Reachability {
     /// No peer with a public address has tried yet.

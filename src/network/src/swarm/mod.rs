@@ -15,6 +15,6 @@ pub mod transport;
 
 use libp2p::StreamProtocol;
 
-pub const BITSWAP_PROTOCOL: StreamProtocol = StreamProtocol::new("/ipfs/bitswap/1.2.0");
-pub const CHAIN_PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/chain/1.0.0");
-pub const EVIDENCE_PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/evidence/1.0.0");
+pub(crate) const BITSWAP_PROTOCOL: StreamProtocol = StreamProtocol::new("/ipfs/bitswap/1.2.0");
+pub(crate) const CHAIN_PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/chain/1.0.0");
+pub(crate) const EVIDENCE_PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/evidence/1.0.0");

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::digest::Hasher;
 use warchain_common::{Code, Digest, Observer, Result, text};
 use warchain_formats::archive::{Capture, Crawl};
-use warchain_repository::access::{Action, Claims, Erasure, Reach, Reached, for_each_capture};
+use warchain_repository::access::{Action, Coverage, CoveredCapture, Erasure, RuleIndex, for_each_capture};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::rule_scope::roots_in_scope;
@@ -15,7 +15,7 @@ use warchain_repository::rules::request::{NamedCapture, RuleRequest};
 use warchain_repository::rules::scope::reach_of;
 use warchain_repository::rules::tombstones::{as_raw, erasure_of, new_blocks, sign_tombstones};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 
 use super::enforce::enforce_erasures;
 use super::target::rule_for;
@@ -89,7 +89,7 @@ impl Operation for Erase {
         }
         let repository = context.writing()?;
         let (reach, dependents, unstored) = plan_erasure(&repository, self, &*context.observer)?;
-        let rule_set = repository.access.book();
+        let rule_set = repository.access.rule_set();
         let blocks = new_blocks(&repository, &reach);
         let captures =
             Vec::from_iter(reach.captures.iter().filter(|(_, it)| !rule_set.is_erased_capture(&it.cid)));
@@ -148,7 +148,7 @@ impl Operation for Erase {
     }
 }
 
-fn sorted_captures<'a>(captures: impl Iterator<Item = &'a Reached>) -> Vec<NamedCapture> {
+fn sorted_captures<'a>(captures: impl Iterator<Item = &'a CoveredCapture>) -> Vec<NamedCapture> {
     let mut named = Vec::from_iter(captures.map(NamedCapture::from));
     named.sort_by(|a, b| (&a.url, a.time).cmp(&(&b.url, b.time)));
     named
@@ -160,7 +160,7 @@ fn plan_erasure<'a>(
     repository: &'a Repository,
     request: &Erase,
     observer: &dyn Observer,
-) -> Result<(Reach<'a>, Vec<Reached>, Unstored)> {
+) -> Result<(Coverage<'a>, Vec<CoveredCapture>, Unstored)> {
     let block = RuleRequest {
         exact: request.exact,
         reason: request.reason.clone(),
@@ -177,24 +177,24 @@ fn plan_erasure<'a>(
                 || prefix.as_ref().is_some_and(|it| it.covers_url(&capture.url))
         };
         for_each_capture(store, holder, |cid, it| {
-            if is_named(cid, it) { reach.take(holder, cid, it, false) } else { Ok(()) }
+            if is_named(cid, it) { reach.add_from(holder, cid, it, false) } else { Ok(()) }
         })?;
     }
     let mut unstored = take_unstored(repository, &rule, &mut reach)?;
-    reach.spread()?;
+    reach.expand_bodies()?;
     for holder in &holders.loose {
         for_each_capture(store, holder, |cid, capture| {
             match capture.body.as_ref().is_some_and(|it| reach.bodies.contains(&it.sha256)) {
-                true => reach.take(holder, cid, capture, true),
+                true => reach.add_from(holder, cid, capture, true),
                 false => Ok(()),
             }
         })?;
     }
     for holder in holders.all() {
-        Claims(repository.catalog())
-            .take_plain_files(holder, vec![(rule.id, prefix.as_ref(), &mut reach)])?;
+        RuleIndex(repository.catalog())
+            .add_plain_files(holder, vec![(rule.id, prefix.as_ref(), &mut reach)])?;
     }
-    reach.suspects = holders.all().copied().collect();
+    reach.derived_roots = holders.all().copied().collect();
     reach.finish(prefix.as_ref())?;
 
     let (mut dependents, mut seen, mut losing) = (Vec::new(), HashSet::new(), Vec::new());
@@ -210,7 +210,7 @@ fn plan_erasure<'a>(
                 && needs_any(repository, capture, &reach.leaves)?
                 && seen.insert(*cid)
             {
-                dependents.push(Reached::new(cid, capture, true));
+                dependents.push(CoveredCapture::new(cid, capture, true));
             }
             Ok(())
         })?;
@@ -222,7 +222,7 @@ fn plan_erasure<'a>(
         }
         losing.extend((dependents.len() > count).then_some(*holder));
     }
-    reach.holders.extend(losing);
+    reach.roots.extend(losing);
     unstored.finish(&mut reach);
     Ok((reach, dependents, unstored))
 }

@@ -12,7 +12,7 @@ use warchain_repository::handle::held_copies::held_copies;
 use warchain_repository::rules::request::{RuleChange, RuleRequest};
 use warchain_repository::rules::scope::crawls_among;
 use warchain_repository::rules::update::{apply_rule, name_readers, set_rules};
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::target::{refuse_ambiguous_target, rule_for};
 use crate::context::Context;
@@ -37,7 +37,7 @@ fn grant_credentials(
     if rule.action == Action::Reveal && rule.roots.is_empty() {
         return Err(unfit());
     }
-    let (mut rules, mut change) = (repository.access.book().rules().to_vec(), RuleChange::default());
+    let (mut rules, mut change) = (repository.access.rule_set().rules().to_vec(), RuleChange::default());
     let is_same = |old: &Rule| old.from.is_none() && old.action == rule.action && old.has_target_of(&rule);
     if let Some(place) = rules.iter().position(is_same) {
         rule = Rule { roots: rule.roots, ..rules.remove(place) };
@@ -94,7 +94,7 @@ impl Operation for RemoveRule {
     fn run(&self, context: &Context) -> Result<RuleChange> {
         let name = self.name.as_str();
         let repository = context.writing()?;
-        let mut rules = repository.access.book().rules().to_vec();
+        let mut rules = repository.access.rule_set().rules().to_vec();
         refuse_ambiguous_target(&repository, name.trim(), Action::Allow)?;
         let named = [false, true].map(|exact| {
             rule_for(&repository, &RuleRequest { exact, ..RuleRequest::new(Action::Block, name) }).ok()

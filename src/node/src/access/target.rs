@@ -6,16 +6,16 @@ use std::net::Ipv4Addr;
 use warchain_common::text::{self, excerpt};
 use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::archive::{Capture, Commit, Crawl, File};
-use warchain_network::ipns::Name;
+use warchain_network::ipns::IpnsName;
 use warchain_replay::whole_url;
-use warchain_repository::access::{Action, Prefix, Rule, TargetKind};
+use warchain_repository::access::{Action, Rule, TargetKind, UrlPrefix};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::{collection_head, crawls_in_pin};
 use warchain_repository::rules::request::RuleRequest;
 use warchain_repository::rules::scope::roots_of_collection;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::index::Order;
-use warchain_store::{self, Cid, Roots};
+use warchain_store::{self, Cid};
 
 use crate::error::NodeError;
 
@@ -104,14 +104,14 @@ pub(crate) enum Target<'a> {
 /// Reads the target of `action`. Text that can be read in two ways is refused.
 fn read_target<'a>(repository: &Repository, text: &'a str, action: Action) -> Result<Target<'a>> {
     if let Some(name) = text.strip_prefix(COLLECTION_MARK) {
-        Roots::check_name(name)?;
+        warchain_store::check_root_name(name)?;
         return Ok(Target::Collection(name));
     }
     refuse_ambiguous_target(repository, text, action)?;
     if knows_collection(repository, text)? {
         return Ok(Target::Collection(text));
     }
-    if let Some((Name::Key(_), _)) = Name::parse(text).filter(|_| !text.contains("://")) {
+    if let Some((IpnsName::Key(_), _)) = IpnsName::parse(text).filter(|_| !text.contains("://")) {
         return Err(NodeError::InvalidRule.because(format!(
             "{} is an IPNS name; give the collection or the CID that it points at",
             excerpt(text)
@@ -120,7 +120,7 @@ fn read_target<'a>(repository: &Repository, text: &'a str, action: Action) -> Re
     if let Ok(cid) = warchain_store::parse_cid(text) {
         return Ok(Target::Cid(cid));
     }
-    let is_name = Roots::check_name(text).is_ok();
+    let is_name = warchain_store::check_root_name(text).is_ok();
     match (action, text.contains(['.', '/', ':'])) {
             (Action::Close, _) | (Action::Embargo, false) if is_name => Ok(Target::Collection(text)),
             (Action::Close, _) | (_, true) => Ok(Target::Url),
@@ -133,7 +133,7 @@ fn read_target<'a>(repository: &Repository, text: &'a str, action: Action) -> Re
 
 /// Fails if `text` may name a collection, and also a site.
 pub(crate) fn refuse_ambiguous_target(repository: &Repository, text: &str, action: Action) -> Result<()> {
-    if Roots::check_name(text).is_err() {
+    if warchain_store::check_root_name(text).is_err() {
         return Ok(());
     }
     let is_collection = knows_collection(repository, text)?;
@@ -152,12 +152,12 @@ pub(crate) fn refuse_ambiguous_target(repository: &Repository, text: &str, actio
 
 /// A rule can name a collection before its first put, and after it was dropped.
 fn knows_collection(repository: &Repository, name: &str) -> Result<bool> {
-    let is_ruled = repository.access.book().rules().iter().any(|rule| rule.is_for_own_collection(name));
+    let is_ruled = repository.access.rule_set().rules().iter().any(|rule| rule.is_for_own_collection(name));
     Ok(is_ruled || collection_head(repository, name)?.is_some())
 }
 
 fn has_captures_under(repository: &Repository, url: &str) -> Result<bool> {
-    let rows = Prefix::new(url, false).range();
+    let rows = UrlPrefix::new(url, false).range();
     Ok(repository.catalog().rows(rows, Order::Ascending, None)?.next().transpose()?.is_some())
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use warchain_common::{Code, Digest, Error, Result, Time, state_file};
 use warchain_crawler::{SegmentFile, segments_in};
-use warchain_repository::access::{Reach, Rule};
+use warchain_repository::access::{Coverage, Rule};
 use warchain_repository::handle::Repository;
 use warchain_repository::rules::tombstones::as_raw;
 use warchain_store::{IoContext, durable};
@@ -74,7 +74,7 @@ impl Unstored {
     }
 
     /// Also marks the records whose body is being erased, and lists all marked records in `reach.copies`.
-    pub fn finish(&mut self, reach: &mut Reach) {
+    pub fn finish(&mut self, reach: &mut Coverage) {
         self.mark_bodies(|body| reach.bodies.contains(body));
         let pairs = self.segments.iter().flat_map(|(file, waiting)| file.exchanges.iter().zip(waiting));
         reach.copies.extend(
@@ -95,7 +95,7 @@ impl Unstored {
 }
 
 /// The records of stopped crawls. The bodies of those that `rule` names join `reach`.
-pub(crate) fn take_unstored(repository: &Repository, rule: &Rule, reach: &mut Reach) -> Result<Unstored> {
+pub(crate) fn take_unstored(repository: &Repository, rule: &Rule, reach: &mut Coverage) -> Result<Unstored> {
     let mut unstored = Unstored::default();
     for folder in job_folders(repository.store.folder())? {
         unstored.add_job(&folder, Some(rule))?;
@@ -108,9 +108,9 @@ pub(crate) fn take_unstored(repository: &Repository, rule: &Rule, reach: &mut Re
     let others = bodies(false);
     for body in bodies(true) {
         let is_spared = reach.spares_shared
-            && (others.contains(&body) || !repository.catalog().holders_of_body(&body)?.is_empty());
+            && (others.contains(&body) || !repository.catalog().crawls_with_body(&body)?.is_empty());
         if !is_spared {
-            reach.take_cid(&as_raw(&body))?;
+            reach.add_cid(&as_raw(&body))?;
         }
     }
     Ok(unstored)
@@ -118,7 +118,7 @@ pub(crate) fn take_unstored(repository: &Repository, rule: &Rule, reach: &mut Re
 
 /// Takes the bodies of all obeyed tombstones out of the crawls' segments. It waits for no crawl.
 pub(crate) fn clear_unstored(repository: &Repository) -> Result<()> {
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     let ids = rule_set.obeyed.iter().filter(|(_, it)| !it.content.bodies.is_empty()).flat_map(|(id, _)| id.0);
     let ids = Vec::from_iter(ids);
     if ids.is_empty() {
@@ -143,7 +143,7 @@ pub(crate) fn clear_unstored(repository: &Repository) -> Result<()> {
 }
 
 pub(crate) fn erased_bodies(repository: &Repository) -> HashSet<Digest> {
-    repository.access.book().obeyed.values().flat_map(|it| it.content.bodies.iter().copied()).collect()
+    repository.access.rule_set().obeyed.values().flat_map(|it| it.content.bodies.iter().copied()).collect()
 }
 
 /// Has the running crawls store what they have fetched so far. The caller must not be the writer.

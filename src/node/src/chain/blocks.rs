@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time, text};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{Batch, Body, Chain, Lineage, Sealed, Transaction};
+use warchain_ledger::chain::{Batch, BlockBody, Chain, SignedHeader, Transaction, ValidatorHistory};
 use warchain_ledger::consensus;
 use warchain_repository::chain::state::home_chain;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use crate::context::Context;
 use crate::error::NodeError;
@@ -15,10 +15,11 @@ use crate::error::NodeError;
 const MAX_BLOCKS: u64 = 100;
 
 /// Some blocks of this repository's chain.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct BlockPage {
     /// The chain, if there is one yet.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub chain: Option<Cid>,
     /// Newest first.
     pub blocks: Vec<BlockSummary>,
@@ -27,12 +28,13 @@ pub struct BlockPage {
 }
 
 /// What one block holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct BlockSummary {
     /// Its number.
     pub height: u64,
     /// Its header's CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// When it was proposed.
     pub time: Time,
@@ -60,9 +62,9 @@ pub fn chain_blocks(context: &Context, before: Option<u64>, limit: u64) -> Resul
     let (chain, start, mut blocks) = (Chain::read(store, &id)?, end.saturating_sub(limit).max(1), Vec::new());
     for height in (start..end).rev() {
         let Some((cid, certificate)) = ledger.block_at(&id, height)? else { continue };
-        let Sealed { header, round, votes } = Sealed::read(store, &certificate)?;
-        let Body { transactions, lineage, .. } = Body::read(store, &header.body)?;
-        let validators = Lineage::read_validators(store, &chain, lineage)?;
+        let SignedHeader { header, round, votes } = SignedHeader::read(store, &certificate)?;
+        let BlockBody { transactions, set_changes: lineage, .. } = BlockBody::read(store, &header.body)?;
+        let validators = ValidatorHistory::read_validators(store, &chain, lineage)?;
         let (mut batches, mut captures) = (0, 0);
         for transaction in &transactions {
             if let Transaction::Batch(batch, _) = transaction {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Digest, Result, Time, text};
 use warchain_formats::merkle;
-use warchain_ledger::proof::{Checkpoint, Testimony};
+use warchain_ledger::proof::{Checkpoint, FinalBlocks};
 use warchain_repository::chain::checkpoints::header_leaves;
 use warchain_repository::chain::forks::require_no_fork;
 use warchain_repository::chain::state::require_home_chain;
@@ -55,7 +55,7 @@ pub struct Agreement {
 
 impl Agreement {
     /// Compares two proofs or checkpoints.
-    pub fn between(one: &Testimony, other: &Testimony) -> Result<Self> {
+    pub fn between(one: &FinalBlocks, other: &FinalBlocks) -> Result<Self> {
         Ok(Self { chain: one.chain(), compared: one.compare(other)? })
     }
 }
@@ -72,13 +72,13 @@ pub fn checkpoint(context: &Context, height: Option<u64>) -> Result<Checkpoint> 
     Checkpoint::read(
         &repository.store,
         &chain,
-        warchain_ledger::chain::Sealed::read(&repository.store, &certificate)?,
+        warchain_ledger::chain::SignedHeader::read(&repository.store, &certificate)?,
         history,
     )
 }
 
 /// Compares a proof or a checkpoint with the ledger.
-pub fn compare_with_ledger(context: &Context, testimony: &Testimony) -> Result<Agreement> {
+pub fn compare_with_ledger(context: &Context, testimony: &FinalBlocks) -> Result<Agreement> {
     let (repository, chain, mut compared) = (context.reading_ledger()?, testimony.chain(), 0);
     if !trust(&repository, None)?.contains(&chain) {
         return Err(NodeError::ChainRefused.because(format!(

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
-use warchain_ledger::chain::{Chain, Charter, HASH};
+use warchain_ledger::chain::{Chain, GenesisFile, HASH};
 use warchain_repository::chain::clone_guard::{start_chain_of_one, write_clone_guard};
 use warchain_repository::chain::state::{Pending, chain_tip, is_only_member, own_commit, require_home_chain};
 use warchain_repository::handle::WriteRepository;
@@ -11,7 +11,7 @@ use warchain_repository::handle::kept::{all_crawls, named_cids};
 use warchain_repository::handle::keys::own_keys;
 use warchain_repository::handle::roots::{HasRoots, RootKind};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::handle::ChainHandle;
 use super::pending::{commit_all_pending, finish_pending, index_new_blocks};
@@ -40,13 +40,13 @@ pub struct Recommitted {
 }
 
 /// Joins the chain that `genesis` starts. Earlier chains are kept, and still trusted.
-pub fn join(context: &Context, genesis: &Charter) -> Result<ChainStatus> {
+pub fn join(context: &Context, genesis: &GenesisFile) -> Result<ChainStatus> {
     context.execute(&Join { genesis: genesis.clone() })
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Join {
-    genesis: Charter,
+    genesis: GenesisFile,
 }
 
 impl Operation for Join {
@@ -86,9 +86,9 @@ impl Operation for Join {
 }
 
 /// The genesis file of this repository's chain, for others to join with.
-pub fn genesis_file(context: &Context) -> Result<Charter> {
+pub fn genesis_file(context: &Context) -> Result<GenesisFile> {
     let repository = context.reading_unfiltered()?;
-    Charter::of(&repository.store, &Chain::read(&repository.store, &require_home_chain(&repository)?)?)
+    GenesisFile::of(&repository.store, &Chain::read(&repository.store, &require_home_chain(&repository)?)?)
 }
 
 /// Commits on this repository's chain the crawls that it committed on another, or under an

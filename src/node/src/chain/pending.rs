@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use warchain_common::{Error, Result};
 use warchain_formats::archive::{self, Commit};
 use warchain_ledger::chain::HASH;
+use warchain_repository::catalog;
 use warchain_repository::chain::clone_guard::{is_clone, write_clone_guard};
 use warchain_repository::chain::state::{Pending, home_chain, is_only_member};
 use warchain_repository::handle::indexing::{index_chains, index_roots};
@@ -13,7 +14,7 @@ use warchain_repository::handle::keys::own_public_key;
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::handle::{Repository, WriteRepository};
 use warchain_repository::rules::update::extend_rules;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::handle::ChainHandle;
 use super::session::{ChainSession, start_chain_session};
@@ -91,8 +92,8 @@ pub(crate) fn register_crawl(
     }
     keep_root(repository, RootKind::Pins, &pending.root)?;
     // The rules come first, so that nothing is listed before it is withheld.
-    match repository.access.book().is_empty() {
-        true => repository.catalog().add(&pending.root, &*context.observer)?,
+    match repository.access.rule_set().is_empty() {
+        true => catalog::add_crawl(&repository.catalog(), &pending.root, &*context.observer)?,
         false => index_roots(repository, &*context.observer)?,
     }
     version.iter().try_for_each(|(name, commit, _held)| roots.set(RootKind::Collections, name, commit))?;

@@ -9,8 +9,8 @@ use warchain_common::text::printable;
 use warchain_common::{Code, Observer, Result};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::Chain;
-use warchain_ledger::consensus::{Action, Moment, Replica};
-use warchain_network::{LinkEvent, Links, Network, PeerId};
+use warchain_ledger::consensus::{ClockReading, Replica, ReplicaAction};
+use warchain_network::{ChainLinks, LinkEvent, Network, PeerId};
 use warchain_repository::chain::clone_guard::{guard_height, write_clone_guard};
 use warchain_repository::chain::state::last_chain_block;
 use warchain_repository::handle::Repository;
@@ -34,7 +34,7 @@ pub(crate) struct ChainRunner {
     pub replica: Replica<LedgerStorage>,
     pub key: SecretKey,
     // Declared before the network, so that the links close first.
-    links: Option<Links>,
+    links: Option<ChainLinks>,
     network: Option<Arc<Network>>,
     pub observer: Arc<dyn Observer>,
     pub jobs: Vec<CommitJob>,
@@ -58,7 +58,8 @@ impl ChainRunner {
         index_chains(&repository, &*observer)?;
         let (last, indexed) =
             (last_chain_block(&repository, &chain)?, repository.ledger().indexed_height(&chain)?);
-        let has_peers = network.as_ref().map_or(Ok(false), |it| it.witnesses().map(|it| !it.is_empty()))?;
+        let has_peers =
+            network.as_ref().map_or(Ok(false), |it| it.evidence_peers().map(|it| !it.is_empty()))?;
         let (genesis, settling) = (Chain::read(&repository.store, &chain)?, SETTLING_TIME * has_peers.into());
         let is_restored = guard_height(&repository, &chain)?.is_none();
         let mut replica = Replica::new(
@@ -66,7 +67,7 @@ impl ChainRunner {
             key.clone(),
             genesis,
             last,
-            Moment::now(),
+            ClockReading::now(),
             settling,
         )?;
         if is_restored {
@@ -122,24 +123,24 @@ impl ChainRunner {
     /// Handles the messages that have arrived, and the timeouts that are due.
     pub fn step(&mut self) -> Result<()> {
         let start = Instant::now();
-        self.replica.disk.follow_index()?;
+        self.replica.storage.follow_index()?;
         while let Some(event) =
-            self.links.as_ref().filter(|_| start.elapsed() < READING_TIME).and_then(Links::next)
+            self.links.as_ref().filter(|_| start.elapsed() < READING_TIME).and_then(ChainLinks::next)
         {
             match event {
                 LinkEvent::Opened(link, key) => self.replica.open(link, key)?,
                 LinkEvent::Message(link, bytes, _permit) => {
-                    self.replica.receive(link, &bytes, Moment::now())?
+                    self.replica.receive(link, &bytes, ClockReading::now())?
                 }
                 LinkEvent::Closed(link) => self.replica.close(link),
             }
         }
         self.review()?;
-        for action in self.replica.advance(Moment::now())? {
+        for action in self.replica.advance(ClockReading::now())? {
             match (action, &self.links) {
-                (Action::Send(link, bytes), Some(links)) => links.send(link, bytes),
-                (Action::Close(link), Some(links)) => links.close(link),
-                (Action::Notice(message), _) if message != self.last_notice => {
+                (ReplicaAction::Send(link, bytes), Some(links)) => links.send(link, bytes),
+                (ReplicaAction::Close(link), Some(links)) => links.close(link),
+                (ReplicaAction::Notice(message), _) if message != self.last_notice => {
                     self.observer.notice(&printable(&message));
                     self.last_notice = message;
                 }
@@ -148,15 +149,15 @@ impl ChainRunner {
         }
         // Only other members can tell a restored node what it signed. A chain's only member waits for `chain
         // resume`.
-        if self.is_restored && self.replica.may_sign() && self.replica.tip().roll().members.len() > 1 {
-            write_clone_guard(&self.replica.disk.repository, &self.chain(), self.replica.tip().height())?;
+        if self.is_restored && self.replica.may_sign() && self.replica.tip().membership().members.len() > 1 {
+            write_clone_guard(&self.replica.storage.repository, &self.chain(), self.replica.tip().height())?;
             self.is_restored = false;
         }
         if let Some((network, links)) = self.network.as_ref().zip(self.links.as_ref())
             && self.sought.is_none_or(|sought| sought.elapsed() > SEEKING_INTERVAL)
         {
-            network.seek(self.members(|stake| stake > 0).into_iter().collect());
-            links.favour(self.members(|_| true));
+            network.dial_peers(self.members(|stake| stake > 0).into_iter().collect());
+            links.set_members(self.members(|_| true));
             self.sought = Some(start);
         }
         Ok(())
@@ -168,13 +169,13 @@ impl ChainRunner {
         select.recv(other);
         self.links.iter().flat_map(|links| &links.events).for_each(|events| _ = select.recv(events));
         if self.reviewed.is_some_and(|(height, _)| height == self.replica.tip().height()) {
-            _ = select.ready_timeout(self.replica.patience());
+            _ = select.ready_timeout(self.replica.poll_interval());
         }
     }
 
     fn members(&self, has_stake: impl Fn(u64) -> bool) -> HashSet<PeerId> {
         let members =
-            self.replica.tip().roll().members.iter().filter(|it| it.admitted && has_stake(it.stake));
+            self.replica.tip().membership().members.iter().filter(|it| it.admitted && has_stake(it.stake));
         members.filter_map(|member| member.key.to_peer()).collect()
     }
 }

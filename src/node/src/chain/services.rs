@@ -48,7 +48,7 @@ impl Service for ChainService {
             }
             _ = stopped.recv_timeout(RETRY_INTERVAL);
             // A failed index is opened anew by whoever has the write guard.
-            if error.is_about_index(&context.folder) {
+            if error.is_index_failure(&context.folder) {
                 _ = Context { timeout: Some(RETRY_INTERVAL), ..context.for_background() }.writing();
             }
         }
@@ -85,9 +85,9 @@ fn run_chain(context: &Context, server: &ServerState, stopped: &Receiver<()>) ->
     while stopped.try_recv() == Err(TryRecvError::Empty) {
         // A repair replaces the repository, and nothing may write meanwhile.
         let writing = server.fetches.read();
-        runner.replica.disk.repository = server.repository();
+        runner.replica.storage.repository = server.repository();
         for _ in 0..commands.len() {
-            if home_chain(&runner.replica.disk.repository)? != Some(chain) {
+            if home_chain(&runner.replica.storage.repository)? != Some(chain) {
                 return Ok(());
             }
             commands.try_recv().into_iter().for_each(|command| command(&mut runner));

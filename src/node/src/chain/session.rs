@@ -153,7 +153,7 @@ impl ChainSession<'_> {
                 return Ok(());
             }
             self.context.observer.advance("syncing the ledger", height, height + 1);
-            self.context.observer.require_attended()?;
+            self.context.observer.fail_if_abandoned()?;
             progress = if height == progress.0 { progress } else { (height, Instant::now()) };
             let is_late =
                 timeout.map_or(progress.1.elapsed() > 2 * COMMAND_TIME, |timeout| start.elapsed() > timeout);
@@ -193,7 +193,7 @@ impl ChainSession<'_> {
         let Backend::Own(runner) = &self.backend else { return false };
         let is_linking = || {
             self.started.elapsed() < GRACE
-                && runner.network().is_some_and(|it| it.witnesses().is_ok_and(|it| !it.is_empty()))
+                && runner.network().is_some_and(|it| it.evidence_peers().is_ok_and(|it| !it.is_empty()))
         };
         !runner.is_alone() && runner.replica.peer_count() == 0 && !is_linking()
     }
@@ -202,7 +202,7 @@ impl ChainSession<'_> {
     fn wait_for_echo(&mut self) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < GRACE
-            && matches!(&self.backend, Backend::Own(runner) if !runner.replica.is_echoed())
+            && matches!(&self.backend, Backend::Own(runner) if !runner.replica.peers_have_tip())
         {
             self.wait_for(&crossbeam_channel::never::<()>())?;
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Error, Result, Time, text};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{BALLOT_LIFE, Chain, Change, Crawler, Fork, Member, Roll, Tip, Validators};
+use warchain_ledger::chain::{
+    BALLOT_LIFE, Chain, CrawlerMember, Fork, Member, MemberChange, Membership, Tip, ValidatorSet,
+};
 use warchain_repository::chain::clock::clock_warning;
 use warchain_repository::chain::clone_guard::clone_warning;
 use warchain_repository::chain::forks::{self, validators_of};
@@ -27,19 +29,22 @@ const ATTENDANCE_BLOCKS: usize = 100;
 const MANY_ROUNDS: u32 = 10;
 
 /// The state of a repository's chain.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ChainStatus {
     /// Its id, once the repository has one.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub chain: Option<Cid>,
     /// How many blocks are here.
     pub height: u64,
     /// The last header, or the genesis block.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub head: Option<Cid>,
     /// Its time.
     pub time: Option<Time>,
     /// `validator`, `crawler` or `follower`.
+    #[schema(pattern = "^(validator|crawler|follower)$")]
     pub role: Option<String>,
     /// Who votes on the next block.
     pub validators: Vec<Attendance>,
@@ -48,7 +53,7 @@ pub struct ChainStatus {
     /// The stake that a block or a change needs.
     pub quorum: u64,
     /// The other admitted crawlers.
-    pub crawlers: Vec<Crawler>,
+    pub crawlers: Vec<CrawlerMember>,
     /// The keys that have lost a right.
     pub former: Vec<FormerKey>,
     /// The changes that are being voted on.
@@ -69,7 +74,7 @@ pub struct ChainStatus {
 }
 
 /// A validator, and how it has taken part.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Attendance {
     /// Its key.
     pub key: PublicKey,
@@ -86,23 +91,24 @@ pub struct Attendance {
 }
 
 /// A key that has lost a right.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FormerKey {
     /// The key.
     pub key: PublicKey,
     /// Its member's name.
     pub name: String,
     /// `revoked`, `rotated`, `removed` or `slashed`.
+    #[schema(pattern = "^(revoked|rotated|removed|slashed)$")]
     pub reason: String,
     /// The height at which it was revoked or slashed.
     pub height: Option<u64>,
 }
 
 /// A change that has some votes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct OpenMotion {
     /// The change.
-    pub change: Change,
+    pub change: MemberChange,
     /// Who has voted for it.
     pub voters: Vec<PublicKey>,
     /// Their stake.
@@ -143,7 +149,7 @@ pub(crate) fn status_in(
         .and_then(|it| Tip::read(&repository.store, it, header))
         .map_err(in_ledger)?;
     let (membership, set, counts) =
-        (tip.roll(), tip.validators(), attendance(repository, tip.chain(), end).map_err(in_ledger)?);
+        (tip.membership(), tip.validators(), attendance(repository, tip.chain(), end).map_err(in_ledger)?);
     let validators = set.iter().map(|it| {
         let (blocks, signed) = counts.get(&it.key).copied().unwrap_or_default();
         let online =
@@ -151,7 +157,7 @@ pub(crate) fn status_in(
         Attendance { key: it.key, stake: it.stake, name: it.name.clone(), blocks, signed, online }
     });
     let role = match own_public_key(repository)? {
-        Some(key) if set.place_of(&key).is_some() => "validator",
+        Some(key) if set.index_of(&key).is_some() => "validator",
         Some(key) if membership.author(&key).is_ok() => "crawler",
         _ => "follower",
     };
@@ -171,7 +177,7 @@ pub(crate) fn status_in(
         validators: validators.collect(),
         total_stake: set.total_stake(),
         quorum: set.quorum(),
-        crawlers: crawlers.map(|it| Crawler::new(it.key, &it.name)).collect(),
+        crawlers: crawlers.map(|it| CrawlerMember::new(it.key, &it.name)).collect(),
         former: membership.members.iter().flat_map(|member| former_keys(membership, member)).collect(),
         motions: open_motions(membership),
         forks,
@@ -191,7 +197,7 @@ fn in_ledger(error: Error) -> Error {
     }
 }
 
-fn former_keys(membership: &Roll, member: &Member) -> Vec<FormerKey> {
+fn former_keys(membership: &Membership, member: &Member) -> Vec<FormerKey> {
     let lost = |key: &PublicKey| {
         let (reason, height) = match membership.revocation(key) {
             Some(revocation) => ("revoked", Some(revocation.height)),
@@ -205,8 +211,8 @@ fn former_keys(membership: &Roll, member: &Member) -> Vec<FormerKey> {
     member.former.iter().chain([&member.key]).filter_map(lost).collect()
 }
 
-fn open_motions(membership: &Roll) -> Vec<OpenMotion> {
-    let motions = membership.motions.iter().map(|motion| OpenMotion {
+fn open_motions(membership: &Membership) -> Vec<OpenMotion> {
+    let motions = membership.pending.iter().map(|motion| OpenMotion {
         change: motion.change.clone(),
         voters: motion
             .voters
@@ -243,7 +249,7 @@ fn live_status(runner: &mut ChainRunner) -> LiveStatus {
 /// For each key, how many of the last blocks it could have signed, and how many it did.
 fn attendance(repository: &Repository, chain: &Chain, end: Cid) -> Result<HashMap<PublicKey, (u64, u64)>> {
     let mut counts = HashMap::<_, (u64, u64)>::new();
-    let mut known: Option<(warchain_common::Digest, Validators)> = None;
+    let mut known: Option<(warchain_common::Digest, ValidatorSet)> = None;
     for block in repository.ledger().blocks_back_from(&chain.id(), end).take(ATTENDANCE_BLOCKS) {
         let block = block?;
         let set = match known.take().filter(|(hash, _)| *hash == block.header.validators) {

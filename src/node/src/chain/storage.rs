@@ -6,14 +6,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use warchain_common::{Code, Result, state_file};
-use warchain_ledger::chain::{Certificate, HASH, Sealed};
-use warchain_ledger::consensus::Disk;
+use warchain_ledger::chain::{HASH, QuorumCertificate, SignedHeader};
+use warchain_ledger::consensus::ChainStorage;
 use warchain_repository::chain::clone_guard::write_clone_guard;
 use warchain_repository::chain::forks::ForkBlock;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::roots::{HasRoots, RootKind};
 use warchain_store::dag::BlockSource;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{self, Block, Cid, IoContext, durable};
 
 use crate::error::NodeError;
@@ -36,7 +36,7 @@ impl LedgerStorage {
         let folder = repository.store.folder().join("signing").join(chain.to_string());
         let (indexed, (certificates, slots, unsynced)) =
             (repository.ledger().indexed_height(&chain)?, Default::default());
-        durable::remove_drafts(&folder)?;
+        durable::remove_pending_files(&folder)?;
         Ok(Self {
             repository,
             chain,
@@ -71,7 +71,7 @@ impl BlockSource for LedgerStorage {
     }
 }
 
-impl Disk for LedgerStorage {
+impl ChainStorage for LedgerStorage {
     fn height_of(&self, slot: &[u8]) -> Result<Option<u64>> {
         self.slots
             .get(slot)
@@ -86,7 +86,7 @@ impl Disk for LedgerStorage {
     fn append(
         &mut self,
         height: u64,
-        certificate: &Certificate,
+        certificate: &QuorumCertificate,
         slots: Vec<Vec<u8>>,
         blocks: Vec<Block>,
     ) -> Result<()> {
@@ -108,7 +108,7 @@ impl Disk for LedgerStorage {
         Ok(())
     }
 
-    fn keep_fork(&mut self, block: &Sealed) -> Result<()> {
+    fn keep_fork(&mut self, block: &SignedHeader) -> Result<()> {
         let ((kind, v), store) = (Default::default(), &self.repository.store);
         let fork_block =
             ForkBlock { kind, v, chain: self.chain, block: cbor::encode(block)?.into() }.to_block(HASH)?;

@@ -6,13 +6,13 @@ use crossbeam_channel::Receiver;
 use warchain_common::text::printable;
 use warchain_common::{Code, Result};
 use warchain_ledger::chain::{Batch, Entries, Submission};
-use warchain_ledger::consensus::Disk;
+use warchain_ledger::consensus::ChainStorage;
 use warchain_repository::chain::clock::clock_obstacle;
 use warchain_repository::chain::clone_guard::require_original;
 use warchain_repository::chain::state::{Pending, own_commit};
 use warchain_repository::handle::indexing::index_chains;
 use warchain_repository::handle::roots::{HasRoots, RootKind};
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::runner::{ChainRunner, NO_PEER};
 use super::task::{CommitJob, CommitTask};
@@ -63,7 +63,7 @@ impl ChainRunner {
                     "there is no quorum: the validators that answer have a stake of {stake}, and {quorum} is needed"
                 )
             }
-            None => (clock_obstacle(&replica.disk.repository, replica.tip()))
+            None => (clock_obstacle(&replica.storage.repository, replica.tip()))
                 .unwrap_or_else(|| "it was not decided in time".into()),
         }
     }
@@ -71,9 +71,9 @@ impl ChainRunner {
     /// Fails in a cloned repository with a single-member chain, unless all of `submissions` is committed already.
     fn require_original_for(&mut self, submissions: &[Submission]) -> Result<()> {
         for submission in submissions {
-            if submission.slot().map_or(Ok(None), |slot| self.replica.disk.height_of(&slot))?.is_none() {
-                require_original(&self.replica.disk.repository, &self.key.public())?;
-                self.replica.disk.has_clone_guard = self.replica.tip().roll().members.len() == 1;
+            if submission.slot().map_or(Ok(None), |slot| self.replica.storage.height_of(&slot))?.is_none() {
+                require_original(&self.replica.storage.repository, &self.key.public())?;
+                self.replica.storage.has_clone_guard = self.replica.tip().membership().members.len() == 1;
                 break;
             }
         }
@@ -84,7 +84,7 @@ impl ChainRunner {
         let (repository, root) = match task {
             CommitTask::Audit(audit) => return Ok((vec![Submission::of(&**audit)?], 0)),
             CommitTask::Ballot(ballot) => return Ok((vec![Submission::of(&**ballot)?], 0)),
-            CommitTask::Crawl(root) => (&self.replica.disk.repository, root),
+            CommitTask::Crawl(root) => (&self.replica.storage.repository, root),
         };
         let Some(pending) = repository.roots().get(RootKind::Pending, &root.to_string())? else {
             // It was committed while another caller waited for it.
@@ -126,7 +126,7 @@ impl ChainRunner {
                         .for_each(|it| _ = it.send(Err(NodeError::ChainRefused.because(error.to_string()))));
                     job.waiting.iter().for_each(|submission| self.replica.withdraw(&submission.cid()));
                     // A crawl may yet be admitted or repaired, unless it was unpinned.
-                    let roots = self.replica.disk.repository.roots();
+                    let roots = self.replica.storage.repository.roots();
                     let stays = matches!(&job.task, CommitTask::Crawl(root) if roots.get(RootKind::Pending, &root.to_string())?.is_some());
                     self.jobs.extend(stays.then_some(job));
                 }
@@ -138,24 +138,24 @@ impl ChainRunner {
     fn advance_job(&mut self, job: &mut CommitJob, has_room: &mut bool) -> Result<()> {
         for submission in std::mem::take(&mut job.waiting) {
             let height = match submission.slot() {
-                Some(slot) => self.replica.disk.height_of(&slot)?,
+                Some(slot) => self.replica.storage.height_of(&slot)?,
                 None => self.replica.take_height_of(&submission.cid()),
             };
             job.height = job.height.max(height.unwrap_or_default());
             job.waiting.extend(height.is_none().then_some(submission));
         }
-        let store = self.replica.disk.repository.store.clone();
+        let store = self.replica.storage.repository.store.clone();
         if let (CommitTask::Crawl(root), []) = (&job.task, &job.waiting[..]) {
             store.typed_roots().remove(RootKind::Pending, &root.to_string())?;
         }
         if !job.waiting.is_empty()
             && self.is_alone()
-            && let Some(obstacle) = clock_obstacle(&self.replica.disk.repository, self.replica.tip())
+            && let Some(obstacle) = clock_obstacle(&self.replica.storage.repository, self.replica.tip())
         {
             return Err(NodeError::ChainRefused.because(obstacle));
         }
         let objection =
-            job.waiting.first().filter(|_| self.is_current()).and_then(|it| self.replica.objection(it));
+            job.waiting.first().filter(|_| self.is_current()).and_then(|it| self.replica.rejection(it));
         job.objected_since = objection.as_ref().map(|_| job.objected_since.unwrap_or_else(Instant::now));
         if let Some(objection) = objection
             && (self.is_alone() || job.objected_since.is_some_and(|since| since.elapsed() > OBJECTION_TIME))

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use warchain_common::Result;
-use warchain_ledger::chain::{Audit, Ballot, Submission};
+use warchain_ledger::chain::{Ballot, StorageAudit, Submission};
 use warchain_store::Cid;
 
 /// Something of this repository's to commit.
@@ -12,7 +12,7 @@ use warchain_store::Cid;
 pub(crate) enum CommitTask {
     Crawl(Cid),
     Ballot(Box<Ballot>),
-    Audit(Box<Audit>),
+    Audit(Box<StorageAudit>),
 }
 
 pub(crate) struct CommitJob {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time};
 use warchain_formats::keys::{PublicKey, SecretKey};
-use warchain_ledger::chain::{Ballot, Change, Submission};
+use warchain_ledger::chain::{Ballot, MemberChange, Submission};
 
 use super::pending::{DEFAULT_TIMEOUT, index_new_blocks};
 use super::runner::ChainRunner;
@@ -20,7 +20,7 @@ use crate::error::NodeError;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VoteRequest {
     /// What it is for.
-    pub change: Change,
+    pub change: MemberChange,
     /// Takes an earlier vote for it back.
     pub withdraw: bool,
     /// Votes even if the validators that would be left are not known to be running.
@@ -28,7 +28,7 @@ pub struct VoteRequest {
 }
 
 impl VoteRequest {
-    pub fn new(change: Change) -> Self {
+    pub fn new(change: MemberChange) -> Self {
         Self { change, withdraw: false, force: false }
     }
 }
@@ -37,7 +37,7 @@ impl VoteRequest {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Voted {
     /// The change.
-    pub change: Change,
+    pub change: MemberChange,
     /// Whether it is in effect.
     pub passed: bool,
     /// The stake that has voted for it, while it is open.
@@ -92,9 +92,9 @@ impl Operation for VoteRequest {
 }
 
 /// A mistyped key cannot be corrected if the chain needs this validator for its quorum.
-fn require_own_next_key(folder: &Path, change: &Change, own: &PublicKey) -> Result<()> {
+fn require_own_next_key(folder: &Path, change: &MemberChange, own: &PublicKey) -> Result<()> {
     match change {
-        Change::Rotate { key, to } if key == own && next_public_key(folder)? != Some(*to) => {
+        MemberChange::Rotate { key, to } if key == own && next_public_key(folder)? != Some(*to) => {
             Err(NodeError::ChainRefused.because(format!(
                 "{to} is not the key that `warchain key next` shows here; --force votes for it all the same"
             )))
@@ -104,7 +104,7 @@ fn require_own_next_key(folder: &Path, change: &Change, own: &PublicKey) -> Resu
 }
 
 /// Refuses a change after which too few validators would be running, since no later vote could undo it.
-fn require_quorum_after(session: &mut ChainSession, change: &Change) -> Result<()> {
+fn require_quorum_after(session: &mut ChainSession, change: &MemberChange) -> Result<()> {
     loop {
         let change = change.clone();
         let look = move |it: &mut ChainRunner| {
@@ -126,7 +126,7 @@ fn require_quorum_after(session: &mut ChainSession, change: &Change) -> Result<(
 /// `None` if the change is in effect.
 fn ballot_for(runner: &ChainRunner, request: &VoteRequest, key: &SecretKey) -> Result<Option<Ballot>> {
     let (tip, VoteRequest { change, withdraw, .. }) = (runner.replica.tip(), request);
-    let (membership, now) = (tip.roll(), tip.next_time(Time::now()));
+    let (membership, now) = (tip.membership(), tip.next_time(Time::now()));
     if !withdraw && membership.is_in_effect(change) {
         return Ok(None);
     }
@@ -137,14 +137,14 @@ fn ballot_for(runner: &ChainRunner, request: &VoteRequest, key: &SecretKey) -> R
         .map(|member| member.voted_by(now));
     let time = now.max(Time(voted.unwrap_or_default().0.saturating_add(1)));
     let ballot = Ballot::new(&runner.chain(), key, time, change.clone(), *withdraw)?;
-    runner.replica.objection(&Submission::of(&ballot)?).map_or(Ok(()), Err)?;
+    runner.replica.rejection(&Submission::of(&ballot)?).map_or(Ok(()), Err)?;
     Ok(Some(ballot))
 }
 
 /// Also true for an invalid change, which cannot stop the chain.
-fn has_quorum_after(runner: &ChainRunner, change: &Change) -> bool {
-    let (membership, mut present) = (runner.replica.tip().roll(), runner.replica.present());
-    if let Change::Rotate { key, to } = change
+fn has_quorum_after(runner: &ChainRunner, change: &MemberChange) -> bool {
+    let (membership, mut present) = (runner.replica.tip().membership(), runner.replica.present());
+    if let MemberChange::Rotate { key, to } = change
         && present.contains(key)
     {
         present.insert(*to);
@@ -155,13 +155,14 @@ fn has_quorum_after(runner: &ChainRunner, change: &Change) -> bool {
     after == *runner.replica.tip().validators() || after.have_quorum(|key| present.contains(key))
 }
 
-fn vote_result(runner: &ChainRunner, change: Change) -> Voted {
-    let (membership, quorum) = (runner.replica.tip().roll(), runner.replica.tip().validators().quorum());
+fn vote_result(runner: &ChainRunner, change: MemberChange) -> Voted {
+    let (membership, quorum) =
+        (runner.replica.tip().membership(), runner.replica.tip().validators().quorum());
     let (passed, motion) =
-        (membership.is_in_effect(&change), membership.motions.iter().find(|it| it.change == change));
+        (membership.is_in_effect(&change), membership.pending.iter().find(|it| it.change == change));
     let stake = (!passed).then(|| motion.map_or(0, |motion| membership.stake_for(motion)));
     let competing =
-        membership.motions.iter().filter(|it| it.change != change && it.change.key() == change.key());
+        membership.pending.iter().filter(|it| it.change != change && it.change.key() == change.key());
     let warnings = competing
         .map(|it| format!("another vote on this key is open, and counts apart: {}", it.change))
         .collect();

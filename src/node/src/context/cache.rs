@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
 use warchain_common::{Result, Time};
-use warchain_repository::access::Rulebook;
+use warchain_repository::access::RuleSet;
 
 use super::Context;
 
@@ -27,7 +27,7 @@ impl Default for ResultCache {
 }
 
 struct CachedResult {
-    rule_set: Arc<Rulebook>,
+    rule_set: Arc<RuleSet>,
     /// How often the catalog had been written, and how many rules had lapsed.
     state: (u64, usize),
     made: Instant,
@@ -46,7 +46,7 @@ pub fn cached<T: Any + Send + Sync>(
     };
     let (repository, now, question) =
         (context.reading_ledger()?, Time::now(), format!("{question} {:?}", context.viewer));
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     let lapsed = rule_set.rules().iter().filter(|rule| rule.has_lapsed(now)).count();
     let state = (repository.catalog().index.writes(), lapsed);
     let found = {

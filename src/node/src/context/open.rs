@@ -234,7 +234,7 @@ fn wait_for_fetches<'a>(context: &Context, server: &'a ServerState) -> Result<Rw
             return Ok(alone);
         }
         context.observer.advance("waiting", 0, 1);
-        context.observer.require_attended()?;
+        context.observer.fail_if_abandoned()?;
         std::thread::sleep(Duration::from_millis(20));
     }
 }

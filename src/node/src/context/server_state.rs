@@ -105,7 +105,7 @@ impl ServerState {
 
     /// Remembers that an index has failed. It then takes no more writes until it is rebuilt.
     pub fn note(&self, outcome: Result<(), &Error>) {
-        if outcome.is_err_and(|error| error.is_about_index(self.lock.folder())) {
+        if outcome.is_err_and(|error| error.is_index_failure(self.lock.folder())) {
             tracing::debug!("an index has failed, and the next writer rebuilds it");
             self.has_failed.store(true, Relaxed);
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, ErrorKind, text};
-use warchain_store::{self, Cid, Ground};
+use warchain_store::{self, Cid, WithholdReason};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -10,7 +10,7 @@ pub(crate) enum WireError {
     Failed { kind: ErrorKind, code: String, message: String },
     Missing(#[serde(with = "text")] Cid),
     Damaged(#[serde(with = "text")] Cid),
-    Withheld(Ground, String),
+    Withheld(WithholdReason, String),
     NoSuchPath(String),
     Invalid(String),
 }
@@ -20,7 +20,7 @@ impl From<Error> for WireError {
         match error {
             Error::Store(warchain_store::Error::Missing(cid)) => Self::Missing(*cid),
             Error::Store(warchain_store::Error::Damaged(cid)) => Self::Damaged(*cid),
-            Error::Store(warchain_store::Error::Withheld { ground, message }) => {
+            Error::Store(warchain_store::Error::Withheld { reason: ground, message }) => {
                 Self::Withheld(ground, message)
             }
             Error::Store(warchain_store::Error::NoSuchPath(message)) => Self::NoSuchPath(message),
@@ -42,7 +42,7 @@ impl From<WireError> for Error {
             WireError::Missing(cid) => warchain_store::Error::Missing(cid.into()).into(),
             WireError::Damaged(cid) => warchain_store::Error::Damaged(cid.into()).into(),
             WireError::Withheld(ground, message) => {
-                warchain_store::Error::Withheld { ground, message }.into()
+                warchain_store::Error::Withheld { reason: ground, message }.into()
             }
             WireError::NoSuchPath(message) => warchain_store::Error::NoSuchPath(message).into(),
             WireError::Invalid(message) => warchain_store::Error::Invalid(message).into(),

@@ -8,11 +8,11 @@ use crossbeam_channel::{Receiver, select};
 use warchain_common::text::counted;
 use warchain_common::{Error, Observer, Result, Time};
 use warchain_formats::archive::Crawl;
-use warchain_network::ipns::Record;
+use warchain_network::ipns::IpnsRecord;
 use warchain_repository::access::Viewer;
 use warchain_repository::handle::kept::{crawls_in_pin, named_cids};
 use warchain_repository::handle::roots::{HasRoots, RootKind};
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Store};
 
 use crate::context::Context;
@@ -34,7 +34,7 @@ pub(crate) struct Announced {
     /// Whether the network is yet to be told of `under`.
     has_changed: bool,
     /// The record that was last published under each label.
-    records: HashMap<String, Record>,
+    records: HashMap<String, IpnsRecord>,
     /// Whether the log has said that some record reached no peer.
     is_failing: bool,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use warchain_common::Result;
 use warchain_formats::keys::{PublicKey, SecretKey};
-use warchain_network::{Config, Host, PeerId};
+use warchain_network::{Config, PeerId, PeerService};
 use warchain_repository::access::Viewer;
 use warchain_repository::handle::Repository;
 use warchain_store::Store;
@@ -45,7 +45,7 @@ impl PeerHost {
     }
 }
 
-impl Host for PeerHost {
+impl PeerService for PeerHost {
     fn store(&self, peer: &PeerId) -> Store {
         self.seen_by(peer).store
     }

@@ -18,12 +18,15 @@ pub fn local_blocks(context: &Context) -> Result<impl BlockSource + use<>> {
 /// Whether the viewer has a token that opens something here.
 pub fn is_named_reader(context: &Context) -> bool {
     let opens = |rule: &Rule| rule.tokens.iter().any(|token| context.viewer == Viewer::Token(token.sha256));
-    context.server.as_ref().is_some_and(|server| server.repository().access.book().rules().iter().any(opens))
+    context
+        .server
+        .as_ref()
+        .is_some_and(|server| server.repository().access.rule_set().rules().iter().any(opens))
 }
 
 /// The crawls of the closed collection that the viewer's token opens.
 pub fn crawls_opened_by_token(context: &Context) -> Result<HashSet<Cid>> {
-    let rule_set = context.reading_unfiltered()?.access.book();
+    let rule_set = context.reading_unfiltered()?.access.rule_set();
     let opens = |rule: &&Rule| {
         rule.action == Action::Close
             && rule.tokens.iter().any(|it| context.viewer == Viewer::Token(it.sha256))

@@ -12,7 +12,7 @@ use warchain_formats::archive::Crawl;
 use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::kept::all_crawls;
 use warchain_repository::handle::roots::{HasRoots, RootKind};
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use crate::context::Context;
 use crate::replication::copies::{self, Copies};
@@ -105,7 +105,8 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
         ("last_scrub_timestamp_seconds", "When every pack had last been read.", scrubbed),
     ];
     if let Some(server) = &context.server {
-        let (peers, counters) = (server.network.book.peers(), &server.state::<ReplicationState>().counters);
+        let (peers, counters) =
+            (server.network.peer_store.peers(), &server.state::<ReplicationState>().counters);
         let (names, cids) = server.network.undelivered()?;
         figures.extend([
             ("undelivered_records", "Names and CIDs whose announcement reached no peer.", names + cids),

@@ -97,7 +97,7 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
         .with(Arc::<ActivePins>::default())
         .with(Arc::<ResultCache>::default())
         .with(Arc::<LossCount>::default())
-        .with(Arc::<warchain_replay::Memory>::default());
+        .with(Arc::<warchain_replay::ReplayCache>::default());
     let server = Arc::new(ServerState::new(lock, Arc::clone(&host.repository), key, network, disk, states));
     drop(host);
     let serving =

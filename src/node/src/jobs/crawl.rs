@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Error, Observer, Result, parallel, state_file};
 use warchain_crawler::{
-    Archive, Crawler, Ending, Job, Outcome, PossibleEdit, Post, SegmentFile, Surroundings, Tally, segments_in,
+    CrawlArchive, CrawlContext, CrawlOutcome, CrawlStats, Crawler, Job, PeerTransport, PossibleEdit,
+    SegmentFile, StopReason, segments_in,
 };
 use warchain_store::{Cid, IoContext, durable};
 
 use super::crawl_store::CrawlStore;
 use super::dweb::DwebFetcher;
 use super::feed::OUTBOX;
-use super::shared_crawls::PeerTransport;
+use super::shared_crawls::SwarmTransport;
 use super::webhook::deliver_changes;
 use crate::access::crawl_folder::{CRAWLS_FOLDER, CrawlHeader, HEADER_FILE, try_lock};
 use crate::context::Context;
@@ -38,7 +39,7 @@ pub struct Crawled {
     pub crawls: Vec<Cid>,
     /// What was fetched, and what was not.
     #[serde(flatten)]
-    pub tally: Tally,
+    pub tally: CrawlStats,
     /// Whether it is over. If not, the same job goes on from here.
     pub finished: bool,
     /// How many URLs wait for their first fetch.
@@ -78,12 +79,12 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
     let folder = context.folder.join(CRAWLS_FOLDER).join(job.id()?);
     let (_lock, header) = lock_job_folder(&quiet, &folder, job)?;
     let transport =
-        context.server.as_ref().filter(|_| job.name.is_some()).map(|server| PeerTransport::new(server));
+        context.server.as_ref().filter(|_| job.name.is_some()).map(|server| SwarmTransport::new(server));
     let crawler = Crawler::open(job, &folder, context.server.as_ref().map(|server| server.key.public()))?;
     let registration = transport
         .as_ref()
         .zip(job.name.as_ref())
-        .map(|(transport, name)| transport.register(name, crawler.desk()))
+        .map(|(transport, name)| transport.register(name, crawler.handle()))
         .transpose()?;
     let (crawl_store, dweb) =
         (CrawlStore::new(&quiet, job, &folder, &header.collection)?, DwebFetcher::new(&quiet, job));
@@ -92,11 +93,11 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
         context.observer.is_abandoned()
             || context.server.as_ref().is_some_and(|it| it.network.require_running().is_err())
     };
-    let post = transport.as_ref().map(|transport| transport as &dyn Post);
-    let surroundings = Surroundings {
+    let post = transport.as_ref().map(|transport| transport as &dyn PeerTransport);
+    let surroundings = CrawlContext {
         archive: &crawl_store,
         dweb: &dweb,
-        post,
+        transport: post,
         observer: &*context.observer,
         should_stop: &should_stop,
     };
@@ -112,7 +113,7 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
     drop(registration);
 
     let (outcome, stored) = (outcome?, crawl_store.sum()?);
-    let is_finished = outcome.ending == Ending::NothingLeft && outcome.left == 0;
+    let is_finished = outcome.stop_reason == StopReason::Finished && outcome.left == 0;
     if is_finished {
         discard(&folder)?;
     }
@@ -121,9 +122,10 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
 }
 
 impl Crawled {
-    fn new(job: &Job, outcome: Outcome, mut stored: Stored, crawls: Vec<Cid>, name: String) -> Self {
-        let Outcome { ending, tally, left, has_missed_seed, peers, warnings } = outcome;
-        let finished = ending == Ending::NothingLeft && left == 0;
+    fn new(job: &Job, outcome: CrawlOutcome, mut stored: Stored, crawls: Vec<Cid>, name: String) -> Self {
+        let CrawlOutcome { stop_reason: ending, stats: tally, left, has_missed_seed, peers, warnings } =
+            outcome;
+        let finished = ending == StopReason::Finished && left == 0;
         stored.warnings.splice(..0, warnings);
         if !finished && !job.watch {
             stored.warnings.push(format!(
@@ -139,14 +141,14 @@ impl Crawled {
         }
         let incomplete = has_missed_seed
             || (finished && peers < job.witnesses)
-            || (!finished && !job.watch && ending != Ending::OutOfTime);
+            || (!finished && !job.watch && ending != StopReason::OutOfTime);
         Self { stored, name, crawls, tally, finished, left, incomplete }
     }
 }
 
-fn nothing_captured(job: &Job, outcome: &Outcome) -> Error {
-    match (&outcome.warnings[..], outcome.ending) {
-        ([], Ending::NothingLeft) if job.name.is_some() => {
+fn nothing_captured(job: &Job, outcome: &CrawlOutcome) -> Error {
+    match (&outcome.warnings[..], outcome.stop_reason) {
+        ([], StopReason::Finished) if job.name.is_some() => {
             NodeError::NotHere.because("the job is finished, and none of its hosts fell to this peer")
         }
         ([], _) => NodeError::CrawlRefused.because("the crawl ended before anything was captured"),

@@ -9,17 +9,17 @@ use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 use url::Url;
 use warchain_common::{Digest, Error, Result, state_file};
-use warchain_crawler::{Archive, Job, Original, PossibleEdit, STORED_FOLDER};
+use warchain_crawler::{CrawlArchive, Job, OriginalCapture, PossibleEdit, STORED_FOLDER};
 use warchain_formats::archive::{Capture, crawls_under};
-use warchain_replay::{Blocks, Input, Memory, View};
+use warchain_replay::{FetchingBlocks, Input, ReplayCache, View};
 use warchain_repository::access::Viewer;
+use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::chain::state::own_commit;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::collection_head;
 use warchain_repository::handle::keys::own_public_key;
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::rules::shared_records::has_withheld_copies;
-use warchain_repository::url_index::{host_in, key_of};
 use warchain_store::Cid;
 
 use super::feed::note_change;
@@ -182,11 +182,11 @@ impl<'a> CrawlStore<'a> {
     }
 }
 
-impl Archive for CrawlStore<'_> {
-    fn latest_original(&self, url: &Url) -> Result<Option<Original>> {
+impl CrawlArchive for CrawlStore<'_> {
+    fn latest_original(&self, url: &Url) -> Result<Option<OriginalCapture>> {
         Ok(self.latest(url.as_str(), |_| true)?.and_then(|(_, capture)| {
             let Capture { url, time, status, body, payload_digest, .. } = capture;
-            Some(Original {
+            Some(OriginalCapture {
                 url,
                 time: time?,
                 status,
@@ -200,14 +200,15 @@ impl Archive for CrawlStore<'_> {
         let key = key_of(url.as_str());
         let Some(host) = host_in(&key) else { return Ok(Vec::new()) };
         self.content_cookies.get_or_insert_with(host, || {
-            let (repository, memory) = (self.repository.read().clone(), Memory::default());
+            let (repository, memory) = (self.repository.read().clone(), ReplayCache::default());
             let view = View {
                 catalog: repository.catalog(),
                 crawls: None,
-                blocks: Blocks::new(&repository.store, None),
-                memory: &memory,
+                blocks: FetchingBlocks::new(&repository.store, None),
+                cache: &memory,
             };
-            let influences = Error::if_available(view.influences(host))?.unwrap_or_default();
+            let influences =
+                Error::if_available(warchain_replay::influences(&view, host))?.unwrap_or_default();
             let names = influences
                 .iter()
                 .filter_map(|it| if let Input::Cookie(name) = &it.input { Some(name.clone()) } else { None });

@@ -8,10 +8,13 @@ use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use url::Url;
 use warchain_common::{Code, Digest, Error, ErrorKind, Result, Time};
-use warchain_crawler::{Answer, Cause, Cut, Failure, Fetcher, Job, Located, Payload, Request};
-use warchain_formats::warc::Http;
+use warchain_crawler::{
+    ContentVersion, CrawlProblem, FetchFailure, FetchRequest, FetchResponse, Fetcher, Job, PayloadBuffer,
+    Truncation,
+};
+use warchain_formats::warc::HttpHead;
 use warchain_repository::ingest::guess_media_type;
-use warchain_store::dag::directory::{self, Kind};
+use warchain_store::dag::directory::{self, EntryKind};
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::dag::{self, path};
 use warchain_store::{self, Cid, Codec};
@@ -64,7 +67,7 @@ impl DwebFetcher {
         url: &Url,
         is_anew: bool,
         work: impl FnOnce(&mut Copier, &Cid, &Cid) -> Result<T>,
-    ) -> Result<Option<T>, Failure> {
+    ) -> Result<Option<T>, FetchFailure> {
         let outcome = self.start_of(url, is_anew).and_then(|(root, inside)| {
             let online = go_online(&self.context)?;
             online.copy(&root, &|| Ok(()), |copier| {
@@ -74,57 +77,64 @@ impl DwebFetcher {
         match outcome {
             Ok((value, _)) => Ok(Some(value)),
             Err(Error::Store(warchain_store::Error::NoSuchPath(_))) if url.scheme() == "ipns" => Ok(None),
-            Err(error) if error.is_io_failure() => Err(Failure::Fatal(error)),
+            Err(error) if error.is_io_failure() => Err(FetchFailure::Fatal(error)),
             Err(_)
                 if self.context.server.as_ref().is_some_and(|it| it.network.require_running().is_err()) =>
             {
-                Err(Failure::Stopped)
+                Err(FetchFailure::Stopped)
             }
             Err(error) if error.kind() == Some(ErrorKind::OverLimit) => {
-                Err(Failure::Final(Cause::Limit, error.to_string()))
+                Err(FetchFailure::Permanent(CrawlProblem::Limit, error.to_string()))
             }
             // Peers were waited for as long as the job allows. That says nothing of the root's other paths.
-            Err(error) => Err(Failure::Final(Cause::Unreachable, error.to_string())),
+            Err(error) => Err(FetchFailure::Permanent(CrawlProblem::Unreachable, error.to_string())),
         }
     }
 }
 
 impl Fetcher for DwebFetcher {
-    fn locate(&self, Request { url, is_entry, .. }: &Request) -> Result<Option<Located>, Failure> {
+    fn locate(
+        &self,
+        FetchRequest { url, resolves_name: is_entry, .. }: &FetchRequest,
+    ) -> Result<Option<ContentVersion>, FetchFailure> {
         self.at(url, *is_entry, |copier, root, cid| {
             let version = Digest::of(&cid.to_bytes()).short_key();
             if url.scheme() == "ipfs" {
-                return Ok(Located { version, sameness: Some(version) });
+                return Ok(ContentVersion { version, dedup_key: Some(version) });
             }
             // Under a name, identical files at different URLs are all captured. A repeated folder is crawled once.
             let is_folder = Codec::of(cid) == Some(Codec::DagPb)
-                && matches!(Kind::of(&copier.block(cid)?), Ok(Kind::Directory));
-            Ok(Located {
+                && matches!(EntryKind::of(&copier.block(cid)?), Ok(EntryKind::Directory));
+            Ok(ContentVersion {
                 version,
-                sameness: is_folder
+                dedup_key: is_folder
                     .then(|| Digest::of(format!("{root} {cid} {}", url.authority()).as_bytes()).short_key()),
             })
         })
     }
 
-    fn fetch(&self, Request { url, .. }: &Request, mut payload: Payload) -> Result<Answer, Failure> {
-        let (time, limit) = (Time::now(), payload.room);
+    fn fetch(
+        &self,
+        FetchRequest { url, .. }: &FetchRequest,
+        mut payload: PayloadBuffer,
+    ) -> Result<FetchResponse, FetchFailure> {
+        let (time, limit) = (Time::now(), payload.remaining_bytes);
         let Some(Content { media_type, links, is_whole }) =
             self.at(url, false, |copier, _, cid| read(copier, url, cid, &mut payload))?
         else {
             let head = Bytes::from_static(GONE);
-            return Ok(Answer {
-                head: Some((head.clone(), Http::parse(head))),
-                ..payload.into_answer(time)?
+            return Ok(FetchResponse {
+                head: Some((head.clone(), HttpHead::parse(head))),
+                ..payload.into_response(time)?
             });
         };
-        let answer = payload.into_answer(time)?;
+        let answer = payload.into_response(time)?;
         let start = answer.payload.read_at(0, 1024).map_err(Error::from_stream)?;
         let media_type = media_type.unwrap_or_else(|| guess_media_type(url.path(), &start));
-        Ok(Answer {
+        Ok(FetchResponse {
             media_type: Some(media_type.into()),
             links,
-            cut: (!is_whole).then(|| Cut::at_limit(limit)),
+            truncation: (!is_whole).then(|| Truncation::at_limit(limit)),
             ..answer
         })
     }
@@ -136,7 +146,7 @@ struct Content {
     is_whole: bool,
 }
 
-fn read(copier: &mut Copier, url: &Url, cid: &Cid, payload: &mut Payload) -> Result<Content> {
+fn read(copier: &mut Copier, url: &Url, cid: &Cid, payload: &mut PayloadBuffer) -> Result<Content> {
     let block = copier.block(cid)?;
     if Codec::of(cid) == Some(Codec::DagCbor) {
         let links = dag::links(&block)?.iter().map(|cid| format!("ipfs://{cid}/")).collect();
@@ -146,13 +156,13 @@ fn read(copier: &mut Copier, url: &Url, cid: &Cid, payload: &mut Payload) -> Res
             is_whole: payload.push(block.data())?,
         });
     }
-    match Kind::of(&block)? {
-        Kind::Symlink(target) => Ok(Content {
+    match EntryKind::of(&block)? {
+        EntryKind::Symlink(target) => Ok(Content {
             media_type: Some("inode/symlink"),
             links: Vec::new(),
             is_whole: payload.push(&target)?,
         }),
-        Kind::Directory => {
+        EntryKind::Directory => {
             let (entries, folder) = (
                 copier.reading(|source| directory::entries(source, cid))?,
                 url.as_str().trim_end_matches('/'),
@@ -165,9 +175,11 @@ fn read(copier: &mut Copier, url: &Url, cid: &Cid, payload: &mut Payload) -> Res
             );
             Ok(Content { media_type: Some("text/uri-list"), links, is_whole: payload.push(list.as_bytes())? })
         }
-        Kind::File(size) if size > payload.room => Err(NodeError::TooLarge
-            .because(format!("it has {size} bytes, and the limit is {}; see --max-body", payload.room))),
-        Kind::File(_) => {
+        EntryKind::File(size) if size > payload.remaining_bytes => Err(NodeError::TooLarge.because(format!(
+            "it has {size} bytes, and the limit is {}; see --max-body",
+            payload.remaining_bytes
+        ))),
+        EntryKind::File(_) => {
             copier.dags(&[*cid])?;
             copier.sink.flush()?;
             let (mut file, mut is_whole) = (FileReader::open(&copier.online.repository.store, cid)?, true);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use warchain_changes::Verdict;
 use warchain_common::{Code, Digest, Error, Result, Time, state_file, text};
-use warchain_crawler::shown_hash;
+use warchain_crawler::visible_hash;
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::article;
 use warchain_repository::handle::Repository;
@@ -37,7 +37,7 @@ struct StoredEntry {
 }
 
 /// A page that was edited, removed, walled off or moved between two captures, or a seed that has appeared.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FeedEntry {
     /// Names it for good, and sorts by time.
     pub id: String,
@@ -47,9 +47,11 @@ pub struct FeedEntry {
     pub verdict: Verdict,
     /// The last capture with the old content.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub before: Cid,
     /// The first with the new.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub after: Cid,
     /// When the first was made. Revisits may show that the page stayed so for longer.
     pub before_time: Time,
@@ -62,7 +64,7 @@ pub struct FeedEntry {
 }
 
 /// One page of changes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FeedPage {
     /// The latest first.
     pub changes: Vec<FeedEntry>,
@@ -148,7 +150,8 @@ pub(crate) fn note_change(
     let repository = context.reading_ledger_unfiltered()?;
     let diff = || {
         let [old, new] = [capture(&repository, before)?, capture(&repository, after)?];
-        let mut difference = holdings(context, &repository, &[])?.diff((*before, &old), (*after, &new))?;
+        let mut difference =
+            warchain_changes::diff(&holdings(context, &repository, &[])?, (*before, &old), (*after, &new))?;
         if is_named && hides_edit(difference.verdict, [&old, &new], &repository.store)? {
             difference.verdict = Verdict::Edited;
         }
@@ -179,7 +182,7 @@ pub(crate) fn note_change(
 
 /// Whether the visible page changed although the verdict, which compares only the article, says that it did not.
 fn hides_edit(verdict: Verdict, [old, new]: [&Capture; 2], store: &Store) -> Result<bool> {
-    if !matches!(verdict, Verdict::Furniture | Verdict::Variant) || new.status >= Some(300) {
+    if !matches!(verdict, Verdict::Boilerplate | Verdict::Variant) || new.status >= Some(300) {
         return Ok(false);
     }
     // The crawler sends the same request each time, so a different variant means that the site changed.
@@ -197,5 +200,5 @@ fn shown_in(capture: &Capture, store: &Store) -> Result<Option<Digest>> {
     }
     let body = capture.read_body(store, most)?;
     let url = Url::parse(&capture.url).ok().filter(|_| article::is_html(media_type, &body));
-    Ok(url.map(|url| shown_hash(&article::decode(&body, capture.charset.as_deref()), &url)))
+    Ok(url.map(|url| visible_hash(&article::decode(&body, capture.charset.as_deref()), &url)))
 }

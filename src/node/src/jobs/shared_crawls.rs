@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use warchain_common::{Code, Error, Result};
-use warchain_crawler::{Desk, Post};
+use warchain_crawler::{CrawlHandle, PeerTransport};
 use warchain_formats::keys::PublicKey;
 
 use crate::context::server_state::ServerState;
@@ -20,18 +20,18 @@ const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 /// The shared jobs that run in this server, and who may write to them.
 #[derive(Default)]
 pub(crate) struct SharedCrawls {
-    by_name: RwLock<HashMap<String, Arc<Desk>>>,
+    by_name: RwLock<HashMap<String, Arc<CrawlHandle>>>,
     admitted: RwLock<BTreeSet<PublicKey>>,
 }
 
 impl SharedCrawls {
     pub fn answer(&self, peer: Option<PublicKey>, message: &[u8]) -> Option<Vec<u8>> {
         let peer = peer.filter(|peer| self.admitted.read().contains(peer))?;
-        self.by_name.read().values().find_map(|handle| handle.answer(peer, message))
+        self.by_name.read().values().find_map(|handle| handle.receive(peer, message))
     }
 }
 
-pub(crate) struct PeerTransport<'a> {
+pub(crate) struct SwarmTransport<'a> {
     server: &'a ServerState,
     reviewed_at: Mutex<Option<Instant>>,
 }
@@ -45,12 +45,12 @@ impl Drop for Registration<'_> {
     }
 }
 
-impl<'a> PeerTransport<'a> {
+impl<'a> SwarmTransport<'a> {
     pub fn new(server: &'a ServerState) -> Self {
         Self { server, reviewed_at: Mutex::default() }
     }
 
-    pub fn register(&self, name: &'a str, handle: Arc<Desk>) -> Result<Registration<'a>> {
+    pub fn register(&self, name: &'a str, handle: Arc<CrawlHandle>) -> Result<Registration<'a>> {
         let mut by_name = self.server.state::<SharedCrawls>().by_name.write();
         if by_name.contains_key(name) {
             return Err(NodeError::CrawlRefused
@@ -61,7 +61,7 @@ impl<'a> PeerTransport<'a> {
     }
 }
 
-impl Post for PeerTransport<'_> {
+impl PeerTransport for SwarmTransport<'_> {
     fn admitted(&self) -> Result<Vec<PublicKey>> {
         let (ServerState { network, key, .. }, mut reviewed_at) = (self.server, self.reviewed_at.lock());
         let shared_crawls = self.server.state::<SharedCrawls>();
@@ -74,7 +74,7 @@ impl Post for PeerTransport<'_> {
                 *shared_crawls.admitted.write() =
                     partners.into_keys().filter(|it| *it != key.public()).collect();
             }
-            network.seek(shared_crawls.admitted.read().iter().filter_map(|it| it.to_peer()).collect());
+            network.dial_peers(shared_crawls.admitted.read().iter().filter_map(|it| it.to_peer()).collect());
             *reviewed_at = Some(Instant::now());
         }
         Ok(shared_crawls.admitted.read().iter().copied().collect())
@@ -83,7 +83,7 @@ impl Post for PeerTransport<'_> {
     fn exchange(&self, messages: Vec<(PublicKey, Vec<u8>)>) -> HashMap<PublicKey, Vec<u8>> {
         let network = &self.server.network;
         // A network that is stopping has no peers.
-        let connected = network.witnesses().unwrap_or_default();
+        let connected = network.evidence_peers().unwrap_or_default();
         let deliverable = messages
             .into_iter()
             .filter_map(|(key, message)| Some((key.to_peer().filter(|it| connected.contains(it))?, message)));

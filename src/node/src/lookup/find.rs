@@ -8,10 +8,10 @@ use warchain_changes;
 use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::document;
 use warchain_network::{Config, Readers, check_base_url};
-use warchain_replay::timemap::{self, Format};
+use warchain_replay::timemap::{self, TimeMapFormat};
 use warchain_replay::{Memento, View, whole_url};
+use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::handle::keys::own_public_key;
-use warchain_repository::url_index::{host_in, key_of};
 use warchain_store::Cid;
 
 use super::cache::LookupCache;
@@ -83,7 +83,7 @@ pub fn lookup(context: &Context, request: &Lookup) -> Result<LookupReport> {
         .into_iter()
         .filter(|candidate| Some(candidate.key) != own)
     {
-        let timemaps = timemap::location(&candidate.base, Format::Link, None, "");
+        let timemaps = timemap::location(&candidate.base, TimeMapFormat::Link, None, "");
         let may_be_private = candidate.is_near || request.allow_private;
         archives.push(RemoteArchive {
             name: candidate.name,

@@ -81,7 +81,7 @@ impl GossipRounds<'_> {
             (self.last_full_round, self.summed) = (start, None);
             hints.hint_store.write().prune()?;
         }
-        let rule_set = self.server.repository().access.book();
+        let rule_set = self.server.repository().access.rule_set();
         let has_lapsed = rule_set
             .rules()
             .iter()
@@ -92,7 +92,7 @@ impl GossipRounds<'_> {
         // Summing many hosts is expensive, so it takes at most a fifth of the time.
         self.rest = TICK.max(4 * start.elapsed());
 
-        let peers = HashSet::from_iter(self.server.network.witnesses()?);
+        let peers = HashSet::from_iter(self.server.network.evidence_peers()?);
         let is_behind =
             self.last_exchange.elapsed() >= self.claim_delay && hints.is_behind.swap(false, Relaxed);
         if is_behind || is_renewed || is_full || !peers.is_subset(&self.asked) {
@@ -156,7 +156,7 @@ pub(crate) fn renew_own_map(
         &server.network.config,
         HintBuilder::default(),
     );
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     let in_force = rule_set.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())).count();
     let indexed = indexed_state(&repository)?;
     let crawls = Some((repository.catalog().whole_crawls()?, rule_set.fingerprint(), in_force, indexed));
@@ -190,13 +190,13 @@ pub(crate) fn renew_own_map(
 /// Asks every connected peer for the maps that are lacking, and tells whether any came.
 pub(crate) fn exchange_hints(network: &Network, hint_store: &RwLock<HintStore>) -> Result<bool> {
     let named = HashSet::<String>::from_iter(
-        network.book.peers().into_iter().filter(|it| it.named).map(|it| it.peer),
+        network.peer_store.peers().into_iter().filter(|it| it.named).map(|it| it.peer),
     );
     let is_known = |key: &PublicKey| {
         key.peer_id().is_ok_and(|peer| named.contains(&peer) || peer == network.id().to_base58())
     };
     let (near, mut is_news) = (network.near_peers()?, false);
-    let groups: (Vec<_>, _) = network.witnesses()?.into_iter().partition(|peer| near.contains(peer));
+    let groups: (Vec<_>, _) = network.evidence_peers()?.into_iter().partition(|peer| near.contains(peer));
     for (peers, is_near) in [(groups.0, true), (groups.1, false)] {
         let question = hint_store.read().question()?;
         let (answers, deadline) = (network.ask(&peers, question), Instant::now() + ANSWER_TIME);

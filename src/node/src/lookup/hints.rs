@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_network::Readers;
-use warchain_replay::timemap::{self, Format};
+use warchain_replay::timemap::{self, TimeMapFormat};
 use warchain_replay::{escaped, whole_url};
+use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::handle::keys::own_public_key;
-use warchain_repository::url_index::{host_in, key_of};
 
 use super::gossip::{HintState, exchange_hints};
 use super::hint_store::{ArchiveHint, HintStore};
@@ -22,7 +22,7 @@ const MAX_ROUNDS: usize = 8;
 const MAX_HOLDERS: usize = 100;
 
 /// The archives whose hints match a URL.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct HintedArchives {
     /// The URL.
     pub url: String,
@@ -33,7 +33,7 @@ pub struct HintedArchives {
 }
 
 /// What one archive has signed about the URLs with a prefix.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct HintedArchive {
     /// Who signed it.
     pub key: PublicKey,
@@ -79,7 +79,7 @@ pub fn hinted_archives(context: &Context, url: &str, at: Option<Time>) -> Result
     let describe = |candidate: ArchiveHint| HintedArchive {
         key: candidate.key,
         timegate: format!("{}/{}", candidate.base, escaped(&url)),
-        timemap: timemap::location(&candidate.base, Format::Link, None, &url),
+        timemap: timemap::location(&candidate.base, TimeMapFormat::Link, None, &url),
         readers: candidate.hint.readers,
         earliest: candidate.hint.held.earliest,
         latest: candidate.hint.held.latest,

@@ -13,7 +13,7 @@ use warchain_formats::article::{self, Page};
 use warchain_formats::urlkey;
 use warchain_network::{Readers, check_base_url};
 use warchain_replay::escaped;
-use warchain_repository::url_index::{host_in, key_of};
+use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_store::{Cid, parse_cid};
 
 use super::cache::LookupCache;

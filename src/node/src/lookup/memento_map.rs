@@ -10,7 +10,7 @@ use serde_json::json;
 use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::keys::{PublicKey, SecretKey, Signature};
 use warchain_network::{Readers, check_base_url};
-use warchain_repository::url_index::HostSum;
+use warchain_repository::catalog::url_index::HostSum;
 use warchain_store;
 use warchain_store::dag::cbor;
 

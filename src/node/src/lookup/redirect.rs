@@ -6,7 +6,7 @@
 use warchain_common::text::{excerpt, starts_with};
 use warchain_formats::article::Page;
 use warchain_formats::urlkey;
-use warchain_repository::url_index::key_of;
+use warchain_repository::catalog::url_index::key_of;
 
 use super::forwarding;
 use super::outcome::LookupOutcome;
@@ -47,7 +47,7 @@ const SHORTENERS: [&str; 10] = [
 
 /// Why the page at `reached` is not a copy of `asked`, if it is not. `page` is parsed from `body`, and is `None`
 /// unless that is HTML.
-pub fn objection(
+pub(crate) fn objection(
     asked: &str,
     reached: &str,
     page: Option<&Page>,

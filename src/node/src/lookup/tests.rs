@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use warchain_common::Time;
 use warchain_formats::keys::SecretKey;
 use warchain_network::Readers;
-use warchain_repository::url_index::HostSum;
+use warchain_repository::catalog::url_index::HostSum;
 
 use super::hint_store::{ArchiveHint, HintStore};
 use super::link_format;

@@ -17,7 +17,7 @@ use warchain_repository::integrity::lost_files::{give_up_lost_files, restore_los
 use warchain_repository::integrity::lost_roots::unpinned_crawls;
 use warchain_repository::integrity::{layout, lost_inventory};
 use warchain_repository::open::{open_for_reading, open_rebuilt};
-use warchain_store::{Inventory, Store};
+use warchain_store::{Inventory, Store, check, purge};
 
 use crate::chain::handle::ChainHandle;
 use crate::chain::pending::finish_pending;
@@ -103,8 +103,8 @@ fn quarantine_damage(context: &Context, restored: &mut Vec<String>) -> Result<Ch
     unpinned.iter().try_for_each(|crawl| keep_root(&repository, RootKind::Pins, crawl))?;
     index_roots(&repository, &*context.observer)?;
     let scan = scan_packs(&repository.store, &*context.observer)?;
-    repository.store.quarantine(&scan.damage)?;
-    repository.store.purge()?;
+    check::quarantine(&repository.store, &scan.damage)?;
+    purge::purge(&repository.store)?;
     context.server.iter().for_each(|server| server.state::<ChainHandle>().request_ledger_check());
     let moved =
         scan.damage.iter().map(|it| format!("moved {} to quarantine/, keeping its intact blocks", it.pack));

@@ -14,7 +14,7 @@ use crate::context::keys::{key_file, unlock_key};
 use crate::context::operation::{self, Operation, Route};
 
 /// A repository's key and chain.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Identity {
     /// The libp2p peer id of its key.
     pub peer: String,
@@ -24,6 +24,7 @@ pub struct Identity {
     pub encrypted: bool,
     /// The chain that it commits on, once it has one.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub chain: Option<Cid>,
 }
 

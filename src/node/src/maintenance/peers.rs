@@ -2,24 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
-use warchain_network::{Book, Multiaddr, Peer, PeerId, Reachability};
+use warchain_network::{KnownPeer, Multiaddr, PeerId, PeerStore, Reachability};
 
 use crate::context::Context;
 use crate::context::operation::Operation;
 use crate::error::NodeError;
 
 /// A node's place in the network.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Peers {
     /// Whether `serve` is running.
     pub serving: bool,
     /// Where it can be reached.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<String>)]
     pub addresses: Vec<Multiaddr>,
     /// Whether others can dial it.
     pub reachability: Reachability,
     /// The connected peers, and then the remembered ones.
-    pub peers: Vec<Peer>,
+    pub peers: Vec<KnownPeer>,
 }
 
 /// Lists the peers with their byte balances, after dropping all that is known of `forget`.
@@ -45,13 +46,13 @@ impl Operation for ListPeers {
         if let Some(network) = context.server.as_ref().map(|server| &server.network) {
             require_known(forget, forget.map_or(Ok(false), |peer| network.forget(peer))?)?;
             let (addresses, reachability) = (network.addresses()?, network.reachability()?);
-            return Ok(Peers { serving: true, addresses, reachability, peers: network.book.peers() });
+            return Ok(Peers { serving: true, addresses, reachability, peers: network.peer_store.peers() });
         }
-        if !Book::exists(&context.folder) {
+        if !PeerStore::exists(&context.folder) {
             return require_known(forget, false).map(|()| Peers::default());
         }
         let _lock = context.wait_for_lock()?;
-        let book = Book::open(&context.folder)?;
+        let book = PeerStore::open(&context.folder)?;
         require_known(forget, forget.is_some_and(|peer| book.forget(&peer)))?;
         book.save().map_err(|cause| {
             NodeError::InvalidRequest.because(format!("cannot save the list of peers: {cause}"))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use warchain_changes::Holdings;
+use warchain_changes::Sources;
 use warchain_common::Result;
 use warchain_common::state_file::kinds::{CONFIG, SWARM_KEY};
 use warchain_network::Config;
@@ -13,7 +13,7 @@ use warchain_repository::handle::roots::{HasRoots, RootKind};
 use warchain_repository::handle::{Extension, Repository, WriteRepository};
 use warchain_repository::integrity::earlier_losses::unless_damaged;
 use warchain_repository::integrity::layout::expect_keys_and_settings;
-use warchain_store::{self, Cid};
+use warchain_store::{self, Cid, gc};
 
 use crate::access::enforce::enforce_erasures;
 use crate::chain::pending::finish_pending;
@@ -34,7 +34,10 @@ impl Extension for NodeExtension {
     fn index_batches(&self, repository: &Repository, numbers: Range<u32>) -> Result<()> {
         let (store, catalog, ledger) = (&repository.store, repository.catalog(), repository.ledger());
         let (trusted, scratch) = (trust(repository, None)?, store.folder());
-        Holdings { store, catalog, ledger, trusted, scratch, observer: &() }.outline_batches(numbers)
+        warchain_changes::outline_batches(
+            &Sources { store, catalog, ledger, trusted, scratch, observer: &() },
+            numbers,
+        )
     }
 
     fn lost_collections(&self, repository: &Repository) -> Result<Vec<(String, Cid)>> {
@@ -58,7 +61,7 @@ fn lost_collections(repository: &Repository) -> Result<Vec<(String, Cid)>> {
         {
             let published =
                 warchain_store::parse_cid(publication.record()?.value.trim_start_matches("/ipfs/"))?;
-            lost.push((name.clone(), latest_version(store, &store.unreached_roots()?, published)));
+            lost.push((name.clone(), latest_version(store, &gc::unreached_roots(store)?, published)));
         }
     }
     Ok(lost)

@@ -40,8 +40,12 @@ pub fn switch_key(context: &Context) -> Result<Identity> {
     let old = KeyFile::read(&context.key_path())?;
     if let Some(known) = home_chain(&repository)?.map(|chain| chain_tip(&repository, &chain)).transpose()?
         && let Some(old) = old.as_ref().map(KeyFile::public)
-        && known.roll().members.iter().any(|it| it.admitted && (it.key == old || it.former.contains(&old)))
-        && known.roll().author(&next.public()).is_err()
+        && known
+            .membership()
+            .members
+            .iter()
+            .any(|it| it.admitted && (it.key == old || it.former.contains(&old)))
+        && known.membership().author(&next.public()).is_err()
     {
         return Err(NodeError::KeyUnavailable.because(format!(
                 "the chain has not admitted the next key yet; validators do so with `warchain chain vote rotate OLD {}`",

@@ -7,14 +7,14 @@ use warchain_ledger::chain::ENTRY_BYTES;
 use warchain_repository::chain::state::{home_chain, last_chain_block};
 use warchain_repository::handle::kept::{all_crawls, collection_head};
 use warchain_repository::handle::roots::RootKind;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, IoContext, durable};
 
 use crate::context::Context;
 use crate::pinning::size::crawl_bytes;
 
 /// What a repository holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Stats {
     /// The crawls that are kept.
     pub crawls: u64,
@@ -26,6 +26,7 @@ pub struct Stats {
     pub collections: Vec<String>,
     /// The chain that puts are committed on.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub chain: Option<Cid>,
     /// Its height.
     pub height: u64,
@@ -69,7 +70,7 @@ pub fn stats(context: &Context) -> Result<Stats> {
         stats.crawls += 1;
         stats.captures += crawl.captures.count;
         stats.files += crawl.files.count;
-        stats.content_bytes += crawl_bytes(&store.unscreened(), &crawl)?;
+        stats.content_bytes += crawl_bytes(&store.unfiltered(), &crawl)?;
         let batches =
             repository.ledger().batches_of(&root)?.into_iter().map(|it| it.commitment.batch.statement);
         entry_blocks.extend(batches.map(|it| (it.entries, u64::from(it.count) * ENTRY_BYTES as u64)));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Error, Result, text};
 use warchain_ledger::chain::HASH;
-use warchain_network::ipns::Name;
+use warchain_network::ipns::IpnsName;
 use warchain_repository::chain::state::Pending;
 use warchain_repository::handle::WriteRepository;
 use warchain_repository::handle::held_copies::owner_of_copy;
@@ -14,7 +14,7 @@ use warchain_repository::handle::roots::RootKind;
 use warchain_repository::pins::follows::{Follow, followed_names};
 use warchain_repository::pins::release::{StillKept, release_pin, require_unneeded, still_kept};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use crate::context::Context;
 use crate::context::operation::Operation;
@@ -24,22 +24,26 @@ use crate::replication::holder::give_up_copy;
 use crate::replication::owner::withdraw::require_no_copies;
 
 /// What `pin rm` did. Blocks stay until the next gc, and commits stay for ever.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Unpinned {
     /// The roots that are no longer pinned.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
     pub roots: Vec<Cid>,
     /// The crawls that nothing keeps any more.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
     pub released: Vec<Cid>,
     /// The collection whose name and history were dropped, if it was one.
     #[serde(default)]
     pub collection: Option<String>,
     /// What was under it and is still kept.
     #[serde(default)]
+    #[schema(required)]
     pub left: Vec<StillKept>,
     /// What stays, and how to remove that.
     #[serde(default)]
+    #[schema(required)]
     pub warnings: Vec<String>,
 }
 
@@ -67,7 +71,7 @@ impl Operation for Unpin {
         }
         let mut follows = followed_names(&repository)?;
         let mut versions = Vec::new();
-        let cids = match Name::parse(name) {
+        let cids = match IpnsName::parse(name) {
             Some((ipns, path)) => {
                 let others =
                     Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
@@ -100,7 +104,7 @@ impl Operation for Unpin {
         for cid in &cids {
             // A copy goes only when it is named itself.
             let is_given_up =
-                Name::parse(name).is_none() && give_up_copy(&repository, cid, &*context.observer)?;
+                IpnsName::parse(name).is_none() && give_up_copy(&repository, cid, &*context.observer)?;
             if let Some(owner) = owner_of_copy(&repository, cid)?.filter(|_| !is_given_up) {
                 return Err(NodeError::PinRefused.because(format!(
                     "{cid} is a copy that is kept for {owner}; to give it up, lower the quota in config.toml, or take that key from its partners and try again"

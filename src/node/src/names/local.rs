@@ -3,12 +3,12 @@
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Result};
 use warchain_network::PeerId;
-use warchain_network::ipns::{Name, Record};
+use warchain_network::ipns::{IpnsName, IpnsRecord};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::collection_head;
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::pins::follows::follow_of;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::path;
 use warchain_store::{self, Cid, typed_node};
 
@@ -32,10 +32,10 @@ typed_node!(
 );
 
 impl Publication {
-    pub fn record(&self) -> Result<Record> {
+    pub fn record(&self) -> Result<IpnsRecord> {
         let name = PeerId::from_bytes(&self.name)
             .map_err(|_| NodeError::NotProven.because("a publication names no key"))?;
-        Record::open(&name, &self.record)
+        IpnsRecord::open(&name, &self.record)
     }
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn publications(repository: &Repository) -> Result<Vec<(String, Publi
 /// The CID that `name` stands for here: a CID in any spelling, the latest version of a
 /// collection or of a pinned IPNS name, or a path below a directory.
 pub fn resolve(context: &Context, name: &str) -> Result<Cid> {
-    if let (Ok((cid, "")), None) = (path::parse_path(name), Name::parse(name)) {
+    if let (Ok((cid, "")), None) = (path::parse_path(name), IpnsName::parse(name)) {
         return Ok(cid);
     }
     let repository = context.reading()?;
@@ -62,14 +62,14 @@ pub(crate) fn resolve_local(repository: &Repository, name: &str) -> Result<Cid> 
     if let Some((_, head)) = collection_meant_by(repository, name)? {
         return Ok(head);
     }
-    if let Some((ipns, path)) = Name::parse(name) {
+    if let Some((ipns, path)) = IpnsName::parse(name) {
         let unknown = || {
             let kinds = "a CID, a collection here, or a name that is pinned or published here";
             NodeError::NotACid.because(format!("{name:?} is not {kinds}"))
         };
         return version_of(repository, &format!("{ipns}{path}"))?.ok_or_else(unknown);
     }
-    warchain_store::parse_cid(name).map_err(|not_a_cid| match warchain_store::Roots::check_name(name) {
+    warchain_store::parse_cid(name).map_err(|not_a_cid| match warchain_store::check_root_name(name) {
         Ok(()) => NodeError::NoSuchCollection
             .because(format!("{name:?} is not a CID, nor the name of a collection here")),
         Err(_) => NodeError::NotACid.because(not_a_cid),
@@ -79,7 +79,7 @@ pub(crate) fn resolve_local(repository: &Repository, name: &str) -> Result<Cid> 
 /// As `resolve_local`, for a name that may continue with a path into a directory.
 pub(crate) fn locate_local<'a>(repository: &Repository, name: &'a str) -> Result<(Cid, &'a str)> {
     let whole = || resolve_local(repository, name).map(|cid| (cid, ""));
-    match Name::parse(name) {
+    match IpnsName::parse(name) {
         Some((ipns, inside)) => {
             whole().or_else(|error| Ok((version_of(repository, &ipns.to_string())?.ok_or(error)?, inside)))
         }
@@ -88,8 +88,8 @@ pub(crate) fn locate_local<'a>(repository: &Repository, name: &'a str) -> Result
 }
 
 /// `name` as an IPNS name and a path, unless it is that of an own collection, which comes first.
-pub(crate) fn ipns_name<'a>(repository: &Repository, name: &'a str) -> Result<Option<(Name, &'a str)>> {
-    let Some(parsed) = Name::parse(name) else { return Ok(None) };
+pub(crate) fn ipns_name<'a>(repository: &Repository, name: &'a str) -> Result<Option<(IpnsName, &'a str)>> {
+    let Some(parsed) = IpnsName::parse(name) else { return Ok(None) };
     Ok(collection_head(repository, name)?.is_none().then_some(parsed))
 }
 
@@ -97,7 +97,7 @@ pub(crate) fn ipns_name<'a>(repository: &Repository, name: &'a str) -> Result<Op
 fn version_of(repository: &Repository, name: &str) -> Result<Option<Cid>> {
     for (_, publication) in publications(repository)? {
         let record = publication.record()?;
-        if Name::Key(record.name).to_string() == name {
+        if IpnsName::Key(record.name).to_string() == name {
             return Ok(Some(warchain_store::parse_cid(&record.value)?));
         }
     }
@@ -116,7 +116,7 @@ pub(crate) fn collection_meant_by<'a>(
         return Ok(Some((name, collection_head(repository, name)?.ok_or_else(unknown)?)));
     }
     let Some(head) = collection_head(repository, text)? else { return Ok(None) };
-    match Name::parse(text) {
+    match IpnsName::parse(text) {
         Some((name, _)) if follow_of(repository, &name.to_string())?.is_some() => {
             Err(ambiguous(text, "followed name", &format!("/ipns/{text}")))
         }

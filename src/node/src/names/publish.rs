@@ -6,12 +6,11 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::HASH;
-use warchain_network::ipns::{Name, Record};
+use warchain_network::ipns::{IpnsName, IpnsRecord};
 use warchain_repository::handle::kept::collection_head;
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::handle::{Repository, WriteRepository};
-use warchain_store::Roots;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::local::{Publication, collection_meant_by, publications, resolve_local};
 use crate::context::Context;
@@ -45,7 +44,7 @@ impl Publish {
 }
 
 /// A record that was signed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Published {
     /// The IPNS name.
     pub name: String,
@@ -82,7 +81,7 @@ impl Operation for Publish {
             let writable = online.writing()?;
             let collection = collection_meant_by(&writable, &self.target)?.map(|(name, _)| name);
             let label = self.key.as_deref().or(collection).unwrap_or(OWN_KEY);
-            Roots::check_name(label)?;
+            warchain_store::check_root_name(label)?;
             let old = publications(&writable)?
                 .into_iter()
                 .find(|(old, _)| old == label)
@@ -114,14 +113,14 @@ impl Operation for Publish {
                 None => "no peer has the record yet; `warchain serve` gives it out".into(),
             });
         }
-        let Record { name, value, sequence, expires, .. } = record;
-        Ok(Published { name: Name::Key(name).to_string(), value, sequence, expires, peers, warnings })
+        let IpnsRecord { name, value, sequence, expires, .. } = record;
+        Ok(Published { name: IpnsName::Key(name).to_string(), value, sequence, expires, peers, warnings })
     }
 }
 
 /// Signs again the records that have passed half their lifetime or whose collection has a new version. Returns all
 /// records.
-pub(crate) fn renew_names(context: &Context, key: &SecretKey) -> Result<Vec<(String, Record)>> {
+pub(crate) fn renew_names(context: &Context, key: &SecretKey) -> Result<Vec<(String, IpnsRecord)>> {
     let stale = |repository: &Repository| -> Result<Vec<_>> {
         let mut stale = Vec::new();
         for (label, publication) in publications(repository)? {
@@ -158,14 +157,14 @@ fn sign_name_record(
     collection: Option<&str>,
     value: &str,
     lifetime: Duration,
-) -> Result<Record> {
+) -> Result<IpnsRecord> {
     let key = if label == OWN_KEY { key.clone() } else { key.derive(&format!("warchain name 1 {label}")) };
     let last =
         repository.roots().get(RootKind::Names, label)?.map(|cid| Publication::read(&repository.store, &cid));
     let after_last = last.transpose()?.map(|it| it.record()).transpose()?.map_or(0, |it| it.sequence + 1);
     // The clock keeps the sequence rising even in a repository restored from an old backup.
     let sequence = after_last.max(Time::now().0.max(0) as u64 / 1_000_000_000);
-    let record = Record::sign(&key, value, sequence, Time::now().plus(lifetime))?;
+    let record = IpnsRecord::sign(&key, value, sequence, Time::now().plus(lifetime))?;
     let (kind, v) = Default::default();
     let publication = Publication {
         kind,

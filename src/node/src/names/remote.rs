@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time, text};
 use warchain_network::PeerId;
-use warchain_network::ipns::{Name, Record};
+use warchain_network::ipns::{IpnsName, IpnsRecord};
 use warchain_store::dag::path;
 use warchain_store::{Cid, IoContext};
 
@@ -21,7 +21,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_HOPS: usize = 16;
 
 /// What a name points at.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Resolved {
     /// The name that was asked about.
     pub name: String,
@@ -29,6 +29,7 @@ pub struct Resolved {
     pub value: String,
     /// The CID in that path.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// The last key on the way. DNSLink alone has none, and is only as trustworthy as DNS.
     pub key: Option<String>,
@@ -67,7 +68,7 @@ impl Operation for ResolveName {
 }
 
 /// The latest valid record of a key: this repository's own, or one from the DHT.
-pub fn name_record(context: &Context, name: &PeerId) -> Result<Record> {
+pub fn name_record(context: &Context, name: &PeerId) -> Result<IpnsRecord> {
     record_of(&go_online(context)?, name)
 }
 
@@ -91,13 +92,13 @@ pub(crate) fn resolve_remote(online: &Online, text: &str) -> Result<Resolved> {
         NodeError::InvalidRequest
             .because(format!("{:?} is neither an IPNS name nor a domain", text::excerpt(text)))
     };
-    let first = Name::parse(text).ok_or_else(|| not_a_name(text))?.0;
+    let first = IpnsName::parse(text).ok_or_else(|| not_a_name(text))?.0;
     let (mut value, mut last) = (text.to_owned(), None);
     for _ in 0..MAX_HOPS {
-        let (name, path) = Name::parse(&value).ok_or_else(|| not_a_name(&value))?;
+        let (name, path) = IpnsName::parse(&value).ok_or_else(|| not_a_name(&value))?;
         let next = match &name {
-            Name::Key(key) => last.insert(record_of(online, key)?).value.clone(),
-            Name::Domain(domain) => online.network.find_dnslink(domain, lookup_deadline(online))?,
+            IpnsName::Key(key) => last.insert(record_of(online, key)?).value.clone(),
+            IpnsName::Domain(domain) => online.network.find_dnslink(domain, lookup_deadline(online))?,
         };
         value = format!("{}{path}", next.trim_end_matches('/'));
         if value.starts_with("/ipfs/") {
@@ -105,7 +106,7 @@ pub(crate) fn resolve_remote(online: &Online, text: &str) -> Result<Resolved> {
                 name: first.to_string(),
                 cid: path::parse_path(&value)?.0,
                 value,
-                key: last.as_ref().map(|record| Name::Key(record.name).to_string()),
+                key: last.as_ref().map(|record| IpnsName::Key(record.name).to_string()),
                 sequence: last.as_ref().map(|record| record.sequence),
                 expires: last.map(|record| record.expires),
             });
@@ -115,11 +116,11 @@ pub(crate) fn resolve_remote(online: &Online, text: &str) -> Result<Resolved> {
 }
 
 /// With a deadline, this asks again until then.
-fn record_of(online: &Online, name: &PeerId) -> Result<Record> {
+fn record_of(online: &Online, name: &PeerId) -> Result<IpnsRecord> {
     let own = publications(&online.repository)?
         .into_iter()
         .filter_map(|(_, publication)| publication.record().ok());
-    let mut found = own.filter(|record| record.name == *name).max_by_key(Record::order);
+    let mut found = own.filter(|record| record.name == *name).max_by_key(IpnsRecord::order);
     while found.is_none() {
         found = online.network.find_record(*name, lookup_deadline(online));
         if found.is_some()
@@ -129,10 +130,10 @@ fn record_of(online: &Online, name: &PeerId) -> Result<Record> {
         }
         online.network.require_running()?;
         online.context().observer.advance("resolving", 0, 1);
-        online.context().observer.require_attended()?;
+        online.context().observer.fail_if_abandoned()?;
         std::thread::sleep(RETRY_INTERVAL);
     }
-    let name = Name::Key(*name);
+    let name = IpnsName::Key(*name);
     match found {
         Some(record) if record.is_current() => Ok(record),
         Some(record) => {

@@ -15,7 +15,7 @@ use warchain_repository::handle::roots::RootKind;
 use warchain_repository::handle::rule_scope::is_under_rules;
 use warchain_repository::handle::{Repository, WriteRepository};
 use warchain_repository::integrity::gc::merge_small_packs;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{Cid, Codec, Store};
 
 use super::active::PinGuard;
@@ -28,10 +28,11 @@ use crate::transfer::need::{copy_capture_receipts, copy_receipts};
 use crate::transfer::originals::copy_originals;
 
 /// What a pin did. All of it is durable.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Pinned {
     /// What is pinned.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub root: Cid,
     /// The name that is followed, if one was given.
     pub name: Option<String>,
@@ -39,6 +40,7 @@ pub struct Pinned {
     pub captures: u64,
     /// The chains that commit its crawls. None is trusted until it is named to `verify`.
     #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
     pub chains: Vec<Cid>,
     /// How many institutions are to keep it, if that was asked for.
     pub copies: Option<u8>,
@@ -51,7 +53,7 @@ pub struct Pinned {
 }
 
 /// What is pinned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PinKind {
     /// A crawl.
@@ -96,7 +98,7 @@ pub(crate) fn pin_root(
     let held = HashSet::from_iter(if is_repairing { Vec::new() } else { all_crawls(&online.repository)? });
     let copied =
         online.copy(root, &require_wanted, |copier| download_pin(copier, root, &held, &require_wanted));
-    if copied.as_ref().map_or_else(Error::is_hopeless, |_| true) {
+    if copied.as_ref().map_or_else(Error::is_permanent, |_| true) {
         online.writing()?.roots().remove(RootKind::Wanted, &name)?;
     }
     let ((), transfer) = copied.map_err(|error| match error.kind() {
@@ -155,7 +157,7 @@ fn download_pin(
     {
         copier.ask_for_terms(root)?;
     }
-    copier.sink.veil = is_under_rules(repository, root).then_some((&repository.access.veil, *root));
+    copier.sink.veil = is_under_rules(repository, root).then_some((&repository.access.temporary, *root));
     allowance_for(repository, root)?.into_iter().for_each(|bytes| copier.session.limit_to(bytes));
     copy_archive(copier, root, held)?;
     let crawls = crawls_in_pin(&repository.store, root)?;
@@ -174,7 +176,7 @@ fn download_pin(
         enforce_erasures(copier.online.context(), &writable)?;
         index_roots(&writable, observer)?;
         settle_requests(copier.online.context(), &writable, root)?;
-        repository.access.veil.arriving.write().remove(root);
+        repository.access.temporary.arriving.write().remove(root);
         copier.sink.veil = None;
     }
     let mut unproven = new.clone();

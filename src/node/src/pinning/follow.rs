@@ -65,7 +65,7 @@ fn pin_version(
         want_version(writable, &root)?;
         old.wanted().iter().try_for_each(|overtaken| drop_version(writable, RootKind::Wanted, overtaken))
     });
-    if pinned.as_ref().is_err_and(|error| !error.is_hopeless()) {
+    if pinned.as_ref().is_err_and(|error| !error.is_permanent()) {
         return pinned;
     }
     let writable = online.writing()?;

@@ -20,10 +20,11 @@ use crate::transfer::need::copy_receipts;
 use crate::transfer::originals::copy_originals;
 
 /// One pin in a listing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Pin {
     /// Its root.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// What that is; unknown until its block is here.
     pub kind: Option<PinKind>,

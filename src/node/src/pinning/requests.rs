@@ -68,7 +68,7 @@ pub fn request_pin(context: &Context, pin: PinObject, replaced: Option<&str>) ->
             )));
     }
     let writable = context.writing()?;
-    writable.store.is_barred(&root).then(|| warchain_store::Error::erased(&root)).map_or(Ok(()), Err)?;
+    writable.store.is_banned(&root).then(|| warchain_store::Error::erased(&root)).map_or(Ok(()), Err)?;
     let old = replaced.map(|id| pin_request(context, id)).transpose()?;
     let mut replaces = Vec::from_iter(old.iter().flat_map(|old| old.replaces.clone()));
     replaces.extend(old.as_ref().map(|old| parse_cid(&old.pin.cid)).transpose()?);
@@ -81,7 +81,7 @@ pub fn request_pin(context: &Context, pin: PinObject, replaced: Option<&str>) ->
     }
     state_file::write(&request_path(&writable, &request.requestid), &request)?;
     old.iter().try_for_each(|old| state_file::remove(&request_path(&writable, &old.requestid)))?;
-    context.server.iter().for_each(|server| server.network.visit(addresses.clone()));
+    context.server.iter().for_each(|server| server.network.dial_addresses(addresses.clone()));
     settle_requests(context, &writable, &root)?;
     Ok(request)
 }

@@ -104,5 +104,5 @@ fn pin_tasks(context: &Context, server: &ServerState) -> Result<Vec<PinTask>> {
     });
     let names = follows.into_iter().map(|follow| format!("/ipns/{}", follow.name));
     let pins = names.chain(wanted.iter().map(Cid::to_string)).map(PinTask::Pin);
-    Ok(pins.chain((!server.network.witnesses()?.is_empty()).then_some(PinTask::Evidence)).collect())
+    Ok(pins.chain((!server.network.evidence_peers()?.is_empty()).then_some(PinTask::Evidence)).collect())
 }

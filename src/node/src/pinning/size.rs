@@ -1,8 +1,8 @@
 //! How much content a crawl has.
 
 use warchain_common::{Error, Result};
-use warchain_formats::archive::{Container, Crawl, File};
-use warchain_sites::About;
+use warchain_formats::archive::{Crawl, File, FileKind};
+use warchain_sites::SnapshotInfo;
 use warchain_store::Store;
 use warchain_store::dag::unixfs::FileReader;
 
@@ -13,7 +13,7 @@ pub(crate) fn crawl_bytes(store: &Store, crawl: &Crawl) -> Result<u64> {
 
 fn content_bytes(store: &Store, file: &File) -> Result<u64> {
     let mut bytes = file.size;
-    if let Some(about) = Error::if_available(About::of(store, file))?.flatten() {
+    if let Some(about) = Error::if_available(SnapshotInfo::of(store, file))?.flatten() {
         bytes = bytes.saturating_add(about.file_bytes).saturating_add(about.row_bytes);
     }
     if let Some(original) = file.original.filter(|original| *original != file.content)
@@ -23,7 +23,7 @@ fn content_bytes(store: &Store, file: &File) -> Result<u64> {
     }
     for member in file.all_members(store) {
         let member = member?;
-        bytes = bytes.saturating_add(if member.holds == Container::Plain { member.size } else { 0 });
+        bytes = bytes.saturating_add(if member.file_kind == FileKind::Plain { member.size } else { 0 });
     }
     Ok(bytes)
 }

@@ -13,7 +13,7 @@ use warchain_repository::export::Written;
 use warchain_repository::handle::Repository;
 use warchain_repository::rules::credentials::credentials_withheld_under;
 use warchain_repository::rules::tombstones::tombstones_for;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::{Walk, car};
 use warchain_store::{self, Block, Cid, Store};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warchain_changes::report::{CsvReport, HtmlReport};
 use warchain_changes::{
-    Compared, Difference, Duplicates, Group, History, Holdings, NearPair, Pairing, Seen, Verdict,
+    Compared, Difference, DuplicateGroup, Duplicates, History, NearPair, Seen, Sources, UrlVerdict, Verdict,
 };
 use warchain_common::text::{self, excerpt};
 use warchain_common::{Code, Error, Result};
@@ -15,7 +15,7 @@ use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::capture;
 use warchain_repository::handle::kept::all_crawls;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::holdings::{self, holdings};
 use super::outlines::outlined_page;
@@ -63,7 +63,7 @@ pub struct FindDuplicates {
 #[serde(rename_all = "lowercase")]
 pub enum Duplicate {
     /// Copies of one document. All groups come first.
-    Group(Group),
+    Group(DuplicateGroup),
     /// Two documents that are nearly the same.
     Near(Box<NearPair>),
 }
@@ -72,7 +72,7 @@ pub enum Duplicate {
 pub fn compare(
     context: &Context,
     request: &Compare,
-    mut each: impl FnMut(Pairing) -> Result<()>,
+    mut each: impl FnMut(UrlVerdict) -> Result<()>,
 ) -> Result<Compared> {
     let repository = context.reading_ledger()?;
     compare_holdings(&repository, &holdings(context, &repository, &request.chains)?, request, &mut each)
@@ -104,7 +104,11 @@ pub fn compare_to_html(
 pub fn diff(context: &Context, before: &Cid, after: &Cid) -> Result<Difference> {
     let repository = context.reading_ledger()?;
     let captures = [capture(&repository, before)?, capture(&repository, after)?];
-    holdings(context, &repository, &[])?.diff((*before, &captures[0]), (*after, &captures[1]))
+    warchain_changes::diff(
+        &holdings(context, &repository, &[])?,
+        (*before, &captures[0]),
+        (*after, &captures[1]),
+    )
 }
 
 /// Every capture of a URL. Crawlers disagree if theirs differ and are at most `within` apart.
@@ -112,14 +116,16 @@ pub fn history(context: &Context, url: &str, within: Duration, chains: &[Cid]) -
     check_url(url)?;
     let repository = context.reading_ledger()?;
     let holdings = holdings::holdings(context, &repository, chains)?;
-    let history = holdings.history(url, within)?;
+    let history = warchain_changes::history(&holdings, url, within)?;
     // A capture that only the ledger lists can be withheld only by its URL.
     let is_held = history.captures.iter().any(|it| it.held);
     repository.gate(context.viewer).refusal_of_url(&history.url).filter(|_| !is_held).map_or(Ok(()), Err)?;
     if !history.captures.is_empty() {
         return Ok(history);
     }
-    let similar = holdings.seen(&similar_urls(&history.url))?.into_iter().find(|answer| answer.seen);
+    let similar = warchain_changes::seen(&holdings, &similar_urls(&history.url))?
+        .into_iter()
+        .find(|answer| answer.seen);
     let hint = similar.map(|answer| format!(", but {} has", answer.url)).unwrap_or_default();
     Err(NodeError::NotHere.because(format!("{} has no capture here{hint}", history.url)))
 }
@@ -151,8 +157,10 @@ pub fn history_page(
 pub fn seen(context: &Context, urls: &[String], chains: &[Cid]) -> Result<Vec<Seen>> {
     urls.iter().try_for_each(|url| check_url(url))?;
     let repository = context.reading_ledger()?;
-    let (mut answers, gate) =
-        (holdings(context, &repository, chains)?.seen(urls)?, repository.gate(context.viewer));
+    let (mut answers, gate) = (
+        warchain_changes::seen(&holdings(context, &repository, chains)?, urls)?,
+        repository.gate(context.viewer),
+    );
     for answer in answers.iter_mut().filter(|it| it.seen && gate.refusal_of_url(&it.url).is_some()) {
         if !answer.cid.map_or(Ok(false), |cid| repository.store.has(&cid))? {
             *answer = Seen { url: answer.url.clone(), ..Seen::default() };
@@ -177,12 +185,15 @@ pub fn duplicates(
     roots.dedup();
     let mut each_group = |group| each(Duplicate::Group(group));
     match (request.near, request.ledger_only) {
-        (None, ledger_only) => holdings.duplicates(&roots, ledger_only, &mut each_group, &mut |_, _| Ok(())),
+        (None, ledger_only) => {
+            warchain_changes::duplicates(&holdings, &roots, ledger_only, &mut each_group, &mut |_, _| Ok(()))
+        }
         (Some(_), true) => {
             Err(NodeError::InvalidRequest.because("near copies cannot be found from the ledger alone"))
         }
         (Some(similarity), false) => {
-            let (sum, mut pairs) = holdings.near_duplicates(&roots, similarity, &mut each_group)?;
+            let (sum, mut pairs) =
+                warchain_changes::near_duplicates(&holdings, &roots, similarity, &mut each_group)?;
             pairs.try_for_each(|pair| each(Duplicate::Near(pair?.into()))).map(|()| sum)
         }
     }
@@ -190,9 +201,9 @@ pub fn duplicates(
 
 fn compare_holdings(
     repository: &Repository,
-    holdings: &Holdings,
+    holdings: &Sources,
     request: &Compare,
-    each: &mut dyn FnMut(Pairing) -> Result<()>,
+    each: &mut dyn FnMut(UrlVerdict) -> Result<()>,
 ) -> Result<Compared> {
     let (before, after) =
         (resolve_local(repository, &request.before)?, resolve_local(repository, &request.after)?);
@@ -200,13 +211,13 @@ fn compare_holdings(
         (crawls_or_root(repository, &before)?, crawls_or_root(repository, &after)?);
     let mut sum = Compared::new(before, after, request.ledger_only || !is_old_held || !is_new_held);
     let ledger_only = sum.ledger_only;
-    let mut count = |row: Pairing| {
+    let mut count = |row: UrlVerdict| {
         sum.count(&row);
         if request.only.is_empty() || request.only.contains(&row.verdict) { each(row) } else { Ok(()) }
     };
     match ledger_only {
-        true => holdings.compare_entries([&old, &new], &mut count)?,
-        false => holdings.compare([&old, &new], &mut count)?,
+        true => warchain_changes::compare_entries(holdings, [&old, &new], &mut count)?,
+        false => warchain_changes::compare(holdings, [&old, &new], &mut count)?,
     }
     Ok(sum)
 }
@@ -217,7 +228,7 @@ fn crawls_or_root(repository: &Repository, root: &Cid) -> Result<(Vec<Cid>, bool
     if !repository.store.has(root)? && !repository.ledger().batches_of(root)?.is_empty() {
         return Ok((vec![*root], false));
     }
-    match archive::shown_crawls_under(&repository.store, root) {
+    match archive::visible_crawls_under(&repository.store, root) {
         Err(error) if archive::Capture::read(&repository.store, root).is_ok() => {
             Err(NodeError::IsACapture.because(error))
         }

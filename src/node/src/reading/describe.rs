@@ -11,10 +11,11 @@ use crate::context::Context;
 const MAX_MATCHES: usize = 100;
 
 /// A capture, with a revisit's content filled in.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Described {
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// Its URL.
     pub url: String,
@@ -36,6 +37,7 @@ pub struct Described {
     pub revisit: bool,
     /// That other capture, if it is here.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub original: Option<Cid>,
     /// A page's title.
     pub title: Option<String>,
@@ -46,7 +48,7 @@ pub struct Described {
 }
 
 /// What is kept that has certain bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Matches {
     /// The SHA-256 of those bytes.
     pub sha256: Digest,
@@ -57,10 +59,11 @@ pub struct Matches {
 }
 
 /// A capture whose body was looked for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct MatchingCapture {
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// Its URL.
     pub url: String,
@@ -69,15 +72,17 @@ pub struct MatchingCapture {
 }
 
 /// An input that was looked for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct MatchingFile {
     /// The CID of its content.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// The name that it was put under.
     pub name: String,
     /// The crawl that holds it.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub crawl: Cid,
 }
 

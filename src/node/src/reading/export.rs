@@ -7,7 +7,7 @@ use warchain_common::text::{self, counted};
 use warchain_common::{Error, Result};
 use warchain_formats::archive;
 use warchain_repository::access::Viewer;
-use warchain_repository::export::{Exporter, Written};
+use warchain_repository::export::{self, Exporter, Written};
 use warchain_repository::handle::kept::crawls_in_pin;
 use warchain_repository::rules::request::NamedCapture;
 use warchain_repository::rules::withheld::{count_withheld_credential_blocks, withheld_under};
@@ -75,7 +75,7 @@ pub fn export(
     let mut output = BufWriter::with_capacity(256 << 10, output);
     let crawls = match format {
         ExportFormat::Car if crawls_in_pin(&repository.store, root)?.is_empty() => Vec::new(),
-        _ => archive::shown_crawls_under(&repository.store, root)?,
+        _ => archive::visible_crawls_under(&repository.store, root)?,
     };
     let exporter = Exporter {
         catalog: repository.catalog(),
@@ -84,12 +84,12 @@ pub fn export(
         observer: &*context.observer,
     };
     let Written { items, mut warnings } = match format {
-        ExportFormat::Warc => exporter.warc(&mut output),
-        ExportFormat::Wacz => exporter.wacz(&root.to_string(), &mut output),
+        ExportFormat::Warc => export::write_warc(&exporter, &mut output),
+        ExportFormat::Wacz => export::write_wacz(&exporter, &root.to_string(), &mut output),
         ExportFormat::Car => write_car(&repository, root, &crawls, &mut output, &*context.observer),
         ExportFormat::Ledger => write_ledger(&repository, &crawls, &mut output, &*context.observer),
-        ExportFormat::Cdxj => exporter.cdxj(&mut output),
-        ExportFormat::Csv => exporter.csv(&mut output),
+        ExportFormat::Cdxj => export::write_cdxj(&exporter, &mut output),
+        ExportFormat::Csv => export::write_csv(&exporter, &mut output),
     }?;
     output.flush().map_err(Error::from_stream)?;
     if matches!(format, ExportFormat::Warc | ExportFormat::Wacz | ExportFormat::Car) {
@@ -114,7 +114,7 @@ pub fn export(
     {
         warnings.push(format!("{} with credentials withheld, and left out", counted(count, "block")));
     }
-    let has_gaps = withheld.iter().any(|it| !repository.access.book().is_erased_capture(&it.cid));
+    let has_gaps = withheld.iter().any(|it| !repository.access.rule_set().is_erased_capture(&it.cid));
     warnings.extend((format == ExportFormat::Car && has_gaps).then(|| {
         "a CAR that lacks what a rule withholds cannot be imported; the WARC export can be put".into()
     }));

@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, ErrorKind, Result, text};
 use warchain_formats::archive::{Capture, Commit, Crawl};
-use warchain_network::ipns::Name;
+use warchain_network::ipns::IpnsName;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::completeness::is_whole;
 use warchain_repository::handle::kept::crawls_in_pin;
 use warchain_repository::handle::roots::{HasRoots, RootKind};
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::path;
 
 use super::verify::commands::{prove_on, verify};
@@ -149,7 +149,9 @@ fn fetch_with_notices(context: &Context, name: &str, need: Need) -> Result<Cid> 
 /// Whether `name` needs no fetch. Also true for an invalid name, so that reading it gives the error.
 fn holds_content(context: &Context, repository: &Repository, name: &str) -> Result<bool> {
     let (store, rehash) = (&repository.store, !context.peers.is_empty());
-    let Ok((root, inside)) = locate_local(repository, name) else { return Ok(Name::parse(name).is_none()) };
+    let Ok((root, inside)) = locate_local(repository, name) else {
+        return Ok(IpnsName::parse(name).is_none());
+    };
     let check = || -> Result<_> {
         let cid = path::resolve(store, &root, inside)?;
         if store.refusal(&cid)?.is_some() || store.hides(&cid)? {
@@ -162,7 +164,7 @@ fn holds_content(context: &Context, repository: &Repository, name: &str) -> Resu
         let revisit = Capture::from_block(&block).ok().filter(Capture::is_revisit);
         let has_original =
             revisit.map_or(Ok(true), |it| repository.catalog().original_of(&it).map(|it| it.is_some()))?;
-        Ok(has_original && is_whole(&store.unscreened(), &cid, rehash)?)
+        Ok(has_original && is_whole(&store.unfiltered(), &cid, rehash)?)
     };
     Ok(Error::if_available(check()).map_or(true, |held| held == Some(true)))
 }

@@ -10,8 +10,8 @@ use warchain_formats::archive::{self, Capture, Crawl, File, document};
 use warchain_repository::access::Viewer;
 use warchain_repository::handle::captures::capture_with_body;
 use warchain_sites::Snapshot;
-use warchain_store::dag::cbor::{self, Node as _};
-use warchain_store::dag::directory::Kind;
+use warchain_store::dag::cbor::{self, TypedNode as _};
+use warchain_store::dag::directory::EntryKind;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Block, Cid, Codec, Store};
 
@@ -20,10 +20,11 @@ use crate::context::Context;
 use crate::error::NodeError;
 
 /// One capture in a listing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Listed {
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// Its URL.
     pub url: String,
@@ -47,6 +48,7 @@ pub struct Listed {
     pub revisit: bool,
     /// That other capture, if it is here.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub original: Option<Cid>,
 }
 
@@ -66,7 +68,7 @@ pub struct Got {
 pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
     let repository = context.reading()?;
     let (store, mut withheld) = (&repository.store, 0);
-    for root in archive::shown_crawls_under(store, root)? {
+    for root in archive::visible_crawls_under(store, root)? {
         let mut hashes = holdings(context, &repository, &[])?.document_hashes(&root)?;
         let crawl = Crawl::read(store, &root)?;
         if crawl.captures.count == 0 && Error::if_available(Snapshot::open(store, &root))?.flatten().is_some()
@@ -76,7 +78,7 @@ pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Resul
             ));
         }
         withheld += crawl.captures.count;
-        for capture in crawl.shown_captures(store) {
+        for capture in crawl.visible_captures(store) {
             let (position, cid, capture) = capture?;
             withheld -= 1;
             let capture = capture.corrected(store)?;
@@ -206,11 +208,11 @@ fn copy_and_hash(
 }
 
 fn refuse_tree(block: &Block) -> Result<()> {
-    let cause = match Kind::of(block) {
-        Ok(Kind::Directory) => {
+    let cause = match EntryKind::of(block) {
+        Ok(EntryKind::Directory) => {
             "a directory; name a new folder for it with -o, or list it with `warchain ls`".into()
         }
-        Ok(Kind::Symlink(target)) => {
+        Ok(EntryKind::Symlink(target)) => {
             format!(
                 "a symbolic link to {}; name a new path for it with -o",
                 excerpt(&String::from_utf8_lossy(&target))

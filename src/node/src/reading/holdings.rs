@@ -1,6 +1,6 @@
 //! The view of a repository that comparisons and histories work on.
 
-use warchain_changes::Holdings;
+use warchain_changes::Sources;
 use warchain_common::Result;
 use warchain_repository::chain::trust::trust;
 use warchain_repository::handle::Repository;
@@ -12,9 +12,9 @@ pub(crate) fn holdings<'a>(
     context: &'a Context,
     repository: &'a Repository,
     chains: &[Cid],
-) -> Result<Holdings<'a>> {
+) -> Result<Sources<'a>> {
     let mut trusted = trust(repository, None)?;
     trusted.chains.extend(chains);
     let (store, catalog, ledger) = (&repository.store, repository.catalog(), repository.ledger());
-    Ok(Holdings { store, catalog, ledger, trusted, scratch: &context.scratch, observer: &*context.observer })
+    Ok(Sources { store, catalog, ledger, trusted, scratch: &context.scratch, observer: &*context.observer })
 }

@@ -3,21 +3,23 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, Result, Time, text};
 use warchain_formats::archive::{Commit, Crawl};
-use warchain_sites::{About, SiteChanges, Snapshot};
+use warchain_sites::{SiteChanges, Snapshot, SnapshotInfo};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::site::diff_sites;
 use crate::context::Context;
 
 /// One version of a collection.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Version {
     /// Its CID, which stands for this crawl and all before it.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// The version before.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub parent: Option<Cid>,
     /// The name that its publisher gave the collection.
     pub collection: String,
@@ -25,11 +27,12 @@ pub struct Version {
     pub time: Time,
     /// The crawl that it adds.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub adds: Cid,
     /// How many captures that has, if it is here.
     pub captures: Option<u64>,
     /// If that is the snapshot of a site, what it holds.
-    pub snapshot: Option<About>,
+    pub snapshot: Option<SnapshotInfo>,
     /// How that differs from the collection's snapshot before it, if that was asked for and both are here.
     pub changes: Option<SiteChanges>,
 }

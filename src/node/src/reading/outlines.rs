@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use warchain_changes::{History, Page, Paged, Screening};
+use warchain_changes::{History, PageOutcome, PageRequest};
 use warchain_common::{Error, Result};
 use warchain_formats::urlkey;
 use warchain_repository::handle::Repository;
@@ -26,24 +26,29 @@ pub(crate) fn outlined_page(
     positions: Range<u64>,
 ) -> Result<Option<History>> {
     let (holdings, hash) = (holdings::holdings(context, repository, chains)?, urlkey::hash(url));
-    let screening =
-        if repository.access.book().is_empty() { Screening::Nothing } else { Screening::Something };
-    let (page, whole) = (Page { url, within, positions }, repository.unfiltered());
+    let has_rules = !repository.access.rule_set().is_empty();
+    let (page, whole) = (PageRequest { url, within, positions }, repository.unfiltered());
     let outliner = holdings::holdings(context, &whole, &[])?;
     // The second try follows an outline that was given up, or that a writer changed meanwhile.
     for _ in 0..2 {
-        if outliner.needs_outline(&hash)? {
-            write_outline(context, &whole, || outliner.outline(&hash))?;
+        if warchain_changes::needs_outline(&outliner, &hash)? {
+            write_outline(context, &whole, || warchain_changes::update_outline(&outliner, &hash))?;
         }
-        match holdings.kept_page(&page, screening, |name, work| cached(context, name, work))? {
-            Paged::Given(history) => return Ok(Some(history)),
-            Paged::Doubted(position) => {
-                write_outline(context, &whole, || outliner.check_outline(&hash, position))?
-            }
-            Paged::Unavailable => {}
+        match warchain_changes::kept_page(&holdings, &page, has_rules, |name, work| {
+            cached(context, name, work)
+        })? {
+            PageOutcome::Found(history) => return Ok(Some(history)),
+            PageOutcome::Stale(position) => write_outline(context, &whole, || {
+                warchain_changes::check_outline(&outliner, &hash, position)
+            })?,
+            PageOutcome::Unavailable => {}
         }
     }
-    Ok(if let Paged::Given(history) = holdings.fresh_page(&page)? { Some(history) } else { None })
+    Ok(if let PageOutcome::Found(history) = warchain_changes::fresh_page(&holdings, &page)? {
+        Some(history)
+    } else {
+        None
+    })
 }
 
 /// Does `work` if this is a server that can write to its index. No answer depends on it.

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::{archive, urlkey};
-use warchain_ledger::chain::{Entry, Recorded};
-use warchain_replay::{Address, Bias, Blocks, Found, HostBias, Memory, Pin, Search, View};
+use warchain_ledger::chain::Entry;
+use warchain_ledger::index::CommittedBatch;
+use warchain_replay::{
+    Address, Bias, CapturePin, FetchingBlocks, Found, HostBias, ReplayCache, Search, View,
+};
+use warchain_repository::catalog::url_index::{UrlRow, key_of};
 use warchain_repository::chain::trust;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::{self, require_shown};
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::gc::merge_small_packs;
-use warchain_repository::url_index::{Row, key_of};
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{self, Cid, Codec};
 
 use super::changes::similar_urls;
@@ -31,8 +34,10 @@ const MAX_FETCHED: usize = 4;
 
 /// One page of the URLs that match.
 pub fn search(context: &Context, search: &Search) -> Result<Found> {
-    let has_rules = !context.reading_unfiltered()?.access.book().is_empty();
-    with_view(context, search.collection.as_deref(), false, |view| view.search(search, has_rules))
+    let has_rules = !context.reading_unfiltered()?.access.rule_set().is_empty();
+    with_view(context, search.collection.as_deref(), false, |view| {
+        warchain_replay::search_urls(view, search, has_rules)
+    })
 }
 
 /// Calls `each` with the languages of every host in a crawl or collection, and what decided them.
@@ -43,7 +48,7 @@ pub fn bias(context: &Context, name: &str, each: impl FnMut(HostBias) -> Result<
             Some(crawl) => {
                 Err(NodeError::NotHere.because(format!("the crawl {crawl} is not kept here; pin it first")))
             }
-            None => view.bias(&*context.observer, each),
+            None => warchain_replay::bias(view, &*context.observer, each),
         }
     })
 }
@@ -66,8 +71,8 @@ pub fn with_view_among<T, E: From<Error>>(
     fetches: bool,
     work: impl FnOnce(&View) -> Result<T, E>,
 ) -> Result<T, E> {
-    let (repository, unshared) = (context.reading()?, Memory::default());
-    let memory = context.server.as_ref().map_or(&unshared, |server| server.state::<Memory>());
+    let (repository, unshared) = (context.reading()?, ReplayCache::default());
+    let memory = context.server.as_ref().map_or(&unshared, |server| server.state::<ReplayCache>());
     let crawls =
         collection.map(|name| memory.crawls_under(&repository.store, resolve_local(&repository, name)?));
     let fetch = |cid: &Cid, crawl: &Cid| match fetch_for_reader(context, cid, crawl) {
@@ -79,19 +84,19 @@ pub fn with_view_among<T, E: From<Error>>(
     };
     let fetches =
         fetches && context.server.as_ref().is_some_and(|server| server.network.config.replay_fetches);
-    let blocks = Blocks::new(&repository.store, fetches.then_some(&fetch));
+    let blocks = FetchingBlocks::new(&repository.store, fetches.then_some(&fetch));
     let crawls = match (crawls.transpose()?, among) {
         (Some(named), Some(among)) => Some(Arc::new(&*named & &among)),
         (named, among) => named.or(among.map(Arc::new)),
     };
-    work(&View { catalog: repository.catalog(), crawls, blocks, memory })
+    work(&View { catalog: repository.catalog(), crawls, blocks, cache: memory })
 }
 
 fn fetch_for_reader(context: &Context, cid: &Cid, crawl: &Cid) -> Result<()> {
     let limited = context.clone().with_timeout(FETCH_TIME);
     let online = go_online(&limited)?;
     online.copy(crawl, &|| Ok(()), |copier| {
-        copier.session.stop_insisting();
+        copier.session.stop_waiting();
         if Codec::of(cid) == Some(Codec::DagCbor) {
             copier.ask_for_terms(cid)?;
         }
@@ -102,7 +107,7 @@ fn fetch_for_reader(context: &Context, cid: &Cid, crawl: &Cid) -> Result<()> {
 }
 
 /// The captures nearest to an address that a ledger lists, whether or not they are here.
-pub fn committed_near(context: &Context, view: &View, address: &Address, time: Time) -> Result<Vec<Row>> {
+pub fn committed_near(context: &Context, view: &View, address: &Address, time: Time) -> Result<Vec<UrlRow>> {
     let (repository, mut rows) = (context.reading_ledger()?, Vec::new());
     let forms = [address.url.clone()].into_iter().chain(similar_urls(&address.url));
     let hashes = Vec::from_iter(forms.map(|url| urlkey::hash(&url)));
@@ -110,11 +115,11 @@ pub fn committed_near(context: &Context, view: &View, address: &Address, time: T
     repository.ledger().for_each_entry_of(&hashes, |recorded, hits| {
         for hit in hits {
             let row = row_of(&repository, recorded, &hit.entry, &address.url)?;
-            let is_wanted = |row: &Row| match address.pin {
-                Some(pin) => pin == Pin::of(&row.cid),
+            let is_wanted = |row: &UrlRow| match address.pin {
+                Some(pin) => pin == CapturePin::of(&row.cid),
                 None => trust.contains(&recorded.chain),
             };
-            rows.extend(row.filter(|row| is_wanted(row) && view.takes_in(&row.crawl)));
+            rows.extend(row.filter(|row| is_wanted(row) && view.includes(&row.crawl)));
         }
         Ok(())
     })?;
@@ -134,26 +139,31 @@ pub fn is_on_ledger(context: &Context, capture: &Cid) -> Result<bool> {
 }
 
 /// A capture by its CID, which is fetched only if a ledger lists it.
-pub fn row_by_cid(context: &Context, view: &View, cid: &Cid) -> Result<(Row, archive::Capture)> {
+pub fn row_by_cid(context: &Context, view: &View, cid: &Cid) -> Result<(UrlRow, archive::Capture)> {
     let repository = context.reading_ledger()?;
     let listed = repository.ledger().batches_with(&[Digest::in_cid(cid)])?;
     let crawl = listed.first().map(|it| it.commitment.batch.statement.root()).transpose()?;
     let capture = match crawl {
         Some(crawl) => {
-            view.blocks.enter(crawl);
+            view.blocks.set_crawl(crawl);
             archive::Capture::read(&view.blocks, cid)?
         }
         None => captures::capture(&repository, cid)?,
     };
     require_shown(&repository, cid)?;
-    Ok((Row::of(*cid, &capture, crawl.unwrap_or(*cid)), capture))
+    Ok((UrlRow::of(*cid, &capture, crawl.unwrap_or(*cid)), capture))
 }
 
 /// `None` if its crawl was unpinned on purpose.
-fn row_of(repository: &Repository, recorded: &Recorded, entry: &Entry, url: &str) -> Result<Option<Row>> {
+fn row_of(
+    repository: &Repository,
+    recorded: &CommittedBatch,
+    entry: &Entry,
+    url: &str,
+) -> Result<Option<UrlRow>> {
     let statement = &recorded.commitment.batch.statement;
     let (crawl, cid) = (statement.root()?, statement.hash()?.cid(Codec::DagCbor, &entry.capture.0));
     let ([a, b, c, d, ..], time) = (entry.url.0, entry.time.unwrap_or_default());
     let is_released = repository.roots().get(RootKind::Released, &crawl.to_string())?.is_some();
-    Ok((!is_released).then(|| Row { key: key_of(url), time, cid, crawl, url_mark: [a, b, c, d] }))
+    Ok((!is_released).then(|| UrlRow { key: key_of(url), time, cid, crawl, url_mark: [a, b, c, d] }))
 }

@@ -35,7 +35,7 @@ pub fn list_rules(context: &Context) -> Result<Rules> {
     let erasures =
         list_erasures(&repository, &replication_state(context, &repository)?.holders_by_root(&repository)?)?;
     let credentials = unrevealed_credentials(&repository)?;
-    Ok(Rules { rules: repository.access.book().rules().to_vec(), erasures, credentials })
+    Ok(Rules { rules: repository.access.rule_set().rules().to_vec(), erasures, credentials })
 }
 
 /// One tombstone in a listing.
@@ -71,14 +71,14 @@ fn list_erasures(
     repository: &Repository,
     holders: &BTreeMap<Digest, BTreeSet<PublicKey>>,
 ) -> Result<Vec<ErasureSummary>> {
-    let (rule_set, records) = (repository.access.book(), SignedRecords::read(repository.store.folder())?);
+    let (rule_set, records) = (repository.access.rule_set(), SignedRecords::read(repository.store.folder())?);
     let summary = |(id, tombstone): (&Digest, &std::sync::Arc<Tombstone>)| {
         let Erasure { authority, time, reason, captures, blocks, roots, .. } = &tombstone.content;
         let concerned =
             BTreeSet::from_iter(roots.iter().filter_map(|root| holders.get(root)).flatten().copied());
         let by = |erased| {
             let answers = records.acknowledgements().map(|it| &it.content);
-            answers.filter(|it| it.tombstone == *id && it.erased == erased).map(|it| it.keeper).collect()
+            answers.filter(|it| it.tombstone == *id && it.erased == erased).map(|it| it.holder).collect()
         };
         ErasureSummary {
             id: *id,

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
 use warchain_formats::archive::{self, Commit};
 use warchain_sites::{
-    self, About, Listing, Restore, Restored, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary,
-    Snapshot,
+    self, DiffListing, Restore, RestoreReport, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary,
+    Snapshot, SnapshotInfo,
 };
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 
 use crate::context::Context;
 use crate::error::NodeError;
@@ -24,13 +24,13 @@ pub struct SiteExported {
     pub root: Cid,
     /// Its source and its counts.
     #[serde(flatten)]
-    pub about: About,
+    pub about: SnapshotInfo,
     /// The files that a rule or an erasure keeps out.
     pub warnings: Vec<String>,
 }
 
 /// Writes a snapshot's files and tables, and checks them. For a collection, that is its latest snapshot.
-pub fn restore_site(context: &Context, root: &Cid, request: &Restore) -> Result<Restored> {
+pub fn restore_site(context: &Context, root: &Cid, request: &Restore) -> Result<RestoreReport> {
     request.of_snapshot(&open_snapshot(context, root)?, &context.scratch, &*context.observer)
 }
 
@@ -53,7 +53,7 @@ pub fn diff_sites(
         context,
         before,
         after,
-        Listing { numbers: listed, max_value_bytes: usize::MAX, each: &mut each },
+        DiffListing { numbers: listed, max_value_bytes: usize::MAX, each: &mut each },
     )
 }
 
@@ -61,7 +61,7 @@ pub fn list_site_changes(
     context: &Context,
     before: &Cid,
     after: &Cid,
-    listing: Listing,
+    listing: DiffListing,
 ) -> Result<SiteChanges> {
     warchain_sites::diff(
         &open_snapshot(context, before)?,
@@ -108,7 +108,7 @@ pub fn find_snapshot(context: &Context, root: &Cid) -> Result<Option<Snapshot>> 
     let store = context.reading()?.store;
     store.refusal(root)?.map_or(Ok(()), Err)?;
     let open = |crawl: &Cid| if store.hides(crawl)? { Ok(None) } else { Snapshot::open(&store, crawl) };
-    let (whole, mut next) = (store.unscreened(), Some(*root));
+    let (whole, mut next) = (store.unfiltered(), Some(*root));
     if cbor::type_of(&whole.get(root)?).as_deref() != Some(Commit::TYPE) {
         return archive::crawls_under(&whole, root)?.first().map_or(Ok(None), open);
     }

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Error, Observer, Result};
-use warchain_store::dag::directory::{self, Kind};
+use warchain_store::dag::directory::{self, EntryKind};
 use warchain_store::dag::extent::Extent;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Cid, Codec, IoContext, Store, durable};
@@ -26,7 +26,7 @@ use crate::error::NodeError;
 const DRAFT_PREFIX: &str = ".warchain-partial-";
 
 /// What an entry of a directory is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryType {
     /// A file.
@@ -38,12 +38,13 @@ pub enum EntryType {
 }
 
 /// One entry in the listing of a directory.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct DirectoryEntry {
     /// Its name, with U+FFFD for bytes that are not UTF-8.
     pub name: String,
     /// Its CID.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// What it is, unless its block is not here or is not UnixFS.
     #[serde(rename = "type")]
@@ -70,7 +71,7 @@ pub struct GotTree {
 /// Whether `cid` is a directory or a symbolic link, which only `get_tree` can write.
 pub fn is_tree(context: &Context, cid: &Cid) -> Result<bool> {
     Ok(Codec::of(cid) == Some(Codec::DagPb)
-        && !matches!(Kind::of(&context.reading()?.store.get(cid)?)?, Kind::File(_)))
+        && !matches!(EntryKind::of(&context.reading()?.store.get(cid)?)?, EntryKind::File(_)))
 }
 
 /// Calls `each` with the entries of a directory, by name.
@@ -83,10 +84,10 @@ pub fn list_directory(
     let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     for entry in directory::entries(&repository.store, cid)? {
         let block = Error::if_available(repository.store.get(&entry.cid))?;
-        let (kind, size, target) = match block.and_then(|block| Kind::of(&block).ok()) {
-            Some(Kind::File(size)) => (Some(EntryType::File), Some(size), None),
-            Some(Kind::Directory) => (Some(EntryType::Directory), None, None),
-            Some(Kind::Symlink(target)) => (Some(EntryType::Symlink), None, Some(lossy(&target))),
+        let (kind, size, target) = match block.and_then(|block| EntryKind::of(&block).ok()) {
+            Some(EntryKind::File(size)) => (Some(EntryType::File), Some(size), None),
+            Some(EntryKind::Directory) => (Some(EntryType::Directory), None, None),
+            Some(EntryKind::Symlink(target)) => (Some(EntryType::Symlink), None, Some(lossy(&target))),
             None => (None, None, None),
         };
         each(DirectoryEntry { name: lossy(&entry.name), cid: entry.cid, kind, size, target })?;
@@ -154,10 +155,10 @@ impl TreeWriter<'_> {
         let mut pending = vec![(*root, top.to_owned(), 0)];
         while let Some((cid, path, depth)) = pending.pop() {
             let block = self.store.get(&cid)?;
-            match Kind::of(&block)? {
-                Kind::File(_) => self.write_file(FileReader::from_block(self.store, &block)?, &path)?,
-                Kind::Symlink(target) => self.write_symlink(&cid, &target, &path, depth)?,
-                Kind::Directory => {
+            match EntryKind::of(&block)? {
+                EntryKind::File(_) => self.write_file(FileReader::from_block(self.store, &block)?, &path)?,
+                EntryKind::Symlink(target) => self.write_symlink(&cid, &target, &path, depth)?,
+                EntryKind::Directory => {
                     let entries = directory::entries(self.store, &cid)?.into_iter().rev();
                     fs::create_dir(&path).context("create the folder", &path)?;
                     pending.extend(

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_bytes::ByteBuf;
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::keys::{self, PublicKey};
-use warchain_ledger::chain::{Chain, Charter};
+use warchain_ledger::chain::{Chain, GenesisFile};
 use warchain_repository::access::Viewer;
 use warchain_repository::chain::state::{chain_tip, home_chain};
 use warchain_repository::handle::Repository;
@@ -50,7 +50,7 @@ fn answer_challenge(
     }
     *full_at += interval;
     let (gate, rule_set, nonce) =
-        (repository.gate(Viewer::Peer(auditor)), repository.access.book(), Digest(keys::random()?));
+        (repository.gate(Viewer::Peer(auditor)), repository.access.rule_set(), Digest(keys::random()?));
     let (mut hashes, mut roots) = (Vec::new(), None);
     for cid in &challenge.blocks {
         // A proof would reveal that a block is here, so a block that another rule withholds gets none.
@@ -111,9 +111,9 @@ fn answer_question(
         }
         PartnerQuestion::Blocks(cids) => blocks_for(filtered, &asker, &cids)?,
         PartnerQuestion::Genesis {} => match home_chain(repository)? {
-            Some(chain) if chain_tip(repository, &chain)?.roll().author(&asker).is_ok() => {
+            Some(chain) if chain_tip(repository, &chain)?.membership().author(&asker).is_ok() => {
                 PartnerAnswer::Genesis(
-                    Charter::of(&repository.store, &Chain::read(&repository.store, &chain)?)?.to_json(),
+                    GenesisFile::of(&repository.store, &Chain::read(&repository.store, &chain)?)?.to_json(),
                 )
             }
             _ => PartnerAnswer::Refused("the key is no member of its chain".into()),
@@ -127,8 +127,10 @@ fn records_for(
     asker: &PublicKey,
     hashes: &[Digest],
 ) -> Result<Vec<ByteBuf>> {
-    let (shown, rule_set) =
-        (BTreeSet::from_iter(replication.status_for(repository, asker)?.records), repository.access.book());
+    let (shown, rule_set) = (
+        BTreeSet::from_iter(replication.status_for(repository, asker)?.records),
+        repository.access.rule_set(),
+    );
     let (mut records, mut bytes) = (Vec::new(), 0);
     for hash in hashes.iter().take(MAX_ASKED).filter(|hash| shown.contains(hash)) {
         let record = rule_set
@@ -146,7 +148,7 @@ fn records_for(
 /// Blocks are sent in pack order, so that similar ones compress together.
 fn blocks_for(filtered: &Repository, asker: &PublicKey, cids: &[Cid]) -> Result<PartnerAnswer> {
     // The lock is held to the end. Otherwise blocks that a new audit hides would seem lost to the asker.
-    let sampled = filtered.access.veil.sampled.read();
+    let sampled = filtered.access.temporary.sampled.read();
     if sampled.contains_key(asker) {
         return Ok(PartnerAnswer::Auditing {});
     }

@@ -9,7 +9,7 @@ use crossbeam_channel::Receiver;
 use serde_json::json;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::keys::{self, PublicKey, SecretKey};
-use warchain_ledger::chain::{Audit, Finding, MAX_AUDITED};
+use warchain_ledger::chain::{AuditResult, MAX_AUDITED, StorageAudit};
 use warchain_repository::access::Credentials;
 use warchain_repository::chain::state::{home_chain, may_commit};
 use warchain_store::dag::Walk;
@@ -80,7 +80,7 @@ pub(crate) fn audit_policy(
     let challenge = Challenge { policy: policy.id(), nonce: Digest(keys::random()?), blocks };
     let others =
         Vec::from_iter(holders.iter().copied().filter(|it| *it != replication.key).take(MAX_AUDITED - 1));
-    let sampled = &repository.access.veil.sampled;
+    let sampled = &repository.access.temporary.sampled;
     sampled.write().extend(
         others
             .iter()
@@ -127,14 +127,14 @@ pub(crate) fn audit_policy(
     }
     let chain = home_chain(repository)?.map_or(Digest([0; 32]), |chain| Digest::in_cid(&chain));
     let (time, subject, sample) = (Time::now(), policy.subject(), challenge.blocks.len() as u16);
-    let finding = Finding { chain, auditor: replication.key, time, subject, sample, passed, failed };
-    replication.records.write().add(SignedRecord::Audit(Audit::sign(finding, key)?))?;
+    let finding = AuditResult { chain, auditor: replication.key, time, subject, sample, passed, failed };
+    replication.records.write().add(SignedRecord::Audit(StorageAudit::sign(finding, key)?))?;
     Ok(reasons)
 }
 
 /// Draws from the blocks under a policy's root, and tells whether all of them are listed here.
 fn sample(session: &PartnerSession, policy: &CopyPolicy) -> Result<(Vec<Cid>, bool)> {
-    let (store, rule_set) = (&session.online.repository.store, session.online.repository.access.book());
+    let (store, rule_set) = (&session.online.repository.store, session.online.repository.access.rule_set());
     // Nobody need have what the owner has erased, even if it is still here.
     let by_owner = rule_set.noted.values().filter(|it| it.content.authority == policy.owner);
     let erased = BTreeSet::from_iter(by_owner.flat_map(|it| &it.content.blocks));

@@ -23,12 +23,13 @@ use crate::transfer::copier::go_online;
 use crate::transfer::terms::chain_and_configured_partners;
 
 /// The copies of one collection or pin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Copies {
     /// Its owner's name for it.
     pub name: String,
     /// The version that is to be kept.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub root: Cid,
     /// The institution that asks for the copies.
     #[serde(rename = "sponsor")]
@@ -47,7 +48,7 @@ pub struct Copies {
 }
 
 /// Where the copies stand that this node asks for, keeps, or may be called on to keep.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Audited {
     /// Whether each has as many proven copies as are asked for, and there is no problem.
     pub safe: bool,
@@ -61,6 +62,7 @@ pub struct Audited {
     pub used: u64,
     /// What is lost or at risk beyond the counts, such as a policy that is gone or out of date.
     #[serde(default)]
+    #[schema(required)]
     pub problems: Vec<String>,
     /// Who gave no proof, and what else went wrong.
     pub warnings: Vec<String>,

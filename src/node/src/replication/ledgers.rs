@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, state_file};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::Certificate;
+use warchain_ledger::chain::QuorumCertificate;
 use warchain_repository::handle::held_copies::{REPLICATION_FOLDER, held_copies};
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::gc::merge_small_packs;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, dag};
 
 use super::records::message::SoloLedger;
@@ -74,7 +74,7 @@ fn fetch_ledger(
 ) -> Result<()> {
     let online = go_online(context)?;
     let store = &online.repository.store;
-    let header = known.and_then(|known| Certificate::read(store, &known).ok()).map(|it| it.header);
+    let header = known.and_then(|known| QuorumCertificate::read(store, &known).ok()).map(|it| it.header);
     let (before, mut seen) = (*bytes, 0);
     let copied = online.copy(&end, &|| Ok(()), |copier| {
         let fetched = copier.session.fetch(&[end], &mut copier.sink, &mut |block| {

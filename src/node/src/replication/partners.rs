@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::keys::{PublicKey, SecretKey};
 use warchain_ledger::chain::CLOCK_SKEW;
-use warchain_repository::access::{Acknowledgement, Response, Rule};
+use warchain_repository::access::{Acknowledgement, ErasureResponse, Rule};
 use warchain_repository::handle::held_copies::held_copies;
 use warchain_repository::handle::kept::{has_all_of, keep_root};
 use warchain_repository::handle::roots::RootKind;
@@ -52,7 +52,7 @@ impl PartnerSession<'_> {
         timeout: Duration,
     ) -> Result<BTreeMap<PublicKey, (PartnerAnswer, Vec<u8>)>> {
         let (network, mut questions) = (&self.online.network, Vec::new());
-        let connected = network.witnesses()?;
+        let connected = network.evidence_peers()?;
         for (key, peer) in
             keys.into_iter().filter_map(|key| Some((key, key.to_peer().filter(|it| connected.contains(it))?)))
         {
@@ -73,9 +73,9 @@ impl PartnerSession<'_> {
             Vec::from_iter(keys.iter().filter_map(|key| key.to_peer())),
             Instant::now(),
         );
-        network.seek(peers.clone());
+        network.dial_peers(peers.clone());
         while self.online.context().server.is_none() && start.elapsed() < DIALLING_TIME {
-            let connected = network.witnesses()?;
+            let connected = network.evidence_peers()?;
             if peers.iter().all(|peer| connected.contains(peer)) {
                 break;
             }
@@ -137,7 +137,7 @@ impl PartnerSession<'_> {
 
     /// Tells whether all that were lacking came.
     fn fetch_records(&self, from: PublicKey, offered: &[Digest], cache: &mut PollCache) -> Result<bool> {
-        let rule_set = self.online.repository.access.book();
+        let rule_set = self.online.repository.access.rule_set();
         let held = HashSet::<_>::from_iter(
             self.replication.records.read().hashes(|_| true, rule_set.tombstones().map(|(id, _)| *id)),
         );
@@ -195,9 +195,9 @@ impl PartnerSession<'_> {
                 is_by_member && it.content.time <= Time::now().plus(CLOCK_SKEW)
             }
             SignedRecord::Acknowledgement(it) => {
-                let is_known = it.content.keeper == *own
-                    || replication.known_keys(repository)?.contains(&it.content.keeper);
-                is_known && repository.access.book().tombstone(&it.content.tombstone).is_some()
+                let is_known = it.content.holder == *own
+                    || replication.known_keys(repository)?.contains(&it.content.holder);
+                is_known && repository.access.rule_set().tombstone(&it.content.tombstone).is_some()
             }
             SignedRecord::Tombstone(it) => {
                 let authority = &it.content.authority;
@@ -215,7 +215,7 @@ impl PartnerSession<'_> {
                     &tombstone,
                     &replication.config,
                 )?;
-                Ok((repository.access.book().tombstone(&tombstone.id()?).is_some(), true))
+                Ok((repository.access.rule_set().tombstone(&tombstone.id()?).is_some(), true))
             }
             SignedRecord::Policy(policy) => {
                 if policy.content.owner == *own {
@@ -230,7 +230,7 @@ impl PartnerSession<'_> {
     /// Carries out the erasures of a newly accepted authority, and signs an acknowledgement of each erasure.
     pub fn acknowledge(&self, key: &SecretKey) -> Result<()> {
         let (replication, access) = (self.replication, &self.online.repository.access);
-        for tombstone in access.book().noted.values() {
+        for tombstone in access.rule_set().noted.values() {
             if tombstone.content.is_order
                 && replication.config.authorities.contains(&tombstone.content.authority)
             {
@@ -242,7 +242,7 @@ impl PartnerSession<'_> {
                 )?;
             }
         }
-        let rule_set = access.book();
+        let rule_set = access.rule_set();
         for (id, _) in rule_set
             .tombstones()
             .filter(|(_, it)| it.content.is_order && it.content.authority != replication.key)
@@ -257,7 +257,7 @@ impl PartnerSession<'_> {
                 // Taking the write guard finishes any erasure that was cut short.
                 drop(self.online.writing()?);
                 let response =
-                    Response { keeper: replication.key, tombstone: *id, time: Time::now(), erased };
+                    ErasureResponse { holder: replication.key, tombstone: *id, time: Time::now(), erased };
                 replication
                     .records
                     .write()
@@ -280,7 +280,7 @@ impl PartnerSession<'_> {
             return Ok(());
         }
         let writable = self.online.writing()?;
-        let mut rules = writable.access.book().rules().to_vec();
+        let mut rules = writable.access.rule_set().rules().to_vec();
         for shared in &policy.rules {
             match rules.iter_mut().find(|rule| rule.id == shared.id) {
                 Some(rule) => {

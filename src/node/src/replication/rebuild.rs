@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Observer, Result};
 use warchain_formats::keys::{KeyFile, PublicKey};
-use warchain_ledger::chain::Charter;
+use warchain_ledger::chain::GenesisFile;
 use warchain_repository::access::{Action, Rule, TargetKind};
 use warchain_repository::chain::clone_guard::remove_clone_guard;
 use warchain_repository::chain::state::home_chain;
@@ -128,7 +128,7 @@ pub fn rebuild(context: &Context, request: &Rebuild) -> Result<Rebuilt> {
                 counted(closed as u64, "crawl")
             )
         }));
-    let (rule_set, crawls) = (repository.access.book(), all_crawls(repository)?);
+    let (rule_set, crawls) = (repository.access.rule_set(), all_crawls(repository)?);
     let captures = count_captures(&repository.store, &crawls)?;
     rebuilt.warnings.push(
         "config.toml does not come back; `serve` takes copies for others again once it has a quota".into(),
@@ -144,7 +144,7 @@ fn change_unreviewed(
     change: impl FnOnce(&mut BTreeSet<Cid>),
     observer: &dyn Observer,
 ) -> Result<usize> {
-    let mut rules = repository.access.book().rules().to_vec();
+    let mut rules = repository.access.rule_set().rules().to_vec();
     let is_it = |rule: &mut Rule| rule.action == Action::Close && rule.is_for_own_collection(UNREVIEWED);
     let old = rules.extract_if(.., is_it).next();
     let rule = old.unwrap_or_else(|| Rule::new(Action::Close, UNREVIEWED.into(), TargetKind::Collection));
@@ -179,12 +179,13 @@ fn install_key(context: &Context, Rebuild { key }: &Rebuild) -> Result<()> {
 }
 
 /// Takes this key's records from every peer that knows it, and returns the chain that they share.
-fn recover_records(context: &Context) -> Result<Option<Charter>> {
+fn recover_records(context: &Context) -> Result<Option<GenesisFile>> {
     let online = go_online(context)?;
     let replication = replication_state(context, &online.repository)?;
     let (session, mut cache) =
         (PartnerSession { online: &online, replication: &replication }, PollCache::default());
-    let mut keys = BTreeSet::from_iter(online.network.witnesses()?.iter().filter_map(PublicKey::of_peer));
+    let mut keys =
+        BTreeSet::from_iter(online.network.evidence_peers()?.iter().filter_map(PublicKey::of_peer));
     // Anyone could make up a chain with this key in it.
     let named = Vec::from_iter(online.named_keys());
     session.poll(&keys, &mut cache, false)?;
@@ -203,7 +204,7 @@ fn recover_records(context: &Context) -> Result<Option<Charter>> {
     session.poll(&keys, &mut cache, false)?;
     let answers = session.ask(named, |_| PartnerQuestion::Genesis {}, ANSWER_TIME)?.into_values();
     let mut genesis_files = Vec::from_iter(answers.filter_map(|(it, _)| {
-        if let PartnerAnswer::Genesis(json) = it { Charter::from_json(&json).ok() } else { None }
+        if let PartnerAnswer::Genesis(json) = it { GenesisFile::from_json(&json).ok() } else { None }
     }));
     genesis_files.dedup_by_key(|genesis| genesis.chain);
     match genesis_files.len() {

@@ -77,8 +77,13 @@ impl PollRounds<'_> {
         let issued =
             Vec::from_iter(records.policies().filter(|it| it.owner == replication.key).map(|it| it.issued));
         let answered =
-            Vec::from_iter(records.acknowledgements().filter(|it| it.content.keeper == replication.key));
-        Ok(Digest::of(&cbor::encode(&(holdings, issued, answered, repository.access.book().obeyed.len()))?))
+            Vec::from_iter(records.acknowledgements().filter(|it| it.content.holder == replication.key));
+        Ok(Digest::of(&cbor::encode(&(
+            holdings,
+            issued,
+            answered,
+            repository.access.rule_set().obeyed.len(),
+        ))?))
     }
 
     fn report_changes(&mut self, assessments: &BTreeMap<Digest, Assessment>) {

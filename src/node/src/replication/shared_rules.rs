@@ -17,7 +17,7 @@ use super::records::policy::CopyPolicy;
 /// Brings the rules in line with the policies, and with who keeps copies under them.
 pub(crate) fn align_rules(session: &PartnerSession) -> Result<()> {
     let repository = &session.online.repository;
-    if aligned_rules(session, repository)? != repository.access.book().rules() {
+    if aligned_rules(session, repository)? != repository.access.rule_set().rules() {
         let writable = session.online.writing()?;
         set_rules(&writable, aligned_rules(session, &writable)?, &*session.online.context().observer)?;
     }
@@ -25,7 +25,7 @@ pub(crate) fn align_rules(session: &PartnerSession) -> Result<()> {
 }
 
 pub(crate) fn aligned_rules(session: &PartnerSession, repository: &Repository) -> Result<Vec<Rule>> {
-    let (mut rules, kept) = (repository.access.book().rules().to_vec(), held_copies(repository)?);
+    let (mut rules, kept) = (repository.access.rule_set().rules().to_vec(), held_copies(repository)?);
     let (records, roster) = (session.replication.records.read(), session.replication.roster.read());
     // Whoever says that it keeps a copy gets the blocks, since it could not fetch or repair them otherwise.
     let holders_of = |policy: &CopyPolicy| {
@@ -42,7 +42,7 @@ pub(crate) fn aligned_rules(session: &PartnerSession, repository: &Repository) -
             .for_each(|rule| own_holders.entry(rule.id).or_default().extend(holders_of(policy)));
     }
     for rule in rules.iter_mut().filter(|rule| rule.policy.is_none()) {
-        rule.keepers = own_holders.remove(&rule.id).into_iter().flatten().collect();
+        rule.replica_holders = own_holders.remove(&rule.id).into_iter().flatten().collect();
     }
     let held = Vec::from_iter(records.policies().filter(|policy| kept.contains_key(&policy.id())));
     let own_roots = if held.iter().any(|it| !it.rules.is_empty()) {
@@ -71,7 +71,7 @@ fn adopt(rules: &mut Vec<Rule>, policy: &CopyPolicy, own_roots: &HashSet<Cid>, h
             named.iter().filter(|root| !own_roots.contains(root) || covered.contains(root)).chain(earlier);
         Rule {
             roots: BTreeSet::from_iter(roots.copied()).into_iter().collect(),
-            keepers: holders.to_vec(),
+            replica_holders: holders.to_vec(),
             ..rule
         }
     });

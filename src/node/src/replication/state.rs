@@ -137,7 +137,7 @@ impl ReplicationState {
     /// This node's status, as far as `asker` may know it.
     pub(crate) fn status_for(&self, repository: &Repository, asker: &PublicKey) -> Result<PartnerStatus> {
         let (kept, partners, rule_set) =
-            (held_copies(repository)?, self.partners(repository)?, repository.access.book());
+            (held_copies(repository)?, self.partners(repository)?, repository.access.rule_set());
         let (records, roster) = (self.records.read(), self.roster.read());
         let is_shown = |policy: &CopyPolicy| {
             *asker == self.key

@@ -22,7 +22,7 @@ use warchain_store::dag::chunks::Chunker;
 use warchain_store::dag::directory::{write_directory, write_symlink};
 use warchain_store::dag::pb::Link;
 use warchain_store::dag::unixfs::{FileBuilder, Part};
-use warchain_store::{self, Cid, Codec, HashKind, IoContext, Lane, Store, Writer};
+use warchain_store::{self, Cid, Codec, FrameWriter, HashKind, IoContext, Store, Writer};
 
 use super::add_source::{Add, AddInput, InputKind};
 use crate::context::Context;
@@ -79,10 +79,10 @@ impl Operation for Add {
             )));
         }
         let mut warnings = source.warnings;
-        if !repository.access.book().obeyed.is_empty() && has_erased_part(&repository.store, root)? {
+        if !repository.access.rule_set().obeyed.is_empty() && has_erased_part(&repository.store, root)? {
             warnings.push(PARTLY_ERASED.into());
         }
-        if !repository.access.book().obeyed.is_empty() {
+        if !repository.access.rule_set().obeyed.is_empty() {
             warnings.push("erasures do not look inside added files; `put` a web archive instead".into());
         }
         keep_root(&repository, RootKind::Pins, &root)?;
@@ -133,9 +133,10 @@ fn store_source(
         let reader = scope.spawn(move || read(source, chunker, &jobs, &steps));
         let queues = std::iter::repeat_n(job_queue, worker_count);
         let workers =
-            Vec::from_iter(queues.map(|jobs| scope.spawn(move || store_leaves(jobs, writer.lane()))));
-        let joined =
-            join(step_queue, writer.lane(), |done| observer.advance("adding", done, source.size.max(done)));
+            Vec::from_iter(queues.map(|jobs| scope.spawn(move || store_leaves(jobs, writer.frame_writer()))));
+        let joined = join(step_queue, writer.frame_writer(), |done| {
+            observer.advance("adding", done, source.size.max(done))
+        });
         let read = parallel::joined(reader);
         let stored = Vec::from_iter(workers.into_iter().map(parallel::joined));
         // The reader's error is the cause of what follows it, unless it was only cut off.
@@ -203,7 +204,7 @@ fn read(
     Ok(open_folders.into_iter().rev().try_for_each(|name| steps.send(Step::EndOfFolder { name }))?)
 }
 
-fn store_leaves(jobs: Receiver<Job>, mut lane: Lane) -> warchain_store::Result<()> {
+fn store_leaves(jobs: Receiver<Job>, mut lane: FrameWriter) -> warchain_store::Result<()> {
     for (chunk, answer) in jobs {
         // Nobody listens once another leaf has failed.
         _ = answer.send(Part::leaf(chunk, HASH, &mut lane));
@@ -212,7 +213,11 @@ fn store_leaves(jobs: Receiver<Job>, mut lane: Lane) -> warchain_store::Result<(
 }
 
 /// Builds the nodes above the leaves. There is no root if the steps end early.
-fn join(steps: Receiver<Step>, mut lane: Lane, progress: impl Fn(u64)) -> Result<(Option<Cid>, TreeCounts)> {
+fn join(
+    steps: Receiver<Step>,
+    mut lane: FrameWriter,
+    progress: impl Fn(u64),
+) -> Result<(Option<Cid>, TreeCounts)> {
     let (mut file, mut counts, mut root) = (FileBuilder::new(HASH), TreeCounts::default(), None);
     let mut open_folders: Vec<Vec<Link>> = Vec::new();
     for step in steps {

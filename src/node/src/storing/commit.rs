@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Digest, Result, Time};
-use warchain_ledger::chain::{Batch, BatchBuilder, Charter, Entry, HASH, Scheme, SealKey};
+use warchain_ledger::chain::{Batch, BatchBuilder, Entry, EntryKey, GenesisFile, HASH, HashScheme};
 use warchain_repository::chain::seals::keep_seal;
 use warchain_repository::chain::state::{Pending, chain_tip, home_chain, require_home_chain};
 use warchain_repository::handle::indexing::index_roots;
@@ -17,7 +17,7 @@ use warchain_repository::integrity::lost_roots::lost_chain_root;
 use warchain_repository::rules::credentials::{search_for_credentials, warning_of_credentials};
 use warchain_repository::rules::shared_records::warnings_of_shared_captures;
 use warchain_repository::rules::tombstones::PARTLY_ERASED;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Writer};
 
 use crate::access::enforce::enforce_erasures_again;
@@ -29,10 +29,11 @@ use crate::context::keys::unlock_key;
 use crate::error::NodeError;
 
 /// What a put did. All that it names is durable.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Stored {
     /// The crawl.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub root: Cid,
     /// How many captures it has.
     pub captures: u64,
@@ -48,9 +49,11 @@ pub struct Stored {
     pub height: Option<u64>,
     /// The chain's id.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub chain: Cid,
     /// The latest version of the collection, if one was named.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub collection: Option<Cid>,
     /// The size of the new packs.
     pub added_bytes: u64,
@@ -77,11 +80,11 @@ pub(crate) fn store_and_commit(
         return Err(NodeError::ChainRefused.because("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first"));
     }
     let key = unlock_key(context, &repository)?;
-    let rule_set = repository.access.book();
-    let closure = collection.and_then(|name| rule_set.closure_of(name));
-    let seal = closure.map(|rule| SealKey(key.secret_for(&format!("closed collection\0{}", rule.id))));
+    let rule_set = repository.access.rule_set();
+    let closure = collection.and_then(|name| rule_set.closing_rule_of(name));
+    let seal = closure.map(|rule| EntryKey(key.secret_for(&format!("closed collection\0{}", rule.id))));
     let (writer, roots) = (repository.store.writer()?, repository.roots());
-    let (mut lane, mut batches) = (writer.lane(), BatchBuilder::new(Time::now()).sealed_with(seal));
+    let (mut lane, mut batches) = (writer.frame_writer(), BatchBuilder::new(Time::now()).keyed_with(seal));
     let crawl = store(&repository, &writer, &mut |entry| batches.push(entry, &mut lane))?;
     let damaged = crawl.warnings.has_damage();
     let mut warnings = if purpose == Purpose::Command { crawl.warnings.into_messages() } else { Vec::new() };
@@ -94,10 +97,10 @@ pub(crate) fn store_and_commit(
         Some(chain) => chain,
         None => {
             // No later put can restore the genesis blocks, so they get a frame of their own.
-            lane.cut()?;
-            let genesis = Charter::alone(key.public(), Time::now())?;
+            lane.end_frame()?;
+            let genesis = GenesisFile::alone(key.public(), Time::now())?;
             genesis.blocks()?.iter().try_for_each(|block| lane.put(block))?;
-            lane.cut()?;
+            lane.end_frame()?;
             genesis.chain
         }
     };
@@ -116,7 +119,7 @@ pub(crate) fn store_and_commit(
             .ledger()
             .batches_of(&crawl.root)?
             .iter()
-            .any(|it| it.commitment.batch.statement.scheme == Scheme::Plain)
+            .any(|it| it.commitment.batch.statement.scheme == HashScheme::Plain)
         {
             warnings
                 .push("this crawl was committed before with plain hashes, which closing cannot hide".into());
@@ -130,7 +133,7 @@ pub(crate) fn store_and_commit(
     enforce_erasures_again(context, &repository)?;
     if repository
         .access
-        .book()
+        .rule_set()
         .obeyed
         .values()
         .any(|it| it.content.roots.contains(&Digest::in_cid(&crawl.root)))
@@ -178,7 +181,7 @@ fn after_commit(context: &Context, repository: &Repository) -> Result<Option<Str
     let tip = chain_tip(repository, &require_home_chain(repository)?)?;
     let alone =
         "the commit is on this repository's own chain of one; `warchain join` makes a peer's chain its own";
-    let is_on_own_chain = !context.peers.is_empty() && tip.roll().members.len() == 1;
+    let is_on_own_chain = !context.peers.is_empty() && tip.membership().members.len() == 1;
     Ok(is_on_own_chain.then(|| alone.to_owned()))
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Error, Result};
-use warchain_ledger::chain::{Receipt, Seal};
+use warchain_ledger::chain::{BatchKey, Receipt};
 use warchain_network::Config;
 use warchain_repository::access::{Erasure, LeftOut, Tombstone};
 use warchain_repository::chain::receipts::check_receipt;
@@ -20,7 +20,7 @@ use warchain_repository::handle::roots::RootKind;
 use warchain_repository::handle::rule_scope::is_under_rules;
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_repository::rules::credentials::search_for_credentials;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::{Walk, car};
 use warchain_store::{self, Cid, Codec, IoContext, Store};
 
@@ -88,7 +88,7 @@ impl Operation for Import {
         let mut reader = car::CarReader::new(BufReader::with_capacity(256 << 10, input)).map_err(refused)?;
         let repository = context.writing()?;
         let (store, writer) = (&repository.store, repository.store.writer()?);
-        let (mut content, mut nodes) = (writer.lane(), writer.lane());
+        let (mut content, mut nodes) = (writer.frame_writer(), writer.frame_writer());
         let (mut blocks, mut receipts, mut seals, mut tombstones) =
             (0, BTreeSet::new(), Vec::new(), Vec::new());
         let mut left_out = Vec::new();
@@ -100,7 +100,7 @@ impl Operation for Import {
                 .as_deref()
             {
                 Some(Receipt::TYPE) => _ = receipts.insert(*block.cid()),
-                Some(Seal::TYPE) => seals.extend(Seal::from_block(&block)),
+                Some(BatchKey::TYPE) => seals.extend(BatchKey::from_block(&block)),
                 Some(Tombstone::TYPE) => tombstones.extend(Tombstone::open(block.data())),
                 Some(LeftOut::TYPE) => left_out.extend(LeftOut::from_block(&block)),
                 _ => {}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, parallel, text};
 use warchain_ledger::chain::Entry;
 use warchain_repository::handle::kept::check_collection_name;
-use warchain_repository::ingest::{self, Document, Inputs, Settings};
+use warchain_repository::ingest::{self, Document, IngestSettings, Inputs};
 use warchain_store::HashKind;
 
 use super::commit::{Purpose, Stored, store_and_commit};
@@ -53,7 +53,7 @@ fn put_here(context: &Context, request: &Put, purpose: Purpose) -> Result<Stored
     let threads = request.threads.unwrap_or_else(parallel::cores).max(1);
     let roots = &trusted_roots(&context.folder, &*context.observer);
     let settings =
-        Settings { hash: request.hash, exact: request.exact, threads, scratch: &context.folder, roots };
+        IngestSettings { hash: request.hash, exact: request.exact, threads, scratch: &context.folder, roots };
     store_and_commit(
         context,
         context.writing()?,

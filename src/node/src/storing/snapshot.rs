@@ -12,7 +12,7 @@ use warchain_repository::handle::kept::{all_crawls, check_collection_name, colle
 use warchain_repository::ingest::Ingested;
 use warchain_repository::rules::request::RuleRequest;
 use warchain_repository::rules::update::set_rules;
-use warchain_sites::{About, DatabaseUrl, Site, Snapshot, Taken, TypeMapping};
+use warchain_sites::{DatabaseUrl, SiteSource, Snapshot, SnapshotInfo, StoredSnapshot, TypeMapping};
 use warchain_store::{Cid, IoContext};
 
 use super::commit::{Purpose, store_and_commit};
@@ -48,7 +48,7 @@ pub struct SnapshotTaken {
     pub root: Cid,
     /// Its source and its counts.
     #[serde(flatten)]
-    pub about: About,
+    pub about: SnapshotInfo,
     /// Its collection's name.
     pub collection: String,
     /// Whether only the owner and named readers may have it.
@@ -78,19 +78,19 @@ impl Operation for TakeSnapshot {
     fn share_inputs(&self, _: &ServerConnection) -> Result<Self> {
         Ok(Self {
             files: self.files.as_ref().map(|it| std::path::absolute(it).context("find", it)).transpose()?,
-            database: self.database.as_ref().map(DatabaseUrl::standing_alone).transpose()?,
+            database: self.database.as_ref().map(DatabaseUrl::self_contained).transpose()?,
             ..self.clone()
         })
     }
 
     fn run(&self, context: &Context) -> Result<SnapshotTaken> {
-        let site = Site::find(self.files.as_deref(), self.database.as_ref(), &context.folder)?;
+        let site = SiteSource::find(self.files.as_deref(), self.database.as_ref(), &context.folder)?;
         let collection = self.collection.clone().unwrap_or_else(|| site.name.clone());
         check_collection_name(&collection)?;
         let repository = context.writing()?;
-        let is_closed = repository.access.book().closure_of(&collection).is_some();
+        let is_closed = repository.access.rule_set().closing_rule_of(&collection).is_some();
         let (is_new, mut warnings, mut about) =
-            (collection_head(&repository, &collection)?.is_none(), Vec::new(), About::default());
+            (collection_head(&repository, &collection)?.is_none(), Vec::new(), SnapshotInfo::default());
         match (is_closed, self.open) {
             (true, true) => warnings.push(format!(
                 "{collection} stays closed; `warchain access rm {collection}` opens all of it"
@@ -111,7 +111,7 @@ impl Operation for TakeSnapshot {
             self.timeout,
             Purpose::Command,
             |repository, writer, _| {
-                let Taken { root, about: found, warnings: findings } =
+                let StoredSnapshot { root, about: found, warnings: findings } =
                     site.store(&self.types, writer, &*context.observer)?;
                 if !is_closed && !self.open && !is_new {
                     close_snapshot(repository, &root.to_string(), Some(root), &*context.observer)?;
@@ -185,5 +185,5 @@ fn close_snapshot(
         None => rule_for(repository, &RuleRequest::new(Action::Close, target))?,
         Some(root) => Rule { roots: vec![root], ..Rule::new(Action::Close, target.into(), TargetKind::Root) },
     };
-    set_rules(repository, [repository.access.book().rules(), &[rule]].concat(), observer)
+    set_rules(repository, [repository.access.rule_set().rules(), &[rule]].concat(), observer)
 }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use warchain_common::Result;
 use warchain_formats::archive::{Capture, Commit, Crawl};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
-use warchain_store::dag::directory::Kind;
-use warchain_store::dag::{self};
+use warchain_store::dag;
+use warchain_store::dag::cbor::{self, TypedNode as _};
+use warchain_store::dag::directory::EntryKind;
 
 use super::copier::Copier;
 use super::left_out::copy_without_withheld;
@@ -29,7 +29,7 @@ pub(crate) fn copy_archive(copier: &mut Copier, root: &Cid, held: &HashSet<Cid>)
                 subjects.push(*block.cid());
             }
             kind => {
-                let is_file = matches!(Kind::of(block), Ok(Kind::File(_))) && !links.is_empty();
+                let is_file = matches!(EntryKind::of(block), Ok(EntryKind::File(_))) && !links.is_empty();
                 subjects.extend((is_file || kind == Some(Capture::TYPE)).then_some(*block.cid()));
                 others.append(&mut links);
             }

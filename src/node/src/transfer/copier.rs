@@ -8,8 +8,8 @@ use parking_lot::RwLockReadGuard;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Error, Result};
 use warchain_formats::keys::PublicKey;
-use warchain_network::bitswap::{Session, Terms};
-use warchain_network::{Book, Config, Errand, Network, PeerId};
+use warchain_network::fetch::{FetchOptions, FetchSession};
+use warchain_network::{Config, Network, PeerId, PeerStore, PendingDials};
 use warchain_repository::handle::{Repository, WriteRepository};
 use warchain_store::dag::{self, BlockSource};
 use warchain_store::{self, Block, Cid};
@@ -26,14 +26,14 @@ pub(crate) struct Online<'a> {
     pub network: Arc<Network>,
     pub repository: Repository,
     pub deadline: Option<Instant>,
-    dials: RefCell<Option<Errand>>,
+    dials: RefCell<Option<PendingDials>>,
     _fetching: Option<RwLockReadGuard<'a, ()>>,
 }
 
 /// One fetch in progress.
 pub(crate) struct Copier<'a> {
     pub online: &'a Online<'a>,
-    pub session: Session<'a>,
+    pub session: FetchSession<'a>,
     pub sink: BlockSink<'a>,
     pub warnings: Vec<String>,
 }
@@ -94,13 +94,13 @@ impl Online<'_> {
 
     /// The keys of the peers that a person has named.
     pub fn named_keys(&self) -> impl Iterator<Item = PublicKey> + use<> {
-        let named = self.network.book.peers().into_iter().filter(|it| it.named);
+        let named = self.network.peer_store.peers().into_iter().filter(|it| it.named);
         named.filter_map(|it| PublicKey::of_key_or_peer(&it.peer).ok())
     }
 
     /// Why peers could not be reached, so far.
     pub fn dial_failures(&self) -> Vec<String> {
-        self.dials.borrow().iter().flat_map(Errand::failures).collect()
+        self.dials.borrow().iter().flat_map(PendingDials::failures).collect()
     }
 
     /// Runs `work` in a session about `root`. What has come is kept even if it fails, and gc
@@ -113,7 +113,7 @@ impl Online<'_> {
     ) -> Result<(T, Transfer)> {
         let (store, config) = (&self.repository.store, &self.network.config);
         let writer = store.writer()?;
-        let terms = Terms {
+        let terms = FetchOptions {
             subjects: vec![*root],
             deadline: self.deadline,
             max_bytes: config.max_fetch_bytes,
@@ -121,7 +121,7 @@ impl Online<'_> {
         };
         let mut copier = Copier {
             online: self,
-            session: Session::new(&self.network, terms, self.dials.take().unwrap_or_default()),
+            session: FetchSession::new(&self.network, terms, self.dials.take().unwrap_or_default()),
             sink: BlockSink::new(store, &writer, &*self.context.observer, require_wanted),
             warnings: Vec::new(),
         };
@@ -190,7 +190,7 @@ impl BlockSource for Fetching<'_, '_> {
 }
 
 /// What came from peers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Transfer {
     /// The blocks that were fetched. Those that were already here are not counted.
     pub blocks: u64,
@@ -205,7 +205,7 @@ pub struct Transfer {
 }
 
 /// One peer's part in a transfer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PeerContribution {
     /// Its id.
     pub peer: String,
@@ -214,5 +214,5 @@ pub struct PeerContribution {
 }
 
 pub(crate) fn has_peers(context: &Context) -> bool {
-    !context.peers.is_empty() || Config::exists(&context.folder) || Book::exists(&context.folder)
+    !context.peers.is_empty() || Config::exists(&context.folder) || PeerStore::exists(&context.folder)
 }

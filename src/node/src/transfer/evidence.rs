@@ -9,10 +9,11 @@ use serde_bytes::ByteBuf;
 use warchain_common::{Digest, Error, ErrorKind, Result};
 use warchain_formats::archive::Capture;
 use warchain_formats::urlkey;
-use warchain_ledger::chain::{Commitment, Entries, HASH, Receipt, Recorded};
+use warchain_ledger::chain::{Commitment, Entries, HASH, Receipt};
+use warchain_ledger::index::CommittedBatch;
 use warchain_ledger::proof::Checkpoint;
 use warchain_network::PeerId;
-use warchain_network::bitswap::Keeper;
+use warchain_network::fetch::FetchTarget;
 use warchain_repository::chain::checkpoints::{keep_peer_checkpoint, latest_checkpoint};
 use warchain_repository::chain::receipts::check_receipt;
 use warchain_repository::chain::state::chain_end;
@@ -20,7 +21,7 @@ use warchain_repository::handle::Repository;
 use warchain_repository::handle::indexing::{index_chains, index_roots};
 use warchain_repository::handle::kept::{keep_root, named_cids};
 use warchain_repository::handle::roots::RootKind;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{self, Block, Cid, Codec, MAX_BLOCK_BYTES};
 
 use super::copier::Copier;
@@ -110,7 +111,8 @@ pub(crate) fn answer(repository: &Repository, question: &[u8]) -> Result<Vec<u8>
     let (mut bytes, mut seen) = (cbor::encode(&answer.terms)?.len(), HashSet::new());
     for chain in BTreeSet::from_iter(batches.iter().map(|it| it.chain)).iter().take(MAX_CHECKPOINTS) {
         let checkpoint = Error::if_available(latest_checkpoint(repository, chain))?.flatten();
-        let checkpoint = checkpoint.filter(|it| it.roll.members.len() > 1 || !it.roll.revocations.is_empty());
+        let checkpoint =
+            checkpoint.filter(|it| it.membership.members.len() > 1 || !it.membership.revocations.is_empty());
         let encoded =
             checkpoint.and_then(|it| it.to_bytes().ok()).filter(|it| bytes + it.len() <= MAX_BLOCK_BYTES);
         bytes += encoded.as_ref().map_or(0, Vec::len);
@@ -127,11 +129,11 @@ pub(crate) fn answer(repository: &Repository, question: &[u8]) -> Result<Vec<u8>
 }
 
 /// One batch of each of a few other crawlers that committed a capture's document.
-fn witnesses_of(repository: &Repository, capture: &Cid) -> Result<Vec<Recorded>> {
+fn witnesses_of(repository: &Repository, capture: &Cid) -> Result<Vec<CommittedBatch>> {
     let own = repository.ledger().entries_of_capture(&Digest::in_cid(capture))?;
     let (Some((first, _, entry)), mut found) = (own.first(), BTreeMap::new()) else { return Ok(Vec::new()) };
     repository.ledger().for_each_entry_of(&[entry.url], |recorded, hits| {
-        let is_own = |it: &Recorded| {
+        let is_own = |it: &CommittedBatch| {
             (it.chain, it.commitment.author.0) == (recorded.chain, recorded.commitment.author.0)
         };
         let is_on_its_chain = own.iter().any(|(it, ..)| it.chain == recorded.chain);
@@ -157,7 +159,7 @@ impl Copier<'_> {
         let (network, providers) = (&self.online.network, self.session.providers());
         let question = cbor::encode(&Question { about: about.to_vec() })?;
         let groups: (Vec<PeerId>, _) =
-            network.witnesses()?.into_iter().partition(|peer| providers.contains(peer));
+            network.evidence_peers()?.into_iter().partition(|peer| providers.contains(peer));
         let mut all = EvidenceAnswer::default();
         for peers in [groups.0, groups.1] {
             let answers = network.ask(&peers, question.clone());
@@ -235,7 +237,7 @@ impl Copier<'_> {
             let is_relevant =
                 if of_captures { offered.len() < 8 + 2 * subjects.len() } else { subjects.contains(&root) };
             if !is_known && is_relevant && commitment.batch.check().is_ok() {
-                self.sink.keep(&block)?;
+                self.sink.put(&block)?;
                 links.extend(warchain_store::dag::links(&block)?);
                 offered.push((*block.cid(), commitment.batch.statement));
             }
@@ -273,7 +275,7 @@ impl Copier<'_> {
 
     /// Fetches DAGs that the copy can do without, and makes what came durable.
     pub fn fetch_extras(&mut self, roots: &[Cid], what: &str) -> Result<()> {
-        self.session.stop_insisting();
+        self.session.stop_waiting();
         match self.dags(roots) {
             Err(error)
                 if error.kind() == Some(ErrorKind::NotFound)

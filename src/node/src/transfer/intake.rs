@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use warchain_common::{Error, Observer, Result};
-use warchain_network::bitswap::Keeper;
-use warchain_repository::access::Veil;
-use warchain_store::{Block, Cid, Codec, HashKind, Lane, Store, Writer, short_key};
+use warchain_network::fetch::FetchTarget;
+use warchain_repository::access::TemporaryFilter;
+use warchain_store::{Block, Cid, Codec, FrameWriter, HashKind, Store, Writer, short_key};
 
 /// The interval doubles, so that a short fetch loses little to a crash and a long one makes few packs.
 const FIRST_CHECKPOINT: Duration = Duration::from_secs(2);
@@ -18,13 +18,13 @@ pub(crate) struct BlockSink<'a> {
     store: &'a Store,
     writer: &'a Writer,
     /// Record heads, other content, and nodes.
-    lanes: [Lane<'a>; 3],
+    lanes: [FrameWriter<'a>; 3],
     observer: &'a dyn Observer,
     /// Fails once the fetch is no longer wanted.
     require_wanted: &'a dyn Fn() -> Result<()>,
     checked_at: Instant,
     /// Where to note what comes, and under which pin, if strangers must not get it yet.
-    pub veil: Option<(&'a Veil, Cid)>,
+    pub veil: Option<(&'a TemporaryFilter, Cid)>,
     /// The only blocks that may be passed over as credentials, once peers have been asked for those.
     pub may_lack: Option<HashSet<Cid>>,
     /// Those of them that the DAG links to, and that are not here.
@@ -40,7 +40,7 @@ impl<'a> BlockSink<'a> {
         observer: &'a dyn Observer,
         require_wanted: &'a dyn Fn() -> Result<()>,
     ) -> Self {
-        let (lanes, now) = ([(); 3].map(|()| writer.lane()), Instant::now());
+        let (lanes, now) = ([(); 3].map(|()| writer.frame_writer()), Instant::now());
         Self {
             store,
             writer,
@@ -58,24 +58,24 @@ impl<'a> BlockSink<'a> {
 
     /// Makes all that has come durable and readable.
     pub fn flush(&mut self) -> Result<()> {
-        self.lanes.iter_mut().try_for_each(Lane::cut)?;
+        self.lanes.iter_mut().try_for_each(FrameWriter::end_frame)?;
         self.writer.flush()?;
         self.flushed_at = Instant::now();
         Ok(())
     }
 }
 
-impl Keeper for BlockSink<'_> {
-    fn held(&mut self, cid: &Cid) -> Result<Option<Block>> {
+impl FetchTarget for BlockSink<'_> {
+    fn get(&mut self, cid: &Cid) -> Result<Option<Block>> {
         if !self.store.has(cid)? {
             // Kubo says that it lacks the empty block, so it is made here.
             let is_empty = HashKind::of(cid).is_ok_and(|hash| hash.digest(b"") == cid.hash().digest());
             let empty = is_empty.then(|| Block::verified(*cid, Vec::new())).transpose()?;
-            return empty.iter().try_for_each(|block| self.keep(block)).map(|()| empty.clone());
+            return empty.iter().try_for_each(|block| self.put(block)).map(|()| empty.clone());
         }
         let block = Error::if_available(self.store.get(cid))?;
         // Writing it again stores nothing, and keeps gc away from its pack.
-        block.iter().try_for_each(|block| self.keep(block))?;
+        block.iter().try_for_each(|block| self.put(block))?;
         Ok(block)
     }
 
@@ -85,10 +85,10 @@ impl Keeper for BlockSink<'_> {
             self.passed_over.borrow_mut().insert(*cid);
             return Ok(true);
         }
-        Ok(self.store.is_erased(cid)? && !self.store.is_left_out(cid)?)
+        Ok(self.store.is_erased(cid)? && !self.store.is_omitted(cid)?)
     }
 
-    fn keep(&mut self, block: &Block) -> Result<()> {
+    fn put(&mut self, block: &Block) -> Result<()> {
         if let Some((veil, pin)) = self.veil
             && !self.store.has(block.cid())?
         {
@@ -110,7 +110,7 @@ impl Keeper for BlockSink<'_> {
         }
         if self.checked_at.elapsed() > CANCEL_CHECK_INTERVAL {
             self.checked_at = Instant::now();
-            self.observer.require_attended()?;
+            self.observer.fail_if_abandoned()?;
             (self.require_wanted)()?;
         }
         Ok(())

@@ -90,7 +90,7 @@ pub(crate) fn copy_without_withheld(
 
 fn ask_for_credentials(copier: &Copier, subjects: &[Cid]) -> Result<PeerClaims> {
     let (peers, time) = match copier.session.providers() {
-        providers if providers.is_empty() => (copier.online.network.witnesses()?, OTHER_PEERS_TIME),
+        providers if providers.is_empty() => (copier.online.network.evidence_peers()?, OTHER_PEERS_TIME),
         providers => (providers, ANSWER_TIME),
     };
     let mut claims = PeerClaims { peers: peers.len(), ..PeerClaims::default() };
@@ -150,7 +150,14 @@ fn hide_until_searched(copier: &Copier, claims: &PeerClaims) -> Result<()> {
             keys.extend((!repository.store.has(block)?).then(|| Digest::in_cid(block).short_key()));
         }
         if !keys.is_empty() {
-            repository.access.veil.arriving.write().entry(hiding_key_of(subject)).or_default().extend(keys);
+            repository
+                .access
+                .temporary
+                .arriving
+                .write()
+                .entry(hiding_key_of(subject))
+                .or_default()
+                .extend(keys);
             coming.push(*subject);
         }
     }
@@ -171,7 +178,7 @@ fn fetch_contested(copier: &mut Copier, claims: &PeerClaims) -> Result<()> {
     copier.sink.flush()?;
     copier.sink.may_lack.iter_mut().for_each(|may_lack| may_lack.retain(|block| !claims.is_offered(block)));
     copier.session.start_over();
-    copier.session.stop_insisting();
+    copier.session.stop_waiting();
     match copier.dags(&contested) {
         Err(error) if error.kind() == Some(ErrorKind::NotFound) => {
             copier.online.require_time_left("asking for credentials")
@@ -191,7 +198,7 @@ fn note_left_out(copier: &mut Copier, claims: &PeerClaims) -> Result<()> {
             blocks.iter().copied().filter(|it| passed_over.contains(it)),
         )?;
         search_for_credentials(&writable, subject)?;
-        writable.access.veil.arriving.write().remove(&hiding_key_of(subject));
+        writable.access.temporary.arriving.write().remove(&hiding_key_of(subject));
         absent.extend(LeftOut::absent(&writable.store, subject)?);
     }
     copier.warnings.extend((!absent.is_empty()).then(|| {

@@ -10,7 +10,7 @@ use warchain_repository::handle::kept::crawls_in_pin;
 use warchain_repository::handle::rule_scope::mark_loose;
 use warchain_repository::pins::originals::index_until_gc;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 
 use super::archive::copy_archive;
 use super::copier::Copier;
@@ -43,7 +43,7 @@ pub(crate) fn copy_needed(copier: &mut Copier, cid: &Cid, need: Need) -> Result<
         mark_loose(repository, &[*cid])?;
     }
     let fetched = copy_parts(copier, cid, need);
-    if is_archive && !repository.access.book().is_empty() {
+    if is_archive && !repository.access.rule_set().is_empty() {
         copier.sink.flush()?;
         let writable = copier.online.writing()?;
         enforce_erasures_again(context, &writable)?;

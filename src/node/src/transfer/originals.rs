@@ -8,7 +8,7 @@ use warchain_formats::archive::{Capture, Original};
 use warchain_repository::handle::completeness::is_whole;
 use warchain_repository::pins::originals::{keep_originals, revisits_in};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::copier::Copier;
 use super::evidence::MAX_SUBJECTS;
@@ -34,7 +34,7 @@ pub(crate) fn copy_originals(copier: &mut Copier, owner: &Cid) -> Result<()> {
     let mut lacking = Vec::new();
     for (cid, revisit) in revisits_in(&repository.store, owner)? {
         let here = repository.catalog().original_of(&revisit)?;
-        if here.as_ref().is_none_or(Original::may_be_bettered) {
+        if here.as_ref().is_none_or(Original::may_have_better_match) {
             lacking.push(MissingOriginal { cid, revisit, stand_in: here.map(|it| it.cid) });
         }
     }

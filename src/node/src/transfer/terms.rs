@@ -8,7 +8,8 @@ use serde_bytes::ByteBuf;
 use warchain_common::text::counted;
 use warchain_common::{Error, Result};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{Recorded, Seal, Statement};
+use warchain_ledger::chain::{BatchKey, Statement};
+use warchain_ledger::index::CommittedBatch;
 use warchain_network::Config;
 use warchain_repository::access::{Action, Rule, RuleId, TargetKind, Tombstone, Viewer};
 use warchain_repository::chain::seals::{keep_matching_seals, seal_of};
@@ -32,7 +33,7 @@ const MAX_CLOSURES: usize = 8;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct AccessTerms {
     closed: Vec<Closure>,
-    seals: Vec<Seal>,
+    seals: Vec<BatchKey>,
     tombstones: Vec<ByteBuf>,
 }
 
@@ -61,9 +62,9 @@ impl AccessTerms {
 pub(crate) fn terms_of(
     repository: &Repository,
     subjects: &[Cid],
-    batches: &[Recorded],
+    batches: &[CommittedBatch],
 ) -> Result<AccessTerms> {
-    let (mut terms, rule_set, mut roots) = (AccessTerms::default(), repository.access.book(), Vec::new());
+    let (mut terms, rule_set, mut roots) = (AccessTerms::default(), repository.access.rule_set(), Vec::new());
     for statement in batches.iter().map(|it| &it.commitment.batch.statement) {
         if !repository.store.hides(&statement.root()?)? {
             terms.seals.extend(seal_of(repository, statement)?);
@@ -116,12 +117,12 @@ pub(crate) fn take_terms(copier: &mut Copier, terms: &AccessTerms) -> Result<()>
     }
     let (writable, context) = (copier.online.writing()?, copier.online.context());
     let (mut rules, kept, own) =
-        (writable.access.book().rules().to_vec(), all_crawls(&writable)?, own_public_key(&writable)?);
+        (writable.access.rule_set().rules().to_vec(), all_crawls(&writable)?, own_public_key(&writable)?);
     for Closure { owner, rule, roots, readers } in &terms.closed {
         // A peer cannot close what is already here.
         let is_new = |root: &&Cid| {
             kept.binary_search(root).is_err()
-                && writable.access.book().rules_over(short_key(root.hash().digest())).next().is_none()
+                && writable.access.rule_set().rules_over(short_key(root.hash().digest())).next().is_none()
         };
         let Some(first) = roots.iter().find(is_new) else { continue };
         let id = RuleId::of(&[&owner.0[..], &rule.0].concat());
@@ -152,7 +153,7 @@ pub(crate) fn take_terms(copier: &mut Copier, terms: &AccessTerms) -> Result<()>
     {
         let (authority, blocks) =
             (tombstone.content.authority, counted(tombstone.content.blocks.len() as u64, "block"));
-        if writable.access.book().tombstone(&tombstone.id()?).is_some() {
+        if writable.access.rule_set().tombstone(&tombstone.id()?).is_some() {
             continue;
         }
         match believed.contains(&authority) {
@@ -178,8 +179,9 @@ pub(crate) fn chain_and_configured_partners(
     let mut partners = BTreeMap::from_iter(config.partners.iter().map(|key| (*key, String::new())));
     if let Some(chain) = home_chain(repository)? {
         let tip = chain_tip(repository, &chain)?;
-        partners
-            .extend(tip.roll().members.iter().filter(|it| it.admitted).map(|it| (it.key, it.name.clone())));
+        partners.extend(
+            tip.membership().members.iter().filter(|it| it.admitted).map(|it| (it.key, it.name.clone())),
+        );
     }
     Ok(partners)
 }

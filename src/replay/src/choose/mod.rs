@@ -35,7 +35,7 @@ const MAX_RANKED: usize = 128;
 /// How many are read only to learn which headers in Vary really change the page.
 const MAX_RIVALS: usize = 16;
 
-pub struct ReplayRequest<'a> {
+pub struct MementoQuery<'a> {
     pub address: &'a Address,
     pub time: Time,
     pub method: &'a str,
@@ -87,7 +87,7 @@ struct Candidate {
     rank: Rank,
 }
 
-pub fn choose(view: &View, request: &ReplayRequest) -> Result<Option<Choice>> {
+pub fn choose(view: &View, request: &MementoQuery) -> Result<Option<Choice>> {
     let (key, is_same) = (key_of(&request.address.url), request.same_body_test());
     if let Some(choice) = choose_among(view, request, view.by_distance(&key, request.time)?, &is_same)? {
         return Ok(Some(choice));
@@ -103,7 +103,7 @@ pub fn choose(view: &View, request: &ReplayRequest) -> Result<Option<Choice>> {
 /// `rows` come nearest first, and `fits` returns whether a capture's request had the right body.
 pub fn choose_among(
     view: &View,
-    request: &ReplayRequest,
+    request: &MementoQuery,
     rows: impl Iterator<Item = Result<UrlRow>>,
     fits: &dyn Fn(&Capture) -> Result<bool>,
 ) -> Result<Option<Choice>> {
@@ -151,7 +151,7 @@ pub fn choose_among(
 
 fn load_match(
     view: &View,
-    request: &ReplayRequest,
+    request: &MementoQuery,
     row: UrlRow,
     is_pinned: bool,
     fits: &dyn Fn(&Capture) -> Result<bool>,
@@ -173,7 +173,7 @@ fn load_match(
 
 fn rank_of(
     view: &View,
-    request: &ReplayRequest,
+    request: &MementoQuery,
     wanted: &Variant,
     memento: &Memento,
     profile: &VariantProfile,
@@ -219,7 +219,7 @@ fn rank_of(
 
 fn build_choice(
     view: &View,
-    request: &ReplayRequest,
+    request: &MementoQuery,
     wanted: Variant,
     best: Candidate,
     others: &[Candidate],
@@ -262,12 +262,12 @@ fn language_of(view: &View, memento: &Memento, profile: &VariantProfile) -> Resu
 }
 
 /// The variant of a referring page whose address names none.
-fn variant_of_page(view: &View, page: &Address, request: &ReplayRequest) -> Result<Variant> {
+fn variant_of_page(view: &View, page: &Address, request: &MementoQuery) -> Result<Variant> {
     let languages = request.headers.get_all(ACCEPT_LANGUAGE).iter();
     let headers = HeaderMap::from_iter(languages.map(|it| (ACCEPT_LANGUAGE, it.clone())));
     let time = page.time.unwrap_or(request.time);
     let request =
-        ReplayRequest { address: page, time, method: "GET", body: b"", headers: &headers, referrer: None };
+        MementoQuery { address: page, time, method: "GET", body: b"", headers: &headers, referrer: None };
     let Some(choice) = Error::if_available(choose(view, &request))?.flatten() else {
         return Ok(Variant::default());
     };
@@ -313,14 +313,14 @@ fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {
     let (payload, mut body) = (capture.request.as_ref().and_then(|request| request.payload), Vec::new());
     if let Some(payload) = payload {
         let mut sent =
-            FileReader::open(&view.blocks, &payload)?.take(ReplayRequest::MAX_BODY_BYTES as u64 + 1);
+            FileReader::open(&view.blocks, &payload)?.take(MementoQuery::MAX_BODY_BYTES as u64 + 1);
         sent.read_to_end(&mut body).map_err(Error::from_stream)?;
     }
     Ok(body)
 }
 
 /// Whether no capture further away in time could change the choice or its caveats.
-fn can_stop(ranked: &[Candidate], request: &ReplayRequest, next_distance: u64, is_far_behind: bool) -> bool {
+fn can_stop(ranked: &[Candidate], request: &MementoQuery, next_distance: u64, is_far_behind: bool) -> bool {
     let is_part = request.address.modifier().is_part();
     let Some(best) = ranked.iter().min_by_key(|it| it.rank) else { return false };
     let is_right_variant =
@@ -336,7 +336,7 @@ fn can_stop(ranked: &[Candidate], request: &ReplayRequest, next_distance: u64, i
     is_unbeatable && (!needs_rivals || ranked.len() >= MAX_RIVALS)
 }
 
-impl ReplayRequest<'_> {
+impl MementoQuery<'_> {
     pub const MAX_BODY_BYTES: usize = 4 << 20;
 
     /// A test for captures whose request had exactly this body. The body is hashed only once.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use warchain_formats::article::{Tag, Token, Tokenizer};
-use warchain_formats::references::{UrlAttribute, url_attribute, lowercase};
+use warchain_formats::references::{UrlAttribute, lowercase, url_attribute};
 use warchain_formats::urlkey;
 
 use super::{Base, Edits, Links, script};
@@ -45,7 +45,8 @@ impl Page<'_> {
                 Token::Raw(tag, content) => (tag, Some(content)),
                 Token::Text(_) | Token::End(_) => continue,
             };
-            let (name, whole) = (lowercase(tag.name), self.edits.range_of(tag.name).start - 1..self.end_of(&tag));
+            let (name, whole) =
+                (lowercase(tag.name), self.edits.range_of(tag.name).start - 1..self.end_of(&tag));
             if first.is_some() && !matches!(&*name, b"html" | b"head") {
                 self.edits.replace(whole.start..whole.start, first.take().as_slice());
             }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use warchain_common::Time;
 use warchain_common::text::starts_with;
-use warchain_formats::references::{UrlAttribute, ResourceKind, css_escape};
+use warchain_formats::references::{ResourceKind, UrlAttribute, css_escape};
 use warchain_formats::urlkey;
 
 use crate::Variant;

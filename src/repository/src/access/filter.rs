@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_store::index::Index;
-use warchain_store::{self, Cid, WithholdReason, AccessFilter};
+use warchain_store::{self, AccessFilter, Cid, WithholdReason};
 
 use super::index::copies::CopyMarks;
 use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
@@ -186,7 +186,10 @@ impl AccessFilter for ViewerFilter {
     fn refusal(&self, cid: &Cid) -> warchain_store::Result<Option<warchain_store::Error>> {
         let absent = || warchain_store::Error::Missing((*cid).into()).to_string();
         if self.access.temporary.covers(&self.viewer, cid_key(cid)) {
-            return Ok(Some(warchain_store::Error::Withheld { reason: WithholdReason::Hidden, message: absent() }));
+            return Ok(Some(warchain_store::Error::Withheld {
+                reason: WithholdReason::Hidden,
+                message: absent(),
+            }));
         }
         let rule_set = self.access.rule_set();
         let rules = self.rules_against(&rule_set, cid)?;

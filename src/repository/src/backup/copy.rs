@@ -6,11 +6,11 @@
 
 use std::path::Path;
 
-use warchain_common::state_file::cuts;
-use warchain_common::state_file::kinds::{BACKUP_MARKER, Care};
+use warchain_common::state_file::kinds::{BACKUP_MARKER, StateClass};
+use warchain_common::state_file::truncation;
 use warchain_common::text::counted;
 use warchain_common::{Code, Error, Result};
-use warchain_store::{Inventory, Mirror, PackFile, durable};
+use warchain_store::{BackupStore, Inventory, PackFile, durable};
 
 use super::destination::claim_backup_folder;
 use super::other_files;
@@ -46,11 +46,11 @@ pub fn copy_repository(
     let marker = BackupMarker::of(&open()?);
     require_no_loss(state_files, open)?;
     report_harmless_losses(state_files)?;
-    cuts::remember_all(state_files.folder);
+    truncation::remember_all(state_files.folder);
     let mut marker = marker?;
     let (folder, (lock, earlier)) =
         (&request.folder, claim_backup_folder(state_files, &request.folder, &marker)?);
-    let mirror = Mirror::open(lock)?;
+    let mirror = BackupStore::open(lock)?;
     let mut report = BackedUp { folder: folder.clone(), ..BackedUp::default() };
 
     replace_damaged_packs(state_files, &mirror, &mut report)?;
@@ -71,7 +71,7 @@ pub fn copy_repository(
     report.copied_bytes += update.bytes();
 
     let pruned = mirror.prune(&packs, |store| {
-        read_rules(folder)?.instruct(store);
+        read_rules(folder)?.apply_to(store);
         Ok::<_, Error>(store.typed_roots().complete_kinds()?)
     })?;
     if !pruned.kept.is_empty() {
@@ -90,11 +90,15 @@ pub fn copy_repository(
 }
 
 /// Reads the packs that the backup has already, since its disk can spoil them too.
-fn replace_damaged_packs(state_files: &StateFiles, mirror: &Mirror, report: &mut BackedUp) -> Result<()> {
+fn replace_damaged_packs(
+    state_files: &StateFiles,
+    mirror: &BackupStore,
+    report: &mut BackedUp,
+) -> Result<()> {
     let names = PackFile::names_in(state_files.folder)?;
     for (done, name) in (0..).zip(&names) {
         state_files.observer.advance("checking the backup", done, names.len() as u64);
-        state_files.observer.require_attended()?;
+        state_files.observer.fail_if_abandoned()?;
         if mirror.has_damaged(name)?
             && let Some(pack) = PackFile::open(state_files.folder, name)?
         {
@@ -108,7 +112,7 @@ fn replace_damaged_packs(state_files: &StateFiles, mirror: &Mirror, report: &mut
 }
 
 /// Copies packs while writers go on, until few are left or they come faster than they are copied.
-fn copy_new_packs(state_files: &StateFiles, mirror: &Mirror, report: &mut BackedUp) -> Result<()> {
+fn copy_new_packs(state_files: &StateFiles, mirror: &BackupStore, report: &mut BackedUp) -> Result<()> {
     let mut before = None;
     loop {
         let mut names = PackFile::names_in(state_files.folder)?;
@@ -119,13 +123,13 @@ fn copy_new_packs(state_files: &StateFiles, mirror: &Mirror, report: &mut Backed
         before = Some(names.len());
         for (done, name) in (0..).zip(&names) {
             state_files.observer.advance("copying packs", done, names.len() as u64);
-            state_files.observer.require_attended()?;
+            state_files.observer.fail_if_abandoned()?;
             PackFile::open(state_files.folder, name)?.map(|pack| report.copy(mirror, pack)).transpose()?;
         }
     }
 }
 
-fn capture_state(folder: &Path, mirror: &Mirror, report: &mut BackedUp) -> Result<BackupState> {
+fn capture_state(folder: &Path, mirror: &BackupStore, report: &mut BackedUp) -> Result<BackupState> {
     let _paused = Inventory::new(folder).freeze()?;
     // A pack is there before any root that needs it, so the roots are read first.
     let (mut files, packs) = (small_files(folder)?, PackFile::names_in(folder)?);
@@ -150,7 +154,9 @@ fn capture_state(folder: &Path, mirror: &Mirror, report: &mut BackedUp) -> Resul
 
 /// The files beside the packs that must all be of one moment.
 fn small_files(folder: &Path) -> Result<SmallFiles> {
-    let kinds = [Care::Recorded, Care::Expected, Care::Stored].into_iter().flat_map(Care::names);
+    let kinds = [StateClass::Recorded, StateClass::Expected, StateClass::Stored]
+        .into_iter()
+        .flat_map(StateClass::names);
     let mut files = SmallFiles::new();
     for kind in kinds.filter(|kind| *kind != "packs") {
         for name in durable::files_at(folder, kind)? {

@@ -59,7 +59,7 @@ pub(crate) fn claim_backup_folder(
     }
     // Errors are ignored: every file is private too, and some disks have no permissions.
     _ = fs::set_permissions(folder, PermissionsExt::from_mode(0o700));
-    durable::remove_drafts(folder)?;
+    durable::remove_pending_files(folder)?;
     if earlier.is_none() {
         let path = folder.join(BACKUP_MARKER);
         durable::replace_secret(&path, &state_file::encode(&path, &BackupMarker::default())?)?;

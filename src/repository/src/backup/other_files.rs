@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use warchain_common::Result;
-use warchain_common::state_file::kinds::Care;
-use warchain_store::{Mirror, durable};
+use warchain_common::state_file::kinds::StateClass;
+use warchain_store::{BackupStore, durable};
 
 use super::report::BackedUp;
 use crate::integrity::backup_marker::Stamps;
@@ -15,11 +15,15 @@ fn stamps_in(folder: &Path) -> Result<Stamps> {
     let mut names = durable::names_in(folder)?;
     // A link to a folder may lead anywhere, even into the backup.
     let is_linked_folder = |name: &str| folder.join(name).is_symlink() && folder.join(name).is_dir();
-    names
-        .retain(|name| !name.starts_with('.') && Care::of(name) == Care::Optional && !is_linked_folder(name));
+    names.retain(|name| {
+        !name.starts_with('.') && StateClass::of(name) == StateClass::Optional && !is_linked_folder(name)
+    });
     let mut stamps = Stamps::new();
     for top in names {
-        for name in durable::files_at(folder, &top)?.into_iter().filter(|it| Care::of(it) == Care::Optional) {
+        for name in durable::files_at(folder, &top)?
+            .into_iter()
+            .filter(|it| StateClass::of(it) == StateClass::Optional)
+        {
             let file = folder.join(&name).metadata().ok().filter(|file| file.is_file());
             let stamp =
                 file.map(|it| format!("{} {} {}.{:09}", it.ino(), it.len(), it.mtime(), it.mtime_nsec()));
@@ -32,13 +36,14 @@ fn stamps_in(folder: &Path) -> Result<Stamps> {
 /// Removes only what an `earlier` backup copied, since the folder's owner may have added files.
 pub(crate) fn mirror(
     source: &Path,
-    mirror: &Mirror,
+    mirror: &BackupStore,
     earlier: &Stamps,
     report: &mut BackedUp,
 ) -> Result<Stamps> {
     let (stamps, folder) = (stamps_in(source)?, report.folder.clone());
-    let is_gone =
-        |name: &&String| !stamps.contains_key(*name) && is_inside(name) && Care::of(name) == Care::Optional;
+    let is_gone = |name: &&String| {
+        !stamps.contains_key(*name) && is_inside(name) && StateClass::of(name) == StateClass::Optional
+    };
     for name in earlier.keys().filter(is_gone) {
         durable::remove(&folder.join(name))?;
         report.removed_files += 1;

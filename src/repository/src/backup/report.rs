@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Result, text};
-use warchain_store::{Mirror, PackFile};
+use warchain_store::{BackupStore, PackFile};
 
 /// Where to keep a backup.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub struct BackedUp {
 }
 
 impl BackedUp {
-    pub fn copy(&mut self, mirror: &Mirror, pack: PackFile) -> Result<()> {
+    pub fn copy(&mut self, mirror: &BackupStore, pack: PackFile) -> Result<()> {
         self.copied_bytes += mirror.copy(pack)?;
         self.copied_packs += 1;
         Ok(())

@@ -57,7 +57,7 @@ pub(crate) fn require_no_root_dropped(old: &SmallFiles, new: &SmallFiles) -> Res
 /// A warning, if the backup in `folder` lacks blocks that its roots need.
 pub(crate) fn missing_blocks(folder: &Path) -> Result<Option<String>> {
     let store = Store::open_without_index(folder)?;
-    read_rules(folder)?.instruct(&store);
+    read_rules(folder)?.apply_to(&store);
     let (roots, mut walk, mut broken) = (store.roots(), Walk::default(), Vec::new());
     for kind in &store.typed_roots().complete_kinds()? {
         for (name, root) in roots.list(kind)? {

@@ -14,7 +14,7 @@ use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::warc::DeclaredDigest;
 use warchain_store::dag::cbor::{self, TypedNode};
-use warchain_store::index::{IndexChanges, Index, Posting, Postings, Records};
+use warchain_store::index::{Index, IndexChanges, Posting, Postings, Records};
 use warchain_store::{Cid, Store};
 
 use crate::RepositoryError::IndexDamaged;

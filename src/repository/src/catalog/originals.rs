@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use warchain_common::{Error, Result, Time};
-use warchain_formats::archive::{MatchBasis, Capture, Original};
+use warchain_formats::archive::{Capture, MatchBasis, Original};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode;

@@ -11,7 +11,10 @@ use warchain_store::index::{IndexChanges, Posting, Postings};
 
 use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
-use super::{BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL, digest_key, number_in, seconds};
+use super::{
+    BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
+    digest_key, number_in, seconds,
+};
 
 const MAX_SEEN_DIGESTS: usize = 1 << 20;
 
@@ -93,7 +96,8 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
 /// Removes a crawl from the index. The postings of unreadable captures stay, and are ignored.
 pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
     let Some(state) = catalog.index.record(CRAWLS, &root.to_bytes())? else { return Ok(()) };
-    let (number, mut changes, mut digests) = (number_in(Some(state)), IndexChanges::default(), HashSet::new());
+    let (number, mut changes, mut digests) =
+        (number_in(Some(state)), IndexChanges::default(), HashSet::new());
     // Marked as not whole, so that a crawl which is pinned again midway is indexed again.
     changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
     let to_count = drop_sections_of(*catalog, number, &mut changes)?;

@@ -96,7 +96,7 @@ pub fn exactly(key: &str) -> KeyRange {
 }
 
 /// Records that a host's totals may include withheld captures.
-pub fn mark_withheld(host: &str, changes: &mut IndexChanges) {
+pub(crate) fn mark_withheld(host: &str, changes: &mut IndexChanges) {
     changes.set(WITHHELD_HOSTS, host, b"");
 }
 

@@ -26,11 +26,11 @@ pub fn keep_peer_checkpoint(repository: &WriteRepository, bytes: &[u8]) -> Resul
     let told = Checkpoint::from_bytes(bytes)?;
     let chain = told.chain()?;
     if let Some(known) = latest_checkpoint(repository, &chain)? {
-        known.testimony()?.compare(&told.testimony()?)?;
+        known.final_blocks()?.compare(&told.final_blocks()?)?;
         if told.height() <= known.height() {
             return Ok(());
         }
-        known.check_block(&told.lineage, &told.block)?;
+        known.check_block(&told.set_changes, &told.block)?;
     }
     let block = Block::new(Codec::Raw, HASH, bytes.to_vec())?;
     let _held = repository.store.put([&block])?;

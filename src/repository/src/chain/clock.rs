@@ -3,7 +3,7 @@
 use warchain_common::text::counted;
 use warchain_common::{Error, Result, Time};
 use warchain_ledger::chain::{CLOCK_SKEW, Header, Tip};
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::state::chain_end;
 use crate::handle::Repository;
@@ -16,7 +16,7 @@ pub fn clock_obstacle(repository: &Repository, tip: &Tip) -> Option<String> {
         let (header, _) = repository.ledger().block_at(&tip.chain().id(), height).ok()??;
         Some(Header::read(&repository.store, &header).ok()?.time)
     };
-    let way_out = match tip.roll().members.len() {
+    let way_out = match tip.membership().members.len() {
         1 => "`warchain chain renew` starts another chain",
         _ => "the members can found another chain",
     };

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use warchain_common::text::counted;
 use warchain_common::{Code, Error, Result, Time, state_file};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::Charter;
-use warchain_store::durable::{self, Draft};
+use warchain_ledger::chain::GenesisFile;
+use warchain_store::durable::{self, PendingFile};
 use warchain_store::{Cid, IoContext};
 
 use super::state::{chain_tip, home_chain, is_only_member};
@@ -37,8 +37,8 @@ fn guard_path(repository: &Repository, chain: &Cid) -> PathBuf {
 pub fn write_clone_guard(repository: &Repository, chain: &Cid, height: u64) -> Result<()> {
     let (path, folder) = (guard_path(repository, chain), repository.store.folder().join("seats"));
     durable::create_dir(&folder)?;
-    durable::remove_drafts(&folder)?;
-    let draft = Draft::beside(&path)?;
+    durable::remove_pending_files(&folder)?;
+    let draft = PendingFile::beside(&path)?;
     let identity = file_identity(&draft.file().metadata().context("read", &path)?);
     draft.write(format!("{TAG} {identity} {height}\n").as_bytes())?;
     Ok(draft.publish(&path)?)
@@ -87,7 +87,7 @@ pub fn clone_warning(repository: &Repository) -> Result<Option<String>> {
 }
 
 pub fn start_chain_of_one(repository: &WriteRepository, key: &PublicKey) -> Result<Cid> {
-    let genesis = Charter::alone(*key, Time::now())?;
+    let genesis = GenesisFile::alone(*key, Time::now())?;
     let _held = repository.store.put(&genesis.blocks()?)?;
     write_clone_guard(repository, &genesis.chain, 0)?;
     repository.roots().set(RootKind::Chains, &genesis.chain.to_string(), &genesis.chain)?;

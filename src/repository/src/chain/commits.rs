@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time, text};
-use warchain_ledger::chain::Recorded;
+use warchain_ledger::index::CommittedBatch;
 use warchain_ledger::proof::Attestation;
 use warchain_store::Cid;
 
@@ -10,10 +10,11 @@ use super::trust::trust;
 use crate::handle::Repository;
 
 /// A commit that came before the strongest one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct EarliestCommit {
     /// The chain's id.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub chain: Cid,
     /// The height of the block.
     pub height: u64,
@@ -27,10 +28,11 @@ pub struct EarliestCommit {
 }
 
 /// The part of what was verified that one chain commits.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ChainShare {
     /// The chain's id.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub chain: Cid,
     /// How many crawls it commits.
     pub crawls: u64,
@@ -76,8 +78,8 @@ pub fn earlier_commit_of_crawl(
     shown: &Attestation,
 ) -> Result<Option<EarliestCommit>> {
     let (mut rest, mut last_batches) = (repository.ledger().batches_of(&shown.root)?, Vec::new());
-    while let Some(whole) = Recorded::first_whole_commit(&rest) {
-        let author = |it: &Recorded| (it.chain, it.commitment.batch.statement.crawler);
+    while let Some(whole) = CommittedBatch::first_whole_commit(&rest) {
+        let author = |it: &CommittedBatch| (it.chain, it.commitment.batch.statement.crawler);
         rest.retain(|it| author(it) != author(&whole[0]));
         last_batches.extend(whole.into_iter().max_by_key(|it| it.commitment.block.header.time));
     }
@@ -87,7 +89,7 @@ pub fn earlier_commit_of_crawl(
 /// Anyone can start a chain and date it as they like, so a stranger's commit there does not count.
 fn earliest(
     repository: &Repository,
-    mut commits: Vec<Recorded>,
+    mut commits: Vec<CommittedBatch>,
     shown: &Attestation,
 ) -> Result<Option<EarliestCommit>> {
     commits.retain(|it| it.commitment.block.header.time < shown.committed_at);

@@ -2,8 +2,8 @@
 
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Result};
-use warchain_ledger::chain::{Body, Chain, Fork, Lineage, Sealed, Validators};
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_ledger::chain::{BlockBody, Chain, Fork, SignedHeader, ValidatorHistory, ValidatorSet};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{Cid, typed_node};
 
 use crate::handle::Repository;
@@ -27,7 +27,7 @@ pub fn forks(repository: &Repository, chain: &Cid) -> Result<Vec<Fork>> {
     for (_, fork_block) in repository.roots().list(RootKind::Forks)? {
         let fork_block = ForkBlock::read(&repository.store, &fork_block)?;
         if fork_block.chain == *chain {
-            let block: Sealed = cbor::decode(&fork_block.block)?;
+            let block: SignedHeader = cbor::decode(&fork_block.block)?;
             forks.extend(fork_with(repository, chain, &block, None)?);
         }
     }
@@ -35,7 +35,12 @@ pub fn forks(repository: &Repository, chain: &Cid) -> Result<Vec<Fork>> {
 }
 
 /// Fails if `block`, which `set` signed, contradicts the ledger.
-pub fn require_no_fork(repository: &Repository, chain: &Cid, block: &Sealed, set: &Validators) -> Result<()> {
+pub fn require_no_fork(
+    repository: &Repository,
+    chain: &Cid,
+    block: &SignedHeader,
+    set: &ValidatorSet,
+) -> Result<()> {
     fork_with(repository, chain, block, Some(set))?
         .map_or(Ok(()), |fork| Err(StateError::CommitInvalid.because(fork.to_string())))
 }
@@ -44,21 +49,21 @@ pub fn require_no_fork(repository: &Repository, chain: &Cid, block: &Sealed, set
 fn fork_with(
     repository: &Repository,
     chain: &Cid,
-    block: &Sealed,
-    set: Option<&Validators>,
+    block: &SignedHeader,
+    set: Option<&ValidatorSet>,
 ) -> Result<Option<Fork>> {
     let Some((_, certificate)) = repository.ledger().block_at(chain, block.header.height)? else {
         return Ok(None);
     };
-    let own = Sealed::read(&repository.store, &certificate)?;
+    let own = SignedHeader::read(&repository.store, &certificate)?;
     let own_set = validators_of(repository, &Chain::read(&repository.store, chain)?, &own)?;
     Fork::between(chain, [(&own, &own_set), (block, set.unwrap_or(&own_set))])
 }
 
-pub fn validators_of(repository: &Repository, chain: &Chain, block: &Sealed) -> Result<Validators> {
-    Lineage::read_validators(
+pub fn validators_of(repository: &Repository, chain: &Chain, block: &SignedHeader) -> Result<ValidatorSet> {
+    ValidatorHistory::read_validators(
         &repository.store,
         chain,
-        Body::read(&repository.store, &block.header.body)?.lineage,
+        BlockBody::read(&repository.store, &block.header.body)?.set_changes,
     )
 }

@@ -1,8 +1,8 @@
 //! Checking a receipt: the evidence that a crawl is committed.
 
 use warchain_common::{Code, Result};
-use warchain_ledger::chain::{Chain, Entries, Lineage, Receipt};
-use warchain_store::dag::cbor::Node as _;
+use warchain_ledger::chain::{Chain, Entries, Receipt, ValidatorHistory};
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Store};
 
 use crate::handle::codes::StateError;
@@ -11,7 +11,8 @@ use crate::handle::codes::StateError;
 pub fn check_receipt(store: &Store, cid: &Cid) -> Result<(Cid, Cid)> {
     let receipt = Receipt::read(store, cid)?;
     let commitment = receipt.open()?;
-    let (chain, lineage) = (Chain::read(store, &receipt.chain)?, Lineage::read(store, receipt.lineage)?);
+    let (chain, lineage) =
+        (Chain::read(store, &receipt.chain)?, ValidatorHistory::read(store, receipt.set_changes)?);
     lineage.check(&chain)?;
     let height = commitment.block.header.height;
     StateError::CommitInvalid.unless(

@@ -2,8 +2,8 @@
 
 use warchain_common::{Code, Digest, Error, Result};
 use warchain_formats::archive::Capture;
-use warchain_ledger::chain::{Entries, Scheme, Seal, SealKey, Statement};
-use warchain_store::dag::cbor::Node as _;
+use warchain_ledger::chain::{BatchKey, Entries, EntryKey, HashScheme, Statement};
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Codec};
 
 use crate::handle::Repository;
@@ -14,32 +14,32 @@ const IDENTITY_HASH: u64 = 0;
 
 /// A snapshot's batch has no entries, and so nothing for a key to open.
 fn needs_key(statement: &Statement) -> bool {
-    statement.scheme == Scheme::Keyed && statement.count > 0
+    statement.scheme == HashScheme::Keyed && statement.count > 0
 }
 
 /// The key of a batch, if that is keyed and the key is here.
-pub fn seal_of(repository: &Repository, statement: &Statement) -> Result<Option<Seal>> {
+pub fn seal_of(repository: &Repository, statement: &Statement) -> Result<Option<BatchKey>> {
     if !needs_key(statement) {
         return Ok(None);
     }
     let (root, (kind, v)) =
         (repository.roots().get(RootKind::Seals, &statement.entries.to_string())?, Default::default());
-    Ok(root.map(|key| Seal {
+    Ok(root.map(|key| BatchKey {
         kind,
         v,
         entries: Digest::in_cid(&statement.entries),
-        key: SealKey(Digest::in_cid(&key).0),
+        key: EntryKey(Digest::in_cid(&key).0),
     }))
 }
 
 /// The key of a batch; `None` if it is plain.
-pub fn required_seal_of(repository: &Repository, statement: &Statement) -> Result<Option<Seal>> {
+pub fn required_seal_of(repository: &Repository, statement: &Statement) -> Result<Option<BatchKey>> {
     let lacking = "its entries are keyed, and their key is not here; `pin add` gets it from a peer that shares the closed collection";
     let seal = || seal_of(repository, statement)?.ok_or_else(|| StateError::CommitInvalid.because(lacking));
     needs_key(statement).then(seal).transpose()
 }
 
-pub fn keep_seal(repository: &Repository, statement: &Statement, key: &SealKey) -> Result<()> {
+pub fn keep_seal(repository: &Repository, statement: &Statement, key: &EntryKey) -> Result<()> {
     if !needs_key(statement) {
         return Ok(());
     }
@@ -54,7 +54,7 @@ pub fn keep_seal(repository: &Repository, statement: &Statement, key: &SealKey) 
 /// Keeps those of `seals` that open an entry of a batch which lacks its key.
 pub fn keep_matching_seals<'a>(
     repository: &Repository,
-    seals: &[Seal],
+    seals: &[BatchKey],
     statements: impl IntoIterator<Item = &'a Statement>,
 ) -> Result<()> {
     for statement in statements.into_iter().filter(|it| needs_key(it) && !seals.is_empty()) {
@@ -65,7 +65,7 @@ pub fn keep_matching_seals<'a>(
             let cid = statement.hash().ok()?.cid(Codec::DagCbor, &entry.capture.0);
             Some((entry, cid, Capture::read(&repository.store, &cid).ok()?))
         });
-        let opens = |seal: &&Seal| {
+        let opens = |seal: &&BatchKey| {
             held.as_ref().is_some_and(|(entry, cid, it)| {
                 entry.opened(&seal.key.salt(&entry.capture), cid, it).is_some()
             })

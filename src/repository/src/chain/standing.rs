@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, Result, Time};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{CLOCK_SKEW, Chain, Crawler, Entry, Header, Lineage, Recorded, Revocation};
+use warchain_ledger::chain::{CLOCK_SKEW, Chain, CrawlerMember, Entry, Header, Revocation, ValidatorHistory};
+use warchain_ledger::index::CommittedBatch;
 use warchain_ledger::proof::Checkpoint;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::checkpoints::latest_checkpoint;
 use super::commits::EarliestCommit;
@@ -16,25 +17,30 @@ use super::forks::{self, require_no_fork};
 use crate::handle::Repository;
 
 /// What a verification found beside the commit itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct CommitStanding {
     /// For a capture, how many members committed the same document for its URL, its own crawler
     /// included. Revoked keys do not count. None for a proof file, which holds only one.
     pub independent_crawlers: Option<u64>,
     /// Those members.
-    pub seen_by: Vec<Crawler>,
+    #[schema(required)]
+    pub seen_by: Vec<CrawlerMember>,
     /// The keys behind this commit that were later revoked.
+    #[schema(required)]
     pub revoked: Vec<Revocation>,
     /// The height up to which revocations are known.
     pub revocations_known_to: Option<u64>,
     /// Whether the block is shown to lie on the history of the ledger here, or of a checkpoint.
+    #[schema(required)]
     pub in_history: bool,
     /// The first commit, if that is not the one shown. Of several crawls, the last to be first committed.
     pub earliest_commit: Option<EarliestCommit>,
     /// Whether a block's time is ahead of this machine's clock.
+    #[schema(required)]
     pub dated_in_future: bool,
     /// What should give a reader pause.
+    #[schema(required)]
     pub warnings: Vec<String>,
 }
 
@@ -57,7 +63,7 @@ impl CommitStanding {
         signers: &[PublicKey],
     ) {
         self.revocations_known_to = Some(checkpoint.height());
-        for revocation @ Revocation { key, height, time } in &checkpoint.roll.revocations {
+        for revocation @ Revocation { key, height, time } in &checkpoint.membership.revocations {
             let role = if crawlers.contains(key) { "crawler's" } else { "signer's" };
             if (crawlers.contains(key) || signers.contains(key)) && !self.revoked.contains(revocation) {
                 let time = time.whole_seconds();
@@ -96,10 +102,10 @@ pub fn chain_view<'a>(repository: &'a Repository, chain: &Cid) -> Result<ChainVi
 
 impl ChainView<'_> {
     /// Adds what is known of `batches` to `standing`. Fails if one is on a fork.
-    pub fn judge(&self, batches: &[Recorded], standing: &mut CommitStanding) -> Result<()> {
+    pub fn judge(&self, batches: &[CommittedBatch], standing: &mut CommitStanding) -> Result<()> {
         let (repository, id) = (self.repository, self.chain.id());
-        for Recorded { commitment, lineage, .. } in batches {
-            let (block, lineage) = (&commitment.block, Lineage::read(&repository.store, *lineage)?);
+        for CommittedBatch { commitment, set_changes: lineage, .. } in batches {
+            let (block, lineage) = (&commitment.block, ValidatorHistory::read(&repository.store, *lineage)?);
             let set = lineage.validators_at(&self.chain, block.header.height);
             require_no_fork(repository, &id, block, set)?;
             standing.in_history &= repository.ledger().block_at(&id, block.header.height)?.is_some();
@@ -131,21 +137,21 @@ impl ChainView<'_> {
     }
 
     /// For each of `entries`, the members that committed its document for its URL, by their places.
-    pub fn witnesses(&self, entries: &[Entry]) -> Result<Vec<BTreeMap<u32, Crawler>>> {
+    pub fn witnesses(&self, entries: &[Entry]) -> Result<Vec<BTreeMap<u32, CrawlerMember>>> {
         let (mut found, mut checked) = (vec![BTreeMap::new(); entries.len()], BTreeSet::new());
         let urls = Vec::from_iter(entries.iter().map(|entry| entry.url));
         let visited = self.repository.ledger().for_each_entry_of(&urls, |recorded, hits| {
             let (author, key) = (&recorded.commitment.author, recorded.commitment.batch.statement.crawler);
             if recorded.chain != self.chain.id()
-                || self.latest.as_ref().is_some_and(|it| it.roll.revocation(&key).is_some())
+                || self.latest.as_ref().is_some_and(|it| it.membership.revocation(&key).is_some())
             {
                 return Ok(());
             }
-            for hit in hits.iter().filter(|hit| hit.entry.agrees_with(&entries[hit.asked])) {
+            for hit in hits.iter().filter(|hit| hit.entry.agrees_with(&entries[hit.key_index])) {
                 if checked.insert(recorded.commitment.batch.signature) {
                     recorded.attestation(&self.repository.store)?;
                 }
-                found[hit.asked].insert(author.0, Crawler::new(key, &author.1));
+                found[hit.key_index].insert(author.0, CrawlerMember::new(key, &author.1));
             }
             Ok(())
         });
@@ -154,6 +160,6 @@ impl ChainView<'_> {
 
     /// Whether anyone but one crawler may have committed here.
     pub fn may_have_others(&self) -> bool {
-        self.latest.as_ref().is_none_or(|latest| latest.roll.members.len() > 1)
+        self.latest.as_ref().is_none_or(|latest| latest.membership.members.len() > 1)
     }
 }

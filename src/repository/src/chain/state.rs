@@ -2,7 +2,8 @@
 
 use warchain_common::{Code, Result};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{Chain, Recorded, Sealed, Tip};
+use warchain_ledger::chain::{Chain, SignedHeader, Tip};
+use warchain_ledger::index::CommittedBatch;
 use warchain_store::{Cid, typed_node};
 
 use crate::handle::Repository;
@@ -39,7 +40,7 @@ pub fn chain_end(repository: &Repository, chain: &Cid) -> Result<Cid> {
     Ok(repository.roots().get(RootKind::Chains, &chain.to_string())?.unwrap_or(*chain))
 }
 
-pub fn last_chain_block(repository: &Repository, chain: &Cid) -> Result<Option<Sealed>> {
+pub fn last_chain_block(repository: &Repository, chain: &Cid) -> Result<Option<SignedHeader>> {
     repository.ledger().last_block(chain, &chain_end(repository, chain)?)
 }
 
@@ -54,13 +55,13 @@ pub fn chain_tip(repository: &Repository, chain: &Cid) -> Result<Tip> {
 /// Whether the chain, as far as it is known here, admits this repository's key.
 pub fn may_commit(repository: &Repository) -> Result<bool> {
     let (key, tip) = (own_public_key(repository)?, chain_tip(repository, &require_home_chain(repository)?)?);
-    Ok(key.is_none_or(|key| tip.roll().author(&key).is_ok()))
+    Ok(key.is_none_or(|key| tip.membership().author(&key).is_ok()))
 }
 
 /// Whether `key` is the only member of this repository's chain. Another member could have later blocks.
 pub fn is_only_member(repository: &Repository, key: &PublicKey) -> Result<bool> {
     Ok(
-        matches!(&chain_tip(repository, &require_home_chain(repository)?)?.roll().members[..], [only] if only.key == *key),
+        matches!(&chain_tip(repository, &require_home_chain(repository)?)?.membership().members[..], [only] if only.key == *key),
     )
 }
 
@@ -70,10 +71,10 @@ pub fn own_commit(
     root: &Cid,
     key: &PublicKey,
     counts: impl Fn(&Cid) -> bool,
-) -> Result<Vec<Recorded>> {
+) -> Result<Vec<CommittedBatch>> {
     let mut batches = repository.ledger().batches_of(root)?;
     batches.retain(|it| it.commitment.batch.statement.crawler == *key && counts(&it.chain));
-    Ok(Recorded::first_whole_commit(&batches).unwrap_or_default())
+    Ok(CommittedBatch::first_whole_commit(&batches).unwrap_or_default())
 }
 
 pub fn has_unindexed_blocks(repository: &Repository) -> Result<bool> {

@@ -74,7 +74,8 @@ pub(super) fn write_indexed_records(exporter: &Exporter, warc: &mut dyn Write) -
         let cid = Cid::try_from(cid).map_err(|cause| IndexDamaged.because(cause.to_string()))?;
         let mut place = &key[head.len()..];
         let (offset, length) = (place.get_u64(), place.get_u64());
-        let capture = Capture::read(exporter.catalog.store, &cid)?.with_corrected_head(exporter.catalog.store)?;
+        let capture =
+            Capture::read(exporter.catalog.store, &cid)?.with_corrected_head(exporter.catalog.store)?;
         lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
     }
     Ok((written, lines.finish()?))
@@ -103,7 +104,11 @@ pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written>
         let time = capture.time.map(|time| time.to_string()).unwrap_or_default();
         written.items += 1;
         table
-            .write_record([&*escape_csv_formula(&capture.url), &time, &escape_csv_formula(&text.unwrap_or_default())])
+            .write_record([
+                &*escape_csv_formula(&capture.url),
+                &time,
+                &escape_csv_formula(&text.unwrap_or_default()),
+            ])
             .map_err(output_error)
     })?;
     table.flush().map_err(Error::Output)?;

@@ -2,7 +2,7 @@
 
 use warchain_common::{Code, Result};
 use warchain_formats::archive::{Capture, Commit, Crawl};
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{self, Cid};
 
 use super::Repository;

@@ -3,7 +3,7 @@
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Codec, Store};
 
 /// Whether every block under `root` is here; with `rehash`, also intact.

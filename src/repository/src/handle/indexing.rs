@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use warchain_common::digest::Hasher;
 use warchain_common::{Digest, Error, Observer, Result};
-use warchain_ledger::chain::Ledger;
+use warchain_ledger::index::LedgerIndex;
 use warchain_store::index::{Index, Records};
 use warchain_store::{self, Store};
 
@@ -12,8 +12,8 @@ use super::kept::{crawls_in_pin, kept_crawls, named_cids};
 use super::roots::{HasRoots, RootKind};
 use super::rule_scope::roots_in_scope;
 use super::{Repository, root_listing};
-use crate::access::{Claims, Credentials, Rulebook};
-use crate::catalog::Catalog;
+use crate::access::{Credentials, RuleIndex, RuleSet};
+use crate::catalog::{self, Catalog};
 
 /// The empty key holds a hash of the roots that were last indexed.
 const INDEXED: Records = Records("indexed roots");
@@ -21,9 +21,9 @@ const INDEXED: Records = Records("indexed roots");
 /// Indexes whatever the roots name and the catalog lacks.
 pub fn index_roots(repository: &Repository, observer: &dyn Observer) -> Result<()> {
     let _indexing = repository.indexing.lock();
-    let store = repository.store.unscreened();
+    let store = repository.store.unfiltered();
     outlining(repository, || {
-        index_store(&store, repository.ledger().index, &repository.access.book(), observer)
+        index_store(&store, repository.ledger().index, &repository.access.rule_set(), observer)
     })
 }
 
@@ -41,26 +41,26 @@ pub fn indexed_state(repository: &Repository) -> Result<Option<Vec<u8>>> {
 pub(crate) fn index_store(
     store: &Store,
     index: &Index,
-    rule_set: &Rulebook,
+    rule_set: &RuleSet,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let (catalog, ledger) = (Catalog { store, index }, Ledger { store, index });
+    let (catalog, ledger) = (Catalog { store, index }, LedgerIndex { store, index });
     // Taken first, since a server's chain may grow meanwhile.
     let now = fingerprint(store, rule_set)?.0.to_vec();
     // Credentials and rules come first, so that nothing is listed before it is withheld.
     search_new_roots(catalog)?;
     if !rule_set.is_empty() {
-        Claims(catalog).resolve(rule_set, &roots_in_scope(store)?)?;
+        RuleIndex(catalog).resolve(rule_set, &roots_in_scope(store)?)?;
     }
     for pin in named_cids(store, RootKind::Pins)? {
         if !catalog.has(&pin)? {
             for crawl in Error::if_available(crawls_in_pin(store, &pin))?.unwrap_or_default() {
-                Error::if_available(catalog.add(&crawl, observer))?;
+                Error::if_available(catalog::add_crawl(&catalog, &crawl, observer))?;
             }
         }
     }
     for (_, originals) in store.typed_roots().list(RootKind::Originals)? {
-        Error::if_available(catalog.add(&originals, observer))?;
+        Error::if_available(catalog::add_crawl(&catalog, &originals, observer))?;
     }
     index_ledger(ledger, observer)?;
     for receipt in named_cids(store, RootKind::Receipts)? {
@@ -77,7 +77,7 @@ pub(crate) fn index_store(
     Ok(())
 }
 
-fn index_ledger(ledger: Ledger, observer: &dyn Observer) -> Result<()> {
+fn index_ledger(ledger: LedgerIndex, observer: &dyn Observer) -> Result<()> {
     let (roots, mut chains) =
         (ledger.store.typed_roots(), ledger.store.typed_roots().list(RootKind::Chains)?);
     // A first block may have been indexed, and its root then lost to a power cut.
@@ -89,7 +89,7 @@ fn index_ledger(ledger: Ledger, observer: &dyn Observer) -> Result<()> {
         .try_for_each(|(chain, end)| ledger.add_chain(&warchain_store::parse_cid(chain)?, end, observer))
 }
 
-pub(crate) fn fingerprint(store: &Store, rule_set: &Rulebook) -> Result<Digest> {
+pub(crate) fn fingerprint(store: &Store, rule_set: &RuleSet) -> Result<Digest> {
     let (roots, mut hasher) = (store.typed_roots(), Hasher::default());
     for name in [roots.names(RootKind::Pins)?, roots.names(RootKind::Receipts)?].concat() {
         hasher.update(name.as_bytes());
@@ -129,12 +129,12 @@ fn outlining(repository: &Repository, index: impl FnOnce() -> Result<()>) -> Res
 }
 
 /// Takes released crawls out of the catalog. A mark stays only where the ledger still names its crawl.
-fn forget_released(catalog: Catalog, ledger: Ledger) -> Result<()> {
+fn forget_released(catalog: Catalog, ledger: LedgerIndex) -> Result<()> {
     let (store, released) = (catalog.store, named_cids(catalog.store, RootKind::Released)?);
     let kept = if released.is_empty() { BTreeSet::new() } else { kept_crawls(store)? };
     for crawl in released {
         if !kept.contains(&crawl) {
-            catalog.remove(&crawl)?;
+            catalog::remove_crawl(&catalog, &crawl)?;
         }
         if kept.contains(&crawl) || !ledger.has_batch_of(&crawl)? {
             store.typed_roots().remove(RootKind::Released, &crawl.to_string())?;

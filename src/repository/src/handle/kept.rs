@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use warchain_common::{Code, Error, Result};
 use warchain_formats::archive::{self, Commit, Crawl};
-use warchain_store::dag::cbor::{self, Node as _};
-use warchain_store::{self, Cid, Roots, Store};
+use warchain_store::dag::cbor::{self, TypedNode as _};
+use warchain_store::{self, Cid, Store};
 
 use super::codes::StateError;
 use super::roots::{HasRoots, RootKind};
@@ -25,7 +25,7 @@ pub fn has_all_of(repository: &Repository, root: &Cid) -> Result<bool> {
 }
 
 pub fn check_collection_name(name: &str) -> Result<()> {
-    Roots::check_name(name)?;
+    warchain_store::check_root_name(name)?;
     match warchain_store::parse_cid(name) {
         Ok(_) => {
             Err(StateError::InvalidName
@@ -92,7 +92,7 @@ pub fn crawls_in_pin(store: &Store, pin: &Cid) -> Result<Vec<Cid>> {
     if store.is_erased(pin)? {
         return Ok(Vec::new());
     }
-    match cbor::type_of(&store.get_often(pin)?).as_deref() {
+    match cbor::type_of(&store.get_cached(pin)?).as_deref() {
         Some(Crawl::TYPE | Commit::TYPE) => archive::crawls_under(store, pin),
         _ => Ok(Vec::new()),
     }
@@ -100,7 +100,7 @@ pub fn crawls_in_pin(store: &Store, pin: &Cid) -> Result<Vec<Cid>> {
 
 /// The latest version of this repository's own collection of that name, if there is one.
 pub fn collection_head(repository: &Repository, name: &str) -> Result<Option<Cid>> {
-    let is_name = warchain_store::Roots::check_name(name).is_ok();
+    let is_name = warchain_store::check_root_name(name).is_ok();
     let head = if is_name { repository.roots().get(RootKind::Collections, name)? } else { None };
     let refusal = head
         .filter(|_| repository.viewer != Some(Viewer::Owner))

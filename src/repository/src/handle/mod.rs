@@ -17,12 +17,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warchain_common::{Observer, Result};
-use warchain_ledger::chain::Ledger;
+use warchain_ledger::index::LedgerIndex;
 use warchain_store::index::Index;
 use warchain_store::{Cid, Store};
 
 use self::roots::{HasRoots, TypedRoots};
-use crate::access::{Access, Gate, Rulebook, Viewer};
+use crate::access::{Access, RuleSet, Viewer, ViewerFilter};
 use crate::catalog::Catalog;
 
 /// A repository's folder, for work on its small files. It needs no open repository.
@@ -87,26 +87,26 @@ pub trait Extension: Send + Sync {
 }
 
 impl Repository {
-    pub fn new(index: Index, store: Store, rule_set: Rulebook, extension: &'static dyn Extension) -> Self {
+    pub fn new(index: Index, store: Store, rule_set: RuleSet, extension: &'static dyn Extension) -> Self {
         let access = Arc::<Access>::default();
-        rule_set.instruct(&store);
+        rule_set.apply_to(&store);
         access.replace(rule_set);
         Self { index: Arc::new(index), store, indexing: Arc::default(), access, viewer: None, extension }
     }
 
-    pub fn gate(&self, viewer: Viewer) -> Gate {
-        Gate { access: self.access.clone(), index: self.index.clone(), viewer }
+    pub fn gate(&self, viewer: Viewer) -> ViewerFilter {
+        ViewerFilter { access: self.access.clone(), index: self.index.clone(), viewer }
     }
 
     /// The repository through the access filter of `viewer`.
     pub fn seen_by(mut self, viewer: Viewer) -> Self {
-        (self.store, self.viewer) = (self.store.screened(Arc::new(self.gate(viewer))), Some(viewer));
+        (self.store, self.viewer) = (self.store.filtered(Arc::new(self.gate(viewer))), Some(viewer));
         self
     }
 
     /// Another handle, without any access filter.
     pub fn unfiltered(&self) -> Self {
-        Self { store: self.store.unscreened(), viewer: None, ..self.share() }
+        Self { store: self.store.unfiltered(), viewer: None, ..self.share() }
     }
 
     /// Another handle to the same repository.
@@ -133,7 +133,7 @@ impl Repository {
         Catalog { store: &self.store, index: &self.index }
     }
 
-    pub fn ledger(&self) -> Ledger<'_> {
-        Ledger { store: &self.store, index: &self.index }
+    pub fn ledger(&self) -> LedgerIndex<'_> {
+        LedgerIndex { store: &self.store, index: &self.index }
     }
 }

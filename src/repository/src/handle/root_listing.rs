@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use warchain_common::Result;
 use warchain_formats::archive::Commit;
-use warchain_store::dag::cbor::Node as _;
-use warchain_store::index::{Changes, Index, Records};
-use warchain_store::{Cid, Store};
+use warchain_store::dag::cbor::TypedNode as _;
+use warchain_store::index::{Index, IndexChanges, Records};
+use warchain_store::{Cid, Store, gc};
 
 use super::Repository;
 use super::roots::{HasRoots, RootKind};
@@ -33,8 +33,8 @@ fn listed(index: &Index, kind: RootKind) -> Result<BTreeMap<String, Cid>> {
 }
 
 /// The changes that bring the catalog's list up to date. A lost root stays in it.
-pub(crate) fn changes(store: &Store, index: &Index) -> Result<Changes> {
-    let (roots, mut changes) = (store.typed_roots(), Changes::default());
+pub(crate) fn changes(store: &Store, index: &Index) -> Result<IndexChanges> {
+    let (roots, mut changes) = (store.typed_roots(), IndexChanges::default());
     for kind in KINDS {
         let mut listed = listed(index, kind)?;
         for name in roots.names(kind)? {
@@ -93,7 +93,7 @@ pub fn record_vanished_roots(repository: &Repository) -> Result<()> {
     let vanished = vanished_roots(repository)?;
     // The list may be behind a collection's last put.
     let has_collection = vanished.iter().any(|it| it.kind == RootKind::Collections);
-    let unreached = if has_collection { repository.store.unreached_roots()? } else { Vec::new() };
+    let unreached = if has_collection { gc::unreached_roots(&repository.store)? } else { Vec::new() };
     for VanishedRoot { kind, name, cid } in vanished {
         let cid = if kind == RootKind::Collections {
             latest_version(&repository.store, &unreached, cid)

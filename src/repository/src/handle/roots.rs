@@ -101,7 +101,7 @@ impl TypedRoots {
     }
 
     pub fn require(&self, kind: RootKind, name: &str, cid: &Cid) -> warchain_store::Result<()> {
-        self.0.require(kind.name(), name, cid)
+        self.0.record_lost(kind.name(), name, cid)
     }
 
     pub fn remove(&self, kind: RootKind, name: &str) -> warchain_store::Result<()> {

@@ -5,17 +5,17 @@ use std::collections::{BTreeSet, HashSet};
 use warchain_common::{Error, Result};
 use warchain_formats::archive::{Capture, Commit};
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{Cid, Codec, Store, short_key};
 
 use super::Repository;
 use super::kept::{crawls_in_pin, mark_root, named_cids};
 use super::roots::{HasRoots, RootKind};
-use crate::access::{Holders, Remembered};
+use crate::access::{RetainedHashes, StoredRoots};
 
 /// Whether what comes for this root must be kept from strangers until its rules are resolved.
 pub fn is_under_rules(repository: &Repository, root: &Cid) -> bool {
-    repository.access.book().rules().iter().any(|rule| rule.withholds() && rule.roots.contains(root))
+    repository.access.rule_set().rules().iter().any(|rule| rule.withholds() && rule.roots.contains(root))
 }
 
 pub fn hide_unfinished_pins(repository: &Repository) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn hide_unfinished_pins(repository: &Repository) -> Result<()> {
                     .for_each(|block| _ = walk.descend(block));
             }
         }
-        repository.access.veil.arriving.write().insert(root, keys);
+        repository.access.temporary.arriving.write().insert(root, keys);
     }
     Ok(())
 }
@@ -40,7 +40,11 @@ pub fn hide_unfinished_pins(repository: &Repository) -> Result<()> {
 /// Keeps the hashes of what rules withhold, before `gc` removes any of it.
 pub(crate) fn remember_withheld(repository: &Repository) -> Result<()> {
     let _indexing = repository.indexing.lock();
-    Remembered::update(repository.catalog(), &repository.access.book(), &roots_in_scope(&repository.store)?)
+    RetainedHashes::update(
+        repository.catalog(),
+        &repository.access.rule_set(),
+        &roots_in_scope(&repository.store)?,
+    )
 }
 
 /// Notes that blocks under these roots are here though no pin keeps them.
@@ -54,12 +58,12 @@ pub fn mark_loose(repository: &Repository, roots: &[Cid]) -> Result<()> {
 }
 
 /// Every root whose blocks a rule may have to reach.
-pub fn roots_in_scope(store: &Store) -> Result<Holders> {
+pub fn roots_in_scope(store: &Store) -> Result<StoredRoots> {
     let (mut kept, mut loose) = (BTreeSet::new(), BTreeSet::new());
     loose.extend(store.typed_roots().list(RootKind::Originals)?.into_iter().map(|(_, crawl)| crawl));
     for kind in [RootKind::Pins, RootKind::Pending, RootKind::Wanted, RootKind::Loose] {
         for root in named_cids(store, kind)? {
-            let Some(block) = Error::if_available(store.get_often(&root))? else { continue };
+            let Some(block) = Error::if_available(store.get_cached(&root))? else { continue };
             let set =
                 if [RootKind::Pins, RootKind::Pending].contains(&kind) { &mut kept } else { &mut loose };
             match cbor::type_of(&block).as_deref() {
@@ -72,5 +76,5 @@ pub fn roots_in_scope(store: &Store) -> Result<Holders> {
             }
         }
     }
-    Ok(Holders { kept, loose })
+    Ok(StoredRoots { kept, loose })
 }

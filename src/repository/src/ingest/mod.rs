@@ -38,12 +38,13 @@ pub use self::sniff::is_archive_name;
 pub use self::warnings::Warnings;
 
 /// One stored input.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct StoredFile {
     /// Its name.
     pub name: String,
     /// Its decompressed bytes.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// The decompressed size.
     pub size: u64,
@@ -51,6 +52,7 @@ pub struct StoredFile {
     pub sha256: Digest,
     /// The input as it was given, where that is kept.
     #[serde(default, with = "text::optional", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<text::CidSchema>, nullable = false)]
     pub original: Option<Cid>,
     /// For a WACZ, its check and then those of the packages in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

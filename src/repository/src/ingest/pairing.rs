@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde_bytes::Bytes;
 use warchain_common::external_sort::Sorter;
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::{truncate_label, Capture, HttpRequest};
+use warchain_formats::archive::{Capture, HttpRequest, truncate_label};
 use warchain_formats::urlkey;
 use warchain_formats::warc::Record;
 use warchain_store::Cid;

@@ -6,12 +6,12 @@ use std::path::Path;
 use std::thread::{Scope, ScopedJoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use warchain_common::parallel::joined;
 use warchain_common::external_sort::Sorter;
+use warchain_common::parallel::joined;
 use warchain_common::{Error, Observer, Result};
 use warchain_formats::warc::{Compression, Decompressor, Framer, Piece, PieceKind, Span};
 use warchain_store::dag::unixfs::{FileBuilder, Part};
-use warchain_store::{IoContext, FrameWriter, Writer};
+use warchain_store::{FrameWriter, IoContext, Writer};
 
 use super::pairing::RequestPairing;
 use super::settings::IngestSettings;

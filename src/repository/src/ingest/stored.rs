@@ -6,7 +6,7 @@ use std::thread;
 
 use warchain_common::parallel::joined;
 use warchain_common::{Digest, Result};
-use warchain_formats::archive::{FileKind, File};
+use warchain_formats::archive::{File, FileKind};
 use warchain_formats::warc::{Compression, Span};
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::{self, Part};

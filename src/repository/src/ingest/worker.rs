@@ -9,7 +9,7 @@ use warchain_formats::archive::{Capture, RecordKind, document};
 use warchain_formats::warc::body::{self, Body, DecodedBody, Encoding};
 use warchain_formats::warc::{DeclaredDigest, Piece, PieceKind, Record, RecordType, Span};
 use warchain_store::dag::unixfs::{self, Part};
-use warchain_store::{Codec, HashKind, IoContext, FrameWriter, Writer};
+use warchain_store::{Codec, FrameWriter, HashKind, IoContext, Writer};
 
 use super::describe;
 use super::pairing::{PendingCapture, PendingRequest, Role};

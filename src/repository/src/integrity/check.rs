@@ -8,8 +8,8 @@ use warchain_common::{Error, Observer, Result};
 use warchain_formats::archive::{Commit, Crawl, File};
 use warchain_ledger::chain::Entries;
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::Node as _;
-use warchain_store::{self, Cid, Codec, Loss, Scan, Store};
+use warchain_store::dag::cbor::TypedNode as _;
+use warchain_store::{self, Cid, Codec, Loss, PackScan, Store, check};
 
 use super::damage::{DamagedCapture, DamagedPack};
 use super::lost_files::{lost_files, renew_records, report_harmless_losses, report_lost_signing_state};
@@ -60,14 +60,14 @@ pub fn report_unopenable(state_files: &StateFiles, error: Error, repairs: Vec<St
     Ok(Checked { problems, repairs, ..Checked::default() })
 }
 
-pub fn scan_packs(store: &Store, observer: &dyn Observer) -> Result<Scan> {
-    Ok(store.scan(&|done, total| observer.advance("checking packs", done, total))?)
+pub fn scan_packs(store: &Store, observer: &dyn Observer) -> Result<PackScan> {
+    Ok(check::scan(&store, &|done, total| observer.advance("checking packs", done, total))?)
 }
 
 pub fn survey(
     state_files: &StateFiles,
     repository: &Repository,
-    scan: &Scan,
+    scan: &PackScan,
     begun: Checked,
     quarantined: bool,
 ) -> Result<Checked> {
@@ -109,7 +109,7 @@ pub fn survey(
 /// Walks all that is kept, knowing from a scan which blocks are intact.
 struct Survey<'a> {
     repository: &'a Repository,
-    scan: &'a Scan,
+    scan: &'a PackScan,
     observer: &'a dyn Observer,
     captures: BTreeMap<Cid, DamagedCapture>,
     problems: Vec<String>,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Time, text};
 use warchain_formats::archive::Capture;
-use warchain_store::dag::cbor::Node;
+use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, PackDamage, Store};
 
 /// A damaged pack.

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use warchain_common::Result;
 use warchain_common::digest::Hasher;
-use warchain_common::state_file::revisions::{self, OBEYED, RULES};
-use warchain_ledger::chain::Scheme;
+use warchain_common::state_file::restriction_marks::{self, OBEYED, RULES};
+use warchain_ledger::chain::HashScheme;
 use warchain_store::index::{Index, Records};
-use warchain_store::{self, Cid, Codec, Inventory, Store};
+use warchain_store::{self, Cid, Codec, Inventory, Store, gc};
 
-use crate::access::Rulebook;
+use crate::access::RuleSet;
 use crate::handle::Repository;
 use crate::handle::kept::all_crawls;
 use crate::handle::keys::{KEY_FILE, own_public_key};
@@ -31,7 +31,9 @@ pub fn unless_damaged<T: Default>(outcome: Result<T>) -> Result<T> {
 
 /// For the holder of the lock. Enters the losses in the inventory, before the catalog forgets them.
 pub(crate) fn record(inventory: &Inventory) -> Result<()> {
-    lost_restrictions(inventory)?.into_iter().try_for_each(|name| revisions::mark_lost(inventory, name))?;
+    lost_restrictions(inventory)?
+        .into_iter()
+        .try_for_each(|name| restriction_marks::mark_lost(inventory, name))?;
     for pin in unless_damaged(lost_pins(inventory))? {
         inventory.typed_roots().require(RootKind::Pins, &pin.to_string(), &pin)?;
     }
@@ -39,7 +41,7 @@ pub(crate) fn record(inventory: &Inventory) -> Result<()> {
     if !inventory.store().join(KEY_FILE).exists()
         && !inventory.typed_roots().names(RootKind::Home)?.is_empty()
     {
-        inventory.require_any(KEY_FILE)?;
+        inventory.record_lost(KEY_FILE)?;
     }
     Ok(())
 }
@@ -51,7 +53,7 @@ pub(crate) fn record_roots(repository: &Repository) -> Result<()> {
         inventory.typed_roots().require(RootKind::Collections, &name, &head)?;
     }
     for name in unless_damaged(lost_seals(repository))? {
-        inventory.require_any(&RootKind::Seals.path(name))?;
+        inventory.record_lost(&RootKind::Seals.path(name))?;
     }
     Ok(())
 }
@@ -66,7 +68,8 @@ fn lost_seals(repository: &Repository) -> Result<Vec<String>> {
     for crawl in crawls {
         for recorded in repository.ledger().batches_of(&crawl)? {
             let statement = &recorded.commitment.batch.statement;
-            if Some(statement.crawler) == key && statement.scheme == Scheme::Keyed && statement.count > 0 {
+            if Some(statement.crawler) == key && statement.scheme == HashScheme::Keyed && statement.count > 0
+            {
                 lost.push(statement.entries.to_string());
             }
         }
@@ -113,7 +116,7 @@ fn lost_pins(inventory: &Inventory) -> Result<Vec<Cid>> {
     if comes_out_with(&[]) {
         return Ok(Vec::new());
     }
-    let (mut files, unpinned) = (store.unreached_roots()?, store.typed_roots().names(RootKind::Loose)?);
+    let (mut files, unpinned) = (gc::unreached_roots(&store)?, store.typed_roots().names(RootKind::Loose)?);
     files.retain(|it| {
         Codec::of(it) != Some(Codec::DagCbor) && unpinned.binary_search(&it.to_string()).is_err()
     });
@@ -122,7 +125,7 @@ fn lost_pins(inventory: &Inventory) -> Result<Vec<Cid>> {
 }
 
 fn hashed_after_pins(store: &Store) -> Result<Vec<u8>> {
-    let (roots, rule_set) = (store.typed_roots(), Rulebook::read(store.folder())?);
+    let (roots, rule_set) = (store.typed_roots(), RuleSet::read(store.folder())?);
     let mut bytes = roots.names(RootKind::Receipts)?.concat().into_bytes();
     for (_, end) in [roots.list(RootKind::Chains)?, roots.list(RootKind::Originals)?].concat() {
         bytes.extend(end.to_bytes());

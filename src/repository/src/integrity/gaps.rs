@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Codec, Store};
 
 use super::damage::DamagedCapture;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Error, Observer, Result};
+use warchain_store::gc;
 
 use super::lost_files::lost_files;
 use super::lost_roots::lost_roots;
@@ -28,13 +29,13 @@ pub fn collect_garbage(state_files: &StateFiles, repository: &WriteRepository) -
     let refuse = |loss: String| Err(StateError::DataMissing.because(format!("nothing is removed: {loss}")));
     lost_files(state_files)?.iter().map(ToString::to_string).try_for_each(refuse)?;
     lost_roots(repository)?.into_iter().try_for_each(refuse)?;
-    repository.store.inventory().remove_drafts()?;
+    repository.store.inventory().remove_pending_files()?;
     remember_withheld(repository)?;
     release_spare_originals(repository, state_files.observer)?;
     crate::access::LeftOut::forget_unused(&repository.store)?;
     let roots = repository.roots();
     let loose = roots.names(RootKind::Loose)?;
-    let collected = repository.store.collect(|marker| {
+    let collected = gc::collect(&repository.store, |marker| {
         let mut kept = Vec::new();
         for kind in roots.complete_kinds()? {
             kept.extend(repository.store.roots().list(&kind)?);
@@ -63,7 +64,7 @@ pub fn collect_garbage(state_files: &StateFiles, repository: &WriteRepository) -
 
 /// Merges small packs. A failure is only reported, since nothing depends on it.
 pub fn merge_small_packs(repository: &Repository, observer: &dyn Observer) {
-    if let Err(error) = repository.store.merge_small_packs() {
+    if let Err(error) = gc::merge_small_packs(&repository.store) {
         observer.notice(&format!("small packs were not merged: {error}"));
     }
 }

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use warchain_common::state_file::kinds::{Care, FORMAT};
-use warchain_common::state_file::{cuts, revisions};
+use warchain_common::state_file::kinds::{FORMAT, StateClass};
+use warchain_common::state_file::{restriction_marks, truncation};
 use warchain_common::{Code, Error, Result};
-use warchain_store::{self, Fault, Inventory, Loss, PackFile, durable};
+use warchain_store::{self, Inventory, Loss, LossKind, PackFile, durable};
 
 use super::backup_marker::refuse_unfinished;
 use super::backup_update::{finish_update, has_unfinished_update};
 use super::{earlier_losses, lost_inventory};
-use crate::access::Rulebook;
+use crate::access::RuleSet;
 use crate::handle::codes::StateError;
 use crate::handle::roots::RootKind;
 
@@ -58,35 +58,37 @@ pub fn prepare(folder: &Path) -> Result<()> {
     } else if !has_inventory(folder)? {
         lost_inventory::mark_if_vanished(&inventory)?;
         earlier_losses::record(&inventory)?;
-        inventory.require(FORMAT, line.as_bytes())?;
+        inventory.record_content(FORMAT, line.as_bytes())?;
     }
     Ok(())
 }
 
 /// Records the state files that have no record, in a repository of an earlier release or after a crash.
 pub(crate) fn take_inventory(inventory: &Inventory) -> Result<()> {
-    inventory.adopt(Care::Recorded.names())?;
+    inventory.adopt(StateClass::Recorded.names())?;
     expect_keys_and_settings(inventory)?;
-    revisions::mark_all(inventory)
+    restriction_marks::mark_all(inventory)
 }
 
 pub fn expect_keys_and_settings(inventory: &Inventory) -> Result<()> {
-    for kind in Care::Expected.names() {
-        durable::files_at(inventory.store(), kind)?.iter().try_for_each(|name| inventory.expect(name))?;
+    for kind in StateClass::Expected.names() {
+        durable::files_at(inventory.store(), kind)?
+            .iter()
+            .try_for_each(|name| inventory.record_existence(name))?;
     }
-    cuts::remember_all(inventory.store());
+    truncation::remember_all(inventory.store());
     Ok(())
 }
 
 /// The rules and tombstones, unless any of them is lost for good.
-pub(crate) fn read_rules(folder: &Path) -> Result<Rulebook> {
+pub(crate) fn read_rules(folder: &Path) -> Result<RuleSet> {
     let inventory = Inventory::new(folder);
-    revisions::require_latest(&inventory)?;
+    restriction_marks::require_latest(&inventory)?;
     // Where no inventory could be started, as on a read-only disk.
     if !has_inventory(folder)?
         && let Some(name) = earlier_losses::lost_restrictions(&inventory)?.first()
     {
-        return Err(Error::Store(Loss::without_copy(name, Fault::Missing).into()));
+        return Err(Error::Store(Loss::without_copy(name, LossKind::Missing).into()));
     }
-    Rulebook::read(folder)
+    RuleSet::read(folder)
 }

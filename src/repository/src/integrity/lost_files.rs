@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use warchain_common::state_file::kinds::{BACKUP_MARKER, Care, TOKEN};
-use warchain_common::state_file::{cuts, revisions};
+use warchain_common::state_file::kinds::{BACKUP_MARKER, StateClass, TOKEN};
+use warchain_common::state_file::{restriction_marks, truncation};
 use warchain_common::{Code, Digest, Error, Result};
 use warchain_formats::keys::KeyFile;
-use warchain_ledger::chain::{Sealed, VoteKind, vote_bytes};
-use warchain_store::{self, Fault, Inventory, Loss, Store, durable};
+use warchain_ledger::chain::{SignedHeader, VoteKind, vote_bytes};
+use warchain_store::{self, Inventory, Loss, LossKind, Store, durable};
 
 use super::lost_inventory::{self, INVENTORY};
 use super::{earlier_losses, layout};
@@ -21,26 +21,28 @@ const ROOTS: &str = "roots";
 
 /// Deleting the token is the way to get a new one, so that is a note and not damage.
 fn is_harmless(loss: &Loss) -> bool {
-    loss.name == TOKEN && loss.fault == Fault::Missing
+    loss.name == TOKEN && loss.fault == LossKind::Missing
 }
 
 fn recorded_places() -> Vec<&'static str> {
-    Care::Recorded.names().chain([ROOTS]).collect()
+    StateClass::Recorded.names().chain([ROOTS]).collect()
 }
 
 /// Every file that is not as it was last written, by name.
 fn all_losses(inventory: &Inventory, extension: &dyn Extension) -> Result<Vec<Loss>> {
-    let mut losses = revisions::losses(inventory)?;
+    let mut losses = restriction_marks::losses(inventory)?;
     if !layout::has_inventory(inventory.store())? {
         let lost = earlier_losses::lost_restrictions(inventory)?;
-        losses.extend(lost.iter().map(|name| Loss::without_copy(name, Fault::Missing)));
+        losses.extend(lost.iter().map(|name| Loss::without_copy(name, LossKind::Missing)));
     }
-    losses.extend(lost_inventory::is_lost(inventory)?.then(|| Loss::without_copy(INVENTORY, Fault::Missing)));
+    losses.extend(
+        lost_inventory::is_lost(inventory)?.then(|| Loss::without_copy(INVENTORY, LossKind::Missing)),
+    );
     losses.extend(inventory.audit()?.losses);
-    losses.extend(cuts::losses(inventory.store()));
+    losses.extend(truncation::losses(inventory.store()));
     losses.extend(inventory.unrecorded_damage(&recorded_places())?);
     let unreadable = unreadable_keys_and_settings(inventory.store(), extension)?;
-    losses.extend(unreadable.iter().map(|(name, _)| Loss::without_copy(name, Fault::Damaged)));
+    losses.extend(unreadable.iter().map(|(name, _)| Loss::without_copy(name, LossKind::Damaged)));
     losses.sort_by(|one, other| one.name.cmp(&other.name));
     losses.dedup_by(|one, other| one.name == other.name);
     Ok(losses)
@@ -94,7 +96,9 @@ pub(crate) fn report_lost_signing_state(state_files: &StateFiles, repository: &R
     let Some((chain, key)) = home_chain(repository)?.zip(own_public_key(repository)?) else {
         return Ok(());
     };
-    let Some(Sealed { header, round, votes }) = last_chain_block(repository, &chain)? else { return Ok(()) };
+    let Some(SignedHeader { header, round, votes }) = last_chain_block(repository, &chain)? else {
+        return Ok(());
+    };
     let digest = Some(Digest::in_cid(&header.cid()?));
     let signed = vote_bytes(&chain, VoteKind::Precommit, header.height, round, digest);
     if state_files.folder.join(BACKUP_MARKER).exists()
@@ -139,7 +143,7 @@ pub fn restore_lost_files(folder: &Path) -> Result<Vec<String>> {
             restored.push(format!("restored {}", loss.name));
         }
     }
-    restored.extend(cuts::restore_all(folder)?.iter().map(|name| format!("restored {name}")));
+    restored.extend(truncation::restore_all(folder)?.iter().map(|name| format!("restored {name}")));
     Ok(restored)
 }
 
@@ -148,7 +152,7 @@ pub fn give_up_lost_files(state_files: &StateFiles, paths: &[PathBuf]) -> Result
     let (inventory, mut accepted) = (Inventory::new(state_files.folder), Vec::new());
     let mut losses = all_losses(&inventory, state_files.extension)?;
     if Store::require_roots(state_files.folder).is_err() {
-        losses.push(Loss::without_copy(ROOTS, Fault::Missing));
+        losses.push(Loss::without_copy(ROOTS, LossKind::Missing));
     }
     let names = Vec::from_iter(paths.iter().map(|path| name_in_repository(state_files.folder, path)));
     let covers = |name: &Path, loss: &Loss| name != "" && Path::new(&loss.name).starts_with(name);
@@ -158,9 +162,9 @@ pub fn give_up_lost_files(state_files: &StateFiles, paths: &[PathBuf]) -> Result
         )));
     }
     losses.retain(|loss| names.iter().any(|name| covers(name, loss)));
-    losses.retain(|loss| !loss.can_restore || loss.fault == Fault::Older);
+    losses.retain(|loss| !loss.can_restore || loss.fault == LossKind::Older);
     for Loss { name, fault, .. } in losses {
-        if fault == Fault::Damaged {
+        if fault == LossKind::Damaged {
             quarantine_file(state_files.folder, &inventory, &name)?;
         }
         if name == ROOTS {
@@ -175,7 +179,7 @@ pub fn give_up_lost_files(state_files: &StateFiles, paths: &[PathBuf]) -> Result
             inventory.roots().mark_removed(kind, root)?;
         }
         inventory.forget(&name)?;
-        revisions::forget(&inventory, &name)?;
+        restriction_marks::forget(&inventory, &name)?;
         accepted.push(name);
     }
     Ok(accepted)

@@ -9,7 +9,7 @@ use warchain_common::{Digest, Time};
 use super::{DIGEST_ENTRY, MANIFEST_ENTRY};
 
 /// One WACZ, checked against its `datapackage.json` and its signature.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Package {
     /// Its file's name, after those of the packages that it lies in.
     pub name: String,
@@ -24,7 +24,7 @@ pub struct Package {
 }
 
 /// One file of a package that is not as the package says.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PackageFault {
     /// What is wrong with it.
     pub kind: PackageFaultKind,
@@ -33,7 +33,7 @@ pub struct PackageFault {
 }
 
 /// What is wrong with a file of a package.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PackageFaultKind {
     /// It is listed, and is not there.
@@ -55,7 +55,7 @@ pub enum PackageFaultKind {
 }
 
 /// A package's signature. Only `signer` and `signed_at` are vouched for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PackageSignature {
     /// How far it holds.
     pub status: SignatureStatus,
@@ -76,7 +76,7 @@ pub struct PackageSignature {
 }
 
 /// How far a package's signature holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SignatureStatus {
     /// It holds, and trusted roots vouch for its domain and its time.

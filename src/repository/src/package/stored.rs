@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use warchain_common::{Digest, Error, Result};
-use warchain_formats::archive::{FileKind, File};
+use warchain_formats::archive::{File, FileKind};
 use warchain_formats::warc::Span;
 use warchain_store::IoContext;
 use warchain_store::dag::BlockSource;

@@ -3,7 +3,7 @@
 use warchain_common::{Digest, Result};
 use warchain_formats::archive::Commit;
 use warchain_ledger::chain::HASH;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Store, typed_node};
 
 use super::requests::is_requested;

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use warchain_common::{Error, Observer, Result, Time};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_ledger::chain::HASH;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::list::List;
 use warchain_store::{Cid, Store};
 

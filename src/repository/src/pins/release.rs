@@ -21,10 +21,11 @@ use crate::handle::{Repository, WriteRepository};
 use crate::rules::update::set_rules;
 
 /// A crawl or file that `pin rm` has left, or a crawl of the captures that other crawls' revisits need.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct StillKept {
     /// Its root.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// Whether `serve` gives it to anyone. Rules on single URLs or captures in it hold all the same.
     pub public: bool,
@@ -46,11 +47,11 @@ pub fn release_pin(repository: &WriteRepository, pin: &Cid, observer: &dyn Obser
     let (store, roots) = (&repository.store, repository.roots());
     mark_loose(repository, &[*pin])?;
     roots.remove(RootKind::Wanted, &pin.to_string())?;
-    if repository.access.veil.arriving.read().contains_key(pin) {
+    if repository.access.temporary.arriving.read().contains_key(pin) {
         // Rules reach what has come of an unfinished pin only once it is indexed.
         index_roots(repository, observer)?;
     }
-    repository.access.veil.arriving.write().remove(pin);
+    repository.access.temporary.arriving.write().remove(pin);
     let pins = named_cids(store, RootKind::Pins)?;
     if !pins.contains(pin) {
         return Ok(Vec::new());
@@ -77,7 +78,7 @@ fn keep_rules_on_originals(
     before: BTreeMap<String, Cid>,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let mut rules = repository.access.book().rules().to_vec();
+    let mut rules = repository.access.rule_set().rules().to_vec();
     for (owner, crawl) in repository.roots().list(RootKind::Originals)? {
         let earlier = before.get(&owner);
         if earlier == Some(&crawl) {

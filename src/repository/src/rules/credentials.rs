@@ -4,11 +4,12 @@ use warchain_common::text::counted;
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Capture;
 use warchain_formats::keys::PublicKey;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::unixfs;
 use warchain_store::{Cid, Codec, short_key};
 
 use crate::access::{Action, Credentials, FoundCredentials, LeftOut, Viewer};
+use crate::catalog;
 use crate::handle::Repository;
 use crate::handle::kept::{all_crawls, crawls_in_pin};
 use crate::handle::keys::own_public_key;
@@ -23,8 +24,8 @@ pub fn search_for_credentials(repository: &Repository, root: &Cid) -> Result<()>
     }
     // The crawl was indexed while that capture was missing, so it is indexed again.
     if has_new_capture && catalog.has(root)? {
-        catalog.remove(root)?;
-        catalog.add(root, &())?;
+        catalog::remove_crawl(&catalog, root)?;
+        catalog::add_crawl(&catalog, root, &())?;
     }
     Ok(())
 }
@@ -45,7 +46,7 @@ pub fn credentials_in(
             return credentials.blocks_of(&root, after)?.take(limit).collect();
         }
     }
-    let (raw, mut blocks) = (repository.store.unscreened(), Vec::new());
+    let (raw, mut blocks) = (repository.store.unfiltered(), Vec::new());
     let Ok(Capture { head, payload, request, .. }) = Capture::read(&raw, subject) else {
         return Ok(blocks);
     };
@@ -69,7 +70,7 @@ pub fn withholds_as_credentials(repository: &Repository, block: &Cid) -> Result<
 
 /// The withheld blocks with credentials of each crawl under `root`, or else of `root` itself.
 pub fn credentials_withheld_under(repository: &Repository, root: &Cid) -> Result<Vec<(Cid, Vec<Cid>)>> {
-    let (crawls, mut found) = (crawls_in_pin(&repository.store.unscreened(), root)?, Vec::new());
+    let (crawls, mut found) = (crawls_in_pin(&repository.store.unfiltered(), root)?, Vec::new());
     for subject in if crawls.is_empty() { vec![*root] } else { crawls } {
         let mut withheld = Vec::new();
         for block in credentials_in(repository, &subject, None, usize::MAX)? {
@@ -89,7 +90,7 @@ pub fn unrevealed_credentials(repository: &Repository) -> Result<Vec<FoundCreden
 }
 
 fn unrevealed_credentials_in(repository: &Repository, crawl: &Cid) -> Result<Option<FoundCredentials>> {
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     let is_revealed =
         rule_set.grants_over(short_key(crawl.hash().digest())).any(|it| it.action == Action::Reveal);
     Ok(Credentials(repository.catalog()).found_in(crawl)?.filter(|_| !is_revealed))

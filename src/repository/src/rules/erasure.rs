@@ -6,14 +6,14 @@ use warchain_common::text::counted;
 use warchain_common::{Digest, Error, Observer, Result};
 use warchain_formats::archive::Capture;
 use warchain_formats::keys::SecretKey;
-use warchain_store::Cid;
 use warchain_store::dag::unixfs;
-use warchain_store::index::Changes;
+use warchain_store::index::IndexChanges;
+use warchain_store::{Cid, purge};
 
 use super::tombstones::{
     CLEARED, are_erasures_done, erasure_of, erasures_state, new_blocks, orders_state, sign_tombstones,
 };
-use crate::access::{Erasure, Reach, for_each_capture};
+use crate::access::{Coverage, Erasure, for_each_capture};
 use crate::handle::rule_scope::roots_in_scope;
 use crate::handle::{Repository, WriteRepository};
 
@@ -30,8 +30,8 @@ pub fn needs_any(repository: &Repository, capture: &Capture, leaves: &HashSet<Di
 }
 
 pub fn has_any(repository: &Repository, root: &Cid, leaves: &HashSet<Digest>) -> Result<bool> {
-    let mut pin = Reach::new(repository.catalog(), &[]);
-    pin.take_blocks(root).map(|()| !pin.leaves.is_disjoint(leaves))
+    let mut pin = Coverage::new(repository.catalog(), &[]);
+    pin.add_blocks(root).map(|()| !pin.leaves.is_disjoint(leaves))
 }
 
 /// Removes erased content from the packs. `key` is asked for only if a further tombstone must be signed.
@@ -43,11 +43,11 @@ pub fn purge_erased(
     if are_erasures_done(repository)? {
         return Ok(());
     }
-    let (rule_set, index) = (repository.access.book(), repository.catalog().index);
+    let (rule_set, index) = (repository.access.rule_set(), repository.catalog().index);
     let orders = || rule_set.obeyed.values().map(|it| &it.content);
     let (bodies, state) =
         (HashSet::<_>::from_iter(orders().flat_map(|it| it.bodies.clone())), orders_state(repository));
-    let (mut reach, mut changes) = (Reach::new(repository.catalog(), &[]), Changes::default());
+    let (mut reach, mut changes) = (Coverage::new(repository.catalog(), &[]), IndexChanges::default());
 
     changes.set(CLEARED, b"", erasures_state(repository)?.0);
     for holder in roots_in_scope(&repository.store)?.all() {
@@ -56,10 +56,10 @@ pub fn purge_erased(
         }
         let is_whole = for_each_capture(&repository.store, holder, |cid, capture| {
             if capture.body.as_ref().is_some_and(|body| bodies.contains(&body.sha256)) {
-                reach.take(holder, cid, capture, true)?;
+                reach.add_from(holder, cid, capture, true)?;
             } else if rule_set.is_erased_capture(cid) {
-                reach.holders.insert(*holder);
-                reach.take_heads(cid, capture, false)?;
+                reach.roots.insert(*holder);
+                reach.add_heads(cid, capture, false)?;
             }
             Ok(())
         })?;
@@ -77,11 +77,11 @@ pub fn purge_erased(
     );
     let (blocks, known) =
         (new_blocks(repository, &reach), HashSet::<_>::from_iter(orders().flat_map(|it| &it.roots)));
-    let has_new_root = reach.holders.iter().any(|root| !known.contains(&Digest::in_cid(root)));
+    let has_new_root = reach.roots.iter().any(|root| !known.contains(&Digest::in_cid(root)));
     if !blocks.is_empty() || !captures.is_empty() || has_new_root {
         let key = key()?;
         // Whoever copies a new root must learn of all that it lacks.
-        let lacking = if has_new_root { reach.taken_leaves() } else { blocks };
+        let lacking = if has_new_root { reach.sorted_leaves() } else { blocks };
         if !captures.is_empty() {
             observer.notice(&format!(
                 "{} had erased content, which is removed again",
@@ -90,16 +90,16 @@ pub fn purge_erased(
         }
         sign_tombstones(repository, Erasure { captures, ..erasure_of(&key, &reach, lacking) }, &key)?;
     }
-    repository.store.purge()?;
+    purge::purge(&repository.store)?;
     Ok(index.apply(changes)?)
 }
 
 /// Makes the next purge look at every root again.
 pub fn forget_purge(repository: &WriteRepository) -> Result<()> {
-    if repository.access.book().obeyed.is_empty() {
+    if repository.access.rule_set().obeyed.is_empty() {
         return Ok(());
     }
-    let mut changes = Changes::default();
+    let mut changes = IndexChanges::default();
     changes.unset(CLEARED, b"");
     Ok(repository.catalog().index.apply(changes)?)
 }

@@ -5,7 +5,7 @@ use warchain_common::{Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_store::Cid;
 
-use crate::access::{Action, Reached, Rule};
+use crate::access::{Action, CoveredCapture, Rule};
 
 /// A report names no more captures than this, though it counts all.
 pub(crate) const MAX_NAMED: usize = 1000;
@@ -51,8 +51,8 @@ pub struct NamedCapture {
     pub time: Option<Time>,
 }
 
-impl From<&Reached> for NamedCapture {
-    fn from(Reached { cid, url, time, .. }: &Reached) -> Self {
+impl From<&CoveredCapture> for NamedCapture {
+    fn from(CoveredCapture { cid, url, time, .. }: &CoveredCapture) -> Self {
         Self { cid: *cid, url: url.clone(), time: *time }
     }
 }

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use warchain_common::Result;
 use warchain_formats::archive::Commit;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
-use crate::access::{Action, Reach, Remembered, Rule};
+use crate::access::{Action, Coverage, RetainedHashes, Rule};
 use crate::handle::Repository;
 use crate::handle::kept::{all_crawls, collection_head};
 
 /// What a collection holds now, and all that its rules have covered before.
 pub fn roots_of_collection(repository: &Repository, name: &str) -> Result<Vec<Cid>> {
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     let change = rule_set.rules().iter().filter(|rule| rule.is_for_own_collection(name));
     let mut roots = BTreeSet::from_iter(change.flat_map(|rule| &rule.roots).copied());
     if let Some(head) = collection_head(repository, name)? {
@@ -39,11 +39,11 @@ pub fn crawls_among(repository: &Repository, roots: &[Cid]) -> Result<Vec<Cid>> 
 }
 
 /// The captures that a rule by URL or CID names in the catalog.
-pub fn reach_of<'a>(repository: &'a Repository, rule: &Rule) -> Result<Reach<'a>> {
-    let mut reach = Reach::new(repository.catalog(), &[]);
-    reach.keeps_to_named = rule.action == Action::Allow;
-    rule.prefix().iter().try_for_each(|prefix| reach.take_urls(prefix))?;
-    rule.cid().iter().try_for_each(|cid| reach.take_cid(cid))?;
-    reach.take_bodies(Remembered::read(&repository.store, &rule.id)?.bodies);
+pub fn reach_of<'a>(repository: &'a Repository, rule: &Rule) -> Result<Coverage<'a>> {
+    let mut reach = Coverage::new(repository.catalog(), &[]);
+    reach.only_named = rule.action == Action::Allow;
+    rule.prefix().iter().try_for_each(|prefix| reach.add_urls(prefix))?;
+    rule.cid().iter().try_for_each(|cid| reach.add_cid(cid))?;
+    reach.add_bodies(RetainedHashes::read(&repository.store, &rule.id)?.bodies);
     Ok(reach)
 }

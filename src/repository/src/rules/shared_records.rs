@@ -5,7 +5,7 @@ use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::crawls_under;
 use warchain_store::{Cid, short_key};
 
-use crate::access::{Claims, Copies, Rule};
+use crate::access::{CopyIndex, Rule, RuleIndex};
 use crate::handle::Repository;
 use crate::handle::kept::all_crawls;
 use crate::handle::roots::RootKind;
@@ -13,13 +13,13 @@ use crate::handle::roots::RootKind;
 /// Whether a rule on other crawls withholds some of the captures of `root`.
 pub fn withholds_copies_in(repository: &Repository, rule: &Rule, root: &Cid) -> Result<bool> {
     Ok(rule.is_wide()
-        && Claims(repository.catalog()).touches(rule, root)?
-        && !repository.access.book().excepts_copies(rule, short_key(root.hash().digest())))
+        && RuleIndex(repository.catalog()).touches(rule, root)?
+        && !repository.access.rule_set().excepts_copies(rule, short_key(root.hash().digest())))
 }
 
 /// Whether any rule on other crawls withholds captures of `root`.
 pub fn has_withheld_copies(repository: &Repository, root: &Cid) -> Result<bool> {
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     let in_force = rule_set.rules().iter().filter(|rule| !rule.has_lapsed(Time::now()));
     let mut withholds = in_force.map(|rule| withholds_copies_in(repository, rule, root));
     withholds.find(|it| !matches!(it, Ok(false))).unwrap_or(Ok(false))
@@ -31,7 +31,7 @@ pub fn warnings_of_shared_captures(
     crawl: &Cid,
     collection: Option<&str>,
 ) -> Result<Vec<String>> {
-    let (rule_set, mut warnings) = (repository.access.book(), Vec::new());
+    let (rule_set, mut warnings) = (repository.access.rule_set(), Vec::new());
     let in_force =
         rule_set.rules().iter().filter(|it| it.is_wide() && it.withholds() && !it.has_lapsed(Time::now()));
     let (own, others): (Vec<_>, Vec<_>) =
@@ -56,9 +56,9 @@ pub fn warnings_of_shared_captures(
 
 /// The warnings of an add whose files contain withheld content.
 pub fn warnings_of_withheld_files(repository: &Repository, root: &Cid) -> Result<Vec<String>> {
-    let (rule_set, mut warnings) = (repository.access.book(), Vec::new());
+    let (rule_set, mut warnings) = (repository.access.rule_set(), Vec::new());
     for rule in rule_set.rules().iter().filter(|it| it.withholds() && !it.has_lapsed(Time::now())) {
-        if Claims(repository.catalog()).touches(rule, root)? {
+        if RuleIndex(repository.catalog()).touches(rule, root)? {
             let Rule { id, target, .. } = rule;
             warnings.push(format!(
                 "the rule {id} on {target} withholds content that was added, and holds for those files too"
@@ -73,7 +73,8 @@ pub(crate) fn warnings_of_reach(repository: &Repository, rule: &Rule, crawls: &[
     let (mut touched, mut warnings) = (Vec::new(), Vec::new());
     for other in all_crawls(repository)? {
         if withholds_copies_in(repository, rule, &other)? && !rule.roots.contains(&other) {
-            let mut overlaps = crawls.iter().map(|crawl| Copies(repository.catalog()).overlap(crawl, &other));
+            let mut overlaps =
+                crawls.iter().map(|crawl| CopyIndex(repository.catalog()).overlap(crawl, &other));
             touched.extend(overlaps.find(|it| !matches!(it, Ok(false))).transpose()?.map(|_| other));
         }
     }

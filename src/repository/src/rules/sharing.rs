@@ -7,7 +7,7 @@ use warchain_store::Cid;
 
 use super::scope::versions_and_crawls;
 use super::shared_records::withholds_copies_in;
-use crate::access::{Claims, Rule};
+use crate::access::{Rule, RuleIndex};
 use crate::handle::Repository;
 use crate::handle::kept::{is_only_followed, named_cids};
 use crate::handle::roots::RootKind;
@@ -17,17 +17,17 @@ pub fn is_ruled_by(repository: &Repository, rule: &Rule, roots: &[Cid]) -> Resul
     if rule.is_wide() {
         return Ok(!roots_under(repository, rule, roots)?.is_empty());
     }
-    let mut touches = roots.iter().map(|root| Claims(repository.catalog()).touches(rule, root));
+    let mut touches = roots.iter().map(|root| RuleIndex(repository.catalog()).touches(rule, root));
     touches.find(|touches| !matches!(touches, Ok(false))).unwrap_or(Ok(false))
 }
 
 /// The rules in force on `roots`, without what they say of anything else.
 pub fn rules_to_share(repository: &Repository, roots: &[Cid]) -> Result<Vec<Rule>> {
-    let (rule_set, mut shared) = (repository.access.book(), Vec::new());
+    let (rule_set, mut shared) = (repository.access.rule_set(), Vec::new());
     for rule in rule_set.rules().iter().filter(|rule| !rule.has_lapsed(Time::now())) {
         if is_ruled_by(repository, rule, roots)? {
             let roots = if rule.is_wide() { roots_under(repository, rule, roots)? } else { Vec::new() };
-            shared.push(Rule { keepers: Vec::new(), roots, ..rule.clone() });
+            shared.push(Rule { replica_holders: Vec::new(), roots, ..rule.clone() });
         }
     }
     Ok(shared)

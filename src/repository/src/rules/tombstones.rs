@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use warchain_common::digest::Hasher;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::keys::SecretKey;
-use warchain_store::dag::cbor::{self};
+use warchain_store::dag::cbor;
 use warchain_store::index::Records;
 use warchain_store::{Cid, Codec, HashKind};
 
-use crate::access::{Erasure, Reach, Tombstone};
+use crate::access::{Coverage, Erasure, Tombstone};
 use crate::handle::roots::RootKind;
 use crate::handle::{Repository, WriteRepository};
 
@@ -22,15 +22,15 @@ pub fn as_raw(digest: &Digest) -> Cid {
     HashKind::Sha2_256.cid(Codec::Raw, &digest.0)
 }
 
-pub fn new_blocks(repository: &Repository, reach: &Reach) -> Vec<Digest> {
-    let mut blocks = reach.taken_leaves();
-    blocks.retain(|digest| !repository.store.is_barred(&as_raw(digest)));
+pub fn new_blocks(repository: &Repository, reach: &Coverage) -> Vec<Digest> {
+    let mut blocks = reach.sorted_leaves();
+    blocks.retain(|digest| !repository.store.is_banned(&as_raw(digest)));
     blocks
 }
 
-pub fn erasure_of(key: &SecretKey, reach: &Reach, blocks: Vec<Digest>) -> Erasure {
+pub fn erasure_of(key: &SecretKey, reach: &Coverage, blocks: Vec<Digest>) -> Erasure {
     let (roots, (reason, is_order, captures, bodies)) =
-        (reach.holders.iter().map(Digest::in_cid).collect(), Default::default());
+        (reach.roots.iter().map(Digest::in_cid).collect(), Default::default());
     Erasure { authority: key.public(), time: Time::now(), reason, is_order, roots, captures, bodies, blocks }
 }
 
@@ -51,8 +51,9 @@ pub fn sign_tombstones(
 
 /// Stores tombstones. With `obeys`, their blocks become unreadable at once.
 pub fn keep_tombstones(repository: &WriteRepository, tombstones: &[Tombstone], obeys: bool) -> Result<()> {
-    let rule_set = repository.access.book().with_tombstones(repository.store.folder(), tombstones, obeys)?;
-    rule_set.instruct(&repository.store);
+    let rule_set =
+        repository.access.rule_set().with_tombstones(repository.store.folder(), tombstones, obeys)?;
+    rule_set.apply_to(&repository.store);
     repository.access.replace(rule_set);
     Ok(())
 }
@@ -73,12 +74,12 @@ pub fn would_harm_ledger(repository: &Repository, tombstone: &Tombstone) -> Resu
 
 /// Whether no root or tombstone has come since the packs were last cleared.
 pub(crate) fn are_erasures_done(repository: &Repository) -> Result<bool> {
-    Ok(repository.access.book().obeyed.is_empty()
+    Ok(repository.access.rule_set().obeyed.is_empty()
         || repository.catalog().index.record(CLEARED, b"")? == Some(erasures_state(repository)?.0.to_vec()))
 }
 
 pub(crate) fn orders_state(repository: &Repository) -> Digest {
-    let rule_set = repository.access.book();
+    let rule_set = repository.access.rule_set();
     Digest::of(&Vec::from_iter(
         rule_set.obeyed.iter().filter(|(_, it)| it.content.is_order).flat_map(|(id, _)| id.0),
     ))
@@ -96,7 +97,7 @@ pub(crate) fn erasures_state(repository: &Repository) -> Result<Digest> {
 /// The tombstones that took blocks from any of `roots`.
 pub fn tombstones_for(repository: &Repository, roots: &[Cid]) -> Vec<Tombstone> {
     let (rule_set, roots) =
-        (repository.access.book(), HashSet::<_>::from_iter(roots.iter().map(Digest::in_cid)));
+        (repository.access.rule_set(), HashSet::<_>::from_iter(roots.iter().map(Digest::in_cid)));
     let concerned =
         rule_set.tombstones().filter(|(_, it)| it.content.roots.iter().any(|root| roots.contains(root)));
     concerned.map(|(_, it)| Tombstone::clone(it)).collect()

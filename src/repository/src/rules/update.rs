@@ -6,14 +6,14 @@ use warchain_common::text::{counted, excerpt};
 use warchain_common::{Code, Digest, Observer, Result, Time};
 use warchain_formats::archive::Crawl;
 use warchain_formats::keys::{self, PublicKey};
-use warchain_ledger::chain::Scheme;
-use warchain_store::dag::cbor::Node as _;
-use warchain_store::{Cid, Roots, short_key};
+use warchain_ledger::chain::HashScheme;
+use warchain_store::dag::cbor::TypedNode as _;
+use warchain_store::{Cid, short_key};
 
 use super::request::{MAX_NAMED, NamedCapture, NewToken, RuleChange, RuleRequest};
 use super::scope::{crawls_among, reach_of};
 use super::shared_records::warnings_of_reach;
-use crate::access::{Action, Claims, Reach, ReaderToken, Remembered, Rule, TargetKind};
+use crate::access::{Action, Coverage, ReaderToken, RetainedHashes, Rule, RuleIndex, TargetKind};
 use crate::handle::codes::StateError;
 use crate::handle::held_copies::held_copies;
 use crate::handle::indexing::index_roots;
@@ -29,7 +29,7 @@ pub fn apply_rule(
     request: &RuleRequest,
     observer: &dyn Observer,
 ) -> Result<RuleChange> {
-    let (mut rules, mut change) = (repository.access.book().rules().to_vec(), RuleChange::default());
+    let (mut rules, mut change) = (repository.access.rule_set().rules().to_vec(), RuleChange::default());
     // An embargo and a closure are separate rules, so that ending one does not end the other.
     let family = |rule: &Rule| if rule.action == Action::Exclude { Action::Block } else { rule.action };
     let is_replaced = |old: &Rule| {
@@ -43,7 +43,8 @@ pub fn apply_rule(
         rule = Rule { roots: rule.roots, ..old };
     }
     // The holders of copies go on repairing each other.
-    rule.keepers.extend(change.lifted.iter().flat_map(|old| old.keepers.clone()).collect::<BTreeSet<_>>());
+    rule.replica_holders
+        .extend(change.lifted.iter().flat_map(|old| old.replica_holders.clone()).collect::<BTreeSet<_>>());
 
     let mut reach = None;
     if rule.is_wide() {
@@ -52,7 +53,7 @@ pub fn apply_rule(
         }
     } else {
         if rule.withholds() {
-            Remembered::inherit(&repository.store, &rule, &repository.access.book())?;
+            RetainedHashes::inherit(&repository.store, &rule, &repository.access.rule_set())?;
         }
         let reach = reach.insert(reach_of(repository, &rule)?);
         reach.finish(rule.prefix().as_ref())?;
@@ -87,7 +88,7 @@ pub fn apply_rule(
 /// Replaces the rules. The index is prepared before the file is written, so no rule is ever half in force.
 pub fn set_rules(repository: &WriteRepository, mut rules: Vec<Rule>, observer: &dyn Observer) -> Result<()> {
     drop_idle_exceptions(&mut rules);
-    let old = repository.access.book();
+    let old = repository.access.rule_set();
     if rules == old.rules() {
         return Ok(());
     }
@@ -96,7 +97,7 @@ pub fn set_rules(repository: &WriteRepository, mut rules: Vec<Rule>, observer: &
             .because(format!("a repository has at most {MAX_RULES} rules; name a shorter prefix")));
     }
     let (rule_set, indexing) = (old.with_rules(rules), repository.indexing.lock());
-    Claims(repository.catalog()).prepare(&rule_set, &roots_in_scope(&repository.store)?)?;
+    RuleIndex(repository.catalog()).prepare(&rule_set, &roots_in_scope(&repository.store)?)?;
     rule_set.write_rules(repository.store.folder())?;
     repository.access.replace(rule_set);
     drop(indexing);
@@ -110,7 +111,7 @@ pub fn extend_rules(
     roots: &[Cid],
     observer: &dyn Observer,
 ) -> Result<()> {
-    let mut rules = repository.access.book().rules().to_vec();
+    let mut rules = repository.access.rule_set().rules().to_vec();
     for rule in
         rules.iter_mut().filter(|rule| rule.is_for_own_collection(collection) && rule.follows_collection())
     {
@@ -124,11 +125,11 @@ fn add_exceptions(
     repository: &WriteRepository,
     allow: &mut Rule,
     rules: &[Rule],
-    reach: Option<&Reach>,
+    reach: Option<&Coverage>,
     change: &mut RuleChange,
 ) -> Result<()> {
     let (claims, rule_set, mut reaching) =
-        (Claims(repository.catalog()), repository.access.book(), HashSet::new());
+        (RuleIndex(repository.catalog()), repository.access.rule_set(), HashSet::new());
     let named = reach
         .iter()
         .flat_map(|it| it.captures.iter().filter(|(_, it)| !it.is_shared).map(|(digest, _)| digest));
@@ -137,7 +138,7 @@ fn add_exceptions(
     {
         reaching.extend(claims.rules_on(digest)?);
     }
-    for holder in reach.iter().flat_map(|it| &it.holders).chain(&allow.roots) {
+    for holder in reach.iter().flat_map(|it| &it.roots).chain(&allow.roots) {
         reaching.extend(rule_set.rules_over(short_key(holder.hash().digest())).map(|rule| rule.id));
     }
     let kept = held_copies(repository)?;
@@ -188,7 +189,7 @@ fn add_exceptions(
 }
 
 fn has_copies_among(repository: &Repository, rule: &Rule, roots: &[Cid]) -> Result<bool> {
-    let mut touches = roots.iter().map(|root| Claims(repository.catalog()).touches(rule, root));
+    let mut touches = roots.iter().map(|root| RuleIndex(repository.catalog()).touches(rule, root));
     touches.find(|touches| !matches!(touches, Ok(false))).unwrap_or(Ok(false))
 }
 
@@ -203,7 +204,8 @@ fn set_readers(
     let mut public = 0;
     for root in &rule.roots {
         let batches = repository.ledger().batches_of(root)?;
-        public += u64::from(batches.iter().any(|it| it.commitment.batch.statement.scheme == Scheme::Plain));
+        public +=
+            u64::from(batches.iter().any(|it| it.commitment.batch.statement.scheme == HashScheme::Plain));
     }
     if public > 0 {
         change.warnings.push(format!(
@@ -234,12 +236,12 @@ pub fn name_readers(rule: &mut Rule, request: &RuleRequest, change: &mut RuleCha
             )));
         }
     }
-    rule.keepers.retain(|holder| {
+    rule.replica_holders.retain(|holder| {
         !request.revoke.iter().any(|name| PublicKey::of_key_or_peer(name).ok() == Some(*holder))
     });
     rule.peers = BTreeSet::from_iter([&rule.peers[..], &request.peers].concat()).into_iter().collect();
     for label in BTreeSet::from_iter(request.tokens.iter().cloned()) {
-        Roots::check_name(&label)?;
+        warchain_store::check_root_name(&label)?;
         let token = hex::encode(keys::random::<32>()?);
         rule.tokens.retain(|old| old.label != label);
         rule.tokens.push(ReaderToken { label: label.clone(), sha256: Digest::of(token.as_bytes()) });

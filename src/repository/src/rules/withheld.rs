@@ -15,7 +15,7 @@ pub fn count_withheld_credential_blocks(repository: &Repository, root: &Cid) -> 
 
 /// Names the captures under `root` that this handle hides, and counts them.
 pub fn withheld_under(repository: &Repository, root: &Cid, named: &mut Vec<NamedCapture>) -> Result<u64> {
-    let (raw, rule_set, mut count) = (repository.store.unscreened(), repository.access.book(), 0);
+    let (raw, rule_set, mut count) = (repository.store.unfiltered(), repository.access.rule_set(), 0);
     if rule_set.is_empty() && rule_set.noted.is_empty() {
         return Ok(0);
     }

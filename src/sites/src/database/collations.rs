@@ -19,7 +19,7 @@ fn in_upper_case(a: &str, b: &str) -> Ordering {
 
 /// Registers each collation that these statements name. Returns the unknown ones. Those compare bytes instead, so that
 /// different strings never count as equal.
-pub fn register_collations<'a>(
+pub(crate) fn register_collations<'a>(
     connection: &mut Connection,
     statements: impl Iterator<Item = &'a str>,
 ) -> Result<BTreeSet<String>> {

@@ -19,10 +19,11 @@ const POSITIONS_PER_RUN: u64 = 1 << 20;
 const EXACT_IN_JSON: u128 = 1 << 53;
 
 /// What a snapshot holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SiteSummary {
     /// The snapshot.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub root: Cid,
     /// Its source and its counts.
     #[serde(flatten)]
@@ -34,7 +35,7 @@ pub struct SiteSummary {
 }
 
 /// One table of a snapshot.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct TableSummary {
     /// Its name.
     pub name: String,
@@ -47,7 +48,7 @@ pub struct TableSummary {
 }
 
 /// One column of a table.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct ColumnSummary {
     /// Its name.
     pub name: String,
@@ -58,7 +59,7 @@ pub struct ColumnSummary {
 }
 
 /// A file, directory or link in a snapshot.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SiteFile {
     /// Its position, from which a listing can start.
     pub place: u64,
@@ -75,6 +76,7 @@ pub struct SiteFile {
     pub size: u64,
     /// A file's content, which `get` writes.
     #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
     pub cid: Option<Cid>,
     /// The SHA-256 of that.
     pub sha256: Option<Digest>,
@@ -83,7 +85,7 @@ pub struct SiteFile {
 }
 
 /// A row in a snapshot.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SiteRow {
     /// Its position, from which a listing can start.
     pub place: u64,

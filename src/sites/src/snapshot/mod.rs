@@ -16,7 +16,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Digest, Error, Result, Time};
-use warchain_formats::archive::{FileKind, Crawl, File};
+use warchain_formats::archive::{Crawl, File, FileKind};
 use warchain_store::dag::BlockSink;
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::List;
@@ -31,7 +31,7 @@ pub(crate) const HASH: HashKind = HashKind::Sha2_256;
 pub(crate) const MAX_DEFINITIONS: u64 = 200_000;
 
 /// Where and when a snapshot was taken, and how much it holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SnapshotInfo {
     /// When its reading began.
     pub taken: Time,
@@ -67,7 +67,7 @@ impl SnapshotInfo {
 }
 
 /// The database that a snapshot was taken of. Who connected to it, and where, is not kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SourceDatabase {
     /// `postgresql`, `mysql`, `mariadb` or `sqlite`.
     pub vendor: String,
@@ -112,7 +112,7 @@ typed_node!(
 );
 
 /// What a path in a site's folder is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryKind {
     /// A file.

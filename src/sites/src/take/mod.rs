@@ -9,7 +9,7 @@ use warchain_common::external_sort::Sorter;
 use warchain_common::{Code, Observer, Result, Time, parallel};
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::list::List;
-use warchain_store::{Cid, IoContext, FrameWriter, Writer};
+use warchain_store::{Cid, FrameWriter, IoContext, Writer};
 
 use self::scan::Scan;
 use crate::SiteError;
@@ -105,7 +105,11 @@ impl SiteSource {
         Ok(StoredSnapshot { root, about, warnings: [warnings, dump.warnings].concat() })
     }
 
-    fn scan(&self, lane: &mut FrameWriter, observer: &dyn Observer) -> Result<(List, SnapshotInfo, Vec<String>)> {
+    fn scan(
+        &self,
+        lane: &mut FrameWriter,
+        observer: &dyn Observer,
+    ) -> Result<(List, SnapshotInfo, Vec<String>)> {
         let Some(folder) = &self.folder else {
             return Ok((List::write([], HASH, lane)?, SnapshotInfo::default(), Vec::new()));
         };

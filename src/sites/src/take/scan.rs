@@ -15,7 +15,7 @@ use warchain_common::{Error, Observer, Result, Time};
 use warchain_store::dag::chunks::Chunker;
 use warchain_store::dag::list::List;
 use warchain_store::dag::unixfs::{FileBuilder, Part};
-use warchain_store::{self, IoContext, FrameWriter};
+use warchain_store::{self, FrameWriter, IoContext};
 
 use crate::snapshot::{Entry, EntryKind, EntryWriter, HASH, SnapshotInfo};
 

@@ -11,7 +11,10 @@ use serde_bytes::ByteBuf;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::{KeyFile, SecretKey, Signature};
 use warchain_formats::merkle;
-use warchain_ledger::chain::{Batch, QuorumCertificate, Chain, BlockDraft, Entries, SignedHeader, SignedVote, Submission, Tip, VoteKind, vote_bytes};
+use warchain_ledger::chain::{
+    Batch, BlockDraft, Chain, Entries, QuorumCertificate, SignedHeader, SignedVote, Submission, Tip,
+    VoteKind, vote_bytes,
+};
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec, HashKind, Store};
 
@@ -21,7 +24,7 @@ use crate::support::server::wait_until;
 
 const PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/chain/1.0.0");
 
-/// Written from `docs/format.md`, and not shared with the product.
+/// Written from `docs/reference/formats/format.md`, and not shared with the product.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Message {
@@ -69,7 +72,8 @@ impl Rogue {
     fn new(own: &Member, honest: &Member, chain: &Cid) -> Self {
         let store = Store::open_for_reading(&honest.place.path("repo")).unwrap().unwrap();
         let last =
-            SignedHeader::read(&store, &store.roots().get("chains", &chain.to_string()).unwrap().unwrap()).unwrap();
+            SignedHeader::read(&store, &store.roots().get("chains", &chain.to_string()).unwrap().unwrap())
+                .unwrap();
         let batch = BlockDraft::read(&store, &last.header).unwrap().submissions[0].batch().unwrap().clone();
         let entries = Entries::read(&store, &batch.statement).unwrap().block().clone();
         let tip = Tip::read(&store, Chain::read(&store, chain).unwrap(), Some(last.header.clone())).unwrap();
@@ -117,7 +121,7 @@ impl Rogue {
         let node = batch.to_block(HashKind::Sha2_256).unwrap().data().to_vec();
         let vote = |kind| {
             let signature = self.key.sign(&vote_bytes(&chain, kind, height, 0, Some(header)));
-            Message::Vote(SignedVote { kind, height, round: 0, header: Some(header), place: 1, signature })
+            Message::Vote(SignedVote { kind, height, round: 0, header: Some(header), index: 1, signature })
         };
         let messages = [
             Message::Status {
@@ -214,7 +218,7 @@ fn a_validator_keeps_to_a_vote_of_its_key_that_a_peer_shows_late() {
     let signature = key.sign(&vote_bytes(&chain, kind, 2, 0, header));
     let messages = [
         Message::Status { chain: Digest::in_cid(&chain), height: 1, head: Digest::in_cid(&tip.head()) },
-        Message::Vote(SignedVote { kind, height: 2, round: 0, header, place: 0, signature }),
+        Message::Vote(SignedVote { kind, height: 2, round: 0, header, index: 0, signature }),
     ];
     let bytes = messages.iter().flat_map(|message| framed(&cbor::encode(message).unwrap())).collect();
     let _link = tell(&[validator.address()], bytes);

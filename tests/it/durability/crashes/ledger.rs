@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::BufReader;
 
-use warchain_ledger::chain::{QuorumCertificate, Header};
+use warchain_ledger::chain::{Header, QuorumCertificate};
 use warchain_store::dag::car::CarReader;
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec};

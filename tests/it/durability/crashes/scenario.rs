@@ -257,7 +257,7 @@ impl Drop for Case {
 macro_rules! for_each_job {
     ($test:ident) => {
         mod $test {
-            $crate::crashes::scenario::for_each_job!($test: first_put FirstPut, later_put LaterPut,
+            $crate::durability::crashes::scenario::for_each_job!($test: first_put FirstPut, later_put LaterPut,
                 repeated_put RepeatedPut, gc Gc, import Import, repair Repair);
         }
     };
@@ -265,7 +265,7 @@ macro_rules! for_each_job {
         #[test]
         #[ignore = "needs Linux with glibc, and cc"]
         fn $name() {
-            use $crate::crashes::{scenario::{Job, Scenario}, shim::Shim};
+            use $crate::durability::crashes::{scenario::{Job, Scenario}, shim::Shim};
             let shim = Shim::compile();
             super::$test(&Scenario::new(Job::$job, Some(&shim)), &shim);
         }

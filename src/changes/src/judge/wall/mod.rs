@@ -6,9 +6,12 @@ mod phrases;
 mod replacement;
 mod teaser;
 
-use warchain_formats::article::{Page, BlockRole};
+use warchain_formats::article::{BlockRole, Page};
 
-use self::phrases::{ASKS_FOR_PASSWORD, CREDENTIALS, DECLARES_PAYWALL, ERRORS, LOGINS, PAYWALLS, RETRACTIONS, SENTENCE_ENDS, phrase_in, says, status_in};
+use self::phrases::{
+    ASKS_FOR_PASSWORD, CREDENTIALS, DECLARES_PAYWALL, ERRORS, LOGINS, PAYWALLS, RETRACTIONS, SENTENCE_ENDS,
+    phrase_in, says, status_in,
+};
 use self::replacement::{Replacement, lines};
 use self::teaser::Teaser;
 use crate::text::words::count_words;

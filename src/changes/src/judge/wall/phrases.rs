@@ -1,7 +1,7 @@
 //! Phrases that walls use. No stored hash depends on them, so they may be changed freely.
 
 #[rustfmt::skip]
-pub const ERRORS: &[&str] = &[
+pub(crate) const ERRORS: &[&str] = &[
     "page not found", "could not be found", "cannot be found", "can't be found", "page does not exist",
     "page doesn't exist", "no longer available", "access denied", "something went wrong", "service unavailable",
     "temporarily unavailable", "you are human", "you are not a robot", "not available in your",
@@ -18,7 +18,7 @@ pub const LOGINS: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-pub const PAYWALLS: &[&str] = &[
+pub(crate) const PAYWALLS: &[&str] = &[
     "to continue reading", "to keep reading", "to read the full", "to read the rest", "subscribers only",
     "for subscribers", "already a subscriber", "subscribe to continue", "subscribe to read",
     "log in to continue", "sign in to continue", "log in to read", "sign in to read", "register to continue",
@@ -29,13 +29,13 @@ pub const PAYWALLS: &[&str] = &[
 
 /// These mark an editor's notice, which is an edit.
 #[rustfmt::skip]
-pub const RETRACTIONS: &[&str] = &[
+pub(crate) const RETRACTIONS: &[&str] = &[
     "retract", "withdrawn", "correction", "earlier version", "editor's note", "editorial standards",
     "helyreigazít", "visszavon", "richtigstellung", "zurückgezogen", "rectifica",
 ];
 
 /// These show that a password field is the page's main purpose.
-pub const CREDENTIALS: &[&str] = &["password", "log in", "login", "sign in"];
+pub(crate) const CREDENTIALS: &[&str] = &["password", "log in", "login", "sign in"];
 const STATUS_CODES: [&str; 7] = ["401", "403", "404", "410", "500", "502", "503"];
 /// Words that may surround a status code in a heading.
 const STATUS_WORDS: &str = "http status code error oops page file not found unauthorized forbidden gone \
@@ -45,7 +45,7 @@ pub(crate) const ASKS_FOR_PASSWORD: &str = "it asks for a password";
 pub(crate) const DECLARES_PAYWALL: &str = "it declares a paywall";
 
 /// The first phrase of `lists` that is in `text`, unless it is in `but_not_in` too.
-pub fn phrase_in(lists: &[&[&'static str]], text: &str, but_not_in: &str) -> Option<&'static str> {
+pub(crate) fn phrase_in(lists: &[&[&'static str]], text: &str, but_not_in: &str) -> Option<&'static str> {
     let [text, old] = [text, but_not_in].map(|text| text.to_lowercase().replace('’', "'"));
     lists.iter().copied().flatten().copied().find(|phrase| text.contains(phrase) && !old.contains(phrase))
 }

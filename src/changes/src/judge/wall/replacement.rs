@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warchain_formats::article::{Page, BlockRole, PageBlock};
+use warchain_formats::article::{BlockRole, Page, PageBlock};
 
 use crate::text::words::{percent_within, words};
 
 /// A text that shares less than this with another is unrelated to it.
-pub const UNRELATED_PERCENT: usize = 20;
+pub(crate) const UNRELATED_PERCENT: usize = 20;
 /// How many blocks after a text count as near it.
 const NEARBY_BLOCKS: usize = 8;
 /// Words of at least this many letters indicate a text's topic.
@@ -49,7 +49,8 @@ impl<'a> Replacement<'a> {
         let mut blocks = Vec::from_iter(new.blocks.iter().enumerate().filter(|(_, block)| is_said(block)));
         // On a page with little else, the extractor may take old boilerplate for the article.
         if blocks.iter().any(|(_, block)| block.role == BlockRole::Article && block.text != new.headline) {
-            blocks.retain(|(_, block)| block.role == BlockRole::Article || body.contains(block.text.as_str()));
+            blocks
+                .retain(|(_, block)| block.role == BlockRole::Article || body.contains(block.text.as_str()));
         } else if let Some(start) = blocks.iter().position(|(_, it)| it.is_h1 || it.text == old.headline) {
             blocks.drain(..start);
         }

@@ -1,8 +1,10 @@
 use clap::Subcommand;
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{MemberChange, CrawlerMember, Validator};
+use warchain_ledger::chain::{CrawlerMember, MemberChange, Validator};
 use warchain_ledger::proof::FinalBlocks;
-use warchain_node::{Agreement, Attendance, Cast, ChainStatus, Marked, Recommitted, Voted};
+use warchain_node::{
+    Agreement, Attendance, ChainStatus, CheckpointSummary, Recommitted, VoteRequest, Voted, chain,
+};
 
 use crate::input;
 use crate::prelude::*;
@@ -134,35 +136,37 @@ impl ChangeArguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         if let Self::Compare { file, other: Some(other) } = self {
             return output.report(&Agreement::between(&read_evidence(file)?, &read_evidence(other)?)?);
         }
         if let Self::Genesis { output: path } | Self::Checkpoint { output: path, .. } = self {
             output.send_data_to(Some(path))?;
         }
-        let node = context.node()?;
+        let context = invocation.context()?;
         match self {
-            Self::Status => output.report(&node.chain_status()?),
-            Self::Sync { .. } => output.report(&node.sync_chain()?),
-            Self::Resume => output.report(&node.resume_chain()?),
-            Self::Renew => output.report(&node.renew_chain()?),
-            Self::Commit { roots, .. } => output.report(&node.commit_again(roots)?),
+            Self::Status => output.report(&chain::chain_status(&context)?),
+            Self::Sync { .. } => output.report(&chain::sync_chain(&context)?),
+            Self::Resume => output.report(&chain::resume_chain(&context)?),
+            Self::Renew => output.report(&chain::renew_chain(&context)?),
+            Self::Commit { roots, .. } => output.report(&chain::commit_again(&context, roots)?),
             Self::Vote { change, withdraw, force, .. } => {
-                let vote = Cast { withdraw: *withdraw, force: *force, change: change.to_change() };
-                output.report(&node.vote(&vote)?)
+                let vote = VoteRequest { withdraw: *withdraw, force: *force, change: change.to_change() };
+                output.report(&chain::vote(&context, &vote)?)
             }
             Self::Genesis { .. } => {
-                let genesis = node.charter()?;
+                let genesis = chain::genesis_file(&context)?;
                 output.write_data(genesis.to_json().as_bytes())?;
                 output.report(&genesis)
             }
             Self::Checkpoint { height, .. } => {
-                let checkpoint = node.checkpoint(*height)?;
+                let checkpoint = chain::checkpoint(&context, *height)?;
                 output.write_data(&checkpoint.to_bytes()?)?;
-                output.report(&Marked::of(&checkpoint)?)
+                output.report(&CheckpointSummary::of(&checkpoint)?)
             }
-            Self::Compare { file, .. } => output.report(&node.compare_with_ledger(&read_evidence(file)?)?),
+            Self::Compare { file, .. } => {
+                output.report(&chain::compare_with_ledger(&context, &read_evidence(file)?)?)
+            }
         }
     }
 
@@ -263,7 +267,7 @@ impl Report for Voted {
     }
 }
 
-impl Report for Marked {
+impl Report for CheckpointSummary {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         field(out, "chain", self.chain)?;
         field(out, "height", format_args!("{}, at {}", self.height, self.time.whole_seconds()))?;

@@ -1,5 +1,5 @@
 use warchain_common::Time;
-use warchain_ledger::chain::{GenesisFile, CrawlerMember, Validator};
+use warchain_ledger::chain::{CrawlerMember, GenesisFile, Validator};
 
 use crate::input;
 use crate::prelude::*;
@@ -22,11 +22,11 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let genesis = GenesisFile::new(Time::now(), self.validators.clone(), self.crawlers.clone())?;
         if let Some(Ok(earlier)) = self.output.is_file().then(|| input::read_genesis(&self.output)) {
             let note = format!("this replaces the genesis file of another chain, {}", earlier.chain);
-            context.terminal.say("note", &note);
+            invocation.terminal.say("note", &note);
         }
         output.send_data_to(Some(&self.output))?;
         output.write_data(genesis.to_json().as_bytes())?;

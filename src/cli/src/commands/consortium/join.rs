@@ -1,3 +1,6 @@
+use warchain_ledger::LedgerError;
+use warchain_node::chain;
+
 use crate::input;
 use crate::prelude::*;
 
@@ -15,10 +18,10 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let genesis = input::read_genesis(&self.file)?;
-        let node = context.node()?;
-        output.report(&node.join(&genesis)?)
+        let context = invocation.context()?;
+        output.report(&chain::join(&context, &genesis)?)
     }
 
     fn repository_use(&self) -> RepositoryUse {
@@ -30,7 +33,8 @@ impl Command for Arguments {
     }
 
     fn advice(&self, error: &Error) -> Option<&'static str> {
-        (error.code() == "invalid-genesis-file")
+        error
+            .is(LedgerError::InvalidGenesisFile)
             .then_some("a member writes that file with `warchain chain genesis -o FILE`")
     }
 }

@@ -3,7 +3,7 @@ use std::io::{BufRead, IsTerminal};
 use clap::ArgGroup;
 use warchain_common::Time;
 use warchain_formats::keys::PublicKey;
-use warchain_node::{Decree, Erase, Erased, Named, Node, Ruled, Rules};
+use warchain_node::{Context, Erase, Erased, NamedCapture, RuleChange, RuleRequest, Rules, access, reading};
 use warchain_repository::access::{Action, Rule, TargetKind};
 use warchain_store::IoContext;
 
@@ -130,14 +130,14 @@ pub(crate) struct EraseArguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
         let rule = match self {
             Self::Block(target) => target.to_rule(Action::Block),
             Self::Exclude(target) => target.to_rule(Action::Exclude),
             Self::Allow(target) => target.to_rule(Action::Allow),
             Self::Embargo { target, until } => {
-                Decree { until: Some(*until), ..target.to_rule(Action::Embargo) }
+                RuleRequest { until: Some(*until), ..target.to_rule(Action::Embargo) }
             }
             Self::Close { collection, peers, tokens, revoke }
             | Self::Credentials { collection, peers, tokens, revoke, .. } => {
@@ -147,13 +147,15 @@ impl Command for Arguments {
                     _ => Action::Close,
                 };
                 let (peers, tokens, revoke) = (peers.clone(), tokens.clone(), revoke.clone());
-                Decree { peers, tokens, revoke, ..Decree::new(action, collection) }
+                RuleRequest { peers, tokens, revoke, ..RuleRequest::new(action, collection) }
             }
-            Self::Erase(arguments) => return output.report(&node.erase(&confirmed(&node, arguments)?)?),
-            Self::Ls => return output.report(&node.rules()?),
-            Self::Rm { rule } => return output.report(&node.lift(rule)?),
+            Self::Erase(arguments) => {
+                return output.report(&access::erase(&context, &confirmed(&context, arguments)?)?);
+            }
+            Self::Ls => return output.report(&reading::list_rules(&context)?),
+            Self::Rm { rule } => return output.report(&access::remove_rule(&context, rule)?),
         };
-        output.report(&node.decree(&rule)?)
+        output.report(&access::add_rule(&context, &rule)?)
     }
 
     fn repository_use(&self) -> RepositoryUse {
@@ -166,20 +168,25 @@ impl Command for Arguments {
 }
 
 impl Target {
-    fn to_rule(&self, action: Action) -> Decree {
-        Decree { exact: self.exact, reason: self.reason.clone(), ..Decree::new(action, &self.target) }
+    fn to_rule(&self, action: Action) -> RuleRequest {
+        RuleRequest {
+            exact: self.exact,
+            reason: self.reason.clone(),
+            ..RuleRequest::new(action, &self.target)
+        }
     }
 }
 
 /// Shows what would go and asks, unless the flags say not to. The request then erases only what was shown.
-fn confirmed(node: &Node, arguments: &EraseArguments) -> Result<Erase> {
+fn confirmed(context: &Context, arguments: &EraseArguments) -> Result<Erase> {
     let Target { target, exact, reason } = &arguments.target;
     let (exact, reason, spare_shared) = (*exact, reason.clone(), arguments.spare_shared);
     let request = Erase { exact, reason, spare_shared, dry_run: arguments.dry_run, ..Erase::new(target) };
     if arguments.yes || arguments.dry_run {
         return Ok(request);
     }
-    let (plan, mut answer) = (node.erase(&Erase { dry_run: true, ..request.clone() })?, String::new());
+    let (plan, mut answer) =
+        (access::erase(context, &Erase { dry_run: true, ..request.clone() })?, String::new());
     plan.describe(&mut io::stderr())
         .and_then(|()| write!(io::stderr(), "Erase this for good? Type yes: "))
         .map_err(Error::Output)?;
@@ -203,7 +210,7 @@ fn short_list(
     if more > 0 { field(out, label, format_args!("{more} more; --json lists them")) } else { Ok(()) }
 }
 
-fn capture_line(capture: &Named) -> String {
+fn capture_line(capture: &NamedCapture) -> String {
     format!("{}  {}  {}", capture.cid, time_or_dash(capture.time), capture.url)
 }
 
@@ -233,7 +240,7 @@ fn rule_line(rule: &Rule) -> String {
         .fold(format!("{}  {action} {what}", rule.id), |line, note| format!("{line}; {note}"))
 }
 
-impl Report for Ruled {
+impl Report for RuleChange {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         self.lifted.iter().try_for_each(|rule| field(out, "lifted", rule_line(rule)))?;
         if let Some(rule) = &self.rule {

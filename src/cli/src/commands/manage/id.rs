@@ -1,4 +1,4 @@
-use warchain_node::Identity;
+use warchain_node::{Identity, maintenance};
 
 use crate::prelude::*;
 
@@ -8,9 +8,9 @@ use crate::prelude::*;
 pub(crate) struct Arguments {}
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.identity()?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&maintenance::identity(&context)?)
     }
 
     fn repository_use(&self) -> RepositoryUse {

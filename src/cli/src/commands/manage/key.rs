@@ -1,3 +1,5 @@
+use warchain_node::maintenance;
+
 use crate::passphrase;
 use crate::prelude::*;
 
@@ -24,18 +26,20 @@ pub(crate) enum Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let new_passphrase = match self {
             Self::Protect { new_passphrase_file } => {
                 Some(passphrase::choose(new_passphrase_file.as_deref())?)
             }
             _ => None,
         };
-        let node = context.node()?;
+        let context = invocation.context()?;
         output.report(&match self {
-            Self::Protect { .. } | Self::Unprotect => node.protect_key(new_passphrase.as_deref())?,
-            Self::Next => node.next_key()?,
-            Self::Switch => node.switch_key()?,
+            Self::Protect { .. } | Self::Unprotect => {
+                maintenance::protect_key(&context, new_passphrase.as_deref())?
+            }
+            Self::Next => maintenance::next_key(&context)?,
+            Self::Switch => maintenance::switch_key(&context)?,
         })
     }
 

@@ -1,4 +1,4 @@
-use warchain_node::Stats;
+use warchain_node::{Stats, maintenance};
 
 use crate::prelude::*;
 
@@ -8,9 +8,9 @@ use crate::prelude::*;
 pub(crate) struct Arguments {}
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.stats()?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&maintenance::stats(&context)?)
     }
 }
 

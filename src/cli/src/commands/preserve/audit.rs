@@ -1,4 +1,4 @@
-use warchain_node::{Audited, Copies};
+use warchain_node::{Audited, Copies, replication};
 
 use crate::prelude::*;
 
@@ -19,9 +19,13 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&if self.recorded { node.copies(&self.names)? } else { node.audit(&self.names)? })
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&if self.recorded {
+            replication::copies(&context, &self.names)?
+        } else {
+            replication::audit(&context, &self.names)?
+        })
     }
 
     fn repository_use(&self) -> RepositoryUse {
@@ -37,10 +41,10 @@ fn describe_copies(copies: &Copies, out: &mut dyn Write) -> io::Result<()> {
     let Copies { name, proven, target, bytes, root, .. } = copies;
     writeln!(out, "{}: {proven} of {target} copies proven ({})", printable(name), DecimalBytes(*bytes))?;
     field(out, "  version", root)?;
-    for holder in &copies.keepers {
+    for holder in &copies.holders {
         let notes = [
             holder.own.then(|| "this node".to_owned()),
-            (holder.key == copies.sponsor).then(|| "owner".to_owned()),
+            (holder.key == copies.owner).then(|| "owner".to_owned()),
             holder.audited.map(|time| format!("audited {}", time.whole_seconds())),
             (!holder.in_place).then(|| "to be replaced".to_owned()),
         ];

@@ -1,4 +1,4 @@
-use warchain_node::{BackedUp, Backup};
+use warchain_node::{BackedUp, Backup, maintenance};
 
 use crate::prelude::*;
 
@@ -14,9 +14,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.backup(&Backup::new(&self.folder))?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&maintenance::backup(&context, &Backup::new(&self.folder))?)
     }
 
     fn repository_use(&self) -> RepositoryUse {

@@ -1,4 +1,4 @@
-use warchain_node::Checked;
+use warchain_node::{Checked, maintenance};
 
 use crate::output::text::{describe_damaged, describe_reading};
 use crate::prelude::*;
@@ -18,13 +18,17 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
         if self.accept_loss.is_empty() {
-            return output.report(&if self.repair { node.repair()? } else { node.check()? });
+            return output.report(&if self.repair {
+                maintenance::repair(&context)?
+            } else {
+                maintenance::check(&context)?
+            });
         }
-        let accepted = node.accept_losses(&self.accept_loss)?;
-        let mut checked = node.repair()?;
+        let accepted = maintenance::accept_losses(&context, &self.accept_loss)?;
+        let mut checked = maintenance::repair(&context)?;
         checked.repairs.splice(..0, accepted.iter().map(|name| format!("accepted the loss of {name}")));
         output.report(&checked)
     }

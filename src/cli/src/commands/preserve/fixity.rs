@@ -3,7 +3,7 @@ use std::io::Read;
 use clap::ValueEnum;
 use warchain_formats::keys::PublicKey;
 use warchain_node::FixityHistory;
-use warchain_node::replicas::{Fixity, FixityFormat, MAX_FIXITY_BYTES, signer_of_fixity};
+use warchain_node::replication::{self, Fixity, FixityFormat, MAX_FIXITY_BYTES, signer_of_fixity};
 use warchain_store::IoContext;
 
 use crate::input;
@@ -39,21 +39,21 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         if let Some(file) = &self.verify {
             return output.report(&Signer { verified: true, key: signer_of(file, self.key)? });
         }
-        let node = context.node()?;
+        let context = invocation.context()?;
         if self.list {
-            return output.report(&node.fixity_history(usize::MAX)?);
+            return output.report(&replication::fixity_history(&context, usize::MAX)?);
         }
         if self.output.is_none() && self.format.is_none() {
-            return output.report(&node.fixity(self.id.as_deref())?);
+            return output.report(&replication::fixity(&context, self.id.as_deref())?);
         }
         let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str());
         let format = self.format.or_else(|| FixityFormat::from_str(extension?, true).ok());
         output.send_data_to(self.output.as_deref())?;
-        let signed = node.sign_fixity(self.id.as_deref(), format.unwrap_or_default())?;
+        let signed = replication::sign_fixity(&context, self.id.as_deref(), format.unwrap_or_default())?;
         output.write_data(signed.text.as_bytes())?;
         output.report(&signed.report)
     }

@@ -1,4 +1,4 @@
-use warchain_node::{Rebuild, Rebuilt};
+use warchain_node::{Rebuild, Rebuilt, replication};
 
 use crate::prelude::*;
 
@@ -16,9 +16,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.rebuild(&Rebuild { key: self.key.clone() })?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&replication::rebuild(&context, &Rebuild { key: self.key.clone() })?)
     }
 
     fn repository_use(&self) -> RepositoryUse {

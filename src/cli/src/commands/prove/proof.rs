@@ -1,4 +1,4 @@
-use warchain_node::{EarliestCommit, Subject, Verified};
+use warchain_node::{EarliestCommit, Subject, Verified, names, reading};
 use warchain_store::{Cid, parse_cid};
 
 use crate::advice::url_instead_of_cid;
@@ -25,19 +25,19 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let checkpoint =
             self.checkpoint.as_ref().map(|it| input::read_checkpoint(it, self.chain)).transpose()?;
         output.send_data_to(Some(&self.output))?;
-        let node = context.node()?;
-        let cid = node.resolve(&node.obtain_commit(&self.cid, self.chain)?)?;
+        let context = invocation.context()?;
+        let cid = names::resolve(&context, &reading::obtain_commit(&context, &self.cid, self.chain)?)?;
         let proof = match &checkpoint {
-            Some(checkpoint) => node.prove_from(&cid, checkpoint)?,
-            None => node.prove_on(&cid, self.chain)?,
+            Some(checkpoint) => reading::prove_from(&context, &cid, checkpoint)?,
+            None => reading::prove_on(&context, &cid, self.chain)?,
         };
         let verified = match &checkpoint {
             Some(checkpoint) => Verified::from_proof_and_checkpoint(&proof, checkpoint, None::<io::Empty>)?,
-            None => node.describe_proof(&proof)?,
+            None => reading::describe_proof(&context, &proof)?,
         };
         output.write_data(&proof.to_bytes()?)?;
         output.report(&WrittenProof(verified))

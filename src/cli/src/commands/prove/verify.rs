@@ -2,7 +2,9 @@ use clap::ArgGroup;
 use warchain_formats::archive::MatchBasis;
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::proof::{Attestation, Proof, ProvenCapture};
-use warchain_node::{ChainShare, CheckedCrawl, EarliestCommit, Subject, Verified, Yes};
+use warchain_node::{
+    ChainShare, CheckedCrawl, EarliestCommit, Subject, VerificationClaims, Verified, reading,
+};
 use warchain_store::{Cid, parse_cid};
 
 use crate::input;
@@ -38,9 +40,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         if let Some(proof) = &self.proof {
-            return output.report(&Yes::new(verify_proof(proof, self)?));
+            return output.report(&VerificationClaims::new(verify_proof(proof, self)?));
         }
         let name = self.cid.as_deref().unwrap_or_default();
         // A file's name would otherwise be looked up as a domain.
@@ -48,8 +50,8 @@ impl Command for Arguments {
             let advice = format!("check a proof with `warchain verify --proof {name} --chain CHAIN`");
             return Err(CliError::Usage.because(format!("{name} is a file; {advice}")));
         }
-        let node = context.node()?;
-        output.report(&Yes::new(node.verify_or_fetch(name, self.chain)?))
+        let context = invocation.context()?;
+        output.report(&VerificationClaims::new(reading::verify_or_fetch(&context, name, self.chain)?))
     }
 
     fn peer_options(&self) -> PeerOptions {
@@ -79,7 +81,7 @@ fn verify_proof(proof: &Path, arguments: &Arguments) -> Result<Verified> {
     }
 }
 
-impl Report for Yes {
+impl Report for VerificationClaims {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.found.subject {
             Subject::Capture(capture) => describe_capture(out, capture, &self.found.attestation.crawler)?,

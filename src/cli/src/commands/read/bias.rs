@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use warchain_common::text::excerpt;
+use warchain_node::reading;
 use warchain_replay::{Bias, HostBias};
 
 use crate::prelude::*;
@@ -16,10 +17,10 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         output.expect_arrays(&["hosts"]);
-        let node = context.node()?;
-        let totals = node.bias(&self.root, |host| output.item("hosts", &host))?;
+        let context = invocation.context()?;
+        let totals = reading::bias(&context, &self.root, |host| output.item("hosts", &host))?;
         output.report(&totals)
     }
 }

@@ -1,4 +1,4 @@
-use warchain_node::{Exported, Format};
+use warchain_node::{ExportFormat, Exported, names, reading};
 
 use crate::prelude::*;
 
@@ -10,21 +10,21 @@ pub(crate) struct Arguments {
     root: String,
     /// The format
     #[arg(long, ignore_case = true)]
-    format: Format,
+    format: ExportFormat,
     /// Where to write; - is standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        let root = node.resolve(&self.root);
-        match root.as_ref().is_ok_and(|root| matches!(node.find_snapshot(root), Ok(Some(_)))) {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        let root = names::resolve(&context, &self.root);
+        match root.as_ref().is_ok_and(|root| matches!(reading::find_snapshot(&context, root), Ok(Some(_)))) {
             true => output.send_secrets_to(&self.output)?,
             false => output.send_data_to(Some(&self.output))?,
         }
-        let exported = node.export(&root?, self.format, output)?;
+        let exported = reading::export(&context, &root?, self.format, output)?;
         output.report(&exported)
     }
 }
@@ -32,10 +32,10 @@ impl Command for Arguments {
 impl Report for Exported {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let noun = match self.format {
-            Format::Warc | Format::Wacz => "record",
-            Format::Car | Format::Ledger => "block",
-            Format::Cdxj => "line",
-            Format::Csv => "row",
+            ExportFormat::Warc | ExportFormat::Wacz => "record",
+            ExportFormat::Car | ExportFormat::Ledger => "block",
+            ExportFormat::Cdxj => "line",
+            ExportFormat::Csv => "row",
         };
         writeln!(out, "wrote {}", counted(self.items, noun))
     }

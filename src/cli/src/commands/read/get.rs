@@ -1,4 +1,4 @@
-use warchain_node::{Got, GotTree};
+use warchain_node::{Got, GotTree, names, reading};
 
 use crate::advice::url_instead_of_cid;
 use crate::output::text::tree_summary;
@@ -27,20 +27,25 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        let name = node.obtain(&self.cid)?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        let name = reading::obtain(&context, &self.cid)?;
         if let Some(path) = self.output.as_ref().filter(|path| *path != "-" && !self.text)
-            && (self.no_limit || node.is_tree(&node.resolve(&name)?)?)
+            && (self.no_limit || reading::is_tree(&context, &names::resolve(&context, &name)?)?)
         {
-            return output.report(&node.get_tree(&node.resolve(&name)?, path, self.no_limit)?);
+            return output.report(&reading::get_tree(
+                &context,
+                &names::resolve(&context, &name)?,
+                path,
+                self.no_limit,
+            )?);
         }
         output.send_data_to(self.output.as_deref())?;
-        let cid = node.resolve(&name)?;
+        let cid = names::resolve(&context, &name)?;
         let written = match (self.text, self.committed) {
-            (true, _) => node.get_text(&cid, output)?,
-            (_, true) => node.get_committed(&cid, output)?,
-            _ => node.get(&cid, output)?,
+            (true, _) => reading::get_text(&context, &cid, output)?,
+            (_, true) => reading::get_committed(&context, &cid, output)?,
+            _ => reading::get(&context, &cid, output)?,
         };
         output.report(&written)
     }
@@ -62,7 +67,7 @@ impl Report for Got {
 
 impl Report for GotTree {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "wrote {}", tree_summary(&self.tally))
+        writeln!(out, "wrote {}", tree_summary(&self.counts))
     }
 
     fn warnings(&self) -> &[String] {

@@ -1,7 +1,7 @@
 use warchain_common::Time;
 use warchain_formats::keys::PublicKey;
 use warchain_network::Readers;
-use warchain_node::{Holders, Mapped};
+use warchain_node::{HintedArchives, MementoMapSummary, lookup};
 use warchain_replay::timestamp::moment_of;
 
 use crate::prelude::*;
@@ -30,13 +30,13 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         self.output.iter().try_for_each(|path| output.send_data_to(Some(path)))?;
-        let node = context.node()?;
+        let context = invocation.context()?;
         if let Some(url) = &self.url {
-            return output.report(&node.ask_for_holders(url, self.at)?);
+            return output.report(&lookup::ask_for_hinted_archives(&context, url, self.at)?);
         }
-        let (summary, text) = node.mementomap(self.of)?;
+        let (summary, text) = lookup::mementomap(&context, self.of)?;
         output.write_data(text.as_bytes())?;
         output.report(&summary)
     }
@@ -46,7 +46,7 @@ impl Command for Arguments {
     }
 }
 
-impl Report for Holders {
+impl Report for HintedArchives {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         for archive in &self.archives {
             let [from, to] = [archive.earliest, archive.latest].map(|time| time.to_string());
@@ -72,7 +72,7 @@ impl Report for Holders {
     }
 }
 
-impl Report for Mapped {
+impl Report for MementoMapSummary {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         field(out, "archive", self.key)?;
         field(out, "hints", HumanCount(self.hints))

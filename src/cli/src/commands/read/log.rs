@@ -1,4 +1,4 @@
-use warchain_node::Version;
+use warchain_node::{Version, names, reading};
 
 use crate::commands::store::site::{describe_changes, holdings};
 use crate::prelude::*;
@@ -12,9 +12,11 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        node.log_with_changes(&node.resolve(&self.collection)?, |version| output.report(&version))
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        reading::log_with_changes(&context, &names::resolve(&context, &self.collection)?, |version| {
+            output.report(&version)
+        })
     }
 }
 

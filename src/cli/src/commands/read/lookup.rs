@@ -1,6 +1,6 @@
 use warchain_common::Time;
 use warchain_node::Lookup;
-use warchain_node::aggregate::{Looked, Outcome};
+use warchain_node::lookup::{self, LookupOutcome, LookupReport};
 use warchain_replay::timestamp::moment_of;
 
 use crate::prelude::*;
@@ -33,11 +33,11 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let Self { at, refresh, allow_private, .. } = *self;
         let (url, archives) = (self.url.clone(), self.archives.clone());
-        let node = context.node()?;
-        output.report(&node.lookup(&Lookup { url, at, archives, refresh, allow_private })?)
+        let context = invocation.context()?;
+        output.report(&lookup::lookup(&context, &Lookup { url, at, archives, refresh, allow_private })?)
     }
 
     fn peer_options(&self) -> PeerOptions {
@@ -45,7 +45,7 @@ impl Command for Arguments {
     }
 }
 
-impl Report for Looked {
+impl Report for LookupReport {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.memento {
             Some(memento) => {
@@ -62,12 +62,12 @@ impl Report for Looked {
         fields(out, "kept here", self.here)?;
         for asked in &self.archives {
             let outcome = match asked.outcome {
-                Outcome::Useful => "useful",
-                Outcome::Lacking => "lacking",
-                Outcome::Refused => "refused",
-                Outcome::Login => "login",
-                Outcome::Failed => "failed",
-                Outcome::Skipped => "skipped",
+                LookupOutcome::Useful => "useful",
+                LookupOutcome::Lacking => "lacking",
+                LookupOutcome::Refused => "refused",
+                LookupOutcome::Login => "login",
+                LookupOutcome::Failed => "failed",
+                LookupOutcome::Skipped => "skipped",
             };
             let said = asked.reason.clone().unwrap_or_else(|| counted(asked.mementos, "memento"));
             field(out, outcome, format!("{}: {said}", asked.name))?;

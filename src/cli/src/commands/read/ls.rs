@@ -1,4 +1,4 @@
-use warchain_node::{DirectoryEntry, EntryType, Listed};
+use warchain_node::{DirectoryEntry, EntryType, Listed, names, reading};
 
 use crate::prelude::*;
 
@@ -11,12 +11,12 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        let root = node.resolve(&self.root)?;
-        match node.is_tree(&root)? {
-            true => node.list_directory(&root, |entry| output.report(&entry)),
-            false => node.list(&root, |capture| output.report(&capture)),
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        let root = names::resolve(&context, &self.root)?;
+        match reading::is_tree(&context, &root)? {
+            true => reading::list_directory(&context, &root, |entry| output.report(&entry)),
+            false => reading::list(&context, &root, |capture| output.report(&capture)),
         }
     }
 }

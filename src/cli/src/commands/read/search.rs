@@ -1,3 +1,4 @@
+use warchain_node::reading;
 use warchain_replay::{Found, MatchType, Search};
 
 use crate::prelude::*;
@@ -26,12 +27,12 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let (url, collection) = (self.url.clone().unwrap_or_default(), self.collection.clone());
         let search =
             Search { url, matching: self.matching, collection, after: self.after.clone(), limit: self.limit };
-        let node = context.node()?;
-        output.report(&node.search(&search)?)
+        let context = invocation.context()?;
+        output.report(&reading::search(&context, &search)?)
     }
 }
 

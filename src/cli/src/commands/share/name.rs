@@ -1,4 +1,4 @@
-use warchain_node::{Publish, Published, Resolved};
+use warchain_node::{Publish, Published, Resolved, names};
 
 use crate::prelude::*;
 
@@ -31,14 +31,14 @@ pub(crate) enum Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
         match self {
             Self::Publish { target, key, lifetime, .. } => {
                 let request = Publish { target: target.clone(), key: key.clone(), lifetime: *lifetime };
-                output.report(&node.publish(&request)?)
+                output.report(&names::publish(&context, &request)?)
             }
-            Self::Resolve { name, .. } => output.report(&node.resolve_name(name)?),
+            Self::Resolve { name, .. } => output.report(&names::resolve_name(&context, name)?),
         }
     }
 

@@ -1,5 +1,5 @@
 use warchain_network::{KnownPeer, PeerId, Reachability};
-use warchain_node::Peers;
+use warchain_node::{Peers, maintenance};
 
 use crate::prelude::*;
 
@@ -13,9 +13,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.peers(self.forget)?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&maintenance::peers(&context, self.forget)?)
     }
 }
 

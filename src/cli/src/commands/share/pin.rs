@@ -1,5 +1,5 @@
-use warchain_node::replicas::MAX_COPIES;
-use warchain_node::{Pin, PinKind, Pinned, Transfer, Unpinned};
+use warchain_node::replication::{self, MAX_COPIES};
+use warchain_node::{Pin, PinKind, Pinned, Transfer, Unpinned, maintenance, pinning};
 
 use crate::advice::is_unknown_collection;
 use crate::prelude::*;
@@ -43,13 +43,15 @@ pub(crate) enum Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
         match self {
-            Self::Add { name, copies: Some(copies), .. } => output.report(&node.replicate(name, *copies)?),
-            Self::Add { name, .. } => output.report(&node.pin(name)?),
-            Self::Ls => node.pins()?.iter().try_for_each(|pin| output.report(pin)),
-            Self::Rm { name } => output.report(&node.unpin(name)?),
+            Self::Add { name, copies: Some(copies), .. } => {
+                output.report(&replication::replicate(&context, name, *copies)?)
+            }
+            Self::Add { name, .. } => output.report(&pinning::pin(&context, name)?),
+            Self::Ls => pinning::pins(&context)?.iter().try_for_each(|pin| output.report(pin)),
+            Self::Rm { name } => output.report(&maintenance::unpin(&context, name)?),
         }
     }
 
@@ -94,7 +96,7 @@ impl Report for Pinned {
             Some(copies) => {
                 let advice = "`warchain audit` shows which are proven";
                 field(out, "copies", format_args!("{copies} are asked for; {advice}"))?;
-                fields(out, "  at", &self.keepers)
+                fields(out, "  at", &self.holders)
             }
             None => Ok(()),
         }

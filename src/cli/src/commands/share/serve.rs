@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use warchain_http::{HttpAddresses, HttpServer, HttpLimits};
+use warchain_http::{HttpAddresses, HttpLimits, HttpServer};
 use warchain_network::{Multiaddr, parse_address};
+use warchain_node::daemon;
 
 use crate::logging::{LogFormat, ServerLog};
 use crate::prelude::*;
@@ -41,11 +42,11 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        let progress = (self.log_format == LogFormat::Text).then(|| context.terminal.clone());
-        let node = node.with_observer(Arc::new(ServerLog(progress)));
-        let server = node.serve(&self.listen)?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        let progress = (self.log_format == LogFormat::Text).then(|| invocation.terminal.clone());
+        let context = context.with_observer(Arc::new(ServerLog(progress)));
+        let server = daemon::serve(&context, &self.listen)?;
         let addresses = HttpAddresses {
             http: self.http.clone(),
             replay: self.replay.clone(),

@@ -11,10 +11,10 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         // Into memory first, since `generate` panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut (context.definition)(), "warchain", &mut script);
+        clap_complete::generate(self.shell, &mut (invocation.definition)(), "warchain", &mut script);
         output.write_data(&script)
     }
 }

@@ -13,9 +13,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, _: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, _: &mut Output) -> Result<()> {
         std::fs::create_dir_all(&self.folder).context("create the folder", &self.folder)?;
-        let mut command = (context.definition)().disable_help_subcommand(true);
+        let mut command = (invocation.definition)().disable_help_subcommand(true);
         command.build();
         Ok(write_page(&command, None, &self.folder).context("write in", &self.folder)?)
     }

@@ -1,4 +1,4 @@
-use warchain_node::{Add, Added, Profile};
+use warchain_node::{Add, Added, Profile, storing};
 
 use crate::output::text::tree_summary;
 use crate::prelude::*;
@@ -21,13 +21,12 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.add(&Add {
-            path: self.path.clone(),
-            profile: self.profile,
-            hidden: self.hidden,
-        })?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&storing::add(
+            &context,
+            &Add { path: self.path.clone(), profile: self.profile, hidden: self.hidden },
+        )?)
     }
 
     fn repository_use(&self) -> RepositoryUse {
@@ -38,7 +37,7 @@ impl Command for Arguments {
 impl Report for Added {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         field(out, "root", self.root)?;
-        field(out, "holds", tree_summary(&self.tally))?;
+        field(out, "holds", tree_summary(&self.counts))?;
         field(out, "added", format_args!("{} to the packs", DecimalBytes(self.added_bytes)))
     }
 

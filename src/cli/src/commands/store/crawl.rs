@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use warchain_common::{Observer, Progress};
 use warchain_crawler::{Job, ScopeKind};
 use warchain_network::{Multiaddr, parse_address};
-use warchain_node::{Crawled, Stored};
+use warchain_node::{Crawled, Stored, daemon};
 
 use crate::prelude::*;
 use crate::signals::stop_signal;
@@ -134,13 +134,13 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let has_file = self.seeds.iter().any(|it| it == "-" || Path::new(it).is_file());
         let cause = "crawl takes URLs; for a list of them, run `xargs warchain crawl < FILE`";
         CliError::Usage.unless(!has_file, cause)?;
-        let node = context.node()?;
-        let node = node.with_observer(Arc::new(Stoppable(context.terminal.clone(), stop_signal()?)));
-        output.report(&node.crawl(&self.to_job(), &self.listen)?)
+        let context = invocation.context()?;
+        let context = context.with_observer(Arc::new(Stoppable(invocation.terminal.clone(), stop_signal()?)));
+        output.report(&daemon::crawl(&context, &self.to_job(), &self.listen)?)
     }
 
     fn repository_use(&self) -> RepositoryUse {

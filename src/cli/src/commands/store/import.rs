@@ -1,4 +1,4 @@
-use warchain_node::Imported;
+use warchain_node::{Imported, NodeError, storing};
 
 use crate::prelude::*;
 
@@ -11,9 +11,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.import(&self.file)?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&storing::import(&context, &self.file)?)
     }
 
     fn repository_use(&self) -> RepositoryUse {
@@ -21,7 +21,7 @@ impl Command for Arguments {
     }
 
     fn advice(&self, error: &Error) -> Option<&'static str> {
-        (error.code() == "not-a-car").then_some("`warchain put` takes WARC, ARC and WACZ files")
+        error.is(NodeError::NotACar).then_some("`warchain put` takes WARC, ARC and WACZ files")
     }
 }
 

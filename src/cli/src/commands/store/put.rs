@@ -1,6 +1,6 @@
 use warchain_common::Time;
 use warchain_network::{Multiaddr, parse_address};
-use warchain_node::{Put, Stored, Watch};
+use warchain_node::{Put, Stored, Watch, jobs, storing};
 use warchain_repository::ingest::Document;
 use warchain_store::HashKind;
 
@@ -61,7 +61,7 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let has_url = self.paths.iter().any(|it| is_web_address(&it.to_string_lossy()) && !it.exists());
         let cause = "put takes files; pipe a download into `warchain put -`, or capture a site with `warchain crawl URL`";
         CliError::Usage.unless(!has_url, cause)?;
@@ -75,10 +75,10 @@ impl Command for Arguments {
             timeout: self.timeout,
             threads: self.threads.map(usize::from),
         };
-        let node = context.node()?;
-        let Some(folder) = self.watch.clone() else { return output.report(&node.put(&put)?) };
+        let context = invocation.context()?;
+        let Some(folder) = self.watch.clone() else { return output.report(&storing::put(&context, &put)?) };
         let watch = Watch { folder, settle: self.settle.unwrap_or(DEFAULT_SETTLE), put };
-        node.watch(&watch, &stop_signal()?, |path: &Path, outcome| {
+        jobs::watch(&context, &watch, &stop_signal()?, |path: &Path, outcome| {
             output.report(&WatchedFile::new(path, outcome))?;
             output.finish().map(drop)
         })

@@ -1,8 +1,11 @@
 use serde_json::Value as Json;
 use warchain_common::text::excerpt;
 use warchain_network::{Multiaddr, parse_address};
-use warchain_node::{SiteExported, SnapshotTaken, TakeSnapshot};
-use warchain_sites::{SnapshotInfo, ChangeCounts, ChangeKind, DatabaseUrl, EntryKind, Restore, RestoreReport, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary, TypeMapping, XML_SCHEMA};
+use warchain_node::{SiteExported, SnapshotTaken, TakeSnapshot, names, reading, storing};
+use warchain_sites::{
+    ChangeCounts, ChangeKind, DatabaseUrl, EntryKind, Restore, RestoreReport, SiteChange, SiteChanges,
+    SiteFile, SiteRow, SiteSummary, SnapshotInfo, TypeMapping, XML_SCHEMA,
+};
 use warchain_store::IoContext;
 
 use crate::input;
@@ -139,7 +142,7 @@ impl SiteParts {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         match self {
             Self::Snapshot { parts, collection, open, timeout, .. } => {
                 let request = TakeSnapshot {
@@ -150,8 +153,8 @@ impl Command for Arguments {
                     types: parts.types()?,
                     timeout: *timeout,
                 };
-                let node = context.node()?;
-                output.report(&node.snapshot_site(&request)?)
+                let context = invocation.context()?;
+                output.report(&storing::snapshot_site(&context, &request)?)
             }
             Self::Restore { source, parts, force, standard } => {
                 let request = Restore {
@@ -163,34 +166,45 @@ impl Command for Arguments {
                 };
                 if is_export(source) {
                     let (xml, scratch) = (input::open(source)?, std::env::temp_dir());
-                    return output.report(&request.from_xml(xml, &scratch, &*context.terminal)?);
+                    return output.report(&request.from_xml(xml, &scratch, &*invocation.terminal)?);
                 }
-                let node = context.node()?;
-                output.report(&node.restore_site(&node.resolve(&source.to_string_lossy())?, &request)?)
+                let context = invocation.context()?;
+                output.report(&reading::restore_site(
+                    &context,
+                    &names::resolve(&context, &source.to_string_lossy())?,
+                    &request,
+                )?)
             }
             Self::Export { root, output: path } => {
                 output.send_secrets_to(path)?;
-                let node = context.node()?;
-                let exported = node.export_site(&node.resolve(root)?, output)?;
+                let context = invocation.context()?;
+                let exported = reading::export_site(&context, &names::resolve(&context, root)?, output)?;
                 output.report(&exported)
             }
             Self::Diff { before, after, summary } => {
                 output.expect_arrays(if *summary { &[] } else { &["changes"] });
-                let node = context.node()?;
-                let (before, after) = (node.resolve(before)?, node.resolve(after)?);
+                let context = invocation.context()?;
+                let (before, after) = (names::resolve(&context, before)?, names::resolve(&context, after)?);
                 let listed = 0..if *summary { 0 } else { u64::MAX };
-                let totals = node.diff_sites(&before, &after, listed, |it| output.item("changes", &it))?;
+                let totals =
+                    reading::diff_sites(&context, &before, &after, listed, |it| output.item("changes", &it))?;
                 output.report(&totals)
             }
             Self::Show { root } => {
-                let node = context.node()?;
-                output.report(&node.describe_site(&node.resolve(root)?)?)
+                let context = invocation.context()?;
+                output.report(&reading::describe_site(&context, &names::resolve(&context, root)?)?)
             }
             Self::Ls { root, table } => {
-                let node = context.node()?;
+                let context = invocation.context()?;
                 match table {
-                    Some(table) => node.list_site_rows(&node.resolve(root)?, table, |it| output.report(&it)),
-                    None => node.list_site_files(&node.resolve(root)?, |it| output.report(&it)),
+                    Some(table) => {
+                        reading::list_site_rows(&context, &names::resolve(&context, root)?, table, |it| {
+                            output.report(&it)
+                        })
+                    }
+                    None => reading::list_site_files(&context, &names::resolve(&context, root)?, |it| {
+                        output.report(&it)
+                    }),
                 }
             }
             Self::Schema => output.write_data(XML_SCHEMA.as_bytes()),

@@ -1,4 +1,4 @@
-use warchain_node::Changes;
+use warchain_node::{FeedPage, jobs};
 
 use crate::prelude::*;
 
@@ -15,13 +15,13 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.changes(self.before.as_deref(), self.limit)?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&jobs::change_feed(&context, self.before.as_deref(), self.limit)?)
     }
 }
 
-impl Report for Changes {
+impl Report for FeedPage {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         for change in &self.changes {
             let time = change.after_time.whole_seconds();

@@ -1,6 +1,6 @@
 use clap::ValueEnum;
 use warchain_changes::{Compared, UrlVerdict, Verdict};
-use warchain_node::Compare;
+use warchain_node::{Compare, NodeError, reading};
 
 use crate::arguments::TrustedChains;
 use crate::output::text::url_or_hash;
@@ -58,28 +58,30 @@ enum ListFormat {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let cause = "compare writes .html, .csv, .jsonl or plain text; a browser prints the first, and a spreadsheet opens the second";
         CliError::Usage.unless(!self.output.as_deref().is_some_and(is_office_document), cause)?;
         let (only, chains) = (self.only.clone(), self.trusted.chains.clone());
         let request =
             Compare { only, ledger_only: self.ledger, chains, ..Compare::new(&self.before, &self.after) };
-        let format = self.list_format(context.options.json);
+        let format = self.list_format(invocation.options.json);
         if format.is_some() {
             output.send_data_to(self.output.as_deref())?;
         }
-        let node = context.node()?;
+        let context = invocation.context()?;
         let totals = match format {
-            None => node.compare(&request, |_| Ok(()))?,
-            Some(ListFormat::Csv) => node.compare_to_csv(&request, output)?,
-            Some(ListFormat::Html) => node.compare_to_html(&request, self.limit, output)?,
-            Some(format) => node.compare(&request, |row| output.row(&row, format == ListFormat::Jsonl))?,
+            None => reading::compare(&context, &request, |_| Ok(()))?,
+            Some(ListFormat::Csv) => reading::compare_to_csv(&context, &request, output)?,
+            Some(ListFormat::Html) => reading::compare_to_html(&context, &request, self.limit, output)?,
+            Some(format) => {
+                reading::compare(&context, &request, |row| output.row(&row, format == ListFormat::Jsonl))?
+            }
         };
         output.report(&totals)
     }
 
     fn advice(&self, error: &Error) -> Option<&'static str> {
-        (error.code() == "is-a-capture").then_some("`warchain diff` compares two captures")
+        error.is(NodeError::IsACapture).then_some("`warchain diff` compares two captures")
     }
 }
 

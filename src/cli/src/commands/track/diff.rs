@@ -1,6 +1,8 @@
 use std::io::IsTerminal;
 
 use warchain_changes::{Change, Difference, Passage};
+use warchain_node::{names, reading};
+use warchain_repository::StateError;
 
 use crate::prelude::*;
 
@@ -15,13 +17,18 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.diff(&node.resolve(&self.before)?, &node.resolve(&self.after)?)?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&reading::diff(
+            &context,
+            &names::resolve(&context, &self.before)?,
+            &names::resolve(&context, &self.after)?,
+        )?)
     }
 
     fn advice(&self, error: &Error) -> Option<&'static str> {
-        (error.code() == "is-a-crawl")
+        error
+            .is(StateError::IsACrawl)
             .then_some("`warchain compare` compares two of those, and `warchain site diff` two snapshots")
     }
 }

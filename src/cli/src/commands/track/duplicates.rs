@@ -1,5 +1,5 @@
-use warchain_changes::{DuplicateCopy, DEFAULT_SIMILARITY, Duplicates, DuplicateGroup, NearPair};
-use warchain_node::{Duplicate, FindDuplicates};
+use warchain_changes::{DEFAULT_SIMILARITY, DuplicateCopy, DuplicateGroup, Duplicates, NearPair};
+use warchain_node::{Duplicate, FindDuplicates, reading};
 
 use crate::output::text::{crawler_label, url_or_hash};
 use crate::prelude::*;
@@ -28,12 +28,12 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let near = self.near.then_some(self.similarity);
         let request = FindDuplicates { root: self.root.clone(), near, ledger_only: self.ledger };
         output.expect_arrays(if self.near { &["groups", "near"] } else { &["groups"] });
-        let node = context.node()?;
-        let totals = node.duplicates(&request, |found| match found {
+        let context = invocation.context()?;
+        let totals = reading::duplicates(&context, &request, |found| match found {
             Duplicate::Group(group) => output.item("groups", &group),
             Duplicate::Near(pair) => output.item("near", &*pair),
         })?;

@@ -1,4 +1,5 @@
 use warchain_changes::{History, HistoryCapture};
+use warchain_node::reading;
 
 use crate::arguments::TrustedChains;
 use crate::output::text::crawler_label;
@@ -18,9 +19,9 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
-        output.report(&node.history(&self.url, self.within, &self.trusted.chains)?)
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
+        output.report(&reading::history(&context, &self.url, self.within, &self.trusted.chains)?)
     }
 }
 

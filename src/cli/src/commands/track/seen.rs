@@ -2,7 +2,7 @@ use std::io::BufRead;
 
 use warchain_changes::Seen;
 use warchain_common::Time;
-use warchain_node::check_url;
+use warchain_node::{NodeError, check_url, reading};
 use warchain_store::IoContext;
 
 use crate::arguments::TrustedChains;
@@ -43,8 +43,8 @@ pub(crate) struct Arguments {
 }
 
 impl Command for Arguments {
-    fn run(&self, context: &Context, output: &mut Output) -> Result<()> {
-        let node = context.node()?;
+    fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
+        let context = invocation.context()?;
         let mut urls: Box<dyn Iterator<Item = Result<Line>>> = if self.urls.is_empty() || self.urls == ["-"] {
             Box::new(listed_urls(io::stdin().lock()))
         } else {
@@ -64,7 +64,7 @@ impl Command for Arguments {
             if batch.is_empty() {
                 return output.report(&totals.finish()?);
             }
-            for mut answer in node.seen(&batch, &self.trusted.chains)? {
+            for mut answer in reading::seen(&context, &batch, &self.trusted.chains)? {
                 answer.seen &= answer.last >= self.since;
                 totals.asked += 1;
                 totals.held += u64::from(answer.seen);
@@ -78,7 +78,8 @@ impl Command for Arguments {
     }
 
     fn advice(&self, error: &Error) -> Option<&'static str> {
-        (error.code() == "not-a-url")
+        error
+            .is(NodeError::NotAUrl)
             .then_some("a list of URLs is read from standard input: `warchain seen < FILE`")
     }
 }

@@ -51,7 +51,7 @@ pub enum Name {
 }
 
 /// How many values [`Name`] has.
-pub const NAMES: usize = Name::Unknown as usize + 1;
+pub(crate) const NAMES: usize = Name::Unknown as usize + 1;
 
 /// What an element does to the text in and around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -191,7 +191,7 @@ fn plain_length(written: &[u8]) -> usize {
 /// How many bytes come before the first at which `stops` holds. It is also given the next byte,
 /// which after the last is a space. It should not branch, so that the search is vectorised.
 #[inline]
-pub fn length_before(bytes: &[u8], stops: impl Fn(u8, u8) -> bool) -> usize {
+pub(crate) fn length_before(bytes: &[u8], stops: impl Fn(u8, u8) -> bool) -> usize {
     const STRIDE: usize = 16;
     let mut at = 0;
     while let Some(window) = bytes[at..].first_chunk::<{ STRIDE + 1 }>() {

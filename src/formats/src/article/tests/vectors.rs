@@ -4,7 +4,7 @@ use warchain_store::sha256;
 
 use crate::article::{VERSION, document_hash, extract};
 
-const SPECIFICATION: &str = include_str!("../../../../../docs/extraction.md");
+const SPECIFICATION: &str = include_str!("../../../../../docs/reference/formats/extraction.md");
 
 #[test]
 fn the_specifications_vectors_hold() {

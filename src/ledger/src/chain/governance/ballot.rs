@@ -16,7 +16,7 @@ pub const BALLOT_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 const DOMAIN: &[u8] = b"warchain ballot 1\0";
 
 /// What validators can decide. An empty `name` leaves a member's as it is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MemberChange {
     /// Admits a validator, or gives a member this stake and name.

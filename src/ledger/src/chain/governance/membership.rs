@@ -16,7 +16,7 @@ const MAX_NAME_BYTES: usize = 64;
 const MAX_OPEN_VOTES: usize = 64;
 
 /// Someone who may submit batches without being a validator.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CrawlerMember {
     /// Its key.
@@ -60,7 +60,7 @@ impl Member {
 }
 
 /// A key that is no longer trusted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Revocation {
     /// The key.
     pub key: PublicKey,

@@ -15,7 +15,7 @@ const MAX_TOTAL_STAKE: u128 = 1 << 48;
 const MAX_VALIDATORS: usize = 128;
 
 /// An institution that votes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Validator {
     /// Its key.

@@ -10,7 +10,7 @@ use warchain_store::{self, Block, Cid, Codec};
 
 use super::*;
 
-pub const NOW: Time = Time(1_750_000_000_000_000_000);
+pub(crate) const NOW: Time = Time(1_750_000_000_000_000_000);
 
 pub fn key(number: u8) -> SecretKey {
     SecretKey::from_seed([number; 32])

@@ -17,7 +17,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A validator that is one block behind is most likely about to decide it too.
 const VOTERS_DELAY: Duration = Duration::from_millis(100);
 
-pub fn ask_for_blocks(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
+pub(crate) fn ask_for_blocks(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
     let (height, now) = (replica.tip.height(), replica.now.instant);
     if let Some((link, asked, helped)) = replica.sync.source
         && (asked <= height || now > helped + ANSWER_TIMEOUT)
@@ -67,7 +67,7 @@ pub fn send_block(replica: &mut Replica<impl ChainStorage>, link: LinkId, height
     Error::if_available(read())?.flatten().map_or(Ok(()), |message| replica.peers.send(link, &message))
 }
 
-pub fn on_block(
+pub(crate) fn on_block(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,
     block: SignedHeader,
@@ -89,7 +89,7 @@ pub fn on_block(
 }
 
 /// Appends the blocks that have come, as far as their entries are here.
-pub fn apply_blocks(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
+pub(crate) fn apply_blocks(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
     loop {
         let next = replica.tip.height() + 1;
         replica.sync.waiting.retain(|height, _| *height >= next);
@@ -131,7 +131,7 @@ fn take_block(
 }
 
 /// Returns whether a peer's head contradicts the ledger.
-pub fn look_for_fork(
+pub(crate) fn look_for_fork(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,
     height: u64,

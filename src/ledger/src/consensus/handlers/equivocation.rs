@@ -9,7 +9,7 @@ use crate::consensus::message::Message;
 use crate::consensus::{ChainStorage, LinkId, Replica};
 
 /// Submits two checked, conflicting votes as evidence.
-pub fn report_equivocation(
+pub(crate) fn report_equivocation(
     replica: &mut Replica<impl ChainStorage>,
     key: PublicKey,
     votes: [SignedVote; 2],
@@ -22,7 +22,11 @@ pub fn report_equivocation(
 }
 
 /// A vote for a decided height matters only if it contradicts another.
-pub fn on_past_vote(replica: &mut Replica<impl ChainStorage>, link: LinkId, vote: SignedVote) -> Result<()> {
+pub(crate) fn on_past_vote(
+    replica: &mut Replica<impl ChainStorage>,
+    link: LinkId,
+    vote: SignedVote,
+) -> Result<()> {
     let Some((key, earlier)) = replica.past_votes.contradicted_by(&vote) else { return Ok(()) };
     BrokenRule.unless(vote.is_by(&key, &replica.tip.chain().id()), "a vote's signature is invalid")?;
     report_equivocation(replica, key, [earlier, vote])?;
@@ -30,7 +34,7 @@ pub fn on_past_vote(replica: &mut Replica<impl ChainStorage>, link: LinkId, vote
 }
 
 /// Sends our votes to a peer that decided this height without us, so that it can detect equivocation.
-pub fn send_votes(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
+pub(crate) fn send_votes(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
     Vec::from_iter(replica.current.votes())
         .into_iter()
         .try_for_each(|vote| replica.peers.send(link, &Message::Vote(vote)))

@@ -18,7 +18,7 @@ const LAST_ROUND: u32 = u32::MAX / 2;
 /// How many of this key's votes for later heights are kept. A peer shows only a few rounds of one height.
 const MAX_LATER_VOTES: usize = 256;
 
-pub fn on_proposal(
+pub(crate) fn on_proposal(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,
     proposal: Proposal,
@@ -50,7 +50,11 @@ pub fn on_proposal(
     complete_proposals(replica, Some(link))
 }
 
-pub fn on_vote(replica: &mut Replica<impl ChainStorage>, link: LinkId, vote: SignedVote) -> Result<()> {
+pub(crate) fn on_vote(
+    replica: &mut Replica<impl ChainStorage>,
+    link: LinkId,
+    vote: SignedVote,
+) -> Result<()> {
     if vote.height <= replica.tip.height() {
         equivocation::on_past_vote(replica, link, vote)?;
     } else if vote.height > replica.tip.height() + 1 {
@@ -107,7 +111,7 @@ fn on_later_vote(replica: &mut Replica<impl ChainStorage>, link: LinkId, vote: S
     replica.spend_allowance(link)
 }
 
-pub fn on_polka(replica: &mut Replica<impl ChainStorage>, link: LinkId, polka: Polka) -> Result<()> {
+pub(crate) fn on_polka(replica: &mut Replica<impl ChainStorage>, link: LinkId, polka: Polka) -> Result<()> {
     if polka.height != replica.tip.height() + 1 || !replica.current.wants_polka(&polka) {
         return Ok(());
     }
@@ -115,7 +119,7 @@ pub fn on_polka(replica: &mut Replica<impl ChainStorage>, link: LinkId, polka: P
     record(replica, Input::Polka(polka), Some(link))
 }
 
-pub fn on_heartbeat(
+pub(crate) fn on_heartbeat(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,
     heartbeat: Heartbeat,
@@ -132,7 +136,7 @@ pub fn on_heartbeat(
 
 /// The present round's votes come first, since they bring a peer to it from however far behind.
 /// Heartbeats come last, so that a restored validator has seen its own votes before it may sign.
-pub fn send_height_state(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
+pub(crate) fn send_height_state(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
     let round = replica.current.round();
     let mut messages = Vec::from_iter(replica.current.votes_in(round).map(Message::Vote));
     for input in &replica.current.log {
@@ -145,7 +149,7 @@ pub fn send_height_state(replica: &mut Replica<impl ChainStorage>, link: LinkId)
 }
 
 /// Adds a precommit to the last block's certificate, if it belongs there.
-pub fn complete_certificate(replica: &mut Replica<impl ChainStorage>, vote: &SignedVote) {
+pub(crate) fn complete_certificate(replica: &mut Replica<impl ChainStorage>, vote: &SignedVote) {
     if lacks_precommit(replica, vote)
         && let Some(QuorumCertificate { votes, .. }) = &mut replica.certificate
     {
@@ -211,7 +215,7 @@ fn messages_of(replica: &Replica<impl ChainStorage>, input: &Input) -> Result<Ve
     })
 }
 
-pub fn wire_draft(
+pub(crate) fn wire_draft(
     replica: &Replica<impl ChainStorage>,
     header: &Digest,
     most_entries: usize,
@@ -222,7 +226,10 @@ pub fn wire_draft(
     })
 }
 
-pub fn complete_proposals(replica: &mut Replica<impl ChainStorage>, from: Option<LinkId>) -> Result<()> {
+pub(crate) fn complete_proposals(
+    replica: &mut Replica<impl ChainStorage>,
+    from: Option<LinkId>,
+) -> Result<()> {
     for (proposal, is_timely) in std::mem::take(&mut replica.current.incomplete) {
         // A polka shows that a quorum accepted the block's time when it was new. The proposer's claim alone does
         // not.

@@ -66,7 +66,7 @@ fn load_draft(replica: &mut Replica<impl ChainStorage>, header: &Digest) -> Resu
 }
 
 /// Shows a validator its own votes, the latest first, since it may have been restored without them.
-pub fn send_own_votes(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
+pub(crate) fn send_own_votes(replica: &mut Replica<impl ChainStorage>, link: LinkId) -> Result<()> {
     let key = replica.peers.links.get(&link).and_then(|peer| peer.key);
     let index = key.and_then(|key| replica.tip.validators().index_of(&key));
     let votes = Vec::from_iter(replica.current.votes().filter(|vote| Some(vote.index) == index));
@@ -74,7 +74,7 @@ pub fn send_own_votes(replica: &mut Replica<impl ChainStorage>, link: LinkId) ->
 }
 
 /// Must run before each chance to sign, so that no vote known to peers is contradicted.
-pub fn adopt_own_votes(replica: &mut Replica<impl ChainStorage>, wal: &mut WriteAheadLog, index: u16) {
+pub(crate) fn adopt_own_votes(replica: &mut Replica<impl ChainStorage>, wal: &mut WriteAheadLog, index: u16) {
     if wal.adopt(replica.current.votes().filter(|vote| vote.index == index)) {
         replica.peers.notice(format!(
             "this key has signed at height {} without this repository's knowledge, as after a restore; \

@@ -16,7 +16,7 @@ use crate::consensus::{ChainStorage, LinkId, Replica};
 /// How often all that still waits is offered again, since a peer may have had no room for it.
 const OFFER_INTERVAL: Duration = Duration::from_secs(3);
 
-pub fn on_offer(
+pub(crate) fn on_offer(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,
     WireSubmission(node, entries): WireSubmission,
@@ -41,7 +41,7 @@ pub fn on_offer(
     replica.entry_pool.add(&submission, entries, Some(link), false).map_err(peer_fault)
 }
 
-pub fn on_refusal(
+pub(crate) fn on_refusal(
     replica: &mut Replica<impl ChainStorage>,
     link: LinkId,
     cid: Cid,
@@ -52,7 +52,7 @@ pub fn on_refusal(
 }
 
 /// Only a batch's entries are given, so this is no way to ask for content.
-pub fn send_entries(replica: &mut Replica<impl ChainStorage>, link: LinkId, cid: Cid) -> Result<()> {
+pub(crate) fn send_entries(replica: &mut Replica<impl ChainStorage>, link: LinkId, cid: Cid) -> Result<()> {
     let stored = || {
         let submission = Submission::decode(replica.storage.block(&cid).ok()?.data().clone()).ok()?;
         Entries::read(&replica.storage, &submission.batch()?.statement).ok()
@@ -63,7 +63,7 @@ pub fn send_entries(replica: &mut Replica<impl ChainStorage>, link: LinkId, cid:
 }
 
 /// A peer that is behind could not judge an offer, and gets it once it has caught up.
-pub fn spread_offers(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
+pub(crate) fn spread_offers(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
     if replica.offers.renewed.is_none_or(|renewed| replica.now.instant > renewed + OFFER_INTERVAL) {
         replica.offers.renewed = Some(replica.now.instant);
         prune_mempool(replica, &[], &[]);
@@ -88,7 +88,11 @@ pub fn spread_offers(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
 }
 
 /// Drops what a block has committed, and other nodes' submissions that can no longer be committed.
-pub fn prune_mempool(replica: &mut Replica<impl ChainStorage>, committed: &[Submission], slots: &[Vec<u8>]) {
+pub(crate) fn prune_mempool(
+    replica: &mut Replica<impl ChainStorage>,
+    committed: &[Submission],
+    slots: &[Vec<u8>],
+) {
     let mut gone = HashSet::new();
     for submission in replica.mempool.iter() {
         let (cid, is_own) = (submission.cid(), replica.offers.own.contains_key(&submission.cid()));

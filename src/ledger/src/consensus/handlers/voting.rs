@@ -80,7 +80,7 @@ pub fn vote(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
 }
 
 /// Must run after the write-ahead log is saved, so that the log does not need the removed files.
-pub fn forget_old_rounds(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
+pub(crate) fn forget_old_rounds(replica: &mut Replica<impl ChainStorage>) -> Result<()> {
     let wal = replica.voter.engine.as_ref().map(|it| &it.host.wal).or(replica.voter.wal.as_ref());
     replica.prune_rounds(wal.and_then(|it| it.lock()?.header));
     if replica.voter.is_voting() && std::mem::take(&mut replica.voter.has_old_drafts) {

@@ -12,11 +12,13 @@ use warchain_store::{self, Block, Cid};
 
 use crate::LedgerError::ConsensusFailed;
 use crate::chain::tests::{NOW, TestChain, cid, entry, key};
-use crate::chain::{Ballot, BatchBuilder, Entries, Entry, HASH, MemberChange, QuorumCertificate, SignedHeader, Submission};
+use crate::chain::{
+    Ballot, BatchBuilder, Entries, Entry, HASH, MemberChange, QuorumCertificate, SignedHeader, Submission,
+};
 use crate::consensus::message::Message;
 use crate::consensus::{ChainStorage, ClockReading, LinkId, Replica, ReplicaAction};
 
-pub const CRAWLER: u8 = 7;
+pub(crate) const CRAWLER: u8 = 7;
 const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Default)]

@@ -8,7 +8,7 @@ use warchain_common::text::counted;
 use super::report::{Subject, Verified};
 
 /// A verification that succeeded.
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct VerificationClaims {
     verified: bool,
     #[serde(flatten, serialize_with = "without_partial_chain")]

@@ -13,7 +13,7 @@ use warchain_repository::chain::trust::{self, trust_in};
 use warchain_repository::handle::captures::require_shown;
 use warchain_sites::Snapshot;
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, Node as _};
+use warchain_store::dag::cbor::{self, TypedNode as _};
 
 use super::report::{CheckedCrawl, Subject, Verified};
 use super::verifier::Verifier;
@@ -35,7 +35,7 @@ pub fn verify(context: &Context, cid: &Cid, chain: Option<Cid>) -> Result<Verifi
             (Subject::Snapshot, vec![*cid])
         }
         Some(Crawl::TYPE) => (Subject::Crawl, vec![*cid]),
-        Some(Commit::TYPE) => (Subject::Collection, archive::shown_crawls_under(&repository.store, cid)?),
+        Some(Commit::TYPE) => (Subject::Collection, archive::visible_crawls_under(&repository.store, cid)?),
         _ => (Subject::File, vec![verifier.crawl_with_file(cid)?]),
     };
     // What is withheld is rehashed too, and only counted.

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use warchain_common::text::{excerpt, printable};
 use warchain_common::{Error, Observer, Result};
-use warchain_formats::archive::{Container, File};
+use warchain_formats::archive::{File, FileKind};
 use warchain_network::Config;
 use warchain_repository::chain::standing::CommitStanding;
 use warchain_repository::package::{TrustedRoots, check_stored, unread_packages};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::report::CheckedCrawl;
 use super::verifier::Verifier;
@@ -37,7 +37,7 @@ impl Verifier<'_> {
     ) -> Result<()> {
         let store = &self.repository.store;
         let file = Error::if_available(File::read(store, cid))?;
-        let Some(file) = file.filter(|file| file.holds == Container::Wacz) else { return Ok(()) };
+        let Some(file) = file.filter(|file| file.file_kind == FileKind::Wacz) else { return Ok(()) };
         let packages =
             check_stored(&file, store, &trusted_roots(store.folder(), self.observer), &std::env::temp_dir())?;
         let unseen = packages.is_none().then(|| {

@@ -10,7 +10,7 @@ use warchain_repository::chain::standing::{CommitStanding, backdating_warning};
 use warchain_store::Cid;
 
 /// What was verified.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Subject {
     /// One capture.
@@ -44,10 +44,11 @@ impl Subject {
 }
 
 /// How much was checked.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct CheckedCrawl {
     /// What was asked about.
     #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
     /// The captures that were rehashed and matched to their entries.
     pub captures: u64,
@@ -55,6 +56,7 @@ pub struct CheckedCrawl {
     pub files: u64,
     /// The rows of snapshots whose blocks were rehashed.
     #[serde(default)]
+    #[schema(required)]
     pub rows: u64,
     /// The WACZ files among them, each held against its own hashes and signature.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -63,23 +65,28 @@ pub struct CheckedCrawl {
     pub revisits_without_original: u64,
     /// The captures whose document another member committed too, for the same URL.
     #[serde(default)]
+    #[schema(required)]
     pub corroborated: u64,
     /// The blocks with credentials that this copy was not given.
     #[serde(default)]
+    #[schema(required)]
     pub left_out: u64,
     /// The captures whose entries match, but whose content was erased.
     #[serde(default)]
+    #[schema(required)]
     pub erased: u64,
     /// The captures that were given as files, with `put --url`, and not fetched.
     #[serde(default)]
+    #[schema(required)]
     pub supplied_files: u64,
     /// The chains that commit all this. If there are several, none of them commits it all.
     #[serde(default)]
+    #[schema(required)]
     pub chains: Vec<ChainShare>,
 }
 
 /// A verification that succeeded. One that fails is an error.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Verified {
     /// What was verified.
     #[serde(flatten)]

@@ -4,7 +4,8 @@ use rayon::iter::{IntoParallelRefIterator as _, ParallelIterator as _};
 use warchain_common::text::{excerpt, printable};
 use warchain_common::{Code, Digest, Error, ErrorKind, Observer, Result};
 use warchain_formats::archive::{Capture, Crawl, document};
-use warchain_ledger::chain::{Chain, Entries, Entry, Lineage, Recorded, Trust};
+use warchain_ledger::chain::{Chain, Entries, Entry, ValidatorHistory};
+use warchain_ledger::index::{CommittedBatch, TrustedChains};
 use warchain_ledger::proof::{self, Attestation, Inclusion, Proof, ProvenCapture};
 use warchain_repository::chain::commits::{ChainShare, earlier_commit_of_capture};
 use warchain_repository::chain::seals::required_seal_of;
@@ -16,14 +17,14 @@ use warchain_repository::handle::completeness::require_whole;
 use warchain_sites::Snapshot;
 use warchain_store::Cid;
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::report::{CheckedCrawl, Subject, Verified};
 use crate::error::NodeError;
 
 pub(crate) struct Verifier<'a> {
     pub repository: &'a Repository,
-    pub trust: Trust,
+    pub trust: TrustedChains,
     pub observer: &'a dyn Observer,
 }
 
@@ -54,7 +55,7 @@ impl Verifier<'_> {
     }
 
     /// A proof, and the commits that it is made of.
-    pub fn proof(&self, cid: &Cid) -> Result<(Proof, Vec<Recorded>)> {
+    pub fn proof(&self, cid: &Cid) -> Result<(Proof, Vec<CommittedBatch>)> {
         let (store, capture) = (&self.repository.store, capture_node(self.repository, cid)?);
         let (recorded, subject) = self.inclusion(cid)?;
         let same_chain = Verifier { trust: trust::trust(self.repository, Some(recorded.chain))?, ..*self };
@@ -68,11 +69,11 @@ impl Verifier<'_> {
         let (chain, commits) =
             (Chain::read(store, &recorded.chain)?, Vec::from_iter([recorded].into_iter().chain(other)));
         let latest = commits.iter().max_by_key(|it| it.commitment.block.header.height);
-        let lineage = Lineage::read(store, latest.and_then(|it| it.lineage))?;
+        let lineage = ValidatorHistory::read(store, latest.and_then(|it| it.set_changes))?;
         Ok((Proof::new(&chain, lineage, subject, original), commits))
     }
 
-    fn inclusion(&self, cid: &Cid) -> Result<(Recorded, Inclusion)> {
+    fn inclusion(&self, cid: &Cid) -> Result<(CommittedBatch, Inclusion)> {
         let store = &self.repository.store;
         let found = self.repository.ledger().entries_of_capture(&Digest::in_cid(cid))?;
         let (recorded, index, entry) =
@@ -113,8 +114,8 @@ impl Verifier<'_> {
         let chain_view = standing::chain_view(self.repository, &chain.id())?;
         chain_view.judge(&batches, standing)?;
         let (mut captures, mut done, mut attestations) = (crawl.captures.iter(store), 0, Vec::new());
-        for Recorded { commitment, lineage, .. } in &batches {
-            let lineage = Lineage::read(store, *lineage)?;
+        for CommittedBatch { commitment, set_changes: lineage, .. } in &batches {
+            let lineage = ValidatorHistory::read(store, *lineage)?;
             lineage.check(&chain)?;
             let set = lineage.validators_at(&chain, commitment.block.header.height);
             attestations.push(Attestation::of(&chain.id(), set, commitment)?);
@@ -127,7 +128,7 @@ impl Verifier<'_> {
                     NodeError::NotProven.because(format!("{root} has more entries than captures"))
                 })??;
                 let entry = entry?;
-                if store.is_left_out(&cid)? {
+                if store.is_omitted(&cid)? {
                     NodeError::NotProven
                         .unless(entry.capture == Digest::in_cid(&cid), &format!("{cid} is not committed"))?;
                     continue;
@@ -137,7 +138,7 @@ impl Verifier<'_> {
                     seal.as_ref().map(|seal| entry.opened(&seal.key.salt(&entry.capture), &cid, &capture));
                 checked.supplied_files += u64::from(proof::is_supplied_in(store, &capture)?);
                 checked.erased +=
-                    u64::from(store.is_erased(&capture.head)? && !store.is_left_out(&capture.head)?);
+                    u64::from(store.is_erased(&capture.head)? && !store.is_omitted(&capture.head)?);
                 pairs.push((
                     store.pack_order(&capture.head)?,
                     cid,

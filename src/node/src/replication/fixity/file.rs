@@ -5,7 +5,7 @@
 
 use askama::Template;
 use serde::{Deserialize, Serialize};
-use warchain_common::text::{counted, inert_cell, printable};
+use warchain_common::text::{counted, escape_csv_formula, printable};
 use warchain_common::{Code, Error, Result};
 use warchain_formats::keys::{PublicKey, SecretKey, Signature};
 use warchain_repository::integrity::damage::DamagedCapture;
@@ -174,7 +174,7 @@ impl Fixity {
         for (heading, rows) in self.sections() {
             for row in rows {
                 table.write_field(heading.to_lowercase())?;
-                table.write_record(row.iter().map(|cell| inert_cell(cell).into_owned()))?;
+                table.write_record(row.iter().map(|cell| escape_csv_formula(cell).into_owned()))?;
             }
         }
         table.write_record(["signature", "", "", "", seal])?;

@@ -17,7 +17,7 @@ use crate::error::NodeError;
 const RECENT: usize = 64;
 
 /// The latest fixity reports, in figures.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FixityHistory {
     /// Whether the last look at the repository left nothing wrong.
     pub clean: bool,

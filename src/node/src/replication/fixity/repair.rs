@@ -10,7 +10,7 @@ use warchain_common::text::counted;
 use warchain_common::{Error, Result, Time};
 use warchain_formats::archive::Crawl;
 use warchain_formats::keys::PublicKey;
-use warchain_network::bitswap::Keeper;
+use warchain_network::fetch::FetchTarget;
 use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::completeness::is_whole;
 use warchain_repository::handle::indexing::index_roots;
@@ -19,8 +19,8 @@ use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::check::{Checked, survey};
 use warchain_repository::integrity::damage::DamagedCapture;
 use warchain_repository::integrity::gaps::{MissingBlocks, captures_among};
-use warchain_store::dag::cbor::{self, Node as _};
-use warchain_store::{Cid, Scan};
+use warchain_store::dag::cbor::{self, TypedNode as _};
+use warchain_store::{Cid, PackScan};
 
 use super::report::Fixity;
 use crate::access::enforce::enforce_erasures_again;
@@ -167,7 +167,7 @@ impl Repairer<'_, '_> {
                 self.report.summary.moved_bytes +=
                     (cbor::encode(&question(&partner))?.len() + bytes.len()) as u64;
                 let blocks = unpack_blocks(&packed, &lacking);
-                blocks.iter().try_for_each(|block| self.copier.sink.keep(block))?;
+                blocks.iter().try_for_each(|block| self.copier.sink.put(block))?;
                 let (given, count) =
                     (HashSet::<_>::from_iter(blocks.iter().map(|block| *block.cid())), lacking.len());
                 lacking.retain(|cid| !given.contains(cid));
@@ -205,7 +205,7 @@ impl Repairer<'_, '_> {
         for crawls in all_crawls(&self.session.online.repository)?.chunks(CRAWLS_PER_QUESTION) {
             for (block, _) in self.copier.ask_about(crawls)?.receipts() {
                 if let Some(place) = lacking.iter().position(|cid| cid == block.cid()) {
-                    self.copier.sink.keep(&block)?;
+                    self.copier.sink.put(&block)?;
                     self.report.summary.repaired_blocks += 1;
                     self.report.summary.moved_bytes += block.data().len() as u64;
                     lacking.swap_remove(place);
@@ -233,7 +233,7 @@ impl Repairer<'_, '_> {
     fn replace_what_was_made_here(&mut self) -> Result<bool> {
         let (online, mut is_changed) = (self.session.online, false);
         let (store, roots) = (&online.repository.store, online.repository.roots());
-        if online.network.witnesses()?.is_empty() {
+        if online.network.evidence_peers()?.is_empty() {
             return Ok(false);
         }
         for (chain, checkpoint) in roots.list(RootKind::PeerCheckpoints)? {
@@ -266,7 +266,7 @@ pub(crate) fn survey_again(context: &Context, earlier: &Checked) -> Result<Check
     let Checked { clean, damaged_captures, problems, .. } = survey(
         &context.state_files(),
         &context.reading_unfiltered()?,
-        &Scan::default(),
+        &PackScan::default(),
         Checked::default(),
         true,
     )?;

@@ -12,7 +12,7 @@ const REPORTS: &str = "reports";
 const SUMMARIES: &str = "summaries";
 
 /// Why the packs were read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Occasion {
     /// The scheduled reading of every pack.
@@ -30,7 +30,7 @@ impl std::fmt::Display for Occasion {
 }
 
 /// A fixity report in figures.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FixitySummary {
     /// Names the report. Later ones sort after it.
     pub id: String,

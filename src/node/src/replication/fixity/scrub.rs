@@ -14,6 +14,7 @@ use warchain_repository::integrity::check::Checked;
 use warchain_repository::integrity::damage::{DamagedCapture, DamagedPack};
 use warchain_repository::integrity::gaps::has_missing_blocks;
 use warchain_repository::integrity::lost_files::lost_files;
+use warchain_store::{check, purge};
 
 use super::history::known_losses;
 use super::repair::{repair_from_peers, survey_again};
@@ -92,7 +93,8 @@ impl Scrubber<'_> {
     fn watch(&mut self) -> Result<()> {
         let (mut report, writing) = (Fixity::begin(Occasion::Suspicion), self.server.fetches.read());
         let store = self.server.repository().store;
-        let (vanished, suspects) = (store.forget_vanished_packs()?, store.take_suspects()?);
+        let (vanished, suspects) =
+            (check::forget_vanished_packs(&store)?, check::take_damaged_packs(&store)?);
         drop(writing);
         vanished.into_iter().for_each(|pack| self.note(DamagedPack::vanished(pack), &mut report));
         suspects.iter().try_for_each(|pack| self.read(pack, &mut report))?;
@@ -168,15 +170,15 @@ impl Scrubber<'_> {
         let (_writing, start, replication) =
             (self.server.fetches.read(), Instant::now(), self.server.state::<ReplicationState>());
         let store = self.server.repository().store;
-        let (scan, summary) = (store.scan_one(pack)?, &mut report.summary);
+        let (scan, summary) = (check::scan_one(&store, pack)?, &mut report.summary);
         (summary.packs, summary.blocks, summary.bytes) =
             (summary.packs + scan.packs, summary.blocks + scan.blocks, summary.bytes + scan.bytes);
         replication.counters.scrubbed_bytes.fetch_add(scan.bytes, Relaxed);
         let seconds = scan.bytes as f64 / replication.config.scrub_rate as f64;
         self.rested_at = start + Duration::try_from_secs_f64(seconds).unwrap_or_default();
         if !scan.damage.is_empty() {
-            store.quarantine(&scan.damage)?;
-            store.purge()?;
+            check::quarantine(&store, &scan.damage)?;
+            purge::purge(&store)?;
         }
         scan.damage.iter().for_each(|damage| self.note(DamagedPack::new(damage, true), report));
         Ok(())

@@ -14,7 +14,7 @@ use warchain_repository::pins::follows::{descends_from, follow_of};
 use warchain_repository::rules::scope::versions_and_crawls;
 use warchain_repository::rules::sharing::rules_to_share;
 use warchain_store::dag::Walk;
-use warchain_store::dag::cbor::Node as _;
+use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, MAX_BLOCK_BYTES};
 
 use super::problems::note_policy;
@@ -35,7 +35,7 @@ pub(crate) fn current_policy(
     copies: u8,
     bytes: Option<u64>,
 ) -> Result<CopyPolicy> {
-    let has_rules = !repository.access.book().rules().is_empty();
+    let has_rules = !repository.access.rule_set().rules().is_empty();
     let mut roots = if has_rules { versions_and_crawls(repository, &root)? } else { Vec::new() };
     let (rules, mut partners) = (rules_to_share(repository, &roots)?, replication.partners(repository)?);
     for closure in rules.iter().filter(|rule| rule.action == Action::Close) {

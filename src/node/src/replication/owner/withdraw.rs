@@ -3,7 +3,7 @@
 use warchain_common::text::counted;
 use warchain_common::{Code, Result};
 use warchain_formats::keys::PublicKey;
-use warchain_network::ipns::Name;
+use warchain_network::ipns::IpnsName;
 use warchain_repository::handle::WriteRepository;
 use warchain_repository::handle::kept::collection_head;
 use warchain_repository::pins::follows::descends_from;
@@ -26,7 +26,7 @@ pub(crate) fn withdraw_policy(context: &Context, name: &str) -> Result<Option<(C
     let replication = replication_state(context, &writable)?;
     let (policies, root) = (replication.own_policies(), resolve_local(&writable, name).ok());
     let is_lost = lost_policies(&replication).iter().any(|it| it == name);
-    let name = match Name::parse(name) {
+    let name = match IpnsName::parse(name) {
         _ if is_lost || policies.iter().any(|it| it.name == name) => name.to_owned(),
         _ if collection_head(&writable, name)?.is_some() => name.to_owned(),
         Some((ipns, path)) => format!("{ipns}{path}"),

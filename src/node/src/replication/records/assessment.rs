@@ -19,7 +19,7 @@ use super::signed::SignedRecords;
 const SLOWEST_BYTES_PER_SECOND: u64 = 1_000_000;
 
 /// What is known of one copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CopyState {
     /// It passed its last audit, and its holder answers.
@@ -45,7 +45,7 @@ impl std::fmt::Display for CopyState {
 }
 
 /// One institution's copy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct HolderStatus {
     /// The institution's key.
     pub key: PublicKey,

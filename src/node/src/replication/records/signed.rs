@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use warchain_common::{Code, Digest, Error, Result, state_file};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{Audit, Finding, HASH, MAX_AUDITED};
+use warchain_ledger::chain::{AuditResult, HASH, MAX_AUDITED, StorageAudit};
 use warchain_repository::access::{Acknowledgement, Tombstone};
 use warchain_repository::handle::held_copies::REPLICATION_FOLDER;
-use warchain_store::dag::cbor::{self, Node};
+use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{self, Block, Codec};
 
 use super::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};
@@ -17,7 +17,7 @@ use crate::error::NodeError;
 /// A record whose signature holds.
 pub enum SignedRecord {
     Policy(SignedPolicy),
-    Audit(Audit),
+    Audit(StorageAudit),
     Acknowledgement(Acknowledgement),
     /// The rule set keeps these.
     Tombstone(Tombstone),
@@ -27,7 +27,7 @@ impl SignedRecord {
     pub fn open(bytes: &[u8]) -> Result<Self> {
         let record = match cbor::type_of(&Block::new(Codec::DagCbor, HASH, bytes.to_vec())?).as_deref() {
             Some(SignedPolicy::TYPE) => Self::Policy(SignedPolicy::open(bytes)?),
-            Some(Audit::TYPE) => Self::Audit(Audit::open(bytes)?),
+            Some(StorageAudit::TYPE) => Self::Audit(StorageAudit::open(bytes)?),
             Some(Acknowledgement::TYPE) => Self::Acknowledgement(Acknowledgement::open(bytes)?),
             _ => Self::Tombstone(Tombstone::open(bytes)?),
         };
@@ -55,7 +55,7 @@ pub struct SignedRecords {
     folder: PathBuf,
     policies: BTreeMap<Digest, (Digest, SignedPolicy)>,
     /// By subject, the latest first. Each has its auditor's latest finding on some holder.
-    audits: BTreeMap<Digest, Vec<(Digest, Audit)>>,
+    audits: BTreeMap<Digest, Vec<(Digest, StorageAudit)>>,
     /// By tombstone and holder.
     acknowledgements: BTreeMap<(Digest, PublicKey), (Digest, Acknowledgement)>,
 }
@@ -101,7 +101,7 @@ impl SignedRecords {
                 keep_later(&mut self.policies, policy.content.id(), (hash, policy), |it| it.content.issued)
             }
             SignedRecord::Acknowledgement(it) => {
-                let key = (it.content.tombstone, it.content.keeper);
+                let key = (it.content.tombstone, it.content.holder);
                 keep_later(&mut self.acknowledgements, key, (hash, it), |it| {
                     (it.content.erased, it.content.time)
                 })
@@ -112,8 +112,8 @@ impl SignedRecords {
                 audits.retain(|(other, _)| *other != hash);
                 audits.push((hash, audit));
                 audits.sort_by_key(|(hash, it)| std::cmp::Reverse((it.content.time, *hash)));
-                let says_nothing_new = |(_, audit): &mut (Digest, Audit)| {
-                    let Finding { auditor, passed, failed, .. } = &audit.content;
+                let says_nothing_new = |(_, audit): &mut (Digest, StorageAudit)| {
+                    let AuditResult { auditor, passed, failed, .. } = &audit.content;
                     passed.iter().chain(failed).filter(|holder| told.insert((*auditor, **holder))).count()
                         == 0
                 };
@@ -144,7 +144,7 @@ impl SignedRecords {
     }
 
     /// What the members of a policy have found of its root, the latest first.
-    pub fn audits_of(&self, policy: &CopyPolicy) -> impl Iterator<Item = &Audit> {
+    pub fn audits_of(&self, policy: &CopyPolicy) -> impl Iterator<Item = &StorageAudit> {
         let audits = self.audits.get(&policy.subject()).into_iter().flatten();
         audits.map(|(_, audit)| audit).filter(|audit| policy.includes(&audit.content.auditor))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::{PublicKey, SecretKey};
-use warchain_ledger::chain::{Audit, Finding, HASH};
+use warchain_ledger::chain::{AuditResult, HASH, StorageAudit};
 use warchain_repository::integrity::damage::DamagedCapture;
 use warchain_store::{Block, Cid, Codec};
 
@@ -94,8 +94,11 @@ impl Scene {
         let signer = (0..6).map(key).find(|it| it.public() == self.ranked[auditor]).unwrap();
         let [passed, failed] = [passed, failed].map(|ranks| self.keys(ranks));
         let (chain, subject, time) = (Digest([0; 32]), self.policy.subject(), self.roster.polled);
-        let finding = Finding { chain, auditor: signer.public(), time, subject, sample: 1, passed, failed };
-        assert!(self.records.add(SignedRecord::Audit(Audit::sign(finding, &signer).unwrap())).unwrap());
+        let finding =
+            AuditResult { chain, auditor: signer.public(), time, subject, sample: 1, passed, failed };
+        assert!(
+            self.records.add(SignedRecord::Audit(StorageAudit::sign(finding, &signer).unwrap())).unwrap()
+        );
     }
 
     fn keys(&self, ranks: &[usize]) -> Vec<PublicKey> {

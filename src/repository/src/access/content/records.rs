@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::{FileKind, File};
+use warchain_formats::archive::{File, FileKind};
 use warchain_formats::urlkey;
 use warchain_formats::warc::{Fields, head_length};
 use warchain_store::dag::cbor::TypedNode;

@@ -60,7 +60,7 @@ pub(crate) fn readable<T>(read: Result<T, impl Into<Error>>) -> Result<Option<T>
 }
 
 /// Whether a crawl has records and no capture, as Common Crawl's extracts of text have.
-pub fn is_all_derived(store: &Store, root: &Cid) -> Result<bool> {
+pub(crate) fn is_all_derived(store: &Store, root: &Cid) -> Result<bool> {
     Ok(readable(Crawl::read(store, root))?.is_some_and(|crawl| crawl.captures.count == 0))
 }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use warchain_common::{Digest, Result};
 use warchain_formats::archive::Crawl;
 use warchain_store::dag::cbor::{self, TypedNode};
-use warchain_store::index::{IndexChanges, Index, Postings, Records};
+use warchain_store::index::{Index, IndexChanges, Postings, Records};
 use warchain_store::{self, Cid};
 
 use super::tables::{cid_key, mark_touched, names, posting, roots_containing};

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use warchain_common::{Digest, Error, Result, Time};
-use warchain_formats::archive::{Capture, FileKind, Crawl, File};
+use warchain_formats::archive::{Capture, Crawl, File, FileKind};
 use warchain_formats::urlkey;
 use warchain_formats::warc::Fields;
 use warchain_store::dag::cbor::TypedNode;

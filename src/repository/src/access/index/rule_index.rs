@@ -12,10 +12,15 @@ use warchain_store::index::{IndexChanges, Records};
 use warchain_store::{Cid, Codec};
 
 use super::coverage::source_of;
-use super::tables::{KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, cid_key, mark_touched, posting, rules_covering};
+use super::tables::{
+    KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, cid_key, mark_touched, posting, rules_covering,
+};
 use crate::access::content::plain_files::{PlainFile, supplied_document};
 use crate::access::content::roots::{HASHES, is_all_derived};
-use crate::access::{Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix, for_each_capture};
+use crate::access::{
+    Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix,
+    for_each_capture,
+};
 use crate::catalog::Catalog;
 use crate::catalog::url_index::{self, host_in, key_of};
 

@@ -1,7 +1,7 @@
 //! The index tables that say which rules cover a block, and which roots contain it.
 
 use warchain_common::Digest;
-use warchain_store::index::{IndexChanges, Index, Posting, Postings, Records};
+use warchain_store::index::{Index, IndexChanges, Posting, Postings, Records};
 use warchain_store::{self, Cid};
 
 use crate::access::{Rule, RuleId};

@@ -90,7 +90,9 @@ impl RuleSet {
         // The blocks of a list that cannot be read count as missing, which `check` reports.
         _ = LeftOut::apply_to(store);
         store.ban(self.obeyed.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
-        store.mark_erased_elsewhere(self.noted.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0));
+        store.mark_erased_elsewhere(
+            self.noted.values().flat_map(|it| &it.content.blocks).map(|digest| digest.0),
+        );
     }
 
     pub fn rules(&self) -> &[Rule] {

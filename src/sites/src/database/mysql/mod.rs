@@ -42,7 +42,7 @@ pub(super) fn init_session(connection: &mut Connection) -> Result<[String; 2]> {
 }
 
 /// The databases on the server that the account can see.
-pub fn list_databases(connection: &mut Connection) -> Result<Vec<String>> {
+pub(crate) fn list_databases(connection: &mut Connection) -> Result<Vec<String>> {
     Ok(connection.texts::<1>("SELECT SCHEMA_NAME FROM information_schema.SCHEMATA")?.concat())
 }
 
