@@ -61,7 +61,7 @@ pub fn report_unopenable(state_files: &StateFiles, error: Error, repairs: Vec<St
 }
 
 pub fn scan_packs(store: &Store, observer: &dyn Observer) -> Result<PackScan> {
-    Ok(check::scan(&store, &|done, total| observer.advance("checking packs", done, total))?)
+    Ok(check::scan(store, &|done, total| observer.advance("checking packs", done, total))?)
 }
 
 pub fn survey(
