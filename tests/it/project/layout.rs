@@ -15,7 +15,7 @@ const MAX_FILES_WITH_METHODS: usize = 3;
 type Path = Vec<String>;
 
 /// The code of each module, without its tests and comments.
-fn modules() -> BTreeMap<Path, String> {
+pub fn modules() -> BTreeMap<Path, String> {
     let mut modules = BTreeMap::new();
     for entry in ["src", "store"].into_iter().flat_map(|it| WalkDir::new(in_project(it))).map(Result::unwrap)
     {

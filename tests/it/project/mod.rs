@@ -2,6 +2,7 @@
 
 pub(crate) mod command_line;
 pub(crate) mod deploying;
+mod error_codes;
 #[path = "../../fuzz/src/lib.rs"]
 mod fuzz_targets;
 mod guides;

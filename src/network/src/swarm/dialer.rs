@@ -195,6 +195,7 @@ fn cause_of(error: &DialError) -> String {
                 std::iter::successors(Some(first as &dyn std::error::Error), |it| it.source()).last();
             let cause = innermost.map(ToString::to_string).unwrap_or_default();
             let cause = cause.rsplit("\n - ").next().unwrap_or_default().trim();
+            // libp2p's DNS transport keeps only the text of the errors below it.
             match ["refused", "unreachable", "No route", "resolve", "record"]
                 .iter()
                 .any(|it| cause.contains(it))
