@@ -5,7 +5,7 @@ warchain_common::error_codes! {
     RepositoryError {
         /// The URL, media type or file given for a single document cannot be used.
         InvalidDocument = "invalid-document": Refused,
-        /// An input is missing, is not a WARC, ARC or WACZ file, or is over a limit.
+        /// An input has no archive, is not a WARC, ARC or WACZ file, or is over a limit.
         UnusableInput = "unusable-input": Refused,
         /// The setting `wacz_roots` does not hold certificates in PEM.
         InvalidWaczRoots = "invalid-wacz-roots": Refused,

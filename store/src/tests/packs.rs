@@ -118,7 +118,7 @@ fn a_flipped_bit_anywhere_is_reported_and_never_served() {
 }
 
 #[test]
-fn quarantine_keeps_the_intact_blocks_and_a_second_put_mends_the_rest() {
+fn quarantine_keeps_the_intact_blocks_and_a_second_put_repairs_the_rest() {
     let folder = tempfile::tempdir().unwrap();
     let blocks = filled(folder.path());
     let path = &pack_paths(folder.path())[0];

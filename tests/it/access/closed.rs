@@ -101,23 +101,23 @@ fn its_commits_are_keyed_and_its_proofs_show_one_salt() {
 }
 
 #[test]
-fn only_named_peers_keep_its_copies_and_earlier_keepers_close_theirs() {
+fn only_named_peers_keep_its_copies_and_earlier_holders_close_theirs() {
     let mut all = partners::<3>(|_, _| BRISK.into());
     serve_all(&mut all[..2]);
     let stored = put_sensitive(&all[0].place);
     replicate(&all[0], "vault", 2);
     all[0].proven(&stored["collection"], 2);
     serve_all(&mut all);
-    let [sponsor, earlier, named] = &all;
+    let [owner, earlier, named] = &all;
     let status =
         |server: &crate::support::server::Serving| server.reader().follow(&format!("/web/2024/{URL}")).status;
     assert_eq!(status(earlier.serving()), 200);
-    sponsor.place.json(&["access", "close", "vault", "--peer", &named.key]);
-    wait_until("the copy moves", || sponsor.proven(&stored["collection"], 2)[1] == named.key);
+    owner.place.json(&["access", "close", "vault", "--peer", &named.key]);
+    wait_until("the copy moves", || owner.proven(&stored["collection"], 2)[1] == named.key);
     wait_until("the earlier keeper lets go", || crate::support::server::pins(&earlier.place).is_empty());
     assert_eq!([status(earlier.serving()), status(named.serving())], [404, 404]);
     earlier.serving().client().get(&format!("/ipfs/{}?format=car", text(&stored["root"]))).is(404);
-    sponsor
+    owner
         .place
         .run(&["pin", "add", "vault", "--copies", "3"])
         .exits(2)

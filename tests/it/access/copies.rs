@@ -103,7 +103,7 @@ fn a_rule_names_the_other_places_where_it_holds_and_lifting_their_own_opens_noth
 }
 
 #[test]
-fn the_readers_and_keepers_of_the_other_crawl_withhold_them_too() {
+fn the_readers_and_holders_of_the_other_crawl_withhold_them_too() {
     let (place, friend) = (Place::new(), Place::new());
     place.json(&["access", "close", "deposit", "--peer", text(&friend.json(&["id"])["key"])]);
     deposit(&place);
@@ -116,13 +116,13 @@ fn the_readers_and_keepers_of_the_other_crawl_withhold_them_too() {
 
     let mut all = partners::<2>(|_, _| BRISK.into());
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    deposit(&sponsor.place);
-    sponsor.place.json(&EMBARGO);
-    let mixed = put_mixed(&sponsor.place, &[]);
-    replicate(sponsor, "part1", 2);
-    sponsor.proven(&mixed["collection"], 2);
-    assert_eq!(status(keeper.serving(), URL), 403);
+    let [owner, holder] = &all;
+    deposit(&owner.place);
+    owner.place.json(&EMBARGO);
+    let mixed = put_mixed(&owner.place, &[]);
+    replicate(owner, "part1", 2);
+    owner.proven(&mixed["collection"], 2);
+    assert_eq!(status(holder.serving(), URL), 403);
 }
 
 fn status_of(server: &Serving, cid: &str) -> u16 {

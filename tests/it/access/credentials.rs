@@ -442,10 +442,10 @@ fn a_list_of_credentials_longer_than_one_answer_comes_whole() {
 fn partners_pass_their_audits_with_or_without_them() {
     let mut all = partners::<3>(|_, _| BRISK.into());
     serve_all(&mut all);
-    let [sponsor, named, other] = &all;
-    let stored = put_credentials(&sponsor.place);
-    sponsor.place.json(&["access", "credentials", "desk", "--peer", &named.key]);
-    let warnings = replicate(sponsor, "desk", 3)["warnings"].to_string();
+    let [owner, named, other] = &all;
+    let stored = put_credentials(&owner.place);
+    owner.place.json(&["access", "credentials", "desk", "--peer", &named.key]);
+    let warnings = replicate(owner, "desk", 3)["warnings"].to_string();
     assert!(warnings.contains(&other.key) && !warnings.contains(&named.key), "{warnings}");
     all.iter().for_each(|partner| _ = partner.proven(&stored["collection"], 3));
     assert_eq!([holds_key(&named.place), holds_key(&other.place)], [true, false]);

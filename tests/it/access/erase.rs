@@ -176,7 +176,7 @@ fn replicas_that_accept_the_authority_erase_too_and_no_repair_undoes_it() {
 }
 
 #[test]
-fn a_keeper_that_has_not_answered_an_erasure_is_named() {
+fn a_holder_that_has_not_answered_an_erasure_is_named() {
     let mut all = partners::<2>(|_, _| BRISK.into());
     serve_all(&mut all);
     let stored = put_sensitive(&all[0].place);

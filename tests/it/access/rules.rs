@@ -81,30 +81,30 @@ fn a_blocked_capture_is_refused_where_it_is_cited_and_its_other_versions_stay() 
 }
 
 #[test]
-fn a_sponsors_rules_hold_at_its_keepers_and_for_nothing_else_there() {
+fn an_owners_rules_hold_at_its_holders_and_for_nothing_else_there() {
     let mut all = partners::<2>(|_, _| BRISK.into());
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    let (stored, own_url) = (put_sensitive(&sponsor.place), "https://court.example/cases/18");
-    keeper.put("own", response(own_url, HTML, "The keeper's own capture."));
-    sponsor.place.json(&["access", "block", "court.example"]);
-    replicate(sponsor, "vault", 2);
-    sponsor.proven(&stored["collection"], 2);
-    let status = |url: &str| keeper.serving().reader().follow(&format!("/web/2024/{url}")).status;
+    let [owner, holder] = &all;
+    let (stored, own_url) = (put_sensitive(&owner.place), "https://court.example/cases/18");
+    holder.put("own", response(own_url, HTML, "The keeper's own capture."));
+    owner.place.json(&["access", "block", "court.example"]);
+    replicate(owner, "vault", 2);
+    owner.proven(&stored["collection"], 2);
+    let status = |url: &str| holder.serving().reader().follow(&format!("/web/2024/{url}")).status;
     assert_eq!([URL, MIRROR, own_url, "https://open.example/00001"].map(status), [451, 451, 200, 200]);
-    assert!(!files_with_secret(&keeper.place).is_empty());
-    keeper
+    assert!(!files_with_secret(&holder.place).is_empty());
+    holder
         .place
-        .run(&["access", "rm", text(&keeper.place.json(&["access", "ls"])["rules"][0]["id"])])
+        .run(&["access", "rm", text(&holder.place.json(&["access", "ls"])["rules"][0]["id"])])
         .exits(2)
         .says("who alone can lift it");
-    keeper.place.run(&["access", "allow", URL]).exits(0).says("can lift it");
+    holder.place.run(&["access", "allow", URL]).exits(0).says("can lift it");
     assert_eq!(status(URL), 451);
 
-    sponsor.place.json(&["access", "exclude", "open.example"]);
-    sponsor.place.json(&["access", "allow", "court.example"]);
+    owner.place.json(&["access", "exclude", "open.example"]);
+    owner.place.json(&["access", "allow", "court.example"]);
     wait_until("the keeper follows", || [URL, "https://open.example/00001"].map(status) == [200, 404]);
-    wait_until("both still pass", || sponsor.place.run(&["audit"]).exits(0).stderr.is_empty());
+    wait_until("both still pass", || owner.place.run(&["audit"]).exits(0).stderr.is_empty());
 }
 
 #[test]

@@ -314,7 +314,7 @@ fn a_crawlers_own_records_are_never_edited_articles() {
 
 #[test]
 #[ignore = "needs the shared corpus in WARCHAIN_SHARED"]
-fn the_name_lookups_of_two_heritrix_crawls_are_furniture() {
+fn the_name_lookups_of_two_heritrix_crawls_are_boilerplate() {
     let place = Place::new();
     let [before, after] = ["20140325121225068", "20140325122341434"].map(|time| {
         let path = shared(&format!("warcs/ukwa/BL-{time}-00000-32090~opera~8443.warc.gz"));

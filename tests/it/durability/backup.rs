@@ -179,7 +179,7 @@ fn a_backup_overwrites_only_an_earlier_backup_of_the_same_repository() {
 }
 
 #[test]
-fn a_damaged_backup_is_mended_by_the_next() {
+fn a_damaged_backup_is_repaired_by_the_next() {
     let place = Place::new();
     put(&place, "a.example");
     place.json(&["backup", "copy"]);

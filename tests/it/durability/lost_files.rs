@@ -143,7 +143,7 @@ fn each_kind_of_file_is_named_when_it_is_deleted_or_cut_short_and_comes_back() {
 }
 
 #[test]
-fn a_lost_journal_or_seat_is_named_and_commits_go_on() {
+fn a_lost_journal_or_clone_guard_is_named_and_commits_go_on() {
     let place = Place::new();
     let chain = text(&put(&place, "a.example", "news")["chain"]).to_owned();
     for name in [format!("signing/{chain}/journal"), format!("seats/{chain}")] {

@@ -67,7 +67,7 @@ fn many_small_puts_leave_few_packs() {
 }
 
 #[test]
-fn a_flipped_bit_is_reported_with_its_captures_never_served_and_mended() {
+fn a_flipped_bit_is_reported_with_its_captures_never_served_and_repaired() {
     let place = Place::new();
     let root = place.put("a.warc", noisy(DATE, 12));
     let revisits =
@@ -107,7 +107,7 @@ fn a_flipped_bit_is_reported_with_its_captures_never_served_and_mended() {
 }
 
 #[test]
-fn a_bit_flipped_anywhere_in_a_pack_is_found_and_mended_by_the_same_input() {
+fn a_bit_flipped_anywhere_in_a_pack_is_found_and_repaired_by_the_same_input() {
     let length = |place: &Place| fs::metadata(&place.packs()[0]).unwrap().len() as usize;
     for step in 0..=16 {
         let place = Place::new();

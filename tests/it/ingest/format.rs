@@ -47,9 +47,9 @@ fn chunk_vectors() -> [(&'static str, String); 2] {
 fn fixed_repository(key: &SecretKey) -> Place {
     let place = Place::new();
     let store = Store::open_for_writing(Lock::acquire(&place.path("repo")).unwrap()).unwrap();
-    let charter = GenesisFile::alone(key.public(), START.parse().unwrap()).unwrap();
-    let held = store.put(&charter.blocks().unwrap()).unwrap();
-    store.roots().set("home", "chain", &charter.chain).unwrap();
+    let genesis_file = GenesisFile::alone(key.public(), START.parse().unwrap()).unwrap();
+    let held = store.put(&genesis_file.blocks().unwrap()).unwrap();
+    store.roots().set("home", "chain", &genesis_file.chain).unwrap();
     KeyFile::new(key, None).unwrap().write(&place.path("repo/key.json")).unwrap();
     drop(held);
     drop(store);

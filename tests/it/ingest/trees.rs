@@ -228,7 +228,7 @@ fn a_file_that_fails_to_read_pins_nothing() {
 }
 
 #[test]
-fn damage_leaves_no_half_tree_and_adding_again_mends_it() {
+fn damage_leaves_no_half_tree_and_adding_again_repairs_it() {
     let place = Place::new();
     varied_tree(&place, "in");
     let root = add(&place, &["in"]);

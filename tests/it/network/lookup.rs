@@ -266,7 +266,7 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
         moved("/index.php", "/"),
         ["/en/index.html?utm_source=old", "/login?next=/members"].map(served).concat(),
     ];
-    let (keeper, serving) = archive("", records.concat(), None);
+    let (holder, serving) = archive("", records.concat(), None);
     let (reader, timemaps) = (Place::new(), format!("{}/web/timemap/link/", text(&serving.ready["replay"])));
     for (paths, outcome) in [
         (&["/removed", "/localised", "/twice", "/town/story", "/lost", "/refreshed"][..], "lacking"),
@@ -278,7 +278,7 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
             let looked = reader.run(&["lookup", &url, "--archive", &timemaps, "--json"]);
             let looked = looked.exits((outcome != "useful").into()).json();
             assert_eq!(looked["archives"][0]["outcome"], outcome, "{looked}");
-            let here = &keeper.run(&["lookup", &url, "--json"]).json()["here"];
+            let here = &holder.run(&["lookup", &url, "--json"]).json()["here"];
             assert_eq!(here.is_string(), outcome == "useful", "{url}");
         }
     }
@@ -330,10 +330,10 @@ fn a_redirect_is_a_copy_only_on_a_sign_that_the_page_is_the_same() {
         let moved = answer(&at(from), DATE, "", 302, &format!("Location: {}\r\n", at(to)), b"");
         [moved, response(&at(to), HTML, if *to == "/renamed" { &declaring } else { &body })].concat()
     });
-    let (keeper, serving) = archive("", Vec::from_iter(records), None);
+    let (holder, serving) = archive("", Vec::from_iter(records), None);
     let timemaps = format!("{}/web/timemap/link/", text(&serving.ready["replay"]));
     for (from, to, is_copy) in cases {
-        let looked = keeper.run(&["lookup", &at(&from), "--archive", &timemaps, "--json"]).json();
+        let looked = holder.run(&["lookup", &at(&from), "--archive", &timemaps, "--json"]).json();
         let found = (text(&looked["archives"][0]["outcome"]), looked["here"].is_string());
         assert_eq!(found, (if is_copy { "useful" } else { "lacking" }, is_copy), "{from} to {to}: {looked}");
     }

@@ -168,7 +168,7 @@ fn what_was_added_or_pinned_by_cid_outlives_a_name_that_led_to_it() {
 }
 
 #[test]
-fn pinning_a_name_again_mends_it_and_a_version_over_the_limit_never_comes() {
+fn pinning_a_name_again_repairs_it_and_a_version_over_the_limit_never_comes() {
     let (library, copy) = (Place::new(), Place::new());
     let first = put_news(&library, large_crawl());
     let (name, server) = (library.json(&["name", "publish", "news"])["name"].clone(), library.serve(&[]));

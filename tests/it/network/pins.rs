@@ -167,7 +167,7 @@ fn a_pin_that_nobody_can_meet_stays_wanted_until_someone_can() {
 }
 
 #[test]
-fn pinning_again_mends_a_damaged_copy_and_a_bare_verify_does_not_hide_it() {
+fn pinning_again_repairs_a_damaged_copy_and_a_bare_verify_does_not_hide_it() {
     let (library, copy) = (Place::new(), Place::new());
     let stored = library
         .json(&["put", library.write("a.warc", response("https://a.example/", "", noise(1, 2 << 20)))]);

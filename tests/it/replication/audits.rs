@@ -27,7 +27,7 @@ fn drop_a_twentieth(place: &Place, root: Cid) {
     assert_eq!(purge::purge(&store).unwrap().blocks_removed, blocks.len() as u64 / 20);
 }
 
-fn with_a_keeper(settings: &str, captures: usize) -> ([Partner; 2], Value) {
+fn with_a_holder(settings: &str, captures: usize) -> ([Partner; 2], Value) {
     let mut all = partners(|_, _| settings.into());
     serve_all(&mut all);
     let version = all[0].put("news", crawl("a.example", captures))["collection"].clone();
@@ -37,17 +37,17 @@ fn with_a_keeper(settings: &str, captures: usize) -> ([Partner; 2], Value) {
 }
 
 #[test]
-fn a_keeper_that_dropped_five_percent_fails_each_audit_and_fetches_nothing_for_it() {
-    let (mut all, version) = with_a_keeper(BRISK, 700);
+fn a_holder_that_dropped_five_percent_fails_each_audit_and_fetches_nothing_for_it() {
+    let (mut all, version) = with_a_holder(BRISK, 700);
     all[0].place.run(&["audit"]).exits(0);
     all[1].server = None;
     drop_a_twentieth(&all[1].place, text(&version).parse().unwrap());
     serve_all(&mut all);
-    let ([sponsor, keeper], mut verdicts) = (&all, 0);
-    let lacking = || keeper.place.run(&["check", "--json"]).exits(1).json()["damaged_captures"].clone();
+    let ([owner, holder], mut verdicts) = (&all, 0);
+    let lacking = || holder.place.run(&["check", "--json"]).exits(1).json()["damaged_captures"].clone();
     let lacked = lacking();
     wait_until("it has answered twenty audits", || {
-        let audited = sponsor.place.run(&["audit", "--json"]).exits(1).json();
+        let audited = owner.place.run(&["audit", "--json"]).exits(1).json();
         let state = &audited["collections"][0]["keepers"][1]["state"];
 
         assert!(
@@ -57,11 +57,11 @@ fn a_keeper_that_dropped_five_percent_fails_each_audit_and_fetches_nothing_for_i
         verdicts += usize::from(state == "failed" && audited["warnings"] == json!([]));
         verdicts == 20
     });
-    assert!(sponsor.events("audit-failed").iter().filter(|it| it["keeper"] == keeper.key).count() >= 20);
-    assert_eq!((keeper.events("audit-failed").len(), lacking()), (0, lacked));
+    assert!(owner.events("audit-failed").iter().filter(|it| it["keeper"] == holder.key).count() >= 20);
+    assert_eq!((holder.events("audit-failed").len(), lacking()), (0, lacked));
 
-    keeper.place.json(&["check", "--repair"]);
-    sponsor.proven(&version, 2);
+    holder.place.json(&["check", "--repair"]);
+    owner.proven(&version, 2);
 }
 
 #[test]
@@ -73,14 +73,14 @@ fn a_repair_waits_for_the_blocks_that_an_audit_withholds() {
     replicate(&all[0], "news", 3);
     all[0].proven(&version, 3);
     all[0].place.run(&["audit"]).exits(0);
-    let [sponsor, keeper, slow] = &mut all;
+    let [owner, holder, slow] = &mut all;
 
     // The sponsor's next audit of both stays open until this one answers.
     slow.serving().process.signal("STOP");
     thread::sleep(Duration::from_secs(2));
-    keeper.server = None;
-    drop_a_twentieth(&keeper.place, text(&version).parse().unwrap());
-    let (place, address) = (&keeper.place, sponsor.serving().address());
+    holder.server = None;
+    drop_a_twentieth(&holder.place, text(&version).parse().unwrap());
+    let (place, address) = (&holder.place, owner.serving().address());
     let repaired = thread::scope(|scope| {
         let repair = scope.spawn(|| place.run(&["check", "--repair", "--json", "--peer", address]));
         thread::sleep(Duration::from_secs(8));
@@ -93,7 +93,7 @@ fn a_repair_waits_for_the_blocks_that_an_audit_withholds() {
 
 #[test]
 fn audits_past_the_rate_are_refused_and_change_no_verdict() {
-    let (all, _) = with_a_keeper("quota = '1 GB'", 3);
+    let (all, _) = with_a_holder("quota = '1 GB'", 3);
     let audits = Vec::from_iter((0..8).map(|_| all[0].place.run(&["audit"]).exits(0)));
     assert!(audits.iter().any(|it| it.stderr.contains("it was audited 4 times just now")));
     // The chain takes one a day for each number of passes.
@@ -102,8 +102,8 @@ fn audits_past_the_rate_are_refused_and_change_no_verdict() {
 }
 
 #[test]
-fn neither_an_outsiders_audit_nor_a_keepers_tombstone_is_taken() {
-    let (mut all, version) = with_a_keeper(BRISK, 3);
+fn neither_an_outsiders_audit_nor_a_holders_tombstone_is_taken() {
+    let (mut all, version) = with_a_holder(BRISK, 3);
     all[1].server = None;
     let (outsider, subject) =
         (SecretKey::from_seed([7; 32]), Digest::in_cid(&text(&version).parse().unwrap()));
@@ -117,8 +117,8 @@ fn neither_an_outsiders_audit_nor_a_keepers_tombstone_is_taken() {
     all[1].place.json(&["access", "erase", "a.example/00001", "--yes"]);
     serve_all(&mut all);
     let audit = || all[0].place.run(&["audit", "--json"]).json()["collections"][0]["keepers"].clone();
-    let keepers = eventually("the keeper fails", || Some(audit()).filter(|it| it[1]["state"] == "failed"));
-    assert_eq!(keepers[0]["state"], "proven");
+    let holders = eventually("the keeper fails", || Some(audit()).filter(|it| it[1]["state"] == "failed"));
+    assert_eq!(holders[0]["state"], "proven");
     eventually("it owns up", || {
         Some(all[1].place.run(&["audit", "--json"]).json())
             .filter(|it| it["collections"][0]["keepers"][1]["state"] == "failed")

@@ -22,50 +22,50 @@ fn sum_of_reports(partner: &Partner, field: &str) -> u64 {
 }
 
 #[test]
-fn five_nodes_return_to_three_proven_copies_after_rot_a_lost_pack_and_a_lost_keeper() {
+fn five_nodes_return_to_three_proven_copies_after_rot_a_lost_pack_and_a_lost_holder() {
     let mut all =
         validators::<5>("quota = '1 GB'\ngrace_seconds = 20\naudit_seconds = 4\nscrub_seconds = 3\n");
     serve_all(&mut all);
-    let sponsor = &all[0];
-    let first = sponsor.put("news", crawl("a.example", 1500));
-    assert_eq!(replicate(sponsor, "news", 3)["keepers"].as_array().unwrap().len(), 3);
-    let keepers = sponsor.proven(&first["collection"], 3);
-    let (second_keeper, rotting) = (by_key(&all, &keepers[1]), sponsor.place.packs().remove(0));
-    let earlier = second_keeper.place.packs();
-    let second = sponsor.put(
+    let owner = &all[0];
+    let first = owner.put("news", crawl("a.example", 1500));
+    assert_eq!(replicate(owner, "news", 3)["keepers"].as_array().unwrap().len(), 3);
+    let holders = owner.proven(&first["collection"], 3);
+    let (second_holder, rotting) = (by_key(&all, &holders[1]), owner.place.packs().remove(0));
+    let earlier = second_holder.place.packs();
+    let second = owner.put(
         "news",
         [crawl("b.example", 500), response("https://b.example/film", "", noise(1, 600_000))].concat(),
     );
-    assert_eq!(sponsor.proven(&second["collection"], 3), keepers);
+    assert_eq!(owner.proven(&second["collection"], 3), holders);
 
     // Each of the two that stay loses a part that only the other has.
-    let deleted = second_keeper.place.packs().into_iter().find(|pack| !earlier.contains(pack)).unwrap();
+    let deleted = second_holder.place.packs().into_iter().find(|pack| !earlier.contains(pack)).unwrap();
     let deleted_bytes = deleted.metadata().unwrap().len();
-    let gone = all.iter().position(|it| it.key == keepers[2]).unwrap();
+    let gone = all.iter().position(|it| it.key == holders[2]).unwrap();
     all[gone].server = None;
     flip_bits(&rotting, &[50, 300, 550]);
     fs::remove_file(&deleted).unwrap();
 
-    let (sponsor, second_keeper) = (&all[0], by_key(&all, &keepers[1]));
+    let (owner, second_holder) = (&all[0], by_key(&all, &holders[1]));
     let after = eventually("another has taken over", || {
-        Some(sponsor.proven(&second["collection"], 3)).filter(|it| !it.contains(&keepers[2]))
+        Some(owner.proven(&second["collection"], 3)).filter(|it| !it.contains(&holders[2]))
     });
-    assert!(after.contains(&keepers[0]) && after.contains(&keepers[1]));
+    assert!(after.contains(&holders[0]) && after.contains(&holders[1]));
     assert_eq!(all.iter().map(|it| it.events("copy-taken").len()).sum::<usize>(), 3);
-    for keeper in after.iter().map(|key| by_key(&all, key)) {
-        assert_eq!(keeper.place.json(&["check"])["clean"], true);
-        assert_eq!(keeper.place.json(&["verify", text(&second["collection"])])["captures"], 2001);
+    for holder in after.iter().map(|key| by_key(&all, key)) {
+        assert_eq!(holder.place.json(&["check"])["clean"], true);
+        assert_eq!(holder.place.json(&["verify", text(&second["collection"])])["captures"], 2001);
     }
-    let damaged_bytes = sum_of_reports(sponsor, "damaged_bytes");
-    for (mended, damage) in [(sponsor, damaged_bytes), (second_keeper, deleted_bytes)] {
-        let moved = sum_of_reports(mended, "moved_bytes");
+    let damaged_bytes = sum_of_reports(owner, "damaged_bytes");
+    for (repaired, damage) in [(owner, damaged_bytes), (second_holder, deleted_bytes)] {
+        let moved = sum_of_reports(repaired, "moved_bytes");
         println!("moved {moved} bytes for {damage} that were damaged");
         assert!(moved > 0 && moved <= 2 * damage, "{moved} for {damage}");
-        assert!(sum_of_reports(mended, "repaired_captures") > 0);
-        assert_eq!(mended.place.json(&["fixity"])["lost"], serde_json::json!([]));
+        assert!(sum_of_reports(repaired, "repaired_captures") > 0);
+        assert_eq!(repaired.place.json(&["fixity"])["lost"], serde_json::json!([]));
     }
-    assert!(sponsor.place.path("repo/quarantine").join(rotting.file_name().unwrap()).exists());
-    let audited = sponsor.place.json(&["audit"]);
+    assert!(owner.place.path("repo/quarantine").join(rotting.file_name().unwrap()).exists());
+    let audited = owner.place.json(&["audit"]);
     assert!(audited["safe"] == true && audited["collections"][0]["height"].is_u64(), "{audited}");
 }
 
@@ -75,10 +75,10 @@ fn too_little_room_is_refused_with_each_partners_reason() {
     let mut all = partners::<4>(|_, number| quotas[number].into());
     all[3].place.configure(quotas[3]);
     serve_all(&mut all[1..]);
-    let sponsor = &all[0];
-    sponsor.put("news", crawl("a.example", 100));
+    let owner = &all[0];
+    owner.put("news", crawl("a.example", 100));
     let peers = all[1..].iter().flat_map(|it| ["--peer", it.serving().address()]);
-    let refusal = sponsor
+    let refusal = owner
         .place
         .run(&Vec::from_iter(["pin", "add", "news", "--copies", "2"].into_iter().chain(peers)))
         .exits(2);
@@ -87,43 +87,43 @@ fn too_little_room_is_refused_with_each_partners_reason() {
         .says(&format!("{}: its quota has no room for it, with 10.00 kB of 10.00 kB left", all[1].key)))
     .says(&format!("{}: it has set no quota", all[2].key))
     .says(&format!("{}: it does not have this key among its partners", all[3].key));
-    assert_eq!(sponsor.copies(), Value::Null);
-    sponsor.place.run(&["pin", "add", "news", "--copies", "17"]).exits(2).says("0..=16");
-    sponsor.place.run(&["audit", "news"]).exits(1).says("no policy is for");
+    assert_eq!(owner.copies(), Value::Null);
+    owner.place.run(&["pin", "add", "news", "--copies", "17"]).exits(2).says("0..=16");
+    owner.place.run(&["audit", "news"]).exits(1).says("no policy is for");
 }
 
 #[test]
-fn a_keeper_lets_go_once_the_policy_is_withdrawn_and_not_before() {
+fn a_holder_lets_go_once_the_policy_is_withdrawn_and_not_before() {
     let mut all = partners::<2>(|_, _| BRISK.into());
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    let stored = sponsor.put("news", crawl("a.example", 5));
-    replicate(sponsor, "news", 2);
-    sponsor.proven(&stored["collection"], 2);
-    let later = sponsor.put("news", crawl("b.example", 5));
-    sponsor.proven(&later["collection"], 2);
+    let [owner, holder] = &all;
+    let stored = owner.put("news", crawl("a.example", 5));
+    replicate(owner, "news", 2);
+    owner.proven(&stored["collection"], 2);
+    let later = owner.put("news", crawl("b.example", 5));
+    owner.proven(&later["collection"], 2);
     wait_until("only the last version is pinned", || {
-        pins(&keeper.place) == [(text(&later["collection"]).to_owned(), true)]
+        pins(&holder.place) == [(text(&later["collection"]).to_owned(), true)]
     });
-    keeper.place.run(&["pin", "rm", text(&later["collection"])]).exits(2).says("is a copy that is kept for");
-    keeper.place.json(&["gc"]);
+    holder.place.run(&["pin", "rm", text(&later["collection"])]).exits(2).says("is a copy that is kept for");
+    holder.place.json(&["gc"]);
     assert_eq!(
-        keeper.place.json(&["verify", text(&later["collection"]), "--chain", text(&later["chain"])])["captures"],
+        holder.place.json(&["verify", text(&later["collection"]), "--chain", text(&later["chain"])])["captures"],
         10
     );
 
-    sponsor.place.json(&["pin", "add", "news", "--copies", "0"]);
-    wait_until("the copy is given up", || pins(&keeper.place).is_empty());
-    keeper.place.json(&["gc"]);
+    owner.place.json(&["pin", "add", "news", "--copies", "0"]);
+    wait_until("the copy is given up", || pins(&holder.place).is_empty());
+    holder.place.json(&["gc"]);
     assert_eq!(
-        (&keeper.place.json(&["stats"])["captures"], &keeper.place.json(&["audit"])["used"]),
+        (&holder.place.json(&["stats"])["captures"], &holder.place.json(&["audit"])["used"]),
         (&0.into(), &0.into())
     );
-    assert_eq!(sponsor.place.json(&["stats"])["captures"], 10);
+    assert_eq!(owner.place.json(&["stats"])["captures"], 10);
 }
 
 #[test]
-fn a_collection_that_outgrows_its_keepers_quota_moves_to_another() {
+fn a_collection_that_outgrows_its_holders_quota_moves_to_another() {
     let mut all = partners::<3>(|_, number| BRISK.replace("1 GB", ["0", "200 kB", "1 GB"][number]));
     serve_all(&mut all[..2]);
     let stored = all[0].put("news", crawl("a.example", 5));

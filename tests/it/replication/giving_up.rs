@@ -53,18 +53,18 @@ fn copy_folder(place: &Place, from: &str, to: &str) {
 
 #[test]
 fn nothing_that_has_copies_is_unpinned_until_they_are_given_up_by_name() {
-    let ([sponsor, keeper], stored) = with_copies();
-    let (place, client) = (&sponsor.place, sponsor.serving().client().owning(&sponsor.place));
-    let file = add(&keeper.place, b"scans");
-    let name = keeper.place.json(&["name", "publish", &file]);
+    let ([owner, holder], stored) = with_copies();
+    let (place, client) = (&owner.place, owner.serving().client().owning(&owner.place));
+    let file = add(&holder.place, b"scans");
+    let name = holder.place.json(&["name", "publish", &file]);
     let (name, request) =
         (text(&name["name"]), client.post("/pins", json!({"cid": file}).to_string()).is(202));
-    replicate(&sponsor, name, 2);
+    replicate(&owner, name, 2);
     for (target, policy) in [("news", "news"), (name, name), (&format!("/ipns/{name}"), name), (&file, name)]
     {
         place.run(&["pin", "rm", target]).exits(2).says(&format!("pin add {policy} --copies 0"));
     }
-    place.run(&["pin", "rm", "news"]).says(&keeper.key);
+    place.run(&["pin", "rm", "news"]).says(&holder.key);
     client.call("DELETE", "/api/v1/pins/news").fails(400, "--copies 0");
     place
         .run(&["pin", "add", text(&stored["collection"]), "--copies", "0"])
@@ -72,43 +72,43 @@ fn nothing_that_has_copies_is_unpinned_until_they_are_given_up_by_name() {
         .says("asked for as news");
 
     // Two policies for one root are given up apart, and the pinning service ends neither.
-    replicate(&sponsor, &file, 2);
+    replicate(&owner, &file, 2);
     place.json(&["pin", "add", &format!("/ipns/{name}"), "--copies", "0"]);
     place.json(&["pin", "rm", name]);
     client.call("DELETE", &format!("/pins/{}", text(&request.json()["requestid"]))).is(202);
     place.run(&["pin", "rm", &file]).exits(2).says(&format!("pin add {file} --copies 0"));
-    assert!(has_pin(&sponsor, &file.clone().into()) && has_pin(&keeper, &stored["collection"]));
+    assert!(has_pin(&owner, &file.clone().into()) && has_pin(&holder, &stored["collection"]));
     assert_eq!(
         place.run(&["audit", "--recorded", "--json"]).json()["collections"].as_array().unwrap().len(),
         2
     );
 
-    place.run(&["pin", "add", "news", "--copies", "1"]).exits(0).says("falls from 2 to 1").says(&keeper.key);
-    wait_until("the keeper lets go", || !has_pin(&keeper, &stored["collection"]));
+    place.run(&["pin", "add", "news", "--copies", "1"]).exits(0).says("falls from 2 to 1").says(&holder.key);
+    wait_until("the keeper lets go", || !has_pin(&holder, &stored["collection"]));
     place.json(&["pin", "add", "news", "--copies", "0"]);
     place.json(&["pin", "rm", "news"]);
 }
 
 #[test]
-fn a_keeper_that_lost_its_settings_holds_the_copy_until_it_is_named() {
+fn a_holder_that_lost_its_settings_holds_the_copy_until_it_is_named() {
     let (mut all, stored) = with_copies();
     all[1].server = None;
     // The defaults, but for a grace that a test can outlast.
     all[1].place.configure("grace_seconds = 2");
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    outlast_the_grace(keeper);
-    assert!(has_pin(keeper, &stored["collection"]));
-    wait_until("the sponsor is warned", || sponsor.place.run(&["audit", "--recorded"]).code == 1);
-    keeper.place.json(&["pin", "rm", text(&stored["collection"])]);
+    let [owner, holder] = &all;
+    outlast_the_grace(holder);
+    assert!(has_pin(holder, &stored["collection"]));
+    wait_until("the sponsor is warned", || owner.place.run(&["audit", "--recorded"]).code == 1);
+    holder.place.json(&["pin", "rm", text(&stored["collection"])]);
     assert_eq!(
-        (pins(&keeper.place), &keeper.place.run(&["audit", "--json"]).json()["used"]),
+        (pins(&holder.place), &holder.place.run(&["audit", "--json"]).json()["used"]),
         (vec![], &0.into())
     );
 }
 
 #[test]
-fn a_keeper_that_is_shut_out_holds_the_copy_while_nobody_replaces_it() {
+fn a_holder_that_is_shut_out_holds_the_copy_while_nobody_replaces_it() {
     let mut all = partners::<3>(|_, _| BRISK.into());
     serve_all(&mut all);
     let stored = all[0].put("news", crawl("a.example", 4));
@@ -131,18 +131,18 @@ fn a_lost_policy_is_a_problem_and_costs_no_copy() {
         lose(&partner.place, "preservation/papers");
     }
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    wait_for_problem(sponsor, "has no policy for it");
-    wait_for_problem(keeper, "is lost");
-    sponsor.place.run(&["pin", "rm", "news"]).exits(2).says("--copies 0");
-    outlast_the_grace(keeper);
-    assert!(has_pin(keeper, &stored["collection"]));
-    replicate(sponsor, "news", 2);
+    let [owner, holder] = &all;
+    wait_for_problem(owner, "has no policy for it");
+    wait_for_problem(holder, "is lost");
+    owner.place.run(&["pin", "rm", "news"]).exits(2).says("--copies 0");
+    outlast_the_grace(holder);
+    assert!(has_pin(holder, &stored["collection"]));
+    replicate(owner, "news", 2);
     wait_until("all is safe again", || all.iter().all(|it| it.place.run(&["audit", "--recorded"]).code == 0));
 }
 
 #[test]
-fn a_sponsor_that_goes_on_from_an_old_backup_costs_no_version() {
+fn an_owner_that_goes_on_from_an_old_backup_costs_no_version() {
     let (mut all, _) = with_copies();
     all[0].server = None;
     copy_folder(&all[0].place, "repo", "backup");
@@ -160,17 +160,17 @@ fn a_sponsor_that_goes_on_from_an_old_backup_costs_no_version() {
     let head = all[0].place.rows(&["log", "news"])[0]["cid"].clone();
     wait_until("the policy has moved", || all[0].copies()["root"] == head);
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    wait_for_problem(sponsor, text(&later));
-    outlast_the_grace(keeper);
-    assert!(has_pin(keeper, &later) && has_pin(keeper, &head));
-    sponsor.place.json(&["pin", "add", text(&later), "--copies", "0"]);
-    wait_until("the keeper lets it go", || !has_pin(keeper, &later));
-    wait_until("all is safe again", || sponsor.place.run(&["audit", "--recorded"]).code == 0);
+    let [owner, holder] = &all;
+    wait_for_problem(owner, text(&later));
+    outlast_the_grace(holder);
+    assert!(has_pin(holder, &later) && has_pin(holder, &head));
+    owner.place.json(&["pin", "add", text(&later), "--copies", "0"]);
+    wait_until("the keeper lets it go", || !has_pin(holder, &later));
+    wait_until("all is safe again", || owner.place.run(&["audit", "--recorded"]).code == 0);
 }
 
 #[test]
-fn a_sponsor_that_lost_its_pin_is_not_safe() {
+fn an_owner_that_lost_its_pin_is_not_safe() {
     let place = Place::new();
     let file = add(&place, b"scans");
     place.json(&["pin", "add", &file, "--copies", "1"]);

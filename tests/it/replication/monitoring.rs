@@ -16,10 +16,10 @@ fn with_copies() -> [Partner; 2] {
 
 #[test]
 fn metrics_health_and_the_log_follow_the_copies() {
-    let [sponsor, keeper] = with_copies();
+    let [owner, holder] = with_copies();
     let (client, labels) =
-        (sponsor.serving().client(), format!("{{collection=\"news\",sponsor=\"{}\"}}", sponsor.key));
-    sponsor.serving().reader().get("/web/2024/https://b.example/").is(404);
+        (owner.serving().client(), format!("{{collection=\"news\",sponsor=\"{}\"}}", owner.key));
+    owner.serving().reader().get("/web/2024/https://b.example/").is(404);
     wait_until("the metrics say so", || {
         client.get("/metrics").text().contains(&format!("\nwarchain_copies_proven{labels} 2\n"))
     });
@@ -30,30 +30,30 @@ fn metrics_health_and_the_log_follow_the_copies() {
         .has("# TYPE warchain_audits_passed_total counter\n"))
     .has("warchain_http_responses_total{origin=\"replay\",status=\"4xx\"} 1\n");
     wait_until("it is healthy", || client.get("/health?strict").status == 200);
-    drop(keeper);
+    drop(holder);
     wait_until("the loss is logged", || {
-        sponsor.events("copies").last().is_some_and(|it| it["proven"] == 1)
+        owner.events("copies").last().is_some_and(|it| it["proven"] == 1)
             && client.get("/health?strict").status == 503
     });
     client.get("/health").is(200).has("too few copies are proven of 1 collection");
-    let line = sponsor.events("copies").pop().unwrap();
+    let line = owner.events("copies").pop().unwrap();
     assert!(
         line["level"] == "info"
             && line["target"] == 2
             && text(&line["time"]).parse::<warchain_common::Time>().is_ok()
     );
 
-    sponsor.place.json(&["access", "close", "news"]);
+    owner.place.json(&["access", "close", "news"]);
     for route in ["/metrics", "/api/v1/copies"] {
         assert!(!client.get(route).is(200).text().contains("news"));
-        client.owning(&sponsor.place).get(route).has("news");
+        client.owning(&owner.place).get(route).has("news");
     }
 }
 
 #[test]
 #[ignore = "needs promtool"]
 fn prometheus_takes_the_metrics() {
-    let [sponsor, _keeper] = with_copies();
-    sponsor.place.write("metrics", sponsor.serving().client().get("/metrics").is(200).body);
-    tool(&sponsor.place, "sh", &["-c", "promtool check metrics < metrics"]).exits(0);
+    let [owner, _holder] = with_copies();
+    owner.place.write("metrics", owner.serving().client().get("/metrics").is(200).body);
+    tool(&owner.place, "sh", &["-c", "promtool check metrics < metrics"]).exits(0);
 }

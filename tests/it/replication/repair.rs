@@ -107,26 +107,26 @@ fn a_scrub_keeps_to_its_rate_and_goes_on_after_a_restart() {
 }
 
 #[test]
-fn a_sponsor_on_a_chain_of_one_gets_its_ledger_back_from_its_keeper() {
+fn an_owner_on_a_chain_of_one_gets_its_ledger_back_from_its_holder() {
     let mut all = partners::<2>(|_, _| "quota = '1 GB'\ngrace_seconds = 2".into());
     serve_all(&mut all);
-    let [sponsor, keeper] = &all;
-    sponsor.put("news", crawl("a.example", 30));
-    replicate(sponsor, "news", 2);
-    let stored = sponsor.put("news", crawl("b.example", 30));
-    sponsor.proven(&stored["collection"], 2);
+    let [owner, holder] = &all;
+    owner.put("news", crawl("a.example", 30));
+    replicate(owner, "news", 2);
+    let stored = owner.put("news", crawl("b.example", 30));
+    owner.proven(&stored["collection"], 2);
     let roots = |partner: &Partner, kind: &str| {
         let files = partner.place.path("repo/roots").join(kind).read_dir().into_iter().flatten();
         Vec::from_iter(files.filter_map(|file| fs::read(file.ok()?.path()).ok()))
     };
     wait_until("the keeper has the ledger, with the audit", || {
-        sponsor.copies()["height"].is_u64() && roots(keeper, "ledgers") == roots(sponsor, "chains")
+        owner.copies()["height"].is_u64() && roots(holder, "ledgers") == roots(owner, "chains")
     });
-    sponsor.place.packs().iter().for_each(|pack| fs::remove_file(pack).unwrap());
-    wait_until("all is back", || sponsor.place.run(&["check"]).code == 0);
-    assert_eq!(sponsor.place.json(&["verify", "news"])["captures"], 60);
-    assert_eq!(sponsor.put("news", crawl("c.example", 1))["chain"], stored["chain"]);
+    owner.place.packs().iter().for_each(|pack| fs::remove_file(pack).unwrap());
+    wait_until("all is back", || owner.place.run(&["check"]).code == 0);
+    assert_eq!(owner.place.json(&["verify", "news"])["captures"], 60);
+    assert_eq!(owner.put("news", crawl("c.example", 1))["chain"], stored["chain"]);
 
-    sponsor.place.json(&["pin", "add", "news", "--copies", "1"]);
-    wait_until("the keeper lets go", || roots(keeper, "ledgers").is_empty());
+    owner.place.json(&["pin", "add", "news", "--copies", "1"]);
+    wait_until("the keeper lets go", || roots(holder, "ledgers").is_empty());
 }

@@ -12,9 +12,10 @@
 //! - Gzip or zstd around the records: `decompress.rs`. Test in `tests/containers.rs`.
 //! - Where a record starts or ends: `framing.rs`, or `arc.rs` for ARC. Test in `tests/framing.rs`.
 //! - How a header is written: `fields.rs` and `record.rs`. Test in `tests/framing.rs`.
-//! - How a digest is written: `declared_digest.rs`. Test in `tests/bodies.rs`.
+//! - How a digest is written: `declared_digest.rs`, but not its `parse`, since the digests that ingest reads
+//!   decide CIDs. Test in `tests/bodies.rs`.
 //! - A status line or body that ingest misreads: `lenient.rs`, which corrects it when it is read and changes
-//!   no CID. Leave the rules in `body.rs` as they are. Test in `tests/it/odd_responses.rs`, which is at the
+//!   no CID. Leave the rules in `body.rs` as they are. Test in `tests/it/changes/odd_responses.rs`, which is at the
 //!   top of the repository.
 
 mod arc;

@@ -1,19 +1,19 @@
 //! The commands that only read. A new one is a file here, with a function that takes `&Context`, and a `pub mod` line.
 
-pub(crate) mod car;
-pub(crate) mod changes;
-pub(crate) mod describe;
-pub(crate) mod export;
-pub(crate) mod fetch;
-pub(crate) mod get;
-pub(crate) mod holdings;
-pub(crate) mod log;
-pub(crate) mod outlines;
-pub(crate) mod replay;
-pub(crate) mod rules;
-pub(crate) mod site;
-pub(crate) mod tree;
-pub(crate) mod verify;
+pub mod car;
+pub mod changes;
+pub mod describe;
+pub mod export;
+pub mod fetch;
+pub mod get;
+pub mod holdings;
+pub mod log;
+pub mod outlines;
+pub mod replay;
+pub mod rules;
+pub mod site;
+pub mod tree;
+pub mod verify;
 
 pub use self::changes::{
     Compare, Duplicate, FindDuplicates, check_url, compare, compare_to_csv, compare_to_html, diff,

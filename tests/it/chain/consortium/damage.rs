@@ -35,7 +35,7 @@ fn a_validator_fetches_its_damaged_ledger_again_and_votes_on() {
 }
 
 #[test]
-fn a_follower_mends_or_refetches_its_ledger_without_serving() {
+fn a_follower_repairs_or_refetches_its_ledger_without_serving() {
     let (mut validator, follower) = (Member::new(), Member::new());
     let puts = [validator.put(), validator.put()];
     let genesis = validator.place.run(&["chain", "genesis", "-o", "-"]).exits(0).stdout;

@@ -67,8 +67,10 @@ fn a_put_through_a_peer_needs_its_chain_and_join_can_sync_at_once() {
 fn a_chain_whose_time_is_ahead_says_so_and_can_still_vote() {
     let member = Member::new();
     let validator = Validator::new(member.key.parse().unwrap(), 1, "");
-    let charter = GenesisFile::new("2200-01-01".parse().unwrap(), vec![validator], Vec::new()).unwrap();
-    assert!(text(&member.join(charter.to_json().as_bytes())["warnings"][0]).contains("ahead of this clock"));
+    let genesis_file = GenesisFile::new("2200-01-01".parse().unwrap(), vec![validator], Vec::new()).unwrap();
+    assert!(
+        text(&member.join(genesis_file.to_json().as_bytes())["warnings"][0]).contains("ahead of this clock")
+    );
     member.put();
     assert_eq!(member.status()["warnings"], json!([]));
     assert_eq!(member.vote(&["stake", &member.key, "2"])["passed"], true);
@@ -104,8 +106,8 @@ fn crawlers_submit_through_any_node_and_readers_see_who_agrees() {
     (0..4).for_each(|number| consortium.serve(number));
     let (follower, url) = (consortium.newcomer(), "https://gazette.example/bridge");
     let Consortium { validators, crawler, chain, .. } = &mut consortium;
-    let saw = |member: &Member, story, furniture, arguments: &[&str]| {
-        let warc = member.place.write("seen.warc", response(url, HTML, page(story, furniture)));
+    let saw = |member: &Member, story, boilerplate, arguments: &[&str]| {
+        let warc = member.place.write("seen.warc", response(url, HTML, page(story, boilerplate)));
         member.place.json(&[&["put", warc], arguments].concat())
     };
     let put = saw(crawler, "It passed.", "Offers", &["--peer", &follower.address()]);

@@ -36,7 +36,7 @@ impl Image {
             let mut file = file.unwrap();
             // An image stands for the same disk, and not for a copy, so a seat must name its new inode.
             let reseated =
-                is_seat(&path).then(|| with_identity(content, &file.metadata().unwrap())).flatten();
+                is_clone_guard(&path).then(|| with_identity(content, &file.metadata().unwrap())).flatten();
             file.write_all(reseated.as_ref().unwrap_or(content)).unwrap();
         }
     }
@@ -44,7 +44,7 @@ impl Image {
     /// With the seats naming no inode.
     pub fn unseated(mut self) -> Self {
         let anywhere = fs::metadata("/").unwrap();
-        for (_, content) in self.0.iter_mut().filter(|(path, _)| is_seat(path)) {
+        for (_, content) in self.0.iter_mut().filter(|(path, _)| is_clone_guard(path)) {
             *content = content.take().map(|seat| with_identity(&seat, &anywhere).unwrap_or(seat));
         }
         self
@@ -64,7 +64,7 @@ impl Image {
     }
 }
 
-fn is_seat(path: &Path) -> bool {
+fn is_clone_guard(path: &Path) -> bool {
     path.parent().unwrap().ends_with("seats")
 }
 

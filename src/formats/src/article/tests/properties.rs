@@ -64,7 +64,7 @@ proptest! {
     #![proptest_config(seeded!(64))]
 
     #[test]
-    fn the_article_is_found_whatever_the_furniture_says(lines in lines(), boilerplate in "[a-z .]{0,200}") {
+    fn the_article_is_found_whatever_the_boilerplate_says(lines in lines(), boilerplate in "[a-z .]{0,200}") {
         prop_assert_eq!(extract(render(&lines, &boilerplate).as_bytes(), None).text(), lines.join("\n"));
     }
 

@@ -143,7 +143,7 @@ fn only_as_many_take_a_copy_as_are_lacking_and_have_room() {
 }
 
 #[test]
-fn a_silent_keeper_is_replaced_by_one_other_after_the_grace() {
+fn a_silent_holder_is_replaced_by_one_other_after_the_grace() {
     let mut scene = Scene::with_three_proven();
     for later in [Duration::ZERO, GRACE / 2] {
         let assessment = scene.poll(later, "k-kwww");
@@ -165,7 +165,7 @@ fn a_copy_is_spare_only_while_enough_others_are_proven() {
 }
 
 #[test]
-fn a_keeper_is_believed_only_against_itself_and_a_lone_accuser_is_outvoted() {
+fn a_holder_is_believed_only_against_itself_and_a_lone_accuser_is_outvoted() {
     let mut scene = Scene::new();
     scene.poll(Duration::ZERO, "kkkkww");
     scene.audit(1, &[1], &[2]);
@@ -178,7 +178,7 @@ fn a_keeper_is_believed_only_against_itself_and_a_lone_accuser_is_outvoted() {
 }
 
 #[test]
-fn papers_keep_only_the_last_word_and_refuse_any_change() {
+fn records_keep_only_the_last_word_and_refuse_any_change() {
     let mut scene = Scene::with_three_proven();
     scene.audit(0, &[0, 1], &[2]);
     let on_disk = SignedRecords::read(scene._folder.path()).unwrap();
