@@ -284,7 +284,7 @@ fn a_rule_by_url_and_an_erasure_look_inside_supplied_and_added_warcs() {
     place.json(&["access", "rm", URL]);
     let erased = place.json(&["access", "erase", URL, "--yes"]);
     assert_eq!(
-        Vec::from_iter(erased["shared"].as_array().unwrap().iter().map(|it| text(&it["url"]))),
+        Vec::from_iter(erased["supplied_archives"].as_array().unwrap().iter().map(|it| text(&it["url"]))),
         urls[..2]
     );
     assert!(erased["copies"].to_string().contains(&added[0]), "{erased}");

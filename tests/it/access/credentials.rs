@@ -498,3 +498,61 @@ fn a_parameter_is_secret_if_its_form_says_so_or_it_is_a_token_that_no_page_hands
     assert!(roots.iter().all(|root| !gives_key(&server, root)));
     assert!(!server.client().get("/api/v1/search").is(200).text().contains(KEY));
 }
+
+#[test]
+fn an_echo_or_an_answer_to_a_login_does_not_make_a_token_public() {
+    let token = format!("production-{KEY}-8f3Kq9");
+    let (asked, json) = (format!("me?access_token={token}"), "Content-Type: application/json\r\n");
+    let used = response(&format!("{SITE}/{asked}"), json, "{}");
+    let giving = |path: &str, sent: &str, body: &str| {
+        let (url, method) = (format!("{SITE}/{path}"), if body.is_empty() { "GET" } else { "POST" });
+        let given = response(&url, json, format!("{{\"token\": \"{token}\"}}"));
+        [given, request(&url, DATE, method, sent, body), used.clone()].concat()
+    };
+    let form = |start: &str, action: &str| {
+        let form = format!("{start}<form action={action}><input type=password name=word></form>");
+        response("https://site.example/x/", HTML, form)
+    };
+    let entered = |address: &str| answer(&format!("{address}?word={KEY}"), DATE, "", 302, json, b"");
+    let cases = [
+        giving("token", "", "username=ann&password=letmein"),
+        giving("feed", "Authorization: Basic eDp5\r\n", ""),
+        giving("feed", "Cookie: keep=abcdefghijkl\r\n", ""),
+        giving("echo", &format!("Referer: {SITE}/{asked}\r\n"), ""),
+        giving("renew?refresh_token=0123456789abcdef", "", ""),
+        [response(SITE, HTML, "Our production server."), used.clone()].concat(),
+        [form("", "/enter"), entered(&format!("{SITE}/enter"))].concat(),
+        [form("<base href=/app/>", "enter"), entered(&format!("{SITE}/app/enter"))].concat(),
+        [form("", "https://provider.example/enter"), entered("https://provider.example/enter")].concat(),
+    ];
+    assert_eq!(leaking(&cases), [0; 0]);
+}
+
+#[test]
+fn a_token_that_any_visitor_is_given_is_public() {
+    let (place, token) = (Place::new(), "Zq81xKd93LmPw7Vt52Hs");
+    let (asked, playlist) = (format!("v?access_token={token}"), "Content-Type: application/x-mpegURL\r\n");
+    let used = exchange(&asked, "", "", "");
+    for giving in [
+        answer(SITE, DATE, "", 302, &format!("Location: /{asked}\r\n"), b""),
+        response(SITE, playlist, format!("#EXTM3U\n{asked}")),
+        response(SITE, HTML, format!("<a href=/go?u=v%3Faccess_token%3D{token}>Watch</a>")),
+        response(SITE, HTML, format!("<script>go('v?access_token\\u003d{token}')</script>")),
+    ] {
+        place.put("a.warc", [giving, used.clone()].concat());
+    }
+    place.put("a.warc", exchange(&format!("suggest?sessiontoken={token}"), "", "", ""));
+    assert_eq!(crawls_with_credentials(&place), [""; 0]);
+}
+
+#[test]
+fn a_token_that_our_crawler_found_is_public_unless_a_seed_had_it() {
+    let (place, own) = (Place::new(), info("software: warchain/0.1.0\r\n"));
+    let asked = |path: &str| format!("{path}?access_token={KEY}-0123456789");
+    let linked = sending(&asked("next"), &format!("Referer: {SITE}/"));
+    let later = place.put("segment-2.warc", [own.clone(), linked].concat());
+    assert_eq!(crawls_with_credentials(&place), [""; 0]);
+    let first = place.put("segment-1.warc", [own, exchange(&asked("seed"), "", "", "")].concat());
+    let server = place.serve(&[]);
+    assert!(!gives_key(&server, &first) && !gives_key(&server, &later));
+}

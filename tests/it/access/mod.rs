@@ -5,6 +5,7 @@ mod copies;
 mod credentials;
 mod erase;
 mod rules;
+mod supplied;
 mod targets;
 mod ways_out;
 

@@ -60,6 +60,10 @@ pub struct Erased {
     pub captures: Vec<NamedCapture>,
     /// Other captures that lose their content, since they share a payload or a block with those.
     pub shared: Vec<NamedCapture>,
+    /// The archives from `put --url` that have a record of the target. They go whole, even with `spare_shared`.
+    pub supplied_archives: Vec<NamedCapture>,
+    /// The CIDs of other such archives: those from `add`, and packages that were stored unread.
+    pub stored_archives: Vec<String>,
     /// Other captures whose bodies were spared, and so still show what those of the target did.
     pub spared: Vec<NamedCapture>,
     /// The kept originals and the like that go too.
@@ -106,14 +110,19 @@ impl Operation for Erase {
             .iter()
             .chain(dependents.iter().map(|it| Digest::in_cid(&it.cid)).collect::<Vec<_>>().iter())
             .for_each(|it| hasher.update(&it.0));
-        let named = |is_shared| {
-            sorted_captures(captures.iter().map(|(_, it)| *it).filter(move |it| it.is_shared == is_shared))
+        let is_archive = |it: &CoveredCapture| reach.whole_files.contains(&it.cid);
+        let named = |test: &dyn Fn(&CoveredCapture) -> bool| {
+            sorted_captures(captures.iter().map(|(_, it)| *it).filter(|it| test(it)))
         };
+        let files = reach.whole_files.iter().filter(|it| !reach.captures.contains_key(&Digest::in_cid(it)));
         let mut report = Erased {
             erased: !self.dry_run,
             plan: hasher.finish(),
-            captures: named(false),
-            shared: [named(true), sorted_captures(dependents.iter())].concat(),
+            captures: named(&|it| !it.is_shared),
+            shared: [named(&|it| it.is_shared && !is_archive(it)), sorted_captures(dependents.iter())]
+                .concat(),
+            supplied_archives: named(&|it| it.is_shared && is_archive(it)),
+            stored_archives: files.map(Cid::to_string).collect(),
             spared: sorted_captures(reach.spared.values()),
             copies: reach.copies.iter().cloned().collect(),
             blocks: blocks.len() as u64,

@@ -48,7 +48,9 @@ fn grant_credentials(
     let mut kinds = BTreeSet::new();
     for crawl in crawls_among(repository, &rule.roots)? {
         change.captures += Crawl::read(&repository.store, &crawl)?.captures.count;
-        kinds.extend(Credentials(repository.catalog()).found_in(&crawl)?.into_iter().flat_map(|it| it.kinds));
+    }
+    for root in &rule.roots {
+        kinds.extend(Credentials(repository.catalog()).found_in(root)?.into_iter().flat_map(|it| it.kinds));
     }
     change.warnings.extend((rule.action == Action::Reveal && !kinds.is_empty()).then(|| {
         let kinds = Vec::from_iter(kinds.iter().map(ToString::to_string)).join(", ");

@@ -15,6 +15,7 @@ use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::keep_root;
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::gc::merge_small_packs;
+use warchain_repository::rules::credentials::{search_for_credentials, warning_of_credentials};
 use warchain_repository::rules::shared_records::warnings_of_withheld_files;
 use warchain_repository::rules::tombstones::PARTLY_ERASED;
 use warchain_store::dag::Walk;
@@ -85,8 +86,10 @@ impl Operation for Add {
         if !repository.access.rule_set().obeyed.is_empty() {
             warnings.push("erasures do not look inside added files; `put` a web archive instead".into());
         }
+        search_for_credentials(&repository, &root)?;
         keep_root(&repository, RootKind::Pins, &root)?;
         index_roots(&repository, &*context.observer)?;
+        warnings.extend(warning_of_credentials(&repository, &root)?);
         warnings.extend(warnings_of_withheld_files(&repository, &root)?);
         let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
         drop(written);

@@ -11,7 +11,7 @@ use warchain_store::{Cid, Codec, short_key};
 use crate::access::{Action, Credentials, FoundCredentials, LeftOut, Viewer};
 use crate::catalog;
 use crate::handle::Repository;
-use crate::handle::kept::{all_crawls, crawls_in_pin};
+use crate::handle::kept::{crawls_in_pin, pins_and_crawls};
 use crate::handle::keys::own_public_key;
 
 /// Searches a crawl whose blocks have just come, before anything lists it. For a writer.
@@ -81,9 +81,9 @@ pub fn credentials_withheld_under(repository: &Repository, root: &Cid) -> Result
     Ok(found)
 }
 
-/// The kept crawls whose credentials are not given to everyone.
+/// The kept crawls and files whose credentials are not given to everyone.
 pub fn unrevealed_credentials(repository: &Repository) -> Result<Vec<FoundCredentials>> {
-    all_crawls(repository)?
+    pins_and_crawls(&repository.store)?
         .iter()
         .filter_map(|crawl| unrevealed_credentials_in(repository, crawl).transpose())
         .collect()
@@ -96,7 +96,7 @@ fn unrevealed_credentials_in(repository: &Repository, crawl: &Cid) -> Result<Opt
     Ok(Credentials(repository.catalog()).found_in(crawl)?.filter(|_| !is_revealed))
 }
 
-/// The warning of a put whose crawl has credentials.
+/// The warning of a put or an add that has stored credentials.
 pub fn warning_of_credentials(repository: &Repository, crawl: &Cid) -> Result<Option<String>> {
     Ok(unrevealed_credentials_in(repository, crawl)?.map(|FoundCredentials { blocks, kinds, .. }| {
             format!(

@@ -67,7 +67,7 @@ pub(crate) enum Arguments {
         "warchain access credentials intranet --public",
     ]))]
     Credentials {
-        /// A collection's name, or a crawl's CID
+        /// A collection's name, a crawl's CID, or the CID that `add` printed
         collection: String,
         /// Give them to everyone, for the crawls that are there now
         #[arg(long, group = "who", conflicts_with_all = ["peers", "tokens", "revoke"])]
@@ -273,6 +273,14 @@ impl Report for Erased {
             )?;
             short_list(out, "shared", self.shared.iter().map(capture_line))?;
         }
+        if !self.supplied_archives.is_empty() || !self.stored_archives.is_empty() {
+            writeln!(
+                out,
+                "These archive files contain some of it, and go whole, with all their other records (--spare-shared does not spare them):"
+            )?;
+            short_list(out, "whole", self.supplied_archives.iter().map(capture_line))?;
+            short_list(out, "whole", self.stored_archives.iter().cloned())?;
+        }
         if !self.spared.is_empty() {
             writeln!(out, "These keep a body that the target has too, so that stays readable:")?;
             short_list(out, "spared", self.spared.iter().map(capture_line))?;
@@ -286,7 +294,8 @@ impl Report for Erased {
             short_list(out, "remains", self.remaining_urls.iter().cloned())?;
         }
         fields(out, "tombstone", &self.tombstones)?;
-        let captures = counted((self.captures.len() + self.shared.len()) as u64, "capture");
+        let count = self.captures.len() + self.shared.len() + self.supplied_archives.len();
+        let captures = counted(count as u64, "capture");
         let verb = if self.erased { "Erased" } else { "This would erase" };
         writeln!(out, "{verb} {} of {captures}.", counted(self.blocks, "block"))
     }

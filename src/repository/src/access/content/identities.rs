@@ -93,7 +93,7 @@ pub(crate) fn of_capture(store: &Store, capture: &Capture) -> Result<Vec<Identit
 
 pub(crate) fn of_file(store: &Store, file: &PlainFile) -> Result<Vec<Identity>> {
     let mut identities = Vec::from_iter(of_bytes(&file.sha256).map(Identity::Supplied));
-    if file.is_warc {
+    if file.has_records {
         add_records_in(store, &file.cid, &mut identities)?;
     }
     Ok(identities)
@@ -102,7 +102,7 @@ pub(crate) fn of_file(store: &Store, file: &PlainFile) -> Result<Vec<Identity>> 
 fn add_records_in(store: &Store, file: &Cid, identities: &mut Vec<Identity>) -> Result<bool> {
     any_record(store, file, |head, _| {
         identities.extend(of_head(head));
-        Ok(Ok(false))
+        Ok(false)
     })
 }
 

@@ -1,5 +1,6 @@
 //! Reading stored crawls, records and files, which may be incomplete or malformed.
 
+pub(crate) mod archives;
 pub(crate) mod decoding;
 pub(crate) mod identities;
 pub(crate) mod plain_files;

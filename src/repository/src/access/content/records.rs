@@ -1,20 +1,22 @@
 //! The records of stored files, read by their heads alone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::archive::{File, FileKind};
 use warchain_formats::urlkey;
-use warchain_formats::warc::{Fields, head_length};
+use warchain_formats::warc::{Fields, Span, head_length};
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::dag::unixfs::{self, FileReader};
-use warchain_store::{Cid, Store};
+use warchain_store::{Cid, Codec, HashKind, IoContext, Store};
 
-use super::roots::readable;
+use super::archives::for_each_piece;
+use super::roots::{has_erased_leaf, readable};
 
 /// Every leaf of a payload but the last is at least this long.
 const SHORTEST_CHUNK_BYTES: u64 = 64 << 10;
+const UNCUT_CHUNK_BYTES: u64 = 1 << 20;
 const TRAILER_BYTES: u64 = 4;
 /// The fewest words in an ARC record's first line.
 const ARC_WORDS: usize = 5;
@@ -91,6 +93,8 @@ pub(crate) struct StoredInput {
     pub originals: Vec<Cid>,
     /// The other members of a WACZ, which repeat URLs, requests and text.
     pub members: Vec<Cid>,
+    /// Those members that are WACZ files themselves, and were stored unread.
+    pub packages: Vec<Cid>,
     /// The file itself, if a record was made of it.
     pub document: Option<Cid>,
     /// The hashes of the input and its members, as they were given.
@@ -102,14 +106,21 @@ pub(crate) struct RecordReader<'a> {
     pub store: &'a Store,
     /// Blocks that are absent on purpose do not count against this.
     pub is_whole: bool,
+    /// Whether the streams are files that were stored as they are. Their records' CIDs then name no stored block.
+    pub is_uncut: bool,
+    /// The payload of the current record of such a file.
+    uncut_payload: HashMap<Cid, Span>,
 }
 
 impl<'a> RecordReader<'a> {
     pub fn new(store: &'a Store) -> Self {
-        Self { store, is_whole: true }
+        Self { store, is_whole: true, is_uncut: false, uncut_payload: HashMap::new() }
     }
 
     pub fn bytes(&mut self, cid: &Cid) -> Result<Option<Bytes>> {
+        if let Some(span) = self.uncut_payload.get(cid) {
+            return Ok(Some(span.read_at(0, span.len() as usize).context("read in", self.store.folder())?));
+        }
         let bytes = readable(self.store.get_for_peer(cid))?;
         self.is_whole &= bytes.is_some() || self.store.is_erased(cid)?;
         Ok(bytes)
@@ -164,6 +175,8 @@ impl<'a> RecordReader<'a> {
                     }
                     (None, FileKind::Plain | FileKind::Site) => {
                         input.members.extend(is_member.then_some(file.content));
+                        let is_package = is_member && file.name.to_ascii_lowercase().ends_with(".wacz");
+                        input.packages.extend(is_package.then_some(file.content));
                     }
                     (None, _) => input.streams.push(file.content),
                 }
@@ -180,6 +193,9 @@ impl<'a> RecordReader<'a> {
         stream: &Cid,
         mut each: impl FnMut(&mut Self, StoredRecord) -> Result<()>,
     ) -> Result<()> {
+        if self.is_uncut {
+            return self.for_each_uncut_record(stream, each);
+        }
         let (mut open, mut bytes_left) = (None::<StoredRecord>, 0);
         unixfs::for_each_leaf(self.store, stream, |cid, size| -> Result<()> {
             let fits = size == bytes_left || (SHORTEST_CHUNK_BYTES..bytes_left).contains(&size);
@@ -202,5 +218,29 @@ impl<'a> RecordReader<'a> {
             std::mem::replace(&mut open, next).map_or(Ok(()), |record| each(self, record))
         })?;
         open.map_or(Ok(()), |record| each(self, record))
+    }
+
+    fn for_each_uncut_record(
+        &mut self,
+        file: &Cid,
+        mut each: impl FnMut(&mut Self, StoredRecord) -> Result<()>,
+    ) -> Result<()> {
+        let (store, mut count) = (self.store, 0u64);
+        let mut next_cid = || {
+            count += 1;
+            let place = Digest::of(&[&file.to_bytes()[..], &count.to_be_bytes()].concat());
+            HashKind::Sha2_256.cid(Codec::Raw, &place.0)
+        };
+        let is_whole = for_each_piece(store, file, &mut |head, payload| {
+            let starts = (0..payload.len()).step_by(UNCUT_CHUNK_BYTES as usize);
+            let chunks =
+                Vec::from_iter(starts.map(|at| (next_cid(), payload.slice(at..at + UNCUT_CHUNK_BYTES))));
+            let head = head.and_then(|bytes| RecordHead::parse(&next_cid(), bytes));
+            let record = StoredRecord { head, payload: chunks.iter().map(|(cid, _)| *cid).collect() };
+            self.uncut_payload = chunks.into_iter().collect();
+            each(self, record).map(|()| false)
+        })?;
+        self.is_whole &= is_whole || has_erased_leaf(store, file)?;
+        Ok(())
     }
 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Capture, Crawl};
-use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::TypedNode;
+use warchain_store::dag::{Walk, unixfs};
 use warchain_store::{Cid, Codec, HashKind, Store};
 
 /// A digest does not name its hash function, so each is tried.
@@ -62,6 +62,12 @@ pub(crate) fn readable<T>(read: Result<T, impl Into<Error>>) -> Result<Option<T>
 /// Whether a crawl has records and no capture, as Common Crawl's extracts of text have.
 pub(crate) fn is_all_derived(store: &Store, root: &Cid) -> Result<bool> {
     Ok(readable(Crawl::read(store, root))?.is_some_and(|crawl| crawl.captures.count == 0))
+}
+
+pub(crate) fn has_erased_leaf(store: &Store, file: &Cid) -> Result<bool> {
+    let mut is_erased = false;
+    unixfs::for_each_leaf(store, file, |leaf, _| store.is_erased(leaf).map(|is| is_erased |= is))?;
+    Ok(is_erased)
 }
 
 pub(crate) fn is_blank(cid: &Cid) -> bool {

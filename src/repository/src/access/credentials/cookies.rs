@@ -148,6 +148,14 @@ pub(crate) struct CookieVerdict {
     pub origins: Vec<(u64, Origin)>,
 }
 
+impl CookieVerdict {
+    /// Adds what `other` has to record for other crawls.
+    pub fn extend(&mut self, other: Self) {
+        self.watched.extend(other.watched);
+        self.origins.extend(other.origins);
+    }
+}
+
 impl CookieTracker {
     /// Notes that the crawl has given a site a password or a key.
     pub fn log_in(&mut self, site: Site) {

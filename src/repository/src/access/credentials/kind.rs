@@ -14,7 +14,7 @@ pub enum CredentialKind {
     Cookie,
     /// A password or key in a request's body.
     Posted,
-    /// A password in a URL.
+    /// A password or token in a URL.
     UrlPassword,
     /// A log, an index or a damaged record that repeats one.
     Other,

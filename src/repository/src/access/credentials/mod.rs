@@ -11,6 +11,7 @@ mod parameters;
 mod posts;
 mod search;
 mod signs;
+mod tokens;
 mod urls;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use warchain_common::{Result, text};
 use warchain_formats::archive::{self, Commit};
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::index::{Index, IndexChanges, Order, Posting, Postings, Records};
-use warchain_store::{self, Cid, Codec};
+use warchain_store::{self, Cid};
 
 use self::cookies::Origin;
 use self::search::{Findings, search};
@@ -42,7 +43,7 @@ const BY_ROOT: Records = Records("credentials by root");
 const SEARCHED: Records = Records("roots searched for credentials");
 /// A root's short key → nothing, while credentials are on their way from a peer.
 const EXPECTED: Records = Records("roots with credentials to come");
-/// A cookie → its [`Origin`].
+/// A cookie or a token → its [`Origin`].
 const COOKIES: Postings = Postings("cookie origins");
 /// A cookie → the roots to search again when more is known of its origin.
 const WATCHED: Postings = Postings("watched cookies");
@@ -78,9 +79,6 @@ impl Credentials<'_> {
     /// Searches what is new under a root, and returns whether all of it is searched. An unfinished search is
     /// repeated only for a pin, or if credentials are expected. The store must have no access filter.
     pub fn search_if_new(self, root: &Cid, is_pinned: bool) -> Result<bool> {
-        if Codec::of(root) == Some(Codec::Raw) {
-            return Ok(true);
-        }
         if let Some(Searched { is_whole, .. }) = self.searched(cid_key(root))?
             && (is_whole
                 || !(is_pinned || self.0.index.record(EXPECTED, &cid_key(root).to_be_bytes())?.is_some()))

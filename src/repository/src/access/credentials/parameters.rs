@@ -1,33 +1,17 @@
-//! Parameters of URLs that only the rest of their crawl shows to be secrets.
-//!
-//! A form's page tells which of its fields is a password. A bearer token is a secret unless the site hands it to
-//! every visitor, as it does the key to its map tiles.
+//! Passwords in URLs that only a form's page shows to be such.
 
 use std::collections::{HashMap, HashSet};
 
+use memchr::memmem;
 use percent_encoding::percent_decode;
 use warchain_formats::article::{Token, Tokenizer};
 use warchain_formats::urlkey;
 use warchain_formats::warc::Fields;
 
-use super::cookies::Site;
-use super::names::{Name, looks_secret};
+use super::names::Name;
 use super::urls::parameters;
 use crate::access::content::records::RecordHead;
 use crate::catalog::url_index::key_of;
-
-const TOKEN_ENDINGS: [&str; 8] = [
-    "accesstoken",
-    "authtoken",
-    "bearertoken",
-    "refreshtoken",
-    "idtoken",
-    "privatetoken",
-    "sessiontoken",
-    "bearer",
-];
-/// The prefix of map services' public tokens.
-const PUBLISHABLE: &[u8] = b"pk.";
 
 /// The letters of a name, and a value as it is written.
 type Parameter = (String, Vec<u8>);
@@ -42,7 +26,7 @@ impl SecretParameters {
 
     /// Whether `body` has the value of one that is in `url`, in any syntax.
     pub fn are_repeated(&self, url: &str, body: &[u8]) -> bool {
-        let has = |value: &[u8]| memchr::memmem::find(body, value).is_some();
+        let has = |value: &[u8]| memmem::find(body, value).is_some();
         parameters(url.as_bytes()).any(|(name, value)| {
             self.0.contains(&(name.letters, value.to_vec()))
                 && (has(value) || has(&Vec::from_iter(percent_decode(value))))
@@ -64,66 +48,45 @@ impl SecretParameters {
 /// Runs in three passes: all heads, the bodies that it needs, and all URLs.
 #[derive(Default)]
 pub(crate) struct ParameterSearch {
-    /// The sites to which a form may have been sent.
-    sites: HashSet<Site>,
+    /// Whether a form may have been sent by GET.
+    has_query: bool,
     /// The address of each form that is sent by GET → the letters of its password fields.
     forms: HashMap<String, HashSet<String>>,
-    /// The tokens that no body has shown so far, by their longest words.
-    tokens: HashMap<Vec<u8>, HashSet<Parameter>>,
     passwords: HashSet<Parameter>,
 }
 
 impl ParameterSearch {
     pub fn note_head(&mut self, head: &RecordHead, http: &Fields) {
-        if !head.url.contains('?') {
+        let is_asset =
+            || has_type(http, &["image/", "audio/", "video/", "font", "css", "script"]) == Some(true);
+        self.has_query |= head.is_capture() && head.url.contains('?') && !is_asset();
+    }
+
+    pub fn needs_pages(&self) -> bool {
+        self.has_query
+    }
+
+    pub fn note_page(&mut self, url: &str, body: &[u8]) {
+        if memmem::find(&body.to_ascii_lowercase(), b"password").is_none() {
             return;
         }
-        if head.is_capture() && has_type(http, &["html", "text/plain"]) {
-            self.sites.insert(Site::of(&head.url));
-        }
-        for (name, value) in parameters(head.url.as_bytes()) {
-            let token = Vec::from_iter(percent_decode(value));
-            if TOKEN_ENDINGS.iter().any(|it| name.letters.ends_with(it))
-                && looks_secret(&token)
-                && !token.starts_with(PUBLISHABLE)
-            {
-                let word = words(&token).max_by_key(|it| it.len()).unwrap_or_default();
-                self.tokens.entry(word.to_vec()).or_default().insert((name.letters, value.to_vec()));
-            }
-        }
-    }
-
-    pub fn needs_bodies(&self) -> bool {
-        !self.sites.is_empty() || !self.tokens.is_empty()
-    }
-
-    pub fn needs_body(&self, head: &RecordHead, http: &Fields) -> bool {
-        head.is_capture()
-            && match self.tokens.is_empty() {
-                true => has_type(http, &["html"]) && self.sites.contains(&Site::of(&head.url)),
-                false => has_type(http, &["text/", "script", "json", "xml"]),
-            }
-    }
-
-    pub fn note_body(&mut self, url: &str, body: &[u8]) {
-        if !self.tokens.is_empty() {
-            // A response that only echoes the request's token does not make it public.
-            let sent = Vec::from_iter(percent_decode(url.as_bytes()));
-            for word in words(body) {
-                if self.tokens.contains_key(word) && !words(&sent).any(|it| it == word) {
-                    self.tokens.remove(word);
-                }
-            }
-        }
-        let mut action = None;
+        let (mut action, mut base) = (None, None);
         for token in Tokenizer::new(body) {
             let Token::Start(tag) = token else { continue };
-            if tag.name.eq_ignore_ascii_case(b"form") {
+            if tag.name.eq_ignore_ascii_case(b"base") && base.is_none() {
+                base = tag
+                    .attribute("href")
+                    .map(|it| urlkey::resolve(url, &String::from_utf8_lossy(it.trim_ascii())));
+            } else if tag.name.eq_ignore_ascii_case(b"form") {
                 action = (!tag.attribute_is("method", "post"))
                     .then(|| tag.attribute("action").unwrap_or_default());
             } else if let Some(action) = action.filter(|_| tag.attribute_is("type", "password")) {
                 let action = String::from_utf8_lossy(action.trim_ascii());
-                let address = if action.is_empty() { url.to_owned() } else { urlkey::resolve(url, &action) };
+                let address = if action.is_empty() {
+                    url.to_owned()
+                } else {
+                    urlkey::resolve(base.as_deref().unwrap_or(url), &action)
+                };
                 let name = tag.attribute("name").map(|it| Name::new(it).letters);
                 self.forms.entry(address_of(&address)).or_default().extend(name);
             }
@@ -142,18 +105,15 @@ impl ParameterSearch {
     }
 
     pub fn finish(self) -> SecretParameters {
-        SecretParameters(self.tokens.into_values().flatten().chain(self.passwords).collect())
+        SecretParameters(self.passwords)
     }
 }
 
-fn has_type(http: &Fields, parts: &[&str]) -> bool {
-    http.get("Content-Type").is_none_or(|it| parts.iter().any(|part| it.to_ascii_lowercase().contains(part)))
+/// Whether the media type has one of `parts`; `None` if no type is given.
+pub(crate) fn has_type(http: &Fields, parts: &[&str]) -> Option<bool> {
+    http.get("Content-Type").map(|it| parts.iter().any(|part| it.to_ascii_lowercase().contains(part)))
 }
 
 fn address_of(url: &str) -> String {
     key_of(url.split(['?', '#']).next().unwrap_or(url))
-}
-
-fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }

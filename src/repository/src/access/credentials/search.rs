@@ -11,14 +11,19 @@ use warchain_store::{Cid, Codec, Store};
 use super::bodies::{any_piece_matches, decoded_start};
 use super::cookies::{Cookie, CookieTracker, CookieVerdict, Origin, Site};
 use super::kind::CredentialKind;
-use super::parameters::{ParameterSearch, SecretParameters};
+use super::parameters::{ParameterSearch, SecretParameters, has_type};
 use super::posts::{fills_in, has_posted_secret, password_inputs};
 use super::signs::{is_given_credential, is_secret_header, logs_url_password, repeats_credential};
+use super::tokens::{TokenSearch, Tokens};
 use super::urls::{has_url_password, is_login_address};
+use crate::access::content::plain_files::{archives_under, supplied_document};
 use crate::access::content::records::{RecordHead, RecordReader, StoredInput, StoredRecord};
 use crate::access::content::roots::readable;
 use crate::access::for_each_capture;
 use crate::catalog::url_index::{host_in, key_of};
+
+/// Parts of the media types that may be text.
+const TEXT_TYPES: [&str; 7] = ["text/", "script", "json", "xml", "mpegurl", "urlencoded", "octet-stream"];
 
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -29,15 +34,16 @@ pub(crate) struct Findings {
     pub cookies: CookieVerdict,
     pub is_whole: bool,
     pub parameters: SecretParameters,
+    pub tokens: Tokens,
 }
 
-/// Searches a crawl, a capture, or one stream of records.
+/// Searches a crawl, a capture, one stream of records, or files that were stored as they are.
 pub(crate) fn search(
     store: &Store,
     root: &Cid,
     origin_of: impl Fn(u64) -> Result<Origin>,
 ) -> Result<Findings> {
-    let (mut reader, mut search) = (RecordReader::new(store), Search::default());
+    let mut reader = RecordReader::new(store);
     let crawl = readable(Crawl::read(store, root))?;
     let inputs = match &crawl {
         Some(crawl) if crawl.files.count > 0 => reader.inputs(crawl.files.iter(store))?,
@@ -46,35 +52,9 @@ pub(crate) fn search(
         }
         _ => Vec::new(),
     };
-    let mut touched = search.scan_all(&mut reader, root, &inputs)?;
     // A part of a crawl may lack the page that shows its tokens to be public.
-    if crawl.is_some() && !inputs.is_empty() && search.parameters.needs_bodies() {
-        let parameters =
-            secret_parameters(&mut reader, root, &inputs, std::mem::take(&mut search.parameters))?;
-        if !parameters.is_empty() {
-            search = Search { found: Findings { parameters, ..Findings::default() }, ..Search::default() };
-            touched = search.scan_all(&mut reader, root, &inputs)?;
-        }
-    }
-    if !search.posts.is_empty() {
-        touched.extend(search.compare_posts_with_forms(&mut reader, root, &inputs)?);
-    }
-    let Search { mut found, tracker, .. } = search;
-    for input in &inputs {
-        for member in &input.members {
-            let leaves = reader.leaves(member)?;
-            if found.flag_logged_url(&mut reader, &leaves)? {
-                touched.insert(*member);
-            }
-        }
-    }
-    found.cookies = tracker.judge(origin_of)?;
-    if !found.blocks.is_empty() || !found.cookies.secret.is_empty() {
-        for_each_record(&mut reader, root, &inputs, |reader, stream, record| {
-            touched.extend(found.rescan_record(reader, &record)?.then_some(*stream));
-            Ok(())
-        })?;
-    }
+    let has_pages = crawl.is_some() && !inputs.is_empty();
+    let (mut found, touched) = search_inputs(&mut reader, root, &inputs, has_pages, &origin_of)?;
     let is_touched =
         |it: &&StoredInput| it.streams.iter().chain(&it.members).any(|file| touched.contains(file));
     for input in inputs.iter().filter(is_touched) {
@@ -86,7 +66,79 @@ pub(crate) fn search(
             Ok(())
         })?;
     }
-    Ok(Findings { is_whole: reader.is_whole, ..found })
+    found.is_whole = reader.is_whole;
+    if crawl.is_some() || inputs.is_empty() {
+        search_uncut(store, root, &inputs, &mut found, &origin_of)?;
+    }
+    Ok(found)
+}
+
+/// Adds each file under `root` that was stored as it is, and has a record with credentials. It is withheld whole.
+fn search_uncut(
+    store: &Store,
+    root: &Cid,
+    inputs: &[StoredInput],
+    found: &mut Findings,
+    origin_of: &impl Fn(u64) -> Result<Origin>,
+) -> Result<()> {
+    let document = supplied_document(store, root)?.map(|(_, capture)| capture.payload);
+    let (files, is_whole) = archives_under(store, document.as_ref().unwrap_or(root))?;
+    found.is_whole &= is_whole;
+    let copies_in =
+        |input: &StoredInput| Vec::from_iter(input.originals.iter().copied().chain(input.document));
+    let uncut =
+        |file: &Cid, originals| StoredInput { streams: vec![*file], originals, ..StoredInput::default() };
+    let supplied = files.iter().map(|file| uncut(file, inputs.iter().flat_map(copies_in).collect()));
+    let packages =
+        inputs.iter().flat_map(|input| input.packages.iter().map(|it| uncut(it, copies_in(input))));
+    let files = Vec::from_iter(supplied.chain(packages));
+    if files.is_empty() {
+        return Ok(());
+    }
+    let mut reader = RecordReader::new(store);
+    reader.is_uncut = true;
+    let (inside, touched) = search_inputs(&mut reader, root, &files, true, origin_of)?;
+    for file in files.iter().filter(|it| it.streams.iter().any(|stream| touched.contains(stream))) {
+        for copy in file.streams.iter().chain(&file.originals) {
+            found.blocks.extend(reader.leaves(copy)?);
+        }
+    }
+    found.kinds.extend(inside.kinds);
+    found.cookies.extend(inside.cookies);
+    found.is_whole &= reader.is_whole;
+    Ok(())
+}
+
+/// Returns what was found, and the streams and members that have it. Each secret in a URL that the pages reveal is
+/// a login, so the records are then scanned again.
+fn search_inputs(
+    reader: &mut RecordReader,
+    root: &Cid,
+    inputs: &[StoredInput],
+    has_pages: bool,
+    origin_of: &impl Fn(u64) -> Result<Origin>,
+) -> Result<(Findings, HashSet<Cid>)> {
+    let scan = |reader: &mut RecordReader, found| {
+        let mut search = Search { found, ..Search::default() };
+        search.scan_all(reader, root, inputs, origin_of).map(|touched| (search, touched))
+    };
+    let (mut search, mut touched) = scan(reader, Findings::default())?;
+    if has_pages && search.parameters.needs_pages() {
+        let parameters = secret_parameters(reader, root, inputs, std::mem::take(&mut search.parameters))?;
+        if !parameters.is_empty() {
+            (search, touched) = scan(reader, Findings { parameters, ..Findings::default() })?;
+        }
+    }
+    if has_pages && !search.tokens.tokens.is_empty() {
+        search.trace_tokens(reader, root, inputs)?;
+        let (tokens, verdict) = std::mem::take(&mut search.tokens).judge(origin_of)?;
+        if !tokens.is_empty() {
+            let parameters = std::mem::take(&mut search.found.parameters);
+            (search, touched) = scan(reader, Findings { parameters, tokens, ..Findings::default() })?;
+        }
+        search.found.cookies.extend(verdict);
+    }
+    Ok((search.found, touched))
 }
 
 fn secret_parameters(
@@ -96,10 +148,10 @@ fn secret_parameters(
     mut search: ParameterSearch,
 ) -> Result<SecretParameters> {
     for_each_record(reader, root, inputs, |reader, _, record| {
-        let Some(head) = &record.head else { return Ok(()) };
+        let Some(head) = record.head.filter(RecordHead::is_capture) else { return Ok(()) };
         let http = head.http_fields();
-        if search.needs_body(head, &http) {
-            search.note_body(&head.url, &decoded_start(reader, &record.payload, &http)?);
+        if has_type(&http, &["html"]) != Some(false) {
+            search.note_page(&head.url, &decoded_start(reader, &record.payload, &http)?);
         }
         Ok(())
     })?;
@@ -110,6 +162,15 @@ fn secret_parameters(
         })?;
     }
     Ok(search.finish())
+}
+
+/// The start of a payload, decoded; empty unless it may be text.
+fn text_of(reader: &mut RecordReader, payload: &[Cid], http: &Fields) -> Result<Vec<u8>> {
+    if has_type(http, &TEXT_TYPES) == Some(false) {
+        Ok(Vec::new())
+    } else {
+        decoded_start(reader, payload, http)
+    }
 }
 
 /// Calls `each` with every record with its stream. Captures that are kept without files are read one by one.
@@ -140,38 +201,70 @@ fn for_each_record(
     Ok(())
 }
 
-/// A request body in which no password was recognised yet.
-struct Post {
-    stream: Cid,
-    payload: Vec<Cid>,
-    /// The site that it went to, and that of the page which sent it.
-    sites: [Site; 2],
-}
-
 #[derive(Default)]
 struct Search {
-    posts: Vec<Post>,
+    /// The head of each request with a body in which no password was recognised yet → the site that it went to, and
+    /// that of the page which sent it.
+    posts: HashMap<Cid, [Site; 2]>,
     found: Findings,
     tracker: CookieTracker,
     parameters: ParameterSearch,
+    tokens: TokenSearch,
     /// While the records are those of our own crawler: their stream, and the User-Agent that it declared.
     own_crawler: Option<(Cid, Option<String>)>,
 }
 
 impl Search {
-    /// Returns the streams in which anything was flagged.
+    /// Returns the streams and members in which anything was flagged.
     fn scan_all(
         &mut self,
         reader: &mut RecordReader,
         root: &Cid,
         inputs: &[StoredInput],
+        origin_of: impl Fn(u64) -> Result<Origin>,
     ) -> Result<HashSet<Cid>> {
         let mut touched = HashSet::new();
         for_each_record(reader, root, inputs, |reader, stream, record| {
             touched.extend(self.scan_record(reader, stream, &record)?.then_some(*stream));
             Ok(())
         })?;
+        if !self.posts.is_empty() {
+            touched.extend(self.compare_posts_with_forms(reader, root, inputs)?);
+        }
+        let found = &mut self.found;
+        for member in inputs.iter().flat_map(|input| &input.members) {
+            let leaves = reader.leaves(member)?;
+            touched.extend(found.flag_logged_url(reader, &leaves)?.then_some(*member));
+        }
+        found.cookies = std::mem::take(&mut self.tracker).judge(origin_of)?;
+        if !found.blocks.is_empty() || !found.cookies.secret.is_empty() {
+            for_each_record(reader, root, inputs, |reader, stream, record| {
+                touched.extend(found.rescan_record(reader, &record)?.then_some(*stream));
+                Ok(())
+            })?;
+        }
         Ok(touched)
+    }
+
+    /// Notes which requests had each token, and which responses.
+    fn trace_tokens(&mut self, reader: &mut RecordReader, root: &Cid, inputs: &[StoredInput]) -> Result<()> {
+        for_each_record(reader, root, inputs, |reader, _, record| {
+            let Some(head) = record.head.filter(|it| it.kind == "request") else { return Ok(()) };
+            let http = http_fields(&head);
+            let is_flagged =
+                record.payload.iter().chain([&head.cid]).any(|it| self.found.blocks.contains(it));
+            let body = decoded_start(reader, &record.payload, &http)?;
+            self.tokens.note_request(&head, &body, is_flagged, http.get("Cookie").is_some());
+            Ok(())
+        })?;
+        for_each_record(reader, root, inputs, |reader, _, record| {
+            let Some(head) = record.head.filter(|it| it.is_capture() && !is_note(it)) else { return Ok(()) };
+            // A record such as `urn:text:URL` was made by the crawler.
+            if !head.url.starts_with("urn:") && !self.found.has_secret_url(head.url.as_bytes()) {
+                self.tokens.note_response(&head, &text_of(reader, &record.payload, &head.http_fields())?);
+            }
+            Ok(())
+        })
     }
 
     /// Flags a record's own credentials and tracks its cookies. Returns whether anything was flagged.
@@ -190,10 +283,20 @@ impl Search {
         };
         let http = http_fields(head);
         self.parameters.note_head(head, &http);
+        let is_own = head.kind == "request"
+            && self.own_crawler.as_ref().is_some_and(|(own, agent)| {
+                own == stream && (agent.is_none() || agent.as_deref() == http.get("User-Agent").as_deref())
+            });
+        self.tokens.note_url(head, &http, is_own);
         let mut has_url = head.fields.raw().any(|(_, value)| self.found.has_secret_url(value))
             || self.found.has_secret_url(head.url.as_bytes());
         let mut is_taken =
             is_note(head) && !is_extract(head) && self.found.flag_logged_url(reader, &record.payload)?;
+        if !self.found.tokens.is_empty() && self.found.has_token(&text_of(reader, &record.payload, &http)?) {
+            self.found.flag(&record.payload, CredentialKind::UrlPassword);
+            is_taken = true;
+        }
+        has_url |= self.found.has_token(&head.http);
         if head.is_capture() {
             if self.found.has_secret_url(head.url.as_bytes()) {
                 self.tracker.log_in(Site::of(&head.url));
@@ -227,11 +330,8 @@ impl Search {
             if has_body && !has_posted {
                 let page = http.get("Origin").or_else(|| http.get("Referer"));
                 let sites = [Site::of(&head.url), Site::of(page.as_deref().unwrap_or(&head.url))];
-                self.posts.push(Post { stream: *stream, payload: record.payload.clone(), sites });
+                self.posts.insert(head.cid, sites);
             }
-            let is_own = self.own_crawler.as_ref().is_some_and(|(own, agent)| {
-                own == stream && (agent.is_none() || agent.as_deref() == http.get("User-Agent").as_deref())
-            });
             self.tracker.request(head, Cookie::all_in(head, &http), is_own);
             is_taken |= has_header || has_posted;
         } else if head.kind == "warcinfo" {
@@ -256,7 +356,7 @@ impl Search {
         root: &Cid,
         inputs: &[StoredInput],
     ) -> Result<Vec<Cid>> {
-        let sites = self.posts.iter().flat_map(|post| post.sites);
+        let sites = self.posts.values().flatten().copied();
         let mut fields =
             HashMap::<Site, HashSet<String>>::from_iter(sites.map(|site| (site, HashSet::new())));
         for_each_record(reader, root, inputs, |reader, _, record| {
@@ -269,15 +369,20 @@ impl Search {
             Ok(())
         })?;
         let mut streams = Vec::new();
-        for Post { stream, payload, sites } in &self.posts {
+        if fields.values().all(HashSet::is_empty) {
+            return Ok(streams);
+        }
+        for_each_record(reader, root, inputs, |reader, stream, StoredRecord { head, payload }| {
+            let Some(sites) = head.and_then(|head| self.posts.get(&head.cid)) else { return Ok(()) };
             let forms =
                 Vec::from_iter(sites.iter().filter_map(|site| fields.get(site)).filter(|it| !it.is_empty()));
             let is_login = |body: &[u8]| forms.iter().any(|names| fills_in(body, names));
-            if !forms.is_empty() && self.found.flag_if(reader, payload, CredentialKind::Posted, is_login)? {
+            if !forms.is_empty() && self.found.flag_if(reader, &payload, CredentialKind::Posted, is_login)? {
                 self.tracker.log_in(sites[0]);
                 streams.push(*stream);
             }
-        }
+            Ok(())
+        })?;
         Ok(streams)
     }
 }
@@ -309,7 +414,11 @@ fn is_note(head: &RecordHead) -> bool {
 
 impl Findings {
     fn has_secret_url(&self, text: &[u8]) -> bool {
-        has_url_password(text) || self.parameters.are_in(text)
+        has_url_password(text) || self.parameters.are_in(text) || self.has_token(text)
+    }
+
+    fn has_token(&self, text: &[u8]) -> bool {
+        !self.tokens.keys_in(text).is_empty()
     }
 
     fn flag(&mut self, blocks: &[Cid], kind: CredentialKind) {
@@ -319,9 +428,9 @@ impl Findings {
 
     /// Flags a log or an index that has a URL with a password, and returns whether it did.
     fn flag_logged_url(&mut self, reader: &mut RecordReader, leaves: &[Cid]) -> Result<bool> {
-        let is_found =
-            any_piece_matches(reader, leaves, |it| logs_url_password(it) || self.parameters.are_in(it))?
-                == Some(true);
+        let is_found = any_piece_matches(reader, leaves, |it| {
+            logs_url_password(it) || self.parameters.are_in(it) || self.has_token(it)
+        })? == Some(true);
         if is_found {
             self.flag(leaves, CredentialKind::Other);
         }

@@ -50,6 +50,8 @@ pub struct Coverage<'a> {
     pub roots: BTreeSet<Cid>,
     /// The kept originals and members of WACZ files that go with it.
     pub copies: BTreeSet<String>,
+    /// The files that go whole because of a record in them. One from `put --url` is named by its capture.
+    pub whole_files: BTreeSet<Cid>,
     /// The captures with a body that was spared.
     pub spared: BTreeMap<Digest, CoveredCapture>,
     /// The bodies whose other captures are still to be found, with the payloads that gave them.
@@ -84,6 +86,7 @@ impl<'a> Coverage<'a> {
             nodes,
             roots,
             copies,
+            whole_files: BTreeSet::new(),
             spared,
             pending_bodies,
         }
@@ -206,9 +209,10 @@ impl<'a> Coverage<'a> {
             } else {
                 self.catalog.crawls_with_body(&body)?
             };
+            let may_spare =
+                self.spares_shared && !same_body.iter().any(|(_, cid, _)| self.whole_files.contains(cid));
             let is_outside = |(crawl, cid, _): &&(Cid, Cid, Capture)| {
-                !self.is_within(crawl)
-                    || (self.spares_shared && !self.captures.contains_key(&Digest::in_cid(cid)))
+                !self.is_within(crawl) || (may_spare && !self.captures.contains_key(&Digest::in_cid(cid)))
             };
             let outside = Vec::from_iter(same_body.iter().filter(is_outside));
             if !outside.is_empty() {

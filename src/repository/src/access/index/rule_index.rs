@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use warchain_common::{Digest, Error, Result};
-use warchain_formats::archive::{Capture, Commit};
+use warchain_formats::archive::{Capture, Commit, Crawl};
 use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::index::{IndexChanges, Records};
@@ -16,7 +16,8 @@ use super::tables::{
     KEPT, ROOTS_BY_BLOCK, RULES_BY_BLOCK, TOUCHED, cid_key, mark_touched, posting, rules_covering,
 };
 use crate::access::content::plain_files::{PlainFile, supplied_document};
-use crate::access::content::roots::{HASHES, is_all_derived};
+use crate::access::content::records::RecordReader;
+use crate::access::content::roots::{HASHES, is_all_derived, readable};
 use crate::access::{
     Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix,
     for_each_capture,
@@ -202,8 +203,8 @@ impl RuleIndex<'_> {
         Ok(self.0.index.apply(changes)?)
     }
 
-    /// Adds to each rule the plain files under `root` that equal one of its bodies, or are a WARC with one of
-    /// its URLs or bodies. Returns whether all files were here.
+    /// Adds to each rule the plain files under `root` that equal one of its bodies, or have a record with one
+    /// of its URLs or bodies. Returns whether all files were here.
     pub fn add_plain_files(
         self,
         root: &Cid,
@@ -213,10 +214,27 @@ impl RuleIndex<'_> {
             return Ok(true);
         }
         let document = supplied_document(self.0.store, root)?;
-        let (files, is_whole) =
+        let (mut files, mut is_whole) =
             PlainFile::all_under(self.0, document.as_ref().map_or(root, |(_, it)| &it.payload))?;
+        let mut originals = HashMap::new();
+        if Codec::of(root) == Some(Codec::DagCbor)
+            && let Some(crawl) = readable(Crawl::read(self.0.store, root))?
+        {
+            for input in RecordReader::new(self.0.store).inputs(crawl.files.iter(self.0.store))? {
+                for package in &input.packages {
+                    let (packages, is_here) = PlainFile::all_under(self.0, package)?;
+                    files.extend(packages);
+                    is_whole &= is_here;
+                    originals
+                        .entry(*package)
+                        .or_insert_with(Vec::new)
+                        .extend(input.originals.iter().copied());
+                }
+            }
+        }
         for file in files {
-            let mut reaching = HashSet::<_>::from_iter(self.rules_on(&file.sha256)?);
+            let (mut reaching, mut recorded) =
+                (HashSet::new(), HashSet::<_>::from_iter(self.rules_on(&file.sha256)?));
             file.for_each_record(self.0.store, |head, bodies| {
                 let key = key_of(source_of(&head.url).unwrap_or(&head.url));
                 let covering = rules.iter().filter(|(_, prefix, coverage)| {
@@ -224,12 +242,18 @@ impl RuleIndex<'_> {
                         || bodies.iter().any(|it| coverage.bodies.contains(it))
                 });
                 reaching.extend(covering.map(|(id, ..)| *id));
-                bodies.iter().try_for_each(|body| self.rules_on(body).map(|ids| reaching.extend(ids)))
+                bodies.iter().try_for_each(|body| self.rules_on(body).map(|ids| recorded.extend(ids)))
             })?;
             for (id, _, coverage) in &mut rules {
-                if !reaching.contains(id) && !coverage.bodies.contains(&file.sha256) {
+                // The index also has the bodies that an erasure is to spare.
+                let is_reached = reaching.contains(id) || (recorded.contains(id) && !coverage.spares_shared);
+                if !is_reached && !coverage.bodies.contains(&file.sha256) {
                     continue;
                 }
+                if file.has_records && is_reached {
+                    coverage.whole_files.insert(document.as_ref().map_or(file.cid, |(cid, _)| *cid));
+                }
+                originals.get(&file.cid).into_iter().flatten().try_for_each(|it| coverage.add_blocks(it))?;
                 match &document {
                     Some((cid, capture)) => coverage.add_from(root, cid, capture, true)?,
                     None => {
