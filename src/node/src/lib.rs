@@ -4,7 +4,7 @@
 //! the folder of its subject. Work that needs no network or consensus is in `warchain_repository`.
 //!
 //! - A command that only reads is one new file in `reading`, plus its `mod` line.
-//! - A command that writes implements [`Operation`], and has one line in `daemon/operations.rs`. While a
+//! - A command that writes is an [`Operation`], and has one line in `daemon/operations.rs`. While a
 //!   [`Server`] holds the repository, it runs there.
 //! - A background service implements `Service`, and is listed in `daemon/server.rs`.
 //!
@@ -35,34 +35,29 @@ use self::maintenance::recovery;
 
 pub use self::access::{Erase, Erased};
 pub use self::chain::{
-    Agreement, Attendance, BlockPage, BlockSummary, ChainStatus, CheckpointSummary, FormerKey, OpenMotion,
-    Recommitted, VoteRequest, Voted,
+    Agreement, Attendance, BlockPage, ChainStatus, CheckpointSummary, Recommitted, VoteRequest, Voted,
 };
-pub use self::context::unless_unwritable;
-pub use self::context::{Context, Operation};
-pub use self::daemon::{Health, Server};
+pub use self::context::{Context, Operation, unless_unwritable};
+pub use self::daemon::Server;
 pub use self::error::NodeError;
-pub use self::jobs::{Crawled, FeedEntry, FeedPage, Watch};
+pub use self::jobs::{Crawled, FeedPage, Watch};
 pub use self::lookup::{HintedArchive, HintedArchives, Lookup, MementoMapSummary};
 pub use self::maintenance::{Identity, Peers, Stats, Unpinned};
 pub use self::names::{Publish, Published, Resolved};
 pub use self::pinning::{Pin, PinKind, PinObject, PinRequest, PinState, Pinned};
 pub use self::reading::{
-    CheckedCrawl, Compare, Described, DirectoryEntry, Duplicate, EntryType, ErasureSummary, ExportFormat,
-    Exported, Fetched, FindDuplicates, Got, GotTree, Listed, Matches, MatchingCapture, MatchingFile, Rules,
-    SiteExported, Subject, TreeCounts, VerificationClaims, Verified, Version, check_url,
+    CheckedCrawl, Compare, Described, DirectoryEntry, Duplicate, EntryType, ExportFormat, Exported,
+    FindDuplicates, Got, GotTree, Listed, Matches, Rules, SiteExported, Subject, TreeCounts,
+    VerificationClaims, Verified, Version, check_url,
 };
-pub use self::replication::{Audited, Copies, FixityHistory, Rebuild, Rebuilt, SignedFixity};
+pub use self::replication::{Audited, Copies, FixityHistory, Rebuild, Rebuilt};
 pub use self::storing::{Add, Added, Imported, Profile, Put, SnapshotTaken, Stored, TakeSnapshot};
-pub use self::transfer::{Need, PeerContribution, Transfer};
+pub use self::transfer::Transfer;
 pub use warchain_repository::backup::report::{BackedUp, Backup};
 pub use warchain_repository::chain::commits::{ChainShare, EarliestCommit};
-pub use warchain_repository::chain::standing::CommitStanding;
 pub use warchain_repository::integrity::check::Checked;
-pub use warchain_repository::integrity::damage::{DamagedCapture, DamagedPack};
 pub use warchain_repository::integrity::gc::Freed;
-pub use warchain_repository::pins::release::StillKept;
-pub use warchain_repository::rules::request::{NamedCapture, NewToken, RuleChange, RuleRequest};
+pub use warchain_repository::rules::request::{NamedCapture, RuleChange, RuleRequest};
 
 impl Context {
     /// The repository in `folder`, which the first call that stores something creates.

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use warchain_common::{Error, Result};
 use warchain_store::index::Index;
-use warchain_store::{self, Lock, Store, durable};
+use warchain_store::{Lock, Store, durable};
 
 use crate::handle::indexing::{fingerprint, index_store, indexed_state};
-use crate::handle::roots::RootKind;
 use crate::handle::rule_scope::hide_unfinished_pins;
-use crate::handle::{Extension, Repository, StateFiles, WriteRepository};
+use crate::handle::{Extension, Repository, RootKind, StateFiles, WriteRepository};
 use crate::integrity::backup_update::has_unfinished_update;
 use crate::integrity::layout::{self, has_layout, read_rules};
 use crate::integrity::lost_inventory::mark_inventory_begun;

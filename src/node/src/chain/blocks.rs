@@ -63,8 +63,8 @@ pub fn chain_blocks(context: &Context, before: Option<u64>, limit: u64) -> Resul
     for height in (start..end).rev() {
         let Some((cid, certificate)) = ledger.block_at(&id, height)? else { continue };
         let SignedHeader { header, round, votes } = SignedHeader::read(store, &certificate)?;
-        let BlockBody { transactions, set_changes: lineage, .. } = BlockBody::read(store, &header.body)?;
-        let validators = ValidatorHistory::read_validators(store, &chain, lineage)?;
+        let BlockBody { transactions, set_changes, .. } = BlockBody::read(store, &header.body)?;
+        let validators = ValidatorHistory::read_validators(store, &chain, set_changes)?;
         let (mut batches, mut captures) = (0, 0);
         for transaction in &transactions {
             if let Transaction::Batch(batch, _) = transaction {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Digest, Result, Time, text};
 use warchain_formats::merkle;
+use warchain_ledger::chain::SignedHeader;
 use warchain_ledger::proof::{Checkpoint, FinalBlocks};
 use warchain_repository::chain::checkpoints::header_leaves;
 use warchain_repository::chain::forks::require_no_fork;
@@ -69,23 +70,19 @@ pub fn checkpoint(context: &Context, height: Option<u64>) -> Result<Checkpoint> 
     let missing = || NodeError::NotHere.because(format!("there is no block {height}: the ledger has {last}"));
     let (_, certificate) = ledger.block_at(&chain, height)?.ok_or_else(missing)?;
     let history = Some(merkle::root(&header_leaves(&repository, &chain, height)?));
-    Checkpoint::read(
-        &repository.store,
-        &chain,
-        warchain_ledger::chain::SignedHeader::read(&repository.store, &certificate)?,
-        history,
-    )
+    let block = SignedHeader::read(&repository.store, &certificate)?;
+    Checkpoint::read(&repository.store, &chain, block, history)
 }
 
 /// Compares a proof or a checkpoint with the ledger.
-pub fn compare_with_ledger(context: &Context, testimony: &FinalBlocks) -> Result<Agreement> {
-    let (repository, chain, mut compared) = (context.reading_ledger()?, testimony.chain(), 0);
+pub fn compare_with_ledger(context: &Context, claimed: &FinalBlocks) -> Result<Agreement> {
+    let (repository, chain, mut compared) = (context.reading_ledger()?, claimed.chain(), 0);
     if !trust(&repository, None)?.contains(&chain) {
         return Err(NodeError::ChainRefused.because(format!(
             "this repository has not joined the chain {chain}, so it has no ledger to compare with"
         )));
     }
-    for (block, set) in testimony.blocks() {
+    for (block, set) in claimed.blocks() {
         require_no_fork(&repository, &chain, block, set)?;
         compared += u64::from(repository.ledger().block_at(&chain, block.header.height)?.is_some());
     }

@@ -11,16 +11,14 @@ use warchain_repository::chain::state::{Pending, home_chain, is_only_member};
 use warchain_repository::handle::indexing::{index_chains, index_roots};
 use warchain_repository::handle::kept::{keep_root, named_cids};
 use warchain_repository::handle::keys::own_public_key;
-use warchain_repository::handle::roots::RootKind;
-use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_repository::handle::{Repository, RootKind, WriteRepository};
 use warchain_repository::rules::update::extend_rules;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::handle::ChainHandle;
 use super::session::{ChainSession, start_chain_session};
 use super::task::CommitTask;
-use crate::context::Context;
-use crate::context::keys::unlock_key;
+use crate::context::{Context, unlock_key};
 
 /// How long a commit is waited for, unless the caller says.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -46,12 +44,10 @@ pub(crate) fn finish_pending(context: &Context, repository: &WriteRepository) ->
             }
             let session = match &mut session {
                 Some(session) => session,
-                None => session.insert(start_chain_session(
-                    context,
-                    repository,
-                    &unlock_key(context, repository)?,
-                    false,
-                )?),
+                None => {
+                    let key = unlock_key(context, repository)?;
+                    session.insert(start_chain_session(context, repository, &key, false)?)
+                }
             };
             let height = session.commit(&CommitTask::Crawl(pending.root), DEFAULT_TIMEOUT)?;
             index_roots(repository, &*context.observer).map(|()| Some(height))

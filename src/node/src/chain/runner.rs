@@ -164,7 +164,7 @@ impl ChainRunner {
     }
 
     /// Waits until there may be something to do, or `other` has something.
-    pub fn rest<T>(&self, other: &Receiver<T>) {
+    pub fn wait<T>(&self, other: &Receiver<T>) {
         let mut select = Select::new();
         select.recv(other);
         self.links.iter().flat_map(|links| &links.events).for_each(|events| _ = select.recv(events));

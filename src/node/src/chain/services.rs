@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Select, TryRecvError, select};
 use warchain_common::{Code, Result};
 use warchain_repository::chain::state::home_chain;
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::indexing::index_chains;
 use warchain_repository::handle::kept::named_cids;
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_repository::integrity::lost_roots::lost_chain_root;
 use warchain_store::Cid;
@@ -16,9 +16,7 @@ use super::handle::ChainHandle;
 use super::runner::ChainRunner;
 use super::sync::repair_ledger;
 use super::task::CommitTask;
-use crate::context::Context;
-use crate::context::server_state::ServerState;
-use crate::context::service::Service;
+use crate::context::{Context, ServerState, Service};
 use crate::error::NodeError;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,9 +24,9 @@ const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const REPAIR_INTERVAL: Duration = Duration::from_secs(5);
 /// A chain that makes no block for this long has time to index.
 const QUIET: Duration = Duration::from_secs(1);
-/// Large batches are much cheaper to index, so while blocks keep coming the indexer rests this many
+/// Large batches are much cheaper to index, so while blocks keep coming the indexer pauses this many
 /// times as long as it worked.
-const INDEXING_REST: u32 = 4;
+const PAUSE_FACTOR: u32 = 4;
 
 /// Runs the consensus replica.
 pub(crate) struct ChainService;
@@ -69,14 +67,8 @@ fn run_chain(context: &Context, server: &ServerState, stopped: &Receiver<()>) ->
     if let Some(loss) = lost_chain_root(&server.repository())? {
         return Err(NodeError::ChainRefused.because(loss));
     }
-    let network = Some(server.network.clone());
-    let mut runner = ChainRunner::start(
-        server.repository(),
-        chain,
-        server.key.clone(),
-        network,
-        context.for_background().observer,
-    )?;
+    let (network, observer) = (Some(server.network.clone()), context.for_background().observer);
+    let mut runner = ChainRunner::start(server.repository(), chain, server.key.clone(), network, observer)?;
     let pending = named_cids(&server.repository().store, RootKind::Pending)?;
     pending
         .into_iter()
@@ -99,7 +91,7 @@ fn run_chain(context: &Context, server: &ServerState, stopped: &Receiver<()>) ->
             _ = handle.grown.0.try_send(());
         }
         drop(writing);
-        runner.rest(commands);
+        runner.wait(commands);
     }
     Ok(())
 }
@@ -109,13 +101,13 @@ pub(crate) struct LedgerIndexer;
 
 impl Service for LedgerIndexer {
     fn run(&self, context: &Context, server: &ServerState, stopped: &Receiver<()>) {
-        let (grown, mut rested_at) = (&server.state::<ChainHandle>().grown.1, Instant::now());
+        let (grown, mut paused_until) = (&server.state::<ChainHandle>().grown.1, Instant::now());
         loop {
             select! {
                 recv(stopped) -> _ => return,
                 recv(grown) -> _ => {}
             }
-            while Instant::now() < rested_at
+            while Instant::now() < paused_until
                 && stopped.try_recv() == Err(TryRecvError::Empty)
                 && grown.recv_timeout(QUIET).is_ok()
             {}
@@ -131,7 +123,7 @@ impl Service for LedgerIndexer {
             };
             server.state::<ChainHandle>().registered.lock().retain(is_pending);
             drop(writing);
-            rested_at = Instant::now() + (start.elapsed() * INDEXING_REST).max(QUIET);
+            paused_until = Instant::now() + (start.elapsed() * PAUSE_FACTOR).max(QUIET);
         }
     }
 }

@@ -8,15 +8,13 @@ use warchain_common::{Code, Result};
 use warchain_formats::keys::SecretKey;
 use warchain_network::{Config, Network};
 use warchain_repository::chain::state::{is_only_member, require_home_chain};
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::named_cids;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 
 use super::handle::ChainHandle;
 use super::runner::{ChainRunner, NO_PEER};
 use super::task::CommitTask;
-use crate::context::Context;
-use crate::context::server_state::ServerState;
+use crate::context::{Context, ServerState};
 use crate::error::NodeError;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -72,13 +70,8 @@ pub(crate) fn start_chain_session<'a>(
     let backend = match &context.server {
         Some(server) => Backend::Served(server),
         None => {
-            let mut runner = ChainRunner::start(
-                repository.share(),
-                chain,
-                key.clone(),
-                network,
-                context.observer.clone(),
-            )?;
+            let observer = context.observer();
+            let mut runner = ChainRunner::start(repository.share(), chain, key.clone(), network, observer)?;
             let pending =
                 if is_online { named_cids(&repository.store, RootKind::Pending)? } else { Vec::new() };
             pending.into_iter().for_each(|root| drop(runner.order(CommitTask::Crawl(root))));
@@ -172,7 +165,7 @@ impl ChainSession<'_> {
     pub(crate) fn wait_for<T>(&mut self, news: &crossbeam_channel::Receiver<T>) -> Result<()> {
         match &mut self.backend {
             Backend::Own(runner) => {
-                runner.rest(news);
+                runner.wait(news);
                 runner.step()
             }
             Backend::Served(server) => {

@@ -13,15 +13,13 @@ use warchain_repository::chain::clock::clock_warning;
 use warchain_repository::chain::clone_guard::clone_warning;
 use warchain_repository::chain::forks::{self, validators_of};
 use warchain_repository::chain::state::{chain_end, home_chain};
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::keys::own_public_key;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 use warchain_store::Cid;
 
 use super::runner::ChainRunner;
 use super::session::{ChainSession, server_chain_session};
-use crate::context::Context;
-use crate::context::operation::{Operation, Route, route};
+use crate::context::{Context, Route, define_operation, route};
 use crate::error::NodeError;
 
 const ATTENDANCE_BLOCKS: usize = 100;
@@ -129,7 +127,7 @@ pub fn chain_status(context: &Context) -> Result<ChainStatus> {
     // Anyone who can read the repository may ask, also where the server's socket is not theirs.
     match route(context) {
         Ok(Route::Server(server)) => server.ask(&GetChainStatus),
-        _ => GetChainStatus.run(context),
+        _ => status_here(context),
     }
 }
 
@@ -161,10 +159,8 @@ pub(crate) fn status_in(
         Some(key) if membership.author(&key).is_ok() => "crawler",
         _ => "follower",
     };
-    let (crawlers, forks) = (
-        membership.members.iter().filter(|it| it.admitted && it.stake == 0),
-        forks::forks(repository, &chain)?,
-    );
+    let crawlers = membership.members.iter().filter(|it| it.admitted && it.stake == 0);
+    let forks = forks::forks(repository, &chain)?;
     warnings
         .extend(forks.iter().map(Fork::to_string).chain(live.iter().flat_map(|live| live.warnings.clone())));
     warnings.extend(clock_warning(repository, &tip).into_iter().chain(clone_warning(repository)?));
@@ -254,7 +250,7 @@ fn attendance(repository: &Repository, chain: &Chain, end: Cid) -> Result<HashMa
         let block = block?;
         let set = match known.take().filter(|(hash, _)| *hash == block.header.validators) {
             Some((_, set)) => set,
-            None => validators_of(repository, chain, &block)?,
+            None => validators_of(&repository.store, chain, &block)?,
         };
         for (place, validator) in (0..).zip(set.iter()) {
             let (blocks, signed) = counts.entry(validator.key).or_default();
@@ -266,18 +262,10 @@ fn attendance(repository: &Repository, chain: &Chain, end: Cid) -> Result<HashMa
     Ok(counts)
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct GetChainStatus;
+define_operation!("chain-status", GetChainStatus -> ChainStatus, |context| status_here(context));
 
-impl Operation for GetChainStatus {
-    const NAME: &str = "chain-status";
-    type Output = ChainStatus;
-
-    fn run(&self, context: &Context) -> Result<ChainStatus> {
-        status_in(
-            context,
-            &context.reading_unfiltered()?,
-            context.server.as_ref().map(|it| server_chain_session(context, it)).as_mut(),
-        )
-    }
+fn status_here(context: &Context) -> Result<ChainStatus> {
+    let repository = context.reading_unfiltered()?;
+    let mut session = context.server.as_ref().map(|it| server_chain_session(context, it));
+    status_in(context, &repository, session.as_mut())
 }

@@ -10,11 +10,10 @@ use warchain_ledger::chain::{HASH, QuorumCertificate, SignedHeader};
 use warchain_ledger::consensus::ChainStorage;
 use warchain_repository::chain::clone_guard::write_clone_guard;
 use warchain_repository::chain::forks::ForkBlock;
-use warchain_repository::handle::Repository;
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, Repository, RootKind};
 use warchain_store::dag::BlockSource;
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{self, Block, Cid, IoContext, durable};
+use warchain_store::{Block, Cid, IoContext, durable};
 
 use crate::error::NodeError;
 
@@ -113,11 +112,8 @@ impl ChainStorage for LedgerStorage {
         let fork_block =
             ForkBlock { kind, v, chain: self.chain, block: cbor::encode(block)?.into() }.to_block(HASH)?;
         let _held = store.put([&fork_block])?;
-        Ok(store.typed_roots().set(
-            RootKind::Forks,
-            &format!("{}-{}", self.chain, block.header.height),
-            fork_block.cid(),
-        )?)
+        let name = format!("{}-{}", self.chain, block.header.height);
+        Ok(store.typed_roots().set(RootKind::Forks, &name, fork_block.cid())?)
     }
 
     fn read_file(&self, name: &str) -> Result<Option<Vec<u8>>> {

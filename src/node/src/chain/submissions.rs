@@ -11,7 +11,7 @@ use warchain_repository::chain::clock::clock_obstacle;
 use warchain_repository::chain::clone_guard::require_original;
 use warchain_repository::chain::state::{Pending, own_commit};
 use warchain_repository::handle::indexing::index_chains;
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, RootKind};
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::runner::{ChainRunner, NO_PEER};
@@ -127,7 +127,8 @@ impl ChainRunner {
                     job.waiting.iter().for_each(|submission| self.replica.withdraw(&submission.cid()));
                     // A crawl may yet be admitted or repaired, unless it was unpinned.
                     let roots = self.replica.storage.repository.roots();
-                    let stays = matches!(&job.task, CommitTask::Crawl(root) if roots.get(RootKind::Pending, &root.to_string())?.is_some());
+                    let stays =
+                        matches!(&job.task, CommitTask::Crawl(root) if roots.has(RootKind::Pending, root)?);
                     self.jobs.extend(stays.then_some(job));
                 }
             }

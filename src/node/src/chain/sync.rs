@@ -1,20 +1,16 @@
 //! Fetching again what the ledger has lost.
 
-use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result};
 use warchain_repository::chain::state::{chain_end, home_chain};
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::completeness::is_whole;
 use warchain_repository::handle::indexing::index_chains;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 use warchain_store::Cid;
 
 use super::pending::{commit_all_pending, index_new_blocks};
 use super::session::start_chain_session;
 use super::status::{ChainStatus, status_in};
-use crate::context::Context;
-use crate::context::keys::unlock_key;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation, unlock_key};
 use crate::error::NodeError;
 use crate::transfer::copier::{Copier, go_online};
 
@@ -23,23 +19,16 @@ pub fn sync_chain(context: &Context) -> Result<ChainStatus> {
     context.execute(&SyncChain)
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct SyncChain;
+define_operation!("sync-chain", SyncChain -> ChainStatus, |context| sync_here(context));
 
-impl Operation for SyncChain {
-    const NAME: &str = "sync-chain";
-    type Output = ChainStatus;
-
-    fn run(&self, context: &Context) -> Result<ChainStatus> {
-        repair_ledger(context)?;
-        let repository = context.writing()?.into_reader();
-        let mut session =
-            start_chain_session(context, &repository, &unlock_key(context, &repository)?, true)?;
-        session.catch_up(context.timeout)?;
-        let obstacles = commit_all_pending(context, &repository, &mut session)?;
-        index_new_blocks(&repository, context)?;
-        Ok(ChainStatus { warnings: obstacles, ..status_in(context, &repository, Some(&mut session))? })
-    }
+fn sync_here(context: &Context) -> Result<ChainStatus> {
+    repair_ledger(context)?;
+    let repository = context.writing()?.into_reader();
+    let mut session = start_chain_session(context, &repository, &unlock_key(context, &repository)?, true)?;
+    session.catch_up(context.timeout)?;
+    let obstacles = commit_all_pending(context, &repository, &mut session)?;
+    index_new_blocks(&repository, context)?;
+    Ok(ChainStatus { warnings: obstacles, ..status_in(context, &repository, Some(&mut session))? })
 }
 
 /// Rehashes the ledger, and fetches from peers each block that fails.
@@ -59,7 +48,7 @@ pub(crate) fn repair_ledger(context: &Context) -> Result<()> {
         }
         fetched => fetched,
     };
-    online.copy(&end, &|| Ok(()), repair).map_err(|cause| match cause.is_negative_answer() {
+    online.copy(&end, repair).map_err(|cause| match cause.is_negative_answer() {
         true => {
             NodeError::NotHere.because(format!("the ledger is damaged, and cannot be fetched again: {cause}"))
         }
@@ -72,7 +61,7 @@ pub(crate) fn repair_ledger(context: &Context) -> Result<()> {
 
 /// Adopts the first peer's chain that is valid and continues this one.
 fn take_peers_end(copier: &mut Copier, chain: &Cid) -> Result<bool> {
-    let (repository, observer) = (&copier.online.repository, &*copier.online.context().observer);
+    let (repository, observer) = (&copier.online.repository, copier.online.observer());
     for (_, end) in copier.ask_about(&[*chain])?.ends.into_iter().filter(|(named, _)| named == chain) {
         copier.session.start_over();
         let fetched = copier.dags(&[end]).and_then(|()| copier.sink.flush());

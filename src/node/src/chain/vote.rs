@@ -11,9 +11,8 @@ use super::pending::{DEFAULT_TIMEOUT, index_new_blocks};
 use super::runner::ChainRunner;
 use super::session::{ChainSession, chain_session};
 use super::task::CommitTask;
-use crate::context::Context;
-use crate::context::keys::{next_public_key, unlock_key};
-use crate::context::operation::Operation;
+use crate::context::keys::next_public_key;
+use crate::context::{Context, Operation, unlock_key};
 use crate::error::NodeError;
 
 /// A vote to cast.

@@ -34,7 +34,7 @@ struct CachedResult {
     answer: Arc<dyn Any + Send + Sync>,
 }
 
-/// What `work` gave this viewer for `question`, unless the rules or the holdings have changed since.
+/// What `work` gave this viewer for `question`, unless the rules or the catalog have changed since.
 pub fn cached<T: Any + Send + Sync>(
     context: &Context,
     question: String,

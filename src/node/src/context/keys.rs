@@ -44,9 +44,9 @@ pub(crate) fn key_file(context: &Context, repository: &Repository) -> Result<(Ke
     }
     if home_chain(repository)?.is_some() {
         return Err(NodeError::KeyUnavailable.because(format!(
-                "the key {} is missing, and no other can sign for this repository on its chain; restore it from a backup",
-                path.display()
-            )));
+            "the key {} is missing, and no other can sign for this repository on its chain; restore it from a backup",
+            path.display()
+        )));
     }
     state_file::require_not_lost(&path)?;
     let key = SecretKey::generate()?;

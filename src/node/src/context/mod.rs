@@ -21,11 +21,13 @@ use warchain_repository::access::Viewer;
 use warchain_repository::handle::keys::KEY_FILE;
 use warchain_repository::handle::{Extension, StateFiles, WriteRepository};
 
-use self::server_state::ServerState;
-
 pub use self::cache::cached;
 pub use self::disk::unless_unwritable;
+pub(crate) use self::keys::unlock_key;
 pub use self::operation::Operation;
+pub(crate) use self::operation::{Route, ServerConnection, define_operation, route};
+pub(crate) use self::server_state::ServerState;
+pub(crate) use self::service::Service;
 
 pub(crate) type PassphraseSource = dyn Fn() -> Result<Option<String>> + Send + Sync;
 

@@ -4,7 +4,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLockWriteGuard;
-use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Error, Result};
 use warchain_repository::access::Viewer;
 use warchain_repository::chain::state::has_unindexed_blocks;
@@ -15,7 +14,7 @@ use warchain_repository::open::{is_settled, open_for_reading, open_for_writing, 
 use warchain_store::Lock;
 
 use super::Context;
-use super::operation::{Operation, Route, route};
+use super::operation::{Operation, Route, define_operation, route};
 use super::server_state::{ServerState, WriteGuard};
 use crate::error::NodeError;
 
@@ -177,31 +176,11 @@ fn still_writing(timeout: Duration) -> Error {
     NodeError::Busy.because(format!("another command is still writing to this repository after {timeout:?}"))
 }
 
-/// Does nothing. A server answers it once it has built its indexes.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Ping;
+// Does nothing. A server answers it once it has built its indexes.
+define_operation!("ping", Ping -> (), |_context| Ok(()));
 
-impl Operation for Ping {
-    const NAME: &str = "ping";
-    type Output = ();
-
-    fn run(&self, _: &Context) -> Result<()> {
-        Ok(())
-    }
-}
-
-/// Has a server index the blocks that it has not got to yet.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct IndexLedger;
-
-impl Operation for IndexLedger {
-    const NAME: &str = "index-ledger";
-    type Output = ();
-
-    fn run(&self, context: &Context) -> Result<()> {
-        context.reading_ledger().map(drop)
-    }
-}
+// Has a server index the blocks that it has not got to yet.
+define_operation!("index-ledger", IndexLedger -> (), |context| context.reading_ledger().map(drop));
 
 pub(crate) fn wait_for_write_guard(context: &Context, server: &ServerState) -> Result<WriteGuard> {
     if server.guards.try_recv().is_err() {

@@ -27,8 +27,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Work that needs the repository's lock or its network, and so runs in the server if there is one.
 ///
-/// Run it with [`Context::execute`](super::Context::execute), and add it to the list in `daemon/operations.rs`.
-/// Work that only reads is a plain function, and needs neither.
+/// Declare it with `define_operation!`, run it with [`Context::execute`], and add it to the list in
+/// `daemon/operations.rs`. Work that only reads is a plain function, and needs none of this.
 pub trait Operation: Clone + Serialize + DeserializeOwned {
     /// Its name on the socket.
     const NAME: &str;
@@ -42,6 +42,37 @@ pub trait Operation: Clone + Serialize + DeserializeOwned {
     /// Does the work in this process.
     fn run(&self, context: &Context) -> Result<Self::Output>;
 }
+
+/// Declares an [`Operation`] that needs no `share_inputs`: its name on the socket, its request, its result and its
+/// work. The work sees each field of the request as a reference.
+///
+/// ```text
+/// define_operation!("unpin", Unpin { name: String } -> Unpinned, |context| unpin_here(context, name));
+/// ```
+macro_rules! define_operation {
+    ($name:literal, $request:ident -> $($rest:tt)*) => {
+        #[derive(Clone, serde::Serialize, serde::Deserialize)]
+        pub(crate) struct $request;
+        define_operation!(@implement $name, $request {} -> $($rest)*);
+    };
+    ($name:literal, $request:ident { $($(#[$meta:meta])* $field:ident: $type:ty),* } -> $($rest:tt)*) => {
+        #[derive(Clone, serde::Serialize, serde::Deserialize)]
+        pub(crate) struct $request { $($(#[$meta])* $field: $type),* }
+        define_operation!(@implement $name, $request { $($field),* } -> $($rest)*);
+    };
+    (@implement $name:literal, $request:ident { $($field:ident),* } -> $output:ty, |$context:ident| $work:expr) => {
+        impl $crate::context::Operation for $request {
+            const NAME: &str = $name;
+            type Output = $output;
+
+            fn run(&self, $context: &$crate::context::Context) -> warchain_common::Result<$output> {
+                let Self { $($field),* } = self;
+                $work
+            }
+        }
+    };
+}
+pub(crate) use define_operation;
 
 pub(crate) enum Route<'a> {
     /// This process does the work, holding a shared lock on the repository's folder.
@@ -81,7 +112,7 @@ pub(crate) fn route(context: &Context) -> Result<Route<'_>> {
         return Ok(Route::Here(None));
     }
     durable::create_dir(&context.folder)?;
-    let intent = wait_for_starting_server(context)?;
+    let intent = wait_for_starting_server(&context.folder)?;
     match at_socket(&context.folder, |path| UnixStream::connect(path)) {
         Ok(_) => Ok(Route::Server(ServerConnection { context, spools: Mutex::default() })),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(NodeError::ServerConflict
@@ -95,8 +126,8 @@ pub(crate) fn route(context: &Context) -> Result<Route<'_>> {
 
 /// Shares the lock on the folder, which a server holds alone until it has its socket. Where a file
 /// system cannot lock folders, only the rare race is left.
-fn wait_for_starting_server(context: &Context) -> Result<Option<File>> {
-    let (Ok(folder), mut probed_at) = (File::open(&context.folder), Instant::now()) else { return Ok(None) };
+fn wait_for_starting_server(repository: &Path) -> Result<Option<File>> {
+    let (Ok(folder), mut probed_at) = (File::open(repository), Instant::now()) else { return Ok(None) };
     loop {
         match folder.try_lock_shared() {
             Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL),
@@ -105,12 +136,12 @@ fn wait_for_starting_server(context: &Context) -> Result<Option<File>> {
         if probed_at.elapsed() > PROBE_INTERVAL {
             probed_at = Instant::now();
             if let Some(kind) =
-                disk::probe(&context.folder).err().filter(Error::is_unwritable).and_then(|it| it.io_kind())
+                disk::probe(repository).err().filter(Error::is_unwritable).and_then(|it| it.io_kind())
             {
                 let cause = format!(
                     "{kind}; `warchain serve` runs there for reads only, and takes commands once it can write"
                 );
-                return Ok(Err(io::Error::new(kind, cause)).context("write in", &context.folder)?);
+                return Ok(Err(io::Error::new(kind, cause)).context("write in", repository)?);
             }
         }
     }

@@ -31,7 +31,7 @@ pub(crate) struct ServerState {
     has_failed: AtomicBool,
     pub guards: Receiver<()>,
     signals: GuardSignals,
-    // Declared last so that all else is closed before another process gets its turn.
+    // Declared last so that all else is closed before another process gets the lock.
     pub lock: Lock,
 }
 

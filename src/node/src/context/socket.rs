@@ -1,7 +1,7 @@
 //! The server's local socket. It is in a folder that only its owner can enter.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};

@@ -11,13 +11,11 @@ use warchain_formats::archive::Crawl;
 use warchain_network::ipns::IpnsRecord;
 use warchain_repository::access::Viewer;
 use warchain_repository::handle::kept::{crawls_in_pin, named_cids};
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, RootKind};
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Store};
 
-use crate::context::Context;
-use crate::context::server_state::ServerState;
-use crate::context::service::Service;
+use crate::context::{Context, ServerState, Service};
 use crate::lookup::gossip::HintState;
 use crate::names::publish::renew_names;
 use crate::replication::state::ReplicationState;

@@ -69,11 +69,8 @@ fn answer_call(context: &Context, stream: UnixStream) {
     let call = serde_json::from_str(&line).map_err(unreadable_call);
     let outcome = call.and_then(|Call { operation, request, peers, timeout }| {
         tracing::debug!(operation, "a command has called");
-        run_named(
-            &Context { peers, timeout, observer: caller.clone(), ..context.clone() },
-            &operation,
-            request,
-        )
+        let context = Context { peers, timeout, observer: caller.clone(), ..context.clone() };
+        run_named(&context, &operation, request)
     });
     caller.send(&outcome.map_or_else(|error| Reply::Failed(error.into()), Reply::Done));
 }

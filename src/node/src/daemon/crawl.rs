@@ -5,9 +5,8 @@ use warchain_crawler::{Crawler, Job, is_dweb};
 use warchain_network::Multiaddr;
 
 use super::server::serve;
-use crate::context::Context;
-use crate::context::operation::{Operation, Route, route};
 use crate::context::socket::is_answered;
+use crate::context::{Context, Operation, Route, route};
 use crate::error::NodeError;
 use crate::jobs::crawl::{Crawled, crawl_here, without_progress};
 

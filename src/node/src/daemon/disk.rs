@@ -14,12 +14,9 @@ use warchain_repository::integrity::lost_roots::lost_chain_root;
 use warchain_repository::open::{open_for_reading, open_for_writing};
 use warchain_store::Lock;
 
-use crate::context::Context;
 use crate::context::disk::{DiskState, PROBE_BYTES, probe};
-use crate::context::keys::unlock_key;
 use crate::context::open::{reading_without_index, wait_for_write_guard};
-use crate::context::server_state::ServerState;
-use crate::context::service::Service;
+use crate::context::{Context, ServerState, Service, unlock_key};
 
 const MIN_FREE_INODES: u64 = 16;
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);

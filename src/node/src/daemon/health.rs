@@ -59,8 +59,8 @@ pub struct Health {
 
 /// Reports a disk that takes no puts, lost captures, too few copies, and a chain that is not followed.
 pub fn health(context: &Context) -> Result<Health> {
-    let (look, mut problems) = (latest_survey(&context.folder)?, Vec::new());
-    let (lost, others) = look.map_or((0, 0), |it| (it.lost_captures, it.open_problems));
+    let (survey, mut problems) = (latest_survey(&context.folder)?, Vec::new());
+    let (lost, others) = survey.map_or((0, 0), |it| (it.lost_captures, it.open_problems));
     problems.extend((lost > 0).then(|| format!("no good copy was found of {}", counted(lost, "capture"))));
     problems.extend((others > 0).then(|| format!("{} could not be repaired", counted(others, "part"))));
     // Counted with the owner's view, so that closed collections are included. They are not named.

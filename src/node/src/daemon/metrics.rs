@@ -11,7 +11,7 @@ use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;
 use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::kept::all_crawls;
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, RootKind};
 use warchain_store::dag::cbor::TypedNode as _;
 
 use crate::context::Context;
@@ -70,7 +70,7 @@ impl Metrics {
 }
 
 pub fn metrics(context: &Context) -> Result<Metrics> {
-    let (repository, copies, look) =
+    let (repository, copies, survey) =
         (context.reading_for_listing()?, copies::copies(context, &[])?, latest_survey(&context.folder)?);
     let (store, mut crawls, mut captures) = (&repository.store, 0, 0);
     for root in all_crawls(&repository)? {
@@ -101,7 +101,11 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
         ("quota_bytes", "How much is kept for partners at most.", copies.quota),
         ("quota_used_bytes", "How much is kept for partners.", copies.used),
         ("copy_problems", "Problems with copies that `audit` names.", copies.problems.len() as u64),
-        ("lost_captures", "Captures of which no good copy was found.", look.map_or(0, |it| it.lost_captures)),
+        (
+            "lost_captures",
+            "Captures of which no good copy was found.",
+            survey.map_or(0, |it| it.lost_captures),
+        ),
         ("last_scrub_timestamp_seconds", "When every pack had last been read.", scrubbed),
     ];
     if let Some(server) = &context.server {

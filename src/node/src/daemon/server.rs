@@ -7,7 +7,6 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::Sender;
 use warchain_common::{Code, Result};
 use warchain_network::{Config, Multiaddr, Network};
-use warchain_replay;
 
 use super::announcer::{Announcer, announce};
 use super::calls::take_calls;
@@ -18,10 +17,8 @@ use crate::chain::handle::ChainHandle;
 use crate::chain::services::{ChainService, LedgerIndexer, LedgerScrubber};
 use crate::context::cache::ResultCache;
 use crate::context::disk::{DiskState, unless_unwritable};
-use crate::context::operation::{self, Route};
-use crate::context::server_state::{ServerState, ServiceStates};
-use crate::context::service::Service;
-use crate::context::{Context, socket};
+use crate::context::server_state::ServiceStates;
+use crate::context::{Context, Route, ServerState, Service, operation, socket};
 use crate::error::NodeError;
 use crate::lookup::gossip::{HintGossip, HintState, renew_own_map};
 use crate::pinning::active::ActivePins;
@@ -62,14 +59,14 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
             .because(format!("`warchain serve` already runs on {}", context.folder.display()))),
     };
     refuse_second(operation::route(context)?)?;
-    let mut gate = File::open(&context.folder).ok().filter(|folder| {
+    let mut folder_lock = File::open(&context.folder).ok().filter(|folder| {
         folder.try_lock().is_ok() || {
             context.notice_wait("waiting for the commands that are using this repository");
             folder.lock().is_ok()
         }
     });
     if socket::is_answered(&context.folder) {
-        drop(gate);
+        drop(folder_lock);
         return serve(context, listen);
     }
     let disk = DiskState::default();
@@ -77,7 +74,7 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
     let ((bound, listener), folder) = (crossbeam_channel::bounded(1), context.folder.clone());
     disk.write_or_postpone(move || {
         _ = bound.send(socket::bind(&folder)?);
-        drop(gate.take());
+        drop(folder_lock.take());
         Ok(())
     })?;
 

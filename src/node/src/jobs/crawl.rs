@@ -19,10 +19,8 @@ use super::feed::OUTBOX;
 use super::shared_crawls::SwarmTransport;
 use super::webhook::deliver_changes;
 use crate::access::crawl_folder::{CRAWLS_FOLDER, CrawlHeader, HEADER_FILE, try_lock};
-use crate::context::Context;
-use crate::context::keys::unlock_key;
-use crate::context::operation::{Operation, ServerConnection};
 use crate::context::socket::is_answered;
+use crate::context::{Context, Operation, ServerConnection, unlock_key};
 use crate::error::NodeError;
 use crate::storing::commit::Stored;
 
@@ -93,21 +91,20 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
         context.observer.is_abandoned()
             || context.server.as_ref().is_some_and(|it| it.network.require_running().is_err())
     };
-    let post = transport.as_ref().map(|transport| transport as &dyn PeerTransport);
-    let surroundings = CrawlContext {
+    let crawl_context = CrawlContext {
         archive: &crawl_store,
         dweb: &dweb,
-        transport: post,
+        transport: transport.as_ref().map(|transport| transport as &dyn PeerTransport),
         observer: &*context.observer,
         should_stop: &should_stop,
     };
     let (running, stopped) = crossbeam_channel::bounded::<()>(0);
     let outcome = std::thread::scope(|scope| {
-        let caller =
+        let webhook =
             job.webhook.as_ref().map(|url| scope.spawn(|| deliver_changes(&quiet, url, &folder, &stopped)));
-        let outcome = crawler.run(&surroundings);
+        let outcome = crawler.run(&crawl_context);
         drop(running);
-        caller.into_iter().for_each(parallel::joined);
+        webhook.into_iter().for_each(parallel::joined);
         outcome
     });
     drop(registration);
@@ -123,9 +120,8 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
 
 impl Crawled {
     fn new(job: &Job, outcome: CrawlOutcome, mut stored: Stored, crawls: Vec<Cid>, name: String) -> Self {
-        let CrawlOutcome { stop_reason: ending, stats: tally, left, has_missed_seed, peers, warnings } =
-            outcome;
-        let finished = ending == StopReason::Finished && left == 0;
+        let CrawlOutcome { stop_reason, stats, left, has_missed_seed, peers, warnings } = outcome;
+        let finished = stop_reason == StopReason::Finished && left == 0;
         stored.warnings.splice(..0, warnings);
         if !finished && !job.watch {
             stored.warnings.push(format!(
@@ -141,8 +137,8 @@ impl Crawled {
         }
         let incomplete = has_missed_seed
             || (finished && peers < job.witnesses)
-            || (!finished && !job.watch && ending != StopReason::OutOfTime);
-        Self { stored, name, crawls, tally, finished, left, incomplete }
+            || (!finished && !job.watch && stop_reason != StopReason::OutOfTime);
+        Self { stored, name, crawls, tally: stats, finished, left, incomplete }
     }
 }
 

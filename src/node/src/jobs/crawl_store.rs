@@ -11,19 +11,19 @@ use url::Url;
 use warchain_common::{Digest, Error, Result, state_file};
 use warchain_crawler::{CrawlArchive, Job, OriginalCapture, PossibleEdit, STORED_FOLDER};
 use warchain_formats::archive::{Capture, crawls_under};
+use warchain_ledger::index::CommittedBatch;
 use warchain_replay::{FetchingBlocks, Input, ReplayCache, View};
 use warchain_repository::access::Viewer;
 use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::chain::state::own_commit;
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::collection_head;
 use warchain_repository::handle::keys::own_public_key;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 use warchain_repository::rules::shared_records::has_withheld_copies;
 use warchain_store::Cid;
 
 use super::feed::note_change;
-use crate::access::unstored::{self, STORE_REQUEST, erased_bodies};
+use crate::access::unstored::{STORE_REQUEST, erased_bodies};
 use crate::chain::pending::DEFAULT_TIMEOUT;
 use crate::chain::sync::sync_chain;
 use crate::context::Context;
@@ -62,7 +62,7 @@ impl<'a> CrawlStore<'a> {
             job,
             folder: folder.into(),
             collection,
-            erased_bodies: unstored::erased_bodies(&repository).into(),
+            erased_bodies: erased_bodies(&repository).into(),
             repository: Arc::new(repository).into(),
             own: Mutex::new(earlier.into_iter().flatten().collect()),
             referable: Mutex::default(),
@@ -87,12 +87,10 @@ impl<'a> CrawlStore<'a> {
         if let Some(known) = self.referable.lock().get(crawl) {
             return Ok(*known);
         }
-        let commit = own_public_key(repository)?
-            .map(|key| own_commit(repository, crawl, &key, |_| true))
-            .transpose()?;
+        let commit = commit_by_own_key(repository, crawl)?;
         let is_open = repository.share().seen_by(Viewer::Stranger).store.refusal(crawl)?.is_none()
             && !has_withheld_copies(repository, crawl)?;
-        let is_referable = is_open && commit.is_some_and(|batches| !batches.is_empty());
+        let is_referable = is_open && !commit.is_empty();
         self.referable.lock().insert(*crawl, is_referable);
         Ok(is_referable)
     }
@@ -154,10 +152,8 @@ impl<'a> CrawlStore<'a> {
         }
         let repository = context.reading_ledger_unfiltered()?;
         for part in parts.iter_mut().filter(|part| !part.committed) {
-            let commit = own_public_key(&repository)?
-                .map(|key| own_commit(&repository, &part.root, &key, |_| true))
-                .transpose()?;
-            part.height = commit.unwrap_or_default().iter().map(|it| it.commitment.block.header.height).max();
+            let commit = commit_by_own_key(&repository, &part.root)?;
+            part.height = commit.iter().map(|it| it.commitment.block.header.height).max();
         }
 
         let Some(mut sum) = parts.last().cloned() else { return Ok(None) };
@@ -182,6 +178,11 @@ impl<'a> CrawlStore<'a> {
     }
 }
 
+/// The batches with which this repository's key committed `crawl`, on any chain.
+fn commit_by_own_key(repository: &Repository, crawl: &Cid) -> Result<Vec<CommittedBatch>> {
+    own_public_key(repository)?.map_or(Ok(Vec::new()), |key| own_commit(repository, crawl, &key, |_| true))
+}
+
 impl CrawlArchive for CrawlStore<'_> {
     fn latest_original(&self, url: &Url) -> Result<Option<OriginalCapture>> {
         Ok(self.latest(url.as_str(), |_| true)?.and_then(|(_, capture)| {
@@ -200,12 +201,12 @@ impl CrawlArchive for CrawlStore<'_> {
         let key = key_of(url.as_str());
         let Some(host) = host_in(&key) else { return Ok(Vec::new()) };
         self.content_cookies.get_or_insert_with(host, || {
-            let (repository, memory) = (self.repository.read().clone(), ReplayCache::default());
+            let (repository, cache) = (self.repository.read().clone(), ReplayCache::default());
             let view = View {
                 catalog: repository.catalog(),
                 crawls: None,
                 blocks: FetchingBlocks::new(&repository.store, None),
-                cache: &memory,
+                cache: &cache,
             };
             let influences =
                 Error::if_available(warchain_replay::influences(&view, host))?.unwrap_or_default();

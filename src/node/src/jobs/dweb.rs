@@ -17,7 +17,7 @@ use warchain_repository::ingest::guess_media_type;
 use warchain_store::dag::directory::{self, EntryKind};
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::dag::{self, path};
-use warchain_store::{self, Cid, Codec};
+use warchain_store::{Cid, Codec};
 
 use crate::context::Context;
 use crate::error::NodeError;
@@ -70,9 +70,8 @@ impl DwebFetcher {
     ) -> Result<Option<T>, FetchFailure> {
         let outcome = self.start_of(url, is_anew).and_then(|(root, inside)| {
             let online = go_online(&self.context)?;
-            online.copy(&root, &|| Ok(()), |copier| {
-                copier.along(&root, &inside).and_then(|cid| work(copier, &root, &cid))
-            })
+            online
+                .copy(&root, |copier| copier.along(&root, &inside).and_then(|cid| work(copier, &root, &cid)))
         });
         match outcome {
             Ok((value, _)) => Ok(Some(value)),
@@ -163,10 +162,8 @@ fn read(copier: &mut Copier, url: &Url, cid: &Cid, payload: &mut PayloadBuffer) 
             is_whole: payload.push(&target)?,
         }),
         EntryKind::Directory => {
-            let (entries, folder) = (
-                copier.reading(|source| directory::entries(source, cid))?,
-                url.as_str().trim_end_matches('/'),
-            );
+            let entries = copier.reading(|source| directory::entries(source, cid))?;
+            let folder = url.as_str().trim_end_matches('/');
             let links = Vec::from_iter(
                 entries.iter().map(|it| format!("{folder}/{}", percent_encode(&it.name, ESCAPED_IN_NAMES))),
             );

@@ -18,7 +18,7 @@ use warchain_store::{Cid, Store};
 use crate::context::Context;
 use crate::context::cache::cached_by_folders;
 use crate::error::NodeError;
-use crate::reading::holdings::holdings;
+use crate::reading::sources::sources_in;
 
 const FOLDER: &str = "feed";
 const MAX_LIMIT: usize = 500;
@@ -151,7 +151,7 @@ pub(crate) fn note_change(
     let diff = || {
         let [old, new] = [capture(&repository, before)?, capture(&repository, after)?];
         let mut difference =
-            warchain_changes::diff(&holdings(context, &repository, &[])?, (*before, &old), (*after, &new))?;
+            warchain_changes::diff(&sources_in(context, &repository, &[])?, (*before, &old), (*after, &new))?;
         if is_named && hides_edit(difference.verdict, [&old, &new], &repository.store)? {
             difference.verdict = Verdict::Edited;
         }

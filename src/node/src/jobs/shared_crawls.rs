@@ -9,7 +9,7 @@ use warchain_common::{Code, Error, Result};
 use warchain_crawler::{CrawlHandle, PeerTransport};
 use warchain_formats::keys::PublicKey;
 
-use crate::context::server_state::ServerState;
+use crate::context::ServerState;
 use crate::error::NodeError;
 use crate::transfer::terms::chain_and_configured_partners;
 

@@ -13,8 +13,8 @@ use backon::ExponentialBackoff;
 use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError};
 use walkdir::{DirEntry, WalkDir};
 use warchain_common::{Code, ErrorKind, Result};
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::kept::check_collection_name;
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::ingest::{Inputs, is_archive_name};
 use warchain_store::{IoContext, durable};
 

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use warchain_common::text::counted;
 use warchain_common::{Result, Time};
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::keep_root;
 use warchain_repository::handle::root_listing::{record_vanished_roots, vanished_roots};
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::backup_update::has_unfinished_update;
 use warchain_repository::integrity::check::{Checked, report_unopenable, scan_packs, survey};
 use warchain_repository::integrity::earlier_losses::unless_damaged;
@@ -21,9 +20,8 @@ use warchain_store::{Inventory, Store, check, purge};
 
 use crate::chain::handle::ChainHandle;
 use crate::chain::pending::finish_pending;
-use crate::context::Context;
 use crate::context::open::wait_until_alone;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation};
 use crate::replication::fixity::repair::repair_from_peers;
 use crate::replication::fixity::report::{Fixity, Occasion};
 
@@ -47,35 +45,29 @@ pub fn repair(context: &Context) -> Result<Checked> {
     context.execute(&Repair)
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Repair;
+define_operation!("repair", Repair -> Checked, |context| repair_here(context));
 
-impl Operation for Repair {
-    const NAME: &str = "repair";
-    type Output = Checked;
-
-    fn run(&self, context: &Context) -> Result<Checked> {
-        let mut report = Fixity::begin(Occasion::Command);
-        let mut restored = Vec::new();
-        let found = match quarantine_damage(context, &mut restored) {
-            Ok(found) => found,
-            Err(error) => return report_unopenable(&context.state_files(), error, restored),
-        };
-        (report.summary.packs, report.summary.blocks, report.summary.bytes) =
-            (found.packs, found.blocks, found.bytes);
-        report.damaged = found.damaged_packs.clone();
-        let mut left = repair_from_peers(context, found, &mut report)?;
-        report.summary.finished = Some(Time::now());
-        report.write(&context.folder)?;
-        let (blocks, captures) =
-            (report.summary.repaired_blocks, counted(report.summary.repaired_captures, "capture"));
-        left.repairs.extend((blocks > 0).then(|| {
-            let effect =
-                (report.summary.repaired_captures > 0).then(|| format!(", which makes {captures} whole"));
-            format!("fetched {} again{}", counted(blocks, "block"), effect.unwrap_or_default())
-        }));
-        Ok(Checked { report: Some(report.summary.id), ..left })
-    }
+fn repair_here(context: &Context) -> Result<Checked> {
+    let mut report = Fixity::begin(Occasion::Command);
+    let mut restored = Vec::new();
+    let found = match quarantine_damage(context, &mut restored) {
+        Ok(found) => found,
+        Err(error) => return report_unopenable(&context.state_files(), error, restored),
+    };
+    (report.summary.packs, report.summary.blocks, report.summary.bytes) =
+        (found.packs, found.blocks, found.bytes);
+    report.damaged = found.damaged_packs.clone();
+    let mut left = repair_from_peers(context, found, &mut report)?;
+    report.summary.finished = Some(Time::now());
+    report.write(&context.folder)?;
+    let (blocks, captures) =
+        (report.summary.repaired_blocks, counted(report.summary.repaired_captures, "capture"));
+    left.repairs.extend((blocks > 0).then(|| {
+        let effect =
+            (report.summary.repaired_captures > 0).then(|| format!(", which makes {captures} whole"));
+        format!("fetched {} again{}", counted(blocks, "block"), effect.unwrap_or_default())
+    }));
+    Ok(Checked { report: Some(report.summary.id), ..left })
 }
 
 fn quarantine_damage(context: &Context, restored: &mut Vec<String>) -> Result<Checked> {

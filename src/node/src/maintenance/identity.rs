@@ -9,9 +9,8 @@ use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::Repository;
 use warchain_store::{Cid, durable};
 
-use crate::context::Context;
-use crate::context::keys::{key_file, unlock_key};
-use crate::context::operation::{self, Operation, Route};
+use crate::context::keys::key_file;
+use crate::context::{Context, Route, define_operation, operation, unlock_key};
 
 /// A repository's key and chain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -63,15 +62,9 @@ pub fn protect_key(context: &Context, passphrase: Option<&str>) -> Result<Identi
     identity(context)
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct MakeKey;
+define_operation!("make-key", MakeKey -> Identity, |context| make_key(context));
 
-impl Operation for MakeKey {
-    const NAME: &str = "make-key";
-    type Output = Identity;
-
-    fn run(&self, context: &Context) -> Result<Identity> {
-        let repository = context.writing()?;
-        describe_key(&context.folder, &repository, &key_file(context, &repository)?.0)
-    }
+fn make_key(context: &Context) -> Result<Identity> {
+    let repository = context.writing()?;
+    describe_key(&context.folder, &repository, &key_file(context, &repository)?.0)
 }

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
 use warchain_network::{KnownPeer, Multiaddr, PeerId, PeerStore, Reachability};
 
-use crate::context::Context;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation};
 use crate::error::NodeError;
 
 /// A node's place in the network.
@@ -31,34 +30,27 @@ pub fn peers(context: &Context, forget: Option<PeerId>) -> Result<Peers> {
     context.execute(&ListPeers { forget })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ListPeers {
-    #[serde(with = "text::optional")]
-    forget: Option<PeerId>,
-}
+define_operation!(
+    "peers", ListPeers { #[serde(with = "text::optional")] forget: Option<PeerId> } -> Peers,
+    |context| peers_here(context, *forget)
+);
 
-impl Operation for ListPeers {
-    const NAME: &str = "peers";
-    type Output = Peers;
-
-    fn run(&self, context: &Context) -> Result<Peers> {
-        let forget = self.forget;
-        if let Some(network) = context.server.as_ref().map(|server| &server.network) {
-            require_known(forget, forget.map_or(Ok(false), |peer| network.forget(peer))?)?;
-            let (addresses, reachability) = (network.addresses()?, network.reachability()?);
-            return Ok(Peers { serving: true, addresses, reachability, peers: network.peer_store.peers() });
-        }
-        if !PeerStore::exists(&context.folder) {
-            return require_known(forget, false).map(|()| Peers::default());
-        }
-        let _lock = context.wait_for_lock()?;
-        let book = PeerStore::open(&context.folder)?;
-        require_known(forget, forget.is_some_and(|peer| book.forget(&peer)))?;
-        book.save().map_err(|cause| {
-            NodeError::InvalidRequest.because(format!("cannot save the list of peers: {cause}"))
-        })?;
-        Ok(Peers { peers: book.peers(), ..Peers::default() })
+fn peers_here(context: &Context, forget: Option<PeerId>) -> Result<Peers> {
+    if let Some(network) = context.server.as_ref().map(|server| &server.network) {
+        require_known(forget, forget.map_or(Ok(false), |peer| network.forget(peer))?)?;
+        let (addresses, reachability) = (network.addresses()?, network.reachability()?);
+        return Ok(Peers { serving: true, addresses, reachability, peers: network.peer_store.peers() });
     }
+    if !PeerStore::exists(&context.folder) {
+        return require_known(forget, false).map(|()| Peers::default());
+    }
+    let _lock = context.wait_for_lock()?;
+    let peer_store = PeerStore::open(&context.folder)?;
+    require_known(forget, forget.is_some_and(|peer| peer_store.forget(&peer)))?;
+    peer_store.save().map_err(|cause| {
+        NodeError::InvalidRequest.because(format!("cannot save the list of peers: {cause}"))
+    })?;
+    Ok(Peers { peers: peer_store.peers(), ..Peers::default() })
 }
 
 fn require_known(forget: Option<PeerId>, is_known: bool) -> Result<()> {

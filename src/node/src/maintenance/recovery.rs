@@ -9,11 +9,10 @@ use warchain_common::state_file::kinds::{CONFIG, SWARM_KEY};
 use warchain_network::Config;
 use warchain_repository::chain::trust::trust;
 use warchain_repository::handle::root_listing::{latest_version, record_vanished_roots};
-use warchain_repository::handle::roots::{HasRoots, RootKind};
-use warchain_repository::handle::{Extension, Repository, WriteRepository};
+use warchain_repository::handle::{Extension, HasRoots, Repository, RootKind, WriteRepository};
 use warchain_repository::integrity::earlier_losses::unless_damaged;
 use warchain_repository::integrity::layout::expect_keys_and_settings;
-use warchain_store::{self, Cid, gc};
+use warchain_store::{Cid, gc};
 
 use crate::access::enforce::enforce_erasures;
 use crate::chain::pending::finish_pending;
@@ -40,8 +39,19 @@ impl Extension for NodeExtension {
         )
     }
 
+    /// Dropping a collection first drops the names that follow it, so such a name shows that it should exist.
     fn lost_collections(&self, repository: &Repository) -> Result<Vec<(String, Cid)>> {
-        lost_collections(repository)
+        let (store, mut lost) = (&repository.store, Vec::new());
+        for (_, publication) in publications(repository)? {
+            if let Some(name) = &publication.collection
+                && store.typed_roots().get(RootKind::Collections, name)?.is_none()
+            {
+                let published =
+                    warchain_store::parse_cid(publication.record()?.value.trim_start_matches("/ipfs/"))?;
+                lost.push((name.clone(), latest_version(store, &gc::unreached_roots(store)?, published)));
+            }
+        }
+        Ok(lost)
     }
 
     fn check_settings(&self, folder: &Path) -> Vec<(Result<()>, String)> {
@@ -50,19 +60,4 @@ impl Extension for NodeExtension {
             (Config::default().read_swarm_key(folder).map(drop), SWARM_KEY.to_owned()),
         ]
     }
-}
-
-/// Dropping a collection first drops the names that follow it, so such a name shows that it should exist.
-fn lost_collections(repository: &Repository) -> Result<Vec<(String, Cid)>> {
-    let (store, mut lost) = (&repository.store, Vec::new());
-    for (_, publication) in publications(repository)? {
-        if let Some(name) = &publication.collection
-            && store.typed_roots().get(RootKind::Collections, name)?.is_none()
-        {
-            let published =
-                warchain_store::parse_cid(publication.record()?.value.trim_start_matches("/ipfs/"))?;
-            lost.push((name.clone(), latest_version(store, &gc::unreached_roots(store)?, published)));
-        }
-    }
-    Ok(lost)
 }

@@ -7,9 +7,8 @@ use warchain_repository::handle::keys::RETIRED_KEYS_FOLDER;
 use warchain_store::durable;
 
 use super::identity::{Identity, identity};
-use crate::context::Context;
 use crate::context::keys::next_key_path;
-use crate::context::operation::{Route, route};
+use crate::context::{Context, Route, route};
 use crate::error::NodeError;
 
 /// The key that is to follow the present one, which is made if there is none. It has the same passphrase.
@@ -48,9 +47,9 @@ pub fn switch_key(context: &Context) -> Result<Identity> {
         && known.membership().author(&next.public()).is_err()
     {
         return Err(NodeError::KeyUnavailable.because(format!(
-                "the chain has not admitted the next key yet; validators do so with `warchain chain vote rotate OLD {}`",
-                next.public()
-            )));
+            "the chain has not admitted the next key yet; validators do so with `warchain chain vote rotate OLD {}`",
+            next.public()
+        )));
     }
     if let Some(old) = old {
         durable::create_dir(&context.folder.join(RETIRED_KEYS_FOLDER))?;

@@ -5,8 +5,8 @@ use warchain_common::{Result, text};
 use warchain_formats::archive::Crawl;
 use warchain_ledger::chain::ENTRY_BYTES;
 use warchain_repository::chain::state::{home_chain, last_chain_block};
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::kept::{all_crawls, collection_head};
-use warchain_repository::handle::roots::RootKind;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, IoContext, durable};
 

@@ -7,17 +7,15 @@ use warchain_common::{Code, Error, Result, text};
 use warchain_ledger::chain::HASH;
 use warchain_network::ipns::IpnsName;
 use warchain_repository::chain::state::Pending;
-use warchain_repository::handle::WriteRepository;
 use warchain_repository::handle::held_copies::owner_of_copy;
 use warchain_repository::handle::kept::is_only_followed;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{RootKind, WriteRepository};
 use warchain_repository::pins::follows::{Follow, followed_names};
 use warchain_repository::pins::release::{StillKept, release_pin, require_unneeded, still_kept};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
-use crate::context::Context;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation};
 use crate::error::NodeError;
 use crate::names::local::{collection_meant_by, publications, resolve_local};
 use crate::replication::holder::give_up_copy;
@@ -53,78 +51,69 @@ pub fn unpin(context: &Context, name: &str) -> Result<Unpinned> {
     context.execute(&Unpin { name: name.to_owned() })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Unpin {
-    name: String,
-}
+define_operation!("unpin", Unpin { name: String } -> Unpinned, |context| unpin_here(context, name));
 
-impl Operation for Unpin {
-    const NAME: &str = "unpin";
-    type Output = Unpinned;
-
-    fn run(&self, context: &Context) -> Result<Unpinned> {
-        let name = self.name.as_str();
-        let repository = context.writing()?;
-        let roots = repository.roots();
-        if let Some((name, head)) = collection_meant_by(&repository, name)? {
-            return drop_collection(context, &repository, name, head);
-        }
-        let mut follows = followed_names(&repository)?;
-        let mut versions = Vec::new();
-        let cids = match IpnsName::parse(name) {
-            Some((ipns, path)) => {
-                let others =
-                    Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
-                let is_shared = |cid: &Cid| others.iter().flat_map(Follow::versions).any(|it| it == *cid);
-                let is_its_own =
-                    |cid: &Cid| !is_shared(cid) && is_only_followed(&repository, cid).unwrap_or(false);
-                versions.extend(follows.iter().flat_map(Follow::versions));
-                versions.iter().copied().filter(is_its_own).collect()
-            }
-            None => {
-                let cid = resolve_local(&repository, name)?;
-                follows.retain(|follow| follow.versions().any(|version| version == cid));
-                versions.push(cid);
-                vec![cid]
-            }
-        };
-        let is_kept = |cid: &Cid| {
-            [RootKind::Pins, RootKind::Wanted]
-                .iter()
-                .any(|kind| !matches!(roots.get(*kind, &cid.to_string()), Ok(None)))
-        };
-        let cids = Vec::from_iter(cids.into_iter().filter(is_kept));
-        if cids.is_empty() && follows.is_empty() {
-            return Err(NodeError::NotHere
-                .because(format!("{} is not pinned; `warchain pin ls` lists what is", name.trim())));
-        }
-        let names = follows.iter().map(|follow| follow.name.clone()).chain(cids.iter().map(Cid::to_string));
-        require_no_copies(context, &repository, &Vec::from_iter(names))?;
-        cids.iter().try_for_each(|cid| require_unneeded(&repository, cid))?;
-        for cid in &cids {
-            // A copy goes only when it is named itself.
-            let is_given_up =
-                IpnsName::parse(name).is_none() && give_up_copy(&repository, cid, &*context.observer)?;
-            if let Some(owner) = owner_of_copy(&repository, cid)?.filter(|_| !is_given_up) {
-                return Err(NodeError::PinRefused.because(format!(
-                    "{cid} is a copy that is kept for {owner}; to give it up, lower the quota in config.toml, or take that key from its partners and try again"
-                )));
-            }
-        }
-        follows
-            .iter()
-            .try_for_each(|follow| roots.remove(RootKind::Follows, &Follow::root_name(&follow.name)))?;
-        let (mut released, originals) = (Vec::new(), BTreeSet::from_iter(roots.list(RootKind::Originals)?));
-        for cid in &cids {
-            roots.remove(RootKind::Pending, &cid.to_string())?;
-            released.extend(release_pin(&repository, cid, &*context.observer)?);
-            roots.remove(RootKind::Followed, &cid.to_string())?;
-        }
-        let mut rescued = roots.list(RootKind::Originals)?;
-        rescued.retain(|entry| !originals.contains(entry));
-        let (left, warnings) = still_kept(&repository, &versions, rescued)?;
-        Ok(Unpinned { roots: cids, released, collection: None, left, warnings })
+fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
+    let repository = context.writing()?;
+    let roots = repository.roots();
+    if let Some((name, head)) = collection_meant_by(&repository, name)? {
+        return drop_collection(context, &repository, name, head);
     }
+    let mut follows = followed_names(&repository)?;
+    let mut versions = Vec::new();
+    let cids = match IpnsName::parse(name) {
+        Some((ipns, path)) => {
+            let others =
+                Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
+            let is_shared = |cid: &Cid| others.iter().flat_map(Follow::versions).any(|it| it == *cid);
+            let is_its_own =
+                |cid: &Cid| !is_shared(cid) && is_only_followed(&repository, cid).unwrap_or(false);
+            versions.extend(follows.iter().flat_map(Follow::versions));
+            versions.iter().copied().filter(is_its_own).collect()
+        }
+        None => {
+            let cid = resolve_local(&repository, name)?;
+            follows.retain(|follow| follow.versions().any(|version| version == cid));
+            versions.push(cid);
+            vec![cid]
+        }
+    };
+    let is_kept = |cid: &Cid| {
+        [RootKind::Pins, RootKind::Wanted]
+            .iter()
+            .any(|kind| !matches!(roots.get(*kind, &cid.to_string()), Ok(None)))
+    };
+    let cids = Vec::from_iter(cids.into_iter().filter(is_kept));
+    if cids.is_empty() && follows.is_empty() {
+        return Err(NodeError::NotHere
+            .because(format!("{} is not pinned; `warchain pin ls` lists what is", name.trim())));
+    }
+    let names = follows.iter().map(|follow| follow.name.clone()).chain(cids.iter().map(Cid::to_string));
+    require_no_copies(context, &repository, &Vec::from_iter(names))?;
+    cids.iter().try_for_each(|cid| require_unneeded(&repository, cid))?;
+    for cid in &cids {
+        // A copy goes only when it is named itself.
+        let is_given_up =
+            IpnsName::parse(name).is_none() && give_up_copy(&repository, cid, &*context.observer)?;
+        if let Some(owner) = owner_of_copy(&repository, cid)?.filter(|_| !is_given_up) {
+            return Err(NodeError::PinRefused.because(format!(
+                "{cid} is a copy that is kept for {owner}; to give it up, lower the quota in config.toml, or take that key from its partners and try again"
+            )));
+        }
+    }
+    follows
+        .iter()
+        .try_for_each(|follow| roots.remove(RootKind::Follows, &Follow::root_name(&follow.name)))?;
+    let (mut released, originals) = (Vec::new(), BTreeSet::from_iter(roots.list(RootKind::Originals)?));
+    for cid in &cids {
+        roots.remove(RootKind::Pending, &cid.to_string())?;
+        released.extend(release_pin(&repository, cid, &*context.observer)?);
+        roots.remove(RootKind::Followed, &cid.to_string())?;
+    }
+    let mut rescued = roots.list(RootKind::Originals)?;
+    rescued.retain(|entry| !originals.contains(entry));
+    let (left, warnings) = still_kept(&repository, &versions, rescued)?;
+    Ok(Unpinned { roots: cids, released, collection: None, left, warnings })
 }
 
 fn drop_collection(
@@ -150,8 +139,8 @@ fn drop_collection(
     roots.remove(RootKind::Collections, name)?;
     let (left, mut warnings) = still_kept(repository, &[head], Vec::new())?;
     warnings.extend(published.iter().map(|(label, _)| {
-            format!("the name under the key {label} is no longer published; peers may give its last record for 48 hours")
-        }));
+        format!("the name under the key {label} is no longer published; peers may give its last record for 48 hours")
+    }));
     Ok(Unpinned {
         roots: vec![head],
         released: Vec::new(),

@@ -4,13 +4,12 @@ use serde_bytes::ByteBuf;
 use warchain_common::{Code, Result};
 use warchain_network::PeerId;
 use warchain_network::ipns::{IpnsName, IpnsRecord};
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::collection_head;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 use warchain_repository::pins::follows::follow_of;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::path;
-use warchain_store::{self, Cid, typed_node};
+use warchain_store::{Cid, typed_node};
 
 use crate::access::target::{COLLECTION_MARK, ambiguous};
 use crate::context::Context;

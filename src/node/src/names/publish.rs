@@ -8,14 +8,11 @@ use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::HASH;
 use warchain_network::ipns::{IpnsName, IpnsRecord};
 use warchain_repository::handle::kept::collection_head;
-use warchain_repository::handle::roots::RootKind;
-use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_repository::handle::{Repository, RootKind, WriteRepository};
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::local::{Publication, collection_meant_by, publications, resolve_local};
-use crate::context::Context;
-use crate::context::keys::unlock_key;
-use crate::context::operation::Operation;
+use crate::context::{Context, Operation, unlock_key};
 use crate::error::NodeError;
 use crate::transfer::copier::go_online;
 
@@ -92,17 +89,9 @@ impl Operation for Publish {
                 ));
             }
             let cid = resolve_local(&writable, &self.target)?;
-            (
-                sign_name_record(
-                    &writable,
-                    &unlock_key(context, &writable)?,
-                    label,
-                    collection,
-                    &format!("/ipfs/{cid}"),
-                    lifetime,
-                )?,
-                writable.store.has(&cid)?,
-            )
+            let (key, value) = (unlock_key(context, &writable)?, format!("/ipfs/{cid}"));
+            let record = sign_name_record(&writable, &key, label, collection, &value, lifetime)?;
+            (record, writable.store.has(&cid)?)
         };
         let peers = online.network.publish_and_wait(&record, online.deadline) as u64;
         let mut warnings = online.dial_failures();

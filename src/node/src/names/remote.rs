@@ -10,8 +10,7 @@ use warchain_store::dag::path;
 use warchain_store::{Cid, IoContext};
 
 use super::local::{ipns_name, locate_local, publications};
-use crate::context::Context;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation};
 use crate::error::NodeError;
 use crate::transfer::copier::{Online, go_online, has_peers};
 
@@ -44,28 +43,16 @@ pub fn resolve_name(context: &Context, name: &str) -> Result<Resolved> {
     if !has_peers(context) && !context.has_repository()? {
         // DNSLink needs no peer, and a question must not leave a repository behind.
         let folder = tempfile::tempdir_in(&context.scratch).context("write in", &context.scratch)?;
-        return resolve_remote(
-            &go_online(&Context { folder: folder.path().to_owned(), ..context.clone() })?,
-            name,
-        );
+        let temporary = Context { folder: folder.path().to_owned(), ..context.clone() };
+        return resolve_remote(&go_online(&temporary)?, name);
     }
     context.execute(&ResolveName { name: name.to_owned() })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct ResolveName {
-    name: String,
-}
-
-impl Operation for ResolveName {
-    const NAME: &str = "resolve-name";
-    type Output = Resolved;
-
-    fn run(&self, context: &Context) -> Result<Resolved> {
-        let name = self.name.as_str();
-        resolve_remote(&go_online(context)?, name)
-    }
-}
+define_operation!(
+    "resolve-name", ResolveName { name: String } -> Resolved,
+    |context| resolve_remote(&go_online(context)?, name)
+);
 
 /// The latest valid record of a key: this repository's own, or one from the DHT.
 pub fn name_record(context: &Context, name: &PeerId) -> Result<IpnsRecord> {
@@ -83,7 +70,7 @@ pub(crate) fn locate_remote(online: &Online, name: &str) -> Result<(Cid, String)
 pub(crate) fn target_of(online: &Online, name: &str) -> Result<Cid> {
     match locate_remote(online, name)? {
         (root, path) if path.trim_matches('/').is_empty() => Ok(root),
-        (root, path) => Ok(online.copy(&root, &|| Ok(()), |copier| copier.along(&root, &path))?.0),
+        (root, path) => Ok(online.copy(&root, |copier| copier.along(&root, &path))?.0),
     }
 }
 
@@ -129,8 +116,8 @@ fn record_of(online: &Online, name: &PeerId) -> Result<IpnsRecord> {
             break;
         }
         online.network.require_running()?;
-        online.context().observer.advance("resolving", 0, 1);
-        online.context().observer.fail_if_abandoned()?;
+        online.observer().advance("resolving", 0, 1);
+        online.observer().fail_if_abandoned()?;
         std::thread::sleep(RETRY_INTERVAL);
     }
     let name = IpnsName::Key(*name);

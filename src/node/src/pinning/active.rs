@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use warchain_common::{Code, Result};
 use warchain_store::Cid;
 
-use crate::context::server_state::ServerState;
+use crate::context::ServerState;
 use crate::error::NodeError;
 use crate::transfer::copier::Online;
 

@@ -11,9 +11,8 @@ use warchain_repository::handle::completeness::count_captures;
 use warchain_repository::handle::held_copies::allowance_for;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::{all_crawls, crawls_in_pin};
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::handle::rule_scope::is_under_rules;
-use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_repository::handle::{Repository, RootKind, WriteRepository};
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{Cid, Codec, Store};
@@ -44,7 +43,7 @@ pub struct Pinned {
     pub chains: Vec<Cid>,
     /// How many institutions are to keep it, if that was asked for.
     pub copies: Option<u8>,
-    /// Those whose turn that is, this one first.
+    /// The institutions that are chosen to keep it, this one first.
     #[serde(rename = "keepers")]
     pub holders: Vec<PublicKey>,
     /// What came from peers.
@@ -96,8 +95,9 @@ pub(crate) fn pin_root(
     require_wanted()?;
     let is_repairing = !only_new && roots.get(RootKind::Pins, &name)?.is_some();
     let held = HashSet::from_iter(if is_repairing { Vec::new() } else { all_crawls(&online.repository)? });
-    let copied =
-        online.copy(root, &require_wanted, |copier| download_pin(copier, root, &held, &require_wanted));
+    let copied = online.copy_while_wanted(root, &require_wanted, |copier| {
+        download_pin(copier, root, &held, &require_wanted)
+    });
     if copied.as_ref().map_or_else(Error::is_permanent, |_| true) {
         online.writing()?.roots().remove(RootKind::Wanted, &name)?;
     }
@@ -110,7 +110,7 @@ pub(crate) fn pin_root(
         }),
         _ => error,
     })?;
-    merge_small_packs(&online.repository, &*online.context().observer);
+    merge_small_packs(&online.repository, online.observer());
     describe_pin(&online.repository, root, transfer)
 }
 
@@ -148,16 +148,17 @@ fn download_pin(
     held: &HashSet<Cid>,
     require_wanted: &dyn Fn() -> Result<()>,
 ) -> Result<()> {
-    let (repository, observer) = (&copier.online.repository, &*copier.online.context().observer);
+    let (repository, observer) = (&copier.online.repository, copier.online.observer());
     copier.hint_at_crawls_of(root)?;
     // An earlier try may have stopped at blocks that were erased.
     if Codec::of(root) == Some(Codec::DagCbor)
         && repository.store.has(root)?
-        && repository.roots().get(RootKind::Pins, &root.to_string())?.is_none()
+        && !repository.roots().has(RootKind::Pins, root)?
     {
         copier.ask_for_terms(root)?;
     }
-    copier.sink.veil = is_under_rules(repository, root).then_some((&repository.access.temporary, *root));
+    copier.sink.hidden_under =
+        is_under_rules(repository, root).then_some((&repository.access.temporary, *root));
     allowance_for(repository, root)?.into_iter().for_each(|bytes| copier.session.limit_to(bytes));
     copy_archive(copier, root, held)?;
     let crawls = crawls_in_pin(&repository.store, root)?;
@@ -177,7 +178,7 @@ fn download_pin(
         index_roots(&writable, observer)?;
         settle_requests(copier.online.context(), &writable, root)?;
         repository.access.temporary.arriving.write().remove(root);
-        copier.sink.veil = None;
+        copier.sink.hidden_under = None;
     }
     let mut unproven = new.clone();
     for crawl in old {

@@ -1,8 +1,8 @@
 //! Following a name: pinning each version that it points at, and never going back to an older one.
 
 use warchain_common::{Code, Result};
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::indexing::index_roots;
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::pins::follows::{
     Follow, descends_from, drop_version, follow_of, set_follow, want_version,
 };
@@ -80,7 +80,7 @@ fn pin_version(
     match follow.pinned().filter(|old| *old != root) {
         Some(old) if descends_from(&writable.store, root, &old) => {
             drop_version(&writable, RootKind::Pins, &old)?;
-            index_roots(&writable, &*online.context().observer)?;
+            index_roots(&writable, online.observer())?;
         }
         // A publisher must not be able to remove pinned content by rewriting its history.
         Some(old) => {

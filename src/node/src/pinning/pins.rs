@@ -5,14 +5,13 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, Result, text};
 use warchain_repository::handle::kept::{all_crawls, keep_root, named_cids};
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, RootKind};
 use warchain_repository::pins::follows::followed_names;
-use warchain_store::{self, Cid};
+use warchain_store::Cid;
 
 use super::download::{PinKind, Pinned, pin_root};
 use super::follow::{follow_name, pin_latest_version};
-use crate::context::Context;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation};
 use crate::names::local::ipns_name;
 use crate::names::remote::target_of;
 use crate::transfer::copier::{Copier, go_online};
@@ -39,24 +38,15 @@ pub fn pin(context: &Context, name: &str) -> Result<Pinned> {
     context.execute(&AddPin { name: name.to_owned() })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct AddPin {
-    name: String,
-}
+define_operation!("pin", AddPin { name: String } -> Pinned, |context| pin_here(context, name));
 
-impl Operation for AddPin {
-    const NAME: &str = "pin";
-    type Output = Pinned;
-
-    fn run(&self, context: &Context) -> Result<Pinned> {
-        let name = self.name.as_str();
-        let online = go_online(context)?;
-        if let Some((ipns, path)) = ipns_name(&online.repository, name)? {
-            return follow_name(&online, &format!("{ipns}{path}"));
-        }
-        let root = target_of(&online, name)?;
-        pin_root(&online, &root, false, |writable| keep_root(writable, RootKind::Wanted, &root))
+fn pin_here(context: &Context, name: &str) -> Result<Pinned> {
+    let online = go_online(context)?;
+    if let Some((ipns, path)) = ipns_name(&online.repository, name)? {
+        return follow_name(&online, &format!("{ipns}{path}"));
     }
+    let root = target_of(&online, name)?;
+    pin_root(&online, &root, false, |writable| keep_root(writable, RootKind::Wanted, &root))
 }
 
 /// Goes on with a pin unless it was removed meanwhile, and returns a root that is newly whole.
@@ -84,7 +74,7 @@ pub(crate) fn seek_evidence(context: &Context) -> Result<()> {
             _ => copy_originals(copier, crawl),
         })
     };
-    go_online(context)?.copy(first, &|| Ok(()), seek).map(drop)
+    go_online(context)?.copy(first, seek).map(drop)
 }
 
 /// Every pin and own collection, the unfinished first.

@@ -1,22 +1,22 @@
 //! The requests of the IPFS Pinning Service API. Each is a file, and keeps its CID for as long as it stands.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, Time, state_file, text};
 use warchain_formats::keys;
 use warchain_network::{Multiaddr, parse_address};
-use warchain_repository::handle::WriteRepository;
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{RootKind, WriteRepository};
 use warchain_repository::pins::follows::want_version;
 use warchain_repository::pins::release::release_if_unneeded;
 use warchain_repository::pins::requests::{PIN_REQUESTS_FOLDER, id_start, request_path, requests_for};
-use warchain_store::{self, Cid, parse_cid};
+use warchain_store::{Cid, parse_cid};
 
 use super::active::ActivePins;
-use crate::context::Context;
 use crate::context::cache::cached_by_folders;
+use crate::context::{Context, ServerState};
 use crate::error::NodeError;
 
 // The limits of the API's specification.
@@ -64,8 +64,8 @@ pub fn request_pin(context: &Context, pin: PinObject, replaced: Option<&str>) ->
         && pin.meta.as_ref().is_none_or(|meta| meta.len() <= MAX_META);
     if !is_within_limits {
         return Err(NodeError::InvalidRequest.because(format!(
-                "a pin has a name of at most {MAX_NAME_CHARS} characters, {MAX_ADDRESSES} origins and {MAX_META} pairs of meta"
-            )));
+            "a pin has a name of at most {MAX_NAME_CHARS} characters, {MAX_ADDRESSES} origins and {MAX_META} pairs of meta"
+        )));
     }
     let writable = context.writing()?;
     writable.store.is_banned(&root).then(|| warchain_store::Error::erased(&root)).map_or(Ok(()), Err)?;
@@ -76,7 +76,7 @@ pub fn request_pin(context: &Context, pin: PinObject, replaced: Option<&str>) ->
     // Origins on transports that this node lacks are no fault of the client's.
     let addresses = Vec::from_iter(origins.iter().filter_map(|origin| parse_address(origin).ok()));
     let request = PinRequest { requestid, created: Time::now(), pin, replaces };
-    if writable.roots().get(RootKind::Pins, &root.to_string())?.is_none() {
+    if !writable.roots().has(RootKind::Pins, &root)? {
         want_version(&writable, &root)?;
     }
     state_file::write(&request_path(&writable, &request.requestid), &request)?;
@@ -98,7 +98,7 @@ pub fn cancel_pin_request(context: &Context, id: &str) -> Result<()> {
 
 /// Releases the pins that the requests for `root` replaced, once `root` is complete.
 pub(crate) fn settle_requests(context: &Context, writable: &WriteRepository, root: &Cid) -> Result<()> {
-    if writable.roots().get(RootKind::Pins, &root.to_string())?.is_none() {
+    if !writable.roots().has(RootKind::Pins, root)? {
         return Ok(());
     }
     for id in requests_for(writable, root)? {
@@ -131,7 +131,8 @@ pub fn pin_requests(context: &Context, cids: &[Cid]) -> Result<Arc<Vec<ListedReq
         let state = pin_state(context, &request)?;
         Ok((request, matches!(state, PinState::Pinned | PinState::Failed).then_some(state)))
     };
-    let read = || read_pin_requests(context, cids)?.into_iter().map(with_state).collect::<Result<Vec<_>>>();
+    let read =
+        || read_pin_requests(&context.folder, cids)?.into_iter().map(with_state).collect::<Result<Vec<_>>>();
     if !cids.is_empty() {
         return read().map(Arc::new);
     }
@@ -142,9 +143,8 @@ pub fn pin_requests(context: &Context, cids: &[Cid]) -> Result<Arc<Vec<ListedReq
     )
 }
 
-fn read_pin_requests(context: &Context, cids: &[Cid]) -> Result<Vec<PinRequest>> {
-    let (folder, starts) =
-        (context.folder.join(PIN_REQUESTS_FOLDER), Vec::from_iter(cids.iter().map(id_start)));
+fn read_pin_requests(repository: &Path, cids: &[Cid]) -> Result<Vec<PinRequest>> {
+    let (folder, starts) = (repository.join(PIN_REQUESTS_FOLDER), Vec::from_iter(cids.iter().map(id_start)));
     let ids = state_file::names_in(&folder)?
         .into_iter()
         .filter(|id| cids.is_empty() || starts.iter().any(|start| id.starts_with(start)));
@@ -157,17 +157,12 @@ fn read_pin_requests(context: &Context, cids: &[Cid]) -> Result<Vec<PinRequest>>
 
 pub fn pin_state(context: &Context, request: &PinRequest) -> Result<PinState> {
     let (root, roots) = (parse_cid(&request.pin.cid)?, context.reading_unfiltered()?.roots());
-    let is_wanted = roots.get(RootKind::Wanted, &root.to_string())?.is_some();
-    Ok(match (roots.get(RootKind::Pins, &root.to_string())?, is_wanted) {
-        (Some(_), _) => PinState::Pinned,
-        (None, false) => PinState::Failed,
-        _ if context
-            .server
-            .as_ref()
-            .is_some_and(|server| server.state::<ActivePins>().0.lock().contains(&root)) =>
-        {
-            PinState::Pinning
-        }
+    let is_wanted = roots.has(RootKind::Wanted, &root)?;
+    let is_active = |server: &Arc<ServerState>| server.state::<ActivePins>().0.lock().contains(&root);
+    Ok(match (roots.has(RootKind::Pins, &root)?, is_wanted) {
+        (true, _) => PinState::Pinned,
+        (false, false) => PinState::Failed,
+        _ if context.server.as_ref().is_some_and(is_active) => PinState::Pinning,
         _ => PinState::Queued,
     })
 }

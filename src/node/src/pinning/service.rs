@@ -7,16 +7,15 @@ use std::{fmt, thread};
 use backon::ExponentialBackoff;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use warchain_common::Result;
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::kept::named_cids;
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::pins::follows::followed_names;
 use warchain_store::Cid;
 
 use super::active::ActivePins;
 use super::pins::{resume_pin, seek_evidence};
-use crate::context::Context;
-use crate::context::server_state::ServerState;
-use crate::context::service::{Service, retry_delays};
+use crate::context::service::retry_delays;
+use crate::context::{Context, ServerState, Service};
 
 const MAX_TASKS: usize = 16;
 const PIN_CHECK_INTERVAL: Duration = Duration::from_millis(250);

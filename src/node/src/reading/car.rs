@@ -15,7 +15,7 @@ use warchain_repository::rules::credentials::credentials_withheld_under;
 use warchain_repository::rules::tombstones::tombstones_for;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::{Walk, car};
-use warchain_store::{self, Block, Cid, Store};
+use warchain_store::{Block, Cid, Store};
 
 use crate::error::NodeError;
 
@@ -35,11 +35,8 @@ pub(crate) fn write_car(
     }
     for crawl in crawls {
         for recorded in repository.ledger().batches_of(crawl)? {
-            receipts.extend(
-                seal_of(repository, &recorded.commitment.batch.statement)?
-                    .map(|seal| seal.to_block(HASH))
-                    .transpose()?,
-            );
+            let seal = seal_of(repository, &recorded.commitment.batch.statement)?;
+            receipts.extend(seal.map(|seal| seal.to_block(HASH)).transpose()?);
         }
     }
     let captures =

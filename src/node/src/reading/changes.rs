@@ -17,8 +17,8 @@ use warchain_repository::handle::kept::all_crawls;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
-use super::holdings::{self, holdings};
 use super::outlines::outlined_page;
+use super::sources::sources_in;
 use crate::context::Context;
 use crate::error::NodeError;
 use crate::names::local::resolve_local;
@@ -75,7 +75,7 @@ pub fn compare(
     mut each: impl FnMut(UrlVerdict) -> Result<()>,
 ) -> Result<Compared> {
     let repository = context.reading_ledger()?;
-    compare_holdings(&repository, &holdings(context, &repository, &request.chains)?, request, &mut each)
+    compare_sources(&repository, &sources_in(context, &repository, &request.chains)?, request, &mut each)
 }
 
 /// As `compare`, written as CSV.
@@ -93,10 +93,10 @@ pub fn compare_to_html(
     output: &mut dyn Write,
 ) -> Result<Compared> {
     let repository = context.reading_ledger()?;
-    let holdings = holdings::holdings(context, &repository, &request.chains)?;
-    let (mut report, mut output) = (HtmlReport::new(&holdings, &request.only), BufWriter::new(output));
-    let sum = compare_holdings(&repository, &holdings, request, &mut |row| report.push(&row))?;
-    report.finish(&holdings, [&request.before, &request.after], &sum, limit, &mut output)?;
+    let sources = sources_in(context, &repository, &request.chains)?;
+    let (mut report, mut output) = (HtmlReport::new(&sources, &request.only), BufWriter::new(output));
+    let sum = compare_sources(&repository, &sources, request, &mut |row| report.push(&row))?;
+    report.finish(&sources, [&request.before, &request.after], &sum, limit, &mut output)?;
     output.flush().map_err(Error::from_stream).map(|()| sum)
 }
 
@@ -104,28 +104,28 @@ pub fn compare_to_html(
 pub fn diff(context: &Context, before: &Cid, after: &Cid) -> Result<Difference> {
     let repository = context.reading_ledger()?;
     let captures = [capture(&repository, before)?, capture(&repository, after)?];
-    warchain_changes::diff(
-        &holdings(context, &repository, &[])?,
-        (*before, &captures[0]),
-        (*after, &captures[1]),
-    )
+    let sources = sources_in(context, &repository, &[])?;
+    warchain_changes::diff(&sources, (*before, &captures[0]), (*after, &captures[1]))
 }
 
 /// Every capture of a URL. Crawlers disagree if theirs differ and are at most `within` apart.
 pub fn history(context: &Context, url: &str, within: Duration, chains: &[Cid]) -> Result<History> {
     check_url(url)?;
     let repository = context.reading_ledger()?;
-    let holdings = holdings::holdings(context, &repository, chains)?;
-    let history = warchain_changes::history(&holdings, url, within)?;
+    let sources = sources_in(context, &repository, chains)?;
+    let history = warchain_changes::history(&sources, url, within)?;
     // A capture that only the ledger lists can be withheld only by its URL.
     let is_held = history.captures.iter().any(|it| it.held);
-    repository.gate(context.viewer).refusal_of_url(&history.url).filter(|_| !is_held).map_or(Ok(()), Err)?;
+    repository
+        .filter_for(context.viewer)
+        .refusal_of_url(&history.url)
+        .filter(|_| !is_held)
+        .map_or(Ok(()), Err)?;
     if !history.captures.is_empty() {
         return Ok(history);
     }
-    let similar = warchain_changes::seen(&holdings, &similar_urls(&history.url))?
-        .into_iter()
-        .find(|answer| answer.seen);
+    let similar =
+        warchain_changes::seen(&sources, &similar_urls(&history.url))?.into_iter().find(|answer| answer.seen);
     let hint = similar.map(|answer| format!(", but {} has", answer.url)).unwrap_or_default();
     Err(NodeError::NotHere.because(format!("{} has no capture here{hint}", history.url)))
 }
@@ -142,12 +142,12 @@ pub fn history_page(
 ) -> Result<History> {
     check_url(url)?;
     let (repository, positions) = (context.reading_ledger()?, skip..skip.saturating_add(limit));
-    if repository.gate(context.viewer).refusal_of_url(&urlkey::canonical(url)).is_none()
+    if repository.filter_for(context.viewer).refusal_of_url(&urlkey::canonical(url)).is_none()
         && let Some(page) = outlined_page(context, &repository, url, within, chains, positions)?
     {
         return Ok(page);
     }
-    let mut history = self::history(context, url, within, chains)?;
+    let mut history = history(context, url, within, chains)?;
     let [skip, limit] = [skip, limit].map(|it| usize::try_from(it).unwrap_or(usize::MAX));
     history.captures = history.captures.into_iter().skip(skip).take(limit).collect();
     Ok(history)
@@ -157,11 +157,9 @@ pub fn history_page(
 pub fn seen(context: &Context, urls: &[String], chains: &[Cid]) -> Result<Vec<Seen>> {
     urls.iter().try_for_each(|url| check_url(url))?;
     let repository = context.reading_ledger()?;
-    let (mut answers, gate) = (
-        warchain_changes::seen(&holdings(context, &repository, chains)?, urls)?,
-        repository.gate(context.viewer),
-    );
-    for answer in answers.iter_mut().filter(|it| it.seen && gate.refusal_of_url(&it.url).is_some()) {
+    let mut answers = warchain_changes::seen(&sources_in(context, &repository, chains)?, urls)?;
+    let filter = repository.filter_for(context.viewer);
+    for answer in answers.iter_mut().filter(|it| it.seen && filter.refusal_of_url(&it.url).is_some()) {
         if !answer.cid.map_or(Ok(false), |cid| repository.store.has(&cid))? {
             *answer = Seen { url: answer.url.clone(), ..Seen::default() };
         }
@@ -176,7 +174,7 @@ pub fn duplicates(
     mut each: impl FnMut(Duplicate) -> Result<()>,
 ) -> Result<Duplicates> {
     let repository = context.reading_ledger()?;
-    let holdings = holdings::holdings(context, &repository, &[])?;
+    let sources = sources_in(context, &repository, &[])?;
     let mut roots = match &request.root {
         Some(name) => crawls_or_root(&repository, &resolve_local(&repository, name)?)?.0,
         None => [all_crawls(&repository)?, repository.ledger().roots()?].concat(),
@@ -186,22 +184,22 @@ pub fn duplicates(
     let mut each_group = |group| each(Duplicate::Group(group));
     match (request.near, request.ledger_only) {
         (None, ledger_only) => {
-            warchain_changes::duplicates(&holdings, &roots, ledger_only, &mut each_group, &mut |_, _| Ok(()))
+            warchain_changes::duplicates(&sources, &roots, ledger_only, &mut each_group, &mut |_, _| Ok(()))
         }
         (Some(_), true) => {
             Err(NodeError::InvalidRequest.because("near copies cannot be found from the ledger alone"))
         }
         (Some(similarity), false) => {
             let (sum, mut pairs) =
-                warchain_changes::near_duplicates(&holdings, &roots, similarity, &mut each_group)?;
+                warchain_changes::near_duplicates(&sources, &roots, similarity, &mut each_group)?;
             pairs.try_for_each(|pair| each(Duplicate::Near(pair?.into()))).map(|()| sum)
         }
     }
 }
 
-fn compare_holdings(
+fn compare_sources(
     repository: &Repository,
-    holdings: &Sources,
+    sources: &Sources,
     request: &Compare,
     each: &mut dyn FnMut(UrlVerdict) -> Result<()>,
 ) -> Result<Compared> {
@@ -216,8 +214,8 @@ fn compare_holdings(
         if request.only.is_empty() || request.only.contains(&row.verdict) { each(row) } else { Ok(()) }
     };
     match ledger_only {
-        true => warchain_changes::compare_entries(holdings, [&old, &new], &mut count)?,
-        false => warchain_changes::compare(holdings, [&old, &new], &mut count)?,
+        true => warchain_changes::compare_entries(sources, [&old, &new], &mut count)?,
+        false => warchain_changes::compare(sources, [&old, &new], &mut count)?,
     }
     Ok(sum)
 }

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, ErrorKind, Result, text};
 use warchain_formats::archive::{Capture, Commit, Crawl};
 use warchain_network::ipns::IpnsName;
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::completeness::is_whole;
 use warchain_repository::handle::kept::crawls_in_pin;
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, Repository, RootKind};
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode as _};
@@ -15,8 +14,7 @@ use warchain_store::dag::path;
 
 use super::verify::commands::{prove_on, verify};
 use super::verify::report::Verified;
-use crate::context::Context;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation};
 use crate::names::local::{ipns_name, locate_local, resolve};
 use crate::names::remote::locate_remote;
 use crate::transfer::copier::{Transfer, go_online, has_peers};
@@ -38,31 +36,30 @@ pub fn fetch(context: &Context, name: &str, need: Need) -> Result<Fetched> {
     context.execute(&Fetch { name: name.to_owned(), need })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Fetch {
-    name: String,
-    need: Need,
-}
+define_operation!(
+    "fetch", Fetch { name: String, need: Need } -> Fetched,
+    |context| fetch_here(context, name, *need)
+);
 
-impl Operation for Fetch {
-    const NAME: &str = "fetch";
-    type Output = Fetched;
-
-    fn run(&self, context: &Context) -> Result<Fetched> {
-        let (name, need) = (self.name.as_str(), self.need);
-        let online = go_online(context)?;
-        let (root, path) = locate_remote(&online, name)?;
-        let (cid, transfer) = online.copy(&root, &|| Ok(()), |copier| {
-            let crawl = copier.hint_at_crawls_of(&root)?;
-            let cid = copier.along(&root, &path)?;
-            match (copy_needed(copier, &cid, need), crawl) {
-                (Err(error), Some(crawl)) if error.kind() == Some(ErrorKind::NotFound) => Err(error.reworded(|cause| format!("{cause}; a ledger lists it in the crawl {crawl}, so a node that keeps that has it"))),
-                (outcome, _) => outcome.map(|()| cid),
+fn fetch_here(context: &Context, name: &str, need: Need) -> Result<Fetched> {
+    let online = go_online(context)?;
+    let (root, path) = locate_remote(&online, name)?;
+    let (cid, transfer) = online.copy(&root, |copier| {
+        let crawl = copier.hint_at_crawls_of(&root)?;
+        let cid = copier.along(&root, &path)?;
+        match (copy_needed(copier, &cid, need), crawl) {
+            (Err(error), Some(crawl)) if error.kind() == Some(ErrorKind::NotFound) => {
+                Err(error.reworded(|cause| {
+                    format!(
+                        "{cause}; a ledger lists it in the crawl {crawl}, so a node that keeps that has it"
+                    )
+                }))
             }
-        })?;
-        merge_small_packs(&online.repository, &*context.observer);
-        Ok(Fetched { cid, transfer })
-    }
+            (outcome, _) => outcome.map(|()| cid),
+        }
+    })?;
+    merge_small_packs(&online.repository, &*context.observer);
+    Ok(Fetched { cid, transfer })
 }
 
 /// Fetches `name` unless it is whole here or no peer is known, and returns a name for it that

@@ -15,7 +15,7 @@ use warchain_store::dag::directory::EntryKind;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Block, Cid, Codec, Store};
 
-use super::holdings::holdings;
+use super::sources::sources_in;
 use crate::context::Context;
 use crate::error::NodeError;
 
@@ -69,7 +69,7 @@ pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Resul
     let repository = context.reading()?;
     let (store, mut withheld) = (&repository.store, 0);
     for root in archive::visible_crawls_under(store, root)? {
-        let mut hashes = holdings(context, &repository, &[])?.document_hashes(&root)?;
+        let mut hashes = sources_in(context, &repository, &[])?.document_hashes(&root)?;
         let crawl = Crawl::read(store, &root)?;
         if crawl.captures.count == 0 && Error::if_available(Snapshot::open(store, &root))?.flatten().is_some()
         {
@@ -151,13 +151,8 @@ fn write_content(
         _ => {
             let capture = read_as(capture_with_body(&repository, cid)?, store)?;
             let declared = capture.body.as_ref().map(|body| (body.size, body.sha256));
-            let got = copy_and_hash(
-                cid,
-                capture.open_body(store)?,
-                declared.map_or(0, |it| it.0),
-                output,
-                &*context.observer,
-            )?;
+            let total = declared.map_or(0, |it| it.0);
+            let got = copy_and_hash(cid, capture.open_body(store)?, total, output, &*context.observer)?;
             let is_right = declared == Some((got.size, got.sha256));
             return is_right
                 .then_some(got)

@@ -44,20 +44,9 @@ pub fn log(context: &Context, head: &Cid, mut each: impl FnMut(Version) -> Resul
     while let Some(cid) = next {
         let Commit { parent, collection, time, adds, .. } = Commit::read(&store, &cid)?;
         let crawl = Error::if_available(Crawl::read(&store, &adds))?;
-        let (captures, snapshot) = (
-            crawl.map(|it| it.captures.count),
-            Error::if_available(Snapshot::open(&store, &adds))?.flatten(),
-        );
-        each(Version {
-            cid,
-            parent,
-            collection,
-            time,
-            adds,
-            captures,
-            snapshot: snapshot.map(|it| it.about),
-            changes: None,
-        })?;
+        let captures = crawl.map(|it| it.captures.count);
+        let snapshot = Error::if_available(Snapshot::open(&store, &adds))?.flatten().map(|it| it.about);
+        each(Version { cid, parent, collection, time, adds, captures, snapshot, changes: None })?;
         next = parent;
     }
     Ok(())

@@ -6,12 +6,12 @@ pub mod describe;
 pub mod export;
 pub mod fetch;
 pub mod get;
-pub mod holdings;
 pub mod log;
 pub mod outlines;
 pub mod replay;
 pub mod rules;
 pub mod site;
+pub mod sources;
 pub mod tree;
 pub mod verify;
 

@@ -9,7 +9,7 @@ use warchain_formats::urlkey;
 use warchain_repository::handle::Repository;
 use warchain_store::Cid;
 
-use super::holdings;
+use super::sources::sources_in;
 use crate::context::Context;
 use crate::context::cache::cached;
 
@@ -25,16 +25,16 @@ pub(crate) fn outlined_page(
     chains: &[Cid],
     positions: Range<u64>,
 ) -> Result<Option<History>> {
-    let (holdings, hash) = (holdings::holdings(context, repository, chains)?, urlkey::hash(url));
+    let (sources, hash) = (sources_in(context, repository, chains)?, urlkey::hash(url));
     let has_rules = !repository.access.rule_set().is_empty();
     let (page, whole) = (PageRequest { url, within, positions }, repository.unfiltered());
-    let outliner = holdings::holdings(context, &whole, &[])?;
+    let outliner = sources_in(context, &whole, &[])?;
     // The second try follows an outline that was given up, or that a writer changed meanwhile.
     for _ in 0..2 {
         if warchain_changes::needs_outline(&outliner, &hash)? {
             write_outline(context, &whole, || warchain_changes::update_outline(&outliner, &hash))?;
         }
-        match warchain_changes::kept_page(&holdings, &page, has_rules, |name, work| {
+        match warchain_changes::kept_page(&sources, &page, has_rules, |name, work| {
             cached(context, name, work)
         })? {
             PageOutcome::Found(history) => return Ok(Some(history)),
@@ -44,11 +44,8 @@ pub(crate) fn outlined_page(
             PageOutcome::Unavailable => {}
         }
     }
-    Ok(if let PageOutcome::Found(history) = warchain_changes::fresh_page(&holdings, &page)? {
-        Some(history)
-    } else {
-        None
-    })
+    let PageOutcome::Found(history) = warchain_changes::fresh_page(&sources, &page)? else { return Ok(None) };
+    Ok(Some(history))
 }
 
 /// Does `work` if this is a server that can write to its index. No answer depends on it.

@@ -13,12 +13,11 @@ use warchain_replay::{
 };
 use warchain_repository::catalog::url_index::{UrlRow, key_of};
 use warchain_repository::chain::trust;
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::{self, require_shown};
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::dag::cbor::TypedNode as _;
-use warchain_store::{self, Cid, Codec};
+use warchain_store::{Cid, Codec};
 
 use super::changes::similar_urls;
 use crate::context::Context;
@@ -72,9 +71,9 @@ pub fn with_view_among<T, E: From<Error>>(
     work: impl FnOnce(&View) -> Result<T, E>,
 ) -> Result<T, E> {
     let (repository, unshared) = (context.reading()?, ReplayCache::default());
-    let memory = context.server.as_ref().map_or(&unshared, |server| server.state::<ReplayCache>());
+    let cache = context.server.as_ref().map_or(&unshared, |server| server.state::<ReplayCache>());
     let crawls =
-        collection.map(|name| memory.crawls_under(&repository.store, resolve_local(&repository, name)?));
+        collection.map(|name| cache.crawls_under(&repository.store, resolve_local(&repository, name)?));
     let fetch = |cid: &Cid, crawl: &Cid| match fetch_for_reader(context, cid, crawl) {
         Err(error) if !error.is_negative_answer() => {
             context.observer.notice(&format!("cannot fetch {cid} for a reader: {error}"));
@@ -89,13 +88,13 @@ pub fn with_view_among<T, E: From<Error>>(
         (Some(named), Some(among)) => Some(Arc::new(&*named & &among)),
         (named, among) => named.or(among.map(Arc::new)),
     };
-    work(&View { catalog: repository.catalog(), crawls, blocks, cache: memory })
+    work(&View { catalog: repository.catalog(), crawls, blocks, cache })
 }
 
 fn fetch_for_reader(context: &Context, cid: &Cid, crawl: &Cid) -> Result<()> {
     let limited = context.clone().with_timeout(FETCH_TIME);
     let online = go_online(&limited)?;
-    online.copy(crawl, &|| Ok(()), |copier| {
+    online.copy(crawl, |copier| {
         copier.session.stop_waiting();
         if Codec::of(cid) == Some(Codec::DagCbor) {
             copier.ask_for_terms(cid)?;
@@ -131,7 +130,7 @@ pub fn committed_near(context: &Context, view: &View, address: &Address, time: T
 
 /// The refusal of a URL by its prefix alone.
 pub fn refusal_of_url(context: &Context, url: &str) -> Result<Option<warchain_store::Error>> {
-    Ok(context.reading_unfiltered()?.gate(context.viewer).refusal_of_url(url))
+    Ok(context.reading_unfiltered()?.filter_for(context.viewer).refusal_of_url(url))
 }
 
 pub fn is_on_ledger(context: &Context, capture: &Cid) -> Result<bool> {
@@ -150,7 +149,7 @@ pub fn row_by_cid(context: &Context, view: &View, cid: &Cid) -> Result<(UrlRow, 
         }
         None => captures::capture(&repository, cid)?,
     };
-    require_shown(&repository, cid)?;
+    require_shown(&repository.store, cid)?;
     Ok((UrlRow::of(*cid, &capture, crawl.unwrap_or(*cid)), capture))
 }
 
@@ -164,6 +163,6 @@ fn row_of(
     let statement = &recorded.commitment.batch.statement;
     let (crawl, cid) = (statement.root()?, statement.hash()?.cid(Codec::DagCbor, &entry.capture.0));
     let ([a, b, c, d, ..], time) = (entry.url.0, entry.time.unwrap_or_default());
-    let is_released = repository.roots().get(RootKind::Released, &crawl.to_string())?.is_some();
+    let is_released = repository.roots().has(RootKind::Released, &crawl)?;
     Ok((!is_released).then(|| UrlRow { key: key_of(url), time, cid, crawl, url_mark: [a, b, c, d] }))
 }

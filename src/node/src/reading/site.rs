@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
 use warchain_formats::archive::{self, Commit};
 use warchain_sites::{
-    self, DiffListing, Restore, RestoreReport, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary,
-    Snapshot, SnapshotInfo,
+    DiffListing, Restore, RestoreReport, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary, Snapshot,
+    SnapshotInfo,
 };
 use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode as _};
@@ -49,12 +49,8 @@ pub fn diff_sites(
     listed: Range<u64>,
     mut each: impl FnMut(SiteChange) -> Result<()>,
 ) -> Result<SiteChanges> {
-    list_site_changes(
-        context,
-        before,
-        after,
-        DiffListing { numbers: listed, max_value_bytes: usize::MAX, each: &mut each },
-    )
+    let listing = DiffListing { numbers: listed, max_value_bytes: usize::MAX, each: &mut each };
+    list_site_changes(context, before, after, listing)
 }
 
 pub fn list_site_changes(
@@ -63,12 +59,8 @@ pub fn list_site_changes(
     after: &Cid,
     listing: DiffListing,
 ) -> Result<SiteChanges> {
-    warchain_sites::diff(
-        &open_snapshot(context, before)?,
-        &open_snapshot(context, after)?,
-        &context.scratch,
-        listing,
-    )
+    let (before, after) = (open_snapshot(context, before)?, open_snapshot(context, after)?);
+    warchain_sites::diff(&before, &after, &context.scratch, listing)
 }
 
 /// A snapshot's source, counts and tables.

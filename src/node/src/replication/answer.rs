@@ -49,13 +49,13 @@ fn answer_challenge(
         )));
     }
     *full_at += interval;
-    let (gate, rule_set, nonce) =
-        (repository.gate(Viewer::Peer(auditor)), repository.access.rule_set(), Digest(keys::random()?));
+    let (filter, rule_set, nonce) =
+        (repository.filter_for(Viewer::Peer(auditor)), repository.access.rule_set(), Digest(keys::random()?));
     let (mut hashes, mut roots) = (Vec::new(), None);
     for cid in &challenge.blocks {
         // A proof would reveal that a block is here, so a block that another rule withholds gets none.
         let mut is_open = true;
-        for rule in gate.rules_against(&rule_set, cid)? {
+        for rule in filter.rules_against(&rule_set, cid)? {
             let roots = match &roots {
                 Some(roots) => roots,
                 None => roots.insert(versions_and_crawls(repository, &policy.root)?),
@@ -127,10 +127,8 @@ fn records_for(
     asker: &PublicKey,
     hashes: &[Digest],
 ) -> Result<Vec<ByteBuf>> {
-    let (shown, rule_set) = (
-        BTreeSet::from_iter(replication.status_for(repository, asker)?.records),
-        repository.access.rule_set(),
-    );
+    let shown = BTreeSet::from_iter(replication.status_for(repository, asker)?.records);
+    let rule_set = repository.access.rule_set();
     let (mut records, mut bytes) = (Vec::new(), 0);
     for hash in hashes.iter().take(MAX_ASKED).filter(|hash| shown.contains(hash)) {
         let record = rule_set

@@ -10,7 +10,7 @@ use serde_json::json;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::keys::{self, PublicKey, SecretKey};
 use warchain_ledger::chain::{AuditResult, MAX_AUDITED, StorageAudit};
-use warchain_repository::access::Credentials;
+use warchain_repository::access::{Credentials, Erasure};
 use warchain_repository::chain::state::{home_chain, may_commit};
 use warchain_store::dag::Walk;
 use warchain_store::dag::pb::PbNode;
@@ -26,9 +26,8 @@ use super::state::ReplicationState;
 use crate::chain::pending::index_new_blocks;
 use crate::chain::session::chain_session;
 use crate::chain::task::CommitTask;
-use crate::context::Context;
-use crate::context::server_state::ServerState;
-use crate::context::service::{Service, report_failure};
+use crate::context::service::report_failure;
+use crate::context::{Context, ServerState, Service};
 use crate::transfer::copier::go_online;
 
 /// How long a holder has for its proof.
@@ -119,7 +118,7 @@ pub(crate) fn audit_policy(
     replication.counters.audits_failed.fetch_add(failed.len() as u64, Relaxed);
     for holder in &failed {
         let fields = json!({"name": policy.name, "sponsor": policy.owner, "keeper": holder});
-        session.online.context().observer.record(
+        session.online.observer().record(
             "audit-failed",
             &format!("{holder} failed an audit of {}", policy.name),
             &fields,
@@ -139,24 +138,15 @@ fn sample(session: &PartnerSession, policy: &CopyPolicy) -> Result<(Vec<Cid>, bo
     let by_owner = rule_set.noted.values().filter(|it| it.content.authority == policy.owner);
     let erased = BTreeSet::from_iter(by_owner.flat_map(|it| &it.content.blocks));
     // Blocks that a holder has erased on its own count as missing from its copy.
-    let is_own = |id: &Digest, it: &warchain_repository::access::Erasure| {
+    let ReplicationState { key, records, .. } = session.replication;
+    let is_own = |id: &Digest, it: &Erasure| {
         it.is_order
-            && it.authority == session.replication.key
-            && policy.owner != session.replication.key
-            && session
-                .replication
-                .records
-                .read()
-                .acknowledgement(*id, policy.owner)
-                .is_none_or(|answer| !answer.content.erased)
+            && it.authority == *key
+            && policy.owner != *key
+            && records.read().acknowledgement(*id, policy.owner).is_none_or(|answer| !answer.content.erased)
     };
-    let dropped = BTreeSet::from_iter(
-        rule_set
-            .obeyed
-            .iter()
-            .filter(|(id, it)| is_own(id, &it.content))
-            .flat_map(|(_, it)| &it.content.blocks),
-    );
+    let own = rule_set.obeyed.iter().filter(|(id, it)| is_own(id, &it.content));
+    let dropped = BTreeSet::from_iter(own.flat_map(|(_, it)| &it.content.blocks));
     let is_due = |cid: &Cid| {
         Ok::<_, Error>(
             Block::inline(cid).is_none()
@@ -211,12 +201,8 @@ impl Service for AuditService {
             let outcome = audit_what_is_due(&background, server, &mut challenged)
                 .and_then(|()| commit_audits(&background, replication, &server.key));
             report_failure(context, "audit the copies", outcome, &mut failure);
-            report_failure(
-                context,
-                "keep an owner's ledger",
-                keep_ledgers(&background, replication),
-                &mut ledger_failure,
-            );
+            let outcome = keep_ledgers(&background, replication);
+            report_failure(context, "keep an owner's ledger", outcome, &mut ledger_failure);
         }
     }
 }
@@ -242,12 +228,8 @@ fn audit_what_is_due(
                 ages.iter().filter(|(_, (age, interval))| *age >= *interval / 2).map(|it| it.0),
             );
             challenged.extend(due.iter().map(|holder| ((policy.subject(), *holder), Instant::now())));
-            audit_policy(
-                &PartnerSession { online: &go_online(context)?, replication },
-                &policy,
-                &due,
-                &server.key,
-            )?;
+            let session = PartnerSession { online: &go_online(context)?, replication };
+            audit_policy(&session, &policy, &due, &server.key)?;
         }
     }
     Ok(())

@@ -7,17 +7,15 @@ use warchain_repository::access::Viewer;
 use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::held_copies::{held_copies, used_bytes};
 use warchain_repository::handle::rule_scope::is_under_rules;
-use warchain_store::{self, Cid};
+use warchain_store::Cid;
 
 use super::audit::{audit_policy, claimed_holders, commit_audits};
 use super::owner::problems::{Mismatch, missing_policies, undecided_versions};
 use super::partners::{PartnerSession, PollCache};
-use super::records::assessment::{Assessment, CopyState, HolderStatus};
+use super::records::assessment::{CopyState, HolderStatus};
 use super::records::policy::CopyPolicy;
 use super::state::replication_state;
-use crate::context::Context;
-use crate::context::keys::unlock_key;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation, unlock_key};
 use crate::error::NodeError;
 use crate::transfer::copier::go_online;
 use crate::transfer::terms::chain_and_configured_partners;
@@ -73,43 +71,36 @@ pub fn audit(context: &Context, names: &[String]) -> Result<Audited> {
     context.execute(&AuditCopies { names: names.to_vec() })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct AuditCopies {
-    names: Vec<String>,
-}
+define_operation!(
+    "audit", AuditCopies { names: Vec<String> } -> Audited,
+    |context| audit_here(context, names)
+);
 
-impl Operation for AuditCopies {
-    const NAME: &str = "audit";
-    type Output = Audited;
-
-    fn run(&self, context: &Context) -> Result<Audited> {
-        let names = &self.names[..];
-        let (identified, mut warnings) = (Context { needs_own_key: true, ..context.clone() }, Vec::new());
-        let online = go_online(&identified)?;
-        let (key, replication) = (
-            unlock_key(&identified, &online.repository)?,
-            replication_state(&identified, &online.repository)?,
-        );
-        let session = PartnerSession { online: &online, replication: &replication };
-        session.poll(&replication.known_keys(&online.repository)?, &mut PollCache::default(), false)?;
-        let policies =
-            Vec::from_iter(replication.records.read().live().filter(|it| is_among(it, names)).cloned());
-        for (done, policy) in (0..).zip(&policies) {
-            context.observer.advance("auditing", done, policies.len() as u64);
-            let holders = claimed_holders(&replication, policy);
-            if !holders.is_empty() {
-                warnings.extend(audit_policy(&session, policy, &holders, &key)?);
-            }
+fn audit_here(context: &Context, names: &[String]) -> Result<Audited> {
+    let (identified, mut warnings) = (Context { needs_own_key: true, ..context.clone() }, Vec::new());
+    let online = go_online(&identified)?;
+    let (key, replication) =
+        (unlock_key(&identified, &online.repository)?, replication_state(&identified, &online.repository)?);
+    let session = PartnerSession { online: &online, replication: &replication };
+    session.poll(&replication.known_keys(&online.repository)?, &mut PollCache::default(), false)?;
+    let policies =
+        Vec::from_iter(replication.records.read().live().filter(|it| is_among(it, names)).cloned());
+    for (done, policy) in (0..).zip(&policies) {
+        context.observer.advance("auditing", done, policies.len() as u64);
+        let holders = claimed_holders(&replication, policy);
+        if !holders.is_empty() {
+            warnings.extend(audit_policy(&session, policy, &holders, &key)?);
         }
-        session.review()?;
-        drop(online);
-        match commit_audits(&identified, &replication, &key) {
-            Err(error) if error.is_io_failure() => return Err(error),
-            committed => warnings
-                .extend(committed.err().map(|it| format!("the results are not on the chain yet: {it}"))),
-        }
-        Ok(Audited { warnings, ..copies(context, names)? })
     }
+    session.review()?;
+    drop(online);
+    match commit_audits(&identified, &replication, &key) {
+        Err(error) if error.is_io_failure() => return Err(error),
+        committed => {
+            warnings.extend(committed.err().map(|it| format!("the results are not on the chain yet: {it}")))
+        }
+    }
+    Ok(Audited { warnings, ..copies(context, names)? })
 }
 
 /// As `audit`, from stored records, without asking anyone.
@@ -124,8 +115,8 @@ pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
     let (mut collections, mut problems) = (Vec::new(), Vec::new());
     if names.is_empty() {
         // These messages may name closed collections.
-        let screen = |it| if context.viewer == Viewer::Owner { it } else { "a policy is lost".to_owned() };
-        problems.extend(missing_policies(&replication, &repository)?.into_iter().map(screen));
+        let redact = |it| if context.viewer == Viewer::Owner { it } else { "a policy is lost".to_owned() };
+        problems.extend(missing_policies(&replication, &repository)?.into_iter().map(redact));
     }
     for policy in &policies {
         // With no copy here the policy's rules are not in force, but they still say what is secret.
@@ -136,14 +127,7 @@ pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
         {
             continue;
         }
-        let mut assessment = Assessment::of(
-            policy,
-            &replication.records.read(),
-            &replication.roster.read(),
-            &replication.key,
-            replication.periods,
-            Time::now(),
-        );
+        let mut assessment = replication.assess(policy);
         assessment
             .holders
             .iter_mut()

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use warchain_common::{Digest, Observer, Result, Time, state_file};
+use warchain_common::{Digest, Observer, Result, Time};
 use warchain_repository::handle::held_copies::{
-    HELD_COPIES_FILE, HeldCopies, HeldCopiesFile, HeldCopy, REPLICATION_FOLDER, held_copies, used_bytes,
+    HeldCopies, HeldCopy, held_copies, used_bytes, write_held_copies,
 };
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::is_only_followed;
-use warchain_repository::handle::roots::RootKind;
-use warchain_repository::handle::{Repository, WriteRepository};
+use warchain_repository::handle::{Repository, RootKind, WriteRepository};
 use warchain_repository::pins::follows::{descends_from, drop_version, want_version};
 use warchain_repository::pins::release::release_if_unneeded;
 use warchain_repository::rules::update::set_rules;
@@ -55,10 +54,7 @@ pub(crate) fn give_up_copy(writable: &WriteRepository, root: &Cid, observer: &dy
     if gone.is_empty() || gone.iter().any(|(_, copy)| !copy.is_leaving) {
         return Ok(gone.is_empty());
     }
-    state_file::write(
-        &writable.store.folder().join(REPLICATION_FOLDER).join(HELD_COPIES_FILE),
-        &HeldCopiesFile { copies },
-    )?;
+    write_held_copies(writable, copies)?;
     let mut others = gone.iter().flat_map(|(_, copy)| copy.versions()).filter(|it| it != root);
     others.try_for_each(|version| release_if_unneeded(writable, &version, observer)).map(|()| true)
 }
@@ -83,10 +79,7 @@ pub(crate) fn update_held_copies(
     let old = held_copies(&writable)?;
     let new = next_held_copies(session, &old, assessments, may_decide)?;
     let wanted = Vec::from_iter(new.values().filter(|copy| !copy.is_refused && !is_pinned_or_wanted(copy)));
-    state_file::write(
-        &writable.store.folder().join(REPLICATION_FOLDER).join(HELD_COPIES_FILE),
-        &HeldCopiesFile { copies: new.clone() },
-    )?;
+    write_held_copies(&writable, new.clone())?;
     // The rules come before the first block does.
     set_rules(&writable, aligned_rules(session, &writable)?, &*context.observer)?;
     wanted.iter().try_for_each(|copy| want_version(&writable, &copy.root))?;

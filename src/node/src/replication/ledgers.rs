@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, state_file};
 use warchain_formats::keys::PublicKey;
 use warchain_ledger::chain::QuorumCertificate;
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::held_copies::{REPLICATION_FOLDER, held_copies};
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, dag};
@@ -76,7 +76,7 @@ fn fetch_ledger(
     let store = &online.repository.store;
     let header = known.and_then(|known| QuorumCertificate::read(store, &known).ok()).map(|it| it.header);
     let (before, mut seen) = (*bytes, 0);
-    let copied = online.copy(&end, &|| Ok(()), |copier| {
+    let copied = online.copy(&end, |copier| {
         let fetched = copier.session.fetch(&[end], &mut copier.sink, &mut |block| {
             seen += block.data().len() as u64;
             if seen > allowance {

@@ -23,12 +23,6 @@ pub use self::fixity::history::{FixityHistory, SignedFixity, fixity, fixity_hist
 pub use self::fixity::report::{Fixity, FixitySummary, Occasion};
 pub use self::owner::replicate::replicate;
 pub use self::rebuild::{Rebuild, Rebuilt, rebuild};
-pub use self::records::assessment::{Assessment, CopyState, HolderStatus};
-pub use self::records::message::{
-    Challenge, Holding, MAX_ASKED, PartnerAnswer, PartnerQuestion, PartnerStatus, SoloLedger, Superseded,
-    pack_blocks, unpack_blocks,
-};
-pub use self::records::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};
-pub use self::records::roster::{Periods, Roster};
-pub use self::records::sample::{MAX_SAMPLE, Sampler};
-pub use self::records::signed::{SignedRecord, SignedRecords};
+pub use self::records::assessment::{CopyState, HolderStatus};
+pub use self::records::policy::MAX_COPIES;
+pub use self::records::sample::MAX_SAMPLE;

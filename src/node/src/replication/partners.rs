@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use warchain_common::{Digest, Result, Time};
 use warchain_formats::keys::{PublicKey, SecretKey};
 use warchain_ledger::chain::CLOCK_SKEW;
-use warchain_repository::access::{Acknowledgement, ErasureResponse, Rule};
+use warchain_repository::access::{Acknowledgement, ErasureResponse, Rule, Tombstone};
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::held_copies::held_copies;
 use warchain_repository::handle::kept::{has_all_of, keep_root};
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::rules::update::set_rules;
 use warchain_store::dag::cbor;
 
@@ -68,11 +68,8 @@ impl PartnerSession<'_> {
 
     /// Dials those of `keys` whose addresses are known. A command waits a moment for them.
     pub fn connect(&self, keys: &BTreeSet<PublicKey>) -> Result<()> {
-        let (network, peers, start) = (
-            &self.online.network,
-            Vec::from_iter(keys.iter().filter_map(|key| key.to_peer())),
-            Instant::now(),
-        );
+        let (network, start) = (&self.online.network, Instant::now());
+        let peers = Vec::from_iter(keys.iter().filter_map(|key| key.to_peer()));
         network.dial_peers(peers.clone());
         while self.online.context().server.is_none() && start.elapsed() < DIALLING_TIME {
             let connected = network.evidence_peers()?;
@@ -107,10 +104,8 @@ impl PartnerSession<'_> {
                 _ => {}
             }
         }
-        statuses.push((
-            replication.key,
-            Some(replication.status_for(&self.online.repository, &replication.key)?),
-        ));
+        let own = replication.status_for(&self.online.repository, &replication.key)?;
+        statuses.push((replication.key, Some(own)));
         let mut roster = replication.roster.write();
         roster.polled = Time::now();
         statuses.into_iter().for_each(|(key, status)| roster.hear(key, status));
@@ -209,12 +204,7 @@ impl PartnerSession<'_> {
         match record {
             _ if !is_authorized => Ok((false, false)),
             SignedRecord::Tombstone(tombstone) => {
-                take_tombstone(
-                    self.online.context(),
-                    &self.online.writing()?,
-                    &tombstone,
-                    &replication.config,
-                )?;
+                self.take_tombstone(&tombstone)?;
                 Ok((repository.access.rule_set().tombstone(&tombstone.id()?).is_some(), true))
             }
             SignedRecord::Policy(policy) => {
@@ -227,6 +217,11 @@ impl PartnerSession<'_> {
         }
     }
 
+    fn take_tombstone(&self, tombstone: &Tombstone) -> Result<()> {
+        take_tombstone(self.online.context(), &self.online.writing()?, tombstone, &self.replication.config)
+            .map(drop)
+    }
+
     /// Carries out the erasures of a newly accepted authority, and signs an acknowledgement of each erasure.
     pub fn acknowledge(&self, key: &SecretKey) -> Result<()> {
         let (replication, access) = (self.replication, &self.online.repository.access);
@@ -234,12 +229,7 @@ impl PartnerSession<'_> {
             if tombstone.content.is_order
                 && replication.config.authorities.contains(&tombstone.content.authority)
             {
-                take_tombstone(
-                    self.online.context(),
-                    &self.online.writing()?,
-                    tombstone,
-                    &replication.config,
-                )?;
+                self.take_tombstone(tombstone)?;
             }
         }
         let rule_set = access.rule_set();
@@ -248,20 +238,15 @@ impl PartnerSession<'_> {
             .filter(|(_, it)| it.content.is_order && it.content.authority != replication.key)
         {
             let erased = rule_set.obeyed.contains_key(id);
-            if replication
-                .records
-                .read()
-                .acknowledgement(*id, replication.key)
-                .is_none_or(|it| erased && !it.content.erased)
-            {
+            let said =
+                replication.records.read().acknowledgement(*id, replication.key).map(|it| it.content.erased);
+            if said.is_none_or(|said_erased| erased && !said_erased) {
                 // Taking the write guard finishes any erasure that was cut short.
                 drop(self.online.writing()?);
                 let response =
                     ErasureResponse { holder: replication.key, tombstone: *id, time: Time::now(), erased };
-                replication
-                    .records
-                    .write()
-                    .add(SignedRecord::Acknowledgement(Acknowledgement::sign(response, key)?))?;
+                let record = SignedRecord::Acknowledgement(Acknowledgement::sign(response, key)?);
+                replication.records.write().add(record)?;
             }
         }
         Ok(())
@@ -269,14 +254,8 @@ impl PartnerSession<'_> {
 
     /// Restores one of this node's own policies that it has lost, for example with its disk.
     pub(crate) fn recover_own_policy(&self, policy: &CopyPolicy) -> Result<()> {
-        if !policy.is_live()
-            || self
-                .replication
-                .records
-                .read()
-                .policy(&policy.id())
-                .is_some_and(|old| old.issued >= policy.issued)
-        {
+        let issued = self.replication.records.read().policy(&policy.id()).map(|old| old.issued);
+        if !policy.is_live() || issued.is_some_and(|issued| issued >= policy.issued) {
             return Ok(());
         }
         let writable = self.online.writing()?;
@@ -293,7 +272,7 @@ impl PartnerSession<'_> {
                 None => rules.push(shared.clone()),
             }
         }
-        set_rules(&writable, rules, &*self.online.context().observer)?;
+        set_rules(&writable, rules, self.online.observer())?;
         if has_all_of(&writable, &policy.root)? {
             Ok(())
         } else {

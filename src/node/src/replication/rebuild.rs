@@ -12,10 +12,9 @@ use warchain_ledger::chain::GenesisFile;
 use warchain_repository::access::{Action, Rule, TargetKind};
 use warchain_repository::chain::clone_guard::remove_clone_guard;
 use warchain_repository::chain::state::home_chain;
-use warchain_repository::handle::WriteRepository;
 use warchain_repository::handle::completeness::count_captures;
 use warchain_repository::handle::kept::{all_crawls, has_all_of, keep_root, mark_released};
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{RootKind, WriteRepository};
 use warchain_repository::pins::release::release_pin;
 use warchain_repository::rules::update::set_rules;
 use warchain_store::Cid;
@@ -25,8 +24,7 @@ use super::partners::{PartnerSession, PollCache};
 use super::records::message::{PartnerAnswer, PartnerQuestion};
 use super::state::replication_state;
 use crate::chain::join::join;
-use crate::context::Context;
-use crate::context::operation::{Route, route};
+use crate::context::{Context, Route, route};
 use crate::error::NodeError;
 use crate::pinning::download::pin_root;
 use crate::transfer::copier::go_online;
@@ -117,17 +115,14 @@ pub fn rebuild(context: &Context, request: &Rebuild) -> Result<Rebuilt> {
             absent.extend((!repository.store.has(&crawl)?).then_some(crawl));
         }
     }
-    let closed = change_unreviewed(
-        &online.writing()?,
-        |closed| closed.retain(|it| !absent.contains(it)),
-        &*identified.observer,
-    )?;
+    let drop_absent = |closed: &mut BTreeSet<Cid>| closed.retain(|it| !absent.contains(it));
+    let closed = change_unreviewed(&online.writing()?, drop_absent, &*identified.observer)?;
     rebuilt.warnings.extend((closed > 0).then(|| {
-            format!(
-                "{} came back without rules, so only you can read that; set the rules again, then run `warchain access rm {UNREVIEWED}`",
-                counted(closed as u64, "crawl")
-            )
-        }));
+        format!(
+            "{} came back without rules, so only you can read that; set the rules again, then run `warchain access rm {UNREVIEWED}`",
+            counted(closed as u64, "crawl")
+        )
+    }));
     let (rule_set, crawls) = (repository.access.rule_set(), all_crawls(repository)?);
     let captures = count_captures(&repository.store, &crawls)?;
     rebuilt.warnings.push(

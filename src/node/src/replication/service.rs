@@ -14,12 +14,11 @@ use super::partners::{PartnerSession, PollCache};
 use super::records::assessment::Assessment;
 use super::shared_rules::align_rules;
 use super::state::ReplicationState;
-use crate::context::Context;
-use crate::context::server_state::ServerState;
-use crate::context::service::{Service, report_failure};
+use crate::context::service::report_failure;
+use crate::context::{Context, ServerState, Service};
 use crate::transfer::copier::go_online;
 
-const MIN_REST: Duration = Duration::from_millis(100);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// A record that was of no use is asked for again after this long, since the partners may have changed.
 const CACHE_LIFETIME: Duration = Duration::from_secs(600);
 
@@ -29,7 +28,7 @@ struct PollRounds<'a> {
     server: &'a ServerState,
     started: Instant,
     cache: PollCache,
-    remembered_since: Instant,
+    cached_since: Instant,
     /// A hash of what partners were last told.
     told: Digest,
     /// The proven copies of each policy in the last round.
@@ -43,8 +42,8 @@ impl PollRounds<'_> {
         if keys.is_empty() && replication.records.read().policies().next().is_none() {
             return Ok(());
         }
-        if self.remembered_since.elapsed() > CACHE_LIFETIME {
-            (self.cache, self.remembered_since) = (PollCache::default(), Instant::now());
+        if self.cached_since.elapsed() > CACHE_LIFETIME {
+            (self.cache, self.cached_since) = (PollCache::default(), Instant::now());
         }
         let online = go_online(self.context)?;
         let session = PartnerSession { online: &online, replication };
@@ -118,22 +117,18 @@ impl Service for ReplicationService {
             server,
             started: now,
             cache,
-            remembered_since: now,
+            cached_since: now,
             told: Digest::of(b""),
             proven,
         };
-        let (mut rest, mut failure) = (MIN_REST, None);
-        server.state::<ReplicationState>().news.notify();
-        while server
-            .state::<ReplicationState>()
-            .news
-            .wait(rest, server.state::<ReplicationState>().periods.poll(), stopped)
-            .is_some()
-        {
+        let (mut pause, mut failure) = (MIN_PAUSE, None);
+        let replication = server.state::<ReplicationState>();
+        replication.news.notify();
+        while replication.news.wait(pause, replication.periods.poll(), stopped).is_some() {
             let start = Instant::now();
             report_failure(context, "look after the copies", rounds.step(), &mut failure);
             // Polling takes at most a fifth of the time, however often puts or partners ask for it.
-            rest = (4 * start.elapsed()).clamp(MIN_REST, server.state::<ReplicationState>().periods.poll());
+            pause = (4 * start.elapsed()).clamp(MIN_PAUSE, replication.periods.poll());
         }
     }
 }

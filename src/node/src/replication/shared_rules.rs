@@ -19,7 +19,7 @@ pub(crate) fn align_rules(session: &PartnerSession) -> Result<()> {
     let repository = &session.online.repository;
     if aligned_rules(session, repository)? != repository.access.rule_set().rules() {
         let writable = session.online.writing()?;
-        set_rules(&writable, aligned_rules(session, &writable)?, &*session.online.context().observer)?;
+        set_rules(&writable, aligned_rules(session, &writable)?, session.online.observer())?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
-use warchain_common::{Digest, Error, Result};
+use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_network::Config;
 use warchain_repository::chain::state::{chain_end, home_chain, is_only_member};
@@ -17,6 +17,7 @@ use warchain_repository::handle::keys::own_public_key;
 use warchain_repository::rules::scope::versions_and_crawls;
 use warchain_store::{Block, Cid};
 
+use super::records::assessment::Assessment;
 use super::records::message::{Holding, PartnerStatus, SoloLedger, Superseded};
 use super::records::policy::{CopyPolicy, policy_id_of};
 use super::records::roster::{Periods, Roster};
@@ -176,6 +177,18 @@ impl ReplicationState {
             records: hashes,
             ledger: solo_ledger(repository, &self.key)?,
         })
+    }
+
+    /// Where the copies of `policy` stand as of the last poll.
+    pub fn assess(&self, policy: &CopyPolicy) -> Assessment {
+        Assessment::of(
+            policy,
+            &self.records.read(),
+            &self.roster.read(),
+            &self.key,
+            self.periods,
+            Time::now(),
+        )
     }
 
     pub fn read_from_disk(&self, repository: &Repository, cid: &Cid) -> Result<Option<Block>> {

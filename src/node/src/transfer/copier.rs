@@ -6,17 +6,17 @@ use std::time::Instant;
 
 use parking_lot::RwLockReadGuard;
 use serde::{Deserialize, Serialize};
-use warchain_common::{Code, Error, Result};
+use warchain_common::{Code, Error, Observer, Result};
 use warchain_formats::keys::PublicKey;
 use warchain_network::fetch::{FetchOptions, FetchSession};
 use warchain_network::{Config, Network, PeerId, PeerStore, PendingDials};
 use warchain_repository::handle::{Repository, WriteRepository};
 use warchain_store::dag::{self, BlockSource};
-use warchain_store::{self, Block, Cid};
+use warchain_store::{Block, Cid};
 
 use super::intake::BlockSink;
-use crate::context::Context;
-use crate::context::keys::{key_for_fetching, unlock_key};
+use crate::context::keys::key_for_fetching;
+use crate::context::{Context, unlock_key};
 use crate::error::NodeError;
 
 /// A repository that may be written to, with its network.
@@ -50,20 +50,9 @@ pub(crate) fn go_online(context: &Context) -> Result<Online<'_>> {
         Some(server) => (server.network.clone(), server.repository()),
         None => {
             let (config, repository) = (Config::read(&context.folder)?, context.writing()?.into_reader());
-            (
-                Network::start(
-                    &context.folder,
-                    config,
-                    &if context.needs_own_key {
-                        unlock_key(context, &repository)?
-                    } else {
-                        key_for_fetching(context, &repository)?
-                    },
-                    None,
-                )?
-                .into(),
-                repository,
-            )
+            let own_key = if context.needs_own_key { unlock_key } else { key_for_fetching };
+            let network = Network::start(&context.folder, config, &own_key(context, &repository)?, None)?;
+            (network.into(), repository)
         }
     };
     let dials = Some(network.connect(&context.peers, deadline)?).into();
@@ -82,6 +71,10 @@ impl Online<'_> {
 
     pub fn context(&self) -> &Context {
         self.context
+    }
+
+    pub fn observer(&self) -> &dyn Observer {
+        &*self.context.observer
     }
 
     pub fn require_time_left(&self, task: &str) -> Result<()> {
@@ -105,7 +98,12 @@ impl Online<'_> {
 
     /// Runs `work` in a session about `root`. What has come is kept even if it fails, and gc
     /// leaves all of it alone until `work` ends.
-    pub fn copy<T>(
+    pub fn copy<T>(&self, root: &Cid, work: impl FnOnce(&mut Copier) -> Result<T>) -> Result<(T, Transfer)> {
+        self.copy_while_wanted(root, &|| Ok(()), work)
+    }
+
+    /// As `copy`, and stops once `require_wanted` fails.
+    pub fn copy_while_wanted<T>(
         &self,
         root: &Cid,
         require_wanted: &dyn Fn() -> Result<()>,
@@ -113,7 +111,7 @@ impl Online<'_> {
     ) -> Result<(T, Transfer)> {
         let (store, config) = (&self.repository.store, &self.network.config);
         let writer = store.writer()?;
-        let terms = FetchOptions {
+        let options = FetchOptions {
             subjects: vec![*root],
             deadline: self.deadline,
             max_bytes: config.max_fetch_bytes,
@@ -121,8 +119,8 @@ impl Online<'_> {
         };
         let mut copier = Copier {
             online: self,
-            session: FetchSession::new(&self.network, terms, self.dials.take().unwrap_or_default()),
-            sink: BlockSink::new(store, &writer, &*self.context.observer, require_wanted),
+            session: FetchSession::new(&self.network, options, self.dials.take().unwrap_or_default()),
+            sink: BlockSink::new(store, &writer, self.observer(), require_wanted),
             warnings: Vec::new(),
         };
         let (outcome, flushed) = (work(&mut copier), copier.sink.flush());

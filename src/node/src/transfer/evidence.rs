@@ -16,16 +16,16 @@ use warchain_network::PeerId;
 use warchain_network::fetch::FetchTarget;
 use warchain_repository::chain::checkpoints::{keep_peer_checkpoint, latest_checkpoint};
 use warchain_repository::chain::receipts::check_receipt;
+use warchain_repository::chain::seals::keep_matching_seals;
 use warchain_repository::chain::state::chain_end;
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::indexing::{index_chains, index_roots};
 use warchain_repository::handle::kept::{keep_root, named_cids};
-use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::{Repository, RootKind};
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{self, Block, Cid, Codec, MAX_BLOCK_BYTES};
+use warchain_store::{Block, Cid, Codec, MAX_BLOCK_BYTES};
 
 use super::copier::Copier;
-use super::terms::{AccessTerms, take_seals, take_terms, terms_of};
+use super::terms::{AccessTerms, take_terms, terms_of};
 
 /// A peer that is slow to give a hint must not hold up one that has the block.
 const HINT_TIME: Duration = Duration::from_millis(1500);
@@ -193,11 +193,8 @@ impl Copier<'_> {
     ) -> Result<()> {
         take_terms(self, &answer.terms)?;
         self.take_new_receipts(answer, subjects, of_captures)?;
-        take_seals(
-            self,
-            &answer.terms,
-            &Vec::from_iter(answer.receipts().into_iter().map(|(_, it)| it.batch.statement)),
-        )?;
+        let statements = Vec::from_iter(answer.receipts().into_iter().map(|(_, it)| it.batch.statement));
+        keep_matching_seals(&self.online.repository, &answer.terms.seals, &statements)?;
         self.take_checkpoints(answer)
     }
 
@@ -270,7 +267,7 @@ impl Copier<'_> {
                 Err(error) => self.warnings.push(format!("a peer's receipt {receipt} is ignored: {error}")),
             }
         }
-        index_roots(&writable, &*self.online.context().observer)
+        index_roots(&writable, self.online.observer())
     }
 
     /// Fetches DAGs that the copy can do without, and makes what came durable.

@@ -24,7 +24,7 @@ pub(crate) struct BlockSink<'a> {
     require_wanted: &'a dyn Fn() -> Result<()>,
     checked_at: Instant,
     /// Where to note what comes, and under which pin, if strangers must not get it yet.
-    pub veil: Option<(&'a TemporaryFilter, Cid)>,
+    pub hidden_under: Option<(&'a TemporaryFilter, Cid)>,
     /// The only blocks that may be passed over as credentials, once peers have been asked for those.
     pub may_lack: Option<HashSet<Cid>>,
     /// Those of them that the DAG links to, and that are not here.
@@ -48,7 +48,7 @@ impl<'a> BlockSink<'a> {
             observer,
             require_wanted,
             checked_at: now,
-            veil: None,
+            hidden_under: None,
             may_lack: None,
             passed_over: RefCell::default(),
             flushed_at: now,
@@ -89,10 +89,10 @@ impl FetchTarget for BlockSink<'_> {
     }
 
     fn put(&mut self, block: &Block) -> Result<()> {
-        if let Some((veil, pin)) = self.veil
+        if let Some((filter, pin)) = self.hidden_under
             && !self.store.has(block.cid())?
         {
-            veil.arriving.write().entry(pin).or_default().insert(short_key(block.cid().hash().digest()));
+            filter.arriving.write().entry(pin).or_default().insert(short_key(block.cid().hash().digest()));
         }
         let lane = match Codec::of(block.cid()) {
             Some(Codec::Raw) if block.data().trim_ascii_start().starts_with(b"WARC/") => 0,

@@ -150,21 +150,13 @@ fn hide_until_searched(copier: &Copier, claims: &PeerClaims) -> Result<()> {
             keys.extend((!repository.store.has(block)?).then(|| Digest::in_cid(block).short_key()));
         }
         if !keys.is_empty() {
-            repository
-                .access
-                .temporary
-                .arriving
-                .write()
-                .entry(hiding_key_of(subject))
-                .or_default()
-                .extend(keys);
+            let arriving = &repository.access.temporary.arriving;
+            arriving.write().entry(hiding_key_of(subject)).or_default().extend(keys);
             coming.push(*subject);
         }
     }
-    mark_loose(
-        repository,
-        &Vec::from_iter(coming.iter().copied().filter(|it| Codec::of(it) == Some(Codec::DagPb))),
-    )?;
+    let files = Vec::from_iter(coming.iter().copied().filter(|it| Codec::of(it) == Some(Codec::DagPb)));
+    mark_loose(repository, &files)?;
     Credentials(repository.catalog()).expect(coming.into_iter())
 }
 
@@ -192,21 +184,18 @@ fn note_left_out(copier: &mut Copier, claims: &PeerClaims) -> Result<()> {
     let (writable, passed_over, mut absent) =
         (copier.online.writing()?, copier.sink.passed_over.take(), HashSet::new());
     for (subject, blocks) in &claims.blocks {
-        LeftOut::keep(
-            &writable.store,
-            subject,
-            blocks.iter().copied().filter(|it| passed_over.contains(it)),
-        )?;
+        let left_out = blocks.iter().copied().filter(|it| passed_over.contains(it));
+        LeftOut::keep(&writable.store, subject, left_out)?;
         search_for_credentials(&writable, subject)?;
         writable.access.temporary.arriving.write().remove(&hiding_key_of(subject));
         absent.extend(LeftOut::absent(&writable.store, subject)?);
     }
     copier.warnings.extend((!absent.is_empty()).then(|| {
-            format!(
-                "{} with credentials withheld by the peer, and left out; once its owner names this node, `pin add` gets the rest",
-                counted(absent.len() as u64, "block")
-            )
-        }));
+        format!(
+            "{} with credentials withheld by the peer, and left out; once its owner names this node, `pin add` gets the rest",
+            counted(absent.len() as u64, "block")
+        )
+    }));
     Ok(())
 }
 

@@ -94,7 +94,7 @@ fn copy_parts(copier: &mut Copier, cid: &Cid, need: Need) -> Result<()> {
             copier.session.hint(crawl);
             copy_archive(copier, &crawl, &HashSet::new())?;
             copy_receipts(copier, &[crawl])?;
-            index_until_gc(&copier.online.writing()?, cid, &crawl, &*copier.online.context().observer)
+            index_until_gc(&copier.online.writing()?, cid, &crawl, copier.online.observer())
         }
     }
 }

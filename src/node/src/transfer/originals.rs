@@ -58,13 +58,13 @@ pub(crate) fn copy_originals(copier: &mut Copier, owner: &Cid) -> Result<()> {
     if unchecked > 0 {
         let revisits = counted(unchecked, "revisit");
         copier.warnings.push(format!(
-                "no digest ties {revisits} under {owner} to the original that a peer gave; only a chain that commits both does"
-            ));
+            "no digest ties {revisits} under {owner} to the original that a peer gave; only a chain that commits both does"
+        ));
     }
     if originals.is_empty() {
         return Ok(());
     }
-    keep_originals(&copier.online.writing()?, owner, originals, &*copier.online.context().observer)
+    keep_originals(&copier.online.writing()?, owner, originals, copier.online.observer())
 }
 
 /// Fetches what peers offer as originals, and returns those that can be believed: by the digest

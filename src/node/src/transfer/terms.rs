@@ -8,11 +8,11 @@ use serde_bytes::ByteBuf;
 use warchain_common::text::counted;
 use warchain_common::{Error, Result};
 use warchain_formats::keys::PublicKey;
-use warchain_ledger::chain::{BatchKey, Statement};
+use warchain_ledger::chain::BatchKey;
 use warchain_ledger::index::CommittedBatch;
 use warchain_network::Config;
 use warchain_repository::access::{Action, Rule, RuleId, TargetKind, Tombstone, Viewer};
-use warchain_repository::chain::seals::{keep_matching_seals, seal_of};
+use warchain_repository::chain::seals::seal_of;
 use warchain_repository::chain::state::{chain_tip, home_chain};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::all_crawls;
@@ -33,7 +33,7 @@ const MAX_CLOSURES: usize = 8;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct AccessTerms {
     closed: Vec<Closure>,
-    seals: Vec<BatchKey>,
+    pub seals: Vec<BatchKey>,
     tombstones: Vec<ByteBuf>,
 }
 
@@ -73,7 +73,7 @@ pub(crate) fn terms_of(
     if rule_set.rules().is_empty() && rule_set.tombstones().next().is_none() {
         return Ok(terms);
     }
-    let (for_strangers, own) = (repository.gate(Viewer::Stranger), own_public_key(repository)?);
+    let (for_strangers, own) = (repository.filter_for(Viewer::Stranger), own_public_key(repository)?);
     let names_viewer =
         |rule: &&Rule| matches!(repository.viewer, Some(Viewer::Peer(key)) if rule.peers.contains(&key));
     let naming_viewer =
@@ -157,18 +157,14 @@ pub(crate) fn take_terms(copier: &mut Copier, terms: &AccessTerms) -> Result<()>
             continue;
         }
         match believed.contains(&authority) {
-                true => {
-                    take_tombstone(context, &writable, &tombstone, &network.config)?;
-                    copier.warnings.push(format!("{authority} has erased {blocks} of it, which are not fetched"));
-                }
-                false => context.observer.notice(&format!("{authority} has erased {blocks} of it; name that key in config.toml's partners to do without them")),
+            true => {
+                take_tombstone(context, &writable, &tombstone, &network.config)?;
+                copier.warnings.push(format!("{authority} has erased {blocks} of it, which are not fetched"));
             }
+            false => context.observer.notice(&format!("{authority} has erased {blocks} of it; name that key in config.toml's partners to do without them")),
+        }
     }
     Ok(())
-}
-
-pub(crate) fn take_seals(copier: &Copier, terms: &AccessTerms, statements: &[Statement]) -> Result<()> {
-    keep_matching_seals(&copier.online.repository, &terms.seals, statements)
 }
 
 /// The other members of this repository's chain with their names, and the partners in its settings.

@@ -16,9 +16,7 @@ use super::destination::claim_backup_folder;
 use super::other_files;
 use super::report::{BackedUp, Backup};
 use super::soundness::{self, require_no_loss};
-use crate::handle::codes::StateError;
-use crate::handle::roots::{HasRoots, RootKind};
-use crate::handle::{Repository, StateFiles};
+use crate::handle::{HasRoots, Repository, RootKind, StateError, StateFiles};
 use crate::integrity::backup_marker::BackupMarker;
 use crate::integrity::backup_update::{BackupUpdate, SmallFiles};
 use crate::integrity::layout::read_rules;
@@ -76,9 +74,9 @@ pub fn copy_repository(
     })?;
     if !pruned.kept.is_empty() {
         report.warnings.push(format!(
-                "the repository has lost blocks that the backup still has in {}; copy the backup's packs into the repository's packs/, and run `warchain check --repair`",
-                counted(pruned.kept.len() as u64, "pack")
-            ));
+            "the repository has lost blocks that the backup still has in {}; copy the backup's packs into the repository's packs/, and run `warchain check --repair`",
+            counted(pruned.kept.len() as u64, "pack")
+        ));
     }
     report.warnings.extend(soundness::missing_blocks(folder)?);
     Ok(BackedUp {

@@ -10,10 +10,8 @@ use warchain_common::{Code, Result, state_file};
 use warchain_formats::keys::KeyFile;
 use warchain_store::{Inventory, IoContext, Lock, durable};
 
-use crate::handle::StateFiles;
-use crate::handle::codes::StateError;
 use crate::handle::keys::{KEY_FILE, own_keys};
-use crate::handle::roots::HasRoots;
+use crate::handle::{HasRoots, StateError, StateFiles};
 use crate::integrity::backup_marker::{BackupMarker, KEPT, digest_of};
 use crate::integrity::backup_update::finish_update;
 use crate::integrity::layout::has_layout;
@@ -54,7 +52,7 @@ pub(crate) fn claim_backup_folder(
     let lock = Lock::try_acquire(folder)?.ok_or_else(|| refuse("is in use by another command"))?;
     finish_update(folder)?;
     let earlier = BackupMarker::read(folder)?;
-    if let Some(why) = reason_not_to_overwrite(state_files, folder, earlier.as_ref(), own)? {
+    if let Some(why) = reason_not_to_overwrite(state_files.folder, folder, earlier.as_ref(), own)? {
         return Err(refuse(&format!("{why}; name another folder")));
     }
     // Errors are ignored: every file is private too, and some disks have no permissions.
@@ -69,18 +67,18 @@ pub(crate) fn claim_backup_folder(
 
 /// Why what is in `folder` must not be overwritten.
 fn reason_not_to_overwrite(
-    state_files: &StateFiles,
+    source: &Path,
     folder: &Path,
     marker: Option<&BackupMarker>,
     own: &BackupMarker,
 ) -> Result<Option<&'static str>> {
-    let (kept, own_kept) = (kept_in(folder)?, kept_in(state_files.folder)?);
+    let (kept, own_kept) = (kept_in(folder)?, kept_in(source)?);
     let key = match KeyFile::read(&folder.join(KEY_FILE)) {
         Err(error) if error.is_io_failure() => return Err(error),
         file => file.ok().flatten().map(|file| file.public()),
     };
     let is_same_repository = match key {
-        Some(key) => own_keys(state_files.folder)?.contains(&key),
+        Some(key) => own_keys(source)?.contains(&key),
         None => kept.is_empty() || !kept.is_disjoint(&own_kept),
     };
     let is_as_left = marker.is_some_and(|marker| marker.kept == Some(digest_of(&kept)));

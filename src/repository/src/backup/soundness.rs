@@ -7,10 +7,8 @@ use warchain_common::{Code, Error, Result};
 use warchain_store::dag::Walk;
 use warchain_store::{Roots, Store};
 
-use crate::handle::codes::StateError;
 use crate::handle::completeness::require_whole;
-use crate::handle::roots::{HasRoots, RootKind};
-use crate::handle::{Repository, StateFiles};
+use crate::handle::{HasRoots, Repository, RootKind, StateError, StateFiles};
 use crate::integrity::backup_update::SmallFiles;
 use crate::integrity::layout::read_rules;
 use crate::integrity::lost_files::lost_files;

@@ -7,9 +7,7 @@ use warchain_ledger::proof::Checkpoint;
 use warchain_store::{Block, Cid, Codec};
 
 use super::state::last_chain_block;
-use crate::handle::codes::StateError;
-use crate::handle::roots::RootKind;
-use crate::handle::{Repository, WriteRepository};
+use crate::handle::{Repository, RootKind, StateError, WriteRepository};
 
 /// The latest state of `chain` that is known here, from its ledger or from a peer.
 pub fn latest_checkpoint(repository: &Repository, chain: &Cid) -> Result<Option<Checkpoint>> {

@@ -6,9 +6,8 @@ use warchain_ledger::chain::{CLOCK_SKEW, Header, Tip};
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::state::chain_end;
-use crate::handle::Repository;
 use crate::handle::kept::named_cids;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind};
 
 /// Why no block can be made now, if the clock is the cause.
 pub fn clock_obstacle(repository: &Repository, tip: &Tip) -> Option<String> {

@@ -16,10 +16,8 @@ use warchain_store::durable::{self, PendingFile};
 use warchain_store::{Cid, IoContext};
 
 use super::state::{chain_tip, home_chain, is_only_member};
-use crate::handle::codes::StateError;
 use crate::handle::keys::own_public_key;
-use crate::handle::roots::RootKind;
-use crate::handle::{Repository, WriteRepository};
+use crate::handle::{Repository, RootKind, StateError, WriteRepository};
 
 const TAG: &str = "warchain-seat 1";
 const COPIED: &str = "this repository was copied, moved or restored, so its chain of one may have blocks that are not \
@@ -63,9 +61,9 @@ pub fn is_clone(repository: &Repository, key: &PublicKey) -> Result<bool> {
 /// The height in the clone guard for `chain`, if that was written in this very folder.
 pub fn guard_height(repository: &Repository, chain: &Cid) -> Result<Option<u64>> {
     let path = guard_path(repository, chain);
-    let Some(backend) = state_file::read_bytes(&path)? else { return Ok(None) };
+    let Some(content) = state_file::read_bytes(&path)? else { return Ok(None) };
     let start = format!("{TAG} {} ", file_identity(&path.metadata().context("read", &path)?));
-    Ok(String::from_utf8_lossy(&backend).strip_prefix(&start).and_then(|it| it.trim().parse().ok()))
+    Ok(String::from_utf8_lossy(&content).strip_prefix(&start).and_then(|it| it.trim().parse().ok()))
 }
 
 pub fn require_original(repository: &Repository, key: &PublicKey) -> Result<()> {

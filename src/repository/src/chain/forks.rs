@@ -4,11 +4,9 @@ use serde_bytes::ByteBuf;
 use warchain_common::{Code, Result};
 use warchain_ledger::chain::{BlockBody, Chain, Fork, SignedHeader, ValidatorHistory, ValidatorSet};
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{Cid, typed_node};
+use warchain_store::{Cid, Store, typed_node};
 
-use crate::handle::Repository;
-use crate::handle::codes::StateError;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind, StateError};
 
 typed_node!(
     "fork",
@@ -16,7 +14,7 @@ typed_node!(
     /// A final block that contradicts the ledger.
     pub struct ForkBlock {
         pub chain: Cid,
-        /// A `Sealed` in dag-cbor. As bytes, its links are not taken for missing blocks.
+        /// A `SignedHeader` in dag-cbor. As bytes, its links are not taken for missing blocks.
         pub block: ByteBuf,
     }
 );
@@ -56,14 +54,10 @@ fn fork_with(
         return Ok(None);
     };
     let own = SignedHeader::read(&repository.store, &certificate)?;
-    let own_set = validators_of(repository, &Chain::read(&repository.store, chain)?, &own)?;
+    let own_set = validators_of(&repository.store, &Chain::read(&repository.store, chain)?, &own)?;
     Fork::between(chain, [(&own, &own_set), (block, set.unwrap_or(&own_set))])
 }
 
-pub fn validators_of(repository: &Repository, chain: &Chain, block: &SignedHeader) -> Result<ValidatorSet> {
-    ValidatorHistory::read_validators(
-        &repository.store,
-        chain,
-        BlockBody::read(&repository.store, &block.header.body)?.set_changes,
-    )
+pub fn validators_of(store: &Store, chain: &Chain, block: &SignedHeader) -> Result<ValidatorSet> {
+    ValidatorHistory::read_validators(store, chain, BlockBody::read(store, &block.header.body)?.set_changes)
 }

@@ -6,9 +6,7 @@ use warchain_ledger::chain::{BatchKey, Entries, EntryKey, HashScheme, Statement}
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Codec};
 
-use crate::handle::Repository;
-use crate::handle::codes::StateError;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind, StateError};
 
 const IDENTITY_HASH: u64 = 0;
 
@@ -44,11 +42,8 @@ pub fn keep_seal(repository: &Repository, statement: &Statement, key: &EntryKey)
         return Ok(());
     }
     let inline = cid::multihash::Multihash::wrap(IDENTITY_HASH, &key.0).expect("32 bytes fit a multihash");
-    Ok(repository.roots().set(
-        RootKind::Seals,
-        &statement.entries.to_string(),
-        &Cid::new_v1(Codec::Raw as u64, inline),
-    )?)
+    let root = Cid::new_v1(Codec::Raw as u64, inline);
+    Ok(repository.roots().set(RootKind::Seals, &statement.entries.to_string(), &root)?)
 }
 
 /// Keeps those of `seals` that open an entry of a batch which lacks its key.

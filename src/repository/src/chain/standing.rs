@@ -104,16 +104,17 @@ impl ChainView<'_> {
     /// Adds what is known of `batches` to `standing`. Fails if one is on a fork.
     pub fn judge(&self, batches: &[CommittedBatch], standing: &mut CommitStanding) -> Result<()> {
         let (repository, id) = (self.repository, self.chain.id());
-        for CommittedBatch { commitment, set_changes: lineage, .. } in batches {
-            let (block, lineage) = (&commitment.block, ValidatorHistory::read(&repository.store, *lineage)?);
-            let set = lineage.validators_at(&self.chain, block.header.height);
+        for CommittedBatch { commitment, set_changes, .. } in batches {
+            let (block, history) =
+                (&commitment.block, ValidatorHistory::read(&repository.store, *set_changes)?);
+            let set = history.validators_at(&self.chain, block.header.height);
             require_no_fork(repository, &id, block, set)?;
             standing.in_history &= repository.ledger().block_at(&id, block.header.height)?.is_some();
             standing.note_time(block.header.height, block.header.time);
             let step_back = self.step_back(&block.header)?;
             standing.warnings.extend(step_back.filter(|it| !standing.warnings.contains(it)));
             if let Some(latest) = &self.latest {
-                latest.check_block(&lineage, block)?;
+                latest.check_block(&history, block)?;
                 let signers = Vec::from_iter(
                     block.votes.iter().filter_map(|vote| Some(set.get(usize::from(vote.0))?.key)),
                 );

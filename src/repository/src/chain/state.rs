@@ -6,10 +6,8 @@ use warchain_ledger::chain::{Chain, SignedHeader, Tip};
 use warchain_ledger::index::CommittedBatch;
 use warchain_store::{Cid, typed_node};
 
-use crate::handle::Repository;
-use crate::handle::codes::StateError;
 use crate::handle::keys::own_public_key;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind, StateError};
 
 typed_node!(
     "pending",
@@ -45,11 +43,8 @@ pub fn last_chain_block(repository: &Repository, chain: &Cid) -> Result<Option<S
 }
 
 pub fn chain_tip(repository: &Repository, chain: &Cid) -> Result<Tip> {
-    Tip::read(
-        &repository.store,
-        Chain::read(&repository.store, chain)?,
-        last_chain_block(repository, chain)?.map(|block| block.header),
-    )
+    let genesis = Chain::read(&repository.store, chain)?;
+    Tip::read(&repository.store, genesis, last_chain_block(repository, chain)?.map(|block| block.header))
 }
 
 /// Whether the chain, as far as it is known here, admits this repository's key.
@@ -60,9 +55,8 @@ pub fn may_commit(repository: &Repository) -> Result<bool> {
 
 /// Whether `key` is the only member of this repository's chain. Another member could have later blocks.
 pub fn is_only_member(repository: &Repository, key: &PublicKey) -> Result<bool> {
-    Ok(
-        matches!(&chain_tip(repository, &require_home_chain(repository)?)?.membership().members[..], [only] if only.key == *key),
-    )
+    let tip = chain_tip(repository, &require_home_chain(repository)?)?;
+    Ok(matches!(&tip.membership().members[..], [only] if only.key == *key))
 }
 
 /// All batches of `root` by `key`, in order, on the first chain that `counts` and has them all.

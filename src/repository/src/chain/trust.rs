@@ -6,9 +6,8 @@ use warchain_store::Cid;
 
 use super::checkpoints::latest_checkpoint;
 use super::state::home_chain;
-use crate::handle::Repository;
 use crate::handle::kept::named_cids;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind};
 
 /// The named chain, or else those that are this repository's own.
 pub fn trust(repository: &Repository, named: Option<Cid>) -> Result<TrustedChains> {

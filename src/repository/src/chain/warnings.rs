@@ -5,8 +5,7 @@ use warchain_common::{Error, Result};
 use super::clock::{clock_obstacle, future_blocks};
 use super::clone_guard::clone_warning;
 use super::state::{chain_tip, home_chain};
-use crate::handle::Repository;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind};
 
 /// Whether commits are pending that no peer can help with: in a restored chain, or one ahead of the clock.
 pub fn has_stuck_commits(repository: &Repository) -> Result<bool> {

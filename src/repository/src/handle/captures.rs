@@ -3,31 +3,31 @@
 use warchain_common::{Code, Result};
 use warchain_formats::archive::{Capture, Commit, Crawl};
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{self, Cid};
+use warchain_store::{Cid, Store};
 
 use super::Repository;
 use super::codes::StateError;
 
 /// The capture at `cid`, with a hint if it is something else.
 pub fn capture(repository: &Repository, cid: &Cid) -> Result<Capture> {
-    require_shown(repository, cid).and_then(|()| capture_node(repository, cid))
+    require_shown(&repository.store, cid).and_then(|()| capture_node(&repository.store, cid))
 }
 
 /// Fails for what is withheld, and for a capture that was erased.
-pub fn require_shown(repository: &Repository, cid: &Cid) -> Result<()> {
-    let erased = repository.store.hides(cid)?.then(|| warchain_store::Error::erased(cid));
-    repository.store.refusal(cid)?.or(erased).map_or(Ok(()), |refusal| Err(refusal.into()))
+pub fn require_shown(store: &Store, cid: &Cid) -> Result<()> {
+    let erased = store.hides(cid)?.then(|| warchain_store::Error::erased(cid));
+    store.refusal(cid)?.or(erased).map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 
 /// As `capture`, also for one that was erased.
-pub fn capture_node(repository: &Repository, cid: &Cid) -> Result<Capture> {
-    let block = repository.store.get(cid)?;
+pub fn capture_node(store: &Store, cid: &Cid) -> Result<Capture> {
+    let block = store.get(cid)?;
     match cbor::type_of(&block).as_deref() {
-            Some(Crawl::TYPE | Commit::TYPE) => Err(StateError::IsACrawl.because(format!(
-                "{cid} is a whole crawl or collection; `warchain ls` lists its captures, and `warchain export` writes it"
-            ))),
-            _ => Ok(Capture::from_block(&block)?),
-        }
+        Some(Crawl::TYPE | Commit::TYPE) => Err(StateError::IsACrawl.because(format!(
+            "{cid} is a whole crawl or collection; `warchain ls` lists its captures, and `warchain export` writes it"
+        ))),
+        _ => Ok(Capture::from_block(&block)?),
+    }
 }
 
 /// The capture at `cid` or, for a revisit, its original.

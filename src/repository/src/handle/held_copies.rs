@@ -1,16 +1,16 @@
 //! The list of the copies that are held for partners.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time, state_file, text};
 use warchain_formats::keys::PublicKey;
 use warchain_store::Cid;
 
-use super::Repository;
 use super::kept::is_only_followed;
+use super::{Repository, WriteRepository};
 
-pub const HELD_COPIES_FILE: &str = "kept.json";
 /// A DAG's nodes make it larger than the content that its owner declares, by far less than this.
 const ALLOWED_FACTOR: u64 = 3;
 const ALLOWED_EXTRA_BYTES: u64 = 1 << 20;
@@ -43,8 +43,8 @@ pub struct HeldCopy {
 pub type HeldCopies = BTreeMap<Digest, HeldCopy>;
 
 #[derive(Serialize, Deserialize)]
-pub struct HeldCopiesFile {
-    pub copies: HeldCopies,
+struct HeldCopiesFile {
+    copies: HeldCopies,
 }
 
 impl HeldCopy {
@@ -58,11 +58,18 @@ pub fn used_bytes(kept: &HeldCopies) -> u64 {
     kept.values().fold(0, |sum, copy| sum.saturating_add(copy.bytes))
 }
 
+fn file_path(repository: &Repository) -> PathBuf {
+    repository.store.folder().join(REPLICATION_FOLDER).join("kept.json")
+}
+
 pub fn held_copies(repository: &Repository) -> Result<HeldCopies> {
-    let file = state_file::read::<HeldCopiesFile>(
-        &repository.store.folder().join(REPLICATION_FOLDER).join(HELD_COPIES_FILE),
-    )?;
-    Ok(file.map(|file| file.copies).unwrap_or_default())
+    Ok(state_file::read::<HeldCopiesFile>(&file_path(repository))?
+        .map(|file| file.copies)
+        .unwrap_or_default())
+}
+
+pub fn write_held_copies(repository: &WriteRepository, copies: HeldCopies) -> Result<()> {
+    state_file::write(&file_path(repository), &HeldCopiesFile { copies })
 }
 
 /// The partner for which a root is kept, if any.

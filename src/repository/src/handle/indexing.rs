@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use warchain_common::digest::Hasher;
 use warchain_common::{Digest, Error, Observer, Result};
 use warchain_ledger::index::LedgerIndex;
+use warchain_store::Store;
 use warchain_store::index::{Index, Records};
-use warchain_store::{self, Store};
 
 use super::kept::{crawls_in_pin, kept_crawls, named_cids};
 use super::roots::{HasRoots, RootKind};

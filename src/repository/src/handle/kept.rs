@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use warchain_common::{Code, Error, Result};
 use warchain_formats::archive::{self, Commit, Crawl};
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{self, Cid, Store};
+use warchain_store::{Cid, Store};
 
 use super::codes::StateError;
 use super::roots::{HasRoots, RootKind};
@@ -16,12 +16,12 @@ use crate::access::Viewer;
 pub(crate) const NOTHING: &str = "bafkqaaa";
 
 pub fn is_only_followed(repository: &Repository, pin: &Cid) -> Result<bool> {
-    Ok(repository.roots().get(RootKind::Followed, &pin.to_string())?.is_some())
+    Ok(repository.roots().has(RootKind::Followed, pin)?)
 }
 
 /// Whether a root of this node's own is here, and no longer being fetched.
 pub fn has_all_of(repository: &Repository, root: &Cid) -> Result<bool> {
-    Ok(repository.store.has(root)? && repository.roots().get(RootKind::Wanted, &root.to_string())?.is_none())
+    Ok(repository.store.has(root)? && !repository.roots().has(RootKind::Wanted, root)?)
 }
 
 pub fn check_collection_name(name: &str) -> Result<()> {

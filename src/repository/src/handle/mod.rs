@@ -21,9 +21,12 @@ use warchain_ledger::index::LedgerIndex;
 use warchain_store::index::Index;
 use warchain_store::{Cid, Store};
 
-use self::roots::{HasRoots, TypedRoots};
+use self::roots::TypedRoots;
 use crate::access::{Access, RuleSet, Viewer, ViewerFilter};
 use crate::catalog::Catalog;
+
+pub(crate) use self::codes::StateError;
+pub use self::roots::{HasRoots, RootKind};
 
 /// A repository's folder, for work on its small files. It needs no open repository.
 pub struct StateFiles<'a> {
@@ -94,13 +97,13 @@ impl Repository {
         Self { index: Arc::new(index), store, indexing: Arc::default(), access, viewer: None, extension }
     }
 
-    pub fn gate(&self, viewer: Viewer) -> ViewerFilter {
+    pub fn filter_for(&self, viewer: Viewer) -> ViewerFilter {
         ViewerFilter { access: self.access.clone(), index: self.index.clone(), viewer }
     }
 
     /// The repository through the access filter of `viewer`.
     pub fn seen_by(mut self, viewer: Viewer) -> Self {
-        (self.store, self.viewer) = (self.store.filtered(Arc::new(self.gate(viewer))), Some(viewer));
+        (self.store, self.viewer) = (self.store.filtered(Arc::new(self.filter_for(viewer))), Some(viewer));
         self
     }
 

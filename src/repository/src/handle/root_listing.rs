@@ -100,7 +100,7 @@ pub fn record_vanished_roots(repository: &Repository) -> Result<()> {
         } else {
             cid
         };
-        repository.store.inventory().typed_roots().require(kind, &name, &cid)?;
+        repository.store.inventory().typed_roots().record_lost(kind, &name, &cid)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The kinds of root that a repository has. The store knows a kind only as the name of a folder.
 
-use warchain_store::{self, Cid, Inventory, Roots, Store};
+use warchain_store::{Cid, Inventory, Roots, Store};
 
 /// A kind of root. Each comment says what a root's name is, and what it points at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,11 +96,16 @@ impl TypedRoots {
         self.0.get(kind.name(), name)
     }
 
+    /// Whether there is a root that is named by `cid`.
+    pub fn has(&self, kind: RootKind, cid: &Cid) -> warchain_store::Result<bool> {
+        Ok(self.get(kind, &cid.to_string())?.is_some())
+    }
+
     pub fn set(&self, kind: RootKind, name: &str, cid: &Cid) -> warchain_store::Result<()> {
         self.0.set(kind.name(), name, cid)
     }
 
-    pub fn require(&self, kind: RootKind, name: &str, cid: &Cid) -> warchain_store::Result<()> {
+    pub fn record_lost(&self, kind: RootKind, name: &str, cid: &Cid) -> warchain_store::Result<()> {
         self.0.record_lost(kind.name(), name, cid)
     }
 

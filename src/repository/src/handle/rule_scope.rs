@@ -50,7 +50,7 @@ pub(crate) fn remember_withheld(repository: &Repository) -> Result<()> {
 /// Notes that blocks under these roots are here though no pin keeps them.
 pub fn mark_loose(repository: &Repository, roots: &[Cid]) -> Result<()> {
     for root in roots {
-        if repository.roots().get(RootKind::Loose, &root.to_string())?.is_none() {
+        if !repository.roots().has(RootKind::Loose, root)? {
             mark_root(repository, RootKind::Loose, root)?;
         }
     }

@@ -10,9 +10,7 @@ use warchain_store::Cid;
 
 use super::backup_update::SmallFiles;
 use crate::chain::state::{home_chain, last_chain_block};
-use crate::handle::Repository;
-use crate::handle::codes::StateError;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind, StateError};
 
 /// Opening a backup can move a name from one of these to another, but adds none.
 pub(crate) const KEPT: [RootKind; 3] = [RootKind::Pins, RootKind::Pending, RootKind::Wanted];

@@ -11,8 +11,7 @@ use warchain_common::{Code, Result, state_file};
 use warchain_store::durable;
 use warchain_store::index::Index;
 
-use crate::handle::Repository;
-use crate::handle::codes::StateError;
+use crate::handle::{Repository, StateError};
 
 #[derive(Serialize, Deserialize)]
 pub struct BackupUpdate {

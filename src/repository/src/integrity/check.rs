@@ -9,16 +9,16 @@ use warchain_formats::archive::{Commit, Crawl, File};
 use warchain_ledger::chain::Entries;
 use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::TypedNode as _;
-use warchain_store::{self, Cid, Codec, Loss, PackScan, Store, check};
+use warchain_store::{Cid, Codec, Loss, PackScan, Store, check};
 
 use super::damage::{DamagedCapture, DamagedPack};
+use super::earlier_losses::unless_damaged;
 use super::lost_files::{lost_files, renew_records, report_harmless_losses, report_lost_signing_state};
 use super::lost_roots::lost_roots;
 use crate::chain::warnings::chain_warnings;
 use crate::handle::completeness::read_through;
 use crate::handle::kept::crawls_in_pin;
-use crate::handle::roots::RootKind;
-use crate::handle::{Repository, StateFiles};
+use crate::handle::{Repository, RootKind, StateFiles};
 
 /// What a check found.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,8 +73,7 @@ pub fn survey(
 ) -> Result<Checked> {
     report_harmless_losses(state_files)?;
     // The survey names a ledger that cannot be read.
-    report_lost_signing_state(state_files, repository)
-        .or_else(|it| if it.is_io_failure() { Err(it) } else { Ok(()) })?;
+    unless_damaged(report_lost_signing_state(state_files, repository))?;
     renew_records(state_files)?;
     let mut survey = Survey {
         repository,
@@ -160,13 +159,8 @@ impl Survey<'_> {
                 let found = match crawls_in_pin(store, &cid) {
                     Ok(found) => found,
                     Err(error) => {
-                        crawls.extend(
-                            self.repository
-                                .catalog()
-                                .crawls()?
-                                .into_iter()
-                                .chain((kind == RootKind::Pins.name()).then_some(cid)),
-                        );
+                        crawls.extend(self.repository.catalog().crawls()?);
+                        crawls.extend((kind == RootKind::Pins.name()).then_some(cid));
                         return Err(error);
                     }
                 };

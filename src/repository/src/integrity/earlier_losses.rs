@@ -8,13 +8,12 @@ use warchain_common::digest::Hasher;
 use warchain_common::state_file::restriction_marks::{self, OBEYED, RULES};
 use warchain_ledger::chain::HashScheme;
 use warchain_store::index::{Index, Records};
-use warchain_store::{self, Cid, Codec, Inventory, Store, gc};
+use warchain_store::{Cid, Codec, Inventory, Store, gc};
 
 use crate::access::RuleSet;
-use crate::handle::Repository;
 use crate::handle::kept::all_crawls;
 use crate::handle::keys::{KEY_FILE, own_public_key};
-use crate::handle::roots::{HasRoots, RootKind};
+use crate::handle::{HasRoots, Repository, RootKind};
 
 const CATALOG_VERSION: u32 = 4;
 /// How many files are tried, one at a time, as the one whose pin is lost.
@@ -35,7 +34,7 @@ pub(crate) fn record(inventory: &Inventory) -> Result<()> {
         .into_iter()
         .try_for_each(|name| restriction_marks::mark_lost(inventory, name))?;
     for pin in unless_damaged(lost_pins(inventory))? {
-        inventory.typed_roots().require(RootKind::Pins, &pin.to_string(), &pin)?;
+        inventory.typed_roots().record_lost(RootKind::Pins, &pin.to_string(), &pin)?;
     }
     // A repository has its key before it has a chain.
     if !inventory.store().join(KEY_FILE).exists()
@@ -50,7 +49,7 @@ pub(crate) fn record(inventory: &Inventory) -> Result<()> {
 pub(crate) fn record_roots(repository: &Repository) -> Result<()> {
     let inventory = repository.store.inventory();
     for (name, head) in unless_damaged(repository.extension.lost_collections(repository))? {
-        inventory.typed_roots().require(RootKind::Collections, &name, &head)?;
+        inventory.typed_roots().record_lost(RootKind::Collections, &name, &head)?;
     }
     for name in unless_damaged(lost_seals(repository))? {
         inventory.record_lost(&RootKind::Seals.path(name))?;

@@ -9,9 +9,8 @@ use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Codec, Store};
 
 use super::damage::DamagedCapture;
-use crate::handle::Repository;
 use crate::handle::kept::all_crawls;
-use crate::handle::roots::HasRoots;
+use crate::handle::{HasRoots, Repository};
 
 /// A walk over all that is kept, which stops at what is not here.
 pub struct MissingBlocks<'a> {
@@ -76,6 +75,6 @@ pub fn captures_among(repository: &Repository, blocks: &HashSet<Cid>) -> Result<
     Ok(found)
 }
 
-pub fn has_missing_blocks(repository: &Repository, require_running: &dyn Fn() -> Result<()>) -> Result<bool> {
-    Ok(!MissingBlocks::new(&repository.store)?.next(1, require_running)?.is_empty())
+pub fn has_missing_blocks(store: &Store, require_running: &dyn Fn() -> Result<()>) -> Result<bool> {
+    Ok(!MissingBlocks::new(store)?.next(1, require_running)?.is_empty())
 }

@@ -6,11 +6,9 @@ use warchain_store::gc;
 
 use super::lost_files::lost_files;
 use super::lost_roots::lost_roots;
-use crate::handle::codes::StateError;
 use crate::handle::indexing::index_chains;
-use crate::handle::roots::RootKind;
 use crate::handle::rule_scope::remember_withheld;
-use crate::handle::{Repository, StateFiles, WriteRepository};
+use crate::handle::{Repository, RootKind, StateError, StateFiles, WriteRepository};
 use crate::pins::originals::release_spare_originals;
 
 /// What `gc` did.

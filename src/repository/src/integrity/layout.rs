@@ -5,14 +5,13 @@ use std::path::Path;
 use warchain_common::state_file::kinds::{FORMAT, StateClass};
 use warchain_common::state_file::{restriction_marks, truncation};
 use warchain_common::{Code, Error, Result};
-use warchain_store::{self, Inventory, Loss, LossKind, PackFile, durable};
+use warchain_store::{Inventory, Loss, LossKind, PackFile, durable};
 
 use super::backup_marker::refuse_unfinished;
 use super::backup_update::{finish_update, has_unfinished_update};
 use super::{earlier_losses, lost_inventory};
 use crate::access::RuleSet;
-use crate::handle::codes::StateError;
-use crate::handle::roots::RootKind;
+use crate::handle::{RootKind, StateError};
 
 const TAG: &str = "warchain-repository";
 const VERSION: u64 = 1;

@@ -7,15 +7,13 @@ use warchain_common::state_file::{restriction_marks, truncation};
 use warchain_common::{Code, Digest, Error, Result};
 use warchain_formats::keys::KeyFile;
 use warchain_ledger::chain::{SignedHeader, VoteKind, vote_bytes};
-use warchain_store::{self, Inventory, Loss, LossKind, Store, durable};
+use warchain_store::{Inventory, Loss, LossKind, Store, durable};
 
 use super::lost_inventory::{self, INVENTORY};
 use super::{earlier_losses, layout};
 use crate::chain::state::{home_chain, is_only_member, last_chain_block};
-use crate::handle::codes::StateError;
 use crate::handle::keys::{KEY_FILE, NEXT_KEY_FILE, RETIRED_KEYS_FOLDER, own_public_key};
-use crate::handle::roots::{HasRoots, RootKind};
-use crate::handle::{Extension, Repository, StateFiles};
+use crate::handle::{Extension, HasRoots, Repository, RootKind, StateError, StateFiles};
 
 const ROOTS: &str = "roots";
 
@@ -106,8 +104,8 @@ pub(crate) fn report_lost_signing_state(state_files: &StateFiles, repository: &R
     {
         return Ok(());
     }
-    let backend = is_only_member(repository, &key)?.then(|| format!("seats/{chain}"));
-    for name in backend.into_iter().chain([format!("signing/{chain}/journal")]) {
+    let clone_guard = is_only_member(repository, &key)?.then(|| format!("seats/{chain}"));
+    for name in clone_guard.into_iter().chain([format!("signing/{chain}/journal")]) {
         if !state_files.folder.join(&name).metadata().is_ok_and(|file| file.len() > 0) {
             state_files.observer.notice(&format!("{name} is missing or empty, as after a restore"));
         }

@@ -5,7 +5,7 @@
 
 use warchain_common::Result;
 use warchain_common::state_file::kinds::FORMAT;
-use warchain_store::{self, Inventory, durable};
+use warchain_store::{Inventory, durable};
 
 use super::earlier_losses;
 use crate::handle::Repository;

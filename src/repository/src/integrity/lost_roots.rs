@@ -7,11 +7,10 @@ use warchain_common::Result;
 use warchain_store::{Cid, Store};
 
 use crate::chain::state::home_chain;
-use crate::handle::Repository;
 use crate::handle::kept::{self, named_cids};
 use crate::handle::keys::own_public_key;
 use crate::handle::root_listing::vanished_roots;
-use crate::handle::roots::RootKind;
+use crate::handle::{Repository, RootKind};
 
 /// A message for each root that should exist and does not.
 pub(crate) fn lost_roots(repository: &Repository) -> Result<Vec<String>> {

@@ -6,11 +6,10 @@ use warchain_ledger::chain::HASH;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Store, typed_node};
 
-use super::requests::is_requested;
+use super::requests::requests_for;
 use crate::handle::held_copies::owner_of_copy;
 use crate::handle::kept::{is_only_followed, mark_root};
-use crate::handle::roots::RootKind;
-use crate::handle::{Repository, WriteRepository};
+use crate::handle::{Repository, RootKind, WriteRepository};
 
 typed_node!(
     "follow",
@@ -85,7 +84,7 @@ pub fn drop_version(repository: &WriteRepository, kind: RootKind, version: &Cid)
 pub(crate) fn is_followed_to(repository: &Repository, version: &Cid) -> Result<bool> {
     Ok(followed_names(repository)?.iter().flat_map(Follow::versions).any(|it| it == *version)
         || owner_of_copy(repository, version)?.is_some()
-        || is_requested(repository, version)?)
+        || !requests_for(repository, version)?.is_empty())
 }
 
 pub fn set_follow(repository: &WriteRepository, follow: &Follow) -> Result<()> {

@@ -11,11 +11,10 @@ use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::list::List;
 use warchain_store::{Cid, Store};
 
-use crate::handle::WriteRepository;
 use crate::handle::completeness::count_captures;
 use crate::handle::indexing::index_roots;
 use crate::handle::kept::{mark_released, pins_and_crawls};
-use crate::handle::roots::RootKind;
+use crate::handle::{RootKind, WriteRepository};
 
 /// The revisits under `owner`, which is a crawl or one capture.
 pub fn revisits_in(store: &Store, owner: &Cid) -> Result<Vec<(Cid, Capture)>> {

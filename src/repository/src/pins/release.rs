@@ -12,12 +12,10 @@ use super::follows::is_followed_to;
 use super::originals::rescue_originals;
 use crate::access::Viewer;
 use crate::chain::state::may_commit;
-use crate::handle::codes::StateError;
 use crate::handle::indexing::index_roots;
 use crate::handle::kept::{crawls_in_pin, is_only_followed, mark_released, named_cids};
-use crate::handle::roots::{HasRoots, RootKind};
 use crate::handle::rule_scope::mark_loose;
-use crate::handle::{Repository, WriteRepository};
+use crate::handle::{HasRoots, Repository, RootKind, StateError, WriteRepository};
 use crate::rules::update::set_rules;
 
 /// A crawl or file that `pin rm` has left, or a crawl of the captures that other crawls' revisits need.
@@ -123,21 +121,21 @@ pub fn still_kept(
         left.push(StillKept { cid, public: !public.hides(&cid)?, kept_by });
     }
     let warning = (!left.is_empty()).then(|| {
-            format!(
-                "this leaves {} on the disk, {} of them public; to remove one, run `warchain pin rm` on what keeps it and on its own pin, then `warchain gc`; `warchain access block CID` withholds it",
-                counted(left.len() as u64, "item"),
-                left.iter().filter(|it| it.public).count()
-            )
-        });
+        format!(
+            "this leaves {} on the disk, {} of them public; to remove one, run `warchain pin rm` on what keeps it and on its own pin, then `warchain gc`; `warchain access block CID` withholds it",
+            counted(left.len() as u64, "item"),
+            left.iter().filter(|it| it.public).count()
+        )
+    });
     Ok((left, Vec::from_iter(warning)))
 }
 
 pub fn require_unneeded(repository: &Repository, cid: &Cid) -> Result<()> {
     let roots = repository.roots();
-    if roots.get(RootKind::Pending, &cid.to_string())?.is_some() && may_commit(repository)? {
+    if roots.has(RootKind::Pending, cid)? && may_commit(repository)? {
         return Err(StateError::StillNeeded.because(format!(
-                "{cid} stays pinned while its commit is pending; `warchain chain sync` tries that again, and says what is in the way"
-            )));
+            "{cid} stays pinned while its commit is pending; `warchain chain sync` tries that again, and says what is in the way"
+        )));
     }
     for (name, head) in roots.list(RootKind::Collections)? {
         if archive::crawls_under(&repository.store, &head)?.contains(cid) {

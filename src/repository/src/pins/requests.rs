@@ -22,10 +22,6 @@ pub fn requests_for(repository: &Repository, root: &Cid) -> Result<Vec<String>> 
     Ok(ids)
 }
 
-pub(crate) fn is_requested(repository: &Repository, root: &Cid) -> Result<bool> {
-    Ok(!requests_for(repository, root)?.is_empty())
-}
-
 pub fn id_start(root: &Cid) -> String {
     Digest::of(&root.to_bytes()).to_string()[..CID_DIGITS].to_owned()
 }

@@ -74,7 +74,7 @@ pub fn prove(context: &Context, capture: &Cid) -> Result<Proof> {
 /// As `prove`, on the named chain if there is one.
 pub fn prove_on(context: &Context, capture: &Cid, chain: Option<Cid>) -> Result<Proof> {
     let repository = context.reading_ledger()?;
-    require_shown(&repository, capture)?;
+    require_shown(&repository.store, capture)?;
     let prove = |trust| {
         let verifier = Verifier { repository: &repository, trust, observer: &*context.observer };
         verifier.proof(capture).map(|(proof, _)| proof)

@@ -31,7 +31,7 @@ pub(crate) struct Verifier<'a> {
 impl Verifier<'_> {
     pub fn capture(&self, cid: &Cid) -> Result<Verified> {
         let store = &self.repository.store;
-        require_shown(self.repository, cid)?;
+        require_shown(store, cid)?;
         let (proof, commits) = self.proof(cid)?;
         let mut proven = proof.verify(&proof.chain()?)?;
         require_whole(store, &mut Walk::from_root(*cid), true)?;
@@ -56,7 +56,7 @@ impl Verifier<'_> {
 
     /// A proof, and the commits that it is made of.
     pub fn proof(&self, cid: &Cid) -> Result<(Proof, Vec<CommittedBatch>)> {
-        let (store, capture) = (&self.repository.store, capture_node(self.repository, cid)?);
+        let (store, capture) = (&self.repository.store, capture_node(&self.repository.store, cid)?);
         let (recorded, subject) = self.inclusion(cid)?;
         let same_chain = Verifier { trust: trust::trust(self.repository, Some(recorded.chain))?, ..*self };
         let (other, original) =
@@ -69,8 +69,8 @@ impl Verifier<'_> {
         let (chain, commits) =
             (Chain::read(store, &recorded.chain)?, Vec::from_iter([recorded].into_iter().chain(other)));
         let latest = commits.iter().max_by_key(|it| it.commitment.block.header.height);
-        let lineage = ValidatorHistory::read(store, latest.and_then(|it| it.set_changes))?;
-        Ok((Proof::new(&chain, lineage, subject, original), commits))
+        let history = ValidatorHistory::read(store, latest.and_then(|it| it.set_changes))?;
+        Ok((Proof::new(&chain, history, subject, original), commits))
     }
 
     fn inclusion(&self, cid: &Cid) -> Result<(CommittedBatch, Inclusion)> {
@@ -114,10 +114,10 @@ impl Verifier<'_> {
         let chain_view = standing::chain_view(self.repository, &chain.id())?;
         chain_view.judge(&batches, standing)?;
         let (mut captures, mut done, mut attestations) = (crawl.captures.iter(store), 0, Vec::new());
-        for CommittedBatch { commitment, set_changes: lineage, .. } in &batches {
-            let lineage = ValidatorHistory::read(store, *lineage)?;
-            lineage.check(&chain)?;
-            let set = lineage.validators_at(&chain, commitment.block.header.height);
+        for CommittedBatch { commitment, set_changes, .. } in &batches {
+            let history = ValidatorHistory::read(store, *set_changes)?;
+            history.check(&chain)?;
+            let set = history.validators_at(&chain, commitment.block.header.height);
             attestations.push(Attestation::of(&chain.id(), set, commitment)?);
             let statement = &commitment.batch.statement;
             let entries = Entries::read(store, statement)?;

@@ -75,13 +75,13 @@ impl Fixity {
         let mut text = match format {
             FixityFormat::Json => {
                 #[derive(Serialize)]
-                struct Sealed<'a> {
+                struct SignedReport<'a> {
                     version: u64,
                     #[serde(flatten)]
                     report: &'a Fixity,
                     signature: &'a str,
                 }
-                serde_json::to_string_pretty(&Sealed { version: 1, report: self, signature: &seal })
+                serde_json::to_string_pretty(&SignedReport { version: 1, report: self, signature: &seal })
                     .map_err(|it| unwritable(&it))?
             }
             FixityFormat::Csv => self.to_csv(&seal).map_err(|it| unwritable(&it))?,

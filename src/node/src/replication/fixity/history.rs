@@ -8,9 +8,7 @@ use warchain_repository::integrity::damage::DamagedCapture;
 
 use super::file::FixityFormat;
 use super::report::{Fixity, FixitySummary};
-use crate::context::Context;
-use crate::context::keys::unlock_key;
-use crate::context::operation::Operation;
+use crate::context::{Context, define_operation, unlock_key};
 use crate::error::NodeError;
 
 /// How many of the latest reports are looked through for the one that was written last.
@@ -65,26 +63,19 @@ pub fn sign_fixity(context: &Context, id: Option<&str>, format: FixityFormat) ->
     context.execute(&SignFixity { id: id.map(str::to_owned), format })
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct SignFixity {
-    id: Option<String>,
-    format: FixityFormat,
-}
+define_operation!(
+    "sign-fixity", SignFixity { id: Option<String>, format: FixityFormat } -> SignedFixity,
+    |context| sign_here(context, id.as_deref(), *format)
+);
 
-impl Operation for SignFixity {
-    const NAME: &str = "sign-fixity";
-    type Output = SignedFixity;
-
-    fn run(&self, context: &Context) -> Result<SignedFixity> {
-        let (id, format) = (self.id.as_deref(), self.format);
-        let report = fixity(context, id)?;
-        let repository = if context.server.is_some() {
-            context.reading_unfiltered()?
-        } else {
-            context.writing()?.into_reader()
-        };
-        Ok(SignedFixity { text: report.to_file(format, &unlock_key(context, &repository)?)?, report })
-    }
+fn sign_here(context: &Context, id: Option<&str>, format: FixityFormat) -> Result<SignedFixity> {
+    let report = fixity(context, id)?;
+    let repository = if context.server.is_some() {
+        context.reading_unfiltered()?
+    } else {
+        context.writing()?.into_reader()
+    };
+    Ok(SignedFixity { text: report.to_file(format, &unlock_key(context, &repository)?)?, report })
 }
 
 /// The report that describes the present state. An unfinished scrub that has found no damage does not.

@@ -12,10 +12,10 @@ use warchain_formats::archive::Crawl;
 use warchain_formats::keys::PublicKey;
 use warchain_network::fetch::FetchTarget;
 use warchain_repository::chain::state::home_chain;
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::completeness::is_whole;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::{all_crawls, mark_released, named_cids};
-use warchain_repository::handle::roots::RootKind;
 use warchain_repository::integrity::check::{Checked, survey};
 use warchain_repository::integrity::damage::DamagedCapture;
 use warchain_repository::integrity::gaps::{MissingBlocks, captures_among};
@@ -94,7 +94,7 @@ fn fetch_again(context: &Context, report: &mut Fixity, gaps_met: &mut HashSet<Ci
     });
     let (pins, before) = (named_cids(&repository.store, RootKind::Pins)?, report.summary.repaired_blocks);
     let subject = pins.first().copied().or(home_chain(repository)?).unwrap_or_default();
-    let (is_changed, transfer) = online.copy(&subject, &|| Ok(()), |copier| {
+    let (is_changed, transfer) = online.copy(&subject, |copier| {
         pins.iter().take(MAX_HINTS).for_each(|pin| copier.session.hint(*pin));
         let mut repairer = Repairer { session: &session, copier, report, partners, empty_tries: 0, gaps_met };
         repairer.fill_gaps()?;
@@ -251,7 +251,7 @@ impl Repairer<'_, '_> {
                 let writable = online.writing()?;
                 mark_released(&writable, [list])?;
                 roots.remove(RootKind::Originals, &owner)?;
-                index_roots(&writable, &*online.context().observer)?;
+                index_roots(&writable, online.observer())?;
                 drop(writable);
                 Error::if_available(copy_originals(self.copier, &owner_cid))?;
                 is_changed = true;
@@ -263,12 +263,8 @@ impl Repairer<'_, '_> {
 
 /// Finds what is still wrong, now that the damaged packs of `earlier` are set aside.
 pub(crate) fn survey_again(context: &Context, earlier: &Checked) -> Result<Checked> {
-    let Checked { clean, damaged_captures, problems, .. } = survey(
-        &context.state_files(),
-        &context.reading_unfiltered()?,
-        &PackScan::default(),
-        Checked::default(),
-        true,
-    )?;
+    let (repository, scan) = (context.reading_unfiltered()?, PackScan::default());
+    let Checked { clean, damaged_captures, problems, .. } =
+        survey(&context.state_files(), &repository, &scan, Checked::default(), true)?;
     Ok(Checked { clean, damaged_captures, problems, ..earlier.clone() })
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use backon::ExponentialBackoff;
 use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,9 +20,8 @@ use warchain_store::{check, purge};
 use super::history::known_losses;
 use super::repair::{repair_from_peers, survey_again};
 use super::report::{Fixity, Occasion};
-use crate::context::Context;
-use crate::context::server_state::ServerState;
-use crate::context::service::{Service, report_failure};
+use crate::context::service::{report_failure, retry_delays};
+use crate::context::{Context, ServerState, Service};
 use crate::replication::state::ReplicationState;
 
 const FILE: &str = "scrub.json";
@@ -41,10 +41,15 @@ struct Schedule {
 struct Scrubber<'a> {
     context: &'a Context,
     server: &'a ServerState,
+    replication: &'a ReplicationState,
     /// When the next pack may be read, by the rate.
-    rested_at: Instant,
-    /// When to look for missing blocks next, and the last delay.
-    next_look: Option<(Instant, Duration)>,
+    next_read_at: Instant,
+    /// When to look for missing blocks next.
+    next_look: Option<Instant>,
+    /// The pause between two checks for damage, and before the first retry.
+    watch_interval: Duration,
+    /// The pauses before further retries, while blocks stay missing.
+    delays: ExponentialBackoff,
     /// Looking walks all kept content, so it is rate-limited: partners' challenges can trigger it.
     may_look_at: Instant,
 }
@@ -59,24 +64,25 @@ impl Service for ScrubService {
             return;
         }
         let watch = replication.periods.poll().min(LONGEST_WATCH);
-        // A pack that vanished while the node was down shows only as missing blocks.
-        let next_look = Some((now + watch, watch));
         let mut scrubber = Scrubber {
             context: &context.for_background(),
             server,
-            rested_at: now,
-            next_look,
+            replication,
+            next_read_at: now,
+            // A pack that vanished while the node was down shows only as missing blocks.
+            next_look: Some(now + watch),
+            watch_interval: watch,
+            delays: retry_delays(2 * watch, LONGEST_RETRY),
             may_look_at: now,
         };
-        let (mut rest, mut failure) = (watch, None);
-        while let Some(is_suspect) = replication.suspicion.wait(Duration::ZERO, rest, stopped) {
+        let (mut pause, mut failure) = (watch, None);
+        while let Some(is_suspect) = replication.suspicion.wait(Duration::ZERO, pause, stopped) {
             if is_suspect {
-                scrubber.next_look =
-                    Some((scrubber.may_look_at, scrubber.next_look.map_or(watch, |it| it.1)));
+                scrubber.next_look = Some(scrubber.may_look_at);
             }
             let is_under_way = scrubber.watch().and_then(|()| scrubber.step());
-            rest = match is_under_way {
-                Ok(true) => scrubber.rested_at.saturating_duration_since(Instant::now()).min(watch),
+            pause = match is_under_way {
+                Ok(true) => scrubber.next_read_at.saturating_duration_since(Instant::now()).min(watch),
                 _ => watch,
             };
             report_failure(context, "scrub", is_under_way.map(drop), &mut failure);
@@ -98,7 +104,7 @@ impl Scrubber<'_> {
         drop(writing);
         vanished.into_iter().for_each(|pack| self.note(DamagedPack::vanished(pack), &mut report));
         suspects.iter().try_for_each(|pack| self.read(pack, &mut report))?;
-        if report.damaged.is_empty() && self.next_look.is_none_or(|(at, _)| Instant::now() < at) {
+        if report.damaged.is_empty() && self.next_look.is_none_or(|at| Instant::now() < at) {
             return Ok(());
         }
         let known = known_losses(&self.context.folder)?;
@@ -128,11 +134,9 @@ impl Scrubber<'_> {
             Ok(Some(schedule)) => schedule,
             Err(error) => return Err(error),
         };
-        let is_due = now
-            >= schedule.last_start.plus(Duration::from_secs(
-                self.server.state::<ReplicationState>().config.scrub_seconds.into(),
-            ));
-        if (schedule.under_way.is_none() && !is_due) || Instant::now() < self.rested_at {
+        let period = Duration::from_secs(self.replication.config.scrub_seconds.into());
+        let is_due = now >= schedule.last_start.plus(period);
+        if (schedule.under_way.is_none() && !is_due) || Instant::now() < self.next_read_at {
             return Ok(schedule.under_way.is_some());
         }
         let begun = schedule
@@ -141,10 +145,8 @@ impl Scrubber<'_> {
             .transpose()?;
         let (mut report, last) =
             begun.flatten().unwrap_or_else(|| (Fixity::begin(Occasion::Scrub), String::new()));
-        let (next, damaged) = (
-            self.server.repository().store.pack_names()?.into_iter().find(|pack| *pack > last),
-            report.damaged.len(),
-        );
+        let next = self.server.repository().store.pack_names()?.into_iter().find(|pack| *pack > last);
+        let damaged = report.damaged.len();
         let read = next.iter().try_for_each(|pack| self.read(pack, &mut report));
         (report.lost, report.problems) = known_losses(&self.context.folder)?;
         let looked =
@@ -167,15 +169,14 @@ impl Scrubber<'_> {
 
     /// Rehashes one pack, and quarantines it if it is damaged.
     fn read(&mut self, pack: &str, report: &mut Fixity) -> Result<()> {
-        let (_writing, start, replication) =
-            (self.server.fetches.read(), Instant::now(), self.server.state::<ReplicationState>());
+        let (_writing, start) = (self.server.fetches.read(), Instant::now());
         let store = self.server.repository().store;
         let (scan, summary) = (check::scan_one(&store, pack)?, &mut report.summary);
         (summary.packs, summary.blocks, summary.bytes) =
             (summary.packs + scan.packs, summary.blocks + scan.blocks, summary.bytes + scan.bytes);
-        replication.counters.scrubbed_bytes.fetch_add(scan.bytes, Relaxed);
-        let seconds = scan.bytes as f64 / replication.config.scrub_rate as f64;
-        self.rested_at = start + Duration::try_from_secs_f64(seconds).unwrap_or_default();
+        self.replication.counters.scrubbed_bytes.fetch_add(scan.bytes, Relaxed);
+        let seconds = scan.bytes as f64 / self.replication.config.scrub_rate as f64;
+        self.next_read_at = start + Duration::try_from_secs_f64(seconds).unwrap_or_default();
         if !scan.damage.is_empty() {
             check::quarantine(&store, &scan.damage)?;
             purge::purge(&store)?;
@@ -185,7 +186,7 @@ impl Scrubber<'_> {
     }
 
     fn note(&self, pack: DamagedPack, report: &mut Fixity) {
-        self.server.state::<ReplicationState>().counters.damaged_packs.fetch_add(1, Relaxed);
+        self.replication.counters.damaged_packs.fetch_add(1, Relaxed);
         let state = if pack.missing { "gone" } else { "damaged, and now in quarantine/" };
         self.context.observer.record("damaged", &format!("the pack {} is {state}", pack.pack), &json!(pack));
         report.damaged.push(pack);
@@ -194,24 +195,20 @@ impl Scrubber<'_> {
     /// Finds and fetches the missing blocks, and schedules a retry for those that stay missing.
     fn look(&mut self, report: &mut Fixity) -> Result<()> {
         let (start, known) = (Instant::now(), (report.lost.clone(), known_losses(&self.context.folder)?.1));
-        let interval = self.next_look.map_or(
-            self.server.state::<ReplicationState>().periods.poll().min(LONGEST_WATCH),
-            |(_, interval)| (2 * interval).min(LONGEST_RETRY),
-        );
-        self.next_look = Some((start + interval, interval));
+        let interval = self.next_look.and_then(|_| self.delays.next()).unwrap_or(self.watch_interval);
+        self.next_look = Some(start + interval);
         let clean = Checked { clean: true, ..Checked::default() };
         let has_gaps =
-            has_missing_blocks(&self.server.repository(), &|| self.server.network.require_running())?
+            has_missing_blocks(&self.server.repository().store, &|| self.server.network.require_running())?
                 || !lost_files(&self.context.state_files())?.is_empty();
-        let left = repair_from_peers(
-            self.context,
-            if has_gaps { survey_again(self.context, &clean)? } else { clean },
-            report,
-        )?;
+        let found = if has_gaps { survey_again(self.context, &clean)? } else { clean };
+        let left = repair_from_peers(self.context, found, report)?;
         self.may_look_at = Instant::now() + 10 * start.elapsed();
-        self.next_look = (!left.clean)
-            .then(|| (self.may_look_at.min(start + LONGEST_RETRY).max(start + interval), interval));
-        if !left.clean && !is_as_known(report, &known) {
+        self.next_look =
+            (!left.clean).then(|| self.may_look_at.min(start + LONGEST_RETRY).max(start + interval));
+        if left.clean {
+            self.delays = retry_delays(2 * self.watch_interval, LONGEST_RETRY);
+        } else if !is_as_known(report, &known) {
             let fields = json!({"report": report.summary.id, "captures": report.lost.len(), "problems": report.problems.len()});
             self.context.observer.record(
                 "lost",

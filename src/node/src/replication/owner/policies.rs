@@ -6,16 +6,15 @@ use warchain_common::{Code, Result, Time};
 use warchain_formats::archive::Crawl;
 use warchain_formats::keys::SecretKey;
 use warchain_repository::access::Action;
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::{check_collection_name, crawls_in_pin, has_all_of, keep_root};
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, Repository, RootKind};
 use warchain_repository::pins::follows::{descends_from, follow_of};
 use warchain_repository::rules::scope::versions_and_crawls;
 use warchain_repository::rules::sharing::rules_to_share;
 use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::TypedNode as _;
-use warchain_store::{Cid, MAX_BLOCK_BYTES};
+use warchain_store::{Cid, MAX_BLOCK_BYTES, Store};
 
 use super::problems::note_policy;
 use crate::error::NodeError;
@@ -50,7 +49,7 @@ pub(crate) fn current_policy(
         name,
         root,
         copies,
-        bytes: bytes.map_or_else(|| bytes_under(repository, &root), Ok)?,
+        bytes: bytes.map_or_else(|| bytes_under(&repository.store, &root), Ok)?,
         former: earlier.difference(&partners).copied().collect(),
         partners: partners.into_iter().collect(),
         issued: old.map(|old| old.issued).unwrap_or_default(),
@@ -93,14 +92,8 @@ pub(crate) fn renew_policies(session: &PartnerSession, key: &SecretKey) -> Resul
             .ok()
             .filter(|head| descends_from(&repository.store, *head, &old.root));
         let root = head.unwrap_or(old.root);
-        let new = current_policy(
-            replication,
-            repository,
-            old.name.clone(),
-            root,
-            old.copies,
-            (root == old.root).then_some(old.bytes),
-        )?;
+        let bytes = (root == old.root).then_some(old.bytes);
+        let new = current_policy(replication, repository, old.name.clone(), root, old.copies, bytes)?;
         if new != old {
             let _writable = session.online.writing()?;
             if replication.records.read().policy(&old.id()) == Some(&old) {
@@ -137,14 +130,14 @@ pub(crate) fn restore_collection(session: &PartnerSession, policy: &CopyPolicy) 
         if session.replication.own_policies().iter().all(|it| it.name != root.to_string()) {
             store.typed_roots().remove(RootKind::Pins, &root.to_string())?;
         }
-        index_roots(&writable, &*session.online.context().observer)?;
+        index_roots(&writable, session.online.observer())?;
     }
     Ok(())
 }
 
 /// The size of the files of the crawls under `root`, or else of its blocks.
-fn bytes_under(repository: &Repository, root: &Cid) -> Result<u64> {
-    let (store, crawls) = (&repository.store, BTreeSet::from_iter(crawls_in_pin(&repository.store, root)?));
+fn bytes_under(store: &Store, root: &Cid) -> Result<u64> {
+    let crawls = BTreeSet::from_iter(crawls_in_pin(store, root)?);
     let (mut bytes, mut walk) =
         (0u64, if crawls.is_empty() { Walk::from_root(*root) } else { Walk::default() });
     for crawl in &crawls {

@@ -2,9 +2,8 @@
 
 use warchain_common::Result;
 use warchain_formats::keys::PublicKey;
-use warchain_repository::handle::Repository;
 use warchain_repository::handle::held_copies::held_copies;
-use warchain_repository::handle::roots::{HasRoots, RootKind};
+use warchain_repository::handle::{HasRoots, Repository, RootKind};
 use warchain_repository::pins::follows::descends_from;
 use warchain_store::Cid;
 
@@ -115,9 +114,9 @@ pub(crate) fn missing_policies(
     for copy in held_copies(repository)?.into_values() {
         if replication.records.read().policy(&policy_id_of(&copy)).is_none() {
             problems.push(format!(
-                    "the policy for the copy of {} that is kept for {} is lost, so nobody audits it; a partner that answers gives it back",
-                    copy.name, copy.owner
-                ));
+                "the policy for the copy of {} that is kept for {} is lost, so nobody audits it; a partner that answers gives it back",
+                copy.name, copy.owner
+            ));
         }
     }
     Ok(problems)

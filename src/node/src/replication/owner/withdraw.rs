@@ -11,8 +11,7 @@ use warchain_store::Cid;
 
 use super::policies::issue_policy;
 use super::problems::{lost_policies, note_policy, superseded};
-use crate::context::Context;
-use crate::context::keys::unlock_key;
+use crate::context::{Context, unlock_key};
 use crate::error::NodeError;
 use crate::names::local::resolve_local;
 use crate::replication::records::policy::CopyPolicy;
@@ -35,11 +34,8 @@ pub(crate) fn withdraw_policy(context: &Context, name: &str) -> Result<Option<(C
     let of_old_version = || {
         let old = root.filter(|cid| cid.to_string() == name)?;
         let policy = policies.iter().find(|it| superseded(&replication, it).iter().any(|it| it.1 == old))?;
-        let issued = replication
-            .records
-            .read()
-            .policy(&CopyPolicy::id_of(&replication.key, &name))
-            .map(|it| it.issued);
+        let id = CopyPolicy::id_of(&replication.key, &name);
+        let issued = replication.records.read().policy(&id).map(|it| it.issued);
         let (rules, roots, issued) = (Vec::new(), Vec::new(), issued.unwrap_or_default());
         Some(CopyPolicy { name: name.clone(), root: old, rules, roots, issued, ..policy.clone() })
     };
@@ -53,12 +49,8 @@ pub(crate) fn withdraw_policy(context: &Context, name: &str) -> Result<Option<(C
         return note_policy(&replication, &writable, &name, false).map(|()| None);
     };
     let (root, warnings) = (policy.root, Vec::from_iter(warning_of_lowering(&replication, &policy, 0)));
-    issue_policy(
-        &replication,
-        &writable,
-        CopyPolicy { copies: 0, ..policy },
-        &unlock_key(context, &writable)?,
-    )?;
+    let key = unlock_key(context, &writable)?;
+    issue_policy(&replication, &writable, CopyPolicy { copies: 0, ..policy }, &key)?;
     Ok(Some((root, Transfer { warnings, ..Transfer::default() })))
 }
 

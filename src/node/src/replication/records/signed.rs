@@ -9,7 +9,7 @@ use warchain_ledger::chain::{AuditResult, HASH, MAX_AUDITED, StorageAudit};
 use warchain_repository::access::{Acknowledgement, Tombstone};
 use warchain_repository::handle::held_copies::REPLICATION_FOLDER;
 use warchain_store::dag::cbor::{self, TypedNode};
-use warchain_store::{self, Block, Codec};
+use warchain_store::{Block, Codec};
 
 use super::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};
 use crate::error::NodeError;

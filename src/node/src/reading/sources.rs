@@ -8,7 +8,7 @@ use warchain_store::Cid;
 
 use crate::context::Context;
 
-pub(crate) fn holdings<'a>(
+pub(crate) fn sources_in<'a>(
     context: &'a Context,
     repository: &'a Repository,
     chains: &[Cid],
