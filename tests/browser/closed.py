@@ -8,11 +8,12 @@ import socket
 import sys
 import tempfile
 import wave
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from harness import PLAIN_HOST, Archive, Chromium, capture, chromium
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Error, Page, expect
 
 TIME, STAMP = "2024-03-01T10:00:00Z", "20240301100000"
 SECRET = "The minutes of the board"
@@ -27,6 +28,9 @@ LEAKS = {
     "frame": ("away.hash = frames[1].frameElement.src", "location.hash"),
     "link": ("away.hash = location.href", "location.hash"),
 }
+MODULES = ["computed", "dynamic", "inline", "static"]
+IMPORTS = """<script>loaded = []; computed = "/computed.js"</script>
+<script type=module src=/js/main.js></script><script type=module>import "/inline.js"</script>"""
 WORKER = """window.ended = new Promise((resolve) => {
   const worker = new Worker("/worker.js");
   worker.onmessage = worker.onerror = resolve;
@@ -113,6 +117,9 @@ def vault() -> bytes:
         ("/sound.wav", "audio/wav", silence()),
         ("/module.js", "text/javascript", "document.title = await (await fetch(location.href)).text()"),
         ("/menu", "text/html", "<a href=/annex target=side>Annex</a><iframe name=side></iframe>" + module),
+        ("/imports", "text/html", IMPORTS),
+        ("/js/main.js", "text/javascript", "import '/static.js'; import('/dynamic.js'); import(computed)"),
+        *((f"/{name}.js", "text/javascript", f"loaded.push('{name}')") for name in MODULES),
         ("/worker.js", "text/javascript", "indexedDB.open(location.href).onsuccess = () => postMessage(1)"),
     ]
     for name, leak in [("worker", WORKER), *((name, leak) for name, (leak, _) in LEAKS.items())]:
@@ -164,6 +171,9 @@ def uses_frames_modules_and_sound(page: Page, archive: Archive) -> None:
     expect(page.frame_locator("iframe").locator("h1")).to_have_text("The annex")
     page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/sound.wav")
     expect(page.locator("video")).to_have_js_property("duration", 1)
+    page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/imports")
+    page.wait_for_function("(count) => loaded.length === count", arg=len(MODULES))
+    assert sorted(page.evaluate("loaded")) == MODULES
 
 
 def attempt(page: Page, archive: Archive, cid: str, address: str) -> list[str]:
@@ -204,6 +214,62 @@ def a_page_that_outlasts_its_login_reads_no_other(
 
 def login(token: str) -> dict[str, str]:
     return {"Authorization": "Basic " + base64.b64encode(f"any:{token}".encode()).decode()}
+
+
+def sign_in(page: Page, archive: Archive, token: str) -> list[str]:
+    """Answers the browser's prompts as a reader would, and gives the origins that asked."""
+    session, asked = page.context.new_cdp_session(page), []
+
+    def answer(event: dict[str, Any]) -> None:
+        asked.append(event["authChallenge"]["origin"])
+        given = {"response": "ProvideCredentials", "username": "any", "password": token}
+        reply = {"requestId": event["requestId"], "authChallengeResponse": given}
+        session.send("Fetch.continueWithAuth", reply)
+
+    session.on("Fetch.authRequired", answer)
+    session.on(
+        "Fetch.requestPaused",
+        lambda it: session.send("Fetch.continueRequest", {"requestId": it["requestId"]}),
+    )
+    session.send("Fetch.enable", {"handleAuthRequests": True, "patterns": [{"urlPattern": "*/_login"}]})
+    page.goto(f"{archive.http}/_login")
+    session.detach()
+    return asked
+
+
+def shows(page: Page, url: str, text: str) -> bool:
+    try:
+        page.goto(url)
+    except Error as error:
+        # With nobody to answer a prompt, the browser gives up.
+        assert "AUTH" in error.message, error
+        return False
+    return text in page.content()
+
+
+def signing_out_ends_access(browser: Chromium, archive: Archive, cid: str, tokens: dict[str, str]) -> None:
+    page = browser.page()
+    for start in range(3):
+        origins = sign_in(page, archive, tokens["vault"])
+        assert len(set(origins)) == 3, origins
+        page.goto(f"{archive.http}/_closed/web/{STAMP}/{VAULT}/")
+        ways = {
+            f"{archive.http}/api/v1/captures/{cid}": VAULT,
+            f"{archive.replay}/web/{STAMP}/{VAULT}/": SECRET,
+            page.url: SECRET,
+        }
+        assert all(shows(page, url, text) for url, text in ways.items())
+        page.goto(f"{origins[start]}/_logout")
+        expect(page.locator("h1")).to_have_text("You are signed out")
+        assert page.url == f"{archive.http}/_signed-out"
+        with suppress(Error):
+            page.go_back()
+            assert SECRET not in page.content()
+        assert not any(shows(page.context.new_page(), url, text) for url, text in ways.items())
+        page = page.context.new_page()
+    assert len(sign_in(page, archive, tokens["other"])) == 3
+    assert shows(page, f"{archive.http}/_closed/web/{STAMP}/https://other.example/", "Prying")
+    assert not any(shows(page.context.new_page(), url, text) for url, text in ways.items())
 
 
 def over_plain_http(browser: Chromium, archive: Archive, cid: str, token: str) -> None:
@@ -290,6 +356,7 @@ def main() -> None:
             page.goto(f"{archive.http}/_login")
             learns_nothing(page, archive, cid, f"other/{STAMP}/https://other.example/")
             a_page_that_outlasts_its_login_reads_no_other(browser, archive, cid, tokens)
+            signing_out_ends_access(browser, archive, cid, tokens)
         over_plain_http(browser, archive, cid, tokens["vault"])
         assert not browser.escaped, browser.escaped
 

@@ -73,6 +73,26 @@ fn behind_a_proxy_closed_pages_need_an_origin_of_their_own() {
 }
 
 #[test]
+fn signing_out_refuses_the_login_on_each_origin_in_turn() {
+    let place = Place::new();
+    let (serving, login, _) = with_vault(&place);
+    let empty = format!("Basic {}", BASE64.encode(b"signed-out:"));
+    let mut next = serving.reader().get("/_logout").is(303).header("location").to_owned();
+    let mut stops = std::collections::HashSet::new();
+    while next.contains("signed-out@") {
+        let url = next.replace("signed-out@", "");
+        let (signed_in, path) = at(&login, &url);
+        signed_in.get(path).is(401);
+        next = at(&empty, &url).0.get(path).is(303).header("location").to_owned();
+        assert!(stops.insert(url));
+    }
+    assert_eq!(stops.len(), 3);
+    let (interface, path) = at(&empty, &next);
+    interface.get(path).is(200).has("You are signed out");
+    interface.get("/_login").is(401);
+}
+
+#[test]
 fn a_login_that_any_page_could_have_sent_opens_nothing() {
     let place = Place::new();
     let (serving, login, capture) = with_vault(&place);

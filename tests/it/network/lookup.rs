@@ -261,6 +261,8 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
         ),
         response(&at("/kiosk"), HTML, notice("<meta http-equiv=refresh content='900;url=/'>")),
         response(&at("/button"), HTML, notice("<script>function home() { location = '/' }</script>")),
+        response(&at("/called"), HTML, notice("<script>function go() { location = '/' } $(go)</script>")),
+        response(&at("/idle"), HTML, notice("<script>setTimeout(() => location = '/login', 18e5)</script>")),
         moved("/old-name", "/2024/old-name"),
         moved("/slash", "/slash/"),
         moved("/index.php", "/"),
@@ -270,8 +272,8 @@ fn a_redirect_is_a_copy_only_if_it_leads_to_the_page_itself() {
     let (reader, timemaps) = (Place::new(), format!("{}/web/timemap/link/", text(&serving.ready["replay"])));
     for (paths, outcome) in [
         (&["/removed", "/localised", "/twice", "/town/story", "/lost", "/refreshed"][..], "lacking"),
-        (&["/scripted", "/notice", "/timed"], "lacking"),
-        (&["/old-name", "/slash", "/index.php", "/", "/kiosk", "/button"], "useful"),
+        (&["/scripted", "/notice", "/timed", "/called"], "lacking"),
+        (&["/old-name", "/slash", "/index.php", "/", "/kiosk", "/button", "/idle"], "useful"),
         (&["/members"], "login"),
     ] {
         for url in paths.iter().map(|path| at(path)) {

@@ -54,7 +54,7 @@ fn token_in(headers: &HeaderMap) -> Option<String> {
         "bearer" => Some(given.trim().to_owned()),
         "basic" => {
             let pair = String::from_utf8(BASE64.decode(given.trim().as_bytes()).ok()?).ok()?;
-            Some(pair.split_once(':')?.1.trim().to_owned())
+            Some(pair.split_once(':')?.1.trim().to_owned()).filter(|it| !it.is_empty())
         }
         _ => None,
     }

@@ -39,7 +39,7 @@ enum Rewriter {
 #[derive(Template)]
 #[template(
     ext = "html",
-    source = r#"<script src="{{ script }}" data-collection="{{ rendering.collection.path() }}" data-time="{{ rendering.time.to_digits() }}" data-variant="{{ rendering.choice.variant }}" data-onward="{{ rendering.choice.onward }}" data-url="{{ url }}" data-cid="{{ rendering.choice.memento.row.cid }}" data-captured="{{ captured }}" data-cookies="{{ cookies }}" data-caveats="{{ caveats }}" data-interface="{{ interface }}"{% if has_banner %} data-banner=""{% endif %}></script>"#
+    source = r#"<script src="{{ script }}" data-collection="{{ rendering.collection.path() }}" data-time="{{ rendering.time.to_digits() }}" data-variant="{{ rendering.choice.variant }}" data-onward="{{ rendering.choice.onward }}" data-url="{{ url }}" data-cid="{{ rendering.choice.memento.row.cid }}" data-captured="{{ captured }}" data-cookies="{{ cookies }}" data-caveats="{{ caveats }}" data-interface="{{ interface }}"{% if has_banner %} data-banner=""{% endif %}{% if maps_imports %} data-map-imports=""{% endif %}></script>"#
 )]
 struct ScriptTag<'a> {
     script: &'a str,
@@ -50,6 +50,7 @@ struct ScriptTag<'a> {
     caveats: String,
     interface: &'a str,
     has_banner: bool,
+    maps_imports: bool,
 }
 
 #[derive(Template)]
@@ -168,8 +169,20 @@ fn rewrite_page(
     let cookies = serde_json::json!(Vec::from_iter(cookies)).to_string();
     let (script, url, caveats) =
         (script_path(), escaped(&capture.url).to_string(), caveat_names(rendering.choice));
-    let first =
-        &ScriptTag { script, rendering, url, captured, cookies, caveats, interface, has_banner }.to_string();
+    // Some browsers take only the first import map, which must then be the page's own.
+    let maps_imports = request.login.is_keyed() && !body.windows(9).any(|it| it == b"importmap");
+    let first = &ScriptTag {
+        script,
+        rendering,
+        url,
+        captured,
+        cookies,
+        caveats,
+        interface,
+        has_banner,
+        maps_imports,
+    }
+    .to_string();
     let in_body = has_banner.then(|| PlainBanner { captured, interface, cid: &row.cid }.to_string());
     let (in_body, is_all) = (&in_body.unwrap_or_default(), rendering.modifier == Modifier::BannerOnly);
     rewrite_html(&body, links, Additions { first, in_body, skip_rewriting: is_all })

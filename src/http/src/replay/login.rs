@@ -58,7 +58,9 @@ impl Login {
             Self::Ignored => return headers,
             // An open page may read what the browser has cached from its origin.
             Self::Navigation => "no-store",
-            Self::Explicit | Self::Keyed => "private, no-cache",
+            // The Back button shows a cached page without asking, even after its reader has signed out.
+            Self::Keyed => "no-store",
+            Self::Explicit => "private, no-cache",
         };
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static(caching));
         if self.is_keyed() {

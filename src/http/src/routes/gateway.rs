@@ -143,7 +143,7 @@ impl GatewayRequest {
         if let count @ 1.. = if matches!(scope, DagScope::Block) { 0 } else { withheld() } {
             tag += &format!(".without-{count}");
             reply.set("warchain-withheld", &count.to_string());
-            reply.set("cache-control", "private, no-cache");
+            reply.set("cache-control", "private, no-store");
         }
         if !self.set_headers(&tag, format!("{root}.car"), reply)? {
             return Ok(());
@@ -175,7 +175,7 @@ impl GatewayRequest {
 
     /// A shared cache must not pass on what a token opened.
     fn cache_control(&self) -> &'static str {
-        if self.headers.contains_key(header::AUTHORIZATION) { "private, no-cache" } else { IMMUTABLE }
+        if self.headers.contains_key(header::AUTHORIZATION) { "private, no-store" } else { IMMUTABLE }
     }
 
     /// A URL that gives this answer with no `Accept` header.

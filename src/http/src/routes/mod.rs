@@ -13,11 +13,15 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
 use axum::routing::get;
 
 use crate::error::HttpError;
 use crate::failure::Failure;
-use crate::login::{ENTRY_PATH, LOGIN_PATH, enter, log_in};
+use crate::login::{
+    ENTRY_PATH, FORGET_PATH, LOGIN_PATH, LOGOUT_PATH, SIGNED_OUT_PATH, enter, forget, forget_url, log_in,
+    signed_out,
+};
 use crate::state::ServerState;
 use crate::{api, web};
 
@@ -36,6 +40,12 @@ pub(crate) fn router(state: &Arc<ServerState>) -> Router {
     let log_in_everywhere = async |State(state): State<Arc<ServerState>>, headers: HeaderMap| {
         log_in(&state, &headers, &(state.origins.replay.url_from_other_origin(&headers) + LOGIN_PATH))
     };
+    let log_out = async |State(state): State<Arc<ServerState>>, headers: HeaderMap| {
+        Redirect::to(&forget_url(&state.origins.interface.url_as_requested(&headers)))
+    };
+    let forget_everywhere = async |State(state): State<Arc<ServerState>>, headers: HeaderMap| {
+        forget(&headers, &forget_url(&state.origins.replay.url_from_other_origin(&headers)))
+    };
     api::routes()
         .merge(gateway::routes())
         .merge(web::routes())
@@ -43,6 +53,9 @@ pub(crate) fn router(state: &Arc<ServerState>) -> Router {
         .merge(monitoring::routes())
         .merge(feed::routes())
         .route(LOGIN_PATH, get(log_in_everywhere))
+        .route(LOGOUT_PATH, get(log_out))
+        .route(FORGET_PATH, get(forget_everywhere))
+        .route(SIGNED_OUT_PATH, get(signed_out))
         .route(&format!("{ENTRY_PATH}/{{*path}}"), get(enter))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)

@@ -54,7 +54,7 @@ pub(crate) fn objection(
     body: &[u8],
 ) -> Option<(LookupOutcome, String)> {
     objection_to(asked, reached, page).or_else(|| {
-        let target = forwarding::target(page?, body)?;
+        let target = forwarding::target(reached, page?, body)?;
         objection_to(asked, &resolved(reached, &target), Some(&Page::default()))
     })
 }

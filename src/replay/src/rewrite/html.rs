@@ -74,7 +74,7 @@ impl Page<'_> {
         match (name, tag.attribute("type").map(|it| lowercase(it.trim_ascii())).as_deref()) {
             (b"style", _) => links.redirect_all(edits, content, UrlAttribute::Style),
             (b"script", Some(b"importmap")) => script::rewrite_within(edits, content, links, |_| true),
-            (b"script", None | Some(b"" | b"module" | b"text/javascript")) => {
+            (b"script", None | Some(b"" | b"module" | b"text/javascript" | b"application/javascript")) => {
                 script::rewrite_within(edits, content, links, script::is_imported);
             }
             _ => {}

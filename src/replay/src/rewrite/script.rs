@@ -2,9 +2,14 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
+use memchr::{memchr3_iter, memmem};
 
 use super::{Edits, Links, ResourceKind};
+
+/// How much code before a string is read to tell whether it is imported.
+const MAX_CONTEXT_BYTES: usize = 256;
+/// Other relative URLs stay in the archive by themselves. JSON may escape its slashes.
+const URL_STARTS: [&str; 6] = ["/", r"\/", "http://", "https://", r"http:\/\/", r"https:\/\/"];
 
 pub fn rewrite_script(script: &[u8], links: &Links) -> Vec<u8> {
     let mut edits = Edits::new(script);
@@ -12,7 +17,7 @@ pub fn rewrite_script(script: &[u8], links: &Links) -> Vec<u8> {
     edits.finish()
 }
 
-/// Rewrites the strings that are whole web URLs, and follow something that `counts`.
+/// Rewrites the strings that start like a URL, and follow something that `counts`.
 pub(super) fn rewrite_within(
     edits: &mut Edits,
     range: Range<usize>,
@@ -20,24 +25,48 @@ pub(super) fn rewrite_within(
     counts: fn(&[u8]) -> bool,
 ) {
     let script = &edits.source[range.clone()];
-    for colon in memmem::find_iter(script, b"://") {
-        let before = &script[..colon];
-        let Some(before) = before.strip_suffix(b"https").or_else(|| before.strip_suffix(b"http")) else {
-            continue;
-        };
-        if let [code @ .., b'"' | b'\'' | b'`'] = before
-            && counts(code.trim_ascii_end())
+    for quote in memchr3_iter(b'"', b'\'', b'`', script) {
+        let url = &script[quote + 1..];
+        if URL_STARTS.iter().any(|it| url.starts_with(it.as_bytes()))
+            && counts(&script[quote.saturating_sub(MAX_CONTEXT_BYTES)..quote])
         {
-            let at = range.start + before.len();
-            edits.replace(at..at, &[links.prefix(ResourceKind::Script)]);
+            let lead = match url {
+                [b'/', b'/', ..] | [b'\\', b'/', b'\\', b'/', ..] => links.base.scheme.as_str(),
+                [b'h', ..] => "",
+                _ => &links.base.origin,
+            };
+            let at = range.start + quote + 1;
+            edits.replace(at..at, &[links.prefix(ResourceKind::Script), lead]);
         }
     }
 }
 
+/// Whether a string after `code` names a module. `from` alone does not show that: it is common in messages
+/// and patterns.
 pub(super) fn is_imported(code: &[u8]) -> bool {
-    let called = code.strip_suffix(b"(").map(<[u8]>::trim_ascii_end);
-    let keyword = called.unwrap_or(code).strip_suffix(b"import").or_else(|| code.strip_suffix(b"from"));
-    keyword.is_some_and(|before| {
-        before.last().is_none_or(|it| !it.is_ascii_alphanumeric() && !b"._$".contains(it))
+    let code = trim_end(code);
+    let Some(names) = strip_keyword(code, "from").map(trim_end) else {
+        return strip_keyword(code.strip_suffix(b"(").map_or(code, trim_end), "import").is_some();
+    };
+    let before_name =
+        trim_end(&names[..names.iter().rposition(|it| !is_in_name(*it)).map_or(0, |at| at + 1)]);
+    matches!(names.last(), Some(b'}' | b'*'))
+        || ["import", "as"].iter().any(|word| strip_keyword(before_name, word).is_some())
+}
+
+fn strip_keyword<'a>(code: &'a [u8], keyword: &str) -> Option<&'a [u8]> {
+    code.strip_suffix(keyword.as_bytes()).filter(|before| {
+        before.ends_with(b"*/") || before.last().is_none_or(|it| !is_in_name(*it) && !b".@/^".contains(it))
     })
+}
+
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_$".contains(&byte)
+}
+
+/// Without the spaces and block comments at its end.
+fn trim_end(code: &[u8]) -> &[u8] {
+    let code = code.trim_ascii_end();
+    let comment = code.strip_suffix(b"*/").and_then(|it| memmem::rfind(it, b"/*"));
+    comment.map_or(code, |start| trim_end(&code[..start]))
 }

@@ -129,6 +129,28 @@ fn only_imports_are_rewritten_in_scripts() {
 }
 
 #[test]
+fn imports_from_the_root_lead_to_the_site_of_the_script() {
+    let script = |text: &str| short(rewrite_script(text.as_bytes(), &links("https://site.example/js/a.js")));
+    for written in [
+        "import '%/s.js'",
+        "import a from \"%/s.js\"; import * as $b from '%/b.js'; import c, { d } from '%/c.js'",
+        "import{a}from'%/s.js';export*from'%/t.js';/**/import'%/u.js'",
+        "import(`%/${name}.js`); import(/* lazy */ '%/d.js'); import('./e.js')",
+        "fetch('/a'); Array.from('/b'); log(\"moved from '/c'\"); css = '@import \"/d\"'",
+        "text.replace(/from \"/g, '').replace(/import '/, '')",
+    ] {
+        let (written, rewritten) = (written.replace('%', ""), written.replace('%', "[js_]@"));
+        assert_eq!(script(&written), rewritten);
+        assert_eq!(html(&format!("<script>{written}</script>")), format!("<script>{rewritten}</script>"));
+    }
+    assert_eq!(script("import '//m.example/a'"), "import '[js_]https://m.example/a'");
+    assert_eq!(
+        html(r#"<script type=importmap>{"imports":{"a":"\/a.js","/b/":"/c/"}}</script>"#),
+        r#"<script type=importmap>{"imports":{"a":"[js_]@\/a.js","[js_]@/b/":"[js_]@/c/"}}</script>"#
+    );
+}
+
+#[test]
 fn additions_come_after_the_doctype_and_before_any_script() {
     let additions = Additions { first: "1", in_body: "2", skip_rewriting: false };
     for (written, rewritten) in [

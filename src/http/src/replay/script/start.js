@@ -23,8 +23,17 @@ function install(frame) {
   }
 }
 
+/** A closed page sends no address as its referrer, so the server could not place a computed `import("/…")`. */
+function mapImports() {
+  const own = `${config.collection}/`;
+  const map = Object.assign(document.createElement("script"), { type: "importmap" });
+  map.textContent = JSON.stringify({ imports: { "/": intoArchive("/", "js_"), [own]: own } });
+  document.documentElement.appendChild(map).remove();
+}
+
 // Whoever opened this window could later show a closed page in theirs.
 window.opener = null;
 install(window);
+if ("mapImports" in config) mapImports();
 if (pageWindow === window) announce();
 reportParts();
