@@ -7,8 +7,6 @@ use warchain_formats::article::{Page, Token, Tokenizer};
 
 /// A page with more words has content of its own.
 const MAX_NOTICE_WORDS: usize = 100;
-/// A later refresh or timer lets the page be read first.
-const MAX_DELAY_SECONDS: u32 = 30;
 /// Scripts that would take a page past this are not read.
 const MAX_SCRIPT_BYTES: usize = 64 << 10;
 
@@ -30,7 +28,7 @@ fn prompt_target(url: &str, page: &Page, html: &[u8]) -> Option<String> {
             Token::Start(tag) if tag.attribute_is("http-equiv", "refresh") => {
                 let content = String::from_utf8_lossy(tag.attribute("content").unwrap_or_default());
                 let delay = content.trim().split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>();
-                if page.refresh.is_some() && delay.is_ok_and(|it| it <= MAX_DELAY_SECONDS) {
+                if page.refresh.is_some() && delay.is_ok_and(|it| it <= script::MAX_DELAY_SECONDS) {
                     return page.refresh.clone();
                 }
                 None

@@ -4,10 +4,11 @@
 
 use std::collections::HashMap;
 
-use super::MAX_DELAY_SECONDS;
 use super::tokens::Token::{self, Group, Sign, Text, Word};
 use super::tokens::tokenize;
 
+/// A later refresh or timer lets the page be read first.
+pub(super) const MAX_DELAY_SECONDS: u32 = 30;
 const CONDITIONS: [&str; 8] = ["if", "else", "switch", "while", "for", "catch", "class", "do"];
 const DECLARATIONS: [&str; 3] = ["var", "let", "const"];
 const WINDOWS: [&str; 5] = ["window", "document", "top", "self", "parent"];
