@@ -66,6 +66,7 @@ impl Invocation<'_> {
     pub fn context(&self) -> Result<Context> {
         let PeerOptions { peers, timeout } = self.command.peer_options();
         let context = Context::new(self.options.repository_folder()?);
+        tracing::debug!(folder = %context.folder().display(), "using a repository");
         let context = context.with_observer(self.terminal.clone());
         let repository_use = match self.command.repository_use() {
             RepositoryUse::Reads if !peers.is_empty() => RepositoryUse::Creates,

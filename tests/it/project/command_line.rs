@@ -179,3 +179,12 @@ fn a_newcomers_slip_is_answered_with_the_next_step() {
     place.write("www/index.php", "");
     place.run(&["id", "--repo", "www"]).exits(0).says("www has other files");
 }
+
+#[test]
+fn debug_events_are_shown_only_when_asked_for() {
+    let (place, sample) = (Place::new(), in_project("examples/sample.warc"));
+    let put =
+        |flags: &[&str]| place.run(&[flags, &["put", sample.to_str().unwrap()]].concat()).exits(0).stderr;
+    assert!(put(&["-v"]).contains("stored a crawl"));
+    assert!(!put(&[]).contains("stored a crawl"));
+}

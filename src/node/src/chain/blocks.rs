@@ -53,7 +53,7 @@ pub struct BlockSummary {
 /// Up to `limit` blocks, at most 100, below the height `before` or from the latest.
 pub fn chain_blocks(context: &Context, before: Option<u64>, limit: u64) -> Result<BlockPage> {
     if !(1..=MAX_BLOCKS).contains(&limit) {
-        return Err(NodeError::ChainRefused.because(format!("a page has from 1 to {MAX_BLOCKS} blocks")));
+        return Err(NodeError::InvalidRequest.because(format!("a page has from 1 to {MAX_BLOCKS} blocks")));
     }
     let repository = context.reading_ledger()?;
     let Some(id) = home_chain(&repository)? else { return Ok(BlockPage::default()) };

@@ -26,7 +26,10 @@ impl Context {
     pub fn execute<O: Operation>(&self, operation: &O) -> Result<O::Output> {
         match route(self)? {
             Route::Here(_intent) => self.report(operation.run(self)),
-            Route::Server(server) => server.ask(&operation.share_inputs(&server)?),
+            Route::Server(server) => {
+                tracing::debug!("handing the work to the running server");
+                server.ask(&operation.share_inputs(&server)?)
+            }
         }
     }
 

@@ -143,10 +143,14 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
                 "Those that it refused as too frequent.",
                 &counters.challenges_refused,
             ),
-            ("scrubbed_bytes_total", "Bytes of packs that were rehashed unasked.", &counters.scrubbed_bytes),
+            (
+                "scrubbed_bytes_total",
+                "Bytes of packs that were rehashed by the scrub.",
+                &counters.scrubbed_bytes,
+            ),
             (
                 "damaged_packs_total",
-                "Packs that were found damaged or gone unasked.",
+                "Packs that were found damaged or gone by the scrub.",
                 &counters.damaged_packs,
             ),
             ("repaired_blocks_total", "Blocks that were fetched again.", &counters.repaired_blocks),

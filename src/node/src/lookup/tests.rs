@@ -23,7 +23,7 @@ fn signed(seed: u8, issued: Time, hosts: impl IntoIterator<Item = String>) -> Ve
         .unwrap()
 }
 
-fn shelf() -> (tempfile::TempDir, HintStore) {
+fn new_hint_store() -> (tempfile::TempDir, HintStore) {
     let folder = tempfile::tempdir().unwrap();
     let hint_store = HintStore::open(folder.path()).unwrap();
     (folder, hint_store)
@@ -35,7 +35,7 @@ fn offer(hint_store: &mut HintStore, signed: Vec<u8>) -> bool {
 
 #[test]
 fn an_archive_with_too_many_hosts_gives_shorter_prefixes_and_misses_none() {
-    let ((_folder, mut hint_store), host) = (shelf(), |number| format!("example,h{number:06})"));
+    let ((_folder, mut hint_store), host) = (new_hint_store(), |number| format!("example,h{number:06})"));
     assert!(offer(&mut hint_store, signed(1, Time::now(), (0..2 * MAX_HINTS).map(host))));
     for host in (0..2 * MAX_HINTS).step_by(97).map(host) {
         let [candidate] =
@@ -50,7 +50,7 @@ fn an_archive_with_too_many_hosts_gives_shorter_prefixes_and_misses_none() {
 
 #[test]
 fn only_a_newer_sheet_that_is_signed_and_current_is_kept() {
-    let ((folder, mut hint_store), now) = (shelf(), Time::now());
+    let ((folder, mut hint_store), now) = (new_hint_store(), Time::now());
     let map = |issued, host: &str| signed(1, issued, [host.to_owned()]);
     let sound = map(now, "example,a)");
     for at in 0..sound.len() {
@@ -70,7 +70,7 @@ fn only_a_newer_sheet_that_is_signed_and_current_is_kept() {
 
 #[test]
 fn a_sheet_is_near_only_if_every_hop_was() {
-    let mut shelves = [(); 4].map(|()| shelf());
+    let mut shelves = [(); 4].map(|()| new_hint_store());
     assert!(offer(&mut shelves[0].1, signed(1, Time::now(), ["example,a)".into()])));
     for (from, (is_hop_near, is_near)) in
         [(true, true), (false, false), (true, false)].into_iter().enumerate()

@@ -110,6 +110,7 @@ pub(crate) fn store_and_commit(
     let pending_cid = pending.write(HASH, &mut lane)?;
     lane.finish()?;
     let written = writer.finish()?;
+    tracing::debug!(root = %crawl.root, captures = crawl.captures, "stored a crawl");
 
     if let Some(seal) = &seal {
         pending.batches.iter().try_for_each(|cid| {
