@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, header};
 use url::Url;
 use warchain_common::text::excerpt;
 use warchain_common::{Code, Result};
+use warchain_network::NetworkError;
 
 use crate::error::HttpError;
 use crate::failure::Failure;
@@ -63,7 +64,11 @@ impl Origin {
             let hint =
                 is_malformed.then(|| format!("; write a host and a port, such as 127.0.0.1:{default_port}"));
             let (place, hint) = (named.unwrap_or("loopback"), hint.unwrap_or_default());
-            HttpError::InvalidSettings.because(format!("cannot listen for {what} on {place}: {cause}{hint}"))
+            let message = format!("cannot listen for {what} on {place}: {cause}{hint}");
+            match cause.kind() {
+                io::ErrorKind::AddrInUse => NetworkError::AddressInUse.because(message),
+                _ => HttpError::InvalidSettings.because(message),
+            }
         })?;
         let configured_host = host_in(named.unwrap_or_default()).to_owned();
         let mut origin = Self { address, configured_host, hostname: None, public: public.cloned() };
