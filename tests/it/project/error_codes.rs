@@ -33,7 +33,7 @@ fn an_error_has_the_same_code_with_and_without_a_server() {
         for (arguments, exit, code) in [
             (&["import", sample][..], 2, "not-a-car"),
             (&["put", "absent.warc"], 2, "io-failed"),
-            (&["get", "https://example.org/"], 2, "not-a-cid"),
+            (&["get", "https://example.org/", "-o", "page"], 2, "not-a-cid"),
             (&["put", "--colour"], 2, "usage"),
         ] {
             assert_eq!(place.run(&[arguments, &["--json"]].concat()).exits(exit).json()["code"], code);
@@ -42,5 +42,5 @@ fn an_error_has_the_same_code_with_and_without_a_server() {
     check();
     let serving = place.serve(&[]);
     check();
-    assert_eq!(serving.client().get("/api/v1/ls/absent").is(404).json()["code"], "not-found");
+    assert_eq!(serving.client().get("/api/v1/ls/absent").is(400).json()["code"], "no-such-collection");
 }
