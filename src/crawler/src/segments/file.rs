@@ -112,7 +112,7 @@ impl SegmentFile {
     }
 
     /// Rewrites the file without the `erased` exchanges, and without a torn end, which could hold erased content. The
-    /// next run detects this from the file's length and from [`ERASED_FILE`].
+    /// next run detects this from the file's length and from `ERASED_FILE`.
     pub fn erase(&self, erased: impl Iterator<Item = bool>) -> Result<()> {
         self.path.parent().map(durable::remove_pending_files).transpose()?;
         let (mut kept, mut urls) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! Bitswap 1.2.0. The [`Exchange`] holds each peer's streams, and its server answers their wants.
+//! Bitswap 1.2.0. The `Exchange` holds each peer's streams, and its server answers their wants.
 
 mod asked;
 pub(crate) mod exchange;

@@ -15,7 +15,7 @@ pub enum Token<'a> {
     Text(Range<usize>),
     Start(Tag<'a>),
     End(Element),
-    /// A whole element of [`Layout::Raw`], and its content.
+    /// A whole element of `Layout::Raw`, and its content.
     Raw(Tag<'a>, Range<usize>),
 }
 
