@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use rust_embed::Embed;
 
 use crate::net::origin::Origins;
 use crate::state::ServerState;
 
 const DOCUMENT: &str = include_str!("assets/index.html");
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// `assets/app.js` gives each of these its module.
 const PAGES: &[&str] = &[
@@ -33,62 +33,27 @@ const PAGES: &[&str] = &[
     "/verify",
 ];
 
-struct Asset {
-    path: &'static str,
-    media_type: &'static str,
-    text: &'static str,
-}
-
-macro_rules! asset {
-    ($name:literal, $media_type:expr) => {
-        Asset {
-            path: concat!("/assets/", $name),
-            media_type: $media_type,
-            text: include_str!(concat!("assets/", $name)),
-        }
-    };
-}
-
-const ASSETS: &[Asset] = &[
-    asset!("icon.svg", "image/svg+xml"),
-    asset!("style.css", "text/css; charset=utf-8"),
-    asset!("api.js", SCRIPT),
-    asset!("app.js", SCRIPT),
-    asset!("axis.js", SCRIPT),
-    asset!("cells.js", SCRIPT),
-    asset!("chooser.js", SCRIPT),
-    asset!("dom.js", SCRIPT),
-    asset!("format.js", SCRIPT),
-    asset!("holdings.js", SCRIPT),
-    asset!("listing.js", SCRIPT),
-    asset!("memory.js", SCRIPT),
-    asset!("paths.js", SCRIPT),
-    asset!("proof.js", SCRIPT),
-    asset!("verdicts.js", SCRIPT),
-    asset!("widgets.js", SCRIPT),
-    asset!("pages/capture.js", SCRIPT),
-    asset!("pages/changes.js", SCRIPT),
-    asset!("pages/collection.js", SCRIPT),
-    asset!("pages/compare.js", SCRIPT),
-    asset!("pages/copies.js", SCRIPT),
-    asset!("pages/diff.js", SCRIPT),
-    asset!("pages/home.js", SCRIPT),
-    asset!("pages/network.js", SCRIPT),
-    asset!("pages/read.js", SCRIPT),
-    asset!("pages/search.js", SCRIPT),
-    asset!("pages/snapshot.js", SCRIPT),
-    asset!("pages/snapshot-diff.js", SCRIPT),
-    asset!("pages/timeline.js", SCRIPT),
-    asset!("pages/upload.js", SCRIPT),
-    asset!("pages/verify.js", SCRIPT),
-];
+/// A release build contains these files. A debug build reads them from the source, so an edit needs no build.
+#[derive(Embed)]
+#[folder = "src/web/assets"]
+struct Assets;
 
 pub(crate) fn routes() -> Router<Arc<ServerState>> {
     let pages = PAGES.iter().fold(Router::new(), |router, path| router.route(path, get(page)));
-    ASSETS.iter().fold(pages, |router, &Asset { path, media_type, text }| {
-        let headers = [("content-type", media_type), ("cache-control", "no-cache")];
-        router.route(path, get(move || std::future::ready((headers, text))))
+    Assets::iter().fold(pages, |router, name| {
+        router.route(&format!("/assets/{name}"), get(move || std::future::ready(asset(&name))))
     })
+}
+
+fn asset(name: &str) -> Response {
+    let media_type = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/plain; charset=utf-8",
+    };
+    let headers = [("content-type", media_type), ("cache-control", "no-cache")];
+    Assets::get(name).map(|file| (headers, file.data)).ok_or(StatusCode::NOT_FOUND).into_response()
 }
 
 async fn page(State(state): State<Arc<ServerState>>, request_headers: HeaderMap) -> Response {
