@@ -115,6 +115,8 @@ fn an_owner_on_a_chain_of_one_gets_its_ledger_back_from_its_holder() {
     replicate(owner, "news", 2);
     let stored = owner.put("news", crawl("b.example", 30));
     owner.proven(&stored["collection"], 2);
+    // The owner may have audited itself alone first. This commits the audit of both, after which no block follows.
+    owner.place.json(&["audit"]);
     let roots = |partner: &Partner, kind: &str| {
         let files = partner.place.path("repo/roots").join(kind).read_dir().into_iter().flatten();
         Vec::from_iter(files.filter_map(|file| fs::read(file.ok()?.path()).ok()))

@@ -115,7 +115,7 @@ impl Scrubber<'_> {
             || (outcome.is_ok() && !is_as_known(&report, &known))
         {
             report.summary.finished = Some(Time::now());
-            report.write(&self.context.folder)?;
+            self.publish(&mut report, &known)?;
         }
         outcome
     }
@@ -148,11 +148,12 @@ impl Scrubber<'_> {
         let next = self.server.repository().store.pack_names()?.into_iter().find(|pack| *pack > last);
         let damaged = report.damaged.len();
         let read = next.iter().try_for_each(|pack| self.read(pack, &mut report));
-        (report.lost, report.problems) = known_losses(&self.context.folder)?;
+        let known = known_losses(&self.context.folder)?;
+        (report.lost, report.problems) = known.clone();
         let looked =
             if next.is_none() || report.damaged.len() > damaged { self.look(&mut report) } else { Ok(()) };
         report.summary.finished = (next.is_none() && looked.is_ok()).then(Time::now);
-        report.write(folder)?;
+        self.publish(&mut report, &known)?;
         let summary = &report.summary;
         let under_way = summary.finished.is_none().then(|| (summary.id.clone(), next.unwrap_or(last)));
         // The schedule moves on even if this pack cannot be read, so that the others are still scrubbed.
@@ -194,7 +195,7 @@ impl Scrubber<'_> {
 
     /// Finds and fetches the missing blocks, and schedules a retry for those that stay missing.
     fn look(&mut self, report: &mut Fixity) -> Result<()> {
-        let (start, known) = (Instant::now(), (report.lost.clone(), known_losses(&self.context.folder)?.1));
+        let start = Instant::now();
         let interval = self.next_look.and_then(|_| self.delays.next()).unwrap_or(self.watch_interval);
         self.next_look = Some(start + interval);
         let clean = Checked { clean: true, ..Checked::default() };
@@ -208,7 +209,14 @@ impl Scrubber<'_> {
             (!left.clean).then(|| self.may_look_at.min(start + LONGEST_RETRY).max(start + interval));
         if left.clean {
             self.delays = retry_delays(2 * self.watch_interval, LONGEST_RETRY);
-        } else if !is_as_known(report, &known) {
+        }
+        Ok(())
+    }
+
+    /// Writes the report, and only then logs new losses, since that line sends its reader to the report.
+    fn publish(&self, report: &mut Fixity, known: &(Vec<DamagedCapture>, Vec<String>)) -> Result<()> {
+        report.write(&self.context.folder)?;
+        if report.summary.surveyed.is_some() && !report.summary.is_clean() && !is_as_known(report, known) {
             let fields = json!({"report": report.summary.id, "captures": report.lost.len(), "problems": report.problems.len()});
             self.context.observer.record(
                 "lost",
