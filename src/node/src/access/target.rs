@@ -57,8 +57,7 @@ pub(crate) fn rule_for(
         Target::Url => None,
     };
     let block = cid.map(|cid| Error::if_available(repository.store.get(&cid))).transpose()?.flatten();
-    let is_committed =
-        cid.map_or(Ok(false), |cid| repository.ledger().batches_of(&cid).map(|it| !it.is_empty()))?;
+    let is_committed = cid.map_or(Ok(false), |cid| repository.ledger().has_batch_of(&cid))?;
     match (cid, block.as_ref().and_then(cbor::type_of).as_deref()) {
         (Some(cid), Some(Crawl::TYPE | Commit::TYPE)) => {
             let roots = BTreeSet::from_iter(crawls_in_pin(&repository.store, &cid)?.into_iter().chain([cid]));

@@ -12,6 +12,7 @@ use warchain_repository::handle::kept::is_only_followed;
 use warchain_repository::handle::{RootKind, WriteRepository};
 use warchain_repository::pins::follows::{Follow, followed_names};
 use warchain_repository::pins::release::{StillKept, release_pin, require_unneeded, still_kept};
+use warchain_repository::pins::unpacked::unpacked_crawl;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
@@ -61,7 +62,7 @@ fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
     }
     let mut follows = followed_names(&repository)?;
     let mut versions = Vec::new();
-    let cids = match IpnsName::parse(name) {
+    let cids: Vec<Cid> = match IpnsName::parse(name) {
         Some((ipns, path)) => {
             let others =
                 Vec::from_iter(follows.extract_if(.., |follow| follow.name != format!("{ipns}{path}")));
@@ -75,7 +76,7 @@ fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
             let cid = resolve_local(&repository, name)?;
             follows.retain(|follow| follow.versions().any(|version| version == cid));
             versions.push(cid);
-            vec![cid]
+            [cid].into_iter().chain(unpacked_crawl(&repository.store, &cid)?).collect()
         }
     };
     let is_kept = |cid: &Cid| {
@@ -109,6 +110,7 @@ fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
         roots.remove(RootKind::Pending, &cid.to_string())?;
         released.extend(release_pin(&repository, cid, &*context.observer)?);
         roots.remove(RootKind::Followed, &cid.to_string())?;
+        roots.remove(RootKind::Unpacked, &cid.to_string())?;
     }
     let mut rescued = roots.list(RootKind::Originals)?;
     rescued.retain(|entry| !originals.contains(entry));

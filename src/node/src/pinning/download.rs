@@ -182,7 +182,7 @@ fn download_pin(
     }
     let mut unproven = new.clone();
     for crawl in old {
-        unproven.extend(repository.ledger().batches_of(&crawl)?.is_empty().then_some(crawl));
+        unproven.extend((!repository.ledger().has_batch_of(&crawl)?).then_some(crawl));
     }
     copy_receipts(copier, &unproven)?;
     if PinKind::of(&repository.store, root)? == PinKind::Capture {

@@ -14,6 +14,7 @@ use warchain_formats::{archive, urlkey};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::capture;
 use warchain_repository::handle::kept::all_crawls;
+use warchain_repository::pins::unpacked::crawls_to_read;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
@@ -223,10 +224,10 @@ fn compare_sources(
 /// The crawls under `root`, and whether they are here or only on the ledger.
 fn crawls_or_root(repository: &Repository, root: &Cid) -> Result<(Vec<Cid>, bool)> {
     repository.store.refusal(root)?.map_or(Ok(()), Err)?;
-    if !repository.store.has(root)? && !repository.ledger().batches_of(root)?.is_empty() {
+    if !repository.store.has(root)? && repository.ledger().has_batch_of(root)? {
         return Ok((vec![*root], false));
     }
-    match archive::visible_crawls_under(&repository.store, root) {
+    match crawls_to_read(&repository.store, root) {
         Err(error) if archive::Capture::read(&repository.store, root).is_ok() => {
             Err(NodeError::IsACapture.because(error))
         }

@@ -9,6 +9,7 @@ use warchain_formats::archive;
 use warchain_repository::access::Viewer;
 use warchain_repository::export::{self, Exporter, Written};
 use warchain_repository::handle::kept::crawls_in_pin;
+use warchain_repository::pins::unpacked::crawls_to_read;
 use warchain_repository::rules::request::NamedCapture;
 use warchain_repository::rules::withheld::{count_withheld_credential_blocks, withheld_under};
 use warchain_sites::Snapshot;
@@ -75,7 +76,8 @@ pub fn export(
     let mut output = BufWriter::with_capacity(256 << 10, output);
     let crawls = match format {
         ExportFormat::Car if crawls_in_pin(&repository.store, root)?.is_empty() => Vec::new(),
-        _ => archive::visible_crawls_under(&repository.store, root)?,
+        ExportFormat::Car => archive::visible_crawls_under(&repository.store, root)?,
+        _ => crawls_to_read(&repository.store, root)?,
     };
     let exporter = Exporter {
         catalog: repository.catalog(),

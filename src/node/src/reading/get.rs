@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use warchain_common::digest::Hasher;
 use warchain_common::text::{self, counted, excerpt, printable};
 use warchain_common::{Code, Digest, Error, Observer, Result, Time};
-use warchain_formats::archive::{self, Capture, Crawl, File, document};
+use warchain_formats::archive::{Capture, Crawl, File, document};
 use warchain_repository::access::Viewer;
 use warchain_repository::handle::captures::capture_with_body;
+use warchain_repository::pins::unpacked::crawls_to_read;
 use warchain_sites::Snapshot;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::directory::EntryKind;
@@ -68,7 +69,7 @@ pub struct Got {
 pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
     let repository = context.reading()?;
     let (store, mut withheld) = (&repository.store, 0);
-    for root in archive::visible_crawls_under(store, root)? {
+    for root in crawls_to_read(store, root)? {
         let mut hashes = sources_in(context, &repository, &[])?.document_hashes(&root)?;
         let crawl = Crawl::read(store, &root)?;
         if crawl.captures.count == 0 && Error::if_available(Snapshot::open(store, &root))?.flatten().is_some()

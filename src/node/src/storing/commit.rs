@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Digest, Result, Time};
+use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::{Batch, BatchBuilder, Entry, EntryKey, GenesisFile, HASH, HashScheme};
+use warchain_repository::access::RuleId;
 use warchain_repository::chain::seals::keep_seal;
 use warchain_repository::chain::state::{Pending, chain_tip, home_chain, require_home_chain};
 use warchain_repository::handle::indexing::index_roots;
@@ -80,56 +82,14 @@ pub(crate) fn store_and_commit(
         return Err(NodeError::ChainRefused.because("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first"));
     }
     let key = unlock_key(context, &repository)?;
-    let rule_set = repository.access.rule_set();
-    let closure = collection.and_then(|name| rule_set.closing_rule_of(name));
-    let seal = closure.map(|rule| EntryKey(key.secret_for(&format!("closed collection\0{}", rule.id))));
-    let (writer, roots) = (repository.store.writer()?, repository.roots());
-    let (mut lane, mut batches) = (writer.frame_writer(), BatchBuilder::new(Time::now()).keyed_with(seal));
-    let crawl = store(&repository, &writer, &mut |entry| batches.push(entry, &mut lane))?;
-    let damaged = crawl.warnings.has_damage();
-    let mut warnings = if purpose == Purpose::Command { crawl.warnings.into_messages() } else { Vec::new() };
-    if batches.future_dates() > 0 {
-        let captures = counted(batches.future_dates(), "capture");
-        warnings.push(format!("the date of {captures} lies in the future, and is committed as unknown"));
-    }
-
-    let chain = match home_chain(&repository)? {
-        Some(chain) => chain,
-        None => {
-            // No later put can restore the genesis blocks, so they get a frame of their own.
-            lane.end_frame()?;
-            let genesis = GenesisFile::alone(key.public(), Time::now())?;
-            genesis.blocks()?.iter().try_for_each(|block| lane.put(block))?;
-            lane.end_frame()?;
-            genesis.chain
-        }
-    };
-    let (kind, v) = Default::default();
-    let batches = batches.finish(&chain, &crawl.root, &key, &mut lane)?;
-    let pending = Pending { kind, v, root: crawl.root, collection: collection.cloned(), chain, batches };
-    let pending_cid = pending.write(HASH, &mut lane)?;
-    lane.finish()?;
-    let written = writer.finish()?;
-    tracing::debug!(root = %crawl.root, captures = crawl.captures, "stored a crawl");
-
-    if let Some(seal) = &seal {
-        pending.batches.iter().try_for_each(|cid| {
-            keep_seal(&repository, &Batch::read(&repository.store, cid)?.statement, seal)
+    let closure = collection.and_then(|name| Some(repository.access.rule_set().closing_rule_of(name)?.id));
+    let Staged { crawl, pending, warnings: own, added_bytes, duplicate_bytes } =
+        stage_crawl(&repository, collection, &key, closure, |writer, enter| {
+            store(&repository, writer, enter)
         })?;
-        if repository
-            .ledger()
-            .batches_of(&crawl.root)?
-            .iter()
-            .any(|it| it.commitment.batch.statement.scheme == HashScheme::Plain)
-        {
-            warnings
-                .push("this crawl was committed before with plain hashes, which closing cannot hide".into());
-        }
-    }
-    search_for_credentials(&repository, &crawl.root)?;
-    roots.set(RootKind::Pending, &crawl.root.to_string(), &pending_cid)?;
-    let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
-    drop(written);
+    let (damaged, roots, chain) = (crawl.warnings.has_damage(), repository.roots(), pending.chain);
+    let mut warnings = if purpose == Purpose::Command { crawl.warnings.into_messages() } else { Vec::new() };
+    warnings.extend(own);
 
     enforce_erasures_again(context, &repository)?;
     if repository
@@ -171,6 +131,72 @@ pub(crate) fn store_and_commit(
         added_bytes,
         duplicate_bytes,
     })
+}
+
+/// A crawl that is durable, with a pending commit that any later writer can finish.
+pub(crate) struct Staged {
+    pub crawl: Ingested,
+    pub pending: Pending,
+    warnings: Vec<String>,
+    added_bytes: u64,
+    duplicate_bytes: u64,
+}
+
+/// Calls `store` to write a crawl and its entries. They are keyed if `closure` names the rule that closes it.
+pub(crate) fn stage_crawl(
+    repository: &WriteRepository,
+    collection: Option<&String>,
+    key: &SecretKey,
+    closure: Option<RuleId>,
+    store: impl FnOnce(&Writer, &mut dyn FnMut(Entry) -> Result<()>) -> Result<Ingested>,
+) -> Result<Staged> {
+    let seal = closure.map(|id| EntryKey(key.secret_for(&format!("closed collection\0{id}"))));
+    let (writer, roots) = (repository.store.writer()?, repository.roots());
+    let (mut lane, mut batches) = (writer.frame_writer(), BatchBuilder::new(Time::now()).keyed_with(seal));
+    let crawl = store(&writer, &mut |entry| batches.push(entry, &mut lane))?;
+    let mut warnings = Vec::new();
+    if batches.future_dates() > 0 {
+        let captures = counted(batches.future_dates(), "capture");
+        warnings.push(format!("the date of {captures} lies in the future, and is committed as unknown"));
+    }
+
+    let chain = match home_chain(repository)? {
+        Some(chain) => chain,
+        None => {
+            // No later put can restore the genesis blocks, so they get a frame of their own.
+            lane.end_frame()?;
+            let genesis = GenesisFile::alone(key.public(), Time::now())?;
+            genesis.blocks()?.iter().try_for_each(|block| lane.put(block))?;
+            lane.end_frame()?;
+            genesis.chain
+        }
+    };
+    let (kind, v) = Default::default();
+    let batches = batches.finish(&chain, &crawl.root, key, &mut lane)?;
+    let pending = Pending { kind, v, root: crawl.root, collection: collection.cloned(), chain, batches };
+    let pending_cid = pending.write(HASH, &mut lane)?;
+    lane.finish()?;
+    let written = writer.finish()?;
+    tracing::debug!(root = %crawl.root, captures = crawl.captures, "stored a crawl");
+
+    if let Some(seal) = &seal {
+        pending.batches.iter().try_for_each(|cid| {
+            keep_seal(repository, &Batch::read(&repository.store, cid)?.statement, seal)
+        })?;
+        if repository
+            .ledger()
+            .batches_of(&crawl.root)?
+            .iter()
+            .any(|it| it.commitment.batch.statement.scheme == HashScheme::Plain)
+        {
+            warnings
+                .push("this crawl was committed before with plain hashes, which closing cannot hide".into());
+        }
+    }
+    search_for_credentials(repository, &crawl.root)?;
+    roots.set(RootKind::Pending, &crawl.root.to_string(), &pending_cid)?;
+    let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
+    Ok(Staged { crawl, pending, warnings, added_bytes, duplicate_bytes })
 }
 
 /// Indexes the new blocks, unless a server does so in the background. Warns if the commit is not on the peers'

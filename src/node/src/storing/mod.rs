@@ -6,6 +6,7 @@ pub(crate) mod commit;
 pub(crate) mod import;
 pub(crate) mod put;
 pub(crate) mod snapshot;
+pub(crate) mod unpack;
 
 pub use self::add::{Added, add};
 pub use self::add_source::{Add, Profile};

@@ -30,6 +30,8 @@ const NUMBERS: Records = Records("crawl numbers");
 const FILES: Records = Records("files");
 /// The SHA-256 of an input ‖ root → the file's content and name.
 const INPUTS: Records = Records("inputs");
+/// Root → nothing, if one of its WACZ files has only unread packages.
+const UNREAD: Records = Records("unread packages");
 /// A body's SHA-256 → the captures that have it, unless it is empty.
 const BODIES: Postings = Postings("captures by body");
 /// URL hash → the captures that have a body, with their times.
@@ -53,6 +55,10 @@ impl Catalog<'_> {
     /// Every crawl that is indexed, wholly or in part.
     pub fn crawls(&self) -> Result<Vec<Cid>> {
         self.index.records(CRAWLS, b"")?.iter().map(|(root, _)| cid_in(root)).collect()
+    }
+
+    pub(crate) fn crawls_with_unread_packages(&self) -> Result<Vec<Cid>> {
+        self.index.records(UNREAD, b"")?.iter().map(|(root, _)| cid_in(root)).collect()
     }
 
     /// Every crawl that is wholly indexed.

@@ -13,8 +13,9 @@ use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
 use super::{
     BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
-    digest_key, number_in, seconds,
+    UNREAD, digest_key, number_in, seconds,
 };
+use crate::package::unopened_packages;
 
 const MAX_SEEN_DIGESTS: usize = 1 << 20;
 
@@ -59,6 +60,9 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
         };
         for cid in [Some(file.content), file.original].into_iter().flatten() {
             changes.set(FILES, [cid.to_bytes(), root.to_bytes()].concat(), b"");
+        }
+        if !unopened_packages(&file, catalog.store)?.is_empty() {
+            changes.set(UNREAD, root.to_bytes(), b"");
         }
         let key = [&file.sha256.0[..], &root.to_bytes()].concat();
         changes.set(INPUTS, key, cbor::encode(&(file.content, &file.name))?);
@@ -114,6 +118,7 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
         let files = catalog.index.records(table, b"")?.into_iter().map(|(key, _)| key);
         files.filter(|key| key.ends_with(&root.to_bytes())).for_each(|key| changes.unset(table, key));
     }
+    changes.unset(UNREAD, root.to_bytes());
     changes.unset(NUMBERS, number.to_be_bytes());
     changes.unset(CRAWLS, root.to_bytes());
     catalog.index.apply(changes)?;

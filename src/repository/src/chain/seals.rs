@@ -3,12 +3,11 @@
 use warchain_common::{Code, Digest, Error, Result};
 use warchain_formats::archive::Capture;
 use warchain_ledger::chain::{BatchKey, Entries, EntryKey, HashScheme, Statement};
+use warchain_store::Codec;
 use warchain_store::dag::cbor::TypedNode as _;
-use warchain_store::{Cid, Codec};
 
+use crate::handle::kept::identity_cid;
 use crate::handle::{Repository, RootKind, StateError};
-
-const IDENTITY_HASH: u64 = 0;
 
 /// A snapshot's batch has no entries, and so nothing for a key to open.
 fn needs_key(statement: &Statement) -> bool {
@@ -41,9 +40,7 @@ pub fn keep_seal(repository: &Repository, statement: &Statement, key: &EntryKey)
     if !needs_key(statement) {
         return Ok(());
     }
-    let inline = cid::multihash::Multihash::wrap(IDENTITY_HASH, &key.0).expect("32 bytes fit a multihash");
-    let root = Cid::new_v1(Codec::Raw as u64, inline);
-    Ok(repository.roots().set(RootKind::Seals, &statement.entries.to_string(), &root)?)
+    Ok(repository.roots().set(RootKind::Seals, &statement.entries.to_string(), &identity_cid(&key.0))?)
 }
 
 /// Keeps those of `seals` that open an entry of a batch which lacks its key.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use cid::multihash::Multihash;
 use warchain_common::{Code, Error, Result};
 use warchain_formats::archive::{self, Commit, Crawl};
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{Cid, Store};
+use warchain_store::{Cid, Codec, Store};
 
 use super::codes::StateError;
 use super::roots::{HasRoots, RootKind};
@@ -14,6 +15,15 @@ use crate::access::Viewer;
 
 /// The identity CID of no bytes, for a root that keeps nothing.
 pub(crate) const NOTHING: &str = "bafkqaaa";
+const IDENTITY_HASH: u64 = 0;
+
+/// A CID that contains a key or another CID, for a root that keeps no block.
+pub(crate) fn identity_cid(bytes: &[u8]) -> Cid {
+    Cid::new_v1(
+        Codec::Raw as u64,
+        Multihash::wrap(IDENTITY_HASH, bytes).expect("a key or a CID fits a multihash"),
+    )
+}
 
 pub fn is_only_followed(repository: &Repository, pin: &Cid) -> Result<bool> {
     Ok(repository.roots().has(RootKind::Followed, pin)?)

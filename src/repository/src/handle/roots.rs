@@ -39,6 +39,8 @@ pub enum RootKind {
     Seals,
     /// An owner's key and chain → the last certificate of that single-member chain.
     Ledgers,
+    /// A crawl with unread WACZ packages → the crawl that was made of them, inside an identity CID.
+    Unpacked,
 }
 
 impl RootKind {
@@ -62,6 +64,7 @@ impl RootKind {
             Self::Loose => "loose",
             Self::Seals => "seals",
             Self::Ledgers => "ledgers",
+            Self::Unpacked => "unpacked",
         }
     }
 

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use warchain_common::{Code, Result, Time};
-use warchain_formats::urlkey;
+use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::warc::{self, Compression, Span};
-use warchain_store::IoContext;
+use warchain_formats::{archive, urlkey};
+use warchain_store::dag::unixfs::FileReader;
+use warchain_store::{IoContext, Store};
 
 use super::settings::Document;
 use super::sniff::{self, Kind, Rejection};
@@ -60,6 +61,24 @@ impl Inputs {
             return Err(UnusableInput.because("name at least one file to put"));
         }
         Ok(inputs)
+    }
+
+    /// The packages among `members` that can be read, if there are any. They are spooled into `scratch`.
+    pub fn stored_packages(members: &[archive::File], store: &Store, scratch: &Path) -> Result<Option<Self>> {
+        let mut files = Vec::new();
+        for archive::File { name, content, .. } in members {
+            let spool =
+                || Span::spool(FileReader::open(store, content)?, scratch).map_err(Error::from_stream);
+            let span = match spool() {
+                Err(error) if error.is_withheld() => continue,
+                span => span?,
+            };
+            if let Ok(kind) = sniff::kind_of(&span, name).context("read", name)? {
+                let (name, path) = (name.clone(), name.into());
+                files.push(Input { name, path, kind, size: span.len(), spooled: Some(span) });
+            }
+        }
+        Ok((!files.is_empty()).then(|| Self { files, warnings: Warnings::default() }))
     }
 
     /// Takes any one file as the content of a URL.

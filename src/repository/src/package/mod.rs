@@ -16,7 +16,7 @@ pub use self::certificates::TrustedRoots;
 pub(crate) use self::contents::{Contents, Origin};
 
 pub use self::report::{Package, PackageFault, PackageFaultKind, PackageSignature, SignatureStatus};
-pub use self::stored::{check_stored, unread_packages};
+pub use self::stored::{check_stored, unopened_packages, unread_packages};
 
 pub(crate) const MANIFEST_ENTRY: &str = "datapackage.json";
 pub(crate) const DIGEST_ENTRY: &str = "datapackage-digest.json";

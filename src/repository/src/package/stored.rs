@@ -46,9 +46,26 @@ pub fn check_stored(
 
 /// The members that are named as a WACZ, and were stored as plain bytes.
 pub fn unread_packages(file: &File, source: &impl BlockSource) -> Result<Vec<File>> {
-    let members = Error::if_available(file.all_members(source).collect::<Result<Vec<_>>>())?;
-    let is_unread = |it: &File| it.file_kind == FileKind::Plain && it.size > 0 && is_wacz_name(&it.name);
-    Ok(members.into_iter().flatten().filter(is_unread).collect())
+    Ok(members_of(file, source)?.into_iter().filter(is_unread).collect())
+}
+
+/// As [`unread_packages`], if no package in `file` was read. Format 1 read none, whatever the limits allowed.
+pub fn unopened_packages(file: &File, source: &impl BlockSource) -> Result<Vec<File>> {
+    let mut members = members_of(file, source)?;
+    let was_opened = members.iter().any(|it| it.file_kind == FileKind::Wacz);
+    members.retain(|it| !was_opened && is_unread(it));
+    Ok(members)
+}
+
+fn members_of(file: &File, source: &impl BlockSource) -> Result<Vec<File>> {
+    match file.all_members(source).collect() {
+        Err(error) if !Error::is_io_failure(&error) => Ok(Vec::new()),
+        members => members,
+    }
+}
+
+fn is_unread(member: &File) -> bool {
+    member.file_kind == FileKind::Plain && member.size > 0 && is_wacz_name(&member.name)
 }
 
 fn check_members(

@@ -19,6 +19,7 @@ use crate::handle::held_copies::held_copies;
 use crate::handle::indexing::index_roots;
 use crate::handle::rule_scope::roots_in_scope;
 use crate::handle::{Repository, WriteRepository};
+use crate::pins::unpacked::share_all_rules;
 
 const MAX_RULES: usize = 10_000;
 
@@ -88,6 +89,7 @@ pub fn apply_rule(
 /// Replaces the rules. The index is prepared before the file is written, so no rule is ever half in force.
 pub fn set_rules(repository: &WriteRepository, mut rules: Vec<Rule>, observer: &dyn Observer) -> Result<()> {
     drop_idle_exceptions(&mut rules);
+    share_all_rules(&repository.store, &mut rules)?;
     let old = repository.access.rule_set();
     if rules == old.rules() {
         return Ok(());

@@ -2,6 +2,7 @@
 
 mod signatures;
 mod signing;
+mod stored_unread;
 
 use serde_json::{Value, json};
 

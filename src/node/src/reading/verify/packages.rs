@@ -8,6 +8,7 @@ use warchain_formats::archive::{File, FileKind};
 use warchain_network::Config;
 use warchain_repository::chain::standing::CommitStanding;
 use warchain_repository::package::{TrustedRoots, check_stored, unread_packages};
+use warchain_repository::pins::unpacked::unpacked_crawl;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
@@ -31,7 +32,7 @@ impl Verifier<'_> {
     /// Checks a file of a crawl against its own hashes and signatures, if it is a WACZ.
     pub fn check_packages(
         &self,
-        cid: &Cid,
+        (root, cid): (&Cid, &Cid),
         checked: &mut CheckedCrawl,
         standing: &mut CommitStanding,
     ) -> Result<()> {
@@ -47,9 +48,16 @@ impl Verifier<'_> {
             )
         });
         let packages = packages.unwrap_or_default();
+        let unpacked = unpacked_crawl(store, root)?;
         let unread = unread_packages(&file, store)?.into_iter().map(|member| {
             let (name, get) = (excerpt(&member.name), format!("warchain get {}", member.content));
-            format!("{}: {name} was stored unread; `{get} | warchain put -` adds its captures", file.name)
+            match unpacked {
+                Some(crawl) => format!("{}: the captures of {name} are in the crawl {crawl}", file.name),
+                None => format!(
+                    "{}: {name} was stored unread; `{get} | warchain put -` adds its captures",
+                    file.name
+                ),
+            }
         });
         let findings = packages.iter().flat_map(|package| {
             package.findings().map(|(path, _, cause)| format!("{}: {path}: {cause}", package.name))

@@ -175,7 +175,7 @@ impl Verifier<'_> {
             self.observer.advance("verifying files", checked.files, crawl.files.count);
             let file = file?;
             require_whole(store, &mut Walk::from_root(file), true)?;
-            self.check_packages(&file, checked, standing)?;
+            self.check_packages((root, &file), checked, standing)?;
             checked.files += 1;
         }
         if let Some(Snapshot { about, .. }) = Error::if_available(Snapshot::open(store, root))?.flatten() {
