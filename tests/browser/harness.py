@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import urllib.request
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,11 +17,14 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Browser, ConsoleMessage, Page, sync_playwright
+from playwright import sync_api
+from playwright.sync_api import ConsoleMessage, Page, sync_playwright
 
 PROJECT = Path(__file__).resolve().parents[2]
 #: Chromium finds 127.0.0.1 under this name, and yet treats it as a host beyond loopback.
 PLAIN_HOST = "archive.test"
+#: The names of the interface, replay and closed replay in the production guide.
+PROXIED_HOSTS = ["archive.localhost", "replay.localhost", "closed.localhost"]
 Headers = Sequence[tuple[str, str]]
 HTML: Headers = [("Content-Type", "text/html; charset=utf-8")]
 
@@ -82,6 +86,8 @@ class Archive:
     repository: Path
     http: str = ""
     replay: str = ""
+    #: Where `http` is reached past a proxy.
+    direct: str = ""
 
     def command(self, *arguments: str | Path) -> list[str | Path]:
         return [self.binary, "--repo", self.repository, "--json", *arguments]
@@ -108,9 +114,16 @@ class Archive:
                 assert server.stdout
                 ready = json.loads(server.stdout.readline() or sys.exit("serve ended before it was ready"))
                 self.http, self.replay = ready["http"].rstrip("/"), ready["replay"].rstrip("/")
+                self.direct = self.http
                 yield ready["addresses"][0]
             finally:
                 server.terminate()
+
+    def get(self, path: str) -> Any:
+        """The JSON that the served API gives to anyone."""
+        request = urllib.request.Request(self.direct + path, headers={"Host": self.http.partition("://")[2]})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            return json.load(answer)
 
     @property
     def token(self) -> str:
@@ -148,13 +161,12 @@ def trap(requests: list[str]) -> Iterator[str]:
 
 
 @dataclass
-class Chromium:
-    browser: Browser
-    proxy: str
-    #: The requests for anything beyond 127.0.0.1.
+class Browser:
+    browser: sync_api.Browser
+    #: The requests for anything beyond the archive.
     escaped: list[str]
     #: Uncaught exceptions and console errors, among which are the policy's violations.
-    errors: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list, kw_only=True)
 
     def page(self, **options: Any) -> Page:
         """A page in a fresh profile, with the options of `Browser.new_context`."""
@@ -163,16 +175,24 @@ class Chromium:
             if message.type == "error":
                 self.errors.append(f"{message.text} ({message.location['url']})")
 
-        # By default, localhost and link-local addresses would pass the proxy by.
-        bypass = f"<-loopback>,127.0.0.1,{PLAIN_HOST}"
-        context = self.browser.new_context(proxy={"server": self.proxy, "bypass": bypass}, **options)
+        context = self.browser.new_context(**options)
         context.on("console", note)
         context.on("weberror", lambda failure: self.errors.append(str(failure.error)))
         return context.new_page()
 
 
+@dataclass
+class Chromium(Browser):
+    proxy: str
+
+    def page(self, **options: Any) -> Page:
+        # By default, localhost and link-local addresses would pass the proxy by.
+        bypass = ",".join(["<-loopback>", "127.0.0.1", PLAIN_HOST, *PROXIED_HOSTS])
+        return super().page(proxy={"server": self.proxy, "bypass": bypass}, **options)
+
+
 @contextmanager
-def chromium() -> Iterator[Chromium]:
+def chromium(*flags: str) -> Iterator[Chromium]:
     program = shutil.which("chromium") or sys.exit("chromium is not installed")
     escaped: list[str] = []
     # The browser's own calls home get a trap apart, so that they do not count as a page's.
@@ -180,11 +200,12 @@ def chromium() -> Iterator[Chromium]:
         options = [
             f"--autofill-server-url={for_browser}",
             f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1",
+            *flags,
         ]
         browser = playwright.chromium.launch(
             executable_path=program, args=options, proxy={"server": for_browser}
         )
         try:
-            yield Chromium(browser, for_pages, escaped)
+            yield Chromium(browser, escaped, for_pages)
         finally:
             browser.close()

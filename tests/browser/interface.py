@@ -1,25 +1,20 @@
-"""Uses the web interface as a reader would, in headless Chromium.
+"""Uses the web interface as a reader would.
 
 WARCHAIN_SHARED, if set, adds a real crawl to the pages that are looked at.
 """
 
-import argparse
 import html
 import re
-import sys
 import tempfile
 import threading
-import traceback
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
-from harness import HTML, PROJECT, Archive, Chromium, capture, chromium, served, shared_file
+from harness import HTML, PROJECT, Archive, capture, shared_file
 from playwright.sync_api import Locator, Page, expect
+from visit import PHONE, Visit, article, attachment, button, downloaded, link, rows, run_tests, settle
 
 BRIDGE = "https://gazette.example/bridge"
 NOTICES = "https://town.example/notices"
@@ -29,21 +24,6 @@ HOSTILE = f"https://hostile.example/{'long' * 40}?q=\"'><img/src=x>{RIGHT_TO_LEF
 SCRIPT_URL = "javascript:alert(1)"
 DEEDS = 60
 PDF = "application/pdf"
-
-DESKTOP = {"viewport": {"width": 1200, "height": 800}}
-LOOKS = {
-    "light": DESKTOP,
-    "dark": {**DESKTOP, "color_scheme": "dark"},
-    "phone": {"viewport": {"width": 360, "height": 740}, "has_touch": True},
-}
-
-
-def article(headline: str, text: str, around: str = "") -> str:
-    filler = "The clerk has entered this in the register, where anyone may read it on a working day."
-    return (
-        f"<!DOCTYPE html><html lang=en><title>{headline}</title><nav>{around}</nav>"
-        f"<article><h1>{headline}</h1><p>{text}</p><p>{filler}</p></article>"
-    )
 
 
 def deeds(time: str, price: int) -> bytes:
@@ -108,55 +88,6 @@ def oddities() -> bytes:
             capture("https://tricks.example/note.txt", time, "Hi", headers=[("Content-Type", "text/plain")]),
         ]
     )
-
-
-@dataclass
-class Visit:
-    archive: Archive
-    browser: Chromium
-    screenshots: Path | None
-
-    def open(self, path: str, page: Page | None = None, **query: str) -> Page:
-        page = page or self.browser.page(**DESKTOP)
-        page.goto(f"{self.archive.http}{path}?{urlencode(query)}".rstrip("?"))
-        settle(page)
-        return page
-
-    def cids(self, collection: str, part_of_url: str) -> list[str]:
-        rows = sorted(self.archive.run("ls", collection), key=lambda row: row["time"])
-        return [row["cid"] for row in rows if part_of_url in row["url"]]
-
-    def excuse(self, status: int) -> None:
-        """Chromium logs each refusal by the API as an error, even one that was asked for."""
-        refusal = re.compile(rf"status of {status} .*/api/v1/")
-        self.browser.errors[:] = [error for error in self.browser.errors if not refusal.search(error)]
-
-
-def settle(page: Page) -> None:
-    expect(page.locator("main .page")).to_be_attached()
-    expect(page.locator("[aria-busy]")).to_have_count(0)
-
-
-def link(within: Page | Locator, name: str) -> Locator:
-    return within.get_by_role("link", name=name, exact=True)
-
-
-def button(page: Page, name: str) -> Locator:
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def rows(page: Page, section: str) -> Locator:
-    return page.get_by_role("region", name=section).locator("tbody tr")
-
-
-def downloaded(page: Page, start: Callable[[], None]) -> bytes:
-    with page.expect_download() as download:
-        start()
-    return download.value.path().read_bytes()
-
-
-def attachment(name: str, content: bytes) -> Any:
-    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
 
 
 def tab_to(page: Page, target: Locator) -> None:
@@ -294,7 +225,7 @@ def two_crawls_are_compared(visit: Visit) -> None:
 
 
 def archived_text_stays_text(visit: Visit) -> None:
-    page = visit.browser.page(**DESKTOP)
+    page = visit.page()
     dialogs: list[str] = []
     page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
     before, after = visit.cids("oddities", "hostile.example")
@@ -424,7 +355,7 @@ def what_is_missing_or_wrong_is_said(visit: Visit) -> None:
 def only_a_web_address_in_a_hint_becomes_a_link(visit: Visit) -> None:
     hint = {"key": "ab" * 32, "name": MARKUP, "readers": "anyone", "prefix": "example,gazette)/", "count": 7}
     archives = [{**hint, "timegate": gate} for gate in [SCRIPT_URL, "https://other.example/gate"]]
-    page = visit.browser.page(**DESKTOP)
+    page = visit.page()
     page.route("**/api/v1/hints?*", lambda route: route.fulfill(json={"archives": archives}))
     others = rows(visit.open("/timeline", page, url=BRIDGE), "Other archives")
     expect(others).to_contain_text([MARKUP, MARKUP])
@@ -481,11 +412,10 @@ def copies_audits_and_repairs_are_shown(visit: Visit) -> None:
             archive.run("id")
             settings = f"partners = ['{partner.run('id')[0]['key']}']\nquota = '1 GB'\ngrace_seconds = 3\n"
             (archive.repository / "config.toml").write_text(f"version = 1\n{settings}")
-        with sponsor.serving() as address:
-            visit = replace(visit, archive=sponsor)
-            page = visit.open("/copies")
+        with visit.serving(sponsor) as there:
+            page = there.open("/copies")
             expect(page.locator("main")).to_contain_text("No copies of an open collection are asked for")
-            with keeper.serving("--peer", address) as keepers_address:
+            with keeper.serving("--peer", there.address) as keepers_address:
                 sponsor.run("pin", "add", "notices", "--copies", "2", "--peer", keepers_address)
                 reload_until(page, "2 of 2 copies proven")
                 expect(rows(page, "notices")).to_contain_text(["Sponsor, this node", "Keeper"])
@@ -495,7 +425,7 @@ def copies_audits_and_repairs_are_shown(visit: Visit) -> None:
                 expect(page.locator("main")).to_contain_text("Nothing is known to be lost here")
             reload_until(page, "1 of 2 copies proven")
             expect(rows(page, "notices").last).to_contain_text(re.compile("Not answering|Lost"))
-            look_at(visit, {"copies": ("/copies", {})})
+            look_at(there, {"copies": ("/copies", {})})
 
 
 def every_page_fits_a_phone(visit: Visit) -> None:
@@ -522,18 +452,14 @@ def every_page_fits_a_phone(visit: Visit) -> None:
 
 
 def look_at(visit: Visit, pages: dict[str, tuple[str, dict[str, str]]]) -> None:
-    for look in LOOKS if visit.screenshots else ["phone"]:
-        page = visit.browser.page(**LOOKS[look])
-        for name, (path, query) in pages.items():
-            visit.open(path, page, **query)
-            expect(page.get_by_role("heading", level=1)).to_have_count(1)
-            expect(page.get_by_role("alert")).to_have_count(0)
-            if name == "read":
-                expect(page.frame_locator("iframe").locator("h1")).to_be_visible()
-            if visit.screenshots:
-                page.screenshot(path=visit.screenshots / f"{name}-{look}.png", full_page=True)
-            excess = page.locator("html").evaluate("it => it.scrollWidth - it.clientWidth")
-            assert excess == 0, f"{name} is {excess} pixels too wide"
+    page = visit.page(**PHONE)
+    for name, (path, query) in pages.items():
+        visit.open(path, page, **query)
+        expect(page.get_by_role("heading", level=1)).to_have_count(1)
+        expect(page.get_by_role("alert")).to_have_count(0)
+        if name == "read":
+            expect(page.frame_locator("iframe").locator("h1")).to_be_visible()
+        visit.look(page, name)
 
 
 TESTS = [
@@ -554,31 +480,7 @@ TESTS = [
 ]
 
 
-def passes(test: Callable[[Visit], None], visit: Visit) -> bool:
-    browser = visit.browser
-    try:
-        test(visit)
-        assert not browser.errors, f"the console has errors: {browser.errors}"
-        assert not browser.escaped, f"requests left the archive: {browser.escaped}"
-    except Exception:  # noqa: BLE001 - one failure must not hide the others
-        print(f"FAILED {test.__name__}\n{traceback.format_exc()}", flush=True)
-        return False
-    finally:
-        for context in browser.browser.contexts:
-            context.close()
-        browser.errors.clear()
-        browser.escaped.clear()
-    print(f"ok     {test.__name__}", flush=True)
-    return True
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("warchain", type=Path, help="the binary")
-    parser.add_argument("--screenshots", type=Path, metavar="DIR", help="save each page in each look here")
-    arguments = parser.parse_args()
-    if arguments.screenshots:
-        arguments.screenshots.mkdir(parents=True, exist_ok=True)
     crawls: list[tuple[str, Path | bytes]] = [
         ("march", PROJECT / "examples/sample.warc"),
         ("june", PROJECT / "examples/sample-later.warc"),
@@ -589,10 +491,7 @@ def main() -> None:
     ]
     if iana := shared_file("warcs/pywb/iana.warc.gz"):
         crawls.append(("iana", iana))
-    expect.set_options(timeout=15_000)
-    with served(arguments.warchain, crawls) as archive, chromium() as browser:
-        outcomes = [passes(test, Visit(archive, browser, arguments.screenshots)) for test in TESTS]
-    sys.exit(0 if all(outcomes) else 1)
+    run_tests(TESTS, crawls)
 
 
 if __name__ == "__main__":
