@@ -18,12 +18,8 @@ from harness import PROJECT, PROXIED_HOSTS, Archive
 
 GUIDE = PROJECT / "docs/guides/production.md"
 PUBLIC_PORT = "8443"
-#: For each of `PROXIED_HOSTS`: its port in the guide, and the flags for its local and public addresses.
-ORIGINS = [
-    ("8470", "--http", "--http-url"),
-    ("8471", "--replay", "--replay-url"),
-    ("8469", "--closed-replay", "--closed-url"),
-]
+#: The guide's port for each of `PROXIED_HOSTS`, by the flag that moves it.
+LOCAL_PORTS = {"--http": "8470", "--replay": "8471", "--closed-replay": "8469"}
 
 
 def from_guide(pattern: str) -> str:
@@ -38,6 +34,17 @@ def reserved_port() -> Iterator[int]:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         yield holder.getsockname()[1]
+
+
+@contextmanager
+def with_settings(archive: Archive, lines: str) -> Iterator[None]:
+    archive.run("id")
+    file = archive.repository / "config.toml"
+    file.write_text(lines + (file.read_text() if file.exists() else ""))
+    try:
+        yield
+    finally:
+        file.write_text(file.read_text().replace(lines, ""))
 
 
 def wait_for(server: subprocess.Popen[bytes], port: int) -> None:
@@ -67,14 +74,16 @@ class Proxy:
     def serving(self, archive: Archive, *options: str) -> Iterator[str]:
         """As `Archive.serving`, with the archive's addresses those of the proxy."""
         with ExitStack() as stack:
-            in_guide = [PUBLIC_PORT, *(port for port, _, _ in ORIGINS)]
+            in_guide = [PUBLIC_PORT, *LOCAL_PORTS.values()]
             ports = {port: stack.enter_context(reserved_port()) for port in in_guide}
-            urls = [f"https://{host}:{ports[PUBLIC_PORT]}" for host in PROXIED_HOSTS]
-            for url, (port, local, public) in zip(urls, ORIGINS, strict=True):
-                options += (local, f"127.0.0.1:{ports[port]}", public, url)
+            http, replay, closed = (f"https://{host}:{ports[PUBLIC_PORT]}" for host in PROXIED_HOSTS)
+            settings = f"http_url = '{http}'\nreplay_url = '{replay}'\nclosed_url = '{closed}'\n"
+            stack.enter_context(with_settings(archive, settings))
+            for flag, port in LOCAL_PORTS.items():
+                options += (flag, f"127.0.0.1:{ports[port]}")
             address = stack.enter_context(archive.serving(*options))
-            archive.http, archive.replay, _ = urls
-            archive.direct = f"http://127.0.0.1:{ports[ORIGINS[0][0]]}"
+            archive.http, archive.replay = http, replay
+            archive.direct = f"http://127.0.0.1:{ports[LOCAL_PORTS['--http']]}"
 
             folder = Path(stack.enter_context(TemporaryDirectory()))
             for key in self.keys.iterdir():
