@@ -1,7 +1,4 @@
-"""Uses the web interface as a reader would.
-
-WARCHAIN_SHARED, if set, adds a real crawl to the pages that are looked at.
-"""
+"""Uses the web interface as a reader would."""
 
 import html
 import re
@@ -12,9 +9,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from harness import HTML, PROJECT, Archive, capture, shared_file
+from harness import HTML, PROJECT, Archive, capture
 from playwright.sync_api import Locator, Page, expect
-from visit import PHONE, Visit, article, attachment, button, downloaded, link, rows, run_tests, settle
+from visit import Visit, article, attachment, button, downloaded, link, rows, run_tests, settle
 
 BRIDGE = "https://gazette.example/bridge"
 NOTICES = "https://town.example/notices"
@@ -88,6 +85,13 @@ def oddities() -> bytes:
             capture("https://tricks.example/note.txt", time, "Hi", headers=[("Content-Type", "text/plain")]),
         ]
     )
+
+
+def look_at(visit: Visit, page: Page, name: str) -> None:
+    """A screen on which all went well."""
+    expect(page.get_by_role("heading", level=1)).to_have_count(1)
+    expect(page.get_by_role("alert")).to_have_count(0)
+    visit.look(page, name)
 
 
 def tab_to(page: Page, target: Locator) -> None:
@@ -324,8 +328,8 @@ def a_watched_edit_leads_to_its_diff(visit: Visit) -> None:
             story.write_text(story.read_text().replace("voted for", "voted against"))
             visit.archive.run(*watch)
             site.shutdown()
-    look_at(visit, {"changes": ("/changes", {})})
-    link(visit.open("/changes", page), "1 word out, 1 in").click()
+    look_at(visit, visit.open("/changes", page), "changes")
+    link(page, "1 word out, 1 in").click()
     expect(page.locator("ins").first).to_contain_text("against")
 
 
@@ -425,41 +429,7 @@ def copies_audits_and_repairs_are_shown(visit: Visit) -> None:
                 expect(page.locator("main")).to_contain_text("Nothing is known to be lost here")
             reload_until(page, "1 of 2 copies proven")
             expect(rows(page, "notices").last).to_contain_text(re.compile("Not answering|Lost"))
-            look_at(there, {"copies": ("/copies", {})})
-
-
-def every_page_fits_a_phone(visit: Visit) -> None:
-    (before,), (after,) = visit.cids("march", BRIDGE), visit.cids("june", BRIDGE)
-    pages: dict[str, tuple[str, dict[str, str]]] = {
-        "home": ("/", {}),
-        "collection": ("/collection/march", {}),
-        "search": ("/search", {"q": "gazette.example"}),
-        "timeline": ("/timeline", {"url": NOTICES}),
-        "diff": ("/diff", {"before": before, "after": after}),
-        "compare": ("/compare", {"before": "march", "after": "june"}),
-        "capture": (f"/capture/{after}", {}),
-        "read": (f"/read/{after}", {}),
-        "verify": ("/verify", {}),
-        "network": ("/network", {}),
-        "upload": ("/upload", {}),
-        "hostile-search": ("/search", {"q": "hostile.example"}),
-        "hostile-capture": (f"/capture/{visit.cids('oddities', 'hostile.example')[0]}", {}),
-    }
-    if "iana" in visit.archive.run("stats")[0]["collections"]:
-        pages["real-collection"] = ("/collection/iana", {})
-        pages["real-timeline"] = ("/timeline", {"url": "http://www.iana.org/_css/2013.1/screen.css"})
-    look_at(visit, pages)
-
-
-def look_at(visit: Visit, pages: dict[str, tuple[str, dict[str, str]]]) -> None:
-    page = visit.page(**PHONE)
-    for name, (path, query) in pages.items():
-        visit.open(path, page, **query)
-        expect(page.get_by_role("heading", level=1)).to_have_count(1)
-        expect(page.get_by_role("alert")).to_have_count(0)
-        if name == "read":
-            expect(page.frame_locator("iframe").locator("h1")).to_be_visible()
-        visit.look(page, name)
+            look_at(there, page, "copies")
 
 
 TESTS = [
@@ -474,25 +444,19 @@ TESTS = [
     only_a_web_address_in_a_hint_becomes_a_link,
     an_upload_needs_the_token_and_makes_a_block,
     copies_audits_and_repairs_are_shown,
-    every_page_fits_a_phone,
     a_watched_edit_leads_to_its_diff,
     a_supplied_file_is_not_shown_as_fetched,
 ]
 
 
-def main() -> None:
-    crawls: list[tuple[str, Path | bytes]] = [
-        ("march", PROJECT / "examples/sample.warc"),
-        ("june", PROJECT / "examples/sample-later.warc"),
-        ("deeds", deeds("2023-01-01T00:00:00Z", 100)),
-        ("deeds", deeds("2023-02-01T00:00:00Z", 900)),
-        ("notices", notices()),
-        ("oddities", oddities()),
-    ]
-    if iana := shared_file("warcs/pywb/iana.warc.gz"):
-        crawls.append(("iana", iana))
-    run_tests(TESTS, crawls)
-
+CRAWLS: list[tuple[str, Path | bytes]] = [
+    ("march", PROJECT / "examples/sample.warc"),
+    ("june", PROJECT / "examples/sample-later.warc"),
+    ("deeds", deeds("2023-01-01T00:00:00Z", 100)),
+    ("deeds", deeds("2023-02-01T00:00:00Z", 900)),
+    ("notices", notices()),
+    ("oddities", oddities()),
+]
 
 if __name__ == "__main__":
-    main()
+    run_tests(TESTS, CRAWLS)

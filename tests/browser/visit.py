@@ -7,7 +7,7 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -84,6 +84,8 @@ class Visit:
     screenshots: Path | None
     #: The archive's address for peers.
     address: str = ""
+    #: What `look` has found. The test goes on, and fails at its end.
+    faults: list[str] = field(default_factory=list)
 
     @contextmanager
     def serving(self, archive: Archive, *options: str) -> Iterator["Visit"]:
@@ -114,19 +116,18 @@ class Visit:
         # The other settings show the same screens, so they would only cost time.
         if self.setting != "chromium":
             return
-        size, faults = page.viewport_size, []
+        size = page.viewport_size
         is_dark = page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")
         for look, options in {"light": DESKTOP, "dark": DARK, "phone": PHONE}.items():
             page.set_viewport_size(options["viewport"])
             page.emulate_media(color_scheme=options.get("color_scheme", "light"))
             if self.screenshots:
                 page.screenshot(path=self.screenshots / f"{name}-{look}.png", full_page=True)
-            faults += [f"{name}, {look}: {fault}" for fault in serious_faults(page)]
+            self.faults += [f"{name}, {look}: {fault}" for fault in serious_faults(page)]
             if excess := page.locator("html").evaluate("it => it.scrollWidth - it.clientWidth"):
-                faults.append(f"{name}, {look}: {excess} pixels too wide")
+                self.faults.append(f"{name}, {look}: {excess} pixels too wide")
         page.set_viewport_size(size or DESKTOP["viewport"])
         page.emulate_media(color_scheme="dark" if is_dark else "light")
-        assert not faults, "\n".join(faults)
 
 
 Test = Callable[[Visit], None]
@@ -136,6 +137,7 @@ def passes(test: Test, visit: Visit) -> bool:
     browser = visit.browser
     try:
         test(visit)
+        assert not visit.faults, "\n".join(visit.faults)
         assert not browser.errors, f"the console has errors: {browser.errors}"
         assert not browser.escaped, f"requests left the archive: {browser.escaped}"
     except Exception:  # noqa: BLE001 - one failure must not hide the others
@@ -144,6 +146,7 @@ def passes(test: Test, visit: Visit) -> bool:
     finally:
         for context in browser.browser.contexts:
             context.close()
+        visit.faults.clear()
         browser.errors.clear()
         browser.escaped.clear()
     print(f"ok     {test.__name__}", flush=True)
