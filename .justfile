@@ -15,6 +15,10 @@ format:
 lint:
     cargo clippy --workspace --all-targets -- -D warnings
 
+# Check the JavaScript with ESLint and tsc, which `ci` installs
+lint-js:
+    tests/browser/lint/run
+
 # Install the outside programs and run every check
 ci:
     .ci/run

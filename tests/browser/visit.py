@@ -133,6 +133,16 @@ class Visit:
 Test = Callable[[Visit], None]
 
 
+def the_trap_gets_what_would_leave(visit: Visit) -> None:
+    """Otherwise an empty trap would prove nothing."""
+    visit.page().set_content("<img src='http://plain.example/'><img src='https://secure.example/'>")
+    caught = " ".join(visit.browser.escaped)
+    assert "plain.example" in caught and "secure.example" in caught, caught
+    visit.browser.browser.contexts[0].close()
+    visit.browser.escaped.clear()
+    visit.browser.errors.clear()
+
+
 def passes(test: Test, visit: Visit) -> bool:
     browser = visit.browser
     try:
@@ -186,5 +196,5 @@ def run_tests(
         serve = proxy.serving if proxy else Archive.serving
         unserved = Visit(archive, browser, arguments.setting, serve, arguments.screenshots)
         visit = stack.enter_context(unserved.serving(archive))
-        outcomes = [passes(test, visit) for test in chosen]
+        outcomes = [passes(test, visit) for test in [the_trap_gets_what_would_leave, *chosen]]
     sys.exit(0 if all(outcomes) else 1)
