@@ -26,7 +26,7 @@ from visit import (
 
 WITHHELD = {
     "blocked": ["block", "--reason", "Order 17"],
-    "embargoed": ["embargo", "--until", "2999-01-01"],
+    "embargoed": ["embargo", "--until", "2099-01-01"],
     "erased": ["erase", "--exact", "--yes"],
 }
 #: The CIDs of the two snapshots and of the withheld captures, by name.
