@@ -2,10 +2,10 @@
 
 import { h, prose } from "./dom.js";
 import { size } from "./format.js";
+import { editedPassages } from "./values.js";
+import { aside } from "./widgets.js";
 
 const MAX_LENGTH = 300;
-/** How much of what two texts share is shown on each side of their difference. */
-const CONTEXT = 40;
 
 /** @param {string} text */
 function clipped(text) {
@@ -18,23 +18,29 @@ export function cellValue(value) {
   if (typeof value !== "object") return clipped(String(value));
   if ("base64" in value) return h("em", {}, `${size(atob(value.base64).length)} of binary data`);
   if (!("bytes" in value)) return clipped(JSON.stringify(value));
-  return [value.start && clipped(value.start), " ", h("em", {}, `(${size(value.bytes)})`)];
+  if (value.start === null) return h("em", {}, `${size(value.bytes)} of binary data`);
+  return [clipped(value.start), " ", h("em", {}, `(${size(value.bytes)})`)];
 }
 
 /**
- * Of two long texts, only the part around what differs.
- * @param {any} before
- * @param {any} after
+ * Whether `cellValue` leaves some of a value out.
+ * @param {any} value
  */
-export function changedValue(before, after) {
-  const pair = (old, now) => [h("del", {}, old), " ", h("ins", {}, now)];
-  const [old, now] = [before, after].map((it) => it?.start ?? it);
-  const isLong = (text) => typeof text === "string" && text.length > 2 * CONTEXT;
-  if (!isLong(old) || !isLong(now) || old === now) return pair(cellValue(before), cellValue(after));
-  let start = 0;
-  let end = 0;
-  while (old[start] === now[start]) start += 1;
-  while (start + end < Math.min(old.length, now.length) && old.at(-1 - end) === now.at(-1 - end)) end += 1;
-  const part = (text) => `…${text.slice(Math.max(0, start - CONTEXT), text.length - end + CONTEXT)}…`;
-  return pair(clipped(part(old)), clipped(part(now)));
+export function isClipped(value) {
+  if (typeof value !== "object" || value === null) return String(value).length > MAX_LENGTH;
+  return "base64" in value || "bytes" in value || JSON.stringify(value).length > MAX_LENGTH;
+}
+
+/**
+ * Of two long texts, only the passages that were edited.
+ * @param {{before: any, after: any, edits?: import("./values.js").Edits}} field
+ */
+export function changedValue({ before, after, edits }) {
+  if (edits) return editedPassages(edits);
+  // Both may start alike, and would then look the same.
+  if (isClipped(before) && isClipped(after)) return aside("It changed, but is too long to compare, or is not text.");
+  const isRetyped = typeof before !== typeof after && String(before) === String(after);
+  const shown = (value) =>
+    [cellValue(value), isRetyped && value !== null && (typeof value === "string" ? " (text)" : " (number)")];
+  return h("p", { class: "value" }, h("del", {}, shown(before)), " ", h("ins", {}, shown(after)));
 }

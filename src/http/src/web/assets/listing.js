@@ -1,10 +1,12 @@
 // Finding URLs: the search form, and the list that answers it.
 
 import { ask } from "./api.js";
-import { announce, h, literal } from "./dom.js";
+import { announce, h, literal, prose } from "./dom.js";
 import { counted, day, number, statusInWords } from "./format.js";
+import { cursorPager } from "./paging.js";
 import { paths } from "./paths.js";
-import { cursorPager, field, link, table } from "./widgets.js";
+import { addressAt, placeOf } from "./place.js";
+import { empty, field, link, table } from "./widgets.js";
 
 const PAGE_URLS = 50;
 const MAX_URL_LENGTH = 300;
@@ -15,6 +17,9 @@ const MATCHES = {
   host: "The whole site",
   domain: "Site and subdomains",
 };
+
+/** What a list can show, by the API's name for it. */
+const SELECTIONS = { "pages-first": "Everything", "pages": "Only pages", "files": "Only other files" };
 
 /**
  * A URL in a list, which leads to its timeline.
@@ -44,21 +49,38 @@ export function searchForm({ q, match, collection } = {}) {
     h("button", { class: "primary" }, "Search"));
 }
 
+/** @param {string} current */
+function selectionLinks(current) {
+  const choice = ([show, label]) =>
+    h("a", { href: addressAt({ show, after: null }), "aria-current": show === current && "true" }, label);
+  return h("p", { class: "links selections" }, Object.entries(SELECTIONS).map(choice));
+}
+
 /**
- * One page of the URLs that match, or null if there are none.
+ * One page of the URLs that match, or null if there are none. The address's `show` narrows them.
  * @param {{q: string, match?: string, collection: string?, after: string?}} search
  */
 export async function urlList({ q, match, collection, after }) {
-  const { urls, next } = await ask("search", { url: q, match, collection, after, limit: PAGE_URLS });
+  const show = Object.keys(SELECTIONS).find((it) => it === placeOf("show")) ?? "pages-first";
+  let found = { urls: [], next: after };
+  // The node passes over only so many pages in one answer.
+  do found = await ask("search", { url: q, match, collection, show, after: found.next, limit: PAGE_URLS });
+  while (!found.urls.length && found.next != null);
+  const { urls, next } = found;
   announce(`${counted(urls.length, "address", "addresses")} listed`);
-  if (!urls.length && next == null) return null;
+  if (!urls.length) {
+    if (show === "pages-first" && after == null) return null;
+    return [selectionLinks(show), empty("There are none to list."), cursorPager("after", null)];
+  }
+  const title = ({ page }) => page && link(paths.read(page.cid), page.title ? prose(page.title) : "Untitled page");
   const answer = (row) => [statusInWords(row.status), row.media_type && [", ", literal(row.media_type, 40)]];
   const columns = [
+    urls.some((row) => row.page) && { title: "Page", kind: "title", cell: title },
     { title: "Address", kind: "main", cell: (row) => urlLink(row.url) },
     { title: "Captures", kind: "number", cell: (row) => number(row.captures) },
     { title: "First", cell: (row) => day(row.first) },
     { title: "Latest", cell: (row) => link(paths.capture(row.cid), day(row.last)) },
     { title: "Latest answer", cell: answer },
   ];
-  return [table(columns, urls), cursorPager("after", next)];
+  return [selectionLinks(show), h("div", { class: "urls" }, table(columns, urls)), cursorPager("after", next)];
 }

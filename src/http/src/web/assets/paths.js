@@ -15,10 +15,11 @@ export const paths = {
   collection: (name) => `/collection/${encodeURIComponent(name)}`,
   compare: (before, after) => withQuery("/compare", { before, after }),
   diff: (before, after) => withQuery("/diff", { before, after }),
+  fixity: (report) => withQuery("/copies", { report }),
   read: (cid, variant) => withQuery(`/read/${encodeURIComponent(cid)}`, { in: variant }),
   search: (q, match, collection) => withQuery("/search", { q, match, collection }),
-  snapshot: (root, table) => withQuery(`/snapshot/${encodeURIComponent(root)}`, { table }),
-  snapshotDiff: (before, after) => withQuery("/snapshot-diff", { before, after }),
+  snapshot: (root, table, row) => withQuery(`/snapshot/${encodeURIComponent(root)}`, { table, row }),
+  snapshotDiff: (before, after, change) => withQuery("/snapshot-diff", { before, after, change }),
   timeline: (url) => withQuery("/timeline", { url }),
 };
 

@@ -13,7 +13,7 @@ const VERDICTS = {
   unknown: { symbol: "?", label: "Unknown", meaning: "The captures are too incomplete to tell." },
   new: { symbol: "+", label: "New", meaning: "The page had not been captured before." },
   absent: { symbol: "−", label: "Absent", meaning: "The later crawl lacks it, and may not have asked." },
-  furniture: { symbol: "≈", label: "Furniture", meaning: "Only menus, adverts or the like differ." },
+  furniture: { symbol: "≈", label: "Boilerplate", meaning: "Only menus, adverts or the like differ." },
   unchanged: { symbol: "=", label: "Unchanged", meaning: "The headline and article are the same." },
   identical: { symbol: "=", label: "Identical", meaning: "Every byte is the same." },
   variant: { symbol: "~", label: "Variant", meaning: "It is in another language or form." },

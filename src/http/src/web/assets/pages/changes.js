@@ -3,9 +3,10 @@
 import { ask } from "../api.js";
 import { urlLink } from "../listing.js";
 import { counted, moment, number } from "../format.js";
+import { cursorPager } from "../paging.js";
 import { paths } from "../paths.js";
 import { badge } from "../verdicts.js";
-import { action, actions, cursorPager, empty, heading, link, region, table } from "../widgets.js";
+import { action, actions, empty, heading, link, region, table } from "../widgets.js";
 
 /** @param {string?} before */
 async function list(before) {

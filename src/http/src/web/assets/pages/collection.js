@@ -5,8 +5,10 @@ import { fill, h, literal } from "../dom.js";
 import { moment, number, period, shortened, shortIdentifier } from "../format.js";
 import { byKind, capturesIn, contentsInWords } from "../holdings.js";
 import { searchForm, urlList } from "../listing.js";
+import { paged } from "../paging.js";
 import { isCid, paths } from "../paths.js";
-import { action, actions, aside, empty, heading, link, paged, region, section, table } from "../widgets.js";
+import { keepPlace, placeOf } from "../place.js";
+import { action, actions, aside, empty, heading, link, region, section, table } from "../widgets.js";
 
 /** Counting by site reads the whole listing, so beyond this it waits to be asked for. */
 const MAX_CAPTURES_COUNTED_UNASKED = 5000;
@@ -29,7 +31,7 @@ function versionTable(versions) {
     { title: "Version", cell: (row) => link(paths.collection(row.cid), shortIdentifier(row.cid)) },
     { title: "Changes", cell: changes },
   ];
-  return paged(rows, (page) => table(columns, page));
+  return paged("versions", rows, (page) => table(columns, page));
 }
 
 /** @param {import("../holdings.js").Version[]} snapshots */
@@ -43,7 +45,7 @@ function snapshotTable(snapshots) {
     { title: "Rows", kind: "number", cell: (row) => number(row.rows) },
     { title: "Changes", cell: changes },
   ];
-  return paged(rows, (page) => table(columns, page));
+  return paged("snapshots", rows, (page) => table(columns, page));
 }
 
 /** @param {string} name */
@@ -65,7 +67,8 @@ async function siteTable(name) {
     { title: "Captures", kind: "number", cell: (site) => number(site.captures) },
     { title: "Captured", cell: (site) => period(site.first, site.last) },
   ];
-  return paged([...sites.values()].sort((a, b) => b.captures - a.captures), (rows) => table(columns, rows));
+  const largestFirst = [...sites.values()].sort((a, b) => b.captures - a.captures);
+  return paged("sites", largestFirst, (rows) => table(columns, rows));
 }
 
 /**
@@ -74,9 +77,12 @@ async function siteTable(name) {
  */
 function sites(name, isSmall) {
   const counting = () => region(() => siteTable(name), "Counting…");
-  if (isSmall) return counting();
+  if (isSmall || placeOf("count") === "sites") return counting();
   const place = h("div", { tabindex: -1 });
-  const onclick = () => fill(place, counting()).focus();
+  const onclick = () => {
+    keepPlace({ count: "sites" });
+    fill(place, counting()).focus();
+  };
   return fill(place, h("button", { type: "button", onclick }, "Count the captures of each site"));
 }
 
@@ -114,17 +120,23 @@ export function render(query, name) {
       : heading(shortened(name), { kind: "Crawl" }));
     const snapshotList = snapshots.length > 0 && section("Snapshots", snapshotTable(snapshots));
     if (snapshotList && !versions.length) return snapshotList;
-    const addresses = section("Addresses", searchForm({ collection: name }), region(urls));
-    if (query.has("after")) return [link(paths.collection(name), "Back to the overview"), addresses];
-    return [
-      actions(action(paths.compare(name), "Compare with another")),
-      versions.length > 0 && section("Versions", versionTable(versions)),
-      snapshotList,
-      section("Sites", sites(name, versions.length > 0 && captures <= MAX_CAPTURES_COUNTED_UNASKED)),
-      section("Export",
+    const addresses = section("Pages and other addresses", searchForm({ collection: name }), region(urls));
+    if (query.has("after")) {
+      return [h("p", { class: "links" }, link(paths.collection(name), "Back to the overview")), addresses];
+    }
+    const parts = Object.entries({
+      Versions: versions.length > 0 && section("Versions", versionTable(versions)),
+      Snapshots: snapshotList,
+      Sites: section("Sites", sites(name, versions.length > 0 && captures <= MAX_CAPTURES_COUNTED_UNASKED)),
+      Export: section("Export",
         aside("WARC and WACZ suit other archive tools. A CAR also holds the evidence of each commit."),
         actions(Object.entries(EXPORTS).map(download))),
+    }).filter(([, part]) => part);
+    return [
+      actions(action(paths.compare(name), "Compare with another"),
+        h("p", { class: "links" }, parts.map(([label]) => link(`#${label.toLowerCase()}`, label)))),
       addresses,
+      parts.map(([label, part]) => h("div", { id: label.toLowerCase() }, part)),
     ];
   };
   return [title, region(content)];

@@ -5,10 +5,11 @@ import { announce, fill, h, svg } from "../dom.js";
 import { counted, number, percent, sentence, shortened } from "../format.js";
 import { comparable, holdings } from "../holdings.js";
 import { urlLink } from "../listing.js";
+import { paged, pagedByNumber } from "../paging.js";
 import { paths } from "../paths.js";
+import { goToPlace, onPlace, placeOf } from "../place.js";
 import { badge, VERDICT_ORDER, verdict } from "../verdicts.js";
-import { actions, aside, empty, field, heading, link, notice, paged, region, section, table }
-  from "../widgets.js";
+import { aside, empty, field, heading, link, notice, region, section, table } from "../widgets.js";
 
 /** The most that the node gives of each verdict. Each call compares afresh, so few are made. */
 const SAMPLE_ROWS = 1000;
@@ -52,35 +53,26 @@ function rowTable(rows, isLedgerOnly) {
     hasWords && { title: "Words added", kind: "number", cell: (row) => words(row.added_words) },
     { title: "Evidence", cell: evidence },
   ];
-  return paged(rows, (page) => table(columns, page));
+  return table(columns, rows);
 }
 
 /**
- * The URLs of one verdict, from `skip` on.
+ * The URLs of one verdict.
  * @param {any} sum
  * @param {string} name
- * @param {number} skip
  */
-function rowsFrom(sum, name, skip) {
-  const place = h("div", { tabindex: -1 });
-  const load = async () => {
-    const { before, after } = sum;
-    const { rows } = skip ? await ask("compare", { before, after, sample: SAMPLE_ROWS, skip }) : sum;
-    const [listed, count] = [rows[name] ?? [], sum.counts[name]];
-    const move = (label, to) => to >= 0 && to < count && h("button", {
-      type: "button",
-      onclick: () => fill(place, rowsFrom(sum, name, to)).focus(),
-    }, label);
-    const span = `These are ${number(skip + 1)} to ${number(skip + listed.length)} of ${number(count)}.`;
-    return [
-      rowTable(listed, sum.ledger_only),
-      listed.length < count && actions(
-        aside(span),
-        move("The thousand before", skip - SAMPLE_ROWS),
-        move("The next thousand", skip + SAMPLE_ROWS)),
-    ];
-  };
-  return fill(place, region(load, "Comparing again…"));
+function verdictList(sum, name) {
+  const { before, after } = sum;
+  const samples = new Map([[0, sum]]);
+  return pagedByNumber("page", sum.counts[name], (start, end) => {
+    const skip = start - (start % SAMPLE_ROWS);
+    const show = () => rowTable((samples.get(skip).rows[name] ?? []).slice(start - skip, end - skip), sum.ledger_only);
+    const load = async () => {
+      samples.set(skip, await ask("compare", { before, after, sample: SAMPLE_ROWS, skip }));
+      return show();
+    };
+    return samples.has(skip) ? show() : region(load, "Comparing again…");
+  });
 }
 
 /**
@@ -93,15 +85,16 @@ function chartAndList(sum) {
   const list = h("div");
   const open = (name) => {
     for (const bar of bars) bar.setAttribute("aria-pressed", String(bar.dataset.verdict === name));
+    list.dataset.shown = name;
     const { label, meaning } = verdict(name);
     const title = `${label}: ${counted(sum.counts[name], "address", "addresses")}`;
-    fill(list, section(title, aside(meaning), rowsFrom(sum, name, 0)));
+    fill(list, section(title, aside(meaning), verdictList(sum, name)));
     return title;
   };
   const bar = (name) => {
     const count = sum.counts[name];
     const onclick = () => {
-      history.replaceState(null, "", `#${name}`);
+      goToPlace({ verdict: name, page: null });
       announce(open(name));
     };
     // The least count still gets a bar that can be seen.
@@ -114,7 +107,9 @@ function chartAndList(sum) {
   };
   const bars = names.map(bar);
   const filled = names.filter((name) => sum.counts[name]);
-  open(filled.find((name) => `#${name}` === location.hash) ?? filled[0]);
+  const chosen = () => filled.find((name) => name === (placeOf("verdict") ?? location.hash.slice(1))) ?? filled[0];
+  open(chosen());
+  onPlace(list, () => chosen() !== list.dataset.shown && announce(open(chosen())));
   return [
     section(`What became of ${counted(sum.urls, "address", "addresses")}`,
       aside("Choose a bar to list its addresses below."),
@@ -133,7 +128,8 @@ async function comparison(sides) {
     sum.ledger_only && notice("plain", "Compared from the ledger alone",
       "The pages are not held here, so their addresses and words cannot be shown."),
     chartAndList(sum),
-    hasLargest && section("The largest edits", rowTable(sum.largest_edits, sum.ledger_only)),
+    hasLargest && section("The largest edits",
+      paged("largest", sum.largest_edits, (rows) => rowTable(rows, sum.ledger_only))),
   ];
 }
 

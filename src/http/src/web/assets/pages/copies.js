@@ -2,11 +2,11 @@
 
 import { ask } from "../api.js";
 import { h, literal } from "../dom.js";
+import { report, reportList } from "../fixity.js";
 import { counted, member, moment, number, shortIdentifier, size } from "../format.js";
-import { aside, empty, facts, figures, heading, notice, paged, region, section, sign, table }
-  from "../widgets.js";
-
-const REPORTS = 100;
+import { paged } from "../paging.js";
+import { stateBadge } from "../states.js";
+import { aside, empty, facts, figures, heading, link, notice, region, section, table } from "../widgets.js";
 
 const STATES = {
   proven: ["good", "Proven"],
@@ -18,16 +18,11 @@ const STATES = {
   leaving: ["caution", "Out of room"],
 };
 
-const OCCASIONS = { scrub: "Scheduled", command: "By hand", suspicion: "Damage was met" };
-
 /** @param {any} copies */
 function collection({ name, root, sponsor, bytes, target, proven, keepers, height }) {
-  const state = (keeper) => {
-    const [tone, words] = STATES[keeper.state] ?? ["plain", keeper.state];
-    return h("span", { class: "badge" }, sign(tone), words);
-  };
+  const state = (keeper) => stateBadge(...(STATES[keeper.state] ?? ["plain", keeper.state]));
   const role = ({ key, own }) =>
-    [key === sponsor ? "Sponsor" : "Keeper", own && "this node"].filter(Boolean).join(", ");
+    [key === sponsor ? "Owner" : "Replica holder", own && "this node"].filter(Boolean).join(", ");
   const columns = [
     { title: "Institution", kind: "main", cell: member },
     { title: "Copy", cell: state },
@@ -57,38 +52,23 @@ async function copies() {
       "Below their target": number(collections.filter((it) => it.proven < it.target).length),
       "Kept for partners": quota ? `${size(used)} of ${size(quota)}` : "Nothing",
     }),
-    aside("A copy counts once its keeper has hashed a fresh sample of it from its own disk. ",
+    aside("A copy counts once its holder has hashed a fresh sample of it from its own disk. ",
       polled && `The partners were last asked on ${moment(polled)}.`),
-    paged(collections, (page) => page.map(collection)),
+    paged("collections", collections, (page) => page.map(collection)),
   ];
 }
 
-async function repairs() {
-  const { clean, reports } = await ask("fixity", { limit: REPORTS });
-  if (!reports.length) return empty("This node has not scrubbed or repaired anything yet.");
-  const count = (title, name) => ({ title, kind: "number", cell: (report) => number(report[name]) });
-  const columns = [
-    { title: "Begun", kind: "main", cell: (it) => [moment(it.started), !it.finished && " (under way)"] },
-    { title: "Occasion", cell: ({ occasion }) => OCCASIONS[occasion] ?? occasion },
-    { title: "Read", kind: "number", cell: (report) => size(report.bytes) },
-    count("Packs damaged", "damaged_packs"),
-    count("Captures repaired", "repaired_captures"),
-    count("Captures lost", "lost_captures"),
-  ];
-  return [
-    clean
-      ? notice("good", "Nothing is known to be lost here")
-      : notice("bad", "Something is lost, and no good copy has been found",
-        "The node keeps asking its peers. Its keeper has a signed report that lists each capture."),
-    paged(reports, (rows) => table(columns, rows)),
-  ];
-}
-
-export function render() {
-  const lead = "Partner institutions keep copies for each other, audit them, and mend what is damaged.";
+/** @param {URLSearchParams} query */
+export function render(query) {
+  const id = query.get("report");
+  if (id) {
+    const lead = link("/copies", "Back to the overview");
+    return [heading("Fixity report", { kind: "Copies", lead }), region(() => report(id, query.get("from")))];
+  }
+  const lead = "Partner institutions keep copies for each other, audit them, and repair what is damaged.";
   return [
     heading("Copies", { lead }),
     section("Copies and audits", region(copies)),
-    section("Scrubs and repairs", region(repairs)),
+    section("Scrubs and repairs", region(reportList)),
   ];
 }

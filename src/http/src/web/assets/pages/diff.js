@@ -4,9 +4,10 @@ import { ask } from "../api.js";
 import { fill, h, literal } from "../dom.js";
 import { counted, moment, sentence } from "../format.js";
 import { searchForm, urlLink } from "../listing.js";
+import { paged } from "../paging.js";
 import { paths } from "../paths.js";
 import { badge, verdict } from "../verdicts.js";
-import { aside, empty, heading, link, paged, region, section } from "../widgets.js";
+import { aside, empty, heading, link, region, section } from "../widgets.js";
 
 /** @typedef {{change: "same" | "removed" | "added", text: string}[]} Passage */
 
@@ -31,14 +32,15 @@ function wording(passage, side) {
 }
 
 /**
+ * @param {string} name
  * @param {Passage[]} all
  * @param {string} ifNone
  */
-function passages(all, ifNone) {
+function passages(name, all, ifNone) {
   if (!all.length) return empty(ifNone);
   const row = (passage) =>
     h("div", { class: "passage" }, Object.values(SIDES).map((side) => wording(passage, side)));
-  return paged(all, (page) => h("div", { class: "passages" }, page.map(row)));
+  return paged(name, all, (page) => h("div", { class: "passages" }, page.map(row)));
 }
 
 /**
@@ -71,8 +73,8 @@ function report(difference) {
     h("div", { class: "pair" }, source(difference, "before"), source(difference, "after")),
     difference.is_text
       ? [
-        section("Headline and article", passages(difference.article, "No word of these differs.")),
-        section("The rest of the page", passages(difference.other, "No other word differs.")),
+        section("Headline and article", passages("article", difference.article, "No word of these differs.")),
+        section("The rest of the page", passages("other", difference.other, "No other word differs.")),
         aside("Only the passages that changed are shown. Images and the targets of links are not compared."),
       ]
       : empty("One of these captures has no text, so there are no words to compare."),

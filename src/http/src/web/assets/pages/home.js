@@ -5,8 +5,9 @@ import { h, literal } from "../dom.js";
 import { counted, day, identifier, number, size } from "../format.js";
 import { contentsInWords, holdings } from "../holdings.js";
 import { searchForm } from "../listing.js";
+import { paged } from "../paging.js";
 import { paths } from "../paths.js";
-import { aside, empty, figures, heading, link, paged, region, section, table } from "../widgets.js";
+import { aside, empty, figures, heading, link, region, section, table } from "../widgets.js";
 
 async function totals() {
   const stats = await ask("stats");
@@ -32,10 +33,10 @@ async function shelves() {
   return [
     section("Collections",
       collections.length
-        ? paged(collections, (rows) => h("ul", { class: "cards" }, rows.map(card)))
+        ? paged("collections", collections, (rows) => h("ul", { class: "cards" }, rows.map(card)))
         : empty("There are no collections yet. ", link("/upload", "Upload a crawl"), " to start one."),
       incomplete > 0 && aside(`Still being fetched from peers: ${counted(incomplete, "item")}.`)),
-    crawls.length > 0 && section("Crawls in no collection", paged(crawls, (rows) => table([crawl], rows))),
+    crawls.length > 0 && section("Crawls in no collection", paged("crawls", crawls, (rows) => table([crawl], rows))),
   ];
 }
 

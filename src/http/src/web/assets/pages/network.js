@@ -4,8 +4,9 @@ import { ask } from "../api.js";
 import { h, literal, svg } from "../dom.js";
 import { counted, identifier, member, moment, number, percent, sentence, shortIdentifier, size }
   from "../format.js";
-import { aside, cursorPager, empty, facts, figures, heading, link, notice, paged, region, section, table }
-  from "../widgets.js";
+import { cursorPager, paged } from "../paging.js";
+import { stateBadge } from "../states.js";
+import { aside, empty, facts, figures, heading, link, notice, region, section, table } from "../widgets.js";
 
 const PAGE_BLOCKS = 20;
 
@@ -16,22 +17,39 @@ const REACHABILITY = {
 };
 
 /** @param {any} chain */
+function absenceNotice({ validators: all, quorum, peers: links }) {
+  const absent = all.filter((it) => it.online === false);
+  if (!absent.length) return null;
+  const hasQuorum = all.reduce((sum, it) => sum + (it.online ? it.stake : 0), 0) >= quorum;
+  const share = `${number(absent.length)} of ${counted(all.length, "validator")}`;
+  return notice(hasQuorum ? "caution" : "bad", `${share} ${absent.length === 1 ? "is" : "are"} not answering`,
+    absent.map((it, index) => [index > 0 && ", ", member(it)]),
+    hasQuorum
+      ? "The others have a quorum, so captures are still committed."
+      : "Those that answer have no quorum, so nothing new can be committed.",
+    links === 0 && "This node has no connection to any other on its chain, so the fault may be here.");
+}
+
+/** @param {any} chain */
 function validators(chain) {
   const stake = ({ stake: value }) => [
     svg("svg", { class: "share", "aria-hidden": "true" },
       svg("rect", { width: `${(100 * value) / chain.total_stake}%`, height: "100%" })),
     `${number(value)} (${percent(value, chain.total_stake)})`,
   ];
-  const presence = ({ online }) => (online == null ? "Not known" : online ? "Online" : "Not heard lately");
+  const presence = ({ online }) => {
+    if (online == null) return stateBadge("plain", "Not known");
+    return online ? stateBadge("good", "Online") : stateBadge("bad", "Not answering");
+  };
   const columns = [
     { title: "Validator", kind: "main", cell: member },
+    { title: "Presence", cell: presence },
     { title: "Stake", cell: stake },
     { title: "Signed lately", cell: (it) => `${number(it.signed)} of ${counted(it.blocks, "block")}` },
-    { title: "Presence", cell: presence },
   ];
   return section("Validators",
     aside("A block is final once validators with more than two thirds of the stake have signed it."),
-    paged(chain.validators, (rows) => table(columns, rows)));
+    paged("validators", chain.validators, (rows) => table(columns, rows)));
 }
 
 /** @param {any} chain */
@@ -41,7 +59,7 @@ function otherMembers({ crawlers, former }) {
     { title: "Member", kind: "main", cell: member },
     { title: "Standing", cell: ({ reason }) => (reason ? `Former key, ${reason}` : "Crawler") },
   ];
-  return rows.length > 0 && section("Other members", paged(rows, (page) => table(columns, page)));
+  return rows.length > 0 && section("Other members", paged("members", rows, (page) => table(columns, page)));
 }
 
 /**
@@ -71,6 +89,7 @@ async function ledger() {
   return [
     chain.forks.length > 0 && notice("bad", "The chain has forked",
       `Validators signed two different blocks at ${counted(chain.forks.length, "height")}.`),
+    absenceNotice(chain),
     chain.warnings.map((warning) => notice("caution", "Warning", sentence(warning))),
     figures({
       "Validators": number(chain.validators.length),
@@ -90,9 +109,9 @@ async function ledger() {
 async function peers() {
   const network = await ask("peers");
   const state = ({ banned, connected, relayed, last_seen: seen }) => {
-    if (banned) return "Banned";
-    if (connected) return relayed ? "Connected through a relay" : "Connected";
-    return seen ? `Last seen ${moment(seen)}` : "Never reached";
+    if (banned) return stateBadge("bad", "Banned");
+    if (connected) return stateBadge("good", relayed ? "Connected through a relay" : "Connected");
+    return [stateBadge("caution", "Not connected"), aside(seen ? `Last seen ${moment(seen)}` : "Never reached")];
   };
   const columns = [
     { title: "Peer", kind: "main", cell: (peer) => shortIdentifier(peer.peer) },
@@ -104,7 +123,7 @@ async function peers() {
   const addresses = network.addresses.map((address) => h("li", {}, identifier(address)));
   return [
     network.peers.length
-      ? paged(network.peers, (rows) => table(columns, rows))
+      ? paged("peers", network.peers, (rows) => table(columns, rows))
       : empty("This node knows no peers yet."),
     facts({
       "This node's addresses": addresses.length > 0 && h("ul", { class: "bare" }, addresses),

@@ -1,13 +1,13 @@
 // One snapshot of a site: its source, its files, and the rows of its tables.
 
 import { address, ask } from "../api.js";
-import { cellValue } from "../cells.js";
+import { cellValue, isClipped } from "../cells.js";
 import { fill, h, literal } from "../dom.js";
 import { counted, identifier, moment, number, size } from "../format.js";
+import { cursorPager, paged } from "../paging.js";
 import { paths } from "../paths.js";
-import {
-  aside, cursorPager, empty, facts, field, figures, heading, link, paged, region, section, table,
-} from "../widgets.js";
+import { wholeValue } from "../values.js";
+import { aside, empty, facts, field, figures, heading, link, region, section, table } from "../widgets.js";
 
 /**
  * @param {string} root
@@ -37,9 +37,27 @@ async function fileList(root, query) {
 async function rowList(root, definition, from) {
   const { rows, next } = await ask(["snapshot-rows", root], { table: definition.name, from });
   if (!rows.length) return empty("It has no rows.");
-  const columns = definition.columns.map(({ name }, at) => ({ title: name, cell: (row) => cellValue(row.values[at]) }));
+  const cell = ({ place }, value) => [
+    cellValue(value),
+    isClipped(value) && h("p", { class: "links" }, link(paths.snapshot(root, definition.name, place), "Read in full")),
+  ];
+  const columns = definition.columns.map(({ name }, at) => ({ title: name, cell: (row) => cell(row, row.values[at]) }));
   const wide = h("div", { class: "wide", tabindex: 0, role: "group", "aria-label": "Rows" }, table(columns, rows));
   return [wide, cursorPager("from", next)];
+}
+
+/**
+ * @param {string} root
+ * @param {{name: string, columns: {name: string}[]}} definition
+ * @param {string} place
+ */
+async function wholeRow(root, { name: table, columns }, place) {
+  const [row] = (await ask(["snapshot-rows", root], { table, from: place, whole: true })).rows;
+  if (String(row?.place) !== place) return empty("The table has no such row.");
+  return [
+    h("p", {}, "The row of ", link(paths.snapshot(root, table), literal(table)), " with ", literal(row.key), "."),
+    columns.map(({ name }, at) => section(name, wholeValue(row.values[at], name))),
+  ];
 }
 
 /**
@@ -49,6 +67,7 @@ async function rowList(root, definition, from) {
 function tablePage({ root, schema }, query) {
   const definition = schema.find((it) => it.name === query.get("table"));
   if (!definition) return empty("The snapshot has no such table.");
+  if (query.has("row")) return region(() => wholeRow(root, definition, query.get("row")));
   const columns = [
     { title: "Column", kind: "main", cell: (it) => [literal(it.name), definition.primary_key.includes(it.name) && " (key)"] },
     { title: "Standard type", cell: (it) => it.sql_type },
@@ -89,7 +108,7 @@ function overview(snapshot, query) {
       "Folder": folder && literal(folder),
       "Database": database && literal(`${database.name} (${database.vendor} ${database.version})`),
     })),
-    schema.length > 0 && section("Tables", paged(schema, (rows) => table(tables, rows)),
+    schema.length > 0 && section("Tables", paged("tables", schema, (rows) => table(tables, rows)),
       programs.length > 0 && aside("Kept as source text: ", literal(programs.join(", "), 2000))),
     files,
   ];
@@ -106,7 +125,8 @@ export function render(query, name) {
     const site = snapshot.database?.name ?? snapshot.folder ?? "";
     fill(title, heading(literal(site), { kind: "Snapshot", lead: `As it was on ${moment(snapshot.taken)}` }));
     return [
-      query.size > 0 && link(paths.snapshot(snapshot.root), "Back to the overview"),
+      ["table", "from", "find"].some((it) => query.has(it))
+        && h("p", { class: "links" }, link(paths.snapshot(snapshot.root), "Back to the overview")),
       query.has("table") ? tablePage(snapshot, query) : overview(snapshot, query),
     ];
   };
