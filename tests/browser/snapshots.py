@@ -1,89 +1,199 @@
-"""Browses the snapshots of a site as a named reader would, in headless Chromium."""
+"""Browses the snapshots of a site as a named reader would. PostgreSQL and MariaDB come from tests/databases.sh."""
 
+import os
 import sqlite3
-import sys
+import subprocess
 import tempfile
+import uuid
 from contextlib import closing
 from pathlib import Path
 
-from harness import Archive, chromium
 from playwright.sync_api import expect
+from visit import downloaded, link, run_tests, settle
 
 MARKUP = "<img src=x onerror=alert(1)>"
+PASSWORD = "s3cr3t/pw"
+#: 9.7 kB, which is more than a list gives of one value.
+POST = " ".join(f"Sentence {n:03} of the report says little." for n in range(247))
+LATE_EDIT = (f"{POST} The mayor is innocent", f"{POST} The mayor is guilty")
+SPREAD_EDITS = POST.replace("001", "first").replace("123", "middle").replace("246", "last")
+REWRITTEN = POST.upper().replace("E", "3")
 
 
-def take(archive, folder, statements):
-    with closing(sqlite3.connect(folder / "news.db")) as database:
-        database.executescript(statements)
-    url = f"sqlite:{folder / 'news.db'}"
-    return archive.run("site", "snapshot", "--files", folder / "www", "--db", url, "--collection", "news")[0]
+class Sqlite:
+    text, binary, described = "TEXT", "BLOB", "news.db (sqlite 3."
+
+    def __init__(self, folder):
+        self.path = folder / "news.db"
+        self.url = f"sqlite:{self.path}"
+
+    def literal(self, content):
+        return f"x'{content.hex()}'"
+
+    def run(self, statements):
+        with closing(sqlite3.connect(self.path)) as database:
+            database.executescript(statements)
 
 
-def fill(archive, folder):
+class Server:
+    def __init__(self, scheme, port, first_database):
+        self.port, self.name = port, first_database
+        name = f"news_{uuid.uuid4().hex[:8]}"
+        self.run(f"CREATE DATABASE {name}")
+        self.name, self.described = name, f"{name} ("
+        self.url = f"{scheme}://keeper:{PASSWORD.replace('/', '%2F')}@127.0.0.1:{port}/{name}"
+
+    def run(self, statements):
+        secrets = {"PGPASSWORD": PASSWORD, "MYSQL_PWD": PASSWORD}
+        subprocess.run(self.client(), input=statements.encode(), env=os.environ | secrets, check=True)
+
+
+class Postgresql(Server):
+    text, binary = "TEXT", "BYTEA"
+
+    def __init__(self, _):
+        super().__init__("postgres", os.environ["WARCHAIN_POSTGRESQL_PORT"], "postgres")
+
+    def literal(self, content):
+        return f"decode('{content.hex()}', 'hex')"
+
+    def client(self):
+        return ["psql", "-Xq", "-vON_ERROR_STOP=1", "-h127.0.0.1", "-Ukeeper", "-p", self.port, self.name]
+
+
+class Mariadb(Server):
+    text, binary = "LONGTEXT", "LONGBLOB"
+    literal = Sqlite.literal
+
+    def __init__(self, _):
+        super().__init__("mysql", os.environ["WARCHAIN_MARIADB_PORT"], "mysql")
+
+    def client(self):
+        return ["mariadb", "--no-defaults", "-h127.0.0.1", "-ukeeper", "-P", self.port, self.name]
+
+
+def fill(archive, folder, database):
+    """Takes two snapshots, and gives the collection's name and the later one's root."""
+    name = f"news-{type(database).__name__.lower()}"
+
+    def take(statements):
+        database.run(statements)
+        source = ["--files", folder / "www", "--db", database.url]
+        return archive.run("site", "snapshot", *source, "--collection", name)[0]["root"]
+
     (folder / "www").mkdir()
     for number in range(60):
         (folder / f"www/page-{number:02}.html").write_text(f"page {number}")
-    rows = ", ".join(f"({n}, 'Post {n}', NULL)" for n in range(1, 61))
+    posts = ", ".join(f"({n}, 'Post {n}', NULL)" for n in range(1, 61))
     take(
-        archive,
-        folder,
-        f"CREATE TABLE posts (id INTEGER PRIMARY KEY, title, data); INSERT INTO posts VALUES {rows}",
+        f"""CREATE TABLE posts (id INTEGER PRIMARY KEY, title {database.text}, data {database.binary});
+        INSERT INTO posts VALUES {posts};
+        CREATE TABLE stories (id INTEGER PRIMARY KEY, body {database.text}, source {database.binary});
+        INSERT INTO stories VALUES (1, '{LATE_EDIT[0]}', NULL), (2, '{POST}', NULL), (3, '{POST}', NULL),
+            (4, '{POST}', NULL), (5, NULL, {database.literal(LATE_EDIT[0].encode())})"""
     )
     (folder / "www/page-00.html").unlink()
-    return take(archive, folder, f"UPDATE posts SET title = '{MARKUP}', data = x'00ff' WHERE id = 55")["root"]
+    (folder / "www/page-01.html").write_text("page one, edited")
+    bodies = {1: LATE_EDIT[1], 2: SPREAD_EDITS, 3: f"{POST}\n", 4: REWRITTEN}
+    root = take(
+        "".join(f"UPDATE stories SET body = '{body}' WHERE id = {n};" for n, body in bodies.items())
+        + f"""UPDATE stories SET source = {database.literal(LATE_EDIT[1].encode())} WHERE id = 5;
+        UPDATE posts SET title = '{MARKUP}', data = {database.literal(bytes([0, 255]))} WHERE id = 55"""
+    )
+    return name, root
 
 
-def browse(page, archive, root, picture):
-    main = page.locator("main")
-    page.goto(archive.http)
-    expect(main).to_contain_text("2 snapshots of a site")
-    page.get_by_role("link", name="news").click()
-    page.get_by_role("link", name="What changed").click()
-    expect(page.get_by_role("row").filter(has_text="page-00.html")).to_contain_text("removed")
-    expect(page.locator("del").first).to_have_text("Post 55")
-    expect(page.locator("ins").first).to_have_text(MARKUP)
-    picture("diff")
+def row(page, *texts):
+    found = page.get_by_role("row")
+    for text in texts:
+        found = found.filter(has_text=text)
+    return found
 
-    # A snapshot that was pinned by itself is listed as a crawl.
-    page.goto(f"{archive.http}/collection/{root}")
-    expect(main).to_contain_text("news.db (sqlite 3.")
-    expect(main).to_contain_text("page-01.html")
-    picture("snapshot")
-    page.get_by_role("link", name="posts").click()
-    page.get_by_role("link", name="Next page").click()
-    expect(page.get_by_role("row").filter(has_text=MARKUP)).to_contain_text("of binary data")
-    picture("rows")
-    page.get_by_role("link", name="Back to the overview").click()
+
+def read_the_differences(visit, page):
+    expect(row(page, "page-00.html")).to_contain_text("removed")
+    expect(row(page, "id=55").locator("del").first).to_have_text("Post 55")
+    expect(row(page, "id=55").locator("ins").first).to_have_text(MARKUP)
+    for story in ["id=1", "id=5"]:
+        expect(row(page, "stories", story).locator("del, ins")).to_have_text(["innocent", "guilty"])
+    expect(row(page, "id=2").locator("ins")).to_have_text(["first", "middle", "last"])
+    expect(row(page, "id=3").locator("del, ins")).to_have_text(["↵"])
+    expect(row(page, "id=4")).to_contain_text("1 edited passage did not fit here")
+    visit.look(page, "snapshot-diff")
+
+    assert downloaded(page, link(row(page, "page-01.html"), "Earlier version").click) == b"page 1"
+    assert downloaded(page, link(row(page, "page-01.html"), "Later version").click) == b"page one, edited"
+    assert downloaded(page, link(row(page, "page-00.html"), "Earlier version").click) == b"page 0"
+
+    link(row(page, "id=4"), "Read in full").click()
+    expect(page.locator("ins").last).to_contain_text("LITTL3")
+    link(page, "Back to all differences").click()
+    link(row(page, "id=1"), "Read in full").click()
+    for side, text in zip(["Earlier", "Later"], LATE_EDIT, strict=True):
+        version = page.get_by_role("group", name=side)
+        expect(version.locator(".value")).to_have_text(text)
+        assert downloaded(page, version.get_by_role("link", name="Download").click) == text.encode()
+    visit.look(page, "snapshot-change")
+
+
+def read_the_snapshot(visit, page, database):
+    expect(page.locator("main")).to_contain_text(database.described)
+    expect(page.locator("main")).to_contain_text("page-01.html")
+    visit.look(page, "snapshot")
+    link(page, "posts").click()
+    link(page, "Next page").click()
+    expect(row(page, MARKUP)).to_contain_text("of binary data")
+    visit.look(page, "snapshot-rows")
+    link(row(page, MARKUP), "Read in full").click()
+    expect(page.get_by_role("region", name="data")).to_contain_text("00 ff")
+    assert downloaded(page, page.get_by_role("link", name="Download").click) == bytes([0, 255])
+
+    link(page, "Back to the overview").click()
+    link(page, "stories").click()
+    link(page, "Read in full").first.click()
+    expect(page.get_by_role("region", name="body").locator(".value")).to_have_text(LATE_EDIT[1])
+    visit.look(page, "snapshot-row")
+
+    link(page, "Back to the overview").click()
     page.get_by_label("Part of a path").fill("E-59")
     page.get_by_role("button", name="Find").click()
     with page.expect_download() as download:
-        page.get_by_role("link", name="page-59.html").click()
-    assert (download.value.suggested_filename, download.value.path().read_text()) == (
-        "page-59.html",
-        "page 59",
-    )
+        link(page, "page-59.html").click()
+    assert download.value.suggested_filename == "page-59.html"
+    assert download.value.path().read_text() == "page 59"
 
 
-def main():
-    """Takes the binary and, if screenshots are wanted, their folder."""
-    expect.set_options(timeout=15_000)
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        archive = Archive(Path(sys.argv[1]).resolve(), Path(folder, "repository"))
-        root = fill(archive, Path(folder))
-        token = archive.run("access", "close", "news", "--token", "clerk")[0]["tokens"][0]["token"]
-        with archive.serving():
-            page = browser.page(http_credentials={"username": "any", "password": token})
-            page.goto(archive.http)
-            expect(page.locator("main")).to_contain_text("There are no collections yet")
-            page.goto(f"{archive.http}/_login")
-            browse(
-                page,
-                archive,
-                root,
-                lambda name: [page.screenshot(path=f"{it}/{name}.png") for it in sys.argv[2:]],
-            )
-        assert not browser.errors and not browser.escaped, (browser.errors, browser.escaped)
+def browse(visit, vendor):
+    with tempfile.TemporaryDirectory() as folder:
+        database = vendor(Path(folder))
+        name, root = fill(visit.archive, Path(folder), database)
+    token = visit.archive.run("access", "close", name, "--token", "clerk")[0]["tokens"][0]["token"]
+    page = visit.open("/", visit.page(http_credentials={"username": "any", "password": token}))
+    expect(page.locator("main")).to_contain_text("There are no collections yet")
+    page.goto(f"{visit.archive.http}/_login")
+    expect(visit.open("/", page).locator("main")).to_contain_text("2 snapshots of a site")
+    link(page, name).click()
+    link(page, "What changed").click()
+    read_the_differences(visit, page)
+
+    # A snapshot that was pinned by itself is listed as a crawl.
+    page.goto(f"{visit.archive.http}/collection/{root}")
+    page.wait_for_url("**/snapshot/*")
+    settle(page)
+    read_the_snapshot(visit, page, database)
+
+
+def a_site_on_sqlite(visit):
+    browse(visit, Sqlite)
+
+
+def a_site_on_a_server_of_postgresql(visit):
+    browse(visit, Postgresql)
+
+
+def a_site_on_a_server_of_mariadb(visit):
+    browse(visit, Mariadb)
 
 
 if __name__ == "__main__":
-    main()
+    run_tests([a_site_on_sqlite, a_site_on_a_server_of_postgresql, a_site_on_a_server_of_mariadb])

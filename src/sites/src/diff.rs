@@ -9,8 +9,12 @@ use serde_json::{Value as Json, json};
 use warchain_common::{Result, text};
 use warchain_store::Cid;
 
+use crate::edits::Edits;
 use crate::snapshot::{Entry, EntryKind, RowSorter, Snapshot, TableNode, merge, runs, to_json};
 use crate::sql::{Statement, Table, Value, decode};
+
+/// A value's edits may be this many times as long as a value that is not cut short.
+const EDITS_PER_VALUE: usize = 4;
 
 /// The kind of a difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -48,6 +52,9 @@ pub struct FieldChange {
     pub before: Json,
     /// What it is.
     pub after: Json,
+    /// Where two texts differ, if one has more than 80 bytes and neither has more than 8 MiB.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edits: Option<Edits>,
 }
 
 /// The differences of one kind.
@@ -112,6 +119,12 @@ pub struct DiffListing<'a> {
     /// Longer values are cut short.
     pub max_value_bytes: usize,
     pub each: &'a mut dyn FnMut(SiteChange) -> Result<()>,
+}
+
+impl DiffListing<'_> {
+    fn edits(&self, before: &str, after: &str) -> Option<Edits> {
+        Edits::between(before, after, self.max_value_bytes.saturating_mul(EDITS_PER_VALUE))
+    }
 }
 
 type Properties = BTreeMap<String, Json>;
@@ -219,7 +232,12 @@ impl Differ<'_, '_> {
         });
         let fields = pairs.into_iter().filter(|(_, [before, after])| before != after).map(|(name, pair)| {
             let [before, after] = pair.map(|it| it.map_or(Json::Null, |(_, value)| value));
-            FieldChange { name, before, after }
+            let edits = match (&before, &after) {
+                (Json::Null, _) | (_, Json::Null) => None,
+                (Json::String(before), Json::String(after)) => self.listing.edits(before, after),
+                _ => self.listing.edits(&before.to_string(), &after.to_string()),
+            };
+            FieldChange { name, before, after, edits }
         });
         let fields = fields.collect();
         (self.listing.each)(SiteChange { change, what: what.into(), name: name.into(), key: None, fields })
@@ -314,10 +332,15 @@ impl Differ<'_, '_> {
             return Ok(());
         }
         let field = |at: usize| {
+            let edits = before.as_ref().zip(after.as_ref()).and_then(|(old, new)| {
+                // Some programs, such as MediaWiki, keep their text in binary columns.
+                let [old, new] = [&old[at], &new[at]].map(|it| (*it != Value::Null).then(|| it.to_bytes()));
+                self.listing.edits(str::from_utf8(&old?).ok()?, str::from_utf8(&new?).ok()?)
+            });
             let [before, after] = [&before, &after].map(|it| {
                 it.as_ref().map_or(Json::Null, |it| to_json(&it[at], self.listing.max_value_bytes))
             });
-            FieldChange { name: table.columns[at].name.clone(), before, after }
+            FieldChange { name: table.columns[at].name.clone(), before, after, edits }
         };
         let fields = positions.into_iter().map(field).collect();
         let key = after.as_ref().or(before.as_ref()).map(|it| table.describe_row(it));

@@ -8,6 +8,7 @@
 
 mod database;
 mod diff;
+mod edits;
 mod error;
 mod restore;
 mod snapshot;
@@ -18,6 +19,7 @@ mod xml;
 
 pub use self::database::DatabaseUrl;
 pub use self::diff::{ChangeCounts, ChangeKind, DiffListing, FieldChange, SiteChange, SiteChanges, diff};
+pub use self::edits::Edits;
 pub use self::error::SiteError;
 pub use self::restore::{Restore, RestoreReport, WidenedColumn};
 pub use self::snapshot::browse::{ColumnSummary, SiteFile, SiteRow, SiteSummary, TableSummary};

@@ -564,6 +564,8 @@ for schema, value in json.load(open('answers.json')):
     place.json(&["check", "--repair"]);
     ask("GET", "/copies", "", "", b"");
     ask("GET", "/fixity", "", "", b"");
+    ask("GET", "/fixity-findings/{name}", text(&place.json(&["fixity"])["id"]), "", b"");
+    ask("GET", "/urls", "", "", b"");
     // These fill the lists of crawlers and former keys, and take the quorum away.
     let [revoked, crawler, validator] = [1, 2, 3].map(|seed| SecretKey::from_seed([seed; 32]).public());
     for vote in [

@@ -107,8 +107,46 @@ fn a_new_column_changes_its_table_and_not_every_row() {
 }
 
 #[test]
+fn every_edit_of_a_long_value_is_shown_and_the_value_can_be_read_whole() {
+    let (place, middle) = (small_site(1), " and so on".repeat(1000));
+    let take = |body: &str| {
+        sqlite(&place, "site.db", &format!("UPDATE posts SET body = '{body}'"));
+        snapshot_of_small_site(&place)
+    };
+    let (old, new) = (format!("Yes{middle} innocent"), format!("No{middle} guilty"));
+    let (before, after) = (take(&old), take(&new));
+    let printed = place.run(&["site", "diff", &before, &after]).exits(0).text();
+    assert!(
+        printed.contains("[-Yes-]{+No+} and") && printed.contains("on [-innocent-]{+guilty+}"),
+        "{printed}"
+    );
+
+    let server = place.serve(&[]);
+    let get =
+        |target: String| server.client().owning(&place).get(&format!("/api/v1/{target}")).is(200).json();
+    let field = |more: &str| {
+        get(format!("snapshot-diff?before={before}&after={after}{more}"))["changes"][0]["fields"][0].clone()
+    };
+    let (cut, whole) = (field(""), field("&whole=true"));
+    assert_eq!((&cut["after"]["bytes"], &whole["after"]), (&json!(new.len()), &json!(new)));
+    assert_eq!((&cut["edits"], cut["edits"]["passages"].as_array().unwrap().len()), (&whole["edits"], 2));
+    assert_eq!(get(format!("snapshot-rows/{before}?table=posts&whole=true"))["rows"][0]["values"][2], old);
+}
+
+fn browse(vendor: &str) {
+    let script = crate::support::command::in_project("tests/browser/snapshots.py");
+    let arguments = [env!("CARGO_BIN_EXE_warchain"), "--only", vendor];
+    Ended::of(Command::new("python3").arg(script).args(arguments)).exits(0);
+}
+
+#[test]
 #[ignore = "needs Chromium, Python and Playwright"]
 fn a_reader_browses_snapshots_in_a_browser() {
-    let script = crate::support::command::in_project("tests/browser/snapshots.py");
-    Ended::of(Command::new("python3").arg(script).arg(env!("CARGO_BIN_EXE_warchain"))).exits(0);
+    browse("sqlite");
+}
+
+#[test]
+#[ignore = "needs Chromium, Python, Playwright, PostgreSQL and MariaDB"]
+fn a_reader_browses_snapshots_of_database_servers_in_a_browser() {
+    browse("server");
 }

@@ -42,7 +42,10 @@ pub(super) fn fixity_history(request: &ApiRequest, reply: &mut Reply) -> Outcome
     params(("name" = String, Path, description = "The report's id"), PageParams),
     responses((status = 200, body = FixityFindings, description = "One page of each list")),
 )]
-pub(super) fn fixity_findings(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
+pub(super) fn fixity_findings(
+    ApiRequest { node, name, query, .. }: &ApiRequest,
+    reply: &mut Reply,
+) -> Outcome {
     let (from, limit) = page_of(query)?;
     Ok(reply.json(&replication::fixity_findings(node, name, from, limit)?)?)
 }

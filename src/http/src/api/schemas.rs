@@ -5,7 +5,7 @@ use utoipa::openapi::{KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, T
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 use warchain_node::ExportFormat;
 use warchain_node::replication::FixityFormat;
-use warchain_replay::MatchType;
+use warchain_replay::{MatchType, Selection};
 
 use crate::message::query::choices;
 
@@ -29,6 +29,7 @@ string_schema!(CidText, format(SchemaFormat::Custom("cid".into())));
 string_schema!(ExportFormatName, enum_values(choices::<ExportFormat>()));
 string_schema!(FixityFormatName, enum_values(choices::<FixityFormat>()));
 string_schema!(MatchName, enum_values(choices::<MatchType>()));
+string_schema!(SelectionName, enum_values(choices::<Selection>()));
 string_schema!(HashName, enum_values(["sha2-256", "blake2b-256", "blake3"]));
 
 #[derive(IntoParams)]

@@ -95,7 +95,8 @@ pub(super) fn files(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &m
 pub(super) fn rows(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
     let ((from, limit), snapshot) =
         (page_of(query)?, reading::open_snapshot(node, &names::resolve(node, name)?)?);
-    let (limit, max_value_bytes) = if query.flag("whole")? { (1, usize::MAX) } else { (limit, MAX_VALUE_BYTES) };
+    let (limit, max_value_bytes) =
+        if query.flag("whole")? { (1, usize::MAX) } else { (limit, MAX_VALUE_BYTES) };
     let (rows, next) = take_page(snapshot.rows(&query.required("table")?, from, max_value_bytes)?, limit)?;
     Ok(reply.json(&json!(SnapshotRowPage { rows, next: next.map(|it| it.place) }))?)
 }

@@ -19,6 +19,7 @@ pub(crate) mod state;
 
 pub use self::copies::{Audited, Copies, audit, copies};
 pub use self::fixity::file::{FixityFormat, MAX_FIXITY_BYTES, signer_of_fixity};
+pub use self::fixity::findings::{FixityCapture, FixityFindings, fixity_findings};
 pub use self::fixity::history::{FixityHistory, SignedFixity, fixity, fixity_history, sign_fixity};
 pub use self::fixity::report::{Fixity, FixitySummary, Occasion};
 pub use self::owner::replicate::replicate;

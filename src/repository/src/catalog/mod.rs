@@ -4,6 +4,7 @@
 //! numbers depend on the order of arrival, and no answer may depend on them.
 
 mod originals;
+pub mod page_index;
 mod sections;
 mod update;
 pub mod url_index;

@@ -9,6 +9,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::index::{IndexChanges, Posting, Postings};
 
+use super::page_index::{add_page, may_be_page, remove_page};
 use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
 use super::{
@@ -78,6 +79,9 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
                     .for_each(|(table, posting)| changes.add_posting(table, posting));
                 let row = UrlRow::of(cid, &capture, *root);
                 urls.add(&row, &mut changes);
+                if may_be_page(&capture) {
+                    add_page(&row.key, number, &mut changes);
+                }
                 to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
             }
             None => is_whole &= catalog.store.is_omitted(&cid)?,
@@ -104,7 +108,11 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
     let (crawl, mut urls) = (Crawl::read(catalog.store, root).ok(), RowWriter::of_crawl(number));
     for (position, capture) in (0..).zip(crawl.iter().flat_map(|crawl| crawl.read_captures(catalog.store))) {
         let Ok((cid, capture)) = capture else { continue };
-        urls.remove(&UrlRow::of(cid, &capture, *root), &capture.url, &mut changes);
+        let row = UrlRow::of(cid, &capture, *root);
+        urls.remove(&row, &capture.url, &mut changes);
+        if may_be_page(&capture) {
+            remove_page(&row.key, number, &mut changes);
+        }
         postings(&capture, (number, position), &mut digests)
             .for_each(|(table, it)| changes.remove_posting(table, it));
         catalog.apply_if_full(&mut changes)?;

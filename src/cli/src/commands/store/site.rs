@@ -1,4 +1,5 @@
 use serde_json::Value as Json;
+use warchain_changes::{Change, Segment};
 use warchain_common::text::excerpt;
 use warchain_network::{Multiaddr, parse_address};
 use warchain_node::{SiteExported, SnapshotTaken, TakeSnapshot, names, reading, storing};
@@ -12,7 +13,7 @@ use crate::input;
 use crate::output::text::describe_commit;
 use crate::prelude::*;
 
-/// How many shared characters of two long texts are shown before their first difference.
+/// Of two long values that have no list of edits, this many characters are shown before their first difference.
 const CONTEXT_CHARS: usize = 40;
 
 /// Archive and restore a database-driven site
@@ -322,6 +323,14 @@ impl Report for SiteExported {
     }
 }
 
+fn marked(Segment { change, text }: &Segment) -> String {
+    match change {
+        Change::Same => text.clone(),
+        Change::Removed => format!("[-{}-]", excerpt(text)),
+        Change::Added => format!("{{+{}+}}", excerpt(text)),
+    }
+}
+
 impl Report for SiteChange {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let change = match self.change {
@@ -333,6 +342,13 @@ impl Report for SiteChange {
         let what = if self.what == "row" { "row of" } else { &self.what };
         field(out, change, format_args!("{what} {}{key}", self.name))?;
         for it in self.fields.iter().filter(|_| self.change == ChangeKind::Changed) {
+            if let Some(edits) = &it.edits {
+                for passage in &edits.passages {
+                    let text = String::from_iter(passage.iter().map(marked));
+                    field(out, "", format_args!("  {}: {text}", it.name))?;
+                }
+                continue;
+            }
             let [before, after] = [&it.before, &it.after].map(Json::to_string);
             let shared = before.chars().zip(after.chars()).take_while(|(a, b)| a == b).count();
             let skipped = if excerpt(&before) == before && excerpt(&after) == after {

@@ -64,7 +64,7 @@ export async function urlList({ q, match, collection, after }) {
   const show = Object.keys(SELECTIONS).find((it) => it === placeOf("show")) ?? "pages-first";
   let found = { urls: [], next: after };
   // The node passes over only so many pages in one answer.
-  do found = await ask("search", { url: q, match, collection, show, after: found.next, limit: PAGE_URLS });
+  do found = await ask("urls", { url: q, match, collection, show, after: found.next, limit: PAGE_URLS });
   while (!found.urls.length && found.next != null);
   const { urls, next } = found;
   announce(`${counted(urls.length, "address", "addresses")} listed`);

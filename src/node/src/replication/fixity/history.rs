@@ -19,6 +19,9 @@ const RECENT: usize = 64;
 pub struct FixityHistory {
     /// Whether the last look at the repository left nothing wrong.
     pub clean: bool,
+    /// The report of that look.
+    #[serde(default)]
+    pub current: Option<FixitySummary>,
     /// The latest first.
     pub reports: Vec<FixitySummary>,
 }
@@ -34,8 +37,9 @@ pub struct SignedFixity {
 
 /// The latest `limit` reports.
 pub fn fixity_history(context: &Context, limit: usize) -> Result<FixityHistory> {
-    let clean = latest_survey(&context.folder)?.is_none_or(|it| it.is_clean());
-    Ok(FixityHistory { clean, reports: FixitySummary::latest(&context.folder, limit)? })
+    let current = latest_survey(&context.folder)?;
+    let clean = current.as_ref().is_none_or(FixitySummary::is_clean);
+    Ok(FixityHistory { clean, current, reports: FixitySummary::latest(&context.folder, limit)? })
 }
 
 /// The report with this id, or else the one that describes the present state.

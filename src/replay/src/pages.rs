@@ -1,0 +1,149 @@
+//! The URLs that match a search, with the pages first and each with its title.
+
+use serde::Serialize;
+use warchain_common::{Error, Result, text};
+use warchain_formats::archive::Capture;
+use warchain_formats::{article, urlkey};
+use warchain_repository::catalog::page_index::{first_page_key, may_be_page};
+use warchain_repository::catalog::url_index::{KeyRange, exactly};
+use warchain_store::Cid;
+use warchain_store::dag::cbor::TypedNode as _;
+use warchain_store::index::Order;
+
+use crate::View;
+use crate::search::{FoundUrl, Search, ranges_of, urls_of_key};
+
+/// Starts an `after` that is past the pages. No key has a space.
+const AMONG_FILES: &str = "files ";
+/// One answer passes over at most this many pages while it looks for other files.
+const MAX_PASSED_KEYS: usize = 10_000;
+/// For a page that is now gone, this many captures are looked through for one that can be read.
+const MAX_EARLIER_CAPTURES: usize = 64;
+/// A title is looked for in this much of a page.
+const MAX_HEAD_BYTES: u64 = 512 << 10;
+
+/// Which URLs a listing has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Selection {
+    /// The pages, and then the other files
+    #[default]
+    PagesFirst,
+    /// Only the pages
+    Pages,
+    /// Only the other files
+    Files,
+}
+
+/// One part of a listing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+pub struct UrlListing {
+    /// The pages in SURT order, and then the other files in that order.
+    pub urls: Vec<ListedUrl>,
+    /// What to give as `after` to go on. There may be more even if this part is empty.
+    pub next: Option<String>,
+}
+
+/// A URL in a listing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+pub struct ListedUrl {
+    /// The URL, and its latest capture.
+    #[serde(flatten)]
+    pub found: FoundUrl,
+    /// Its latest capture that is a page, if it has one.
+    pub page: Option<ListedPage>,
+}
+
+/// A capture of an HTML page that a site served.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+pub struct ListedPage {
+    /// Its CID.
+    #[serde(with = "text")]
+    #[schema(value_type = text::CidSchema)]
+    pub cid: Cid,
+    /// Its title, or else its headline.
+    pub title: Option<String>,
+}
+
+pub fn list_urls(view: &View, search: &Search, selection: Selection, has_rules: bool) -> Result<UrlListing> {
+    let (ranges, scope) = (ranges_of(view, search)?, view.crawls.as_deref());
+    let (mut urls, mut last) = (Vec::new(), search.after.clone());
+    let after_file = search.after.as_deref().and_then(|it| it.strip_prefix(AMONG_FILES));
+    if selection != Selection::Files && after_file.is_none() {
+        for mut range in ranges_after(&ranges, search.after.as_deref()) {
+            while let Some(key) = first_page_key(view.catalog, range.clone(), scope)? {
+                range.start = exactly(&key).end;
+                let found = urls_of_key(view, &key, has_rules)?;
+                // An `after` must not name a key that is withheld.
+                if found.is_empty() {
+                    continue;
+                }
+                if urls.len() >= search.limit {
+                    return Ok(UrlListing { urls, next: last });
+                }
+                urls.extend(with_pages(view, &key, found)?);
+                last = Some(key);
+            }
+        }
+    }
+    let mut passed = 0;
+    for mut range in ranges_after(&ranges, after_file).filter(|_| selection != Selection::Pages) {
+        while let Some(row) = view.rows(range.clone(), Order::Ascending)?.next().transpose()? {
+            let is_page = first_page_key(view.catalog, exactly(&row.key), scope)?.is_some();
+            if passed >= MAX_PASSED_KEYS || (!is_page && urls.len() >= search.limit) {
+                return Ok(UrlListing { urls, next: last });
+            }
+            if is_page {
+                passed += 1;
+            } else {
+                let found = urls_of_key(view, &row.key, has_rules)?;
+                urls.extend(found.into_iter().map(|found| ListedUrl { found, page: None }));
+            }
+            (range.start, last) = (exactly(&row.key).end, Some(format!("{AMONG_FILES}{}", row.key)));
+        }
+    }
+    Ok(UrlListing { urls, next: None })
+}
+
+fn ranges_after(ranges: &[KeyRange], key: Option<&str>) -> impl Iterator<Item = KeyRange> {
+    let start = key.map(|key| exactly(key).end).unwrap_or_default();
+    ranges.iter().map(move |range| range.start.clone().max(start.clone())..range.end.clone())
+}
+
+/// The URLs that share a key, those with a page first.
+fn with_pages(view: &View, key: &str, found: Vec<FoundUrl>) -> Result<Vec<ListedUrl>> {
+    let (is_alone, mut listed) = (found.len() == 1, Vec::new());
+    for found in found {
+        let (wanted, mut page) = (urlkey::hash(&found.url), None);
+        let earlier = view.rows(exactly(key), Order::Descending)?.take(MAX_EARLIER_CAPTURES);
+        for cid in [Ok(found.cid)].into_iter().chain(earlier.map(|row| row.map(|row| row.cid))) {
+            let cid = cid?;
+            let Some(capture) = Error::if_available(Capture::read(view.catalog.store, &cid))? else {
+                continue;
+            };
+            if may_be_page(&capture) && (is_alone || urlkey::hash(&capture.url) == wanted) {
+                // A body that is lost or does not decode costs only its title.
+                page = page_of(view, cid, capture)
+                    .or_else(|it| if it.is_io_failure() { Err(it) } else { Ok(None) })?;
+                break;
+            }
+        }
+        listed.push(ListedUrl { found, page });
+    }
+    listed.sort_by_key(|it| it.page.is_none());
+    Ok(listed)
+}
+
+fn page_of(view: &View, cid: Cid, capture: Capture) -> Result<Option<ListedPage>> {
+    let store = view.catalog.store;
+    let content = view.catalog.original_of(&capture)?.map_or(capture, |original| original.capture);
+    let content = content.corrected(store)?;
+    if content.body.is_none() || !may_be_page(&content) {
+        return Ok(None);
+    }
+    let start = content.read_body(store, MAX_HEAD_BYTES)?;
+    Ok(article::is_html(content.media_type.as_deref(), &start).then(|| {
+        let page = article::extract(&start, content.charset.as_deref());
+        let title = [page.title, page.headline].into_iter().find(|it| !it.trim().is_empty());
+        ListedPage { cid, title: title.map(|it| text::excerpt(&it).into_owned()) }
+    }))
+}
