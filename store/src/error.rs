@@ -32,6 +32,8 @@ pub enum Error {
         reason: WithholdReason,
         /// What the reader may be told.
         message: String,
+        /// The parts of the message that come from a rule.
+        terms: Box<WithholdTerms>,
     },
     /// A path leads to nothing in a directory tree.
     #[error("{0}")]
@@ -82,6 +84,15 @@ pub enum WithholdReason {
     Hidden,
 }
 
+/// What a rule that refuses openly tells its readers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct WithholdTerms {
+    /// The end of an embargo, in RFC 3339.
+    pub until: Option<String>,
+    /// The owner's own words.
+    pub note: Option<String>,
+}
+
 impl Error {
     /// The stable name of the cause, for programs.
     pub fn code(&self) -> &'static str {
@@ -99,20 +110,19 @@ impl Error {
         }
     }
 
+    /// The error for something that is withheld without terms.
+    pub fn withheld(reason: WithholdReason, message: String) -> Self {
+        Self::Withheld { reason, message, terms: Box::default() }
+    }
+
     /// The error for something that was erased.
     pub fn erased(cid: &Cid) -> Self {
-        Self::Withheld {
-            reason: WithholdReason::Erased,
-            message: format!("{cid} is withheld: it was erased"),
-        }
+        Self::withheld(WithholdReason::Erased, format!("{cid} is withheld: it was erased"))
     }
 
     /// The error for a block that holds credentials.
     pub fn credentials(cid: &Cid) -> Self {
-        Self::Withheld {
-            reason: WithholdReason::Credentials,
-            message: format!("{cid} is withheld: it holds credentials"),
-        }
+        Self::withheld(WithholdReason::Credentials, format!("{cid} is withheld: it holds credentials"))
     }
 
     /// Whether a block is withheld because it holds credentials.

@@ -9,6 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::{Code, Error, ErrorKind, Result};
 use warchain_node::Context;
+use warchain_node::reading::withheld::Withholding;
 use warchain_store::WithholdReason;
 
 use crate::error::HttpError;
@@ -27,6 +28,10 @@ pub(crate) struct Failure {
     pub message: String,
     /// The cause, for a program. It never changes.
     pub code: String,
+    /// With the code `withheld`, the ground.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Withholding>)]
+    pub withheld: Option<Box<Withholding>>,
     /// Set if the server is at fault. It goes only to the log, since it may name paths on the disk.
     #[serde(skip)]
     pub internal: Option<Box<Error>>,
@@ -34,7 +39,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub fn new(status: StatusCode, code: HttpError, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), code: code.name().into(), internal: None }
+        Self { status, message: message.into(), code: code.name().into(), withheld: None, internal: None }
     }
 
     /// A request that cannot be used, with a more exact status than 400.
@@ -77,9 +82,26 @@ impl Failure {
         self
     }
 
+    /// The cause as a sentence for a page. Unlike `message`, it names no CID and no command.
+    pub fn for_reader(&self) -> String {
+        match (&self.withheld, self.status) {
+            (Some(withholding), _) => withholding.to_string(),
+            (_, StatusCode::NOT_FOUND) => "This archive has no capture of this address.".into(),
+            (_, StatusCode::BAD_REQUEST) => "Check that the address was copied whole.".into(),
+            _ if self.code == HttpError::CaptureUnavailable.name() => {
+                "This page was archived, but neither this archive nor its partners can give it now.".into()
+            }
+            (_, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => {
+                "The archive is busy. Try again in a moment.".into()
+            }
+            _ => "The archive cannot read what it has stored of this page. Please tell its keeper.".into(),
+        }
+    }
+
     /// A fault of the server, of which the client learns only `message`.
     fn internal(status: StatusCode, message: &str, error: Error) -> Self {
-        Self { status, message: message.into(), code: error.code().into(), internal: Some(error.into()) }
+        let code = error.code().into();
+        Self { status, message: message.into(), code, withheld: None, internal: Some(error.into()) }
     }
 }
 
@@ -107,7 +129,11 @@ impl From<Error> for Failure {
             // One code for all, or the code would tell what a rule hides from what was never here.
             return Self::not_found(error.to_string());
         }
-        Self { status, message: error.to_string(), code: error.code().into(), internal: None }
+        let withheld = match &error {
+            Error::Store(refusal) => Withholding::of(refusal).map(Box::new),
+            _ => None,
+        };
+        Self { status, message: error.to_string(), code: error.code().into(), withheld, internal: None }
     }
 }
 
@@ -166,7 +192,7 @@ mod tests {
 
     #[test]
     fn the_code_does_not_tell_hidden_from_missing() {
-        let hidden = warchain_store::Error::Withheld { reason: WithholdReason::Hidden, message: "no".into() };
+        let hidden = warchain_store::Error::withheld(WithholdReason::Hidden, "no".into());
         for error in [hidden.into(), HttpError::NoSuchRoute.because("no")] {
             let failure = Failure::from(error);
             assert_eq!(failure.status, StatusCode::NOT_FOUND);

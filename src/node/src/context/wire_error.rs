@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, ErrorKind, text};
-use warchain_store::{Cid, WithholdReason};
+use warchain_store::{Cid, WithholdReason, WithholdTerms};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -10,7 +10,7 @@ pub(crate) enum WireError {
     Failed { kind: ErrorKind, code: String, message: String },
     Missing(#[serde(with = "text")] Cid),
     Damaged(#[serde(with = "text")] Cid),
-    Withheld(WithholdReason, String),
+    Withheld(WithholdReason, String, #[serde(default)] Box<WithholdTerms>),
     NoSuchPath(String),
     Invalid(String),
 }
@@ -20,8 +20,8 @@ impl From<Error> for WireError {
         match error {
             Error::Store(warchain_store::Error::Missing(cid)) => Self::Missing(*cid),
             Error::Store(warchain_store::Error::Damaged(cid)) => Self::Damaged(*cid),
-            Error::Store(warchain_store::Error::Withheld { reason, message }) => {
-                Self::Withheld(reason, message)
+            Error::Store(warchain_store::Error::Withheld { reason, message, terms }) => {
+                Self::Withheld(reason, message, terms)
             }
             Error::Store(warchain_store::Error::NoSuchPath(message)) => Self::NoSuchPath(message),
             Error::Store(warchain_store::Error::Invalid(message)) => Self::Invalid(message),
@@ -41,8 +41,8 @@ impl From<WireError> for Error {
             WireError::Failed { kind, code, message } => Self::Failed { kind, code: code.into(), message },
             WireError::Missing(cid) => warchain_store::Error::Missing(cid.into()).into(),
             WireError::Damaged(cid) => warchain_store::Error::Damaged(cid.into()).into(),
-            WireError::Withheld(reason, message) => {
-                warchain_store::Error::Withheld { reason, message }.into()
+            WireError::Withheld(reason, message, terms) => {
+                warchain_store::Error::Withheld { reason, message, terms }.into()
             }
             WireError::NoSuchPath(message) => warchain_store::Error::NoSuchPath(message).into(),
             WireError::Invalid(message) => warchain_store::Error::Invalid(message).into(),

@@ -14,6 +14,7 @@ pub mod site;
 pub mod sources;
 pub mod tree;
 pub mod verify;
+pub mod withheld;
 
 pub use self::changes::{
     Compare, Duplicate, FindDuplicates, check_url, compare, compare_to_csv, compare_to_html, diff,

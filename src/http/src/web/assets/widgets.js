@@ -1,7 +1,8 @@
 // The parts that pages are made of.
 
 import { announce, fill, h, visible } from "./dom.js";
-import { number, sentence } from "./format.js";
+import { errorInWords } from "./errors.js";
+import { number } from "./format.js";
 
 /** @typedef {import("./dom.js").Content} Content */
 
@@ -57,7 +58,8 @@ export function notice(tone, title, ...paragraphs) {
  */
 export function failure(error, retry) {
   const again = retry && h("button", { type: "button", onclick: retry }, "Try again");
-  return h("div", { role: "alert" }, notice("bad", "That did not work", sentence(error.message), again));
+  const { tone, title, detail } = errorInWords(error);
+  return h("div", { role: "alert" }, notice(tone, title, detail, again));
 }
 
 /** @param {...Content} content */

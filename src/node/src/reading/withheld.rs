@@ -1,0 +1,145 @@
+//! What a reader may be told about withheld content: the same grounds that replay gives.
+//!
+//! Excluded and closed content is left out before anything is counted, so it changes no answer.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use warchain_common::{Result, Time};
+use warchain_repository::catalog::{Catalog, url_index};
+use warchain_store::index::Order;
+use warchain_store::{Cid, Store, WithholdReason};
+
+use super::replay::{refusal_of_url, with_view};
+use crate::context::Context;
+
+/// The kind of an open refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Ground {
+    /// The content was destroyed.
+    Erased,
+    /// A rule refuses it.
+    Blocked,
+    /// A rule refuses it until a date.
+    Embargoed,
+    /// It holds a password or a key.
+    Credentials,
+}
+
+/// Why something is withheld.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Withholding {
+    /// The kind of refusal.
+    pub ground: Ground,
+    /// The end of an embargo.
+    pub until: Option<Time>,
+    /// The reason that the owner gave with the rule.
+    pub reason: Option<String>,
+}
+
+impl Withholding {
+    /// `None` if `error` is no refusal, or one that the reader must not learn of.
+    pub fn of(error: &warchain_store::Error) -> Option<Self> {
+        let warchain_store::Error::Withheld { reason, terms, .. } = error else { return None };
+        let ground = match reason {
+            WithholdReason::Erased => Ground::Erased,
+            WithholdReason::Blocked => Ground::Blocked,
+            WithholdReason::Embargoed => Ground::Embargoed,
+            WithholdReason::Credentials => Ground::Credentials,
+            _ => return None,
+        };
+        Some(Self { ground, until: terms.until.as_deref().and_then(Time::parse), reason: terms.note.clone() })
+    }
+}
+
+/// Whole sentences for a reader.
+impl fmt::Display for Withholding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self.ground {
+            Ground::Erased => "This was archived, and later erased for good",
+            Ground::Blocked => "The archive's keeper has blocked this",
+            Ground::Embargoed => "This is under embargo",
+            Ground::Credentials => "This is withheld because it holds a password or a key",
+        })?;
+        self.until.iter().try_for_each(|until| write!(formatter, " until {until}"))?;
+        self.reason.iter().try_for_each(|reason| write!(formatter, ". The reason given is “{reason}”"))?;
+        formatter.write_str(".")
+    }
+}
+
+/// The captures that are withheld on one ground.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct WithheldCaptures {
+    /// Why.
+    #[serde(flatten)]
+    pub withholding: Withholding,
+    /// How many. It is 0 if a rule covers an address, of which no capture can be mentioned.
+    pub captures: u64,
+}
+
+/// What is openly withheld of a URL, in one collection or in all that is kept.
+pub fn withheld_at(context: &Context, url: &str, collection: Option<&str>) -> Result<Vec<WithheldCaptures>> {
+    let mut tally = Tally::default();
+    for_each_refusal_at(context, url, collection, |refusal, captures| tally.add(&refusal, captures))?;
+    Ok(tally.into_list())
+}
+
+/// For a URL of which nothing is shown: fails with the ground, if that may be given.
+pub fn require_none_withheld_at(context: &Context, url: &str) -> Result<()> {
+    let mut latest = None;
+    for_each_refusal_at(context, url, None, |refusal, _| latest = Some(refusal))?;
+    latest.map_or(Ok(()), |refusal| Err(refusal.into()))
+}
+
+/// Calls `each` with every open refusal in order of time, and with the number of captures that it is for.
+fn for_each_refusal_at(
+    context: &Context,
+    url: &str,
+    collection: Option<&str>,
+    mut each: impl FnMut(warchain_store::Error, u64),
+) -> Result<()> {
+    // What is not a URL has no captures.
+    let Ok(url) = &warchain_replay::whole_url(url) else { return Ok(()) };
+    with_view(context, collection, false, |view| {
+        let (store, raw, mut has_captures) = (view.catalog.store, view.catalog.store.unfiltered(), false);
+        let (all, range) =
+            (Catalog { store: &raw, ..view.catalog }, url_index::exactly(&url_index::key_of(url)));
+        for row in all.rows(range, Order::Ascending, view.crawls.as_deref())? {
+            let cid = row?.cid;
+            if !store.hides(&cid)? {
+                has_captures = true;
+            } else if let Some(refusal) = open_refusal(store, &cid)? {
+                has_captures = true;
+                each(refusal, 1);
+            }
+        }
+        if let Some(refusal) = refusal_of_url(context, url)?.filter(|it| !has_captures && !it.is_hidden()) {
+            each(refusal, 0);
+        }
+        Ok(())
+    })
+}
+
+/// Why `store` does not list a capture or a file, if it does not and may say so.
+pub(super) fn open_refusal(store: &Store, cid: &Cid) -> Result<Option<warchain_store::Error>> {
+    let erased = store.hides(cid)?.then(|| warchain_store::Error::erased(cid));
+    Ok(store.refusal(cid)?.or(erased).filter(|it| !it.is_hidden()))
+}
+
+/// Counts captures by the ground on which they are withheld.
+#[derive(Default)]
+pub(super) struct Tally(BTreeMap<Withholding, u64>);
+
+impl Tally {
+    pub fn add(&mut self, refusal: &warchain_store::Error, captures: u64) {
+        if let Some(withholding) = Withholding::of(refusal) {
+            *self.0.entry(withholding).or_default() += captures;
+        }
+    }
+
+    pub fn into_list(self) -> Vec<WithheldCaptures> {
+        self.0.into_iter().map(|(withholding, captures)| WithheldCaptures { withholding, captures }).collect()
+    }
+}
