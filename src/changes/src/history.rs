@@ -1,12 +1,12 @@
-//! Every capture of one URL: who made it, what it changed, and where crawlers disagree.
+//! Every capture of one page: who made it, what it changed, and where crawlers disagree.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use warchain_common::text::excerpt;
 use warchain_common::{Digest, Error, Result, Time, text};
 use warchain_formats::keys::PublicKey;
-use warchain_formats::urlkey;
 use warchain_ledger::index::TrustedChains;
 use warchain_ledger::proof::Attestation;
 use warchain_store::Cid;
@@ -14,16 +14,18 @@ use warchain_store::Cid;
 use crate::captures::url_history::UrlCapture;
 use crate::judge::{entries, judge_captures};
 use crate::verdict::Judgement;
-use crate::{Sources, Verdict};
+use crate::{PageForms, Sources, Verdict};
 
 /// How many earlier variants are searched for a capture's counterpart.
 const MAX_VARIANTS: usize = 16;
 
-/// All that is known of one URL.
+/// All that is known of one page, under all forms of its address.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct History {
-    /// The URL, in canonical form.
+    /// The URL that was asked for, in canonical form.
     pub url: String,
+    /// The forms of the address that are other pages, since one crawl got something different from them.
+    pub separate: Vec<String>,
     /// How many different documents or states it has had.
     pub versions: u64,
     /// Its captures by time, once for each crawler that committed them.
@@ -39,6 +41,8 @@ pub struct HistoryCapture {
     #[serde(with = "text")]
     #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
+    /// Its own address.
+    pub url: String,
     /// The time that its crawler claims.
     pub time: Option<Time>,
     /// Its HTTP status.
@@ -83,14 +87,15 @@ pub struct Disagreement {
 
 /// How a capture differs from the one that it is compared with.
 pub(crate) struct Step {
-    counterpart: Option<(Cid, Judgement)>,
+    previous: Option<Cid>,
+    judgement: Judgement,
     /// Whether reading further back in the history could not change it.
     pub is_settled: bool,
 }
 
 /// Captures by different crawlers count as simultaneous if they are at most `within` apart.
-pub fn history(sources: &Sources, url: &str, within: Duration) -> Result<History> {
-    let known = sources.load_history(&urlkey::hash(url))?;
+pub fn history(sources: &Sources, forms: &PageForms, within: Duration) -> Result<History> {
+    let known = sources.load_history(&forms.hashes)?;
     let (mut versions, mut captures) = (HashMap::new(), Vec::new());
     // The latest capture of each variant, most recent first.
     let mut variants: HashMap<[u8; 2], Vec<&UrlCapture>> = HashMap::new();
@@ -100,10 +105,16 @@ pub fn history(sources: &Sources, url: &str, within: Duration) -> Result<History
         let step = judge_next(sources, variants.entry(this.entry.request).or_default(), this)?;
         let next = versions.len() as u64 + 1;
         let version = this.version_key().map(|key| *versions.entry(key).or_insert(next));
-        captures.push(HistoryCapture::new(this, version, step, &sources.trusted));
+        captures.push(HistoryCapture::new(this, forms, version, step, &sources.trusted));
     }
     let (versions, disagreements) = (versions.len() as u64, find_disagreements(sources, &known, 0, within)?);
-    Ok(History { url: urlkey::canonical(url), versions, captures, disagreements })
+    Ok(History {
+        url: forms.url.clone(),
+        separate: forms.separate.clone(),
+        versions,
+        captures,
+        disagreements,
+    })
 }
 
 /// The disagreements whose later capture is not among the first `skipped`.
@@ -148,6 +159,9 @@ pub(crate) fn judge_next<'k>(
     variants: &mut Vec<&'k UrlCapture>,
     this: &'k UrlCapture,
 ) -> Result<Step> {
+    if this.forwards() {
+        return Ok(forwarding_step(variants.first().copied(), this));
+    }
     let served =
         Vec::from_iter(variants.iter().copied().filter(|variant| variant.is_served() && this.is_served()));
     let counterpart = counterpart_of(sources, if served.is_empty() { variants } else { &served }, this)?;
@@ -167,10 +181,19 @@ pub(crate) fn judge_next<'k>(
         variants.insert(0, this);
         variants.truncate(MAX_VARIANTS);
     }
-    Ok(Step {
-        counterpart: counterpart.map(|(counterpart, judgement)| (counterpart.cid, judgement)),
-        is_settled,
-    })
+    let (previous, judgement) = counterpart.map(|(counterpart, it)| (counterpart.cid, it)).unzip();
+    Ok(Step { previous, judgement: judgement.unwrap_or_else(|| Verdict::New.into()), is_settled })
+}
+
+/// A redirect to another form of the address is a move only where the page last was. Sites repeat it for years.
+fn forwarding_step(latest: Option<&UrlCapture>, this: &UrlCapture) -> Step {
+    let target = this.summary.as_ref().and_then(|it| it.forwards_to()).map(excerpt);
+    let target = target.map_or_else(|| "another form of its address".to_owned(), |it| it.to_string());
+    let judgement = match latest {
+        Some(latest) if latest.entry.url == this.entry.url => Verdict::Moved.because(format!("to {target}")),
+        _ => Verdict::Variant.because(format!("it only redirects to {target}")),
+    };
+    Step { previous: latest.map(|it| it.cid), judgement, is_settled: latest.is_some() }
 }
 
 /// The first of `variants` that is the same variant as `this`, or else the first.
@@ -200,11 +223,17 @@ fn counterpart_of<'k>(
 }
 
 impl HistoryCapture {
-    pub(crate) fn new(known: &UrlCapture, version: Option<u64>, step: Step, trusted: &TrustedChains) -> Self {
-        let (previous, judgement) = step.counterpart.unzip();
-        let Judgement { verdict, reason, .. } = judgement.unwrap_or_else(|| Verdict::New.into());
+    pub(crate) fn new(
+        known: &UrlCapture,
+        forms: &PageForms,
+        version: Option<u64>,
+        step: Step,
+        trusted: &TrustedChains,
+    ) -> Self {
+        let Step { previous, judgement: Judgement { verdict, reason, .. }, .. } = step;
         Self {
             cid: known.cid,
+            url: known.summary.as_ref().map_or(forms.address_of(&known.entry.url), |it| &it.url).to_owned(),
             time: known.entry.time,
             status: known.entry.status,
             document_hash: known.document(),

@@ -15,6 +15,7 @@ pub mod language;
 pub mod merkle;
 pub mod references;
 mod signed;
+pub mod url_forms;
 pub mod urlkey;
 pub mod warc;
 

@@ -25,7 +25,8 @@ pub use self::choose::{Caveat, Choice, MementoQuery, choose, choose_among, trans
 pub use self::error::ReplayError;
 pub use self::memento::{Memento, requested_range};
 pub use self::query::{MatchType, whole_url};
-pub use self::search::{Found, FoundUrl, Search, search_urls};
+pub use self::search::spelling::likely_urls;
+pub use self::search::{Found, FoundUrl, Search, SearchContext, search_urls};
 pub use self::variants::influence::Influence;
 pub use self::variants::input::Input;
 pub use self::variants::variant::Variant;

@@ -12,7 +12,7 @@ fn visit(date: &str, status: u16, body: &str) -> Vec<u8> {
     answer(URL, date, &payload_digest(body.as_bytes()), status, HTML, body.as_bytes())
 }
 
-fn column(rows: &Value, field: &str) -> Value {
+pub fn column(rows: &Value, field: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::support::archives::page;
+use crate::support::archives::{HTML, page, response};
 use crate::support::command::sha256;
 
 /// Its stories change when the stage becomes 1, and its adverts with each request.
@@ -182,6 +182,39 @@ fn an_edit_of_any_page_that_the_user_named_reaches_every_channel() {
             "{path}"
         );
     }
+}
+
+#[test]
+fn an_edit_across_a_change_of_scheme_is_reported_and_the_change_itself_is_not() {
+    let site = Site::new(|hit| match &hit.path[..] {
+        "/edited" => html(page("It costs nine million.", "Offers")),
+        "/same" => html(page("It is free.", "Offers") + "<!-- served today -->"),
+        _ => missing(),
+    });
+    let (place, secure) = (Place::new(), site.url.replace("http:", "https:"));
+    let earlier = [("edited", "It costs four million."), ("same", "It is free.")]
+        .map(|(path, story)| response(&format!("{secure}/{path}"), HTML, page(story, "Offers")));
+    place.put("earlier.warc", earlier.concat());
+    let visits = AtomicUsize::new(0);
+    let forwarding = Site::new(move |hit| match &hit.path[..] {
+        "/" if visits.fetch_add(1, Relaxed) == 0 => html(page("It is late.", "Offers")),
+        "/" => redirect(301, &format!("https://{}/", hit.header("Host")), ""),
+        _ => missing(),
+    });
+    let seeds = [format!("{}/edited", site.url), format!("{}/same", site.url), forwarding.url.clone()];
+    let watching = ["--scope", "page", "--watch", "--interval", "0.3"];
+    let _process = start(&place, &[&QUICK[..], &watching, &seeds.each_ref().map(String::as_str)].concat());
+    // A page is fetched again only once its last capture is stored and compared.
+    wait_until("each was compared", || {
+        ["/edited", "/same"].iter().all(|path| site.hits_of(path).len() > 2)
+            && forwarding.hits_of("/").len() > 3
+    });
+    let changes = &place.json(&["changes"])["changes"];
+    assert_eq!(verdicts(&place), ["edited"], "{changes}");
+    assert_eq!(
+        [text(&changes[0]["before_url"]), text(&changes[0]["url"])],
+        [&format!("{secure}/edited"), &seeds[0]]
+    );
 }
 
 #[test]

@@ -31,6 +31,93 @@ fn a_search_is_paged_and_the_same_from_the_command() {
     place.run(&["search", "c.example"]).exits(1);
 }
 
+fn put_pages(place: &Place, collection: &str, urls: &[&str]) -> String {
+    let warc = Vec::from_iter(urls.iter().flat_map(|url| response(url, HTML, url)));
+    text(&place.json(&["put", place.write("pages.warc", warc), "--collection", collection])["root"]).into()
+}
+
+fn urls_in(found: &serde_json::Value) -> Vec<String> {
+    found["urls"].as_array().unwrap().iter().map(|it| text(&it["url"]).into()).collect()
+}
+
+#[test]
+fn a_page_is_found_however_its_address_is_pasted() {
+    let [folder, inside, beside, story, tracked, foreign] = [
+        "https://lab.law.example/projects/",
+        "https://lab.law.example/projects/one",
+        "https://lab.law.example/projects-old",
+        "http://www.news.example/Story?id=7&page=2",
+        "https://news.example/shared?fbclid=1&id=8",
+        "https://xn--bcher-kva.example/a_(b)",
+    ];
+    let place = Place::new();
+    put_pages(&place, "all", &[folder, inside, beside, story, tracked, foreign]);
+    let serving = place.serve(&[]);
+    let search = |typed: &str, matching: &str| {
+        let query = format!(
+            "url={}&match={matching}",
+            String::from_iter(typed.bytes().map(|byte| format!("%{byte:02X}")))
+        );
+        let found = serving.client().get(&format!("/api/v1/search?{query}")).is(200).json();
+        assert_eq!(found, place.run(&["search", typed, "--match", matching, "--json"]).json());
+        urls_in(&found)
+    };
+    for (typed, url) in [
+        ("https://lab.law.example/projects/", folder),
+        ("HTTP://WWW.LAB.LAW.EXAMPLE/Projects/#team", folder),
+        ("lab.law.example/projects/?utm_source=", folder),
+        ("https://lab.law.example/projects/?utm_source=letter&utm_medium=mail#top", folder),
+        (" <https://lab.law.example/projects/>. ", folder),
+        ("https://archive.example/web/2024/https://lab.law.example/projects/", folder),
+        ("https://lab.law.example/projects/one/", inside),
+        ("news.example/story?page=2&gclid=x&id=7", story),
+        ("“https://news.example/story?id=7&amp;page=2”", story),
+        ("news.example/shared?id=8", tracked),
+        ("news.example/shared?id=8&utm_source=x", tracked),
+        ("(BÜCHER.example/a_(b))", foreign),
+    ] {
+        let expected = if url == folder { vec![folder, inside] } else { vec![url] };
+        assert_eq!(search(typed, "prefix"), expected, "{typed}");
+        assert_eq!(search(typed, "exact"), [url], "{typed}");
+    }
+    assert_eq!(search("lab.law.example/projects/index.html", "prefix"), [folder]);
+    assert_eq!(search("lab.law.example/projects", "prefix"), [folder, beside, inside]);
+    assert_eq!(search("news.example/story?id=9", "prefix"), [""; 0]);
+    assert_eq!(search("büch", "prefix"), [foreign]);
+    let tracked_folder = format!("{folder}?utm_source=x");
+    place.run(&["history", &tracked_folder]).exits(1).says(&format!("but {folder} has"));
+}
+
+#[test]
+fn the_start_of_a_hosts_name_finds_each_host_that_may_be_shown() {
+    let place = Place::new();
+    let [own, longer, port] =
+        ["https://www.town.example/", "https://town.example.at/", "http://town.example:8080/"];
+    put_pages(&place, "first", &[own, longer, port, "https://old.town.example/", "http://10.1.2.3/"]);
+    let second = put_pages(&place, "second", &["https://tower.example/"]);
+    let search =
+        |arguments: &[&str]| urls_in(&place.run(&[&["search", "--json"], arguments].concat()).json());
+    for typed in ["town", "Town.exa", "https://www.town.", "town.example", "town.example*"] {
+        assert_eq!(search(&[typed]), [own, longer, port], "{typed}");
+    }
+    assert_eq!(search(&["town.example/"]), [own]);
+    assert_eq!(search(&["10.1"]), ["http://10.1.2.3/"]);
+    assert_eq!(search(&["tow", "--collection", "second"]), ["https://tower.example/"]);
+
+    let (mut listed, mut page) = (Vec::new(), place.json(&["search", "tow", "--limit", "1"]));
+    while let Some(after) = page["next"].as_str() {
+        listed.extend(urls_in(&page));
+        page = place.json(&["search", "tow", "--limit", "1", "--after", after]);
+    }
+    assert_eq!([listed, urls_in(&page)].concat(), ["https://tower.example/", own, longer, port]);
+
+    place.run(&["access", "exclude", &second]).exits(0);
+    assert_eq!(place.run(&["search", "towe"]).exits(1).stderr, "");
+    place.run(&["access", "block", longer, "--reason", "a court order"]).exits(0);
+    assert_eq!(search(&["tow"]), [own, port]);
+    place.run(&["search", longer]).exits(1).says("a court order");
+}
+
 #[test]
 fn a_file_is_found_as_a_body_or_an_input_and_blocks_are_paged() {
     let (place, warc) =

@@ -136,6 +136,53 @@ fn pages_of_a_long_history_follow_puts_in_any_order_rules_and_removals() {
     check();
 }
 
+/// As the site answers at `url`, which has moved to `URL` if `forwards`.
+fn at_form(url: &str, date: &str, forwards: bool, body: &str) -> Vec<u8> {
+    match forwards {
+        true => answer(url, date, "", 301, &format!("Location: {URL}\r\n"), b""),
+        false => answer(url, date, "", 200, PLAIN, body.as_bytes()),
+    }
+}
+
+#[test]
+fn pages_of_a_long_history_follow_its_forms_as_they_join_and_part() {
+    let (place, old) = (Place::new(), "http://www.a.example/bridge");
+    let of_old = |numbers: Range<u64>, forwards| {
+        Vec::from_iter(numbers.flat_map(|number| at_form(old, &date(number, 1), forwards, &words(number))))
+    };
+    place.put("first.warc", of_old(0..1010, false));
+    let server = place.serve(&[]);
+    let client = server.client();
+    let count = || assert_pages_are_parts_of_the_whole(&client, "")["captures"].as_array().unwrap().len();
+    assert_eq!(count(), 1010);
+    place.put("moved.warc", [of_old(1010..1030, true), mixed(1010..2020)].concat());
+    assert_eq!(count(), 2040);
+
+    let both = [plain(&date(500, 5), "For one."), at_form(old, &date(500, 6), false, "For the other.")];
+    let both = place.put("both.warc", both.concat());
+    assert_eq!((count(), &history(&client, "&limit=1")["separate"]), (1011, &json!([old])));
+    place.run(&["access", "exclude", &both]).exits(0);
+    assert_eq!((count(), &history(&client, "&limit=1")["separate"]), (2040, &json!([])));
+}
+
+#[test]
+fn a_long_history_under_two_forms_is_paged_as_cheaply_as_under_one() {
+    let place = Place::new();
+    let redirects =
+        (0..6000).step_by(10).flat_map(|it| at_form("http://a.example/bridge", &date(it, 1), true, ""));
+    place.put("long.warc", [distinct(0..6000), redirects.collect()].concat());
+    let (stored, server) = (place.packs()[0].metadata().unwrap().len(), place.serve(&[]));
+    let (page, read) =
+        cost(&server, &server.client(), &format!("/api/v1/history?url={URL}&skip=3300&limit=2"));
+    let (page, fields) = (page.json(), ["version", "verdict"]);
+    assert_eq!(page["versions"], 6000);
+    assert_eq!(
+        json!([0, 1].map(|at| fields.map(|field| &page["captures"][at][field]))),
+        json!([[3001, "edited"], [null, "variant"]])
+    );
+    assert!(read < stored / 4, "{read} of {stored} bytes were read");
+}
+
 #[test]
 fn a_page_counts_no_capture_that_is_withheld_for_its_password() {
     let place = Place::new();

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, Crawl, document};
 use warchain_formats::article::Page;
+use warchain_formats::url_forms::are_other_forms;
 use warchain_formats::urlkey;
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, Store};
@@ -89,11 +90,17 @@ impl Candidate for Summary {
             self.location.as_ref().is_some_and(|location| *location == urlkey::canonical(&self.url));
         is_transient(self.status)
             || leads_to_itself
+            || self.forwards_to().is_some()
             || self.content.as_ref().is_none_or(|content| content.is_partial && self.is_served())
     }
 }
 
 impl Summary {
+    /// The other form of its own address to which it redirects, if it does. That shows nothing of the page.
+    pub fn forwards_to(&self) -> Option<&str> {
+        self.location.as_deref().filter(|location| are_other_forms(&self.url, location))
+    }
+
     pub fn document(&self) -> Option<Digest> {
         self.content.as_ref().map(|content| content.document)
     }
@@ -159,12 +166,12 @@ impl Sources<'_> {
         })
     }
 
-    /// Calls `each` with every summary of a crawl and its sort key. To avoid reading each HTTP head, a body
+    /// Calls `each` with every summary of a crawl. To avoid reading each HTTP head, a body
     /// counts as truncated only if its record says so.
     pub(crate) fn for_each_summary(
         &self,
         root: &Cid,
-        mut each: impl FnMut(Vec<u8>, Summary) -> Result<()>,
+        mut each: impl FnMut(Summary) -> Result<()>,
     ) -> Result<()> {
         let captures = Crawl::read(self.store, root)?.captures;
         let (mut hashes, mut cids) = (self.document_hashes(root)?, (0..).zip(captures.iter(self.store)));
@@ -184,14 +191,15 @@ impl Sources<'_> {
                 return Ok(());
             }
             let summarize_one = |(cid, document): &(Cid, Option<Digest>)| {
-                let capture = Capture::read(self.store, cid)?;
-                Ok::<_, Error>((
-                    capture.url_order(),
-                    self.summarize_with(*cid, &capture, *document, Capture::with_corrected_head)?,
-                ))
+                self.summarize_with(
+                    *cid,
+                    &Capture::read(self.store, cid)?,
+                    *document,
+                    Capture::with_corrected_head,
+                )
             };
-            let found: Vec<_> = chunk.par_iter().map(summarize_one).collect();
-            found.into_iter().try_for_each(|found| found.and_then(|(key, it)| each(key, it)))?;
+            let found: Vec<Result<_>> = chunk.par_iter().map(summarize_one).collect();
+            found.into_iter().try_for_each(|found| each(found?))?;
         }
     }
 

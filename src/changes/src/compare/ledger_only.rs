@@ -1,38 +1,56 @@
 //! Comparing two crawls from their ledger entries, for a node that holds none of their content.
 //!
 //! An entry has no body hash, so `unchanged` covers both identical pages and boilerplate changes. It has no
-//! text either, so a paywall with status 200 or a new translation counts as `edited`.
+//! text either, so a paywall with status 200 or a new translation counts as `edited`. The forms of one address
+//! have unrelated hashes, so they meet only if one of the crawls is here to give the URL.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use warchain_common::external_sort::Sorter;
-use warchain_common::{Code, Error, Result, Time};
+use warchain_common::external_sort::{Sorted, Sorter};
+use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
+use warchain_formats::url_forms::{FORMS, Form, PageUrl};
+use warchain_formats::urlkey;
 use warchain_ledger::chain::{Entries, Entry, HashScheme};
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Cid, Codec};
 
-use super::result::{EachVerdict, WorstPerUrl};
-use super::selection::{self, Case};
+use super::result::{EachVerdict, WorstPerPage};
+use super::selection::{self, Case, each_crawl};
 use crate::ChangesError::{KeyedEntries, LedgerEntryMismatch};
 use crate::captures::state::{Candidate, PageState, RANK_BYTES, is_transient};
 use crate::captures::summary::Summary;
+use crate::forms::split::{Answer, SplitSearch, Splits};
 use crate::judge::entries::{are_variants, has_counterpart, judge_entries};
 use crate::judge::judge_captures;
 use crate::verdict::Judgement;
 use crate::{Sources, UrlVerdict, Verdict};
+
+const HASH_BYTES: usize = size_of::<Digest>();
 
 #[derive(Serialize, Deserialize)]
 struct Row {
     cid: Cid,
     entry: ByteBuf,
     extractor: u16,
+    crawl: u32,
+    form: Form,
 }
 
+#[derive(Clone, Copy)]
 struct Committed {
     cid: Cid,
     entry: Entry,
     extractor: u16,
+    crawl: u32,
+}
+
+impl Row {
+    fn committed(&self) -> Result<Committed> {
+        let entry = Entry::from_bytes(&self.entry)
+            .ok_or_else(|| LedgerEntryMismatch.because("an entry is malformed"))?;
+        Ok(Committed { cid: self.cid, entry, extractor: self.extractor, crawl: self.crawl })
+    }
 }
 
 impl Candidate for Committed {
@@ -56,24 +74,83 @@ impl Candidate for Committed {
 
 /// As [`compare`](crate::compare()), in the order of the URLs' hashes.
 pub fn compare_entries(sources: &Sources, sides: [&[Cid]; 2], each: &mut EachVerdict) -> Result<()> {
-    let mut rows = Sorter::new(sources.scratch);
-    for (side, roots) in (0..).zip(sides) {
-        roots.iter().try_for_each(|root| sort_entries(sources, side, root, &mut rows))?;
+    let (mut rows, mut aliases) = (Sorter::new(sources.scratch), Sorter::new(sources.scratch));
+    for (crawl, (side, root)) in (0..).zip(each_crawl(sides)) {
+        sort_entries(sources, (side, crawl), root, &mut rows, &mut aliases)?;
     }
-    let (mut rows, mut worst) = (rows.finish()?, WorstPerUrl::default());
+    let (mut rows, splits) = sort_by_page(sources, rows.finish()?, aliases.finish()?)?;
+    let mut worst = WorstPerPage::default();
     while let Some(key) = rows.peek_key().map(|key| key[..key.len() - 1 - RANK_BYTES].to_vec()) {
-        let mut case = Case::default();
+        let mut by_form = <[Case<Committed>; FORMS]>::default();
         while let Some((ranked, value)) = rows.next_under(&key)? {
-            let Row { cid, entry, extractor } = cbor::decode(&value)?;
-            let entry = Entry::from_bytes(&entry)
-                .ok_or_else(|| LedgerEntryMismatch.because("an entry is malformed"))?;
-            selection::admit(&mut case[usize::from(ranked[key.len()])], Committed { cid, entry, extractor });
+            let (row, side): (Row, _) = (cbor::decode(&value)?, usize::from(ranked[key.len()]));
+            selection::admit(&mut by_form[usize::from(row.form)][side], row.committed()?);
         }
-        let by_content = |old: &_, new: &_| Error::if_available(judge_by_content(sources, old, new));
-        let result = decide(&case, |old, new| Ok(by_content(old, new)?.flatten()))?;
-        result.and_then(|result| worst.push(result)).map_or(Ok(()), &mut *each)?;
+        let address = address_in(&key);
+        let (split, mut by_part) = (splits.of(&address), <[Case<Committed>; FORMS]>::default());
+        for (form, case) in (0..).zip(by_form) {
+            let part = &mut by_part[usize::from(split.part_of(form))];
+            part.iter_mut().zip(case).for_each(|(all, side)| all.extend(side));
+        }
+        for (part, case) in (0..).zip(by_part) {
+            let by_content = |old: &_, new: &_| Error::if_available(judge_by_content(sources, old, new));
+            let result = decide(&case.map(of_one_page), |old, new| Ok(by_content(old, new)?.flatten()))?;
+            result.map_or(Ok(()), |result| worst.push((address, part), result, each))?;
+        }
     }
-    worst.finish().map_or(Ok(()), each)
+    worst.flush(each)
+}
+
+fn address_in(key: &[u8]) -> Digest {
+    Digest(std::array::from_fn(|at| key[at]))
+}
+
+/// Chooses among the candidates of several forms. A redirect is taken to lead to a form that its crawl was served.
+fn of_one_page(mut all: Vec<Committed>) -> Vec<Committed> {
+    all.sort_by_key(Candidate::rank);
+    let forwards = |it: &Committed| {
+        let is_target =
+            |to: &Committed| to.is_served() && to.crawl == it.crawl && to.entry.url != it.entry.url;
+        it.state() == PageState::Redirected && all.iter().any(is_target)
+    };
+    let mut held = Vec::new();
+    all.iter().filter(|it| !forwards(it)).for_each(|it| selection::admit(&mut held, *it));
+    held
+}
+
+/// Gives the rows of all forms of an address one key. `aliases` has that key and the form for a URL's hash.
+fn sort_by_page(sources: &Sources, rows: Sorted, mut aliases: Sorted) -> Result<(Sorted, Splits)> {
+    if aliases.peek_key().is_none() {
+        return Ok((rows, Splits::default()));
+    }
+    let (mut by_page, mut splits, mut alias) =
+        (Sorter::new(sources.scratch), SplitSearch::new(sources.scratch), None);
+    for row in rows {
+        let (mut key, mut value) = row?;
+        while aliases.peek_key().is_some_and(|url| url <= &key[..HASH_BYTES]) {
+            alias = aliases.next().transpose()?;
+        }
+        if let Some((_, page)) = alias.as_ref().filter(|(url, _)| key.starts_with(url)) {
+            let row = Row { form: page[HASH_BYTES], ..cbor::decode(&value)? };
+            splits.push(&address_in(page), row.crawl, row.form, Answer::of_entry(&row.committed()?.entry))?;
+            key[..HASH_BYTES].copy_from_slice(&page[..HASH_BYTES]);
+            value = cbor::encode(&row)?;
+        }
+        by_page.push(&key, &value)?;
+    }
+    Ok((by_page.finish()?, splits.finish()?))
+}
+
+/// Notes the forms of a capture's address, if the capture is here and the ledger has several of them.
+fn add_aliases(sources: &Sources, cid: &Cid, aliases: &mut Sorter) -> Result<()> {
+    let Some(capture) = Error::if_available(Capture::read(sources.store, cid))? else { return Ok(()) };
+    let mut listed = Vec::new();
+    for (form, url) in PageUrl::of(&capture.url).forms() {
+        let hash = urlkey::hash(&url);
+        listed.extend(sources.ledger.postings_of_url(&hash, (0, 0), 1)?.first().map(|_| (form, hash)));
+    }
+    let [(_, address), _, ..] = listed[..] else { return Ok(()) };
+    listed.iter().try_for_each(|(form, hash)| aliases.push(&hash.0, &[&address.0[..], &[*form]].concat()))
 }
 
 /// The verdict from the content, if that is here and the ledger entries are known to be misleading.
@@ -92,7 +169,14 @@ fn judge_by_content(sources: &Sources, old: &Committed, new: &Committed) -> Resu
     Ok(Some(if is_unchanged { Judgement { verdict: Verdict::Unchanged, ..judgement } } else { judgement }))
 }
 
-fn sort_entries(sources: &Sources, side: u8, root: &Cid, rows: &mut Sorter) -> Result<()> {
+fn sort_entries(
+    sources: &Sources,
+    (side, crawl): (u8, u32),
+    root: &Cid,
+    rows: &mut Sorter,
+    aliases: &mut Sorter,
+) -> Result<()> {
+    let (is_here, mut last_url) = (sources.store.has(root)?, None);
     let batches = sources.ledger.whole_commit(root, &sources.trusted)?;
     for (done, recorded) in (0..).zip(&batches) {
         sources.observer.advance("reading the ledger", done, batches.len() as u64);
@@ -110,9 +194,12 @@ fn sort_entries(sources: &Sources, side: u8, root: &Cid, rows: &mut Sorter) -> R
             if sources.store.hides(&cid)? {
                 continue;
             }
-            let rank = Committed { cid, entry, extractor }.rank();
+            if is_here && last_url.replace(entry.url) != Some(entry.url) {
+                add_aliases(sources, &cid, aliases)?;
+            }
+            let rank = Committed { cid, entry, extractor, crawl }.rank();
             let key = [&entry.url.0[..], &entry.request, &[side], &rank].concat();
-            let row = Row { cid, entry: entry.to_bytes().to_vec().into(), extractor };
+            let row = Row { cid, entry: entry.to_bytes().to_vec().into(), extractor, crawl, form: 0 };
             rows.push(&key, &cbor::encode(&row)?)?;
         }
     }
@@ -124,8 +211,9 @@ fn decide(
     judge_by_content: impl Fn(&Committed, &Committed) -> Result<Option<Judgement>>,
 ) -> Result<Option<UrlVerdict>> {
     let [before, after] = case;
-    let Some(url) = before.first().or(after.first()).map(|it| it.entry.url) else { return Ok(None) };
+    let Some(url) = after.first().or(before.first()).map(|it| it.entry.url) else { return Ok(None) };
     let result = |judgement, sides: [Option<&Committed>; 2]| {
+        let url = sides[1].map_or(url, |it| it.entry.url);
         UrlVerdict::new(url, judgement, sides.map(|side| side.map(|it| (it.cid, it.entry.time))))
     };
     let judge = |old: &Committed, new: &Committed| {

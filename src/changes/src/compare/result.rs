@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time, text};
+use warchain_formats::url_forms::{FORMS, Form};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
 
@@ -22,8 +23,10 @@ pub type Counts = BTreeMap<Verdict, u64>;
 /// The verdict on one URL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct UrlVerdict {
-    /// The URL. The ledger alone does not have it.
+    /// The URL of `after`, or else of `before`. The ledger alone does not have it.
     pub url: Option<String>,
+    /// The URL of `before`, which may be another form of the address.
+    pub before_url: Option<String>,
     /// The SHA-256 of its canonical form.
     pub url_hash: Digest,
     /// The verdict.
@@ -54,6 +57,11 @@ impl UrlVerdict {
         self.removed_words.unwrap_or(0) + self.added_words.unwrap_or(0)
     }
 
+    /// The earlier capture's address, if the page has since moved to another form of it.
+    pub fn former_url(&self) -> Option<&str> {
+        self.before_url.as_deref().filter(|url| urlkey::hash(url) != self.url_hash)
+    }
+
     pub(crate) fn new(
         url_hash: Digest,
         judgement: Judgement,
@@ -64,6 +72,7 @@ impl UrlVerdict {
         let (removed_words, added_words) = judgement.words.unzip();
         Self {
             url: None,
+            before_url: None,
             url_hash,
             verdict: judgement.verdict,
             before,
@@ -79,7 +88,12 @@ impl UrlVerdict {
     pub(crate) fn of(judgement: Judgement, sides: [Option<&Summary>; 2]) -> Self {
         let url = sides[1].or(sides[0]).map(|summary| summary.url.clone());
         let url_hash = urlkey::hash(url.as_deref().unwrap_or_default());
-        Self { url, ..Self::new(url_hash, judgement, sides.map(|side| side.map(|it| (it.cid, it.time)))) }
+        let before_url = sides[0].map(|summary| summary.url.clone());
+        Self {
+            url,
+            before_url,
+            ..Self::new(url_hash, judgement, sides.map(|side| side.map(|it| (it.cid, it.time))))
+        }
     }
 }
 
@@ -122,37 +136,54 @@ impl Compared {
     }
 }
 
-/// Merges the verdicts on all requests to one URL, which must arrive together.
-#[derive(Default)]
-pub(crate) struct WorstPerUrl(Option<UrlVerdict>);
+/// Which page a verdict is on: a hash that all forms of its address share, and the part that [`Split`] gives it.
+///
+/// [`Split`]: crate::forms::split::Split
+pub(crate) type PageId = (Digest, Form);
 
-impl WorstPerUrl {
-    /// Returns the previous URL's verdict when `next` starts a new URL.
-    pub fn push(&mut self, next: UrlVerdict) -> Option<UrlVerdict> {
-        let Some(held) = self.0.take_if(|held| held.url_hash == next.url_hash) else {
-            return self.0.replace(next);
-        };
-        let is_paired = |result: &UrlVerdict| result.before.is_some() && result.after.is_some();
-        let rank = |result: &UrlVerdict| (result.verdict, std::cmp::Reverse(result.size()));
-        self.0 = Some(match (is_paired(&held), is_paired(&next)) {
-            (true, true) => std::cmp::min_by_key(held, next, rank),
-            (true, false) => held,
-            (false, true) => next,
-            (false, false) if held.verdict == next.verdict => held,
-            (false, false) => UrlVerdict {
-                verdict: Verdict::Variant,
-                reason: Some("it was asked for with another method or body".into()),
-                before: held.before.or(next.before),
-                after: held.after.or(next.after),
-                before_time: held.before_time.or(next.before_time),
-                after_time: held.after_time.or(next.after_time),
-                ..held
-            },
+/// Merges the verdicts on all requests to one page. Those on the forms of one address must arrive together.
+#[derive(Default)]
+pub(crate) struct WorstPerPage {
+    address: Option<Digest>,
+    parts: [Option<UrlVerdict>; FORMS],
+}
+
+impl WorstPerPage {
+    pub fn push(&mut self, (address, part): PageId, next: UrlVerdict, each: &mut EachVerdict) -> Result<()> {
+        if self.address.replace(address) != Some(address) {
+            self.flush(each)?;
+        }
+        let slot = &mut self.parts[usize::from(part)];
+        *slot = Some(match slot.take() {
+            Some(held) => worse(held, next),
+            None => next,
         });
-        None
+        Ok(())
     }
 
-    pub fn finish(self) -> Option<UrlVerdict> {
-        self.0
+    pub fn flush(&mut self, each: &mut EachVerdict) -> Result<()> {
+        self.parts.iter_mut().filter_map(Option::take).try_for_each(each)
+    }
+}
+
+fn worse(held: UrlVerdict, next: UrlVerdict) -> UrlVerdict {
+    let is_paired = |result: &UrlVerdict| result.before.is_some() && result.after.is_some();
+    let rank = |result: &UrlVerdict| (result.verdict, std::cmp::Reverse(result.size()));
+    match (is_paired(&held), is_paired(&next)) {
+        (true, true) => std::cmp::min_by_key(held, next, rank),
+        (true, false) => held,
+        (false, true) => next,
+        (false, false) if held.verdict == next.verdict => held,
+        (false, false) => {
+            let (old, new) = if held.before.is_some() { (held, next) } else { (next, held) };
+            UrlVerdict {
+                verdict: Verdict::Variant,
+                reason: Some("it was asked for with another method or body".into()),
+                before: old.before,
+                before_time: old.before_time,
+                before_url: old.before_url,
+                ..new
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 
 use warchain_common::Result;
+use warchain_store::Cid;
 
 use crate::captures::state::Candidate;
 use crate::{UrlVerdict, Verdict};
@@ -14,6 +15,11 @@ const MAX_CANDIDATES: usize = 16;
 
 /// The captures of one URL and request on each side, by rank.
 pub(crate) type Case<T> = [Vec<T>; 2];
+
+/// Every crawl, with its side: 0 for the earlier one.
+pub(crate) fn each_crawl(sides: [&[Cid]; 2]) -> impl Iterator<Item = (u8, &Cid)> {
+    (0..).zip(sides).flat_map(|(side, roots)| roots.iter().map(move |root| (side, root)))
+}
 
 /// Keeps `next` if it may need to be compared. Candidates must arrive in order of rank.
 pub(crate) fn admit<T: Candidate>(held: &mut Vec<T>, next: T) {

@@ -144,7 +144,7 @@ pub fn duplicates(
 fn occurrences_in_crawl(sources: &Sources, root: &Cid, push: &mut PushOccurrence) -> Result<()> {
     let crawlers: BTreeSet<_> =
         sources.ledger.batches_of(root)?.iter().map(|it| it.commitment.batch.statement.crawler).collect();
-    sources.for_each_summary(root, |_, summary| {
+    sources.for_each_summary(root, |summary| {
         let Some(content) = summary.content.as_ref().filter(|_| summary.state() == PageState::Served) else {
             return Ok(());
         };

@@ -27,7 +27,7 @@ impl<'a> CatchAllSearch<'a> {
         Self { scratch, by_url: Sorter::new(scratch) }
     }
 
-    /// `url_order` is the sort key of the canonical URL. `side` is 0 for the earlier crawl.
+    /// `url_order` is the sort key of the page, which starts with its SURT. `side` is 0 for the earlier crawl.
     pub fn push(&mut self, side: u8, url_order: &[u8], summary: &Summary) -> Result<()> {
         let Some(document) = summary.document().filter(|_| summary.is_served()) else { return Ok(()) };
         let path = url_order.split(|byte| matches!(byte, b'?' | 0)).next().unwrap_or_default();

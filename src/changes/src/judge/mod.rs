@@ -7,6 +7,7 @@ pub(crate) mod wall;
 
 use warchain_common::Result;
 use warchain_common::text::excerpt;
+use warchain_formats::url_forms::PageUrl;
 use warchain_formats::urlkey;
 
 use self::catch_all::CatchAlls;
@@ -43,7 +44,8 @@ pub(crate) fn judge_captures(
     after: &Summary,
     catch_alls: &CatchAlls,
 ) -> Result<Judgement> {
-    if let Some(location) = after.location.as_ref().filter(|_| after.location != before.location) {
+    let target = |it: &Summary| it.location.as_deref().map(|location| PageUrl::of(location).page);
+    if let Some(location) = after.location.as_ref().filter(|_| target(after) != target(before)) {
         return Ok(Verdict::Moved.because(format!("to {}", excerpt(location))));
     }
     if let Some(judgement) = by_status(before.status, after.status) {

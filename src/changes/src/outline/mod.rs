@@ -2,6 +2,9 @@
 //!
 //! A position and a version number depend on all earlier captures, so they are stored, with no access filter
 //! applied. Verdicts are not stored: each page computes its own.
+//!
+//! An outline covers `urls`, the hashes of the forms of one page's address. Its rows are kept under the first. Its
+//! head is kept under each, because the catalog drops the head of a URL that loses a capture.
 
 pub(crate) mod page;
 mod rows;
@@ -28,11 +31,12 @@ const VERSIONS: Records = Records("history versions");
 /// Only a history with more captures than this gets an outline.
 const LONG_HISTORY: usize = 1000;
 /// Raise it when rows or the definition of a version change. Older outlines are then rebuilt.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Head {
     format: u32,
+    urls: Vec<Digest>,
     totals: Totals,
     /// The first positions in the ledger's index and in the catalog that it does not cover yet.
     next_entry: (u32, u32),
@@ -80,25 +84,31 @@ impl Rows<'_> {
     }
 }
 
-/// `None` unless a stored outline was built with the same trusted chains.
-fn read_head(sources: &Sources, url: &Digest) -> Result<Option<Head>> {
-    let head = sources.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode::<Head>(&it).ok());
-    let agrees = |(chain, was_trusted): &(Cid, bool)| sources.trusted.contains(chain) == *was_trusted;
-    Ok(head.filter(|head| head.format == FORMAT && head.chains.iter().all(agrees)))
+fn stored_head(sources: &Sources, url: &Digest) -> Result<Option<Head>> {
+    Ok(sources.catalog.index.record(OUTLINES, &url.0)?.and_then(|it| cbor::decode(&it).ok()))
 }
 
-fn is_current(sources: &Sources, url: &Digest, head: &Head) -> Result<bool> {
-    Ok(sources.ledger.postings_of_url(url, head.next_entry, 1)?.is_empty()
-        && sources.catalog.postings_of_url(url, head.next_capture, 1)?.is_empty())
+/// `None` unless a stored outline was built for the same forms, with the same trusted chains.
+fn read_head(sources: &Sources, urls: &[Digest]) -> Result<Option<Head>> {
+    let mut heads = urls.iter().map(|url| stored_head(sources, url)).collect::<Result<Vec<_>>>()?;
+    heads.dedup();
+    let head = heads.pop().flatten().filter(|_| heads.is_empty());
+    let agrees = |(chain, was_trusted): &(Cid, bool)| sources.trusted.contains(chain) == *was_trusted;
+    Ok(head.filter(|head| head.format == FORMAT && head.urls == urls && head.chains.iter().all(agrees)))
+}
+
+fn is_current(sources: &Sources, head: &Head) -> Result<bool> {
+    Ok(sources.entry_places(&head.urls, head.next_entry, 1)?.is_empty()
+        && sources.capture_places(&head.urls, head.next_capture, 1)?.is_empty())
 }
 
 /// Whether a history is long, and its outline is missing or out of date.
-pub fn needs_outline(sources: &Sources, url: &Digest) -> Result<bool> {
-    Ok(match read_head(sources, url)? {
-        Some(head) => !is_current(sources, url, &head)?,
+pub fn needs_outline(sources: &Sources, urls: &[Digest]) -> Result<bool> {
+    Ok(match read_head(sources, urls)? {
+        Some(head) => !is_current(sources, &head)?,
         None => {
-            sources.ledger.postings_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
-                || sources.catalog.postings_of_url(url, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+            sources.entry_places(urls, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
+                || sources.capture_places(urls, (0, 0), LONG_HISTORY + 1)?.len() > LONG_HISTORY
         }
     })
 }

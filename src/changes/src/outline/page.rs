@@ -6,16 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::urlkey;
 
 use super::rows::{Row, Totals, load_row, rows_of};
 use super::{LONG_HISTORY, Rows, is_current, read_head};
 use crate::captures::url_history::{BatchCache, UrlCapture};
 use crate::history::{find_disagreements, judge_next};
-use crate::{History, HistoryCapture, Sources};
+use crate::{History, HistoryCapture, PageForms, Sources};
 
 pub struct PageRequest<'a> {
-    pub url: &'a str,
+    pub forms: &'a PageForms,
     pub within: Duration,
     pub positions: Range<u64>,
 }
@@ -47,7 +46,7 @@ impl Renumbered {
 
 struct Reader<'a> {
     sources: &'a Sources<'a>,
-    url: Digest,
+    forms: &'a PageForms,
     rows: Rows<'a>,
     totals: Totals,
     batches: BatchCache,
@@ -62,45 +61,44 @@ pub fn kept_page(
     has_rules: bool,
     cached: impl FnOnce(String, &dyn Fn() -> Result<Shown>) -> Result<Arc<Shown>>,
 ) -> Result<PageOutcome> {
-    let url = urlkey::hash(page.url);
-    let Some(head) = read_head(sources, &url)? else { return Ok(PageOutcome::Unavailable) };
-    if !is_current(sources, &url, &head)? {
+    let urls = &page.forms.hashes;
+    let Some(head) = read_head(sources, urls)? else { return Ok(PageOutcome::Unavailable) };
+    if !is_current(sources, &head)? {
         return Ok(PageOutcome::Unavailable);
     }
-    let kept = Rows::Kept(sources.catalog.index, url);
+    let kept = Rows::Kept(sources.catalog.index, urls[0]);
 
-    let name = format!("outline {url} {:?}", (head.next_entry, head.next_capture));
+    let name = format!("outline {urls:?} {:?}", (head.next_entry, head.next_capture));
     let paged = if ((has_rules && head.totals.lacks_some)
-        || sources.catalog.may_hide_on_host_of(page.url, has_rules)?)
-        && let Some(shown) = &*cached(name, &|| filter_rows(sources, &url, kept.read(0..head.totals.rows)?))?
+        || sources.catalog.may_hide_on_host_of(&page.forms.url, has_rules)?)
+        && let Some(shown) = &*cached(name, &|| filter_rows(sources, urls, kept.read(0..head.totals.rows)?))?
     {
         page_of(sources, page, shown)?
     } else {
-        Reader::new(sources, url, kept, head.totals.clone()).page(page)?
+        Reader::new(sources, page.forms, kept, head.totals.clone()).page(page)?
     };
     // A writer may have moved rows meanwhile.
-    Ok(if read_head(sources, &url)? == Some(head) { paged } else { PageOutcome::Unavailable })
+    Ok(if read_head(sources, urls)? == Some(head) { paged } else { PageOutcome::Unavailable })
 }
 
 /// A page from a temporary outline. This reads every capture, but compares only those on the page.
 pub fn fresh_page(sources: &Sources, page: &PageRequest) -> Result<PageOutcome> {
-    let url = urlkey::hash(page.url);
-    page_of(sources, page, &Renumbered::of(rows_of(sources, &sources.list_history(&url)?)?)?)
+    page_of(sources, page, &Renumbered::of(rows_of(sources, &sources.list_history(&page.forms.hashes)?)?)?)
 }
 
 fn page_of(sources: &Sources, page: &PageRequest, outline: &Renumbered) -> Result<PageOutcome> {
     let Renumbered { rows, totals } = outline;
-    Reader::new(sources, urlkey::hash(page.url), Rows::InMemory(rows), totals.clone()).page(page)
+    Reader::new(sources, page.forms, Rows::InMemory(rows), totals.clone()).page(page)
 }
 
-fn filter_rows(sources: &Sources, url: &Digest, rows: Vec<Row>) -> Result<Shown> {
+fn filter_rows(sources: &Sources, urls: &[Digest], rows: Vec<Row>) -> Result<Shown> {
     let (mut shown, mut batches, mut differs) = (Vec::new(), BatchCache::default(), false);
     for row in rows {
         if sources.store.hides(&row.cid)? {
             differs = true;
         } else if row.original.map_or(Ok(false), |original| sources.store.hides(&original))? {
             differs = true;
-            shown.extend(load_row(sources, url, &row, &mut batches)?.as_ref().map(Row::of));
+            shown.extend(load_row(sources, urls, &row, &mut batches)?.as_ref().map(Row::of));
         } else {
             shown.push(row);
         }
@@ -109,8 +107,8 @@ fn filter_rows(sources: &Sources, url: &Digest, rows: Vec<Row>) -> Result<Shown>
 }
 
 impl<'a> Reader<'a> {
-    fn new(sources: &'a Sources<'a>, url: Digest, rows: Rows<'a>, totals: Totals) -> Self {
-        Self { sources, url, rows, totals, batches: BatchCache::default(), stale: None }
+    fn new(sources: &'a Sources<'a>, forms: &'a PageForms, rows: Rows<'a>, totals: Totals) -> Self {
+        Self { sources, forms, rows, totals, batches: BatchCache::default(), stale: None }
     }
 
     fn page(mut self, page: &PageRequest) -> Result<PageOutcome> {
@@ -143,9 +141,15 @@ impl<'a> Reader<'a> {
             let known = Vec::from_iter(earlier.into_iter().chain(listed).map(|(_, known)| known));
             disagreements = find_disagreements(self.sources, &known, skipped, page.within)?;
         }
-        let (url, versions) = (urlkey::canonical(page.url), self.totals.versions);
+        let (url, separate) = (self.forms.url.clone(), self.forms.separate.clone());
         Ok(self.stale.map_or(
-            PageOutcome::Found(History { url, versions, captures, disagreements }),
+            PageOutcome::Found(History {
+                url,
+                separate,
+                versions: self.totals.versions,
+                captures,
+                disagreements,
+            }),
             PageOutcome::Stale,
         ))
     }
@@ -169,7 +173,7 @@ impl<'a> Reader<'a> {
                 if !step.is_settled && prior.is_some() {
                     break;
                 }
-                judged.push(HistoryCapture::new(known, row.version, step, &self.sources.trusted));
+                judged.push(HistoryCapture::new(known, self.forms, row.version, step, &self.sources.trusted));
             }
             if judged.len() == listed.len() {
                 return Ok(judged);
@@ -180,7 +184,7 @@ impl<'a> Reader<'a> {
     fn read(&mut self, positions: Range<u64>) -> Result<Vec<(Row, UrlCapture)>> {
         let mut found = Vec::new();
         for (position, row) in positions.clone().zip(self.rows.read(positions)?) {
-            match load_row(self.sources, &self.url, &row, &mut self.batches)? {
+            match load_row(self.sources, &self.forms.hashes, &row, &mut self.batches)? {
                 Some(known) if known.version_key() == row.key => found.push((row, known)),
                 _ => self.stale = self.stale.or(Some(position)),
             }

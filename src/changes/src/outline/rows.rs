@@ -29,6 +29,7 @@ pub(super) struct Row {
     pub crawler: Option<PublicKey>,
     pub moment: Option<Time>,
     pub is_held: bool,
+    seems_to_forward: bool,
     /// A revisit's original, if that is here.
     pub original: Option<Cid>,
     /// Its version's key. An unreliable capture has none.
@@ -63,6 +64,7 @@ impl Row {
             crawler: known.crawler(),
             moment: known.moment(),
             is_held: known.summary.is_some(),
+            seems_to_forward: known.seems_to_forward,
             original: content.map(|it| it.body_cid).filter(|body_cid| *body_cid != known.cid),
             key: known.version_key(),
             version: None,
@@ -155,7 +157,7 @@ fn rows_of_run(sources: &Sources, run: &[UrlCapture]) -> Result<Vec<Row>> {
         let reference = Error::if_available(node)?.flatten().and_then(|it| {
             let names_original = it.repeated_digest().is_some() || it.refers_to.as_ref()?.time.is_some();
             let is_reusable = names_original && matches!(it.status, Some(200 | 304));
-            is_reusable.then_some((it.status, it.refers_to, it.payload_digest))
+            is_reusable.then_some((known.entry.url, it.status, it.refers_to, it.payload_digest))
         });
         if let Some((_, at)) = revisits.iter().find(|(earlier, _)| Some(earlier) == reference.as_ref()) {
             let Row { is_held, original, key, .. } = rows[*at];
@@ -176,13 +178,13 @@ fn rows_of_run(sources: &Sources, run: &[UrlCapture]) -> Result<Vec<Row>> {
 /// A row's capture as it now is, unless it is hidden or gone.
 pub(super) fn load_row(
     sources: &Sources,
-    url: &Digest,
+    urls: &[Digest],
     row: &Row,
     batches: &mut BatchCache,
 ) -> Result<Option<UrlCapture>> {
     sources.observer.fail_if_abandoned()?;
     match committed_row(sources, row, batches)? {
-        None => sources.unlisted(url, row.cid),
+        None => sources.unlisted(urls, row.cid),
         Some(_) if sources.store.hides(&row.cid)? => Ok(None),
         Some(known) => Ok(Some(UrlCapture { summary: sources.summary_of(&known)?, ..known })),
     }
@@ -196,5 +198,6 @@ pub(super) fn committed_row(
 ) -> Result<Option<UrlCapture>> {
     let Some(number) = row.batch else { return Ok(None) };
     let commit = Some(batches.commit(sources, number)?);
-    Ok(Some(UrlCapture { cid: row.cid, entry: row.entry()?, batch: row.batch, commit, summary: None }))
+    let Row { cid, batch, seems_to_forward, .. } = *row;
+    Ok(Some(UrlCapture { cid, entry: row.entry()?, batch, commit, seems_to_forward, summary: None }))
 }

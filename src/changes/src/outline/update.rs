@@ -1,17 +1,22 @@
 //! Keeping outlines in step with the ledger and the catalog. One caller at a time may do that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use warchain_common::{Digest, Error, Result, Time};
+use warchain_formats::archive::Capture;
 use warchain_repository::catalog::url_index::OUTLINES;
-use warchain_store::dag::cbor;
+use warchain_store::Codec;
+use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::index::{IndexChanges, Order, Posting};
 
 use super::rows::{committed_row, load_row, rows_of};
-use super::{FORMAT, Head, ROWS, Rows, VERSIONS, kept_version, needs_outline, read_head, row_key};
-use crate::Sources;
+use super::{
+    FORMAT, Head, ROWS, Rows, VERSIONS, kept_version, needs_outline, read_head, row_key, stored_head,
+};
 use crate::captures::url_history::BatchCache;
+use crate::forms::WORTH_KEEPING;
+use crate::{PageForms, Sources};
 
 /// Only one entry in this many triggers an update of its URL. A reader adds the few that are left.
 const SAMPLE_ONE_IN: u8 = 32;
@@ -25,41 +30,50 @@ fn after(places: &[Posting]) -> Option<(u32, u32)> {
 
 /// Extends the outlines of the long histories that these batches add to.
 pub fn outline_batches(sources: &Sources, numbers: Range<u32>) -> Result<()> {
-    let (mut urls, mut batches, mut changes) =
-        (BTreeSet::new(), BatchCache::default(), IndexChanges::default());
+    let (mut sampled, mut batches, mut changes) =
+        (BTreeMap::new(), BatchCache::default(), IndexChanges::default());
     for number in numbers {
-        let Some(entries) = Error::if_available(BatchCache::default().entries(sources, number))? else {
+        let Some(batch) = Error::if_available(BatchCache::default().entries(sources, number))? else {
             continue;
         };
-        let sampled =
-            entries.1.iter().flatten().filter(|entry| entry.capture.0[0].is_multiple_of(SAMPLE_ONE_IN));
-        urls.extend(sampled.map(|entry| entry.url));
+        let (hash, entries) = &*batch;
+        let entries = entries.iter().flatten().filter(|it| it.capture.0[0].is_multiple_of(SAMPLE_ONE_IN));
+        sampled.extend(entries.map(|entry| (entry.url, hash.cid(Codec::DagCbor, &entry.capture.0))));
     }
-    for url in &urls {
-        if needs_outline(sources, url)? {
-            Error::if_available(extend_outline(sources, url, MAX_MOVED, &mut batches, &mut changes))?;
+    let mut done = BTreeSet::new();
+    for (url, cid) in sampled {
+        if done.contains(&url) || sources.entry_places(&[url], (0, 0), WORTH_KEEPING)?.len() < WORTH_KEEPING {
+            continue;
+        }
+        let urls = match Error::if_available(Capture::read(sources.store, &cid))? {
+            Some(capture) => PageForms::keeping_findings(sources, &capture.url, &mut changes)?.hashes,
+            // The other forms cannot be found from a hash, but a reader may have named them.
+            None => stored_head(sources, &url)?.map_or_else(|| vec![url], |head| head.urls),
+        };
+        if urls.iter().all(|url| done.insert(*url)) && needs_outline(sources, &urls)? {
+            Error::if_available(extend_outline(sources, &urls, MAX_MOVED, &mut batches, &mut changes))?;
         }
     }
     Ok(sources.catalog.index.apply(changes)?)
 }
 
-/// Brings one URL's outline up to date, if its history is long.
-pub fn update_outline(sources: &Sources, url: &Digest) -> Result<()> {
+/// Brings one page's outline up to date, if its history is long.
+pub fn update_outline(sources: &Sources, urls: &[Digest]) -> Result<()> {
     let mut changes = IndexChanges::default();
-    if needs_outline(sources, url)? {
-        extend_outline(sources, url, u64::MAX, &mut BatchCache::default(), &mut changes)?;
+    if needs_outline(sources, urls)? {
+        extend_outline(sources, urls, u64::MAX, &mut BatchCache::default(), &mut changes)?;
     }
     Ok(sources.catalog.index.apply(changes)?)
 }
 
 /// Drops an outline if the row at `position` no longer has the recorded version.
-pub fn check_outline(sources: &Sources, url: &Digest, position: u64) -> Result<()> {
+pub fn check_outline(sources: &Sources, urls: &[Digest], position: u64) -> Result<()> {
     let mut changes = IndexChanges::default();
-    for row in Rows::Kept(sources.catalog.index, *url).read(position..position + 1)? {
-        if load_row(sources, url, &row, &mut BatchCache::default())?
+    for row in Rows::Kept(sources.catalog.index, urls[0]).read(position..position + 1)? {
+        if load_row(sources, urls, &row, &mut BatchCache::default())?
             .is_none_or(|it| it.version_key() != row.key)
         {
-            changes.unset(OUTLINES, url.0);
+            changes.unset(OUTLINES, urls[0].0);
         }
     }
     Ok(sources.catalog.index.apply(changes)?)
@@ -68,16 +82,18 @@ pub fn check_outline(sources: &Sources, url: &Digest, position: u64) -> Result<(
 /// Rebuilds the rows from the time of the earliest capture that the outline lacks.
 fn extend_outline(
     sources: &Sources,
-    url: &Digest,
+    urls: &[Digest],
     max_moved: u64,
     batches: &mut BatchCache,
     changes: &mut IndexChanges,
 ) -> Result<()> {
-    let (index, kept) = (sources.catalog.index, Rows::Kept(sources.catalog.index, *url));
-    let mut head = read_head(sources, url)?.unwrap_or(Head { format: FORMAT, ..Head::default() });
-    let entries = sources.ledger.postings_of_url(url, head.next_entry, usize::MAX)?;
-    let captures = sources.catalog.postings_of_url(url, head.next_capture, usize::MAX)?;
-    let mut committed = sources.committed_at(url, &entries, batches)?;
+    let (index, url) = (sources.catalog.index, &urls[0]);
+    let (kept, empty) =
+        (Rows::Kept(index, *url), Head { format: FORMAT, urls: urls.into(), ..Head::default() });
+    let mut head = read_head(sources, urls)?.unwrap_or(empty);
+    let entries = sources.entry_places(urls, head.next_entry, usize::MAX)?;
+    let captures = sources.capture_places(urls, head.next_capture, usize::MAX)?;
+    let mut committed = sources.committed_at(urls, &entries, batches)?;
     let second_of = |place: &Posting| (place.value > 0).then(|| Time(i64::from(place.value) * 1_000_000_000));
     let earliest = committed.iter().map(|it| it.entry.time).chain(captures.iter().map(second_of)).min();
     let start = earliest.map_or(Ok(head.totals.rows), |it| kept.first_from(it, head.totals.rows))?;
@@ -94,7 +110,7 @@ fn extend_outline(
     let chains = BTreeSet::from_iter(committed.iter().filter_map(|it| Some(it.commit.as_ref()?.chain)));
     head.chains.retain(|(chain, _)| !chains.contains(chain));
     head.chains.extend(chains.into_iter().map(|chain| (chain, sources.trusted.contains(&chain))));
-    let mut rows = rows_of(sources, &sources.in_order(url, committed, held)?)?;
+    let mut rows = rows_of(sources, &sources.in_order(urls, committed, held)?)?;
     head.totals.cut(&moved)?;
     let versions_before = head.totals.versions;
     let versions = head.totals.append(&mut rows, |key| kept_version(sources, url, key))?;
@@ -124,6 +140,7 @@ fn extend_outline(
             index.apply(std::mem::take(changes))?;
         }
     }
-    changes.set(OUTLINES, url.0, cbor::encode(&head)?);
+    let head = cbor::encode(&head)?;
+    urls.iter().for_each(|url| changes.set(OUTLINES, url.0, head.clone()));
     Ok(())
 }

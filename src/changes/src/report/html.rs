@@ -81,7 +81,8 @@ struct Heading<'a> {
 {%- endmatch %}{% endfor %}</p>
 {% endfor %}{% endmacro %}<article>
 <h3><bdi>{{ url }}</bdi></h3>
-{% if let Some(reason) = reason %}<p class="note">{{ reason }}</p>
+{% if let Some(former) = former_url %}<p class="note">It was at <bdi>{{ former }}</bdi></p>
+{% endif %}{% if let Some(reason) = reason %}<p class="note">{{ reason }}</p>
 {% endif %}{% if row.size() > 0 %}<p class="note">Words removed: {{ row.removed_words.unwrap_or(0) }}. Words added: {{ row.added_words.unwrap_or(0) }}.</p>
 {% endif %}<div class="diff">{% call show(article) %}</div>
 {% if !other.is_empty() %}<details><summary>Other text that changed</summary><div class="diff">{% call show(other) %}</div></details>
@@ -93,6 +94,7 @@ struct Heading<'a> {
 struct Item<'a> {
     row: &'a UrlVerdict,
     url: String,
+    former_url: Option<String>,
     reason: Option<String>,
     article: Vec<Passage>,
     other: Vec<Passage>,
@@ -192,7 +194,8 @@ fn item(sources: &Sources, row: &UrlVerdict, ledger_only: bool) -> Result<String
     let reason = row.reason.as_ref().map(|reason| printable(reason).into());
     let side = |(label, cid, time): (_, Option<Cid>, _)| Some((label, cid?.to_string(), time_of(time)));
     let sides = sides.into_iter().filter_map(side).collect();
-    Ok(Item { row, url, reason, article, other, is_cut, sides }.to_string())
+    let former_url = row.former_url().map(|url| printable(&excerpt(url)).into());
+    Ok(Item { row, url, former_url, reason, article, other, is_cut, sides }.to_string())
 }
 
 /// Truncates to [`MAX_SHOWN_BYTES`], and returns whether it did. A segment gets at most half of that, so that

@@ -11,7 +11,7 @@ use crate::UrlVerdict;
 
 pub use self::html::HtmlReport;
 
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 11] = [
     "url",
     "verdict",
     "before",
@@ -22,6 +22,7 @@ const COLUMNS: [&str; 10] = [
     "added_words",
     "reason",
     "url_hash",
+    "before_url",
 ];
 
 pub struct CsvReport<W: Write>(csv::Writer<W>);
@@ -51,6 +52,7 @@ impl<W: Write> CsvReport<W> {
             cell(&row.added_words),
             cell(&row.reason),
             row.url_hash.to_string(),
+            cell(&row.before_url),
         ];
         self.0.write_record(cells).map_err(output_error)
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use url::Url;
+use warchain_formats::url_forms::PageUrl;
 
 use super::dispatch::Task;
 use super::state::CrawlHandle;
@@ -103,6 +104,18 @@ impl Worker<'_> {
         Ok(visit.exchanges)
     }
 
+    /// Whether the page was captured at another form of its address, as before a move to https.
+    fn archive_has_other_form(&self, url: &Url) -> warchain_common::Result<bool> {
+        let page = PageUrl::of(url.as_str());
+        let others = page.forms().into_iter().filter(|(form, _)| *form != page.form);
+        for other in others.filter_map(|(_, other)| Url::parse(&other).ok()) {
+            if self.archive.latest_original(&other)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn build_records(&self, exchange: &mut Exchange) -> warchain_common::Result<()> {
         let Exchange { url, response, analysis, .. } = exchange;
         if analysis.body.size > 0 && self.archive.is_erased(&analysis.body.sha256) {
@@ -112,8 +125,10 @@ impl Worker<'_> {
         let may_repeat = response.truncation.is_none() && analysis.body.size > 0 && self.job.witnesses == 1;
         let latest = self.archive.latest_original(url)?;
         let is_same = |it: &OriginalCapture| it.body == analysis.body && it.status == response.status();
-        exchange.differs_from_archive =
-            latest.as_ref().is_some_and(|it| !is_same(it) || analysis.body.size == 0);
+        exchange.differs_from_archive = match &latest {
+            Some(latest) => !is_same(latest) || analysis.body.size == 0,
+            None => self.job.watch && self.archive_has_other_form(url)?,
+        };
         let mut original = latest.filter(|it| may_repeat && is_same(it) && !it.payload_digest.is_empty());
         if is_dweb(url) && may_repeat && original.is_none() {
             let (hash, first) = (analysis.body.sha256.short_key(), (url.to_string(), response.time));

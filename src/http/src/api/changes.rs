@@ -111,7 +111,7 @@ pub(super) fn diff(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Repl
     Ok(reply.json(&reading::diff(node, &names::resolve(node, &before)?, &names::resolve(node, &after)?)?)?)
 }
 
-/// Every capture of a URL
+/// Every capture of a page, under any form of its address
 #[utoipa::path(
     get, path = "/history",
     params(

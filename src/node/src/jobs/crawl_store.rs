@@ -8,9 +8,11 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 use url::Url;
+use warchain_changes::PageForms;
 use warchain_common::{Digest, Error, Result, state_file};
 use warchain_crawler::{CrawlArchive, Job, OriginalCapture, PossibleEdit, STORED_FOLDER};
 use warchain_formats::archive::{Capture, crawls_under};
+use warchain_formats::url_forms::is_forwarding;
 use warchain_ledger::index::CommittedBatch;
 use warchain_replay::{FetchingBlocks, Input, ReplayCache, View};
 use warchain_repository::access::Viewer;
@@ -27,6 +29,7 @@ use crate::access::unstored::{STORE_REQUEST, erased_bodies};
 use crate::chain::pending::DEFAULT_TIMEOUT;
 use crate::chain::sync::sync_chain;
 use crate::context::Context;
+use crate::reading::sources::sources_in;
 use crate::storing::commit::Stored;
 use crate::storing::put::{Put, PutSegment};
 
@@ -96,7 +99,7 @@ impl<'a> CrawlStore<'a> {
     }
 
     /// The latest capture of a URL that `fits`. Error responses of an outage are skipped.
-    fn latest(&self, url: &str, fits: impl Fn(&Capture) -> bool) -> Result<Option<(Cid, Capture)>> {
+    fn latest(&self, url: &str, fits: impl Fn(&Capture) -> Result<bool>) -> Result<Option<(Cid, Capture)>> {
         let repository = self.repository.read().clone();
         repository.catalog().latest_original(
             url,
@@ -109,23 +112,35 @@ impl<'a> CrawlStore<'a> {
                     && capture.request_key().is_none();
                 Ok(is_usable
                     && capture.time.is_some()
-                    && fits(capture)
+                    && fits(capture)?
                     && repository.store.has(&capture.payload)?)
             },
         )
     }
 
+    /// As `latest`, under any form of the page's address. A redirect from one form to another is no version.
+    fn latest_of_page(&self, url: &str, fits: impl Fn(&Capture) -> bool) -> Result<Option<Cid>> {
+        let (repository, mut found) = (self.repository.read().clone(), Vec::new());
+        for address in PageForms::of(&sources_in(self.context, &repository, &[])?, url)?.addresses {
+            found.extend(self.latest(&address, |it| Ok(fits(it) && !is_forwarding(it, &repository.store)?))?);
+        }
+        Ok(found.into_iter().max_by_key(|(_, capture)| capture.time).map(|(cid, _)| cid))
+    }
+
     fn look_for_change(&self, page: &PossibleEdit) -> Result<()> {
-        let Some((after, capture)) = self.latest(&page.after, |_| true)? else { return Ok(()) };
+        let Some((after, capture)) = self.latest(&page.after, |_| Ok(true))? else { return Ok(()) };
+        if Error::if_available(is_forwarding(&capture, &self.repository.read().store))? == Some(true) {
+            return Ok(());
+        }
         // A page that comes back after an error or a redirect may have been edited meanwhile.
         let is_served = |it: &Capture| it.status.is_none_or(|status| (200..300).contains(&status));
         let is_before = |it: &Capture| it.time < capture.time && (is_served(it) || !is_served(&capture));
         let was_missing = |it: &Capture| it.time < capture.time && it.status >= Some(400);
-        let before = match self.latest(&page.before, is_before)? {
-            None if page.is_named => self.latest(&page.before, was_missing)?,
+        let before = match self.latest_of_page(&page.before, is_before)? {
+            None if page.is_named => self.latest_of_page(&page.before, was_missing)?,
             before => before,
         };
-        let Some((before, _)) = before else { return Ok(()) };
+        let Some(before) = before else { return Ok(()) };
         let outbox = self.job.webhook.as_ref().map(|_| self.folder.as_path());
         note_change(self.context, &before, &after, page.is_named, outbox)
     }
@@ -185,7 +200,7 @@ fn commit_by_own_key(repository: &Repository, crawl: &Cid) -> Result<Vec<Committ
 
 impl CrawlArchive for CrawlStore<'_> {
     fn latest_original(&self, url: &Url) -> Result<Option<OriginalCapture>> {
-        Ok(self.latest(url.as_str(), |_| true)?.and_then(|(_, capture)| {
+        Ok(self.latest(url.as_str(), |_| Ok(true))?.and_then(|(_, capture)| {
             let Capture { url, time, status, body, payload_digest, .. } = capture;
             Some(OriginalCapture {
                 url,

@@ -11,6 +11,7 @@ use warchain_common::{Code, Digest, Error, Result, Time, state_file, text};
 use warchain_crawler::visible_hash;
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::article;
+use warchain_formats::url_forms::are_other_forms;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::{self, capture};
 use warchain_store::{Cid, Store};
@@ -41,8 +42,10 @@ struct StoredEntry {
 pub struct FeedEntry {
     /// Names it for good, and sorts by time.
     pub id: String,
-    /// The page.
+    /// The page, as the later capture spells it.
     pub url: String,
+    /// The earlier capture's URL, which may be another form of the address.
+    pub before_url: String,
     /// What became of it.
     pub verdict: Verdict,
     /// The last capture with the old content.
@@ -127,6 +130,7 @@ pub(crate) fn feed_entry(folder: &Path, repository: &Repository, id: &str) -> Re
         FeedEntry {
             id: id.into(),
             url: new.url,
+            before_url: old.url,
             verdict,
             before,
             after,
@@ -185,12 +189,15 @@ fn hides_edit(verdict: Verdict, [old, new]: [&Capture; 2], store: &Store) -> Res
     if !matches!(verdict, Verdict::Boilerplate | Verdict::Variant) || new.status >= Some(300) {
         return Ok(false);
     }
+    // A move to https changes where each relative link leads, and is no edit.
+    let old_base = if are_other_forms(&old.url, &new.url) { &new.url } else { &old.url };
     // The crawler sends the same request each time, so a different variant means that the site changed.
-    Ok(shown_in(old, store)?.zip(shown_in(new, store)?).map_or(verdict == Verdict::Variant, |(a, b)| a != b))
+    let shown = shown_in(old, old_base, store)?.zip(shown_in(new, &new.url, store)?);
+    Ok(shown.map_or(verdict == Verdict::Variant, |(a, b)| a != b))
 }
 
-/// `None` unless it is a page.
-fn shown_in(capture: &Capture, store: &Store) -> Result<Option<Digest>> {
+/// `None` unless it is a page. Links are resolved against `base`.
+fn shown_in(capture: &Capture, base: &str, store: &Store) -> Result<Option<Digest>> {
     let (capture, most) = (capture.corrected(store)?, document::MAX_PAGE_BYTES);
     let media_type = capture.media_type.as_deref();
     let is_readable =
@@ -199,6 +206,6 @@ fn shown_in(capture: &Capture, store: &Store) -> Result<Option<Digest>> {
         return Ok(None);
     }
     let body = capture.read_body(store, most)?;
-    let url = Url::parse(&capture.url).ok().filter(|_| article::is_html(media_type, &body));
+    let url = Url::parse(base).ok().filter(|_| article::is_html(media_type, &body));
     Ok(url.map(|url| visible_hash(&article::decode(&body, capture.charset.as_deref()), &url)))
 }

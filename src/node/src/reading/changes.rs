@@ -6,11 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warchain_changes::report::{CsvReport, HtmlReport};
 use warchain_changes::{
-    Compared, Difference, DuplicateGroup, Duplicates, History, NearPair, Seen, Sources, UrlVerdict, Verdict,
+    Compared, Difference, DuplicateGroup, Duplicates, History, NearPair, PageForms, Seen, Sources,
+    UrlVerdict, Verdict,
 };
 use warchain_common::text::{self, excerpt};
 use warchain_common::{Code, Error, Result};
 use warchain_formats::{archive, urlkey};
+use warchain_replay::{MatchType, Search};
+use warchain_repository::access::Viewer;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::capture;
 use warchain_repository::handle::kept::all_crawls;
@@ -18,7 +21,9 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::outlines::outlined_page;
+use super::replay::{search, similar_urls};
 use super::sources::sources_in;
+use super::withheld::require_none_withheld_at;
 use crate::context::Context;
 use crate::error::NodeError;
 use crate::names::local::resolve_local;
@@ -108,26 +113,36 @@ pub fn diff(context: &Context, before: &Cid, after: &Cid) -> Result<Difference> 
     warchain_changes::diff(&sources, (*before, &captures[0]), (*after, &captures[1]))
 }
 
-/// Every capture of a URL. Crawlers disagree if theirs differ and are at most `within` apart.
+/// Every capture of a page, under any form of its address. Crawlers disagree if theirs differ and are at most `within` apart.
 pub fn history(context: &Context, url: &str, within: Duration, chains: &[Cid]) -> Result<History> {
     check_url(url)?;
     let repository = context.reading_ledger()?;
     let sources = sources_in(context, &repository, chains)?;
-    let history = warchain_changes::history(&sources, url, within)?;
+    let history = warchain_changes::history(&sources, &PageForms::of(&sources, url)?, within)?;
+    let absent =
+        |hint: String| NodeError::NotHere.because(format!("{} has no capture here{hint}", history.url));
     // A capture that only the ledger lists can be withheld only by its URL.
     let is_held = history.captures.iter().any(|it| it.held);
-    repository
-        .filter_for(context.viewer)
-        .refusal_of_url(&history.url)
-        .filter(|_| !is_held)
-        .map_or(Ok(()), Err)?;
-    if !history.captures.is_empty() {
-        return Ok(history);
+    match repository.filter_for(context.viewer).refusal_of_url(&history.url).filter(|_| !is_held) {
+        Some(refusal) if refusal.is_hidden() && context.viewer != Viewer::Owner => Err(absent(String::new())),
+        Some(refusal) => Err(refusal.into()),
+        None if history.captures.is_empty() => {
+            require_none_withheld_at(context, url)?;
+            let similar = similar_url(context, &sources, &history.url)?;
+            Err(absent(similar.map(|url| format!(", but {url} has")).unwrap_or_default()))
+        }
+        None => Ok(history),
     }
-    let similar =
-        warchain_changes::seen(&sources, &similar_urls(&history.url))?.into_iter().find(|answer| answer.seen);
-    let hint = similar.map(|answer| format!(", but {} has", answer.url)).unwrap_or_default();
-    Err(NodeError::NotHere.because(format!("{} has no capture here{hint}", history.url)))
+}
+
+/// A URL with captures that a person may have meant.
+fn similar_url(context: &Context, sources: &Sources, url: &str) -> Result<Option<String>> {
+    let listed = warchain_changes::seen(sources, &similar_urls(url))?.into_iter().find(|answer| answer.seen);
+    if listed.is_some() || warchain_replay::whole_url(url).is_err() {
+        return Ok(listed.map(|answer| answer.url));
+    }
+    let exact = Search { url: url.into(), matching: MatchType::Exact, limit: 1, ..Search::default() };
+    Ok(search(context, &exact)?.urls.into_iter().next().map(|found| found.url))
 }
 
 /// As `history`, with up to `limit` captures after the first `skip`. Where there are more than 1,000 in all,
@@ -240,12 +255,4 @@ pub fn check_url(url: &str) -> Result<()> {
     }
     Err(NodeError::NotAUrl
         .because(format!("{:?} is not a whole URL, such as https://example.org/page", excerpt(url))))
-}
-
-/// What a person may have meant: the other scheme, with or without "www." and a last slash.
-pub(crate) fn similar_urls(url: &str) -> Vec<String> {
-    let Some((_, rest)) = url.split_once("://") else { return Vec::new() };
-    let bare = rest.trim_start_matches("www.").trim_end_matches('/');
-    let starts = ["https://", "http://", "https://www.", "http://www."];
-    starts.iter().flat_map(|start| ["", "/"].map(|end| format!("{start}{bare}{end}"))).collect()
 }

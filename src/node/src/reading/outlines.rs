@@ -3,9 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use warchain_changes::{History, PageOutcome, PageRequest};
+use warchain_changes::{History, PageForms, PageOutcome, PageRequest};
 use warchain_common::{Error, Result};
-use warchain_formats::urlkey;
 use warchain_repository::handle::Repository;
 use warchain_store::Cid;
 
@@ -25,21 +24,26 @@ pub(crate) fn outlined_page(
     chains: &[Cid],
     positions: Range<u64>,
 ) -> Result<Option<History>> {
-    let (sources, hash) = (sources_in(context, repository, chains)?, urlkey::hash(url));
-    let has_rules = !repository.access.rule_set().is_empty();
-    let (page, whole) = (PageRequest { url, within, positions }, repository.unfiltered());
-    let outliner = sources_in(context, &whole, &[])?;
+    let (sources, whole) = (sources_in(context, repository, chains)?, repository.unfiltered());
+    let (outliner, has_rules) = (sources_in(context, &whole, &[])?, !repository.access.rule_set().is_empty());
+    let outlined = PageForms::of(&outliner, url)?;
+    if outlined.was_costly {
+        write_outline(context, &whole, || warchain_changes::keep_findings(&outliner, url))?;
+    }
+    // The forms differ from the outline's for a reader who may not see the captures that keep them apart.
+    let (forms, hashes) = (PageForms::of(&sources, url)?, &outlined.hashes);
+    let page = PageRequest { forms: &forms, within, positions };
     // The second try follows an outline that was given up, or that a writer changed meanwhile.
     for _ in 0..2 {
-        if warchain_changes::needs_outline(&outliner, &hash)? {
-            write_outline(context, &whole, || warchain_changes::update_outline(&outliner, &hash))?;
+        if warchain_changes::needs_outline(&outliner, hashes)? {
+            write_outline(context, &whole, || warchain_changes::update_outline(&outliner, hashes))?;
         }
         match warchain_changes::kept_page(&sources, &page, has_rules, |name, work| {
             cached(context, name, work)
         })? {
             PageOutcome::Found(history) => return Ok(Some(history)),
             PageOutcome::Stale(position) => write_outline(context, &whole, || {
-                warchain_changes::check_outline(&outliner, &hash, position)
+                warchain_changes::check_outline(&outliner, hashes, position)
             })?,
             PageOutcome::Unavailable => {}
         }

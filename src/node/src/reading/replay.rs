@@ -1,15 +1,18 @@
 //! Reading by URL: the views that replay, search and `bias` work on, and their way to peers.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use warchain_changes::PageForms;
 use warchain_common::{Code, Digest, Error, Result, Time};
+use warchain_formats::url_forms::PageUrl;
 use warchain_formats::{archive, urlkey};
 use warchain_ledger::chain::Entry;
 use warchain_ledger::index::CommittedBatch;
 use warchain_replay::{
-    Address, Bias, CapturePin, FetchingBlocks, Found, HostBias, ReplayCache, Search, View,
+    Address, Bias, CapturePin, FetchingBlocks, Found, HostBias, ReplayCache, Search, SearchContext, View,
 };
 use warchain_repository::catalog::url_index::{UrlRow, key_of};
 use warchain_repository::chain::trust;
@@ -19,7 +22,7 @@ use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Codec};
 
-use super::changes::similar_urls;
+use super::sources::sources_in;
 use crate::context::Context;
 use crate::error::NodeError;
 use crate::names::local::resolve_local;
@@ -33,9 +36,29 @@ const MAX_FETCHED: usize = 4;
 
 /// One page of the URLs that match.
 pub fn search(context: &Context, search: &Search) -> Result<Found> {
+    with_search_view(context, search.collection.as_deref(), |view, known| {
+        warchain_replay::search_urls(view, search, known)
+    })
+}
+
+/// As `with_view`, with what a search must know besides.
+pub fn with_search_view<T>(
+    context: &Context,
+    collection: Option<&str>,
+    work: impl FnOnce(&View, &SearchContext) -> Result<T>,
+) -> Result<T> {
     let has_rules = !context.reading_unfiltered()?.access.rule_set().is_empty();
-    with_view(context, search.collection.as_deref(), false, |view| {
-        warchain_replay::search_urls(view, search, has_rules)
+    // Most results have one form only, and need no ledger.
+    let opened = OnceCell::new();
+    let forms_of = |url: &str| -> Result<Vec<String>> {
+        let repository = match opened.get() {
+            Some(repository) => repository,
+            None => context.reading_ledger().map(|repository| opened.get_or_init(|| repository))?,
+        };
+        Ok(PageForms::of(&sources_in(context, repository, &[])?, url)?.addresses)
+    };
+    with_view(context, collection, false, |view| {
+        work(view, &SearchContext { has_rules, forms_of: &forms_of })
     })
 }
 
@@ -126,6 +149,12 @@ pub fn committed_near(context: &Context, view: &View, address: &Address, time: T
     rows.dedup_by_key(|row| row.cid);
     rows.truncate(MAX_FETCHED);
     Ok(rows)
+}
+
+/// What a person may have meant: each form of the address, with and without a last slash.
+pub(super) fn similar_urls(url: &str) -> Vec<String> {
+    let forms = PageUrl::of(url).forms().into_iter();
+    forms.flat_map(|(_, url)| ["", "/"].map(|end| format!("{}{end}", url.trim_end_matches('/')))).collect()
 }
 
 /// The refusal of a URL by its prefix alone.

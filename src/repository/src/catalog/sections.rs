@@ -82,7 +82,7 @@ pub fn url_summaries<'a>(
     add_rows(uncounted, &mut spans).map(|()| spans)
 }
 
-fn shows_crawl(catalog: Catalog, number: u32, scope: Scope) -> Result<bool> {
+pub(super) fn shows_crawl(catalog: Catalog, number: u32, scope: Scope) -> Result<bool> {
     let crawl = catalog.crawl_numbered(number)?.filter(|it| scope.is_none_or(|scope| scope.contains(it)));
     crawl.map_or(Ok(false), |crawl| Ok(!catalog.store.hides(&crawl)?))
 }

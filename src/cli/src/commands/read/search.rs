@@ -4,9 +4,12 @@ use warchain_replay::{Found, MatchType, Search};
 use crate::prelude::*;
 
 /// Find the stored URLs that start with the same text
+///
+/// The scheme, www, letter case, a last slash, a fragment and tracking parameters make no difference.
 #[derive(Parser)]
 #[command(after_help = examples(&[
     "warchain search example.org/news/",
+    "warchain search examp",
     "warchain search example.org --match domain",
 ]))]
 pub(crate) struct Arguments {
@@ -32,7 +35,14 @@ impl Command for Arguments {
         let search =
             Search { url, matching: self.matching, collection, after: self.after.clone(), limit: self.limit };
         let context = invocation.context()?;
-        output.report(&reading::search(&context, &search)?)
+        let found = reading::search(&context, &search)?;
+        if found.urls.is_empty() {
+            for withheld in reading::withheld::withheld_at(&context, &search.url, self.collection.as_deref())?
+            {
+                context.observer().notice(&withheld.withholding.to_string());
+            }
+        }
+        output.report(&found)
     }
 }
 
@@ -41,6 +51,9 @@ impl Report for Found {
         for found in &self.urls {
             let (last, captures) = (time_or_dash(found.last), counted(found.captures, "capture"));
             writeln!(out, "{}  {last}  {captures:<12}  {}", found.cid, printable(&found.url))?;
+            for address in found.addresses.iter().filter(|address| **address != found.url) {
+                writeln!(out, "  also at {}", printable(address))?;
+            }
         }
         match &self.next {
             Some(key) => writeln!(out, "more follow, with --after '{}'", key.replace('\'', "'\\''")),

@@ -26,6 +26,9 @@ impl Report for FeedPage {
         for change in &self.changes {
             let time = change.after_time.whole_seconds();
             writeln!(out, "{time}  {:<6}  {}", change.verdict, printable(&change.url))?;
+            if change.before_url != change.url {
+                writeln!(out, "  It was at {}", printable(&change.before_url))?;
+            }
             writeln!(out, "  {}\n  warchain diff {} {}", change.summary(), change.before, change.after)?;
         }
         match &self.next {

@@ -8,6 +8,8 @@ use crate::prelude::*;
 
 /// Tell what became of each URL between two crawls or collections
 ///
+/// The http, https and www forms of a URL count as one, unless a crawl got different content from them.
+///
 /// Where one side has several captures of a URL, the latest is used, skipping server
 /// errors and cut-off bodies if there is a better one. Each language, and each POST with its own
 /// body, is compared separately, and the URL gets the most serious of their verdicts.
@@ -114,7 +116,9 @@ impl Report for UrlVerdict {
             .map(|(removed, added)| format!("-{removed} +{added} words"));
         let note =
             self.reason.clone().or(words).map(|note| format!("  ({})", printable(&note))).unwrap_or_default();
-        writeln!(out, "{:<9}  {}{note}", self.verdict, url_or_hash(self.url.as_ref(), self.url_hash))
+        let former =
+            self.former_url().map(|url| format!("  (was at {})", printable(url))).unwrap_or_default();
+        writeln!(out, "{:<9}  {}{note}{former}", self.verdict, url_or_hash(self.url.as_ref(), self.url_hash))
     }
 }
 

@@ -6,6 +6,8 @@ use crate::output::text::crawler_label;
 use crate::prelude::*;
 
 /// List every capture of a URL: who made it, what changed, and where crawlers disagree
+///
+/// The http, https and www forms of the URL are one page, unless a crawl got different content from them.
 #[derive(Parser)]
 #[command(after_help = examples(&["warchain history https://example.org/page"]))]
 pub(crate) struct Arguments {
@@ -31,7 +33,15 @@ impl Report for History {
         let captures = counted(self.captures.len() as u64, "capture");
         writeln!(out, "{}: {versions} in {captures}", printable(&self.url))?;
         writeln!(out, "captured              version  status  change     crawler       height  capture")?;
-        self.captures.iter().try_for_each(|capture| describe_capture(out, capture))?;
+        let has_other_forms = self.captures.iter().any(|capture| capture.url != self.url);
+        self.captures.iter().try_for_each(|capture| describe_capture(out, capture, has_other_forms))?;
+        for url in &self.separate {
+            writeln!(
+                out,
+                "\nOne crawl got something else from {}, so that has its own history.",
+                printable(url)
+            )?;
+        }
         for found in &self.disagreements {
             let [first, second] = found.crawlers.map(|key| crawler_label(&key, ""));
             let apart = counted(found.seconds_apart, "second");
@@ -43,7 +53,7 @@ impl Report for History {
     }
 }
 
-fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture) -> io::Result<()> {
+fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture, shows_url: bool) -> io::Result<()> {
     let commit = capture.commit.as_ref();
     let notes = [
         capture.reason.clone(),
@@ -58,6 +68,7 @@ fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture) -> io::Result
     let height = or_dash(commit.map(|it| it.height));
     let (time, version, status) =
         (time_or_dash(capture.time), or_dash(capture.version), or_dash(capture.status));
-    let commit = format!("{crawler:<12}  {height:>6}  {}{notes}", capture.cid);
+    let url = if shows_url { format!("  {}", printable(&capture.url)) } else { String::new() };
+    let commit = format!("{crawler:<12}  {height:>6}  {}{url}{notes}", capture.cid);
     writeln!(out, "{time:<20}  {version:>7}  {status:>6}  {:<9}  {commit}", capture.verdict)
 }

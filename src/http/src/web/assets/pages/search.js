@@ -5,6 +5,7 @@ import { shortened } from "../format.js";
 import { searchForm, urlList } from "../listing.js";
 import { isCid, paths } from "../paths.js";
 import { aside, empty, heading, link, region } from "../widgets.js";
+import { withheldNotices } from "../withheld.js";
 
 /** @param {{q: string, match: string, collection: string?}} search */
 function nothing({ q, match, collection }) {
@@ -13,6 +14,13 @@ function nothing({ q, match, collection }) {
     match !== "domain" && [link(paths.search(q, "domain", collection), "Search the whole site"), ", or "],
     link(paths.timeline(q), match === "domain" ? "See" : "see", " whether other archives hold it"),
     ".");
+}
+
+/** @param {{q: string, match: string, collection: string?, after: string?}} search */
+async function results(search) {
+  const { q, collection } = search;
+  const [list, withheld] = await Promise.all([urlList(search), q ? withheldNotices(q, collection) : []]);
+  return list || withheld.length ? [withheld, list] : nothing(search);
 }
 
 /** @param {URLSearchParams} query */
@@ -36,6 +44,6 @@ export function render(query) {
       link(paths.collection(collection), literal(isCid(collection) ? shortened(collection) : collection)),
       ". ",
       link(paths.search(q, match), "Search the whole archive")),
-    region(async () => (await urlList(search)) ?? nothing(search), "Searching…"),
+    region(() => results(search), "Searching…"),
   ];
 }

@@ -1,16 +1,21 @@
-// Every capture of one URL, and the other archives that may hold it.
+// Every capture of one page, under any form of its address, and the other archives that may hold it.
 
-import { ask, askIfHere } from "../api.js";
+import { ask } from "../api.js";
 import { timeAxis } from "../axis.js";
 import { fill, h, literal } from "../dom.js";
 import { counted, member, moment, number, period, sentence, statusInWords } from "../format.js";
-import { searchForm } from "../listing.js";
+import { searchForm, urlLink } from "../listing.js";
+import { paged } from "../paging.js";
 import { paths } from "../paths.js";
+import { keepPlace, placeOf } from "../place.js";
 import { badge, legend } from "../verdicts.js";
-import { aside, empty, heading, link, notice, paged, region, section, table } from "../widgets.js";
+import { aside, empty, heading, link, notice, region, section, table } from "../widgets.js";
+import { withheldNotices } from "../withheld.js";
 
 const MAX_DISAGREEMENTS = 10;
 const MAX_HEADING_LENGTH = 500;
+const MAX_ADDRESS_LENGTH = 120;
+const MAX_SUGGESTIONS = 10;
 
 const READERS = { "anyone": "Anyone", "registered": "Account holders", "on-site": "Visitors on site" };
 
@@ -42,13 +47,17 @@ function crawler({ crawler: key, crawler_name: name, trusted }) {
 }
 
 /**
- * The list, in which any two captures can be chosen. The choice outlives a turn of the page.
+ * The list, in which any two captures can be chosen. The choice is kept in the address.
  * @param {any[]} captures
  * @param {Set<string>} held
+ * @param {string} url The address in the heading.
  */
-function captureList(captures, held) {
-  const [before, after] = [...held].slice(-2).map((cid) => captures.find((it) => it.cid === cid));
-  const chosen = { before, after };
+function captureList(captures, held, url) {
+  const heldCapture = (cid) => captures.find((it) => it.held && it.cid === cid);
+  // A redirect or an outage has no words to compare.
+  const versions = new Set(captures.filter((it) => it.held && it.version).map((it) => it.cid));
+  const [before, after] = [...(versions.size > 1 ? versions : held)].slice(-2).map(heldCapture);
+  const chosen = { before: heldCapture(placeOf("before")) ?? before, after: heldCapture(placeOf("after")) ?? after };
   const summary = h("span", { class: "aside", role: "status" });
   const submit = h("button", { class: "primary" }, "Show the differences");
   const describe = () => {
@@ -64,11 +73,16 @@ function captureList(captures, held) {
     "aria-label": `Compare ${side === "before" ? "from" : "to"} ${moment(capture.time)}`,
     onchange: () => {
       chosen[side] = capture;
+      keepPlace({ [side]: capture.cid });
       describe();
     },
   });
-  const time = ({ cid, time }) =>
-    [link(paths.read(cid), moment(time)), !held.has(cid) && aside("Known from the ledger, not held here")];
+  const showsAddresses = captures.some((capture) => capture.url !== url);
+  const time = (capture) => [
+    link(paths.read(capture.cid), moment(capture.time)),
+    showsAddresses && aside(literal(capture.url, MAX_ADDRESS_LENGTH)),
+    !held.has(capture.cid) && aside("Known from the ledger, not held here"),
+  ];
   const canCompare = held.size > 1;
   const columns = [
     { title: "Captured", kind: "main", cell: time },
@@ -79,7 +93,7 @@ function captureList(captures, held) {
     canCompare && { title: "From", cell: choice("before") },
     canCompare && { title: "To", cell: choice("after") },
   ];
-  const list = paged(captures.toReversed(), (rows) => table(columns, rows));
+  const list = paged("captures", captures.toReversed(), (rows) => table(columns, rows));
   if (!canCompare) return list;
   describe();
   const onsubmit = (event) => {
@@ -108,12 +122,16 @@ function disagreementNotice({ captures, disagreements }, held) {
     more > 0 && `And ${number(more)} more.`);
 }
 
-/** @param {string} url */
-async function history(url) {
-  const known = await askIfHere("history", { url });
-  const similar = link(paths.search(url), "Look for similar addresses");
-  if (!known) return empty("This archive knows of no capture of that address. ", similar, ".");
-  const { captures, versions, disagreements } = known;
+/** @param {string[]} urls */
+function separateNotice(urls) {
+  return notice("plain", "A similar address is a different page",
+    "One crawl got something else from it, so it has a timeline of its own.",
+    ...urls.map((url) => urlLink(url)));
+}
+
+/** @param {any} known */
+function history(known) {
+  const { url, captures, versions, disagreements, separate } = known;
   // A capture is listed once for each crawler that committed it.
   const cidsOf = (some) => new Set(some.map((capture) => capture.cid));
   const held = cidsOf(captures.filter((capture) => capture.held));
@@ -121,10 +139,58 @@ async function history(url) {
   return [
     h("p", { class: "lead" },
       counted(cidsOf(captures).size, "capture"), versions > 0 && ` of ${counted(versions, "version")}`, `, ${span}`),
+    separate.length > 0 && separateNotice(separate),
     disagreements.length > 0 && disagreementNotice(known, held),
     h("div", { class: "panel" }, timeAxis(captures), legend(captures.map((capture) => capture.verdict))),
-    section("Captures", captureList(captures, held)),
+    section("Captures", captureList(captures, held, url)),
   ];
+}
+
+/**
+ * Null if no capture can be shown. The notices of withholding then give any ground.
+ * @param {string} url
+ */
+function historyIfShown(url) {
+  return ask("history", { url }).catch((error) => {
+    if (error.status === 404 || error.code === "withheld") return null;
+    throw error;
+  });
+}
+
+/**
+ * The pages that differ from what was typed only as pasted addresses do, as in a last slash.
+ * @param {string} typed
+ * @returns {Promise<string[]>}
+ */
+async function likelyPages(typed) {
+  const found = await ask("search", { url: typed, match: "exact", limit: MAX_SUGGESTIONS }).catch((error) => {
+    if (error.status === 400) return { urls: [] };
+    throw error;
+  });
+  return found.urls.slice(0, MAX_SUGGESTIONS).map((page) => page.url);
+}
+
+/**
+ * @param {string} typed
+ * @param {(url: string) => void} onOtherAddress Called if the history is that of a slightly different address.
+ */
+async function closestHistory(typed, onOtherAddress) {
+  const url = wholeUrl(typed);
+  const [known, withheld] = await Promise.all([historyIfShown(url), withheldNotices(typed)]);
+  if (known) return [withheld, history(known)];
+  const likely = await likelyPages(typed);
+  const closest = likely.length === 1 && await historyIfShown(likely[0]);
+  const asked = literal(url, MAX_HEADING_LENGTH);
+  if (closest) {
+    onOtherAddress(closest.url);
+    return [withheld, aside("This is the closest address to ", asked, "."), history(closest)];
+  }
+  if (likely.length) {
+    return [withheld, notice("plain", "Which page do you mean?", ...likely.map((page) => urlLink(page)))];
+  }
+  if (withheld.length) return withheld;
+  const similar = link(paths.search(typed), "Look for similar addresses");
+  return empty("This archive knows of no capture of that address. ", similar, ".");
 }
 
 /**
@@ -150,17 +216,20 @@ async function otherArchives(url) {
   ];
   return [
     aside("These archives say that they hold this many captures of the site. The links lead to them."),
-    paged(others, (rows) => table(columns, rows)),
+    paged("archives", others, (rows) => table(columns, rows)),
   ];
 }
 
 /** @param {URLSearchParams} query */
 export function render(query) {
-  const url = wholeUrl(query.get("url") ?? "");
+  const typed = (query.get("url") ?? "").trim();
+  const url = wholeUrl(typed);
   if (!url) return [heading("Timeline", { lead: "Find an address to see its captures." }), searchForm()];
+  const title = h("div");
+  const name = (address) => fill(title, heading(literal(address, MAX_HEADING_LENGTH), { kind: "Timeline" }));
   return [
-    heading(literal(url, MAX_HEADING_LENGTH), { kind: "Timeline" }),
-    region(() => history(url)),
+    name(url),
+    region(() => closestHistory(typed, name)),
     section("Other archives", region(() => otherArchives(url))),
   ];
 }
