@@ -50,10 +50,9 @@ impl Report for Found {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         for found in &self.urls {
             let (last, captures) = (time_or_dash(found.last), counted(found.captures, "capture"));
-            writeln!(out, "{}  {last}  {captures:<12}  {}", found.cid, printable(&found.url))?;
-            for address in found.addresses.iter().filter(|address| **address != found.url) {
-                writeln!(out, "  also at {}", printable(address))?;
-            }
+            let others = found.addresses.iter().filter(|address| **address != found.url);
+            let others = String::from_iter(others.map(|url| format!("  (also at {})", printable(url))));
+            writeln!(out, "{}  {last}  {captures:<12}  {}{others}", found.cid, printable(&found.url))?;
         }
         match &self.next {
             Some(key) => writeln!(out, "more follow, with --after '{}'", key.replace('\'', "'\\''")),

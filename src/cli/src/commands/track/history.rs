@@ -5,6 +5,8 @@ use crate::arguments::TrustedChains;
 use crate::output::text::crawler_label;
 use crate::prelude::*;
 
+const MAX_PADDING: usize = 100;
+
 /// List every capture of a URL: who made it, what changed, and where crawlers disagree
 ///
 /// The http, https and www forms of the URL are one page, unless a crawl got different content from them.
@@ -32,9 +34,19 @@ impl Report for History {
         let versions = counted(self.versions, "version");
         let captures = counted(self.captures.len() as u64, "capture");
         writeln!(out, "{}: {versions} in {captures}", printable(&self.url))?;
-        writeln!(out, "captured              version  status  change     crawler       height  capture")?;
+        // Each capture's own address is shown where it adds something.
         let has_other_forms = self.captures.iter().any(|capture| capture.url != self.url);
-        self.captures.iter().try_for_each(|capture| describe_capture(out, capture, has_other_forms))?;
+        let width = self.captures.iter().map(|capture| capture.url.len().min(MAX_PADDING)).max();
+        let cell = |url: &str| {
+            let width = width.filter(|_| has_other_forms);
+            width.map(|width| format!("{:<width$}  ", printable(url))).unwrap_or_default()
+        };
+        let address = cell("address");
+        writeln!(
+            out,
+            "captured              version  status  change     crawler       height  {address}capture"
+        )?;
+        self.captures.iter().try_for_each(|capture| describe_capture(out, capture, &cell(&capture.url)))?;
         for url in &self.separate {
             writeln!(
                 out,
@@ -53,7 +65,7 @@ impl Report for History {
     }
 }
 
-fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture, shows_url: bool) -> io::Result<()> {
+fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture, address: &str) -> io::Result<()> {
     let commit = capture.commit.as_ref();
     let notes = [
         capture.reason.clone(),
@@ -68,7 +80,6 @@ fn describe_capture(out: &mut dyn Write, capture: &HistoryCapture, shows_url: bo
     let height = or_dash(commit.map(|it| it.height));
     let (time, version, status) =
         (time_or_dash(capture.time), or_dash(capture.version), or_dash(capture.status));
-    let url = if shows_url { format!("  {}", printable(&capture.url)) } else { String::new() };
-    let commit = format!("{crawler:<12}  {height:>6}  {}{url}{notes}", capture.cid);
+    let commit = format!("{crawler:<12}  {height:>6}  {address}{}{notes}", capture.cid);
     writeln!(out, "{time:<20}  {version:>7}  {status:>6}  {:<9}  {commit}", capture.verdict)
 }
