@@ -89,6 +89,18 @@ fn a_page_is_found_however_its_address_is_pasted() {
 }
 
 #[test]
+fn a_story_whose_id_looks_like_a_session_is_found_among_many() {
+    let (place, story) = (Place::new(), |number: u64| format!("https://news.example/read?sid={number:032x}"));
+    let one = |number: u64| {
+        let date = if number == 7 { "2025-01-01" } else { DATE };
+        answer(&story(number), date, "", 200, HTML, b"")
+    };
+    place.put("stories.warc", Vec::from_iter((0..510).flat_map(one)));
+    let typed = story(7).replace("https://", "www.") + "&utm_source=x";
+    assert_eq!(urls_in(&place.json(&["search", &typed])), [story(7)]);
+}
+
+#[test]
 fn the_start_of_a_hosts_name_finds_each_host_that_may_be_shown() {
     let place = Place::new();
     let [own, longer, port] =

@@ -36,15 +36,13 @@ const MAX_FETCHED: usize = 4;
 
 /// One page of the URLs that match.
 pub fn search(context: &Context, search: &Search) -> Result<Found> {
-    with_search_view(context, search.collection.as_deref(), |view, known| {
-        warchain_replay::search_urls(view, search, known)
-    })
+    with_search_view(context, search, |view, known| warchain_replay::search_urls(view, search, known))
 }
 
 /// As `with_view`, with what a search must know besides.
 pub fn with_search_view<T>(
     context: &Context,
-    collection: Option<&str>,
+    search: &Search,
     work: impl FnOnce(&View, &SearchContext) -> Result<T>,
 ) -> Result<T> {
     let has_rules = !context.reading_unfiltered()?.access.rule_set().is_empty();
@@ -57,9 +55,8 @@ pub fn with_search_view<T>(
         };
         Ok(PageForms::of(&sources_in(context, repository, &[])?, url)?.addresses)
     };
-    with_view(context, collection, false, |view| {
-        work(view, &SearchContext { has_rules, forms_of: &forms_of })
-    })
+    let known = SearchContext { asked: &search.url, has_rules, forms_of: &forms_of };
+    with_view(context, search.collection.as_deref(), false, |view| work(view, &known))
 }
 
 /// Calls `each` with the languages of every host in a crawl or collection, and what decided them.
