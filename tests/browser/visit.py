@@ -7,7 +7,7 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -84,6 +84,8 @@ class Visit:
     screenshots: Path | None
     #: The archive's address for peers.
     address: str = ""
+    #: What `look` has found. The test goes on, and fails at its end.
+    faults: list[str] = field(default_factory=list)
 
     @contextmanager
     def serving(self, archive: Archive, *options: str) -> Iterator["Visit"]:
@@ -114,28 +116,38 @@ class Visit:
         # The other settings show the same screens, so they would only cost time.
         if self.setting != "chromium":
             return
-        size, faults = page.viewport_size, []
+        size = page.viewport_size
         is_dark = page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")
         for look, options in {"light": DESKTOP, "dark": DARK, "phone": PHONE}.items():
             page.set_viewport_size(options["viewport"])
             page.emulate_media(color_scheme=options.get("color_scheme", "light"))
             if self.screenshots:
                 page.screenshot(path=self.screenshots / f"{name}-{look}.png", full_page=True)
-            faults += [f"{name}, {look}: {fault}" for fault in serious_faults(page)]
+            self.faults += [f"{name}, {look}: {fault}" for fault in serious_faults(page)]
             if excess := page.locator("html").evaluate("it => it.scrollWidth - it.clientWidth"):
-                faults.append(f"{name}, {look}: {excess} pixels too wide")
+                self.faults.append(f"{name}, {look}: {excess} pixels too wide")
         page.set_viewport_size(size or DESKTOP["viewport"])
         page.emulate_media(color_scheme="dark" if is_dark else "light")
-        assert not faults, "\n".join(faults)
 
 
 Test = Callable[[Visit], None]
+
+
+def the_trap_gets_what_would_leave(visit: Visit) -> None:
+    """Otherwise an empty trap would prove nothing."""
+    visit.page().set_content("<img src='http://plain.example/'><img src='https://secure.example/'>")
+    caught = " ".join(visit.browser.escaped)
+    assert "plain.example" in caught and "secure.example" in caught, caught
+    visit.browser.browser.contexts[0].close()
+    visit.browser.escaped.clear()
+    visit.browser.errors.clear()
 
 
 def passes(test: Test, visit: Visit) -> bool:
     browser = visit.browser
     try:
         test(visit)
+        assert not visit.faults, "\n".join(visit.faults)
         assert not browser.errors, f"the console has errors: {browser.errors}"
         assert not browser.escaped, f"requests left the archive: {browser.escaped}"
     except Exception:  # noqa: BLE001 - one failure must not hide the others
@@ -144,6 +156,7 @@ def passes(test: Test, visit: Visit) -> bool:
     finally:
         for context in browser.browser.contexts:
             context.close()
+        visit.faults.clear()
         browser.errors.clear()
         browser.escaped.clear()
     print(f"ok     {test.__name__}", flush=True)
@@ -183,5 +196,5 @@ def run_tests(
         serve = proxy.serving if proxy else Archive.serving
         unserved = Visit(archive, browser, arguments.setting, serve, arguments.screenshots)
         visit = stack.enter_context(unserved.serving(archive))
-        outcomes = [passes(test, visit) for test in chosen]
+        outcomes = [passes(test, visit) for test in [the_trap_gets_what_would_leave, *chosen]]
     sys.exit(0 if all(outcomes) else 1)
