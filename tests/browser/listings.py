@@ -56,16 +56,16 @@ def pages_come_before_other_files_on_every_page_of_a_list(visit):
         expect(titles).to_have_text([f"Story {n}" for n in range(50)])
         link(page, "Next page").click()
         expect(titles).to_have_text([f"Story {n}" for n in range(50, STORIES)])
-        expect(page.locator(".urls .main").nth(10)).to_have_text("https://town.example/a/00.css")
+        expect(page.locator(".urls td.main").nth(10)).to_have_text("https://town.example/a/00.css")
         link(page, "Story 55").click()
         expect(page.frame_locator("iframe").locator("h1")).to_have_text("Story 55")
         page.evaluate("history.back()")
         expect(titles.first).to_have_text("Story 50")
 
         link(page, "Only other files").click()
-        expect(page.locator(".urls .main").first).to_have_text("https://town.example/a/00.css")
+        expect(page.locator(".urls td.main").first).to_have_text("https://town.example/a/00.css")
         link(page, "Next page").click()
-        expect(page.locator(".urls .main").first).to_have_text("https://town.example/a/50.css")
+        expect(page.locator(".urls td.main").first).to_have_text("https://town.example/a/50.css")
         expect(link(page, "Only other files")).to_have_attribute("aria-current", "true")
 
 
@@ -99,7 +99,8 @@ def back_and_a_copied_link_return_to_the_same_place(visit):
 
 
 def a_comparison_keeps_its_verdict_and_its_page_past_the_first_thousand(visit):
-    page = visit.open("/compare", before="old", after="new", page="40")
+    page = visit.page()
+    page.goto(f"{visit.archive.http}/compare?before=old&after=new&page=40")
     button(page, "Next").click()
     expect(rows(page, "Edited").first).to_contain_text("https://deeds.example/1000")
     page.get_by_role("button", name="Identical").click()
@@ -129,10 +130,14 @@ def every_screen_fits_a_phone_with_large_text(visit):
         .map((it) => it.outerHTML.slice(0, 100))"""
     low = """(links) => links.filter((it) => it.checkVisibility() && it.getBoundingClientRect().height < 24)
         .map((it) => it.outerHTML)"""
+    cut_label = """(cells) => cells.filter((it) => it.checkVisibility()
+        && parseFloat(getComputedStyle(it).paddingLeft) + parseFloat(getComputedStyle(it, "::before").marginLeft) < 0)
+        .map((it) => it.outerHTML)"""
     page = visit.page(**PHONE | {"viewport": {"width": 320, "height": 640}})
     for path, query in screens:
         visit.open(path, page, **query)
         assert not page.locator("header a, footer a, .links a, td > a, button").evaluate_all(low), path
+        assert not page.locator("td:not(.main, .title, .text)").evaluate_all(cut_label), path
         for size in ["100%", "150%", "200%"]:
             page.locator("html").evaluate("(it, size) => { it.style.fontSize = size }", size)
             settle(page)

@@ -80,18 +80,34 @@ def a_report_names_closed_content_only_to_the_owner(visit):
             expect(owner.get_by_role("region", name="Lost files")).to_contain_text("secrets.warc")
 
 
-def a_loss_of_no_capture_is_named_too(visit):
+def captures_are_named_even_when_every_pack_is_gone(visit):
     with tempfile.TemporaryDirectory() as folder:
         archive = Archive(visit.archive.binary, Path(folder, "repository"))
-        archive.put(capture("https://open.example/", TIME, article("A", "B")), "news")
+        archive.put(capture("https://open.example/vote", TIME, article("A", "B")), "news")
         for pack in (archive.repository / "packs").iterdir():
             pack.unlink()
         with visit.serving(scrubbing(archive)) as there:
             page = there.open("/copies")
             reload_until(page, "Something is lost")
-            expect(rows(page, "Scrubs and repairs").filter(has_text="Lost: ").first).to_contain_text("items")
+            expect(page.locator(".notice.bad")).to_contain_text("The latest report names 1 capture and")
             link(page, "See what is lost").click()
+            expect(rows(page, "Lost captures")).to_contain_text(["open.example/vote"])
+            expect(rows(page, "Lost captures")).to_contain_text(["1 January 2024"])
             expect(page.get_by_role("region", name="Lost files")).to_contain_text("news")
+
+
+def a_loss_that_is_no_capture_is_named_too(visit):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Archive(visit.archive.binary, Path(folder, "repository"))
+        Path(folder, "minutes.txt").write_text("The council met.")
+        root = archive.run("add", Path(folder, "minutes.txt"))[-1]["root"]
+        for pack in (archive.repository / "packs").iterdir():
+            pack.unlink()
+        with visit.serving(scrubbing(archive)) as there:
+            page = there.open("/copies")
+            reload_until(page, "The latest report names 1 item.")
+            rows(page, "Scrubs and repairs").filter(has_text="Lost: 1 item").first.get_by_role("link").click()
+            expect(page.get_by_role("region", name="Lost files")).to_contain_text(root)
 
 
 def a_validator_that_is_down_stands_out(visit):
@@ -128,7 +144,8 @@ if __name__ == "__main__":
         [
             a_row_opens_the_report_that_names_the_lost_captures,
             a_report_names_closed_content_only_to_the_owner,
-            a_loss_of_no_capture_is_named_too,
+            captures_are_named_even_when_every_pack_is_gone,
+            a_loss_that_is_no_capture_is_named_too,
             a_validator_that_is_down_stands_out,
         ]
     )

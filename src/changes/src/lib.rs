@@ -36,5 +36,6 @@ pub use self::outline::page::{PageOutcome, PageRequest, fresh_page, kept_page};
 pub use self::outline::update::{check_outline, outline_batches, update_outline};
 pub use self::seen::{Seen, SeenBy, seen};
 pub use self::sources::Sources;
+pub use self::text::align::align;
 pub use self::text::word_diff::{Change, Passage, Segment};
 pub use self::verdict::Verdict;

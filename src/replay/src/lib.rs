@@ -25,6 +25,7 @@ pub use self::choose::{Caveat, Choice, MementoQuery, choose, choose_among, trans
 pub use self::error::ReplayError;
 pub use self::memento::{Memento, requested_range};
 pub use self::query::{MatchType, whole_url};
+pub use self::search::pages::{ListedPage, ListedUrl, Selection, UrlListing, list_urls};
 pub use self::search::spelling::likely_urls;
 pub use self::search::{Found, FoundUrl, Search, SearchContext, search_urls};
 pub use self::variants::influence::Influence;

@@ -6,3 +6,4 @@ pub(crate) mod gateway;
 pub(crate) mod load;
 pub(crate) mod pages;
 pub(crate) mod signed_in;
+mod urls;

@@ -17,7 +17,7 @@ const MAX_ANCHORED_DEPTH: usize = 6;
 pub(crate) type Hunk = (Range<usize>, Range<usize>);
 
 /// The ranges that differ, in order and never adjacent.
-pub(crate) fn align<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Hunk> {
+pub fn align<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let mut aligner = Aligner { old, new, hunks: Vec::new() };
     aligner.stretch(0..old.len(), 0..new.len(), 0);
     aligner.hunks

@@ -1,5 +1,6 @@
 //! The API under `/api/v1/`. Its JSON is that of the command line.
 
+mod access;
 mod changes;
 mod content;
 mod document;
@@ -13,6 +14,7 @@ mod search;
 mod snapshots;
 mod status;
 mod upload;
+mod urls;
 
 use std::sync::{Arc, LazyLock};
 
@@ -48,11 +50,13 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         route!(status::chain),
         route!(status::blocks),
         route!(search::search),
+        route!(urls::list),
         route!(search::capture),
         route!(search::find),
         route!(search::find_by_content).input(Input::Hashed),
         route!(search::hints),
         route!(search::mementomap),
+        route!(access::withheld).cost(Cost::Scan),
         route!(content::put).input(Input::Upload),
         route!(content::list).cost(Cost::Scan),
         route!(content::get),
@@ -80,6 +84,7 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         route!(preservation::copies),
         route!(preservation::fixity_history),
         route!(preservation::fixity),
+        route!(preservation::fixity_findings).cost(Cost::Scan),
     ]
 });
 

@@ -1,7 +1,7 @@
 //! The lists of URLs that the web interface shows.
 
-use warchain_node::reading;
-use warchain_replay::{Search, UrlListing};
+use warchain_node::reading::replay::with_search_view;
+use warchain_replay::{Search, UrlListing, list_urls};
 
 use super::request::ApiRequest;
 use super::schemas::{MatchName, SelectionName};
@@ -30,5 +30,7 @@ pub(super) fn list(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Repl
         after: query.optional("after")?,
         limit: query.optional("limit")?.unwrap_or(Search::default().limit),
     };
-    Ok(reply.json(&reading::list_urls(node, &search, query.one("show", choice)?.unwrap_or_default())?)?)
+    let selection = query.one("show", choice)?.unwrap_or_default();
+    Ok(reply
+        .json(&with_search_view(node, &search, |view, known| list_urls(view, &search, selection, known))?)?)
 }

@@ -1,5 +1,6 @@
 //! The URLs that match a search, a page at a time.
 
+pub(crate) mod pages;
 pub(crate) mod ranges;
 pub(crate) mod spelling;
 
@@ -85,10 +86,13 @@ pub struct SearchContext<'a> {
     pub forms_of: &'a dyn Fn(&str) -> Result<Vec<String>>,
 }
 
+fn require_valid_limit(search: &Search) -> Result<()> {
+    InvalidCaptureQuery
+        .unless((1..=MAX_URLS).contains(&search.limit), &format!("a page has from 1 to {MAX_URLS} URLs"))
+}
+
 pub fn search_urls(view: &View, search: &Search, context: &SearchContext) -> Result<Found> {
-    if !(1..=MAX_URLS).contains(&search.limit) {
-        return Err(InvalidCaptureQuery.because(format!("a page has from 1 to {MAX_URLS} URLs")));
-    }
+    require_valid_limit(search)?;
     let mut ranges = ranges_of(view, &search.url, search.matching)?;
     if let Some(after) = &search.after {
         ranges = ranges_after(ranges, after);

@@ -1,20 +1,22 @@
 //! Finding damage, naming what it touches, and setting it aside.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use warchain_common::text::printable;
-use warchain_common::{Error, Observer, Result};
+use warchain_common::{Error, Observer, Result, Time};
 use warchain_formats::archive::{Commit, Crawl, File};
 use warchain_ledger::chain::Entries;
 use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::TypedNode as _;
+use warchain_store::index::Order;
 use warchain_store::{Cid, Codec, Loss, PackScan, Store, check};
 
 use super::damage::{DamagedCapture, DamagedPack};
 use super::earlier_losses::unless_damaged;
 use super::lost_files::{lost_files, renew_records, report_harmless_losses, report_lost_signing_state};
 use super::lost_roots::lost_roots;
+use crate::catalog::url_index::under;
 use crate::chain::warnings::chain_warnings;
 use crate::handle::completeness::read_through;
 use crate::handle::kept::crawls_in_pin;
@@ -132,11 +134,18 @@ impl Survey<'_> {
                 }
             }
         }
+        let mut unlisted = HashSet::new();
         for crawl in &crawls {
             if let Err(error) = self.crawl(crawl) {
                 self.note(&format!("crawl {crawl}"), Err(error))?;
                 Error::if_available(self.captures_in_ledger(crawl))?;
+                unlisted.insert(*crawl);
             }
+        }
+        unlisted.extend(self.captures.values().filter(|it| it.url.is_none()).map(|it| it.crawl));
+        if !unlisted.is_empty() {
+            // A fault of the index is reported by itself.
+            unless_damaged(self.captures_in_catalog(&unlisted))?;
         }
         if !self.captures.is_empty() {
             crawls.iter().try_for_each(|crawl| Error::if_available(self.revisits(crawl)).map(drop))?;
@@ -202,6 +211,19 @@ impl Survey<'_> {
             let statement = &recorded.commitment.batch.statement;
             for entry in Entries::read(&self.repository.store, statement)?.iter() {
                 self.capture(&statement.hash()?.cid(Codec::DagCbor, &entry?.capture.0), crawl)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The catalog outlives the blocks that it was built from, and so can name captures that nothing else does.
+    fn captures_in_catalog(&mut self, crawls: &HashSet<Cid>) -> Result<()> {
+        let repository = self.repository;
+        for row in repository.catalog().rows_of_each_crawl(under(""), Order::Ascending, Some(crawls))? {
+            let row = row?;
+            self.capture(&row.cid, &row.crawl)?;
+            if let Some(lost) = self.captures.get_mut(&row.cid).filter(|it| it.url.is_none()) {
+                (lost.surt, lost.time) = (Some(row.key), Some(row.time).filter(|it| *it != Time::default()));
             }
         }
         Ok(())

@@ -31,6 +31,9 @@ pub struct DamagedCapture {
     pub cid: Cid,
     /// Its URL, unless its own node is lost.
     pub url: Option<String>,
+    /// If its node is lost, the SURT of its URL, as long as the index has that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surt: Option<String>,
     /// Its time.
     pub time: Option<Time>,
     /// A crawl that holds it. Putting that crawl's files again repairs it.
@@ -59,6 +62,17 @@ impl DamagedPack {
 impl DamagedCapture {
     pub fn of(store: &Store, cid: Cid, crawl: Cid) -> Self {
         let capture = Capture::read(store, &cid).ok();
-        Self { cid, time: capture.as_ref().and_then(|it| it.time), url: capture.map(|it| it.url), crawl }
+        Self {
+            cid,
+            time: capture.as_ref().and_then(|it| it.time),
+            url: capture.map(|it| it.url),
+            surt: None,
+            crawl,
+        }
+    }
+
+    /// Its URL, or what is still known of that.
+    pub fn address(&self) -> Option<&str> {
+        self.url.as_deref().or(self.surt.as_deref())
     }
 }

@@ -46,10 +46,8 @@ impl Report for Checked {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         describe_reading(out, self.blocks, self.packs, self.bytes)?;
         self.damaged_packs.iter().try_for_each(|pack| field(out, "damaged", pack.in_words()))?;
-        let captures = self
-            .damaged_captures
-            .iter()
-            .map(|it| format!("capture {}  {}", it.cid, or_dash(it.url.as_ref())));
+        let captures =
+            self.damaged_captures.iter().map(|it| format!("capture {}  {}", it.cid, or_dash(it.address())));
         describe_damaged(out, "damaged", captures, "--json")?;
         fields(out, "damaged", &self.problems)?;
         fields(out, "repair", &self.repairs)?;

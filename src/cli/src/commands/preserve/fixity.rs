@@ -99,7 +99,7 @@ impl Report for Fixity {
             let moved = DecimalBytes(it.moved_bytes);
             field(out, "repaired", format_args!("{captures}, with {blocks} for which {moved} were moved"))?;
         }
-        let lost = self.lost.iter().map(|it| format!("{}  {}", it.cid, or_dash(it.url.as_ref())));
+        let lost = self.lost.iter().map(|it| format!("{}  {}", it.cid, or_dash(it.address())));
         describe_damaged(out, "lost", lost, "-o FILE")?;
         fields(out, "problem", &self.problems)?;
         writeln!(out, "{}", self.verdict())

@@ -23,10 +23,11 @@ import { aside, empty, facts, link, notice, section, table } from "./widgets.js"
  * @property {number} lost_captures
  * @property {number} open_problems
  */
-/** @typedef {{cid: string, url: string?, time: string?, crawl: string}} Capture */
+/** @typedef {{cid: string, url: string?, surt: string?, time: string?, crawl: string}} Capture */
 
 /** The most that the node lists. */
 const MAX_REPORTS = 1000;
+const MAX_ADDRESS_LENGTH = 300;
 
 /** @type {Record<string, string>} */
 const OCCASIONS = { scrub: "Scheduled", command: "By hand", suspicion: "Damage was met" };
@@ -78,17 +79,22 @@ export async function reportList() {
   ];
 }
 
+/** @param {Capture} capture */
+function captureName({ url, surt, cid }) {
+  if (url) return urlLink(url);
+  if (!surt) return [identifier(cid), aside("The record of its address cannot be read.")];
+  const address = surt.replace(/^([^):]*)(:\d+)?\)/, (_, host, port = "") => host.split(",").reverse().join(".") + port);
+  return [literal(address, MAX_ADDRESS_LENGTH), aside("Its own record is lost. This is how the index spells its address.")];
+}
+
 /**
  * @param {string} title
  * @param {Capture[]} captures
  */
 function captureSection(title, captures) {
-  /** @type {(capture: Capture) => import("./dom.js").Content} */
-  const name = ({ url, cid }) =>
-    url ? urlLink(url) : [identifier(cid), aside("The record of its address cannot be read.")];
   /** @type {import("./widgets.js").Column<Capture>[]} */
   const columns = [
-    { title: "Address", kind: "main", cell: name },
+    { title: "Address", kind: "main", cell: captureName },
     { title: "Captured", cell: (it) => (it.time ? moment(it.time) : "Not known") },
     { title: "Crawl", cell: (it) => link(paths.collection(it.crawl), shortIdentifier(it.crawl)) },
   ];

@@ -6,7 +6,7 @@ import { counted, day, number, statusInWords } from "./format.js";
 import { cursorPager } from "./paging.js";
 import { paths } from "./paths.js";
 import { addressAt, placeOf } from "./place.js";
-import { empty, field, link, table } from "./widgets.js";
+import { aside, empty, field, link, table } from "./widgets.js";
 
 const PAGE_URLS = 50;
 const MAX_URL_LENGTH = 300;
@@ -28,6 +28,17 @@ const SELECTIONS = { "pages-first": "Everything", "pages": "Only pages", "files"
  */
 export function urlLink(url, href = paths.timeline(url)) {
   return link(href, literal(url, MAX_URL_LENGTH));
+}
+
+/**
+ * The other addresses of a page, such as its http form.
+ * @param {string} label
+ * @param {(string | null | undefined)[]} forms
+ * @param {string} url
+ */
+export function otherForms(label, forms, url) {
+  const others = forms.filter((form) => form && form !== url);
+  return others.length > 0 && aside(label, others.map((form, index) => [index ? ", " : " ", literal(form, MAX_URL_LENGTH)]));
 }
 
 /** @param {{q?: string, match?: string, collection?: string?}} [current] */
@@ -72,15 +83,22 @@ export async function urlList({ q, match, collection, after }) {
     if (show === "pages-first" && after == null) return null;
     return [selectionLinks(show), empty("There are none to list."), cursorPager("after", null)];
   }
-  const title = ({ page }) => page && link(paths.read(page.cid), page.title ? prose(page.title) : "Untitled page");
+  const title = ({ page }) => link(paths.read(page.cid), page.title ? prose(page.title) : "Untitled page");
   const answer = (row) => [statusInWords(row.status), row.media_type && [", ", literal(row.media_type, 40)]];
   const columns = [
-    urls.some((row) => row.page) && { title: "Page", kind: "title", cell: title },
-    { title: "Address", kind: "main", cell: (row) => urlLink(row.url) },
+    { title: "Address", kind: "main", cell: (row) => [urlLink(row.url), otherForms("Also at", row.addresses, row.url)] },
     { title: "Captures", kind: "number", cell: (row) => number(row.captures) },
     { title: "First", cell: (row) => day(row.first) },
     { title: "Latest", cell: (row) => link(paths.capture(row.cid), day(row.last)) },
     { title: "Latest answer", cell: answer },
   ];
-  return [selectionLinks(show), h("div", { class: "urls" }, table(columns, urls)), cursorPager("after", next)];
+  const [pages, files] = [urls.filter((row) => row.page), urls.filter((row) => !row.page)];
+  return [
+    selectionLinks(show),
+    h("div", { class: "urls" },
+      pages.length > 0 && table([{ title: "Page", kind: "title", cell: title }, ...columns], pages),
+      pages.length > 0 && files.length > 0 && h("p", { class: "kind" }, "Other files"),
+      files.length > 0 && table(columns, files)),
+    cursorPager("after", next),
+  ];
 }

@@ -105,7 +105,7 @@ impl Fixity {
             }
             (0, 0) => format!("All damage that was found{so_far} is repaired."),
             (0, problems) => format!(
-                "No capture is lost, but {} could not be repaired.",
+                "No capture is known to be lost, but {} could not be repaired.",
                 counted(problems as u64, "other thing")
             ),
             (lost, _) => format!("No good copy was found of {}.", counted(lost as u64, "capture")),
@@ -119,7 +119,7 @@ impl Fixity {
         };
         let capture = |it: &DamagedCapture| {
             let (url, time) =
-                (printable(it.url.as_deref().unwrap_or_default()), it.time.map(|time| time.to_string()));
+                (printable(it.address().unwrap_or_default()), it.time.map(|time| time.to_string()));
             [it.cid.to_string(), url.into(), time.unwrap_or_default(), format!("in the crawl {}", it.crawl)]
         };
         let it = &self.summary;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Result, Time, text};
-use warchain_repository::access::{Action, Viewer};
+use warchain_repository::access::{Action, Rule, Viewer};
 use warchain_repository::handle::RootKind;
 use warchain_repository::integrity::damage::DamagedCapture;
 use warchain_store::Cid;
@@ -41,6 +41,8 @@ pub struct FixityCapture {
     pub cid: Cid,
     /// Its URL, unless its own node is lost.
     pub url: Option<String>,
+    /// Otherwise the SURT of that URL, if the index had it.
+    pub surt: Option<String>,
     /// Its time.
     pub time: Option<Time>,
     /// A crawl that holds it.
@@ -53,6 +55,8 @@ pub struct FixityCapture {
 pub fn fixity_findings(context: &Context, id: &str, from: u64, limit: u64) -> Result<FixityFindings> {
     let (mut report, repository) = (fixity(context, Some(id))?, context.reading()?);
     let (is_owner, store) = (context.viewer == Viewer::Owner, &repository.store);
+    let hides = |rule: &Rule| matches!(rule.action, Action::Exclude | Action::Close);
+    let has_secrets = !is_owner && repository.access.rule_set().rules().iter().any(hides);
     let findings = report.lost.len() + report.repaired.len() + report.problems.len();
     if !is_owner {
         // The rules no longer know a crawl that is not kept, so it may have been a closed one.
@@ -66,20 +70,19 @@ pub fn fixity_findings(context: &Context, id: &str, from: u64, limit: u64) -> Re
                 }
             }
         }
+    }
+    if has_secrets {
         // A problem is free text, which may name any collection or file.
-        let rule_set = repository.access.rule_set();
-        if rule_set.rules().iter().any(|rule| matches!(rule.action, Action::Exclude | Action::Close)) {
-            report.problems.clear();
-        }
+        report.problems.clear();
     }
     let lengths = [report.lost.len(), report.repaired.len(), report.problems.len()];
     let end = from.saturating_add(limit);
     let has_more = lengths.into_iter().chain([report.damaged.len()]).any(|length| length as u64 > end);
     let capture = |it: DamagedCapture| {
-        // Read again through the filter, since a rule may be unable to find a capture whose node is lost.
-        let DamagedCapture { cid, url, time, crawl } =
-            if is_owner { it } else { DamagedCapture::of(store, it.cid, it.crawl) };
-        FixityCapture { cid, url, time, crawl }
+        // A rule may be unable to find a capture whose node is lost, so only what can still be read is safe.
+        let DamagedCapture { cid, url, surt, time, crawl } =
+            if has_secrets { DamagedCapture::of(store, it.cid, it.crawl) } else { it };
+        FixityCapture { cid, url, surt, time, crawl }
     };
     Ok(FixityFindings {
         summary: report.summary,

@@ -62,7 +62,9 @@ pub(crate) fn repair_from_peers(context: &Context, found: Checked, report: &mut 
         .chain(unnamed)
         .filter(|it| !lost.contains(&it.cid) && seen.insert(it.cid));
     // A capture whose own node was lost has its URL again.
-    report.repaired.extend(repaired.map(|it| DamagedCapture::of(&repository.store, it.cid, it.crawl)));
+    let repaired = repaired.map(|it| DamagedCapture::of(&repository.store, it.cid, it.crawl));
+    // One that has none was not repaired: a rebuilt index no longer knows of it.
+    report.repaired.extend(repaired.filter(|it| it.url.is_some()));
     (report.problems, report.summary.surveyed) = (left.problems.clone(), Some(Time::now()));
     let (blocks, moved) = (report.summary.repaired_blocks - blocks, report.summary.moved_bytes - moved);
     if let Some(server) = context.server.as_ref().filter(|_| blocks > 0) {

@@ -266,7 +266,13 @@ fn a_repair_takes_only_the_blocks_that_were_asked_for() {
 fn a_report_is_signed_in_each_format_and_keeps_its_urls_as_text() {
     let mut report = Fixity::begin(Occasion::Scrub);
     for url in ["=1+1", "http://example.org/<script>\"warchain-fixity 1 \r\n"] {
-        report.lost.push(DamagedCapture { cid: cid(1), url: Some(url.into()), time: None, crawl: cid(2) });
+        report.lost.push(DamagedCapture {
+            cid: cid(1),
+            url: Some(url.into()),
+            surt: None,
+            time: None,
+            crawl: cid(2),
+        });
     }
     for format in [FixityFormat::Json, FixityFormat::Csv, FixityFormat::Html] {
         let text = report.to_file(format, &key(1)).unwrap();

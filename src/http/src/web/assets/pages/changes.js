@@ -1,7 +1,7 @@
 // The edits and removals that watching crawls have found.
 
 import { ask } from "../api.js";
-import { urlLink } from "../listing.js";
+import { otherForms, urlLink } from "../listing.js";
 import { counted, moment, number } from "../format.js";
 import { cursorPager } from "../paging.js";
 import { paths } from "../paths.js";
@@ -17,7 +17,7 @@ async function list(before) {
       ? `${counted(removed, "word")} out, ${number(added)} in`
       : "Compare";
   const columns = [
-    { title: "Address", kind: "main", cell: ({ url }) => urlLink(url) },
+    { title: "Address", kind: "main", cell: (it) => [urlLink(it.url), otherForms("Was at", [it.before_url], it.url)] },
     { title: "Verdict", cell: ({ verdict }) => badge(verdict) },
     { title: "Difference", cell: (it) => link(paths.diff(it.before, it.after), words(it)) },
     { title: "Before", cell: (it) => link(paths.capture(it.before), moment(it.before_time)) },

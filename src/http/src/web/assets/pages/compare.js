@@ -4,7 +4,7 @@ import { ask } from "../api.js";
 import { announce, fill, h, svg } from "../dom.js";
 import { counted, number, percent, sentence, shortened } from "../format.js";
 import { comparable, holdings } from "../holdings.js";
-import { urlLink } from "../listing.js";
+import { otherForms, urlLink } from "../listing.js";
 import { paged, pagedByNumber } from "../paging.js";
 import { paths } from "../paths.js";
 import { goToPlace, onPlace, placeOf } from "../place.js";
@@ -40,8 +40,11 @@ async function sideChooser(sides) {
  * @param {boolean} isLedgerOnly
  */
 function rowTable(rows, isLedgerOnly) {
-  const address = ({ url, url_hash: hash, reason }) =>
-    [url ? urlLink(url) : `The address with hash ${shortened(hash)}`, reason && aside(sentence(reason))];
+  const address = ({ url, before_url: earlier, url_hash: hash, reason }) => [
+    url ? urlLink(url) : `The address with hash ${shortened(hash)}`,
+    otherForms("Was at", [earlier], url),
+    reason && aside(sentence(reason)),
+  ];
   const words = (count) => (count == null ? null : number(count));
   const evidence = ({ before, after }) => before && after && !isLedgerOnly
     ? link(paths.diff(before, after), "What changed")

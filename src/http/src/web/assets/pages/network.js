@@ -106,6 +106,12 @@ async function ledger() {
   ];
 }
 
+/** @param {Record<string, {waiting: number, total: number}>} announcing */
+function backlogInWords({ names, roots, files }) {
+  const share = ({ waiting, total }, noun) => `${number(waiting)} of ${counted(total, noun)}`;
+  return `${share(names, "name")}, ${share(roots, "root")} and ${share(files, "file")}`;
+}
+
 async function peers() {
   const network = await ask("peers");
   const state = ({ banned, connected, relayed, last_seen: seen }) => {
@@ -128,6 +134,7 @@ async function peers() {
     facts({
       "This node's addresses": addresses.length > 0 && h("ul", { class: "bare" }, addresses),
       "Reachability": REACHABILITY[network.reachability],
+      "Waiting to be announced": network.announcing && backlogInWords(network.announcing),
     }),
   ];
 }

@@ -3,15 +3,16 @@
 use serde::Serialize;
 use warchain_common::{Error, Result, text};
 use warchain_formats::archive::Capture;
-use warchain_formats::{article, urlkey};
+use warchain_formats::article;
 use warchain_repository::catalog::page_index::{first_page_key, may_be_page};
-use warchain_repository::catalog::url_index::{KeyRange, exactly};
+use warchain_repository::catalog::url_index::exactly;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::index::Order;
 
+use super::ranges::{ranges_after, ranges_of};
+use super::{FoundUrl, Search, SearchContext, require_valid_limit, urls_of_key};
 use crate::View;
-use crate::search::{FoundUrl, Search, ranges_of, urls_of_key};
 
 /// Starts an `after` that is past the pages. No key has a space.
 const AMONG_FILES: &str = "files ";
@@ -37,7 +38,7 @@ pub enum Selection {
 /// One part of a listing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct UrlListing {
-    /// The pages in SURT order, and then the other files in that order.
+    /// The pages, and then the other files, each in the order of a search.
     pub urls: Vec<ListedUrl>,
     /// What to give as `after` to go on. There may be more even if this part is empty.
     pub next: Option<String>,
@@ -64,15 +65,23 @@ pub struct ListedPage {
     pub title: Option<String>,
 }
 
-pub fn list_urls(view: &View, search: &Search, selection: Selection, has_rules: bool) -> Result<UrlListing> {
-    let (ranges, scope) = (ranges_of(view, search)?, view.crawls.as_deref());
+pub fn list_urls(
+    view: &View,
+    search: &Search,
+    selection: Selection,
+    context: &SearchContext,
+) -> Result<UrlListing> {
+    require_valid_limit(search)?;
+    let (ranges, scope) = (ranges_of(view, &search.url, search.matching)?, view.crawls.as_deref());
+    let rest =
+        |after: Option<&str>| after.map_or_else(|| ranges.clone(), |key| ranges_after(ranges.clone(), key));
     let (mut urls, mut last) = (Vec::new(), search.after.clone());
     let after_file = search.after.as_deref().and_then(|it| it.strip_prefix(AMONG_FILES));
     if selection != Selection::Files && after_file.is_none() {
-        for mut range in ranges_after(&ranges, search.after.as_deref()) {
+        for mut range in rest(search.after.as_deref()) {
             while let Some(key) = first_page_key(view.catalog, range.clone(), scope)? {
                 range.start = exactly(&key).end;
-                let found = urls_of_key(view, &key, has_rules)?;
+                let found = urls_of_key(view, &key, context)?;
                 // An `after` must not name a key that is withheld.
                 if found.is_empty() {
                     continue;
@@ -85,8 +94,11 @@ pub fn list_urls(view: &View, search: &Search, selection: Selection, has_rules: 
             }
         }
     }
+    if selection == Selection::Pages {
+        return Ok(UrlListing { urls, next: None });
+    }
     let mut passed = 0;
-    for mut range in ranges_after(&ranges, after_file).filter(|_| selection != Selection::Pages) {
+    for mut range in rest(after_file) {
         while let Some(row) = view.rows(range.clone(), Order::Ascending)?.next().transpose()? {
             let is_page = first_page_key(view.catalog, exactly(&row.key), scope)?.is_some();
             if passed >= MAX_PASSED_KEYS || (!is_page && urls.len() >= search.limit) {
@@ -95,7 +107,7 @@ pub fn list_urls(view: &View, search: &Search, selection: Selection, has_rules: 
             if is_page {
                 passed += 1;
             } else {
-                let found = urls_of_key(view, &row.key, has_rules)?;
+                let found = urls_of_key(view, &row.key, context)?;
                 urls.extend(found.into_iter().map(|found| ListedUrl { found, page: None }));
             }
             (range.start, last) = (exactly(&row.key).end, Some(format!("{AMONG_FILES}{}", row.key)));
@@ -104,23 +116,18 @@ pub fn list_urls(view: &View, search: &Search, selection: Selection, has_rules: 
     Ok(UrlListing { urls, next: None })
 }
 
-fn ranges_after(ranges: &[KeyRange], key: Option<&str>) -> impl Iterator<Item = KeyRange> {
-    let start = key.map(|key| exactly(key).end).unwrap_or_default();
-    ranges.iter().map(move |range| range.start.clone().max(start.clone())..range.end.clone())
-}
-
 /// The URLs that share a key, those with a page first.
 fn with_pages(view: &View, key: &str, found: Vec<FoundUrl>) -> Result<Vec<ListedUrl>> {
-    let (is_alone, mut listed) = (found.len() == 1, Vec::new());
+    let mut listed = Vec::new();
     for found in found {
-        let (wanted, mut page) = (urlkey::hash(&found.url), None);
+        let mut page = None;
         let earlier = view.rows(exactly(key), Order::Descending)?.take(MAX_EARLIER_CAPTURES);
         for cid in [Ok(found.cid)].into_iter().chain(earlier.map(|row| row.map(|row| row.cid))) {
             let cid = cid?;
             let Some(capture) = Error::if_available(Capture::read(view.catalog.store, &cid))? else {
                 continue;
             };
-            if may_be_page(&capture) && (is_alone || urlkey::hash(&capture.url) == wanted) {
+            if may_be_page(&capture) && found.addresses.contains(&capture.url) {
                 // A body that is lost or does not decode costs only its title.
                 page = page_of(view, cid, capture)
                     .or_else(|it| if it.is_io_failure() { Err(it) } else { Ok(None) })?;
