@@ -30,7 +30,7 @@ OTHERS = [PROJECTS, SHOP, OFFICE, ERASED, BLOCKED, EMBARGOED, EXCLUDED]
 def withhold(archive: Archive) -> None:
     archive.run("access", "erase", ERASED, "--yes")
     archive.run("access", "block", BLOCKED, "--reason", "a court order")
-    archive.run("access", "embargo", EMBARGOED, "--until", "2999-01-01")
+    archive.run("access", "embargo", EMBARGOED, "--until", "2200-01-01")
     archive.run("access", "exclude", EXCLUDED)
 
 

@@ -3,6 +3,7 @@
 //! It is always built by reading a stored crawl, so a put, an import and a rebuild agree. Crawl
 //! numbers depend on the order of arrival, and no answer may depend on them.
 
+pub mod host_names;
 mod originals;
 mod sections;
 mod update;
@@ -150,7 +151,7 @@ impl Catalog<'_> {
         if changes.is_full() { Ok(self.index.apply(std::mem::take(changes))?) } else { Ok(()) }
     }
 
-    pub(crate) fn crawl_numbered(&self, number: u32) -> Result<Option<Cid>> {
+    pub fn crawl_numbered(&self, number: u32) -> Result<Option<Cid>> {
         self.index.record(NUMBERS, &number.to_be_bytes())?.map(|root| cid_in(&root)).transpose()
     }
 

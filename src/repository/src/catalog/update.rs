@@ -9,6 +9,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::index::{IndexChanges, Posting, Postings};
 
+use super::host_names::HostNameWriter;
 use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
 use super::{
@@ -65,6 +66,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
     }
     let (mut digests, mut urls, mut to_count) =
         (HashSet::new(), RowWriter::of_crawl(number), BTreeSet::new());
+    let mut hosts = HostNameWriter::of_crawl(number);
     for (position, cid) in (0..).zip(crawl.captures.iter(catalog.store)) {
         observer.count("indexing", position.into(), crawl.captures.count);
         // After a lost shard of the list, positions are unknown.
@@ -78,6 +80,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
                     .for_each(|(table, posting)| changes.add_posting(table, posting));
                 let row = UrlRow::of(cid, &capture, *root);
                 urls.add(&row, &mut changes);
+                hosts.add(&row.key, &capture.url, &mut changes);
                 to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
             }
             None => is_whole &= catalog.store.is_omitted(&cid)?,
@@ -102,9 +105,12 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
     changes.set(CRAWLS, root.to_bytes(), number.to_be_bytes());
     let to_count = drop_sections_of(*catalog, number, &mut changes)?;
     let (crawl, mut urls) = (Crawl::read(catalog.store, root).ok(), RowWriter::of_crawl(number));
+    let mut hosts = HostNameWriter::of_crawl(number);
     for (position, capture) in (0..).zip(crawl.iter().flat_map(|crawl| crawl.read_captures(catalog.store))) {
         let Ok((cid, capture)) = capture else { continue };
-        urls.remove(&UrlRow::of(cid, &capture, *root), &capture.url, &mut changes);
+        let row = UrlRow::of(cid, &capture, *root);
+        urls.remove(&row, &capture.url, &mut changes);
+        hosts.remove(&row.key, &capture.url, &mut changes);
         postings(&capture, (number, position), &mut digests)
             .for_each(|(table, it)| changes.remove_posting(table, it));
         catalog.apply_if_full(&mut changes)?;
