@@ -94,7 +94,7 @@ impl Failure {
             (_, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => {
                 "The archive is busy. Try again in a moment.".into()
             }
-            _ => "The archive cannot read what it has stored of this page. Please tell its keeper.".into(),
+            _ => "The archive cannot read what it has stored of this page. Please tell its owner.".into(),
         }
     }
 

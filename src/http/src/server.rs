@@ -20,7 +20,7 @@ use crate::net::origin::{Origin, Origins};
 use crate::net::shutdown::GRACE_TIME;
 use crate::replay::{self, ReplayOrigin};
 use crate::state::{HttpLimits, ServerState};
-use crate::{metrics, routes};
+use crate::{login, metrics, routes};
 
 const INTERFACE_PORT: u16 = 8470;
 const REPLAY_PORT: u16 = 8471;
@@ -70,8 +70,9 @@ impl HttpServer {
             runtime.spawn(save_token_when_possible(state.clone()));
             let serve = |socket: TcpListener, origin: &'static str, router: Router| {
                 let socket = runtime.block_on(async { listener::into_async(socket) })?;
-                let router =
-                    router.layer(from_fn_with_state((state.metrics.clone(), origin), metrics::observe));
+                let router = router
+                    .layer(from_fn_with_state(state.clone(), login::recognise_session))
+                    .layer(from_fn_with_state((state.metrics.clone(), origin), metrics::observe));
                 io::Result::Ok(runtime.spawn(listener::serve(
                     socket,
                     router,

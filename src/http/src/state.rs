@@ -12,7 +12,8 @@ use warchain_common::{Observer, Result};
 use warchain_node::Context;
 use warchain_repository::access::Viewer;
 
-use crate::auth::reader::reader_of;
+use crate::auth::reader::Reader;
+use crate::auth::session::Sessions;
 use crate::auth::token::Token;
 use crate::error::HttpError;
 use crate::failure::{Failure, Outcome};
@@ -69,6 +70,7 @@ pub(crate) struct ServerState {
     /// It reads as a client without a token does.
     pub node: Context,
     pub token: Token,
+    pub sessions: Sessions,
     pub limits: HttpLimits,
     pub origins: Origins,
     pub pools: Pools,
@@ -99,6 +101,7 @@ impl ServerState {
         Self {
             node: node.seen_by(Viewer::Stranger).without_wait_notices(),
             token,
+            sessions: Sessions::default(),
             origins,
             pools: Pools {
                 replays: Pool::new(limits.readers),
@@ -119,10 +122,15 @@ impl ServerState {
         }
     }
 
-    /// The node as the token in `headers`, if any, may read it.
+    /// The node as the token or the session in `headers`, if any, may read it.
     pub fn node_for(&self, headers: &HeaderMap) -> Context {
-        let is_owner = self.token.require(headers).is_ok();
-        self.node_seen_by(if is_owner { Viewer::Owner } else { reader_of(headers) })
+        let reader = self.sessions.reader_of(headers).map_or(Viewer::Stranger, |it| it.viewer());
+        self.node_seen_by(if self.token.require(headers).is_ok() { Viewer::Owner } else { reader })
+    }
+
+    /// Who sends a request, if that is the owner's browser or a reader whom some rule names.
+    pub fn known_reader(&self, headers: &HeaderMap) -> Option<Reader> {
+        self.sessions.reader_of(headers).filter(|reader| reader.is_known(&self.node))
     }
 
     /// The node for the current request. Its reads and fetches end when the request is cancelled.

@@ -6,11 +6,13 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
-use warchain_common::Result;
+use warchain_common::{Code, Result};
 use warchain_formats::keys::PublicKey;
+use warchain_ledger::LedgerError;
 use warchain_ledger::proof::Proof;
+use warchain_node::reading::withheld::Withholding;
 use warchain_node::{VerificationClaims, Verified, names, reading};
-use warchain_store::parse_cid;
+use warchain_store::{Cid, parse_cid};
 
 use super::request::ApiRequest;
 use super::schemas::{ChainParam, CidText, FetchParam, File, NameParam, PeerParams};
@@ -26,10 +28,36 @@ const NOT_VERIFIED: &str =
 struct NotVerified {
     verified: bool,
     reason: String,
+    /// The code of the error that `reason` describes.
+    code: String,
+    /// With the code `withheld`, the ground.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    withheld: Option<Withholding>,
+    #[serde(flatten)]
+    remedy: Remedy,
     height: Option<u64>,
     #[schema(format = "cid")]
     chain: Option<String>,
     signers: Vec<PublicKey>,
+}
+
+/// What else a verification could be tried against.
+#[derive(Default, Serialize, ToSchema)]
+struct Remedy {
+    /// The chain that the proof or capture is for, if no fault was found but that it is not the trusted one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = "cid")]
+    other_chain: Option<String>,
+    /// Whether the proof starts from a checkpoint, and so cannot be checked against a chain's id.
+    needs_checkpoint: bool,
+}
+
+impl Remedy {
+    fn for_proof(proof: &Proof, trusted: Option<Cid>) -> Self {
+        let is_other = |own: &Cid| Some(*own) != trusted && proof.verify(own).is_ok();
+        let other_chain = proof.chain().ok().filter(is_other).map(|own| own.to_string());
+        Self { other_chain, needs_checkpoint: proof.anchor.is_some() }
+    }
 }
 
 /// Rehash content, and check that a chain commits it
@@ -48,7 +76,12 @@ pub(super) fn verify(request: &ApiRequest, reply: &mut Reply) -> Outcome {
         true => reading::verify_or_fetch(&node, &request.name, chain),
         false => names::resolve(&node, &request.name).and_then(|cid| reading::verify(&node, &cid, chain)),
     };
-    send_verification(outcome, reply)
+    let remedy = |code: &str| {
+        let prove = || names::resolve(&node, &request.name).and_then(|cid| reading::prove(&node, &cid)).ok();
+        let proof = (code == LedgerError::NotCommitted.name()).then(prove).flatten();
+        proof.map(|proof| Remedy::for_proof(&proof, chain))
+    };
+    send_verification(outcome, remedy, reply)
 }
 
 /// Check a proof of up to 2 MiB
@@ -64,7 +97,9 @@ pub(super) fn verify(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 pub(super) fn verify_proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let chain = request.query.one("chain", parse_cid)?.ok_or_else(|| missing("chain"))?;
     let check = |proof| Verified::from_proof(&proof, &chain, None::<io::Empty>);
-    send_verification(Proof::from_bytes(&request.body).and_then(check), reply)
+    let read = || Proof::from_bytes(&request.body);
+    let remedy = |_: &str| read().ok().map(|proof| Remedy::for_proof(&proof, Some(chain)));
+    send_verification(read().and_then(check), remedy, reply)
 }
 
 /// A proof for one capture
@@ -86,17 +121,23 @@ pub(super) fn proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     Ok(reply.write(&proof.to_bytes()?)?)
 }
 
-fn send_verification(outcome: Result<Verified>, reply: &mut Reply) -> Outcome {
+/// `remedy` is called with the code of a negative answer.
+fn send_verification(
+    outcome: Result<Verified>,
+    remedy: impl FnOnce(&str) -> Option<Remedy>,
+    reply: &mut Reply,
+) -> Outcome {
     let error = match outcome {
         Ok(verified) => return Ok(reply.json(&VerificationClaims::new(verified))?),
         Err(error) if error.is_negative_answer() => error,
         Err(error) => return Err(error.into()),
     };
-    let (is_withheld, Failure { status, message, .. }) = (error.is_withheld(), error.into());
+    let (is_withheld, Failure { status, message, code, withheld, .. }) = (error.is_withheld(), error.into());
     reply.status = if is_withheld || status == StatusCode::NOT_FOUND {
         status
     } else {
         StatusCode::UNPROCESSABLE_ENTITY
     };
-    Ok(reply.json(&json!(NotVerified { reason: message, ..Default::default() }))?)
+    let (remedy, withheld) = (remedy(&code).unwrap_or_default(), withheld.map(|it| *it));
+    Ok(reply.json(&json!(NotVerified { reason: message, code, withheld, remedy, ..Default::default() }))?)
 }

@@ -2,11 +2,11 @@
 
 use warchain_common::{Digest, Result};
 use warchain_network::parse_address;
-use warchain_node::{Context, daemon};
+use warchain_node::Context;
 use warchain_store::Cid;
 
 use super::upload::Upload;
-use crate::auth::reader::PathKey;
+use crate::auth::reader::Reader;
 use crate::failure::Failure;
 use crate::message::query::Parameters;
 
@@ -21,16 +21,14 @@ pub(crate) struct ApiRequest {
     pub sha256: Option<Digest>,
     /// The base URL of replay, for this client.
     pub replay: String,
-    pub path_key: Option<PathKey>,
+    pub reader: Option<Reader>,
 }
 
 impl ApiRequest {
     /// Where this client can replay a capture.
     pub fn replay_url_of(&self, capture: &Cid) -> Result<String, Failure> {
-        let key = match &self.path_key {
-            Some(key) if daemon::is_opened_by_token(&self.node, capture)? => key.to_string(),
-            _ => String::new(),
-        };
+        let key = self.reader.as_ref().map(|reader| reader.key_for(&self.node, capture)).transpose()?;
+        let key = key.flatten().map(|key| key.to_string()).unwrap_or_default();
         Ok(format!("{}/_warchain/capture/{capture}{key}", self.replay))
     }
 

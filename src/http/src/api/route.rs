@@ -13,7 +13,6 @@ use warchain_node::ExportFormat;
 
 use super::request::ApiRequest;
 use super::upload::Upload;
-use crate::auth::reader::PathKey;
 use crate::failure::{Failure, Outcome};
 use crate::message::query::{Parameters, choice};
 use crate::message::reply::Reply;
@@ -97,6 +96,7 @@ impl Route {
         let (head, body) = request.into_parts();
         let query = Parameters::of(&head.uri)?;
         let is_owner = match state.token.require(&head.headers) {
+            Err(_) if self.input == Input::Upload && state.sessions.may_upload(&head.headers) => true,
             Err(refusal) if self.needs_token => return Err(refusal),
             Err(refusal) if self.takes("fetch") && query.fetches()? => return Err(refusal),
             checked => checked.is_ok(),
@@ -111,7 +111,7 @@ impl Route {
             upload: None,
             sha256: None,
             replay: state.origins.replay.url_from_other_origin(&head.headers),
-            path_key: PathKey::of(&head.headers),
+            reader: state.sessions.reader_of(&head.headers),
         };
         if self.needs_token && head.method != Method::GET {
             Connection::current().protect();

@@ -1,4 +1,5 @@
-//! The owner's token and the readers' tokens.
+//! The owner's token, the readers' tokens, and the sessions of browsers.
 
 pub(crate) mod reader;
+pub(crate) mod session;
 pub(crate) mod token;

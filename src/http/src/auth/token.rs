@@ -1,8 +1,8 @@
 //! The owner's bearer token, which lets a request write and reach peers.
 
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use axum::http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use warchain_common::{Code, Observer, Result};
 use warchain_node::unless_unwritable;
 use warchain_store::{IoContext, durable};
 
+use super::session::secret;
 use crate::error::HttpError;
 use crate::failure::Failure;
 use crate::message::headers::authorization;
@@ -31,11 +32,7 @@ impl Token {
     pub fn open(repository: &Path, log: &dyn Observer) -> Result<Self> {
         let path = repository.join(FILE_NAME);
         if !path.try_exists().context("read", &path)? {
-            let mut secret = [0; 32];
-            getrandom::fill(&mut secret)
-                .map_err(|it| io::Error::other(it.to_string()))
-                .context("make", &path)?;
-            let secret = hex::encode(secret);
+            let secret = secret()?;
             let token = Self::new(secret.as_bytes());
             *token.unsaved.lock() = Some((path, secret));
             return unless_unwritable(token.save()).map(|()| token);
@@ -71,11 +68,13 @@ impl Token {
         Ok(())
     }
 
+    pub fn is(&self, given: &str) -> bool {
+        hmac::verify(&self.key, given.as_bytes(), self.tag.as_ref()).is_ok()
+    }
+
     pub fn require(&self, headers: &HeaderMap) -> Result<(), Failure> {
         let cause = match authorization(headers).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, it)) if hmac::verify(&self.key, it.trim().as_bytes(), self.tag.as_ref()).is_ok() => {
-                return Ok(());
-            }
+            Some((_, it)) if self.is(it.trim()) => return Ok(()),
             Some(_) => "the token is wrong",
             None => "this needs the header `Authorization: Bearer TOKEN`",
         };

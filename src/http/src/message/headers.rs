@@ -13,6 +13,14 @@ pub(crate) fn authorization(headers: &HeaderMap) -> Option<(&str, &str)> {
     headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')
 }
 
+/// Whether a browser will show the answer in a tab. Over plain HTTP beyond loopback, a frame looks the same.
+pub(crate) fn opens_tab(headers: &HeaderMap) -> bool {
+    match headers.get("sec-fetch-dest") {
+        Some(destination) => destination == "document",
+        None => items_of(headers, header::ACCEPT).next() == Some("text/html"),
+    }
+}
+
 /// Sets each of `defaults` that is not set.
 pub(crate) fn set_defaults(headers: &mut HeaderMap, defaults: &[(&'static str, &'static str)]) {
     for &(name, value) in defaults {

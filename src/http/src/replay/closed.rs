@@ -3,7 +3,7 @@
 //! A browser adds a reader's login to every request, whichever page makes it, and a closed page can tell
 //! another page any address. So no protection depends on a secret address. Closed pages have an origin of
 //! their own, from which an open page's policy lets it load nothing. There each token reads under its own
-//! [`PathKey`], and a page's policy lets it load only from under that.
+//! [`PathKey`](crate::auth::reader::PathKey), and a page's policy lets it load only from under that.
 
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
@@ -22,9 +22,9 @@ use super::memento::memento;
 use super::path::{ALL_COLLECTIONS, CollectionSegment, INTERNAL_PATH, key_in};
 use super::request::{ReplayRequest, redirect};
 use super::script::script_path;
-use crate::auth::reader::PathKey;
 use crate::failure::Outcome;
 use crate::login::{ENTRY_PATH, LOGIN_PATH, ask_for_token, log_in};
+use crate::message::headers::opens_tab;
 use crate::message::reply::Reply;
 use crate::state::ServerState;
 
@@ -70,7 +70,11 @@ pub(super) fn reroute(
                     escaped(target)
                 )
             };
-            return Some(log_in(state, headers, &location));
+            // A tab goes on to the interface, which has the form.
+            return Some(match opens_tab(headers) {
+                true => Redirect::to(&location).into_response(),
+                false => log_in(state, headers, &location),
+            });
         }
     };
     Some(Redirect::temporary(&format!("{base}{}", escaped(&target))).into_response())
@@ -78,7 +82,8 @@ pub(super) fn reroute(
 
 /// Asks for a token until the browser gives the one that the key in `target` belongs to.
 fn log_in_for_key(state: &ServerState, headers: &HeaderMap, target: &str) -> Response {
-    if !PathKey::of(headers).is_some_and(|key| key.is(key_in(target))) {
+    if state.sessions.reader_of(headers).and_then(|it| it.viewer_under(&state.node, key_in(target))).is_none()
+    {
         return ask_for_token(
             "Give the same token as you gave the archive's interface, with any user name.\n",
         );

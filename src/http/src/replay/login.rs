@@ -1,11 +1,13 @@
 //! Deciding whether a request's token counts. See [`closed`](super::closed) for the reasons.
 
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
 use warchain_repository::access::Viewer;
 
 use super::path::{CollectionSegment, INTERNAL_PATH, key_in};
-use crate::auth::reader::{PathKey, reader_of};
+use crate::auth::session::session_in;
 use crate::message::headers::authorization;
+use crate::state::ServerState;
 
 /// Which of the two replay origins a request came to.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,27 +30,24 @@ pub(super) enum Login {
 }
 
 impl Login {
-    /// `origin` is the base URL under which the sender knows replay.
-    pub fn of(side: ReplayOrigin, path: &str, headers: &HeaderMap, origin: &str) -> Self {
-        let Some(key) = PathKey::of(headers) else { return Self::Ignored };
+    /// Also gives who then reads. `origin` is the base URL under which the sender knows replay.
+    pub fn of(state: &ServerState, side: ReplayOrigin, head: &Parts, origin: &str) -> (Self, Viewer) {
+        let (headers, path, ignored) = (&head.headers, head.uri.path(), (Self::Ignored, Viewer::Stranger));
+        let Some(reader) = state.sessions.reader_of(headers) else { return ignored };
         let is = |name, value| headers.get(name).is_some_and(|it| it == value);
         if side == ReplayOrigin::Closed {
-            if key.is(key_in(path)) { Self::Keyed } else { Self::Ignored }
+            reader.viewer_under(&state.node, key_in(path)).map_or(ignored, |viewer| (Self::Keyed, viewer))
         } else if !may_be_from_browser(headers, origin) {
-            Self::Explicit
+            (Self::Explicit, reader.viewer())
         } else if is("sec-fetch-dest", "document") && (is("sec-fetch-site", "none") || leads_to_page(path)) {
-            Self::Navigation
+            (Self::Navigation, reader.viewer())
         } else {
-            Self::Ignored
+            ignored
         }
     }
 
     pub fn is_keyed(self) -> bool {
         self == Self::Keyed
-    }
-
-    pub fn viewer(self, headers: &HeaderMap) -> Viewer {
-        if self == Self::Ignored { Viewer::Stranger } else { reader_of(headers) }
     }
 
     /// The headers that keep an answer from other pages.
@@ -90,5 +89,7 @@ fn may_be_from_browser(headers: &HeaderMap, origin: &str) -> bool {
     });
     let is_like_browser = headers.contains_key(header::REFERER)
         || headers.get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"));
-    headers.contains_key("sec-fetch-site") || (!is_bearer && (is_like_browser || !is_secure))
+    headers.contains_key("sec-fetch-site")
+        || session_in(headers).is_some()
+        || (!is_bearer && (is_like_browser || !is_secure))
 }

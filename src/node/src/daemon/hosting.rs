@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tempfile::TempDir;
 use warchain_common::Result;
-use warchain_repository::access::{Action, Rule, Viewer};
+use warchain_repository::access::{Action, Rule, RuleId, Viewer};
 use warchain_store::dag::BlockSource;
 use warchain_store::{Cid, IoContext};
 
@@ -15,28 +15,49 @@ pub fn local_blocks(context: &Context) -> Result<impl BlockSource + use<>> {
     Ok(context.reading()?.store)
 }
 
-/// Whether the viewer has a token that opens something here.
-pub fn is_named_reader(context: &Context) -> bool {
-    let opens = |rule: &Rule| rule.tokens.iter().any(|token| context.viewer == Viewer::Token(token.sha256));
-    context
-        .server
-        .as_ref()
-        .is_some_and(|server| server.repository().access.rule_set().rules().iter().any(opens))
+/// The label of the viewer's token and the closed collections that it opens, if some rule names it.
+pub fn named_reader(context: &Context) -> Option<(String, Vec<String>)> {
+    let (rule_set, mut found) = (context.server.as_ref()?.repository().access.rule_set(), None);
+    for rule in rule_set.rules() {
+        if let Some(token) = rule.tokens.iter().find(|it| context.viewer == Viewer::Token(it.sha256)) {
+            let (_, collections) = found.get_or_insert_with(|| (token.label.clone(), Vec::new()));
+            collections.extend((rule.action == Action::Close).then(|| rule.target.clone()));
+        }
+    }
+    found
 }
 
-/// The crawls of the closed collection that the viewer's token opens.
+/// The rules that close a collection.
+pub fn closing_rules(context: &Context) -> Vec<RuleId> {
+    let Some(server) = &context.server else { return Vec::new() };
+    let rule_set = server.repository().access.rule_set();
+    rule_set.rules().iter().filter(|rule| rule.action == Action::Close).map(|rule| rule.id).collect()
+}
+
+/// A rule that closes a crawl or a capture to strangers.
+pub fn rule_closing(context: &Context, cid: &Cid) -> Result<Option<RuleId>> {
+    let repository = context.reading_unfiltered()?;
+    let rule_set = repository.access.rule_set();
+    let mut rules = repository.filter_for(Viewer::Stranger).rules_against(&rule_set, cid)?;
+    rules.extend(rule_set.rules().iter().filter(|rule| rule.roots.contains(cid)));
+    Ok(rules.into_iter().find(|rule| rule.action == Action::Close).map(|rule| rule.id))
+}
+
+/// The crawls of the closed collections that the viewer may read.
 pub fn crawls_opened_by_token(context: &Context) -> Result<HashSet<Cid>> {
     let rule_set = context.reading_unfiltered()?.access.rule_set();
-    let opens = |rule: &&Rule| {
-        rule.action == Action::Close
-            && rule.tokens.iter().any(|it| context.viewer == Viewer::Token(it.sha256))
+    let opens = |rule: &&Rule| match context.viewer {
+        _ if rule.action != Action::Close => false,
+        Viewer::Owner => true,
+        Viewer::OwnerWithin(id) => rule.id == id,
+        viewer => rule.tokens.iter().any(|it| viewer == Viewer::Token(it.sha256)),
     };
     Ok(rule_set.rules().iter().filter(opens).flat_map(|rule| rule.roots.iter().copied()).collect())
 }
 
 /// Whether the viewer needs their token to see a capture.
 pub fn is_opened_by_token(context: &Context, capture: &Cid) -> Result<bool> {
-    Ok(is_named_reader(context)
+    Ok(named_reader(context).is_some()
         && context.clone().seen_by(Viewer::Stranger).reading()?.store.hides(capture)?)
 }
 

@@ -1,11 +1,14 @@
 //! Describing one capture, and finding captures by their body.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time, text};
 use warchain_formats::archive::document;
 use warchain_repository::handle::captures;
 use warchain_store::Cid;
 
+use super::withheld::{WithheldCaptures, Withholding, grounds_in_file, withheld_with_body};
 use crate::context::Context;
 
 const MAX_MATCHES: usize = 100;
@@ -56,6 +59,12 @@ pub struct Matches {
     pub captures: Vec<MatchingCapture>,
     /// Inputs that were those bytes; at most 100.
     pub files: Vec<MatchingFile>,
+    /// If no capture is listed, those with that body that are openly withheld.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld_captures: Vec<WithheldCaptures>,
+    /// Why inputs that were those bytes are not listed, where that may be said.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld_files: Vec<Withholding>,
 }
 
 /// A capture whose body was looked for.
@@ -84,6 +93,9 @@ pub struct MatchingFile {
     #[serde(with = "text")]
     #[schema(value_type = text::CidSchema)]
     pub crawl: Cid,
+    /// Why parts of it are not given. If there is any such ground, the file cannot be had whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<Withholding>,
 }
 
 pub fn describe(context: &Context, cid: &Cid) -> Result<Described> {
@@ -116,14 +128,22 @@ pub fn describe(context: &Context, cid: &Cid) -> Result<Described> {
 /// Finds the kept captures and inputs that have the bytes with this SHA-256.
 pub fn find(context: &Context, sha256: Digest) -> Result<Matches> {
     let repository = context.reading()?;
-    let captures = repository.catalog().captures_with_body(&sha256, MAX_MATCHES)?.into_iter();
-    let is_shown = |(crawl, file, _): &(Cid, Cid, String)| {
-        [crawl, file].iter().all(|it| matches!(repository.store.hides(it), Ok(false)))
-    };
-    let files = repository.catalog().inputs_with(&sha256)?.into_iter().filter(is_shown).take(MAX_MATCHES);
-    Ok(Matches {
-        sha256,
-        captures: captures.map(|(cid, it)| MatchingCapture { cid, url: it.url, time: it.time }).collect(),
-        files: files.map(|(crawl, cid, name)| MatchingFile { cid, name, crawl }).collect(),
-    })
+    let captures = repository.catalog().captures_with_body(&sha256, MAX_MATCHES)?;
+    let withheld_captures =
+        if captures.is_empty() { withheld_with_body(&repository, &sha256)? } else { Vec::new() };
+    let (mut files, mut withheld_files) = (Vec::new(), BTreeSet::new());
+    for (crawl, cid, name) in repository.catalog().inputs_with(&sha256)? {
+        let Some(withheld) = grounds_in_file(&repository, &crawl, &cid)? else { continue };
+        if repository.store.hides(&crawl)? || repository.store.hides(&cid)? {
+            withheld_files.extend(withheld);
+        } else {
+            files.push(MatchingFile { cid, name, crawl, withheld: withheld.into_iter().collect() });
+        }
+        if files.len() == MAX_MATCHES {
+            break;
+        }
+    }
+    let captures = captures.into_iter().map(|(cid, it)| MatchingCapture { cid, url: it.url, time: it.time });
+    let withheld_files = withheld_files.into_iter().collect();
+    Ok(Matches { sha256, captures: captures.collect(), files, withheld_captures, withheld_files })
 }

@@ -2,17 +2,22 @@
 //!
 //! Excluded and closed content is left out before anything is counted, so it changes no answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Result, Time};
+use warchain_common::{Digest, Error, Result, Time};
 use warchain_repository::catalog::{Catalog, url_index};
+use warchain_repository::handle::Repository;
+use warchain_store::dag::Walk;
 use warchain_store::index::Order;
-use warchain_store::{Cid, Store, WithholdReason};
+use warchain_store::{Cid, Codec, Store, WithholdReason};
 
 use super::replay::{refusal_of_url, with_view};
 use crate::context::Context;
+
+/// No more captures with one body are looked at.
+const MAX_COUNTED: usize = 10_000;
 
 /// The kind of an open refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
@@ -59,7 +64,7 @@ impl fmt::Display for Withholding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self.ground {
             Ground::Erased => "This was archived, and later erased for good",
-            Ground::Blocked => "The archive's keeper has blocked this",
+            Ground::Blocked => "The archive's owner has blocked this",
             Ground::Embargoed => "This is under embargo",
             Ground::Credentials => "This is withheld because it holds a password or a key",
         })?;
@@ -122,24 +127,57 @@ fn for_each_refusal_at(
     })
 }
 
-/// Why `store` does not list a capture or a file, if it does not and may say so.
-pub(super) fn open_refusal(store: &Store, cid: &Cid) -> Result<Option<warchain_store::Error>> {
+/// The captures with a certain body that are openly withheld.
+pub(super) fn withheld_with_body(repository: &Repository, sha256: &Digest) -> Result<Vec<WithheldCaptures>> {
+    let mut tally = Tally::default();
+    for (cid, _) in repository.unfiltered().catalog().captures_with_body(sha256, MAX_COUNTED)? {
+        open_refusal(&repository.store, &cid)?.iter().for_each(|refusal| tally.add(refusal, 1));
+    }
+    Ok(tally.into_list())
+}
+
+/// The grounds on which a crawl's file, or a part of it, is withheld. `None` if it must not be mentioned.
+pub(super) fn grounds_in_file(
+    repository: &Repository,
+    crawl: &Cid,
+    file: &Cid,
+) -> Result<Option<BTreeSet<Withholding>>> {
+    let (store, raw) = (&repository.store, repository.store.unfiltered());
+    let (mut grounds, mut walk) = (BTreeSet::new(), Walk::from_root(*file));
+    walk.push(*crawl);
+    while let Some(cid) = walk.next_cid() {
+        match store.refusal(&cid)? {
+            Some(refusal) if refusal.is_hidden() => return Ok(None),
+            refusal => grounds.extend(refusal.as_ref().and_then(Withholding::of)),
+        }
+        if cid != *crawl
+            && Codec::of(&cid) != Some(Codec::Raw)
+            && let Some(block) = Error::if_available(raw.get(&cid))?
+        {
+            walk.descend(&block)?;
+        }
+    }
+    Ok(Some(grounds))
+}
+
+/// Why `store` does not list a capture, if it does not and may say so.
+fn open_refusal(store: &Store, cid: &Cid) -> Result<Option<warchain_store::Error>> {
     let erased = store.hides(cid)?.then(|| warchain_store::Error::erased(cid));
     Ok(store.refusal(cid)?.or(erased).filter(|it| !it.is_hidden()))
 }
 
 /// Counts captures by the ground on which they are withheld.
 #[derive(Default)]
-pub(super) struct Tally(BTreeMap<Withholding, u64>);
+struct Tally(BTreeMap<Withholding, u64>);
 
 impl Tally {
-    pub fn add(&mut self, refusal: &warchain_store::Error, captures: u64) {
+    fn add(&mut self, refusal: &warchain_store::Error, captures: u64) {
         if let Some(withholding) = Withholding::of(refusal) {
             *self.0.entry(withholding).or_default() += captures;
         }
     }
 
-    pub fn into_list(self) -> Vec<WithheldCaptures> {
+    fn into_list(self) -> Vec<WithheldCaptures> {
         self.0.into_iter().map(|(withholding, captures)| WithheldCaptures { withholding, captures }).collect()
     }
 }
