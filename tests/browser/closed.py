@@ -250,9 +250,10 @@ def shows(page: Page, url: str, text: str) -> bool:
 def signing_out_ends_access(browser: Chromium, archive: Archive, cid: str, tokens: dict[str, str]) -> None:
     page = browser.page()
     for start in range(3):
-        origins = sign_in(page, archive, tokens["vault"])
-        assert len(set(origins)) == 3, origins
+        assert sign_in(page, archive, tokens["vault"]) == [archive.http]
         page.goto(f"{archive.http}/_closed/web/{STAMP}/{VAULT}/")
+        origins = [archive.http, archive.replay, page.url.partition("/web~")[0]]
+        assert len(set(origins)) == 3, origins
         ways = {
             f"{archive.http}/api/v1/captures/{cid}": VAULT,
             f"{archive.replay}/web/{STAMP}/{VAULT}/": SECRET,
@@ -267,7 +268,7 @@ def signing_out_ends_access(browser: Chromium, archive: Archive, cid: str, token
             assert SECRET not in page.content()
         assert not any(shows(page.context.new_page(), url, text) for url, text in ways.items())
         page = page.context.new_page()
-    assert len(sign_in(page, archive, tokens["other"])) == 3
+    assert sign_in(page, archive, tokens["other"]) == [archive.http]
     assert shows(page, f"{archive.http}/_closed/web/{STAMP}/https://other.example/", "Prying")
     assert not any(shows(page.context.new_page(), url, text) for url, text in ways.items())
 

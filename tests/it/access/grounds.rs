@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::archives::sha256;
 use crate::support::client::Client;
+use crate::support::command::sha256;
 
 /// The API's answers about the secret page, its body, and the file that it came in.
 fn answers(client: &Client) -> [Value; 3] {

@@ -4,17 +4,18 @@ import { withQuery } from "./paths.js";
 
 /** @typedef {Record<string, unknown>} Parameters */
 
-const UNREACHABLE = "the archive cannot be reached, or broke off its answer";
-
 export class Refusal extends Error {
   /**
    * @param {number} status
    * @param {any} answer
+   * @param {string} [asked] The name in the route.
    */
-  constructor(status, answer) {
+  constructor(status, answer, asked) {
     super(answer?.error ?? answer?.reason ?? `the archive answered with status ${status}`);
     this.status = status;
     this.answer = answer;
+    this.code = answer?.code;
+    this.asked = asked;
   }
 }
 
@@ -26,17 +27,24 @@ export function address(route, parameters) {
   return withQuery(`/api/v1/${[route].flat().map(encodeURIComponent).join("/")}`, parameters);
 }
 
-function unreachable() {
-  throw new Error(UNREACHABLE);
+function outOfReach() {
+  return new Refusal(0, { error: "the archive cannot be reached", code: "unreachable" });
+}
+
+/** @returns {never} */
+export function unreachable() {
+  throw outOfReach();
 }
 
 /**
- * @param {string} url
+ * @param {string | [string, string]} route
+ * @param {Parameters} [parameters]
  * @param {Blob} [body]
  */
-async function send(url, body) {
+async function send(route, parameters, body) {
+  const url = address(route, parameters);
   const response = await fetch(url, { method: body ? "POST" : "GET", body }).catch(unreachable);
-  if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => null));
+  if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => null), [route].flat()[1]);
   return response;
 }
 
@@ -47,7 +55,7 @@ async function send(url, body) {
  * @param {Blob} [body]
  */
 export async function ask(route, parameters, body) {
-  return (await send(address(route, parameters), body)).json().catch(unreachable);
+  return (await send(route, parameters, body)).json().catch(unreachable);
 }
 
 /**
@@ -55,7 +63,7 @@ export async function ask(route, parameters, body) {
  * @param {string | [string, string]} route
  */
 export async function* rowsOf(route) {
-  const reader = (await send(address(route))).body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send(route)).body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (;;) {
     const { done, value } = await reader.read().catch(unreachable);
@@ -64,7 +72,7 @@ export async function* rowsOf(route) {
     unfinished = lines.pop();
     for (const line of lines) {
       const row = JSON.parse(line);
-      if (row.error) throw new Error(row.error);
+      if (row.error) throw new Refusal(500, row);
       yield row;
     }
   }
@@ -106,20 +114,20 @@ export async function askIfHere(route, parameters) {
 /**
  * Puts a file. It takes XMLHttpRequest, as fetch does not tell how much was sent.
  * @param {File} file
- * @param {{collection: string?, token: string, signal: AbortSignal, onSent: (bytes: number) => void}} options
+ * @param {{collection: string?, key: string, signal: AbortSignal, onSent: (bytes: number) => void}} options
  */
-export function put(file, { collection, token, signal, onSent }) {
+export function put(file, { collection, key, signal, onSent }) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open("POST", address("put", { name: file.name, collection }));
     request.responseType = "json";
-    request.setRequestHeader("authorization", `Bearer ${token}`);
+    request.setRequestHeader("warchain-upload-key", key);
     request.upload.onprogress = (event) => onSent(event.loaded);
     request.onload = () => {
       if (request.status === 200 && request.response) resolve(request.response);
       else reject(new Refusal(request.status, request.response));
     };
-    request.onerror = () => reject(new Error(UNREACHABLE));
+    request.onerror = () => reject(outOfReach());
     request.onabort = () => reject(signal.reason);
     signal.onabort = () => request.abort();
     request.send(file);

@@ -4,11 +4,11 @@ import { h } from "./dom.js";
 
 /**
  * @param {HTMLInputElement} input
- * @param {File} file
+ * @param {File[]} files
  */
-export function choose(input, file) {
+export function choose(input, files) {
   const transfer = new DataTransfer();
-  transfer.items.add(file);
+  for (const file of files) transfer.items.add(file);
   input.files = transfer.files;
 }
 

@@ -1,13 +1,14 @@
 // A verification in plain words: what it shows, and what it does not.
 
 import { h } from "./dom.js";
+import { groundInWords, meaningOf } from "./errors.js";
 import { counted, identifier, member, moment, number, sentence } from "./format.js";
 import { facts, notice } from "./widgets.js";
 
 const GLOSSARY = {
   "Crawler": "Whoever fetched the page from the site, and signed for what came back.",
   "Chain": "The ledger, which only grows, in numbered blocks. A block's number is its height.",
-  "Validator": "A keeper of the chain. Its stake is the weight of its signature.",
+  "Validator": "A member who signs the chain's blocks. Its stake is the weight of its signature.",
   "Committed": "Entered in a block that validators with over two thirds of the stake have signed.",
   "Fork": "Two different blocks at one height, which takes dishonest validators or stolen keys.",
   "SHA-256": "A fingerprint of the content. It changes if a single byte does.",
@@ -18,6 +19,8 @@ const GLOSSARY = {
  * @returns {{tone: "good" | "caution" | "bad", title: string}}
  */
 export function standing(result) {
+  if (result.withheld) return { tone: "caution", title: groundInWords(result.withheld).title };
+  if (result.other_chain) return { tone: "caution", title: "Not proven on this chain" };
   if (!result.verified) return { tone: "bad", title: "Not proven" };
   if (result.revoked.length) return { tone: "caution", title: "Signed with a key that was later revoked" };
   const doubts = [
@@ -29,10 +32,18 @@ export function standing(result) {
   return { tone: "good", title: `Unaltered, signed by ${counted(result.signers.length, "validator")}` };
 }
 
+/** @param {any} result A verification that said no. */
+export function causeInWords({ withheld, other_chain: otherChain, code }) {
+  if (withheld) return groundInWords(withheld).detail;
+  if (otherChain) return ["It is committed on another chain, whose id is ", identifier(otherChain), "."];
+  if (code === "not-found") return "The archive lacks some of what is needed to check this.";
+  return meaningOf(code) ?? "What is stored does not agree with the ledger.";
+}
+
 /** @param {any} result */
 export function standingNotice(result) {
   const { tone, title } = standing(result);
-  if (!result.verified) return notice(tone, title, sentence(result.reason));
+  if (!result.verified) return notice(tone, title, causeInWords(result));
   const since = result.dated_in_future
     ? "This record has not changed since it was committed"
     : `This record has not changed since ${moment(result.committed_at)} UTC`;
@@ -46,15 +57,37 @@ export function standingNotice(result) {
   return notice(tone, title, basis, supplied, cut, ...result.warnings.map(sentence));
 }
 
+/** @param {any} result */
+function origin({ supplied_as_file: isSupplied, resource }) {
+  if (isSupplied) return "That the site ever served it. Its address and date are the supplier's claims.";
+  if (resource) return "That the site ever served it. The record holds no answer from a site.";
+  return "That the site served it, or when. Those are the crawler's claims.";
+}
+
 /**
- * The node's own list, without its advice on command line options.
+ * What `not_proven` lists, without its advice for the command line.
  * @param {any} result
  * @param {boolean} hasFile
  */
 function limits(result, hasFile) {
-  return result.not_proven
-    .filter((limit) => !(hasFile && limit.includes("--file")))
-    .map((limit) => sentence(limit.replace(/[:;][^:;]* --[a-z].*$/, "")));
+  const { earliest_commit: earliest, revocations_known_to: knownTo, kind } = result;
+  const contentOf = (count, noun, which) => count > 0 && `The content of ${counted(count, noun)} ${which}.`;
+  return [
+    origin(result),
+    result.dated_in_future && "When it was committed. The block is dated in the future.",
+    earliest && !earliest.trusted && "The time of the first commit, unless you trust its chain too.",
+    result.self_attested && "Anything beyond one validator's word. That key could sign another history.",
+    `That no key was stolen, or revoked ${knownTo == null ? "later" : `after block ${number(knownTo)}`}.`,
+    `That the chain has no fork${result.in_history ? "" : ", or that retired keys did not forge this block"}.`,
+    kind === "capture" && (result.body_sha256
+      ? !result.content_checked && !hasFile && "That any file is this content. Add the file to find out."
+      : "The content. This is a revisit, and its original is not at hand on this chain."),
+    result.supplied_files > 0 && `That a site served the ${counted(result.supplied_files, "capture")} supplied as a file.`,
+    contentOf(result.erased, "erased capture", "in it"),
+    contentOf(result.left_out, "part", "with passwords or keys that this copy was not given"),
+    contentOf(result.revisits_without_original, "revisit", "whose original is not here on this chain"),
+    kind === "collection" && "Which crawls make up the collection. Each is committed, but the list is not.",
+  ].filter(Boolean);
 }
 
 /** @param {any} result */

@@ -21,7 +21,7 @@ export function withheldNotice(withheld, place) {
  * One notice for each ground on which captures of a URL are withheld. There are none if nothing is.
  * @param {string} url With or without a scheme.
  * @param {string?} [collection]
- * @returns {Promise<HTMLElement[]>}
+ * @returns {Promise<Element[]>}
  */
 export async function withheldNotices(url, collection) {
   /** @type {{withheld: WithheldCaptures[]}} */

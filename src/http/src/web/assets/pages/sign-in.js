@@ -1,0 +1,60 @@
+// The one form for the owner's token and for a reader's.
+
+import { fill, h, literal } from "../dom.js";
+import { isCid, paths } from "../paths.js";
+import { account, byWayOfReplay, signIn } from "../session.js";
+import { action, actions, failure, field, heading, link, notice, region } from "../widgets.js";
+
+/** @param {string?} next The page to return to. */
+function form(next) {
+  const token = /** @type {HTMLInputElement} */ (
+    h("input", { type: "password", name: "token", autocomplete: "current-password", required: true }));
+  const outcome = h("div", { role: "alert" });
+  /** @param {Event} event */
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    fill(outcome);
+    try {
+      await signIn(token.value);
+      location.replace(byWayOfReplay(next));
+    } catch (/** @type {any} */ error) {
+      const advice = "Check that you copied all of it. A reader's token may have been withdrawn.";
+      fill(outcome, error.status === 401 ? notice("bad", "The token was not accepted", advice) : failure(error));
+      token.select();
+    }
+  };
+  return h("form", { class: "stacked sign-in", method: "post", onsubmit },
+    field("Token", token, "A reader gets it from the archive's owner, who has a token too."),
+    actions(h("button", { class: "primary" }, "Sign in")),
+    outcome);
+}
+
+/**
+ * @param {import("../session.js").Account} signedIn
+ * @param {string?} next
+ */
+function welcome({ is_owner: isOwner, label, collections }, next) {
+  /** @param {string} name */
+  const item = (name) => h("li", {}, link(paths.collection(name), isCid(name) ? "A closed crawl" : literal(name)));
+  return [
+    notice("good", isOwner ? "You are signed in as the owner" : "You are signed in",
+      isOwner ? "You can read closed collections, and upload." : ["Your token is called ", literal(label ?? ""), "."],
+      "This lasts until you sign out or close the browser, and at most 12 hours."),
+    collections.length > 0 && [h("h2", {}, "Closed collections that you can read"), h("ul", {}, collections.map(item))],
+    actions(
+      action(byWayOfReplay(next ?? "/"), next ? "Continue" : "Go to the archive", { primary: true }),
+      isOwner && action("/upload", "Upload a crawl")),
+  ];
+}
+
+/** @param {URLSearchParams} query */
+export function render(query) {
+  const next = query.get("next");
+  const content = async () => {
+    const signedIn = await account;
+    return signedIn
+      ? [heading("Signed in"), welcome(signedIn, next)]
+      : [heading("Sign in", { lead: "You need this only to read a closed collection, or to upload." }), form(next)];
+  };
+  return region(content);
+}
