@@ -1,5 +1,6 @@
 //! The API under `/api/v1/`. Its JSON is that of the command line.
 
+mod access;
 mod changes;
 mod content;
 mod document;
@@ -49,10 +50,11 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         route!(status::blocks),
         route!(search::search),
         route!(search::capture),
-        route!(search::find),
-        route!(search::find_by_content).input(Input::Hashed),
+        route!(search::find).cost(Cost::Scan),
+        route!(search::find_by_content).input(Input::Hashed).cost(Cost::Scan),
         route!(search::hints),
         route!(search::mementomap),
+        route!(access::withheld).cost(Cost::Scan),
         route!(content::put).input(Input::Upload),
         route!(content::list).cost(Cost::Scan),
         route!(content::get),

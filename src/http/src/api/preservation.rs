@@ -1,11 +1,10 @@
 //! Copies at other nodes, and fixity reports.
 
-use warchain_node::replication::{self, FixityFindings, FixityFormat};
+use warchain_node::replication::{self, FixityFormat};
 use warchain_node::{Audited, FixityHistory};
 
 use super::request::ApiRequest;
-use super::schemas::{File, FixityFormatName, NameParam, PageParams};
-use super::snapshots::page_of;
+use super::schemas::{File, FixityFormatName, NameParam};
 use crate::failure::{Failure, Outcome};
 use crate::message::query::choice;
 use crate::message::reply::{OCTET_STREAM, Reply};
@@ -34,17 +33,6 @@ pub(super) fn fixity_history(request: &ApiRequest, reply: &mut Reply) -> Outcome
         return Err(Failure::bad_request(format!("the limit is from 1 to {MAX_REPORTS}")));
     }
     Ok(reply.json(&replication::fixity_history(&request.node, limit)?)?)
-}
-
-/// What the fixity report with this id names. Without the token, nothing that is withheld is named
-#[utoipa::path(
-    get, path = "/fixity-findings/{name}", operation_id = "fixityFindings",
-    params(("name" = String, Path, description = "The report's id"), PageParams),
-    responses((status = 200, body = FixityFindings, description = "One page of each list")),
-)]
-pub(super) fn fixity_findings(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let (from, limit) = page_of(query)?;
-    Ok(reply.json(&replication::fixity_findings(node, name, from, limit)?)?)
 }
 
 /// The fixity report with this id, signed by the node

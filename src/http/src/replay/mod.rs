@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use warchain_common::Result;
 use warchain_formats::urlkey;
 use warchain_replay::{Address, MementoQuery, Modifier};
@@ -28,7 +28,7 @@ use self::login::Login;
 use self::path::{ALL_COLLECTIONS, CollectionSegment, INTERNAL_PATH};
 use self::request::{ReplayRequest, redirect};
 use crate::failure::{Failure, Outcome};
-use crate::login::{FORGET_PATH, LOGIN_PATH, LOGOUT_PATH, SIGNED_OUT_PATH, forget, forget_url, log_in};
+use crate::login::answer_on_replay;
 use crate::message::headers::set_defaults;
 use crate::message::reply::Reply;
 use crate::state::ServerState;
@@ -71,30 +71,18 @@ async fn try_handle(
         this_origin.url_as_requested(&head.headers),
         state.origins.interface.url_from_other_origin(&head.headers),
     );
-    let next_origin = || state.origins.closed_url(&head.headers).ok().filter(|_| side == ReplayOrigin::Open);
-    match head.uri.path() {
-        LOGIN_PATH => {
-            let location = next_origin().map_or(interface + "/", |next| next + LOGIN_PATH);
-            return Ok(log_in(&state, &head.headers, &location));
-        }
-        LOGOUT_PATH => return Ok(Redirect::to(&forget_url(&interface)).into_response()),
-        FORGET_PATH => {
-            let location = next_origin().map_or(interface + SIGNED_OUT_PATH, |next| forget_url(&next));
-            return Ok(forget(&head.headers, &location));
-        }
-        _ => {}
+    if let Some(response) = answer_on_replay(&state, this_origin, &head) {
+        return Ok(response);
     }
-    let login = Login::of(side, head.uri.path(), &head.headers, &origin);
+    let (login, viewer) = Login::of(&state, side, &head, &origin);
     if let Some(response) = closed::reroute(&state, side, login, &head) {
         return Ok(response);
     }
     let (body, _memory) = state.bodies.read_all(body, MementoQuery::MAX_BODY_BYTES).await?;
     let is_query = CollectionSegment::split(head.uri.path()).1 == "cdx";
     let slot = state.admit(if is_query { &state.pools.scans } else { &state.pools.replays }).await?;
-    let (node, open_origin) = (
-        state.node_seen_by(login.viewer(&head.headers)),
-        state.origins.replay.url_from_other_origin(&head.headers),
-    );
+    let (node, open_origin) =
+        (state.node_seen_by(viewer), state.origins.replay.url_from_other_origin(&head.headers));
     let request = ReplayRequest { node, login, head, body, origin, open_origin, interface };
     let mut response = state
         .respond(slot, move |_, reply| with_error_page(&request, reply, |reply| answer(&request, reply)))

@@ -4,8 +4,7 @@ use warchain_replay::escaped;
 
 use crate::auth::reader::PathKey;
 
-/// The collection name that stands for everything in the repository.
-pub(super) const ALL_COLLECTIONS: &str = "web";
+pub(super) use crate::login::ALL_COLLECTIONS;
 
 /// Where replay's own routes are. No collection's name starts like this.
 pub(super) const INTERNAL_PATH: &str = "/_warchain/";

@@ -26,6 +26,7 @@ const PAGES: &[&str] = &[
     "/network",
     "/read/{cid}",
     "/search",
+    "/sign-in",
     "/snapshot/{name}",
     "/snapshot-diff",
     "/timeline",

@@ -15,7 +15,8 @@ pub use self::crawl::crawl;
 pub use self::disk::{note_disk_full, note_put};
 pub use self::health::{Health, health};
 pub use self::hosting::{
-    crawls_opened_by_token, is_named_reader, is_opened_by_token, local_blocks, spool_folder,
+    closing_rules, crawls_opened_by_token, is_opened_by_token, local_blocks, named_reader, rule_closing,
+    spool_folder,
 };
 pub use self::metrics::{Metrics, metrics};
 pub use self::server::{Server, serve};

@@ -7,11 +7,11 @@ use parking_lot::RwLock;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_store::index::Index;
-use warchain_store::{self, AccessFilter, Cid, WithholdReason};
+use warchain_store::{self, AccessFilter, Cid, WithholdReason, WithholdTerms};
 
 use super::index::copies::CopyMarks;
 use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
-use super::{Action, Rule, RuleSet, credentials};
+use super::{Action, Rule, RuleId, RuleSet, credentials};
 use crate::catalog::url_index::key_of;
 
 /// Who is asking.
@@ -20,6 +20,8 @@ pub enum Viewer {
     /// Whoever runs the repository. Only closed collections and credentials make an exception for them.
     #[default]
     Owner,
+    /// The owner, reading as a named reader of the collection that this rule closes.
+    OwnerWithin(RuleId),
     /// Anyone.
     Stranger,
     /// The bearer of the token with this SHA-256.
@@ -116,6 +118,9 @@ impl ViewerFilter {
             }
             rules.extend(of_roots.into_iter().chain(over(key)));
         }
+        if rules.iter().any(|rule| self.viewer == Viewer::OwnerWithin(rule.id)) {
+            rules.retain(|rule| rule.action != Action::Close);
+        }
         Ok(rules)
     }
 
@@ -126,6 +131,7 @@ impl ViewerFilter {
         }
         let gives = |rule: &&Rule| match (rule.action, self.viewer) {
             (Action::Reveal, _) => true,
+            (Action::Close, Viewer::OwnerWithin(id)) => rule.id == id,
             (Action::Entrust | Action::Close, Viewer::Peer(key)) => {
                 rule.peers.contains(&key) || rule.from == Some(key)
             }
@@ -169,14 +175,16 @@ impl ViewerFilter {
             (ground_of(rule), rule.reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default());
         let state = match (ground, rule.until) {
             (WithholdReason::Hidden, _) if self.viewer != Viewer::Owner => {
-                return Some(warchain_store::Error::Withheld { reason: ground, message: absent() });
+                return Some(warchain_store::Error::withheld(ground, absent()));
             }
             (WithholdReason::Hidden, _) => "excluded".to_owned(),
             (_, Some(until)) => format!("under embargo until {until}"),
             _ => "blocked".to_owned(),
         };
+        let terms = WithholdTerms { until: rule.until.map(|it| it.to_string()), note: rule.reason.clone() };
         Some(warchain_store::Error::Withheld {
             reason: ground,
+            terms: terms.into(),
             message: format!("{what} is withheld: it is {state}{reason}"),
         })
     }
@@ -186,10 +194,7 @@ impl AccessFilter for ViewerFilter {
     fn refusal(&self, cid: &Cid) -> warchain_store::Result<Option<warchain_store::Error>> {
         let absent = || warchain_store::Error::Missing((*cid).into()).to_string();
         if self.access.temporary.covers(&self.viewer, cid_key(cid)) {
-            return Ok(Some(warchain_store::Error::Withheld {
-                reason: WithholdReason::Hidden,
-                message: absent(),
-            }));
+            return Ok(Some(warchain_store::Error::withheld(WithholdReason::Hidden, absent())));
         }
         let rule_set = self.access.rule_set();
         let rules = self.rules_against(&rule_set, cid)?;
