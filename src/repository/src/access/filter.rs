@@ -11,7 +11,7 @@ use warchain_store::{self, AccessFilter, Cid, WithholdReason, WithholdTerms};
 
 use super::index::copies::CopyMarks;
 use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
-use super::{Action, Rule, RuleSet, credentials};
+use super::{Action, Rule, RuleId, RuleSet, credentials};
 use crate::catalog::url_index::key_of;
 
 /// Who is asking.
@@ -20,6 +20,8 @@ pub enum Viewer {
     /// Whoever runs the repository. Only closed collections and credentials make an exception for them.
     #[default]
     Owner,
+    /// The owner, reading as a named reader of the collection that this rule closes.
+    OwnerWithin(RuleId),
     /// Anyone.
     Stranger,
     /// The bearer of the token with this SHA-256.
@@ -116,6 +118,9 @@ impl ViewerFilter {
             }
             rules.extend(of_roots.into_iter().chain(over(key)));
         }
+        if rules.iter().any(|rule| self.viewer == Viewer::OwnerWithin(rule.id)) {
+            rules.retain(|rule| rule.action != Action::Close);
+        }
         Ok(rules)
     }
 
@@ -126,6 +131,7 @@ impl ViewerFilter {
         }
         let gives = |rule: &&Rule| match (rule.action, self.viewer) {
             (Action::Reveal, _) => true,
+            (Action::Close, Viewer::OwnerWithin(id)) => rule.id == id,
             (Action::Entrust | Action::Close, Viewer::Peer(key)) => {
                 rule.peers.contains(&key) || rule.from == Some(key)
             }
