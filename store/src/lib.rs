@@ -39,7 +39,7 @@ mod store;
 
 pub use block::{Block, Codec, HashKind, MAX_BLOCK_BYTES, parse_cid, sha256, short_key};
 pub use cid::Cid;
-pub use error::{Error, IoContext, Result, WithholdReason};
+pub use error::{Error, IoContext, Result, WithholdReason, WithholdTerms};
 pub use inventory::{Inventory, InventoryAudit, Loss, LossKind};
 pub use lock::Lock;
 pub use maintenance::backup::{BackupStore, PackFile, Pruned};

@@ -78,6 +78,7 @@ impl Archive {
                 format!("/vault/2024/{URL}"),
                 format!("/web/2024/{MIRROR}"),
                 format!("/_warchain/capture/{capture}"),
+                format!("/_warchain/read/{capture}"),
             ],
         );
         add(

@@ -2,7 +2,9 @@
 
 pub(crate) mod api;
 pub(crate) mod browsing;
+pub(crate) mod file_names;
 pub(crate) mod gateway;
 pub(crate) mod load;
 pub(crate) mod pages;
+pub(crate) mod reading;
 pub(crate) mod signed_in;

@@ -108,6 +108,8 @@ fn a_login_that_any_page_could_have_sent_opens_nothing() {
         "/web/cdx?url=vault.example/*".into(),
         format!("/_warchain/proof/{capture}"),
         format!("/_warchain/capture/{capture}"),
+        format!("/_warchain/read/{capture}"),
+        format!("/_warchain/read/{capture}?link={OPEN}"),
         format!("/_warchain/status/web/{capture}"),
     ] {
         let stranger = serving.reader().get(&target);

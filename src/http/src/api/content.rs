@@ -3,11 +3,13 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::Time;
-use warchain_node::{DirectoryEntry, ExportFormat, Listed, Stored, Version, names, reading};
+use warchain_node::{Context, DirectoryEntry, ExportFormat, Listed, Stored, Version, names, reading};
+use warchain_store::Cid;
 
 use super::request::ApiRequest;
 use super::schemas::{ExportFormatName, FetchParam, File, HashName, NameParam, PeerParams};
 use crate::failure::Outcome;
+use crate::message::file_name::CaptureName;
 use crate::message::query::{choice, missing};
 use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
 
@@ -72,7 +74,7 @@ pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
         ("text" = Option<bool>, Query, description = "Give a page's headline and article text"),
         ("committed" = Option<bool>, Query,
             description = "Give the very bytes that a capture's proof covers, even where they cannot be decoded"),
-        ("save_as" = Option<String>, Query, description = "The name to save the file under"),
+        ("save_as" = Option<String>, Query, description = "The name to save the file under; by default from the page's title or address"),
         FetchParam,
         PeerParams,
     ),
@@ -86,18 +88,34 @@ pub(super) fn get(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let name =
         if request.query.fetches()? { reading::obtain(&node, &request.name)? } else { request.name.clone() };
     let cid = names::resolve(&node, &name)?;
+    let save_as = request.query.optional("save_as")?.unwrap_or_else(|| file_name(&node, &cid, is_text));
     if is_text {
-        reply.attach("text/plain; charset=utf-8", &format!("{cid}.txt"));
+        reply.attach("text/plain; charset=utf-8", &save_as);
         reading::get_text(&node, &cid, &mut BodyWriter(reply))?;
         return Ok(());
     }
-    reply.attach(OCTET_STREAM, &request.query.optional("save_as")?.unwrap_or_else(|| format!("{cid}.bin")));
+    reply.attach(OCTET_STREAM, &save_as);
     if request.query.flag("committed")? {
         reading::get_committed(&node, &cid, &mut BodyWriter(reply))?;
     } else {
         reading::get(&node, &cid, &mut BodyWriter(reply))?;
     }
     Ok(())
+}
+
+/// Only a capture has a name of its own. If it cannot be read, sending it fails with the cause.
+fn file_name(node: &Context, cid: &Cid, is_text: bool) -> String {
+    let Ok(capture) = reading::describe(node, cid) else {
+        return format!("{cid}.{}", if is_text { "txt" } else { "bin" });
+    };
+    let disposition = capture.headers.iter().find(|it| it.0.eq_ignore_ascii_case("content-disposition"));
+    let name = CaptureName {
+        url: &capture.url,
+        media_type: capture.media_type.as_deref(),
+        title: capture.title.as_deref(),
+        disposition: disposition.map(|(_, value)| value.as_str()),
+    };
+    if is_text { name.with_extension("txt") } else { name.of_body() }
 }
 
 /// A crawl or collection in another tool's format

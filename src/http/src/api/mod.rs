@@ -1,5 +1,6 @@
 //! The API under `/api/v1/`. Its JSON is that of the command line.
 
+mod access;
 mod changes;
 mod content;
 mod document;
@@ -53,6 +54,7 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         route!(search::find_by_content).input(Input::Hashed),
         route!(search::hints),
         route!(search::mementomap),
+        route!(access::withheld).cost(Cost::Scan),
         route!(content::put).input(Input::Upload),
         route!(content::list).cost(Cost::Scan),
         route!(content::get),

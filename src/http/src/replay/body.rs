@@ -163,29 +163,35 @@ fn rewrite_page(
         rendering.choice.memento.media_type().filter(|it| it.ends_with("+xml")).unwrap_or("text/html");
     reply.set("content-type", &format!("{media_type}{}", charset.unwrap_or_default()));
 
-    let (interface, has_banner) = (&request.interface, rendering.modifier != Modifier::Frame);
-    let captured = &capture.time.map(|time| time.whole_seconds().to_string()).unwrap_or_default();
-    let cookies = rendering.choice.cookies.iter().filter(|(name, value)| name.is_ascii() && value.is_ascii());
-    let cookies = serde_json::json!(Vec::from_iter(cookies)).to_string();
-    let (script, url, caveats) =
-        (script_path(), escaped(&capture.url).to_string(), caveat_names(rendering.choice));
     // Some browsers take only the first import map, which must then be the page's own.
     let maps_imports = request.login.is_keyed() && !body.windows(9).any(|it| it == b"importmap");
-    let first = &ScriptTag {
-        script,
-        rendering,
-        url,
-        captured,
-        cookies,
-        caveats,
-        interface,
-        has_banner,
-        maps_imports,
-    }
-    .to_string();
-    let in_body = has_banner.then(|| PlainBanner { captured, interface, cid: &row.cid }.to_string());
+    let (first, captured) = (&script_tag(request, rendering, maps_imports), &captured_at(rendering.choice));
+    let in_body = (rendering.modifier != Modifier::Frame)
+        .then(|| PlainBanner { captured, interface: &request.interface, cid: &row.cid }.to_string());
     let (in_body, is_all) = (&in_body.unwrap_or_default(), rendering.modifier == Modifier::BannerOnly);
     rewrite_html(&body, links, Additions { first, in_body, skip_rewriting: is_all })
+}
+
+/// The element that loads the archive's script, and tells it what the page is.
+pub(super) fn script_tag(request: &ReplayRequest, rendering: &Rendering, maps_imports: bool) -> String {
+    let choice = rendering.choice;
+    let cookies = choice.cookies.iter().filter(|(name, value)| name.is_ascii() && value.is_ascii());
+    ScriptTag {
+        script: script_path(),
+        rendering,
+        url: escaped(&choice.memento.capture.url).to_string(),
+        captured: &captured_at(choice),
+        cookies: serde_json::json!(Vec::from_iter(cookies)).to_string(),
+        caveats: caveat_names(choice),
+        interface: &request.interface,
+        has_banner: rendering.modifier != Modifier::Frame,
+        maps_imports,
+    }
+    .to_string()
+}
+
+fn captured_at(choice: &Choice) -> String {
+    choice.memento.capture.time.map(|time| time.whole_seconds().to_string()).unwrap_or_default()
 }
 
 fn send_unchanged(request: &ReplayRequest, view: &View, memento: &Memento, reply: &mut Reply) -> Result<()> {
@@ -249,6 +255,10 @@ fn send_unchanged(request: &ReplayRequest, view: &View, memento: &Memento, reply
 fn declared_type(memento: &Memento) -> Option<Cow<'_, str>> {
     let charset = memento.content.charset.as_ref().map(|charset| format!("; charset={charset}"));
     Some(format!("{}{}", memento.media_type()?, charset.unwrap_or_default()).into())
+}
+
+pub(super) fn may_rewrite_as_page(memento: &Memento) -> bool {
+    rewriter_for(memento, Modifier::Page) == Some(Rewriter::Html)
 }
 
 /// How the body is rewritten, if it is.

@@ -3,7 +3,7 @@
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use warchain_formats::warc::Fields;
 
-use super::path::{CollectionSegment, INTERNAL_PATH};
+use super::path::{ALL_COLLECTIONS, CollectionSegment, INTERNAL_PATH, READING_PATH, key_in};
 use super::request::ReplayRequest;
 use super::script::script_path;
 use crate::message::reply::Reply;
@@ -65,7 +65,11 @@ pub(super) fn policy_parts(request: &ReplayRequest) -> (String, String) {
     if !request.login.is_keyed() {
         return ("'self'".into(), format!("form-action 'self'; {ancestors}"));
     }
-    let own = CollectionSegment::split(request.target()).0.path().replace(';', "%3B").replace(',', "%2C");
+    let path = request.head.uri.path();
+    let own = match path.starts_with(READING_PATH) {
+        true => format!("/{ALL_COLLECTIONS}{}", key_in(path)),
+        false => CollectionSegment::split(request.target()).0.path().replace(';', "%3B").replace(',', "%2C"),
+    };
     (
         format!("{origin}{own}/ {origin}{INTERNAL_PATH}status{own}/ {origin}{}", script_path()),
         // A worker would share its storage with the pages of other closed collections.

@@ -1,14 +1,15 @@
-//! Replay's own routes, under `/_warchain/`: its script, and a capture's proof and status.
+//! Replay's own routes, under `/_warchain/`: its script, the reading view's frame, and a capture's proof
+//! and status.
 
 use axum::http::StatusCode;
 use serde_json::json;
 use warchain_common::Result;
 use warchain_node::{Verified, reading};
-use warchain_replay::{Address, CapturePin, Variant, timemap};
+use warchain_replay::{Variant, timemap};
 use warchain_store::{Cid, parse_cid};
 
-use super::memento::unavailable;
 use super::path::{ALL_COLLECTIONS, CollectionSegment};
+use super::reading::address_of_capture;
 use super::request::{ReplayRequest, redirect};
 use super::script::SCRIPT;
 use crate::auth::reader::PathKey;
@@ -32,6 +33,8 @@ pub(super) fn answer(request: &ReplayRequest, path: &str, reply: &mut Reply) -> 
         }
         ["capture", cid] => redirect_to_capture(request, cid, "", reply),
         ["capture", cid, variant] => redirect_to_capture(request, cid, variant, reply),
+        ["read", cid] => super::reading::answer(request, cid, "", reply),
+        ["read", cid, variant] => super::reading::answer(request, cid, variant, reply),
         ["status", collection, cid] => {
             status(request, CollectionSegment(collection), &parse_cid(cid)?, reply)
         }
@@ -39,17 +42,11 @@ pub(super) fn answer(request: &ReplayRequest, path: &str, reply: &mut Reply) -> 
     }
 }
 
-/// `variant` is the one that the page's links will ask for.
 fn redirect_to_capture(request: &ReplayRequest, segment: &str, variant: &str, reply: &mut Reply) -> Outcome {
     let (cid, key) = PathKey::split(segment);
     let cid = &parse_cid(cid)?;
     request.with_view(CollectionSegment(ALL_COLLECTIONS), |view| {
-        let is_listed = reading::is_on_ledger(&request.node, cid)?;
-        let (row, capture) = (reading::row_by_cid(&request.node, view, cid))
-            .map_err(|error| if is_listed { unavailable(error, &cid.to_string()) } else { error.into() })?;
-        let mut address = Address::new(row.time, &capture.url);
-        address.pin = Some(CapturePin::of(cid));
-        variant.split('~').skip(1).try_for_each(|token| address.variant.read(token))?;
+        let address = address_of_capture(request, view, cid, variant)?;
         redirect(reply, StatusCode::FOUND, &format!("/{ALL_COLLECTIONS}{key}/{address}"))
     })
 }

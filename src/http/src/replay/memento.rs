@@ -108,7 +108,7 @@ fn accepted_time(request: &ReplayRequest) -> Result<Time, Failure> {
 }
 
 /// Prefers a local capture. The ledger may list one that is not here, or a resource that is nearer in time.
-fn choose_capture(
+pub(super) fn choose_capture(
     request: &ReplayRequest,
     view: &View,
     address: &Address,

@@ -10,8 +10,10 @@ mod listings;
 mod login;
 mod memento;
 mod path;
+mod reading;
 mod request;
 mod script;
+mod viewer;
 
 use std::sync::Arc;
 
@@ -104,7 +106,7 @@ async fn try_handle(
 }
 
 fn answer(request: &ReplayRequest, reply: &mut Reply) -> Outcome {
-    if let Some(rest) = request.target().strip_prefix(INTERNAL_PATH) {
+    if let Some(rest) = request.head.uri.path().strip_prefix(INTERNAL_PATH) {
         return internal::answer(request, rest, reply);
     }
     let (collection, rest) = CollectionSegment::split(request.target());

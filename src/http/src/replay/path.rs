@@ -10,6 +10,9 @@ pub(super) const ALL_COLLECTIONS: &str = "web";
 /// Where replay's own routes are. No collection's name starts like this.
 pub(super) const INTERNAL_PATH: &str = "/_warchain/";
 
+/// Where the reading view's frame starts.
+pub(super) const READING_PATH: &str = "/_warchain/read/";
+
 /// A collection's name, as it stands in the path, where a reader's key may follow it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct CollectionSegment<'a>(pub &'a str);

@@ -3,6 +3,7 @@
 //! A URL gets a prefix and keeps its own bytes, so no document need be decoded and the browser
 //! encodes each URL as it would have. What rewriting misses, the content security policy stops.
 
+mod framing;
 mod html;
 mod script;
 #[cfg(test)]

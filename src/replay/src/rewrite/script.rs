@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use memchr::{memchr3_iter, memmem};
 
+use super::framing::{AROUND_WINDOW, outer_windows};
 use super::{Edits, Links, ResourceKind};
 
 /// How much code before a string is read to tell whether it is imported.
@@ -17,7 +18,8 @@ pub fn rewrite_script(script: &[u8], links: &Links) -> Vec<u8> {
     edits.finish()
 }
 
-/// Rewrites the strings that start like a URL, and follow something that `counts`.
+/// Rewrites the strings that start like a URL, and follow something that `counts`. Also rewrites
+/// the questions about [framing](super::framing).
 pub(super) fn rewrite_within(
     edits: &mut Edits,
     range: Range<usize>,
@@ -25,6 +27,10 @@ pub(super) fn rewrite_within(
     counts: fn(&[u8]) -> bool,
 ) {
     let script = &edits.source[range.clone()];
+    let mut insertions = Vec::new();
+    for window in outer_windows(script) {
+        insertions.extend([(window.start, [AROUND_WINDOW[0], ""]), (window.end, [AROUND_WINDOW[1], ""])]);
+    }
     for quote in memchr3_iter(b'"', b'\'', b'`', script) {
         let url = &script[quote + 1..];
         if URL_STARTS.iter().any(|it| url.starts_with(it.as_bytes()))
@@ -35,9 +41,12 @@ pub(super) fn rewrite_within(
                 [b'h', ..] => "",
                 _ => &links.base.origin,
             };
-            let at = range.start + quote + 1;
-            edits.replace(at..at, &[links.prefix(ResourceKind::Script), lead]);
+            insertions.push((quote + 1, [links.prefix(ResourceKind::Script), lead]));
         }
+    }
+    insertions.sort_by_key(|(at, _)| *at);
+    for (at, text) in insertions {
+        edits.replace(range.start + at..range.start + at, &text);
     }
 }
 

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use warchain_common::{Digest, Time};
 use warchain_formats::keys::PublicKey;
 use warchain_store::index::Index;
-use warchain_store::{self, AccessFilter, Cid, WithholdReason};
+use warchain_store::{self, AccessFilter, Cid, WithholdReason, WithholdTerms};
 
 use super::index::copies::CopyMarks;
 use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
@@ -169,14 +169,16 @@ impl ViewerFilter {
             (ground_of(rule), rule.reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default());
         let state = match (ground, rule.until) {
             (WithholdReason::Hidden, _) if self.viewer != Viewer::Owner => {
-                return Some(warchain_store::Error::Withheld { reason: ground, message: absent() });
+                return Some(warchain_store::Error::withheld(ground, absent()));
             }
             (WithholdReason::Hidden, _) => "excluded".to_owned(),
             (_, Some(until)) => format!("under embargo until {until}"),
             _ => "blocked".to_owned(),
         };
+        let terms = WithholdTerms { until: rule.until.map(|it| it.to_string()), note: rule.reason.clone() };
         Some(warchain_store::Error::Withheld {
             reason: ground,
+            terms: terms.into(),
             message: format!("{what} is withheld: it is {state}{reason}"),
         })
     }
@@ -186,10 +188,7 @@ impl AccessFilter for ViewerFilter {
     fn refusal(&self, cid: &Cid) -> warchain_store::Result<Option<warchain_store::Error>> {
         let absent = || warchain_store::Error::Missing((*cid).into()).to_string();
         if self.access.temporary.covers(&self.viewer, cid_key(cid)) {
-            return Ok(Some(warchain_store::Error::Withheld {
-                reason: WithholdReason::Hidden,
-                message: absent(),
-            }));
+            return Ok(Some(warchain_store::Error::withheld(WithholdReason::Hidden, absent())));
         }
         let rule_set = self.access.rule_set();
         let rules = self.rules_against(&rule_set, cid)?;

@@ -106,7 +106,6 @@ function announce() {
     tell({ warchain: "caveats", missing, far_off, other_variant, is_other_variant });
   };
   addEventListener(CAVEAT_EVENT, ({ detail: [kind, url] }) => caveats[kind]?.add(url) && update());
-  tell({ warchain: "showing", cid: config.cid, variant: config.onward });
   update();
   if (top !== window) askStatus().then(({ languages }) => tell({ warchain: "languages", languages }), () => {});
   if (top === window && "banner" in config) addEventListener("DOMContentLoaded", () => showBanner(notes));

@@ -9,26 +9,13 @@ function catchNavigation(frame) {
   }
   const { preventDefault } = Event.prototype;
   frame.navigation?.addEventListener("navigate", (event) => {
+    if (event.defaultPrevented) return;
     const url = new NativeUrl(event.destination.url);
     const isToInterface = event.userInitiated && url.href.startsWith(`${config.interface}/`);
     if (!/^https?:$/.test(url.protocol) || isArchived(url) || isToInterface || !event.cancelable) return;
     preventDefault.call(event);
     frame.location[event.navigationType === "replace" ? "replace" : "assign"](asPage(url));
   });
-  // The policy allows no new windows, since nothing could watch where those go.
-  frame.open = (url) => {
-    if (url && frame.navigator.userActivation?.isActive) frame.location.assign(asPage(url));
-    return null;
-  };
-  const keepWindow = (/** @type {Event} */ event) => {
-    const element = event.composedPath().find((it) => it.matches?.("a[href], area[href], form"));
-    const target = element?.getAttribute("target") ?? frame.document.querySelector("base")?.target ?? "";
-    const isFrame = (/** @type {Window} */ it) => it.document.getElementsByName(target).length > 0;
-    if (!element || ["", "_self"].includes(target) || isFrame(frame) || isFrame(pageWindow)) return;
-    const leavesFrame = ["_top", "_parent"].includes(target) && pageWindow === frame.top;
-    element.setAttribute("target", leavesFrame ? target : "_self");
-  };
-  for (const type of ["click", "submit"]) frame.addEventListener(type, keepWindow, true);
 }
 
 /** @param {Window} frame @returns {boolean} */

@@ -6,7 +6,8 @@ const INSTALLED = Symbol.for("warchain");
 function install(frame) {
   if (!frame || !canReach(frame) || frame[INSTALLED]) return;
   frame[INSTALLED] = true;
-  [catchRequests, catchElements, catchNavigation, confineState, turnBackClock].forEach((step) => step(frame));
+  const catchers = [catchRequests, catchElements, catchNavigation, catchTargets, confineState, turnBackClock];
+  catchers.forEach((step) => step(frame));
   if (isClosed) hideSharedState(frame);
   // A blank frame gets no script from the archive, and pages write into those.
   for (const name of ["contentWindow", "contentDocument"]) {
@@ -33,6 +34,11 @@ function mapImports() {
 
 // Whoever opened this window could later show a closed page in theirs.
 window.opener = null;
+window[ARCHIVED_PAGE] = { cid: config.cid, captured: config.captured };
+if (isInView) {
+  Object.assign(window[ARCHIVED_PAGE], { follow: followInView, reportFrames });
+  joinView();
+}
 install(window);
 if ("mapImports" in config) mapImports();
 if (pageWindow === window) announce();

@@ -1,0 +1,124 @@
+// Where a link or a form opens.
+//
+// The sandbox allows no new windows, and lets no frame move its neighbour. So the archive's script finds
+// the window that the site meant, and moves it.
+
+const ARCHIVED_PAGE = Symbol.for("warchain.page");
+
+/**
+ * What the archive's script in one frame offers to its copies in the others.
+ * @typedef {object} ArchivedPage
+ * @property {string} cid
+ * @property {string} captured
+ * @property {typeof followInView} [follow] Only for the page that the reading view frames.
+ * @property {() => void} [reportFrames] The same.
+ */
+
+/** @param {Window} frame @returns {ArchivedPage | undefined} */
+function archivedPageIn(frame) {
+  return Reflect.get(frame, ARCHIVED_PAGE);
+}
+
+/** @param {Window} frame @returns {Window[]} The frames in it, at any depth. */
+function framesIn(frame) {
+  const children = [];
+  // A page's own variable may have replaced `length`.
+  for (let at = 0; frame[at]; at++) children.push(frame[at]);
+  return children.filter(canReach).flatMap((child) => [child, ...framesIn(child)]);
+}
+
+/** @param {Window} from @param {string} target @returns {Window} */
+function windowNamed(from, target) {
+  const keyword = target.toLowerCase();
+  if (["", "_self"].includes(keyword) || from.name === target) return from;
+  const named = [...framesIn(from), ...framesIn(pageWindow)].find((it) => it.name === target);
+  // An advertisement must not take the whole page away by itself.
+  if (named || !from.navigator.userActivation?.isActive) return named ?? from;
+  return (keyword === "_parent" && from.frameElement?.ownerDocument.defaultView) || pageWindow;
+}
+
+/** @param {Window} frame @param {string | URL} address @param {boolean} [wantsTab] */
+function openIn(frame, address, wantsTab = false) {
+  const url = new NativeUrl(String(intoArchive(address, "")), document.baseURI).href;
+  const follow = archivedPageIn(wantsTab ? pageWindow : frame)?.follow;
+  if (follow) follow(url, wantsTab ? "tab" : "push");
+  else if (frame.frameElement) setAttribute.call(frame.frameElement, "src", url);
+  else frame.location.assign(url);
+}
+
+/**
+ * Calls `act` after the page's own listeners, unless one of them has cancelled the event.
+ * @param {Event} event @param {() => void} act
+ */
+function afterListeners(event, act) {
+  const [path, done] = [event.composedPath(), new AbortController()];
+  for (const node of path) {
+    const listener = (/** @type {Event} */ seen) => {
+      if (seen === event && (event.cancelBubble || node === path.at(-1)) && !event.defaultPrevented) act();
+    };
+    node.addEventListener(event.type, listener, { signal: done.signal });
+  }
+  setTimeout(() => done.abort());
+}
+
+/** @param {Element} element @returns {string} */
+function targetOf(element) {
+  const base = element.ownerDocument.querySelector("base[target]");
+  return element.getAttribute("target") ?? base?.getAttribute("target") ?? "";
+}
+
+/** @param {Window} frame @param {MouseEvent} event */
+function catchClick(frame, event) {
+  const isLink = (/** @type {any} */ node) => node.matches?.("a[href], area[href]");
+  const link = /** @type {HTMLAnchorElement | undefined} */ (event.composedPath().find(isLink));
+  if (!link || link.hasAttribute("download") || event.button > 1) return;
+  afterListeners(event, () => {
+    // In SVG, `href` is an object.
+    const url = typeof link.href === "string" ? link.href : String(intoArchive(link.getAttribute("href"), ""));
+    const [target, wantsTab] = [targetOf(link), event.ctrlKey || event.metaKey || event.button === 1];
+    const isViewed = archivedPageIn(wantsTab ? pageWindow : frame)?.follow;
+    if (!/^https?:/.test(url) || (!isViewed && (wantsTab || ["", "_self"].includes(target)))) return;
+    event.preventDefault();
+    openIn(windowNamed(frame, target), url, wantsTab);
+  });
+}
+
+/** @param {Window} frame @param {SubmitEvent} event */
+function catchSubmit(frame, event) {
+  const form = /** @type {HTMLFormElement} */ (event.target);
+  // A field's name hides the form's property of that name.
+  const setting = (/** @type {string} */ name) =>
+    event.submitter?.getAttribute(`form${name}`) ?? form.getAttribute(name) ?? "";
+  afterListeners(event, () => {
+    const destination = windowNamed(frame, setting("target") || targetOf(form));
+    if (destination !== frame && ["", "get"].includes(setting("method").toLowerCase())) {
+      const url = new NativeUrl(setting("action"), frame.document.baseURI);
+      const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
+      url.search = String(new URLSearchParams(fields));
+      event.preventDefault();
+      openIn(destination, url);
+    } else if (!framesIn(frame).includes(destination)) {
+      event.submitter?.removeAttribute("formtarget");
+      form.setAttribute("target", destination === top && frame !== top ? "_top" : "_self");
+    }
+  });
+}
+
+/** @param {Window} frame */
+function catchTargets(frame) {
+  frame.addEventListener("click", (event) => catchClick(frame, event), true);
+  frame.addEventListener("auxclick", (event) => catchClick(frame, event), true);
+  frame.addEventListener("submit", (event) => catchSubmit(frame, event), true);
+  frame.open = (url, target) => {
+    const destination = windowNamed(frame, target || "_blank");
+    const isAllowed = frame.navigator.userActivation?.isActive || destination.name === target;
+    if (url && isAllowed) openIn(destination, url);
+    return null;
+  };
+  const reportFrame = (/** @type {Event} */ { target }) => {
+    if (/frame$/.test(/** @type {Element} */ (target).localName)) archivedPageIn(pageWindow)?.reportFrames?.();
+  };
+  frame.document.addEventListener("load", reportFrame, true);
+  // The archive passes `top` and `parent` through this where a script asks whether it is framed.
+  Reflect.set(frame, "warchainWindow", (/** @type {unknown} */ it) => (it === top ? pageWindow : it));
+}
