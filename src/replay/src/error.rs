@@ -11,7 +11,7 @@ warchain_common::error_codes! {
         InvalidReplayAddress = "invalid-replay-address": Refused,
         /// A CDX query or URL search has an unknown field, a bad pattern or a bad page size.
         InvalidCaptureQuery = "invalid-capture-query": Refused,
-        /// Too many captures match to be sorted by distance in time.
+        /// A CDX query would have to sort, or pass over, too many captures.
         TooManyCaptures = "too-many-captures": OverLimit,
     }
 }

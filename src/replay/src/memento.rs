@@ -8,7 +8,7 @@ use warchain_formats::archive::{Capture, document};
 use warchain_formats::language::language_tag;
 use warchain_formats::warc::Fields;
 use warchain_formats::{article, urlkey};
-use warchain_repository::catalog::url_index::{UrlRow, key_of};
+use warchain_repository::catalog::url_index::UrlRow;
 use warchain_store::dag::cbor::TypedNode;
 
 use crate::View;
@@ -44,7 +44,7 @@ impl View<'_> {
             capture if capture.method() == "GET" => self.memento(row, capture),
             _ => Ok(None),
         };
-        let rows = Vec::from_iter(self.by_distance(&key_of(url), time)?.take(MAX_NEAREST));
+        let rows = Vec::from_iter(self.by_distance_of_url(url, time)?.take(MAX_NEAREST));
         Ok(rows
             .into_iter()
             .filter_map(move |row| Error::if_available(row.and_then(read)).map(Option::flatten).transpose()))

@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use warchain_common::{Result, Time};
 use warchain_formats::archive;
 use warchain_repository::catalog::Catalog;
-use warchain_repository::catalog::url_index::{self, KeyRange, UrlRow};
+use warchain_repository::catalog::url_index::{self, KeyRange, OtherKey, UrlRow};
 use warchain_store::Error::{Damaged, Missing};
 use warchain_store::dag::BlockSource;
 use warchain_store::index::Order;
@@ -143,27 +143,45 @@ impl View<'_> {
         time: Time,
         period: RangeInclusive<Time>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
-        let at = |time| url_index::position(key, time);
-        let (start, end) = (at(*period.start()), [at(*period.end()), vec![0xff]].concat());
-        let split = at(time).max(start.clone()).min(end.clone());
-        let mut earlier = self.rows(start..split.clone(), Order::Descending)?.peekable();
-        let mut later = self.rows(split..end, Order::Ascending)?.peekable();
-        Ok(std::iter::from_fn(move || {
-            let distance = |row: &Result<UrlRow>| row.as_ref().ok().map(|row| row.seconds_from(time));
-            match (earlier.peek().map(distance), later.peek().map(distance)) {
-                (Some(before), Some(after)) if after < before => later.next(),
-                _ => earlier.next().or_else(|| later.next()),
-            }
-        }))
+        nearest_first(key, time, period, |range, order| self.rows(range, order))
+    }
+
+    /// As [`View::by_distance`], for the captures that share another key with `url`.
+    pub fn by_distance_under(
+        &self,
+        kind: OtherKey,
+        url: &str,
+        time: Time,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
+        let rows = move |range, order| self.catalog.rows_by(kind, range, order, self.crawls.as_deref());
+        nearest_first(&kind.of(url), time, Time(i64::MIN)..=Time(i64::MAX), rows)
+    }
+
+    /// The captures of `url` with its own session id, or else those with any, nearest to `time` first.
+    pub fn by_distance_of_url(&self, url: &str, time: Time) -> Result<impl Iterator<Item = Result<UrlRow>>> {
+        self.by_distance_under(self.closest_key(url)?, url, time)
+    }
+
+    fn closest_key(&self, url: &str) -> Result<OtherKey> {
+        let range = url_index::exactly(&OtherKey::Surt.of(url));
+        let mut rows =
+            self.catalog.rows_by(OtherKey::Surt, range, Order::Ascending, self.crawls.as_deref())?;
+        Ok(if rows.next().transpose()?.is_some() { OtherKey::Surt } else { OtherKey::Sessionless })
     }
 
     /// The error to show if the nearest capture is openly withheld, and is cited exactly or has no
     /// alternative.
-    pub fn refusal(&self, key: &str, time: Time, is_precise: bool) -> Result<Option<warchain_store::Error>> {
+    pub fn refusal_of_url(
+        &self,
+        url: &str,
+        time: Time,
+        is_precise: bool,
+    ) -> Result<Option<warchain_store::Error>> {
         let (filtered, raw) = (self.catalog.store, self.catalog.store.unfiltered());
         let (catalog, blocks) = (Catalog { store: &raw, ..self.catalog }, FetchingBlocks::new(&raw, None));
         let all = View { catalog, crawls: self.crawls.clone(), blocks, ..*self };
-        let nearest = |view: &View| view.by_distance(key, time)?.next().transpose();
+        let kind = all.closest_key(url)?;
+        let nearest = |view: &View| view.by_distance_under(kind, url, time)?.next().transpose();
         let Some(row) = nearest(&all)? else { return Ok(None) };
         if !filtered.hides(&row.cid)? {
             return Ok(None);
@@ -175,4 +193,24 @@ impl View<'_> {
         let refusal = filtered.refusal(&row.cid)?.unwrap_or_else(|| warchain_store::Error::erased(&row.cid));
         Ok(Some(refusal).filter(|it| !it.is_hidden()))
     }
+}
+
+fn nearest_first<I: Iterator<Item = Result<UrlRow>>, F: Fn(KeyRange, Order) -> Result<I>>(
+    key: &str,
+    time: Time,
+    period: RangeInclusive<Time>,
+    rows: F,
+) -> Result<impl Iterator<Item = Result<UrlRow>> + use<I, F>> {
+    let at = |time| url_index::position(key, time);
+    let (start, end) = (at(*period.start()), [at(*period.end()), vec![0xff]].concat());
+    let split = at(time).max(start.clone()).min(end.clone());
+    let mut earlier = rows(start..split.clone(), Order::Descending)?.peekable();
+    let mut later = rows(split..end, Order::Ascending)?.peekable();
+    Ok(std::iter::from_fn(move || {
+        let distance = |row: &Result<UrlRow>| row.as_ref().ok().map(|row| row.seconds_from(time));
+        match (earlier.peek().map(distance), later.peek().map(distance)) {
+            (Some(before), Some(after)) if after < before => later.next(),
+            _ => earlier.next().or_else(|| later.next()),
+        }
+    }))
 }

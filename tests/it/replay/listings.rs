@@ -9,7 +9,7 @@ fn next_page(answer: &Answer) -> Option<&str> {
 }
 
 /// The lines of every page.
-fn all_lines(reader: &Client, target: &str) -> (Vec<String>, usize) {
+pub(super) fn all_lines(reader: &Client, target: &str) -> (Vec<String>, usize) {
     let (mut lines, mut pages, mut next) = (Vec::new(), 0, Some(target.to_owned()));
     while let Some(target) = next {
         let page = reader.get(reader.local(&target)).is(200);

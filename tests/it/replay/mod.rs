@@ -2,8 +2,10 @@
 
 mod bodies;
 mod browser;
+mod cdx_paging;
 mod from_peers;
 mod listings;
+mod lookup_keys;
 mod mementos;
 mod pywb;
 mod variants;

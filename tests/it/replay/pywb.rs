@@ -30,10 +30,12 @@ fn as_we_write(line: &str) -> String {
     }
 }
 
-fn with_pywb(place: &Place, warcs: &[&str]) -> (Running, Client) {
+/// A WACZ keeps its own index.
+fn with_pywb(place: &Place, files: &[&str]) -> (Running, Client) {
     tool(place, "wb-manager", &["init", "web"]).exits(0);
-    for warc in warcs {
-        tool(place, "wb-manager", &["add", "web", warc]).exits(0);
+    for file in files {
+        let unpack = if file.ends_with(".wacz") { &["--unpack-wacz"][..] } else { &[] };
+        tool(place, "wb-manager", &[&["add", "web", *file][..], unpack].concat()).exits(0);
     }
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut command = Command::new("wayback");
@@ -146,4 +148,123 @@ fn lookup_reads_pywb_as_an_ordinary_memento_archive() {
         (text(&looked["memento"]["time"]), &looked["archives"][0]["mementos"]),
         ("2014-01-26T20:08:16Z", &16.into())
     );
+}
+
+const FORM: &str = "application/x-www-form-urlencoded";
+const JSON: &str = "application/json";
+const API: &str = "https://a.example/api?v=1";
+
+/// Bodies that pywb and cdxj-indexer both give one key, with their types.
+fn usual_bodies() -> Vec<(&'static str, Vec<u8>)> {
+    let parts = |word: &str, file: &[u8]| {
+        let start = format!(
+            "--cut\r\nContent-Disposition: form-data; name=\"q;1\"\r\n\r\n{word} é+&\r\nline\r\n\
+             --cut\r\nContent-Disposition: form-data; name=\"empty\"\r\n\r\n\r\n\
+             --cut\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.bin\"\r\n\
+             Content-Type: application/octet-stream\r\n\r\n"
+        );
+        ("multipart/form-data; boundary=cut", [start.as_bytes(), file, b"\r\n--cut--\r\n"].concat())
+    };
+    let many = Vec::from_iter((0..900).map(|number| format!("{{\"z\": \"é {number}\", \"a\": {number}}}")));
+    vec![
+        (FORM, "q=ferry".into()),
+        (FORM, "q=pier".into()),
+        (
+            "application/x-www-form-urlencoded; charset=UTF-8",
+            "z=a+b%2Bc&a=%C3%A9%26x%2541&bad=%E9&end=%23top".into(),
+        ),
+        (FORM, b"q=\xe9t\xe9".into()),
+        (FORM, format!("long={}", "é%C3%A8".repeat(3000)).into()),
+        (
+            JSON,
+            r#"{"z": 1, "a": {"z": "two & 2", "list": [3, [4], {"z": true}]}, "": 5, "b": 6, "b": 7}"#.into(),
+        ),
+        (JSON, r#"{"n": [52.520006599999995, -0.5, 1e-7, 0.0001, 123456789012345678901234567890]}"#.into()),
+        (JSON, format!("[{}]", many.join(",")).into()),
+        (JSON, "{broken".into()),
+        ("text/plain;charset=UTF-8", r#"{"text": "\u00e9\n"}"#.into()),
+        ("text/plain", "only words".into()),
+        parts("ferry", b"\x00\xff\r\n--cu"),
+        parts("pier", &noise(1, 5000)),
+        ("multipart/form-data", "no boundary".into()),
+        ("application/octet-stream", noise(2, 20)),
+        ("application/x-protobuf", noise(3, 9000)),
+    ]
+}
+
+/// cdxj-indexer writes these values as Python does, and pywb and ReplayWeb.page as JavaScript does.
+fn disputed_body() -> (&'static str, Vec<u8>) {
+    (JSON, r#"{"nothing": null, "whole": [2.0, 1e21, -0.0]}"#.into())
+}
+
+/// Each body is answered with its number, a second after the one before.
+fn posts(bodies: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let exchange = |(number, (content_type, body)): (usize, &(&str, Vec<u8>))| {
+        let date = format!("2024-03-01T10:00:{number:02}Z");
+        let response =
+            answer(API, &date, "", 200, "Content-Type: text/plain\r\n", format!("{number}").as_bytes());
+        let head = String::from_utf8_lossy(&response).into_owned();
+        let id = head.lines().find_map(|line| line.strip_prefix("WARC-Record-ID: ")).unwrap();
+        let fields =
+            format!("WARC-Concurrent-To: {id}\r\nContent-Type: application/http; msgtype=request\r\n");
+        let head = format!(
+            "POST /api?v=1 HTTP/1.1\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        [response, record("request", API, &date, &fields, &[head.as_bytes(), body].concat())].concat()
+    };
+    bodies.iter().enumerate().flat_map(exchange).collect()
+}
+
+#[test]
+#[ignore = "needs pywb, cdxj-indexer and WARCHAIN_SHARED"]
+fn exported_posts_have_the_keys_that_pywb_and_cdxj_indexer_give_them() {
+    let (pywb, indexer) =
+        (&["cdx-indexer", "--postappend", "--cdxj"][..], &["cdxj-indexer", "--post-append"][..]);
+    let public = |name: &str| std::fs::read(shared(&format!("warcs/{name}"))).unwrap();
+    for (warc, programs) in [
+        (posts(&usual_bodies()), &[pywb, indexer][..]),
+        (posts(&[disputed_body()]), &[pywb][..]),
+        (public("cdxj-indexer/post-test-more.warc"), &[pywb, indexer][..]),
+    ] {
+        let place = Place::new();
+        let root = place.put("a.warc", warc);
+        let keys = |index: String| {
+            let keys = index.lines().map(|line| line.split_once(" {").unwrap().0.to_owned());
+            std::collections::BTreeSet::from_iter(keys)
+        };
+        let ours = keys(place.run(&["export", &root, "--format", "cdxj", "-o", "-"]).exits(0).text());
+        assert!(!ours.is_empty() && ours.iter().all(|key| key.contains("__wb_method=post")), "{ours:?}");
+        for program in programs {
+            let theirs = tool(&place, program[0], &[&program[1..], &["a.warc"]].concat()).exits(0).text();
+            assert_eq!(ours, keys(theirs), "{program:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs pywb"]
+fn pywb_replays_an_exported_wacz_with_its_posts_and_session_ids() {
+    let (place, mut bodies) = (Place::new(), usual_bodies());
+    bodies.push(disputed_body());
+    let (captured, other) = ("0123456789abcdef".repeat(2), "fedcba9876543210".repeat(2));
+    let forms = [
+        "/boats.php?port=1&PHPSESSID={}",
+        "/forum?sid={}&topic=2",
+        "/quay.do?jsessionid={}",
+        "/tides.cfm?CFID=17&CFTOKEN={}",
+        "/twice%2520escaped",
+    ];
+    let url = |form: &str, id: &str| format!("https://a.example{}", form.replace("{}", id));
+    let pages = forms.map(|form| response(&url(form, &captured), "Content-Type: text/plain\r\n", form));
+    let root = place.put("a.warc", [posts(&bodies), pages.concat()].concat());
+    place.json(&["export", &root, "--format", "wacz", "-o", "out.wacz"]);
+    let (_pywb, pywb) = with_pywb(&place, &["out.wacz"]);
+    for (form, id) in forms.into_iter().flat_map(|form| [(form, &captured), (form, &other)]) {
+        assert_eq!(pywb.get(&format!("/web/{STAMP}id_/{}", url(form, id))).is(200).text(), form);
+    }
+    for (number, (content_type, body)) in bodies.iter().enumerate() {
+        let replayed = pywb.with("Content-Type", content_type).post(&format!("/web/{STAMP}id_/{API}"), body);
+        assert_eq!(replayed.is(200).text(), number.to_string(), "{content_type}");
+    }
 }

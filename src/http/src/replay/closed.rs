@@ -12,7 +12,6 @@ use warchain_common::Time;
 use warchain_node::daemon;
 use warchain_replay::{Address, Modifier, View, escaped};
 use warchain_repository::access::Viewer;
-use warchain_repository::catalog::url_index::key_of;
 use warchain_store::Cid;
 
 use super::body::send_placeholder;
@@ -96,7 +95,7 @@ pub(super) fn memento_for_login(
 ) -> Outcome {
     let nearest = |view: &View| {
         let time = address.time.unwrap_or_else(Time::now);
-        view.by_distance(&key_of(&address.url), time)?.next().transpose()
+        view.by_distance_of_url(&address.url, time)?.next().transpose()
     };
     match request.login {
         Login::Navigation => {

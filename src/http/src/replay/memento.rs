@@ -120,6 +120,12 @@ fn choose_capture(
     let ask = MementoQuery { address, time, method, body, headers, referrer: referrer.as_ref() };
     let choose = || {
         let local = warchain_replay::choose(view, &ask)?;
+        // An address that a rule covers must not show a capture of a similar one.
+        if local.as_ref().is_some_and(|it| it.caveats.contains(&Caveat::Approximate))
+            && reading::refusal_of_url(&request.node, &address.url)?.is_some()
+        {
+            return Ok(None);
+        }
         let is_pinned =
             |it: &Choice| address.pin.is_none_or(|pin| pin == CapturePin::of(&it.memento.row.cid));
         let is_stale_part =

@@ -2,6 +2,7 @@
 //! and change nothing, since archived scripts run on them.
 
 mod body;
+mod cdx;
 mod closed;
 mod error_page;
 mod headers;
@@ -89,7 +90,8 @@ async fn try_handle(
         return Ok(response);
     }
     let (body, _memory) = state.bodies.read_all(body, MementoQuery::MAX_BODY_BYTES).await?;
-    let is_query = CollectionSegment::split(head.uri.path()).1 == "cdx";
+    let is_query =
+        CollectionSegment::split(head.uri.path()).1 == "cdx" || head.uri.path() == cdx::WAYBACK_PATH;
     let slot = state.admit(if is_query { &state.pools.scans } else { &state.pools.replays }).await?;
     let (node, open_origin) = (
         state.node_seen_by(login.viewer(&head.headers)),
@@ -107,6 +109,10 @@ fn answer(request: &ReplayRequest, reply: &mut Reply) -> Outcome {
     if let Some(rest) = request.target().strip_prefix(INTERNAL_PATH) {
         return internal::answer(request, rest, reply);
     }
+    if request.head.uri.path() == cdx::WAYBACK_PATH {
+        let all = CollectionSegment(ALL_COLLECTIONS);
+        return request.with_view(all, |view| cdx::answer(request, view, all, reply));
+    }
     let (collection, rest) = CollectionSegment::split(request.target());
     if let Some(path) = archived_path_of_leak(request, collection, rest) {
         return redirect(reply, StatusCode::TEMPORARY_REDIRECT, &path);
@@ -118,7 +124,7 @@ fn answer(request: &ReplayRequest, reply: &mut Reply) -> Outcome {
         return redirect(reply, StatusCode::FOUND, &format!("{}/", request.interface));
     }
     request.with_view(collection, |view| match (rest.split('?').next(), rest.strip_prefix("timemap/")) {
-        (Some("cdx"), _) => listings::cdx(request, view, collection, reply),
+        (Some("cdx"), _) => cdx::answer(request, view, collection, reply),
         (_, Some(rest)) => listings::timemap(request, view, collection, rest, reply),
         _ => closed::memento_for_login(request, view, collection, &Address::parse(rest)?, reply),
     })

@@ -8,7 +8,6 @@ use warchain_common::{Error, ErrorKind, Time};
 use warchain_node::{Context, daemon, reading};
 use warchain_replay::{Address, View, whole_url};
 use warchain_repository::access::Viewer;
-use warchain_repository::catalog::url_index::key_of;
 
 use super::login::Login;
 use super::path::{ALL_COLLECTIONS, CollectionSegment};
@@ -49,7 +48,7 @@ impl ReplayRequest {
 
     /// Fails if a rule openly refuses `url` at that time, so that no other capture is shown in its place.
     pub fn require_open(&self, view: &View, url: &str, time: Time, is_precise: bool) -> Outcome {
-        view.refusal(&key_of(url), time, is_precise)?.map_or(Ok(()), |refusal| Err(refusal.into()))
+        view.refusal_of_url(url, time, is_precise)?.map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
     /// The answer for a URL of which nothing can be shown, if a rule by prefix is the cause.

@@ -15,7 +15,7 @@ use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_formats::language::primary;
 use warchain_formats::urlkey;
-use warchain_repository::catalog::url_index::{self, UrlRow, key_of};
+use warchain_repository::catalog::url_index::{self, OtherKey, UrlRow, key_of};
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::index::Order;
 
@@ -88,14 +88,33 @@ struct Candidate {
 }
 
 pub fn choose(view: &View, request: &MementoQuery) -> Result<Option<Choice>> {
+    // What looks like a session id may name a page, so the captures with the same one come first.
+    if let Some(choice) = choose_in_own_session(view, request)? {
+        return Ok(Some(choice));
+    }
+    let normalized = NormalizedBody::of(request.body);
+    let fits = |capture: &Capture| Ok(NormalizedBody::of(&request_body(view, capture)?) == normalized);
+    let in_any_session = view.by_distance_under(OtherKey::Sessionless, &request.address.url, request.time)?;
+    let approximate = |mut choice: Choice| {
+        choice.caveats.push(Caveat::Approximate);
+        choice
+    };
+    Ok(choose_among(view, request, in_any_session, &fits)?.map(approximate))
+}
+
+fn choose_in_own_session(view: &View, request: &MementoQuery) -> Result<Option<Choice>> {
     let (key, is_same) = (key_of(&request.address.url), request.same_body_test());
-    if let Some(choice) = choose_among(view, request, view.by_distance(&key, request.time)?, &is_same)? {
+    let own = view.by_distance_under(OtherKey::Surt, &request.address.url, request.time)?;
+    if let Some(choice) = choose_among(view, request, own, &is_same)? {
         return Ok(Some(choice));
     }
     let normalized = NormalizedBody::of(request.body);
     let is_alike = |capture: &Capture| Ok(NormalizedBody::of(&request_body(view, capture)?) == normalized);
     let similar = fuzzy_matches(view, &key, request.time)?.into_iter().map(Ok);
-    let mut choice = choose_among(view, request, similar, &is_alike)?;
+    let is_similar = |it: &Capture| {
+        if has_same_parameters(&it.url, &request.address.url) { is_alike(it) } else { Ok(false) }
+    };
+    let mut choice = choose_among(view, request, similar, &is_similar)?;
     choice.iter_mut().for_each(|choice| choice.caveats.push(Caveat::Approximate));
     Ok(choice)
 }
@@ -307,6 +326,13 @@ fn fuzzy_matches(view: &View, key: &str, time: Time) -> Result<Vec<UrlRow>> {
     rows.retain(|row| query_of(&row.key) == wanted);
     rows.sort_by_key(|row| row.seconds_from(time));
     Ok(rows)
+}
+
+/// Whether two URLs agree in all but cache-busters, also in the session ids that their keys lack.
+fn has_same_parameters(a: &str, b: &str) -> bool {
+    let of =
+        |url: &str| stable_parameters(urlkey::surt(url).split_once('?').map_or("", |it| it.1).as_bytes());
+    of(a) == of(b)
 }
 
 fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {

@@ -77,7 +77,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
                 postings(&capture, (number, position), &mut digests)
                     .for_each(|(table, posting)| changes.add_posting(table, posting));
                 let row = UrlRow::of(cid, &capture, *root);
-                urls.add(&row, &mut changes);
+                urls.add(&row, &capture.url, &mut changes);
                 to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
             }
             None => is_whole &= catalog.store.is_omitted(&cid)?,

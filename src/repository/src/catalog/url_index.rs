@@ -1,4 +1,4 @@
-//! The sorted part of the catalog: captures by SURT and time, and totals for each host.
+//! The sorted part of the catalog: captures by lookup key and time, and totals for each host.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -14,8 +14,10 @@ use warchain_store::index::{IndexChanges, Order, Records};
 
 use super::{Catalog, cid_in, index_damaged};
 
-/// Key ‖ 0 ‖ time ‖ capture ‖ crawl number → the start of the URL's hash.
-const CAPTURES: Records = Records("captures by surt");
+/// Key ‖ 0 ‖ time ‖ capture ‖ crawl number → the start of the URL's hash ‖ each [`OtherKey`] that differs.
+const CAPTURES: Records = Records("captures by key");
+/// The same rows, but only one capture in [`CAPTURES_PER_BLOCK`], chosen by its hash.
+const BLOCK_ENDS: Records = Records("ends of blocks of captures");
 /// A key up to its `)` ‖ crawl number → [`HostSum`].
 const HOSTS: Records = Records("hosts");
 
@@ -25,7 +27,9 @@ const WITHHELD_HOSTS: Records = Records("withheld hosts");
 /// A URL's hash → the head of its history's outline. Removed when one of its captures is.
 pub const OUTLINES: Records = Records("history outlines");
 
-/// A longer SURT is cut here, and ends in its hash.
+/// On average.
+pub const CAPTURES_PER_BLOCK: usize = 64;
+/// A longer key is cut here, and ends in its hash.
 const MAX_KEY_BYTES: usize = 1000;
 const NUMBER_BYTES: usize = size_of::<u32>();
 
@@ -62,11 +66,42 @@ impl HostSum {
     }
 }
 
+/// Another key by which captures are found. Its table has only the captures whose [`key_of`] differs, in
+/// rows like those of the main table, with that key at the end of the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherKey {
+    /// The format's SURT, which keeps session ids. What looks like one may name a page.
+    Surt,
+    /// The lookup key, less the session ids that other archives leave in it.
+    Sessionless,
+}
+
+impl OtherKey {
+    const ALL: [Self; 2] = [Self::Surt, Self::Sessionless];
+
+    pub fn of(self, url: &str) -> String {
+        shortened(match self {
+            Self::Surt => urlkey::surt(url),
+            Self::Sessionless => urlkey::without_sessions(&urlkey::lookup_key(url)),
+        })
+    }
+
+    fn table(self) -> Records {
+        match self {
+            Self::Surt => Records("captures by differing surt"),
+            Self::Sessionless => Records("captures with a session"),
+        }
+    }
+}
+
 pub fn key_of(url: &str) -> String {
-    let surt = urlkey::surt(url);
-    match surt.get(..MAX_KEY_BYTES) {
-        Some(start) => format!("{start}#{:016x}", Digest::of(surt.as_bytes()).short_key()),
-        None => surt,
+    shortened(urlkey::lookup_key(url))
+}
+
+fn shortened(key: String) -> String {
+    match key.get(..MAX_KEY_BYTES) {
+        Some(start) => format!("{start}#{:016x}", Digest::of(key.as_bytes()).short_key()),
+        None => key,
     }
 }
 
@@ -115,6 +150,15 @@ impl UrlRow {
     pub fn position(&self) -> Vec<u8> {
         [position(&self.key, self.time), self.cid.to_bytes()].concat()
     }
+
+    /// The position after this capture, in all its crawls.
+    pub fn end(&self) -> Vec<u8> {
+        [self.position(), vec![0xff]].concat()
+    }
+
+    fn ends_block(&self) -> bool {
+        usize::from(Digest::in_cid(&self.cid).0[1]).is_multiple_of(CAPTURES_PER_BLOCK)
+    }
 }
 
 /// Makes or removes the rows of one crawl.
@@ -128,12 +172,14 @@ impl RowWriter {
         Self { number: number.to_be_bytes(), hosts: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, row: &UrlRow, changes: &mut IndexChanges) {
-        changes.set(CAPTURES, self.count(row), row.url_mark);
+    pub fn add(&mut self, row: &UrlRow, url: &str, changes: &mut IndexChanges) {
+        self.count(row);
+        self.records(row, url).into_iter().for_each(|(table, key, value)| changes.set(table, key, value));
     }
 
     pub fn remove(&mut self, row: &UrlRow, url: &str, changes: &mut IndexChanges) {
-        changes.unset(CAPTURES, self.count(row));
+        self.count(row);
+        self.records(row, url).into_iter().for_each(|(table, key, _)| changes.unset(table, key));
         changes.unset(OUTLINES, urlkey::hash(url).0);
     }
 
@@ -148,13 +194,28 @@ impl RowWriter {
         self.hosts.keys().for_each(|host| changes.unset(HOSTS, [host.as_bytes(), &self.number].concat()));
     }
 
-    /// Counts a capture for its host, and returns its row's key.
-    fn count(&mut self, row: &UrlRow) -> Vec<u8> {
+    /// Counts a capture for its host.
+    fn count(&mut self, row: &UrlRow) {
         if let Some(host) = host_in(&row.key) {
             let one = HostSum { earliest: row.time, latest: row.time, captures: 1 };
             self.hosts.entry(host.to_owned()).and_modify(|sum| sum.include(&one)).or_insert(one);
         }
-        [&row.position()[..], &self.number].concat()
+    }
+
+    /// The table, key and value of each record that a capture has.
+    fn records(&self, row: &UrlRow, url: &str) -> Vec<(Records, Vec<u8>, Vec<u8>)> {
+        let place = |key: &str| [&position(key, row.time)[..], &row.cid.to_bytes(), &self.number].concat();
+        let (mut records, mut value) = (Vec::new(), row.url_mark.to_vec());
+        for kind in OtherKey::ALL {
+            let key = kind.of(url);
+            if key != row.key {
+                records.push((kind.table(), place(&key), [&row.url_mark[..], row.key.as_bytes()].concat()));
+                value.push(kind as u8);
+            }
+        }
+        records.extend(row.ends_block().then(|| (BLOCK_ENDS, place(&row.key), value.clone())));
+        records.push((CAPTURES, place(&row.key), value));
+        records
     }
 }
 
@@ -169,13 +230,29 @@ impl<'a> Catalog<'a> {
         order: Order,
         scope: Scope<'a>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
-        let mut last = None;
-        let mut shown = move |row: UrlRow| {
-            Ok((last.replace(row.cid) != Some(row.cid) && !self.store.hides(&row.cid)?).then_some(row))
-        };
-        Ok(self
-            .rows_of_each_crawl(range, order, scope)?
-            .filter_map(move |row| row.and_then(&mut shown).transpose()))
+        Ok(self.shown(self.rows_of_each_crawl(range, order, scope)?))
+    }
+
+    /// As [`Catalog::rows`], for a range of positions under another key.
+    pub fn rows_by(
+        self,
+        kind: OtherKey,
+        range: KeyRange,
+        order: Order,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
+        Ok(self.shown(self.rows_of_each_crawl_by(kind, range, order, scope)?.map(|row| row.map(|it| it.1))))
+    }
+
+    /// The positions that cut the captures of [`Catalog::rows`] into blocks. Each follows a capture that is
+    /// shown, so they say nothing of the others.
+    pub fn block_ends(
+        self,
+        range: KeyRange,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<'a>> {
+        let rows = self.scan(BLOCK_ENDS, range, Order::Ascending, scope)?.map(|row| row.map(|it| it.0));
+        Ok(self.shown(rows).map(|row| row.map(|row| row.end())))
     }
 
     /// All captures in a range of positions, once for each crawl that has them.
@@ -185,18 +262,70 @@ impl<'a> Catalog<'a> {
         order: Order,
         scope: Scope<'a>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
+        Ok(self.scan(CAPTURES, range, order, scope)?.map(|row| row.map(|it| it.0)))
+    }
+
+    /// As [`Catalog::rows_of_each_crawl`], under another key, which comes with each row.
+    pub fn rows_of_each_crawl_by(
+        self,
+        kind: OtherKey,
+        range: KeyRange,
+        order: Order,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<(String, UrlRow)>> + use<'a>> {
+        type Keyed = Result<(String, UrlRow)>;
+        let mut same = (self.scan(CAPTURES, range.clone(), order, scope)?)
+            .filter(move |row| !row.as_ref().is_ok_and(|(_, differing)| differing.contains(&(kind as u8))))
+            .map(|row| -> Keyed { row.map(|(row, _)| (row.key.clone(), row)) })
+            .peekable();
+        let with_own_key = |(mut row, key): (UrlRow, Vec<u8>)| {
+            (std::mem::replace(&mut row.key, String::from_utf8_lossy(&key).into()), row)
+        };
+        let mut other =
+            self.scan(kind.table(), range, order, scope)?.map(move |it| it.map(with_own_key)).peekable();
+        Ok(std::iter::from_fn(move || match (same.peek(), other.peek()) {
+            (Some(Ok((key, row))), Some(Ok((other_key, other_row))))
+                if ((other_key, other_row.time) < (key, row.time)) == (order == Order::Ascending) =>
+            {
+                other.next()
+            }
+            (None, _) | (_, Some(Err(_))) => other.next(),
+            _ => same.next(),
+        }))
+    }
+
+    /// The rows of a table, each with what follows the URL's mark in its value.
+    fn scan(
+        self,
+        table: Records,
+        range: KeyRange,
+        order: Order,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<(UrlRow, Vec<u8>)>> + use<'a>> {
         let mut crawl_of = self.crawl_finder(scope);
-        let mut read = move |(row, mark): (Vec<u8>, Vec<u8>)| {
+        let mut read = move |(row, value): (Vec<u8>, Vec<u8>)| {
             let Some((row, crawl)) = crawl_of(row)? else { return Ok(None) };
             let (key, rest) = row.split_at(memchr::memchr(0, &row).ok_or_else(index_damaged)?);
             let (time, cid) = rest[1..].split_first_chunk().ok_or_else(index_damaged)?;
-            let (time, cid) = (Time::from_sort_key(*time), cid_in(cid)?);
-            let (key, url_mark) =
-                (String::from_utf8_lossy(key).into(), mark.try_into().map_err(|_| index_damaged())?);
-            Ok(Some(UrlRow { key, time, cid, crawl, url_mark }))
+            let (key, time, cid) =
+                (String::from_utf8_lossy(key).into(), Time::from_sort_key(*time), cid_in(cid)?);
+            let (mark, more) = value.split_first_chunk().ok_or_else(index_damaged)?;
+            Ok(Some((UrlRow { key, time, cid, crawl, url_mark: *mark }, more.to_vec())))
         };
-        let rows = self.index.scan(CAPTURES, range, order)?;
+        let rows = self.index.scan(table, range, order)?;
         Ok(rows.filter_map(move |row| row.map_err(Error::from).and_then(&mut read).transpose()))
+    }
+
+    /// Drops the rows that the access filter hides, and a capture's rows after its first.
+    fn shown<I: Iterator<Item = Result<UrlRow>>>(
+        self,
+        rows: I,
+    ) -> impl Iterator<Item = Result<UrlRow>> + use<'a, I> {
+        let mut last = None;
+        let mut shown = move |row: UrlRow| {
+            Ok((last.replace(row.cid) != Some(row.cid) && !self.store.hides(&row.cid)?).then_some(row))
+        };
+        rows.filter_map(move |row| row.and_then(&mut shown).transpose())
     }
 
     /// Whether single captures of `key` may be withheld. What has no host is never marked, so it may be.

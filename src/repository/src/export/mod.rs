@@ -1,6 +1,7 @@
 //! Writing crawls in the formats of other tools.
 
 mod records;
+mod request_key;
 mod tables;
 mod wacz;
 

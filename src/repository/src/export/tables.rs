@@ -8,11 +8,11 @@ use warchain_common::external_sort::{Sorted, Sorter};
 use warchain_common::text::escape_csv_formula;
 use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, document};
-use warchain_formats::urlkey;
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, HashKind};
 
 use super::records::write_records;
+use super::request_key::index_key;
 use super::{Exporter, Written};
 use crate::RepositoryError::IndexDamaged;
 
@@ -31,6 +31,9 @@ struct IndexFields<'a> {
     digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     method: Option<&'a str>,
+    /// ReplayWeb.page makes the key again from this.
+    #[serde(rename = "requestBody", skip_serializing_if = "Option::is_none")]
+    request_body: Option<String>,
     length: String,
     offset: String,
     filename: &'a str,
@@ -76,7 +79,7 @@ pub(super) fn write_indexed_records(exporter: &Exporter, warc: &mut dyn Write) -
         let (offset, length) = (place.get_u64(), place.get_u64());
         let capture =
             Capture::read(exporter.catalog.store, &cid)?.with_corrected_head(exporter.catalog.store)?;
-        lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
+        lines.push(index_line(exporter, &cid, &capture, offset, length)?.as_bytes(), b"")?;
     }
     Ok((written, lines.finish()?))
 }
@@ -115,7 +118,8 @@ pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written>
     Ok(written)
 }
 
-fn index_line(cid: &Cid, capture: &Capture, offset: u64, length: u64) -> String {
+fn index_line(exporter: &Exporter, cid: &Cid, capture: &Capture, offset: u64, length: u64) -> Result<String> {
+    let (key, request_body) = index_key(exporter.catalog, capture)?;
     let of_body = || Some(format!("sha256:{}", capture.body.as_ref()?.sha256));
     let fields = IndexFields {
         url: &capture.url,
@@ -123,13 +127,14 @@ fn index_line(cid: &Cid, capture: &Capture, offset: u64, length: u64) -> String 
         status: capture.status.map(|status| status.to_string()),
         digest: capture.payload_digest.clone().or_else(of_body),
         method: capture.request.as_ref().and_then(|request| request.method.as_deref()),
+        request_body,
         length: length.to_string(),
         offset: offset.to_string(),
         filename: WARC_NAME,
         cid: cid.to_string(),
     };
     let time = capture.time.unwrap_or(Time(0)).to_digits();
-    format!("{} {time} {}", urlkey::surt(&capture.url), serde_json::to_string(&fields).unwrap_or_default())
+    Ok(format!("{key} {time} {}", serde_json::to_string(&fields).unwrap_or_default()))
 }
 
 pub(super) fn write_lines(lines: Sorted, output: &mut dyn Write) -> Result<u64> {

@@ -76,6 +76,11 @@ pub(crate) fn roots_with(index: &Index, block: u64) -> warchain_store::Result<Ve
 pub struct Credentials<'a>(pub Catalog<'a>);
 
 impl Credentials<'_> {
+    /// Whether a block holds credentials in any root, whoever may read it.
+    pub fn are_in(self, block: &Cid) -> Result<bool> {
+        Ok(!roots_with(self.0.index, cid_key(block))?.is_empty())
+    }
+
     /// Searches what is new under a root, and returns whether all of it is searched. An unfinished search is
     /// repeated only for a pin, or if credentials are expected. The store must have no access filter.
     pub fn search_if_new(self, root: &Cid, is_pinned: bool) -> Result<bool> {

@@ -11,7 +11,6 @@ use warchain_formats::warc::Fields;
 use super::names::Name;
 use super::urls::parameters;
 use crate::access::content::records::RecordHead;
-use crate::catalog::url_index::key_of;
 
 /// The letters of a name, and a value as it is written.
 type Parameter = (String, Vec<u8>);
@@ -115,5 +114,5 @@ pub(crate) fn has_type(http: &Fields, parts: &[&str]) -> Option<bool> {
 }
 
 fn address_of(url: &str) -> String {
-    key_of(url.split(['?', '#']).next().unwrap_or(url))
+    urlkey::surt(url.split(['?', '#']).next().unwrap_or(url))
 }

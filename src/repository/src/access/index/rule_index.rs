@@ -23,7 +23,7 @@ use crate::access::{
     for_each_capture,
 };
 use crate::catalog::Catalog;
-use crate::catalog::url_index::{self, host_in, key_of};
+use crate::catalog::url_index::{self, OtherKey, host_in, key_of};
 
 /// A rule with its bounds, or a tombstone → nothing, once the index has all that follows from it.
 const RESOLVED: Records = Records("resolved");
@@ -136,12 +136,12 @@ impl RuleIndex<'_> {
         let by_cid = Vec::from_iter(work.values().filter_map(|(rule, ..)| Some((rule.id, rule.cid()?))));
         for root in &unread {
             for_each_capture(self.0.store, root, |cid, capture| {
-                let key = key_of(source_of(&capture.url).unwrap_or(&capture.url));
+                let surt = OtherKey::Surt.of(source_of(&capture.url).unwrap_or(&capture.url));
                 for (id, (_, prefix, coverage)) in &mut work {
                     if prefix.as_ref().map_or_else(
                         || by_cid.contains(&(*id, *cid)),
                         |prefix| {
-                            prefix.covers(&key)
+                            prefix.covers_surt(&surt)
                                 || (capture.url.starts_with("urn:") && prefix.covers_url(&capture.url))
                         },
                     ) {
@@ -236,9 +236,9 @@ impl RuleIndex<'_> {
             let (mut reaching, mut recorded) =
                 (HashSet::new(), HashSet::<_>::from_iter(self.rules_on(&file.sha256)?));
             file.for_each_record(self.0.store, |head, bodies| {
-                let key = key_of(source_of(&head.url).unwrap_or(&head.url));
+                let surt = OtherKey::Surt.of(source_of(&head.url).unwrap_or(&head.url));
                 let covering = rules.iter().filter(|(_, prefix, coverage)| {
-                    prefix.is_some_and(|it| it.covers(&key))
+                    prefix.is_some_and(|it| it.covers_surt(&surt))
                         || bodies.iter().any(|it| coverage.bodies.contains(it))
                 });
                 reaching.extend(covering.map(|(id, ..)| *id));

@@ -1,7 +1,4 @@
-//! Two keys for a URL. [`canonical`] says which captures are of the same URL, and is hashed into the
-//! ledger. [`surt`] is looser, for sorting and looking up, and agrees with other archives' indexes.
-//!
-//! Both are part of the format, so they use no Unicode table and no outside URL parser.
+//! The keys that are part of the format. No change here may alter one of them.
 
 use std::fmt::Write;
 
@@ -44,7 +41,7 @@ impl Parts {
     }
 }
 
-fn is_scheme(text: &str) -> bool {
+pub(super) fn is_scheme(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
 }
@@ -89,25 +86,29 @@ pub fn hash(url: &str) -> Digest {
 pub fn surt(url: &str) -> String {
     let parts = Parts::parse(unwrapped(url)).filter(|parts| !parts.host.is_empty());
     let Some(Parts { host, port, path, query, .. }) = parts else { return canonical(url) };
-    let mut labels: Vec<&str> = host.split('.').collect();
-    let is_www = |label: &str| {
-        label.strip_prefix("www").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
-    };
-    if labels.len() > 1 && is_www(labels[0]) {
-        labels.remove(0);
-    }
-    labels.reverse();
+    let labels = Vec::from_iter(without_www(&host).rsplit('.'));
     let path = loosely_escaped(&path);
     let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
     let mut key = format!("{}{port})/{}", labels.join(","), segments.join("/"));
     if let Some(query) = query.filter(|query| !query.is_empty()).map(|query| loosely_escaped(&query)) {
-        let mut parameters: Vec<&str> = query.split('&').collect();
-        parameters.sort_by_key(|parameter| {
-            parameter.split_once('=').map_or((*parameter, None), |(name, value)| (name, Some(value)))
-        });
-        key = format!("{key}?{}", parameters.join("&"));
+        key = format!("{key}?{}", sorted_query(&query));
     }
     key
+}
+
+pub(super) fn without_www(host: &str) -> &str {
+    let is_www = |label: &str| {
+        label.strip_prefix("www").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    host.split_once('.').filter(|(first, _)| is_www(first)).map_or(host, |(_, rest)| rest)
+}
+
+pub(super) fn sorted_query(query: &str) -> String {
+    let mut parameters: Vec<&str> = query.split('&').collect();
+    parameters.sort_by_key(|parameter| {
+        parameter.split_once('=').map_or((*parameter, None), |(name, value)| (name, Some(value)))
+    });
+    parameters.join("&")
 }
 
 /// Resolves a `Location` or link against the URL that it was found at.

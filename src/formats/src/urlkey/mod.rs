@@ -1,0 +1,13 @@
+//! Three keys for a URL. [`canonical`] says which captures are of the same URL, and is hashed into the
+//! ledger. [`surt`] is looser: it orders a crawl's captures, and says what a rule covers. Both are part of
+//! the format, so they use no Unicode table and no outside URL parser.
+//!
+//! [`lookup_key`] agrees with other archives' indexes, and may join URLs that name different pages.
+
+mod frozen;
+mod lookup;
+mod sessions;
+
+pub use self::frozen::{canonical, escaped, hash, is_absolute, resolve, surt, unwrapped};
+pub use self::lookup::lookup_key;
+pub use self::sessions::without_sessions;
