@@ -84,7 +84,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
                 postings(&capture, (number, position), &mut digests)
                     .for_each(|(table, posting)| changes.add_posting(table, posting));
                 let row = UrlRow::of(cid, &capture, *root);
-                urls.add(&row, &mut changes);
+                urls.add(&row, &capture.url, &mut changes);
                 if may_be_page(&capture) {
                     add_page(&row.key, number, &mut changes);
                 }
