@@ -1,9 +1,12 @@
 //! Small named files that say what is kept. They cannot be derived from blocks, so they live
 //! outside the index, one CID a file, in text that a person can read.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use cid::Cid;
+use parking_lot::Mutex;
 
 use crate::root_file::{check_name, line, parse};
 use crate::{Error, Inventory, Result, durable, parse_cid, sha256};
@@ -14,12 +17,18 @@ const MARKED_KINDS: [&str; 4] = ["pins", "collections", "names", "seals"];
 const REMOVED: &str = "removed";
 /// The identity CID of no bytes.
 const NOTHING: &str = "bafkqaaa";
+/// Past this, reading all roots again costs little more than reading the changed ones.
+const MAX_NOTED_CHANGES: usize = 16_384;
+
+/// The kinds and names of the roots that were written. `None` while nobody asks, and after too many.
+pub(crate) type ChangedRoots = Arc<Mutex<Option<BTreeSet<(String, String)>>>>;
 
 /// The roots of a store, grouped by kind.
 #[derive(Clone, Debug)]
 pub struct Roots {
     inventory: Inventory,
     writable: bool,
+    changed: ChangedRoots,
 }
 
 impl Inventory {
@@ -31,7 +40,24 @@ impl Inventory {
 
 impl Roots {
     pub(crate) fn new(store: &Path, writable: bool) -> Self {
-        Self { inventory: Inventory::new(store), writable }
+        Self { inventory: Inventory::new(store), writable, changed: ChangedRoots::default() }
+    }
+
+    pub(crate) fn noting_changes_in(self, changed: ChangedRoots) -> Self {
+        Self { changed, ..self }
+    }
+
+    /// The kinds and names of the roots that were set or removed through this open store since the last call.
+    /// `None` means that any may have been, as at the first call. Only one caller may follow the changes.
+    pub fn take_changed(&self) -> Option<BTreeSet<(String, String)>> {
+        self.changed.lock().replace(BTreeSet::new())
+    }
+
+    /// Called after a write, and after one that failed, which may have changed the file too.
+    fn note_change(&self, kind: &str, name: &str) {
+        let mut changed = self.changed.lock();
+        changed.take_if(|roots| roots.len() >= MAX_NOTED_CHANGES);
+        changed.iter_mut().for_each(|roots| _ = roots.insert((kind.to_owned(), name.to_owned())));
     }
 
     /// The CID that a root points at.
@@ -43,7 +69,9 @@ impl Roots {
 
     /// Points a root at blocks that are already durable. One whose file is lost must be restored first.
     pub fn set(&self, kind: &str, name: &str, cid: &Cid) -> Result<()> {
-        self.inventory.write(&self.writable_name(kind, name)?, line(cid).as_bytes())?;
+        let written = self.inventory.write(&self.writable_name(kind, name)?, line(cid).as_bytes());
+        self.note_change(kind, name);
+        written?;
         Self::removal_mark(kind, name).map_or(Ok(()), |mark| self.inventory.remove(&mark))
     }
 
@@ -58,7 +86,9 @@ impl Roots {
         if self.is_present(&file)? {
             self.mark_removed(kind, name)?;
         }
-        self.inventory.remove(&file)
+        let removed = self.inventory.remove(&file);
+        self.note_change(kind, name);
+        removed
     }
 
     /// The file that says that a root was removed on purpose, if its kind has such marks.

@@ -31,6 +31,13 @@ pub(crate) fn is_circuit(address: &Multiaddr) -> bool {
     address.iter().any(|part| part == Protocol::P2pCircuit)
 }
 
+pub(crate) fn has_domain(address: &Multiaddr) -> bool {
+    matches!(
+        address.iter().next(),
+        Some(Protocol::Dns(_) | Protocol::Dns4(_) | Protocol::Dns6(_) | Protocol::Dnsaddr(_))
+    )
+}
+
 pub(crate) fn without_peer(mut address: Multiaddr) -> Multiaddr {
     if peer_in(&address).is_some() {
         address.pop();

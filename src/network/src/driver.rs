@@ -9,6 +9,7 @@ use futures::StreamExt;
 use libp2p::autonat::{self, NatStatus};
 use libp2p::core::ConnectedPoint;
 use libp2p::multiaddr::Protocol;
+use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::swarm::{ConnectionId, DialError, SwarmEvent};
 use libp2p::{Multiaddr, PeerId, StreamProtocol, Swarm, identify, kad, mdns, ping, relay};
 use tokio::sync::{Semaphore, mpsc};
@@ -16,7 +17,7 @@ use tokio::task::JoinSet;
 use warchain_common::text::excerpt;
 use warchain_common::{Time, parallel};
 
-use crate::address::{is_circuit, peer_in, without_peer};
+use crate::address::{has_domain, is_circuit, peer_in, without_peer};
 use crate::bitswap::Exchange;
 use crate::dht::Dht;
 use crate::links::LinkManager;
@@ -27,14 +28,17 @@ use crate::swarm::dialer::{Dialer, PendingDials};
 use crate::swarm::handle::Command;
 use crate::swarm::kademlia::Zone;
 use crate::swarm::listeners::{Listeners, Reachability};
+use crate::swarm::provided::{Key, RecordId, SharedProvided};
 use crate::swarm::streams::Accepted;
 use crate::swarm::{BITSWAP_PROTOCOL, CHAIN_PROTOCOL};
-use crate::{PeerService, PeerStore};
+use crate::{KnownPeer, PeerService, PeerStore};
 
 const TICK: Duration = Duration::from_millis(100);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
 const MAX_MISSED_PINGS: u32 = 2;
+/// With more peers than this, one that was only dialled in passing is not greeted, since it would then never fall idle.
+const MAX_GREETED_IN_PASSING: usize = 128;
 
 pub(crate) type Job = Box<dyn FnOnce(&mut Driver) + Send>;
 
@@ -80,6 +84,7 @@ pub(crate) struct Driver {
     pub dhts: [Dht; 2],
     pub listeners: Listeners,
     pub connected: HashMap<PeerId, Connected>,
+    provided: SharedProvided,
     peer_store: Arc<PeerStore>,
     exchange: Arc<Exchange>,
     links: Arc<LinkManager>,
@@ -89,16 +94,28 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub fn new(
-        swarm: Swarm<Behaviour>,
+        mut swarm: Swarm<Behaviour>,
         peer_store: Arc<PeerStore>,
         exchange: Arc<Exchange>,
         links: Arc<LinkManager>,
         host: Option<Arc<dyn PeerService>>,
     ) -> Self {
-        let (dialer, listeners, connected) = Default::default();
-        let (dhts, answer_turns) =
-            ([Zone::Public, Zone::Local].map(Dht::new), Semaphore::new(parallel::cores()).into());
-        Self { swarm, dialer, dhts, listeners, connected, peer_store, exchange, links, host, answer_turns }
+        let (dialer, listeners, connected, provided) = Default::default();
+        let dhts = [Zone::Public, Zone::Local].map(|zone| Dht::new(&mut swarm, zone, &provided));
+        let answer_turns = Semaphore::new(parallel::cores()).into();
+        Self {
+            swarm,
+            dialer,
+            dhts,
+            listeners,
+            connected,
+            provided,
+            peer_store,
+            exchange,
+            links,
+            host,
+            answer_turns,
+        }
     }
 
     /// Runs until the runtime stops. Our own jobs come before what peers send.
@@ -129,6 +146,20 @@ impl Driver {
         self.listeners.advance(&mut self.swarm);
         self.dhts.iter_mut().for_each(|dht| dht.advance(&mut self.swarm, &mut self.dialer));
         self.open_links();
+    }
+
+    pub fn provide(&mut self, keys: Vec<(RecordId, Key)>) {
+        for (id, key) in keys {
+            if self.provided.write().add(id, key) {
+                self.dhts.iter_mut().for_each(|dht| dht.announcer.add(id));
+            }
+        }
+    }
+
+    pub fn withdraw(&mut self, ids: Vec<RecordId>) {
+        for id in ids.into_iter().filter(|id| self.provided.write().remove(*id)) {
+            self.dhts.iter_mut().for_each(|dht| dht.announcer.remove(id));
+        }
     }
 
     /// Dials those of `peers` that are not connected, wherever they were last known to be.
@@ -166,6 +197,7 @@ impl Driver {
         peer.into_iter().filter(|peer| self.connected.contains_key(peer)).for_each(|peer| {
             self.peer_store.update(&peer, |entry| entry.named = true);
             self.exchange.keep_open(&peer);
+            self.greet(&peer);
         });
     }
 
@@ -218,10 +250,6 @@ impl Driver {
             SwarmEvent::NewListenAddr { listener_id, address } => {
                 self.listeners.opened(listener_id);
                 self.swarm.add_external_address(address);
-                self.dhts.iter_mut().for_each(|dht| dht.announcer.address_changed());
-            }
-            SwarmEvent::ExternalAddrConfirmed { .. } => {
-                self.dhts.iter_mut().for_each(|dht| dht.announcer.address_changed())
             }
             SwarmEvent::ExpiredListenAddr { address, .. } => self.swarm.remove_external_address(&address),
             SwarmEvent::ListenerClosed { listener_id, addresses, .. } => {
@@ -274,7 +302,53 @@ impl Driver {
         if is_named {
             self.exchange.keep_open(&peer);
         }
+        self.greet(&peer);
         self.enforce_ban(peer);
+        self.close_surplus();
+    }
+
+    fn is_warchain(&self, peer: &PeerId) -> bool {
+        self.peer_store.inspect(peer, KnownPeer::is_warchain) == Some(true)
+    }
+
+    /// Has a peer that may be Kubo send its wants to this server.
+    fn greet(&self, peer: &PeerId) {
+        let has_dialled =
+            self.swarm.behaviour().streams.connections(peer).iter().any(|(_, it)| it.is_listener());
+        let is_wanted =
+            has_dialled || self.dialer.is_named(peer) || self.connected.len() <= MAX_GREETED_IN_PASSING;
+        if self.host.is_some() && is_wanted && !self.is_warchain(peer) {
+            self.exchange.greet(peer);
+        }
+    }
+
+    fn close_surplus(&mut self) {
+        let is_in_use =
+            |it: &KnownPeer| it.named || it.is_warchain() || it.sent_bytes + it.received_bytes > 0;
+        let is_spare = |peer: &PeerId| {
+            self.peer_store.inspect(peer, is_in_use) != Some(true) && !self.listeners.uses_relay(peer)
+        };
+        if let Some(connection) = self.swarm.behaviour_mut().limits.take_surplus(is_spare) {
+            self.swarm.close_connection(connection);
+        }
+    }
+
+    /// Dials a peer that is connected only through relays, over which Kubo exchanges no blocks. Hole punching is for
+    /// a peer that cannot be dialled either.
+    fn dial_directly(&mut self, peer: PeerId, listening: &[Multiaddr]) {
+        let connections = self.swarm.behaviour().streams.connections(&peer);
+        let is_relay_near = connections.iter().any(|(_, point)| match point {
+            ConnectedPoint::Dialer { address: relay, .. }
+            | ConnectedPoint::Listener { local_addr: relay, .. } => Zone::of(relay) == Zone::Local,
+        });
+        let usable =
+            listening.iter().filter(|it| !is_circuit(it) && (is_relay_near || Zone::of(it) == Zone::Public));
+        let addresses = Vec::from_iter(usable.take(MAX_ADDRESSES).cloned());
+        if !addresses.is_empty() && connections.iter().all(|(_, point)| point.is_relayed()) {
+            // The listening port is left to hole punching.
+            let dial = DialOpts::peer_id(peer).condition(PeerCondition::Always).addresses(addresses);
+            _ = self.swarm.dial(dial.allocate_new_port().build());
+        }
     }
 
     fn note_connections(&self, peer: &PeerId) {
@@ -296,7 +370,10 @@ impl Driver {
         let is_new = connected.protocols.replace(info.protocols.clone()).is_none();
         let connections = self.swarm.behaviour().streams.connections(&peer);
         // A distant peer's private addresses would lead to machines near us.
-        let is_near = self.is_near(&peer);
+        // A domain hides where it leads, but a peer that sees this node at a private address is near.
+        let is_by_domain =
+            connections.iter().any(|(_, it)| !it.is_relayed() && has_domain(it.get_remote_address()));
+        let is_near = self.is_near(&peer) || (is_by_domain && Zone::of(&info.observed_addr) == Zone::Local);
         let dialled =
             connections.iter().filter(|(_, it)| it.is_dialer()).map(|(_, it)| it.get_remote_address());
         let told =
@@ -315,7 +392,13 @@ impl Driver {
             first.into_iter().for_each(|address| entry.prefer(address));
         });
         if info.protocols.contains(&BITSWAP_PROTOCOL) {
-            self.exchange.identified(&peer, info.agent_version.starts_with("warchain/"));
+            self.exchange.identified(&peer, self.is_warchain(&peer));
+            // Peers identify themselves every few minutes, and Kubo forgets a greeting after any failure to send.
+            if !is_new {
+                self.greet(&peer);
+            } else if !self.is_warchain(&peer) {
+                self.dial_directly(peer, &info.listen_addrs);
+            }
         }
         self.consider_as_relay(&peer);
         self.dialer.identified(&peer);

@@ -23,17 +23,17 @@ use warchain_store::{Cid, IoContext};
 use crate::NetworkError::{NetworkDown, NoDnsLink};
 use crate::address::{is_circuit, peer_in, without_peer};
 use crate::bitswap::Exchange;
-use crate::dht::content_key;
+use crate::dht::backlog::Announcing;
 use crate::dht::delivery::REQUEST_TIMEOUT;
 use crate::driver::{Driver, DriverHandle};
 use crate::links::{ChainLinks, LinkManager};
 use crate::swarm::behaviour::Behaviour;
-use crate::swarm::dht_store::{Key, Provided};
 use crate::swarm::dialer::PendingDials;
 use crate::swarm::handle::SwarmHandle;
 use crate::swarm::host::Role;
 use crate::swarm::kademlia::QUERY_TIMEOUT;
 use crate::swarm::listeners::Listeners;
+use crate::swarm::provided::ProvidedChanges;
 use crate::swarm::{EVIDENCE_PROTOCOL, transport};
 use crate::{Config, PeerService, PeerStore, Reachability, ipns, questions};
 
@@ -47,6 +47,8 @@ const SLOW_PEERS_WAIT: Duration = Duration::from_millis(250);
 const REDIALLED_PEERS: usize = 16;
 const MAX_ANSWERS: usize = 64;
 const MAX_JOBS: usize = 1024;
+/// Changes to what is announced go in parts, so that the swarm does not wait for a large archive.
+const KEYS_PER_JOB: usize = 4096;
 
 pub struct Network {
     pub config: Config,
@@ -62,7 +64,6 @@ pub struct Network {
     is_stopping: AtomicBool,
     /// The dials of the start, for the first caller to wait for.
     first_dials: Mutex<PendingDials>,
-    provided: Mutex<Provided>,
 }
 
 impl Network {
@@ -103,7 +104,7 @@ impl Network {
             Driver::new(swarm, peer_store.clone(), exchange.clone(), links.clone(), host).run(jobs, commands),
         );
         let (runtime, is_private) = (Some(runtime).into(), swarm_key.is_some());
-        let (is_stopping, first_dials, provided) = Default::default();
+        let (is_stopping, first_dials) = Default::default();
         let network = Self {
             config,
             peer_store,
@@ -117,7 +118,6 @@ impl Network {
             runtime,
             is_stopping,
             first_dials,
-            provided,
         };
         if role == Role::Client {
             network.dial_known_peers();
@@ -222,21 +222,16 @@ impl Network {
         self.call(|driver| driver.listeners.reachability)
     }
 
-    /// Announces exactly these in the DHT from now on.
-    pub fn provide<'a>(&self, cids: impl IntoIterator<Item = &'a Cid>) {
-        // Compared here, so that the swarm does not wait for a large archive.
-        let (mut provided, mut all, mut new) = (self.provided.lock(), HashSet::new(), Vec::new());
-        for key in cids.into_iter().map(|cid| Key::from(content_key(cid).as_ref())) {
-            if all.insert(key.clone()) && !provided.contains(&key) {
-                new.push(key);
-            }
+    /// Changes what is announced in the DHT.
+    pub fn provide(&self, ProvidedChanges { mut added, removed }: ProvidedChanges) {
+        added.sort_unstable_by_key(|(id, _)| *id);
+        // Additions go first, so that a key which only moves to another root is not announced again.
+        for part in added.chunks(KEYS_PER_JOB).map(<[_]>::to_vec) {
+            self.driver.call(move |driver| driver.provide(part));
         }
-        *provided = all.into();
-        let all = provided.clone();
-        self.driver.run(move |driver| {
-            driver.dhts.iter_mut().for_each(|dht| dht.provide(&mut driver.swarm, &all, &new));
-            driver.advance();
-        });
+        for part in removed.chunks(KEYS_PER_JOB).map(<[_]>::to_vec) {
+            self.driver.call(move |driver| driver.withdraw(part));
+        }
     }
 
     pub(crate) fn find_providers(&self, cids: Vec<Cid>, dials: PendingDials) {
@@ -272,15 +267,11 @@ impl Network {
         });
     }
 
-    /// How many names, and how many CIDs, were last announced to nobody in either DHT.
-    pub fn undelivered(&self) -> Result<(u64, u64)> {
+    /// How far announcing has come, in the DHTs that have peers.
+    pub fn announcing(&self) -> Result<Announcing> {
         self.call(|Driver { dhts, swarm, .. }| {
-            let used = Vec::from_iter(dhts.iter().filter(|it| it.is_in_use(swarm)).map(|it| &it.announcer));
-            let Some((first, others)) = used.split_first() else { return (0, 0) };
-            let mut keys = Vec::from_iter(first.undelivered());
-            keys.retain(|key| others.iter().all(|it| it.undelivered().contains(*key)));
-            let names = keys.iter().filter(|key| first.is_name(key)).count();
-            (names as u64, (keys.len() - names) as u64)
+            let used = dhts.iter().filter(|it| it.is_in_use(swarm)).map(|it| it.announcer.report(true));
+            used.reduce(Announcing::with).unwrap_or_else(|| dhts[0].announcer.report(false))
         })
     }
 

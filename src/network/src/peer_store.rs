@@ -89,6 +89,10 @@ impl KnownPeer {
         self.share = if self.strikes > 0 { LEAST_SHARE } else { earned.max(LEAST_SHARE) };
     }
 
+    pub(crate) fn is_warchain(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.starts_with("warchain/"))
+    }
+
     pub(crate) fn strike(&mut self, wrong_blocks: u64) {
         self.refresh();
         self.wrong_blocks += wrong_blocks;

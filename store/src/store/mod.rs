@@ -23,6 +23,7 @@ use crate::block::key_of;
 use crate::dag::BlockSource;
 use crate::index::{Index, IndexChanges, Posting};
 use crate::pack::{self, Contents, Frame, SealedPack, locations};
+use crate::roots::ChangedRoots;
 use crate::{AccessFilter, Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, durable};
 
 /// An open store. Clones share it, and any number of threads may read, write and collect at once.
@@ -39,6 +40,7 @@ pub(crate) struct Shared {
     pub(crate) caches: Caches,
     leases: PackLeases,
     erased: Erased,
+    changed_roots: ChangedRoots,
     /// The packs in which a read has met damage.
     damaged_packs: Mutex<HashSet<u32>>,
     numbering: Mutex<()>,
@@ -128,6 +130,7 @@ impl Store {
                 caches,
                 leases,
                 erased,
+                changed_roots: ChangedRoots::default(),
                 damaged_packs,
                 numbering,
                 lock,
@@ -168,7 +171,7 @@ impl Store {
 
     /// The named roots.
     pub fn roots(&self) -> Roots {
-        Roots::new(self.folder(), self.is_writable())
+        Roots::new(self.folder(), self.is_writable()).noting_changes_in(self.shared.changed_roots.clone())
     }
 
     /// The record of the small files that must exist.

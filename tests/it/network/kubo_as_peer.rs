@@ -1,5 +1,7 @@
 //! Unmodified Kubo on the same loopback network, in both directions.
 
+mod reaching;
+
 use std::fs;
 use std::process::{Command, Stdio};
 
@@ -19,7 +21,10 @@ pub struct Kubo {
 
 impl Kubo {
     pub fn start(place: Place) -> Self {
-        let mut command = Command::new("ipfs");
+        Self::start_with(place, Command::new("ipfs"))
+    }
+
+    fn start_with(place: Place, mut command: Command) -> Self {
         command
             .arg("daemon")
             .env("IPFS_PATH", place.path("kubo"))

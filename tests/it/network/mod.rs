@@ -1,5 +1,6 @@
 //! Peers: finding them, pinning from them, and surviving them.
 
+pub(crate) mod announcing;
 pub(crate) mod discovery;
 pub(crate) mod failing_peers;
 pub(crate) mod kubo_as_peer;

@@ -1,6 +1,6 @@
 //! Collections under IPNS names, and DNSLink.
 
-mod dht_client;
+pub(super) mod dht_client;
 mod frozen_peers;
 
 use std::net::UdpSocket;

@@ -5,6 +5,21 @@ use std::process::Command;
 use super::command::{Ended, Place};
 use super::server::{Running, Serving, wait_until};
 
+/// Runs the test of this name again, in a namespace that has these addresses, so that its mock peers are there too.
+/// Returns whether this is that second run.
+pub fn is_inside_namespace(module: &str, test: &str, addresses: &[&str]) -> bool {
+    const INSIDE: &str = "WARCHAIN_TEST_IN_NAMESPACE";
+    if std::env::var_os(INSIDE).is_some() {
+        return true;
+    }
+    let (host, name) = (Host::first(), format!("{}::{test}", module.split_once("::").unwrap().1));
+    addresses.iter().for_each(|address| host.shell(&format!("ip address add {address}/32 dev lo")));
+    let mut again = host.command(std::env::current_exe().unwrap().to_str().unwrap());
+    let output = Ended::of(again.args(["--exact", &name, "--include-ignored"]).env(INSIDE, "1")).text();
+    assert!(output.contains(" 1 passed"), "{output}");
+    false
+}
+
 /// A network namespace, which lives as long as its process.
 pub struct Host(Running);
 

@@ -18,6 +18,7 @@ use warchain_store::{Block, Cid};
 
 use crate::NetworkError::TooManyFetches;
 use crate::bitswap::asked::{Asked, Sessions};
+use crate::bitswap::greeting;
 use crate::bitswap::message::{Entry, Key, Message, key_of};
 use crate::bitswap::outbound::OutboundStream;
 use crate::bitswap::server::{MAX_WANTS, Server, Wants};
@@ -90,10 +91,13 @@ struct PeerState {
     upgrades: Arc<AtomicU32>,
     asked: Asked,
     owes_blocks: bool,
-    /// Falls with each want, since Kubo serves the highest first.
+    is_warchain: bool,
+    /// Falls with each want, since peers serve the highest first. The wants of one message to a warchain node
+    /// share one, which leaves it free to read them in the order of its packs.
     priority: i32,
     inbound_bytes: Arc<Semaphore>,
     readers: JoinSet<()>,
+    greeting: JoinSet<Option<()>>,
     _writer: JoinSet<()>,
 }
 
@@ -136,9 +140,11 @@ impl Exchange {
             upgrades,
             asked: Asked::default(),
             owes_blocks: false,
+            is_warchain: false,
             priority: i32::MAX,
             inbound_bytes: Arc::new(Semaphore::new(PEER_BYTES)),
             readers: JoinSet::new(),
+            greeting: JoinSet::new(),
             _writer: writer,
         };
         state.links.insert(peer, link);
@@ -176,6 +182,7 @@ impl Exchange {
     /// Lets sessions use a peer that has said what it speaks.
     pub fn identified(&self, peer: &PeerId, is_warchain: bool) {
         if let Some(link) = self.state.lock().links.get_mut(peer) {
+            link.is_warchain = is_warchain;
             link.max_wants = if is_warchain { MAX_WANTS * 3 / 4 } else { KUBO_WANTS };
         }
     }
@@ -184,6 +191,14 @@ impl Exchange {
     pub fn keep_open(&self, peer: &PeerId) {
         if let Some(link) = self.state.lock().links.get(peer) {
             _ = link.ours.try_send(Message::default());
+        }
+    }
+
+    /// Replaces a greeting that is still on its way, which may be on a relayed or a dead connection.
+    pub fn greet(&self, peer: &PeerId) {
+        if let Some(link) = self.state.lock().links.get_mut(peer) {
+            link.greeting = JoinSet::new();
+            link.greeting.spawn(greeting::greet(self.swarm.clone(), *peer));
         }
     }
 
@@ -250,14 +265,20 @@ impl Exchange {
                 None => wrong += 1,
             }
         }
+        // Kubo keeps a want that it could not meet, and has room for only 1,024.
+        let mut cancels = Vec::new();
         for presence in message.presences.iter().take(MAX_WANTS * 2) {
-            let Ok(key) = Cid::try_from(&presence.cid[..]).map(|cid| key_of(&cid)) else { continue };
-            match presence.lacks {
-                true => {
-                    tell(link.asked.answer(key).unwrap_or_default(), &|response| response.lacks.push(key))
-                }
-                false => tell(link.asked.waiting_for(key), &|response| response.has.push(key)),
+            let Ok(cid) = Cid::try_from(&presence.cid[..]) else { continue };
+            let (key, waiting) = (key_of(&cid), link.asked.waiting_for(key_of(&cid)));
+            if presence.lacks {
+                cancels.extend((waiting != 0).then(|| Entry::cancelling(cid.to_bytes().into())));
+                tell(link.asked.answer(key).unwrap_or_default(), &|response| response.lacks.push(key));
+            } else {
+                tell(waiting, &|response| response.has.push(key));
             }
+        }
+        if !cancels.is_empty() {
+            _ = link.ours.try_send(Message::wanting(cancels));
         }
         let theirs = message.wantlist.map(|list| (self.wants_of(peer, link, list.full), list));
         drop(state);
@@ -318,18 +339,21 @@ impl Subscription<'_> {
         link.owes_blocks |= ask == Ask::Block;
         let mut entries = Vec::new();
         for cid in cids {
-            if ask != Ask::Cancel {
-                link.asked.ask(key_of(cid), self.bit);
-                link.priority = (link.priority - 1).max(1);
-            } else if !link.asked.withdraw(key_of(cid), self.bit) {
+            if ask == Ask::Cancel {
+                let is_unwanted = link.asked.withdraw(key_of(cid), self.bit);
+                entries.extend(is_unwanted.then(|| Entry::cancelling(cid.to_bytes().into())));
                 continue;
+            }
+            link.asked.ask(key_of(cid), self.bit);
+            if entries.is_empty() || !link.is_warchain {
+                link.priority = (link.priority - 1).max(1);
             }
             entries.push(Entry {
                 cid: cid.to_bytes().into(),
                 priority: link.priority,
-                cancel: ask == Ask::Cancel,
+                cancel: false,
                 only_presence: ask == Ask::Presence,
-                send_dont_have: ask != Ask::Cancel,
+                send_dont_have: true,
             });
         }
         if !entries.is_empty() {

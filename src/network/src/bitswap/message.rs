@@ -67,6 +67,12 @@ impl Message {
     }
 }
 
+impl Entry {
+    pub fn cancelling(cid: Bytes) -> Self {
+        Self { cid, cancel: true, ..Self::default() }
+    }
+}
+
 impl Presence {
     pub fn new(cid: &Cid, lacks: bool) -> Self {
         Self { cid: cid.to_bytes().into(), lacks }

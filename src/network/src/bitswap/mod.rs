@@ -2,6 +2,7 @@
 
 mod asked;
 pub(crate) mod exchange;
+mod greeting;
 pub(crate) mod message;
 mod outbound;
 mod server;

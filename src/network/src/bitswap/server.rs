@@ -1,9 +1,10 @@
-//! Answering peers' wants, in pack order and in fair turns.
+//! Answering peers' wants in fair turns, by priority and then in pack order.
 //!
 //! Peers with wants share the disk and the upload limit in turns, first come first served. While several wait, a
 //! peer that has taken more than it gave gets fewer bytes in each turn.
 
-use std::collections::{HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +17,7 @@ use tokio::time::Instant;
 use warchain_common::parallel;
 use warchain_store::{Cid, Store};
 
-use crate::bitswap::message::{Message, Payload, Presence, Wantlist};
+use crate::bitswap::message::{Entry, Message, Payload, Presence, Wantlist};
 use crate::bitswap::outbound::OutboundStream;
 use crate::{PeerService, PeerStore};
 
@@ -51,32 +52,53 @@ struct List {
     open: HashMap<Cid, Want>,
     /// Not yet looked up.
     new: Vec<Cid>,
-    /// Blocks to send. Each arrival is sorted by itself, so later wants never overtake it.
-    queue: VecDeque<Cid>,
+    queue: Queue,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 struct Want {
+    priority: i32,
     only_presence: bool,
     send_dont_have: bool,
+}
+
+/// Blocks to send, the highest priority first. Within a priority, later wants never overtake earlier ones.
+#[derive(Default)]
+struct Queue {
+    blocks: BTreeMap<(Reverse<i32>, u64), Cid>,
+    added: u64,
+}
+
+impl Queue {
+    fn push(&mut self, priority: i32, cid: Cid) {
+        self.added += 1;
+        self.blocks.insert((Reverse(priority), self.added), cid);
+    }
+
+    fn pop(&mut self) -> Option<(i32, Cid)> {
+        self.blocks.pop_first().map(|((Reverse(priority), _), cid)| (priority, cid))
+    }
 }
 
 impl Wants {
     pub fn update(&self, wantlist: Wantlist) {
         let List { open, new, queue } = &mut *self.list.lock();
-        for entry in wantlist.entries {
-            let Ok(cid) = Cid::try_from(&entry.cid[..]) else { continue };
-            let want = Want { only_presence: entry.only_presence, send_dont_have: entry.send_dont_have };
-            let is_news = open.get(&cid).is_none_or(|old| old.only_presence && !want.only_presence);
-            if entry.cancel {
+        for Entry { cid, priority, cancel, only_presence, send_dont_have } in wantlist.entries {
+            let Ok(cid) = Cid::try_from(&cid[..]) else { continue };
+            // A want for a block may get another priority, but does not turn into a question.
+            let is_news = match open.get(&cid) {
+                Some(old) => !only_presence && (old.only_presence || old.priority != priority),
+                None => open.len() < MAX_WANTS,
+            };
+            if cancel {
                 open.remove(&cid);
-            } else if is_news && open.len() < MAX_WANTS {
-                // Cancelled wants stay in these lists, so they are rebuilt when too long.
-                if new.len() + queue.len() >= 2 * MAX_WANTS {
-                    queue.clear();
+            } else if is_news {
+                // Cancelled and replaced wants stay in these lists, so they are rebuilt when too long.
+                if new.len() + queue.blocks.len() >= 2 * MAX_WANTS {
+                    queue.blocks.clear();
                     *new = open.keys().copied().collect();
                 }
-                open.insert(cid, want);
+                open.insert(cid, Want { priority, only_presence, send_dont_have });
                 new.push(cid);
             }
         }
@@ -84,7 +106,7 @@ impl Wants {
     }
 
     fn has_blocks_to_send(&self) -> bool {
-        !self.list.lock().queue.is_empty()
+        !self.list.lock().queue.blocks.is_empty()
     }
 
     /// Answers the new wants that need no block, and queues the rest.
@@ -92,12 +114,12 @@ impl Wants {
         let new = std::mem::take(&mut self.list.lock().new);
         let place = |cid: &Cid| store?.pack_order(cid).ok()?;
         let mut found: Vec<_> = new.into_iter().map(|cid| (place(&cid), cid)).collect();
-        found.sort_by_key(|(place, _)| *place);
         let (List { open, queue, .. }, mut presences) = (&mut *self.list.lock(), Vec::new());
+        found.sort_by_cached_key(|(place, cid)| (Reverse(open.get(cid).map(|want| want.priority)), *place));
         for (place, cid) in found {
             let Some(want) = open.get(&cid).copied() else { continue };
             if place.is_some() && !want.only_presence {
-                queue.push_back(cid);
+                queue.push(want.priority, cid);
                 continue;
             }
             open.remove(&cid);
@@ -110,7 +132,11 @@ impl Wants {
 
     fn next_block(&self) -> Option<(Cid, Want)> {
         let List { open, queue, .. } = &mut *self.list.lock();
-        std::iter::from_fn(|| queue.pop_front()).find_map(|cid| open.remove_entry(&cid))
+        let is_wanted = |(priority, cid): &(i32, Cid)| {
+            open.get(cid).is_some_and(|want| want.priority == *priority && !want.only_presence)
+        };
+        let (_, cid) = std::iter::from_fn(|| queue.pop()).find(is_wanted)?;
+        open.remove_entry(&cid)
     }
 
     /// Reads blocks while there is credit. The last may overdraw it, and later turns repay that.
@@ -240,7 +266,6 @@ impl Drop for Busy<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bitswap::message::Entry;
     use warchain_store::{Block, Codec, HashKind, Lock};
 
     fn block(number: usize) -> Block {
@@ -281,6 +306,19 @@ mod tests {
         assert_eq!(numbers(&wants.answer(Some(&store), &mut 10_000)), [2, 4, 7]);
         assert_eq!(presences, [Presence::new(block(50).cid(), true), Presence::new(block(1).cid(), false)]);
         assert!(wants.list.lock().open.is_empty());
+    }
+
+    #[test]
+    fn a_higher_priority_is_served_first_even_if_it_comes_later() {
+        let (folder, wants) = (tempfile::tempdir().unwrap(), Wants::default());
+        let (store, ranked) = (store(&folder), |(number, priority)| Entry { priority, ..entry(number) });
+        wants.update(list([(1, 1), (2, 5), (8, 9), (4, 5), (3, 7), (9, -1), (50, 1), (51, 2)].map(ranked)));
+        let lacking = [51, 50].map(|number| Presence::new(block(number).cid(), true));
+        assert_eq!(wants.look_up(Some(&store)), lacking);
+        assert_eq!(numbers(&wants.answer(Some(&store), &mut 1)), [8]);
+        wants.update(list([(7, 8), (0, 5), (9, 6), (3, 0)].map(ranked)));
+        wants.look_up(Some(&store));
+        assert_eq!(numbers(&wants.answer(Some(&store), &mut 10_000)), [7, 9, 2, 4, 0, 1, 3]);
     }
 
     #[test]

@@ -1,8 +1,12 @@
 //! Kademlia on Kubo's two protocols: the routing table, lookups, and the records that are held for others.
 
+mod announcement;
 mod announcer;
+pub(crate) mod backlog;
 pub(crate) mod delivery;
 mod eviction;
+mod queue;
+mod survey;
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
@@ -22,9 +26,10 @@ use crate::dht::eviction::Evicted;
 use crate::ipns::IpnsRecord;
 use crate::peer_store::MAX_ADDRESSES;
 use crate::swarm::behaviour::Behaviour;
-use crate::swarm::dht_store::{DhtStore, Key, Provided};
+use crate::swarm::dht_store::DhtStore;
 use crate::swarm::dialer::{Dialer, PendingDials};
 use crate::swarm::kademlia::{Zone, table_size};
+use crate::swarm::provided::{self, Rank, RecordId, SharedProvided};
 
 const MAX_OTHERS_PROVIDER_RECORDS: usize = 65_536;
 const MAX_OTHERS_NAME_RECORDS: usize = 2048;
@@ -47,9 +52,11 @@ pub(crate) struct Dht {
 }
 
 impl Dht {
-    pub fn new(zone: Zone) -> Self {
+    pub fn new(swarm: &mut Swarm<Behaviour>, zone: Zone, content: &SharedProvided) -> Self {
+        swarm.behaviour_mut().dht(zone).store_mut().own = content.clone();
+        let announcer = Announcer::new(zone, *swarm.local_peer_id(), content.clone());
         let (evicted, queries, others_providers, others_names) = Default::default();
-        Self { zone, announcer: Announcer::new(zone), evicted, queries, others_providers, others_names }
+        Self { zone, announcer, evicted, queries, others_providers, others_names }
     }
 
     /// Adds a peer to the routing table if it serves this zone. A peer that has just connected may have restarted
@@ -67,7 +74,7 @@ impl Dht {
             return self.forget(swarm, peer);
         }
         let known = kad.remove_peer(peer).map(|entry| entry.node.value.into_vec()).unwrap_or_default();
-        let fitting = addresses.iter().chain(&known).filter(|address| Zone::of(address) == self.zone);
+        let fitting = addresses.iter().chain(&known).filter(|address| self.zone.routes_to(address));
         for address in fitting.take(MAX_ADDRESSES) {
             kad.add_address(peer, address.clone());
             if has_just_connected || known.is_empty() {
@@ -100,12 +107,6 @@ impl Dht {
         !self.evicted.is_empty() || table_size(swarm.behaviour_mut().dht(self.zone)) > 0
     }
 
-    /// Announces exactly `content` from now on.
-    pub fn provide(&mut self, swarm: &mut Swarm<Behaviour>, content: &Provided, new: &[Key]) {
-        swarm.behaviour_mut().dht(self.zone).store_mut().own = content.clone();
-        self.announcer.provide(content.clone(), new);
-    }
-
     /// Publishes a record from now on, and sends `listener` each peer that takes it.
     pub fn publish(
         &mut self,
@@ -124,7 +125,7 @@ impl Dht {
 
     pub fn unpublish(&mut self, swarm: &mut Swarm<Behaviour>, name: &PeerId) {
         swarm.behaviour_mut().dht(self.zone).store_mut().remove(&name_key(name));
-        self.announcer.unpublish(name_key(name).as_ref());
+        self.announcer.remove(RecordId::of(Rank::Name, name_key(name).as_ref()));
     }
 
     pub fn find_records(&mut self, swarm: &mut Swarm<Behaviour>, name: &PeerId, found: Sender<Vec<u8>>) {
@@ -158,6 +159,9 @@ impl Dht {
 
     /// Announces what is due, and dials evicted peers while the table is short of others.
     pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, dialer: &mut Dialer) {
+        let addresses = self.zone.fit_to_announce(swarm.external_addresses());
+        swarm.behaviour_mut().dht(self.zone).store_mut().own_addresses.clone_from(&addresses);
+        self.announcer.set_addresses(addresses);
         self.announcer.advance(swarm, &mut self.evicted);
         if !self.evicted.is_empty() && table_size(swarm.behaviour_mut().dht(self.zone)) < kad::K_VALUE.get() {
             for (peer, addresses) in self.evicted.take_due(|peer| swarm.is_connected(peer)) {
@@ -176,6 +180,12 @@ impl Dht {
                 request: InboundRequest::PutRecord { record: Some(record), .. },
             } => {
                 self.hold_name(store, record);
+            }
+            // libp2p adds whichever address it has dialled a peer at, and would pass that on to others.
+            kad::Event::RoutingUpdated { peer, addresses, .. } if self.zone == Zone::Public => {
+                for address in addresses.iter().filter(|address| !self.zone.routes_to(address)) {
+                    swarm.behaviour_mut().dht(self.zone).remove_address(&peer, address);
+                }
             }
             kad::Event::OutboundQueryProgressed { id, result, step, stats } => {
                 let answered = self.progress(swarm, dialer, id, result);
@@ -203,11 +213,11 @@ impl Dht {
         match (self.queries.get(&id), result) {
             (_, QueryResult::GetClosestPeers(Ok(GetClosestPeersOk { peers, .. }))) => {
                 let closest = ids(peers);
-                self.announcer.looked_up(swarm, id, closest.clone());
+                self.announcer.walked(swarm, &mut self.evicted, id, &closest, true);
                 return Some(closest);
             }
             (_, QueryResult::GetClosestPeers(Err(GetClosestPeersError::Timeout { peers, .. }))) => {
-                self.announcer.looked_up(swarm, id, ids(peers));
+                self.announcer.walked(swarm, &mut self.evicted, id, &ids(peers), false);
             }
             (
                 Some(Query::Providers(dials)),
@@ -238,7 +248,7 @@ impl Dht {
         if record.key.as_ref().len() > MAX_KEY_BYTES {
             return;
         }
-        record.addresses.retain(|address| address.len() <= MAX_ADDRESS_BYTES);
+        record.addresses.retain(|address| address.len() <= MAX_ADDRESS_BYTES && self.zone.admits(address));
         record.addresses.truncate(MAX_ADDRESSES);
         if !store.providers(&record.key).iter().any(|held| held.provider == record.provider) {
             self.others_providers.push_back((record.key.clone(), record.provider));
@@ -272,9 +282,8 @@ impl Dht {
     }
 }
 
-/// The multihash alone, so that every spelling of a CID finds the same providers.
-pub(crate) fn content_key(cid: &Cid) -> RecordKey {
-    cid.hash().to_bytes().into()
+fn content_key(cid: &Cid) -> RecordKey {
+    provided::content_key(cid).into_vec().into()
 }
 
 fn name_key(name: &PeerId) -> RecordKey {

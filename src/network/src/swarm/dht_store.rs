@@ -4,34 +4,28 @@
 //! that anyone announces. What others may store is limited before it gets here.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use libp2p::PeerId;
 use libp2p::kad::store::{RecordStore, Result};
 use libp2p::kad::{K_VALUE, ProviderRecord, Record, RecordKey};
+use libp2p::{Multiaddr, PeerId};
 
-/// A multihash, or `/ipns/` and a name.
-pub(crate) type Key = Box<[u8]>;
-
-/// The keys of this node's content. There is one for each root and file, so both DHTs share the set.
-pub(crate) type Provided = Arc<HashSet<Key>>;
+use crate::swarm::provided::{Rank, SharedProvided};
 
 pub(crate) struct DhtStore {
     local: PeerId,
     /// What this node provides. Its records of that are made when they are asked for.
-    pub own: Provided,
+    pub own: SharedProvided,
+    /// What those records carry. Without any there is no record, since libp2p would fill in every address it has.
+    pub own_addresses: Vec<Multiaddr>,
     names: HashMap<RecordKey, Record>,
     providers: HashMap<RecordKey, Vec<ProviderRecord>>,
 }
 
 impl DhtStore {
     pub fn new(local: PeerId) -> Self {
-        Self { local, own: Provided::default(), names: HashMap::new(), providers: HashMap::new() }
-    }
-
-    fn own_record(&self, key: &[u8]) -> ProviderRecord {
-        ProviderRecord::new(key.to_vec(), self.local, Vec::new())
+        let (own, own_addresses, names, providers) = Default::default();
+        Self { local, own, own_addresses, names, providers }
     }
 }
 
@@ -68,12 +62,18 @@ impl RecordStore for DhtStore {
     }
 
     fn providers(&self, key: &RecordKey) -> Vec<ProviderRecord> {
-        let own = self.own.get(key.as_ref()).map(|key| self.own_record(key));
+        let is_own = !self.own_addresses.is_empty() && self.own.read().contains(key.as_ref());
+        let own = is_own.then(|| ProviderRecord::new(key.clone(), self.local, self.own_addresses.clone()));
         own.into_iter().chain(self.providers.get(key).into_iter().flatten().cloned()).collect()
     }
 
     fn provided(&self) -> Self::ProvidedIter<'_> {
-        Box::new(self.own.iter().map(|key| Cow::Owned(self.own_record(key))))
+        let (own, mut records) = (self.own.read(), Vec::new());
+        for key in Rank::OF_CONTENT.into_iter().flat_map(|rank| own.ids(rank, 0)).filter_map(|id| own.key(id))
+        {
+            records.push(ProviderRecord::new(key.to_vec(), self.local, self.own_addresses.clone()));
+        }
+        Box::new(records.into_iter().map(Cow::Owned))
     }
 
     fn remove_provider(&mut self, key: &RecordKey, provider: &PeerId) {
@@ -88,12 +88,15 @@ impl RecordStore for DhtStore {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::swarm::provided::RecordId;
 
     #[test]
     fn a_key_holds_twenty_others_and_this_node_and_leaves_nothing_behind() {
         let (key, peers) = (RecordKey::new(b"key"), Vec::from_iter((0..25).map(|_| PeerId::random())));
         let mut store = DhtStore::new(peers[24]);
-        store.own = Provided::new([key.as_ref().into()].into());
+        store.own.write().add(RecordId::of(Rank::Root, key.as_ref()), key.as_ref().into());
+        assert_eq!(store.providers(&key), []);
+        store.own_addresses = vec!["/ip4/192.0.2.1/tcp/4737".parse().unwrap()];
         for peer in peers[..24].iter().chain(&peers[..24]) {
             store.add_provider(ProviderRecord::new(key.clone(), *peer, Vec::new())).unwrap();
         }

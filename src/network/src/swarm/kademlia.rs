@@ -7,6 +7,7 @@ use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId, StreamProtocol, kad};
 use warchain_common::ip_address::is_public;
 
+use crate::address::is_circuit;
 use crate::swarm::dht_store::DhtStore;
 use crate::swarm::host::Role;
 
@@ -17,6 +18,8 @@ const PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
 /// Leaves time for several rounds of peers that do not answer.
 pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 10;
+/// The domains that are reserved for names on one machine or one local network.
+const LOCAL_DOMAINS: [&str; 4] = [".localhost", ".local", ".internal", ".home.arpa"];
 
 /// Private addresses are of no use on the internet, so Kubo keeps them in a separate DHT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,22 +39,41 @@ impl Zone {
         let is_local = match address.iter().next() {
             Some(Protocol::Ip4(ip)) => !is_public(ip.into()),
             Some(Protocol::Ip6(ip)) => !is_public(ip.into()),
-            Some(Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name)) => name == "localhost",
+            Some(
+                Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name) | Protocol::Dnsaddr(name),
+            ) => {
+                let name = name.trim_end_matches('.').to_ascii_lowercase();
+                !name.contains('.') || LOCAL_DOMAINS.iter().any(|domain| name.ends_with(domain))
+            }
+            Some(Protocol::Ip6zone(_)) => true,
             _ => false,
         };
         if is_local { Self::Local } else { Self::Public }
     }
 
-    /// This node's addresses for a provider record, those through a relay first. The public DHT gets no loopback
-    /// address: a remote peer would dial itself, which fails the whole dial.
-    pub fn fit_to_announce<'a>(self, own: impl Iterator<Item = &'a Multiaddr>) -> Vec<&'a Multiaddr> {
+    /// Whether a provider record in this DHT may carry an address.
+    pub fn admits(self, address: &Multiaddr) -> bool {
+        self == Self::Local || Self::of(address) == Self::Public
+    }
+
+    /// Whether this DHT's routing table may lead to a peer at an address. The public one takes no relay.
+    pub fn routes_to(self, address: &Multiaddr) -> bool {
+        Self::of(address) == self && (self == Self::Local || !is_circuit(address))
+    }
+
+    /// This node's addresses for a provider record, those through a relay first. Loopback is left out if there is
+    /// a LAN address: a peer on another machine would dial itself, which fails the whole dial.
+    pub fn fit_to_announce<'a>(self, own: impl Iterator<Item = &'a Multiaddr>) -> Vec<Multiaddr> {
         let is_loopback = |address: &Multiaddr| match address.iter().next() {
             Some(Protocol::Ip4(ip)) => ip.is_loopback(),
             Some(Protocol::Ip6(ip)) => ip.is_loopback(),
             _ => false,
         };
-        let mut fitting = Vec::from_iter(own.filter(|it| self == Self::Local || !is_loopback(it)));
-        fitting.sort_by_key(|it| (!it.iter().any(|part| part == Protocol::P2pCircuit), Self::of(it) != self));
+        let mut fitting = Vec::from_iter(own.filter(|it| self.admits(it)).cloned());
+        if fitting.iter().any(|it| Self::of(it) == Self::Local && !is_loopback(it) && !is_circuit(it)) {
+            fitting.retain(|it| !is_loopback(it));
+        }
+        fitting.sort_by_key(|it| (!is_circuit(it), Self::of(it) != self));
         fitting
     }
 
@@ -88,5 +110,26 @@ mod tests {
         let local = ["/ip4/100.64.0.1", "/ip4/198.18.0.1", "/ip6/::ffff:10.0.0.1", "/dns/localhost"];
         assert_eq!(local.map(zone), [Zone::Local; 4]);
         assert_eq!(["/ip4/192.0.2.1", "/ip6/2001:db8::1", "/dns/a.example"].map(zone), [Zone::Public; 3]);
+        let names = ["/dns4/node1", "/dns/nas.LOCAL.", "/dns6/a.internal", "/dnsaddr/a.home.arpa"];
+        assert_eq!(names.map(zone), [Zone::Local; 4]);
+    }
+
+    #[test]
+    fn a_record_carries_only_the_addresses_that_its_readers_can_use() {
+        let [loopback, lan, public, relayed, lan_relayed] = [
+            "/ip4/127.0.0.1/tcp/1",
+            "/ip4/192.168.1.2/tcp/1",
+            "/ip4/192.0.2.1/tcp/1",
+            "/ip4/192.0.2.2/tcp/1/p2p-circuit",
+            "/ip4/10.0.0.1/tcp/1/p2p-circuit",
+        ];
+        let fit = |zone: Zone, own: &[&str]| {
+            let own = Vec::from_iter(own.iter().map(|it| it.parse::<Multiaddr>().unwrap()));
+            Vec::from_iter(zone.fit_to_announce(own.iter()).iter().map(Multiaddr::to_string))
+        };
+        assert_eq!(fit(Zone::Public, &[loopback, lan, public, relayed, lan_relayed]), [relayed, public]);
+        assert!(fit(Zone::Public, &[loopback, lan]).is_empty());
+        assert_eq!(fit(Zone::Local, &[loopback, public, lan]), [lan, public]);
+        assert_eq!(fit(Zone::Local, &[loopback, lan_relayed]), [lan_relayed, loopback]);
     }
 }

@@ -1,6 +1,6 @@
 //! Limits on connections. libp2p's own keep an entry for every peer that has ever connected.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
 use std::task::{Context, Poll};
 
@@ -12,18 +12,30 @@ use libp2p::{Multiaddr, PeerId};
 const MAX_CONNECTIONS_PER_PEER: usize = 8;
 const MAX_HANDSHAKES: usize = 128;
 const MAX_OUTGOING_CONNECTIONS: usize = 512;
+/// Leaves room for the dials of the walks that are running.
+const KEPT_OUTGOING_CONNECTIONS: usize = 384;
 
 #[derive(Default)]
 pub struct Limits {
     max_incoming: usize,
     handshakes: HashSet<ConnectionId>,
     incoming: HashMap<ConnectionId, PeerId>,
-    outgoing: HashMap<ConnectionId, PeerId>,
+    /// The oldest comes first.
+    outgoing: BTreeMap<ConnectionId, PeerId>,
 }
 
 impl Limits {
     pub fn new(max_incoming: u32) -> Self {
         Self { max_incoming: max_incoming as usize, ..Self::default() }
+    }
+
+    /// Gives up the oldest outgoing connection to a spare peer, if there are too many. Walks through a large DHT
+    /// dial peers much faster than their connections fall idle.
+    pub fn take_surplus(&mut self, is_spare: impl Fn(&PeerId) -> bool) -> Option<ConnectionId> {
+        if self.outgoing.len() <= KEPT_OUTGOING_CONNECTIONS {
+            return None;
+        }
+        self.outgoing.extract_if(.., |_, peer| is_spare(peer)).next().map(|(connection, _)| connection)
     }
 
     fn admit(&self, peer: PeerId) -> Result<dummy::ConnectionHandler, ConnectionDenied> {
@@ -77,10 +89,10 @@ impl NetworkBehaviour for Limits {
 
     fn on_swarm_event(&mut self, event: FromSwarm) {
         match event {
-            FromSwarm::ConnectionEstablished(new) => {
-                let side = if new.endpoint.is_dialer() { &mut self.outgoing } else { &mut self.incoming };
-                side.insert(new.connection_id, new.peer_id);
+            FromSwarm::ConnectionEstablished(new) if new.endpoint.is_dialer() => {
+                self.outgoing.insert(new.connection_id, new.peer_id);
             }
+            FromSwarm::ConnectionEstablished(new) => _ = self.incoming.insert(new.connection_id, new.peer_id),
             FromSwarm::ConnectionClosed(closed) => {
                 self.incoming.remove(&closed.connection_id);
                 self.outgoing.remove(&closed.connection_id);
@@ -96,5 +108,34 @@ impl NetworkBehaviour for Limits {
 
     fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Infallible, Infallible>> {
         Poll::Pending
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_dials_is_admitted_and_the_oldest_spare_connection_makes_room() {
+        let (mut limits, named, mut closed) = (Limits::new(0), PeerId::random(), Vec::new());
+        for number in 0..2000 {
+            let (id, peer) =
+                (ConnectionId::new_unchecked(number), if number == 0 { named } else { PeerId::random() });
+            let address = Multiaddr::empty();
+            let admitted = limits.handle_established_outbound_connection(
+                id,
+                peer,
+                &address,
+                Endpoint::Dialer,
+                PortUse::New,
+            );
+            assert!(admitted.is_ok());
+            limits.outgoing.insert(id, peer);
+            closed.extend(limits.take_surplus(|peer| *peer != named));
+        }
+        assert_eq!(
+            closed,
+            Vec::from_iter((1..=2000 - KEPT_OUTGOING_CONNECTIONS).map(ConnectionId::new_unchecked))
+        );
     }
 }

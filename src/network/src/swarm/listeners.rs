@@ -85,12 +85,14 @@ impl Listeners {
         Ok(address)
     }
 
+    pub fn uses_relay(&self, peer: &PeerId) -> bool {
+        self.listeners.iter().any(|listener| listener.relay.as_ref().is_some_and(|(relay, _)| relay == peer))
+    }
+
     /// Whether a node behind NAT should use `peer` as one more relay.
     pub fn needs_relay(&self, peer: &PeerId) -> bool {
-        let relays = || self.listeners.iter().filter_map(|listener| listener.relay.as_ref());
-        self.reachability == Reachability::Private
-            && relays().count() < PICKED_RELAYS
-            && relays().all(|(relay, _)| relay != peer)
+        let relays = self.listeners.iter().filter(|listener| listener.relay.is_some()).count();
+        self.reachability == Reachability::Private && relays < PICKED_RELAYS && !self.uses_relay(peer)
     }
 
     /// Asks each connected relay for a reservation that is lacking.

@@ -10,6 +10,8 @@ pub mod kademlia;
 pub mod limits;
 pub mod listeners;
 pub mod nat_probe;
+pub mod provided;
+pub mod security;
 pub mod streams;
 pub mod transport;
 

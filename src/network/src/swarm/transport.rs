@@ -1,4 +1,4 @@
-//! How connections are made: TCP with Noise and Yamux, QUIC, and circuits through a relay.
+//! How connections are made: TCP with Noise or TLS and with Yamux, QUIC, and circuits through a relay.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -11,10 +11,10 @@ use libp2p::core::transport::{Boxed, OptionalTransport};
 use libp2p::core::upgrade::Version;
 use libp2p::identity::Keypair;
 use libp2p::pnet::{PnetConfig, PreSharedKey};
-use libp2p::{PeerId, Transport, dns, noise, quic, relay, tcp, yamux};
-use warchain_common::{Code, Result};
+use libp2p::{PeerId, Transport, dns, quic, relay, tcp, yamux};
+use warchain_common::Result;
 
-use crate::NetworkError::NetworkDown;
+use crate::swarm::security::Security;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -53,9 +53,8 @@ where
     T::Dial: Send,
     T::ListenerUpgrade: Send,
 {
-    let noise = noise::Config::new(key)
-        .map_err(|cause| NetworkDown.because(format!("cannot use the key: {cause}")))?;
-    let upgraded = transport.upgrade(Version::V1Lazy).authenticate(noise).multiplex(yamux::Config::default());
+    let secured = transport.upgrade(Version::V1Lazy).authenticate(Security::new(key)?);
+    let upgraded = secured.multiplex(yamux::Config::default());
     Ok(upgraded.timeout(HANDSHAKE_TIMEOUT).boxed())
 }
 

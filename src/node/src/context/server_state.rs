@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -39,6 +39,7 @@ pub(crate) struct ServerState {
 struct GuardSignals {
     released: Sender<()>,
     changed: Sender<()>,
+    ended: Arc<AtomicU64>,
 }
 
 /// The right to change roots and the catalog.
@@ -46,6 +47,7 @@ pub(crate) struct WriteGuard(GuardSignals);
 
 impl Drop for WriteGuard {
     fn drop(&mut self) {
+        self.0.ended.fetch_add(1, SeqCst);
         _ = self.0.released.try_send(());
         _ = self.0.changed.try_send(());
     }
@@ -62,7 +64,7 @@ impl ServerState {
     ) -> Self {
         let ((released, guards), (notify, changed)) =
             (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
-        let signals = GuardSignals { released, changed: notify };
+        let signals = GuardSignals { released, changed: notify, ended: Arc::default() };
         drop(WriteGuard(signals.clone()));
         let (fetches, has_failed) = Default::default();
         Self {
@@ -109,6 +111,11 @@ impl ServerState {
             tracing::debug!("an index has failed, and the next writer rebuilds it");
             self.has_failed.store(true, Relaxed);
         }
+    }
+
+    /// How often the write guard has been released.
+    pub fn writes_ended(&self) -> u64 {
+        self.signals.ended.load(SeqCst)
     }
 
     pub fn is_write_guard_free(&self) -> bool {

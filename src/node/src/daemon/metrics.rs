@@ -9,12 +9,14 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 use warchain_common::{Error, Result};
 use warchain_formats::archive::Crawl;
+use warchain_network::Backlog;
 use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::kept::all_crawls;
 use warchain_repository::handle::{HasRoots, RootKind};
 use warchain_store::dag::cbor::TypedNode as _;
 
-use crate::context::Context;
+use super::announcer::AnnouncerState;
+use crate::context::{Context, ServerState};
 use crate::replication::copies::{self, Copies};
 use crate::replication::fixity::history::latest_survey;
 use crate::replication::fixity::report::{FixitySummary, Occasion};
@@ -111,9 +113,7 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
     if let Some(server) = &context.server {
         let (peers, counters) =
             (server.network.peer_store.peers(), &server.state::<ReplicationState>().counters);
-        let (names, cids) = server.network.undelivered()?;
         figures.extend([
-            ("undelivered_records", "Names and CIDs whose announcement reached no peer.", names + cids),
             (
                 "connected_peers",
                 "Peers that are connected.",
@@ -160,6 +160,7 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
     }
     let mut metrics = Metrics(Registry::with_prefix("warchain"));
     figures.into_iter().for_each(|(name, help, value)| metrics.single(name, help, value));
+    context.server.iter().try_for_each(|server| add_announcing(&mut metrics, server))?;
     let labels = |it: &Copies| vec![("collection", it.name.clone()), ("sponsor", it.owner.to_string())];
     metrics.family(
         "copies_proven",
@@ -172,4 +173,28 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
         copies.collections.iter().map(|it| (labels(it), it.target)),
     );
     Ok(metrics)
+}
+
+fn add_announcing(metrics: &mut Metrics, server: &ServerState) -> Result<()> {
+    let state = server.network.announcing()?;
+    let by_kind = |count: fn(Backlog) -> u64| {
+        state.kinds().map(|(kind, backlog)| (vec![("kind", kind.to_owned())], count(backlog)))
+    };
+    metrics.family("announce_records", "Records that are announced in the DHT.", by_kind(|it| it.total));
+    metrics.family(
+        "announce_backlog",
+        "Those that wait to be announced or renewed.",
+        by_kind(|it| it.waiting),
+    );
+    let undelivered = state.kinds().iter().map(|(_, it)| it.undelivered).sum();
+    let examined = server.state::<AnnouncerState>().examined.load(Relaxed);
+    let figures = [
+        ("undelivered_records", "Names and CIDs whose announcement reached no peer.", undelivered),
+        ("announce_round_seconds", "How long the present round of renewals has lasted.", state.round_seconds),
+        ("announce_walks_total", "Walks through the DHT that announcing has taken.", state.walks),
+        ("announce_delivered_total", "Records that some peer has taken.", state.delivered),
+        ("announce_examined_total", "Pins, versions and crawls read to see what to announce.", examined),
+    ];
+    figures.into_iter().for_each(|(name, help, value)| metrics.single(name, help, value));
+    Ok(())
 }

@@ -8,7 +8,7 @@ use crossbeam_channel::Sender;
 use warchain_common::{Code, Result};
 use warchain_network::{Config, Multiaddr, Network};
 
-use super::announcer::{Announcer, announce};
+use super::announcer::{Announcer, AnnouncerState, announce};
 use super::calls::take_calls;
 use super::disk::{DiskWatcher, key_to_serve, lock_to_serve, open_to_serve};
 use super::health::LossCount;
@@ -91,6 +91,7 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
         .with(host.replication.clone())
         .with(host.shared_crawls.clone())
         .with(Arc::new(ChainHandle::new()))
+        .with(Arc::<AnnouncerState>::default())
         .with(Arc::<ActivePins>::default())
         .with(Arc::<ResultCache>::default())
         .with(Arc::<LossCount>::default())
@@ -105,7 +106,7 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
         server.note(recovered.as_ref().copied());
         unless_unwritable(recovered)?;
     }
-    unless_unwritable(announce(&serving, &server, &mut Default::default()))?;
+    unless_unwritable(announce(&serving, &server))?;
     let dials = server.network.connect(&context.peers, None)?;
     dials.failures().iter().for_each(|failure| context.observer.notice(&format!("{failure}; still trying")));
 

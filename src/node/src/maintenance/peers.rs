@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
-use warchain_network::{KnownPeer, Multiaddr, PeerId, PeerStore, Reachability};
+use warchain_network::{Announcing, KnownPeer, Multiaddr, PeerId, PeerStore, Reachability};
 
 use crate::context::{Context, define_operation};
 use crate::error::NodeError;
@@ -18,6 +18,9 @@ pub struct Peers {
     pub addresses: Vec<Multiaddr>,
     /// Whether others can dial it.
     pub reachability: Reachability,
+    /// What it announces in the DHT, and the backlog. All is 0 unless `serve` is running.
+    #[serde(default)]
+    pub announcing: Announcing,
     /// The connected peers, and then the remembered ones.
     pub peers: Vec<KnownPeer>,
 }
@@ -39,7 +42,8 @@ fn peers_here(context: &Context, forget: Option<PeerId>) -> Result<Peers> {
     if let Some(network) = context.server.as_ref().map(|server| &server.network) {
         require_known(forget, forget.map_or(Ok(false), |peer| network.forget(peer))?)?;
         let (addresses, reachability) = (network.addresses()?, network.reachability()?);
-        return Ok(Peers { serving: true, addresses, reachability, peers: network.peer_store.peers() });
+        let (announcing, peers) = (network.announcing()?, network.peer_store.peers());
+        return Ok(Peers { serving: true, addresses, reachability, announcing, peers });
     }
     if !PeerStore::exists(&context.folder) {
         return require_known(forget, false).map(|()| Peers::default());

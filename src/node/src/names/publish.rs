@@ -107,36 +107,39 @@ impl Operation for Publish {
     }
 }
 
-/// Signs again the records that have passed half their lifetime or whose collection has a new version. Returns all
-/// records.
-pub(crate) fn renew_names(context: &Context, key: &SecretKey) -> Result<Vec<(String, IpnsRecord)>> {
-    let stale = |repository: &Repository| -> Result<Vec<_>> {
-        let mut stale = Vec::new();
-        for (label, publication) in publications(repository)? {
-            let (record, lifetime) =
-                (publication.record()?, Duration::from_secs(publication.lifetime_seconds));
-            let head = publication
-                .collection
-                .as_deref()
-                .map(|name| collection_head(repository, name))
-                .transpose()?;
-            let value = head.flatten().map_or_else(|| record.value.clone(), |head| format!("/ipfs/{head}"));
-            if value != record.value || Time::now().plus(lifetime / 2) > record.expires {
-                stale.push((label, publication.collection, value, lifetime));
-            }
-        }
-        Ok(stale)
+pub(crate) fn is_half_spent(publication: &Publication, record: &IpnsRecord) -> bool {
+    Time::now().plus(Duration::from_secs(publication.lifetime_seconds) / 2) > record.expires
+}
+
+/// What is published under a label. It is first signed again if it has passed half its lifetime, or if its collection
+/// has a new version.
+pub(crate) fn renew_name(
+    context: &Context,
+    key: &SecretKey,
+    label: &str,
+) -> Result<Option<(Publication, IpnsRecord)>> {
+    let stale = |repository: &Repository| -> Result<Option<(Publication, String)>> {
+        let Some((publication, record)) = published_under(repository, label)? else { return Ok(None) };
+        let head =
+            publication.collection.as_deref().map(|name| collection_head(repository, name)).transpose()?;
+        let value = head.flatten().map_or_else(|| record.value.clone(), |head| format!("/ipfs/{head}"));
+        Ok((value != record.value || is_half_spent(&publication, &record)).then_some((publication, value)))
     };
-    if !stale(&context.reading_unfiltered()?)?.is_empty() {
+    if stale(&context.reading_unfiltered()?)?.is_some() {
         let writable = context.writing()?;
-        for (label, collection, value, lifetime) in stale(&writable)? {
-            sign_name_record(&writable, key, &label, collection.as_deref(), &value, lifetime)?;
+        if let Some((old, value)) = stale(&writable)? {
+            let lifetime = Duration::from_secs(old.lifetime_seconds);
+            sign_name_record(&writable, key, label, old.collection.as_deref(), &value, lifetime)?;
         }
     }
-    publications(&context.reading_unfiltered()?)?
-        .into_iter()
-        .map(|(label, it)| Ok((label, it.record()?)))
-        .collect()
+    published_under(&context.reading_unfiltered()?, label)
+}
+
+fn published_under(repository: &Repository, label: &str) -> Result<Option<(Publication, IpnsRecord)>> {
+    let Some(cid) = repository.roots().get(RootKind::Names, label)? else { return Ok(None) };
+    let publication = Publication::read(&repository.store, &cid)?;
+    let record = publication.record()?;
+    Ok(Some((publication, record)))
 }
 
 fn sign_name_record(
@@ -148,9 +151,7 @@ fn sign_name_record(
     lifetime: Duration,
 ) -> Result<IpnsRecord> {
     let key = if label == OWN_KEY { key.clone() } else { key.derive(&format!("warchain name 1 {label}")) };
-    let last =
-        repository.roots().get(RootKind::Names, label)?.map(|cid| Publication::read(&repository.store, &cid));
-    let after_last = last.transpose()?.map(|it| it.record()).transpose()?.map_or(0, |it| it.sequence + 1);
+    let after_last = published_under(repository, label)?.map_or(0, |(_, last)| last.sequence + 1);
     // The clock keeps the sequence rising even in a repository restored from an old backup.
     let sequence = after_last.max(Time::now().0.max(0) as u64 / 1_000_000_000);
     let record = IpnsRecord::sign(&key, value, sequence, Time::now().plus(lifetime))?;

@@ -1,4 +1,4 @@
-//! Asks one node on loopback what its DHT holds, and follows no referral.
+//! Asks one node what its DHT holds, and follows no referral.
 
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
 use libp2p::swarm::SwarmEvent;
@@ -9,25 +9,33 @@ use tokio::sync::oneshot;
 use crate::support::mock_peer::streams::{Opening, Streams};
 use crate::support::server::Serving;
 
-const LOCAL_DHT: StreamProtocol = StreamProtocol::new("/ipfs/lan/kad/1.0.0");
-const GET_PROVIDERS: i32 = 3;
+pub const LOCAL_DHT: StreamProtocol = StreamProtocol::new("/ipfs/lan/kad/1.0.0");
+pub const PUBLIC_DHT: StreamProtocol = StreamProtocol::new("/ipfs/kad/1.0.0");
+pub const PUT_VALUE: i32 = 0;
+pub const ADD_PROVIDER: i32 = 2;
+pub const GET_PROVIDERS: i32 = 3;
+pub const FIND_NODE: i32 = 4;
 
 #[derive(Clone, PartialEq, prost::Message)]
-struct Message {
+pub struct Message {
     #[prost(int32, tag = "1")]
-    kind: i32,
+    pub kind: i32,
     #[prost(bytes, tag = "2")]
-    key: Vec<u8>,
+    pub key: Vec<u8>,
+    #[prost(bytes, optional, tag = "3")]
+    pub record: Option<Vec<u8>>,
     #[prost(message, repeated, tag = "8")]
-    closer: Vec<Peer>,
+    pub closer: Vec<Peer>,
     #[prost(message, repeated, tag = "9")]
-    providers: Vec<Peer>,
+    pub providers: Vec<Peer>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-struct Peer {
+pub struct Peer {
     #[prost(bytes, tag = "1")]
-    id: Vec<u8>,
+    pub id: Vec<u8>,
+    #[prost(bytes, repeated, tag = "2")]
+    pub addresses: Vec<Vec<u8>>,
 }
 
 /// The ids in a node's answer.
@@ -37,17 +45,24 @@ pub struct Known {
     pub routes: Vec<String>,
 }
 
+pub fn key_of(cid: &str) -> Vec<u8> {
+    cid.parse::<warchain_store::Cid>().unwrap().hash().to_bytes()
+}
+
 pub fn ask(server: &Serving, cid: &str) -> Known {
-    let key = cid.parse::<warchain_store::Cid>().unwrap().hash().to_bytes();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let question = Message { kind: GET_PROVIDERS, key, ..Message::default() };
-    let answer = runtime.block_on(exchange(server.address().parse().unwrap(), question));
+    let answer = ask_in(LOCAL_DHT, server.address(), cid);
     let ids =
         |peers: &[Peer]| peers.iter().map(|it| PeerId::from_bytes(&it.id).unwrap().to_base58()).collect();
     Known { providers: ids(&answer.providers), routes: ids(&answer.closer) }
 }
 
-async fn exchange(address: Multiaddr, question: Message) -> Message {
+pub fn ask_in(dht: StreamProtocol, address: &str, cid: &str) -> Message {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let question = Message { kind: GET_PROVIDERS, key: key_of(cid), ..Message::default() };
+    runtime.block_on(exchange(dht, address.parse().unwrap(), question))
+}
+
+async fn exchange(protocol: StreamProtocol, address: Multiaddr, question: Message) -> Message {
     let mut swarm = SwarmBuilder::with_new_identity()
         .with_tokio()
         .with_tcp(tcp::Config::default(), noise::Config::new, yamux::Config::default)
@@ -64,7 +79,7 @@ async fn exchange(address: Multiaddr, question: Message) -> Message {
         }
     };
     let (reply, stream) = oneshot::channel();
-    swarm.behaviour_mut().open(peer, Opening { protocol: LOCAL_DHT, reply });
+    swarm.behaviour_mut().open(peer, Opening { protocol, reply });
     tokio::spawn(swarm.for_each(|_| async {}));
     let mut stream = stream.await.unwrap();
     stream.write_all(&question.encode_length_delimited_to_vec()).await.unwrap();

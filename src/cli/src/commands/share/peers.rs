@@ -1,4 +1,4 @@
-use warchain_network::{KnownPeer, PeerId, Reachability};
+use warchain_network::{Backlog, KnownPeer, PeerId, Reachability};
 use warchain_node::{Peers, maintenance};
 
 use crate::prelude::*;
@@ -27,12 +27,18 @@ impl Report for Peers {
             Reachability::Private => field(out, "reachable", "only through a relay")?,
             Reachability::Unknown => {}
         }
+        let announced = self.announcing.kinds().into_iter().filter(|(_, backlog)| backlog.total > 0);
+        fields(out, "announcing", announced.map(|(kind, backlog)| describe_backlog(kind, backlog)))?;
         if self.peers.is_empty() {
             return writeln!(out, "no peer is known; name one with --peer, or in config.toml");
         }
         writeln!(out, "{:<52}  {:<9}  {:>10}  {:>10}  share  agent", "peer", "state", "sent", "received")?;
         self.peers.iter().try_for_each(|peer| describe_peer(peer, out))
     }
+}
+
+fn describe_backlog(kind: &str, Backlog { total, waiting, undelivered }: Backlog) -> String {
+    format!("{kind}: {total} in all, {waiting} waiting, {undelivered} undelivered")
 }
 
 fn describe_peer(peer: &KnownPeer, out: &mut dyn Write) -> io::Result<()> {
