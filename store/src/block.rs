@@ -3,17 +3,16 @@
 use std::str::FromStr;
 
 use bytes::Bytes;
-use cid::Cid;
 use cid::multihash::Multihash;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::cids::IDENTITY_HASH;
+use crate::{Cid, Error, Result};
 
 /// The largest block that warchain makes.
 pub const MAX_BLOCK_BYTES: usize = 1 << 20;
 /// The largest block accepted from other IPFS software, which wraps 1 MiB chunks in framing.
 pub(crate) const MAX_FOREIGN_BLOCK_BYTES: usize = 2 << 20;
-const IDENTITY_HASH: u64 = 0x00;
 
 /// A hash function that can name a block. All give 32 bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -185,16 +184,4 @@ pub fn short_key(digest: &[u8]) -> u64 {
 /// The [`short_key`] of the digest in `cid`.
 pub(crate) fn key_of(cid: &Cid) -> u64 {
     short_key(cid.hash().digest())
-}
-
-/// Reads a CID as people paste it: v0 or v1, any multibase, perhaps after `ipfs://` or `/ipfs/`.
-pub fn parse_cid(text: &str) -> Result<Cid> {
-    let bare = without_ipfs_prefix(text.trim());
-    let invalid = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{text:?} is not a CID: {cause}"));
-    let cid = Cid::from_str(bare.trim_end_matches('/')).map_err(|cause| invalid(&cause))?;
-    cid.into_v1().map_err(|cause| invalid(&cause))
-}
-
-pub(crate) fn without_ipfs_prefix(text: &str) -> &str {
-    text.strip_prefix("ipfs://").or_else(|| text.strip_prefix("/ipfs/")).unwrap_or(text)
 }

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cid::Cid;
+use crate::Cid;
 
 /// The result of a store operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod block;
+mod cids;
 pub mod dag;
 pub mod durable;
 mod error;
@@ -37,8 +38,8 @@ mod root_file;
 mod roots;
 mod store;
 
-pub use block::{Block, Codec, HashKind, MAX_BLOCK_BYTES, parse_cid, sha256, short_key};
-pub use cid::Cid;
+pub use block::{Block, Codec, HashKind, MAX_BLOCK_BYTES, sha256, short_key};
+pub use cids::{Cid, parse_cid, parse_exact_cid};
 pub use error::{Error, IoContext, Result, WithholdReason};
 pub use inventory::{Inventory, InventoryAudit, Loss, LossKind};
 pub use lock::Lock;

@@ -19,6 +19,12 @@ pub fn check_name(name: &str) -> Result<()> {
     )))
 }
 
+/// As [`check_name`], but a root may also be named by a long identity CID.
+pub(crate) fn check_file_name(name: &str) -> Result<()> {
+    let is_cid = || name.parse::<Cid>().is_ok_and(|cid| cid.to_string() == name);
+    check_name(name).or_else(|error| if is_cid() { Ok(()) } else { Err(error) })
+}
+
 pub(crate) fn line(cid: &Cid) -> String {
     format!("{TAG} {VERSION} {cid}\n")
 }

@@ -3,10 +3,8 @@
 
 use std::path::Path;
 
-use cid::Cid;
-
-use crate::root_file::{check_name, line, parse};
-use crate::{Error, Inventory, Result, durable, parse_cid, sha256};
+use crate::root_file::{check_file_name, check_name, line, parse};
+use crate::{Cid, Error, Inventory, Result, durable, parse_cid, sha256};
 
 const FOLDER: &str = "roots";
 /// The kinds whose removal leaves a mark, so that an index or a backup can tell it from a loss.
@@ -63,7 +61,7 @@ impl Roots {
 
     /// The file that says that a root was removed on purpose, if its kind has such marks.
     pub fn removal_mark(kind: &str, name: &str) -> Option<String> {
-        (MARKED_KINDS.contains(&kind) && check_name(name).is_ok()).then(|| {
+        (MARKED_KINDS.contains(&kind) && check_file_name(name).is_ok()).then(|| {
             format!("{FOLDER}/{REMOVED}/{}", hex::encode(sha256(format!("{kind}/{name}").as_bytes())))
         })
     }
@@ -97,7 +95,7 @@ impl Roots {
     /// The sorted names of one kind, with those whose files are lost.
     pub fn names(&self, kind: &str) -> Result<Vec<String>> {
         let mut names = self.inventory.names_in(&format!("{FOLDER}/{kind}"))?;
-        names.retain(|name| check_name(name).is_ok());
+        names.retain(|name| check_file_name(name).is_ok());
         Ok(names)
     }
 
@@ -130,7 +128,7 @@ impl Roots {
 
     fn file_name(kind: &str, name: &str) -> Result<String> {
         check_name(kind)?;
-        check_name(name)?;
+        check_file_name(name)?;
         Ok(format!("{FOLDER}/{kind}/{name}"))
     }
 

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use warchain_common::{Code, Result, Time};
 use warchain_formats::keys::SecretKey;
-use warchain_store::Cid;
 use warchain_store::dag::cbor;
 
 use crate::NetworkError::BadIpnsRecord;
@@ -38,7 +37,7 @@ impl IpnsName {
         let marked = text.strip_prefix("/ipns/").or_else(|| text.strip_prefix("ipns://"));
         let rest = marked.unwrap_or(text);
         let (name, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let key = match name.parse::<Cid>() {
+        let key = match name.parse::<cid::Cid>() {
             Ok(cid) if cid.codec() == KEY_CODEC => PeerId::from_multihash(*cid.hash()).ok(),
             Ok(_) if marked.is_none() => return None,
             _ => name.parse().ok(),
@@ -61,7 +60,7 @@ impl fmt::Display for IpnsName {
         match self {
             Self::Domain(domain) => formatter.pad(domain),
             Self::Key(key) => {
-                let cid = Cid::new_v1(KEY_CODEC, *key.as_ref());
+                let cid = cid::Cid::new_v1(KEY_CODEC, *key.as_ref());
                 formatter.pad(&cid.to_string_of_base(Base::Base36Lower).map_err(|_| fmt::Error)?)
             }
         }

@@ -20,6 +20,7 @@ mod view;
 
 pub use self::address::{Address, CapturePin, Modifier, escaped};
 pub use self::bias::{Bias, HostBias, bias};
+pub use self::choose::jsonp::Callback;
 pub use self::choose::sample::influences;
 pub use self::choose::{Caveat, Choice, MementoQuery, choose, choose_among, translations};
 pub use self::error::ReplayError;

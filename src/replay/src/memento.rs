@@ -8,6 +8,7 @@ use warchain_formats::archive::{Capture, document};
 use warchain_formats::language::language_tag;
 use warchain_formats::warc::Fields;
 use warchain_formats::{article, urlkey};
+use warchain_repository::catalog::segments::joined;
 use warchain_repository::catalog::url_index::{UrlRow, key_of};
 use warchain_store::dag::cbor::TypedNode;
 
@@ -52,7 +53,7 @@ impl View<'_> {
 
     /// `None` for a revisit without its original, or a response that is not final.
     pub fn memento(&self, row: UrlRow, capture: Capture) -> Result<Option<Memento>> {
-        let capture = capture.corrected(&self.blocks)?;
+        let capture = joined(self.catalog, &capture)?.corrected(&self.blocks)?;
         let content = match self.catalog.original_of(&capture)? {
             None if capture.is_revisit() => return Ok(None),
             None => capture.clone(),
@@ -61,7 +62,7 @@ impl View<'_> {
                 if original.capture.body.as_ref().is_some_and(|body| body.size <= document::MAX_PAGE_BYTES) {
                     original.require_repeated_by(&row.cid, &capture, &self.blocks)?;
                 }
-                original.capture.corrected(&self.blocks)?
+                joined(self.catalog, &original.capture)?.corrected(&self.blocks)?
             }
         };
         // A revisit's own head counts, unless it has none or only says "not modified".

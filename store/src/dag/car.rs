@@ -6,17 +6,19 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::cbor;
+use super::shape::UnreadLink;
 use crate::block::MAX_FOREIGN_BLOCK_BYTES;
+use crate::cids::take_cid;
 use crate::{Block, Cid, Error, Result};
 
 /// A block and room for any CID.
-const MAX_SECTION_BYTES: u64 = MAX_FOREIGN_BLOCK_BYTES as u64 + 128;
+const MAX_SECTION_BYTES: u64 = MAX_FOREIGN_BLOCK_BYTES as u64 + 256;
 const V2_HEADER_BYTES: usize = 40;
 
 #[derive(Serialize, Deserialize)]
-struct Header {
-    #[serde(default)]
-    roots: Vec<Cid>,
+struct Header<Root> {
+    #[serde(default = "Vec::new")]
+    roots: Vec<Root>,
     version: u64,
 }
 
@@ -59,7 +61,8 @@ impl<R: BufRead> CarReader<R> {
         if header.version != 1 {
             return Err(Error::Version { what: "the CAR".into(), version: header.version });
         }
-        reader.roots = header.roots;
+        let roots = header.roots.iter().map(|root| take_cid(&mut &root.0[..])).collect::<Result<_>>();
+        reader.roots = roots.map_err(|cause| Error::Invalid(format!("in the CAR's header, {cause}")))?;
         Ok(reader)
     }
 
@@ -80,11 +83,11 @@ impl<R: BufRead> CarReader<R> {
         let fault =
             |cause: &dyn std::fmt::Display| Error::Invalid(format!("at offset {start} of the CAR: {cause}"));
         let mut data = &section[..];
-        let cid = Cid::read_bytes(&mut data).map_err(|cause| fault(&cause))?;
+        let cid = take_cid(&mut data).map_err(|cause| fault(&cause))?;
         Block::verified(cid, section.slice_ref(data)).map(Some).map_err(|cause| fault(&cause))
     }
 
-    fn header(&mut self) -> Result<Header> {
+    fn header(&mut self) -> Result<Header<UnreadLink>> {
         const NO_HEADER: &str = "the input does not start with a CAR header";
         let section = match self.section() {
             Err(cause) if cause.raw_os_error().is_some() => {

@@ -11,6 +11,7 @@ pub(crate) mod node;
 pub mod path;
 pub mod pb;
 pub mod select;
+mod shape;
 mod tree_builder;
 pub mod unixfs;
 mod walk;

@@ -2,7 +2,7 @@
 
 use super::BlockSource;
 use super::node::{UnixFsNode, quoted};
-use crate::block::without_ipfs_prefix;
+use crate::cids::without_ipfs_prefix;
 use crate::{Cid, Error, Result, parse_cid};
 
 /// Reads a CID as [`parse_cid`] does, and the path that follows it, which may be empty.
@@ -12,7 +12,10 @@ pub fn parse_path(text: &str) -> Result<(Cid, &str)> {
     // Base64 has slashes of its own, so a text that does not split may still be one CID.
     match split.and_then(|(root, path)| Some((parse_cid(root).ok()?, path))) {
         Some(parsed) => Ok(parsed),
-        None => Ok((parse_cid(text)?, "")),
+        None => {
+            let cause_in_root = |error| split.and_then(|(root, _)| parse_cid(root).err()).unwrap_or(error);
+            Ok((parse_cid(text).map_err(cause_in_root)?, ""))
+        }
     }
 }
 

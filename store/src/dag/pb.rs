@@ -4,6 +4,7 @@ use bytes::Bytes;
 use unsigned_varint::{decode, encode};
 
 use super::BlockSink;
+use crate::cids::take_cid;
 use crate::{Block, Cid, Codec, Error, HashKind, Result};
 
 // Each is a protobuf field number followed by three bits of wire type.
@@ -30,17 +31,18 @@ impl Link {
         Self { name: name.into(), ..self }
     }
 
-    fn decode(block: &Bytes, mut fields: &[u8]) -> Option<Self> {
+    /// `None` if it is malformed, and an error if only its CID cannot be read.
+    fn decode(block: &Bytes, mut fields: &[u8]) -> Option<Result<Self>> {
         let (mut cid, mut name, mut dag_size) = (None, Bytes::new(), 0);
         while let Some(&tag) = fields.split_off_first() {
             match tag {
-                LINK_CID => cid = Some(Cid::try_from(take_bytes(&mut fields)?).ok()?),
+                LINK_CID => cid = Some(take_cid(&mut take_bytes(&mut fields)?)),
                 LINK_NAME => name = block.slice_ref(take_bytes(&mut fields)?),
                 LINK_SIZE => dag_size = take_number(&mut fields)?,
                 _ => return None,
             }
         }
-        Some(Self { name, cid: cid?, dag_size })
+        Some(cid?.map(|cid| Self { name, cid, dag_size }))
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -64,20 +66,25 @@ pub struct PbNode {
 impl PbNode {
     /// Decodes `block`, whatever codec its CID names.
     pub fn from_block(block: &Block) -> Result<Self> {
+        let cid = block.cid();
         Self::decode(block.data())
-            .ok_or_else(|| Error::Invalid(format!("block {} is not dag-pb", block.cid())))
+            .ok_or_else(|| Error::Invalid(format!("block {cid} is not dag-pb")))?
+            .map_err(|cause| Error::Invalid(format!("in block {cid}, {cause}")))
     }
 
-    fn decode(block: &Bytes) -> Option<Self> {
+    fn decode(block: &Bytes) -> Option<Result<Self>> {
         let (mut fields, mut links, mut data) = (&block[..], Vec::new(), None);
         while let Some(&tag) = fields.split_off_first() {
             match tag {
-                NODE_LINK => links.push(Link::decode(block, take_bytes(&mut fields)?)?),
+                NODE_LINK => match Link::decode(block, take_bytes(&mut fields)?)? {
+                    Ok(link) => links.push(link),
+                    Err(error) => return Some(Err(error)),
+                },
                 NODE_DATA if data.is_none() => data = Some(block.slice_ref(take_bytes(&mut fields)?)),
                 _ => return None,
             }
         }
-        Some(Self { links, data: data.unwrap_or_default() })
+        Some(Ok(Self { links, data: data.unwrap_or_default() }))
     }
 
     /// The node's bytes.

@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use ipld_core::ipld::Ipld;
-
 use super::extent::{FREE_REPEATED_LINKS, MAX_REPEATED_BYTES, MAX_TREE_DEPTH};
 use super::node::{FileNode, UnixFsNode, quoted};
-use super::{BlockSource, block_key, cbor, links, path};
+use super::shape::Shape;
+use super::{BlockSource, block_key, links, path};
 use crate::{Block, Cid, Codec, Error, Result};
 
 /// How much to take of what a path leads to.
@@ -29,6 +28,7 @@ pub enum DagScope {
 /// A path that has been followed to a block that is at hand.
 pub struct PathSelection {
     path_blocks: Vec<Cid>,
+    roots: Vec<Cid>,
     end: Block,
     /// Where the path ends inside a dag-cbor block, the links below that point.
     inner_links: Option<Vec<Cid>>,
@@ -51,29 +51,40 @@ impl PathSelection {
             return Err(Error::Invalid(format!("the path is over the limit of {MAX_TREE_DEPTH} steps")));
         }
         let recording = RecordingSource { source, read: RefCell::default() };
-        let (mut cid, mut inner) = (*root, None);
-        for step in steps {
-            let not_found = || Error::NoSuchPath(format!("{cid} has no entry {}", quoted(step)));
-            if Codec::of(&cid) != Some(Codec::DagCbor) {
+        let (mut cid, mut steps, mut inner_links, mut roots) = (*root, steps.iter(), None, vec![*root]);
+        while let Some(step) = steps.next() {
+            let not_found = |step: &[u8]| Error::NoSuchPath(format!("{cid} has no entry {}", quoted(step)));
+            cid = if Codec::of(&cid) == Some(Codec::DagCbor) {
+                let block = recording.block(&cid)?;
+                let shape = Shape::of(&block)?;
+                let mut value = shape.member(step).ok_or_else(|| not_found(step))?;
+                while !matches!(value, Shape::Link(_))
+                    && let Some(step) = steps.next()
+                {
+                    value = value.member(step).ok_or_else(|| not_found(step))?;
+                }
+                let links = value.links(&cid)?;
+                let (Shape::Link(_), Some(next)) = (value, links.first()) else {
+                    inner_links = Some(links);
+                    break;
+                };
+                *next
+            } else if step.contains(&b'/') {
                 // An escaped slash is part of a name, and no name has one.
-                cid = if step.contains(&b'/') {
-                    Err(not_found())
-                } else {
-                    path::resolve(&recording, &cid, step)
-                }?;
-                continue;
-            }
-            let value = inner.take().map_or_else(|| cbor::decode(recording.block(&cid)?.data()), Ok)?;
-            match member(value, step).ok_or_else(not_found)? {
-                Ipld::Link(next) => cid = next,
-                value => inner = Some(value),
-            }
+                return Err(not_found(step));
+            } else {
+                path::resolve(&recording, &cid, step)?
+            };
+            roots.push(cid);
         }
         let mut path_blocks = recording.read.into_inner();
         path_blocks.pop_if(|last| *last == cid);
-        let link = |value: &Ipld| if let Ipld::Link(cid) = value { Some(*cid) } else { None };
-        let inner_links = inner.map(|value: Ipld| value.iter().filter_map(link).collect());
-        Ok(Self { path_blocks, end: source.block(&cid)?, inner_links })
+        Ok(Self { path_blocks, roots, end: source.block(&cid)?, inner_links })
+    }
+
+    /// The root, and each CID that a step of the path led to.
+    pub fn roots(&self) -> &[Cid] {
+        &self.roots
     }
 
     /// Calls `each` with the blocks of the path and then of `scope`, depth first. With `repeats`, a block
@@ -132,15 +143,6 @@ impl PathSelection {
             (DagScope::Entity | DagScope::Bytes(..), Ok(UnixFsNode::Shard(_))) => Descent::Shards,
             _ => Descent::Nothing,
         }
-    }
-}
-
-fn member(value: Ipld, step: &[u8]) -> Option<Ipld> {
-    let step = str::from_utf8(step).ok()?;
-    match value {
-        Ipld::Map(mut map) => map.remove(step),
-        Ipld::List(list) => list.into_iter().nth(step.parse().ok()?),
-        _ => None,
     }
 }
 

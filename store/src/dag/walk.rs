@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 
-use ipld_core::codec::Links;
-use serde_ipld_dagcbor::codec::DagCborCodec;
-
+use super::shape::Shape;
 use super::{block_key, pb};
 use crate::{Block, Cid, Codec, Error, Result};
 
@@ -15,9 +13,7 @@ pub fn links(block: &Block) -> Result<Vec<Cid>> {
     match Codec::of(cid) {
         Some(Codec::Raw) => Ok(Vec::new()),
         Some(Codec::DagPb) => Ok(pb::PbNode::from_block(block)?.links.iter().map(|link| link.cid).collect()),
-        Some(Codec::DagCbor) => DagCborCodec::links(block.data())
-            .map(Iterator::collect)
-            .map_err(|cause| Error::Invalid(format!("block {cid} is not dag-cbor: {cause}"))),
+        Some(Codec::DagCbor) => Shape::of(block)?.links(cid),
         None => Err(Error::Invalid(format!(
             "block {cid} has codec {:#x}; supported are raw, dag-pb and dag-cbor",
             cid.codec()

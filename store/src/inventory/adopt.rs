@@ -65,7 +65,7 @@ impl Inventory {
             }
             let recorded = self.recorded_under(place)?;
             // An editor's backup and swap files are not recorded.
-            let is_plain = |name: &str| name.split('/').all(|part| root_file::check_name(part).is_ok());
+            let is_plain = |name: &str| name.split('/').all(|part| root_file::check_file_name(part).is_ok());
             names.retain(|name| recorded.binary_search(name).is_err() && is_plain(name));
             for name in names {
                 files.extend(durable::read(&self.store.join(&name))?.map(|content| (name, content)));

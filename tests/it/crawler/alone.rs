@@ -7,10 +7,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
-use crate::support::archives::gzip;
+use crate::support::archives::{gzip, payload_digest};
 
 /// A site with every kind of link, and a second host that it takes a picture from.
 fn portal() -> (Site, Site, Arc<AtomicBool>) {
+    portal_with_chunks(true)
+}
+
+fn portal_with_chunks(has_chunks: bool) -> (Site, Site, Arc<AtomicBool>) {
     let (other, is_edited) = (
         Site::new(|hit| if hit.path == "/logo.png" { reply(200, "", "logo") } else { missing() }),
         Arc::<AtomicBool>::default(),
@@ -33,6 +37,11 @@ fn portal() -> (Site, Site, Arc<AtomicBool>) {
         "/a.css" => reply(200, "Content-Type: text/css\r\n", "body { background: url(paper.png) }"),
         "/story" => html(if edited.load(Relaxed) { "<p>Corrected.</p>" } else { "<p>First.</p>" }),
         "/old" => redirect(301, "/new", ""),
+        "/packed" if !has_chunks => reply(
+            200,
+            "Content-Type: text/html\r\nContent-Encoding: gzip\r\n",
+            gzip(links(["unpacked"]).as_bytes()),
+        ),
         "/packed" => {
             let head = "HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n";
             [
@@ -117,9 +126,22 @@ fn a_second_crawl_records_what_is_unchanged_as_revisits() {
 }
 
 #[test]
+fn digests_and_revisits_are_as_the_standard_says() {
+    let ((site, _other, _), place) = (portal(), Place::new());
+    let [first, second] = [(); 2]
+        .map(|()| warc(&place, &crawl(&place, &[&format!("{}/packed", site.url)]).exits(0).json()["root"]));
+    let without_chunks = payload_digest(&gzip(links(["unpacked"]).as_bytes()));
+    assert!(first.contains(&without_chunks) && second.contains(&without_chunks), "{first}");
+    assert!(
+        second.contains("WARC-Profile: http://netpreserve.org/warc/1.1/revisit/identical-payload-digest\r\n")
+    );
+}
+
+#[test]
 #[ignore = "needs warcio"]
 fn warcio_accepts_responses_revisits_and_their_digests() {
-    let ((site, _other, _), place) = (portal(), Place::new());
+    // Unlike the standard, warcio takes the framing of chunks for a part of the payload.
+    let ((site, _other, _), place) = (portal_with_chunks(false), Place::new());
     for _ in 0..2 {
         crawl(&place, &[&site.url, "--collection", "portal"]).exits(0);
     }

@@ -316,14 +316,8 @@ fn web_pages_cannot_reach_a_loopback_server() {
             client.with("Host", host).get(target).fails(403, "Host");
         }
         for host in ["localhost", "LOCALHOST:9", "[::1]:9", "[::1]", "127.0.0.1"] {
-            assert!(
-                !client
-                    .with("Host", host)
-                    .get(target)
-                    .is(200)
-                    .headers
-                    .contains_key("access-control-allow-origin")
-            );
+            let headers = client.with("Host", host).get(target).is(200).headers;
+            assert_eq!(headers.contains_key("access-control-allow-origin"), target.starts_with("/ipfs/"));
         }
         let foreign = client.with("Sec-Fetch-Site", "same-site");
         foreign.with("Sec-Fetch-Dest", "script").get(target).fails(403, "another origin");
@@ -445,7 +439,9 @@ fn strangers_who_fill_the_server_leave_room_for_its_owner() {
     let (server, http, client) = in_process(&place, |limits| {
         (limits.readers, limits.queue_time) = (0, Duration::from_millis(500));
     });
-    assert!(client.get("/api/v1/id").fails(429, "busy").headers.contains_key("retry-after"));
+    for target in ["/api/v1/id", "/ipfs/bafkqaaa?format=raw"] {
+        assert!(client.get(target).fails(429, "busy").headers.contains_key("retry-after"));
+    }
     client.owning(&place).get("/api/v1/id").is(200);
     client.owning(&place).post("/api/v1/put", crawl("a.example", 1)).is(200);
     http.stop(server);

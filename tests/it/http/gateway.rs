@@ -294,3 +294,59 @@ fn kubos_gateway_sends_the_same_blocks_in_the_same_order() {
     }
     assert!(differing.is_empty(), "{differing:#?}");
 }
+
+#[test]
+fn answers_say_what_they_are_and_whether_ranges_work() {
+    let place = Place::new();
+    place.write("top/a", "0123456789");
+    let (root, file) = (add(&place, &["top"]), add(&place, &["top/a"]));
+    let serving = place.serve(&[]);
+    let (client, target) = (serving.client(), format!("/ipfs/{file}?format=raw"));
+    let named = |answer: &Answer| {
+        ["x-ipfs-path", "x-ipfs-roots", "accept-ranges"].map(|it| answer.header(it).to_owned())
+    };
+    assert_eq!(named(&client.get(&target)), [format!("/ipfs/{file}"), file.clone(), "bytes".into()]);
+    let car = client.get(&format!("/ipfs/{root}/a?format=car&filename=%D1%82-a.car"));
+    assert_eq!(named(&car), [format!("/ipfs/{root}/a"), format!("{root},{file}"), "none".into()]);
+    assert!(car.header("content-disposition").ends_with("filename*=UTF-8''%D1%82-a.car"));
+    for (range, status, given, body) in [
+        ("7-", 206, "7-9", "789"),
+        ("1-3", 206, "1-3", "123"),
+        ("-2", 206, "8-9", "89"),
+        ("11-", 416, "*", ""),
+    ] {
+        let answer = client.with("Range", &format!("bytes={range}")).get(&target).is(status);
+        assert_eq!((answer.header("content-range"), &*answer.text()), (&*format!("bytes {given}/10"), body));
+    }
+    client.with("Range", "bytes=1-3").with("If-Range", "\"other\"").get(&target).is(200);
+}
+
+#[test]
+fn other_origins_read_what_is_open_and_never_with_a_login() {
+    const ALLOWED: &str = "access-control-allow-origin";
+    let place = Place::new();
+    let open = format!("/ipfs/{}?format=raw", add(&place, &[place.write("a", "open")]));
+    let rule = place.json(&["access", "close", "vault", "--token", "reader"]);
+    let stored = place.json(&["put", place.write("a.warc", crawl("a.example", 1)), "--collection", "vault"]);
+    let closed = format!("/ipfs/{}?format=raw", text(&stored["root"]));
+    let serving = place.serve(&[]);
+    let reader =
+        serving.client().with("Authorization", &format!("Bearer {}", text(&rule["tokens"][0]["token"])));
+    assert!(!reader.get(&closed).is(200).headers.contains_key(ALLOWED));
+
+    let over_http = reader.with("Origin", "http://app.example");
+    let over_tls = over_http.with("Sec-Fetch-Site", "cross-site").with("Sec-Fetch-Dest", "empty");
+    for page in [over_http, over_tls] {
+        for (method, target, status) in
+            [("GET", &open, 200), ("GET", &closed, 404), ("OPTIONS", &closed, 204)]
+        {
+            let answer = page.call(method, target).is(status);
+            assert_eq!(answer.header(ALLOWED), "*");
+            assert!(answer.header("access-control-expose-headers").contains("Retry-After"));
+            assert!(!answer.header("access-control-allow-headers").contains("Authorization"));
+            assert!(!answer.headers.contains_key("access-control-allow-credentials"));
+        }
+        assert_eq!(page.call("OPTIONS", "/ipns/any").is(204).header(ALLOWED), "*");
+        assert!(!page.get("/api/v1/id").headers.contains_key(ALLOWED));
+    }
+}

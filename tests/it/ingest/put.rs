@@ -304,7 +304,7 @@ fn a_revisit_that_names_a_record_gets_that_one() {
 fn a_record_in_segments_is_warned_of() {
     let place = Place::new();
     let first = answer("https://a.example/", DATE, "WARC-Segment-Number: 1\r\n", 200, "", b"first");
-    place.run(&["put", place.write("a.warc", first)]).exits(0).says("only this first part");
+    place.run(&["put", place.write("a.warc", first)]).exits(0).says("segment 2 is not here");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Reading the archive over its replay origin.
 
+mod adapted;
 mod bodies;
 mod browser;
 mod from_peers;

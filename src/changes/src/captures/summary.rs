@@ -6,6 +6,7 @@ use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, Crawl, document};
 use warchain_formats::article::Page;
 use warchain_formats::urlkey;
+use warchain_repository::catalog::segments::joined;
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::{Cid, Store};
 
@@ -120,8 +121,9 @@ impl Sources<'_> {
         let original = self.catalog.original_of(node)?;
         let (body_cid, held_node) =
             original.as_ref().map_or((cid, node), |original| (original.cid, &original.capture));
-        let capture = &correct(node, self.store)?;
-        let held = &correct(if original.is_some() { held_node } else { capture }, self.store)?;
+        let capture = &correct(&joined(self.catalog, node)?, self.store)?;
+        let held = joined(self.catalog, if original.is_some() { held_node } else { capture })?;
+        let held = &correct(&held, self.store)?;
         let document = document.filter(|_| !held.correction.has_other_body);
         // A revisit's own head counts, unless it has none or only says "not modified".
         let answer = if matches!(capture.status, None | Some(304)) { held } else { capture };
@@ -200,7 +202,7 @@ impl Sources<'_> {
     }
 
     pub(crate) fn load_body(&self, body_cid: &Cid) -> Result<LoadedBody> {
-        let capture = Capture::read(self.store, body_cid)?.corrected(self.store)?;
+        let capture = joined(self.catalog, &Capture::read(self.store, body_cid)?)?.corrected(self.store)?;
         let text = match document::page(&capture, self.store)? {
             Some(page) => Some(Text { article: page.text() + "\n", page: Some(page) }),
             None => document::text(&capture, self.store)?.map(|article| Text { article, page: None }),

@@ -54,6 +54,7 @@ pub struct FetchResponse {
     pub head: Option<(Bytes, HttpHead)>,
     pub media_type: Option<String>,
     pub payload: Span,
+    /// For WARC-Payload-Digest, which does not cover the framing of chunks (WARC 1.1, section 5.9).
     pub payload_digest: Digest,
     pub truncation: Option<Truncation>,
     /// Links that are not in the payload, such as the entries of an IPFS directory.

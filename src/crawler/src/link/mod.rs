@@ -150,11 +150,11 @@ pub(crate) fn fetchable(mut url: Url) -> Option<Url> {
 fn dweb_url(scheme: &str, root: &str, path: &str) -> Option<Url> {
     const KEY_CODEC: u64 = 0x72;
     let as_key =
-        |hash| Cid::new_v1(KEY_CODEC, hash).to_string_of_base(cid::multibase::Base::Base36Lower).ok();
+        |hash| cid::Cid::new_v1(KEY_CODEC, hash).to_string_of_base(cid::multibase::Base::Base36Lower).ok();
     let root = match (scheme, warchain_store::parse_cid(root), root.parse::<libp2p_identity::PeerId>()) {
         ("ipfs", cid, _) => cid.ok().map(|cid| Cid::new_v1(cid.codec(), *cid.hash()).to_string())?,
         (_, _, Ok(peer)) => as_key(peer.into())?,
-        _ if let Some(key) = root.parse::<Cid>().ok().and_then(|cid| as_key(*cid.hash())) => key,
+        _ if let Some(key) = root.parse::<cid::Cid>().ok().and_then(|cid| as_key(*cid.hash())) => key,
         _ => root.to_ascii_lowercase(),
     };
     Url::parse(&format!("{scheme}://{root}/{}", path.trim_start_matches('/'))).ok()

@@ -11,7 +11,7 @@ use warchain_formats::warc::Span;
 
 use crate::{FetchResponse, Job, OriginalCapture};
 
-const REVISIT_PROFILE: &str = "http://netpreserve.org/warc/1.1/revisits/identical-payload-digest";
+const REVISIT_PROFILE: &str = "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest";
 
 pub(crate) struct Record {
     /// The WARC head and the start of the block.

@@ -10,6 +10,7 @@ use warchain_store::{Cid, typed_node};
 
 use crate::warc::body::{self, Body, Encoding};
 use crate::warc::lenient::{NonstandardHead, StoredPayload};
+use crate::warc::parts::{JoinedPayload, Parts};
 use crate::warc::{Fields, Framer, PieceKind, Record};
 use crate::{FormatError, urlkey};
 
@@ -59,9 +60,10 @@ pub struct RevisitReference {
 }
 
 /// How a corrected capture differs from its node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Correction {
-    pub(super) is_applied: bool,
+    /// Whether the capture is corrected already.
+    pub is_applied: bool,
     /// The length of the HTTP head that the node counts as payload.
     pub head_bytes: u64,
     /// Whether the body is another than the one whose hash is committed.
@@ -70,6 +72,12 @@ pub struct Correction {
     pub is_undecodable: bool,
     /// Whether nothing marks the body's end, so that a cut would not show.
     pub is_unframed: bool,
+    /// For a record in segments, the payload that they make together.
+    #[serde(skip)]
+    pub parts: Option<Parts>,
+    /// Why its segments do not make the whole record.
+    #[serde(skip)]
+    pub segment_fault: Option<String>,
 }
 
 typed_node!(
@@ -142,9 +150,7 @@ impl Capture {
         offset: u64,
     ) -> Result<Box<dyn BufRead + 'a>> {
         if self.encodings().is_empty() {
-            let mut file = FileReader::open(source, &self.payload)?;
-            file.skip(self.correction.head_bytes.saturating_add(offset))?;
-            return Ok(Box::new(file));
+            return Ok(self.open_payload(source, self.correction.head_bytes.saturating_add(offset))?.0);
         }
         let mut body = self.open_body(source)?;
         io::copy(&mut body.by_ref().take(offset), &mut io::sink()).map_err(Error::from_stream)?;
@@ -157,14 +163,29 @@ impl Capture {
         source: &'a impl BlockSource,
         count: usize,
     ) -> Result<Box<dyn BufRead + 'a>> {
-        let mut payload = FileReader::open(source, &self.payload)?;
-        payload.skip(self.correction.head_bytes)?;
-        let (size, encodings) = (payload.size(), &self.encodings()[..count]);
+        let (payload, size) = self.open_payload(source, self.correction.head_bytes)?;
+        let encodings = &self.encodings()[..count];
         let body = match self.correction.has_other_body {
             true => body::reader_up_to_cut(payload, size, encodings).map(|(body, _)| body),
             false => body::reader(payload, size, encodings),
         };
         Ok(Box::new(Decoding(body.map_err(as_payload_error)?)))
+    }
+
+    /// The payload from `offset` on, and its whole length.
+    fn open_payload<'a>(
+        &self,
+        source: &'a impl BlockSource,
+        offset: u64,
+    ) -> Result<(Box<dyn BufRead + 'a>, u64)> {
+        if let Some(parts) = &self.correction.parts {
+            let payload = JoinedPayload(source, parts.clone());
+            return Ok((payload.reader_at(offset), payload.length()));
+        }
+        let mut file = FileReader::open(source, &self.payload)?;
+        file.skip(offset)?;
+        let size = file.size();
+        Ok((Box::new(file), size))
     }
 
     pub fn encodings(&self) -> &[Encoding] {
@@ -193,8 +214,11 @@ impl Capture {
         if self.correction.head_bytes == 0 {
             return Ok(http_fields(self.read_head(source)?));
         }
-        let head = NonstandardHead::find(&StoredPayload(source, self.payload)).map_err(Error::from_stream)?;
-        Ok(head.map(|head| head.fields).unwrap_or_default())
+        let head = match &self.correction.parts {
+            Some(parts) => NonstandardHead::find(&JoinedPayload(source, parts.clone())),
+            None => NonstandardHead::find(&StoredPayload(source, self.payload)),
+        };
+        Ok(head.map_err(Error::from_stream)?.map(|head| head.fields).unwrap_or_default())
     }
 
     pub fn set_content_labels(&mut self, http: Option<&Fields>, content_type: Option<&str>) {

@@ -10,8 +10,9 @@ use warchain_common::{Error, Result};
 use warchain_store::dag::BlockSource;
 
 use super::{Capture, RecordKind};
-use crate::warc::Fields;
 use crate::warc::lenient::{NonstandardHead, Payload, ResponseBody, StoredPayload, is_interim};
+use crate::warc::parts::{JoinedPayload, Parts};
+use crate::warc::{Fields, body};
 
 /// Whether a response with no status is no more than the start of a status line.
 fn breaks_off_before_status(
@@ -40,6 +41,32 @@ impl Capture {
     /// As [`Capture::corrected`], for a caller that needs only the status and type. It seldom reads a block.
     pub fn with_corrected_head(&self, source: &impl BlockSource) -> Result<Self> {
         if self.may_have_nonstandard_head() { self.corrected(source) } else { Ok(self.clone()) }
+    }
+
+    /// The corrected capture whose payload is `parts`, of which this is the first segment. Also returns `false`
+    /// if they are all, and have another digest than is declared.
+    pub fn joined(&self, source: &impl BlockSource, parts: Parts, is_cut: bool) -> Result<(Self, bool)> {
+        let payload = JoinedPayload(source, parts.clone());
+        let is_head_split = parts.first().is_some_and(|(cid, _)| *cid == self.head);
+        let unread = Self {
+            status: self.status.filter(|_| !is_head_split),
+            body: None,
+            truncated: is_cut,
+            // A digest that fits the first segment says nothing of the others.
+            payload_digest: self.payload_digest.clone().filter(|_| self.wrong_digest),
+            ..self.clone()
+        };
+        let mut whole = unread
+            .corrected_by(&payload, || Ok(self.response_fields(source)?))
+            .map_err(Error::from_stream)?;
+        if whole.body.is_none() {
+            let plain = body::measure(payload.reader_at(whole.correction.head_bytes), &[], 0);
+            whole.body = Some(plain.map_err(Error::from_stream)?.body);
+        }
+        (whole.correction.parts, whole.correction.has_other_body) = (Some(parts), true);
+        let declared = whole.declared_digest().filter(|_| !is_cut);
+        let has_digest = declared.map_or(Ok(true), |digest| whole.has_digest(&digest, source))?;
+        Ok((whole, has_digest))
     }
 
     /// Whether the node says that the payload is cut short. In a revisit `WARC-Truncated` only says
@@ -93,7 +120,8 @@ impl Capture {
 
     /// Whether correction could give another body than the one whose hash is committed.
     pub fn may_have_other_body(&self) -> bool {
-        self.record == RecordKind::Response && !self.body.as_ref().is_some_and(|body| body.is_decompressed())
+        let is_decompressed = self.body.as_ref().is_some_and(|body| body.is_decompressed());
+        (self.record == RecordKind::Response && !is_decompressed) || self.is_marked_truncated()
     }
 
     fn may_have_nonstandard_head(&self) -> bool {

@@ -206,6 +206,12 @@ pub fn decode(
     Ok(Some(DecodedBody { warning, ..attempt(&framing)? }))
 }
 
+/// The SHA-256 of a payload without the framing of its chunks, and still compressed. `None` if it has no chunks.
+pub fn dechunked_sha256(payload: &Span, http: &HttpHead, truncated: bool) -> io::Result<Option<Digest>> {
+    let is_in_chunks = declared_codings(&http.fields).1 && is_chunked(payload, truncated)?;
+    is_in_chunks.then(|| Digest::of_reader(BufReader::new(Chunks::new(payload.reader())))).transpose()
+}
+
 /// The compressions that a head declares, innermost first, and whether it declares chunks too.
 pub fn declared_codings(fields: &Fields) -> (Vec<String>, bool) {
     let mut declared = [fields.list("Content-Encoding"), fields.list("Transfer-Encoding")].concat();

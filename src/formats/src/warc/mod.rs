@@ -25,6 +25,7 @@ mod decompress;
 mod fields;
 mod framing;
 pub mod lenient;
+pub mod parts;
 mod record;
 mod span;
 mod window;

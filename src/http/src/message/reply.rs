@@ -4,12 +4,13 @@
 //! breaks the connection off, so that no client mistakes a part for the whole body.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use warchain_common::{Error, Result};
@@ -17,6 +18,7 @@ use warchain_common::{Error, Result};
 use crate::failure::Failure;
 use crate::net::pool::Slot;
 
+const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const CHUNK_BYTES: usize = 64 << 10;
 pub(crate) const OCTET_STREAM: &str = "application/octet-stream";
 const JSON_LINES: &str = "application/x-ndjson";
@@ -51,10 +53,20 @@ impl Reply {
         let mut disposition = format!("attachment; filename=\"{plain}\"");
         if plain != file_name {
             disposition +=
-                &format!("; filename*=UTF-8''{}", utf8_percent_encode(file_name, NON_ALPHANUMERIC));
+                &format!("; filename*=UTF-8''{}", utf8_percent_encode(file_name, ESCAPED_IN_NAMES));
         }
         self.set("content-type", media_type);
         self.set("content-disposition", &disposition);
+    }
+
+    /// Marks the body as `range` of `size` bytes. An empty range is one that lies outside them.
+    pub fn set_range(&mut self, range: &Range<u64>, size: u64) {
+        let given;
+        (self.status, given) = match range.is_empty() {
+            true => (StatusCode::RANGE_NOT_SATISFIABLE, "*".into()),
+            false => (StatusCode::PARTIAL_CONTENT, format!("{}-{}", range.start, range.end - 1)),
+        };
+        self.set("content-range", &format!("bytes {given}/{size}"));
     }
 
     /// Marks the body as JSON lines, of which there may be none.

@@ -112,6 +112,9 @@ pub(super) fn send_body(
             return Ok(());
         }
     }
+    if super::adapted::send(request, view, memento, &links, reply)? {
+        return Ok(());
+    }
     let Some(rewriter) = rewriter_for(memento, rendering.modifier) else {
         return send_unchanged(request, view, memento, reply);
     };
@@ -207,14 +210,7 @@ fn send_unchanged(request: &ReplayRequest, view: &View, memento: &Memento, reply
                 request.header("range").filter(|_| is_current).and_then(|it| requested_range(it, body.size))
             {
                 range = asked;
-                reply.status = if range.is_empty() {
-                    StatusCode::RANGE_NOT_SATISFIABLE
-                } else {
-                    StatusCode::PARTIAL_CONTENT
-                };
-                let given =
-                    if range.is_empty() { "*".into() } else { format!("{}-{}", range.start, range.end - 1) };
-                reply.set("content-range", &format!("bytes {given}/{}", body.size));
+                reply.set_range(&range, body.size);
             }
         }
         (206, _) => {

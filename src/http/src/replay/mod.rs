@@ -1,6 +1,7 @@
 //! The replay origins: mementos, TimeGates, TimeMaps and the CDX API. They accept only readers' tokens,
 //! and change nothing, since archived scripts run on them.
 
+mod adapted;
 mod body;
 mod closed;
 mod error_page;

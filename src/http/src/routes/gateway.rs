@@ -12,10 +12,11 @@ use warchain_common::text::excerpt;
 use warchain_common::{Digest, Error, Result, Time};
 use warchain_network::ipns::IpnsName;
 use warchain_node::{daemon, names, reading};
+use warchain_replay::requested_range;
 use warchain_repository::access::Viewer;
-use warchain_store::Cid;
 use warchain_store::dag::select::{DagScope, PathSelection};
 use warchain_store::dag::{BlockSource, car};
+use warchain_store::{Cid, parse_exact_cid};
 
 use super::negotiate::{self, ResponseFormat};
 use crate::failure::Failure;
@@ -28,6 +29,10 @@ const IMMUTABLE: &str = "public, max-age=29030400, immutable";
 
 pub(crate) fn routes() -> Router<Arc<ServerState>> {
     Router::new().route("/ipfs/{*path}", get(content)).route("/ipns/{*name}", get(record))
+}
+
+pub(super) fn serves(path: &str) -> bool {
+    ["/ipfs/", "/ipns/"].iter().any(|prefix| path.starts_with(prefix))
 }
 
 /// A request under `/ipfs/` or `/ipns/`.
@@ -48,9 +53,7 @@ async fn content(
     let request =
         GatewayRequest::new(uri, headers, &[ResponseFormat::Raw, ResponseFormat::Car { duplicates: false }])?;
     // The CID's version is kept, since the client expects exactly the CID that it named.
-    let root: Cid = (request.root.parse()).map_err(|cause| {
-        Failure::bad_request(format!("{:?} is not a CID: {cause}", excerpt(&request.root)))
-    })?;
+    let root = parse_exact_cid(&request.root, &excerpt(&request.root))?;
     let pool = if request.format == ResponseFormat::Raw { &state.pools.readers } else { &state.pools.scans };
     let slot = state.admit(pool).await?;
     let work = move |state: &ServerState, reply: &mut Reply| {
@@ -112,11 +115,24 @@ impl GatewayRequest {
     fn send_block(&self, blocks: &impl BlockSource, cid: &Cid, reply: &mut Reply) -> Result<(), Failure> {
         let block = blocks.block(cid).map_err(|error| self.failure_of(error))?;
         reply.set("cache-control", self.cache_control());
-        if self.set_headers(&format!("{cid}.raw"), format!("{cid}.bin"), reply)? {
-            reply.set("content-length", &block.data().len().to_string());
-            reply.write(block.data())?;
+        reply.set("accept-ranges", "bytes");
+        reply.set("x-ipfs-roots", &cid.to_string());
+        if !self.set_headers(&format!("{cid}.raw"), format!("{cid}.bin"), reply)? {
+            return Ok(());
         }
-        Ok(())
+        let size = block.data().len() as u64;
+        let is_current =
+            self.headers.get(header::IF_RANGE).is_none_or(|it| it == reply.headers[header::ETAG]);
+        let asked = self.headers.get(header::RANGE).filter(|_| is_current);
+        let bytes = match asked.and_then(|it| requested_range(it.to_str().ok()?, size)) {
+            None => block.data().clone(),
+            Some(range) => {
+                reply.set_range(&range, size);
+                block.data().slice(range.start.min(range.end) as usize..range.end as usize)
+            }
+        };
+        reply.set("content-length", &bytes.len().to_string());
+        Ok(reply.write(&bytes)?)
     }
 
     fn send_car(
@@ -140,6 +156,8 @@ impl GatewayRequest {
         let mut tag =
             format!("{root}.car.{part}.dups-{}.{}", if duplicates { 'y' } else { 'n' }, &path[..16]);
         reply.set("cache-control", self.cache_control());
+        reply.set("accept-ranges", "none");
+        reply.set("x-ipfs-roots", &Vec::from_iter(selection.roots().iter().map(Cid::to_string)).join(","));
         if let count @ 1.. = if matches!(scope, DagScope::Block) { 0 } else { withheld() } {
             tag += &format!(".without-{count}");
             reply.set("warchain-withheld", &count.to_string());
@@ -164,6 +182,7 @@ impl GatewayRequest {
         reply.attach(self.format.media_type(), &self.query.optional("filename")?.unwrap_or(file_name));
         reply.set("etag", &tag);
         reply.set("vary", "Accept");
+        reply.set("x-ipfs-path", self.uri.path());
         reply.set("content-location", &self.location()?);
         if items_of(&self.headers, header::IF_NONE_MATCH)
             .any(|known| known == "*" || known.trim_start_matches("W/") == tag)

@@ -227,7 +227,7 @@ impl Proven {
         self.check_hashes(&hashes).map_err(|error| {
             match error.is(BadProof) && capture.may_have_other_body() {
                 true => BadProof.because(format!(
-                    "{error}. If it broke off or had an odd status line, check what `get --committed` writes"
+                    "{error}. If it broke off, came in segments or had an odd status line, check what `get --committed` writes"
                 )),
                 false => error,
             }

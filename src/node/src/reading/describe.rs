@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time, text};
 use warchain_formats::archive::document;
+use warchain_repository::catalog::segments::joined;
 use warchain_repository::handle::captures;
 use warchain_store::Cid;
 
@@ -88,10 +89,13 @@ pub struct MatchingFile {
 
 pub fn describe(context: &Context, cid: &Cid) -> Result<Described> {
     let repository = context.reading()?;
-    let (store, capture) =
-        (&repository.store, captures::capture(&repository, cid)?.corrected(&repository.store)?);
+    let (store, capture) = (
+        &repository.store,
+        joined(repository.catalog(), &captures::capture(&repository, cid)?)?.corrected(&repository.store)?,
+    );
     let original = repository.catalog().original_of(&capture)?;
-    let content = &original.as_ref().map_or(&capture, |original| &original.capture).corrected(store)?;
+    let content = original.as_ref().map_or(&capture, |original| &original.capture);
+    let content = &joined(repository.catalog(), content)?.corrected(store)?;
     let page = Error::if_available(document::page(content, store))?.flatten().unwrap_or_default();
     let fields = Error::if_available(capture.response_fields(store))?.unwrap_or_default();
     let as_text = |bytes| String::from_utf8_lossy(bytes).into_owned();

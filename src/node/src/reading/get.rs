@@ -8,12 +8,14 @@ use warchain_common::text::{self, counted, excerpt, printable};
 use warchain_common::{Code, Digest, Error, Observer, Result, Time};
 use warchain_formats::archive::{self, Capture, Crawl, File, document};
 use warchain_repository::access::Viewer;
+use warchain_repository::catalog::Catalog;
+use warchain_repository::catalog::segments::joined;
 use warchain_repository::handle::captures::capture_with_body;
 use warchain_sites::Snapshot;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::directory::EntryKind;
 use warchain_store::dag::unixfs::FileReader;
-use warchain_store::{Block, Cid, Codec, Store};
+use warchain_store::{Block, Cid, Codec};
 
 use super::sources::sources_in;
 use crate::context::Context;
@@ -81,10 +83,12 @@ pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Resul
         for capture in crawl.visible_captures(store) {
             let (position, cid, capture) = capture?;
             withheld -= 1;
-            let capture = capture.corrected(store)?;
+            let capture = joined(repository.catalog(), &capture)?.corrected(store)?;
             let original = repository.catalog().original_of(&capture)?;
             let truncated = match &original {
-                Some(original) => original.capture.corrected(store)?.truncated,
+                Some(original) => {
+                    joined(repository.catalog(), &original.capture)?.corrected(store)?.truncated
+                }
                 None => capture.is_marked_truncated(),
             };
             each(Listed {
@@ -117,9 +121,11 @@ pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Resul
 
 /// Writes a capture's body or a file's bytes. Every block is checked before any of it is written.
 pub fn get(context: &Context, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
-    write_content(context, cid, output, |capture, store| {
-        let capture = capture.corrected(store)?;
-        if capture.truncated {
+    write_content(context, cid, output, |capture, catalog| {
+        let capture = joined(catalog, &capture)?.corrected(catalog.store)?;
+        if let Some(fault) = &capture.correction.segment_fault {
+            context.observer.notice(&format!("this record is in segments, and {fault}"));
+        } else if capture.truncated {
             context.observer.notice("this body was cut short when it was captured");
         }
         if capture.correction.has_other_body {
@@ -130,7 +136,7 @@ pub fn get(context: &Context, cid: &Cid, output: &mut dyn Write) -> Result<Got> 
 }
 
 /// As `get`, but writes the very bytes whose hash is committed. They differ where a body
-/// broke off while compressed or in chunks, or follows a status line with no version.
+/// broke off while compressed or in chunks, is in segments, or follows a status line with no version.
 pub fn get_committed(context: &Context, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
     write_content(context, cid, output, |capture, _| Ok(capture))
 }
@@ -139,7 +145,7 @@ fn write_content(
     context: &Context,
     cid: &Cid,
     output: &mut dyn Write,
-    read_as: impl FnOnce(Capture, &Store) -> Result<Capture>,
+    read_as: impl FnOnce(Capture, Catalog) -> Result<Capture>,
 ) -> Result<Got> {
     let repository = context.reading()?;
     let store = &repository.store;
@@ -149,7 +155,7 @@ fn write_content(
         (Some(Codec::Raw | Codec::DagPb), _) => *cid,
         (_, Some(File::TYPE)) => File::read(store, cid)?.content,
         _ => {
-            let capture = read_as(capture_with_body(&repository, cid)?, store)?;
+            let capture = read_as(capture_with_body(&repository, cid)?, repository.catalog())?;
             let declared = capture.body.as_ref().map(|body| (body.size, body.sha256));
             let total = declared.map_or(0, |it| it.0);
             let got = copy_and_hash(cid, capture.open_body(store)?, total, output, &*context.observer)?;
@@ -167,7 +173,8 @@ fn write_content(
 /// Writes a page's headline and article, or the whole of a text file, in UTF-8.
 pub fn get_text(context: &Context, cid: &Cid, output: &mut dyn Write) -> Result<Got> {
     let repository = context.reading()?;
-    let capture = capture_with_body(&repository, cid)?.corrected(&repository.store)?;
+    let capture =
+        joined(repository.catalog(), &capture_with_body(&repository, cid)?)?.corrected(&repository.store)?;
     let Some(mut text) = document::text(&capture, &repository.store)? else {
         let kind = printable(capture.media_type.as_deref().unwrap_or("of no declared type"));
         return Err(NodeError::NotHere.because(format!(

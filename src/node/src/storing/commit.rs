@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Digest, Result, Time};
 use warchain_ledger::chain::{Batch, BatchBuilder, Entry, EntryKey, GenesisFile, HASH, HashScheme};
+use warchain_repository::catalog::segments::warnings_of_segments;
 use warchain_repository::chain::seals::keep_seal;
 use warchain_repository::chain::state::{Pending, chain_tip, home_chain, require_home_chain};
 use warchain_repository::handle::indexing::index_roots;
@@ -144,6 +145,7 @@ pub(crate) fn store_and_commit(
     register_crawl(context, &repository, &pending)?;
     // The input may have repaired blocks that kept something else out of the catalog.
     index_roots(&repository, &*context.observer)?;
+    warnings.extend(warnings_of_segments(repository.catalog(), &crawl.root)?);
     warnings.extend(warning_of_credentials(&repository, &crawl.root)?);
     warnings.extend(warnings_of_shared_captures(&repository, &crawl.root, collection.map(String::as_str))?);
     let collection = collection.map(|name| roots.get(RootKind::Collections, name)).transpose()?.flatten();

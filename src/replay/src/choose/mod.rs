@@ -3,6 +3,7 @@
 //! The requested variant matters more than nearness in time. Other preferences only break near ties.
 
 pub(crate) mod fuzzy;
+pub(crate) mod jsonp;
 pub(crate) mod profile;
 pub(crate) mod sample;
 
@@ -20,6 +21,7 @@ use warchain_store::dag::unixfs::FileReader;
 use warchain_store::index::Order;
 
 use self::fuzzy::{NormalizedBody, stable_parameters};
+use self::jsonp::Callback;
 use self::profile::{VariantProfile, profile_of};
 use crate::memento::requested_range;
 use crate::variants::input::normalized_value;
@@ -94,8 +96,13 @@ pub fn choose(view: &View, request: &MementoQuery) -> Result<Option<Choice>> {
     }
     let normalized = NormalizedBody::of(request.body);
     let is_alike = |capture: &Capture| Ok(NormalizedBody::of(&request_body(view, capture)?) == normalized);
-    let similar = fuzzy_matches(view, &key, request.time)?.into_iter().map(Ok);
-    let mut choice = choose_among(view, request, similar, &is_alike)?;
+    let (similar, mut others) = fuzzy_matches(view, &key, request.time)?;
+    let mut choice = choose_among(view, request, similar.into_iter().map(Ok), &is_alike)?;
+    if choice.is_none() {
+        others.retain(|row| Callback::between(&row.key, &key).is_some());
+        let is_jsonp = |capture: &Capture| Ok(is_alike(capture)? && is_jsonp_for(view, capture, request)?);
+        choice = choose_among(view, request, others.into_iter().map(Ok), &is_jsonp)?;
+    }
     choice.iter_mut().for_each(|choice| choice.caveats.push(Caveat::Approximate));
     Ok(choice)
 }
@@ -297,16 +304,23 @@ pub fn translations(view: &View, page: &UrlRow) -> Result<BTreeMap<String, UrlRo
     Ok(found)
 }
 
-/// The captures whose keys differ from `key` only in cache-busters, nearest first.
-fn fuzzy_matches(view: &View, key: &str, time: Time) -> Result<Vec<UrlRow>> {
+/// Whether a capture answers the request once it calls another function.
+fn is_jsonp_for(view: &View, capture: &Capture, request: &MementoQuery) -> Result<bool> {
+    let Some(callback) = Callback::between(&capture.url, &request.address.url) else { return Ok(false) };
+    let original = view.catalog.original_of(capture)?;
+    let content = original.as_ref().map_or(capture, |it| &it.capture).corrected(&view.blocks)?;
+    Ok(callback.is_called_in(&content.read_body(&view.blocks, Callback::SEARCHED_BYTES)?))
+}
+
+/// The captures whose keys differ from `key` only in cache-busters, and the others of its path, nearest first.
+fn fuzzy_matches(view: &View, key: &str, time: Time) -> Result<(Vec<UrlRow>, Vec<UrlRow>)> {
     let query_of = |key: &str| stable_parameters(key.split_once('?').map_or("", |it| it.1).as_bytes());
     let (path, wanted) = (key.split('?').next().unwrap_or(key), query_of(key));
     let with_query = view.rows(url_index::under(&format!("{path}?")), Order::Ascending)?.take(MAX_TRIED);
     let mut rows =
         view.by_distance(path, time)?.take(MAX_TRIED).chain(with_query).collect::<Result<Vec<_>>>()?;
-    rows.retain(|row| query_of(&row.key) == wanted);
     rows.sort_by_key(|row| row.seconds_from(time));
-    Ok(rows)
+    Ok(rows.into_iter().partition(|row| query_of(&row.key) == wanted))
 }
 
 fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {

@@ -39,6 +39,10 @@ struct Page<'a> {
 impl Page<'_> {
     fn rewrite(mut self) -> Vec<u8> {
         let (mut first, mut in_body) = (Some(self.additions.first), Some(self.additions.in_body));
+        if !self.additions.skip_rewriting {
+            // XHTML may name its style sheets as any XML does.
+            super::xml::rewrite_prolog(&mut self.edits, &self.links);
+        }
         for token in Tokenizer::new(self.edits.source) {
             let (tag, content) = match token {
                 Token::Start(tag) => (tag, None),

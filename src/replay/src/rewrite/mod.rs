@@ -7,6 +7,7 @@ mod html;
 mod script;
 #[cfg(test)]
 mod tests;
+mod xml;
 
 use std::ops::Range;
 
@@ -20,6 +21,7 @@ use crate::Variant;
 
 pub use self::html::{Additions, rewrite_html};
 pub use self::script::rewrite_script;
+pub use self::xml::rewrite_xml;
 
 /// What could end a URL in an attribute, a `srcset` or a style sheet.
 const UNSAFE_IN_MARKUP: &AsciiSet = &CONTROLS

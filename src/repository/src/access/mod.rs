@@ -11,6 +11,7 @@ mod index;
 mod rules;
 
 pub use self::content::roots::{StoredRoots, for_each_capture};
+pub(crate) use self::content::segment_search::{for_each_capture_or_continued, index_segments};
 pub use self::credentials::{
     CredentialKind, Credentials, FoundCredentials, has_url_password, is_secret_header, is_session_name,
 };

@@ -5,6 +5,7 @@
 
 mod originals;
 mod sections;
+pub mod segments;
 mod update;
 pub mod url_index;
 
@@ -32,6 +33,8 @@ const FILES: Records = Records("files");
 const INPUTS: Records = Records("inputs");
 /// A body's SHA-256 → the captures that have it, unless it is empty.
 const BODIES: Postings = Postings("captures by body");
+/// The SHA-256 of a body in segments ‖ capture ‖ crawl → that crawl and capture, and the crawls of all segments.
+const JOINED_BODIES: Records = Records("joined bodies");
 /// URL hash → the captures that have a body, with their times.
 const ORIGINALS_BY_URL: Postings = Postings("originals by url");
 /// URL hash → the revisits.
@@ -111,9 +114,24 @@ impl Catalog<'_> {
             Ok(fits.then_some((crawl, cid, capture)))
         };
         let postings = self.index.postings(BODIES, sha256.short_key())?;
-        Ok(postings.filter_map(move |posting| {
+        let found = postings.filter_map(move |posting| {
             Error::if_available(posting.map_err(Error::from).and_then(read)).map(Option::flatten).transpose()
-        }))
+        });
+        Ok(found.chain(self.find_by_joined_body(sha256)?.into_iter().map(Ok)))
+    }
+
+    fn find_by_joined_body(&self, sha256: &Digest) -> Result<Vec<(Cid, Cid, Capture)>> {
+        let mut found = Vec::new();
+        for (_, value) in self.index.records(JOINED_BODIES, &sha256.0)? {
+            let (crawl, cid, crawls): (Cid, Cid, Vec<Cid>) = cbor::decode(&value)?;
+            let mut is_shown = !self.store.hides(&cid)?;
+            for needed in &crawls {
+                is_shown &= self.has(needed)? && (*needed == crawl || !self.store.hides(needed)?);
+            }
+            let capture = Error::if_available(Capture::read(self.store, &cid))?.filter(|_| is_shown);
+            found.extend(capture.map(|capture| (crawl, cid, capture)));
+        }
+        Ok(found)
     }
 
     /// Up to `limit` originals and `limit` revisits of a URL, from a crawl number and position on. Each

@@ -1,6 +1,7 @@
 //! Writing crawls in the formats of other tools.
 
 mod records;
+mod segments;
 mod tables;
 mod wacz;
 

@@ -16,6 +16,7 @@ use warchain_store::dag::extent::Extent;
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::{Cid, IoContext};
 
+use super::segments::WholeRecords;
 use super::{Exporter, Written};
 
 /// A .warc.gz with one gzip member for each record.
@@ -30,7 +31,8 @@ pub(super) fn write_records(
     mut each: impl FnMut(&Record, Range<u64>) -> Result<()>,
 ) -> Result<Written> {
     let store = exporter.catalog.store;
-    let (streams, warnings) = streams(exporter)?;
+    let (streams, mut warnings) = streams(exporter)?;
+    let whole_records = WholeRecords::find(exporter, &mut warnings)?;
     let total =
         streams.iter().map(|stream| Ok(FileReader::open(store, stream)?.size())).sum::<Result<u64>>()?;
     let mut output = CountingWriter { output, bytes: 0, hasher: None };
@@ -50,6 +52,7 @@ pub(super) fn write_records(
                 continue;
             }
             let record = match piece.kind {
+                PieceKind::Record(record) if whole_records.absorbs(&record) => continue,
                 PieceKind::Record(record) => record,
                 PieceKind::Junk(junk) => {
                     junk_bytes += if piece.fault.is_some() { junk.len() } else { 0 };
@@ -60,9 +63,16 @@ pub(super) fn write_records(
                 unusable += 1;
                 continue;
             };
+            let (head, rest) = match (whole_records.completion_of(&record), record.warc_fields()) {
+                (Some(it), Some(fields)) => {
+                    let version = if head.starts_with(b"WARC/1.1") { "WARC/1.1" } else { "WARC/1.0" };
+                    (repaired_head(fields, version, it.length, false, &it.stale_fields), it.rest)
+                }
+                _ => (head, Box::new(io::empty()) as _),
+            };
             repaired += u64::from(record.misframed);
             let start = output.bytes;
-            write_member(&mut output, &head, &record).map_err(Error::from_stream)?;
+            write_member(&mut output, &head, &record, rest).map_err(Error::from_stream)?;
             each(&record, start..output.bytes)?;
             written.items += 1;
         }
@@ -108,9 +118,10 @@ fn placeholder_record(size: u64) -> Vec<u8> {
     head(size.saturating_sub(head(0).len() as u64))
 }
 
-fn write_member(output: &mut impl Write, head: &[u8], record: &Record) -> io::Result<()> {
+fn write_member(output: &mut impl Write, head: &[u8], record: &Record, rest: impl Read) -> io::Result<()> {
     let mut member = GzEncoder::new(output, Compression::default());
-    let mut bytes = head.chain(record.http_head()).chain(record.payload.reader()).chain(&b"\r\n\r\n"[..]);
+    let mut bytes =
+        head.chain(record.http_head()).chain(record.payload.reader()).chain(rest).chain(&b"\r\n\r\n"[..]);
     io::copy(&mut bytes, &mut member)?;
     member.finish().map(drop)
 }
@@ -131,18 +142,25 @@ fn warc_head(record: &Record) -> Option<Vec<u8>> {
     if version.is_some() && !has_bare_line_feed && !record.misframed && own.ends_with(b"\r\n\r\n") {
         return Some(own.to_vec());
     }
-    Some(repaired_head(fields, version.unwrap_or("WARC/1.0"), length, record.misframed))
+    Some(repaired_head(fields, version.unwrap_or("WARC/1.0"), length, record.misframed, &[]))
 }
 
-fn repaired_head(fields: &Fields, version: &str, length: u64, is_misframed: bool) -> Vec<u8> {
+fn repaired_head(
+    fields: &Fields,
+    version: &str,
+    length: u64,
+    is_misframed: bool,
+    dropped: &[&str],
+) -> Vec<u8> {
     // The digests of a misframed record no longer match, and would make readers refuse it.
     let stale: &[&str] = match is_misframed {
         true => &["Content-Length", "WARC-Block-Digest", "WARC-Payload-Digest", "WARC-Truncated"],
         false => &["Content-Length"],
     };
     let mut head = format!("{version}\r\n").into_bytes();
-    for (name, value) in
-        fields.raw().filter(|(name, _)| !stale.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes())))
+    for (name, value) in fields
+        .raw()
+        .filter(|(name, _)| !stale.iter().chain(dropped).any(|it| name.eq_ignore_ascii_case(it.as_bytes())))
     {
         head.extend([name, b": "].concat());
         head.extend(value.trim_ascii().iter().filter(|byte| !b"\r\n".contains(byte)));

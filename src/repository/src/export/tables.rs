@@ -15,6 +15,7 @@ use warchain_store::{Cid, HashKind};
 use super::records::write_records;
 use super::{Exporter, Written};
 use crate::RepositoryError::IndexDamaged;
+use crate::catalog::segments::joined;
 
 /// The name that a CDXJ line gives the exported WARC.
 pub(super) const WARC_NAME: &str = "data.warc.gz";
@@ -74,8 +75,8 @@ pub(super) fn write_indexed_records(exporter: &Exporter, warc: &mut dyn Write) -
         let cid = Cid::try_from(cid).map_err(|cause| IndexDamaged.because(cause.to_string()))?;
         let mut place = &key[head.len()..];
         let (offset, length) = (place.get_u64(), place.get_u64());
-        let capture =
-            Capture::read(exporter.catalog.store, &cid)?.with_corrected_head(exporter.catalog.store)?;
+        let capture = joined(exporter.catalog, &Capture::read(exporter.catalog.store, &cid)?)?
+            .with_corrected_head(exporter.catalog.store)?;
         lines.push(index_line(&cid, &capture, offset, length).as_bytes(), b"")?;
     }
     Ok((written, lines.finish()?))
@@ -90,7 +91,7 @@ pub fn write_csv(exporter: &Exporter, output: &mut dyn Write) -> Result<Written>
     exporter.for_each_capture("exporting", |_, capture| {
         let original = exporter.catalog.original_of(capture)?;
         let content = original.as_ref().map_or(capture, |original| &original.capture);
-        let content = &content.with_corrected_head(exporter.catalog.store)?;
+        let content = &joined(exporter.catalog, content)?.with_corrected_head(exporter.catalog.store)?;
         let text = match document::page(content, exporter.catalog.store) {
             Err(error) if error.is_withheld() => return Ok(()),
             page => page?.map(|page| page.text()),

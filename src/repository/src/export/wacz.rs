@@ -14,6 +14,7 @@ use zip::{CompressionMethod, ZipWriter};
 use super::records::CountingWriter;
 use super::tables::{WARC_NAME, write_indexed_records, write_lines};
 use super::{Exporter, Written};
+use crate::catalog::segments::joined;
 
 type Zip = ZipWriter<BufWriter<File>>;
 
@@ -56,7 +57,7 @@ fn write_pages(exporter: &Exporter, output: &mut dyn Write) -> Result<Option<Tim
         let Some(time) = capture.time.filter(|_| was_served) else { return Ok(()) };
         let original = exporter.catalog.original_of(capture)?;
         let content = original.as_ref().map_or(capture, |original| &original.capture);
-        let page = match document::page(content, exporter.catalog.store) {
+        let page = match document::page(&joined(exporter.catalog, content)?, exporter.catalog.store) {
             Err(error) if error.is_withheld() => None,
             page => page?,
         };

@@ -12,7 +12,7 @@ use super::kept::{crawls_in_pin, kept_crawls, named_cids};
 use super::roots::{HasRoots, RootKind};
 use super::rule_scope::roots_in_scope;
 use super::{Repository, root_listing};
-use crate::access::{Credentials, RuleIndex, RuleSet};
+use crate::access::{Credentials, RuleIndex, RuleSet, index_segments};
 use crate::catalog::{self, Catalog};
 
 /// The empty key holds a hash of the roots that were last indexed.
@@ -49,6 +49,7 @@ pub(crate) fn index_store(
     let now = fingerprint(store, rule_set)?.0.to_vec();
     // Credentials and rules come first, so that nothing is listed before it is withheld.
     search_new_roots(catalog)?;
+    index_new_segments(catalog)?;
     if !rule_set.is_empty() {
         RuleIndex(catalog).resolve(rule_set, &roots_in_scope(store)?)?;
     }
@@ -116,6 +117,19 @@ fn search_new_roots(catalog: Catalog) -> Result<()> {
     originals.iter().try_for_each(|(_, crawl)| credentials.search_if_new(crawl, true).map(drop))
 }
 
+/// Rules reach the later segments of a capture through this index.
+fn index_new_segments(catalog: Catalog) -> Result<()> {
+    for pin in
+        [named_cids(catalog.store, RootKind::Pins)?, named_cids(catalog.store, RootKind::Pending)?].concat()
+    {
+        if !catalog::segments::is_searched(catalog, &pin)? {
+            let crawls = Error::if_available(crawls_in_pin(catalog.store, &pin))?.unwrap_or_default();
+            crawls.iter().try_for_each(|crawl| index_segments(catalog, crawl))?;
+        }
+    }
+    Ok(())
+}
+
 /// Runs `index`, and gives the batches that it adds to the derived indexes. For the holder of the `indexing` lock.
 fn outlining(repository: &Repository, index: impl FnOnce() -> Result<()>) -> Result<()> {
     let first = repository.ledger().batch_count()?;
@@ -135,6 +149,7 @@ fn forget_released(catalog: Catalog, ledger: LedgerIndex) -> Result<()> {
     for crawl in released {
         if !kept.contains(&crawl) {
             catalog::remove_crawl(&catalog, &crawl)?;
+            catalog::segments::remove(catalog, &crawl)?;
         }
         if kept.contains(&crawl) || !ledger.has_batch_of(&crawl)? {
             store.typed_roots().remove(RootKind::Released, &crawl.to_string())?;

@@ -33,10 +33,6 @@ pub(super) fn capture(record: &Record, head: Cid, findings: &mut Vec<Finding>) -
             format!("the date {:?} cannot be read, so the time is committed as unknown", excerpt(&date));
         findings.push(Finding::Doubt(cause));
     }
-    if is_first_segment(record) {
-        let cause = "the record goes on in continuation records, which are kept but not joined: its capture has only this first part";
-        findings.push(Finding::Doubt(cause.into()));
-    }
     let fields = record.http.as_ref().map(|http| &http.fields);
     let content_type = match fields {
         Some(fields) => fields.all("Content-Type").last(),
@@ -87,7 +83,7 @@ fn is_marked_truncated(record: &Record) -> bool {
     record.misframed || record.field("WARC-Truncated").is_some() || is_first_segment(record)
 }
 
-fn is_first_segment(record: &Record) -> bool {
+pub(super) fn is_first_segment(record: &Record) -> bool {
     record.field("WARC-Segment-Number").is_some()
 }
 

@@ -132,7 +132,10 @@ fn read(
         let fields = || Ok(record.http.as_ref().map(|http| http.fields.clone()).unwrap_or_default());
         let read = Capture { body: Some(decoded.body.clone()), ..capture.clone() }
             .corrected_by(&record.payload, fields)?;
-        let undecoded = decoded.warning.take().filter(|_| !read.correction.has_other_body);
+        let undecoded = decoded
+            .warning
+            .take()
+            .filter(|_| !read.correction.has_other_body && !describe::is_first_segment(record));
         facts.findings.extend(undecoded.map(Finding::Doubt));
         // An empty payload may answer a HEAD request, which is not yet paired with it.
         if !record.payload.is_empty() {
@@ -156,7 +159,7 @@ fn read(
         facts.has_wrong_digest = true;
         let past_head = record.payload.slice(head_bytes..record.payload.len());
         let fits_past_head = head_bytes > 0 && declared.matches(past_head.reader())?;
-        if record.field("WARC-Segment-Number").is_none() && !fits_past_head {
+        if !describe::is_first_segment(record) && !fits_past_head {
             let cause = format!("the payload does not match its WARC-Payload-Digest {declared}");
             facts.findings.push(Finding::Doubt(cause));
         }

@@ -13,14 +13,17 @@ use warchain_store::{Cid, purge};
 use super::tombstones::{
     CLEARED, are_erasures_done, erasure_of, erasures_state, new_blocks, orders_state, sign_tombstones,
 };
-use crate::access::{Coverage, Erasure, for_each_capture};
+use crate::access::{Coverage, Erasure, for_each_capture_or_continued, index_segments};
+use crate::catalog::segments::later_segments;
 use crate::handle::rule_scope::roots_in_scope;
 use crate::handle::{Repository, WriteRepository};
 
 pub fn needs_any(repository: &Repository, capture: &Capture, leaves: &HashSet<Digest>) -> Result<bool> {
     let original = repository.catalog().original_of(capture)?.map(|it| it.capture.payload);
     let (mut found, sent) = (false, capture.request.as_ref().and_then(|it| it.payload));
-    for file in [Some(capture.payload), original, sent].into_iter().flatten() {
+    let later =
+        later_segments(repository.catalog(), capture)?.into_iter().flat_map(|it| it.parts).map(|it| it.0);
+    for file in [Some(capture.payload), original, sent].into_iter().flatten().chain(later) {
         unixfs::for_each_leaf(&repository.store, &file, |cid, _| {
             found |= leaves.contains(&Digest::in_cid(cid));
             Ok::<_, Error>(())
@@ -50,11 +53,13 @@ pub fn purge_erased(
     let (mut reach, mut changes) = (Coverage::new(repository.catalog(), &[]), IndexChanges::default());
 
     changes.set(CLEARED, b"", erasures_state(repository)?.0);
-    for holder in roots_in_scope(&repository.store)?.all() {
+    let holders = roots_in_scope(&repository.store)?;
+    holders.kept.iter().try_for_each(|root| index_segments(repository.unfiltered().catalog(), root))?;
+    for holder in holders.all() {
         if index.record(CLEARED, &holder.to_bytes())?.is_some_and(|cleared| cleared == state.0) {
             continue;
         }
-        let is_whole = for_each_capture(&repository.store, holder, |cid, capture| {
+        let is_whole = for_each_capture_or_continued(repository.catalog(), holder, |cid, capture| {
             if capture.body.as_ref().is_some_and(|body| bodies.contains(&body.sha256)) {
                 reach.add_from(holder, cid, capture, true)?;
             } else if rule_set.is_erased_capture(cid) {

@@ -90,6 +90,10 @@ impl Report for VerificationClaims {
             Subject::Collection(checked) => describe_crawl(out, "collection", checked)?,
             Subject::File(checked) => describe_crawl(out, "file", checked)?,
         }
+        if let Some(joined) = &self.found.joined {
+            let (segments, size) = (counted(joined.segments, "segment"), counted(joined.size, "byte"));
+            field(out, "joined", format_args!("{segments}, {size}, SHA-256 {}", joined.sha256))?;
+        }
         match self.found.subject.several_chains() {
             Some(shares) => shares.iter().try_for_each(|share| describe_share(out, share))?,
             None => describe_attestation(out, &self.found.attestation)?,

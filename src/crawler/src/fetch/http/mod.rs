@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use url::{Origin, Position, Url};
 use warchain_common::{Code, Result, Time};
+use warchain_formats::warc::body::dechunked_sha256;
 
 use self::connection::{Connection, Dialler};
 use self::response::ReadError;
@@ -124,8 +125,12 @@ impl Fetcher for HttpClient {
             }),
         };
         let media_type = head.1.fields.all("Content-Type").last().map(Into::into);
+        let received = payload.into_response(time)?;
+        let payload_digest = dechunked_sha256(&received.payload, &head.1, truncation.is_some())
+            .map_err(warchain_common::Error::from_stream)?
+            .unwrap_or(received.payload_digest);
         let (request, head) = (Some(message), Some(head));
-        Ok(FetchResponse { address, request, head, media_type, truncation, ..payload.into_response(time)? })
+        Ok(FetchResponse { address, request, head, media_type, truncation, payload_digest, ..received })
     }
 }
 

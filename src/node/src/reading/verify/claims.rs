@@ -103,6 +103,12 @@ fn limits(found: &Verified) -> Vec<String> {
             }
         }
     }
+    if let Some(joined) = &found.joined {
+        limits.extend(joined.fault.as_ref().map(|fault| format!("the whole of this record: {fault}")));
+        if !joined.committed {
+            limits.push("the segments after the first: this chain does not commit their files".into());
+        }
+    }
     if let Subject::Collection(_) = found.subject {
         limits.push("which crawls make up the collection: each crawl is committed, the list is not".into());
     }

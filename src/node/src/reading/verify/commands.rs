@@ -50,7 +50,13 @@ pub fn verify(context: &Context, cid: &Cid, chain: Option<Cid>) -> Result<Verifi
         shown.push(last);
     }
     standing.earliest_commit = firsts.into_iter().max_by_key(|(time, _)| *time).and_then(|(_, it)| it);
-    Ok(Verified { subject: subject(checked), attestation: latest(shown)?, content_checked: true, standing })
+    Ok(Verified {
+        subject: subject(checked),
+        attestation: latest(shown)?,
+        content_checked: true,
+        joined: None,
+        standing,
+    })
 }
 
 /// What a proof shows, with the revocations and the earlier commit that are known here.

@@ -4,4 +4,5 @@ pub(crate) mod claims;
 pub(crate) mod commands;
 pub(crate) mod packages;
 pub(crate) mod report;
+mod segments;
 pub(crate) mod verifier;

@@ -9,6 +9,8 @@ use warchain_repository::chain::commits::ChainShare;
 use warchain_repository::chain::standing::{CommitStanding, backdating_warning};
 use warchain_store::Cid;
 
+use super::segments::JoinedBody;
+
 /// What was verified.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
@@ -97,6 +99,9 @@ pub struct Verified {
     pub attestation: Attestation,
     /// Whether the content itself was hashed, and not just its proof checked.
     pub content_checked: bool,
+    /// For a capture in segments, what they make together. Its other fields describe the first segment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub joined: Option<JoinedBody>,
     /// What else is known of the commit.
     #[serde(flatten)]
     pub standing: CommitStanding,
@@ -134,6 +139,6 @@ impl Verified {
         standing
             .warnings
             .extend(backdating_warning(&proof.subject.commitment.block.header, proof.earlier_times()));
-        Ok(Self { subject, attestation: proven.attestation, content_checked, standing })
+        Ok(Self { subject, attestation: proven.attestation, content_checked, joined: None, standing })
     }
 }

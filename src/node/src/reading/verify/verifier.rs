@@ -7,6 +7,7 @@ use warchain_formats::archive::{Capture, Crawl, document};
 use warchain_ledger::chain::{Chain, Entries, Entry, ValidatorHistory};
 use warchain_ledger::index::{CommittedBatch, TrustedChains};
 use warchain_ledger::proof::{self, Attestation, Inclusion, Proof, ProvenCapture};
+use warchain_repository::catalog::segments::warnings_of_segments;
 use warchain_repository::chain::commits::{ChainShare, earlier_commit_of_capture};
 use warchain_repository::chain::seals::required_seal_of;
 use warchain_repository::chain::standing::{self, CommitStanding};
@@ -20,6 +21,7 @@ use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::report::{CheckedCrawl, Subject, Verified};
+use super::segments::check_segments;
 use crate::error::NodeError;
 
 pub(crate) struct Verifier<'a> {
@@ -39,6 +41,10 @@ impl Verifier<'_> {
         let content_checked = hashes.map(|hashes| proven.check_hashes(&hashes)).transpose()?.is_some();
         let as_read = proven.content().map(|capture| capture.corrected(store)).transpose()?;
         proven.capture.truncated |= as_read.is_some_and(|capture| capture.truncated);
+        let same_chain = trust::trust(self.repository, Some(proof.chain()?))?;
+        let joined =
+            proven.content().map_or(Ok(None), |it| check_segments(self.repository, it, &same_chain))?;
+        proven.capture.truncated &= !joined.as_ref().is_some_and(|it| it.committed && it.fault.is_none());
         let (chain_view, mut standing) =
             (standing::chain_view(self.repository, &proof.chain()?)?, CommitStanding::default());
         standing.in_history = true;
@@ -51,7 +57,7 @@ impl Verifier<'_> {
         standing.earliest_commit = earlier_commit_of_capture(self.repository, cid, &proven.attestation)?;
         let supplied_as_file = proven.content().map_or(Ok(false), |it| proof::is_supplied_in(store, it))?;
         let subject = Subject::Capture(ProvenCapture { supplied_as_file, ..proven.capture }.into());
-        Ok(Verified { subject, attestation: proven.attestation, content_checked, standing })
+        Ok(Verified { subject, attestation: proven.attestation, content_checked, joined, standing })
     }
 
     /// A proof, and the commits that it is made of.
@@ -170,6 +176,7 @@ impl Verifier<'_> {
         }
         NodeError::NotProven
             .unless(captures.next().is_none(), &format!("{root} has captures that are not committed"))?;
+        standing.warnings.extend(warnings_of_segments(self.repository.catalog(), root)?);
         checked.left_out += warchain_repository::access::LeftOut::absent(store, root)?.len() as u64;
         for file in crawl.files.iter(store) {
             self.observer.advance("verifying files", checked.files, crawl.files.count);

@@ -6,3 +6,4 @@ pub(crate) mod identities;
 pub(crate) mod plain_files;
 pub(crate) mod records;
 pub(crate) mod roots;
+pub(crate) mod segment_search;

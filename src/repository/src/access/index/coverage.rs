@@ -15,8 +15,8 @@ use warchain_store::{Cid, Codec};
 
 use crate::access::content::roots::{BLANKS, is_blank, readable};
 use crate::access::{UrlPrefix, for_each_capture};
-use crate::catalog::Catalog;
 use crate::catalog::url_index::{self, key_of};
+use crate::catalog::{Catalog, segments};
 
 const SHORTEST_HEAD_BYTES: u64 = 16;
 /// The members of a WACZ that repeat its pages' URLs, titles and text.
@@ -165,12 +165,35 @@ impl<'a> Coverage<'a> {
         if !self.add_heads(cid, capture, is_shared)? {
             return Ok(());
         }
+        self.add_later_segments(capture)?;
         let original = self.catalog.original_of(capture)?.map(|original| original.capture);
         let content = original.as_ref().unwrap_or(capture);
         if let Some(body) = content.body.as_ref().filter(|body| !BLANKS.contains(&body.sha256)) {
             self.pending_bodies.entry(body.sha256).or_default().push(content.payload);
         }
         if capture.is_revisit() { self.add_blocks(&capture.payload) } else { Ok(()) }
+    }
+
+    /// Adds the records that continue a capture. Their payloads go with the body that they make.
+    fn add_later_segments(&mut self, capture: &Capture) -> Result<()> {
+        let mut payloads = Vec::new();
+        for segment in segments::later_segments(self.catalog, capture)? {
+            if self.is_within(&segment.crawl) && !self.catalog.store.is_erased(&segment.head)? {
+                self.roots.insert(segment.crawl);
+                self.add_blocks(&segment.head)?;
+                payloads.extend(segment.parts.iter().map(|(cid, _)| *cid));
+            }
+        }
+        if payloads.is_empty() {
+            return Ok(());
+        }
+        let whole = segments::joined(self.catalog, capture)?;
+        match whole.body.filter(|it| whole.correction.segment_fault.is_none() && !BLANKS.contains(&it.sha256))
+        {
+            Some(body) => self.pending_bodies.entry(body.sha256).or_default().extend(payloads),
+            None => payloads.iter().try_for_each(|payload| self.add_blocks(payload))?,
+        }
+        Ok(())
     }
 
     /// Adds all of a capture but its body. Returns whether it is new.
@@ -279,7 +302,7 @@ impl<'a> Coverage<'a> {
                 let head = if size < SHORTEST_HEAD_BYTES { None } else { readable(store.get(cid))? };
                 let head = head.as_ref().and_then(|block| parse_head(block.data()));
                 (bytes_left, is_taken) = (head.as_ref().map_or(0, |(.., size)| *size), false);
-                if let Some((kind, url, _)) = head {
+                if let Some((kind, url, fields, _)) = head {
                     let is_covered = |url: &str| is_named(url) || urls.contains(&urlkey::hash(url));
                     match &*kind {
                         "response" | "resource" | "revisit" => {
@@ -287,6 +310,16 @@ impl<'a> Coverage<'a> {
                         }
                         // It may belong to a capture of another time.
                         "request" => is_taken = is_named(&url),
+                        // One whose first segment is here goes with that capture.
+                        "continuation" => {
+                            let origin = fields.get("WARC-Segment-Origin-ID").unwrap_or_default();
+                            is_taken = is_covered(&url)
+                                && !segments::continues_a_capture(
+                                    self.catalog,
+                                    &segments::origin_of(&origin),
+                                    cid,
+                                )?
+                        }
                         _ => is_taken = is_covered(&url),
                     }
                 }
@@ -321,11 +354,12 @@ impl<'a> Coverage<'a> {
     }
 }
 
-/// A WARC record's type, its URL, and its size with the head.
-fn parse_head(block: &bytes::Bytes) -> Option<(String, String, u64)> {
+/// A WARC record's type, its URL, its fields, and its size with the head.
+fn parse_head(block: &bytes::Bytes) -> Option<(String, String, Fields, u64)> {
     let length = warchain_formats::warc::head_length(block).filter(|_| block.starts_with(b"WARC/"))?;
     let fields = Fields::parse(block.slice(..length));
     let url = urlkey::unwrapped(&fields.get("WARC-Target-URI").unwrap_or_default()).to_owned();
     let size = fields.get("Content-Length")?.parse::<u64>().ok()?.saturating_add(length as u64);
-    Some((fields.get("WARC-Type")?.to_ascii_lowercase(), url, size))
+    let kind = fields.get("WARC-Type")?.to_ascii_lowercase();
+    Some((kind, url, fields, size))
 }

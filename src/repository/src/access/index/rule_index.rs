@@ -20,10 +20,10 @@ use crate::access::content::records::RecordReader;
 use crate::access::content::roots::{HASHES, is_all_derived, readable};
 use crate::access::{
     Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix,
-    for_each_capture,
+    for_each_capture_or_continued,
 };
-use crate::catalog::Catalog;
 use crate::catalog::url_index::{self, host_in, key_of};
+use crate::catalog::{Catalog, segments};
 
 /// A rule with its bounds, or a tombstone → nothing, once the index has all that follows from it.
 const RESOLVED: Records = Records("resolved");
@@ -81,10 +81,12 @@ impl RuleIndex<'_> {
         Ok(self.0.index.record(table, key)?.is_some())
     }
 
+    /// The roots that may have records of a page, and no capture of it.
     fn all_derived_among<'a>(self, stored: impl Iterator<Item = &'a Cid>) -> Result<Vec<Cid>> {
-        stored
-            .filter_map(|it| is_all_derived(self.0.store, it).map(|is| is.then_some(*it)).transpose())
-            .collect()
+        let is_derived = |root: &Cid| -> Result<bool> {
+            Ok(is_all_derived(self.0.store, root)? || segments::has_any(self.0, root)?)
+        };
+        stored.filter_map(|it| is_derived(it).map(|is| is.then_some(*it)).transpose()).collect()
     }
 
     fn resolve_narrow(self, rule_set: &RuleSet, stored: &StoredRoots) -> Result<()> {
@@ -135,7 +137,7 @@ impl RuleIndex<'_> {
         work.values_mut().for_each(|(.., coverage)| coverage.derived_roots.extend(&derived_roots));
         let by_cid = Vec::from_iter(work.values().filter_map(|(rule, ..)| Some((rule.id, rule.cid()?))));
         for root in &unread {
-            for_each_capture(self.0.store, root, |cid, capture| {
+            for_each_capture_or_continued(self.0, root, |cid, capture| {
                 let key = key_of(source_of(&capture.url).unwrap_or(&capture.url));
                 for (id, (_, prefix, coverage)) in &mut work {
                     if prefix.as_ref().map_or_else(
@@ -166,7 +168,7 @@ impl RuleIndex<'_> {
             self.add_plain_files(root, new.collect())?;
         }
         for root in unread {
-            let is_whole = for_each_capture(self.0.store, root, |cid, capture| {
+            let is_whole = for_each_capture_or_continued(self.0, root, |cid, capture| {
                 let Some(body) = capture.body.as_ref().map(|body| body.sha256) else { return Ok(()) };
                 for id in self.rules_on(&body)?.iter().chain(by_body.get(&body).into_iter().flatten()) {
                     work.get_mut(id)
