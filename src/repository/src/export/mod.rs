@@ -2,6 +2,7 @@
 
 mod records;
 mod request_key;
+mod segments;
 mod tables;
 mod wacz;
 
