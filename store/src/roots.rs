@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::root_file::{check_name, line, parse};
+use crate::root_file::{check_file_name, check_name, line, parse};
 use crate::{Cid, Error, Inventory, Result, durable, parse_cid, sha256};
 
 const FOLDER: &str = "roots";

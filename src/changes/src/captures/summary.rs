@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Error, Result, Time};
+use warchain_common::{Digest, Result, Time};
 use warchain_formats::archive::{Capture, Crawl, document};
 use warchain_formats::article::Page;
 use warchain_formats::url_forms::are_other_forms;

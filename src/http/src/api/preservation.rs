@@ -1,10 +1,11 @@
 //! Copies at other nodes, and fixity reports.
 
-use warchain_node::replication::{self, FixityFormat};
+use warchain_node::replication::{self, FixityFindings, FixityFormat};
 use warchain_node::{Audited, FixityHistory};
 
 use super::request::ApiRequest;
-use super::schemas::{File, FixityFormatName, NameParam};
+use super::schemas::{File, FixityFormatName, NameParam, PageParams};
+use super::snapshots::page_of;
 use crate::failure::{Failure, Outcome};
 use crate::message::query::choice;
 use crate::message::reply::{OCTET_STREAM, Reply};

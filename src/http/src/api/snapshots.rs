@@ -1,5 +1,7 @@
 //! Looking into snapshots of sites, one page at a time.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -82,7 +84,12 @@ pub(super) fn files(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &m
 /// The rows of a snapshot's table. A value over 4 KiB is given as its `start` and `bytes`
 #[utoipa::path(
     get, path = "/snapshot-rows/{name}", operation_id = "snapshotRows",
-    params(NameParam, ("table" = String, Query, description = "The table's name"), PageParams),
+    params(
+        NameParam,
+        ("table" = String, Query, description = "The table's name"),
+        ("whole" = Option<bool>, Query, description = "Give only the first row, and its values in full"),
+        PageParams,
+    ),
     responses((status = 200, body = SnapshotRowPage, description = "One page")),
 )]
 pub(super) fn rows(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
@@ -100,6 +107,7 @@ pub(super) fn rows(ApiRequest { node, name, query, .. }: &ApiRequest, reply: &mu
     params(
         ("before" = String, Query, description = "The earlier snapshot"),
         ("after" = String, Query, description = "The later one"),
+        ("whole" = Option<bool>, Query, description = "Give only the first change, and its values in full"),
         PageParams,
     ),
     responses((status = 200, body = SnapshotDiffPage, description = "One page")),
@@ -108,22 +116,30 @@ pub(super) fn diff(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Repl
     let (from, limit) = page_of(query)?;
     let (before, after) =
         (names::resolve(node, &query.required("before")?)?, names::resolve(node, &query.required("after")?)?);
-    let (first, end) = (from - from % CHANGES_AT_ONCE, from.saturating_add(limit));
-    let (totals, changes) = &*context::cached(node, format!("snapshots {before} {after} {first}"), || {
-        let (numbers, mut changes) = (first..first.saturating_add(CHANGES_AT_ONCE + MAX_ITEMS), Vec::new());
+    let list = |first: u64, count, max_value_bytes| -> Result<_> {
+        let (numbers, mut changes) = (first..first.saturating_add(count), Vec::new());
         let each = &mut |change| {
             changes.push(change);
             Ok(())
         };
-        let listing = DiffListing { numbers, max_value_bytes: MAX_VALUE_BYTES, each };
+        let listing = DiffListing { numbers, max_value_bytes, each };
         Ok((reading::list_site_changes(node, &before, &after, listing)?, changes))
-    })?;
+    };
+    let (first, limit, listed) = if query.flag("whole")? {
+        (from, 1, Arc::new(list(from, 1, usize::MAX)?))
+    } else {
+        let first = from - from % CHANGES_AT_ONCE;
+        let question = format!("snapshots {before} {after} {first}");
+        let work = || list(first, CHANGES_AT_ONCE + MAX_ITEMS, MAX_VALUE_BYTES);
+        (first, limit, context::cached(node, question, work)?)
+    };
+    let ((totals, changes), end) = (&*listed, from.saturating_add(limit));
     let changes = changes.iter().skip((from - first) as usize).take(limit as usize).collect();
     Ok(reply.json(&SnapshotDiffPage { next: (end < totals.total()).then_some(end), totals, changes })?)
 }
 
 /// The position to start at, and how many items to give.
-fn page_of(query: &Parameters) -> Result<(u64, u64), Failure> {
+pub(super) fn page_of(query: &Parameters) -> Result<(u64, u64), Failure> {
     match query.optional("limit")?.unwrap_or(DEFAULT_ITEMS) {
         limit @ ..=MAX_ITEMS => Ok((query.optional("from")?.unwrap_or(0), limit)),
         _ => Err(Failure::bad_request(format!("the limit is at most {MAX_ITEMS}"))),
