@@ -8,16 +8,17 @@ use super::cbor;
 use crate::cids::take_cid;
 use crate::{Block, Cid, Error, Result};
 
-pub(super) enum Shape<'a> {
-    Map(Vec<(&'a str, Self)>),
+pub(super) enum Shape {
+    /// The decoder does not lend its keys.
+    Map(Vec<(String, Self)>),
     List(Vec<Self>),
     /// The bytes of a CID.
     Link(Box<[u8]>),
     Scalar,
 }
 
-impl<'a> Shape<'a> {
-    pub fn of(block: &'a Block) -> Result<Self> {
+impl Shape {
+    pub fn of(block: &Block) -> Result<Self> {
         cbor::decode(block.data())
             .map_err(|cause| Error::Invalid(format!("block {} is not dag-cbor: {cause}", block.cid())))
     }
@@ -26,7 +27,7 @@ impl<'a> Shape<'a> {
     pub fn member(&self, step: &[u8]) -> Option<&Self> {
         let step = str::from_utf8(step).ok()?;
         match self {
-            Self::Map(members) => members.iter().find(|(name, _)| *name == step).map(|(_, value)| value),
+            Self::Map(members) => members.iter().find(|(name, _)| name == step).map(|(_, value)| value),
             Self::List(items) => items.get(step.parse::<usize>().ok()?),
             Self::Link(_) | Self::Scalar => None,
         }
@@ -49,7 +50,7 @@ impl<'a> Shape<'a> {
     }
 }
 
-impl<'de> Deserialize<'de> for Shape<'de> {
+impl<'de> Deserialize<'de> for Shape {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ShapeVisitor { is_link: false })
     }
@@ -80,7 +81,7 @@ macro_rules! scalars {
 }
 
 impl<'de> Visitor<'de> for ShapeVisitor {
-    type Value = Shape<'de>;
+    type Value = Shape;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("any dag-cbor value")
