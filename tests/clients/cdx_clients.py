@@ -1,6 +1,6 @@
-"""Lists captures with a public CDX client, as JSON: the requests that it made, and each capture's fields.
+"""Lists captures with public CDX clients, as JSON: for each search, its requests and its captures' fields.
 
-cdx_clients.py cdx_toolkit|wayback ENDPOINT URL OPTIONS_AS_JSON
+cdx_clients.py HOST:PORT '[["cdx_toolkit" or "wayback", PATH, URL, OPTIONS], ...]'
 """
 
 import json
@@ -10,18 +10,18 @@ from urllib.parse import urlsplit
 
 import requests
 
-client, endpoint, url, options = *sys.argv[1:4], json.loads(sys.argv[4])
+server, searches = sys.argv[1], json.loads(sys.argv[2])
 asked = []
 send = requests.Session.send
 
 
-def send_to_endpoint(session, request, **settings):
-    assert urlsplit(request.url).netloc == urlsplit(endpoint).netloc, request.url
+def send_to_server(session, request, **settings):
+    assert urlsplit(request.url).netloc == server, request.url
     asked.append(request.url)
     return send(session, request, **{**settings, "proxies": {}})
 
 
-def with_cdx_toolkit():
+def with_cdx_toolkit(endpoint, url, options):
     os.environ.update(CDXT_DEFAULT_MIN_RETRY_INTERVAL="0", CDXT_MAX_ERRORS="0")
     import cdx_toolkit
 
@@ -29,7 +29,7 @@ def with_cdx_toolkit():
         yield [capture.get(name, "-") for name in ("timestamp", "url", "mime", "status")]
 
 
-def with_wayback():
+def with_wayback(endpoint, url, options):
     import wayback
 
     # It has no setting for another server.
@@ -39,6 +39,12 @@ def with_wayback():
         yield [f"{it.timestamp:%Y%m%d%H%M%S}", it.original, it.mimetype, str(it.statuscode or "-")]
 
 
-requests.Session.send = send_to_endpoint
-lines = [" ".join(fields) for fields in {"cdx_toolkit": with_cdx_toolkit, "wayback": with_wayback}[client]()]
-print(json.dumps({"requests": len(asked), "lines": lines}))
+def search(client, path, url, options):
+    asked.clear()
+    captures = {"cdx_toolkit": with_cdx_toolkit, "wayback": with_wayback}[client]
+    lines = [" ".join(fields) for fields in captures(f"http://{server}{path}", url, options)]
+    return {"requests": len(asked), "lines": lines}
+
+
+requests.Session.send = send_to_server
+print(json.dumps([search(*it) for it in searches]))

@@ -32,8 +32,13 @@ impl MatchType {
     }
 
     pub(crate) fn range(self, url: &str) -> Result<KeyRange> {
+        self.range_by(url, key_of)
+    }
+
+    /// The range under the keys that `make_key` makes.
+    pub(crate) fn range_by(self, url: &str, make_key: fn(&str) -> String) -> Result<KeyRange> {
         let url = whole_url(url)?;
-        let mut key = key_of(&url);
+        let mut key = make_key(&url);
         let host = || {
             host_in(&key).ok_or_else(|| InvalidReplayUrl.because(format!("{:?} has no host", excerpt(&url))))
         };

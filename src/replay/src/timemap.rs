@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use serde_json::json;
 use warchain_common::{Result, Time};
-use warchain_repository::catalog::url_index::{self, UrlRow, key_of};
+use warchain_formats::urlkey;
+use warchain_repository::catalog::url_index::{self, OtherKey, UrlRow, key_of};
 use warchain_store::index::Order;
 
 use crate::cdx::Line;
@@ -57,12 +58,22 @@ pub fn timemap<'a>(
     url: &'a str,
     from: Option<Time>,
 ) -> Result<Option<TimeMap<'a>>> {
-    let key = key_of(url);
+    // It has the captures of all sessions, unless its own id may name a page and is known.
+    let own = key_of(url);
+    let is_own_only = urlkey::has_doubtful_session(&own)
+        && view.rows(url_index::exactly(&own), Order::Ascending)?.next().is_some();
+    let key = if is_own_only { own } else { OtherKey::Sessionless.of(url) };
+    let rows_in = |range| -> Result<Box<dyn Iterator<Item = Result<UrlRow>> + '_>> {
+        Ok(match is_own_only {
+            true => Box::new(view.rows(range, Order::Ascending)?),
+            false => Box::new(view.rows_of_any_session(range, Order::Ascending)?),
+        })
+    };
     let all = url_index::exactly(&key);
     let start = from.map_or_else(|| all.start.clone(), |from| url_index::position(&key, from));
-    let has_first = view.rows(all.start..start.clone(), Order::Ascending)?.next().is_none();
+    let has_first = rows_in(all.start..start.clone())?.next().is_none();
     let (mut rows, mut next) = (Vec::<UrlRow>::new(), None);
-    for row in view.rows(start..all.end, Order::Ascending)? {
+    for row in rows_in(start..all.end)? {
         let row = row?;
         if rows.len() >= PAGE_MEMENTOS && rows.last().is_some_and(|last| row.seconds_from(last.time) > 0) {
             next = Some(row.time);

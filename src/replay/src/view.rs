@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use warchain_common::{Result, Time};
 use warchain_formats::archive;
 use warchain_repository::catalog::Catalog;
-use warchain_repository::catalog::url_index::{self, KeyRange, OtherKey, UrlRow};
+use warchain_repository::catalog::url_index::{self, KeyRange, OtherKey, UrlRow, key_of};
 use warchain_store::Error::{Damaged, Missing};
 use warchain_store::dag::BlockSource;
 use warchain_store::index::Order;
@@ -21,6 +21,7 @@ const MAX_CACHED_SCOPES: usize = 64;
 const MAX_CACHED_HOSTS: usize = 4096;
 /// Restarting a scan costs about as much as reading this many rows.
 const ROWS_PER_SEEK: usize = 16;
+const ALL_TIME: RangeInclusive<Time> = Time(i64::MIN)..=Time(i64::MAX);
 
 pub struct View<'a> {
     pub catalog: Catalog<'a>,
@@ -91,7 +92,7 @@ impl Default for ReplayCache {
     }
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
     pub fn includes(&self, crawl: &Cid) -> bool {
         self.crawls.as_ref().is_none_or(|crawls| crawls.contains(crawl))
     }
@@ -100,14 +101,31 @@ impl View<'_> {
         self.catalog.rows(range, order, self.crawls.as_deref())
     }
 
-    /// As [`View::rows`], within a period. It seeks past each key's rows outside the period.
+    /// The captures in a range under their sessionless keys.
+    pub(crate) fn rows_of_any_session(
+        &self,
+        range: KeyRange,
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
+        self.catalog.rows_by(OtherKey::Sessionless, range, order, self.crawls.as_deref())
+    }
+
+    pub(crate) fn rows_with_lookup_keys(
+        &self,
+        range: KeyRange,
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
+        self.catalog.rows_with_lookup_keys(range, order, self.crawls.as_deref())
+    }
+
+    /// As [`View::rows_with_lookup_keys`], within a period. It seeks past each key's rows outside the period.
     pub(crate) fn rows_during(
         &self,
         mut range: KeyRange,
         order: Order,
         period: RangeInclusive<Time>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
-        let (mut rows, mut outside) = (self.rows(range.clone(), order)?, 0);
+        let (mut rows, mut outside) = (self.rows_with_lookup_keys(range.clone(), order)?, 0);
         let mut next = move || {
             while let Some(row) = rows.next().transpose()? {
                 if period.contains(&row.time) {
@@ -125,7 +143,7 @@ impl View<'_> {
                     (Order::Descending, true, _) => range.end = all.start,
                     (Order::Descending, ..) => range.end = [at(*period.end()), vec![0xff]].concat(),
                 }
-                (rows, outside) = (self.rows(range.clone(), order)?, 0);
+                (rows, outside) = (self.rows_with_lookup_keys(range.clone(), order)?, 0);
             }
             Ok(None)
         };
@@ -133,40 +151,39 @@ impl View<'_> {
     }
 
     /// The captures of one key, nearest to `time` first. In a tie the earlier comes first.
-    pub fn by_distance(&self, key: &str, time: Time) -> Result<impl Iterator<Item = Result<UrlRow>>> {
-        self.by_distance_during(key, time, Time(i64::MIN)..=Time(i64::MAX))
+    pub fn by_distance<'v>(
+        &'v self,
+        key: &str,
+        time: Time,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'v, 'a>> {
+        nearest_first(key, time, ALL_TIME, move |range, order| self.rows(range, order))
     }
 
+    /// As [`View::by_distance`], for a lookup key and within a period.
     pub(crate) fn by_distance_during(
         &self,
         key: &str,
         time: Time,
         period: RangeInclusive<Time>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
-        nearest_first(key, time, period, |range, order| self.rows(range, order))
+        nearest_first(key, time, period, |range, order| self.rows_with_lookup_keys(range, order))
     }
 
-    /// As [`View::by_distance`], for the captures that share another key with `url`.
-    pub fn by_distance_under(
+    /// As [`View::by_distance`], for the captures of `url` with any session id or none.
+    pub(crate) fn by_distance_in_any_session(
         &self,
-        kind: OtherKey,
         url: &str,
         time: Time,
     ) -> Result<impl Iterator<Item = Result<UrlRow>>> {
-        let rows = move |range, order| self.catalog.rows_by(kind, range, order, self.crawls.as_deref());
-        nearest_first(&kind.of(url), time, Time(i64::MIN)..=Time(i64::MAX), rows)
+        let key = OtherKey::Sessionless.of(url);
+        nearest_first(&key, time, ALL_TIME, |range, order| self.rows_of_any_session(range, order))
     }
 
     /// The captures of `url` with its own session id, or else those with any, nearest to `time` first.
     pub fn by_distance_of_url(&self, url: &str, time: Time) -> Result<impl Iterator<Item = Result<UrlRow>>> {
-        self.by_distance_under(self.closest_key(url)?, url, time)
-    }
-
-    fn closest_key(&self, url: &str) -> Result<OtherKey> {
-        let range = url_index::exactly(&OtherKey::Surt.of(url));
-        let mut rows =
-            self.catalog.rows_by(OtherKey::Surt, range, Order::Ascending, self.crawls.as_deref())?;
-        Ok(if rows.next().transpose()?.is_some() { OtherKey::Surt } else { OtherKey::Sessionless })
+        let mut own = self.by_distance(&key_of(url), time)?.peekable();
+        let others = own.peek().is_none().then(|| self.by_distance_in_any_session(url, time)).transpose()?;
+        Ok(own.chain(others.into_iter().flatten()))
     }
 
     /// The error to show if the nearest capture is openly withheld, and is cited exactly or has no
@@ -180,14 +197,17 @@ impl View<'_> {
         let (filtered, raw) = (self.catalog.store, self.catalog.store.unfiltered());
         let (catalog, blocks) = (Catalog { store: &raw, ..self.catalog }, FetchingBlocks::new(&raw, None));
         let all = View { catalog, crawls: self.crawls.clone(), blocks, ..*self };
-        let kind = all.closest_key(url)?;
-        let nearest = |view: &View| view.by_distance_under(kind, url, time)?.next().transpose();
-        let Some(row) = nearest(&all)? else { return Ok(None) };
+        let Some(row) = all.by_distance_of_url(url, time)?.next().transpose()? else { return Ok(None) };
         if !filtered.hides(&row.cid)? {
             return Ok(None);
         }
         let is_cited = |row: &UrlRow| is_precise && row.seconds_from(time) == 0;
-        if nearest(self)?.is_some_and(|shown| is_cited(&shown) || !is_cited(&row)) {
+        // What looks like a session id may name a page, so no other id stands in for a withheld one.
+        let shown = match row.key == key_of(url) {
+            true => self.by_distance(&row.key, time)?.next(),
+            false => self.by_distance_in_any_session(url, time)?.next(),
+        };
+        if shown.transpose()?.is_some_and(|shown| is_cited(&shown) || !is_cited(&row)) {
             return Ok(None);
         }
         let refusal = filtered.refusal(&row.cid)?.unwrap_or_else(|| warchain_store::Error::erased(&row.cid));

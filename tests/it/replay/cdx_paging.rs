@@ -66,10 +66,35 @@ fn numbered_pages_and_resumed_answers_add_up_to_the_plain_list() {
 }
 
 #[test]
+fn captures_with_session_ids_are_paged_in_the_order_of_their_keys() {
+    // By SURT, those with an id would come before all others, in the order of their ids.
+    let capture = |number: u64| {
+        let id = format!("sid={}&", hex::encode(noise(number + 1, 16)));
+        let id = if number.is_multiple_of(3) { "" } else { &id };
+        let url = format!("https://a.example/forum?{id}topic={:02}", number / 5);
+        response(&url, HTML, number.to_string())
+    };
+    let (_place, _server, reader) = replaying(&Vec::from_iter((0..300).map(capture)));
+    for sort in ["regular", "reverse"] {
+        let target = format!("/web/cdx?{SITE}&output=text&fl=urlkey,cid&pageSize=1&sort={sort}");
+        let (plain, pages) = (lines(&reader, &target), page_count(&reader, &target));
+        let mut keys = Vec::from_iter((0..300).map(|it| format!("example,a)/forum?topic={:02}", it / 5)));
+        if sort == "reverse" {
+            keys.reverse();
+        }
+        assert_eq!(Vec::from_iter(plain.iter().map(|line| line.split(' ').next().unwrap())), keys);
+        let paged = Vec::from_iter((0..pages).flat_map(|it| lines(&reader, &format!("{target}&page={it}"))));
+        assert!(pages > 1 && paged == plain, "{pages}");
+        assert_eq!(all_lines(&reader, &format!("{target}&limit=23")).0, plain);
+    }
+    assert_eq!(lines(&reader, "/web/cdx?url=a.example/forum%3Ftopic=07&closest=2024").len(), 5);
+}
+
+#[test]
 fn pages_say_nothing_of_excluded_captures() {
-    let ((place, _server, reader), (_other, _its_server, never_held)) =
-        (replaying(&site()), replaying(&site()[300..]));
-    for start in 0..5 {
+    let (all, rest) = (&site()[..360], [&site()[60..240], &site()[300..360]].concat());
+    let ((place, _server, reader), (_other, _its_server, never_held)) = (replaying(all), replaying(&rest));
+    for start in [0, 4] {
         place.json(&["access", "exclude", &format!("https://a.example/{start}")]);
     }
     let pages = |reader: &Client| {
@@ -78,7 +103,7 @@ fn pages_say_nothing_of_excluded_captures() {
             (0..page_count(reader, &target)).map(|it| lines(reader, &format!("{target}&page={it}"))),
         )
     };
-    assert_eq!((pages(&reader), pages(&reader).concat().len()), (pages(&never_held), 300));
+    assert_eq!((pages(&reader), pages(&reader).concat().len()), (pages(&never_held), 240));
 }
 
 #[test]
@@ -127,6 +152,7 @@ fn the_internet_archives_path_has_its_formats_and_filters() {
 #[ignore = "needs python3 with cdx_toolkit and wayback"]
 fn cdx_toolkit_and_wayback_list_what_a_plain_query_does() {
     let ((place, _server, reader), script) = (replaying(&site()), in_project("tests/clients/cdx_clients.py"));
+    let (mut searches, mut expected) = (Vec::new(), Vec::new());
     for (client, options, plain) in [
         ("cdx_toolkit", json!({"pageSize": 2}), "from=2010"),
         // The pages between the first and the last have no such line.
@@ -142,11 +168,14 @@ fn cdx_toolkit_and_wayback_list_what_a_plain_query_does() {
     ] {
         let plain = lines(&reader, &format!("/web/cdx?{SITE}&{WORDS}&{plain}"));
         for path in ["/web/cdx", "/cdx/search/cdx"] {
-            let (endpoint, options) = (format!("http://{}{path}", reader.authority), options.to_string());
-            let arguments = [script.to_str().unwrap(), client, &endpoint, "a.example/*", &options];
-            let listed = tool(&place, "python3", &arguments).exits(0).json();
-            assert_eq!(listed["lines"], Value::from(plain.clone()), "{client} {path} {options}");
-            assert!(plain.len() >= 2 && listed["requests"].as_u64() > Some(3), "{}", listed["requests"]);
+            searches.push(json!([client, path, "a.example/*", options]));
+            expected.push(plain.clone());
         }
+    }
+    let arguments = [script.to_str().unwrap(), &reader.authority, &json!(searches).to_string()];
+    let listed = tool(&place, "python3", &arguments).exits(0).json();
+    for (at, (search, plain)) in searches.iter().zip(expected).enumerate() {
+        assert!(plain.len() >= 2 && listed[at]["requests"].as_u64() > Some(3), "{search}");
+        assert_eq!(listed[at]["lines"], Value::from(plain), "{search}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warchain_formats::urlkey::{lookup_key, without_sessions};
+use warchain_formats::urlkey::{lookup_key, sessionless_key};
 
 use super::*;
 use crate::access::reveals;
@@ -17,12 +17,13 @@ fn id(number: u64) -> String {
     hex::encode(noise(number + 1, 16))
 }
 
+/// Other archives take the end of its parameter's name for `sid`, so all stories have one lookup key.
 fn story(number: u64) -> String {
     format!("https://a.example/story?newsid={}", id(number))
 }
 
-fn stories(count: u64) -> Vec<Vec<u8>> {
-    (0..count).map(|number| response(&story(number), PLAIN, format!("Story {number}."))).collect()
+fn stories(numbers: std::ops::Range<u64>) -> Vec<Vec<u8>> {
+    numbers.map(|number| response(&story(number), PLAIN, format!("Story {number}."))).collect()
 }
 
 fn at(url: &str) -> String {
@@ -39,6 +40,7 @@ fn keys_are_those_of_other_archives() {
         ("http://a.example/(S(abcdefghijklmnopqrstuvwx))/p.aspx", "example,a)/p.aspx"),
         ("http://a.example/%252541%2520b/", "example,a)/a%20b"),
         ("http://BÜCHER.example/../a", "example,xn--bcher-kva)/../a"),
+        ("http://😀ß.example/", "example,xn--ss-mo82a)/"),
         ("http://0177.1:8080", "1,0,0,127:8080)/"),
         ("https://[::1]/", "::1)/"),
         ("http://a.example:99999/", "example,a:99999)/"),
@@ -46,13 +48,17 @@ fn keys_are_those_of_other_archives() {
         assert_eq!(lookup_key(&url.replace("{}", &id(0))), key);
     }
     assert_eq!(lookup_key(&format!("http://a.example/%{}41", "25".repeat(1 << 20))), "example,a)/a");
-    for (key, without) in [
-        ("example,a)/;jsessionid=1", "example,a)/"),
-        ("example,a)/b/;jsessionid=1.node2?c", "example,a)/b?c"),
-        ("example,a)/(s(1))", "example,a)/"),
-        ("example,a)/b;v=2?phpsessid=1&sid=2", "example,a)/b;v=2?sid=2"),
+    for (path, without) in [
+        (";jsessionid=1", ""),
+        ("b/;jsessionid=1.node2?c", "b?c"),
+        ("(S(1))/", ""),
+        ("b;v=2?PHPSESSID=1&sid=2", "b;v=2?sid=2"),
+        ("b?PHPSESSID=1;topic=2&a=1", "b?a=1&topic=2"),
+        ("b?sid={}&CFID=1&CFTOKEN=2", "b"),
+        ("b?cfid=1&newsid={}", "b?cfid=1&newsid={}"),
     ] {
-        assert_eq!(without_sessions(key), without);
+        let [url, key] = [format!("http://a.example/{path}"), format!("example,a)/{without}")];
+        assert_eq!(sessionless_key(&url.replace("{}", &id(0))), key.replace("{}", &id(0)));
     }
 }
 
@@ -156,30 +162,69 @@ fn a_link_with_another_session_id_or_none_leads_to_its_page() {
 }
 
 #[test]
-fn pages_that_share_a_key_are_each_replayed_and_withheld_by_themselves() {
-    let (place, _server, reader) = replaying(&stories(300));
-    let listed = || reader.get(&format!("/web/cdx?url={}", story(0))).is(200).text().lines().count();
-    assert_eq!(listed(), 300);
-    for number in [0, 150, 299] {
+fn pages_that_share_a_lookup_key_are_each_replayed_found_and_withheld_by_themselves() {
+    let (place, server, reader) = replaying(&stories(0..30));
+    let count = |target: String| reader.get(&target).is(200).text().lines().count();
+    let listed = || count(format!("/web/cdx?url={}", story(0)));
+    assert_eq!((listed(), count(format!("/web/timemap/cdxj/{}", story(0)))), (30, 1));
+    for number in [0, 29] {
         let story = story(number);
         for link in [story.clone(), story.replace("https://", "http://www."), story + "&utm_source=letter"] {
             assert_eq!(reader.get(&at(&link)).is(200).text(), format!("Story {number}."));
         }
     }
+    reader.get(&at(&story(40))).is(404);
+    let found = server.client().get("/api/v1/search?url=a.example/story%3Fnewsid&limit=7").is(200).json();
+    assert!(found["urls"].as_array().unwrap().len() == 7 && found["next"].is_string(), "{found}");
+
     assert_eq!(place.json(&["access", "block", &story(1)])["captures"], 1);
     // A rule also meets the captures that come after it, and an address that has none.
-    for number in [300, 302] {
+    for number in [30, 32] {
         place.json(&["access", "block", &story(number)]);
     }
-    place.put("later.warc", stories(302)[300..].concat());
-    for (number, status) in [(1, 451), (2, 200), (300, 451), (301, 200), (302, 451)] {
+    place.put("later.warc", stories(30..32).concat());
+    place.json(&["access", "erase", &story(3), "--yes"]);
+    for (number, status) in [(1, 451), (2, 200), (3, 410), (30, 451), (31, 200), (32, 451)] {
         reader.get(&at(&story(number))).is(status);
+        let grounds = server.client().get(&format!("/api/v1/withheld?url={}", story(number))).is(200).json();
+        assert_eq!(grounds["withheld"].as_array().unwrap().len(), usize::from(status != 200), "{number}");
     }
-    assert_eq!(listed(), 300);
+    assert_eq!(listed(), 29);
 }
 
 #[test]
-fn a_rule_covers_what_it_did_before_keys_lost_their_session_ids() {
+fn a_timemap_has_every_session_unless_the_id_may_name_a_page() {
+    let forms = ["quay;jsessionid=", "tides?PHPSESSID=", "read?sid="];
+    let url = |form: &str, number| format!("https://a.example/{form}{}", id(number));
+    let records = forms.map(|form| [0, 1].map(|number| response(&url(form, number), PLAIN, id(number))));
+    let (_place, _server, reader) = replaying(&records.concat());
+    for (form, counts) in forms.into_iter().zip([[2, 2], [2, 2], [1, 2]]) {
+        let count = |number| {
+            reader.get(&format!("/web/timemap/cdxj/{}", url(form, number))).is(200).text().lines().count()
+        };
+        assert_eq!([count(0), count(2)], counts, "{form}");
+    }
+}
+
+#[test]
+fn no_other_session_stands_in_for_a_refused_one_and_an_excluded_one_seems_never_held() {
+    let url = |number| format!("https://a.example/read?sid={}", id(number));
+    let records = Vec::from_iter((0..3).map(|number| response(&url(number), PLAIN, id(number))));
+    let (place, _server, reader) = replaying(&records);
+    place.json(&["access", "exclude", &url(1)]);
+    for excluded_or_never_held in [1, 9] {
+        let shown = reader.get(&at(&url(excluded_or_never_held))).is(200);
+        assert!(shown.header("warchain-caveat") == "approximate" && shown.text() != id(1));
+    }
+    for with_a_capture_or_none in [2, 8] {
+        place.json(&["access", "block", &url(with_a_capture_or_none)]);
+        reader.get(&at(&url(with_a_capture_or_none))).is(451);
+    }
+    assert_eq!(reader.get(&at(&url(9))).is(200).text(), id(0));
+}
+
+#[test]
+fn a_rule_goes_by_the_surt_and_not_by_the_lookup_key() {
     let place = Place::new();
     let session = format!("https://a.example/p?PHPSESSID={}&page=1", id(0));
     let urls = [
@@ -219,6 +264,7 @@ fn an_exported_index_has_the_body_of_a_post_unless_that_holds_a_credential() {
     let place = Place::new();
     let posts = [
         post("enter", "", "user=ann&password=hunter2hunter2"),
+        post("file", "Transfer-Encoding: chunked\r\n", "2\r\nq=\r\n4\r\npier\r\n0\r\n\r\n"),
         post("find", "Authorization: Bearer tokentokentoken17\r\n", "q=Old+Ferry"),
     ];
     let root = place.put("a.warc", posts.concat());
@@ -229,7 +275,11 @@ fn an_exported_index_has_the_body_of_a_post_unless_that_holds_a_credential() {
     for index in [own, exported("cdxj").text()] {
         assert_eq!(
             Vec::from_iter(index.lines().map(|line| line.split(' ').next().unwrap())),
-            ["example,a)/enter?__wb_method=post", "example,a)/find?__wb_method=post&q=old%20ferry"]
+            [
+                "example,a)/enter?__wb_method=post",
+                "example,a)/file?__wb_method=post&q=pier",
+                "example,a)/find?__wb_method=post&q=old%20ferry"
+            ]
         );
         assert!(index.contains(r#""requestBody":"q=Old Ferry""#), "{index}");
         assert!(!index.contains("hunter2") && !index.contains("tokentoken"), "{index}");

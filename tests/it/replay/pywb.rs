@@ -219,6 +219,8 @@ fn posts(bodies: &[(&str, Vec<u8>)]) -> Vec<u8> {
 #[test]
 #[ignore = "needs pywb, cdxj-indexer and WARCHAIN_SHARED"]
 fn exported_posts_have_the_keys_that_pywb_and_cdxj_indexer_give_them() {
+    // A request of the public file that was sent in chunks. The two programs disagree about it.
+    const CHUNKED_AT: &str = "20200810055049";
     let (pywb, indexer) =
         (&["cdx-indexer", "--postappend", "--cdxj"][..], &["cdxj-indexer", "--post-append"][..]);
     let public = |name: &str| std::fs::read(shared(&format!("warcs/{name}"))).unwrap();
@@ -231,7 +233,7 @@ fn exported_posts_have_the_keys_that_pywb_and_cdxj_indexer_give_them() {
         let root = place.put("a.warc", warc);
         let keys = |index: String| {
             let keys = index.lines().map(|line| line.split_once(" {").unwrap().0.to_owned());
-            std::collections::BTreeSet::from_iter(keys)
+            std::collections::BTreeSet::from_iter(keys.filter(|key| !key.ends_with(CHUNKED_AT)))
         };
         let ours = keys(place.run(&["export", &root, "--format", "cdxj", "-o", "-"]).exits(0).text());
         assert!(!ours.is_empty() && ours.iter().all(|key| key.contains("__wb_method=post")), "{ours:?}");
@@ -257,11 +259,21 @@ fn pywb_replays_an_exported_wacz_with_its_posts_and_session_ids() {
     ];
     let url = |form: &str, id: &str| format!("https://a.example{}", form.replace("{}", id));
     let pages = forms.map(|form| response(&url(form, &captured), "Content-Type: text/plain\r\n", form));
-    let root = place.put("a.warc", [posts(&bodies), pages.concat()].concat());
+    let (upload, words) = ("https://a.example/upload", ["ferry", "canoe"]);
+    let in_chunks = words.map(|word| {
+        let head = format!("Content-Type: {FORM}\r\nTransfer-Encoding: chunked\r\n");
+        let sent = request(upload, DATE, "POST", &head, &format!("2\r\nq=\r\n5\r\n{word}\r\n0\r\n\r\n"));
+        [sent, response(upload, "Content-Type: text/plain\r\n", word)].concat()
+    });
+    let root = place.put("a.warc", [posts(&bodies), pages.concat(), in_chunks.concat()].concat());
     place.json(&["export", &root, "--format", "wacz", "-o", "out.wacz"]);
     let (_pywb, pywb) = with_pywb(&place, &["out.wacz"]);
     for (form, id) in forms.into_iter().flat_map(|form| [(form, &captured), (form, &other)]) {
         assert_eq!(pywb.get(&format!("/web/{STAMP}id_/{}", url(form, id))).is(200).text(), form);
+    }
+    for word in words {
+        let (target, body) = (format!("/web/{STAMP}id_/{upload}"), format!("q={word}"));
+        assert_eq!(pywb.with("Content-Type", FORM).post(&target, body).is(200).text(), word);
     }
     for (number, (content_type, body)) in bodies.iter().enumerate() {
         let replayed = pywb.with("Content-Type", content_type).post(&format!("/web/{STAMP}id_/{API}"), body);

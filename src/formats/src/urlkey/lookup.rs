@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::net::Ipv4Addr;
 
 use super::frozen::{is_scheme, sorted_query, surt, unwrapped, without_www};
-use super::sessions::{path_without_listed_ids, query_without_listed_ids};
+use super::sessions::{path_without_listed_ids, query_without_listed_ids, without_sessions};
 
 /// The limit of DNS.
 const MAX_LABEL_BYTES: usize = 63;
@@ -15,6 +15,16 @@ const MAX_LABEL_CHARS: usize = MAX_LABEL_BYTES - "xn--".len();
 
 /// As [`surt`], but also without some session ids, and with escapes decoded for as long as there are any.
 pub fn lookup_key(url: &str) -> String {
+    key_with(url, query_without_listed_ids)
+}
+
+/// As [`lookup_key`], but it drops more forms of session id, and only parameters whose whole name is that of
+/// one. Other archives also take `newsid` for `sid`.
+pub fn sessionless_key(url: &str) -> String {
+    without_sessions(&key_with(url, std::convert::identity))
+}
+
+fn key_with(url: &str, clean_query: fn(String) -> String) -> String {
     let url = unwrapped(url);
     if url.is_empty() {
         return "-".into();
@@ -23,7 +33,7 @@ pub fn lookup_key(url: &str) -> String {
         return escaped_unless(url.as_bytes(), |byte| byte.is_ascii_graphic());
     }
     // The other programs have no key for a URL with a bad port.
-    LooseParts::parse(&with_one_scheme(url)).map_or_else(|| surt(url), |parts| parts.key())
+    LooseParts::parse(&with_one_scheme(url)).map_or_else(|| surt(url), |parts| parts.key(clean_query))
 }
 
 fn with_one_scheme(url: &str) -> String {
@@ -71,14 +81,14 @@ impl<'a> LooseParts<'a> {
         Some(Self { scheme, host, port, path, query })
     }
 
-    fn key(&self) -> String {
+    fn key(&self, clean_query: fn(String) -> String) -> String {
         let (host, path) = (host_key(self.host), fully_decoded(self.path));
         let path = if host.is_empty() { path } else { plain_path(&path) };
         let mut path = path_without_listed_ids(lowered_and_escaped(&path));
         if path.len() > 1 && path.ends_with('/') {
             path.pop();
         }
-        let query = query_without_listed_ids(lowered_and_escaped(&fully_decoded(self.query)));
+        let query = clean_query(lowered_and_escaped(&fully_decoded(self.query)));
         let start = if host.is_empty() { format!("{}:", self.scheme) } else { self.reversed(&host) };
         match (&path[..], &query[..]) {
             (path, "") => start + path,
@@ -111,12 +121,7 @@ fn idna_2003(host: &[u8]) -> Option<String> {
     const DOTS: [char; 4] = ['.', '\u{3002}', '\u{ff0e}', '\u{ff61}'];
     let host = String::from_iter(host.utf8_chunks().map(|chunk| chunk.valid()));
     let labels = host.split_terminator(DOTS).map(|label| {
-        let label = match stringprep::nameprep(label) {
-            Ok(prepared) => prepared.into_owned(),
-            // A name that is only looked up may have characters newer than Unicode 3.2, such as emoji.
-            Err(_) if label.contains(stringprep::tables::unassigned_code_point) => label.to_lowercase(),
-            Err(_) => return None,
-        };
+        let label = prepared_label(label)?;
         let label = match label.is_ascii() {
             true => label,
             false if label.starts_with("xn--") || label.chars().count() > MAX_LABEL_CHARS => return None,
@@ -125,6 +130,17 @@ fn idna_2003(host: &[u8]) -> Option<String> {
         (1..=MAX_LABEL_BYTES).contains(&label.len()).then_some(label)
     });
     labels.collect::<Option<Vec<_>>>().map(|labels| labels.join("."))
+}
+
+/// Nameprep for a name that is only looked up, and so may have characters newer than Unicode 3.2.
+fn prepared_label(label: &str) -> Option<String> {
+    // The library refuses those. An old symbol with no case and no direction keeps their places.
+    const STAND_IN: &str = "☃";
+    let is_new = |c: char| stringprep::tables::unassigned_code_point(c) || STAND_IN.contains(c);
+    let mut new = label.matches(is_new).map(str::to_lowercase);
+    let old = label.replace(is_new, STAND_IN);
+    let prepared = stringprep::nameprep(&old).ok()?;
+    Some(prepared.split(STAND_IN).map(|part| part.to_owned() + &new.next().unwrap_or_default()).collect())
 }
 
 /// An IPv4 address in the old notations: one number, fewer than four parts, or octal parts.

@@ -4,22 +4,36 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::frozen::sorted_query;
+
 /// The names of sessions in web frameworks. ASP adds eight letters to its name.
-const FRAMEWORK_NAMES: [&str; 6] = ["jsessionid", "phpsessid", "cfid", "cftoken", "oscsid", "zenid"];
+const FRAMEWORK_NAMES: [&str; 5] = ["jsessionid", "phpsessid", "cftoken", "oscsid", "zenid"];
 const ASP_NAME: &str = "aspsessionid";
 
-/// A key without any id that has a web framework's name, whatever its length and place.
-pub fn without_sessions(key: &str) -> String {
+/// Whether a key has a long `sid`. In a forum that names a session, and on a news site it may name a story.
+pub fn has_doubtful_session(key: &str) -> bool {
+    key.split(['?', '&', ';']).any(is_long_sid)
+}
+
+fn is_long_sid(parameter: &str) -> bool {
+    before_long_id(parameter, "sid=") == Some("")
+}
+
+/// A key without a long `sid`, and without any id that has a web framework's name, whatever its length and
+/// place.
+pub(super) fn without_sessions(key: &str) -> String {
     let (path, query) = key.split_once('?').unwrap_or((key, ""));
+    let is_coldfusion = key.contains("cftoken=");
     let is_session = |parameter: &str| {
         let name = parameter.split_once('=').unwrap_or_default().0;
-        FRAMEWORK_NAMES.contains(&name) || name.starts_with(ASP_NAME)
+        FRAMEWORK_NAMES.contains(&name)
+            || name.starts_with(ASP_NAME)
+            || (name == "cfid" && is_coldfusion)
+            || is_long_sid(parameter)
     };
-    // Servlets put theirs after a semicolon, in the path, and some sites do that in the query too.
-    let without_attached = |part: &str| {
-        let kept = part.split(';').enumerate().filter(|(at, it)| *at == 0 || !is_session(it));
-        Vec::from_iter(kept.map(|(_, it)| it)).join(";")
-    };
+    // Servlets put theirs after a semicolon in the path, and some sites part parameters with semicolons too.
+    let without_attached =
+        |part: &str| Vec::from_iter(part.split(';').filter(|it| !is_session(it))).join(";");
     let segments = path.split('/').filter(|it| !(it.starts_with("(s(") && it.ends_with("))")));
     let mut segments = Vec::from_iter(segments.map(without_attached));
     // Only the key of a front page ends in a slash.
@@ -28,10 +42,10 @@ pub fn without_sessions(key: &str) -> String {
         [host, _, .., last] if host.ends_with(')') && last.is_empty() => _ = segments.pop(),
         _ => {}
     }
-    let parameters = query.split('&').filter(|it| !it.is_empty() && !is_session(it)).map(without_attached);
+    let parameters = query.split('&').map(without_attached).filter(|it| !it.is_empty());
     match (segments.join("/"), Vec::from_iter(parameters).join("&")) {
         (path, query) if query.is_empty() => path,
-        (path, query) => format!("{path}?{query}"),
+        (path, query) => format!("{path}?{}", sorted_query(&query)),
     }
 }
 

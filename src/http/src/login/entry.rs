@@ -9,7 +9,6 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use warchain_common::{Error, Result, Time};
 use warchain_node::{Context, daemon, reading};
 use warchain_replay::{Address, escaped};
-use warchain_repository::catalog::url_index::key_of;
 
 use super::cookie::handover;
 use super::password::ask_for_token;
@@ -82,9 +81,7 @@ fn owners_key(node: &Context, collection: &str, address: &str) -> Result<Option<
     let (address, name) = (Address::parse(address)?, percent_decode_str(collection).decode_utf8_lossy());
     let nearest =
         reading::with_view::<_, Error>(node, (name != ALL_COLLECTIONS).then_some(&*name), false, |view| {
-            view.by_distance(&key_of(&address.url), address.time.unwrap_or_else(Time::now))?
-                .next()
-                .transpose()
+            view.by_distance_of_url(&address.url, address.time.unwrap_or_else(Time::now))?.next().transpose()
         })?;
     let Some(row) = nearest else { return Ok(None) };
     Ok(daemon::rule_closing(node, &row.crawl)?.as_ref().map(PathKey::of_rule))

@@ -120,9 +120,9 @@ pub(super) fn choose_capture(
     let ask = MementoQuery { address, time, method, body, headers, referrer: referrer.as_ref() };
     let choose = || {
         let local = warchain_replay::choose(view, &ask)?;
-        // An address that a rule covers must not show a capture of a similar one.
+        // An address that is openly refused must not show a capture of a similar one.
         if local.as_ref().is_some_and(|it| it.caveats.contains(&Caveat::Approximate))
-            && reading::refusal_of_url(&request.node, &address.url)?.is_some()
+            && reading::refusal_of_url(&request.node, &address.url)?.is_some_and(|it| !it.is_hidden())
         {
             return Ok(None);
         }

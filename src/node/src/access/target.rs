@@ -9,7 +9,6 @@ use warchain_formats::archive::{Capture, Commit, Crawl, File};
 use warchain_network::ipns::IpnsName;
 use warchain_replay::whole_url;
 use warchain_repository::access::{Action, Rule, TargetKind, UrlPrefix};
-use warchain_repository::catalog::url_index::OtherKey;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::{collection_head, crawls_in_pin};
 use warchain_repository::rules::request::RuleRequest;
@@ -158,12 +157,7 @@ fn knows_collection(repository: &Repository, name: &str) -> Result<bool> {
 
 fn has_captures_under(repository: &Repository, url: &str) -> Result<bool> {
     let rows = UrlPrefix::new(url, false).range();
-    Ok(repository
-        .catalog()
-        .rows_by(OtherKey::Surt, rows, Order::Ascending, None)?
-        .next()
-        .transpose()?
-        .is_some())
+    Ok(repository.catalog().rows(rows, Order::Ascending, None)?.next().transpose()?.is_some())
 }
 
 /// Whether `text` is an IP address, or ends in a top-level domain that exists or is reserved.

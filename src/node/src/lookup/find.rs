@@ -10,13 +10,13 @@ use warchain_formats::archive::document;
 use warchain_network::{Config, Readers, check_base_url};
 use warchain_replay::timemap::{self, TimeMapFormat};
 use warchain_replay::{Memento, View, whole_url};
-use warchain_repository::catalog::url_index::host_in;
+use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::handle::keys::own_public_key;
 use warchain_store::Cid;
 
 use super::cache::LookupCache;
 use super::hint_store::{ArchiveHint, HintStore};
-use super::hints::{ask_for_hinted_archives, hint_keys, hints_for_hosts};
+use super::hints::{ask_for_hinted_archives, hints_for_host};
 use super::inquiry::{self, LookupReport, RemoteArchive};
 use super::redirect;
 use crate::context::Context;
@@ -64,8 +64,8 @@ pub fn lookup(context: &Context, request: &Lookup) -> Result<LookupReport> {
         archives.push(RemoteArchive { name, timemaps, readers: Readers::Anyone, may_be_private: true });
     }
 
-    let (keys, mut cache) = (hint_keys(&url), LookupCache::read(&context.folder)?);
-    let (host, own) = (host_in(&keys[0]).unwrap_or_default(), own_public_key(&context.reading()?)?);
+    let (key, mut cache) = (key_of(&url), LookupCache::read(&context.folder)?);
+    let (host, own) = (host_in(&key).unwrap_or_default(), own_public_key(&context.reading()?)?);
     let changed =
         HintStore::folder_in(&context.folder).metadata().and_then(|it| it.modified()).map(Time::from);
     let cached = cache
@@ -76,10 +76,10 @@ pub fn lookup(context: &Context, request: &Lookup) -> Result<LookupReport> {
         Some(candidates) => candidates,
         None => {
             ask_for_hinted_archives(context, &url, None)?;
-            hints_for_hosts(context, &keys).inspect(|candidates| cache.note_candidates(host, candidates))?
+            hints_for_host(context, host).inspect(|candidates| cache.note_candidates(host, candidates))?
         }
     };
-    for candidate in ArchiveHint::matching(candidates, &keys, Some(at))
+    for candidate in ArchiveHint::matching(candidates, &key, Some(at))
         .into_iter()
         .filter(|candidate| Some(candidate.key) != own)
     {

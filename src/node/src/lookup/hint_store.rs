@@ -187,9 +187,9 @@ impl HintStore {
 }
 
 impl ArchiveHint {
-    /// Of a host's hints, each archive's closest match for any of a URL's `keys`, those nearest to `at` first.
-    pub fn matching(mut candidates: Vec<Self>, keys: &[String], at: Option<Time>) -> Vec<Self> {
-        candidates.retain(|candidate| keys.iter().any(|key| key.starts_with(&candidate.prefix)));
+    /// Of a host's hints, each archive's closest match for `key`, those nearest to `at` first.
+    pub fn matching(mut candidates: Vec<Self>, key: &str, at: Option<Time>) -> Vec<Self> {
+        candidates.retain(|candidate| key.starts_with(&candidate.prefix));
         candidates.sort_by_key(|candidate| (candidate.key, std::cmp::Reverse(candidate.prefix.len())));
         candidates.dedup_by_key(|candidate| candidate.key);
         candidates.sort_by_key(|candidate| {

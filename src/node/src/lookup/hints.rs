@@ -7,7 +7,7 @@ use warchain_formats::keys::PublicKey;
 use warchain_network::Readers;
 use warchain_replay::timemap::{self, TimeMapFormat};
 use warchain_replay::{escaped, whole_url};
-use warchain_repository::catalog::url_index::{OtherKey, host_in, key_of};
+use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::handle::keys::own_public_key;
 
 use super::gossip::{HintState, exchange_hints};
@@ -73,8 +73,9 @@ pub struct MementoMapSummary {
 /// The TimeGates that may hold `url`, by the hints that are here. None is asked.
 pub fn hinted_archives(context: &Context, url: &str, at: Option<Time>) -> Result<HintedArchives> {
     let url = whole_url(url)?;
-    let (keys, own) = (hint_keys(&url), own_public_key(&context.reading()?)?);
-    let candidates = ArchiveHint::matching(hints_for_hosts(context, &keys)?, &keys, at);
+    let (key, own) = (key_of(&url), own_public_key(&context.reading()?)?);
+    let candidates =
+        ArchiveHint::matching(hints_for_host(context, host_in(&key).unwrap_or_default())?, &key, at);
     let describe = |candidate: ArchiveHint| HintedArchive {
         key: candidate.key,
         timegate: format!("{}/{}", candidate.base, escaped(&url)),
@@ -102,16 +103,8 @@ pub fn ask_for_hinted_archives(context: &Context, url: &str, at: Option<Time>) -
     }
 }
 
-/// The keys under which an archive may list `url`. Earlier releases signed the first, and a few hosts,
-/// such as IPv6 addresses, are written differently in the two.
-pub(crate) fn hint_keys(url: &str) -> [String; 2] {
-    [OtherKey::Surt.of(url), key_of(url)]
-}
-
-pub(crate) fn hints_for_hosts(context: &Context, keys: &[String]) -> Result<Vec<ArchiveHint>> {
-    let mut hosts = Vec::from_iter(keys.iter().map(|key| host_in(key).unwrap_or_default()));
-    hosts.dedup();
-    with_hint_store(context, |store| Ok(hosts.iter().flat_map(|host| store.candidates(host)).collect()))
+pub(crate) fn hints_for_host(context: &Context, host: &str) -> Result<Vec<ArchiveHint>> {
+    with_hint_store(context, |hint_store| Ok(hint_store.candidates(host)))
 }
 
 fn with_hint_store<T>(context: &Context, read: impl FnOnce(&HintStore) -> Result<T>) -> Result<T> {

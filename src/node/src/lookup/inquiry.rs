@@ -237,7 +237,8 @@ impl Inquiry<'_> {
         let (base, mut found, now) = (Url::parse(&answer.url).ok(), Vec::new(), Time::now());
         for link in link_format::links(&text) {
             is_timemap |= link.get("rel").is_some();
-            if link.is("original") && key_of(link.target) != key_of(self.url) && !link.target.is_empty() {
+            let is_other = || urlkey::sessionless_key(link.target) != urlkey::sessionless_key(self.url);
+            if link.is("original") && !link.target.is_empty() && is_other() {
                 return Err(InquiryFailure::failed(format!(
                     "its TimeMap is of another URL, {}",
                     excerpt(link.target)

@@ -6,7 +6,6 @@
 use warchain_common::text::{excerpt, starts_with};
 use warchain_formats::article::Page;
 use warchain_formats::urlkey;
-use warchain_repository::catalog::url_index::key_of;
 
 use super::forwarding;
 use super::outcome::LookupOutcome;
@@ -60,8 +59,8 @@ pub(crate) fn objection(
 }
 
 fn objection_to(asked: &str, target: &str, page: Option<&Page>) -> Option<(LookupOutcome, String)> {
-    let key = key_of(asked);
-    if key == key_of(target) {
+    let key = urlkey::sessionless_key(asked);
+    if key == urlkey::sessionless_key(target) {
         return None;
     }
     let (from, to) = (UrlParts::of(asked), UrlParts::of(target));
@@ -71,7 +70,9 @@ fn objection_to(asked: &str, target: &str, page: Option<&Page>) -> Option<(Looku
         (LookupOutcome::Login, "a login page")
     } else if newly_names(&NOTICES) {
         (LookupOutcome::Lacking, "a notice")
-    } else if declared.any(|it| key_of(&resolved(target, it)) == key) || is_same_page(&from, &to, page) {
+    } else if declared.any(|it| urlkey::sessionless_key(&resolved(target, it)) == key)
+        || is_same_page(&from, &to, page)
+    {
         return None;
     } else if to.is_top && to.query.is_empty() {
         (LookupOutcome::Lacking, "the front page")

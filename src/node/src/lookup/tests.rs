@@ -39,7 +39,7 @@ fn an_archive_with_too_many_hosts_gives_shorter_prefixes_and_misses_none() {
     assert!(offer(&mut hint_store, signed(1, Time::now(), (0..2 * MAX_HINTS).map(host))));
     for host in (0..2 * MAX_HINTS).step_by(97).map(host) {
         let [candidate] =
-            &ArchiveHint::matching(hint_store.candidates(&host), &[format!("{host}/page")], None)[..]
+            &ArchiveHint::matching(hint_store.candidates(&host), &format!("{host}/page"), None)[..]
         else {
             panic!("{host}")
         };

@@ -55,7 +55,7 @@ pub fn with_search_view<T>(
         };
         Ok(PageForms::of(&sources_in(context, repository, &[])?, url)?.addresses)
     };
-    let known = SearchContext { asked: &search.url, has_rules, forms_of: &forms_of };
+    let known = SearchContext { has_rules, forms_of: &forms_of };
     with_view(context, search.collection.as_deref(), false, |view| work(view, &known))
 }
 

@@ -3,6 +3,7 @@
 use warchain_common::text::excerpt;
 use warchain_common::{Code, Result};
 use warchain_formats::archive::Capture;
+use warchain_formats::urlkey;
 use warchain_repository::catalog::url_index::UrlRow;
 
 use crate::ReplayError::InvalidCaptureQuery;
@@ -61,7 +62,8 @@ impl Line {
         let declared = capture.declared_digest().map(|digest| digest.as_in_cdx());
         let media_type = capture.media_type.as_deref().unwrap_or("unk");
         Self([
-            Some(row.key.clone()),
+            // The index cuts a long key short.
+            Some(urlkey::lookup_key(&capture.url)),
             Some(row.time.to_digits()),
             Some(capture.url.clone()),
             Some(if capture.is_revisit() { "warc/revisit" } else { media_type }.into()),

@@ -30,7 +30,7 @@ fn page_size(query: &CdxQuery) -> usize {
 }
 
 fn has_rows(view: &View, range: KeyRange) -> Result<bool> {
-    Ok(view.rows(range, Order::Ascending)?.next().transpose()?.is_some())
+    Ok(view.rows_with_lookup_keys(range, Order::Ascending)?.next().transpose()?.is_some())
 }
 
 pub(super) fn count(view: &View, query: &CdxQuery) -> Result<PageCount> {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use warchain_common::{Result, Time};
-use warchain_repository::catalog::url_index::KeyRange;
+use warchain_repository::catalog::url_index::{KeyRange, OtherKey};
 
 use super::filter::{Collapse, Dialect, Filter};
 use super::line::Line;
@@ -26,6 +26,7 @@ pub enum Sort {
 
 pub struct CdxQuery {
     pub dialect: Dialect,
+    /// Under lookup keys.
     pub range: KeyRange,
     pub period: RangeInclusive<Time>,
     pub resolves_revisits: bool,
@@ -57,7 +58,7 @@ impl CdxQuery {
         let matching = matching.unwrap_or(MatchType::Exact);
         Ok(Self {
             dialect,
-            range: matching.range(url)?,
+            range: matching.range_by(url, |url| OtherKey::Lookup.of(url))?,
             period: Time(i64::MIN)..=Time(i64::MAX),
             resolves_revisits: false,
             filters: Vec::new(),

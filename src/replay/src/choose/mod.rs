@@ -16,7 +16,7 @@ use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::Capture;
 use warchain_formats::language::primary;
 use warchain_formats::urlkey;
-use warchain_repository::catalog::url_index::{self, OtherKey, UrlRow, key_of};
+use warchain_repository::catalog::url_index::{self, UrlRow, key_of};
 use warchain_store::dag::unixfs::FileReader;
 use warchain_store::index::Order;
 
@@ -90,37 +90,23 @@ struct Candidate {
 }
 
 pub fn choose(view: &View, request: &MementoQuery) -> Result<Option<Choice>> {
-    // What looks like a session id may name a page, so the captures with the same one come first.
-    if let Some(choice) = choose_in_own_session(view, request)? {
-        return Ok(Some(choice));
-    }
-    let normalized = NormalizedBody::of(request.body);
-    let fits = |capture: &Capture| Ok(NormalizedBody::of(&request_body(view, capture)?) == normalized);
-    let in_any_session = view.by_distance_under(OtherKey::Sessionless, &request.address.url, request.time)?;
-    let approximate = |mut choice: Choice| {
-        choice.caveats.push(Caveat::Approximate);
-        choice
-    };
-    Ok(choose_among(view, request, in_any_session, &fits)?.map(approximate))
-}
-
-fn choose_in_own_session(view: &View, request: &MementoQuery) -> Result<Option<Choice>> {
     let (key, is_same) = (key_of(&request.address.url), request.same_body_test());
-    let own = view.by_distance_under(OtherKey::Surt, &request.address.url, request.time)?;
-    if let Some(choice) = choose_among(view, request, own, &is_same)? {
+    if let Some(choice) = choose_among(view, request, view.by_distance(&key, request.time)?, &is_same)? {
         return Ok(Some(choice));
     }
     let normalized = NormalizedBody::of(request.body);
     let is_alike = |capture: &Capture| Ok(NormalizedBody::of(&request_body(view, capture)?) == normalized);
     let (similar, mut others) = fuzzy_matches(view, &key, request.time)?;
-    let is_similar = |it: &Capture| {
-        if has_same_parameters(&it.url, &request.address.url) { is_alike(it) } else { Ok(false) }
-    };
-    let mut choice = choose_among(view, request, similar.into_iter().map(Ok), &is_similar)?;
+    let mut choice = choose_among(view, request, similar.into_iter().map(Ok), &is_alike)?;
     if choice.is_none() {
         others.retain(|row| Callback::between(&row.key, &key).is_some());
         let is_jsonp = |capture: &Capture| Ok(is_alike(capture)? && is_jsonp_for(view, capture, request)?);
         choice = choose_among(view, request, others.into_iter().map(Ok), &is_jsonp)?;
+    }
+    // What looks like a session id may name a page, so the captures with another come last.
+    if choice.is_none() {
+        let in_any_session = view.by_distance_in_any_session(&request.address.url, request.time)?;
+        choice = choose_among(view, request, in_any_session, &is_alike)?;
     }
     choice.iter_mut().for_each(|choice| choice.caveats.push(Caveat::Approximate));
     Ok(choice)
@@ -340,13 +326,6 @@ fn fuzzy_matches(view: &View, key: &str, time: Time) -> Result<(Vec<UrlRow>, Vec
         view.by_distance(path, time)?.take(MAX_TRIED).chain(with_query).collect::<Result<Vec<_>>>()?;
     rows.sort_by_key(|row| row.seconds_from(time));
     Ok(rows.into_iter().partition(|row| query_of(&row.key) == wanted))
-}
-
-/// Whether two URLs agree in all but cache-busters, also in the session ids that their keys lack.
-fn has_same_parameters(a: &str, b: &str) -> bool {
-    let of =
-        |url: &str| stable_parameters(urlkey::surt(url).split_once('?').map_or("", |it| it.1).as_bytes());
-    of(a) == of(b)
 }
 
 fn request_body(view: &View, capture: &Capture) -> Result<Vec<u8>> {

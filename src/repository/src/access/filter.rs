@@ -12,7 +12,7 @@ use warchain_store::{self, AccessFilter, Cid, WithholdReason, WithholdTerms};
 use super::index::copies::CopyMarks;
 use super::index::tables::{cid_key, is_kept, roots_containing, rules_covering};
 use super::{Action, Rule, RuleId, RuleSet, credentials};
-use crate::catalog::url_index::OtherKey;
+use crate::catalog::url_index::key_of;
 
 /// Who is asking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -150,9 +150,8 @@ impl ViewerFilter {
 
     /// Applies URL rules to a URL that has no capture here.
     pub fn refusal_of_url(&self, url: &str) -> Option<warchain_store::Error> {
-        let (surt, rule_set) = (OtherKey::Surt.of(url), self.access.rule_set());
-        let covers =
-            |rule: &&Rule| rule.roots.is_empty() && rule.prefix().is_some_and(|it| it.covers_surt(&surt));
+        let (key, rule_set) = (key_of(url), self.access.rule_set());
+        let covers = |rule: &&Rule| rule.roots.is_empty() && rule.prefix().is_some_and(|it| it.covers(&key));
         let covering = Vec::from_iter(rule_set.rules().iter().filter(covers));
         let holds =
             |rule: &&Rule| self.applies(rule) && !covering.iter().any(|it| it.excepts.contains(&rule.id));

@@ -9,7 +9,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode;
 use warchain_store::index::{Order, Posting};
 
-use super::url_index::{OtherKey, position, url_mark};
+use super::url_index::{key_of, position, url_mark};
 use super::{Catalog, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, digest_key, seconds};
 
 /// Reading a capture costs about as much as reading this many postings.
@@ -114,11 +114,11 @@ impl Catalog<'_> {
         in_scope: &dyn Fn(&Cid) -> bool,
         should_continue: &mut dyn FnMut() -> Result<bool>,
     ) -> Result<Option<Original>> {
-        let (key, mark) = (OtherKey::Surt.of(revisit.original_url()), url_mark(revisit.original_url()));
+        let (key, mark) = (key_of(revisit.original_url()), url_mark(revisit.original_url()));
         let after = |second: u32| position(&key, Time((i64::from(second) + 1) * 1_000_000_000));
         let (range, mut best) = (after(0)..after(seconds(revisit.original_time())), None::<Original>);
-        for row in self.rows_of_each_crawl_by(OtherKey::Surt, range, Order::Descending, None)? {
-            let (_, row) = row?;
+        for row in self.rows_of_each_crawl(range, Order::Descending, None)? {
+            let row = row?;
             if best.as_ref().is_some_and(|best| seconds(best.capture.time) != seconds(Some(row.time))) {
                 break;
             }

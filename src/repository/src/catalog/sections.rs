@@ -54,25 +54,18 @@ impl UrlSummary {
     }
 }
 
-/// Summaries of the first `most` URLs that share `key`, after access filtering. If `marks` has any, they say
-/// which URLs are wanted.
+/// Summaries of the first `most` URLs that share `key`, after access filtering.
 pub fn url_summaries<'a>(
     catalog: Catalog<'a>,
     key: &str,
-    marks: &[[u8; 4]],
     scope: Scope<'a>,
     has_rules: bool,
     most: usize,
 ) -> Result<Vec<UrlSummary>> {
     let (mut uncounted, mut spans) = (exactly(key), Vec::new());
-    let add = |span: UrlSummary, spans: &mut Vec<UrlSummary>| {
-        if marks.is_empty() || marks.contains(&span.last.url_mark) {
-            span.add_to(spans, most);
-        }
-    };
     let add_rows = |range, spans: &mut Vec<UrlSummary>| {
         let mut rows = catalog.rows(range, Order::Ascending, scope)?;
-        rows.try_for_each(|row| row.map(|row| add(UrlSummary::of(row), spans)))
+        rows.try_for_each(|row| row.map(|row| UrlSummary::of(row).add_to(spans, most)))
     };
     let (mut shown_crawls, is_unfiltered) = (BTreeSet::new(), !catalog.is_on_withheld_host(key)?);
     'sections: for section in sections(catalog, exactly(key))?.take_while(|_| is_unfiltered) {
@@ -84,7 +77,7 @@ pub fn url_summaries<'a>(
             shown_crawls.insert(number);
         }
         add_rows(std::mem::replace(&mut uncounted.start, end)..section.start, &mut spans)?;
-        section.spans.into_iter().for_each(|span| add(span, &mut spans));
+        section.spans.into_iter().for_each(|span| span.add_to(&mut spans, most));
     }
     add_rows(uncounted, &mut spans).map(|()| spans)
 }

@@ -1,4 +1,4 @@
-//! The sorted part of the catalog: captures by lookup key and time, and totals for each host.
+//! The sorted part of the catalog: captures by SURT and time, and totals for each host.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -16,7 +16,7 @@ use super::{Catalog, cid_in, index_damaged};
 
 /// Key ‖ 0 ‖ time ‖ capture ‖ crawl number → the start of the URL's hash ‖ each [`OtherKey`] that differs.
 const CAPTURES: Records = Records("captures by key");
-/// The same rows, but only one capture in [`CAPTURES_PER_BLOCK`], chosen by its hash.
+/// Such rows under [`OtherKey::Lookup`], for one capture in [`CAPTURES_PER_BLOCK`], chosen by its hash.
 const BLOCK_ENDS: Records = Records("ends of blocks of captures");
 /// A key up to its `)` ‖ crawl number → [`HostSum`].
 const HOSTS: Records = Records("hosts");
@@ -70,32 +70,33 @@ impl HostSum {
 /// rows like those of the main table, with that key at the end of the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OtherKey {
-    /// The format's SURT, which keeps session ids. What looks like one may name a page.
-    Surt,
-    /// The lookup key, less the session ids that other archives leave in it.
+    /// That of other archives' indexes. It can be the same for any number of pages, so rules and searches
+    /// do not go by it.
+    Lookup,
+    /// The same for the addresses that a page has in different sessions.
     Sessionless,
 }
 
 impl OtherKey {
-    const ALL: [Self; 2] = [Self::Surt, Self::Sessionless];
+    const ALL: [Self; 2] = [Self::Lookup, Self::Sessionless];
 
     pub fn of(self, url: &str) -> String {
         shortened(match self {
-            Self::Surt => urlkey::surt(url),
-            Self::Sessionless => urlkey::without_sessions(&urlkey::lookup_key(url)),
+            Self::Lookup => urlkey::lookup_key(url),
+            Self::Sessionless => urlkey::sessionless_key(url),
         })
     }
 
     fn table(self) -> Records {
         match self {
-            Self::Surt => Records("captures by differing surt"),
+            Self::Lookup => Records("captures by differing lookup key"),
             Self::Sessionless => Records("captures with a session"),
         }
     }
 }
 
 pub fn key_of(url: &str) -> String {
-    shortened(urlkey::lookup_key(url))
+    shortened(urlkey::surt(url))
 }
 
 fn shortened(key: String) -> String {
@@ -213,7 +214,9 @@ impl RowWriter {
                 value.push(kind as u8);
             }
         }
-        records.extend(row.ends_block().then(|| (BLOCK_ENDS, place(&row.key), value.clone())));
+        if row.ends_block() {
+            records.push((BLOCK_ENDS, place(&OtherKey::Lookup.of(url)), row.url_mark.to_vec()));
+        }
         records.push((CAPTURES, place(&row.key), value));
         records
     }
@@ -233,7 +236,7 @@ impl<'a> Catalog<'a> {
         Ok(self.shown(self.rows_of_each_crawl(range, order, scope)?))
     }
 
-    /// As [`Catalog::rows`], for a range of positions under another key.
+    /// As [`Catalog::rows`], for a range of positions under another key. Each row has its own key.
     pub fn rows_by(
         self,
         kind: OtherKey,
@@ -241,10 +244,24 @@ impl<'a> Catalog<'a> {
         order: Order,
         scope: Scope<'a>,
     ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
-        Ok(self.shown(self.rows_of_each_crawl_by(kind, range, order, scope)?.map(|row| row.map(|it| it.1))))
+        let with_own_key = |(row, own): (UrlRow, Option<String>)| match own {
+            Some(key) => UrlRow { key, ..row },
+            None => row,
+        };
+        Ok(self.shown(self.scan_by(kind, range, order, scope)?.map(move |row| row.map(with_own_key))))
     }
 
-    /// The positions that cut the captures of [`Catalog::rows`] into blocks. Each follows a capture that is
+    /// As [`Catalog::rows`], as if the index had lookup keys.
+    pub fn rows_with_lookup_keys(
+        self,
+        range: KeyRange,
+        order: Order,
+        scope: Scope<'a>,
+    ) -> Result<impl Iterator<Item = Result<UrlRow>> + use<'a>> {
+        Ok(self.shown(self.scan_by(OtherKey::Lookup, range, order, scope)?.map(|row| row.map(|it| it.0))))
+    }
+
+    /// The positions that cut [`Catalog::rows_with_lookup_keys`] into blocks. Each follows a capture that is
     /// shown, so they say nothing of the others.
     pub fn block_ends(
         self,
@@ -265,32 +282,35 @@ impl<'a> Catalog<'a> {
         Ok(self.scan(CAPTURES, range, order, scope)?.map(|row| row.map(|it| it.0)))
     }
 
-    /// As [`Catalog::rows_of_each_crawl`], under another key, which comes with each row.
-    pub fn rows_of_each_crawl_by(
+    /// The rows in a range under another key. Each has that key, and comes with its own if that differs.
+    fn scan_by(
         self,
         kind: OtherKey,
         range: KeyRange,
         order: Order,
         scope: Scope<'a>,
-    ) -> Result<impl Iterator<Item = Result<(String, UrlRow)>> + use<'a>> {
-        type Keyed = Result<(String, UrlRow)>;
-        let mut same = (self.scan(CAPTURES, range.clone(), order, scope)?)
-            .filter(move |row| !row.as_ref().is_ok_and(|(_, differing)| differing.contains(&(kind as u8))))
-            .map(|row| -> Keyed { row.map(|(row, _)| (row.key.clone(), row)) })
-            .peekable();
-        let with_own_key = |(mut row, key): (UrlRow, Vec<u8>)| {
-            (std::mem::replace(&mut row.key, String::from_utf8_lossy(&key).into()), row)
-        };
-        let mut other =
-            self.scan(kind.table(), range, order, scope)?.map(move |it| it.map(with_own_key)).peekable();
-        Ok(std::iter::from_fn(move || match (same.peek(), other.peek()) {
-            (Some(Ok((key, row))), Some(Ok((other_key, other_row))))
-                if ((other_key, other_row.time) < (key, row.time)) == (order == Order::Ascending) =>
-            {
-                other.next()
+    ) -> Result<impl Iterator<Item = Result<(UrlRow, Option<String>)>> + use<'a>> {
+        let mut main = self.scan(CAPTURES, range.clone(), order, scope)?.peekable();
+        let mut moved = self.scan(kind.table(), range, order, scope)?.peekable();
+        // Rows that have moved are dropped only when their turn comes, as there may be very many in a row.
+        Ok(std::iter::from_fn(move || {
+            loop {
+                let is_moved_next = match (main.peek(), moved.peek()) {
+                    (Some(Ok((row, _))), Some(Ok((other, _)))) => {
+                        (other.position() < row.position()) == (order == Order::Ascending)
+                    }
+                    (None, _) | (_, Some(Err(_))) => true,
+                    _ => false,
+                };
+                if is_moved_next {
+                    let own = |key: Vec<u8>| Some(String::from_utf8_lossy(&key).into_owned());
+                    return Some(moved.next()?.map(|(row, key)| (row, own(key))));
+                }
+                match main.next()? {
+                    Ok((_, differing)) if differing.contains(&(kind as u8)) => {}
+                    row => return Some(row.map(|(row, _)| (row, None))),
+                }
             }
-            (None, _) | (_, Some(Err(_))) => other.next(),
-            _ => same.next(),
         }))
     }
 

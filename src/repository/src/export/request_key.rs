@@ -14,6 +14,7 @@ use warchain_common::{Error, Result};
 use warchain_formats::archive::Capture;
 use warchain_formats::urlkey;
 use warchain_formats::warc::Fields;
+use warchain_formats::warc::body::{self, Encoding};
 use warchain_store::dag::unixfs::FileReader;
 
 use crate::access::Credentials;
@@ -54,10 +55,21 @@ fn body_query(catalog: Catalog, capture: &Capture) -> Result<String> {
     let mut body = Vec::new();
     let mut sent = FileReader::open(catalog.store, &payload)?.take(length.min(MAX_BODY_BYTES));
     sent.read_to_end(&mut body).map_err(Error::from_stream)?;
+    // A player gets the body without its chunks, however it was first sent.
+    if body::declared_codings(&fields).1 {
+        body = without_chunks(&body).unwrap_or(body);
+    }
     Ok(as_query(&fields.get("Content-Type").unwrap_or_default(), &body)
         .chars()
         .take(MAX_QUERY_CHARS)
         .collect())
+}
+
+/// `None` if the writer of the record has already removed them.
+fn without_chunks(sent: &[u8]) -> Option<Vec<u8>> {
+    let mut content = Vec::new();
+    body::reader(sent, sent.len() as u64, &[Encoding::Chunked]).ok()?.read_to_end(&mut content).ok()?;
+    (!content.is_empty() || sent.starts_with(b"0\r\n")).then_some(content)
 }
 
 fn as_query(content_type: &str, body: &[u8]) -> String {

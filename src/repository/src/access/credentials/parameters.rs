@@ -11,6 +11,7 @@ use warchain_formats::warc::Fields;
 use super::names::Name;
 use super::urls::parameters;
 use crate::access::content::records::RecordHead;
+use crate::catalog::url_index::key_of;
 
 /// The letters of a name, and a value as it is written.
 type Parameter = (String, Vec<u8>);
@@ -114,5 +115,5 @@ pub(crate) fn has_type(http: &Fields, parts: &[&str]) -> Option<bool> {
 }
 
 fn address_of(url: &str) -> String {
-    urlkey::surt(url.split(['?', '#']).next().unwrap_or(url))
+    key_of(url.split(['?', '#']).next().unwrap_or(url))
 }

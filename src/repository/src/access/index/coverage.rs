@@ -15,7 +15,7 @@ use warchain_store::{Cid, Codec};
 
 use crate::access::content::roots::{BLANKS, is_blank, readable};
 use crate::access::{UrlPrefix, for_each_capture};
-use crate::catalog::url_index::{self, OtherKey, key_of};
+use crate::catalog::url_index::{self, key_of};
 use crate::catalog::{Catalog, segments};
 
 const SHORTEST_HEAD_BYTES: u64 = 16;
@@ -103,11 +103,11 @@ impl<'a> Coverage<'a> {
     /// Adds the kept captures whose URLs `prefix` covers.
     pub fn add_urls(&mut self, prefix: &UrlPrefix) -> Result<()> {
         let catalog = self.catalog;
-        let rows = |range| catalog.rows_of_each_crawl_by(OtherKey::Surt, range, Order::Ascending, None);
+        let rows = |range| catalog.rows_of_each_crawl(range, Order::Ascending, None);
         let (named, derived) = (rows(prefix.range())?, rows(url_index::under("urn:"))?);
         for row in named.chain(derived) {
-            let (surt, row) = row?;
-            if (prefix.covers_surt(&surt) || source_of(&surt).is_some_and(|page| prefix.covers_url(page)))
+            let row = row?;
+            if (prefix.covers(&row.key) || source_of(&row.key).is_some_and(|page| prefix.covers_url(page)))
                 && let Some(capture) = readable(Capture::read(self.catalog.store, &row.cid))?
             {
                 self.add_from(&row.crawl, &row.cid, &capture, false)?;

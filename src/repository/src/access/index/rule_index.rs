@@ -22,7 +22,7 @@ use crate::access::{
     Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix,
     for_each_capture_or_continued,
 };
-use crate::catalog::url_index::{self, OtherKey, host_in, key_of};
+use crate::catalog::url_index::{self, host_in, key_of};
 use crate::catalog::{Catalog, segments};
 
 /// A rule with its bounds, or a tombstone → nothing, once the index has all that follows from it.
@@ -138,12 +138,12 @@ impl RuleIndex<'_> {
         let by_cid = Vec::from_iter(work.values().filter_map(|(rule, ..)| Some((rule.id, rule.cid()?))));
         for root in &unread {
             for_each_capture_or_continued(self.0, root, |cid, capture| {
-                let surt = OtherKey::Surt.of(source_of(&capture.url).unwrap_or(&capture.url));
+                let key = key_of(source_of(&capture.url).unwrap_or(&capture.url));
                 for (id, (_, prefix, coverage)) in &mut work {
                     if prefix.as_ref().map_or_else(
                         || by_cid.contains(&(*id, *cid)),
                         |prefix| {
-                            prefix.covers_surt(&surt)
+                            prefix.covers(&key)
                                 || (capture.url.starts_with("urn:") && prefix.covers_url(&capture.url))
                         },
                     ) {
@@ -238,9 +238,9 @@ impl RuleIndex<'_> {
             let (mut reaching, mut recorded) =
                 (HashSet::new(), HashSet::<_>::from_iter(self.rules_on(&file.sha256)?));
             file.for_each_record(self.0.store, |head, bodies| {
-                let surt = OtherKey::Surt.of(source_of(&head.url).unwrap_or(&head.url));
+                let key = key_of(source_of(&head.url).unwrap_or(&head.url));
                 let covering = rules.iter().filter(|(_, prefix, coverage)| {
-                    prefix.is_some_and(|it| it.covers_surt(&surt))
+                    prefix.is_some_and(|it| it.covers(&key))
                         || bodies.iter().any(|it| coverage.bodies.contains(it))
                 });
                 reaching.extend(covering.map(|(id, ..)| *id));

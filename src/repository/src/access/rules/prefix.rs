@@ -1,10 +1,8 @@
 //! The URLs that a rule covers, whatever their scheme, `www` and letter case.
-//!
-//! Rules go by the format's SURT. The lookup key would join pages that differ only in a long `sid`.
 
-use crate::catalog::url_index::{self, KeyRange, OtherKey, host_in};
+use crate::catalog::url_index::{self, KeyRange, host_in, key_of};
 
-/// The SURTs that a target covers.
+/// The keys of the URL index that a target covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UrlPrefix {
     start: String,
@@ -16,34 +14,34 @@ impl UrlPrefix {
     /// `url` is whole, or `*.` and a domain.
     pub fn new(url: &str, is_exact: bool) -> Self {
         if let Some(domain) = url.strip_prefix("*.") {
-            let key = OtherKey::Surt.of(&format!("http://{domain}"));
+            let key = key_of(&format!("http://{domain}"));
             let start = host_in(&key).unwrap_or(&key).trim_end_matches(')').to_owned();
             return Self { start, next: Some(&[')', ',', ':']) };
         }
-        let start = OtherKey::Surt.of(url);
+        let start = key_of(url);
         // A key has no last slash, and `/news/` must not cover `/newsletter`.
         let is_folder = url.ends_with('/') && !start.ends_with('/') && !start.contains('?');
         let next: Option<&[char]> = if is_exact { Some(&[]) } else { is_folder.then_some(&['/', '?']) };
         Self { start, next }
     }
 
-    pub(crate) fn covers_surt(&self, surt: &str) -> bool {
-        let rest = surt.strip_prefix(&self.start);
+    pub fn covers(&self, key: &str) -> bool {
+        let rest = key.strip_prefix(&self.start);
         rest.is_some_and(|rest| rest.is_empty() || self.next.is_none_or(|next| rest.starts_with(next)))
     }
 
     pub fn covers_url(&self, url: &str) -> bool {
-        self.covers_surt(&OtherKey::Surt.of(url))
+        self.covers(&key_of(url))
     }
 
     /// Whether it names only a part of what `other` does.
     pub fn is_inside(&self, other: &Self) -> bool {
         self != other
-            && other.covers_surt(&self.start)
+            && other.covers(&self.start)
             && (self.start != other.start || other.next.is_none() || self.next == Some(&[]))
     }
 
-    /// A range under [`OtherKey::Surt`] that contains all rows that it covers.
+    /// A range of the index that contains all rows that it covers.
     pub fn range(&self) -> KeyRange {
         url_index::under(&self.start)
     }
@@ -69,7 +67,7 @@ mod tests {
             ("*.a.example", false, "http://a.example/", true),
             ("*.a.example", false, "http://ab.example/", false),
         ] {
-            assert_eq!(UrlPrefix::new(target, is_exact).covers_url(url), expected, "{target} {url}");
+            assert_eq!(UrlPrefix::new(target, is_exact).covers(&key_of(url)), expected, "{target} {url}");
         }
     }
 }
