@@ -50,6 +50,7 @@ def a_page_is_found_however_its_address_is_typed(visit: Visit) -> None:
         f"{PROJECTS}?utm_source=",
         "HTTP://WWW.Lab.Law.example/Projects/?fbclid=1#team",
         f"“{PROJECTS}”.",
+        f"{PROJECTS}?PHPSESSID=7f3a",
         "lab.la",
     ]:
         expect(search(visit, page, typed)).to_have_count(1)

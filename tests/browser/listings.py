@@ -3,7 +3,7 @@
 import re
 import sys
 
-from harness import PROJECT, capture, shared_file
+from harness import HTML, PROJECT, capture, shared_file
 from playwright.sync_api import expect
 from visit import PHONE, article, button, link, rows, run_tests, settle
 
@@ -32,7 +32,8 @@ def register(time, price):
 def long_text(time, word):
     filler = "The clerk has entered this in the register, where anyone may read it on a working day. " * 2
     paragraphs = "".join(f"<p>Entry {n} is {word}. {filler}" for n in range(30))
-    return capture("https://long.example/", time, article("Entries", paragraphs))
+    headers = [*HTML, *((f"X-Shelf-{n}", "full") for n in range(28))]
+    return capture("https://long.example/", time, article("Entries", paragraphs), headers=headers)
 
 
 def addresses(page):
@@ -95,6 +96,7 @@ def back_and_a_copied_link_return_to_the_same_place(visit):
     keeps_its_place(visit, visit.open("/collection/town"), "Sites", f"26 to {SITES + 1} of")
     before, after = visit.cids("long", "long.example")
     keeps_its_place(visit, visit.open("/diff", before=before, after=after), "Headline", "26 to 30 of")
+    keeps_its_place(visit, visit.open(f"/capture/{after}"), "Headers", "26 to 30 of")
     keeps_its_place(visit, visit.open("/compare", before="old", after="new"), "Edited", "26 to 50 of")
 
 

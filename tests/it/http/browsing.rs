@@ -101,6 +101,34 @@ fn a_story_whose_id_looks_like_a_session_is_found_among_many() {
 }
 
 #[test]
+fn a_page_is_found_under_another_visitors_session_id_or_the_start_of_its_own() {
+    let [plain, servlet, php, long] = [
+        "https://shop.example/about",
+        "https://shop.example/cart;jsessionid=A1.node2",
+        "https://shop.example/item?PHPSESSID=abc&id=7",
+        "https://shop.example/read?sid=0123456789abcdef0123456789abcdef",
+    ];
+    let place = Place::new();
+    put_pages(&place, "all", &[plain, servlet, php, long]);
+    let search = |typed: &str, matching: &str| {
+        let typed = format!("shop.example/{typed}");
+        urls_in(&place.run(&["search", &typed, "--match", matching, "--json"]).json())
+    };
+    for (typed, url) in [
+        ("about;jsessionid=B2", plain),
+        ("cart", servlet),
+        ("cart;jsessionid=B2?utm_source=x", servlet),
+        ("item?id=7&PHPSESSID=def", php),
+    ] {
+        assert_eq!([search(typed, "prefix"), search(typed, "exact")], [[url], [url]], "{typed}");
+    }
+    assert_eq!(search("read?sid=0123", "prefix"), [long]);
+    assert_eq!(search("item?id=8&PHPSESSID=abc", "prefix"), [""; 0]);
+    place.run(&["access", "exclude", servlet]).exits(0);
+    assert_eq!(search("cart;jsessionid=B2", "prefix"), [""; 0]);
+}
+
+#[test]
 fn the_start_of_a_hosts_name_finds_each_host_that_may_be_shown() {
     let place = Place::new();
     let [own, longer, port] =

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::durability::lost_files::released_repository;
 use crate::support::archives::*;
 use crate::support::command::{Place, text};
 use crate::support::server::Serving;
@@ -68,4 +69,17 @@ fn no_page_is_listed_that_is_withheld_or_no_longer_kept() {
     place.json(&["access", "exclude", "https://a.example/c-secret"]);
     place.json(&["pin", "rm", &dropped]);
     assert_eq!(listed(&place.serve(&[]), "url=a.example"), ["/a On a", "/b On b", "/d On d"]);
+}
+
+#[test]
+fn a_released_repository_has_its_pages_first_and_its_hosts_by_name_without_a_new_put() {
+    let place = released_repository();
+    let serving = place.serve(&[]);
+    let lines = listed(&serving, "url=gaz");
+    assert_eq!(lines.len(), 4, "{lines:?}");
+    assert!(lines[..3].iter().all(|line| !line.ends_with(" -")), "{lines:?}");
+    assert_eq!(lines[3], "https://gazette.example/site.css -");
+    let history =
+        serving.client().get("/api/v1/history?url=http://www.gazette.example/bridge").is(200).json();
+    assert_eq!(history["captures"][1]["verdict"], "edited");
 }

@@ -52,6 +52,18 @@ fn an_operator_sees_what_is_lost_and_who_is_down() {
 }
 
 #[test]
+#[ignore = "needs Chromium, Playwright and axe-core"]
+fn a_reader_browses_snapshots_of_sqlite() {
+    run("snapshots.py", &["--only", "sqlite"]);
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright, axe-core, PostgreSQL and MariaDB"]
+fn a_reader_browses_snapshots_of_postgresql_and_mariadb() {
+    run("snapshots.py", &["--only", "server"]);
+}
+
+#[test]
 #[ignore = "needs Chromium, Playwright, wget, two Debian manuals and WARCHAIN_SHARED"]
 fn the_bar_names_what_is_shown_throughout_a_real_crawl() {
     run("walk.py", &[]);

@@ -132,21 +132,3 @@ fn every_edit_of_a_long_value_is_shown_and_the_value_can_be_read_whole() {
     assert_eq!((&cut["edits"], cut["edits"]["passages"].as_array().unwrap().len()), (&whole["edits"], 2));
     assert_eq!(get(format!("snapshot-rows/{before}?table=posts&whole=true"))["rows"][0]["values"][2], old);
 }
-
-fn browse(vendor: &str) {
-    let script = crate::support::command::in_project("tests/browser/snapshots.py");
-    let arguments = [env!("CARGO_BIN_EXE_warchain"), "--only", vendor];
-    Ended::of(Command::new("python3").arg(script).args(arguments)).exits(0);
-}
-
-#[test]
-#[ignore = "needs Chromium, Python and Playwright"]
-fn a_reader_browses_snapshots_in_a_browser() {
-    browse("sqlite");
-}
-
-#[test]
-#[ignore = "needs Chromium, Python, Playwright, PostgreSQL and MariaDB"]
-fn a_reader_browses_snapshots_of_database_servers_in_a_browser() {
-    browse("server");
-}

@@ -1,8 +1,10 @@
 //! The parts of the index that a search lists.
 
+use std::collections::{BTreeSet, HashSet};
+
 use warchain_common::Result;
 use warchain_repository::catalog::host_names::hosts_starting_like;
-use warchain_repository::catalog::url_index::{KeyRange, exactly, key_of, under};
+use warchain_repository::catalog::url_index::{KeyRange, OtherKey, exactly, key_of, under};
 use warchain_store::index::Order;
 
 use super::spelling::{spellings, without_default_document, without_tracking};
@@ -10,6 +12,8 @@ use crate::{MatchType, View, whole_url};
 
 /// How many queries of one path are looked at for one that differs only in its tracking parameters.
 const MAX_QUERIES: usize = 1000;
+/// How many captures are looked at for the keys of those that match by another key.
+const MAX_CAPTURES_BY_OTHER_KEY: usize = 1000;
 
 /// The ranges that match `text`, in the order of the listing. They do not overlap. The most literal reading
 /// of the text that finds anything is used.
@@ -29,7 +33,9 @@ pub(crate) fn ranges_of(view: &View, text: &str, matching: MatchType) -> Result<
             MatchType::Exact => [url, &plain].map(|url| vec![exactly(&key_of(url))]).into(),
             MatchType::Prefix if is_only_host(url) => {
                 let hosts = hosts_starting_like(view.catalog, url, view.crawls.as_deref())?;
-                vec![hosts.iter().map(|host| under(host)).collect()]
+                // Several names can have one key.
+                let mut seen = HashSet::new();
+                vec![hosts.iter().filter(|host| seen.insert(*host)).map(|host| under(host)).collect()]
             }
             MatchType::Prefix => vec![merged([starting_with(url), starting_with(&plain)].concat())],
         };
@@ -42,6 +48,17 @@ pub(crate) fn ranges_of(view: &View, text: &str, matching: MatchType) -> Result<
         let tracked = with_any_tracking(view, &key_of(&plain))?;
         if !tracked.is_empty() {
             return Ok(tracked);
+        }
+        // The index's key drops some session ids, which the text may end within, and keeps others.
+        let surt = OtherKey::Surt.of(url);
+        let started =
+            (matching == MatchType::Prefix && surt.contains('?')).then(|| (OtherKey::Surt, under(&surt)));
+        let sessionless = (OtherKey::Sessionless, exactly(&OtherKey::Sessionless.of(&plain)));
+        for (kind, range) in started.into_iter().chain([sessionless]) {
+            let found = by_other_key(view, kind, range)?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
         }
     }
     Ok(Vec::new())
@@ -107,4 +124,11 @@ fn with_any_tracking(view: &View, plain: &str) -> Result<Vec<KeyRange>> {
         found.extend((without_tracking(&row.key) == plain).then(|| exactly(&row.key)));
     }
     Ok(found)
+}
+
+/// The keys of the captures that lie in `range` under another key.
+fn by_other_key(view: &View, kind: OtherKey, range: KeyRange) -> Result<Vec<KeyRange>> {
+    let rows = view.catalog.rows_by(kind, range, Order::Ascending, view.crawls.as_deref())?;
+    let keys = rows.take(MAX_CAPTURES_BY_OTHER_KEY).map(|row| row.map(|row| row.key));
+    Ok(keys.collect::<Result<BTreeSet<_>>>()?.iter().map(|key| exactly(key)).collect())
 }

@@ -6,7 +6,7 @@ import { addressAt, goToPlace, keepScroll, onPlace, placeOf } from "./place.js";
 
 /** @typedef {import("./dom.js").Content} Content */
 
-export const PAGE_ROWS = 25;
+const PAGE_ROWS = 25;
 
 /**
  * Shows `count` rows, of which `show` gives those from `start` up to `end`.

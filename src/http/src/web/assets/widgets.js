@@ -1,12 +1,10 @@
 // The parts that pages are made of.
 
-import { announce, fill, h, visible } from "./dom.js";
+import { fill, h, visible } from "./dom.js";
 import { errorInWords } from "./errors.js";
-import { number } from "./format.js";
 
 /** @typedef {import("./dom.js").Content} Content */
 
-const PAGE_ROWS = 25;
 const SIGNS = { good: "✓", caution: "!", bad: "×", plain: "i" };
 
 /** @param {string} title */
@@ -162,47 +160,4 @@ export function table(wanted, rows) {
   return h("table", {},
     h("thead", {}, h("tr", {}, titles)),
     h("tbody", {}, rows.map((row) => h("tr", {}, cells(row)))));
-}
-
-/**
- * Shows rows that are all at hand, a page at a time.
- * @template Row
- * @param {Row[]} rows
- * @param {(rows: Row[]) => Content} show
- */
-export function paged(rows, show) {
-  if (rows.length <= PAGE_ROWS) return show(rows);
-  const element = h("div", { tabindex: -1 });
-  const open = (start) => {
-    const end = Math.min(start + PAGE_ROWS, rows.length);
-    const place = `${number(start + 1)} to ${number(end)} of ${number(rows.length)}`;
-    const turn = (label, to) =>
-      h("button", { type: "button", disabled: to < 0 || to >= rows.length, onclick: () => turnTo(to) },
-        label);
-    const pager = [turn("Previous", start - PAGE_ROWS), h("span", {}, place), turn("Next", end)];
-    fill(element, show(rows.slice(start, end)), h("div", { class: "pager" }, pager));
-    return place;
-  };
-  const turnTo = (start) => {
-    announce(open(start));
-    element.focus({ preventScroll: true });
-    element.scrollIntoView();
-  };
-  open(0);
-  return element;
-}
-
-/**
- * Links through a list that the node pages. The place is in the address, so Back returns to it.
- * @param {string} parameter
- * @param {string | number | null} next
- */
-export function cursorPager(parameter, next) {
-  const query = new URLSearchParams(location.search);
-  const isFirst = !query.has(parameter);
-  if (isFirst && next == null) return null;
-  query.delete(parameter);
-  const first = !isFirst && action(`${location.pathname}?${query}`, "First page");
-  query.set(parameter, next);
-  return h("div", { class: "pager" }, first, next != null && action(`?${query}`, "Next page"));
 }

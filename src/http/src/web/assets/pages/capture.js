@@ -3,10 +3,10 @@
 import { address, ask, askIfHere, verify } from "../api.js";
 import { fill, h, literal, prose } from "../dom.js";
 import { identifier, moment, shortIdentifier, size, statusInWords } from "../format.js";
+import { paged } from "../paging.js";
 import { paths } from "../paths.js";
 import { explanation, standingNotice } from "../proof.js";
-import { action, actions, aside, empty, facts, heading, link, notice, paged, region, section, table }
-  from "../widgets.js";
+import { action, actions, aside, empty, facts, heading, link, notice, region, section, table } from "../widgets.js";
 
 const MAX_TITLE_LENGTH = 300;
 
@@ -70,7 +70,7 @@ function headerList(headers) {
     { title: "Name", cell: ([name]) => h("code", {}, literal(name)) },
     { title: "Value", cell: ([, value]) => h("code", {}, literal(value)) },
   ];
-  return h("div", { class: "headers" }, paged(headers, (rows) => table(columns, rows)));
+  return h("div", { class: "headers" }, paged("headers", headers, (rows) => table(columns, rows)));
 }
 
 /**
