@@ -120,6 +120,17 @@ fn for_each_refusal_at(
                 each(refusal, 1);
             }
         }
+        // As replay does, it looks under other session ids last.
+        if !has_captures
+            && refusal_of_url(context, url)?.is_none_or(|it| it.is_hidden())
+            && view.by_distance_of_url(url, Time::now())?.next().is_none()
+        {
+            let kind = url_index::OtherKey::Sessionless;
+            let range = url_index::exactly(&kind.of(url));
+            for row in all.rows_by(kind, range, Order::Ascending, view.crawls.as_deref())? {
+                open_refusal(store, &row?.cid)?.into_iter().for_each(|refusal| each(refusal, 1));
+            }
+        }
         if let Some(refusal) = refusal_of_url(context, url)?.filter(|it| !has_captures && !it.is_hidden()) {
             each(refusal, 0);
         }

@@ -17,7 +17,6 @@ use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::index::Order;
 
 use self::ranges::{ranges_after, ranges_of};
-use self::spelling::likely_urls;
 use crate::ReplayError::InvalidCaptureQuery;
 use crate::{MatchType, View};
 
@@ -79,8 +78,6 @@ pub struct FoundUrl {
 
 /// What a search must know beyond the index of URLs.
 pub struct SearchContext<'a> {
-    /// The text that is searched for.
-    pub asked: &'a str,
     pub has_rules: bool,
     /// The canonical URLs that are one page with a URL.
     pub forms_of: &'a dyn Fn(&str) -> Result<Vec<String>>,
@@ -114,7 +111,7 @@ pub fn search_urls(view: &View, search: &Search, context: &SearchContext) -> Res
 /// The pages that share a key, by the time of their first captures.
 pub(crate) fn urls_of_key(view: &View, key: &str, context: &SearchContext) -> Result<Vec<FoundUrl>> {
     let (mut urls, mut places) = (Vec::<FoundUrl>::new(), HashMap::<String, Vec<usize>>::new());
-    for summary in summaries_of(view, key, context)? {
+    for summary in url_summaries(view.catalog, key, view.crawls.as_deref(), context.has_rules, MAX_URLS)? {
         let Some(found) = Error::if_available(describe(view, summary))? else { continue };
         let alike = places.entry(PageUrl::of(&found.url).page).or_default();
         let forms = if alike.is_empty() { Vec::new() } else { (context.forms_of)(&found.url)? };
@@ -127,21 +124,6 @@ pub(crate) fn urls_of_key(view: &View, key: &str, context: &SearchContext) -> Re
         }
     }
     Ok(urls)
-}
-
-/// A key leaves out what looks like a session id. That may name a page, so the URL that was asked for wins.
-fn summaries_of(view: &View, key: &str, context: &SearchContext) -> Result<Vec<UrlSummary>> {
-    let summaries = |marks: &[_]| {
-        url_summaries(view.catalog, key, marks, view.crawls.as_deref(), context.has_rules, MAX_URLS)
-    };
-    let has_lost_part = |url: &String| url_index::key_of(url) == key && urlkey::surt(url) != key;
-    let asked = likely_urls(context.asked).into_iter().filter(has_lost_part);
-    let forms = asked.flat_map(|url| PageUrl::of(&url).forms());
-    let marks = Vec::from_iter(forms.map(|(_, url)| url_index::url_mark(&url)));
-    match summaries(&marks)? {
-        none if none.is_empty() && !marks.is_empty() => summaries(&[]),
-        found => Ok(found),
-    }
 }
 
 fn describe(view: &View, UrlSummary { first, last, captures }: UrlSummary) -> Result<FoundUrl> {

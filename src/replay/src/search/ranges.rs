@@ -12,8 +12,8 @@ use crate::{MatchType, View, whole_url};
 
 /// How many queries of one path are looked at for one that differs only in its tracking parameters.
 const MAX_QUERIES: usize = 1000;
-/// How many captures are looked at for the keys of those that match by another key.
-const MAX_CAPTURES_BY_OTHER_KEY: usize = 1000;
+/// How many captures are looked at for the addresses that a page has in other sessions.
+const MAX_SESSION_CAPTURES: usize = 1000;
 
 /// The ranges that match `text`, in the order of the listing. They do not overlap. The most literal reading
 /// of the text that finds anything is used.
@@ -49,16 +49,9 @@ pub(crate) fn ranges_of(view: &View, text: &str, matching: MatchType) -> Result<
         if !tracked.is_empty() {
             return Ok(tracked);
         }
-        // The index's key drops some session ids, which the text may end within, and keeps others.
-        let surt = OtherKey::Surt.of(url);
-        let started =
-            (matching == MatchType::Prefix && surt.contains('?')).then(|| (OtherKey::Surt, under(&surt)));
-        let sessionless = (OtherKey::Sessionless, exactly(&OtherKey::Sessionless.of(&plain)));
-        for (kind, range) in started.into_iter().chain([sessionless]) {
-            let found = by_other_key(view, kind, range)?;
-            if !found.is_empty() {
-                return Ok(found);
-            }
+        let in_other_sessions = in_any_session(view, &plain)?;
+        if !in_other_sessions.is_empty() {
+            return Ok(in_other_sessions);
         }
     }
     Ok(Vec::new())
@@ -126,9 +119,9 @@ fn with_any_tracking(view: &View, plain: &str) -> Result<Vec<KeyRange>> {
     Ok(found)
 }
 
-/// The keys of the captures that lie in `range` under another key.
-fn by_other_key(view: &View, kind: OtherKey, range: KeyRange) -> Result<Vec<KeyRange>> {
-    let rows = view.catalog.rows_by(kind, range, Order::Ascending, view.crawls.as_deref())?;
-    let keys = rows.take(MAX_CAPTURES_BY_OTHER_KEY).map(|row| row.map(|row| row.key));
+/// The keys that `url` has with any session id or none.
+fn in_any_session(view: &View, url: &str) -> Result<Vec<KeyRange>> {
+    let rows = view.rows_of_any_session(exactly(&OtherKey::Sessionless.of(url)), Order::Ascending)?;
+    let keys = rows.take(MAX_SESSION_CAPTURES).map(|row| row.map(|row| row.key));
     Ok(keys.collect::<Result<BTreeSet<_>>>()?.iter().map(|key| exactly(key)).collect())
 }
