@@ -210,7 +210,8 @@ fn a_timemap_has_every_session_unless_the_id_may_name_a_page() {
 fn no_other_session_stands_in_for_a_refused_one_and_an_excluded_one_seems_never_held() {
     let url = |number| format!("https://a.example/read?sid={}", id(number));
     let records = Vec::from_iter((0..3).map(|number| response(&url(number), PLAIN, id(number))));
-    let (place, _server, reader) = replaying(&records);
+    let (place, server, reader) = replaying(&records);
+    let grounds = || server.client().get(&format!("/api/v1/withheld?url={}", url(9))).is(200).json();
     place.json(&["access", "exclude", &url(1)]);
     for excluded_or_never_held in [1, 9] {
         let shown = reader.get(&at(&url(excluded_or_never_held))).is(200);
@@ -221,6 +222,9 @@ fn no_other_session_stands_in_for_a_refused_one_and_an_excluded_one_seems_never_
         reader.get(&at(&url(with_a_capture_or_none))).is(451);
     }
     assert_eq!(reader.get(&at(&url(9))).is(200).text(), id(0));
+    assert_eq!(grounds()["withheld"], serde_json::json!([]));
+    place.json(&["access", "block", &url(0)]);
+    assert_eq!(grounds()["withheld"][0]["captures"], 2);
 }
 
 #[test]
