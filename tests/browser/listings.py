@@ -5,7 +5,7 @@ import sys
 
 from harness import HTML, PROJECT, capture, shared_file
 from playwright.sync_api import expect
-from visit import PHONE, article, button, link, rows, run_tests, settle
+from visit import PHONE, article, button, link, rows, run_tests
 
 FIRST, SECOND = "2023-01-01T00:00:00Z", "2023-02-01T00:00:00Z"
 CSS = [("Content-Type", "text/css")]
@@ -125,11 +125,8 @@ def every_screen_fits_a_phone_with_large_text(visit):
         ("/diff", {"before": before, "after": after}),
         ("/compare", {"before": "march", "after": "june"}),
         (f"/capture/{after}", {}),
-        *((path, {}) for path in ["/changes", "/verify", "/copies", "/network", "/upload"]),
+        *((path, {}) for path in ["/changes", "/verify", "/copies", "/network", "/upload", "/sign-in"]),
     ]
-    outside = """() => [...document.querySelectorAll("body *")]
-        .filter((it) => it.getBoundingClientRect().right > innerWidth + 1 && !it.closest("svg"))
-        .map((it) => it.outerHTML.slice(0, 100))"""
     low = """(links) => links.filter((it) => it.checkVisibility() && it.getBoundingClientRect().height < 24)
         .map((it) => it.outerHTML)"""
     cut_label = """(cells) => cells.filter((it) => it.checkVisibility()
@@ -140,14 +137,7 @@ def every_screen_fits_a_phone_with_large_text(visit):
         visit.open(path, page, **query)
         assert not page.locator("header a, footer a, .links a, td > a, button").evaluate_all(low), path
         assert not page.locator("td:not(.main, .title, .text)").evaluate_all(cut_label), path
-        for size in ["100%", "150%", "200%"]:
-            page.locator("html").evaluate("(it, size) => { it.style.fontSize = size }", size)
-            settle(page)
-            if visit.screenshots:
-                name = path.split("/")[1] or "home"
-                page.screenshot(path=visit.screenshots / f"{name}-text-{size[:3]}.png", full_page=True)
-            excess = page.locator("html").evaluate("it => it.scrollWidth - it.clientWidth")
-            assert (excess, page.evaluate(outside)) == (0, []), (path, size, excess, page.evaluate(outside))
+        visit.look_with_large_text(page, path.split("/")[1] or "home")
 
 
 if __name__ == "__main__":

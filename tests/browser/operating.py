@@ -52,11 +52,13 @@ def a_row_opens_the_report_that_names_the_lost_captures(visit):
             page = there.open("/copies")
             reload_until(page, "The latest report names 1 capture and 1 other item")
             there.look(page, "copies-lost")
+            there.look_with_large_text(page, "copies-lost")
             lost = rows(page, "Scrubs and repairs").filter(has_text="Lost: 1 capture and 1 other item")
             lost.first.get_by_role("link").click()
             expect(rows(page, "Lost captures")).to_contain_text(["https://open.example/film"])
             expect(page.get_by_role("region", name="Lost files")).to_contain_text("films.warc")
             there.look(page, "fixity-report")
+            there.look_with_large_text(page, "fixity-report")
 
 
 def a_report_names_closed_content_only_to_the_owner(visit):
@@ -135,6 +137,7 @@ def a_validator_that_is_down_stands_out(visit):
             expect(validator["South"].locator(".state.good")).to_have_text("✓Online")
             expect(rows(page, "Peers").locator(".state.caution")).to_have_text("!Not connected")
             there.look(page, "network-one-down")
+            there.look_with_large_text(page, "network-one-down")
         reload_until(page, "2 of 3 validators are not answering")
         expect(page.locator(".notice.bad")).to_contain_text("nothing new can be committed")
 

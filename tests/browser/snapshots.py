@@ -69,7 +69,8 @@ class Mariadb(Server):
         super().__init__("mysql", os.environ["WARCHAIN_MARIADB_PORT"], "mysql")
 
     def client(self):
-        return ["mariadb", "--no-defaults", "-h127.0.0.1", "-ukeeper", "-P", self.port, self.name]
+        options = ["--no-defaults", "--default-character-set=utf8mb4", "-h127.0.0.1", "-ukeeper"]
+        return ["mariadb", *options, "-P", self.port, self.name]
 
 
 def fill(archive, folder, database):
@@ -90,11 +91,13 @@ def fill(archive, folder, database):
         INSERT INTO posts VALUES {posts};
         CREATE TABLE stories (id INTEGER PRIMARY KEY, body {database.text}, source {database.binary});
         INSERT INTO stories VALUES (1, '{LATE_EDIT[0]}', NULL), (2, '{POST}', NULL), (3, '{POST}', NULL),
-            (4, '{POST}', NULL), (5, NULL, {database.literal(LATE_EDIT[0].encode())})"""
+            (4, '{POST}', NULL), (5, NULL, {database.literal(LATE_EDIT[0].encode())}),
+            (6, 'Not guilty', NULL), (7, '{LATE_EDIT[1]}', NULL)"""
     )
     (folder / "www/page-00.html").unlink()
     (folder / "www/page-01.html").write_text("page one, edited")
     bodies = {1: LATE_EDIT[1], 2: SPREAD_EDITS, 3: f"{POST}\n", 4: REWRITTEN}
+    bodies |= {6: "Not guilty ", 7: LATE_EDIT[1].replace("guilty", "guil\u200bty")}
     root = take(
         "".join(f"UPDATE stories SET body = '{body}' WHERE id = {n};" for n, body in bodies.items())
         + f"""UPDATE stories SET source = {database.literal(LATE_EDIT[1].encode())} WHERE id = 5;
@@ -110,7 +113,7 @@ def row(page, *texts):
     return found
 
 
-def read_the_differences(visit, page):
+def read_the_differences(page, look):
     expect(row(page, "page-00.html")).to_contain_text("removed")
     expect(row(page, "id=55").locator("del").first).to_have_text("Post 55")
     expect(row(page, "id=55").locator("ins").first).to_have_text(MARKUP)
@@ -118,8 +121,10 @@ def read_the_differences(visit, page):
         expect(row(page, "stories", story).locator("del, ins")).to_have_text(["innocent", "guilty"])
     expect(row(page, "id=2").locator("ins")).to_have_text(["first", "middle", "last"])
     expect(row(page, "id=3").locator("del, ins")).to_have_text(["↵"])
+    expect(row(page, "id=6").locator("del, ins")).to_have_text(["Not␣guilty", "Not␣guilty␣"])
+    expect(row(page, "id=7").locator("ins")).to_contain_text("200B")
     expect(row(page, "id=4")).to_contain_text("1 edited passage did not fit here")
-    visit.look(page, "snapshot-diff")
+    look(page, "snapshot-diff")
 
     assert downloaded(page, link(row(page, "page-01.html"), "Earlier version").click) == b"page 1"
     assert downloaded(page, link(row(page, "page-01.html"), "Later version").click) == b"page one, edited"
@@ -133,17 +138,17 @@ def read_the_differences(visit, page):
         version = page.get_by_role("group", name=side)
         expect(version.locator(".value")).to_have_text(text)
         assert downloaded(page, version.get_by_role("link", name="Download").click) == text.encode()
-    visit.look(page, "snapshot-change")
+    look(page, "snapshot-change")
 
 
-def read_the_snapshot(visit, page, database):
+def read_the_snapshot(page, database, look):
     expect(page.locator("main")).to_contain_text(database.described)
     expect(page.locator("main")).to_contain_text("page-01.html")
-    visit.look(page, "snapshot")
+    look(page, "snapshot")
     link(page, "posts").click()
     link(page, "Next page").click()
     expect(row(page, MARKUP)).to_contain_text("of binary data")
-    visit.look(page, "snapshot-rows")
+    look(page, "snapshot-rows")
     link(row(page, MARKUP), "Read in full").click()
     expect(page.get_by_role("region", name="data")).to_contain_text("00 ff")
     assert downloaded(page, page.get_by_role("link", name="Download").click) == bytes([0, 255])
@@ -152,7 +157,7 @@ def read_the_snapshot(visit, page, database):
     link(page, "stories").click()
     link(page, "Read in full").first.click()
     expect(page.get_by_role("region", name="body").locator(".value")).to_have_text(LATE_EDIT[1])
-    visit.look(page, "snapshot-row")
+    look(page, "snapshot-row")
 
     link(page, "Back to the overview").click()
     page.get_by_label("Part of a path").fill("E-59")
@@ -163,7 +168,7 @@ def read_the_snapshot(visit, page, database):
     assert download.value.path().read_text() == "page 59"
 
 
-def browse(visit, vendor):
+def browse(visit, vendor, look=lambda page, name: None):
     with tempfile.TemporaryDirectory() as folder:
         database = vendor(Path(folder))
         name, root = fill(visit.archive, Path(folder), database)
@@ -174,17 +179,23 @@ def browse(visit, vendor):
     expect(visit.open("/", page).locator("main")).to_contain_text("2 snapshots of a site")
     link(page, name).click()
     link(page, "What changed").click()
-    read_the_differences(visit, page)
+    read_the_differences(page, look)
 
     # A snapshot that was pinned by itself is listed as a crawl.
     page.goto(f"{visit.archive.http}/collection/{root}")
     page.wait_for_url("**/snapshot/*")
     settle(page)
-    read_the_snapshot(visit, page, database)
+    read_the_snapshot(page, database, look)
 
 
 def a_site_on_sqlite(visit):
-    browse(visit, Sqlite)
+    """The screens are laid out alike for every database, so only this one is looked at."""
+
+    def look(page, name):
+        visit.look(page, name)
+        visit.look_with_large_text(page, name)
+
+    browse(visit, Sqlite, look)
 
 
 def a_site_on_a_server_of_postgresql(visit):

@@ -29,6 +29,11 @@ SERIOUS_FAULTS = """async () => {
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .map((node) => `${id} at ${node.target}: ${node.html.slice(0, 200)}\\n${node.failureSummary}`));
 }"""
+#: A chart is drawn again only in the next frame, and a wide table scrolls by itself.
+RUNNING_OFF = """() => [...document.querySelectorAll("body *:not(svg *, .wide *)")]
+  .filter((it) => it.getBoundingClientRect().right > innerWidth + 1)
+  .map((it) => it.outerHTML.slice(0, 100))
+  .concat(document.documentElement.scrollWidth > innerWidth ? ["the page"] : [])"""
 
 
 def article(headline: str, text: str, around: str = "") -> str:
@@ -128,6 +133,17 @@ class Visit:
                 self.faults.append(f"{name}, {look}: {excess} pixels too wide")
         page.set_viewport_size(size or DESKTOP["viewport"])
         page.emulate_media(color_scheme="dark" if is_dark else "light")
+
+    def look_with_large_text(self, page: Page, name: str) -> None:
+        """Nothing on the page may run off a small phone, with text of up to twice the usual size."""
+        size, root = page.viewport_size, page.locator("html")
+        page.set_viewport_size({"width": 320, "height": 640})
+        for percent in [200, 150, 100]:
+            root.evaluate("(it, size) => { it.style.fontSize = size }", f"{percent}%")
+            if self.screenshots:
+                page.screenshot(path=self.screenshots / f"{name}-text-{percent}.png", full_page=True)
+            self.faults += [f"{name}, text at {percent}%: {it} runs off" for it in page.evaluate(RUNNING_OFF)]
+        page.set_viewport_size(size or DESKTOP["viewport"])
 
 
 Test = Callable[[Visit], None]

@@ -202,7 +202,8 @@ fn an_edit_across_a_change_of_scheme_is_reported_and_the_change_itself_is_not() 
         _ => missing(),
     });
     let seeds = [format!("{}/edited", site.url), format!("{}/same", site.url), forwarding.url.clone()];
-    let watching = ["--scope", "page", "--watch", "--interval", "0.3"];
+    // These sites have no TLS, and a failed connection would pause their host.
+    let watching = ["--scope", "page", "--exclude", "^https:", "--watch", "--interval", "0.3"];
     let _process = start(&place, &[&QUICK[..], &watching, &seeds.each_ref().map(String::as_str)].concat());
     // A page is fetched again only once its last capture is stored and compared.
     wait_until("each was compared", || {

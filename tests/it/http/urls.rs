@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::durability::lost_files::released_repository;
 use crate::support::archives::*;
 use crate::support::command::{Place, text};
-use crate::support::server::Serving;
+use crate::support::server::{SERVE, Serving};
 
 const CSS: &str = "Content-Type: text/css\r\n";
 const SAME: &[u8] = b"<title>On same</title>";
@@ -74,7 +74,9 @@ fn no_page_is_listed_that_is_withheld_or_no_longer_kept() {
 #[test]
 fn a_released_repository_has_its_pages_first_and_its_hosts_by_name_without_a_new_put() {
     let place = released_repository();
-    let serving = place.serve(&[]);
+    let mut serve = place.command(&SERVE);
+    serve.arg("--json").env("WARCHAIN_PASSPHRASE", "released");
+    let serving = Serving::start(&place, serve);
     let lines = listed(&serving, "url=gaz");
     assert_eq!(lines.len(), 4, "{lines:?}");
     assert!(lines[..3].iter().all(|line| !line.ends_with(" -")), "{lines:?}");

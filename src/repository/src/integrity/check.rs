@@ -169,7 +169,8 @@ impl Survey<'_> {
                     Ok(found) => found,
                     Err(error) => {
                         crawls.extend(self.repository.catalog().crawls()?);
-                        crawls.extend((kind == RootKind::Pins.name()).then_some(cid));
+                        let may_be_crawl = Codec::of(&cid) == Some(Codec::DagCbor);
+                        crawls.extend((kind == RootKind::Pins.name() && may_be_crawl).then_some(cid));
                         return Err(error);
                     }
                 };

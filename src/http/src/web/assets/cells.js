@@ -2,7 +2,7 @@
 
 import { h, prose } from "./dom.js";
 import { size } from "./format.js";
-import { editedPassages } from "./values.js";
+import { editedPassages, lookAlike, spelledOut } from "./values.js";
 import { aside } from "./widgets.js";
 
 const MAX_LENGTH = 300;
@@ -40,7 +40,10 @@ export function changedValue({ before, after, edits }) {
   // Both may start alike, and would then look the same.
   if (isClipped(before) && isClipped(after)) return aside("It changed, but is too long to compare, or is not text.");
   const isRetyped = typeof before !== typeof after && String(before) === String(after);
-  const shown = (value) =>
-    [cellValue(value), isRetyped && value !== null && (typeof value === "string" ? " (text)" : " (number)")];
+  const isUnseen = typeof before === "string" && typeof after === "string" && lookAlike(before, after);
+  const shown = (value) => [
+    isUnseen && value ? prose(spelledOut(value)) : cellValue(value),
+    isRetyped && value !== null && (typeof value === "string" ? " (text)" : " (number)"),
+  ];
   return h("p", { class: "value" }, h("del", {}, shown(before)), " ", h("ins", {}, shown(after)));
 }

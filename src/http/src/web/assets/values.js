@@ -14,6 +14,7 @@ const MAX_SHOWN_BYTES = 4096;
 const MIN_SAVED_LENGTH = 300;
 
 const TAGS = { removed: "del", added: "ins" };
+const UNSEEN = /[\s\p{Cf}]/gu;
 /** @type {Record<string, string>} */
 const SIGNS = { " ": "␣", "\t": "⇥", "\n": "↵\n" };
 
@@ -23,19 +24,36 @@ function withPlainLineEnds(text) {
 }
 
 /**
- * An edit of nothing but white space or invisible characters would not be seen.
+ * Whether two texts differ at most in white space and invisible characters.
+ * @param {string} one
+ * @param {string} other
+ */
+export function lookAlike(one, other) {
+  return one.replace(UNSEEN, "") === other.replace(UNSEEN, "");
+}
+
+/**
+ * With a sign for each character that would not be seen.
  * @param {string} text
  */
-function noticeable(text) {
-  if (/[^\s\p{Cf}]/u.test(text)) return withPlainLineEnds(text);
-  return Array.from(text, (character) => SIGNS[character] ?? codeOf(character)).join("");
+export function spelledOut(text) {
+  return text.replace(UNSEEN, (character) => SIGNS[character] ?? codeOf(character));
+}
+
+/**
+ * @param {Segment} segment
+ * @param {number} at
+ * @param {Segment[]} passage
+ */
+function marked({ change, text }, at, passage) {
+  if (change === "same") return withPlainLineEnds(text);
+  const neighbour = passage[change === "removed" ? at + 1 : at - 1];
+  const isUnseen = lookAlike(text, "") || (neighbour?.change !== "same" && lookAlike(text, neighbour?.text ?? ""));
+  return h(TAGS[change], {}, isUnseen ? spelledOut(text) : withPlainLineEnds(text));
 }
 
 /** @param {Edits} edits */
 export function editedPassages({ passages, omitted }) {
-  /** @type {(segment: Segment) => import("./dom.js").Content} */
-  const marked = ({ change, text }) =>
-    change === "same" ? withPlainLineEnds(text) : h(TAGS[change], {}, noticeable(text));
   return [
     passages.map((passage) => h("p", { class: "value edit", dir: "auto" }, passage.map(marked))),
     omitted > 0 && aside(`${counted(omitted, "edited passage")} did not fit here.`),
