@@ -125,6 +125,11 @@ def search(visit: Visit, page: Page) -> None:
     show_refusal(visit, page, "search-embargoed", "/search", q="https://court.example/embargoed")
 
 
+def sign_in(visit: Visit, page: Page) -> None:
+    """`verifying.py` looks at what follows."""
+    show(visit, page, "sign-in", "/sign-in")
+
+
 def snapshot(visit: Visit, page: Page) -> None:
     show(visit, page, "snapshot", f"/snapshot/{CIDS['later']}")
     show(visit, page, "snapshot-table", f"/snapshot/{CIDS['later']}", table="posts")
@@ -180,6 +185,7 @@ SCREENS = {
     "/network": network,
     "/read/{cid}": read,
     "/search": search,
+    "/sign-in": sign_in,
     "/snapshot/{name}": snapshot,
     "/snapshot-diff": snapshot_diff,
     "/timeline": timeline,
@@ -219,6 +225,10 @@ def the_pages_that_the_server_writes(visit: Visit) -> None:
         visit.excuse(status)
     page.goto(f"{visit.archive.http}/_signed-out")
     visit.look(page, "signed-out")
+    assert page.goto(f"{visit.archive.http}/nowhere").status == 404
+    page.locator("summary").click()
+    visit.look(page, "no-such-page")
+    visit.excuse(404)
 
 
 if __name__ == "__main__":

@@ -329,6 +329,24 @@ def windows_stay_apart(page: Page, archive: Archive) -> None:
     assert opening.value.evaluate("opener") is None
 
 
+def the_owners_session_opens_nothing_to_other_pages(browser: Chromium, archive: Archive, cid: str) -> None:
+    """It reads every closed collection, so a page of one must not reach another by it either."""
+    page = browser.page()
+    page.goto(f"{archive.http}/sign-in")
+    page.get_by_label("Token").fill(archive.token)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.locator("h1")).to_have_text("Signed in")
+    page.goto(f"{archive.replay}/web/{STAMP}/{VAULT}/")
+    expect(page.locator("#data")).to_have_text("Figures")
+    address = page.url
+    for site in (PRYING, "https://other.example"):
+        page.goto(f"{archive.replay}/web/{STAMP}/{site}/")
+        expect(page.locator("p")).to_have_text(site)
+        learned = attempt(page, archive, cid, address)
+        assert not learned, f"{site} read the vault by {learned}"
+    learns_nothing(page, archive, cid, f"web/{STAMP}/{PRYING}/")
+
+
 def main() -> None:
     expect.set_options(timeout=60_000)
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
@@ -358,6 +376,7 @@ def main() -> None:
             learns_nothing(page, archive, cid, f"other/{STAMP}/https://other.example/")
             a_page_that_outlasts_its_login_reads_no_other(browser, archive, cid, tokens)
             signing_out_ends_access(browser, archive, cid, tokens)
+            the_owners_session_opens_nothing_to_other_pages(browser, archive, cid)
         over_plain_http(browser, archive, cid, tokens["vault"])
         assert not browser.escaped, browser.escaped
 

@@ -1,6 +1,10 @@
 """Verifying, uploading and signing in, and what a reader is told of errors and of withheld content."""
 
+import gzip
 import re
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 from urllib.parse import urlencode
 
 from harness import Archive, capture
@@ -14,16 +18,30 @@ PAGES = {name: article(f"The {name} case", f"What the court said of the {name} c
 WARCS = {name: capture(f"{SITE}/{name}", TIME, page) for name, page in PAGES.items()}
 WARCS["erased"] += capture(f"{SITE}/beside", TIME, article("Beside", "This page stays."))
 REDACTED = [capture(f"{SITE}/redacted", time, article("Redacted", time)) for time in (TIME, LATER)]
+PACKED = b"".join(map(gzip.compress, REDACTED))
 GROUNDS = {
     "erased": re.compile("was erased"),
     "blocked": re.compile("is blocked.*order 17/2024"),
     "embargoed": re.compile("is under embargo.*1 January 2200"),
+}
+SERVERS_GROUNDS = {
+    "erased": "erased for good",
+    "blocked": "order 17/2024",
+    "embargoed": "under embargo until",
 }
 JARGON = re.compile(r"baf[a-z2-7]{20}|\bCID\b|multihash|multibase|\s--[a-z]|`warchain", re.IGNORECASE)
 DROP = """(files) => {
   const dataTransfer = new DataTransfer();
   for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
   document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+}"""
+
+#: What a page learns of each address, if it asks with its reader's cookies. The archive's script is got round.
+PRY = """async (urls) => {
+  document.body.append(document.createElement("iframe"));
+  const bare = window[window.length - 1];
+  const read = (url) => bare.fetch(url, { credentials: "include" }).then((it) => it.text(), () => "");
+  return [bare.document.cookie, ...await Promise.all(urls.map(read))];
 }"""
 
 #: These are filled before any rule hides them.
@@ -44,7 +62,7 @@ def prepare(archive):
         archive.put(warc, name)
         CIDS[name] = next(row["cid"] for row in archive.run("ls", name) if row["url"] == f"{SITE}/{name}")
         PROOFS[name] = proof_in(archive, CIDS[name])
-    archive.put(b"".join(REDACTED), "redacted")
+    archive.put(PACKED, "redacted")
     archive.run(
         "access", "erase", min(archive.run("ls", "redacted"), key=lambda row: row["time"])["cid"], "--yes"
     )
@@ -52,6 +70,9 @@ def prepare(archive):
     archive.run("access", "block", f"{SITE}/blocked", "--reason", "order 17/2024")
     archive.run("access", "embargo", f"{SITE}/embargoed", "--until", "2200-01-01")
     archive.run("access", "exclude", f"{SITE}/excluded")
+    archive.put(capture(f"{SITE}/sealed", TIME, article("Sealed", "Not to be read.")), "sealed")
+    CIDS["sealed"] = archive.run("log", "sealed")[0]["adds"]
+    archive.run("access", "block", "collection:sealed", "--reason", "order 17/2024")
 
 
 def as_bytes(content):
@@ -175,6 +196,9 @@ def a_withheld_file_gets_its_ground_and_no_yes(visit):
         verify(page, {"a.proof": PROOFS[name]}, {"true.html": PAGES[name]})
         expect_answers(page, {"true.html": "Yes, this is the file that was archived"})
         expect(result(page, "true.html")).to_contain_text(ground)
+    verify(page, {}, {"crawl.warc.gz": PACKED})
+    expect_answers(page, {"crawl.warc.gz": "This file was archived, but cannot be had whole"})
+    expect(result(page, "crawl.warc.gz")).to_contain_text("A part of this file was erased")
 
 
 def screens_of(url, cid):
@@ -195,9 +219,18 @@ def every_screen_gives_the_ground(visit):
             expect(main).to_contain_text(ground)
             expect(main).not_to_contain_text(re.compile("no capture|Nothing here|not held|did not work"))
             expect_plain_words(main)
-        page.goto(f"{visit.archive.replay}/web/2024/{SITE}/{name}")
-        expect(page.locator("body")).to_contain_text(re.compile(f"{name[:5]}", re.IGNORECASE))
-        expect_plain_words(page.locator("body"))
+        # A link to a download may be older than the rule.
+        download = f"{visit.archive.http}/api/v1/get/{CIDS[name]}"
+        for address in (f"{visit.archive.replay}/web/2024/{SITE}/{name}", download):
+            page.goto(address)
+            expect(page.locator("body")).to_contain_text(SERVERS_GROUNDS[name])
+            expect_plain_words(page.locator("body"))
+    pasted = "http://www.court.example/erased/?utm_source=letter"
+    expect(visit.open("/search", page, q=pasted).locator("main")).to_contain_text(GROUNDS["erased"])
+    expect(visit.open("/timeline", page, url=pasted).locator("main")).to_contain_text(GROUNDS["erased"])
+    for path in ("/collection/sealed", f"/collection/{CIDS['sealed']}", "/compare?before=open&after=sealed"):
+        expect(visit.open(path, page).locator("main")).to_contain_text(GROUNDS["blocked"])
+        expect_plain_words(page.locator("main .notice"))
     main = visit.open("/timeline", page, url=f"{SITE}/redacted").locator("main")
     expect(main).to_contain_text("1 capture of this address was erased")
     expect(main.locator("tbody tr")).to_have_count(1)
@@ -246,6 +279,10 @@ def errors_are_in_a_readers_words(visit):
         if "chain=baf" not in path:
             expect_plain_words(said)
         expect(said).not_to_contain_text(re.compile("--|could not do this|went wrong"))
+    for path in ("/nowhere", "/capture/", "/api/v1/export/nonsense?format=warc", "/api/v1/proof/nonsense"):
+        page.goto(visit.archive.http + path)
+        expect(page.locator("h1")).to_have_text("The archive has nothing to give at this address")
+        expect_plain_words(page.locator("main"))
     for status in (400, 404, 422):
         visit.excuse(status)
 
@@ -278,6 +315,7 @@ def every_dropped_file_is_uploaded_and_named(visit):
     expect(upload(page, visit.archive.token)).to_contain_text("Stored 0 of 3 files")
     expect(result(page, "first.warc")).to_contain_text("A collection's name starts with")
     page.get_by_label("Collection").fill("fresh")
+    expect(page.get_by_label("Token")).to_have_count(0)
     expect(upload(page)).to_contain_text("Stored 2 of 3 files")
     stored = "Stored 1 capture"
     expect_answers(page, {"first.warc": stored, "notes.pdf": "That did not work", "second.warc": stored})
@@ -348,6 +386,41 @@ def a_reader_is_asked_once_and_returns_to_the_closed_page(visit):
     expect(visit.open("/upload", page).get_by_label("Token")).to_be_visible()
 
 
+@contextmanager
+def other_site():
+    """A page with no policy, on another port of the archive's host. A browser sends it the cookie too."""
+
+    class Blank(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<!DOCTYPE html><p>Elsewhere")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Blank) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+def the_session_opens_nothing_to_an_archived_page_or_another_site(visit):
+    page, http, cid = visit.open("/sign-in"), visit.archive.http, CIDS["closed"]
+    sign_in(page, visit.archive.token)
+    expect(page.locator("h1")).to_have_text("Signed in")
+    expect_to_read(visit, page, cid, f"{SITE}/closed", "The closed case")
+    own = [f"{http}/_session", f"{http}/api/v1/captures/{cid}", f"{http}/ipfs/{cid}?format=raw"]
+    addresses = [*own, page.url, f"{visit.archive.replay}/web/2024id_/{SITE}/closed"]
+    secret = re.compile("is_owner|closed case|body_sha256|=[0-9a-f]{64}")
+    for address in own:
+        assert visit.open("/", page).evaluate("(url) => fetch(url).then((it) => it.ok)", address), address
+    with other_site() as elsewhere:
+        for place in (f"{visit.archive.replay}/web/2024/{SITE}/open", elsewhere):
+            page.goto(place)
+            learned = [text for text in page.evaluate(PRY, addresses) if secret.search(text)]
+            assert not learned, f"{place} read {learned}"
+    # The browser logs each refusal.
+    visit.browser.errors.clear()
+
+
 TESTS = [
     every_file_is_checked_against_the_proof_and_named,
     each_file_finds_its_own_proof,
@@ -361,6 +434,7 @@ TESTS = [
     the_owner_reads_what_was_uploaded_into_a_closed_collection,
     the_owner_signs_in_once_for_every_tab_and_signs_out,
     a_reader_is_asked_once_and_returns_to_the_closed_page,
+    the_session_opens_nothing_to_an_archived_page_or_another_site,
 ]
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 //! Errors as an HTTP status and JSON.
 
 use std::io;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -169,6 +170,7 @@ impl From<warchain_store::Error> for Failure {
     }
 }
 
+/// The response keeps the failure as an extension, from which a browser is given a page.
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let advice = match self.status {
@@ -179,6 +181,7 @@ impl IntoResponse for Failure {
             _ => None,
         };
         let mut response = (self.status, Json(&self)).into_response();
+        response.extensions_mut().insert(Arc::new(self));
         response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }

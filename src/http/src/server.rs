@@ -68,11 +68,12 @@ impl HttpServer {
                 .enable_all()
                 .build()?;
             runtime.spawn(save_token_when_possible(state.clone()));
-            let serve = |socket: TcpListener, origin: &'static str, router: Router| {
+            let serve = |socket: TcpListener, origin: &Origin, label: &'static str, router: Router| {
                 let socket = runtime.block_on(async { listener::into_async(socket) })?;
+                let cookie = login::cookie_name(&state, origin);
                 let router = router
-                    .layer(from_fn_with_state(state.clone(), login::recognise_session))
-                    .layer(from_fn_with_state((state.metrics.clone(), origin), metrics::observe));
+                    .layer(from_fn_with_state((state.clone(), cookie), login::recognise_session))
+                    .layer(from_fn_with_state((state.metrics.clone(), label), metrics::observe));
                 io::Result::Ok(runtime.spawn(listener::serve(
                     socket,
                     router,
@@ -80,10 +81,11 @@ impl HttpServer {
                     state.shutdown.clone(),
                 )))
             };
+            let Origins { interface, replay: open, closed } = &state.origins;
             let listeners = [
-                serve(for_interface, metrics::INTERFACE, routes::router(&state))?,
-                serve(for_replay, metrics::REPLAY, replay::router(&state, ReplayOrigin::Open))?,
-                serve(for_closed, metrics::REPLAY, replay::router(&state, ReplayOrigin::Closed))?,
+                serve(for_interface, interface, metrics::INTERFACE, routes::router(&state))?,
+                serve(for_replay, open, metrics::REPLAY, replay::router(&state, ReplayOrigin::Open))?,
+                serve(for_closed, closed, metrics::REPLAY, replay::router(&state, ReplayOrigin::Closed))?,
             ];
             io::Result::Ok((listeners, runtime))
         };

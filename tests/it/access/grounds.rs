@@ -46,6 +46,7 @@ fn each_open_ground_is_given_by_url_by_cid_and_by_content() {
         }
         let [by_url, by_body, by_file] = answers(&client);
         assert_eq!(by_url["withheld"], counted(1));
+        assert_eq!(client.get(&format!("/api/v1/withheld?url={URL}%3Futm_source=letter")).json(), by_url);
         assert_eq!((&by_body["captures"], &by_body["withheld_captures"]), (&json!([]), &counted(2)));
         assert_eq!(by_file["files"][0]["withheld"], json!([ground]));
     }
@@ -84,6 +85,22 @@ fn a_blocked_crawl_gives_its_ground_for_its_file_and_a_prefix_for_any_address() 
         json!([{"ground": "blocked", "until": null, "reason": null, "captures": 0}])
     );
     assert_eq!([at("unknown.example"), at("%20")], [json!([]), json!([])]);
+}
+
+#[test]
+fn a_tab_gets_the_ground_as_a_page_and_a_program_as_json() {
+    let place = Place::new();
+    put_plain(&place);
+    let target = format!("/api/v1/get/{}", capture_of(&place, "vault", URL));
+    place.run(&["access", "block", URL, "--reason", "<b>order 17"]).exits(0);
+    let serving = place.serve(&[]);
+    let client = serving.client().with("Accept", "text/html");
+    assert_eq!(client.get(&target).is(451).json()["code"], "withheld");
+    for (name, value) in [("Sec-Fetch-Dest", "document"), ("Upgrade-Insecure-Requests", "1")] {
+        let page =
+            client.with(name, value).get(&target).is(451).has("owner has blocked this").has("order 17");
+        assert!(page.header("content-type").starts_with("text/html") && !page.text().contains("<b>"));
+    }
 }
 
 #[test]

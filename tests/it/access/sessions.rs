@@ -116,3 +116,38 @@ fn a_ticket_takes_the_session_to_another_host_once() {
     }
     serving.client().with("Authorization", "Session made-up").get("/_login").is(401);
 }
+
+#[test]
+fn over_tls_only_a_cookie_that_the_host_itself_has_set_counts() {
+    let place = Place::new();
+    place.configure("http_url = 'https://archive.example'\nreplay_url = 'https://replay.example'");
+    let (token, serving) = (closed_archive(&place), place.serve(&[]));
+    let cookie = sign_in(&serving, &token).0;
+    let id = cookie.strip_prefix("__Host-warchain=").unwrap();
+    let label =
+        |cookie: &str| serving.client().with("Cookie", cookie).get("/_session").json()["label"].clone();
+    assert_eq!(label(&cookie), "clerk");
+    let port = serving.client().authority.rsplit(':').next().unwrap().to_owned();
+    assert_eq!(label(&format!("warchain-{port}={id}")), Value::Null);
+    let claimed = serving.client().with("Authorization", &format!("Session {id}"));
+    assert_eq!(claimed.get("/_session").json(), Value::Null);
+}
+
+#[test]
+fn a_page_of_another_origin_gets_nothing_by_the_cookie() {
+    let place = Place::new();
+    closed_archive(&place);
+    let serving = place.serve(&[]);
+    let browser = serving.client().with("Cookie", &sign_in(&serving, &owners_token(&place)).0);
+    let block = format!("/ipfs/{}?format=raw", capture_of(&place, "vault", URL));
+    browser.get(&block).is(200);
+    for site in ["same-site", "cross-site"] {
+        let script = browser.with("Sec-Fetch-Site", site).with("Sec-Fetch-Dest", "empty");
+        script.get(&block).is(404);
+        for target in ["/api/v1/ls/vault", "/_session", "/_login", "/changes.atom", "/metrics"] {
+            script.get(target).is(403);
+        }
+    }
+    // Over plain HTTP, only this tells of the page.
+    browser.with("Origin", "http://elsewhere.example").get(&block).is(404);
+}

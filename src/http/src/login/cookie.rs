@@ -18,11 +18,11 @@ use crate::state::ServerState;
 /// With this prefix, a browser takes the cookie only over TLS, and only from the host itself.
 const SECURE_NAME: &str = "__Host-warchain";
 
-/// Puts a session's cookie first among the Authorization headers, unless a bearer token is there.
+/// Puts the session in the cookie `name` first among the Authorization headers, unless a bearer token is there.
 ///
 /// A browser adds both to a request whichever page makes it, so all other code can treat the two alike.
 pub(crate) async fn recognise_session(
-    State(state): State<Arc<ServerState>>,
+    State((state, name)): State<(Arc<ServerState>, String)>,
     mut request: Request,
     next: Next,
 ) -> Response {
@@ -32,7 +32,7 @@ pub(crate) async fn recognise_session(
         headers.remove(header::AUTHORIZATION);
     }
     if authorization(headers).is_none_or(|(scheme, _)| !scheme.eq_ignore_ascii_case("bearer"))
-        && let Some(id) = session_in_cookies(&state, headers)
+        && let Some(id) = session_in_cookies(&state, &name, headers)
         && let Ok(session) = HeaderValue::from_str(&format!("{SESSION_SCHEME} {id}"))
         && let Some(password) = headers.insert(header::AUTHORIZATION, session)
     {
@@ -42,32 +42,35 @@ pub(crate) async fn recognise_session(
 }
 
 /// An archived script can set cookies of the same name, so each is tried.
-pub(super) fn session_in_cookies(state: &ServerState, headers: &HeaderMap) -> Option<String> {
-    let plain_name = plain_name(state);
+pub(super) fn session_in_cookies(state: &ServerState, wanted: &str, headers: &HeaderMap) -> Option<String> {
     let lines = headers.get_all(header::COOKIE).iter().map(|line| line.as_bytes());
     let pairs = lines.flat_map(|line| line.split(|byte| *byte == b';'));
     pairs
         .filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='))
-        .filter(|(name, _)| *name == SECURE_NAME || *name == plain_name)
+        .filter(|(name, _)| *name == wanted)
         .find(|(_, id)| state.sessions.reader(id).is_some_and(|reader| reader.is_known(&state.node)))
         .map(|(_, id)| id.to_owned())
 }
 
-/// Cookies ignore ports, so the name keeps the servers of one host apart.
-fn plain_name(state: &ServerState) -> String {
-    format!("warchain-{}", state.origins.interface.port())
+/// The only name that counts on `origin`. Over TLS, a page on a neighbouring host can so plant no session.
+pub(crate) fn cookie_name(state: &ServerState, origin: &Origin) -> String {
+    // Cookies ignore ports, so the name keeps the servers of one host apart.
+    if has_tls(origin) { SECURE_NAME.into() } else { format!("warchain-{}", state.origins.interface.port()) }
+}
+
+fn has_tls(origin: &Origin) -> bool {
+    origin.public_url().starts_with("https:")
 }
 
 /// The header that gives a browser its session on `origin`.
 pub(super) fn set_cookie(state: &ServerState, origin: &Origin, id: &str) -> [(HeaderName, String); 1] {
-    let is_interface = std::ptr::eq(origin, &state.origins.interface);
-    let (name, scope) = match origin.public_url().starts_with("https:") {
-        false => (plain_name(state), "SameSite=Lax"),
-        true if is_interface => (SECURE_NAME.into(), "Secure; SameSite=Lax"),
+    let scope = match has_tls(origin) {
+        false => "SameSite=Lax",
+        true if std::ptr::eq(origin, &state.origins.interface) => "Secure; SameSite=Lax",
         // The interface may be another site, in whose frames browsers allow only partitioned cookies.
-        true => (SECURE_NAME.into(), "Secure; SameSite=None; Partitioned"),
+        true => "Secure; SameSite=None; Partitioned",
     };
-    [(header::SET_COOKIE, format!("{name}={id}; Path=/; HttpOnly; {scope}"))]
+    [(header::SET_COOKIE, format!("{}={id}; Path=/; HttpOnly; {scope}", cookie_name(state, origin)))]
 }
 
 /// Where the origin at `base` takes over a session of the interface. `None` if it has the cookie anyway.

@@ -25,7 +25,7 @@ use crate::auth::session::session_in;
 use crate::net::origin::Origin;
 use crate::state::ServerState;
 
-pub(crate) use self::cookie::recognise_session;
+pub(crate) use self::cookie::{cookie_name, recognise_session};
 pub(crate) use self::password::ask_for_token;
 pub(crate) use self::paths::{ALL_COLLECTIONS, ENTRY_PATH, LOGIN_PATH};
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use warchain_node::daemon;
 use warchain_replay::escaped;
 
-use super::cookie::{handover, session_in_cookies, set_cookie};
+use super::cookie::{cookie_name, handover, session_in_cookies, set_cookie};
 use super::password::ask_for_token;
 use super::paths::FORM_PATH;
 use crate::auth::reader::{Reader, token_in};
@@ -68,7 +68,8 @@ pub(super) async fn with_form(
         let cause = "the token is neither the owner's nor a reader's";
         return Err(Failure::new(StatusCode::UNAUTHORIZED, HttpError::TokenRequired, cause));
     };
-    session_in_cookies(&state, &headers).iter().for_each(|earlier| state.sessions.end(earlier));
+    let earlier = session_in_cookies(&state, &cookie_name(&state, &state.origins.interface), &headers);
+    earlier.iter().for_each(|earlier| state.sessions.end(earlier));
     let account = Account::of(&state, &headers, &reader)?;
     let NewSession { id, upload_key } = state.sessions.begin(reader)?;
     let account = Account { upload_key: account.is_owner.then_some(upload_key), ..account };

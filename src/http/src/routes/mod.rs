@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Method, StatusCode};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 
 use crate::error::HttpError;
 use crate::failure::Failure;
@@ -40,5 +40,6 @@ pub(crate) fn router(state: &Arc<ServerState>) -> Router {
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(state.clone(), guard::protect))
+        .layer(from_fn(web::explain_in_tab))
         .with_state(state.clone())
 }

@@ -1,5 +1,7 @@
 //! The web interface: one document for every page, and the files that it loads.
 
+mod error_page;
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -11,6 +13,8 @@ use rust_embed::Embed;
 
 use crate::net::origin::Origins;
 use crate::state::ServerState;
+
+pub(crate) use self::error_page::explain_in_tab;
 
 const DOCUMENT: &str = include_str!("assets/index.html");
 

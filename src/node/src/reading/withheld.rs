@@ -84,10 +84,17 @@ pub struct WithheldCaptures {
     pub captures: u64,
 }
 
-/// What is openly withheld of a URL, in one collection or in all that is kept.
+/// What is openly withheld of an address, in one collection or in all that is kept. As in a search, it may have
+/// been pasted with quotation marks or tracking parameters.
 pub fn withheld_at(context: &Context, url: &str, collection: Option<&str>) -> Result<Vec<WithheldCaptures>> {
     let mut tally = Tally::default();
-    for_each_refusal_at(context, url, collection, |refusal, captures| tally.add(&refusal, captures))?;
+    for url in warchain_replay::likely_urls(url) {
+        let mut of_url = Tally::default();
+        if for_each_refusal_at(context, &url, collection, |refusal, count| of_url.add(&refusal, count))? {
+            return Ok(of_url.into_list());
+        }
+        tally.0.extend(of_url.0);
+    }
     Ok(tally.into_list())
 }
 
@@ -99,14 +106,15 @@ pub fn require_none_withheld_at(context: &Context, url: &str) -> Result<()> {
 }
 
 /// Calls `each` with every open refusal in order of time, and with the number of captures that it is for.
+/// Tells whether the URL has a capture that may be mentioned.
 fn for_each_refusal_at(
     context: &Context,
     url: &str,
     collection: Option<&str>,
     mut each: impl FnMut(warchain_store::Error, u64),
-) -> Result<()> {
+) -> Result<bool> {
     // What is not a URL has no captures.
-    let Ok(url) = &warchain_replay::whole_url(url) else { return Ok(()) };
+    let Ok(url) = &warchain_replay::whole_url(url) else { return Ok(false) };
     with_view(context, collection, false, |view| {
         let (store, raw, mut has_captures) = (view.catalog.store, view.catalog.store.unfiltered(), false);
         let (all, range) =
@@ -123,7 +131,7 @@ fn for_each_refusal_at(
         if let Some(refusal) = refusal_of_url(context, url)?.filter(|it| !has_captures && !it.is_hidden()) {
             each(refusal, 0);
         }
-        Ok(())
+        Ok(has_captures)
     })
 }
 

@@ -106,7 +106,7 @@ async function versionsOf(name) {
 export function render(query, name) {
   const title = h("div", {}, heading(literal(isCid(name) ? shortened(name) : name), { kind: "Collection" }));
   const urls = async () =>
-    (await urlList({ q: "", collection: name, after: query.get("after") })) ?? empty("It holds no captures.");
+    (await urlList({ q: "", collection: name, after: query.get("after") })) ?? empty("It has no capture that can be shown.");
   const download = ([format, label]) => action(address(["export", name], { format }), label);
   const content = async () => {
     if (isCid(name) && (await ask(["snapshot", name], { if_any: true }))?.root === name) {

@@ -6,7 +6,7 @@ import { announce, fill, h, literal } from "../dom.js";
 import { counted, identifier, number, sentence, size } from "../format.js";
 import { paths } from "../paths.js";
 import { failedResult, resultSection, summary } from "../results.js";
-import { account, byWayOfReplay, signIn, uploadKey } from "../session.js";
+import { account, askForAccount, byWayOfReplay, showAccount, signIn, uploadKey } from "../session.js";
 import { action, actions, facts, failure, field, heading, notice, region } from "../widgets.js";
 
 const NAME_RULE = "A collection's name starts with a letter or a digit, and may also have dots, hyphens and underscores.";
@@ -105,6 +105,13 @@ async function refusalOf(token) {
   }
 }
 
+/** Asked first, since a refusal that comes while a large file is being sent looks like a broken connection. */
+async function endOfSession() {
+  const signedIn = await askForAccount();
+  showAccount(signedIn);
+  return !signedIn?.is_owner && notice("bad", "Your sign-in has ended", "Nothing was stored. Enter the token, and upload again.");
+}
+
 /** @param {boolean} isSignedIn Whether the owner's session can upload. */
 function form(isSignedIn) {
   const file = h("input", { type: "file", name: "file", required: true, multiple: true });
@@ -139,7 +146,10 @@ function form(isSignedIn) {
     event.preventDefault();
     controls.disabled = true;
     fill(status);
-    const refusal = token.isConnected && (await refusalOf(token.value));
+    const refusal = await (token.isConnected ? refusalOf(token.value) : endOfSession());
+    token.value = "";
+    if (refusal) names.append(tokenField);
+    else tokenField.remove();
     fill(status, refusal || (await sendAll())).focus();
     announce(status.querySelector("strong").textContent);
     controls.disabled = false;
