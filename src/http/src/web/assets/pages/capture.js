@@ -18,7 +18,7 @@ const MAX_TITLE_LENGTH = 300;
 async function otherChain({ cid, url }, tried) {
   const { captures } = await ask("history", { url }).catch(() => ({ captures: [] }));
   const chain = captures.find((it) => it.cid === cid && it.chain && !it.trusted)?.chain;
-  return chain && chain !== tried && notice("bad", "Not proven on this chain",
+  return chain && chain !== tried && notice("caution", "Not proven on this chain",
     ["It is committed on another, whose id is ", identifier(chain), "."],
     link(paths.capture(cid, chain), "Check it against that chain"));
 }
