@@ -109,7 +109,7 @@ export function timeAxis(all) {
   const captures = all.filter((capture) => Number.isFinite(Date.parse(capture.time)));
   if (!captures.length) return null;
   const label = `${counted(captures.length, "capture")}, ${period(captures[0].time, captures.at(-1).time)}`;
-  const chart = svg("svg", { class: "axis", role: "img", "aria-label": label, height: 68 });
+  const chart = svg("svg", { class: "axis", role: "group", "aria-label": label, height: 68 });
   // Drawing sets the height, which an observer may not do in its own turn.
   const redraw = ([{ contentRect }]) => requestAnimationFrame(() => draw(chart, captures, contentRect.width));
   new ResizeObserver(redraw).observe(chart);
