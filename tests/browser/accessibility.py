@@ -51,7 +51,7 @@ def prepare(archive: Archive) -> None:
         with closing(sqlite3.connect(database)) as connection, connection:
             connection.execute("CREATE TABLE IF NOT EXISTS posts (id INTEGER PRIMARY KEY, text)")
             connection.execute("REPLACE INTO posts VALUES (1, ?)", [text])
-        source = ["--files", files, "--db", f"sqlite:{database}"]
+        source = ["--files", files, "--db", f"sqlite:{database}", "--open"]
         CIDS[name] = archive.run("site", "snapshot", *source, "--collection", "blog")[0]["root"]
 
 

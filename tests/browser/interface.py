@@ -161,7 +161,7 @@ def a_reader_goes_from_search_to_diff_to_proof_and_verifies_it(visit: Visit) -> 
 
     page.get_by_label("Chain").fill(visit.cids("march", BRIDGE)[0])
     expect(page.locator(".outcome")).to_be_empty()
-    expect(verdict_on(proof, body)).to_have_text("No, the proof does not hold")
+    expect(verdict_on(proof, body)).to_have_text("This proof is for another chain")
     visit.excuse(422)
 
 
@@ -211,7 +211,7 @@ def two_crawls_are_compared(visit: Visit) -> None:
     link(page, "Compare with another").click()
     page.get_by_label("Later").select_option("june")
     button(page, "Compare").click()
-    expect(page.locator(".bar:enabled .badge")).to_contain_text(["Edited", "Gone", "Furniture", "Identical"])
+    expect(page.locator(".bar:enabled .badge")).to_contain_text(["Edited", "Gone", "Boilerplate", "Identical"])
     expect(rows(page, "Edited: 1 address")).to_contain_text([BRIDGE])
     page.get_by_role("button", name="Gone").click()
     expect(rows(page, "Gone: 1 address")).to_contain_text(["https://gazette.example/water"])

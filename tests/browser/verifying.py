@@ -235,8 +235,10 @@ def every_screen_gives_the_ground(visit):
     expect(main).to_contain_text("1 capture of this address was erased")
     expect(main.locator("tbody tr")).to_have_count(1)
     visit.look(page, "timeline-erased")
-    for status in (403, 410, 451):
+    for status in (403, 404, 410, 451):
         visit.excuse(status)
+    # Firefox asks for an icon by itself, and logs that the policy of replay's error page forbids it.
+    visit.browser.errors[:] = [it for it in visit.browser.errors if "/favicon.ico" not in it]
 
 
 def excluded_and_closed_content_is_not_mentioned(visit):

@@ -9,7 +9,7 @@ import { action, actions, failure, field, heading, link, notice, region } from "
 function form(next) {
   const token = /** @type {HTMLInputElement} */ (
     h("input", { type: "password", name: "token", autocomplete: "current-password", required: true }));
-  const outcome = h("div", { role: "alert" });
+  const outcome = h("div");
   /** @param {Event} event */
   const onsubmit = async (event) => {
     event.preventDefault();
@@ -19,7 +19,8 @@ function form(next) {
       location.replace(byWayOfReplay(next));
     } catch (/** @type {any} */ error) {
       const advice = "Check that you copied all of it. A reader's token may have been withdrawn.";
-      fill(outcome, error.status === 401 ? notice("bad", "The token was not accepted", advice) : failure(error));
+      const refusal = h("div", { role: "alert" }, notice("bad", "The token was not accepted", advice));
+      fill(outcome, error.status === 401 ? refusal : failure(error));
       token.select();
     }
   };
