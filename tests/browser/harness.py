@@ -172,7 +172,8 @@ class Browser:
         """A page in a fresh profile, with the options of `Browser.new_context`."""
 
         def note(message: ConsoleMessage) -> None:
-            if message.type == "error":
+            # Firefox asks for an icon by itself, and logs that a page's policy forbids it.
+            if message.type == "error" and "/favicon.ico because it violates" not in message.text:
                 self.errors.append(f"{message.text} ({message.location['url']})")
 
         context = self.browser.new_context(**options)

@@ -211,7 +211,9 @@ def two_crawls_are_compared(visit: Visit) -> None:
     link(page, "Compare with another").click()
     page.get_by_label("Later").select_option("june")
     button(page, "Compare").click()
-    expect(page.locator(".bar:enabled .badge")).to_contain_text(["Edited", "Gone", "Boilerplate", "Identical"])
+    expect(page.locator(".bar:enabled .badge")).to_contain_text(
+        ["Edited", "Gone", "Boilerplate", "Identical"]
+    )
     expect(rows(page, "Edited: 1 address")).to_contain_text([BRIDGE])
     page.get_by_role("button", name="Gone").click()
     expect(rows(page, "Gone: 1 address")).to_contain_text(["https://gazette.example/water"])
@@ -422,7 +424,7 @@ def copies_audits_and_repairs_are_shown(visit: Visit) -> None:
             with keeper.serving("--peer", there.address) as keepers_address:
                 sponsor.run("pin", "add", "notices", "--copies", "2", "--peer", keepers_address)
                 reload_until(page, "2 of 2 copies proven")
-                expect(rows(page, "notices")).to_contain_text(["Sponsor, this node", "Keeper"])
+                expect(rows(page, "notices")).to_contain_text(["Owner, this node", "Replica holder"])
                 pack = max((sponsor.repository / "packs").iterdir(), key=lambda it: it.stat().st_size)
                 pack.unlink()
                 reload_until(page, "Damage was met")

@@ -237,8 +237,6 @@ def every_screen_gives_the_ground(visit):
     visit.look(page, "timeline-erased")
     for status in (403, 404, 410, 451):
         visit.excuse(status)
-    # Firefox asks for an icon by itself, and logs that the policy of replay's error page forbids it.
-    visit.browser.errors[:] = [it for it in visit.browser.errors if "/favicon.ico" not in it]
 
 
 def excluded_and_closed_content_is_not_mentioned(visit):

@@ -23,7 +23,7 @@ const MAX_OTHER_ARCHIVES: usize = 10;
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{{ heading }}</title>
 <style>
-:root { color-scheme: light dark }
+:root { color-scheme: light dark; background: Canvas; color: CanvasText }
 body { font: 17px/1.5 system-ui, sans-serif; max-width: 40rem; margin: 12vh auto; padding: 0 1rem; overflow-wrap: anywhere }
 </style>
 <h1>{{ heading }}</h1>
