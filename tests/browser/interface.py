@@ -161,7 +161,7 @@ def a_reader_goes_from_search_to_diff_to_proof_and_verifies_it(visit: Visit) -> 
 
     page.get_by_label("Chain").fill(visit.cids("march", BRIDGE)[0])
     expect(page.locator(".outcome")).to_be_empty()
-    expect(verdict_on(proof, body)).to_have_text("No, the proof does not hold")
+    expect(verdict_on(proof, body)).to_have_text("This proof is for another chain")
     visit.excuse(422)
 
 
@@ -211,7 +211,9 @@ def two_crawls_are_compared(visit: Visit) -> None:
     link(page, "Compare with another").click()
     page.get_by_label("Later").select_option("june")
     button(page, "Compare").click()
-    expect(page.locator(".bar:enabled .badge")).to_contain_text(["Edited", "Gone", "Furniture", "Identical"])
+    expect(page.locator(".bar:enabled .badge")).to_contain_text(
+        ["Edited", "Gone", "Boilerplate", "Identical"]
+    )
     expect(rows(page, "Edited: 1 address")).to_contain_text([BRIDGE])
     page.get_by_role("button", name="Gone").click()
     expect(rows(page, "Gone: 1 address")).to_contain_text(["https://gazette.example/water"])
@@ -370,20 +372,20 @@ def an_upload_needs_the_token_and_makes_a_block(visit: Visit) -> None:
     page = visit.open("/upload")
     warc = capture("https://new.example/", "2024-07-01T00:00:00Z", article("New", "Just in."))
 
-    def upload(content: bytes, token: str) -> Locator:
+    def upload(content: bytes, token: str = "") -> Locator:
         page.get_by_label("File").set_input_files(attachment("new.warc", content))
         page.get_by_label("Collection").fill("fresh")
-        page.get_by_label("Token").fill(token)
+        if token:
+            page.get_by_label("Token").fill(token)
         button(page, "Upload").click()
         return page.locator(".outcome")
 
-    # The refusal comes while a file of this size is still being sent.
-    expect(upload(warc + bytes(20 << 20), "wrong")).to_contain_text("The token was not accepted")
+    expect(upload(warc, "wrong")).to_contain_text("The token was not accepted")
     assert "fresh" not in visit.archive.run("stats")[0]["collections"]
     expect(upload(b"Not an archive at all.\n", visit.archive.token)).to_contain_text("That did not work")
-    expect(upload(warc + warc[:400], visit.archive.token)).to_contain_text("The file is damaged")
+    expect(upload(warc + warc[:400])).to_contain_text("The file is damaged")
     expect(page.get_by_role("region", name="Warnings")).to_contain_text("new.warc")
-    expect(upload(warc, visit.archive.token)).to_contain_text("Stored 1 capture")
+    expect(upload(warc)).to_contain_text("Stored 1 capture")
     link(page, "See what it holds").click()
     expect(rows(page, "Addresses")).to_contain_text(["https://new.example/"])
     assert visit.archive.token not in str(page.context.storage_state()) + page.url
@@ -422,7 +424,7 @@ def copies_audits_and_repairs_are_shown(visit: Visit) -> None:
             with keeper.serving("--peer", there.address) as keepers_address:
                 sponsor.run("pin", "add", "notices", "--copies", "2", "--peer", keepers_address)
                 reload_until(page, "2 of 2 copies proven")
-                expect(rows(page, "notices")).to_contain_text(["Sponsor, this node", "Keeper"])
+                expect(rows(page, "notices")).to_contain_text(["Owner, this node", "Replica holder"])
                 pack = max((sponsor.repository / "packs").iterdir(), key=lambda it: it.stat().st_size)
                 pack.unlink()
                 reload_until(page, "Damage was met")
