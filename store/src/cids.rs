@@ -21,8 +21,11 @@ pub fn parse_cid(text: &str) -> Result<Cid> {
 /// Reads a CID and keeps its version. An error quotes `shown`.
 pub fn parse_exact_cid(text: &str, shown: &str) -> Result<Cid> {
     text.parse().map_err(|cause| {
-        let bytes = cid::multibase::decode(text).map(|(_, bytes)| bytes).unwrap_or_default();
-        over_limit(&bytes).unwrap_or_else(|| Error::Invalid(format!("{shown:?} is not a CID: {cause}")))
+        // A path may follow it, but Base64 has slashes of its own.
+        [text, text.split('/').next().unwrap_or(text)]
+            .into_iter()
+            .find_map(|text| over_limit(&cid::multibase::decode(text).ok()?.1))
+            .unwrap_or_else(|| Error::Invalid(format!("{shown:?} is not a CID: {cause}")))
     })
 }
 

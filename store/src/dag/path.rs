@@ -12,10 +12,7 @@ pub fn parse_path(text: &str) -> Result<(Cid, &str)> {
     // Base64 has slashes of its own, so a text that does not split may still be one CID.
     match split.and_then(|(root, path)| Some((parse_cid(root).ok()?, path))) {
         Some(parsed) => Ok(parsed),
-        None => {
-            let cause_in_root = |error| split.and_then(|(root, _)| parse_cid(root).err()).unwrap_or(error);
-            Ok((parse_cid(text).map_err(cause_in_root)?, ""))
-        }
+        None => Ok((parse_cid(text)?, "")),
     }
 }
 

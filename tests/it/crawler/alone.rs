@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
-use crate::support::archives::{gzip, payload_digest};
+use crate::ingest::other_tools::tool;
+use crate::support::archives::{self, gzip, payload_digest};
 
 /// A site with every kind of link, and a second host that it takes a picture from.
 fn portal() -> (Site, Site, Arc<AtomicBool>) {
@@ -135,6 +136,39 @@ fn digests_and_revisits_are_as_the_standard_says() {
     assert!(
         second.contains("WARC-Profile: http://netpreserve.org/warc/1.1/revisit/identical-payload-digest\r\n")
     );
+}
+
+#[test]
+fn the_digests_and_revisits_of_earlier_releases_still_read() {
+    let ((site, _other, _), place) = (portal(), Place::new());
+    let (url, body) = (format!("{}/packed", site.url), links(["unpacked"]));
+    let packed = gzip(body.as_bytes());
+    let chunked = [format!("{:x}\r\n", packed.len()).as_bytes(), &packed, b"\r\n0\r\n\r\n"].concat();
+    let headers = "Content-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n";
+    // The digest covers the framing, and the revisit's profile has `revisits`.
+    let original = archives::answer(&url, archives::DATE, &payload_digest(&chunked), 200, headers, &chunked);
+    let repeat = archives::revisit(&url, "2024-04-01T10:00:00Z", &chunked);
+    let earlier =
+        place.json(&["put", place.write("a.warc", [original, repeat].concat()), "--collection", "c"]);
+    assert_eq!(earlier["warnings"], serde_json::json!([]));
+    let later = crawl(&place, &[&url, "--collection", "c", "--scope", "page"]).exits(0).json();
+    assert_eq!(later["revisits"], 1);
+    let rows = Vec::from_iter(place.rows(&["ls", "c"]).into_iter().filter(|row| row["url"] == *url));
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| place.get(&row["cid"]))), [body.as_bytes(); 3]);
+}
+
+#[test]
+#[ignore = "needs FastWARC"]
+fn fastwarc_accepts_every_digest() {
+    let ((site, _other, _), place) = (portal(), Place::new());
+    for _ in 0..2 {
+        crawl(&place, &[&site.url, "--collection", "portal"]).exits(0);
+    }
+    assert!(warc(&place, &"portal".into()).contains("Transfer-Encoding: chunked"));
+    tool(&place, "fastwarc", &["check", "--verify-payloads", "-q", "-o", "report", "export.warc.gz"])
+        .exits(0);
+    let report = String::from_utf8(place.read("report")).unwrap();
+    assert!(report.matches("PAYLOAD_OK").count() >= 17 && !report.contains("FAIL"), "{report}");
 }
 
 #[test]

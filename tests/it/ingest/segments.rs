@@ -177,3 +177,61 @@ fn erasing_one_version_leaves_the_segments_of_another() {
     place.json(&["access", "erase", text(&rows[0]["cid"]), "--yes"]);
     assert_eq!(place.get(&rows[1]["cid"]), noise(2, 300));
 }
+
+#[test]
+fn a_rule_or_an_erasure_follows_a_body_into_segments_and_out_of_them() {
+    for (action, is_whole_first) in [("block", true), ("erase", true), ("block", false), ("erase", false)] {
+        let (place, (body, records)) = (Place::new(), report(DATE, ENDING));
+        let (whole, cut) = (response("https://mirror.example/", HTML, &body), records.concat());
+        let (first, second) = if is_whole_first { (whole, cut) } else { (cut, whole) };
+        let target = place.rows(&["ls", &place.put("a.warc", first)])[0]["cid"].clone();
+        place.run_with_input(&["access", action, text(&target)], b"yes\n").exits(0);
+        let root = place.put("b.warc", [second, crawl("b.example", 1)].concat());
+        let warc = exported(&place, &root);
+        assert!(reveals(&warc, "b.example") && !reveals(&warc, ENDING), "{action} {is_whole_first}");
+        assert_eq!(place.rows(&["ls", &root]).len(), 1, "{action} {is_whole_first}");
+        let is_stored = place.packs().iter().any(|pack| reveals(&std::fs::read(pack).unwrap(), ENDING));
+        assert_eq!(is_stored, action == "block", "{action} {is_whole_first}");
+    }
+}
+
+#[test]
+fn a_segment_in_a_closed_collection_is_joined_only_for_its_readers() {
+    let (place, (body, records)) = (Place::new(), report(DATE, ENDING));
+    let rule = place.json(&["access", "close", "vault", "--token", "reader"]);
+    let cid = row(&place, &place.put("a.warc", records[..2].concat()))["cid"].clone();
+    let rest = [&records[2][..], &crawl("b.example", 1)].concat();
+    place.json(&["put", place.write("b.warc", rest), "--collection", "vault"]);
+    let (serving, login) = (place.serve(&[]), format!("Bearer {}", text(&rule["tokens"][0]["token"])));
+    let (cid, hash) = (text(&cid), sha256(body.as_bytes()));
+    for (client, target, secret) in [
+        (serving.reader(), format!("/web/20240301100000id_/{URL}"), ENDING),
+        (serving.client(), format!("/api/v1/get/{cid}"), ENDING),
+        (serving.client(), format!("/api/v1/verify/{cid}"), &*hash),
+        (serving.client(), format!("/api/v1/find?sha256={hash}"), cid),
+    ] {
+        client.with("Authorization", &login).get(&target).is(200).has(secret);
+        assert!(!client.get(&target).is(200).text().contains(secret), "{target}");
+    }
+}
+
+#[test]
+fn segments_from_another_crawler_are_read_but_not_vouched_for() {
+    let (place, other, (body, records)) = (Place::new(), Place::new(), report(DATE, ENDING));
+    let cid = row(&place, &place.put("a.warc", records[..2].concat()))["cid"].clone();
+    let rest = other.put("b.warc", [&records[2][..], &crawl("b.example", 1)].concat());
+    other.json(&["export", &rest, "--format", "car", "-o", "b.car"]);
+    place.json(&["import", other.path("b.car").to_str().unwrap()]);
+    assert_eq!(place.get(&cid), body.as_bytes());
+    let verified = place.json(&["verify", text(&cid)]);
+    assert_eq!(verified["joined"]["committed"], false);
+    assert!(verified["warnings"].to_string().contains("its crawler has not committed"), "{verified}");
+}
+
+#[test]
+fn listings_describe_the_whole_record() {
+    let (place, body) = (Place::new(), page(ENDING, "Offers"));
+    place.put("a.warc", segments(DATE, "", &http(200, HTML, body.as_bytes()), &[4, 60]).concat());
+    let line = place.serve(&[]).reader().get(&format!("/web/cdx?url={URL}&output=json")).is(200);
+    line.has("text/html").has("200").has(&sha256(body.as_bytes()));
+}

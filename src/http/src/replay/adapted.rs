@@ -23,13 +23,16 @@ pub(super) fn send(
     if !is_whole || matches!(address.modifier(), Modifier::Identity | Modifier::BannerOnly) {
         return Ok(false);
     }
-    let read = || memento.content.read_body(&view.blocks, MAX_PAGE_BYTES);
+    let read = || {
+        view.blocks.set_crawl(memento.row.crawl);
+        memento.content.read_body(&view.blocks, MAX_PAGE_BYTES)
+    };
     if let Some(callback) = Callback::between(&memento.capture.url, &address.url)
         && let Some(script) = callback.renamed_in(&read()?)
     {
         // Servers give JSONP any type, and the name in it now comes from the request.
-        let charset = memento.content.charset.as_ref().map(|charset| format!("; charset={charset}"));
-        reply.set("content-type", "text/javascript");
+        let is_label = |it: &&String| it.bytes().all(|byte| byte.is_ascii_graphic());
+        let charset = memento.content.charset.as_ref().filter(is_label).map(|it| format!("; charset={it}"));
         reply.set("content-type", &format!("text/javascript{}", charset.unwrap_or_default()));
         set_policy(request, reply, Sandbox::Inert);
         reply.set_body(script);

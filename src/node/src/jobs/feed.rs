@@ -12,6 +12,7 @@ use warchain_crawler::visible_hash;
 use warchain_formats::archive::{Capture, document};
 use warchain_formats::article;
 use warchain_formats::url_forms::are_other_forms;
+use warchain_repository::catalog::segments::joined;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::{self, capture};
 use warchain_store::{Cid, Store};
@@ -156,6 +157,7 @@ pub(crate) fn note_change(
         let [old, new] = [capture(&repository, before)?, capture(&repository, after)?];
         let mut difference =
             warchain_changes::diff(&sources_in(context, &repository, &[])?, (*before, &old), (*after, &new))?;
+        let [old, new] = [joined(repository.catalog(), &old)?, joined(repository.catalog(), &new)?];
         if is_named && hides_edit(difference.verdict, [&old, &new], &repository.store)? {
             difference.verdict = Verdict::Edited;
         }

@@ -12,9 +12,9 @@ use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Capture, Correction};
 use warchain_formats::urlkey;
 use warchain_formats::warc::parts::Parts;
-use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::index::{IndexChanges, Records};
+use warchain_store::{Cid, Store};
 
 use super::{Catalog, JOINED_BODIES};
 
@@ -53,6 +53,16 @@ impl Segment {
     /// Some writers give one id to several records.
     fn may_continue(&self, first: &Self) -> bool {
         self.url.is_none() || self.url == first.url
+    }
+
+    /// A rule may reach one of its blocks through other content that shares it.
+    fn is_shown(&self, store: &Store) -> Result<bool> {
+        for cid in [&self.head].into_iter().chain(self.parts.iter().map(|(cid, _)| cid)) {
+            if store.refusal(cid)?.is_some() || store.hides(cid)? || store.is_erased(cid)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
@@ -166,9 +176,9 @@ impl Series {
             }
             let mut next = None;
             for candidate in self.later.get(&(number + 1)).into_iter().flatten() {
-                let is_shown =
-                    !catalog.store.hides(&candidate.head)? && !catalog.store.is_erased(&candidate.head)?;
-                if is_shown && (!only_own || self.crawls.contains(&candidate.crawl)) {
+                if (!only_own || self.crawls.contains(&candidate.crawl))
+                    && candidate.is_shown(catalog.store)?
+                {
                     next = Some(candidate);
                     break;
                 }
@@ -277,12 +287,11 @@ pub(crate) fn add(catalog: Catalog, crawl: &Cid, found: &[Segment], is_whole: bo
     Ok(catalog.index.apply(changes)?)
 }
 
-/// Joins each series that now has all its segments, so that its body can be found by its hash.
+/// Joins each series as far as it goes, so that no read has to. A whole body can then be found by its hash.
 fn note_joins(catalog: Catalog, crawl: &Cid, changes: &mut IndexChanges) -> Result<()> {
     for (holder, cid, capture) in captures_in_segments(catalog, crawl)? {
-        let Some(series) = Series::of(catalog, &capture)? else { continue };
-        if series.in_order(catalog, false)?.1.is_none()
-            && let Some(Joined { capture, segments }) = join_noting(catalog, &capture, changes)?
+        if let Some(Joined { capture, segments }) = join_noting(catalog, &capture, changes)?
+            && !capture.truncated
             && let (Some(body), Some(_)) = (capture.body, capture.correction.parts)
         {
             let crawls = BTreeSet::from_iter(segments[1..].iter().map(|it| it.crawl).chain([holder]));

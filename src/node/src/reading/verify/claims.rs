@@ -106,7 +106,8 @@ fn limits(found: &Verified) -> Vec<String> {
     if let Some(joined) = &found.joined {
         limits.extend(joined.fault.as_ref().map(|fault| format!("the whole of this record: {fault}")));
         if !joined.committed {
-            limits.push("the segments after the first: this chain does not commit their files".into());
+            limits
+                .push("the segments after the first: its crawler has not committed their files here".into());
         }
     }
     if let Subject::Collection(_) = found.subject {

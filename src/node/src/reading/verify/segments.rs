@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Digest, ErrorKind, Result};
 use warchain_formats::archive::{Capture, document};
 use warchain_ledger::index::TrustedChains;
+use warchain_ledger::proof::Attestation;
 use warchain_repository::catalog::segments::{Joined, join};
 use warchain_repository::handle::Repository;
 
@@ -20,7 +21,7 @@ pub struct JoinedBody {
     pub size: u64,
     /// Its SHA-256.
     pub sha256: Digest,
-    /// Whether the chain commits the files of all these segments.
+    /// Whether the chain commits the files of all these segments, under the key that committed the capture.
     pub committed: bool,
     /// Why this is not the whole record, if it is not.
     pub fault: Option<String>,
@@ -30,6 +31,7 @@ pub struct JoinedBody {
 pub(super) fn check_segments(
     repository: &Repository,
     capture: &Capture,
+    attestation: &Attestation,
     trust: &TrustedChains,
 ) -> Result<Option<JoinedBody>> {
     let Some(Joined { capture, segments }) = join(repository.catalog(), capture)? else { return Ok(None) };
@@ -38,10 +40,16 @@ pub(super) fn check_segments(
     NodeError::NotProven
         .unless(is_as_read, "the index misstates its segments; run warchain check --repair")?;
     let mut committed = true;
-    for crawl in BTreeSet::from_iter(segments[1..].iter().map(|it| it.crawl)) {
+    for crawl in
+        BTreeSet::from_iter(segments[1..].iter().map(|it| it.crawl).filter(|it| *it != attestation.root))
+    {
         match repository.ledger().whole_commit(&crawl, trust) {
             Err(error) if error.kind() == Some(ErrorKind::Unproven) => committed = false,
-            found => _ = found?,
+            // Anyone can commit a record that claims to continue another's.
+            found => {
+                committed &=
+                    found?.iter().all(|it| it.commitment.batch.statement.crawler == attestation.crawler)
+            }
         }
     }
     let (segments, fault) = (segments.len() as u64, capture.correction.segment_fault);

@@ -42,13 +42,16 @@ impl Verifier<'_> {
         let as_read = proven.content().map(|capture| capture.corrected(store)).transpose()?;
         proven.capture.truncated |= as_read.is_some_and(|capture| capture.truncated);
         let same_chain = trust::trust(self.repository, Some(proof.chain()?))?;
-        let joined =
-            proven.content().map_or(Ok(None), |it| check_segments(self.repository, it, &same_chain))?;
+        let check = |content| check_segments(self.repository, content, &proven.attestation, &same_chain);
+        let joined = proven.content().map_or(Ok(None), check)?;
         proven.capture.truncated &= !joined.as_ref().is_some_and(|it| it.committed && it.fault.is_none());
         let (chain_view, mut standing) =
             (standing::chain_view(self.repository, &proof.chain()?)?, CommitStanding::default());
         standing.in_history = true;
         chain_view.judge(&commits, &mut standing)?;
+        if joined.as_ref().is_some_and(|it| !it.committed) {
+            standing.warnings.push("it goes on in segments that its crawler has not committed here".into());
+        }
         let entry = Entry::from_bytes(&proof.subject.entry)
             .map(|it| Entry { document: proven.capture.document_hash, ..it });
         standing.seen_by =

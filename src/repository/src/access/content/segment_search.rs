@@ -50,17 +50,24 @@ pub(crate) fn index_segments(catalog: Catalog, root: &Cid) -> Result<()> {
 }
 
 /// As [`for_each_capture`], and also with the captures of other crawls that `root` continues.
+///
+/// Rules follow a body by its hash, so a capture in segments comes again with the body that they make.
 pub(crate) fn for_each_capture_or_continued(
     catalog: Catalog,
     root: &Cid,
     mut each: impl FnMut(&Cid, &Capture) -> Result<()>,
 ) -> Result<bool> {
+    let is_whole = for_each_capture(catalog.store, root, &mut each)?;
     for (holder, cid, capture) in segments::captures_in_segments(catalog, root)? {
         if holder != *root {
             each(&cid, &capture)?;
         }
+        let body = segments::joined(catalog, &capture)?.body;
+        if body != capture.body {
+            each(&cid, &Capture { body, ..capture })?;
+        }
     }
-    for_each_capture(catalog.store, root, each)
+    Ok(is_whole)
 }
 
 fn first_segment(
