@@ -32,7 +32,7 @@ pub struct Memento {
 impl View<'_> {
     pub(crate) fn capture_in(&self, row: &UrlRow) -> Result<Capture> {
         self.blocks.set_crawl(row.crawl);
-        Capture::read(&self.blocks, &row.cid)?.with_corrected_head(&self.blocks)
+        joined(self.catalog, &Capture::read(&self.blocks, &row.cid)?)?.with_corrected_head(&self.blocks)
     }
 
     /// What can be shown for a GET of `url`, nearest first.

@@ -23,6 +23,12 @@ fn a_reader_goes_from_search_to_diff_to_proof() {
 
 #[test]
 #[ignore = "needs Chromium and Playwright"]
+fn jsonp_and_styled_xml_replay_and_other_origins_read_the_gateway() {
+    run("other_origins.py", &[]);
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
 fn no_page_reads_a_closed_collection_but_its_own() {
     run("closed.py", &[]);
 }

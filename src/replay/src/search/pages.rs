@@ -5,6 +5,7 @@ use warchain_common::{Error, Result, text};
 use warchain_formats::archive::Capture;
 use warchain_formats::article;
 use warchain_repository::catalog::page_index::{first_page_key, may_be_page};
+use warchain_repository::catalog::segments::joined;
 use warchain_repository::catalog::url_index::exactly;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
@@ -143,7 +144,7 @@ fn with_pages(view: &View, key: &str, found: Vec<FoundUrl>) -> Result<Vec<Listed
 fn page_of(view: &View, cid: Cid, capture: Capture) -> Result<Option<ListedPage>> {
     let store = view.catalog.store;
     let content = view.catalog.original_of(&capture)?.map_or(capture, |original| original.capture);
-    let content = content.corrected(store)?;
+    let content = joined(view.catalog, &content)?.corrected(store)?;
     if content.body.is_none() || !may_be_page(&content) {
         return Ok(None);
     }
