@@ -58,7 +58,7 @@ impl Segment {
     /// A rule may reach one of its blocks through other content that shares it.
     fn is_shown(&self, store: &Store) -> Result<bool> {
         for cid in [&self.head].into_iter().chain(self.parts.iter().map(|(cid, _)| cid)) {
-            if store.refusal(cid)?.is_some() || store.hides(cid)? || store.is_erased(cid)? {
+            if store.refusal(cid)?.is_some() || store.hides(cid)? {
                 return Ok(false);
             }
         }
@@ -291,7 +291,7 @@ pub(crate) fn add(catalog: Catalog, crawl: &Cid, found: &[Segment], is_whole: bo
 fn note_joins(catalog: Catalog, crawl: &Cid, changes: &mut IndexChanges) -> Result<()> {
     for (holder, cid, capture) in captures_in_segments(catalog, crawl)? {
         if let Some(Joined { capture, segments }) = join_noting(catalog, &capture, changes)?
-            && !capture.truncated
+            && (capture.correction.segment_fault.is_none() || !capture.truncated)
             && let (Some(body), Some(_)) = (capture.body, capture.correction.parts)
         {
             let crawls = BTreeSet::from_iter(segments[1..].iter().map(|it| it.crawl).chain([holder]));
