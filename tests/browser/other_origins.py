@@ -1,5 +1,9 @@
 """JSONP and the style sheets of XML in replay, and the gateway as another origin's page sees it."""
 
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
 from harness import capture
 from playwright.sync_api import expect
 from visit import Visit, run_tests
@@ -38,6 +42,7 @@ RECORDS = [
         "application/json",
         'jQuery111_1577836800001({"high": "06:10"})',
     ),
+    file(f"{SITE}/favicon.ico", "image/svg+xml", '<svg xmlns="http://www.w3.org/2000/svg"/>'),
     news("styled.xml", "css", "https://cdn.example/news.css"),
     news("transformed.xml", "xsl", "https://cdn.example/news.xsl"),
     file("https://cdn.example/news.css", "text/css", "headline, h1 { display: block; color: navy }"),
@@ -52,29 +57,42 @@ def replayed(visit, name):
     return page
 
 
+@contextmanager
+def application():
+    """The URL of an empty page on another port. A browser asks before a page from further away reaches loopback."""
+
+    class EmptyPage(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<title>Client</title>")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyPage) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
 def jsonp_calls_a_function_with_a_new_name(visit: Visit):
     expect(replayed(visit, "tides").locator("#high")).to_have_text("06:10")
 
 
 def xml_has_its_css(visit: Visit):
     expect(replayed(visit, "styled.xml").locator("headline")).to_have_css("color", NAVY)
-    visit.excuse(404)
 
 
 def xml_is_transformed_by_its_xslt(visit: Visit):
     headline = replayed(visit, "transformed.xml").locator("h1")
     expect(headline).to_have_text("Ferry late")
     expect(headline).to_have_css("color", NAVY)
-    visit.excuse(404)
 
 
 def another_origin_reads_open_blocks_only(visit: Visit):
     [capture_cid] = visit.cids("harbour", "/styled.xml")
     block, inline = (f"{visit.archive.http}/ipfs/{cid}" for cid in (capture_cid, "bafkqabtimvwgy3yk"))
     page = visit.page()
-    elsewhere = f"{visit.archive.replay}/an-application"
-    page.route(elsewhere, lambda route: route.fulfill(content_type="text/html", body="<title>Client</title>"))
-    page.goto(elsewhere)
+    with application() as elsewhere:
+        page.goto(elsewhere)
     preflighted = {"headers": {"Accept": "application/vnd.ipld.raw", "Cache-Control": "only-if-cached"}}
     assert page.evaluate(READ, [block, preflighted])[:2] == [200, capture_cid]
     assert page.evaluate(READ, [inline, preflighted])[2] == "hello\n"

@@ -81,7 +81,8 @@ fn the_style_sheets_of_xml_lead_into_the_archive() {
         assert_eq!(get(modifier, "feed").text(), feed([&own, &other]));
     }
     assert_eq!(get("", "wide").body, wide(feed([&own, &other])));
-    assert_eq!(get("cs_", "a.xsl").text(), sheet([&styles, &images]));
+    let in_full = reader.with("Host", "localhost:9").get(&format!("{own}/a.xsl")).is(200).text();
+    assert_eq!(in_full, sheet([&format!("http://localhost:9{styles}"), &images]));
     for name in ["page", "a.svg"] {
         get("", name).has(&format!("'{own}/a.css'"));
     }

@@ -44,20 +44,20 @@ pub(super) fn send(
     if !is_xml || matches!(address.modifier(), Modifier::Part | Modifier::Script) {
         return Ok(false);
     }
-    let Some(xml) = rewrite_in_its_encoding(&read()?, links) else { return Ok(false) };
+    let Some(xml) = rewrite_in_its_encoding(&read()?, links, &request.origin) else { return Ok(false) };
     set_policy(request, reply, Sandbox::Inert);
     reply.set_body(xml);
     Ok(true)
 }
 
 /// The rewriter needs ASCII to be itself, which in UTF-16 it is not.
-fn rewrite_in_its_encoding(xml: &[u8], links: &Links) -> Option<Vec<u8>> {
+fn rewrite_in_its_encoding(xml: &[u8], links: &Links, origin: &str) -> Option<Vec<u8>> {
     let (decode, encode): (fn([u8; 2]) -> u16, fn(u16) -> [u8; 2]) = match xml {
         [0xff, 0xfe, ..] | [b'<', 0, ..] => (u16::from_le_bytes, u16::to_le_bytes),
         [0xfe, 0xff, ..] | [0, b'<', ..] => (u16::from_be_bytes, u16::to_be_bytes),
-        _ => return rewrite_xml(xml, links),
+        _ => return rewrite_xml(xml, links, origin),
     };
     let text = String::from_utf16(&Vec::from_iter(xml.as_chunks().0.iter().copied().map(decode))).ok()?;
-    let rewritten = String::from_utf8(rewrite_xml(text.as_bytes(), links)?).ok()?;
+    let rewritten = String::from_utf8(rewrite_xml(text.as_bytes(), links, origin)?).ok()?;
     Some(rewritten.encode_utf16().flat_map(encode).collect())
 }

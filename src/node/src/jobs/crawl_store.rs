@@ -200,16 +200,13 @@ fn commit_by_own_key(repository: &Repository, crawl: &Cid) -> Result<Vec<Committ
 
 impl CrawlArchive for CrawlStore<'_> {
     fn latest_original(&self, url: &Url) -> Result<Option<OriginalCapture>> {
-        Ok(self.latest(url.as_str(), |_| Ok(true))?.and_then(|(_, capture)| {
-            let Capture { url, time, status, body, payload_digest, .. } = capture;
-            Some(OriginalCapture {
-                url,
-                time: time?,
-                status,
-                body: body?,
-                payload_digest: payload_digest.unwrap_or_default(),
-            })
-        }))
+        let Some((_, capture)) = self.latest(url.as_str(), |_| Ok(true))? else { return Ok(None) };
+        // Other tools match a revisit's digest as text, so it must be spelt as in the original's record.
+        let head = Error::if_available(capture.read_head(&self.repository.read().store))?.flatten();
+        let as_written = head.and_then(|it| Some(it.field("WARC-Payload-Digest")?.into_owned()));
+        let Capture { url, time, status, body, payload_digest, .. } = capture;
+        let payload_digest = payload_digest.map(|parsed| as_written.unwrap_or(parsed)).unwrap_or_default();
+        Ok(time.zip(body).map(|(time, body)| OriginalCapture { url, time, status, body, payload_digest }))
     }
 
     fn content_cookies(&self, url: &Url) -> Result<Vec<String>> {

@@ -3,16 +3,21 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use percent_encoding::utf8_percent_encode;
 use warchain_formats::article::{Tag, Token, Tokenizer};
 use warchain_formats::references::{ResourceKind, UrlAttribute, lowercase, url_attribute};
 
-use super::{Edits, Links};
+use super::{Edits, Links, UNSAFE_IN_MARKUP};
 
 const INSTRUCTION: &[u8] = b"<?xml-stylesheet";
 const XSLT_NAMESPACE: &[u8] = b"http://www.w3.org/1999/XSL/Transform";
 
-/// Points a document's style sheets into the archive. `None` if that changes nothing.
-pub fn rewrite_xml(xml: &[u8], links: &Links) -> Option<Vec<u8>> {
+/// Points a document's style sheets into the archive at `origin`. `None` if that changes nothing.
+pub fn rewrite_xml(xml: &[u8], links: &Links, origin: &str) -> Option<Vec<u8>> {
+    // Chromium fails on an XSLT import by a relative address with a colon in its path, as each memento's has.
+    let origin = utf8_percent_encode(origin, UNSAFE_IN_MARKUP);
+    let prefixes = links.prefixes.each_ref().map(|prefix| format!("{origin}{prefix}"));
+    let imports = &Links { prefixes, base: links.base.clone() };
     let mut edits = Edits::new(xml);
     let root = rewrite_prolog(&mut edits, links);
     let mut is_xslt = None;
@@ -25,7 +30,8 @@ pub fn rewrite_xml(xml: &[u8], links: &Links) -> Option<Vec<u8>> {
         let is_xslt =
             *is_xslt.get_or_insert_with(|| tag.attributes().any(|(_, value)| value == XSLT_NAMESPACE));
         let name = lowercase(tag.name.rsplit(|byte| *byte == b':').next().unwrap_or_default());
-        rewrite_attributes(&mut edits, &name, &tag, is_xslt, links);
+        let is_import = is_xslt && matches!(&*name, b"import" | b"include");
+        rewrite_attributes(&mut edits, &name, &tag, is_xslt, if is_import { imports } else { links });
         if let (b"style", Some(content)) = (&*name, content) {
             links.redirect_all(&mut edits, content, UrlAttribute::Style);
         }
