@@ -85,6 +85,8 @@ def xml_is_transformed_by_its_xslt(visit: Visit):
     headline = replayed(visit, "transformed.xml").locator("h1")
     expect(headline).to_have_text("Ferry late")
     expect(headline).to_have_css("color", NAVY)
+    # The sheets have no script, but Chromium adds its own notice about XSLT to the sandboxed page.
+    visit.browser.errors[:] = [it for it in visit.browser.errors if "Blocked script execution" not in it]
 
 
 def another_origin_reads_open_blocks_only(visit: Visit):
