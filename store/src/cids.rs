@@ -1,16 +1,11 @@
-//! The type of a CID, and reading one from text or bytes.
+//! Reading a CID from text or bytes.
 
 use std::fmt::Display;
 
-use crate::{Error, Result};
+use crate::{Cid, Error, MAX_INLINE_BYTES, Result};
 
 /// The multihash that is the block itself.
 pub(crate) const IDENTITY_HASH: u64 = 0x00;
-/// The most that an identity CID may hold, by the UnixFS specification.
-const MAX_INLINE_BYTES: usize = 128;
-
-/// The name of a block. It has room for every identity CID that UnixFS allows.
-pub type Cid = cid::CidGeneric<MAX_INLINE_BYTES>;
 
 /// Reads a CID as people paste it: v0 or v1, any multibase, perhaps after `ipfs://` or `/ipfs/`.
 pub fn parse_cid(text: &str) -> Result<Cid> {

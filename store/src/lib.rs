@@ -39,7 +39,7 @@ mod roots;
 mod store;
 
 pub use block::{Block, Codec, HashKind, MAX_BLOCK_BYTES, sha256, short_key};
-pub use cids::{Cid, parse_cid, parse_exact_cid};
+pub use cids::{parse_cid, parse_exact_cid};
 pub use error::{Error, IoContext, Result, WithholdReason, WithholdTerms};
 pub use inventory::{Inventory, InventoryAudit, Loss, LossKind};
 pub use lock::Lock;
@@ -53,6 +53,12 @@ pub use roots::Roots;
 pub use store::filter::AccessFilter;
 pub use store::writer::{FrameWriter, Writer, Written};
 pub use store::{Store, StoreUsage};
+
+/// The most that an identity CID may hold, by the UnixFS specification.
+const MAX_INLINE_BYTES: usize = 128;
+
+/// The name of a block. It has room for every identity CID that UnixFS allows.
+pub type Cid = cid::CidGeneric<MAX_INLINE_BYTES>;
 
 #[cfg(test)]
 mod tests;
