@@ -23,13 +23,16 @@ pub(super) fn send(
     if !is_whole || matches!(address.modifier(), Modifier::Identity | Modifier::BannerOnly) {
         return Ok(false);
     }
-    let read = || memento.content.read_body(&view.blocks, MAX_PAGE_BYTES);
+    let read = || {
+        view.blocks.set_crawl(memento.row.crawl);
+        memento.content.read_body(&view.blocks, MAX_PAGE_BYTES)
+    };
     if let Some(callback) = Callback::between(&memento.capture.url, &address.url)
         && let Some(script) = callback.renamed_in(&read()?)
     {
         // Servers give JSONP any type, and the name in it now comes from the request.
-        let charset = memento.content.charset.as_ref().map(|charset| format!("; charset={charset}"));
-        reply.set("content-type", "text/javascript");
+        let is_label = |it: &&String| it.bytes().all(|byte| byte.is_ascii_graphic());
+        let charset = memento.content.charset.as_ref().filter(is_label).map(|it| format!("; charset={it}"));
         reply.set("content-type", &format!("text/javascript{}", charset.unwrap_or_default()));
         set_policy(request, reply, Sandbox::Inert);
         reply.set_body(script);
@@ -41,20 +44,20 @@ pub(super) fn send(
     if !is_xml || matches!(address.modifier(), Modifier::Part | Modifier::Script) {
         return Ok(false);
     }
-    let Some(xml) = rewrite_in_its_encoding(&read()?, links) else { return Ok(false) };
+    let Some(xml) = rewrite_in_its_encoding(&read()?, links, &request.origin) else { return Ok(false) };
     set_policy(request, reply, Sandbox::Inert);
     reply.set_body(xml);
     Ok(true)
 }
 
 /// The rewriter needs ASCII to be itself, which in UTF-16 it is not.
-fn rewrite_in_its_encoding(xml: &[u8], links: &Links) -> Option<Vec<u8>> {
+fn rewrite_in_its_encoding(xml: &[u8], links: &Links, origin: &str) -> Option<Vec<u8>> {
     let (decode, encode): (fn([u8; 2]) -> u16, fn(u16) -> [u8; 2]) = match xml {
         [0xff, 0xfe, ..] | [b'<', 0, ..] => (u16::from_le_bytes, u16::to_le_bytes),
         [0xfe, 0xff, ..] | [0, b'<', ..] => (u16::from_be_bytes, u16::to_be_bytes),
-        _ => return rewrite_xml(xml, links),
+        _ => return rewrite_xml(xml, links, origin),
     };
     let text = String::from_utf16(&Vec::from_iter(xml.as_chunks().0.iter().copied().map(decode))).ok()?;
-    let rewritten = String::from_utf8(rewrite_xml(text.as_bytes(), links)?).ok()?;
+    let rewritten = String::from_utf8(rewrite_xml(text.as_bytes(), links, origin)?).ok()?;
     Some(rewritten.encode_utf16().flat_map(encode).collect())
 }
