@@ -23,6 +23,8 @@ use crate::{Error, IoContext, Result};
 /// redb keeps every page that it writes until this is full, so a server grows with its indexes up to
 /// here. It is enough for the trees' upper pages; the system caches the rest, and can take that back.
 const CACHE_BYTES: usize = 8 << 20;
+/// About 18 MB of keys.
+const MAX_FOLLOWED_KEYS: usize = 1 << 20;
 const META: Records = Records("meta");
 const VERSION_KEY: &[u8] = b"version";
 
@@ -128,6 +130,8 @@ pub struct Index {
     handle: Handle,
     path: PathBuf,
     writes: AtomicU64,
+    /// The tables that someone follows, and the keys that they have gained. `None` after too many.
+    followed: Mutex<Option<(&'static [Postings], HashSet<u64>)>>,
 }
 
 impl Index {
@@ -186,7 +190,8 @@ impl Index {
     }
 
     fn new(path: &Path, handle: Handle) -> Self {
-        Self { snapshot: Mutex::new(None), handle, path: path.to_owned(), writes: AtomicU64::new(0) }
+        let (snapshot, writes, followed) = Default::default();
+        Self { snapshot, handle, path: path.to_owned(), writes, followed }
     }
 
     fn open_existing(
@@ -325,11 +330,11 @@ impl Index {
         let Handle::Writing(database) = &self.handle else { return Err(Error::ReadOnly) };
         let applied = guarded(&self.path, || {
             let transaction = database.begin_write()?;
-            for (table, mut postings) in changes.postings {
+            for (table, postings) in &mut changes.postings {
                 postings.sort_unstable();
                 let mut table = transaction.open_table(TableDefinition::<u128, u32>::new(table.0))?;
                 for (posting, present) in postings {
-                    if present {
+                    if *present {
                         table.insert(posting.row(), posting.value)?;
                     } else {
                         table.remove(posting.row())?;
@@ -352,7 +357,19 @@ impl Index {
         });
         *self.snapshot.lock() = None;
         self.writes.fetch_add(1, SeqCst);
+        let mut followed = self.followed.lock();
+        if let Some((tables, keys)) = &mut *followed {
+            let postings = tables.iter().filter_map(|table| changes.postings.get(table)).flatten();
+            keys.extend(postings.filter(|(_, present)| *present).map(|(posting, _)| posting.key));
+        }
+        followed.take_if(|(_, keys)| keys.len() > MAX_FOLLOWED_KEYS);
         applied
+    }
+
+    /// The keys that have gained a posting in one of `tables` since the last call. `None` means that any may have, as
+    /// at the first call. Only one caller may follow an index.
+    pub fn take_added(&self, tables: &'static [Postings]) -> Option<HashSet<u64>> {
+        self.followed.lock().replace((tables, HashSet::new())).map(|(_, keys)| keys)
     }
 
     /// How often this handle has applied changes.

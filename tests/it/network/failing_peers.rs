@@ -158,6 +158,39 @@ fn under_contention_a_debtor_gets_less_but_is_not_starved() {
 }
 
 #[test]
+fn wants_fall_in_priority_and_one_that_a_peer_cannot_meet_is_cancelled() {
+    let (lacking, reader) = (MockPeer::start(Manner::Lacking), Place::new());
+    let _server = reader.serve(&["--peer", &lacking.address]);
+    reader.run(&["get", &add(&Place::new(), b"nobody has this")]).exits(1).says("nobody has it");
+    let mut heard = Vec::new();
+    let cancel = eventually("the want is cancelled", || {
+        heard.extend(lacking.heard.try_iter().flat_map(|message| message.wantlist).flat_map(|it| it.entries));
+        heard.iter().position(|want| want.cancel)
+    });
+    let wants = &heard[..cancel];
+    assert!(wants.len() >= 2 && wants.is_sorted_by(|earlier, later| earlier.priority > later.priority));
+    assert!(wants.iter().any(|want| want.kind == 0 && want.cid == heard[cancel].cid));
+}
+
+#[test]
+fn a_peers_wants_are_served_by_priority() {
+    let library = Place::new();
+    let ranked = [(2, "second"), (1, "last"), (9, "first")].map(|(priority, content)| {
+        let cid = add(&library, content.as_bytes()).parse::<warchain_store::Cid>().unwrap().to_bytes();
+        Want { cid, priority, ..Want::default() }
+    });
+    let wants = Message { wantlist: Some(Wantlist { entries: ranked.into() }), ..Message::default() };
+    let peer = MockPeer::start(Manner::Sending(vec![wants.encode_length_delimited_to_vec()]));
+    let _server = library.serve(&["--peer", &peer.address]);
+    let mut blocks = Vec::new();
+    wait_until("all have come", || {
+        blocks.extend(peer.heard.try_iter().flat_map(|message| message.payload).map(|block| block.data));
+        blocks.len() == 3
+    });
+    assert_eq!(blocks, ["first", "second", "last"].map(str::as_bytes));
+}
+
+#[test]
 fn floods_and_junk_are_capped_and_leave_the_server_working() {
     let library = Place::new();
     let cid = add(&library, b"still here");

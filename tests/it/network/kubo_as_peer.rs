@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use super::announcing::put_files;
 use super::discovery::swarm_key;
 use crate::ingest::other_tools::{tool, with_kubo};
 use crate::support::archives::*;
@@ -133,6 +134,24 @@ fn each_finds_the_others_content_through_a_third_nodes_dht() {
         assert_eq!(late.line(&["routing", "findprovs", "-n", "1", &root]), id);
         let _server = library.serve(&["--listen", &listener]);
         late.line(&["pin", "add", &root]);
+    }
+}
+
+#[test]
+#[ignore = "needs ipfs and WARCHAIN_SHARED"]
+fn kubo_holds_the_records_that_it_was_sent_on_one_stream() {
+    let (library, kubo) = (Place::new(), Kubo::start(with_kubo()));
+    let (_, files) = put_files(&library, "a.example", 300, &[]);
+    let server = library.serve(&["--peer", &kubo.address]);
+    let state = eventually("nothing waits", || {
+        let state = server.client().get("/api/v1/peers").json()["announcing"].clone();
+        (state["files"]["waiting"] == 0 && number(&state["delivered"]) > 300).then_some(state)
+    });
+    assert!(state["files"]["undelivered"] == 0 && number(&state["walks"]) < 10, "{state}");
+    let peer = server.peer().to_owned();
+    drop(server);
+    for cid in files.iter().step_by(50) {
+        assert_eq!(kubo.line(&["routing", "findprovs", "-n", "1", cid]), peer);
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Manner {
     Lying,
     /// Says that it has everything, and sends nothing.
     Silent,
+    /// Says that it has everything, and then that it lacks each block that is asked for.
+    Lacking,
     /// Sends each of these on a stream of its own to whoever connects.
     Sending(Vec<Vec<u8>>),
 }
@@ -48,6 +50,8 @@ pub struct Wantlist {
 pub struct Want {
     #[prost(bytes, tag = "1")]
     pub cid: Vec<u8>,
+    #[prost(int32, tag = "2")]
+    pub priority: i32,
     #[prost(bool, tag = "3")]
     pub cancel: bool,
     #[prost(int32, tag = "4")]
@@ -152,9 +156,10 @@ async fn answer(
         let (message, mut reply) = (Message::decode(&bytes[..]).unwrap(), Message::default());
         for want in message.wantlist.iter().flat_map(|list| &list.entries).filter(|want| !want.cancel) {
             match (&manner, want.kind) {
-                (Manner::Lying | Manner::Silent, 1) => {
+                (Manner::Lying | Manner::Silent | Manner::Lacking, 1) => {
                     reply.presences.push(Presence { cid: want.cid.clone(), kind: 0 })
                 }
+                (Manner::Lacking, _) => reply.presences.push(Presence { cid: want.cid.clone(), kind: 1 }),
                 (Manner::Lying, _) => {
                     reply.payload.push(Payload { prefix: want.cid[..4].into(), data: want.cid.clone() })
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use libp2p::kad::{K_VALUE, QueryId};
-use libp2p::{PeerId, Swarm};
+use libp2p::{Multiaddr, PeerId, Swarm};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -13,9 +13,13 @@ use crate::dht::delivery::{self, Message, Outcome};
 use crate::dht::survey::Survey;
 use crate::keyspace::{Area, Position};
 use crate::swarm::behaviour::Behaviour;
+use crate::swarm::dialer::{Dialer, PendingDials};
 use crate::swarm::kademlia::Zone;
 use crate::swarm::provided::RecordId;
 use crate::swarm::streams::Opening;
+
+/// Either end may close a connection at any time, to make room for others.
+const MAX_TRIES: u32 = 3;
 
 pub(crate) struct Record {
     pub id: RecordId,
@@ -29,6 +33,14 @@ pub(crate) struct Delivery {
     /// The places in `records` of those that it took.
     pub taken: Vec<usize>,
     pub outcome: Outcome,
+}
+
+/// The records for one peer.
+struct Parcel {
+    peer: PeerId,
+    /// Their places in `records`.
+    places: Vec<usize>,
+    tries: u32,
 }
 
 /// It starts with one record, and takes on the others of its area once that is surveyed.
@@ -46,17 +58,21 @@ pub(crate) struct Announcement {
     pub table_size: usize,
     /// Receives each peer that takes the record.
     pub listener: Option<Sender<PeerId>>,
+    /// Where the walks have found each peer.
+    pub addresses: HashMap<PeerId, Vec<Multiaddr>>,
     first_sent_to: HashSet<PeerId>,
-    deliveries: JoinSet<Delivery>,
+    /// The parcels that wait for a connection, each with its dial once that has begun.
+    unsent: Vec<(Parcel, Option<PendingDials>)>,
+    /// Each ends with what its peer did not take.
+    deliveries: JoinSet<(Delivery, Parcel)>,
 }
 
 impl Announcement {
-    /// Sends the first record to the nearest of `peers` that are connected, unless they have it already.
-    pub fn send_first(&mut self, swarm: &mut Swarm<Behaviour>, zone: Zone, mut peers: Vec<PeerId>) {
-        peers.retain(|peer| swarm.is_connected(peer));
-        for peer in peers.into_iter().take(K_VALUE.get()) {
+    /// Sends the first record to the first 20 of `peers`, unless they have it already.
+    pub fn send_first(&mut self, swarm: &mut Swarm<Behaviour>, zone: Zone, peers: &[PeerId]) {
+        for peer in peers.iter().copied().take(K_VALUE.get()) {
             if self.first_sent_to.insert(peer) {
-                self.deliver(swarm, zone, peer, vec![0]);
+                self.deliver(swarm, zone, Parcel { peer, places: vec![0], tries: 0 });
             }
         }
     }
@@ -76,25 +92,55 @@ impl Announcement {
             }
             self.records.push(record);
         }
-        by_peer.into_iter().for_each(|(peer, places)| self.deliver(swarm, zone, peer, places));
+        for (peer, places) in by_peer {
+            self.deliver(swarm, zone, Parcel { peer, places, tries: 0 });
+        }
     }
 
-    fn deliver(&mut self, swarm: &mut Swarm<Behaviour>, zone: Zone, peer: PeerId, mut places: Vec<usize>) {
-        let messages = Vec::from_iter(places.iter().map(|at| self.records[*at].message.clone()));
+    fn deliver(&mut self, swarm: &mut Swarm<Behaviour>, zone: Zone, mut parcel: Parcel) {
+        let peer = parcel.peer;
+        if !swarm.is_connected(&peer) {
+            return self.unsent.push((parcel, None));
+        }
+        let messages = Vec::from_iter(parcel.places.iter().map(|at| self.records[*at].message.clone()));
         let (reply, opening) = oneshot::channel();
         swarm.behaviour_mut().streams.open(peer, Opening { protocol: zone.protocol(), reply });
         self.deliveries.spawn(async move {
             let (count, outcome) = delivery::deliver(opening, &messages).await;
-            places.truncate(count);
-            Delivery { peer, taken: places, outcome }
+            parcel.tries += 1;
+            (Delivery { peer, taken: parcel.places.drain(..count).collect(), outcome }, parcel)
         });
     }
 
+    /// Dials again the peers that have hung up since a walk found them, and sends to those that are back.
+    pub fn send_unsent(&mut self, swarm: &mut Swarm<Behaviour>, dialer: &mut Dialer, zone: Zone) {
+        for (parcel, dial) in std::mem::take(&mut self.unsent) {
+            match dial {
+                _ if swarm.is_connected(&parcel.peer) => self.deliver(swarm, zone, parcel),
+                Some(dial) => self.unsent.extend((!dial.is_done()).then_some((parcel, Some(dial)))),
+                None => {
+                    let (addresses, dial) = (self.addresses.get(&parcel.peer), PendingDials::default());
+                    dialer.dial_once(
+                        swarm,
+                        parcel.peer,
+                        addresses.cloned().unwrap_or_default(),
+                        dial.clone(),
+                    );
+                    self.unsent.push((parcel, Some(dial)));
+                }
+            }
+        }
+    }
+
     pub fn next_delivery(&mut self) -> Option<Delivery> {
-        std::iter::from_fn(|| self.deliveries.try_join_next()).find_map(Result::ok)
+        let (delivery, rest) = std::iter::from_fn(|| self.deliveries.try_join_next()).find_map(Result::ok)?;
+        if delivery.outcome == Outcome::Refused && rest.tries < MAX_TRIES {
+            self.unsent.push((rest, None));
+        }
+        Some(delivery)
     }
 
     pub fn has_ended(&self) -> bool {
-        self.walk.is_none() && self.deliveries.is_empty()
+        self.walk.is_none() && self.unsent.is_empty() && self.deliveries.is_empty()
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use backon::ExponentialBuilder;
 use crossbeam_channel::Sender;
-use libp2p::kad::{K_VALUE, KBucketKey, QueryId};
+use libp2p::kad::{K_VALUE, KBucketKey, PeerInfo, QueryId};
 use libp2p::{Multiaddr, PeerId, Swarm};
 
 use crate::backoff::{Backoff, doubling};
@@ -16,8 +16,10 @@ use crate::dht::delivery::{Message, Outcome};
 use crate::dht::eviction::Evicted;
 use crate::dht::queue::Queue;
 use crate::dht::survey::Survey;
+use crate::dht::walk::Walk;
 use crate::keyspace::{Area, Position, position_of};
 use crate::swarm::behaviour::Behaviour;
+use crate::swarm::dialer::Dialer;
 use crate::swarm::kademlia::{Zone, table_size};
 use crate::swarm::provided::{Key, Rank, RecordId, SharedProvided};
 
@@ -30,6 +32,8 @@ const MAX_RUNNING: usize = 12;
 const MAX_BATCH: usize = 4096;
 /// Fewer records than this take no more walks alone than the survey of their area would.
 const WORTH_A_SURVEY: usize = 3;
+/// While walks fail, areas are taken to be at least this deep, so that there is one for each announcement.
+const DEPTH_WITHOUT_SURVEYS: u32 = 4;
 /// A warchain peer holds 65,536 records and then drops the oldest, so this many files may push out their own roots.
 const CROWDING_FILES: usize = 32_768;
 const RETRY: ExponentialBuilder = doubling(Duration::from_secs(1), Duration::from_secs(60));
@@ -158,7 +162,8 @@ impl Announcer {
     }
 
     /// Reads the results that have come, and starts what is due.
-    pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, evicted: &mut Evicted) {
+    pub fn advance(&mut self, swarm: &mut Swarm<Behaviour>, dialer: &mut Dialer, evicted: &mut Evicted) {
+        self.running.iter_mut().for_each(|it| it.send_unsent(swarm, dialer, self.zone));
         self.read_results(swarm, evicted);
         let size = table_size(swarm.behaviour_mut().dht(self.zone));
         self.renewed.1 = self.renewed.1.min(size);
@@ -286,8 +291,9 @@ impl Announcer {
             let target = KBucketKey::new(key.clone());
             nearest.extend(kad.get_closest_local_peers(&target).map(KBucketKey::into_preimage));
         }
+        nearest.retain(|peer| swarm.is_connected(peer));
         it.walk = Some(self.walk(swarm, evicted, key));
-        it.send_first(swarm, self.zone, nearest);
+        it.send_first(swarm, self.zone, &nearest);
         self.running.push(it);
     }
 
@@ -304,31 +310,34 @@ impl Announcer {
         (walk, target)
     }
 
-    /// Takes the peers that answered a walk. One that timed out serves only the record that it was for.
+    /// Takes the peers that answered a walk, and how many were `silent`. That is unknown if the walk timed out, and it
+    /// then serves only the record that it was for.
     pub fn walked(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
         evicted: &mut Evicted,
         walk: QueryId,
-        closest: &[PeerId],
-        has_finished: bool,
+        found: Vec<PeerInfo>,
+        silent: Option<usize>,
     ) {
         let is_its = |it: &Announcement| it.walk.is_some_and(|(id, _)| id == walk);
         let Some(at) = self.running.iter().position(is_its) else { return };
         let mut it = self.running.swap_remove(at);
         let (target, survey) = (it.walk.take().map_or(0, |(_, target)| target), it.survey.take());
+        let closest = Vec::from_iter(found.iter().map(|peer| peer.peer_id));
+        it.addresses.extend(found.into_iter().map(|peer| (peer.peer_id, peer.addrs)));
         if survey.is_none() {
-            it.send_first(swarm, self.zone, closest.to_vec());
+            it.send_first(swarm, self.zone, &closest);
         }
-        if has_finished && it.area.is_some() {
-            let survey = match survey {
-                Some(mut survey) => {
-                    survey.walked(target, closest);
-                    survey
-                }
-                None => Survey::new(target, closest),
-            };
-            self.go_on(swarm, evicted, &mut it, survey);
+        if it.area.is_some() {
+            // In a small network, whoever answers is to hold every record. If it grows, all are announced again.
+            let is_small = closest.len() < K_VALUE.get() && it.table_size <= K_VALUE.get();
+            let walk =
+                silent.map(|silent| Walk { target, closest, silent: if is_small { 0 } else { silent } });
+            match walk.and_then(|walk| survey.map_or_else(|| Survey::new(&walk), |it| it.after(&walk))) {
+                Some(survey) => self.go_on(swarm, evicted, &mut it, survey),
+                None => self.usual_depth = self.usual_depth.max(DEPTH_WITHOUT_SURVEYS),
+            }
         }
         self.running.push(it);
     }
@@ -341,7 +350,11 @@ impl Announcer {
         it: &mut Announcement,
         survey: Survey,
     ) {
-        (it.area, self.usual_depth) = (Some(survey.area), survey.area.depth);
+        // A survey may yet grow, and no other should start where it will.
+        if survey.is_complete() || self.usual_depth == 0 {
+            self.usual_depth = survey.area.depth;
+        }
+        it.area = Some(Area::around(*survey.area.range().start(), survey.area.depth.min(self.usual_depth)));
         if survey.is_complete() {
             let ids = self.due.take_in(survey.area, MAX_BATCH);
             it.send_more(swarm, self.zone, self.records(ids), |position| survey.closest(position));

@@ -7,6 +7,7 @@ pub(crate) mod delivery;
 mod eviction;
 mod queue;
 mod survey;
+mod walk;
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
@@ -162,7 +163,7 @@ impl Dht {
         let addresses = self.zone.fit_to_announce(swarm.external_addresses());
         swarm.behaviour_mut().dht(self.zone).store_mut().own_addresses.clone_from(&addresses);
         self.announcer.set_addresses(addresses);
-        self.announcer.advance(swarm, &mut self.evicted);
+        self.announcer.advance(swarm, dialer, &mut self.evicted);
         if !self.evicted.is_empty() && table_size(swarm.behaviour_mut().dht(self.zone)) < kad::K_VALUE.get() {
             for (peer, addresses) in self.evicted.take_due(|peer| swarm.is_connected(peer)) {
                 dialer.dial_once(swarm, peer, addresses, PendingDials::default());
@@ -188,7 +189,8 @@ impl Dht {
                 }
             }
             kad::Event::OutboundQueryProgressed { id, result, step, stats } => {
-                let answered = self.progress(swarm, dialer, id, result);
+                let silent = stats.num_requests().saturating_sub(stats.num_successes());
+                let answered = self.progress(swarm, dialer, id, result, silent as usize);
                 if step.last {
                     self.queries.remove(&id);
                     // A quick failure is that of a dial, which evicts by itself, or of a peer that is busy.
@@ -208,16 +210,16 @@ impl Dht {
         dialer: &mut Dialer,
         id: QueryId,
         result: QueryResult,
+        silent: usize,
     ) -> Option<Vec<PeerId>> {
-        let ids = |peers: Vec<kad::PeerInfo>| Vec::from_iter(peers.into_iter().map(|it| it.peer_id));
         match (self.queries.get(&id), result) {
             (_, QueryResult::GetClosestPeers(Ok(GetClosestPeersOk { peers, .. }))) => {
-                let closest = ids(peers);
-                self.announcer.walked(swarm, &mut self.evicted, id, &closest, true);
+                let closest = peers.iter().map(|it| it.peer_id).collect();
+                self.announcer.walked(swarm, &mut self.evicted, id, peers, Some(silent));
                 return Some(closest);
             }
             (_, QueryResult::GetClosestPeers(Err(GetClosestPeersError::Timeout { peers, .. }))) => {
-                self.announcer.walked(swarm, &mut self.evicted, id, &ids(peers), false);
+                self.announcer.walked(swarm, &mut self.evicted, id, peers, None);
             }
             (
                 Some(Query::Providers(dials)),

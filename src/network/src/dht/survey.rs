@@ -1,20 +1,20 @@
 //! Finding every peer in one area of the DHT, so that all records there can share the same few walks.
 //!
-//! A walk finds the 20 peers nearest to its target. The smallest area that holds those also holds the 20 nearest to
-//! any other key in it. The walk has found all the peers of the half that the target is in, and further walks find
-//! those of the other half.
+//! An area that has 20 peers also has the 20 nearest to any key in it. A walk finds all the peers of a smaller area
+//! around its target. Further walks explore the area beside that, and so on, until the whole has enough peers.
 
 use std::collections::HashMap;
 
 use libp2p::PeerId;
 use libp2p::kad::K_VALUE;
 
+use crate::dht::walk::Walk;
 use crate::keyspace::{Area, Position, position_of};
 
 /// A target in a smaller area takes too long to find. A DHT needs about a million peers to have such areas.
 const MAX_DEPTH: u32 = 16;
-/// An area usually takes two to four.
-const MAX_WALKS: u32 = 16;
+/// An area takes two to four, or several times as many if a large share of the peers is dead.
+const MAX_WALKS: u32 = 32;
 /// The start of a SHA2-256 multihash, so that a target looks like any other key.
 const MULTIHASH_PREFIX: [u8; 2] = [0x12, 0x20];
 
@@ -27,22 +27,27 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// Starts from the peers that a walk to `target` found.
-    pub fn new(target: Position, closest: &[PeerId]) -> Self {
-        let area = Area::around(target, explored_depth(target, closest).saturating_sub(1));
-        let mut survey = Self { area, peers: HashMap::new(), unexplored: vec![area], walks: 0 };
-        survey.walked(target, closest);
-        survey
+    /// `None` if the walk accounts for no area.
+    pub fn new(walk: &Walk) -> Option<Self> {
+        let area = Area::around(walk.target, walk.explored_depth()?);
+        Self { area, peers: HashMap::new(), unexplored: vec![area], walks: 0 }.after(walk)
     }
 
     /// Takes the result of a walk to the key that `next_target` gave.
-    pub fn walked(&mut self, target: Position, closest: &[PeerId]) {
+    pub fn after(mut self, walk: &Walk) -> Option<Self> {
         self.walks += 1;
-        self.peers.extend(closest.iter().map(|peer| (*peer, position_of(&peer.to_bytes()))));
-        if let Some(part) = self.unexplored.pop() {
-            let depths = part.depth..explored_depth(target, closest);
-            self.unexplored.extend(depths.map(|depth| Area::beside(target, depth)));
+        self.peers.extend(walk.closest.iter().map(|peer| (*peer, position_of(&peer.to_bytes()))));
+        let depths = self.unexplored.pop()?.depth..walk.explored_depth()?;
+        self.unexplored.extend(depths.map(|depth| Area::beside(walk.target, depth)));
+        let found = self.peers.values().filter(|position| self.area.contains(**position)).count();
+        if self.unexplored.is_empty()
+            && found < K_VALUE.get()
+            && let Some(depth) = self.area.depth.checked_sub(1)
+        {
+            self.unexplored.push(Area::beside(walk.target, depth));
+            self.area = Area::around(walk.target, depth);
         }
+        Some(self)
     }
 
     pub fn is_complete(&self) -> bool {
@@ -65,13 +70,6 @@ impl Survey {
     }
 }
 
-/// The depth of the largest area around `target` in which a walk has found every peer. A walk that ends with fewer
-/// peers than it looked for has asked all that there are.
-fn explored_depth(target: Position, closest: &[PeerId]) -> u32 {
-    let distances = closest.iter().map(|peer| position_of(&peer.to_bytes()) ^ target);
-    distances.max().filter(|_| closest.len() >= K_VALUE.get()).map_or(0, |radius| radius.leading_zeros() + 1)
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -84,25 +82,36 @@ mod tests {
         (0..count).map(id).map(|id| (position_of(&id), PeerId::from_bytes(&id).unwrap())).collect()
     }
 
-    fn walk(peers: &mut [(Position, PeerId)], target: Position) -> Vec<PeerId> {
+    fn nearest(peers: &mut [(Position, PeerId)], target: Position) -> Vec<(Position, PeerId)> {
         let count = peers.len().min(K_VALUE.get());
         peers.select_nth_unstable_by_key(count - 1, |(at, _)| at ^ target);
         peers[..count].sort_unstable_by_key(|(at, _)| at ^ target);
-        peers[..count].iter().map(|(_, peer)| *peer).collect()
+        peers[..count].to_vec()
     }
 
-    /// Surveys the areas of all the keys, and returns how many walks that took.
-    fn walks_for(peer_count: u32, key_count: u32) -> u32 {
-        let (mut peers, mut walks) = (peers(peer_count), 0);
-        let mut keys = BTreeSet::from_iter((0..key_count).map(|it| position_of(&it.to_le_bytes())));
+    /// Surveys the areas of 2,000 keys, and returns how many walks that took.
+    fn walks_for(peer_count: u32, dead_percent: u128) -> u32 {
+        let is_alive = |(position, _): &(Position, PeerId)| position % 100 >= dead_percent;
+        let ids = |peers: Vec<(Position, PeerId)>| Vec::from_iter(peers.into_iter().map(|(_, id)| id));
+        let mut listed = peers(peer_count);
+        let mut alive = Vec::from_iter(listed.iter().copied().filter(is_alive));
+        let on_the_way = Vec::from_iter(alive.iter().copied().take(10));
+        let mut walk = |target: Position| {
+            let (mut answered, dead): (Vec<_>, Vec<_>) =
+                nearest(&mut listed, target).into_iter().partition(is_alive);
+            answered.extend(Vec::from_iter(on_the_way.iter().filter(|it| !answered.contains(it))));
+            Walk { target, closest: ids(nearest(&mut answered, target)), silent: dead.len() }
+        };
+        let (mut keys, mut walks) =
+            (BTreeSet::from_iter((0..2000u32).map(|it| position_of(&it.to_le_bytes()))), 0);
         while let Some(first) = keys.first().copied() {
-            let mut survey = Survey::new(first, &walk(&mut peers, first));
-            while let Some(target) = survey.next_target().map(|key| position_of(&key)) {
-                survey.walked(target, &walk(&mut peers, target));
+            let mut survey = Survey::new(&walk(first)).unwrap();
+            while let Some(key) = survey.next_target() {
+                survey = survey.after(&walk(position_of(&key))).unwrap();
             }
             assert!(survey.is_complete() && survey.area.contains(first));
             for key in keys.extract_if(survey.area.range(), |_| true) {
-                assert_eq!(survey.closest(key), walk(&mut peers, key));
+                assert_eq!(survey.closest(key), ids(nearest(&mut alive, key)));
             }
             walks += survey.walks;
         }
@@ -111,12 +120,26 @@ mod tests {
 
     #[test]
     fn each_key_gets_the_peers_that_its_own_walk_would_find_and_the_walks_follow_the_number_of_peers() {
-        assert_eq!(walks_for(1, 100), 1);
-        assert_eq!(walks_for(19, 100), 1);
-        assert_eq!(walks_for(20, 100), 2);
+        assert_eq!([1, 19, 20].map(|peers| walks_for(peers, 0)), [1, 1, 2]);
         for peers in [45, 300, 2000] {
-            let walks = walks_for(peers, 2000);
+            let walks = walks_for(peers, 0);
+            println!("{walks} walks among {peers} peers");
             assert!(walks <= peers / 8, "{walks} walks among {peers} peers");
         }
+    }
+
+    #[test]
+    fn dead_peers_cost_more_walks_and_send_no_record_astray() {
+        for peers in [45, 300, 2000] {
+            let walks = walks_for(peers, 30);
+            println!("{walks} walks among {peers} peers, some dead");
+            assert!(walks <= peers / 5, "{walks} walks among {peers} peers");
+        }
+    }
+
+    #[test]
+    fn a_walk_that_few_have_answered_stands_for_no_other_key() {
+        let closest = Vec::from_iter(peers(3).into_iter().map(|(_, id)| id));
+        assert!(Survey::new(&Walk { target: 0, closest, silent: 30 }).is_none());
     }
 }

@@ -7,8 +7,10 @@ use warchain_common::{Code, Result, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::HASH;
 use warchain_network::ipns::{IpnsName, IpnsRecord};
+use warchain_repository::access::Viewer;
 use warchain_repository::handle::kept::collection_head;
 use warchain_repository::handle::{Repository, RootKind, WriteRepository};
+use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::local::{Publication, collection_meant_by, publications, resolve_local};
@@ -74,7 +76,7 @@ impl Operation for Publish {
             );
         }
         let online = go_online(context)?;
-        let (record, is_here) = {
+        let (is_announced, record, is_here) = {
             let writable = online.writing()?;
             let collection = collection_meant_by(&writable, &self.target)?.map(|(name, _)| name);
             let label = self.key.as_deref().or(collection).unwrap_or(OWN_KEY);
@@ -91,12 +93,18 @@ impl Operation for Publish {
             let cid = resolve_local(&writable, &self.target)?;
             let (key, value) = (unlock_key(context, &writable)?, format!("/ipfs/{cid}"));
             let record = sign_name_record(&writable, &key, label, collection, &value, lifetime)?;
-            (record, writable.store.has(&cid)?)
+            (is_for_any_peer(&writable, &record)?, record, writable.store.has(&cid)?)
         };
-        let peers = online.network.publish_and_wait(&record, online.deadline) as u64;
+        let peers =
+            if is_announced { online.network.publish_and_wait(&record, online.deadline) as u64 } else { 0 };
         let mut warnings = online.dial_failures();
         warnings.extend((!is_here).then(|| format!("{} is not in this repository", record.value)));
-        if peers == 0 {
+        if !is_announced {
+            warnings.push(format!(
+                "{} is withheld from every peer, so the name is not announced until one may read it",
+                record.value
+            ));
+        } else if peers == 0 {
             warnings.push(match context.server {
                 Some(_) => "no peer has the record yet; `warchain serve` keeps trying".into(),
                 None => "no peer has the record yet; `warchain serve` gives it out".into(),
@@ -105,6 +113,19 @@ impl Operation for Publish {
         let IpnsRecord { name, value, sequence, expires, .. } = record;
         Ok(Published { name: IpnsName::Key(name).to_string(), value, sequence, expires, peers, warnings })
     }
+}
+
+/// Whether some peer may read what a record points at. The readers of a closed collection follow it by its name.
+pub(crate) fn is_for_any_peer(repository: &Repository, record: &IpnsRecord) -> Result<bool> {
+    let Some(Ok(cid)) = record.value.strip_prefix("/ipfs/").map(str::parse::<Cid>) else { return Ok(true) };
+    let rule_set = repository.access.rule_set();
+    let named = rule_set.rules().iter().flat_map(|rule| &rule.peers).map(|key| Viewer::Peer(*key));
+    for viewer in [Viewer::Stranger].into_iter().chain(named) {
+        if repository.share().seen_by(viewer).store.refusal(&cid)?.is_none() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub(crate) fn is_half_spent(publication: &Publication, record: &IpnsRecord) -> bool {

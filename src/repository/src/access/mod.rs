@@ -8,6 +8,7 @@ mod content;
 mod credentials;
 mod filter;
 mod index;
+mod newly_covered;
 mod rules;
 
 pub use self::content::roots::{StoredRoots, for_each_capture};
@@ -20,6 +21,7 @@ pub use self::index::copies::CopyIndex;
 pub use self::index::coverage::{Coverage, CoveredCapture};
 pub use self::index::retained::RetainedHashes;
 pub use self::index::rule_index::RuleIndex;
+pub use self::newly_covered::take_newly_covered;
 pub use self::rules::left_out::LeftOut;
 pub use self::rules::prefix::UrlPrefix;
 pub use self::rules::rule::{Action, ReaderToken, Rule, RuleId, TargetKind};

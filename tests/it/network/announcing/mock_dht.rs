@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
+use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{AsyncReadExt, AsyncWriteExt, StreamExt};
 use libp2p::swarm::{NetworkBehaviour, SwarmEvent};
-use libp2p::{Multiaddr, PeerId, Stream, StreamProtocol, SwarmBuilder, identify, noise, tcp, yamux};
+use libp2p::{Multiaddr, PeerId, StreamProtocol, SwarmBuilder, identify, noise, tcp, yamux};
 use prost::Message as _;
 use warchain_store::sha256;
 
@@ -24,6 +25,8 @@ struct State {
     /// Each server's place in the DHT, its id and its address.
     servers: Vec<([u8; 32], PeerId, Multiaddr)>,
     heard: Vec<(PeerId, Message)>,
+    /// The servers that will hang up on their next provider record, and not take it.
+    hanging_up: BTreeSet<PeerId>,
     names: HashMap<Vec<u8>, Option<Vec<u8>>>,
 }
 
@@ -73,6 +76,18 @@ impl MockDht {
         Self { state, _runtime: runtime }
     }
 
+    /// Has the servers list peers that cannot be dialled, and returns those.
+    pub fn list_dead_peers(&self, count: usize) -> BTreeSet<PeerId> {
+        let dead = BTreeSet::from_iter((0..count).map(|_| PeerId::random()));
+        let listed = dead.iter().map(|id| (sha256(&id.to_bytes()), *id, "/memory/1".parse().unwrap()));
+        self.state.lock().unwrap().servers.extend(listed);
+        dead
+    }
+
+    pub fn hang_up_once(&self, servers: BTreeSet<PeerId>) {
+        self.state.lock().unwrap().hanging_up = servers;
+    }
+
     /// The address of the first server.
     pub fn address(&self) -> String {
         let (_, id, address) = self.state.lock().unwrap().servers[0].clone();
@@ -119,23 +134,40 @@ async fn serve(
         .with_swarm_config(|config| config.with_idle_connection_timeout(Duration::from_secs(300)))
         .build();
     swarm.listen_on(address).unwrap();
-    let id = *swarm.local_peer_id();
+    let (id, (hang_up, mut unwelcome)) = (*swarm.local_peer_id(), unbounded());
     loop {
-        match swarm.select_next_some().await {
+        let event = tokio::select! {
+            event = swarm.select_next_some() => event,
+            peer = unwelcome.select_next_some() => {
+                _ = swarm.disconnect_peer_id(peer);
+                continue;
+            }
+        };
+        match event {
             SwarmEvent::NewListenAddr { address, .. } => listening.send((id, address)).unwrap(),
-            SwarmEvent::Behaviour(BehaviourEvent::Streams(Accepted { stream, .. })) => {
-                tokio::spawn(answer(id, stream, state.clone()));
+            SwarmEvent::Behaviour(BehaviourEvent::Streams(accepted)) => {
+                tokio::spawn(answer(id, accepted, state.clone(), hang_up.clone()));
             }
             _ => {}
         }
     }
 }
 
-async fn answer(id: PeerId, mut stream: Stream, state: Arc<Mutex<State>>) -> Option<()> {
+async fn answer(
+    id: PeerId,
+    Accepted { peer, mut stream, .. }: Accepted,
+    state: Arc<Mutex<State>>,
+    hang_up: UnboundedSender<PeerId>,
+) -> Option<()> {
     loop {
         let mut bytes = vec![0; unsigned_varint::aio::read_usize(&mut stream).await.ok()?];
         stream.read_exact(&mut bytes).await.ok()?;
-        let reply = state.lock().unwrap().answer(id, Message::decode(&bytes[..]).unwrap());
+        let message = Message::decode(&bytes[..]).unwrap();
+        if message.kind == ADD_PROVIDER && state.lock().unwrap().hanging_up.remove(&id) {
+            hang_up.unbounded_send(peer).ok()?;
+            return stream.read_to_end(&mut bytes).await.ok().map(drop);
+        }
+        let reply = state.lock().unwrap().answer(id, message);
         stream.write_all(&reply.encode_length_delimited_to_vec()).await.and(stream.flush().await).ok()?;
     }
 }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod mock_dht;
+mod withheld;
 
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use crate::support::command::{Place, text};
 use crate::support::server::{Serving, add, wait_until};
 
 /// Puts a crawl of `count` files, and returns the CIDs of the crawl and of the files.
-fn put_files(place: &Place, site: &str, count: usize, options: &[&str]) -> (Value, Vec<String>) {
+pub(super) fn put_files(place: &Place, site: &str, count: usize, options: &[&str]) -> (Value, Vec<String>) {
     let names = Vec::from_iter((0..count).map(|number| format!("{site}-{number}.warc")));
     let write = |name| place.write(name, response(&format!("https://{site}/{name}"), "", name));
     let files = names.iter().map(String::as_str).map(write);
@@ -45,6 +46,27 @@ fn neighbouring_keys_share_walks_and_each_reaches_its_twenty_closest_peers() {
     let questions = dht.heard().iter().filter(|(_, it)| it.kind == FIND_NODE && it.key[0] == 0x12).count();
     assert!(questions < 10 * files.len(), "{questions} questions, where a walk for each key takes 20");
     assert!(metric(&server, "announce_walks_total") < files.len() as u64 / 4);
+}
+
+#[test]
+fn records_arrive_though_some_peers_are_dead_and_the_others_hang_up() {
+    let (library, dht) = (Place::new(), MockDht::start(LOCAL_DHT, "127.0.0.1", 30));
+    let (dead, (_, files)) = (dht.list_dead_peers(10), put_files(&library, "a.example", 40, &[]));
+    let server = library.serve(&["--peer", &dht.address()]);
+    let have_arrived = |cids: &[String]| {
+        let holders = dht.holders();
+        let is_placed =
+            |key| holders.get(&key).is_some_and(|it| it.is_superset(&(&dht.closest(&key) - &dead)));
+        cids.iter().map(|cid| key_of(cid)).all(is_placed)
+    };
+    wait_until("every record is where it belongs", || have_arrived(&files));
+    wait_until("nothing waits", || metric(&server, "announce_backlog{kind=\"files\"}") == 0);
+
+    // One peer takes the record at once, so it does not count as undelivered.
+    let cid = add(&Place::new(), b"notice");
+    dht.hang_up_once((&dht.closest(&key_of(&cid)) - &dead).into_iter().skip(1).collect());
+    add(&library, b"notice");
+    wait_until("it is sent again", || have_arrived(std::slice::from_ref(&cid)));
 }
 
 #[test]

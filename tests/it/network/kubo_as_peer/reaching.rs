@@ -50,28 +50,57 @@ fn a_distant_kubo_finds_an_unannounced_capture_whichever_side_has_dialled() {
     }
 }
 
-#[test]
-#[ignore = "needs ipfs, WARCHAIN_SHARED, ip, nft and network namespaces"]
-fn a_kubo_that_comes_through_a_relay_is_dialled_directly_and_served() {
+/// A bridge with a public address, which homes can be connected to.
+fn world() -> Host {
     let world = Host::first();
     world.shell(
         "ip link add name world type bridge; ip address add 11.0.0.1/24 dev world; ip link set world up",
     );
+    world
+}
+
+/// Has a Kubo on `host` get a capture from a server behind a router, which it knows only through a relay.
+fn fetch_through_relay(world: &Host, host: &Host, settings: &[(&str, &str)]) {
     let ([_router, home], public, library) = (world.home(2), Place::new(), Place::new());
     let capture = put_capture(&library);
     let relay = world.serve(public.configure("relay = true"), &["--listen", "/ip4/11.0.0.1/tcp/4737"]);
     let server = home.serve(library.configure(&format!("relays = ['{}']", relay.address())), &[]);
+    wait_until("the server has its place at the relay", || {
+        library.json(&["peers"])["addresses"].to_string().contains("p2p-circuit")
+    });
     // Its commands reach it by a socket, from outside the namespace.
-    let place = distant_kubo(&[
-        ("Addresses.Swarm", r#"["/ip4/11.0.0.1/tcp/4001"]"#),
-        ("Swarm.EnableHolePunching", "false"),
-    ]);
+    let place = distant_kubo(settings);
     tool(&place, "ipfs", &["config", "Addresses.API", &format!("/unix{}", place.path("api").display())])
         .exits(0);
-    let kubo = Kubo::start_with(place, world.command("ipfs"));
+    let kubo = Kubo::start_with(place, host.command("ipfs"));
     kubo.line(&["swarm", "connect", &format!("{}/p2p-circuit/p2p/{}", relay.address(), server.peer())]);
+    wait_for_greeting(&kubo);
     assert!(kubo.line(&["dag", "get", &capture]).contains("a.example"));
     assert_eq!(entry_for(&library, kubo.peer()).unwrap()["relayed"], false);
+}
+
+#[test]
+#[ignore = "needs ipfs, WARCHAIN_SHARED, ip, nft and network namespaces"]
+fn a_kubo_that_comes_through_a_relay_is_dialled_directly_and_served() {
+    let world = world();
+    let settings =
+        [("Addresses.Swarm", r#"["/ip4/11.0.0.1/tcp/4001"]"#), ("Swarm.EnableHolePunching", "false")];
+    fetch_through_relay(&world, &world, &settings);
+}
+
+#[test]
+#[ignore = "needs ipfs, WARCHAIN_SHARED, ip, nft and network namespaces"]
+fn a_kubo_behind_another_router_is_served_through_a_punched_hole() {
+    let world = world();
+    let [_router, home] = world.home(3);
+    // On the internet, its peers would have told it these addresses.
+    let settings = [
+        ("Addresses.Swarm", r#"["/ip4/0.0.0.0/tcp/4001", "/ip4/0.0.0.0/udp/4001/quic-v1"]"#),
+        ("Addresses.Announce", r#"["/ip4/11.0.0.3/tcp/4001", "/ip4/11.0.0.3/udp/4001/quic-v1"]"#),
+        ("Swarm.RelayClient.Enabled", "true"),
+        ("Swarm.EnableHolePunching", "true"),
+    ];
+    fetch_through_relay(&world, &home, &settings);
 }
 
 #[test]

@@ -1,14 +1,16 @@
 //! Which content is announced: pins, the latest versions of collections, the crawls in those, and their files.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use warchain_common::{Error, Result};
+use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::{Commit, Crawl};
 use warchain_network::{ProvidedChanges, Rank, RecordId};
-use warchain_repository::handle::{HasRoots, RootKind};
+use warchain_repository::handle::RootKind;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{Cid, Store};
+
+use super::news::{News, RootName, root_names};
 
 /// Of a crawl with more files than this, the rest are found through the crawl.
 const MAX_ANNOUNCED_FILES: usize = 1024;
@@ -16,16 +18,13 @@ const MAX_ANNOUNCED_FILES: usize = 1024;
 /// A CID in binary, which is much smaller than a `Cid`.
 pub(super) type NodeId = Box<[u8]>;
 
-/// The kinds and names of some roots.
-pub(super) type RootNames = BTreeSet<(String, String)>;
-
 #[derive(Default)]
 pub(super) struct AnnouncedContent {
     nodes: HashMap<NodeId, Node>,
     /// The latest version of each collection.
     heads: HashMap<String, NodeId>,
     /// What could not be read is tried again at each turn.
-    unread: (RootNames, BTreeSet<NodeId>),
+    unread: BTreeSet<NodeId>,
 }
 
 /// A pin, a version or a crawl. It stays for as long as anything leads to it.
@@ -39,11 +38,13 @@ struct Node {
     /// For a version, its crawl and the version before it.
     links: Box<[NodeId]>,
     records: Box<[RecordId]>,
+    /// The short keys of their blocks, by which the rules know them.
+    blocks: Box<[u64]>,
 }
 
 impl AnnouncedContent {
     /// The roots that there are, and those that there were.
-    pub fn all_roots(&self, store: &Store) -> Result<RootNames> {
+    pub fn all_roots(&self, store: &Store) -> Result<BTreeSet<RootName>> {
         let pinned =
             self.nodes.iter().filter(|(_, node)| node.is_pinned).map(|(id, _)| cid_of(id).to_string());
         let mut all = root_names(store, RootKind::Pins, pinned)?;
@@ -55,58 +56,51 @@ impl AnnouncedContent {
         self.nodes.keys().cloned()
     }
 
-    /// Follows the `changed` roots, and returns the nodes that this has touched. `store` is a stranger's.
-    pub fn follow(
-        &mut self,
-        store: &Store,
-        changed: &RootNames,
-        failure: &mut Option<Error>,
-    ) -> BTreeSet<NodeId> {
-        let (unread, mut touched) = std::mem::take(&mut self.unread);
-        for (kind, name) in changed.union(&unread) {
-            if kind == RootKind::Pins.name() {
-                self.follow_pin(store, name, &mut touched);
-            } else if kind == RootKind::Collections.name()
-                && let Err(error) = self.follow_collection(store, name, &mut touched)
-            {
-                self.unread.0.insert((kind.clone(), name.clone()));
-                failure.get_or_insert(error);
+    /// The nodes that announce one of the blocks with these short keys.
+    pub fn nodes_with(&self, blocks: &HashSet<u64>) -> BTreeSet<NodeId> {
+        if blocks.is_empty() {
+            return BTreeSet::new();
+        }
+        let nodes = self.nodes.iter().filter(|(_, node)| node.blocks.iter().any(|it| blocks.contains(it)));
+        nodes.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Follows the roots that have changed, and returns the nodes that this has touched.
+    pub fn follow(&mut self, news: &News) -> BTreeSet<NodeId> {
+        let mut touched = std::mem::take(&mut self.unread);
+        for ((kind, name), target) in &news.roots {
+            if kind == RootKind::Collections.name() {
+                self.follow_collection(name, target.as_ref().map(id_of), &mut touched);
+            } else if let Some(pin) = name.parse::<Cid>().ok().filter(|_| kind == RootKind::Pins.name()) {
+                self.nodes.entry(id_of(&pin)).or_default().is_pinned = target.is_some();
+                touched.insert(id_of(&pin));
             }
         }
         touched
     }
 
-    fn follow_pin(&mut self, store: &Store, name: &str, touched: &mut BTreeSet<NodeId>) {
-        let Ok(cid) = name.parse::<Cid>() else { return };
-        // A pin whose file is damaged is still a pin, and its name is its CID.
-        let is_pinned = !matches!(store.typed_roots().get(RootKind::Pins, name), Ok(None));
-        self.nodes.entry(id_of(&cid)).or_default().is_pinned = is_pinned;
-        touched.insert(id_of(&cid));
-    }
-
-    fn follow_collection(&mut self, store: &Store, name: &str, touched: &mut BTreeSet<NodeId>) -> Result<()> {
-        let head = store.typed_roots().get(RootKind::Collections, name)?;
+    fn follow_collection(&mut self, name: &str, head: Option<NodeId>, touched: &mut BTreeSet<NodeId>) {
         if let Some(old) = self.heads.remove(name) {
             self.nodes.entry(old.clone()).or_default().heads -= 1;
             touched.insert(old);
         }
-        if let Some(head) = head.as_ref().map(id_of) {
+        if let Some(head) = head {
             self.nodes.entry(head.clone()).or_default().heads += 1;
             self.heads.insert(name.to_owned(), head.clone());
             touched.insert(head);
         }
-        Ok(())
     }
 
-    /// Brings the records of some nodes up to date, and of those that they newly lead to. Returns them all.
+    /// Brings the records of some nodes up to date, and of those that they newly lead to. Returns how many that
+    /// were. `store` is a stranger's.
     pub fn examine(
         &mut self,
         store: &Store,
         mut ids: BTreeSet<NodeId>,
         changes: &mut ProvidedChanges,
         failure: &mut Option<Error>,
-    ) -> BTreeSet<NodeId> {
-        let (mut examined, mut unheld) = (BTreeSet::new(), Vec::new());
+    ) -> u64 {
+        let (mut examined, mut unheld) = (0, Vec::new());
         while let Some(id) = ids.pop_first() {
             let Some(node) = self.nodes.get_mut(&id) else { continue };
             if !node.is_held() {
@@ -118,12 +112,13 @@ impl AnnouncedContent {
             let links = match read(store, &cid_of(&id), node.is_pinned || node.heads > 0, &mut records) {
                 Ok(links) => links,
                 Err(error) => {
-                    self.unread.1.insert(id.clone());
+                    self.unread.insert(id.clone());
                     *failure = failure.take().or(Error::if_available(Err::<(), _>(error)).err());
                     Box::default()
                 }
             };
             changes.replace(&mut node.records, &records);
+            node.blocks = records.iter().map(|(_, cid)| Digest::in_cid(cid).short_key()).collect();
             if node.links.is_empty() {
                 node.links = links.clone();
                 for link in links {
@@ -131,7 +126,7 @@ impl AnnouncedContent {
                     ids.insert(link);
                 }
             }
-            examined.insert(id);
+            examined += 1;
         }
         self.release(unheld, changes);
         examined
@@ -184,16 +179,6 @@ fn read(store: &Store, cid: &Cid, is_root: bool, records: &mut Vec<(Rank, Cid)>)
     }
     let version = is_version.then(|| Commit::from_block(&block)).transpose()?;
     Ok(version.iter().flat_map(|it| [&it.adds].into_iter().chain(&it.parent)).map(id_of).collect())
-}
-
-/// The roots of a kind that are in the store, and those that are `known`.
-pub(super) fn root_names(
-    store: &Store,
-    kind: RootKind,
-    known: impl Iterator<Item = String>,
-) -> Result<RootNames> {
-    let names = store.typed_roots().names(kind)?.into_iter().chain(known);
-    Ok(names.map(|name| (kind.name().to_owned(), name)).collect())
 }
 
 fn id_of(cid: &Cid) -> NodeId {

@@ -2,8 +2,8 @@
 
 mod content;
 mod names;
+mod news;
 
-use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -13,17 +13,18 @@ use parking_lot::Mutex;
 use warchain_common::text::counted;
 use warchain_common::{Digest, Observer, Result, Time};
 use warchain_network::ProvidedChanges;
-use warchain_repository::access::Viewer;
+use warchain_repository::access::{Viewer, take_newly_covered};
 
-use self::content::{AnnouncedContent, NodeId};
+use self::content::AnnouncedContent;
 use self::names::AnnouncedNames;
+use self::news::NewsDesk;
 use crate::context::{Context, ServerState, Service};
 use crate::lookup::gossip::HintState;
 use crate::replication::state::ReplicationState;
 
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_INTERVAL: Duration = Duration::from_secs(20);
-/// A put can change what a rule withholds of other crawls, so everything is looked at again this often.
+/// A put can open what was withheld of another crawl, and nothing notes that, so everything is looked at again this often.
 const REVIEW_EVERY: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Default)]
@@ -39,16 +40,7 @@ struct Announced {
     names: AnnouncedNames,
     /// When everything was last looked at, and under which rules.
     reviewed: Option<(Instant, Digest)>,
-    unsettled: Option<Unsettled>,
-}
-
-/// What was looked at while a writer was at work. The writer may not have indexed its rules yet, so it is looked at
-/// again afterwards.
-#[derive(Default)]
-struct Unsettled {
-    writes_ended: u64,
-    nodes: BTreeSet<NodeId>,
-    has_new_rules: bool,
+    desk: NewsDesk,
 }
 
 /// Announces the kept roots and the published names to the network.
@@ -94,38 +86,41 @@ fn report_undelivered(server: &ServerState, was_failing: &mut bool, observer: &d
 /// Tells the network what has changed. One root that cannot be read holds up no other.
 pub(crate) fn announce(context: &Context, server: &ServerState) -> Result<()> {
     let state = server.state::<AnnouncerState>();
-    let Announced { content, names, reviewed, unsettled } = &mut *state.announced.lock();
+    let Announced { content, names, reviewed, desk } = &mut *state.announced.lock();
     let repository = context.reading_unfiltered()?.seen_by(Viewer::Stranger);
     let (store, rules) = (&repository.store, repository.access.rule_set().outline(Time::now()));
-    let changed = store.roots().take_changed();
-    let (writes_ended, is_quiet) = (server.writes_ended(), server.is_write_guard_free());
-    let settled = unsettled.take_if(|it| is_quiet || it.writes_ended < writes_ended).unwrap_or_default();
-    let has_new_rules = reviewed.is_some_and(|(_, old)| old != rules);
-    let is_review_due = reviewed.is_none_or(|(at, _)| at.elapsed() > REVIEW_EVERY);
+    let noted = store.roots().take_changed().zip(take_newly_covered(repository.catalog().index));
+    let is_reviewed = reviewed.is_some_and(|(at, old)| old == rules && at.elapsed() < REVIEW_EVERY);
+    let noted = noted.filter(|_| is_reviewed);
 
-    let (mut changes, mut failure, mut again) = (ProvidedChanges::default(), None, settled.nodes);
-    let changed = match changed.filter(|_| !(is_review_due || has_new_rules || settled.has_new_rules)) {
-        Some(changed) => changed,
+    let needs_review = noted.is_none();
+    let (changed, covered) = match noted {
+        Some(noted) => noted,
         None => {
             *reviewed = None;
             let mut all = content.all_roots(store)?;
-            all.extend(names.all_roots(store)?);
-            again.extend(content.all_nodes());
+            all.extend(names.all_roots(store)?.into_iter().chain(desk.held()));
             *reviewed = Some((Instant::now(), rules));
-            all
+            (all, Default::default())
         }
     };
-    let touched = content.follow(store, &changed, &mut failure);
-    let examined = content.examine(store, touched, &mut changes, &mut failure);
-    again.retain(|id| !examined.contains(id));
-    let count = examined.len() + content.examine(store, again, &mut changes, &mut failure).len();
-    server.network.provide(changes);
-    state.examined.fetch_add(count as u64, Relaxed);
-    if !is_quiet {
-        let pending = unsettled.get_or_insert_default();
-        pending.writes_ended = writes_ended;
-        pending.has_new_rules |= has_new_rules;
-        pending.nodes.extend(examined);
+    let (mut changes, mut failure) = (ProvidedChanges::default(), None);
+    let mut news = desk.read(store, changed, &mut failure);
+    news.needs_review = needs_review;
+    let is_quiet = server.is_write_guard_free();
+    let news = desk.settle(news, server.writes_ended(), is_quiet);
+
+    // What may have come to be withheld does not wait for a writer.
+    let mut nodes = match needs_review || news.needs_review {
+        true => content.all_nodes().collect(),
+        false => content.nodes_with(&covered),
+    };
+    if needs_review || news.needs_review || !covered.is_empty() {
+        names.reconsider();
     }
-    failure.map_or(Ok(()), Err).and(names.update(context, server, &changed))
+    nodes.append(&mut content.follow(&news));
+    let examined = content.examine(store, nodes, &mut changes, &mut failure);
+    server.network.provide(changes);
+    state.examined.fetch_add(examined, Relaxed);
+    failure.map_or(Ok(()), Err).and(names.update(context, server, &news))
 }

@@ -8,22 +8,22 @@ use warchain_network::ipns::IpnsRecord;
 use warchain_repository::handle::RootKind;
 use warchain_store::Store;
 
-use super::content::{RootNames, root_names};
+use super::news::{News, RootName, root_names};
 use crate::context::{Context, ServerState};
 use crate::names::local::Publication;
-use crate::names::publish::{is_half_spent, renew_name};
+use crate::names::publish::{is_for_any_peer, is_half_spent, renew_name};
 
 #[derive(Default)]
 pub(super) struct AnnouncedNames {
     /// What was last published under each label.
     published: HashMap<String, (Publication, IpnsRecord)>,
-    /// The labels that are tried again at the next turn.
-    failed: BTreeSet<String>,
+    /// The labels that are looked at in the next update, whatever has changed.
+    due: BTreeSet<String>,
 }
 
 impl AnnouncedNames {
     /// The roots that there are, and those that there were.
-    pub fn all_roots(&self, store: &Store) -> Result<RootNames> {
+    pub fn all_roots(&self, store: &Store) -> Result<BTreeSet<RootName>> {
         root_names(store, RootKind::Names, self.published.keys().cloned())
     }
 
@@ -33,12 +33,19 @@ impl AnnouncedNames {
         records.filter(|it| it.is_current()).map(|it| it.expires.distance(Time::now())).min()
     }
 
+    /// Has the next update see again which names point at what is withheld.
+    pub fn reconsider(&mut self) {
+        self.due.extend(self.published.keys().cloned());
+    }
+
     /// Publishes the names that have changed, whose collections have, or whose records are growing old.
-    pub fn update(&mut self, context: &Context, server: &ServerState, changed: &RootNames) -> Result<()> {
-        let mut due = std::mem::take(&mut self.failed);
-        due.extend(changed.iter().filter(|(kind, _)| kind == RootKind::Names.name()).map(|it| it.1.clone()));
+    pub fn update(&mut self, context: &Context, server: &ServerState, news: &News) -> Result<()> {
+        let mut due = std::mem::take(&mut self.due);
+        due.extend(
+            news.roots.keys().filter(|(kind, _)| kind == RootKind::Names.name()).map(|it| it.1.clone()),
+        );
         let has_moved =
-            |name: &String| changed.contains(&(RootKind::Collections.name().into(), name.clone()));
+            |name: &String| news.roots.contains_key(&(RootKind::Collections.name().into(), name.clone()));
         for (label, (publication, record)) in &self.published {
             if is_half_spent(publication, record) || publication.collection.as_ref().is_some_and(has_moved) {
                 due.insert(label.clone());
@@ -47,7 +54,7 @@ impl AnnouncedNames {
         let mut outcome = Ok(());
         for label in due {
             if let Err(error) = self.publish(context, server, &label) {
-                self.failed.insert(label);
+                self.due.insert(label);
                 outcome = outcome.and(Err(error));
             }
         }
@@ -56,11 +63,13 @@ impl AnnouncedNames {
 
     fn publish(&mut self, context: &Context, server: &ServerState, label: &str) -> Result<()> {
         let new = renew_name(context, &server.key, label)?;
-        match (self.published.remove(label), &new) {
-            (Some((_, old)), Some((_, record))) if old == *record => {}
-            (_, Some((_, record))) => server.network.publish(record),
-            (Some((_, old)), None) => server.network.unpublish(old.name),
-            (None, None) => {}
+        if let Some((_, record)) = &new {
+            match is_for_any_peer(&context.reading_unfiltered()?, record)? {
+                true => server.network.publish(record),
+                false => server.network.unpublish(record.name),
+            }
+        } else if let Some((_, old)) = self.published.remove(label) {
+            server.network.unpublish(old.name);
         }
         self.published.extend(new.map(|it| (label.to_owned(), it)));
         Ok(())

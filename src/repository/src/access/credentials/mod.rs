@@ -36,7 +36,7 @@ pub use self::signs::{is_secret_header, is_session_name};
 pub use self::urls::has_url_password;
 
 /// A block → the roots in which it holds credentials. The value is 0 once it no longer counts as such.
-const BLOCKS: Postings = Postings("credentials");
+pub(super) const BLOCKS: Postings = Postings("credentials");
 /// A root's short key ‖ one of those blocks → nothing.
 const BY_ROOT: Records = Records("credentials by root");
 /// A root's short key → [`Searched`].

@@ -25,7 +25,7 @@ const RECORDS: Postings = Postings("records");
 /// The short keys of two roots → how many copies the first has from the second.
 const OVERLAPS: Records = Records("overlaps");
 /// A block → a rule's id XOR the short key of a root, which has the block only for what that rule withholds.
-const COPIES: Postings = Postings("copies");
+pub(crate) const COPIES: Postings = Postings("copies");
 /// A hash of a rule, a root and what they share → nothing, once [`COPIES`] has all of that.
 const MARKED: Records = Records("marked copies");
 

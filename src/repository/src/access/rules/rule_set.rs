@@ -144,11 +144,13 @@ impl RuleSet {
         self.rules.is_empty() && self.obeyed.is_empty()
     }
 
-    /// Changes when a rule or an erasure comes, goes or lapses, but not when a rule only follows its collection.
+    /// Changes when a rule, a named peer or an erasure comes, goes or lapses, but not when a rule only follows its
+    /// collection.
     pub fn outline(&self, now: warchain_common::Time) -> Digest {
         let mut hasher = Hasher::default();
         for rule in &self.rules {
             [&rule.id].into_iter().chain(&rule.excepts).for_each(|id| hasher.update(&id.0));
+            rule.peers.iter().for_each(|peer| hasher.update(peer.to_string().as_bytes()));
             hasher.update(&[rule.action as u8, rule.has_lapsed(now).into()]);
             hasher.update(&(if rule.follows_collection() { 0 } else { rule.roots.len() }).to_le_bytes());
         }
