@@ -56,7 +56,7 @@ fn records_arrive_though_some_peers_are_dead_and_the_others_hang_up() {
     let have_arrived = |cids: &[String]| {
         let holders = dht.holders();
         let is_placed =
-            |key| holders.get(&key).is_some_and(|it| it.is_superset(&(&dht.closest(&key) - &dead)));
+            |key: Vec<u8>| holders.get(&key).is_some_and(|it| it.is_superset(&(&dht.closest(&key) - &dead)));
         cids.iter().map(|cid| key_of(cid)).all(is_placed)
     };
     wait_until("every record is where it belongs", || have_arrived(&files));
