@@ -90,8 +90,12 @@ impl MockDht {
 
     /// The address of the first server.
     pub fn address(&self) -> String {
-        let (_, id, address) = self.state.lock().unwrap().servers[0].clone();
-        format!("{address}/p2p/{id}")
+        self.addresses().swap_remove(0)
+    }
+
+    pub fn addresses(&self) -> Vec<String> {
+        let state = self.state.lock().unwrap();
+        state.servers.iter().map(|(_, id, address)| format!("{address}/p2p/{id}")).collect()
     }
 
     /// The servers at which a record belongs.

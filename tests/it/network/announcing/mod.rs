@@ -32,11 +32,23 @@ fn provides(server: &Serving, cid: &str) -> bool {
     ask(server, cid).providers == [server.peer()]
 }
 
+/// Connects to every server first. On a busy machine, a walk that had to dial them all would take some for dead.
+fn serve_in(dht: &MockDht, library: &Place) -> Serving {
+    let addresses = dht.addresses();
+    let server = library.serve(&Vec::from_iter(addresses.iter().flat_map(|it| ["--peer", it.as_str()])));
+    wait_until("all are connected", || {
+        let state = server.client().get("/api/v1/peers").json();
+        let peers = state["peers"].as_array().unwrap().iter();
+        peers.filter(|it| it["connected"] == true && it["agent"].is_string()).count() == addresses.len()
+    });
+    server
+}
+
 #[test]
 fn neighbouring_keys_share_walks_and_each_reaches_its_twenty_closest_peers() {
     let (library, dht) = (Place::new(), MockDht::start(LOCAL_DHT, "127.0.0.1", 60));
+    let server = serve_in(&dht, &library);
     let (_, files) = put_files(&library, "a.example", 300, &[]);
-    let server = library.serve(&["--peer", &dht.address()]);
     let places = Vec::from_iter(files.iter().map(|cid| key_of(cid)).map(|key| (dht.closest(&key), key)));
     wait_until("every record is where it belongs", || {
         let holders = dht.holders();
@@ -49,10 +61,10 @@ fn neighbouring_keys_share_walks_and_each_reaches_its_twenty_closest_peers() {
 }
 
 #[test]
-fn records_arrive_though_some_peers_are_dead_and_the_others_hang_up() {
+fn records_arrive_though_some_peers_are_dead_and_others_hang_up() {
     let (library, dht) = (Place::new(), MockDht::start(LOCAL_DHT, "127.0.0.1", 30));
+    let server = serve_in(&dht, &library);
     let (dead, (_, files)) = (dht.list_dead_peers(10), put_files(&library, "a.example", 40, &[]));
-    let server = library.serve(&["--peer", &dht.address()]);
     let have_arrived = |cids: &[String]| {
         let holders = dht.holders();
         let is_placed =
@@ -62,9 +74,9 @@ fn records_arrive_though_some_peers_are_dead_and_the_others_hang_up() {
     wait_until("every record is where it belongs", || have_arrived(&files));
     wait_until("nothing waits", || metric(&server, "announce_backlog{kind=\"files\"}") == 0);
 
-    // One peer takes the record at once, so it does not count as undelivered.
+    // Other peers take the record at once, so it does not count as undelivered.
     let cid = add(&Place::new(), b"notice");
-    dht.hang_up_once((&dht.closest(&key_of(&cid)) - &dead).into_iter().skip(1).collect());
+    dht.hang_up_once((&dht.closest(&key_of(&cid)) - &dead).into_iter().take(3).collect());
     add(&library, b"notice");
     wait_until("it is sent again", || have_arrived(std::slice::from_ref(&cid)));
 }

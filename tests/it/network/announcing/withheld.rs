@@ -71,6 +71,6 @@ fn a_name_is_announced_only_while_some_peer_may_read_what_it_points_at() {
     let reader = Place::new().json(&["id"]);
     library.json(&["access", "close", "papers", "--peer", text(&reader["peer"])]);
     wait_until("the name is announced for the reader", is_sent);
-    library.json(&["access", "close", "papers", "--peer", text(&reader["peer"]), "--revoke"]);
+    library.json(&["access", "close", "papers", "--revoke", text(&reader["peer"])]);
     wait_until("it is no longer renewed", || metric(&server, "announce_records{kind=\"names\"}") == 0);
 }
