@@ -10,6 +10,8 @@ const BANNER_STYLE = `
   span:empty, nav:empty { display: none }
   button { position: absolute; top: 2px; right: 6px; padding: 4px 10px; border: 0; background: none;
     color: inherit; font: 18px/1.5 system-ui; cursor: pointer }
+  @media (max-width: 48rem) { a { padding-block: 12px } nav a { min-width: 44px } aside { row-gap: 0 }
+    button { min-width: 44px; min-height: 44px; top: 0; right: 0 } }
   @media print { aside { display: none } }`;
 
 const nativeFetch = fetch.bind(window);

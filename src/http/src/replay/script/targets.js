@@ -83,32 +83,48 @@ function catchClick(frame, event) {
   });
 }
 
-/** @param {Window} frame @param {SubmitEvent} event */
-function catchSubmit(frame, event) {
-  const form = /** @type {HTMLFormElement} */ (event.target);
+/**
+ * @param {Window} frame @param {HTMLFormElement} form @param {HTMLElement | null} submitter
+ * @returns {boolean} Whether the form was sent. If not, it is ready for the browser to send.
+ */
+function sendToTarget(frame, form, submitter) {
   // A field's name hides the form's property of that name.
   const setting = (/** @type {string} */ name) =>
-    event.submitter?.getAttribute(`form${name}`) ?? form.getAttribute(name) ?? "";
-  afterListeners(event, () => {
-    const destination = windowNamed(frame, setting("target") || targetOf(form));
-    if (destination !== frame && ["", "get"].includes(setting("method").toLowerCase())) {
-      const url = new NativeUrl(setting("action"), frame.document.baseURI);
-      const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
-      url.search = String(new URLSearchParams(fields));
-      event.preventDefault();
-      openIn(destination, url);
-    } else if (!framesIn(frame).includes(destination)) {
-      event.submitter?.removeAttribute("formtarget");
-      form.setAttribute("target", destination === top && frame !== top ? "_top" : "_self");
-    }
+    submitter?.getAttribute(`form${name}`) ?? form.getAttribute(name) ?? "";
+  const destination = windowNamed(frame, setting("target") || targetOf(form));
+  if (destination !== frame && ["", "get"].includes(setting("method").toLowerCase())) {
+    const url = new NativeUrl(setting("action"), frame.document.baseURI);
+    const fields = [...new FormData(form, submitter)].map(([name, value]) => [name, String(value)]);
+    url.search = String(new URLSearchParams(fields));
+    openIn(destination, url);
+    return true;
+  }
+  if (!framesIn(frame).includes(destination)) {
+    submitter?.removeAttribute("formtarget");
+    form.setAttribute("target", destination === top && frame !== top ? "_top" : "_self");
+  }
+  return false;
+}
+
+/** @param {Window} frame */
+function catchForms(frame) {
+  const onSubmit = (/** @type {SubmitEvent} */ event) => afterListeners(event, () => {
+    if (sendToTarget(frame, /** @type {HTMLFormElement} */ (event.target), event.submitter)) event.preventDefault();
   });
+  frame.addEventListener("submit", onSubmit, true);
+  // This method sends no event.
+  const { prototype } = Reflect.get(frame, "HTMLFormElement");
+  const { submit } = prototype;
+  prototype.submit = function () {
+    if (!sendToTarget(frame, this, null)) submit.call(this);
+  };
 }
 
 /** @param {Window} frame */
 function catchTargets(frame) {
   frame.addEventListener("click", (event) => catchClick(frame, event), true);
   frame.addEventListener("auxclick", (event) => catchClick(frame, event), true);
-  frame.addEventListener("submit", (event) => catchSubmit(frame, event), true);
+  catchForms(frame);
   frame.open = (url, target) => {
     const destination = windowNamed(frame, target || "_blank");
     const isAllowed = frame.navigator.userActivation?.isActive || destination.name === target;

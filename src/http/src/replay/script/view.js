@@ -36,7 +36,7 @@ function noteStep(isNew) {
   steps[currentStep] = { url: location.href, state: history.state };
   // A reload opens the capture of the new address, unless the page took that address by itself.
   const link = isElsewhere() && (isNew || hasReaderActed()) ? originalOf(location.href).href : null;
-  tellView({ type: "step", step: currentStep, link, fragment: location.hash });
+  tellView({ type: "step", step: currentStep, link, fragment: location.hash, isByReader: hasReaderActed() });
   if (isElsewhere()) reportChanges();
   else checkChanges();
 }

@@ -183,9 +183,10 @@ export class Showing {
   }
 
   /** @param {any} message */
-  #step({ step, link, fragment }) {
+  #step({ step, link, fragment, isByReader }) {
     let entry = { ...this.#entry, link: asLink(link)?.link ?? null, fragment: asFragment(fragment) };
-    if (!this.#steps.has(step) && this.#view.mayMove()) {
+    // A step that the page takes by itself would be taken again after each Back, and so trap the reader.
+    if (!this.#steps.has(step) && isByReader && this.#view.mayMove()) {
       entry = newEntry(entry);
       history.pushState(entry, "", pathOf(entry));
     }
