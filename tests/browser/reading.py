@@ -1,6 +1,8 @@
 """Reads an archived site in the reading view. The bar must name what is shown, or say that it cannot."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from harness import Archive, capture
 from playwright.sync_api import FrameLocator, Locator, Page, expect
@@ -54,6 +56,18 @@ def until(frame: FrameLocator, condition: str) -> None:
     )
 
 
+@contextmanager
+def untouched_until(page: Page, condition: str) -> Iterator[None]:
+    """Waits without asking the page anything, which the browser would count as a reader's click."""
+    watch = f"void setInterval(() => window === top && ({condition}) && console.log('It holds'), 100)"
+    with page.expect_console_message(lambda it: it.text == "It holds", timeout=240_000):
+        if page.url == "about:blank":
+            page.add_init_script(watch)
+        else:
+            page.evaluate(watch)
+        yield
+
+
 def a_page_that_swaps_itself_for_another_is_not_vouched_for(visit: Visit) -> None:
     page, frame = read(visit, "/app")
     link(frame, "Push").click()
@@ -79,6 +93,15 @@ def a_page_that_swaps_itself_for_another_is_not_vouched_for(visit: Visit) -> Non
         link(page, "Return to the capture").click()
         names(page, "/app", "App")
     visit.excuse(404)
+
+
+def a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader(visit: Visit) -> None:
+    page, frame = read(visit, "/")
+    with untouched_until(page, "location.hash === '#opened'"):
+        link(frame, "Eager").click()
+    names(page, "/eager", "Eager")
+    back(page)
+    names(page, "/", "Front")
 
 
 def small_changes_by_scripts_are_noted_and_the_capture_is_still_named(visit: Visit) -> None:
@@ -176,6 +199,8 @@ def a_link_to_a_file_saves_it_under_its_name(visit: Visit) -> None:
             visit.look(page, "read-file")
         back(page)
         names(page, "/", "Front")
+    assert saved(link(frame, "Save")) == ("all.zip", ZIP)
+    names(page, "/", "Front")
     visit.open(f"/capture/{cid_of(visit, f'{SITE}/story')}", page)
     assert saved(link(page, "Download the content"))[0] == "Page story.html"
 
@@ -219,9 +244,9 @@ def a_document_that_the_view_did_not_load_is_not_vouched_for(visit: Visit) -> No
 
 def pages_that_send_the_reader_in_a_ring_come_to_rest(visit: Visit) -> None:
     page = visit.page()
-    page.goto(f"{visit.archive.http}/read/{cid_of(visit, f'{SITE}/ping')}")
-    names_nothing(page, "These pages keep sending the reader on")
-    expect(page.locator("iframe")).to_have_count(0)
+    with untouched_until(page, "document.body?.textContent.includes('keep sending the reader on')"):
+        page.goto(f"{visit.archive.http}/read/{cid_of(visit, f'{SITE}/ping')}")
+    names(page, "/ping", "Ping")
 
 
 def a_frameset_menu_fills_the_frame_that_it_names(visit: Visit) -> None:
@@ -231,6 +256,8 @@ def a_frameset_menu_fills_the_frame_that_it_names(visit: Visit) -> None:
         expect(main.locator("h1")).to_have_text("Long")
         button(menu, "Find").click()
         expect(main.locator("h1")).to_have_text("Found")
+        button(menu, "Jump").click()
+        expect(main.locator("h1")).to_have_text("Part 0")
         link(menu, "In main").click()
         expect(main.locator("h1")).to_have_text("Story")
         return menu
@@ -316,6 +343,7 @@ def prepare(archive: Archive) -> None:
 
 TESTS = [
     a_page_that_swaps_itself_for_another_is_not_vouched_for,
+    a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader,
     small_changes_by_scripts_are_noted_and_the_capture_is_still_named,
     anchors_move_within_the_page_and_back_returns,
     back_and_a_reload_keep_the_place,

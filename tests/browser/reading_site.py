@@ -31,9 +31,10 @@ FRONT = f"""<h1>Front</h1>
 <a href=#end>To the end</a> <a href=/#end>To the end by address</a> <a href=/long#section>To a section</a>
 <a href=/old>Moved</a> <a href=/absent>Absent</a> <a href=https://elsewhere.example/ target=_blank>Elsewhere</a>
 <a href=/map.svg>Map</a> <a href=/note.txt>Note</a> <a href=/all.zip>ZIP</a> <a href=/sums>CSV</a>
+<a href=/eager>Eager</a> <a href=/all.zip download>Save</a>
 <a href=/blocked>Blocked</a> <span onclick="event.stopPropagation()"><a href=/story target=_top>Stopped</a></span>
 <button onclick="location.href = '/story'">Script</button>
-<button onclick="open('/story')">Window</button>
+<button onclick="window.open('/story')">Window</button>
 <form action=/find target=_blank><input name=q value=bridge aria-label=Words><button>Find</button></form>
 {GAP}<p id=end>The end. <a href=/story>Story</a></p>{GAP}"""
 HIDDEN = "<style id=hide>body { display: none !important }</style>"
@@ -64,10 +65,12 @@ PAGES = {
     "/head": "<p>The town",
     "/columns": "<frameset cols=200,*><frame name=menu src=/menu><frame name=main src=/long></frameset>",
     "/menu": """<base target=main><a href=/story>In main</a> <a href=/wide target=_top>On top</a>
-        <form action=/find><input type=hidden name=q value=bridge><button>Find</button></form>""",
+        <form action=/find><input type=hidden name=q value=bridge><button>Find</button></form>
+        <form action=/part-0><button type=button onclick="form.submit()">Jump</button></form>""",
+    "/eager": "<h1>Eager</h1><script>onload = () => history.pushState(1, '', '#opened')</script>",
     "/posts-late": f"<h1>Late</h1><button onclick='{UNCAUGHT}'>Post</button>",
     "/posts-early": f"<h1>Early</h1><script>{UNCAUGHT}</script>",
-    "/ping": "<script>location.replace('/pong')</script>",
+    "/ping": "<h1>Ping</h1><script>location.replace('/pong')</script>",
     "/pong": "<script>location.replace('/ping')</script>",
     **{f"/guarded-{way}": f"{markup}<h1>Guarded</h1>" for way, markup in ANTI_FRAMING.items()},
     **{f"/part-{n}": f"<h1>Part {n}</h1><a href=/part-{n + 1}>Next</a>" for n in range(16)},

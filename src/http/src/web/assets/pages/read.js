@@ -8,19 +8,16 @@ import { currentEntry } from "../reading/entries.js";
 import { Fit } from "../reading/fit.js";
 import { Showing } from "../reading/showing.js";
 
-/** How often pages may move on by themselves. The reader's own moves are not counted. */
+/** How many times in a row pages may move on by themselves. */
 const MAX_MOVES = 12;
-const MOVE_WINDOW_MILLISECONDS = 10_000;
 const SCROLLING_KEYS = ["ArrowDown", "ArrowUp", "PageDown", "PageUp", "End", "Home"];
 
-/** @type {number[]} */
-let moves = [];
+let moves = 0;
 
 function mayMove() {
   // A click in the frame counts here too, and no script can fake one.
-  if (navigator.userActivation?.isActive) return true;
-  moves = moves.filter((time) => performance.now() - time < MOVE_WINDOW_MILLISECONDS);
-  return moves.length < MAX_MOVES && moves.push(performance.now()) > 0;
+  moves = navigator.userActivation?.isActive ? 0 : moves + 1;
+  return moves <= MAX_MOVES;
 }
 
 await new Promise((done) => {

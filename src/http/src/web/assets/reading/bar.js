@@ -99,6 +99,11 @@ export function editedNote() {
   return h("p", { class: "note" }, "Scripts have changed this page's text. The proof does not cover their changes.");
 }
 
+/** @returns {Content} */
+export function stoppedNote() {
+  return h("p", { class: "note" }, "These pages keep sending the reader on, and have been stopped here.");
+}
+
 /** @param {import("./entries.js").Entry} entry @param {unknown} listed @returns {Content} */
 export function framesNote(entry, listed) {
   const item = (/** @type {any} */ frame) => {

@@ -95,10 +95,12 @@ export class Showing {
 
   #describe() {
     const { notes, report, languages } = this.#view.parts;
-    const { address: claimed, isReplaced, isEdited, frames } = this.#reported;
+    const { address: claimed, isReplaced, isEdited, isStopped, frames } = this.#reported;
     const isNamed = this.#presence === "shown" && !claimed && !isReplaced;
     const state = JSON.stringify([this.#presence, claimed, isNamed, Boolean(this.#description)]);
-    fill(notes, isNamed && [isEdited && words.editedNote(), words.framesNote(this.#entry, frames)]);
+    fill(notes,
+      isStopped && words.stoppedNote(),
+      isNamed && [isEdited && words.editedNote(), words.framesNote(this.#entry, frames)]);
     if (state === this.#said) return;
     this.#said = state;
     for (const part of [report, languages]) part.toggleAttribute("hidden", !isNamed);
@@ -176,7 +178,11 @@ export class Showing {
   /** @param {any} message */
   #follow({ url, variant, how }) {
     const to = asLink(url);
-    if (!to || !this.#view.mayMove()) return;
+    if (!to) return;
+    if (!this.#view.mayMove()) {
+      this.#reported.isStopped = true;
+      return this.#describe();
+    }
     const next = newEntry({ cid: this.#entry.cid, variant: asVariant(variant), ...to });
     if (how === "tab") open(pathOf(next), "_blank", "noopener");
     else this.#view.go(next, how === "push" ? "push" : "replace", true);
