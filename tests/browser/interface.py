@@ -281,8 +281,8 @@ def the_bar_describes_only_what_it_put_in_the_frame(visit: Visit) -> None:
     frame.get_by_role("button", name="Report").click()
     expect(page.locator(".report").first).to_have_text("The page itself reports 2 parts not in the archive.")
     frame.get_by_role("link", name="A note").click()
-    expect(bar).to_contain_text("This bar no longer describes what is shown")
-    link(page, "Return to the capture").click()
+    expect(bar).to_contain_text("tricks.example/note.txt")
+    page.evaluate("history.back()")
 
     expect(frame.locator("time")).to_have_text("2024")
     frame.get_by_role("link", name="A paper").click()
