@@ -1,8 +1,6 @@
 """Reads an archived site in the reading view. The bar must name what is shown, or say that it cannot."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from harness import Archive, capture
 from playwright.sync_api import FrameLocator, Locator, Page, expect
@@ -56,18 +54,6 @@ def until(frame: FrameLocator, condition: str) -> None:
     )
 
 
-@contextmanager
-def untouched_until(page: Page, condition: str) -> Iterator[None]:
-    """Waits without asking the page anything, which the browser would count as a reader's click."""
-    watch = f"void setInterval(() => window === top && ({condition}) && console.log('It holds'), 100)"
-    with page.expect_console_message(lambda it: it.text == "It holds", timeout=240_000):
-        if page.url == "about:blank":
-            page.add_init_script(watch)
-        else:
-            page.evaluate(watch)
-        yield
-
-
 def a_page_that_swaps_itself_for_another_is_not_vouched_for(visit: Visit) -> None:
     page, frame = read(visit, "/app")
     link(frame, "Push").click()
@@ -97,8 +83,8 @@ def a_page_that_swaps_itself_for_another_is_not_vouched_for(visit: Visit) -> Non
 
 def a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader(visit: Visit) -> None:
     page, frame = read(visit, "/")
-    with untouched_until(page, "location.hash === '#opened'"):
-        link(frame, "Eager").click()
+    link(frame, "Eager").click()
+    expect(page).to_have_url(re.compile("#opened$"))
     names(page, "/eager", "Eager")
     back(page)
     names(page, "/", "Front")
@@ -139,7 +125,8 @@ def back_and_a_reload_keep_the_place(visit: Visit) -> None:
     link(frame, "To the end").click()
     expect(frame.locator("#end")).to_be_in_viewport()
     place = frame.locator("html").evaluate("() => (scrollBy(0, -123), scrollY)")
-    link(frame, "Story").click()
+    # Before a click, Playwright may scroll.
+    link(frame, "Story").press("Enter")
     names(page, "/story", "Story")
     back(page)
     names(page, "/", "Front")
@@ -244,7 +231,11 @@ def a_document_that_the_view_did_not_load_is_not_vouched_for(visit: Visit) -> No
 
 def pages_that_send_the_reader_in_a_ring_come_to_rest(visit: Visit) -> None:
     page = visit.page()
-    with untouched_until(page, "document.body?.textContent.includes('keep sending the reader on')"):
+    # The browser counts a test's question to a page as a reader's click, so the page reports by itself.
+    page.add_init_script(
+        "setInterval(() => document.body?.textContent.includes('keep sending') && console.log('Stopped'), 100)"
+    )
+    with page.expect_console_message(lambda it: it.text == "Stopped", timeout=120_000):
         page.goto(f"{visit.archive.http}/read/{cid_of(visit, f'{SITE}/ping')}")
     names(page, "/ping", "Ping")
 

@@ -10,6 +10,7 @@ const ARCHIVED_PAGE = Symbol.for("warchain.page");
  * @typedef {object} ArchivedPage
  * @property {string} cid
  * @property {string} captured
+ * @property {boolean} [isUsed] Whether the reader has clicked or typed in it, or in one of its frames.
  * @property {typeof followInView} [follow] Only for the page that the reading view frames.
  * @property {() => void} [reportFrames] The same.
  */
@@ -122,6 +123,11 @@ function catchForms(frame) {
 
 /** @param {Window} frame */
 function catchTargets(frame) {
+  const noteUse = (/** @type {Event} */ { isTrusted }) => {
+    const page = archivedPageIn(pageWindow);
+    if (page && isTrusted) page.isUsed = true;
+  };
+  for (const type of ["pointerdown", "keydown", "click"]) frame.addEventListener(type, noteUse, true);
   frame.addEventListener("click", (event) => catchClick(frame, event), true);
   frame.addEventListener("auxclick", (event) => catchClick(frame, event), true);
   catchForms(frame);

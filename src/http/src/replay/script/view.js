@@ -17,7 +17,7 @@ let currentStep = 0;
 
 /** @returns {boolean} */
 function hasReaderActed() {
-  return navigator.userActivation?.hasBeenActive ?? true;
+  return archivedPageIn(window)?.isUsed === true;
 }
 
 /** @param {string} address @returns {URL} */
