@@ -175,7 +175,10 @@ def a_link_to_a_file_saves_it_under_its_name(visit: Visit) -> None:
     def saved(start: Locator) -> tuple[str, bytes]:
         with page.expect_download() as download:
             start.click()
-        return download.value.suggested_filename, download.value.path().read_bytes()
+        content = download.value.path().read_bytes()
+        # Firefox would number the next file of this name.
+        download.value.path().unlink()
+        return download.value.suggested_filename, content
 
     page, frame = read(visit, "/")
     for name, path, file in [("ZIP", "/all.zip", ("all.zip", ZIP)), ("CSV", "/sums", ("sums.csv", CSV))]:
@@ -307,6 +310,13 @@ def a_phone_shows_all_of_a_wide_page_and_has_room_for_a_finger(visit: Visit) -> 
     for part in ["html", ".above-frame"]:
         assert page.locator(part).evaluate("it => it.scrollWidth - it.clientWidth") == 0, part
     assert page.locator("iframe").evaluate("it => it.offsetHeight") >= 360
+
+    page.goto(f"{visit.archive.replay}/web/2024/{SITE}/story")
+    controls = page.locator("warchain-banner aside").locator("a, button")
+    expect(controls).to_have_count(3)
+    assert min(controls.evaluate_all("all => all.map((it) => it.offsetHeight)")) >= 44
+    if visit.screenshots:
+        page.screenshot(path=visit.screenshots / "replay-phone.png")
 
 
 def a_closed_collection_is_read_in_the_same_way(visit: Visit) -> None:
