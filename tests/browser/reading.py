@@ -270,6 +270,7 @@ def a_frameset_menu_fills_the_frame_that_it_names(visit: Visit) -> None:
     page.goto(f"{visit.archive.replay}/web/2024/{SITE}/frames")
     link(use_menu(page), "On top").click()
     expect(page.locator("h1")).to_have_text("Wide")
+    visit.excuse(404)  # A tab asks for the site's icon.
 
 
 def a_page_that_refuses_frames_is_shown(visit: Visit) -> None:
@@ -317,6 +318,7 @@ def a_phone_shows_all_of_a_wide_page_and_has_room_for_a_finger(visit: Visit) -> 
     assert min(controls.evaluate_all("all => all.map((it) => it.offsetHeight)")) >= 44
     if visit.screenshots:
         page.screenshot(path=visit.screenshots / "replay-phone.png")
+    visit.excuse(404)  # A tab asks for the site's icon.
 
 
 def a_closed_collection_is_read_in_the_same_way(visit: Visit) -> None:

@@ -78,10 +78,13 @@ function followInView(address, how) {
 /** Catches the moves that are not a click on a link, in browsers that tell of them. */
 function catchMovesInView() {
   const { preventDefault } = Event.prototype;
+  // Firefox tells of a download twice, the second time as an ordinary move.
+  let downloaded = "";
   window.navigation?.addEventListener("navigate", (event) => {
     const { navigationType: type, destination } = event;
+    if (event.downloadRequest !== null) downloaded = destination.url;
     const isToFragment = event.hashChange && type === "push";
-    const isToPage = !destination.sameDocument && !event.formData && event.downloadRequest === null;
+    const isToPage = !destination.sameDocument && !event.formData && destination.url !== downloaded;
     if (!event.cancelable || !/^https?:/.test(destination.url) || !(isToFragment || isToPage)) return;
     preventDefault.call(event);
     followInView(destination.url, type === "push" && hasReaderActed() ? "push" : "replace");
