@@ -234,12 +234,8 @@ def a_document_that_the_view_did_not_load_is_not_vouched_for(visit: Visit) -> No
 
 def pages_that_send_the_reader_in_a_ring_come_to_rest(visit: Visit) -> None:
     page = visit.page()
-    # The browser counts a test's question to a page as a reader's click, so the page reports by itself.
-    page.add_init_script(
-        "setInterval(() => document.body?.textContent.includes('keep sending') && console.log('Stopped'), 100)"
-    )
-    with page.expect_console_message(lambda it: it.text == "Stopped", timeout=120_000):
-        page.goto(f"{visit.archive.http}/read/{cid_of(visit, f'{SITE}/ping')}")
+    page.goto(f"{visit.archive.http}/read/{cid_of(visit, f'{SITE}/ping')}")
+    expect(bar(page)).to_contain_text("These pages keep sending the reader on", timeout=180_000)
     names(page, "/ping", "Ping")
 
 

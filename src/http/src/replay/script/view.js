@@ -72,7 +72,8 @@ function followInView(address, how) {
   const isHere = withoutFragment(url.href) === withoutFragment(originalOf(location.href).href);
   if (isHere && url.href.includes("#") && how !== "tab") return goToFragment(url.hash);
   reportScroll();
-  tellView({ type: "follow", url: url.href, variant: config.onward, how: isHere && how === "push" ? "replace" : how });
+  const move = { url: url.href, variant: config.onward, how: isHere && how === "push" ? "replace" : how };
+  tellView({ type: "follow", ...move, isByReader: hasReaderActed() });
 }
 
 /** Catches the moves that are not a click on a link, in browsers that tell of them. */

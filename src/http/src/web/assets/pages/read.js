@@ -14,9 +14,10 @@ const SCROLLING_KEYS = ["ArrowDown", "ArrowUp", "PageDown", "PageUp", "End", "Ho
 
 let moves = 0;
 
-function mayMove() {
+/** @param {boolean} [isByReader] False if the page says that nobody has used it. */
+function mayMove(isByReader = true) {
   // A click in the frame counts here too, and no script can fake one.
-  moves = navigator.userActivation?.isActive ? 0 : moves + 1;
+  moves = isByReader && navigator.userActivation?.isActive ? 0 : moves + 1;
   return moves <= MAX_MOVES;
 }
 

@@ -15,7 +15,7 @@ import { Frame } from "./frame.js";
  * @typedef {object} View
  * @property {Record<"bar" | "notes" | "report" | "languages" | "stage", Element>} parts
  * @property {import("./fit.js").Fit} fit
- * @property {() => boolean} mayMove
+ * @property {(isByReader?: boolean) => boolean} mayMove
  * @property {(entry: Entry, how: "push" | "replace", isByLink: boolean) => void} go
  */
 
@@ -176,10 +176,10 @@ export class Showing {
   }
 
   /** @param {any} message */
-  #follow({ url, variant, how }) {
+  #follow({ url, variant, how, isByReader }) {
     const to = asLink(url);
     if (!to) return;
-    if (!this.#view.mayMove()) {
+    if (!this.#view.mayMove(isByReader)) {
       this.#reported.isStopped = true;
       return this.#describe();
     }
