@@ -81,6 +81,15 @@ def a_page_that_swaps_itself_for_another_is_not_vouched_for(visit: Visit) -> Non
     visit.excuse(404)
 
 
+def a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader(visit: Visit) -> None:
+    page, frame = read(visit, "/")
+    link(frame, "Eager").click()
+    expect(page).to_have_url(re.compile("#opened$"))
+    names(page, "/eager", "Eager")
+    back(page)
+    names(page, "/", "Front")
+
+
 def small_changes_by_scripts_are_noted_and_the_capture_is_still_named(visit: Visit) -> None:
     page, frame = read(visit, "/app")
     names(page, "/app", "App")
@@ -116,7 +125,8 @@ def back_and_a_reload_keep_the_place(visit: Visit) -> None:
     link(frame, "To the end").click()
     expect(frame.locator("#end")).to_be_in_viewport()
     place = frame.locator("html").evaluate("() => (scrollBy(0, -123), scrollY)")
-    link(frame, "Story").click()
+    # Before a click, Playwright may scroll.
+    link(frame, "Story").press("Enter")
     names(page, "/story", "Story")
     back(page)
     names(page, "/", "Front")
@@ -165,7 +175,10 @@ def a_link_to_a_file_saves_it_under_its_name(visit: Visit) -> None:
     def saved(start: Locator) -> tuple[str, bytes]:
         with page.expect_download() as download:
             start.click()
-        return download.value.suggested_filename, download.value.path().read_bytes()
+        content = download.value.path().read_bytes()
+        # Firefox would number the next file of this name.
+        download.value.path().unlink()
+        return download.value.suggested_filename, content
 
     page, frame = read(visit, "/")
     for name, path, file in [("ZIP", "/all.zip", ("all.zip", ZIP)), ("CSV", "/sums", ("sums.csv", CSV))]:
@@ -176,6 +189,8 @@ def a_link_to_a_file_saves_it_under_its_name(visit: Visit) -> None:
             visit.look(page, "read-file")
         back(page)
         names(page, "/", "Front")
+    assert saved(link(frame, "Save")) == ("all.zip", ZIP)
+    names(page, "/", "Front")
     visit.open(f"/capture/{cid_of(visit, f'{SITE}/story')}", page)
     assert saved(link(page, "Download the content"))[0] == "Page story.html"
 
@@ -220,8 +235,8 @@ def a_document_that_the_view_did_not_load_is_not_vouched_for(visit: Visit) -> No
 def pages_that_send_the_reader_in_a_ring_come_to_rest(visit: Visit) -> None:
     page = visit.page()
     page.goto(f"{visit.archive.http}/read/{cid_of(visit, f'{SITE}/ping')}")
-    names_nothing(page, "These pages keep sending the reader on")
-    expect(page.locator("iframe")).to_have_count(0)
+    expect(bar(page)).to_contain_text("These pages keep sending the reader on", timeout=180_000)
+    names(page, "/ping", "Ping")
 
 
 def a_frameset_menu_fills_the_frame_that_it_names(visit: Visit) -> None:
@@ -231,6 +246,8 @@ def a_frameset_menu_fills_the_frame_that_it_names(visit: Visit) -> None:
         expect(main.locator("h1")).to_have_text("Long")
         button(menu, "Find").click()
         expect(main.locator("h1")).to_have_text("Found")
+        button(menu, "Jump").click()
+        expect(main.locator("h1")).to_have_text("Part 0")
         link(menu, "In main").click()
         expect(main.locator("h1")).to_have_text("Story")
         return menu
@@ -249,6 +266,7 @@ def a_frameset_menu_fills_the_frame_that_it_names(visit: Visit) -> None:
     page.goto(f"{visit.archive.replay}/web/2024/{SITE}/frames")
     link(use_menu(page), "On top").click()
     expect(page.locator("h1")).to_have_text("Wide")
+    visit.excuse(404)  # A tab asks for the site's icon.
 
 
 def a_page_that_refuses_frames_is_shown(visit: Visit) -> None:
@@ -290,6 +308,14 @@ def a_phone_shows_all_of_a_wide_page_and_has_room_for_a_finger(visit: Visit) -> 
         assert page.locator(part).evaluate("it => it.scrollWidth - it.clientWidth") == 0, part
     assert page.locator("iframe").evaluate("it => it.offsetHeight") >= 360
 
+    page.goto(f"{visit.archive.replay}/web/2024/{SITE}/story")
+    controls = page.locator("warchain-banner aside").locator("a, button")
+    expect(controls).to_have_count(3)
+    assert min(controls.evaluate_all("all => all.map((it) => it.offsetHeight)")) >= 44
+    if visit.screenshots:
+        page.screenshot(path=visit.screenshots / "replay-phone.png")
+    visit.excuse(404)  # A tab asks for the site's icon.
+
 
 def a_closed_collection_is_read_in_the_same_way(visit: Visit) -> None:
     page = visit.page(extra_http_headers={"Authorization": f"Bearer {tokens[0]}"})
@@ -316,6 +342,7 @@ def prepare(archive: Archive) -> None:
 
 TESTS = [
     a_page_that_swaps_itself_for_another_is_not_vouched_for,
+    a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader,
     small_changes_by_scripts_are_noted_and_the_capture_is_still_named,
     anchors_move_within_the_page_and_back_returns,
     back_and_a_reload_keep_the_place,

@@ -17,7 +17,7 @@ let currentStep = 0;
 
 /** @returns {boolean} */
 function hasReaderActed() {
-  return navigator.userActivation?.hasBeenActive ?? true;
+  return archivedPageIn(window)?.isUsed === true;
 }
 
 /** @param {string} address @returns {URL} */
@@ -36,7 +36,7 @@ function noteStep(isNew) {
   steps[currentStep] = { url: location.href, state: history.state };
   // A reload opens the capture of the new address, unless the page took that address by itself.
   const link = isElsewhere() && (isNew || hasReaderActed()) ? originalOf(location.href).href : null;
-  tellView({ type: "step", step: currentStep, link, fragment: location.hash });
+  tellView({ type: "step", step: currentStep, link, fragment: location.hash, isByReader: hasReaderActed() });
   if (isElsewhere()) reportChanges();
   else checkChanges();
 }
@@ -72,16 +72,20 @@ function followInView(address, how) {
   const isHere = withoutFragment(url.href) === withoutFragment(originalOf(location.href).href);
   if (isHere && url.href.includes("#") && how !== "tab") return goToFragment(url.hash);
   reportScroll();
-  tellView({ type: "follow", url: url.href, variant: config.onward, how: isHere && how === "push" ? "replace" : how });
+  const move = { url: url.href, variant: config.onward, how: isHere && how === "push" ? "replace" : how };
+  tellView({ type: "follow", ...move, isByReader: hasReaderActed() });
 }
 
 /** Catches the moves that are not a click on a link, in browsers that tell of them. */
 function catchMovesInView() {
   const { preventDefault } = Event.prototype;
+  // Firefox tells of a download twice, the second time as an ordinary move.
+  let downloaded = "";
   window.navigation?.addEventListener("navigate", (event) => {
     const { navigationType: type, destination } = event;
+    if (event.downloadRequest !== null) downloaded = destination.url;
     const isToFragment = event.hashChange && type === "push";
-    const isToPage = !destination.sameDocument && !event.formData && event.downloadRequest === null;
+    const isToPage = !destination.sameDocument && !event.formData && destination.url !== downloaded;
     if (!event.cancelable || !/^https?:/.test(destination.url) || !(isToFragment || isToPage)) return;
     preventDefault.call(event);
     followInView(destination.url, type === "push" && hasReaderActed() ? "push" : "replace");

@@ -15,7 +15,7 @@ import { Frame } from "./frame.js";
  * @typedef {object} View
  * @property {Record<"bar" | "notes" | "report" | "languages" | "stage", Element>} parts
  * @property {import("./fit.js").Fit} fit
- * @property {() => boolean} mayMove
+ * @property {(isByReader?: boolean) => boolean} mayMove
  * @property {(entry: Entry, how: "push" | "replace", isByLink: boolean) => void} go
  */
 
@@ -95,10 +95,12 @@ export class Showing {
 
   #describe() {
     const { notes, report, languages } = this.#view.parts;
-    const { address: claimed, isReplaced, isEdited, frames } = this.#reported;
+    const { address: claimed, isReplaced, isEdited, isStopped, frames } = this.#reported;
     const isNamed = this.#presence === "shown" && !claimed && !isReplaced;
     const state = JSON.stringify([this.#presence, claimed, isNamed, Boolean(this.#description)]);
-    fill(notes, isNamed && [isEdited && words.editedNote(), words.framesNote(this.#entry, frames)]);
+    fill(notes,
+      isStopped && words.stoppedNote(),
+      isNamed && [isEdited && words.editedNote(), words.framesNote(this.#entry, frames)]);
     if (state === this.#said) return;
     this.#said = state;
     for (const part of [report, languages]) part.toggleAttribute("hidden", !isNamed);
@@ -174,18 +176,23 @@ export class Showing {
   }
 
   /** @param {any} message */
-  #follow({ url, variant, how }) {
+  #follow({ url, variant, how, isByReader }) {
     const to = asLink(url);
-    if (!to || !this.#view.mayMove()) return;
+    if (!to) return;
+    if (!this.#view.mayMove(isByReader)) {
+      this.#reported.isStopped = true;
+      return this.#describe();
+    }
     const next = newEntry({ cid: this.#entry.cid, variant: asVariant(variant), ...to });
     if (how === "tab") open(pathOf(next), "_blank", "noopener");
     else this.#view.go(next, how === "push" ? "push" : "replace", true);
   }
 
   /** @param {any} message */
-  #step({ step, link, fragment }) {
+  #step({ step, link, fragment, isByReader }) {
     let entry = { ...this.#entry, link: asLink(link)?.link ?? null, fragment: asFragment(fragment) };
-    if (!this.#steps.has(step) && this.#view.mayMove()) {
+    // A step that the page takes by itself would be taken again after each Back, and so trap the reader.
+    if (!this.#steps.has(step) && isByReader && this.#view.mayMove()) {
       entry = newEntry(entry);
       history.pushState(entry, "", pathOf(entry));
     }
