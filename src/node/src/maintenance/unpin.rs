@@ -9,10 +9,10 @@ use warchain_network::ipns::IpnsName;
 use warchain_repository::chain::state::Pending;
 use warchain_repository::handle::held_copies::owner_of_copy;
 use warchain_repository::handle::kept::is_only_followed;
+use warchain_repository::handle::unpacked::unpacked_crawl;
 use warchain_repository::handle::{RootKind, WriteRepository};
 use warchain_repository::pins::follows::{Follow, followed_names};
 use warchain_repository::pins::release::{StillKept, release_pin, require_unneeded, still_kept};
-use warchain_repository::pins::unpacked::unpacked_crawl;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 

@@ -17,7 +17,7 @@ use warchain_repository::access::Viewer;
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::capture;
 use warchain_repository::handle::kept::all_crawls;
-use warchain_repository::pins::unpacked::crawls_to_read;
+use warchain_repository::handle::unpacked::crawls_to_read;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 

@@ -9,7 +9,7 @@ use warchain_formats::archive;
 use warchain_repository::access::Viewer;
 use warchain_repository::export::{self, Exporter, Written};
 use warchain_repository::handle::kept::crawls_in_pin;
-use warchain_repository::pins::unpacked::crawls_to_read;
+use warchain_repository::handle::unpacked::crawls_to_read;
 use warchain_repository::rules::request::NamedCapture;
 use warchain_repository::rules::withheld::{count_withheld_credential_blocks, withheld_under};
 use warchain_sites::Snapshot;

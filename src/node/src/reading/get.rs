@@ -11,7 +11,7 @@ use warchain_repository::access::Viewer;
 use warchain_repository::catalog::Catalog;
 use warchain_repository::catalog::segments::joined;
 use warchain_repository::handle::captures::capture_with_body;
-use warchain_repository::pins::unpacked::crawls_to_read;
+use warchain_repository::handle::unpacked::crawls_to_read;
 use warchain_sites::Snapshot;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::directory::EntryKind;

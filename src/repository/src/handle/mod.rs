@@ -10,6 +10,7 @@ pub mod keys;
 pub mod root_listing;
 pub mod roots;
 pub mod rule_scope;
+pub mod unpacked;
 
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};

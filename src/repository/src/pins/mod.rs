@@ -4,4 +4,3 @@ pub mod follows;
 pub mod originals;
 pub mod release;
 pub mod requests;
-pub mod unpacked;

@@ -18,8 +18,8 @@ use crate::handle::codes::StateError;
 use crate::handle::held_copies::held_copies;
 use crate::handle::indexing::index_roots;
 use crate::handle::rule_scope::roots_in_scope;
+use crate::handle::unpacked::share_all_rules;
 use crate::handle::{Repository, WriteRepository};
-use crate::pins::unpacked::share_all_rules;
 
 const MAX_RULES: usize = 10_000;
 

@@ -7,8 +7,8 @@ use warchain_common::{Error, Observer, Result};
 use warchain_formats::archive::{File, FileKind};
 use warchain_network::Config;
 use warchain_repository::chain::standing::CommitStanding;
+use warchain_repository::handle::unpacked::unpacked_crawl;
 use warchain_repository::package::{TrustedRoots, check_stored, unread_packages};
-use warchain_repository::pins::unpacked::unpacked_crawl;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 

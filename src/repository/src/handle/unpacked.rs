@@ -6,9 +6,9 @@ use warchain_common::Result;
 use warchain_formats::archive;
 use warchain_store::{Cid, Store};
 
+use super::kept::{identity_cid, named_cids};
+use super::{HasRoots, Repository, RootKind};
 use crate::access::Rule;
-use crate::handle::kept::{identity_cid, named_cids};
-use crate::handle::{HasRoots, Repository, RootKind};
 
 /// The crawls with unread packages that nobody has tried to unpack.
 pub fn crawls_to_unpack(repository: &Repository) -> Result<Vec<Cid>> {
