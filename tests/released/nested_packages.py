@@ -4,6 +4,7 @@
 `tests/it/ingest/wacz/stored_unread.rs` opens the result.
 """
 
+import gzip
 import hashlib
 import io
 import json
@@ -24,8 +25,10 @@ COLLECTIONS = {"news": ["news", "mirror"], "vault": ["vault"], "later": [], "era
 def run(*arguments: str) -> list[Any]:
     environment = {**os.environ, "WARCHAIN_REPO": "repo", "WARCHAIN_PASSPHRASE": "released"}
     ended = subprocess.run(
-        [BINARY, "--json", *arguments], env=environment, stdout=subprocess.PIPE, check=True
+        [BINARY, "--json", *arguments], env=environment, stdout=subprocess.PIPE, check=False
     )
+    # 3 means "done, with warnings", and each unread package gives one.
+    assert ended.returncode in (0, 3), arguments
     return [json.loads(line) for line in ended.stdout.splitlines()]
 
 
@@ -53,7 +56,7 @@ def page(name: str, number: int) -> bytes:
 
 
 def put(name: str) -> str:
-    inner = {f"{it}.wacz": package({"archive/data.warc": page(name, it)}) for it in [1, 2]}
+    inner = {f"{it}.wacz": package({"archive/data.warc.gz": gzip.compress(page(name, it))}) for it in [1, 2]}
     Path("outer.wacz").write_bytes(package(inner))
     options = [["--collection", it] for it in COLLECTIONS[name]] or [[]]
     (root,) = {str(run("put", "outer.wacz", *it)[0]["root"]) for it in options}

@@ -242,8 +242,9 @@ fn what_the_document_guards_needs_the_token() {
             let (method, target) = (method.to_uppercase(), format!("/api/v1{}", path.replace("{name}", "x")));
             let target = match operation["security"].as_array().map(Vec::len) {
                 None => {
-                    // An empty archive has published no hints.
-                    let answers: &[u16] = if path == "/mementomap" { &[404] } else { &[200, 400] };
+                    // An empty archive has published no hints, and has no report.
+                    let is_absent = ["/mementomap", "/fixity-findings/{name}"].contains(&&**path);
+                    let answers: &[u16] = if is_absent { &[404] } else { &[200, 400] };
                     assert!(answers.contains(&client.call(&method, &target).status), "{target}");
                     continue;
                 }

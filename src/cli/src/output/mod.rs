@@ -122,9 +122,9 @@ impl Output {
         let reason = without_credentials(&error.to_string());
         if self.is_json && !matches!(self.data, Destination::Stdout) {
             let answer = match is_verifying && is_no {
-                true => {
-                    json!({"verified": false, "reason": reason, "height": null, "chain": null, "signers": []})
-                }
+                true => json!({
+                    "verified": false, "reason": reason, "code": error.code(), "height": null, "chain": null, "signers": [],
+                }),
                 false => json!({"error": reason, "code": error.code()}),
             };
             _ = self.object.close_early(&answer, &mut self.stdout);

@@ -16,7 +16,7 @@ use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 enum ListEntry {
-    Capture(Listed),
+    Capture(Box<Listed>),
     Directory(DirectoryEntry),
 }
 
@@ -61,7 +61,7 @@ pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     if reading::is_tree(node, &root)? {
         reading::list_directory(node, &root, |row| reply.json(&ListEntry::Directory(row)))?;
     } else {
-        reading::list(node, &root, |row| reply.json(&ListEntry::Capture(row)))?;
+        reading::list(node, &root, |row| reply.json(&ListEntry::Capture(row.into())))?;
     }
     Ok(())
 }

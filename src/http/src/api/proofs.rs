@@ -49,6 +49,7 @@ struct Remedy {
     #[schema(format = "cid")]
     other_chain: Option<String>,
     /// Whether the proof starts from a checkpoint, and so cannot be checked against a chain's id.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     needs_checkpoint: bool,
 }
 

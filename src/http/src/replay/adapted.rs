@@ -50,9 +50,12 @@ pub(super) fn send(
     Ok(true)
 }
 
+/// How to read a code unit, and how to write one.
+type Utf16Order = (fn([u8; 2]) -> u16, fn(u16) -> [u8; 2]);
+
 /// The rewriter needs ASCII to be itself, which in UTF-16 it is not.
 fn rewrite_in_its_encoding(xml: &[u8], links: &Links, origin: &str) -> Option<Vec<u8>> {
-    let (decode, encode): (fn([u8; 2]) -> u16, fn(u16) -> [u8; 2]) = match xml {
+    let (decode, encode): Utf16Order = match xml {
         [0xff, 0xfe, ..] | [b'<', 0, ..] => (u16::from_le_bytes, u16::to_le_bytes),
         [0xfe, 0xff, ..] | [0, b'<', ..] => (u16::from_be_bytes, u16::to_be_bytes),
         _ => return rewrite_xml(xml, links, origin),

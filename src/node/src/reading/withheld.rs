@@ -102,7 +102,14 @@ pub fn withheld_at(context: &Context, url: &str, collection: Option<&str>) -> Re
 pub fn require_none_withheld_at(context: &Context, url: &str) -> Result<()> {
     let mut latest = None;
     for_each_refusal_at(context, url, None, |refusal, _| latest = Some(refusal))?;
-    latest.map_or(Ok(()), |refusal| Err(refusal.into()))
+    let Some(mut refusal) = latest else { return Ok(()) };
+    // The reader asked for an address, and no list shows the CID of a withheld capture.
+    if let Some(withholding) = Withholding::of(&refusal)
+        && let warchain_store::Error::Withheld { message, .. } = &mut refusal
+    {
+        *message = format!("{url} is withheld. {withholding}");
+    }
+    Err(refusal.into())
 }
 
 /// Calls `each` with every open refusal in order of time, and with the number of captures that it is for.

@@ -29,7 +29,7 @@ const PROTOCOL: StreamProtocol = StreamProtocol::new("/warchain/chain/1.0.0");
 #[serde(rename_all = "lowercase")]
 enum Message {
     Status { chain: Digest, height: u64, head: Digest },
-    Proposal(Proposal, Bundle),
+    Proposal(Proposal, Box<Bundle>),
     Vote(SignedVote),
 }
 
@@ -133,7 +133,7 @@ impl Rogue {
             vote(VoteKind::Precommit),
             Message::Proposal(
                 Proposal { height, round: 0, locked: None, header, signature: self.key.sign(&signed) },
-                Bundle { time, certificate, parcels: vec![(node.into(), Some(entries.into()))] },
+                Box::new(Bundle { time, certificate, parcels: vec![(node.into(), Some(entries.into()))] }),
             ),
         ];
         (header, messages.iter().flat_map(|message| framed(&cbor::encode(message).unwrap())).collect())
