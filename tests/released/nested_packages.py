@@ -23,7 +23,7 @@ COLLECTIONS = {"news": ["news", "mirror"], "vault": ["vault"], "later": [], "era
 
 
 def run(*arguments: str) -> list[Any]:
-    environment = {**os.environ, "WARCHAIN_REPO": "repo", "WARCHAIN_PASSPHRASE": "released"}
+    environment = {**os.environ, "WARCHAIN_REPO": "repo"}
     ended = subprocess.run(
         [BINARY, "--json", *arguments], env=environment, stdout=subprocess.PIPE, check=False
     )

@@ -105,7 +105,12 @@ fn a_verification_that_says_no_has_a_status_and_a_reason() {
     for (status, name, chain) in [(404, text(&foreign["root"]), &own_chain), (422, &old, &foreign["chain"])] {
         let answer =
             client.get(&format!("/api/v1/verify/{name}?fetch&chain={}", text(chain))).is(status).json();
-        assert_eq!(answer, place.run(&["verify", name, "--chain", text(chain), "--json"]).exits(1).json());
+        let mut expected = place.run(&["verify", name, "--chain", text(chain), "--json"]).exits(1).json();
+        match status {
+            404 => expected["code"] = "not-found".into(),
+            _ => expected["other_chain"] = own_chain.clone(),
+        }
+        assert_eq!(answer, expected);
     }
     let proof = client.get(&format!("/api/v1/proof/{old}")).body;
     let check = |chain: &Value| client.post(&format!("/api/v1/verify?chain={}", text(chain)), &proof);

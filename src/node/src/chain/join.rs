@@ -13,7 +13,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::handle::ChainHandle;
-use super::pending::{commit_all_pending, finish_pending, index_new_blocks};
+use super::pending::{commit_all_pending, index_new_blocks};
 use super::session::chain_session;
 use super::status::{ChainStatus, chain_status};
 use super::sync::sync_chain;
@@ -175,7 +175,7 @@ fn commit_after_guard(context: &Context, repository: WriteRepository) -> Result<
             .into_iter()
             .for_each(|root| server.state::<ChainHandle>().submit(root));
     }
-    finish_pending(context, &repository)?;
+    (context.finish_work)(context, &repository)?;
     drop(repository);
     chain_status(context)
 }
