@@ -89,6 +89,23 @@ fn a_host_that_asks_for_a_long_rest_keeps_its_queue_for_a_later_run() {
 }
 
 #[test]
+fn a_redirect_to_https_that_does_not_answer_leaves_the_rest_of_the_host_to_be_crawled() {
+    // The site speaks no TLS, so it drops each https connection.
+    let site = Site::new(|hit| match &hit.path[..] {
+        "/" => html(links(["moved", "a"])),
+        "/a" => html(links(["b"])),
+        "/b" => html("The last page."),
+        "/moved" => redirect(301, &format!("https://{}/moved", hit.header("Host")), ""),
+        _ => missing(),
+    });
+    let place = Place::new();
+    let ended = place.run(&["crawl", &site.url, "--allow-private", "--delay", "0.01", "--json"]);
+    assert_eq!(number(&ended.json()["left"]), 0, "{}", ended.stderr);
+    assert_eq!(site.paths(), ["/", "/a", "/b", "/moved"]);
+    ended.says(&format!("{}/moved", site.url.replace("http:", "https:")));
+}
+
+#[test]
 fn what_a_site_forbids_is_left_unless_robots_are_ignored() {
     let with_robots = |robots: Vec<u8>| {
         Site::new(move |hit| match &hit.path[..] {

@@ -48,7 +48,7 @@ fn next_of_host(state: &mut CrawlState, name: &str, now: Instant) -> Result<Opti
         let entry = state.frontier.require_entry(&key)?;
         let (link, delay) = (entry.link.clone(), state.politeness_delay(&entry.link.url));
         let host = state.hosts.get(name);
-        let is_trusted = delay.is_zero() && host.failures == 0 && host.has_responded;
+        let is_trusted = delay.is_zero() && host.failures == 0 && host.has_responded(&link.url);
         if host.active >= if is_trusted { MAX_PER_HOST } else { 1 } {
             break;
         }

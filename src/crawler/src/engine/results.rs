@@ -63,7 +63,7 @@ fn finish_robots(state: &mut CrawlState, link: &Link, outcome: Outcome, retry: O
         let (host, max) =
             (state.hosts.get(name), if retry.cause == CrawlProblem::Slow { 2 } else { MAX_ATTEMPTS });
         // A host that has responded before keeps its queue, since it may come back.
-        if host.failures < max.into() || host.has_responded || host.is_suspended {
+        if host.failures < max.into() || host.has_responded(&link.url) || host.is_suspended {
             return Ok(());
         }
         let reason = match retry.cause {
@@ -95,7 +95,8 @@ fn finish_robots(state: &mut CrawlState, link: &Link, outcome: Outcome, retry: O
         _ => Arc::default(),
     };
     let host = state.hosts.get(name);
-    (host.failures, host.has_responded) = (0, true);
+    host.failures = 0;
+    host.mark_responded(&link.url);
     host.set_robots(&link.url, RobotsState::Read(robots.clone()), ROBOTS_CACHE_TIME);
     let named = robots.sitemaps.iter().map(|it| (it.as_str(), Role::Sitemap));
     let guessed = robots.sitemaps.is_empty().then_some(("/sitemap.xml", Role::GuessedSitemap));
@@ -152,7 +153,7 @@ fn finish_visit(state: &mut CrawlState, key: UrlKey, outcome: Outcome, retry: Op
     if entry.link.role == Role::GuessedSitemap && leads_nowhere {
         return state.mark_done(key, entry);
     }
-    state.hosts.get(&name).has_responded = true;
+    state.hosts.get(&name).mark_responded(&entry.link.url);
     let place = record(state, &exchanges, entry.link.via.as_deref())?;
     report_problems(state, &entry.link, own, retry.as_ref())?;
     for exchange @ Exchange { url, response, analysis, .. } in &exchanges {

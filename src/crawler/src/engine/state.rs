@@ -97,7 +97,9 @@ impl CrawlState {
         let mut entry = self.frontier.require_entry(&key)?;
         self.register(key, &entry.link)?;
         let host = self.hosts.get(host_of(&entry.link.url));
-        host.has_responded |= entry.change_rate.is_some();
+        if entry.change_rate.is_some() {
+            host.mark_responded(&entry.link.url);
+        }
         match entry.stage {
             Stage::Waiting(queue, rank) => {
                 self.serial =

@@ -33,7 +33,8 @@ pub(crate) struct Host {
     pub unannounced: u64,
     /// Whether this peer may fetch from it now.
     pub is_ours: bool,
-    pub has_responded: bool,
+    /// For http and https. Those are two ports, and one may be closed while the other answers.
+    has_responded: [bool; 2],
     /// How many requests in a row it has failed.
     pub failures: u32,
     /// Whether its queue is left for a later run.
@@ -50,16 +51,27 @@ pub(crate) struct Host {
     due: Option<Instant>,
 }
 
+fn scheme_index(url: &Url) -> usize {
+    usize::from(url.scheme() == "https")
+}
+
 impl Host {
+    /// Whether it has ever answered a request with this URL's scheme.
+    pub fn has_responded(&self, url: &Url) -> bool {
+        self.has_responded[scheme_index(url)]
+    }
+
+    pub fn mark_responded(&mut self, url: &Url) {
+        self.has_responded[scheme_index(url)] = true;
+    }
+
     /// The robots.txt for a URL, and whether it is still fresh.
     pub fn robots_for(&self, url: &Url) -> Option<(&RobotsState, bool)> {
-        self.rules[usize::from(url.scheme() == "https")]
-            .as_ref()
-            .map(|(rules, until)| (rules, Instant::now() < *until))
+        self.rules[scheme_index(url)].as_ref().map(|(rules, until)| (rules, Instant::now() < *until))
     }
 
     pub fn set_robots(&mut self, url: &Url, rules: RobotsState, life: Duration) {
-        self.rules[usize::from(url.scheme() == "https")] = Some((rules, Instant::now() + life));
+        self.rules[scheme_index(url)] = Some((rules, Instant::now() + life));
     }
 
     pub fn crawl_delay(&self) -> Duration {
