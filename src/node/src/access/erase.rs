@@ -4,15 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use warchain_common::digest::Hasher;
-use warchain_common::{Code, Digest, Observer, Result, text};
+use warchain_common::{Code, Digest, Error, Observer, Result, text};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_repository::access::{Action, Coverage, CoveredCapture, Erasure, RuleIndex, for_each_capture};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::rule_scope::roots_in_scope;
+use warchain_repository::package::unread_packages;
 use warchain_repository::rules::erasure::{has_any, needs_any};
 use warchain_repository::rules::request::{NamedCapture, RuleRequest};
-use warchain_repository::rules::scope::reach_of;
+use warchain_repository::rules::scope::{crawls_among, reach_of};
 use warchain_repository::rules::tombstones::{as_raw, erasure_of, new_blocks, sign_tombstones};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode as _};
@@ -163,6 +164,23 @@ fn sorted_captures<'a>(captures: impl Iterator<Item = &'a CoveredCapture>) -> Ve
     named
 }
 
+/// No capture leads to a package that was stored unread, but it is content of its crawl.
+fn add_unread_packages(repository: &Repository, crawl: &Cid, reach: &mut Coverage) -> Result<()> {
+    let store = &repository.store;
+    let Some(node) = Error::if_available(Crawl::read(store, crawl))? else { return Ok(()) };
+    for file in node.read_files(store) {
+        let Some(file) = Error::if_available(file)? else { continue };
+        for package in unread_packages(&file, store)? {
+            if !store.is_erased(&package.content)? {
+                reach.whole_files.insert(package.content);
+            }
+            reach.roots.insert(*crawl);
+            file.original.iter().chain([&package.content]).try_for_each(|cid| reach.add_blocks(cid))?;
+        }
+    }
+    Ok(())
+}
+
 /// Returns what will be erased, the other captures that need any of it, and the records that crawls have not stored
 /// yet.
 fn plan_erasure<'a>(
@@ -188,6 +206,9 @@ fn plan_erasure<'a>(
         for_each_capture(store, holder, |cid, it| {
             if is_named(cid, it) { reach.add_from(holder, cid, it, false) } else { Ok(()) }
         })?;
+    }
+    for crawl in crawls_among(repository, &rule.roots)? {
+        add_unread_packages(repository, &crawl, &mut reach)?;
     }
     let mut unstored = take_unstored(repository, &rule, &mut reach)?;
     reach.expand_bodies()?;

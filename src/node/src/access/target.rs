@@ -11,6 +11,7 @@ use warchain_replay::whole_url;
 use warchain_repository::access::{Action, Rule, TargetKind, UrlPrefix};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::{collection_head, crawls_in_pin};
+use warchain_repository::handle::unpacked::unpacked_crawl;
 use warchain_repository::rules::request::RuleRequest;
 use warchain_repository::rules::scope::roots_of_collection;
 use warchain_store::dag::cbor::{self, TypedNode as _};
@@ -60,7 +61,11 @@ pub(crate) fn rule_for(
     let is_committed = cid.map_or(Ok(false), |cid| repository.ledger().has_batch_of(&cid))?;
     match (cid, block.as_ref().and_then(cbor::type_of).as_deref()) {
         (Some(cid), Some(Crawl::TYPE | Commit::TYPE)) => {
-            let roots = BTreeSet::from_iter(crawls_in_pin(&repository.store, &cid)?.into_iter().chain([cid]));
+            let mut roots =
+                BTreeSet::from_iter(crawls_in_pin(&repository.store, &cid)?.into_iter().chain([cid]));
+            for root in roots.clone() {
+                roots.extend(unpacked_crawl(&repository.store, &root)?);
+            }
             Ok(rule(TargetKind::Root, cid.to_string(), roots.into_iter().collect()))
         }
         (Some(cid), None) if is_committed || (*action == Action::Close && block.is_some()) => {

@@ -15,13 +15,18 @@ use serde_json::Value;
 
 use crate::support::command::{Place, in_project, text};
 
-fn upgraded() -> (Place, Value) {
+fn copied() -> (Place, Value) {
     let (place, zip) = (Place::new(), File::open(in_project("tests/it/ingest/wacz/format-1.zip")).unwrap());
     zip::ZipArchive::new(zip).unwrap().extract(place.path("")).unwrap();
     // A copy cannot commit, so it stays as it is and still verifies.
     assert_eq!(place.json(&["verify", "news"])["captures"], 0);
-    place.json(&["chain", "resume"]);
     let roots = serde_json::from_slice(&place.read("roots.json")).unwrap();
+    (place, roots)
+}
+
+fn upgraded() -> (Place, Value) {
+    let (place, roots) = copied();
+    place.json(&["chain", "resume"]);
     (place, roots)
 }
 
@@ -58,7 +63,7 @@ fn their_captures_share_the_rules_and_the_pin_of_the_first_crawl() {
     assert_eq!(place.json(&["verify", "vault"])["captures"], 2);
     assert_eq!(place.path("repo/roots/seals").read_dir().unwrap().count(), 1, "its entries are keyed");
 
-    place.json(&["access", "block", loose]);
+    assert_eq!(place.json(&["access", "block", loose])["captures"], 2);
     assert_eq!(status("loose"), 451);
     assert_eq!(place.json(&["pin", "rm", loose])["released"].as_array().unwrap().len(), 2);
     place.json(&["gc"]);
@@ -69,5 +74,33 @@ fn their_captures_share_the_rules_and_the_pin_of_the_first_crawl() {
         [status("news"), serving.reader().get("/web/2024id_/https://news.example/2").status],
         [410, 200]
     );
+    assert_eq!(place.json(&["check"])["clean"], true);
+}
+
+#[test]
+fn erasing_the_first_crawl_erases_their_captures_and_the_packages() {
+    let (place, roots) = upgraded();
+    let captures = place.rows(&["ls", text(&roots["loose"])]);
+    let erased = place.json(&["access", "erase", text(&roots["loose"]), "--yes"]);
+    let counts = ["captures", "stored_archives"].map(|field| erased[field].as_array().unwrap().len());
+    assert_eq!((captures.len(), counts), (2, [2, 2]), "{erased}");
+    for capture in captures {
+        place.run(&["get", text(&capture["cid"])]).exits(1).says("erased");
+    }
+    assert_eq!(urls(&place, "news").len(), 2);
+    assert_eq!(place.json(&["check"])["clean"], true);
+}
+
+#[test]
+fn erasing_the_crawl_while_they_are_unread_leaves_nothing_to_unpack() {
+    let (place, roots) = copied();
+    let erased = place.json(&["access", "erase", text(&roots["loose"]), "--yes"]);
+    let packages = erased["stored_archives"].as_array().unwrap();
+    assert_eq!(packages.len(), 2, "{erased}");
+    place.json(&["chain", "resume"]);
+    for package in packages {
+        place.run(&["get", text(package)]).exits(1).says("erased");
+    }
+    assert_eq!((urls(&place, text(&roots["loose"])).len(), urls(&place, "news").len()), (0, 2));
     assert_eq!(place.json(&["check"])["clean"], true);
 }
