@@ -46,7 +46,7 @@ fn jsonp_calls_the_function_that_is_asked_for() {
 fn the_style_sheets_of_xml_lead_into_the_archive() {
     let feed = |[css, xsl]: [&str; 2]| {
         format!(
-            "\u{feff}<?xml version='1.0'?><!-- <?xml-stylesheet href='/no.css'?> --><!DOCTYPE feed [<!ENTITY a 'b'>]>\
+            "\u{feff}<?xml version='1.0'?><!-- <?xml-stylesheet href='/no.css'?> --><!DOCTYPE feed [<!ENTITY a '<b>c</b>'>]>\
              <?xml-stylesheet title=\"href='x'\" href = '{css}/a.css?b=1&amp;c'?><?xml-stylesheet href='#own'?>\
              <?xml-stylesheet\ntype=\"text/xsl\" href=\"{xsl}//cdn.example/a.xsl\"?>\
              <feed><link href='https://a.example/entry'/><![CDATA[ > <style>@import '/no.css';</style>]]></feed>"

@@ -65,7 +65,10 @@ pub(super) fn rewrite_prolog(edits: &mut Edits, links: &Links) -> usize {
         let end: &[u8] = match &xml[start..] {
             [_, b'?', ..] => b"?>",
             [_, b'!', b'-', b'-', ..] => b"-->",
-            [_, b'!', ..] => b">",
+            [_, b'!', ..] => {
+                at = start + declaration_length(&xml[start..]);
+                continue;
+            }
             _ => return start,
         };
         let Some(length) = memmem::find(&xml[start..], end) else { break };
@@ -77,6 +80,20 @@ pub(super) fn rewrite_prolog(edits: &mut Edits, links: &Links) -> usize {
         }
     }
     xml.len()
+}
+
+/// Up to its end, or to the `[` before a document type's own declarations. Its quoted values may hold tags.
+fn declaration_length(xml: &[u8]) -> usize {
+    let mut quote = None;
+    let ends = |byte: &u8| {
+        match (quote, *byte) {
+            (None, b'"' | b'\'') => quote = Some(*byte),
+            (Some(open), close) if open == close => quote = None,
+            _ => {}
+        }
+        quote.is_none() && b">[".contains(byte)
+    };
+    xml.iter().position(ends).map_or(xml.len(), |end| end + 1)
 }
 
 /// The value of `href` among an instruction's pseudo-attributes.
