@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use warchain_common::{Result, Time};
-use warchain_formats::archive;
+use warchain_formats::archive::{self, Capture};
 use warchain_repository::catalog::Catalog;
 use warchain_repository::catalog::url_index::{self, KeyRange, OtherKey, UrlRow, key_of};
 use warchain_store::Error::{Damaged, Missing};
@@ -212,6 +212,14 @@ impl<'a> View<'a> {
         }
         let refusal = filtered.refusal(&row.cid)?.unwrap_or_else(|| warchain_store::Error::erased(&row.cid));
         Ok(Some(refusal).filter(|it| !it.is_hidden()))
+    }
+
+    /// The error to show for a revisit whose original is openly withheld.
+    pub(crate) fn refusal_of_original(&self, revisit: &Capture) -> Result<Option<warchain_store::Error>> {
+        let raw = self.catalog.store.unfiltered();
+        let all = Catalog { store: &raw, ..self.catalog };
+        let Some(original) = all.original_of(revisit)? else { return Ok(None) };
+        Ok(self.catalog.store.refusal(&original.cid)?.filter(|it| !it.is_hidden()))
     }
 }
 

@@ -137,6 +137,25 @@ fn revisits_and_records_that_were_made_from_the_page_go_with_it() {
 }
 
 #[test]
+fn a_revisit_at_another_address_gives_the_ground_on_which_its_original_is_withheld() {
+    let (place, body) = (Place::new(), secret_page());
+    let original = answer(URL, DATE, &payload_digest(body.as_bytes()), 200, HTML, body.as_bytes());
+    let root = place.put("a.warc", original);
+    place.put("b.warc", revisit(MIRROR, "2024-06-01T00:00:00Z", body.as_bytes()));
+    let serving = place.serve(&[]);
+    for (rule, status) in [
+        (&["embargo", URL, "--until", "2200-01-01"][..], 403),
+        (&["block", URL], 451),
+        (&["exclude", URL], 404),
+        (&["block", URL], 451),
+        (&["close", &root], 404),
+    ] {
+        place.json(&[&["access"], rule].concat());
+        serving.reader().follow(&format!("/web/2024/{MIRROR}")).is(status);
+    }
+}
+
+#[test]
 fn replicas_that_accept_the_authority_erase_too_and_no_repair_undoes_it() {
     let settings = BRISK.replace("scrub_seconds = 0", "scrub_seconds = 1").replace("= 2", "= 10");
     let mut all = partners::<4>(|all, number| {

@@ -172,7 +172,11 @@ fn load_match(
     if !(is_pinned || (capture.method() == request.method && fits(&capture)?)) {
         return Ok(None);
     }
-    let Some(memento) = view.memento(row, capture)? else { return Ok(None) };
+    let revisit = capture.is_revisit().then(|| capture.clone());
+    let Some(memento) = view.memento(row, capture)? else {
+        let refusal = revisit.map_or(Ok(None), |revisit| view.refusal_of_original(&revisit))?;
+        return refusal.map_or(Ok(None), |refusal| Err(refusal.into()));
+    };
     let leads_back = memento
         .redirect()
         .is_some_and(|to| urlkey::canonical(&to) == urlkey::canonical(&request.address.url));
