@@ -26,6 +26,10 @@ impl Time {
     /// Reads a WARC date of any precision, a CDX or ARC timestamp, or an HTTP date. Without an
     /// offset it is UTC; a month or day stands for its first moment.
     pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_timestamp(text)?.as_nanosecond().try_into().ok().map(Self)
+    }
+
+    fn parse_timestamp(text: &str) -> Option<Timestamp> {
         let text = text.trim();
         let in_utc = |text: &str| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
         let timestamp = if text.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -44,7 +48,7 @@ impl Time {
                 .or_else(|| in_utc(text.strip_suffix(" UTC").unwrap_or(text)))
                 .or_else(|| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok())?
         };
-        timestamp.as_nanosecond().try_into().ok().map(Self)
+        Some(timestamp)
     }
 
     pub fn whole_seconds(self) -> Self {
@@ -100,9 +104,11 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::parse(text).ok_or_else(|| {
-            CommonError::InvalidTime.because(format!(
-                "{text:?} is not a time that can be read one way only; write 2024-03-31T14:05:00Z, 2024-03-31 or 20240331140500"
-            ))
+            let cause = match Self::parse_timestamp(text) {
+                Some(_) => "is not in the years 1678 to 2261, which warchain can store",
+                None => "is not a time that can be read one way only; write 2024-03-31T14:05:00Z, 2024-03-31 or 20240331140500",
+            };
+            CommonError::InvalidTime.because(format!("{text:?} {cause}"))
         })
     }
 }

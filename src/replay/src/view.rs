@@ -10,6 +10,7 @@ use warchain_common::{Result, Time};
 use warchain_formats::archive::{self, Capture};
 use warchain_repository::catalog::Catalog;
 use warchain_repository::catalog::url_index::{self, KeyRange, OtherKey, UrlRow, key_of};
+use warchain_repository::handle::unpacked::unpacked_crawl;
 use warchain_store::Error::{Damaged, Missing};
 use warchain_store::dag::BlockSource;
 use warchain_store::index::Order;
@@ -80,8 +81,13 @@ impl ReplayCache {
     /// The crawls under a crawl or a collection's version.
     pub fn crawls_under(&self, store: &Store, root: Cid) -> Result<Arc<HashSet<Cid>>> {
         store.refusal(&root)?.map_or(Ok(()), Err)?;
-        self.scopes.get_or_insert_with(&root, || {
+        let crawls = self.scopes.get_or_insert_with(&root, || -> Result<_> {
             Ok(Arc::new(archive::crawls_under(&store.unfiltered(), &root)?.into_iter().collect()))
+        })?;
+        // Not cached, since a crawl gains this link later.
+        Ok(match unpacked_crawl(store, &root)? {
+            Some(unpacked) => Arc::new(crawls.iter().copied().chain([unpacked]).collect()),
+            None => crawls,
         })
     }
 }

@@ -40,6 +40,7 @@ fn a_prefix_names_a_folder_and_allow_makes_an_exception_or_lifts() {
     place.run(&["access", "block", "nothing"]).exits(2).says("is not a URL, a CID or a collection here");
     place.run(&["access", "embargo", "a.example", "--until", "2001-01-01"]).exits(2).says("is past");
     place.run(&["access", "embargo", "a.example", "--until", "01/02/2040"]).exits(2).says("one way only");
+    place.run(&["access", "embargo", "a.example", "--until", "2999-01-01"]).exits(2).says("1678 to 2261");
     place.run(&["access", "rm", "a.example"]).exits(1).says("no rule is for");
     place.run(&["access", "block", "b.example"]).exits(0).says("nothing here matches it yet");
 }

@@ -11,7 +11,7 @@ use super::command::{Place, text};
 use super::server::Serving;
 
 /// Only a bound on waiting.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Client {

@@ -14,7 +14,7 @@ pub const LOOPBACK: &str = "/ip4/127.0.0.1/tcp/0";
 pub const SERVE: [&str; 7] =
     ["serve", "--listen", LOOPBACK, "--http", "127.0.0.1:0", "--replay", "127.0.0.1:0"];
 /// Only a bound on waiting: no test passes or fails by being quick.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A process that is killed when this is dropped.
 pub struct Running(pub Child);

@@ -60,6 +60,7 @@ fn their_captures_share_the_rules_and_the_pin_of_the_first_crawl() {
     let (serving, loose) = (place.serve(&[]), text(&roots["loose"]));
     let status = |name: &str| serving.reader().get(&format!("/web/2024id_/https://{name}.example/1")).status;
     assert_eq!(["news", "loose", "vault", "later"].map(status), [200, 200, 404, 403]);
+    serving.reader().get(&format!("/{loose}/2024id_/https://loose.example/1")).is(200);
     assert_eq!(place.json(&["verify", "vault"])["captures"], 2);
     assert_eq!(place.path("repo/roots/seals").read_dir().unwrap().count(), 1, "its entries are keyed");
 
