@@ -81,6 +81,16 @@ def a_page_that_swaps_itself_for_another_is_not_vouched_for(visit: Visit) -> Non
     visit.excuse(404)
 
 
+def text_that_stays_from_another_address_is_not_vouched_for(visit: Visit) -> None:
+    page, frame = read(visit, "/one-way")
+    names(page, "/one-way", "One way")
+    button(frame, "Next").click()
+    names_nothing(page, "changed its address")
+    back(page)
+    names_nothing(page, "changed its content")
+    expect(frame.locator("#story")).to_have_text("Second")
+
+
 def a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader(visit: Visit) -> None:
     page, frame = read(visit, "/")
     link(frame, "Eager").click()
@@ -156,6 +166,39 @@ def a_link_to_nothing_says_why_and_back_returns(visit: Visit) -> None:
         names(page, "/", "Front")
     visit.excuse(404)
     visit.excuse(451)
+
+
+def links_that_a_frame_cannot_follow_are_explained(visit: Visit) -> None:
+    page, frame = read(visit, "/")
+    for name, url in [("Write", "mailto:clerk@town.example"), ("Call", "tel:123")]:
+        link(frame, name).click()
+        expect(bar(page)).to_contain_text(f"it was not followed: {url}")
+        names(page, "/", "Front")
+    link(frame, "Save a blocked file").click()
+    names_nothing(page, "Withheld")
+    back(page)
+    names(page, "/", "Front")
+
+    read(visit, "/frames", page)
+    menu = frame.frame_locator("frame >> nth=1").frame_locator("frame[name=menu]")
+    link(menu, "Write").click()
+    expect(bar(page)).to_contain_text("it was not followed: mailto:")
+    link(menu, "Plan").click()
+    names(page, "/plan")
+    expect(link(page, "Open the PDF")).to_be_visible()
+    visit.excuse(451)
+
+
+def a_pane_is_scrolled_by_keys_and_keeps_its_place(visit: Visit) -> None:
+    page, frame = read(visit, "/pane")
+    names(page, "/pane", "Pane")
+    page.keyboard.press("PageDown")
+    until(frame, "document.querySelector('main').scrollTop > 400")
+    link(frame, "Story").click()
+    names(page, "/story", "Story")
+    back(page)
+    names(page, "/pane", "Pane")
+    expect(link(frame, "Story")).to_be_in_viewport()
 
 
 def images_and_texts_are_named(visit: Visit) -> None:
@@ -342,11 +385,14 @@ def prepare(archive: Archive) -> None:
 
 TESTS = [
     a_page_that_swaps_itself_for_another_is_not_vouched_for,
+    text_that_stays_from_another_address_is_not_vouched_for,
     a_page_that_adds_to_the_history_by_itself_does_not_trap_the_reader,
     small_changes_by_scripts_are_noted_and_the_capture_is_still_named,
     anchors_move_within_the_page_and_back_returns,
     back_and_a_reload_keep_the_place,
     a_link_to_nothing_says_why_and_back_returns,
+    links_that_a_frame_cannot_follow_are_explained,
+    a_pane_is_scrolled_by_keys_and_keeps_its_place,
     images_and_texts_are_named,
     a_link_to_a_file_saves_it_under_its_name,
     quick_clicks_are_all_followed,

@@ -31,7 +31,8 @@ FRONT = f"""<h1>Front</h1>
 <a href=#end>To the end</a> <a href=/#end>To the end by address</a> <a href=/long#section>To a section</a>
 <a href=/old>Moved</a> <a href=/absent>Absent</a> <a href=https://elsewhere.example/ target=_blank>Elsewhere</a>
 <a href=/map.svg>Map</a> <a href=/note.txt>Note</a> <a href=/all.zip>ZIP</a> <a href=/sums>CSV</a>
-<a href=/eager>Eager</a> <a href=/all.zip download>Save</a>
+<a href=/eager>Eager</a> <a href=/all.zip download>Save</a> <a href=/blocked download>Save a blocked file</a>
+<a href=mailto:clerk@town.example>Write</a> <a href=tel:123 target=_blank>Call</a>
 <a href=/blocked>Blocked</a> <span onclick="event.stopPropagation()"><a href=/story target=_top>Stopped</a></span>
 <button onclick="location.href = '/story'">Script</button>
 <button onclick="window.open('/story')">Window</button>
@@ -62,9 +63,15 @@ PAGES = {
     "/tidy?from=mail": "<h1>Tidy</h1><script>history.replaceState(null, '', location.pathname)</script>",
     "/wide": "<h1>Wide</h1><table width=1100><tr><td>Left<td align=right><a href=/story>Right</a></table>",
     "/frames": "<frameset rows=60,*><frame src=/head><frame src=/columns></frameset>",
+    "/pane": f"""<body style="margin: 0; overflow: hidden"><h1>Pane</h1>
+        <main style="height: 80vh; overflow: auto">{GAP}<a href=/story>Story</a>{GAP}</main>""",
+    "/one-way": """<h1>One way</h1><p>Most of this page stays as it is, whichever story is shown.</p>
+        <button onclick="story.textContent = 'Second'; history.pushState(0, '', '/story')">Next</button>
+        <p id=story>First</p>""",
     "/head": "<p>The town",
     "/columns": "<frameset cols=200,*><frame name=menu src=/menu><frame name=main src=/long></frameset>",
     "/menu": """<base target=main><a href=/story>In main</a> <a href=/wide target=_top>On top</a>
+        <a href=/plan>Plan</a> <a href=mailto:clerk@town.example>Write</a>
         <form action=/find><input type=hidden name=q value=bridge><button>Find</button></form>
         <form action=/part-0><button type=button onclick="form.submit()">Jump</button></form>""",
     "/eager": "<h1>Eager</h1><script>onload = () => history.pushState(1, '', '#opened')</script>",
@@ -79,6 +86,7 @@ FILES = {
     "/map.svg": ("image/svg+xml", DRAWING),
     "/note.txt": ("text/plain", "A <b>plain</b> note"),
     "/all.zip": ("application/zip", ZIP),
+    "/plan": ("application/pdf", "%PDF-1.4"),
     "/sums": ("text/csv", CSV),
     "/guard.js": ("text/javascript", "top != self ? top.location.replace(location) : hide.remove()"),
 }

@@ -198,6 +198,20 @@ def a_site_on_sqlite(visit):
     browse(visit, Sqlite, look)
 
 
+def a_number_that_sqlite_stores_anew_is_not_struck_out(visit):
+    with tempfile.TemporaryDirectory() as folder:
+        database, roots = Sqlite(Path(folder)), []
+        table = "CREATE TABLE sums (id INTEGER PRIMARY KEY, total); INSERT INTO sums VALUES (1, 7.0)"
+        for statements in [table, "UPDATE sums SET total = 7"]:
+            database.run(statements)
+            taken = visit.archive.run("site", "snapshot", "--db", database.url, "--collection", "sums")
+            roots.append(taken[0]["root"])
+    page = visit.page(extra_http_headers={"Authorization": f"Bearer {visit.archive.token}"})
+    visit.open("/snapshot-diff", page, before=roots[0], after=roots[1])
+    expect(row(page, "id=1")).to_contain_text("It is still 7, but is stored in another form")
+    expect(page.locator("del, ins")).to_have_count(0)
+
+
 def a_site_on_a_server_of_postgresql(visit):
     browse(visit, Postgresql)
 
@@ -207,4 +221,11 @@ def a_site_on_a_server_of_mariadb(visit):
 
 
 if __name__ == "__main__":
-    run_tests([a_site_on_sqlite, a_site_on_a_server_of_postgresql, a_site_on_a_server_of_mariadb])
+    run_tests(
+        [
+            a_site_on_sqlite,
+            a_number_that_sqlite_stores_anew_is_not_struck_out,
+            a_site_on_a_server_of_postgresql,
+            a_site_on_a_server_of_mariadb,
+        ]
+    )

@@ -231,6 +231,14 @@ def every_screen_gives_the_ground(visit):
     for path in ("/collection/sealed", f"/collection/{CIDS['sealed']}", "/compare?before=open&after=sealed"):
         expect(visit.open(path, page).locator("main")).to_contain_text(GROUNDS["blocked"])
         expect_plain_words(page.locator("main .notice"))
+    for path in (
+        "/collection/embargoed",
+        "/search?collection=embargoed",
+        "/compare?before=blocked&after=embargoed",
+    ):
+        emptiness = visit.open(path, page).locator("main .empty")
+        expect(emptiness.first).to_be_visible()
+        expect(emptiness.filter(has_not_text="that can be shown")).to_have_count(0)
     main = visit.open("/timeline", page, url=f"{SITE}/redacted").locator("main")
     expect(main).to_contain_text("1 capture of this address was erased")
     expect(main.locator("tbody tr")).to_have_count(1)
@@ -309,7 +317,8 @@ def expect_to_read(visit, page, cid, url, headline):
 def every_dropped_file_is_uploaded_and_named(visit):
     page = visit.open("/upload")
     first, second = (capture(f"https://new.example/{name}", TIME, article(name, "New.")) for name in "ab")
-    drop(page, {"first.warc": first, "notes.pdf": "%PDF-1.4 Not a crawl", "second.warc": second})
+    drop(page, {"first.warc": first, "notes.pdf": "%PDF-1.4 Not a crawl"})
+    drop(page, {"second.warc": second})
     page.get_by_label("Collection").fill("no spaces")
     expect(upload(page, TOKENS["clerk"])).to_contain_text("Only the owner's token can upload")
     expect(upload(page, visit.archive.token)).to_contain_text("Stored 0 of 3 files")
@@ -323,6 +332,9 @@ def every_dropped_file_is_uploaded_and_named(visit):
     expect_plain_words(page.locator(".outcome"))
     assert len(visit.archive.run("ls", "fresh")) == 2
     visit.look(page, "upload-several")
+    drop(page, {"third.warc": capture("https://new.example/c", TIME, "New.")})
+    upload(page)
+    expect_answers(page, {"third.warc": stored})
     visit.excuse(400)
 
 
@@ -371,6 +383,16 @@ def the_owner_signs_in_once_for_every_tab_and_signs_out(visit):
     expect(upload(tab, visit.archive.token)).to_contain_text("Stored 1 capture")
     visit.excuse(400)
     visit.excuse(401)
+
+
+def signing_in_returns_to_the_place_in_a_list(visit):
+    page = visit.open("/compare", before="open", after="second")
+    page.locator(".bar[data-verdict=absent]").click()
+    expect(page).to_have_url(re.compile("verdict=absent"))
+    place = page.url
+    link(page, "Sign in").click()
+    sign_in(page, TOKENS["clerk"])
+    expect(page).to_have_url(place)
 
 
 def a_reader_is_asked_once_and_returns_to_the_closed_page(visit):
@@ -433,6 +455,7 @@ TESTS = [
     every_dropped_file_is_uploaded_and_named,
     the_owner_reads_what_was_uploaded_into_a_closed_collection,
     the_owner_signs_in_once_for_every_tab_and_signs_out,
+    signing_in_returns_to_the_place_in_a_list,
     a_reader_is_asked_once_and_returns_to_the_closed_page,
     the_session_opens_nothing_to_an_archived_page_or_another_site,
 ]

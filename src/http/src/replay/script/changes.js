@@ -12,6 +12,8 @@ const firstAddress = location.href;
 /** @type {PageText | undefined} */
 let loadedText;
 let wasFilled = false;
+/** After Back, a page has its first address again, but may still have another page's text. */
+let wasElsewhere = false;
 
 /** @returns {PageText} */
 function readText() {
@@ -59,7 +61,8 @@ function reportChanges() {
   const [lost, added] = [compare(loadedText, now), compare(now, loadedText)];
   const hasMoved = originalOf(location.href).search !== originalOf(firstAddress).search || isFragmentForScript();
   const isRouted = /^#(!\/?|\/)[^/]/.test(location.hash) && isFragmentForScript();
-  const isReplaced = (hasMoved && lost > 0)
+  wasElsewhere ||= isElsewhere() || isRouted;
+  const isReplaced = ((hasMoved || wasElsewhere) && lost > 0)
     || lost > (loadedText?.letters ?? 0) / 2
     || Boolean(loadedText?.heading && now?.heading !== loadedText.heading && lost > 0);
   tellView({

@@ -41,7 +41,7 @@ function windowNamed(from, target) {
 /** @param {Window} frame @param {string | URL} address @param {boolean} [wantsTab] */
 function openIn(frame, address, wantsTab = false) {
   const url = new NativeUrl(String(intoArchive(address, "")), document.baseURI).href;
-  const follow = archivedPageIn(wantsTab ? pageWindow : frame)?.follow;
+  const follow = archivedPageIn(wantsTab || isForOtherProgram(url) ? pageWindow : frame)?.follow;
   if (follow) follow(url, wantsTab ? "tab" : "push");
   else if (frame.frameElement) setAttribute.call(frame.frameElement, "src", url);
   else frame.location.assign(url);
@@ -68,17 +68,39 @@ function targetOf(element) {
   return element.getAttribute("target") ?? base?.getAttribute("target") ?? "";
 }
 
+/** Such as `mailto:`. The browser would put its own error page into the frame. @param {string} url */
+function isForOtherProgram(url) {
+  return /^(?!https?:|javascript:|about:|blob:|data:)[a-z][a-z0-9+.-]*:/.test(url);
+}
+
+/**
+ * Has the reading view open an address that the browser is about to fail on.
+ * @param {string} url @param {(answer: Response) => boolean} willFail
+ */
+async function openInViewIf(url, willFail) {
+  if (!/^https?:/.test(url) || !archivedPageIn(pageWindow)?.follow) return;
+  const answer = await nativeFetch(String(intoArchive(url, "")), { method: "HEAD" }).catch(() => null);
+  if (answer && willFail(answer)) openIn(pageWindow, url);
+}
+
 /** @param {Window} frame @param {MouseEvent} event */
 function catchClick(frame, event) {
   const isLink = (/** @type {any} */ node) => node.matches?.("a[href], area[href]");
   const link = /** @type {HTMLAnchorElement | undefined} */ (event.composedPath().find(isLink));
-  if (!link || link.hasAttribute("download") || event.button > 1) return;
+  if (!link || event.button > 1) return;
   afterListeners(event, () => {
     // In SVG, `href` is an object.
     const url = typeof link.href === "string" ? link.href : String(intoArchive(link.getAttribute("href"), ""));
+    // A download that fails gives no reason.
+    if (link.hasAttribute("download")) return void openInViewIf(url, (answer) => !answer.ok);
     const [target, wantsTab] = [targetOf(link), event.ctrlKey || event.metaKey || event.button === 1];
-    const isViewed = archivedPageIn(wantsTab ? pageWindow : frame)?.follow;
-    if (!/^https?:/.test(url) || (!isViewed && (wantsTab || ["", "_self"].includes(target)))) return;
+    if (!wantsTab && windowNamed(frame, target) !== pageWindow) {
+      // A sandboxed frame cannot show a PDF.
+      openInViewIf(url, ({ headers }) => /^application\/pdf/i.test(headers.get("content-type") ?? ""));
+    }
+    const isViewed = archivedPageIn(wantsTab || isForOtherProgram(url) ? pageWindow : frame)?.follow;
+    if (!/^https?:/.test(url) && !(isViewed && isForOtherProgram(url))) return;
+    if (!isViewed && (wantsTab || ["", "_self"].includes(target))) return;
     event.preventDefault();
     openIn(windowNamed(frame, target), url, wantsTab);
   });

@@ -86,7 +86,8 @@ function catchMovesInView() {
     if (event.downloadRequest !== null) downloaded = destination.url;
     const isToFragment = event.hashChange && type === "push";
     const isToPage = !destination.sameDocument && !event.formData && destination.url !== downloaded;
-    if (!event.cancelable || !/^https?:/.test(destination.url) || !(isToFragment || isToPage)) return;
+    const isOurs = /^https?:/.test(destination.url) || isForOtherProgram(destination.url);
+    if (!event.cancelable || !isOurs || !(isToFragment || isToPage)) return;
     preventDefault.call(event);
     followInView(destination.url, type === "push" && hasReaderActed() ? "push" : "replace");
   });

@@ -39,6 +39,10 @@ export function changedValue({ before, after, edits }) {
   if (edits) return editedPassages(edits);
   // Both may start alike, and would then look the same.
   if (isClipped(before) && isClipped(after)) return aside("It changed, but is too long to compare, or is not text.");
+  // In JSON, an integer and a fraction can be the same number.
+  if (typeof before === "number" && before === after) {
+    return aside(`It is still ${before}, but is stored in another form, as 1.0 is for 1.`);
+  }
   const isRetyped = typeof before !== typeof after && String(before) === String(after);
   const isUnseen = typeof before === "string" && typeof after === "string" && lookAlike(before, after);
   const shown = (value) => [

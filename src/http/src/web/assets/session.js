@@ -27,11 +27,13 @@ export let account = askForAccount();
  * @param {Account?} signedIn
  */
 export function showAccount(signedIn) {
-  const next = location.pathname === "/sign-in" ? null : location.pathname + location.search;
+  const next = () => (location.pathname === "/sign-in" ? null : location.pathname + location.search);
+  // Lists change the address without loading a page.
+  const aim = (/** @type {any} */ { currentTarget }) => void (currentTarget.href = withQuery("/sign-in", { next: next() }));
   const name = signedIn?.is_owner ? "the owner" : prose(signedIn?.label ?? "");
   const links = signedIn
     ? [h("a", { href: "/sign-in" }, "Signed in as ", name), h("a", { href: "/_logout" }, "Sign out")]
-    : h("a", { href: withQuery("/sign-in", { next }) }, "Sign in");
+    : h("a", { href: withQuery("/sign-in", { next: next() }), onclick: aim }, "Sign in");
   for (const place of document.querySelectorAll(".account")) fill(place, links);
 }
 

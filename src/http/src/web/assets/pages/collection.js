@@ -60,7 +60,7 @@ async function siteTable(name) {
     if (time && (!site.last || time > site.last)) site.last = time;
     sites.set(host, site);
   }
-  if (!sites.size) return empty("It holds nothing from a web site.");
+  if (!sites.size) return empty("It has nothing from a web site that can be shown.");
   const search = ({ host }) => link(paths.search(host, "host", name), literal(host));
   const columns = [
     { title: "Site", kind: "main", cell: search },

@@ -124,7 +124,7 @@ function chartAndList(sum) {
 /** @param {Sides} sides */
 async function comparison(sides) {
   const sum = await ask("compare", { ...sides, sample: SAMPLE_ROWS });
-  if (!sum.urls) return empty("Neither of these holds a capture.");
+  if (!sum.urls) return empty("Neither of these has a capture that can be shown.");
   announce("The comparison is ready");
   const hasLargest = sum.counts.edited > sum.largest_edits.length && sum.largest_edits.length > 0;
   return [

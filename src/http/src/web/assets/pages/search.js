@@ -9,7 +9,7 @@ import { withheldNotices } from "../withheld.js";
 
 /** @param {{q: string, match: string, collection: string?}} search */
 function nothing({ q, match, collection }) {
-  if (!q) return empty("Nothing has been archived here yet.");
+  if (!q) return empty("There is no capture here that can be shown.");
   return empty("Nothing here matches ", literal(q), ". ",
     match !== "domain" && [link(paths.search(q, "domain", collection), "Search the whole site"), ", or "],
     link(paths.timeline(q), match === "domain" ? "See" : "see", " whether other archives hold it"),

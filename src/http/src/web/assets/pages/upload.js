@@ -123,12 +123,21 @@ function form(isSignedIn) {
   // The form works without suggestions.
   ask("stats").then(suggest, () => {});
 
+  /** Files from several folders take several drops. Those that were sent make way for the next. */
+  let wasSent = false;
+  file.addEventListener("change", () => (wasSent = false));
+  const add = (dropped) => {
+    const isDroppedAgain = (one) => dropped.some((other) => ["name", "size", "lastModified"].every((it) => one[it] === other[it]));
+    choose(file, [...(wasSent ? [] : [...file.files].filter((it) => !isDroppedAgain(it))), ...dropped]);
+    wasSent = false;
+  };
+
   const status = h("div", { class: "outcome", tabindex: -1 });
   const names = h("div", { class: "pair" },
     field("Collection (optional)", collection, "A new or an existing name, without spaces."),
     !isSignedIn && tokenField);
   const controls = h("fieldset", { class: "stacked" },
-    dropZone("Drop crawls here", (dropped) => controls.disabled || choose(file, dropped),
+    dropZone("Drop crawls here", (dropped) => controls.disabled || add(dropped),
       field("Files", file, "WARC, ARC or WACZ, compressed or not, of any size. Each becomes a crawl.")),
     names,
     known,
@@ -137,6 +146,7 @@ function form(isSignedIn) {
     const options = { collection: collection.value.trim() || null, control: new AbortController() };
     const results = [];
     for (const each of [...file.files]) results.push(await send(each, options, status));
+    wasSent = true;
     if (results.some((it) => it.needsToken)) names.append(tokenField);
     const tally = `Stored ${number(results.filter((it) => it.isStored).length)} of ${counted(results.length, "file")}`;
     const hasMany = results.length > 1;

@@ -104,6 +104,12 @@ export function stoppedNote() {
   return h("p", { class: "note" }, "These pages keep sending the reader on, and have been stopped here.");
 }
 
+/** @param {string} url @returns {Content} */
+export function unfollowedNote(url) {
+  return h("p", { class: "note", role: "status" },
+    "That link leads to no web page, so it was not followed: ", literal(url, MAX_URL_LENGTH));
+}
+
 /** @param {import("./entries.js").Entry} entry @param {unknown} listed @returns {Content} */
 export function framesNote(entry, listed) {
   const item = (/** @type {any} */ frame) => {

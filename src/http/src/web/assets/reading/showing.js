@@ -95,11 +95,12 @@ export class Showing {
 
   #describe() {
     const { notes, report, languages } = this.#view.parts;
-    const { address: claimed, isReplaced, isEdited, isStopped, frames } = this.#reported;
+    const { address: claimed, isReplaced, isEdited, isStopped, unfollowed, frames } = this.#reported;
     const isNamed = this.#presence === "shown" && !claimed && !isReplaced;
     const state = JSON.stringify([this.#presence, claimed, isNamed, Boolean(this.#description)]);
     fill(notes,
       isStopped && words.stoppedNote(),
+      unfollowed && words.unfollowedNote(String(unfollowed)),
       isNamed && [isEdited && words.editedNote(), words.framesNote(this.#entry, frames)]);
     if (state === this.#said) return;
     this.#said = state;
@@ -178,7 +179,10 @@ export class Showing {
   /** @param {any} message */
   #follow({ url, variant, how, isByReader }) {
     const to = asLink(url);
-    if (!to) return;
+    if (!to) {
+      if (isByReader) this.#reported.unfollowed = url;
+      return this.#describe();
+    }
     if (!this.#view.mayMove(isByReader)) {
       this.#reported.isStopped = true;
       return this.#describe();
