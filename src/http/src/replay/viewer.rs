@@ -126,7 +126,7 @@ a { display: inline-block; padding: 0.7rem 1.2rem; border-radius: 4px; backgroun
 <p>This is a PDF, which cannot be shown in a frame. The bar above can open it.
 <p><a href="{{ unchanged }}" download="{{ name }}">Save the file</a></main>
 {% when Form::File %}<main><h1><bdi>{{ name }}</bdi></h1>
-<p>This file is archived, but a browser cannot show it.
+<p>This file is archived. Save it to open it.
 <p><a href="{{ unchanged }}" download="{{ name }}">Save the file</a></main>
 <script data-interface="{{ interface }}">parent.postMessage({ warchain: "file" }, document.currentScript.dataset.interface)</script>
 {% when Form::Empty %}<main><p>The site sent no content for this address.</main>
