@@ -17,7 +17,7 @@ use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
 #[serde(untagged)]
 enum ListEntry {
     Capture(Box<Listed>),
-    Directory(DirectoryEntry),
+    Directory(Box<DirectoryEntry>),
 }
 
 /// Store a WARC, ARC or WACZ of any size, or one document, and commit its captures
@@ -59,7 +59,7 @@ pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set_json_lines();
     let (node, root) = (&request.node, names::resolve(&request.node, &request.name)?);
     if reading::is_tree(node, &root)? {
-        reading::list_directory(node, &root, |row| reply.json(&ListEntry::Directory(row)))?;
+        reading::list_directory(node, &root, |row| reply.json(&ListEntry::Directory(row.into())))?;
     } else {
         reading::list(node, &root, |row| reply.json(&ListEntry::Capture(row.into())))?;
     }
