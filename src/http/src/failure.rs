@@ -31,7 +31,7 @@ pub(crate) struct Failure {
     pub code: String,
     /// With the code `withheld`, the ground.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Withholding>)]
+    #[schema(value_type = Option<Withholding>, nullable = false)]
     pub withheld: Option<Box<Withholding>>,
     /// Set if the server is at fault. It goes only to the log, since it may name paths on the disk.
     #[serde(skip)]

@@ -54,6 +54,7 @@ pub struct FieldChange {
     pub after: Json,
     /// Where two texts differ, if one has more than 80 bytes and neither has more than 8 MiB.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub edits: Option<Edits>,
 }
 

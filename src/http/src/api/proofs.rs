@@ -32,6 +32,7 @@ struct NotVerified {
     code: String,
     /// With the code `withheld`, the ground.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     withheld: Option<Withholding>,
     #[serde(flatten)]
     remedy: Remedy,
@@ -46,7 +47,7 @@ struct NotVerified {
 struct Remedy {
     /// The chain that the proof or capture is for, if no fault was found but that it is not the trusted one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(format = "cid")]
+    #[schema(format = "cid", nullable = false)]
     other_chain: Option<String>,
     /// Whether the proof starts from a checkpoint, and so cannot be checked against a chain's id.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

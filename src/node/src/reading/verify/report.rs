@@ -101,6 +101,7 @@ pub struct Verified {
     pub content_checked: bool,
     /// For a capture in segments, what they make together. Its other fields describe the first segment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub joined: Option<JoinedBody>,
     /// What else is known of the commit.
     #[serde(flatten)]
