@@ -130,7 +130,10 @@ UNION ALL
     SELECT format('ALTER %I %s', attname, setting)
     FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum,
     unnest(ARRAY[
-      'SET STATISTICS ' || NULLIF(attstattarget, -1), 'SET (' || array_to_string(attoptions, ', ') || ')',
+      'SET STATISTICS ' || NULLIF(attstattarget, -1),
+      -- Options that start with pg_ are the server's own, and differ in every copy.
+      (SELECT 'SET (' || string_agg(entry, ', ' ORDER BY place) || ')'
+       FROM unnest(attoptions) WITH ORDINALITY options (entry, place) WHERE left(entry, 3) <> 'pg_'),
       'SET STORAGE ' || CASE NULLIF(attstorage, typstorage)
         WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END,
       'SET COMPRESSION ' || CASE to_jsonb(a) ->> 'attcompression' WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END,
