@@ -171,14 +171,18 @@ class Browser:
     def page(self, **options: Any) -> Page:
         """A page in a fresh profile, with the options of `Browser.new_context`."""
 
-        def note(message: ConsoleMessage) -> None:
-            # Firefox asks for an icon by itself, and logs that a page's policy forbids it.
-            if message.type == "error" and "/favicon.ico because it violates" not in message.text:
-                self.errors.append(f"{message.text} ({message.location['url']})")
+        def note(error: str) -> None:
+            # Firefox asks for an icon by itself, and reports that a page's policy forbids it.
+            if "/favicon.ico because it violates" not in error:
+                self.errors.append(error)
+
+        def note_logged(message: ConsoleMessage) -> None:
+            if message.type == "error":
+                note(f"{message.text} ({message.location['url']})")
 
         context = self.browser.new_context(**options)
-        context.on("console", note)
-        context.on("weberror", lambda failure: self.errors.append(str(failure.error)))
+        context.on("console", note_logged)
+        context.on("weberror", lambda failure: note(str(failure.error)))
         return context.new_page()
 
 
