@@ -8,8 +8,8 @@ use warchain_store::parse_cid;
 
 use super::request::ApiRequest;
 use super::schemas::{CidText, File, MatchName};
-use crate::failure::Outcome;
-use crate::message::query::{choice, missing};
+use crate::failure::{Failure, Outcome};
+use crate::message::query::{Parameters, choice, missing};
 use crate::message::reply::Reply;
 
 #[derive(Serialize, ToSchema)]
@@ -34,14 +34,17 @@ struct CaptureDetails {
     responses((status = 200, body = Found, description = "One page")),
 )]
 pub(super) fn search(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let search = Search {
+    Ok(reply.json(&reading::search(node, &search_in(query)?)?)?)
+}
+
+pub(super) fn search_in(query: &Parameters) -> Result<Search, Failure> {
+    Ok(Search {
         url: query.optional("url")?.unwrap_or_default(),
         matching: query.one("match", choice)?.unwrap_or_default(),
         collection: query.optional("collection")?,
         after: query.optional("after")?,
         limit: query.optional("limit")?.unwrap_or(Search::default().limit),
-    };
-    Ok(reply.json(&reading::search(node, &search)?)?)
+    })
 }
 
 /// What one capture is

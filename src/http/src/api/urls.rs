@@ -1,10 +1,11 @@
 //! The lists of URLs that the web interface shows.
 
 use warchain_node::reading::replay::with_search_view;
-use warchain_replay::{Search, UrlListing, list_urls};
+use warchain_replay::{UrlListing, list_urls};
 
 use super::request::ApiRequest;
 use super::schemas::{MatchName, SelectionName};
+use super::search::search_in;
 use crate::failure::Outcome;
 use crate::message::query::choice;
 use crate::message::reply::Reply;
@@ -23,13 +24,7 @@ use crate::message::reply::Reply;
     responses((status = 200, body = UrlListing, description = "One part of the list")),
 )]
 pub(super) fn list(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let search = Search {
-        url: query.optional("url")?.unwrap_or_default(),
-        matching: query.one("match", choice)?.unwrap_or_default(),
-        collection: query.optional("collection")?,
-        after: query.optional("after")?,
-        limit: query.optional("limit")?.unwrap_or(Search::default().limit),
-    };
+    let search = search_in(query)?;
     let selection = query.one("show", choice)?.unwrap_or_default();
     Ok(reply
         .json(&with_search_view(node, &search, |view, known| list_urls(view, &search, selection, known))?)?)
