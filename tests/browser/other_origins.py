@@ -1,10 +1,6 @@
 """JSONP and the style sheets of XML in replay, and the gateway as another origin's page sees it."""
 
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
-
-from harness import capture
+from harness import capture, other_site
 from playwright.sync_api import expect
 from visit import Visit, run_tests
 
@@ -57,22 +53,6 @@ def replayed(visit, name):
     return page
 
 
-@contextmanager
-def application():
-    """The URL of an empty page on another port. A browser asks before a page from further away reaches loopback."""
-
-    class EmptyPage(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<title>Client</title>")
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyPage) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()
-
-
 def jsonp_calls_a_function_with_a_new_name(visit: Visit):
     expect(replayed(visit, "tides").locator("#high")).to_have_text("06:10")
 
@@ -93,7 +73,7 @@ def another_origin_reads_open_blocks_only(visit: Visit):
     [capture_cid] = visit.cids("harbour", "/styled.xml")
     block, inline = (f"{visit.archive.http}/ipfs/{cid}" for cid in (capture_cid, "bafkqabtimvwgy3yk"))
     page = visit.page()
-    with application() as elsewhere:
+    with other_site() as elsewhere:
         page.goto(elsewhere)
     preflighted = {"headers": {"Accept": "application/vnd.ipld.raw", "Cache-Control": "only-if-cached"}}
     assert page.evaluate(READ, [block, preflighted])[:2] == [200, capture_cid]

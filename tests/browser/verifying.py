@@ -2,12 +2,9 @@
 
 import gzip
 import re
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from urllib.parse import urlencode
 
-from harness import Archive, capture
+from harness import Archive, capture, other_site
 from playwright.sync_api import expect
 from visit import article, attachment, button, link, run_tests, settle
 
@@ -406,22 +403,6 @@ def a_reader_is_asked_once_and_returns_to_the_closed_page(visit):
     settle(page)
     expect(page.locator("main")).to_contain_text(url)
     expect(visit.open("/upload", page).get_by_label("Token")).to_be_visible()
-
-
-@contextmanager
-def other_site():
-    """A page with no policy, on another port of the archive's host. A browser sends it the cookie too."""
-
-    class Blank(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<!DOCTYPE html><p>Elsewhere")
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Blank) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()
 
 
 def the_session_opens_nothing_to_an_archived_page_or_another_site(visit):
