@@ -7,7 +7,7 @@ use warchain_common::Result;
 use warchain_store::dag::BlockSource;
 
 use crate::archive::Capture;
-use crate::urlkey;
+use crate::urlkey::{self, without_www};
 
 /// Which form an address has: a sum of [`HTTP`] and [`WWW`].
 pub type Form = u8;
@@ -59,7 +59,7 @@ impl PageUrl {
             return Self { page: url, form: 0 };
         };
         // A SURT drops one such label only, and all forms must share their SURT.
-        let bare = host.strip_prefix("www.").filter(|bare| after_www(bare).is_none());
+        let bare = host.strip_prefix("www.").filter(|bare| without_www(bare) == *bare);
         let page = format!("https://{user}{}{rest}", bare.unwrap_or(host));
         Self { page, form: scheme | bare.map_or(0, |_| WWW) }
     }
@@ -71,17 +71,12 @@ impl PageUrl {
             return vec![(0, self.page.clone())];
         };
         let mut forms = vec![(0, "https", ""), (HTTP, "http", "")];
-        if after_www(host).is_none() {
+        if without_www(host) == host {
             forms.extend([(WWW, "https", "www."), (HTTP | WWW, "http", "www.")]);
         }
         let spell = |(form, scheme, www)| (form, format!("{scheme}://{user}{www}{host}{rest}"));
         forms.into_iter().map(spell).collect()
     }
-}
-
-/// What follows a first label such as `www` or `www2`.
-fn after_www(host: &str) -> Option<&str> {
-    host.strip_prefix("www")?.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix('.')
 }
 
 /// Whether two URLs are different forms of one page.
@@ -107,7 +102,7 @@ pub fn host_name(url: &str) -> Option<String> {
         let decoded = label.strip_prefix("xn--").and_then(idna::punycode::decode_to_string);
         decoded.map_or_else(|| label.to_owned(), |label| label.to_lowercase())
     };
-    Some(Vec::from_iter(after_www(host).unwrap_or(host).split('.').map(readable)).join("."))
+    Some(Vec::from_iter(without_www(host).split('.').map(readable)).join("."))
 }
 
 #[cfg(test)]

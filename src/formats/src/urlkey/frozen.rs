@@ -96,7 +96,7 @@ pub fn surt(url: &str) -> String {
     key
 }
 
-pub(super) fn without_www(host: &str) -> &str {
+pub(crate) fn without_www(host: &str) -> &str {
     let is_www = |label: &str| {
         label.strip_prefix("www").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
     };

@@ -9,6 +9,7 @@ mod frozen;
 mod lookup;
 mod sessions;
 
+pub(crate) use self::frozen::without_www;
 pub use self::frozen::{canonical, escaped, hash, is_absolute, resolve, surt, unwrapped};
 pub use self::lookup::{lookup_key, sessionless_key};
 pub use self::sessions::has_doubtful_session;
