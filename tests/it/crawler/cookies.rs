@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
 use crate::support::client::Client;
@@ -168,6 +170,31 @@ fn sites_that_demand_a_cookie_get_it() {
             "gate {number}: {crawled}"
         );
     }
+}
+
+#[test]
+fn a_page_that_was_on_its_way_when_consent_was_given_is_fetched_again() {
+    let [is_a_asked, is_b_asked] = [(); 2].map(|()| AtomicBool::new(false));
+    let site = Site::new(move |hit| match (&hit.path[..], hit.cookie("pass")) {
+        ("/robots.txt" | "/sitemap.xml", _) => missing(),
+        ("/consent", _) => html(links(["/a", "/accept"])),
+        ("/accept", _) => {
+            wait_until("/a is on its way", || is_a_asked.load(Relaxed));
+            redirect(302, "/", "Set-Cookie: pass=yes; Path=/\r\n")
+        }
+        (path, Some(_)) => {
+            is_b_asked.fetch_or(path == "/b", Relaxed);
+            html(links(["/a", "/b"]))
+        }
+        (path, None) => {
+            is_a_asked.fetch_or(path == "/a", Relaxed);
+            wait_until("the crawl is past the consent", || path != "/a" || is_b_asked.load(Relaxed));
+            redirect(302, "/consent", "")
+        }
+    });
+    let place = Place::new();
+    let rows = captures(&place, &crawl(&place, &[&site.url]).exits(0).json()["root"]);
+    assert_eq!(["/a", "/b"].map(|path| number_of_served(&rows, path)), [1, 1], "{rows:?}");
 }
 
 fn number_of_served(rows: &[Value], path: &str) -> usize {

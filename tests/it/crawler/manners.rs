@@ -106,6 +106,19 @@ fn a_redirect_to_https_that_does_not_answer_leaves_the_rest_of_the_host_to_be_cr
 }
 
 #[test]
+fn a_closed_https_port_does_not_suspend_http_when_robots_are_ignored() {
+    let site = Site::new(|hit| match &hit.path[..] {
+        "/" => {
+            html(links((0..8).map(|it| format!("https://{}/{it}", hit.header("Host"))).chain(["a".into()])))
+        }
+        _ => html("The last page."),
+    });
+    let ended = crawl(&Place::new(), &[&site.url, "--ignore-robots"]);
+    assert_eq!(number(&ended.json()["left"]), 0, "{}", ended.stderr);
+    assert_eq!(site.paths(), ["/", "/a"]);
+}
+
+#[test]
 fn what_a_site_forbids_is_left_unless_robots_are_ignored() {
     let with_robots = |robots: Vec<u8>| {
         Site::new(move |hit| match &hit.path[..] {

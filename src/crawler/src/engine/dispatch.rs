@@ -21,6 +21,7 @@ pub(crate) struct Task {
     pub link: Link,
     pub robots: Arc<Robots>,
     pub delay: Duration,
+    pub started: Instant,
 }
 
 pub(crate) fn next_task(state: &mut CrawlState) -> Result<Option<Task>> {
@@ -61,7 +62,7 @@ fn next_of_host(state: &mut CrawlState, name: &str, now: Instant) -> Result<Opti
             Some((rules, true)) => rules.clone(),
             _ => {
                 host.is_fetching_robots = true;
-                return Ok(Some(Task { key: None, link, robots: Arc::default(), delay }));
+                return Ok(Some(Task { key: None, link, robots: Arc::default(), delay, started: now }));
             }
         };
         state.take_from_queue(&key, &entry)?;
@@ -87,7 +88,7 @@ fn next_of_host(state: &mut CrawlState, name: &str, now: Instant) -> Result<Opti
             }
             (RobotsState::Read(robots), None) => {
                 state.report.summary.pages += u64::from(is_new_page);
-                return Ok(Some(Task { key: Some(key), link, robots, delay }));
+                return Ok(Some(Task { key: Some(key), link, robots, delay, started: now }));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Queues a response's outlinks and its redirect target, unless they lead into a crawler trap.
 
+use std::time::Instant;
+
 use warchain_common::text::excerpt;
 use warchain_common::{Digest, Result};
 
@@ -133,6 +135,7 @@ pub(crate) fn refetch_redirected_pages(
     }
     let Some(earlier_target) = earlier_target else { return Ok(()) };
     let others = Vec::from_iter(pages.extract_if(|_, target| *target == earlier_target).map(|it| it.0));
+    state.hosts.get(host_of(&last.url)).consented_at = Some(Instant::now());
     let mut others = others.into_iter().filter(|other| *other != visited);
     others.try_for_each(|other| state.fetch_again(other, state.frontier.require_entry(&other)?))
 }

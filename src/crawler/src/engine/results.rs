@@ -43,7 +43,14 @@ pub fn finish(state: &mut CrawlState, task: Task, outcome: Fetched) -> Result<()
         }
         Ok(exchanges) => Ok(exchanges),
     };
+    let is_redirected =
+        outcome.as_ref().is_ok_and(|it| it.last().is_some_and(Exchange::is_temporary_redirect));
     match task.key {
+        // The request may have lacked a cookie that came while it was on its way.
+        Some(key) if is_redirected && Some(task.started) < state.hosts.get(name).consented_at => {
+            let entry = state.frontier.require_entry(&key)?;
+            state.queue_last(&key, &mut Entry { attempts: entry.attempts.max(1), ..entry })?
+        }
         Some(key) => finish_visit(state, key, outcome, retry)?,
         None => finish_robots(state, &task.link, outcome, retry)?,
     }
@@ -124,6 +131,9 @@ fn forbid_host(state: &mut CrawlState, link: &Link, cause: CrawlProblem, reason:
 fn finish_visit(state: &mut CrawlState, key: UrlKey, outcome: Outcome, retry: Option<Retry>) -> Result<()> {
     let mut entry = state.frontier.require_entry(&key)?;
     let name = host_of(&entry.link.url).to_owned();
+    let has_closed_port = state.hosts.get(&name).answers_only_otherwise(&entry.link.url);
+    let retry = retry
+        .map(|it| Retry { affects_host: it.affects_host && !(has_closed_port && outcome.is_err()), ..it });
     match &retry {
         None => state.hosts.get(&name).failures = 0,
         Some(retry) => {
@@ -131,7 +141,7 @@ fn finish_visit(state: &mut CrawlState, key: UrlKey, outcome: Outcome, retry: Op
             entry.attempts =
                 entry.attempts.saturating_add(if retry.cause == CrawlProblem::Slow { 2 } else { 1 });
             let is_last = entry.attempts >= MAX_ATTEMPTS || entry.link.role == Role::GuessedSitemap;
-            if !is_last || retry.affects_host {
+            if (!is_last && !has_closed_port) || retry.affects_host {
                 back_off(state, &name, retry, entry.attempts.into())?;
             }
             if state.hosts.get(&name).is_suspended {

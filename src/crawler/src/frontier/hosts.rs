@@ -45,6 +45,8 @@ pub(crate) struct Host {
     pub paused_until: Option<Instant>,
     /// Page → the target of its temporary redirect, which may be a consent page.
     pub redirected_pages: HashMap<UrlKey, UrlKey>,
+    /// When such a page was last served after all.
+    pub consented_at: Option<Instant>,
     /// For http and https, each with its expiry.
     rules: [Option<(RobotsState, Instant)>; 2],
     /// Its time in [`Hosts::schedule`].
@@ -59,6 +61,11 @@ impl Host {
     /// Whether it has ever answered a request with this URL's scheme.
     pub fn has_responded(&self, url: &Url) -> bool {
         self.has_responded[scheme_index(url)]
+    }
+
+    /// Whether it has answered requests with the other scheme, and none with this URL's.
+    pub fn answers_only_otherwise(&self, url: &Url) -> bool {
+        !self.has_responded(url) && self.has_responded.contains(&true)
     }
 
     pub fn mark_responded(&mut self, url: &Url) {
