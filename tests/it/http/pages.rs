@@ -207,7 +207,8 @@ fn a_page_of_a_short_history_has_all_disagreements() {
 #[test]
 fn the_first_and_later_pages_of_a_long_history_read_a_small_part_of_it() {
     let place = Place::new();
-    place.put("long.warc", distinct(0..6000));
+    // The search for this revisit's original must not read the history for each page.
+    place.put("long.warc", [distinct(0..6000), revisit(URL, &date(6000, 0), b"Found nowhere.")].concat());
     let stored = place.packs()[0].metadata().unwrap().len();
     for skip in [0, 3000, 5990] {
         let server = place.serve(&[]);

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Result, Time};
-use warchain_formats::archive::{Capture, Crawl, document};
+use warchain_formats::archive::{Capture, Crawl, Original, document};
 use warchain_formats::article::Page;
 use warchain_formats::url_forms::are_other_forms;
 use warchain_formats::urlkey;
@@ -110,7 +110,14 @@ impl Summary {
 impl Sources<'_> {
     /// `document` is the capture's document hash, if that is known.
     pub(crate) fn summarize(&self, cid: Cid, capture: &Capture, document: Option<Digest>) -> Result<Summary> {
-        self.summarize_with(cid, capture, document, Capture::corrected)
+        self.summarize_with(cid, capture, self.catalog.original_of(capture)?, document, Capture::corrected)
+    }
+
+    /// The summary of a revisit that had no original among the captures of `urls`.
+    pub(crate) fn summarize_orphan(&self, cid: Cid, urls: &[Digest]) -> Result<Summary> {
+        let capture = Capture::read(self.store, &cid)?;
+        let original = self.catalog.late_original_of(&capture, urls)?;
+        self.summarize_with(cid, &capture, original, None, Capture::corrected)
     }
 
     /// Reads the capture again to find truncation, which [`Sources::for_each_summary`] skips.
@@ -122,10 +129,10 @@ impl Sources<'_> {
         &self,
         cid: Cid,
         node: &Capture,
+        original: Option<Original>,
         document: Option<Digest>,
         correct: fn(&Capture, &Store) -> Result<Capture>,
     ) -> Result<Summary> {
-        let original = self.catalog.original_of(node)?;
         let (body_cid, held_node) =
             original.as_ref().map_or((cid, node), |original| (original.cid, &original.capture));
         let capture = &correct(&joined(self.catalog, node)?, self.store)?;
@@ -193,12 +200,9 @@ impl Sources<'_> {
                 return Ok(());
             }
             let summarize_one = |(cid, document): &(Cid, Option<Digest>)| {
-                self.summarize_with(
-                    *cid,
-                    &Capture::read(self.store, cid)?,
-                    *document,
-                    Capture::with_corrected_head,
-                )
+                let capture = Capture::read(self.store, cid)?;
+                let original = self.catalog.original_of(&capture)?;
+                self.summarize_with(*cid, &capture, original, *document, Capture::with_corrected_head)
             };
             let found: Vec<Result<_>> = chunk.par_iter().map(summarize_one).collect();
             found.into_iter().try_for_each(|found| each(found?))?;

@@ -186,6 +186,12 @@ pub(super) fn load_row(
     match committed_row(sources, row, batches)? {
         None => sources.unlisted(urls, row.cid),
         Some(_) if sources.store.hides(&row.cid)? => Ok(None),
+        Some(known) if row.is_held && known.entry.is_revisit() && row.original.is_none() => {
+            Ok(Some(UrlCapture {
+                summary: Error::if_available(sources.summarize_orphan(row.cid, urls))?,
+                ..known
+            }))
+        }
         Some(known) => Ok(Some(UrlCapture { summary: sources.summary_of(&known)?, ..known })),
     }
 }

@@ -193,6 +193,11 @@ fn digest_key(digest: &DeclaredDigest) -> u64 {
     Digest::of(digest.to_string().as_bytes()).short_key()
 }
 
+/// A wrong digest counts only for the same URL.
+fn wrong_digest_key(digest: &DeclaredDigest, url: &Digest) -> u64 {
+    digest_key(digest) ^ url.short_key()
+}
+
 fn seconds(time: Option<Time>) -> u32 {
     time.map_or(0, |time| (time.0 / 1_000_000_000).clamp(0, u32::MAX.into()) as u32)
 }

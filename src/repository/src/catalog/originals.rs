@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use warchain_common::{Error, Result, Time};
+use warchain_common::{Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, MatchBasis, Original};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
@@ -10,7 +10,7 @@ use warchain_store::dag::cbor::TypedNode;
 use warchain_store::index::{Order, Posting};
 
 use super::url_index::{key_of, position, url_mark};
-use super::{Catalog, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, digest_key, seconds};
+use super::{Catalog, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, digest_key, seconds, wrong_digest_key};
 
 /// Reading a capture costs about as much as reading this many postings.
 const POSTINGS_PER_CAPTURE: usize = 256;
@@ -59,6 +59,22 @@ impl Catalog<'_> {
         self.original_among(revisit, &|_| true)
     }
 
+    /// As [`Catalog::original_of`], for a revisit that no earlier capture of the URLs `searched` fits. Their
+    /// captures are not read again unless one with its digest has come.
+    pub fn late_original_of(&self, revisit: &Capture, searched: &[Digest]) -> Result<Option<Original>> {
+        let url = urlkey::hash(revisit.original_url());
+        let is_searched = searched.contains(&url) && revisit.original_time() <= revisit.time;
+        let Some(digest) = revisit.repeated_digest().filter(|_| is_searched) else {
+            return self.original_of(revisit);
+        };
+        for key in [digest_key(&digest), wrong_digest_key(&digest, &url)] {
+            if self.index.postings(ORIGINALS_BY_DIGEST, key)?.next().is_some() {
+                return self.original_of(revisit);
+            }
+        }
+        Ok(None)
+    }
+
     /// As [`Catalog::original_of`], but only in the crawls that are `in_scope`.
     pub fn original_among(
         &self,
@@ -89,6 +105,11 @@ impl Catalog<'_> {
                 return Ok(Some(original));
             }
             while has_more()? {}
+            // Without a digest, only the time can fit, and a posting has that.
+            if by_digest.is_none() {
+                let is_exact = revisit.refers_to.as_ref().is_some_and(|it| it.time.is_some());
+                found_postings.retain(|it| it.value == wanted || (!is_exact && it.value < wanted));
+            }
             // The latest up to the time named, or else the next.
             found_postings.sort_by_key(|posting| (posting.value > wanted, posting.value.abs_diff(wanted)));
             for same_second in found_postings.chunk_by(|a, b| a.value == b.value) {

@@ -15,7 +15,7 @@ use super::sections::{count_sections, drop_section, drop_sections_of};
 use super::url_index::{RowWriter, UrlRow};
 use super::{
     BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
-    UNREAD, digest_key, number_in, seconds,
+    UNREAD, digest_key, number_in, seconds, wrong_digest_key,
 };
 use crate::package::unopened_packages;
 
@@ -31,9 +31,12 @@ fn postings(
     if digests.len() >= MAX_SEEN_DIGESTS {
         digests.clear();
     }
-    let digest = capture.declared_digest().filter(|_| !capture.is_revisit() && !capture.wrong_digest);
-    let key = digest.as_ref().map(digest_key).filter(|key| digests.insert(*key));
-    let by_url = (table, posting(urlkey::hash(&capture.url).short_key()));
+    let (digest, url) =
+        (capture.declared_digest().filter(|_| !capture.is_revisit()), urlkey::hash(&capture.url));
+    let key =
+        digest.map(|it| if capture.wrong_digest { wrong_digest_key(&it, &url) } else { digest_key(&it) });
+    let key = key.filter(|key| digests.insert(*key));
+    let by_url = (table, posting(url.short_key()));
     let body = capture.body.as_ref().filter(|body| body.size > 0).map(|body| body.sha256.short_key());
     let by_content =
         [(ORIGINALS_BY_DIGEST, key), (BODIES, body)].map(|(table, key)| Some((table, posting(key?))));
