@@ -34,7 +34,7 @@ pub use self::error::CliError;
 pub fn main() -> ExitCode {
     let (options, command) =
         commands::parse(std::env::args_os()).unwrap_or_else(|error| exit_with_usage(&error));
-    let terminal = Arc::new(Terminal::new(options.quiet));
+    let terminal = Arc::new(Terminal::new(options.quiet, command.log_format() == logging::LogFormat::Json));
     logging::start(options.verbose, command.log_format(), terminal.clone());
     hide_caught_panics();
     let mut output = Output::new(options.json, terminal.clone());

@@ -57,3 +57,11 @@ fn prometheus_takes_the_metrics() {
     owner.place.write("metrics", owner.serving().client().get("/metrics").is(200).body);
     tool(&owner.place, "sh", &["-c", "promtool check metrics < metrics"]).exits(0);
 }
+
+#[test]
+fn a_json_log_has_only_json_also_when_the_server_cannot_start() {
+    let ended = Place::new().configure("quota = [").run(&["serve", "--log-format", "json"]).exits(2);
+    let lines = Vec::from_iter(ended.stderr.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+    assert_eq!(lines.last().unwrap()["level"], "error");
+    assert!(text(&lines.last().unwrap()["message"]).contains("config.toml"));
+}

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
+use serde_json::json;
 use warchain_common::text::printable;
-use warchain_common::{Observer, Progress};
+use warchain_common::{Observer, Progress, Time};
 
 /// Work that ends sooner shows nothing.
 const BAR_AFTER: Duration = Duration::from_millis(500);
@@ -15,6 +16,8 @@ const LINE_EVERY: Duration = Duration::from_secs(5);
 pub(crate) struct Terminal {
     is_quiet: bool,
     is_terminal: bool,
+    /// Whether each line must be a JSON object, since a program reads the log.
+    is_json: bool,
     state: Mutex<State>,
 }
 
@@ -24,9 +27,9 @@ struct State {
 }
 
 impl Terminal {
-    pub fn new(is_quiet: bool) -> Self {
+    pub fn new(is_quiet: bool, is_json: bool) -> Self {
         let state = Mutex::new(State { silent_since: Instant::now(), bar: None });
-        Self { is_quiet, is_terminal: io::stderr().is_terminal(), state }
+        Self { is_quiet: is_quiet || is_json, is_terminal: io::stderr().is_terminal(), is_json, state }
     }
 
     /// Removes the bar, before something else is written.
@@ -41,7 +44,14 @@ impl Terminal {
     /// Writes one line. A failure to write is ignored, since it could not be reported either.
     pub fn say(&self, label: &str, message: &str) {
         self.clear();
-        _ = writeln!(io::stderr(), "{label}: {}", printable(message));
+        let level = if label == "note" { "info" } else { label };
+        _ = match self.is_json {
+            true => {
+                let line = json!({"time": Time::now(), "level": level, "event": label, "message": message});
+                writeln!(io::stderr(), "{line}")
+            }
+            false => writeln!(io::stderr(), "{label}: {}", printable(message)),
+        };
     }
 }
 
