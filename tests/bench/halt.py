@@ -18,7 +18,7 @@ from chain import found, status, wait_until, warc
 from daemons import Daemon, warchain_server
 from harness import MIB, Bench, size_of, timed
 
-SHIM = Path(__file__).parent.parent / "it/consortium/clock.c"
+SHIM = Path(__file__).parent.parent / "it/chain/consortium/clock.c"
 CLOCK_ERROR = -60
 SKIPPED_SECONDS = 2
 SECONDS_AT_USUAL_PACE = 30
