@@ -288,6 +288,9 @@ fn a_rule_by_url_and_an_erasure_look_inside_supplied_and_added_warcs() {
         urls[..2]
     );
     assert!(erased["copies"].to_string().contains(&added[0]), "{erased}");
+    let again = [crawl("open.example", 3), first_file()].concat();
+    place.run(&["add", place.write("given.warc", &again)]).exits(2).says("holds what was erased");
+    supply("https://files.example/again", &[crawl("open.example", 4), first_file()].concat());
     assert_eq!(files_with_secret(&place), [""; 0]);
     assert_eq!(place.get(&added[1].as_str().into()), crawl("open.example", 2));
     place.run(&["check"]).exits(0);

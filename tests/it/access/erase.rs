@@ -110,7 +110,7 @@ fn nothing_brings_the_bytes_back() {
     std::fs::create_dir(place.path("folder")).unwrap();
     place.write("folder/page.html", secret_page());
     place.run(&["add", "folder"]).exits(0).says("part of it was erased");
-    place.run(&["add", "page.html"]).exits(2).says("was erased here");
+    place.run(&["add", "page.html"]).exits(2).says("what was erased here");
     for attempt in attempts {
         let ended = place.run(attempt);
         assert_eq!(files_with_secret(&place), NONE, "{attempt:?}");

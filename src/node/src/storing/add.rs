@@ -14,6 +14,7 @@ use warchain_common::{Code, Error, Observer, Result, parallel, text};
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::keep_root;
 use warchain_repository::handle::roots::RootKind;
+use warchain_repository::handle::rule_scope::mark_loose;
 use warchain_repository::integrity::gc::merge_small_packs;
 use warchain_repository::rules::credentials::{search_for_credentials, warning_of_credentials};
 use warchain_repository::rules::shared_records::warnings_of_withheld_files;
@@ -26,6 +27,7 @@ use warchain_store::dag::unixfs::{FileBuilder, Part};
 use warchain_store::{self, Cid, Codec, FrameWriter, HashKind, IoContext, Store, Writer};
 
 use super::add_source::{Add, AddInput, InputKind};
+use crate::access::enforce::enforce_erasures_again;
 use crate::context::Context;
 use crate::context::operation::{Operation, ServerConnection};
 use crate::error::NodeError;
@@ -74,17 +76,18 @@ impl Operation for Add {
         let chunker = if self.profile.is_some() { Chunker::Fixed } else { Chunker::ByContent };
         let (root, counts) = store_source(&source, chunker, &writer, &*context.observer)?;
         let written = writer.finish()?;
+        if !repository.access.rule_set().obeyed.is_empty() && !repository.store.is_erased(&root)? {
+            mark_loose(&repository, &[root])?;
+            enforce_erasures_again(context, &repository)?;
+        }
         if repository.store.is_erased(&root)? {
             return Err(NodeError::InvalidRequest.because(format!(
-                "{root} was erased here, and is not stored again; see `warchain access ls`"
+                "{root} is or holds what was erased here, and is not stored again; see `warchain access ls`"
             )));
         }
         let mut warnings = source.warnings;
         if !repository.access.rule_set().obeyed.is_empty() && has_erased_part(&repository.store, root)? {
             warnings.push(PARTLY_ERASED.into());
-        }
-        if !repository.access.rule_set().obeyed.is_empty() {
-            warnings.push("erasures do not look inside added files; `put` a web archive instead".into());
         }
         search_for_credentials(&repository, &root)?;
         keep_root(&repository, RootKind::Pins, &root)?;

@@ -1,6 +1,6 @@
 //! Finding erased content in the packs, and removing it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use warchain_common::text::counted;
 use warchain_common::{Digest, Error, Observer, Result};
@@ -13,7 +13,7 @@ use warchain_store::{Cid, purge};
 use super::tombstones::{
     CLEARED, are_erasures_done, erasure_of, erasures_state, new_blocks, orders_state, sign_tombstones,
 };
-use crate::access::{Coverage, Erasure, for_each_capture_or_continued, index_segments};
+use crate::access::{Coverage, Erasure, RuleIndex, for_each_capture_or_continued, index_segments};
 use crate::catalog::segments::later_segments;
 use crate::handle::rule_scope::roots_in_scope;
 use crate::handle::{Repository, WriteRepository};
@@ -48,8 +48,8 @@ pub fn purge_erased(
     }
     let (rule_set, index) = (repository.access.rule_set(), repository.catalog().index);
     let orders = || rule_set.obeyed.values().map(|it| &it.content);
-    let (bodies, state) =
-        (HashSet::<_>::from_iter(orders().flat_map(|it| it.bodies.clone())), orders_state(repository));
+    let (mut bodies, state) =
+        (BTreeSet::from_iter(orders().flat_map(|it| it.bodies.clone())), orders_state(repository));
     let (mut reach, mut changes) = (Coverage::new(repository.catalog(), &[]), IndexChanges::default());
 
     changes.set(CLEARED, b"", erasures_state(repository)?.0);
@@ -68,7 +68,7 @@ pub fn purge_erased(
             }
             Ok(())
         })?;
-        if is_whole {
+        if RuleIndex(repository.catalog()).add_erased_files(holder, &mut bodies, &mut reach)? && is_whole {
             changes.set(CLEARED, holder.to_bytes(), state.0);
         }
     }

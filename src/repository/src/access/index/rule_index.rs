@@ -268,6 +268,22 @@ impl RuleIndex<'_> {
         Ok(is_whole)
     }
 
+    /// Adds the plain files under `root` that equal one of the `erased` bodies, or have a record with one.
+    pub fn add_erased_files(
+        self,
+        root: &Cid,
+        erased: &mut BTreeSet<Digest>,
+        coverage: &mut Coverage,
+    ) -> Result<bool> {
+        // With these set, only bodies count, and no rule does.
+        std::mem::swap(&mut coverage.bodies, erased);
+        let spared = std::mem::replace(&mut coverage.spares_shared, true);
+        let is_whole = self.add_plain_files(root, vec![(RuleId::of(b""), None, &mut *coverage)]);
+        coverage.spares_shared = spared;
+        std::mem::swap(&mut coverage.bodies, erased);
+        is_whole
+    }
+
     /// Records `coverage` in the index as the rule's.
     pub fn record(self, rule: &Rule, coverage: &Coverage) -> Result<()> {
         let (mut changes, name) = (IndexChanges::default(), u64::from_be_bytes(rule.id.0));
