@@ -140,6 +140,15 @@ def snapshot_diff(visit: Visit, page: Page) -> None:
     expect(page.locator("ins").first).to_be_attached()
 
 
+def statistics(visit: Visit, page: Page) -> None:
+    show(visit, page, "statistics", "/statistics")
+
+
+def for_staff(visit: Visit, page: Page) -> None:
+    """`managing.py` looks at each of these pages once staff are signed in."""
+    show(visit, page, "manage-signed-out", "/manage")
+
+
 def timeline(visit: Visit, page: Page) -> None:
     show(visit, page, "timeline", "/timeline", url=NOTICES)
     show(visit, page, "timeline-hostile", "/timeline", url=HOSTILE)
@@ -188,9 +197,11 @@ SCREENS = {
     "/sign-in": sign_in,
     "/snapshot/{name}": snapshot,
     "/snapshot-diff": snapshot_diff,
+    "/statistics": statistics,
     "/timeline": timeline,
     "/upload": upload,
     "/verify": verify,
+    **dict.fromkeys(["/activity", "/curate/{name}", "/manage", "/privileged", "/staff", "/watches"], for_staff),
 }
 
 
@@ -234,5 +245,5 @@ def the_pages_that_the_server_writes(visit: Visit) -> None:
 if __name__ == "__main__":
     checks = [every_path_of_the_interface_is_looked_at, a_planted_fault_is_found]
     run_tests(
-        [*checks, *map(on_a_phone, SCREENS.values()), the_pages_that_the_server_writes], CRAWLS, prepare
+        [*checks, *map(on_a_phone, dict.fromkeys(SCREENS.values())), the_pages_that_the_server_writes], CRAWLS, prepare
     )

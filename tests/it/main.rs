@@ -9,6 +9,7 @@ mod crawler;
 mod durability;
 mod http;
 mod ingest;
+mod managing;
 mod network;
 mod project;
 mod replay;

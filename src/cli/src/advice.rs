@@ -12,7 +12,7 @@ pub(crate) fn general(error: &Error, has_peers: bool) -> Option<&'static str> {
         _ if !has_peers && (error.is(NodeError::NoPeer) || error.is(NetworkError::NoPeerConnected)) => {
             "--peer names a node that may have it"
         }
-        _ if is_unknown_collection(error) => "`warchain stats` lists this repository's collections",
+        _ if is_unknown_collection(error) => "`warchain collection ls` lists this repository's collections",
         _ if error.is(NetworkError::AddressInUse) || error.io_kind() == Some(AddrInUse) => {
             "stop the program that has that port, or choose another"
         }
@@ -30,12 +30,6 @@ pub(crate) fn general(error: &Error, has_peers: bool) -> Option<&'static str> {
 
 pub(crate) fn is_unknown_collection(error: &Error) -> bool {
     error.is(NodeError::NoSuchCollection)
-}
-
-/// For a command that takes a capture's CID, and may have been given its URL.
-pub(crate) fn url_instead_of_cid(argument: &str, error: &Error) -> Option<&'static str> {
-    (is_web_address(argument) && error.is(NodeError::NotACid))
-        .then_some("`warchain history URL` lists the CIDs of a URL's captures")
 }
 
 pub(crate) fn is_web_address(text: &str) -> bool {

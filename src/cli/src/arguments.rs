@@ -1,11 +1,16 @@
 //! Arguments that several commands share. The comments on their fields are the text of `--help`.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
-use warchain_common::{Code, Result};
+use warchain_common::{Code, Result, Time};
 use warchain_network::{Multiaddr, parse_address};
+use warchain_node::Context;
+use warchain_node::maintenance::inventory::{Target, privileged_read};
+use warchain_replay::CaptureFilter;
+use warchain_replay::timestamp::period_of;
 use warchain_store::{Cid, parse_cid};
 
 use crate::error::CliError;
@@ -53,6 +58,70 @@ pub(crate) struct TrustedChains {
     /// Trust this chain too, beside this repository's own; may be repeated
     #[arg(long = "chain", value_name = "CID", value_parser = parse_cid)]
     pub chains: Vec<Cid>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which captures")]
+pub(crate) struct FilterOptions {
+    /// Only those from this year, month, day or time on, such as 2024-03
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// Only those up to the end of this year, month, day or time
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+    /// Only those with this HTTP status, such as 404 or 5xx; may be repeated
+    #[arg(long, value_name = "STATUS")]
+    status: Vec<String>,
+    /// Only those of this media type, such as text/html, image or pdf; may be repeated
+    #[arg(long = "type", value_name = "TYPE")]
+    media_type: Vec<String>,
+}
+
+impl FilterOptions {
+    pub fn to_filter(&self) -> Result<CaptureFilter> {
+        CaptureFilter::parse(self.from.as_deref(), self.to.as_deref(), &self.status, &self.media_type)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ReadOptions {
+    /// For a URL, take the capture that is nearest to this time [default: the latest]
+    #[arg(long, value_name = "TIME", value_parser = period_of)]
+    at: Option<RangeInclusive<Time>>,
+    /// Read it although a rule withholds it; the activity record keeps the reason
+    #[arg(long, value_name = "REASON")]
+    privileged: Option<String>,
+}
+
+impl ReadOptions {
+    /// The context in which to read `name`, and its CID. `obtain` may first fetch a name that is no URL.
+    pub fn resolve(
+        &self,
+        context: Context,
+        command: &str,
+        name: &str,
+        obtain: impl FnOnce(&Context) -> Result<String>,
+    ) -> Result<(Context, Cid)> {
+        let target = Target { name, at: self.at.as_ref().map(|period| *period.end()) };
+        if let Some(reason) = &self.privileged {
+            context.require_repository()?;
+            return privileged_read(&context, target, command, reason);
+        }
+        let cid = match target.has_scheme() || target.at.is_some() {
+            true => target.resolve(&context)?,
+            false => match obtain(&context) {
+                Ok(name) => Target { name: &name, at: None }.resolve(&context)?,
+                Err(error) if name.contains('.') => target.resolve(&context).map_err(|_| error)?,
+                Err(error) => return Err(error),
+            },
+        };
+        Ok((context, cid))
+    }
+
+    /// As [`ReadOptions::resolve`], for a command that asks no peer.
+    pub fn resolve_here(&self, context: Context, command: &str, name: &str) -> Result<(Context, Cid)> {
+        self.resolve(context, command, name, |_| Ok(name.to_owned()))
+    }
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -11,7 +11,7 @@ warchain_common::error_codes! {
         InvalidUrlList = "invalid-url-list": Refused,
         /// The file given to `--db-file` does not hold exactly one URL.
         InvalidDbFile = "invalid-db-file": Refused,
-        /// A new passphrase or an erasure was not confirmed.
+        /// A new passphrase, an erasure or a delete was not confirmed.
         NotConfirmed = "not-confirmed": Refused,
         /// A proof, checkpoint or report is not for the capture, chain or key that was named.
         EvidenceMismatch = "evidence-mismatch": Unproven,

@@ -8,6 +8,7 @@ mod arguments;
 mod command;
 mod commands;
 mod error;
+mod fetch_options;
 mod input;
 mod logging;
 mod output;

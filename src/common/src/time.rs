@@ -69,6 +69,11 @@ impl Time {
         self.timestamp().strftime("%Y%m%d%H%M%S").to_string()
     }
 
+    /// The year, in UTC.
+    pub fn year(self) -> i16 {
+        Offset::UTC.to_datetime(self.timestamp()).year()
+    }
+
     /// Bytes that sort as times do, an unknown time first.
     pub fn sort_key(time: Option<Self>) -> [u8; 8] {
         time.map_or(0, |time| time.0.cast_unsigned() ^ (1 << 63)).to_be_bytes()

@@ -26,6 +26,7 @@ pub use self::archive::{CrawlArchive, OriginalCapture, PossibleEdit};
 pub use self::engine::peer_sync::PeerTransport;
 pub use self::engine::run::{CrawlContext, CrawlOutcome, Crawler, StopReason};
 pub use self::engine::state::CrawlHandle;
+pub use self::engine::watch_status::{PageState, state_of_page};
 pub use self::error::CrawlError;
 pub use self::extract::visible_hash::visible_hash;
 pub use self::fetch::http::fuzz;

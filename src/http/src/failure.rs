@@ -9,8 +9,8 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::{Code, Error, ErrorKind, Result};
-use warchain_node::Context;
 use warchain_node::reading::withheld::Withholding;
+use warchain_node::{Context, NodeError};
 use warchain_store::WithholdReason;
 
 use crate::error::HttpError;
@@ -142,6 +142,8 @@ impl From<Error> for Failure {
 fn status_of(error: &Error) -> Option<StatusCode> {
     use warchain_store::Error::{Invalid, Missing, NoSuchPath, Version, Withheld};
     Some(match (error.kind(), error) {
+        _ if error.is(NodeError::NotAllowed) => StatusCode::FORBIDDEN,
+        _ if error.is(NodeError::NameTaken) => StatusCode::CONFLICT,
         (Some(ErrorKind::Refused | ErrorKind::OverLimit), _) | (_, Error::Store(Invalid(_))) => {
             StatusCode::BAD_REQUEST
         }

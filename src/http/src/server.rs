@@ -59,6 +59,7 @@ impl HttpServer {
         let token = Token::open(server.context().folder(), &*log)?;
         warn_if_exposed(&origins, &*log);
         unless_unwritable(server.offer_replay_at(&origins.replay.public_url()))?;
+        server.offer_interface_at(&origins.interface.public_url());
         let connections = Arc::new(Connections::new(limits.connections, limits.idle_time));
         let state = Arc::new(ServerState::new(server.context().clone(), token, origins, limits));
         let start = || {

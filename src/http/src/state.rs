@@ -10,8 +10,9 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, oneshot};
 use warchain_common::{Observer, Result};
 use warchain_node::Context;
-use warchain_repository::access::Viewer;
+use warchain_repository::access::{Role, Viewer};
 
+use crate::auth::caller::{Caller, Credentials, require_role};
 use crate::auth::reader::Reader;
 use crate::auth::session::Sessions;
 use crate::auth::token::Token;
@@ -124,8 +125,26 @@ impl ServerState {
 
     /// The node as the token or the session in `headers`, if any, may read it.
     pub fn node_for(&self, headers: &HeaderMap) -> Context {
-        let reader = self.sessions.reader_of(headers).map_or(Viewer::Stranger, |it| it.viewer());
-        self.node_seen_by(if self.token.require(headers).is_ok() { Viewer::Owner } else { reader })
+        match self.caller(headers) {
+            Some(caller) => self.node_seen_by(caller.viewer).acting_as(caller.name),
+            None => {
+                let reader = self.known_reader(headers);
+                self.node_seen_by(reader.map_or(Viewer::Stranger, |it| it.viewer()))
+            }
+        }
+    }
+
+    pub fn caller(&self, headers: &HeaderMap) -> Option<Caller> {
+        Caller::of(&self.node, &self.token, &self.sessions, headers)
+    }
+
+    pub fn require_role(
+        &self,
+        headers: &HeaderMap,
+        role: Role,
+        credentials: Credentials,
+    ) -> Result<(), Failure> {
+        require_role(self.caller(headers), &self.sessions, headers, (role, credentials))
     }
 
     /// Who sends a request, if that is the owner's browser or a reader whom some rule names.

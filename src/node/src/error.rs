@@ -15,6 +15,12 @@ warchain_common::error_codes! {
         NotAUrl = "not-a-whole-url": Refused,
         /// This repository has no collection of that name.
         NoSuchCollection = "no-such-collection": Refused,
+        /// The name belongs to another collection or member of staff.
+        NameTaken = "name-taken": Refused,
+        /// The collection cannot be changed as it was asked for.
+        CollectionRefused = "collection-change-refused": Refused,
+        /// The role of this token, or its list of collections, does not allow the act.
+        NotAllowed = "not-allowed": Refused,
         /// Only a collection or a crawl can be closed.
         CannotBeClosed = "cannot-be-closed": Refused,
         /// The rule or erasure cannot be made as it was asked for.

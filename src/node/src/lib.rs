@@ -9,10 +9,11 @@
 //! - A background service implements `Service`, and is listed in `daemon/server.rs`.
 //!
 //! Folders use each other one way, from the bottom: context, access, transfer, names, chain, pinning, replication,
-//! reading, storing, lookup, jobs, maintenance, daemon.
+//! reading, storing, lookup, jobs, collections, maintenance, daemon.
 
 pub mod access;
 pub mod chain;
+pub mod collections;
 pub mod context;
 pub mod daemon;
 mod error;
@@ -70,6 +71,7 @@ impl Context {
             timeout: None,
             peers: Vec::new(),
             viewer: Viewer::Owner,
+            actor: context::activity::local_actor(),
             needs_own_key: false,
             server: None,
             cancelled: None,

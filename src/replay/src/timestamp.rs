@@ -47,6 +47,22 @@ pub fn moment_of(text: &str) -> Result<Time> {
     if text.bytes().all(|byte| byte.is_ascii_digit()) { Ok(*period(text)?.start()) } else { text.parse() }
 }
 
+/// The period that a person means: a year, a month or a day stands for all of it, and a second for its fractions.
+pub fn period_of(text: &str) -> Result<RangeInclusive<Time>> {
+    let text = text.trim();
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let lengths = Vec::from_iter(text.split('-').map(str::len));
+    if is_digits(text) {
+        return period(text);
+    }
+    let time = text.parse::<Time>()?;
+    match is_digits(&text.replace('-', "")) && [&[4, 2][..], &[4, 2, 2]].contains(&&lengths[..]) {
+        true => period(&text.replace('-', "")),
+        false if time == time.whole_seconds() => period(&time.to_digits()),
+        false => Ok(time..=time),
+    }
+}
+
 fn moment(time: DateTime, shift_nanos: i128) -> Time {
     let nanos = Offset::UTC.to_timestamp(time).map_or(i128::MAX, |it| it.as_nanosecond() + shift_nanos);
     Time(nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64)

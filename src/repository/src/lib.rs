@@ -5,6 +5,7 @@
 //! `handle/roots.rs`, a new input format in [`ingest`], and a new output format in [`export`].
 
 pub mod access;
+pub mod activity;
 pub mod backup;
 pub mod catalog;
 pub mod chain;

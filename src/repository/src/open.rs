@@ -14,11 +14,12 @@ use crate::integrity::layout::{self, has_layout, read_rules};
 use crate::integrity::lost_inventory::mark_inventory_begun;
 use crate::rules::tombstones::are_erasures_done;
 
-const CATALOG_VERSION: u32 = 6;
+const CATALOG_VERSION: u32 = 7;
 
 pub fn is_settled(repository: &Repository) -> Result<bool> {
     Ok(repository.store.is_index_current()?
         && repository.roots().names(RootKind::Pending)?.is_empty()
+        && repository.roots().names(RootKind::Changing)?.is_empty()
         && indexed_state(repository)?
             == Some(fingerprint(&repository.store, &repository.access.rule_set())?.0.to_vec())
         && are_erasures_done(repository)?)

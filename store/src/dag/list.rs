@@ -29,6 +29,9 @@ pub struct List {
 }
 
 impl List {
+    /// The `type` of its nodes.
+    pub const SHARD_TYPE: &str = Shard::TYPE;
+
     /// Writes a short list in one go.
     pub fn write(
         items: impl IntoIterator<Item = Cid>,

@@ -130,6 +130,37 @@ pub fn for_each_leaf<E: From<Error>>(
     Ok(())
 }
 
+/// Where in a file a leaf first starts. It reads only nodes, and decodes only those on the way to the leaf.
+pub fn offset_of_leaf(source: &(impl BlockSource + ?Sized), root: &Cid, leaf: &Cid) -> Result<Option<u64>> {
+    let (leaf_bytes, mut pending, mut seen) = (leaf.to_bytes(), vec![(*root, 0u64)], HashSet::new());
+    let find_leaf = memchr::memmem::Finder::new(&leaf_bytes);
+    // How every CID of a node starts.
+    let find_node = memchr::memmem::Finder::new(&root.to_bytes()[..4]).into_owned();
+    while let Some((cid, mut offset)) = pending.pop() {
+        if cid == *leaf {
+            return Ok(Some(offset));
+        }
+        if Codec::of(&cid) != Some(Codec::DagPb) || !seen.insert(cid) {
+            continue;
+        }
+        let block = match source.block(&cid) {
+            Err(error) if error.is_unavailable() => continue,
+            block => block?,
+        };
+        if find_leaf.find(block.data()).or_else(|| find_node.find(block.data())).is_none() {
+            continue;
+        }
+        let (node, first) = (FileNode::decode(&block)?, pending.len());
+        offset = offset.saturating_add(node.data.len() as u64);
+        for (child, size) in node.children {
+            pending.push((child, offset));
+            offset = offset.saturating_add(size);
+        }
+        pending[first..].reverse();
+    }
+    Ok(None)
+}
+
 /// Streams a file, checking every block's hash and that each child is as long as its parent says. So a file
 /// never yields more than its declared size. One that repeats its blocks beyond the limits of [`Extent`] is
 /// refused at or near its start.

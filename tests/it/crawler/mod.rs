@@ -7,7 +7,7 @@ mod finding;
 mod manners;
 mod referrers;
 mod shared;
-mod site;
+pub mod site;
 mod traps;
 mod unstored;
 mod watching;

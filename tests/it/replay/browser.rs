@@ -59,6 +59,10 @@ fn an_operator_sees_what_is_lost_and_who_is_down() {
 
 #[test]
 #[ignore = "needs Chromium, Playwright and axe-core"]
+fn staff_manage_collections_watches_and_tokens() { run("managing.py", &[]); }
+
+#[test]
+#[ignore = "needs Chromium, Playwright and axe-core"]
 fn a_reader_browses_snapshots_of_sqlite() {
     run("snapshots.py", &["--only", "sqlite"]);
 }

@@ -97,7 +97,11 @@ impl Client {
     }
 
     pub fn post(&self, target: &str, body: impl AsRef<[u8]>) -> Answer {
-        let mut stream = self.with("Content-Length", &body.as_ref().len().to_string()).begin("POST", target);
+        self.send("POST", target, body)
+    }
+
+    pub fn send(&self, method: &str, target: &str, body: impl AsRef<[u8]>) -> Answer {
+        let mut stream = self.with("Content-Length", &body.as_ref().len().to_string()).begin(method, target);
         stream.write_all(body.as_ref()).unwrap();
         Answer::read(stream)
     }

@@ -40,6 +40,7 @@ cfg_if! {
             mod ls;
             mod get;
             mod search;
+            mod info;
             mod export;
             mod log;
             mod lookup;
@@ -53,6 +54,7 @@ cfg_if! {
         }
         /// Track changes
         mod track {
+            mod watch;
             mod compare;
             mod diff;
             mod history;
@@ -83,7 +85,10 @@ cfg_if! {
         }
         /// Manage the repository
         mod manage {
+            mod collection;
             mod access;
+            mod token;
+            mod activity;
             mod gc;
             mod stats;
             mod id;

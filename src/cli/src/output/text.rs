@@ -85,3 +85,8 @@ pub(crate) fn describe_commit(
         None => field(out, "committed", "not yet"),
     }
 }
+
+/// A title, to end a line with.
+pub(crate) fn title_note(title: Option<&str>) -> String {
+    title.map(|title| format!("  \"{}\"", printable(title))).unwrap_or_default()
+}

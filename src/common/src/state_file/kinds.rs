@@ -29,6 +29,8 @@ pub enum StateClass {
 /// Files and folders. None lies in another.
 const KINDS: &[(&str, StateClass)] = &[
     ("access.json", StateClass::Recorded),
+    ("activity", StateClass::Recorded),
+    ("alerts", StateClass::Recorded),
     ("feed", StateClass::Recorded),
     ("pin-requests", StateClass::Recorded),
     ("preservation/kept.json", StateClass::Recorded),
@@ -36,7 +38,9 @@ const KINDS: &[(&str, StateClass)] = &[
     ("preservation/papers", StateClass::Recorded),
     ("preservation/reports", StateClass::Recorded),
     ("preservation/summaries", StateClass::Recorded),
+    ("staff.json", StateClass::Recorded),
     ("tombstones", StateClass::Recorded),
+    ("watches.json", StateClass::Recorded),
     ("withheld", StateClass::Recorded),
     (CONFIG, StateClass::Expected),
     (TOKEN, StateClass::Expected),
@@ -51,6 +55,7 @@ const KINDS: &[(&str, StateClass)] = &[
     ("hints", StateClass::Optional),
     ("preservation/roster.json", StateClass::Optional),
     ("preservation/scrub.json", StateClass::Optional),
+    ("watch-status.json", StateClass::Optional),
     ("watched", StateClass::Optional),
     (BACKUP_MARKER, StateClass::Local),
     (BACKUP_UPDATE, StateClass::Local),

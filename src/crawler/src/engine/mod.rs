@@ -9,3 +9,4 @@ pub(crate) mod run;
 pub(crate) mod skips;
 pub(crate) mod state;
 pub(crate) mod visit;
+pub(crate) mod watch_status;

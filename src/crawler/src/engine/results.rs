@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use url::Url;
 use warchain_common::Result;
 use warchain_common::text::excerpt;
 
@@ -14,7 +15,9 @@ use super::retry::{Retry, back_off};
 use super::state::CrawlState;
 use super::visit::{Exchange, Fetched};
 use crate::extract::{MAX_LINKS, differ_at_most_in_session};
-use crate::frontier::{ChangeRate, Entry, MAX_BACKOFF, Queue, RobotsState, Stage, record_session_evidence};
+use crate::frontier::{
+    ChangeRate, Entry, MAX_BACKOFF, Queue, RobotsState, Stage, Visit, record_session_evidence,
+};
 use crate::link::{Link, Role, UrlKey, host_of};
 use crate::robots::Robots;
 use crate::segments::{Recovered, labelled};
@@ -179,6 +182,19 @@ fn finish_visit(state: &mut CrawlState, key: UrlKey, outcome: Outcome, retry: Op
     let last = exchanges.last().unwrap_or(own);
     follow_redirect(state, &entry.link, last)?;
     refetch_redirected_pages(state, key, last)?;
+    entry.last_visit = state.job.watch.then(|| {
+        let error = last
+            .response
+            .status()
+            .filter(|status| *status >= 400)
+            .map(|it| format!("it answers with status {it}"));
+        let failure = retry.as_ref().map(|it| it.reason.clone()).or(error);
+        Visit {
+            time: own.response.time,
+            failure,
+            location: last.analysis.location.as_ref().map(Url::to_string),
+        }
+    });
     if retry.is_none() {
         update_change_rate(state, &mut entry, own)?;
     }
@@ -235,6 +251,8 @@ fn update_change_rate(state: &mut CrawlState, entry: &mut Entry, own: &Exchange)
     // The fingerprint only saves work. For a page that the user named, the archive always compares the captures.
     let is_story = entry.link.role == Role::Page && !own.analysis.is_index && has_changed != Some(false);
     entry.may_be_edited |= state.job.watch && own.differs_from_archive && (is_story || entry.link.is_named());
+    // Another crawl may have stored the new version first.
+    entry.may_be_edited |= state.job.watch && entry.link.is_named() && has_changed == Some(true);
     if state.job.watch && entry.link.is_named() && own.analysis.location.is_none() {
         let latest = (own.url != entry.link.url).then(|| own.url.to_string());
         entry.session_urls = [entry.session_urls[1].take(), latest];

@@ -11,6 +11,7 @@ use crate::frontier::MAX_BACKOFF;
 use crate::{CrawlProblem, FetchFailure, Truncation};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(500);
+const MIN_WATCH_BACKOFF: Duration = Duration::from_secs(8);
 /// After so many failures in a row, or a longer Retry-After, a host is left for a later run.
 const MAX_FAILURES: u32 = 8;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 86_400);
@@ -60,6 +61,9 @@ pub(crate) fn back_off(state: &mut CrawlState, name: &str, retry: &Retry, attemp
     let delays = ExponentialBuilder::new().with_min_delay(MIN_BACKOFF).with_max_delay(MAX_BACKOFF);
     let tries = host.failures.max(attempts).max(1) as usize;
     let pause = delays.with_max_times(tries).build().last().unwrap_or(MAX_BACKOFF);
+    // A watch must notice soon that a host is back.
+    let pause = if state.job.watch { pause.min(state.job.interval.max(MIN_WATCH_BACKOFF)) } else { pause };
+    host.last_failure = Some(retry.reason.clone());
     tracing::debug!(cause = %retry.cause, failures = host.failures, ?pause, "backing off from a host");
     host.pause(pause);
     if !state.job.watch && host.failures >= MAX_FAILURES {

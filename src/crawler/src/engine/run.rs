@@ -25,6 +25,8 @@ use crate::segments::{self, Extent};
 use crate::{CrawlArchive, CrawlStats, Fetcher, Job, PeerTransport, PossibleEdit};
 
 const TICK: Duration = Duration::from_millis(10);
+/// A watch runs for months, and is idle for most of that time.
+const WATCH_TICK: Duration = Duration::from_millis(50);
 const MAX_WAIT: Duration = Duration::from_millis(200);
 /// A crash loses at most about this much work.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
@@ -138,6 +140,10 @@ impl Crawler {
         Ok(CrawlOutcome { stop_reason, stats, left: state.hosts.waiting(), has_missed_seed, peers, warnings })
     }
 
+    fn tick(&self) -> Duration {
+        if self.job.watch { WATCH_TICK } else { TICK }
+    }
+
     fn work(&self, worker: &Worker) -> Result<()> {
         let mut state = self.handle.state.lock();
         while !self.is_stopping.load(Relaxed) && state.failure.is_none() {
@@ -182,7 +188,7 @@ impl Crawler {
                 self.checkpoint(extent)?;
                 synced_at = Instant::now();
             }
-            thread::sleep(TICK);
+            thread::sleep(self.tick());
         }
     }
 
@@ -220,7 +226,7 @@ impl Crawler {
             match first {
                 Some(number) => self.checkpoint(closed).and_then(|()| self.store(number, archive))?,
                 None if is_last => return Ok(()),
-                None => thread::sleep(TICK),
+                None => thread::sleep(self.tick()),
             }
         }
     }

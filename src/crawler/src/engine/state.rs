@@ -11,7 +11,9 @@ use warchain_common::{Error, Result, Time};
 use warchain_formats::keys::PublicKey;
 
 use crate::extract::DuplicateCounts;
-use crate::frontier::{Entry, Frontier, Hosts, LogEntry, MAX_BACKOFF, Queue, Stage, is_confirmed_session};
+use crate::frontier::{
+    Entry, Frontier, Hosts, LogEntry, MAX_BACKOFF, Queue, Stage, Visit, is_confirmed_session,
+};
 use crate::job::DEFAULT_DEPTH;
 use crate::link::{Link, MAX_URL_BYTES, Role, UrlKey, host_of, is_dweb};
 use crate::peers::Membership;
@@ -245,6 +247,8 @@ impl CrawlState {
     /// Marks a URL as done, or schedules its recrawl. It must be dequeued, and have no unstored records.
     pub fn mark_done(&mut self, key: UrlKey, mut entry: Entry) -> Result<()> {
         (entry.attempts, entry.may_be_edited) = (0, false);
+        let success = entry.last_visit.as_ref().filter(|visit| visit.failure.is_none());
+        entry.last_success = success.map(|visit| visit.time).or(entry.last_success);
         let usual = self.job.interval;
         let is_watched = self.job.watch && (entry.link.url.scheme() != "ipfs" || entry.change_rate.is_none());
         if is_watched {
@@ -290,10 +294,15 @@ impl CrawlState {
     pub fn mark_failed(
         &mut self,
         key: UrlKey,
-        entry: Entry,
+        mut entry: Entry,
         cause: CrawlProblem,
         reason: &str,
     ) -> Result<()> {
+        entry.last_visit = self.job.watch.then(|| Visit {
+            time: Time::now(),
+            failure: Some(reason.to_owned()),
+            location: None,
+        });
         if entry.link.role != Role::GuessedSitemap {
             self.report.summary.has_missed_seed |=
                 entry.link.is_seed && ![CrawlProblem::Limit, CrawlProblem::Seen].contains(&cause);

@@ -37,6 +37,8 @@ pub(crate) struct Host {
     has_responded: [bool; 2],
     /// How many requests in a row it has failed.
     pub failures: u32,
+    /// Why it failed the last of them.
+    pub last_failure: Option<String>,
     /// Whether its queue is left for a later run.
     pub is_suspended: bool,
     pub is_fetching_robots: bool,

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use warchain_common::{Code, Error, Result, sled_sync};
+use warchain_common::{Code, Error, Result, Time, sled_sync};
 use warchain_formats::keys::PublicKey;
 use warchain_store::IoContext;
 use warchain_store::dag::cbor;
@@ -72,6 +72,21 @@ pub(crate) struct Entry {
     /// The URLs of its last two fetches, the earlier first, if the site added a session id.
     #[serde(default)]
     pub session_urls: [Option<String>; 2],
+    /// In a watch, how its latest fetch went.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_visit: Option<Visit>,
+    /// In a watch, when it was last fetched with success and then stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_success: Option<Time>,
+}
+
+/// One fetch of a watched URL.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Visit {
+    pub time: Time,
+    pub failure: Option<String>,
+    /// Where it redirects to.
+    pub location: Option<String>,
 }
 
 impl Entry {
@@ -86,6 +101,8 @@ impl Entry {
             is_dead_end: false,
             is_duplicate: false,
             session_urls: [None, None],
+            last_visit: None,
+            last_success: None,
         }
     }
 }

@@ -96,3 +96,28 @@ pub fn text(capture: &Capture, source: &impl BlockSource) -> Result<Option<Strin
     let body = capture.read_body(source, MAX_PAGE_BYTES)?;
     Ok(Some(article::decode_plain(&body, capture.charset.as_deref()).into_owned()))
 }
+
+/// A page's title, from the start of its body. `capture` must be corrected.
+pub fn title(capture: &Capture, source: &impl BlockSource) -> Result<Option<String>> {
+    const MAX_HEAD_BYTES: u64 = 128 << 10;
+    const END: &[u8] = b"</title>";
+    if capture.body.is_none()
+        || capture.correction.is_undecodable
+        || !may_be_page(capture.media_type.as_deref())
+    {
+        return Ok(None);
+    }
+    let body = capture.read_body(source, MAX_HEAD_BYTES)?;
+    let title_in = |html: &[u8]| {
+        let page = article::extract(html, capture.charset.as_deref());
+        [page.title, page.headline].into_iter().find(|it| !it.trim().is_empty())
+    };
+    // Extracting is the main cost, so the rest of the page is tried only if its head gives nothing.
+    let head = memchr::memmem::find(&body, END).map(|at| &body[..at + END.len()]);
+    // A page may declare its encoding after its title.
+    let head = head.filter(|it| {
+        it.is_ascii() || capture.charset.is_some() || memchr::memmem::find(it, b"charset").is_some()
+    });
+    let title = is_page(capture, &body).then(|| head.and_then(title_in).or_else(|| title_in(&body)));
+    Ok(title.flatten().map(|it| warchain_common::text::excerpt(&it).into_owned()))
+}

@@ -3,12 +3,17 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 use warchain_common::Time;
+use warchain_node::collections::as_manager_of;
+use warchain_node::maintenance::inventory::{InputFile, list_files};
+use warchain_node::reading::Listing;
 use warchain_node::{Context, DirectoryEntry, ExportFormat, Listed, Stored, Version, names, reading};
 use warchain_store::Cid;
 
 use super::request::ApiRequest;
-use super::schemas::{ExportFormatName, FetchParam, File, HashName, NameParam, PeerParams};
-use crate::failure::Outcome;
+use super::schemas::{
+    ExportFormatName, FetchParam, File, FilterParams, HashName, NameParam, PeerParams, ReadParams,
+};
+use crate::failure::{Failure, Outcome};
 use crate::message::file_name::CaptureName;
 use crate::message::query::{choice, missing};
 use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
@@ -18,6 +23,7 @@ use crate::message::reply::{BodyWriter, OCTET_STREAM, Reply};
 enum ListEntry {
     Capture(Box<Listed>),
     Directory(Box<DirectoryEntry>),
+    File(Box<InputFile>),
 }
 
 /// Store a WARC, ARC or WACZ of any size, or one document, and commit its captures
@@ -50,18 +56,35 @@ pub(super) fn put(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 /// List the captures of a crawl or collection, or the entries of a directory
 #[utoipa::path(
     get, path = "/ls/{name}", operation_id = "ls",
-    params(NameParam),
+    params(
+        NameParam,
+        ("files" = Option<bool>, Query, description = "List the files that were put, and not the captures"),
+        ("no_titles" = Option<bool>, Query, description = "Leave out the titles of pages, which is faster"),
+        FilterParams,
+    ),
     responses(
         (status = 200, content((ListEntry = "application/x-ndjson")), description = "One on each line"),
     ),
 )]
 pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set_json_lines();
+    if request.query.flag("files")? {
+        if !request.filter()?.is_empty() {
+            return Err(Failure::bad_request(
+                "from, to, status and type choose captures, so leave them out with files",
+            ));
+        }
+        let node = &as_manager_of(&request.node, &request.name)?;
+        return Ok(list_files(node, &names::resolve(node, &request.name)?, |row| {
+            reply.json(&ListEntry::File(row.into()))
+        })?);
+    }
     let (node, root) = (&request.node, names::resolve(&request.node, &request.name)?);
+    let listing = Listing { filter: request.filter()?, without_titles: request.query.flag("no_titles")? };
     if reading::is_tree(node, &root)? {
         reading::list_directory(node, &root, |row| reply.json(&ListEntry::Directory(row.into())))?;
     } else {
-        reading::list(node, &root, |row| reply.json(&ListEntry::Capture(row.into())))?;
+        reading::list_as(node, &root, &listing, |row| reply.json(&ListEntry::Capture(row.into())))?;
     }
     Ok(())
 }
@@ -75,6 +98,7 @@ pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
         ("committed" = Option<bool>, Query,
             description = "Give the very bytes that a capture's proof covers, even where they cannot be decoded"),
         ("save_as" = Option<String>, Query, description = "The name to save the file under; by default from the page's title or address"),
+        ReadParams,
         FetchParam,
         PeerParams,
     ),
@@ -85,9 +109,14 @@ pub(super) fn list(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 )]
 pub(super) fn get(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (node, is_text) = (request.networked_node()?, request.query.flag("text")?);
-    let name =
-        if request.query.fetches()? { reading::obtain(&node, &request.name)? } else { request.name.clone() };
-    let cid = names::resolve(&node, &name)?;
+    let (node, cid) = match request.privileged("get")? {
+        Some(privileged) => privileged,
+        None if request.query.fetches()? && !request.target()?.has_scheme() => {
+            let cid = names::resolve(&node, &reading::obtain(&node, &request.name)?)?;
+            (node, cid)
+        }
+        None => request.resolved("get")?,
+    };
     let save_as = request.query.optional("save_as")?.unwrap_or_else(|| file_name(&node, &cid, is_text));
     if is_text {
         reply.attach("text/plain; charset=utf-8", &save_as);
@@ -118,16 +147,16 @@ fn file_name(node: &Context, cid: &Cid, is_text: bool) -> String {
     if is_text { name.with_extension("txt") } else { name.of_body() }
 }
 
-/// A crawl or collection in another tool's format
+/// A crawl or collection in another tool's format, or one capture as a WARC
 #[utoipa::path(
-    get, path = "/export/{name}",
-    params(NameParam, ("format" = inline(ExportFormatName), Query, description = "The format")),
+    get, path = "/export/{name}", security((), ("token" = [])),
+    params(NameParam, ("format" = inline(ExportFormatName), Query, description = "The format"), ReadParams),
     responses((status = 200, content((inline(File) = "application/octet-stream")), description = "The file")),
 )]
 pub(super) fn export(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let format = request.query.one("format", choice)?.ok_or_else(|| missing("format"))?;
-    let root = names::resolve(&request.node, &request.name)?;
-    if let withheld @ 1.. = reading::count_withheld(&request.node, &root)? {
+    let (node, root) = request.resolved("export")?;
+    if let withheld @ 1.. = reading::count_withheld(&node, &root)? {
         reply.set("warchain-withheld", &withheld.to_string());
     }
     let extension = match format {
@@ -139,7 +168,7 @@ pub(super) fn export(request: &ApiRequest, reply: &mut Reply) -> Outcome {
         ExportFormat::Ledger => "ledger.car",
     };
     reply.attach(OCTET_STREAM, &format!("{root}.{extension}"));
-    reading::export(&request.node, &root, format, &mut BodyWriter(reply))?;
+    reading::export(&node, &root, format, &mut BodyWriter(reply))?;
     Ok(())
 }
 
@@ -151,5 +180,6 @@ pub(super) fn export(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 )]
 pub(super) fn log(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     reply.set_json_lines();
-    Ok(reading::log(&request.node, &names::resolve(&request.node, &request.name)?, |row| reply.json(&row))?)
+    let node = &as_manager_of(&request.node, &request.name)?;
+    Ok(reading::log(node, &names::resolve(node, &request.name)?, |row| reply.json(&row))?)
 }

@@ -9,8 +9,10 @@ use crate::failure::Failure;
 const DESCRIPTION: &str = "The operations of a warchain node, with the JSON of its command line. Later releases only \
     add fields. For JSON lines, the schema is that of each line. An answer that fails after it has begun is \
     broken off; a listing first gets a line with `error`.";
-const TOKEN: &str = "The content of the file `http-token` in the repository";
-const STATUSES: &str = "400 refused input, 401 no valid token, 403 under embargo, 404 not here, 410 erased, \
+const TOKEN: &str = "The content of the file `http-token` in the repository, or a token from `warchain token add`. \
+    An operation's `x-role` is the least role that it needs.";
+const STATUSES: &str = "400 refused input, 401 no valid token, 403 under embargo or not allowed for the role, \
+    404 not here, 409 the name is taken, 410 erased, \
     429 busy, 451 blocked, 5xx the server's fault";
 
 #[derive(utoipa::OpenApi)]
@@ -33,6 +35,9 @@ pub(super) fn document(routes: &[Route]) -> Value {
     correct_options(&mut components["schemas"]);
     for route in routes {
         let operation = &mut document["paths"][&route.path][route.method.as_str().to_lowercase()];
+        if let Some(role) = route.role {
+            operation["x-role"] = json!(role);
+        }
         operation["responses"]["default"] = json!({"$ref": "#/components/responses/Error"});
     }
     document

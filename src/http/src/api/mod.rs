@@ -4,6 +4,7 @@ mod access;
 mod changes;
 mod content;
 mod document;
+mod manage;
 mod network;
 mod preservation;
 mod proofs;
@@ -14,7 +15,6 @@ mod search;
 mod snapshots;
 mod status;
 mod upload;
-mod urls;
 
 use std::sync::{Arc, LazyLock};
 
@@ -24,13 +24,16 @@ use axum::{Json, Router};
 use serde_json::Value;
 use utoipa::OpenApi;
 use warchain_ledger::proof::MAX_PROOF_BYTES;
+use warchain_repository::access::Role;
 
+use self::manage::{collections, inventory, staff, watches};
 use self::route::{BASE_PATH, Cost, Input, Route};
 use crate::state::ServerState;
 
 pub(crate) use self::changes::DEFAULT_CHANGES;
 
 const MAX_URL_LIST_BYTES: usize = 4 << 20;
+const MAX_JSON_BYTES: usize = 4 << 20;
 
 /// The route that a handler's annotation describes.
 macro_rules! route {
@@ -50,14 +53,14 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         route!(status::chain),
         route!(status::blocks),
         route!(search::search),
-        route!(urls::list),
+        route!(search::list_with_titles),
         route!(search::capture),
         route!(search::find).cost(Cost::Scan),
         route!(search::find_by_content).input(Input::Hashed).cost(Cost::Scan),
         route!(search::hints),
         route!(search::mementomap),
         route!(access::withheld).cost(Cost::Scan),
-        route!(content::put).input(Input::Upload),
+        route!(content::put).input(Input::Upload).role(Role::Depositor).in_browser(),
         route!(content::list).cost(Cost::Scan),
         route!(content::get),
         route!(content::export).cost(Cost::Export),
@@ -75,16 +78,35 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         route!(snapshots::rows),
         route!(snapshots::diff).cost(Cost::Scan),
         route!(network::pins),
-        route!(network::pin),
-        route!(network::unpin),
-        route!(network::publish),
-        route!(network::resolve_name),
+        route!(network::pin).role(Role::Curator),
+        route!(network::unpin).role(Role::Curator),
+        route!(network::publish).role(Role::Curator),
+        route!(network::resolve_name).role(Role::Curator),
         route!(network::peers),
         route!(network::forget_peer),
         route!(preservation::copies),
         route!(preservation::fixity_history),
         route!(preservation::fixity),
         route!(preservation::fixity_findings).cost(Cost::Scan),
+        route!(inventory::info).cost(Cost::Scan),
+        route!(inventory::stats_by).cost(Cost::Scan),
+        route!(collections::list).cost(Cost::Scan),
+        route!(collections::show).cost(Cost::Scan),
+        route!(collections::add).role(Role::Curator).in_browser(),
+        route!(collections::remove).role(Role::Curator).in_browser(),
+        route!(collections::rename).role(Role::Curator).in_browser(),
+        route!(collections::describe).input(Input::UpTo(MAX_JSON_BYTES)).role(Role::Curator).in_browser(),
+        route!(collections::delete).role(Role::Curator).in_browser(),
+        route!(collections::undo).role(Role::Curator).in_browser(),
+        route!(watches::list).role(Role::Curator).in_browser(),
+        route!(watches::add).input(Input::UpTo(MAX_JSON_BYTES)).role(Role::Curator).in_browser(),
+        route!(watches::remove).role(Role::Curator).in_browser(),
+        route!(watches::alerts).in_browser(),
+        route!(watches::discard_alerts).in_browser(),
+        route!(staff::list).in_browser(),
+        route!(staff::add).input(Input::UpTo(MAX_JSON_BYTES)).in_browser(),
+        route!(staff::remove).in_browser(),
+        route!(staff::activity).in_browser(),
     ]
 });
 
@@ -97,7 +119,7 @@ pub(crate) fn routes() -> Router<Arc<ServerState>> {
     ROUTES.iter().fold(router, |router, route| {
         let method = MethodFilter::try_from(route.method.clone()).expect("axum knows OpenAPI's methods");
         let handler = move |State(state), request| route.handle(state, request);
-        router.route(&format!("{BASE_PATH}{}", route.path.replace('{', "{*")), on(method, handler))
+        router.route(&format!("{BASE_PATH}{}", route.path.replace("{name}", "{*name}")), on(method, handler))
     })
 }
 
@@ -121,7 +143,7 @@ mod tests {
             let in_query =
                 Vec::from_iter(parameters.filter(|it| it["in"] == "query").map(|it| it["name"].clone()));
             assert_eq!(in_query, route.parameters, "{}", route.path);
-            let security = match (route.needs_token, route.takes("fetch")) {
+            let security = match (route.role.is_some(), route.takes("fetch") || route.takes("privileged")) {
                 (true, _) => json!([{"token": []}]),
                 (false, true) => json!([{}, {"token": []}]),
                 (false, false) => Value::Null,
@@ -134,7 +156,7 @@ mod tests {
     #[test]
     fn no_route_takes_a_peer_without_the_token() {
         for route in ROUTES.iter().filter(|route| route.takes("peer")) {
-            assert!(route.needs_token || route.takes("fetch"), "{}", route.path);
+            assert!(route.role.is_some() || route.takes("fetch"), "{}", route.path);
         }
     }
 

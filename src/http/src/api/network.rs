@@ -1,5 +1,6 @@
 //! Pins, IPNS names and peers.
 
+use warchain_node::access::staff::require_no_limits;
 use warchain_node::{
     Peers, Pin, Pinned, Publish, Published, Resolved, Unpinned, maintenance, names, pinning,
 };
@@ -29,6 +30,7 @@ pub(super) fn pins(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Pinned, description = "All is durable")),
 )]
 pub(super) fn pin(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    require_no_limits(&request.node, "it cannot pin anything else")?;
     Ok(reply.json(&pinning::pin(&request.networked_node()?, &request.name)?)?)
 }
 
@@ -56,6 +58,9 @@ pub(super) fn unpin(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Published, description = "The record that was signed")),
 )]
 pub(super) fn publish(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    if request.query.fetches()? {
+        require_no_limits(&request.node, "it cannot name peers")?;
+    }
     let (key, lifetime) = (request.query.optional("key")?, request.query.seconds("lifetime")?);
     let (node, target) = (request.networked_node()?, request.query.required("target")?);
     Ok(reply.json(&names::publish(&node, &Publish { target, key, lifetime })?)?)
@@ -71,6 +76,7 @@ pub(super) fn publish(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     responses((status = 200, body = Resolved, description = "What it points at")),
 )]
 pub(super) fn resolve_name(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    require_no_limits(&request.node, "it cannot have the server ask its peers")?;
     Ok(reply.json(&names::resolve_name(&request.networked_node()?, &request.name)?)?)
 }
 

@@ -11,11 +11,11 @@ use warchain_formats::keys::PublicKey;
 use warchain_ledger::LedgerError;
 use warchain_ledger::proof::Proof;
 use warchain_node::reading::withheld::Withholding;
-use warchain_node::{VerificationClaims, Verified, names, reading};
+use warchain_node::{VerificationClaims, Verified, reading};
 use warchain_store::{Cid, parse_cid};
 
 use super::request::ApiRequest;
-use super::schemas::{ChainParam, CidText, FetchParam, File, NameParam, PeerParams};
+use super::schemas::{ChainParam, CidText, FetchParam, File, NameParam, PeerParams, ReadParams};
 use crate::failure::{Failure, Outcome};
 use crate::message::query::missing;
 use crate::message::reply::{OCTET_STREAM, Reply};
@@ -65,7 +65,7 @@ impl Remedy {
 /// Rehash content, and check that a chain commits it
 #[utoipa::path(
     get, path = "/verify/{name}", security((), ("token" = [])),
-    params(NameParam, ChainParam, FetchParam, PeerParams),
+    params(NameParam, ChainParam, ReadParams, FetchParam, PeerParams),
     responses(
         (status = 200, body = VerificationClaims, description = "Yes"),
         (status = 404, body = NotVerified, description = NOT_VERIFIED),
@@ -74,12 +74,14 @@ impl Remedy {
 )]
 pub(super) fn verify(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let (node, chain) = (request.networked_node()?, request.query.one("chain", parse_cid)?);
-    let outcome = match request.query.fetches()? {
-        true => reading::verify_or_fetch(&node, &request.name, chain),
-        false => names::resolve(&node, &request.name).and_then(|cid| reading::verify(&node, &cid, chain)),
+    let target = request.target()?;
+    let outcome = match request.privileged("verify")? {
+        Some((node, cid)) => reading::verify(&node, &cid, chain),
+        None if request.query.fetches()? => reading::verify_or_fetch(&node, &request.name, chain),
+        None => target.resolve(&node).and_then(|cid| reading::verify(&node, &cid, chain)),
     };
     let remedy = |code: &str| {
-        let prove = || names::resolve(&node, &request.name).and_then(|cid| reading::prove(&node, &cid)).ok();
+        let prove = || target.resolve(&node).and_then(|cid| reading::prove(&node, &cid)).ok();
         let proof = (code == LedgerError::NotCommitted.name()).then(prove).flatten();
         proof.map(|proof| Remedy::for_proof(&proof, chain))
     };
@@ -106,17 +108,16 @@ pub(super) fn verify_proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
 
 /// A proof for one capture
 #[utoipa::path(
-    get, path = "/proof/{name}",
-    params(NameParam, ChainParam),
+    get, path = "/proof/{name}", security((), ("token" = [])),
+    params(NameParam, ChainParam, ReadParams),
     responses(
         (status = 200, content((inline(File) = "application/octet-stream")),
             description = "The proof's file"),
     ),
 )]
 pub(super) fn proof(request: &ApiRequest, reply: &mut Reply) -> Outcome {
-    let (chain, cid) =
-        (request.query.one("chain", parse_cid)?, names::resolve(&request.node, &request.name)?);
-    let proof = reading::prove_on(&request.node, &cid, chain)?;
+    let (chain, (node, cid)) = (request.query.one("chain", parse_cid)?, request.resolved("proof")?);
+    let proof = reading::prove_on(&node, &cid, chain)?;
     // A proof that does not hold is not handed out.
     Verified::from_proof(&proof, &proof.chain()?, None::<io::Empty>)?;
     reply.attach(OCTET_STREAM, &format!("{cid}.proof"));

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::http::Method;
+use axum::http::{HeaderMap, Method};
 use axum::response::Response;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use utoipa::openapi::OpenApi;
 use warchain_common::Result;
 use warchain_node::ExportFormat;
+use warchain_node::access::staff::require_no_limits;
+use warchain_repository::access::Role;
 
 use super::request::ApiRequest;
 use super::upload::Upload;
+use crate::auth::caller::Credentials;
 use crate::failure::{Failure, Outcome};
 use crate::message::query::{Parameters, choice};
 use crate::message::reply::Reply;
@@ -28,11 +31,12 @@ pub(super) struct Route {
     /// An OpenAPI document with only this route. The next four fields are read from it.
     pub document: OpenApi,
     pub method: Method,
-    /// Below [`BASE_PATH`]. `{name}` takes the rest of the path, with its slashes.
+    /// Below [`BASE_PATH`]. `{name}` takes the rest of the path, with its slashes, and any other placeholder one part.
     pub path: String,
     pub parameters: Vec<String>,
-    /// Without this, the route still needs the token to fetch.
-    pub needs_token: bool,
+    /// The least role that it needs. Without one, it still needs a token to fetch or for a privileged read.
+    pub role: Option<Role>,
+    credentials: Credentials,
     pub input: Input,
     cost: Cost,
     handler: Handler,
@@ -69,7 +73,8 @@ impl Route {
             method: method.to_uppercase().parse().expect("OpenAPI's methods are those of HTTP"),
             path,
             parameters: in_query.filter_map(|it| it["name"].as_str().map(String::from)).collect(),
-            needs_token: operation["security"] == json!([{"token": []}]),
+            role: (operation["security"] == json!([{"token": []}])).then_some(Role::Admin),
+            credentials: Credentials::Bearer,
             input: Input::Nothing,
             cost: Cost::Small,
             handler,
@@ -84,6 +89,35 @@ impl Route {
         Self { cost, ..self }
     }
 
+    /// Opens a route that needs a token, which by default must be an admin's, to a lesser role.
+    pub fn role(self, role: Role) -> Self {
+        assert!(self.role.is_some(), "the annotation of {} must say that it needs a token", self.path);
+        Self { role: Some(role), ..self }
+    }
+
+    /// Lets the web interface call it.
+    pub fn in_browser(self) -> Self {
+        Self { credentials: Credentials::BearerOrSession, ..self }
+    }
+
+    /// Fails unless the request may use this route with these parameters. Returns whether it has a bearer token that works.
+    fn authorize(
+        &self,
+        state: &ServerState,
+        headers: &HeaderMap,
+        query: &Parameters,
+    ) -> Result<bool, Failure> {
+        self.role.iter().try_for_each(|role| state.require_role(headers, *role, self.credentials))?;
+        if self.takes("fetch") && query.fetches()? {
+            state.require_role(headers, Role::Curator, Credentials::Bearer)?;
+            require_no_limits(&state.node_for(headers), "it cannot have the server ask its peers")?;
+        }
+        if self.takes("privileged") && query.optional::<String>("privileged")?.is_some() {
+            state.require_role(headers, Role::Reader, Credentials::BearerOrSession)?;
+        }
+        Ok(self.role.is_some() || state.require_role(headers, Role::Reader, Credentials::Bearer).is_ok())
+    }
+
     pub fn takes(&self, parameter: &str) -> bool {
         self.parameters.iter().any(|it| it == parameter)
     }
@@ -95,12 +129,7 @@ impl Route {
     ) -> Result<Response, Failure> {
         let (head, body) = request.into_parts();
         let query = Parameters::of(&head.uri)?;
-        let is_owner = match state.token.require(&head.headers) {
-            Err(_) if self.input == Input::Upload && state.sessions.may_upload(&head.headers) => true,
-            Err(refusal) if self.needs_token => return Err(refusal),
-            Err(refusal) if self.takes("fetch") && query.fetches()? => return Err(refusal),
-            checked => checked.is_ok(),
-        };
+        let has_token = self.authorize(&state, &head.headers, &query)?;
         query.allow_only(&Vec::from_iter(self.parameters.iter().map(String::as_str)))?;
         let name = self.name_in(head.uri.path())?;
         let mut request = ApiRequest {
@@ -113,7 +142,7 @@ impl Route {
             replay: state.origins.replay.url_from_other_origin(&head.headers),
             reader: state.sessions.reader_of(&head.headers),
         };
-        if self.needs_token && head.method != Method::GET {
+        if self.role.is_some() && head.method != Method::GET {
             Connection::current().protect();
         }
         let mut _memory = Vec::new();
@@ -131,8 +160,8 @@ impl Route {
         let mut temporary_file = None;
         let slot = match self.cost {
             _ if self.input == Input::Upload => state.pools.puts.slot().await,
-            // The owner has separate slots, so that other clients cannot delay a crawler.
-            _ if is_owner => state.admit_owner(&state.pools.owners).await?,
+            // Staff have separate slots, so that other clients cannot delay a crawler.
+            _ if has_token => state.admit_owner(&state.pools.owners).await?,
             Cost::Small => state.admit(&state.pools.readers).await?,
             Cost::Scan => state.admit(&state.pools.scans).await?,
             Cost::Export => {
@@ -152,6 +181,11 @@ impl Route {
     fn name_in(&self, path: &str) -> Result<String, Failure> {
         let escaped =
             self.path.find('{').and_then(|start| path.get(BASE_PATH.len() + start..)).unwrap_or_default();
+        let escaped = if self.path.ends_with("{name}") {
+            escaped
+        } else {
+            escaped.split('/').next().unwrap_or_default()
+        };
         let name = percent_decode_str(escaped).decode_utf8();
         Ok(name.map_err(|_| Failure::bad_request("the path is not UTF-8"))?.into_owned())
     }

@@ -2,14 +2,15 @@
 
 use serde::Serialize;
 use utoipa::ToSchema;
+use warchain_node::reading::replay::with_search_view;
 use warchain_node::{Described, HintedArchives, Matches, lookup, reading};
-use warchain_replay::{Found, Search};
+use warchain_replay::{Found, Search, UrlListing, list_urls};
 use warchain_store::parse_cid;
 
 use super::request::ApiRequest;
-use super::schemas::{CidText, File, MatchName};
+use super::schemas::{CidText, File, FilterParams, MatchName, SelectionName};
 use crate::failure::{Failure, Outcome};
-use crate::message::query::{Parameters, choice, missing};
+use crate::message::query::{choice, missing};
 use crate::message::reply::Reply;
 
 #[derive(Serialize, ToSchema)]
@@ -30,15 +31,18 @@ struct CaptureDetails {
         ("collection" = Option<String>, Query, description = "Look only in this collection or crawl"),
         ("after" = Option<String>, Query, description = "The `next` of the page before"),
         ("limit" = Option<u64>, Query, description = "From 1 to 500; by default 50"),
+        FilterParams,
     ),
     responses((status = 200, body = Found, description = "One page")),
 )]
-pub(super) fn search(ApiRequest { node, query, .. }: &ApiRequest, reply: &mut Reply) -> Outcome {
-    Ok(reply.json(&reading::search(node, &search_in(query)?)?)?)
+pub(super) fn search(request: &ApiRequest, reply: &mut Reply) -> Outcome {
+    Ok(reply.json(&reading::search(&request.node, &search_in(request)?)?)?)
 }
 
-pub(super) fn search_in(query: &Parameters) -> Result<Search, Failure> {
+fn search_in(request: &ApiRequest) -> Result<Search, Failure> {
+    let query = &request.query;
     Ok(Search {
+        filter: request.filter()?,
         url: query.optional("url")?.unwrap_or_default(),
         matching: query.one("match", choice)?.unwrap_or_default(),
         collection: query.optional("collection")?,
@@ -107,4 +111,28 @@ pub(super) fn mementomap(ApiRequest { node, query, .. }: &ApiRequest, reply: &mu
     reply.set("content-type", "text/plain; charset=utf-8");
     reply.set_body(lookup::mementomap(node, query.optional("key")?)?.1);
     Ok(())
+}
+
+/// The kept URLs that match, with the pages first and each with its title
+#[utoipa::path(
+    get, path = "/urls", operation_id = "listUrls",
+    params(
+        ("url" = Option<String>, Query, description = "As for `search`"),
+        ("match" = inline(Option<MatchName>), Query, description = "How much must match; by default prefix"),
+        ("collection" = Option<String>, Query, description = "Look only in this collection or crawl"),
+        ("show" = inline(Option<SelectionName>), Query, description = "By default the first"),
+        ("after" = Option<String>, Query, description = "The `next` of the part before"),
+        ("limit" = Option<u64>, Query, description = "From 1 to 500; by default 50"),
+        FilterParams,
+    ),
+    responses((status = 200, body = UrlListing, description = "One part of the list")),
+)]
+pub(super) fn list_with_titles(
+    request @ ApiRequest { node, query, .. }: &ApiRequest,
+    reply: &mut Reply,
+) -> Outcome {
+    let search = search_in(request)?;
+    let selection = query.one("show", choice)?.unwrap_or_default();
+    Ok(reply
+        .json(&with_search_view(node, &search, |view, known| list_urls(view, &search, selection, known))?)?)
 }

@@ -10,6 +10,7 @@ use axum::http::HeaderMap;
 use data_encoding::BASE64;
 use ring::hmac;
 use warchain_common::{Digest, Result};
+use warchain_node::access::staff::staff_with;
 use warchain_node::{Context, daemon};
 use warchain_repository::access::{RuleId, Viewer};
 use warchain_store::Cid;
@@ -61,6 +62,8 @@ pub(crate) enum Reader {
     Token(String),
     /// The owner, in a browser.
     Owner,
+    /// The member of staff whose token has this hash, in a browser. On the replay origins they read as the owner does.
+    Staff(Digest),
 }
 
 impl Reader {
@@ -68,21 +71,27 @@ impl Reader {
         match self {
             Self::Token(token) => Viewer::Token(Digest::of(token.as_bytes())),
             Self::Owner => Viewer::Owner,
+            Self::Staff(hash) => Viewer::Staff(*hash),
         }
     }
 
-    /// Whether this is the owner, or a reader whom some rule names.
+    /// Whether this is the owner, a member of staff, or a reader whom some rule names.
     pub fn is_known(&self, node: &Context) -> bool {
-        *self == Self::Owner || daemon::named_reader(&node.clone().seen_by(self.viewer())).is_some()
+        match self {
+            Self::Owner => true,
+            Self::Staff(hash) => staff_with(node, hash).is_some(),
+            Self::Token(_) => daemon::named_reader(&node.clone().seen_by(self.viewer())).is_some(),
+        }
     }
 
     /// Who this reader is under a key in a path, if that key is one of theirs.
     pub fn viewer_under(&self, node: &Context, key: &str) -> Option<Viewer> {
         match self {
             Self::Token(token) => PathKey::of_token(token).is(key).then(|| self.viewer()),
-            Self::Owner => (daemon::closing_rules(node).into_iter())
-                .find(|rule| PathKey::of_rule(rule).is(key))
-                .map(Viewer::OwnerWithin),
+            Self::Owner | Self::Staff(_) => (daemon::closing_rules(&node.clone().seen_by(self.viewer()))
+                .into_iter())
+            .find(|rule| PathKey::of_rule(rule).is(key))
+            .map(Viewer::OwnerWithin),
         }
     }
 
@@ -92,7 +101,9 @@ impl Reader {
             Self::Token(token) => {
                 daemon::is_opened_by_token(node, capture)?.then(|| PathKey::of_token(token))
             }
-            Self::Owner => daemon::rule_closing(node, capture)?.as_ref().map(PathKey::of_rule),
+            Self::Owner | Self::Staff(_) => {
+                daemon::rule_closing(node, capture)?.as_ref().map(PathKey::of_rule)
+            }
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The browsers that are signed in. Sessions are kept only in memory, so a restart ends them.
 //!
 //! A session's cookie only reads, since a browser sends it to every port of a host, whichever page asks.
-//! An upload also needs the session's key, which only the interface's own pages hold.
+//! A change also needs the session's key, which only the interface's own pages hold.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -81,10 +81,10 @@ impl Sessions {
         session_in(headers).map_or_else(|| token_in(headers).map(Reader::Token), |id| self.reader(id))
     }
 
-    /// Whether a request has the owner's session, and that session's key.
-    pub fn may_upload(&self, headers: &HeaderMap) -> bool {
+    /// Whether a request has a session, and that session's key.
+    pub fn has_key(&self, headers: &HeaderMap) -> bool {
         let Some((id, key)) = session_in(headers).zip(headers.get(UPLOAD_KEY_HEADER)) else { return false };
-        self.reader(id) == Some(Reader::Owner)
+        self.reader(id).is_some()
             && self.live.lock().get(&hash(id)).is_some_and(|it| it.upload_key == Digest::of(key.as_bytes()))
     }
 

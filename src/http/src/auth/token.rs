@@ -4,7 +4,6 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use axum::http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use ring::hmac;
 use warchain_common::{Code, Observer, Result};
@@ -13,10 +12,8 @@ use warchain_store::{IoContext, durable};
 
 use super::session::secret;
 use crate::error::HttpError;
-use crate::failure::Failure;
-use crate::message::headers::authorization;
 
-const FILE_NAME: &str = "http-token";
+pub(super) const FILE_NAME: &str = "http-token";
 const MIN_LENGTH: usize = 16;
 
 /// Kept as a MAC, so that it is compared in constant time.
@@ -70,18 +67,5 @@ impl Token {
 
     pub fn is(&self, given: &str) -> bool {
         hmac::verify(&self.key, given.as_bytes(), self.tag.as_ref()).is_ok()
-    }
-
-    pub fn require(&self, headers: &HeaderMap) -> Result<(), Failure> {
-        let cause = match authorization(headers).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, it)) if self.is(it.trim()) => return Ok(()),
-            Some(_) => "the token is wrong",
-            None => "this needs the header `Authorization: Bearer TOKEN`",
-        };
-        Err(Failure::new(
-            StatusCode::UNAUTHORIZED,
-            HttpError::TokenRequired,
-            format!("{cause}; the repository's file {FILE_NAME} holds it"),
-        ))
     }
 }

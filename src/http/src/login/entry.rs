@@ -63,7 +63,7 @@ fn location(
     let path = |key: &str| format!("/{}{key}/{}", escaped(name), escaped(rest));
     let key = match reader {
         Reader::Token(token) => Some(PathKey::of_token(token)),
-        Reader::Owner => owners_key(&state.node_for(headers), name, rest)?,
+        Reader::Owner | Reader::Staff(_) => owners_key(&state.node_for(headers), name, rest)?,
     };
     let Some(key) = key else { return Ok(state.origins.replay.url_from_other_origin(headers) + &path("")) };
     let (closed, path) = (state.origins.closed_url(headers)?, path(&key.to_string()));

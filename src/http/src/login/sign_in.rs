@@ -7,12 +7,15 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::Serialize;
+use warchain_common::Digest;
 use warchain_node::daemon;
 use warchain_replay::escaped;
+use warchain_repository::access::Role;
 
 use super::cookie::{cookie_name, handover, session_in_cookies, set_cookie};
 use super::password::ask_for_token;
 use super::paths::FORM_PATH;
+use crate::auth::caller::Caller;
 use crate::auth::reader::{Reader, token_in};
 use crate::auth::session::{NewSession, session_in};
 use crate::error::HttpError;
@@ -28,25 +31,31 @@ pub(super) const PASSWORD_ADVICE: &str = "Give your token as the password, with 
 #[derive(Serialize)]
 pub(super) struct Account {
     is_owner: bool,
-    /// What the owner called a reader's token.
+    /// The role of the owner or of a member of staff.
+    role: Option<Role>,
+    /// What the owner called the token.
     label: Option<String>,
-    /// The closed collections that a reader's token opens.
+    /// The closed collections that a reader's token opens, or those that a member of staff is limited to.
     collections: Vec<String>,
     /// What a page must load in a frame before its frames can show closed pages.
     frame_login: Option<String>,
-    /// Only the owner gets it, and only on signing in.
+    /// Only the owner and staff get it, and only on signing in.
     upload_key: Option<String>,
 }
 
 impl Account {
     fn of(state: &ServerState, headers: &HeaderMap, reader: &Reader) -> Result<Self, Failure> {
-        let (label, collections) = daemon::named_reader(&state.node.clone().seen_by(reader.viewer())).unzip();
+        let caller = Caller::behind(&state.node, reader);
+        let role = caller.as_ref().map(|it| it.role);
+        let staff = caller.filter(|_| *reader != Reader::Owner).map(|it| (it.name, it.collections));
+        let (label, collections) =
+            staff.or_else(|| daemon::named_reader(&state.node.clone().seen_by(reader.viewer()))).unzip();
         let frame_login = match (session_in(headers), state.origins.closed_url(headers)) {
             (Some(session), Ok(closed)) => handover(state, headers, session, &closed, None)?,
             _ => None,
         };
         let (is_owner, collections) = (*reader == Reader::Owner, collections.unwrap_or_default());
-        Ok(Self { is_owner, label, collections, frame_login, upload_key: None })
+        Ok(Self { is_owner, role, label, collections, frame_login, upload_key: None })
     }
 }
 
@@ -65,14 +74,14 @@ pub(super) async fn with_form(
 ) -> Result<Response, Failure> {
     let is_bearer = authorization(&headers).is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let Some(reader) = reader_by_token(&state, &headers).filter(|_| is_bearer) else {
-        let cause = "the token is neither the owner's nor a reader's";
+        let cause = "the token is not that of the owner, of a member of staff or of a reader";
         return Err(Failure::new(StatusCode::UNAUTHORIZED, HttpError::TokenRequired, cause));
     };
     let earlier = session_in_cookies(&state, &cookie_name(&state, &state.origins.interface), &headers);
     earlier.iter().for_each(|earlier| state.sessions.end(earlier));
     let account = Account::of(&state, &headers, &reader)?;
     let NewSession { id, upload_key } = state.sessions.begin(reader)?;
-    let account = Account { upload_key: account.is_owner.then_some(upload_key), ..account };
+    let account = Account { upload_key: account.role.map(|_| upload_key), ..account };
     Ok((set_cookie(&state, &state.origins.interface, &id), Json(account)).into_response())
 }
 
@@ -113,6 +122,7 @@ pub(super) fn with_ticket(state: &ServerState, origin: &Origin, ticket: &str, in
 
 fn reader_by_token(state: &ServerState, headers: &HeaderMap) -> Option<Reader> {
     let token = token_in(headers)?;
-    let reader = if state.token.is(&token) { Reader::Owner } else { Reader::Token(token) };
-    reader.is_known(&state.node).then_some(reader)
+    let owner = state.token.is(&token).then_some(Reader::Owner);
+    let others = [Reader::Staff(Digest::of(token.as_bytes())), Reader::Token(token)];
+    owner.into_iter().chain(others).find(|reader| reader.is_known(&state.node))
 }

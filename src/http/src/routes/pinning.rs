@@ -1,4 +1,4 @@
-//! The IPFS Pinning Service API, version 1.0.0. Every route needs the owner's token.
+//! The IPFS Pinning Service API, version 1.0.0. Every route needs the token of a curator who has no limits, or of an admin.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,9 +10,12 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use warchain_common::{Result, Time};
+use warchain_node::access::staff::require_no_limits;
 use warchain_node::{Context, PinObject, PinRequest, PinState, pinning};
+use warchain_repository::access::Role;
 use warchain_store::parse_cid;
 
+use crate::auth::caller::Credentials;
 use crate::failure::Failure;
 use crate::message::query::{Parameters, choice};
 use crate::message::reply::Reply;
@@ -46,7 +49,8 @@ async fn handle(State(state): State<Arc<ServerState>>, request: Request) -> Resp
 
 async fn try_handle(state: Arc<ServerState>, request: Request) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
-    state.token.require(&head.headers)?;
+    state.require_role(&head.headers, Role::Curator, Credentials::Bearer)?;
+    require_no_limits(&state.node_for(&head.headers), "it cannot use the pinning service")?;
     Connection::current().protect();
     let query = Parameters::of(&head.uri)?;
     let (body, _memory) = state.bodies.read_all(body, MAX_BODY_BYTES).await?;

@@ -21,21 +21,28 @@ const DOCUMENT: &str = include_str!("assets/index.html");
 /// `assets/app.js` gives each of these its module.
 const PAGES: &[&str] = &[
     "/",
+    "/activity",
     "/capture/{cid}",
     "/changes",
     "/collection/{name}",
     "/compare",
     "/copies",
+    "/curate/{name}",
     "/diff",
+    "/manage",
     "/network",
+    "/privileged",
     "/read/{cid}",
     "/search",
     "/sign-in",
     "/snapshot/{name}",
     "/snapshot-diff",
+    "/staff",
+    "/statistics",
     "/timeline",
     "/upload",
     "/verify",
+    "/watches",
 ];
 
 /// A release build contains these files. A debug build reads them from the source, so an edit needs no build.

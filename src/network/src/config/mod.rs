@@ -77,6 +77,11 @@ pub struct Config {
     pub scrub_seconds: u32,
     #[serde(deserialize_with = "size")]
     pub scrub_rate: u64,
+    pub undo_seconds: u32,
+    #[serde(deserialize_with = "smtp_url")]
+    pub smtp_url: Option<Url>,
+    pub smtp_from: String,
+    pub smtp_password_file: String,
 }
 
 impl Default for Config {
@@ -116,6 +121,10 @@ impl Default for Config {
             audit_seconds: DAY_SECONDS,
             scrub_seconds: 30 * DAY_SECONDS,
             scrub_rate: 50_000_000,
+            undo_seconds: 30 * DAY_SECONDS,
+            smtp_url: None,
+            smtp_from: String::new(),
+            smtp_password_file: String::new(),
         }
     }
 }
@@ -192,6 +201,21 @@ impl Config {
 fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Multiaddr>, D::Error> {
     let texts = Vec::<String>::deserialize(deserializer)?;
     texts.iter().map(|text| parse_address(text).map_err(de::Error::custom)).collect()
+}
+
+fn smtp_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let is_usable = |url: &Url| {
+        ["smtp", "smtps"].contains(&url.scheme())
+            && url.has_host()
+            && url.password().is_none()
+            && url.query().is_none_or(|it| it == "tls=off")
+    };
+    let expected =
+        "expected smtp://USER@HOST:PORT or smtps://USER@HOST:PORT, with any password in smtp_password_file";
+    let url = (!text.is_empty())
+        .then(|| Url::parse(&text).ok().filter(is_usable).ok_or_else(|| de::Error::custom(expected)));
+    url.transpose()
 }
 
 fn some_addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Multiaddr>>, D::Error> {

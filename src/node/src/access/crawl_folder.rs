@@ -16,7 +16,7 @@ const MAX_HOST_CHARS: usize = 40;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CrawlHeader {
     pub collection: String,
-    started: Time,
+    pub started: Time,
     first_seed: String,
 }
 

@@ -22,6 +22,7 @@ use super::enforce::enforce_erasures;
 use super::target::rule_for;
 use super::unstored::{Unstored, take_unstored, wait_for_running_crawls};
 use crate::context::Context;
+use crate::context::activity::recorded;
 use crate::context::keys::unlock_key;
 use crate::context::operation::Operation;
 use crate::error::NodeError;
@@ -149,7 +150,17 @@ impl Operation for Erase {
             bodies: reach.bodies.iter().copied().collect(),
             ..erasure_of(&key, &reach, blocks)
         };
-        report.tombstones = sign_tombstones(&repository, erasure, &key)?;
+        // The record cannot be changed, so it names no URL.
+        let size = format!(
+            "{} in {}",
+            text::counted(captures.len() as u64, "capture"),
+            text::counted(report.blocks, "block")
+        );
+        let detail = Vec::from_iter([size].into_iter().chain(self.reason.clone())).join("; ");
+        let first = report.captures.first().map(|it| it.cid).or(reach.whole_files.iter().next().copied());
+        let target = first.map_or_else(|| report.plan.to_string(), |cid| cid.to_string());
+        report.tombstones =
+            recorded(context, ("erase", &target, &detail), || sign_tombstones(&repository, erasure, &key))?;
         unstored.erase()?;
         enforce_erasures(context, &repository)?;
         index_roots(&repository, &*context.observer)?;

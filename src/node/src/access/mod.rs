@@ -4,6 +4,7 @@ pub(crate) mod crawl_folder;
 pub(crate) mod enforce;
 pub(crate) mod erase;
 pub(crate) mod rules;
+pub mod staff;
 pub(crate) mod target;
 pub(crate) mod unstored;
 

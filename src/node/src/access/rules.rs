@@ -16,6 +16,7 @@ use warchain_store::dag::cbor::TypedNode as _;
 
 use super::target::{refuse_ambiguous_target, rule_for};
 use crate::context::Context;
+use crate::context::activity::recorded;
 use crate::context::operation::Operation;
 use crate::error::NodeError;
 
@@ -72,11 +73,23 @@ impl Operation for RuleRequest {
 
     fn run(&self, context: &Context) -> Result<RuleChange> {
         let repository = context.writing()?;
+        let action = format!("access-{:?}", self.action).to_lowercase();
+        let act = (action.as_str(), self.target.as_str(), &*terms_of(self));
         if self.action.is_for_credentials() {
-            return grant_credentials(&repository, self, &*context.observer);
+            return recorded(context, act, || grant_credentials(&repository, self, &*context.observer));
         }
-        apply_rule(&repository, rule_for(&repository, self)?, self, &*context.observer)
+        let rule = rule_for(&repository, self)?;
+        recorded(context, act, || apply_rule(&repository, rule, self, &*context.observer))
     }
+}
+
+/// What a request says beside its action and target.
+fn terms_of(RuleRequest { until, reason, peers, tokens, revoke, .. }: &RuleRequest) -> String {
+    let readers = peers.iter().map(ToString::to_string).chain(tokens.iter().cloned());
+    let terms = (until.iter().map(|end| format!("until {end}")))
+        .chain(readers.map(|reader| format!("for {reader}")))
+        .chain(revoke.iter().map(|reader| format!("no longer for {reader}")));
+    Vec::from_iter(terms.chain(reason.clone())).join("; ")
 }
 
 /// Removes the rule with this id, or this repository's rules for a target.
@@ -118,7 +131,12 @@ impl Operation for RemoveRule {
                 copy.owner
             )));
         }
-        set_rules(&repository, rules, &*context.observer)?;
+        let ids =
+            Vec::from_iter(lifted.iter().map(|rule| format!("{:?} {}", rule.action, rule.id).to_lowercase()))
+                .join(", ");
+        recorded(context, ("access-rm", &lifted[0].target, &ids), || {
+            set_rules(&repository, rules, &*context.observer)
+        })?;
         Ok(RuleChange { lifted, ..RuleChange::default() })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use warchain_common::{Error, Result};
-use warchain_formats::archive::{self, Commit};
+use warchain_formats::archive::{self, ChangeKind, Commit};
 use warchain_ledger::chain::HASH;
 use warchain_repository::catalog;
 use warchain_repository::chain::clone_guard::{is_clone, write_clone_guard};
@@ -81,7 +81,8 @@ pub(crate) fn register_crawl(
         let head = roots.get(RootKind::Collections, name)?;
         let members = head.map(|head| archive::crawls_under(store, &head)).transpose()?;
         if !members.is_some_and(|members| members.contains(&pending.root)) {
-            let commit = Commit::new(name, head, pending.root).to_block(HASH)?;
+            let commit = Commit { adds: vec![pending.root], ..Commit::new(ChangeKind::Put, name, head) }
+                .to_block(HASH)?;
             version = Some((name, *commit.cid(), store.put([&commit])?));
             extend_rules(repository, name, &[pending.root, *commit.cid()], &*context.observer)?;
         }
@@ -94,6 +95,20 @@ pub(crate) fn register_crawl(
     }
     version.iter().try_for_each(|(name, commit, _held)| roots.set(RootKind::Collections, name, commit))?;
     context.server.iter().for_each(|server| server.state::<ChainHandle>().submit(pending.root));
+    Ok(())
+}
+
+/// Stops the puts whose commits are pending from adding their crawls to a collection a second time.
+pub(crate) fn detach_pending(repository: &WriteRepository, collection: &str) -> Result<()> {
+    let (store, roots) = (&repository.store, repository.roots());
+    for (crawl, cid) in roots.list(RootKind::Pending)? {
+        let pending = Error::if_available(Pending::read(store, &cid))?;
+        if let Some(pending) = pending.filter(|it| it.collection.as_deref() == Some(collection)) {
+            let block = Pending { collection: None, ..pending }.to_block(HASH)?;
+            let _held = store.put([&block])?;
+            roots.set(RootKind::Pending, &crawl, block.cid())?;
+        }
+    }
     Ok(())
 }
 

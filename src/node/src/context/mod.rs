@@ -1,5 +1,6 @@
 //! What every command starts from: the repository's folder, the caller's options, and the running server if any.
 
+pub(crate) mod activity;
 pub(crate) mod cache;
 pub(crate) mod disk;
 pub(crate) mod keys;
@@ -21,6 +22,7 @@ use warchain_repository::access::Viewer;
 use warchain_repository::handle::keys::KEY_FILE;
 use warchain_repository::handle::{Extension, StateFiles, WriteRepository};
 
+pub use self::activity::{ActivityPage, ActivityQuery, activity, activity_page};
 pub use self::cache::cached;
 pub use self::disk::unless_unwritable;
 pub(crate) use self::keys::unlock_key;
@@ -42,6 +44,8 @@ pub struct Context {
     pub(crate) timeout: Option<Duration>,
     pub(crate) peers: Vec<Multiaddr>,
     pub(crate) viewer: Viewer,
+    /// Who the activity record says is acting.
+    pub(crate) actor: String,
     /// Whether peers must know this repository by its key, even if that needs a passphrase.
     pub(crate) needs_own_key: bool,
     /// Set in the process that runs `serve`.
@@ -83,6 +87,11 @@ impl Context {
     /// Reads only what the rules give `viewer`. It does not limit what may be written.
     pub fn seen_by(self, viewer: Viewer) -> Self {
         Self { viewer, ..self }
+    }
+
+    /// Names who is acting, for the activity record.
+    pub fn acting_as(self, actor: impl Into<String>) -> Self {
+        Self { actor: actor.into(), ..self }
     }
 
     /// Does not tell the observer when work waits for a lock. A server's log has no use for that.

@@ -14,6 +14,7 @@ use warchain_repository::open::{is_settled, open_for_reading, open_for_writing, 
 use warchain_store::Lock;
 
 use super::Context;
+use super::activity::record_done;
 use super::operation::{Operation, Route, define_operation, route};
 use super::server_state::{ServerState, WriteGuard};
 use crate::error::NodeError;
@@ -25,7 +26,11 @@ impl Context {
     /// Runs `operation` in the repository's server if one is running, and otherwise here.
     pub fn execute<O: Operation>(&self, operation: &O) -> Result<O::Output> {
         match route(self)? {
-            Route::Here(_intent) => self.report(operation.run(self)),
+            Route::Here(_intent) => self.report(operation.run(self)).inspect(|output| {
+                if let Some((action, target, detail)) = operation.activity(output) {
+                    record_done(self, action, &target, &detail);
+                }
+            }),
             Route::Server(server) => {
                 tracing::debug!("handing the work to the running server");
                 server.ask(&operation.share_inputs(&server)?)

@@ -39,12 +39,18 @@ pub trait Operation: Clone + Serialize + DeserializeOwned {
         Ok(self.clone())
     }
 
+    /// What the activity record is to say once this has succeeded: the action, its target, and any detail. An act that
+    /// must not go unrecorded even in a crash writes its own entry first.
+    fn activity(&self, _output: &Self::Output) -> Option<(&'static str, String, String)> {
+        None
+    }
+
     /// Does the work in this process.
     fn run(&self, context: &Context) -> Result<Self::Output>;
 }
 
 /// Declares an [`Operation`] that needs no `share_inputs`: its name on the socket, its request, its result and its
-/// work. The work sees each field of the request as a reference.
+/// work. The work sees each field of the request as a reference. `recorded as |result| (action, target, detail)` may follow.
 ///
 /// ```text
 /// define_operation!("unpin", Unpin { name: String } -> Unpinned, |context| unpin_here(context, name));
@@ -60,10 +66,14 @@ macro_rules! define_operation {
         pub(crate) struct $request { $($(#[$meta])* $field: $type),* }
         define_operation!(@implement $name, $request { $($field),* } -> $($rest)*);
     };
-    (@implement $name:literal, $request:ident { $($field:ident),* } -> $output:ty, |$context:ident| $work:expr) => {
+    (@implement $name:literal, $request:ident { $($field:ident),* } -> $output:ty, |$context:ident| $work:expr $(, recorded as |$result:ident| $entry:expr)?) => {
         impl $crate::context::Operation for $request {
             const NAME: &str = $name;
             type Output = $output;
+
+            $(fn activity(&self, $result: &$output) -> Option<(&'static str, String, String)> {
+                Some($entry)
+            })?
 
             fn run(&self, $context: &$crate::context::Context) -> warchain_common::Result<$output> {
                 let Self { $($field),* } = self;
@@ -87,6 +97,7 @@ pub(crate) struct Call<R> {
     #[serde(with = "text::list")]
     pub peers: Vec<Multiaddr>,
     pub timeout: Option<Duration>,
+    pub actor: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -170,12 +181,13 @@ impl ServerConnection<'_> {
 
     /// Has the server run an operation, and passes on its progress and notices.
     pub(crate) fn ask<O: Operation>(&self, request: &O) -> Result<O::Output> {
-        let Context { folder, peers, timeout, observer, .. } = self.context;
+        let Context { folder, peers, timeout, observer, actor, .. } = self.context;
         let call = serde_json::to_string(&Call {
             operation: O::NAME.into(),
             request,
             peers: peers.clone(),
             timeout: *timeout,
+            actor: actor.clone(),
         })
         .map_err(|cause| {
             NodeError::ServerConflict.because(format!("cannot hand this to `warchain serve`: {cause}"))

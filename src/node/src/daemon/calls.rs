@@ -67,9 +67,9 @@ fn answer_call(context: &Context, stream: UnixStream) {
         log: context.observer.clone(),
     });
     let call = serde_json::from_str(&line).map_err(unreadable_call);
-    let outcome = call.and_then(|Call { operation, request, peers, timeout }| {
+    let outcome = call.and_then(|Call { operation, request, peers, timeout, actor }| {
         tracing::debug!(operation, "a command has called");
-        let context = Context { peers, timeout, observer: caller.clone(), ..context.clone() };
+        let context = Context { peers, timeout, actor, observer: caller.clone(), ..context.clone() };
         run_named(&context, &operation, request)
     });
     caller.send(&outcome.map_or_else(|error| Reply::Failed(error.into()), Reply::Done));

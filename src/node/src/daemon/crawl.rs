@@ -31,7 +31,10 @@ pub fn crawl(context: &Context, job: &Job, listen: &[Multiaddr]) -> Result<Crawl
             .iter()
             .for_each(|address| context.observer.notice(&format!("peers reach this one at {address}")));
     }
-    crawl_here(&server.context().clone().with_observer(context.observer.clone()), job)
+    crawl_here(
+        &server.context().clone().with_observer(context.observer.clone()).acting_as(&context.actor),
+        job,
+    )
 }
 
 fn crawl_in_server(context: &Context, job: &Job) -> Result<Crawled> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tempfile::TempDir;
 use warchain_common::Result;
-use warchain_repository::access::{Action, Rule, RuleId, Viewer};
+use warchain_repository::access::{Action, Rule, RuleId, RuleSet, Viewer};
 use warchain_store::dag::BlockSource;
 use warchain_store::{Cid, IoContext};
 
@@ -27,31 +27,41 @@ pub fn named_reader(context: &Context) -> Option<(String, Vec<String>)> {
     found
 }
 
-/// The rules that close a collection.
+/// The rules that close a collection which the viewer may read.
 pub fn closing_rules(context: &Context) -> Vec<RuleId> {
     let Some(server) = &context.server else { return Vec::new() };
     let rule_set = server.repository().access.rule_set();
-    rule_set.rules().iter().filter(|rule| rule.action == Action::Close).map(|rule| rule.id).collect()
+    rule_set
+        .rules()
+        .iter()
+        .filter(|rule| opens(&rule_set, context.viewer, rule))
+        .map(|rule| rule.id)
+        .collect()
 }
 
-/// A rule that closes a crawl or a capture to strangers.
+fn opens(rule_set: &RuleSet, viewer: Viewer, rule: &Rule) -> bool {
+    match viewer {
+        _ if rule.action != Action::Close => false,
+        Viewer::Owner => true,
+        Viewer::OwnerWithin(id) => rule.id == id,
+        Viewer::Staff(hash) => rule_set.staff_with(&hash).is_some_and(|staff| staff.opens(rule)),
+        viewer => rule.tokens.iter().any(|it| viewer == Viewer::Token(it.sha256)),
+    }
+}
+
+/// A rule that closes a crawl or a capture to strangers, and not to the viewer.
 pub fn rule_closing(context: &Context, cid: &Cid) -> Result<Option<RuleId>> {
     let repository = context.reading_unfiltered()?;
     let rule_set = repository.access.rule_set();
     let mut rules = repository.filter_for(Viewer::Stranger).rules_against(&rule_set, cid)?;
     rules.extend(rule_set.rules().iter().filter(|rule| rule.roots.contains(cid)));
-    Ok(rules.into_iter().find(|rule| rule.action == Action::Close).map(|rule| rule.id))
+    Ok(rules.into_iter().find(|rule| opens(&rule_set, context.viewer, rule)).map(|rule| rule.id))
 }
 
 /// The crawls of the closed collections that the viewer may read.
 pub fn crawls_opened_by_token(context: &Context) -> Result<HashSet<Cid>> {
     let rule_set = context.reading_unfiltered()?.access.rule_set();
-    let opens = |rule: &&Rule| match context.viewer {
-        _ if rule.action != Action::Close => false,
-        Viewer::Owner => true,
-        Viewer::OwnerWithin(id) => rule.id == id,
-        viewer => rule.tokens.iter().any(|it| viewer == Viewer::Token(it.sha256)),
-    };
+    let opens = |rule: &&Rule| opens(&rule_set, context.viewer, rule);
     Ok(rule_set.rules().iter().filter(opens).flat_map(|rule| rule.roots.iter().copied()).collect())
 }
 

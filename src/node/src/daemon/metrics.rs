@@ -17,6 +17,8 @@ use warchain_store::dag::cbor::TypedNode as _;
 
 use super::announcer::AnnouncerState;
 use crate::context::{Context, ServerState};
+use crate::jobs::alerts::waiting_alerts;
+use crate::jobs::watches::status::all_watches;
 use crate::replication::copies::{self, Copies};
 use crate::replication::fixity::history::latest_survey;
 use crate::replication::fixity::report::{FixitySummary, Occasion};
@@ -110,6 +112,17 @@ pub fn metrics(context: &Context) -> Result<Metrics> {
         ),
         ("last_scrub_timestamp_seconds", "When every pack had last been read.", scrubbed),
     ];
+    // A list that cannot be read shows in /health.
+    let (watched, waiting) = (all_watches(&context.folder).unwrap_or_default(), waiting_alerts(context)?);
+    figures.extend([
+        ("watched_pages", "Pages on the list of watches.", watched.len() as u64),
+        (
+            "watched_pages_failing",
+            "Those that have failed for long enough to raise an alert.",
+            watched.iter().filter(|it| it.overdue).count() as u64,
+        ),
+        ("alerts_waiting", "Alerts that are not delivered yet.", waiting.iter().map(|it| it.alerts).sum()),
+    ]);
     if let Some(server) = &context.server {
         let (peers, counters) =
             (server.network.peer_store.peers(), &server.state::<ReplicationState>().counters);

@@ -8,13 +8,17 @@ use warchain_repository::rules::request::RuleRequest;
 use super::disk::note_put;
 use crate::access::erase::Erase;
 use crate::access::rules::RemoveRule;
+use crate::access::staff::{AddToken, RemoveToken};
 use crate::chain::join::{CommitAgain, Join, RenewChain, ResumeChain};
 use crate::chain::status::GetChainStatus;
 use crate::chain::sync::SyncChain;
 use crate::chain::vote::VoteRequest;
+use crate::collections::ChangeCollection;
 use crate::context::open::{IndexLedger, Ping};
 use crate::context::{Context, Operation};
 use crate::error::NodeError;
+use crate::jobs::alerts::DiscardAlerts;
+use crate::jobs::watches::commands::{AddWatches, RemoveWatches};
 use crate::lookup::hints::AskForHints;
 use crate::maintenance::check::Repair;
 use crate::maintenance::gc::Gc;
@@ -37,7 +41,11 @@ use crate::storing::snapshot::TakeSnapshot;
 const OPERATIONS: &[(&str, Handler)] = &[
     register::<Add>(),
     register::<AddPin>(),
+    register::<AddToken>(),
+    register::<AddWatches>(),
     register::<AskForHints>(),
+    register::<ChangeCollection>(),
+    register::<DiscardAlerts>(),
     register::<AuditCopies>(),
     register::<VoteRequest>(),
     register::<CommitAgain>(),
@@ -57,6 +65,8 @@ const OPERATIONS: &[(&str, Handler)] = &[
     register::<Put>(),
     register::<PutSegment>(),
     register::<RemoveRule>(),
+    register::<RemoveToken>(),
+    register::<RemoveWatches>(),
     register::<RenewChain>(),
     register::<Repair>(),
     register::<Replicate>(),

@@ -20,6 +20,9 @@ use crate::context::disk::{DiskState, unless_unwritable};
 use crate::context::server_state::ServiceStates;
 use crate::context::{Context, Route, ServerState, Service, operation, socket};
 use crate::error::NodeError;
+use crate::jobs::alerts::delivery::{AlertService, InterfaceUrl};
+use crate::jobs::watches::list::ListChanged;
+use crate::jobs::watches::service::WatchService;
 use crate::lookup::gossip::{HintGossip, HintState, renew_own_map};
 use crate::pinning::active::ActivePins;
 use crate::pinning::service::PinService;
@@ -28,7 +31,7 @@ use crate::replication::fixity::scrub::ScrubService;
 use crate::replication::service::ReplicationService;
 
 /// Each runs on its own thread.
-const SERVICES: [&dyn Service; 10] = [
+const SERVICES: [&dyn Service; 12] = [
     &DiskWatcher,
     &Announcer,
     &HintGossip,
@@ -39,6 +42,8 @@ const SERVICES: [&dyn Service; 10] = [
     &ReplicationService,
     &AuditService,
     &ScrubService,
+    &WatchService,
+    &AlertService,
 ];
 
 /// A node that is serving. Dropping it stops it, once the requests under way are done.
@@ -95,11 +100,14 @@ pub fn serve(context: &Context, listen: &[Multiaddr]) -> Result<Server> {
         .with(Arc::<ActivePins>::default())
         .with(Arc::<ResultCache>::default())
         .with(Arc::<LossCount>::default())
+        .with(Arc::<ListChanged>::default())
+        .with(Arc::<InterfaceUrl>::default())
         .with(Arc::<warchain_replay::ReplayCache>::default());
     let server = Arc::new(ServerState::new(lock, Arc::clone(&host.repository), key, network, disk, states));
     drop(host);
     let serving =
-        Context { server: Some(server.clone()), peers: Vec::new(), timeout: None, ..context.clone() };
+        Context { server: Some(server.clone()), peers: Vec::new(), timeout: None, ..context.clone() }
+            .acting_as("server");
     // Pending crawls go to the chain's thread, which first hears where the peers are.
     if server.is_writable() {
         let recovered = serving.writing().map(drop);
@@ -134,6 +142,11 @@ impl Server {
     /// Where peers can reach it, each address ending in `/p2p/ID`.
     pub fn addresses(&self) -> Result<Vec<Multiaddr>> {
         self.server.network.addresses()
+    }
+
+    /// Has alerts link to the web interface at this base URL.
+    pub fn offer_interface_at(&self, url: &str) {
+        _ = self.server.state::<InterfaceUrl>().0.set(url.to_owned());
     }
 
     /// Publishes hints that lead to replay at this base URL.

@@ -13,11 +13,13 @@ use warchain_crawler::{
 };
 use warchain_store::{Cid, IoContext, durable};
 
-use super::crawl_store::CrawlStore;
+use super::alert_queue::{Recipient, Subject, enqueue};
+use super::alerts::delivery::deliver_alerts;
+use super::crawl_store::{CrawlSetup, CrawlStore};
 use super::dweb::DwebFetcher;
-use super::feed::OUTBOX;
+
 use super::shared_crawls::SwarmTransport;
-use super::webhook::deliver_changes;
+
 use crate::access::crawl_folder::{CRAWLS_FOLDER, CrawlHeader, HEADER_FILE, try_lock};
 use crate::context::socket::is_answered;
 use crate::context::{Context, Operation, ServerConnection, unlock_key};
@@ -75,7 +77,14 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
         None => {}
     }
     let folder = context.folder.join(CRAWLS_FOLDER).join(job.id()?);
-    let (_lock, header) = lock_job_folder(&quiet, &folder, job)?;
+    let webhook = job.webhook.clone().map(|url| Recipient::Webhook { url, may_be_private: true });
+    let setup = CrawlSetup {
+        job,
+        folder: folder.clone(),
+        recipients: Vec::from_iter(webhook),
+        on_changes: &|_| Ok(()),
+    };
+    let (_lock, header) = lock_job_folder(&quiet, &setup)?;
     let transport =
         context.server.as_ref().filter(|_| job.name.is_some()).map(|server| SwarmTransport::new(server));
     let crawler = Crawler::open(job, &folder, context.server.as_ref().map(|server| server.key.public()))?;
@@ -84,8 +93,7 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
         .zip(job.name.as_ref())
         .map(|(transport, name)| transport.register(name, crawler.handle()))
         .transpose()?;
-    let (crawl_store, dweb) =
-        (CrawlStore::new(&quiet, job, &folder, &header.collection)?, DwebFetcher::new(&quiet, job));
+    let (crawl_store, dweb) = (CrawlStore::new(&quiet, &setup, &header)?, DwebFetcher::new(&quiet, job));
 
     let should_stop = || {
         context.observer.is_abandoned()
@@ -100,8 +108,8 @@ pub(crate) fn crawl_here(context: &Context, job: &Job) -> Result<Crawled> {
     };
     let (running, stopped) = crossbeam_channel::bounded::<()>(0);
     let outcome = std::thread::scope(|scope| {
-        let webhook =
-            job.webhook.as_ref().map(|url| scope.spawn(|| deliver_changes(&quiet, url, &folder, &stopped)));
+        let delivers = job.webhook.is_some() && context.server.is_none();
+        let webhook = delivers.then(|| scope.spawn(|| deliver_alerts(&quiet, &stopped)));
         let outcome = crawler.run(&crawl_context);
         drop(running);
         webhook.into_iter().for_each(parallel::joined);
@@ -155,56 +163,61 @@ fn nothing_captured(job: &Job, outcome: &CrawlOutcome) -> Error {
 }
 
 /// Locks a job's folder, which is made if no earlier run left one.
-fn lock_job_folder(context: &Context, folder: &Path, job: &Job) -> Result<(File, CrawlHeader)> {
+pub(crate) fn lock_job_folder(context: &Context, setup: &CrawlSetup) -> Result<(File, CrawlHeader)> {
+    let CrawlSetup { job, folder, recipients, .. } = setup;
     durable::create_dir(folder)?;
     let Some(lock) = try_lock(folder)? else {
         return Err(NodeError::CrawlRefused.because("this crawl is already running on this repository"));
     };
+    // In format 1, each job kept the ids of its undelivered changes in its own folder.
+    for id in durable::names_in(&folder.join("outbox"))?
+        .iter()
+        .filter(|id| !id.starts_with('.') && !recipients.is_empty())
+    {
+        recipients.iter().try_for_each(|to| enqueue(&context.folder, to, id, Subject::Change(id.clone())))?;
+        durable::remove(&folder.join("outbox").join(id))?;
+    }
     let path = folder.join(HEADER_FILE);
     let earlier = match state_file::read::<CrawlHeader>(&path) {
         Ok(Some(header)) if !job.restart => return Ok((lock, header)),
         Err(error) if !job.restart || error.is_io_failure() => return Err(error),
         earlier => earlier.ok().flatten(),
     };
-    if let Some(name) = earlier.map(|it| it.collection).or(job.collection.clone()).or(job.name.clone()) {
-        store_left_segments(context, folder, job, &name)?;
-    }
-    // The outbox stays, since the webhook must still be told what an earlier run found.
-    empty(folder, &[OUTBOX])?;
     let header = CrawlHeader::new(job)?;
+    if let Some(header) = earlier.as_ref().or(job.collection.as_ref().or(job.name.as_ref()).map(|_| &header))
+    {
+        store_left_segments(context, setup, header)?;
+    }
+    empty(folder)?;
     state_file::write(&path, &header).map(|()| (lock, header))
 }
 
 /// Stores what an earlier run fetched before a restart discards it, since it may be gone from the web by now.
-fn store_left_segments(context: &Context, folder: &Path, job: &Job, collection: &str) -> Result<()> {
-    for (_, segment) in segments_in(folder)? {
+pub(crate) fn store_left_segments(context: &Context, setup: &CrawlSetup, header: &CrawlHeader) -> Result<()> {
+    for (_, segment) in segments_in(&setup.folder)? {
         let file = SegmentFile::read(&segment)?;
         file.trim()?;
-        let versions = file.exchanges.iter().filter(|it| job.watch && it.is_new_version());
-        let suspects = PossibleEdit::all_at(versions.map(|it| &it.url), job);
+        let versions = file.exchanges.iter().filter(|it| setup.job.watch && it.is_new_version());
+        let suspects = PossibleEdit::all_at(versions.map(|it| &it.url), setup.job);
         if !file.exchanges.is_empty() {
-            CrawlStore::new(context, job, folder, collection)?.store(&segment, &suspects)?;
+            CrawlStore::new(context, setup, header)?.store(&segment, &suspects)?;
         }
     }
     Ok(())
 }
 
 /// Empties a job's folder. The header goes first, so that a half-removed job is never resumed.
-fn empty(folder: &Path, kept: &[&str]) -> Result<()> {
+fn empty(folder: &Path) -> Result<()> {
     durable::remove(&folder.join(HEADER_FILE))?;
-    for path in durable::names_in(folder)?
-        .iter()
-        .filter(|it| !kept.contains(&it.as_str()))
-        .map(|name| folder.join(name))
-    {
+    for path in durable::names_in(folder)?.iter().map(|name| folder.join(name)) {
         if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }
             .context("remove", &path)?;
     }
     Ok(())
 }
 
-fn discard(folder: &Path) -> Result<()> {
-    empty(folder, &[])?;
+pub(crate) fn discard(folder: &Path) -> Result<()> {
+    empty(folder)?;
     match fs::remove_dir(folder) {
         // An erasure has just left its request there.
         Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => discard(folder),
@@ -212,14 +225,19 @@ fn discard(folder: &Path) -> Result<()> {
     }
 }
 
+/// The job, for a process that runs in another folder.
+pub(crate) fn with_whole_paths(job: &Job) -> Result<Job> {
+    let whole = |path: &PathBuf| Ok::<_, Error>(std::path::absolute(path).context("find", path)?);
+    let ca_files = job.ca_files.iter().map(whole).collect::<Result<_>>()?;
+    Ok(Job { ca_files, log: job.log.as_ref().map(whole).transpose()?, ..job.clone() })
+}
+
 impl Operation for Job {
     const NAME: &str = "crawl";
     type Output = Crawled;
 
     fn share_inputs(&self, _: &ServerConnection) -> Result<Self> {
-        let whole = |path: &PathBuf| Ok::<_, Error>(std::path::absolute(path).context("find", path)?);
-        let ca_files = self.ca_files.iter().map(whole).collect::<Result<_>>()?;
-        Ok(Self { ca_files, log: self.log.as_ref().map(whole).transpose()?, ..self.clone() })
+        with_whole_paths(self)
     }
 
     fn run(&self, context: &Context) -> Result<Crawled> {

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 use url::Url;
 use warchain_changes::PageForms;
-use warchain_common::{Digest, Error, Result, state_file};
+use warchain_common::{Digest, Error, Result, Time, state_file};
 use warchain_crawler::{CrawlArchive, Job, OriginalCapture, PossibleEdit, STORED_FOLDER};
 use warchain_formats::archive::{Capture, crawls_under};
 use warchain_formats::url_forms::is_forwarding;
@@ -18,13 +18,15 @@ use warchain_replay::{FetchingBlocks, Input, ReplayCache, View};
 use warchain_repository::access::Viewer;
 use warchain_repository::catalog::url_index::{host_in, key_of};
 use warchain_repository::chain::state::own_commit;
-use warchain_repository::handle::kept::collection_head;
+use warchain_repository::handle::kept::{collection_head, renamed_to};
 use warchain_repository::handle::keys::own_public_key;
 use warchain_repository::handle::{Repository, RootKind};
 use warchain_repository::rules::shared_records::has_withheld_copies;
 use warchain_store::Cid;
 
+use super::alert_queue::Recipient;
 use super::feed::note_change;
+use crate::access::crawl_folder::CrawlHeader;
 use crate::access::unstored::{STORE_REQUEST, erased_bodies};
 use crate::chain::pending::DEFAULT_TIMEOUT;
 use crate::chain::sync::sync_chain;
@@ -38,11 +40,23 @@ const COMMIT_TIME: Duration = Duration::from_secs(2);
 const MAX_CACHED_HOSTS: usize = 4096;
 const MAX_WARNINGS: usize = 20;
 
+/// Gets the URL and the capture time of each page that a stored segment shows to have changed.
+pub(crate) type OnChanges<'a> = &'a (dyn Fn(&[(String, Time)]) -> Result<()> + Sync);
+
+/// A job, its folder, and who is told of the changes that it finds.
+pub(crate) struct CrawlSetup<'a> {
+    pub job: &'a Job,
+    pub folder: PathBuf,
+    pub recipients: Vec<Recipient>,
+    pub on_changes: OnChanges<'a>,
+}
+
 pub(crate) struct CrawlStore<'a> {
     context: &'a Context,
-    job: &'a Job,
-    folder: PathBuf,
-    collection: &'a str,
+    setup: &'a CrawlSetup<'a>,
+    collection: String,
+    /// A rename of the collection after this is followed.
+    started: Time,
     /// Opened anew after each put.
     repository: RwLock<Arc<Repository>>,
     /// The crawls of the collection.
@@ -55,16 +69,18 @@ pub(crate) struct CrawlStore<'a> {
 }
 
 impl<'a> CrawlStore<'a> {
-    pub fn new(context: &'a Context, job: &'a Job, folder: &Path, collection: &'a str) -> Result<Self> {
+    pub fn new(context: &'a Context, setup: &'a CrawlSetup<'a>, header: &CrawlHeader) -> Result<Self> {
         let repository = context.reading_ledger_unfiltered()?;
-        let earlier = collection_head(&repository, collection)?
+        let collection =
+            renamed_to(&repository, &header.collection, header.started)?.unwrap_or(header.collection.clone());
+        let earlier = collection_head(&repository, &collection)?
             .map(|head| crawls_under(&repository.store, &head))
             .transpose()?;
         Ok(Self {
             context,
-            job,
-            folder: folder.into(),
+            setup,
             collection,
+            started: header.started,
             erased_bodies: erased_bodies(&repository).into(),
             repository: Arc::new(repository).into(),
             own: Mutex::new(earlier.into_iter().flatten().collect()),
@@ -127,10 +143,11 @@ impl<'a> CrawlStore<'a> {
         Ok(found.into_iter().max_by_key(|(_, capture)| capture.time).map(|(cid, _)| cid))
     }
 
-    fn look_for_change(&self, page: &PossibleEdit) -> Result<()> {
-        let Some((after, capture)) = self.latest(&page.after, |_| Ok(true))? else { return Ok(()) };
+    /// The time of the capture that shows a change, if there is one.
+    fn look_for_change(&self, page: &PossibleEdit) -> Result<Option<Time>> {
+        let Some((after, capture)) = self.latest(&page.after, |_| Ok(true))? else { return Ok(None) };
         if Error::if_available(is_forwarding(&capture, &self.repository.read().store))? == Some(true) {
-            return Ok(());
+            return Ok(None);
         }
         // A page that comes back after an error or a redirect may have been edited meanwhile.
         let is_served = |it: &Capture| it.status.is_none_or(|status| (200..300).contains(&status));
@@ -140,14 +157,15 @@ impl<'a> CrawlStore<'a> {
             None if page.is_named => self.latest_of_page(&page.before, was_missing)?,
             before => before,
         };
-        let Some(before) = before else { return Ok(()) };
-        let outbox = self.job.webhook.as_ref().map(|_| self.folder.as_path());
-        note_change(self.context, &before, &after, page.is_named, outbox)
+        let Some(before) = before else { return Ok(None) };
+        let is_change = note_change(self.context, &before, &after, page.is_named, &self.setup.recipients)?;
+        Ok(capture.time.filter(|_| is_change))
     }
 
     /// The sum of the job's puts, and their roots. It waits for pending commits.
     pub fn sum(self) -> Result<Option<(Stored, Vec<Cid>)>> {
-        let (Self { context, job, collection, .. }, folder) = (&self, self.folder.join(STORED_FOLDER));
+        let Self { context, setup: CrawlSetup { job, folder, .. }, collection, .. } = &self;
+        let folder = folder.join(STORED_FOLDER);
         let (mut names, mut parts) = (state_file::names_in(&folder)?, Vec::<Stored>::new());
         names.sort_by_key(|name| (name.len(), name.clone()));
         names
@@ -234,7 +252,7 @@ impl CrawlArchive for CrawlStore<'_> {
     }
 
     fn take_request_to_store(&self) -> Result<bool> {
-        let request = state_file::read_bytes(&self.folder.join(STORE_REQUEST))?;
+        let request = state_file::read_bytes(&self.setup.folder.join(STORE_REQUEST))?;
         let is_requested = std::mem::replace(&mut *self.last_request.lock(), request.clone()) != request;
         if is_requested {
             // The request comes from an erasure, so the erased bodies must be read again.
@@ -245,17 +263,21 @@ impl CrawlArchive for CrawlStore<'_> {
 
     fn store(&self, segment: &Path, suspects: &[PossibleEdit]) -> Result<()> {
         let put = Put {
-            collection: Some(self.collection.into()),
+            collection: Some(self.collection.clone()),
             timeout: Some(COMMIT_TIME),
             ..Put::new([segment])
         };
-        let stored = self.context.execute(&PutSegment(put))?;
+        let stored = self.context.execute(&PutSegment(put, self.started))?;
         state_file::write(
-            &self.folder.join(STORED_FOLDER).join(segment.file_stem().unwrap_or_default()),
+            &self.setup.folder.join(STORED_FOLDER).join(segment.file_stem().unwrap_or_default()),
             &stored,
         )?;
         self.own.lock().insert(stored.root);
         self.reopen()?;
-        suspects.iter().try_for_each(|page| self.look_for_change(page))
+        let mut changes = Vec::new();
+        for page in suspects {
+            changes.extend(self.look_for_change(page)?.map(|time| (page.after.clone(), time)));
+        }
+        (self.setup.on_changes)(&changes)
     }
 }

@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use url::Url;
 use warchain_changes::Verdict;
@@ -17,6 +18,7 @@ use warchain_repository::handle::Repository;
 use warchain_repository::handle::captures::{self, capture};
 use warchain_store::{Cid, Store};
 
+use super::alert_queue::{Recipient, Subject, enqueue};
 use crate::context::Context;
 use crate::context::cache::cached_by_folders;
 use crate::error::NodeError;
@@ -24,8 +26,8 @@ use crate::reading::sources::sources_in;
 
 const FOLDER: &str = "feed";
 const MAX_LIMIT: usize = 500;
-/// Has an empty file for each change that is still to be posted.
-pub(crate) const OUTBOX: &str = "outbox";
+/// Two watches may find the same change.
+static NOTING: Mutex<()> = Mutex::new(());
 
 #[derive(Serialize, Deserialize)]
 struct StoredEntry {
@@ -36,6 +38,9 @@ struct StoredEntry {
     verdict: Verdict,
     removed_words: u64,
     added_words: u64,
+    /// The keys of the recipients for whom an alert was queued.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    alerted: Vec<String>,
 }
 
 /// A page that was edited, removed, walled off or moved between two captures, or a seed that has appeared.
@@ -117,7 +122,7 @@ pub fn change_feed(context: &Context, before: Option<&str>, limit: usize) -> Res
 
 /// `None` if either capture is withheld, or no longer kept.
 pub(crate) fn feed_entry(folder: &Path, repository: &Repository, id: &str) -> Result<Option<FeedEntry>> {
-    let Some(StoredEntry { before, after, verdict, removed_words, added_words }) =
+    let Some(StoredEntry { before, after, verdict, removed_words, added_words, .. }) =
         state_file::read(&folder.join(FOLDER).join(id))?
     else {
         return Ok(None);
@@ -143,14 +148,19 @@ pub(crate) fn feed_entry(folder: &Path, repository: &Repository, id: &str) -> Re
     }))
 }
 
-/// Adds two captures to the feed if a reader would call them different, and to the outbox in `job_folder`.
+pub(crate) fn is_in_feed(folder: &Path, id: &str) -> Result<bool> {
+    Ok(state_file::read_bytes(&folder.join(FOLDER).join(id))?.is_some())
+}
+
+/// Adds two captures to the feed if a reader would call them different, and alerts each recipient once. Returns
+/// whether they are different.
 pub(crate) fn note_change(
     context: &Context,
     before: &Cid,
     after: &Cid,
     is_named: bool,
-    job_folder: Option<&Path>,
-) -> Result<()> {
+    recipients: &[Recipient],
+) -> Result<bool> {
     // Without an access filter, so that an edit under an embargo is listed when that ends.
     let repository = context.reading_ledger_unfiltered()?;
     let diff = || {
@@ -164,7 +174,7 @@ pub(crate) fn note_change(
         Ok::<_, Error>(difference)
     };
     let difference = match diff() {
-        Err(error) if error.is_negative_answer() || error.is_withheld() => return Ok(()),
+        Err(error) if error.is_negative_answer() || error.is_withheld() => return Ok(false),
         difference => difference?,
     };
     let (verdict, removed_words, added_words) =
@@ -172,18 +182,25 @@ pub(crate) fn note_change(
     let id = format!("{:020}-{after}", difference.after_time.unwrap_or_default().0);
     let path = context.folder.join(FOLDER).join(&id);
     let is_news = verdict.is_change() || (is_named && verdict == Verdict::New);
-    if !is_news || state_file::read_bytes(&path)?.is_some() {
-        return Ok(());
+    if !is_news {
+        return Ok(false);
     }
-    job_folder.iter().try_for_each(|folder| state_file::write_bytes(&folder.join(OUTBOX).join(&id), b""))?;
-    state_file::write(
-        &path,
-        &StoredEntry { before: *before, after: *after, verdict, removed_words, added_words },
-    )?;
-    if let Some(change) = feed_entry(&context.folder, &repository.seen_by(context.viewer), &id)? {
+    let _one_at_a_time = NOTING.lock();
+    let earlier = state_file::read::<StoredEntry>(&path)?;
+    let is_new = earlier.is_none();
+    let (before, after, alerted) = (*before, *after, Vec::new());
+    let mut entry =
+        earlier.unwrap_or(StoredEntry { before, after, verdict, removed_words, added_words, alerted });
+    let untold = Vec::from_iter(recipients.iter().filter(|it| !entry.alerted.contains(&it.key())));
+    untold.iter().try_for_each(|it| enqueue(&context.folder, it, &id, Subject::Change(id.clone())))?;
+    if is_new || !untold.is_empty() {
+        entry.alerted.extend(untold.iter().map(|it| it.key()));
+        state_file::write(&path, &entry)?;
+    }
+    if is_new && let Some(change) = feed_entry(&context.folder, &repository.seen_by(context.viewer), &id)? {
         context.observer.notice(&format!("{verdict}: {}", text::excerpt(&change.url)));
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Whether the visible page changed although the verdict, which compares only the article, says that it did not.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use warchain_common::text::counted;
 use warchain_common::{Result, Time};
+use warchain_repository::activity;
 use warchain_repository::handle::RootKind;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::keep_root;
@@ -20,6 +21,7 @@ use warchain_store::{Inventory, Store, check, purge};
 
 use crate::chain::handle::ChainHandle;
 use crate::chain::pending::finish_pending;
+use crate::context::activity::record_done;
 use crate::context::open::wait_until_alone;
 use crate::context::{Context, define_operation};
 use crate::replication::fixity::repair::repair_from_peers;
@@ -124,5 +126,11 @@ pub fn accept_losses(context: &Context, paths: &[PathBuf]) -> Result<Vec<String>
     } else if !layout::has_inventory(&context.folder)? {
         layout::prepare(context.wait_for_lock()?.folder())?;
     }
-    give_up_lost_files(&context.state_files(), paths)
+    let broken = Vec::from_iter(activity::breaks(&context.folder)?.into_iter().map(|it| it.file));
+    let file_at = |path: &PathBuf| broken.iter().find(|file| path.ends_with(file)).cloned();
+    let others = Vec::from_iter(paths.iter().filter(|path| file_at(path).is_none()).cloned());
+    let mut accepted = give_up_lost_files(&context.state_files(), &others)?;
+    accepted.extend(paths.iter().filter_map(file_at));
+    accepted.iter().for_each(|name| record_done(context, activity::ACCEPT_LOSS, name, ""));
+    Ok(accepted)
 }

@@ -4,6 +4,7 @@ pub(crate) mod backup;
 pub(crate) mod check;
 pub(crate) mod gc;
 pub(crate) mod identity;
+pub mod inventory;
 pub(crate) mod peers;
 pub(crate) mod recovery;
 pub(crate) mod rotation;

@@ -16,15 +16,17 @@ use warchain_store::{Cid, gc};
 
 use crate::access::enforce::enforce_erasures;
 use crate::chain::pending::finish_pending;
+use crate::collections::finish::finish_change;
 use crate::context::Context;
 use crate::names::local::publications;
 use crate::storing::unpack::unpack_stored_packages;
 
-/// Finishes what an interrupted writer left: erasures and pending commits. Also what format 1 left unread.
+/// Finishes what an interrupted writer left: erasures, changes of collections and pending commits. Also what format 1 left unread.
 pub(crate) fn finish_work(context: &Context, repository: &WriteRepository) -> Result<()> {
     expect_keys_and_settings(&repository.store.inventory())?;
     unless_damaged(record_vanished_roots(repository))?;
     enforce_erasures(context, repository)?;
+    finish_change(context, repository)?;
     unpack_stored_packages(context, repository)?;
     finish_pending(context, repository)
 }

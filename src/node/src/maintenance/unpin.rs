@@ -3,19 +3,23 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Code, Error, Result, text};
-use warchain_ledger::chain::HASH;
+use warchain_common::{Code, Result, text};
+
 use warchain_network::ipns::IpnsName;
-use warchain_repository::chain::state::Pending;
+
 use warchain_repository::handle::held_copies::owner_of_copy;
 use warchain_repository::handle::kept::is_only_followed;
 use warchain_repository::handle::unpacked::unpacked_crawl;
 use warchain_repository::handle::{RootKind, WriteRepository};
 use warchain_repository::pins::follows::{Follow, followed_names};
-use warchain_repository::pins::release::{StillKept, release_pin, require_unneeded, still_kept};
+use warchain_repository::pins::release::{StillKept, release_pins, require_unneeded, still_kept};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::TypedNode as _;
 
+use warchain_repository::pins::undo::give_up_held_crawl;
+
+use crate::access::staff::{require_collection, require_no_limits};
+use crate::chain::pending::detach_pending;
+use crate::context::activity::record_done;
 use crate::context::{Context, define_operation};
 use crate::error::NodeError;
 use crate::names::local::{collection_meant_by, publications, resolve_local};
@@ -49,10 +53,17 @@ pub struct Unpinned {
 /// Removes the pin of a CID, stops following a name, or drops an own collection's history. It
 /// refuses what has copies at partners, until `replicate` has given them up.
 pub fn unpin(context: &Context, name: &str) -> Result<Unpinned> {
+    match collection_meant_by(&context.reading_unfiltered()?, name)? {
+        Some((collection, _)) => require_collection(context, collection)?,
+        None => require_no_limits(context, "other pins are not theirs to remove")?,
+    }
     context.execute(&Unpin { name: name.to_owned() })
 }
 
-define_operation!("unpin", Unpin { name: String } -> Unpinned, |context| unpin_here(context, name));
+define_operation!(
+    "unpin", Unpin { name: String } -> Unpinned,
+    |context| unpin_here(context, name).inspect(|_| record_done(context, "pin-rm", name, ""))
+);
 
 fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
     let repository = context.writing()?;
@@ -86,6 +97,19 @@ fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
     };
     let cids = Vec::from_iter(cids.into_iter().filter(is_kept));
     if cids.is_empty() && follows.is_empty() {
+        if let [crawl] = versions[..]
+            && give_up_held_crawl(&repository, &crawl)?
+        {
+            let warnings =
+                vec!["the change that took it out of its collection can no longer be undone".to_owned()];
+            return Ok(Unpinned {
+                roots: versions.clone(),
+                released: versions,
+                collection: None,
+                left: Vec::new(),
+                warnings,
+            });
+        }
         return Err(NodeError::NotHere
             .because(format!("{} is not pinned; `warchain pin ls` lists what is", name.trim())));
     }
@@ -108,9 +132,11 @@ fn unpin_here(context: &Context, name: &str) -> Result<Unpinned> {
     let (mut released, originals) = (Vec::new(), BTreeSet::from_iter(roots.list(RootKind::Originals)?));
     for cid in &cids {
         roots.remove(RootKind::Pending, &cid.to_string())?;
-        released.extend(release_pin(&repository, cid, &*context.observer)?);
+        released.extend(release_pins(&repository, &[*cid], &*context.observer)?);
         roots.remove(RootKind::Followed, &cid.to_string())?;
         roots.remove(RootKind::Unpacked, &cid.to_string())?;
+        roots.remove(RootKind::Standalone, &cid.to_string())?;
+        give_up_held_crawl(&repository, cid)?;
     }
     let mut rescued = roots.list(RootKind::Originals)?;
     rescued.retain(|entry| !originals.contains(entry));
@@ -125,16 +151,8 @@ fn drop_collection(
     head: Cid,
 ) -> Result<Unpinned> {
     require_no_copies(context, repository, &[name.to_owned()])?;
-    let (store, roots) = (&repository.store, repository.roots());
-    // A put whose commit is pending would make the collection again.
-    for (crawl, cid) in roots.list(RootKind::Pending)? {
-        let pending = Error::if_available(Pending::read(store, &cid))?;
-        if let Some(pending) = pending.filter(|it| it.collection.as_deref() == Some(name)) {
-            let block = Pending { collection: None, ..pending }.to_block(HASH)?;
-            let _held = store.put([&block])?;
-            roots.set(RootKind::Pending, &crawl, block.cid())?;
-        }
-    }
+    let roots = repository.roots();
+    detach_pending(repository, name)?;
     let mut published = publications(repository)?;
     published.retain(|(_, publication)| publication.collection.as_deref() == Some(name));
     published.iter().try_for_each(|(label, _)| roots.remove(RootKind::Names, label))?;

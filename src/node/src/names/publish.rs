@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Code, Result, Time};
+use warchain_common::{Code, Digest, Result, Time};
+use warchain_formats::archive;
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::HASH;
 use warchain_network::ipns::{IpnsName, IpnsRecord};
 use warchain_repository::access::Viewer;
-use warchain_repository::handle::kept::collection_head;
+use warchain_repository::handle::kept::{collection_head, was_called};
 use warchain_repository::handle::{Repository, RootKind, WriteRepository};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::local::{Publication, collection_meant_by, publications, resolve_local};
+use crate::access::staff::{require_collection, require_no_limits};
 use crate::context::{Context, Operation, unlock_key};
 use crate::error::NodeError;
 use crate::transfer::copier::go_online;
@@ -61,12 +63,23 @@ pub struct Published {
 
 /// Signs a record and gives it to peers. `serve` renews it, and moves it on with its collection.
 pub fn publish(context: &Context, request: &Publish) -> Result<Published> {
+    match collection_meant_by(&context.reading_unfiltered()?, &request.target)? {
+        Some((collection, _)) if request.key.is_none() => require_collection(context, collection)?,
+        collection => {
+            collection.iter().try_for_each(|(name, _)| require_collection(context, name))?;
+            require_no_limits(context, "it publishes only those, each under its own key")?
+        }
+    }
     context.execute(request)
 }
 
 impl Operation for Publish {
     const NAME: &str = "publish";
     type Output = Published;
+
+    fn activity(&self, output: &Published) -> Option<(&'static str, String, String)> {
+        Some(("name-publish", self.target.clone(), output.name.clone()))
+    }
 
     fn run(&self, context: &Context) -> Result<Published> {
         let lifetime = self.lifetime.unwrap_or(DEFAULT_LIFETIME);
@@ -79,7 +92,8 @@ impl Operation for Publish {
         let (is_announced, record, is_here) = {
             let writable = online.writing()?;
             let collection = collection_meant_by(&writable, &self.target)?.map(|(name, _)| name);
-            let label = self.key.as_deref().or(collection).unwrap_or(OWN_KEY);
+            let usual = collection.map(|name| label_of(&writable, name)).transpose()?;
+            let label = self.key.as_deref().or(usual.as_deref()).unwrap_or(OWN_KEY);
             warchain_store::check_root_name(label)?;
             let old = publications(&writable)?
                 .into_iter()
@@ -113,6 +127,40 @@ impl Operation for Publish {
         let IpnsRecord { name, value, sequence, expires, .. } = record;
         Ok(Published { name: IpnsName::Key(name).to_string(), value, sequence, expires, peers, warnings })
     }
+}
+
+/// The label of a collection's key. A collection that is renamed keeps its label, and so its IPNS name.
+fn label_of(repository: &Repository, collection: &str) -> Result<String> {
+    let (published, head) = (publications(repository)?, collection_head(repository, collection)?);
+    let had_name = |label: &str, name: &str| -> Result<bool> {
+        let head = if name == collection { head } else { collection_head(repository, name)? };
+        head.map_or(Ok(false), |head| was_called(&repository.store, head, label, Time(i64::MIN)))
+    };
+    let mut is_taken = false;
+    for (label, publication) in &published {
+        match publication.collection.as_deref() {
+            Some(name) if name == collection && had_name(label, name)? => return Ok(label.clone()),
+            Some(name) if label == collection => is_taken = had_name(label, name)?,
+            _ => {}
+        }
+    }
+    let first = head.filter(|_| is_taken).and_then(|head| archive::history(&repository.store, head).last());
+    Ok(first.transpose()?.map_or_else(
+        || collection.to_owned(),
+        |(cid, _)| format!("{collection:.40}-{:.8}", Digest::in_cid(&cid).to_string()),
+    ))
+}
+
+/// Has the names that follow a collection follow it under its new name.
+pub(crate) fn rename_in_publications(repository: &WriteRepository, old: &str, new: &str) -> Result<()> {
+    for (label, publication) in publications(repository)? {
+        if publication.collection.as_deref() == Some(old) {
+            let block = Publication { collection: Some(new.to_owned()), ..publication }.to_block(HASH)?;
+            let _held = repository.store.put([&block])?;
+            repository.roots().set(RootKind::Names, &label, block.cid())?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether some peer may read what a record points at. The readers of a closed collection follow it by its name.

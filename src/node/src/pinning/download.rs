@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Error, ErrorKind, Result};
-use warchain_formats::archive::{Capture, Commit, Crawl};
+use warchain_formats::archive::{Capture, Commit, Crawl, require_right_links};
 use warchain_formats::keys::PublicKey;
 use warchain_repository::handle::completeness::count_captures;
 use warchain_repository::handle::held_copies::allowance_for;
@@ -161,6 +161,7 @@ fn download_pin(
         is_under_rules(repository, root).then_some((&repository.access.temporary, *root));
     allowance_for(repository, root)?.into_iter().for_each(|bytes| copier.session.limit_to(bytes));
     copy_archive(copier, root, held)?;
+    require_right_links(&repository.store, root)?;
     let crawls = crawls_in_pin(&repository.store, root)?;
     let (old, new): (Vec<Cid>, Vec<Cid>) =
         crawls.iter().partition(|crawl| held.contains(crawl) && *crawl != root);

@@ -4,7 +4,7 @@ use warchain_common::{Code, Result};
 use warchain_repository::handle::RootKind;
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::pins::follows::{
-    Follow, descends_from, drop_version, follow_of, set_follow, want_version,
+    Follow, drop_version, follow_of, includes, set_follow, want_version,
 };
 use warchain_store::Cid;
 
@@ -78,7 +78,7 @@ fn pin_version(
     drop_version(&writable, RootKind::Wanted, &root)?;
     let mut pinned = pinned?;
     match follow.pinned().filter(|old| *old != root) {
-        Some(old) if descends_from(&writable.store, root, &old) => {
+        Some(old) if includes(&writable.store, root, &old) => {
             drop_version(&writable, RootKind::Pins, &old)?;
             index_roots(&writable, online.observer())?;
         }

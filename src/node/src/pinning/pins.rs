@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, Result, text};
+use warchain_formats::keys::PublicKey;
+use warchain_repository::handle::held_copies::held_copies;
 use warchain_repository::handle::kept::{all_crawls, keep_root, named_cids};
 use warchain_repository::handle::{HasRoots, RootKind};
 use warchain_repository::pins::follows::followed_names;
@@ -29,8 +31,10 @@ pub struct Pin {
     pub kind: Option<PinKind>,
     /// Whether all of it has come. If not, `serve` or another `pin add` goes on with it.
     pub complete: bool,
-    /// The IPNS name that it follows, or the name of a collection that is this repository's own.
+    /// The IPNS name that it follows, or the name of a collection: this repository's own, or a partner's.
     pub name: Option<String>,
+    /// The partner that it is kept for, if it is a copy.
+    pub owner: Option<PublicKey>,
 }
 
 /// Keeps a CID, or follows an IPNS name, fetching from peers what is missing or damaged here.
@@ -38,7 +42,9 @@ pub fn pin(context: &Context, name: &str) -> Result<Pinned> {
     context.execute(&AddPin { name: name.to_owned() })
 }
 
-define_operation!("pin", AddPin { name: String } -> Pinned, |context| pin_here(context, name));
+define_operation!("pin", AddPin { name: String } -> Pinned, |context| pin_here(context, name),
+    recorded as |pinned| ("pin-add", pinned.root.to_string(), pinned.name.clone().unwrap_or_default())
+);
 
 fn pin_here(context: &Context, name: &str) -> Result<Pinned> {
     let online = go_online(context)?;
@@ -88,12 +94,15 @@ pub fn pins(context: &Context) -> Result<Vec<Pin>> {
         wanted.iter().copied().chain(pinned).map(|cid| (cid, followed(cid).map(|it| it.name.clone())));
     let own =
         store.typed_roots().list(RootKind::Collections)?.into_iter().map(|(name, head)| (head, Some(name)));
-    let pin = |(cid, name)| {
+    let copies = held_copies(&repository)?;
+    let pin = |(cid, name): (Cid, Option<String>)| {
+        let copy = copies.values().find(|copy| copy.versions().any(|it| it == cid));
         Ok(Pin {
             cid,
             kind: Error::if_available(PinKind::of(store, &cid))?,
             complete: !wanted.contains(&cid),
-            name,
+            name: name.or(copy.map(|it| it.name.clone())),
+            owner: copy.map(|it| it.owner),
         })
     };
     let shown = named.chain(own).filter(|(cid, _)| matches!(store.hides(cid), Ok(false)));

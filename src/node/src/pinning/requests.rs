@@ -15,6 +15,7 @@ use warchain_repository::pins::requests::{PIN_REQUESTS_FOLDER, id_start, request
 use warchain_store::{Cid, parse_cid};
 
 use super::active::ActivePins;
+use crate::context::activity::record_done;
 use crate::context::cache::cached_by_folders;
 use crate::context::{Context, ServerState};
 use crate::error::NodeError;
@@ -82,6 +83,7 @@ pub fn request_pin(context: &Context, pin: PinObject, replaced: Option<&str>) ->
     state_file::write(&request_path(&writable, &request.requestid), &request)?;
     old.iter().try_for_each(|old| state_file::remove(&request_path(&writable, &old.requestid)))?;
     context.server.iter().for_each(|server| server.network.dial_addresses(addresses.clone()));
+    record_done(context, "pin-add", &root.to_string(), &format!("request {}", request.requestid));
     settle_requests(context, &writable, &root)?;
     Ok(request)
 }
@@ -89,6 +91,7 @@ pub fn request_pin(context: &Context, pin: PinObject, replaced: Option<&str>) ->
 pub fn cancel_pin_request(context: &Context, id: &str) -> Result<()> {
     let (writable, request) = (context.writing()?, pin_request(context, id)?);
     state_file::remove(&request_path(&writable, id))?;
+    record_done(context, "pin-rm", &request.pin.cid, &format!("request {id}"));
     request
         .replaces
         .iter()

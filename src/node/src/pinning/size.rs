@@ -11,7 +11,7 @@ pub(crate) fn crawl_bytes(store: &Store, crawl: &Crawl) -> Result<u64> {
     crawl.read_files(store).try_fold(0u64, |sum, file| Ok(sum.saturating_add(content_bytes(store, &file?)?)))
 }
 
-fn content_bytes(store: &Store, file: &File) -> Result<u64> {
+pub(crate) fn content_bytes(store: &Store, file: &File) -> Result<u64> {
     let mut bytes = file.size;
     if let Some(about) = Error::if_available(SnapshotInfo::of(store, file))?.flatten() {
         bytes = bytes.saturating_add(about.file_bytes).saturating_add(about.row_bytes);

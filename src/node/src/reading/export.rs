@@ -4,19 +4,22 @@ use std::io::{BufWriter, Write};
 
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
-use warchain_common::{Error, Result};
-use warchain_formats::archive;
+use warchain_common::{Code, Error, Result};
+use warchain_formats::archive::{self, Capture};
 use warchain_repository::access::Viewer;
 use warchain_repository::export::{self, Exporter, Written};
 use warchain_repository::handle::kept::crawls_in_pin;
 use warchain_repository::handle::unpacked::crawls_to_read;
+use warchain_repository::handle::{Repository, captures};
 use warchain_repository::rules::request::NamedCapture;
 use warchain_repository::rules::withheld::{count_withheld_credential_blocks, withheld_under};
 use warchain_sites::Snapshot;
 use warchain_store::Cid;
+use warchain_store::dag::cbor::TypedNode as _;
 
 use super::car::{write_car, write_ledger};
 use crate::context::Context;
+use crate::error::NodeError;
 
 /// What to export as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -65,7 +68,7 @@ pub fn count_credentials_withheld(context: &Context, root: &Cid) -> Result<u64> 
     count_withheld_credential_blocks(&context.reading()?, root)
 }
 
-/// Exports a crawl or a collection; as a CAR, any DAG.
+/// Exports a crawl or a collection; as a WARC, also one capture; as a CAR, any DAG.
 pub fn export(
     context: &Context,
     root: &Cid,
@@ -74,7 +77,14 @@ pub fn export(
 ) -> Result<Exported> {
     let repository = context.reading_ledger()?;
     let mut output = BufWriter::with_capacity(256 << 10, output);
+    let capture =
+        Capture::from_block(&repository.store.get(root)?).ok().filter(|_| format != ExportFormat::Car);
     let crawls = match format {
+        ExportFormat::Warc if capture.is_some() => crawls_of_capture(&repository, root)?,
+        _ if capture.is_some() => {
+            return Err(NodeError::IsACapture
+                .because(format!("{root} is one capture, which exports with --format warc or car")));
+        }
         ExportFormat::Car if crawls_in_pin(&repository.store, root)?.is_empty() => Vec::new(),
         ExportFormat::Car => archive::visible_crawls_under(&repository.store, root)?,
         _ => crawls_to_read(&repository.store, root)?,
@@ -85,6 +95,11 @@ pub fn export(
         scratch: &context.scratch,
         observer: &*context.observer,
     };
+    if let Some(capture) = &capture {
+        let Written { items, warnings } = export::write_capture(&exporter, capture, &mut output)?;
+        output.flush().map_err(Error::from_stream)?;
+        return Ok(Exported { root: *root, format, items, withheld: Vec::new(), warnings });
+    }
     let Written { items, mut warnings } = match format {
         ExportFormat::Warc => export::write_warc(&exporter, &mut output),
         ExportFormat::Wacz => export::write_wacz(&exporter, &root.to_string(), &mut output),
@@ -121,4 +136,14 @@ pub fn export(
         "a CAR that lacks what a rule withholds cannot be imported; the WARC export can be put".into()
     }));
     Ok(Exported { root: *root, format, items, withheld, warnings })
+}
+
+/// The crawls that hold a capture or its original.
+fn crawls_of_capture(repository: &Repository, cid: &Cid) -> Result<Vec<Cid>> {
+    let (catalog, capture) = (repository.catalog(), captures::capture(repository, cid)?);
+    let mut crawls = catalog.crawls_with_capture(cid, &capture)?;
+    if let Some(original) = catalog.original_of(&capture)? {
+        crawls.extend(catalog.crawls_with_capture(&original.cid, &original.capture)?);
+    }
+    Ok(crawls)
 }

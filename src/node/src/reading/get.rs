@@ -7,6 +7,7 @@ use warchain_common::digest::Hasher;
 use warchain_common::text::{self, counted, excerpt, printable};
 use warchain_common::{Code, Digest, Error, Observer, Result, Time};
 use warchain_formats::archive::{Capture, Crawl, File, document};
+use warchain_replay::{CaptureFilter, title_of};
 use warchain_repository::access::Viewer;
 use warchain_repository::catalog::Catalog;
 use warchain_repository::catalog::segments::joined;
@@ -37,6 +38,8 @@ pub struct Listed {
     pub status: Option<u16>,
     /// Its declared media type.
     pub media_type: Option<String>,
+    /// Its title, if it is a page and titles were asked for.
+    pub title: Option<String>,
     /// The method of its request, if that was recorded.
     pub method: Option<String>,
     /// The size of its body. A revisit has no body of its own.
@@ -55,6 +58,14 @@ pub struct Listed {
     pub original: Option<Cid>,
 }
 
+/// Which captures to list, and how fully.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub filter: CaptureFilter,
+    /// Leaves out the titles, for which each page must be read.
+    pub without_titles: bool,
+}
+
 /// What `get` wrote.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Got {
@@ -68,7 +79,17 @@ pub struct Got {
 }
 
 /// Calls `each` with the captures of a crawl by URL and time, or those of a collection crawl by crawl.
-pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
+pub fn list(context: &Context, root: &Cid, each: impl FnMut(Listed) -> Result<()>) -> Result<()> {
+    list_as(context, root, &Listing::default(), each)
+}
+
+/// As [`list`], with a filter or without titles.
+pub fn list_as(
+    context: &Context,
+    root: &Cid,
+    listing: &Listing,
+    mut each: impl FnMut(Listed) -> Result<()>,
+) -> Result<()> {
     let repository = context.reading()?;
     let (store, mut withheld) = (&repository.store, 0);
     for root in crawls_to_read(store, root)? {
@@ -84,8 +105,17 @@ pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Resul
         for capture in crawl.visible_captures(store) {
             let (position, cid, capture) = capture?;
             withheld -= 1;
+            if !listing.filter.admits_time(capture.time) {
+                continue;
+            }
             let capture = joined(repository.catalog(), &capture)?.corrected(store)?;
             let original = repository.catalog().original_of(&capture)?;
+            let content = original.as_ref().map(|original| &original.capture);
+            if !listing.filter.admits(&capture, content) {
+                continue;
+            }
+            let title = (!listing.without_titles)
+                .then(|| title_of(repository.catalog(), content.unwrap_or(&capture)));
             let truncated = match &original {
                 Some(original) => {
                     joined(repository.catalog(), &original.capture)?.corrected(store)?.truncated
@@ -96,6 +126,7 @@ pub fn list(context: &Context, root: &Cid, mut each: impl FnMut(Listed) -> Resul
                 cid,
                 time: capture.time,
                 status: capture.status,
+                title: title.transpose()?.flatten(),
                 method: capture.request.as_ref().map(|_| capture.method().to_owned()),
                 size: capture.body.as_ref().map(|body| body.size),
                 body_sha256: capture.body.as_ref().map(|body| body.sha256),

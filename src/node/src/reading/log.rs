@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Error, Result, Time, text};
-use warchain_formats::archive::{Commit, Crawl};
+use warchain_formats::archive::{self, ChangeKind, Commit, Crawl};
 use warchain_sites::{SiteChanges, Snapshot, SnapshotInfo};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
@@ -13,7 +13,7 @@ use crate::context::Context;
 /// One version of a collection.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Version {
-    /// Its CID, which stands for this crawl and all before it.
+    /// Its CID, which stands for all the crawls that the collection had then.
     #[serde(with = "text")]
     #[schema(value_type = text::CidSchema)]
     pub cid: Cid,
@@ -25,11 +25,25 @@ pub struct Version {
     pub collection: String,
     /// When the publisher says that it was made.
     pub time: Time,
-    /// The crawl that it adds.
-    #[serde(with = "text")]
-    #[schema(value_type = text::CidSchema)]
-    pub adds: Cid,
-    /// How many captures that has, if it is here.
+    /// What it does.
+    pub change: ChangeKind,
+    /// For a put, the crawl that it adds.
+    #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
+    pub adds: Option<Cid>,
+    /// All the crawls that it adds, unless it is an undo.
+    #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
+    pub added: Vec<Cid>,
+    /// The crawls that it takes out, unless it is an undo or a delete.
+    #[serde(with = "text::list")]
+    #[schema(value_type = Vec<text::CidSchema>)]
+    pub removed: Vec<Cid>,
+    /// For an undo, the version that it returns to.
+    #[serde(with = "text::optional")]
+    #[schema(value_type = Option<text::CidSchema>)]
+    pub restores: Option<Cid>,
+    /// If it adds one crawl, and that is here, how many captures it has.
     pub captures: Option<u64>,
     /// If that is the snapshot of a site, what it holds.
     pub snapshot: Option<SnapshotInfo>,
@@ -40,14 +54,29 @@ pub struct Version {
 /// Calls `each` with a collection's versions, from `head` back to the first.
 pub fn log(context: &Context, head: &Cid, mut each: impl FnMut(Version) -> Result<()>) -> Result<()> {
     let store = context.reading_for_listing()?.store;
-    let mut next = Some(*head);
-    while let Some(cid) = next {
-        let Commit { parent, collection, time, adds, .. } = Commit::read(&store, &cid)?;
-        let crawl = Error::if_available(Crawl::read(&store, &adds))?;
-        let captures = crawl.map(|it| it.captures.count);
-        let snapshot = Error::if_available(Snapshot::open(&store, &adds))?.flatten().map(|it| it.about);
-        each(Version { cid, parent, collection, time, adds, captures, snapshot, changes: None })?;
-        next = parent;
+    for version in archive::history(&store, *head) {
+        let (cid, Commit { collection, time, change, parent, adds: added, removes: removed, restores, .. }) =
+            version?;
+        let (adds, mut captures, mut snapshot) =
+            (added.first().copied().filter(|_| change == ChangeKind::Put), None, None);
+        if let [crawl] = &added[..] {
+            captures = Error::if_available(Crawl::read(&store, crawl))?.map(|it| it.captures.count);
+            snapshot = Error::if_available(Snapshot::open(&store, crawl))?.flatten().map(|it| it.about);
+        }
+        each(Version {
+            cid,
+            parent,
+            collection,
+            time,
+            change,
+            adds,
+            added,
+            removed,
+            restores,
+            captures,
+            snapshot,
+            changes: None,
+        })?;
     }
     Ok(())
 }
@@ -61,9 +90,10 @@ pub fn log_with_changes(
     // A snapshot, and the crawls that follow it in the log until the next one.
     let mut waiting = Vec::<Version>::new();
     log(context, head, |version| {
-        if let Some(later) = waiting.first_mut().filter(|_| version.snapshot.is_some()) {
-            later.changes =
-                Error::if_available(diff_sites(context, &version.adds, &later.adds, 0..0, |_| Ok(())))?;
+        if let Some(later) = waiting.first_mut().filter(|_| version.snapshot.is_some())
+            && let Some((old, new)) = version.adds.zip(later.adds)
+        {
+            later.changes = Error::if_available(diff_sites(context, &old, &new, 0..0, |_| Ok(())))?;
             waiting.drain(..).try_for_each(&mut each)?;
         }
         if waiting.is_empty() && version.snapshot.is_none() {

@@ -23,10 +23,11 @@ pub use self::changes::{
 pub use self::describe::{Described, Matches, MatchingCapture, MatchingFile, describe, find};
 pub use self::export::{ExportFormat, Exported, count_credentials_withheld, count_withheld, export};
 pub use self::fetch::{Fetched, fetch, obtain, obtain_commit, verify_or_fetch};
-pub use self::get::{Got, Listed, get, get_committed, get_text, list};
+pub use self::get::{Got, Listed, Listing, get, get_committed, get_text, list, list_as};
 pub use self::log::{Version, log, log_with_changes};
 pub use self::replay::{
-    bias, committed_near, is_on_ledger, refusal_of_url, row_by_cid, search, with_view, with_view_among,
+    bias, capture_at, committed_near, is_on_ledger, refusal_of_url, row_by_cid, search, with_view,
+    with_view_among,
 };
 pub use self::rules::{ErasureSummary, Rules, list_rules};
 pub use self::site::{

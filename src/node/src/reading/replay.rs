@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warchain_changes::PageForms;
+use warchain_common::text::excerpt;
 use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::url_forms::PageUrl;
 use warchain_formats::{archive, urlkey};
@@ -37,6 +38,32 @@ const MAX_FETCHED: usize = 4;
 /// One page of the URLs that match.
 pub fn search(context: &Context, search: &Search) -> Result<Found> {
     with_search_view(context, search, |view, known| warchain_replay::search_urls(view, search, known))
+}
+
+/// The capture of `url` that is nearest to `time`, or else the latest, after any redirects.
+pub fn capture_at(context: &Context, url: &str, time: Option<Time>) -> Result<Cid> {
+    let url = warchain_replay::whole_url(url.trim())?;
+    let found = with_view(context, None, false, |view| {
+        // A crawler's clock may have been ahead.
+        warchain_replay::page_at(view, &url, time.unwrap_or(Time(i64::MAX)), &|url| {
+            refusal_of_url(context, url)
+        })
+    })?;
+    let Some(page) = found else {
+        return Err(NodeError::NotHere.because(format!(
+            "{} has no capture here; `warchain search` finds the URLs that have",
+            excerpt(&url)
+        )));
+    };
+    let (archive::Capture { url, time, .. }, cid) = (&page.capture, page.row.cid);
+    let date = time.map_or_else(|| "an unknown time".to_owned(), |time| time.whole_seconds().to_string());
+    let status = if (200..300).contains(&page.status) {
+        String::new()
+    } else {
+        format!(", with status {}", page.status)
+    };
+    context.observer.notice(&format!("this is {} as captured at {date}{status}: {cid}", excerpt(url)));
+    Ok(cid)
 }
 
 /// As `with_view`, with what a search must know besides.

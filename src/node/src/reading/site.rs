@@ -5,13 +5,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Result, text};
-use warchain_formats::archive::{self, Commit};
+use warchain_formats::archive;
 use warchain_sites::{
     DiffListing, Restore, RestoreReport, SiteChange, SiteChanges, SiteFile, SiteRow, SiteSummary, Snapshot,
     SnapshotInfo,
 };
 use warchain_store::Cid;
-use warchain_store::dag::cbor::{self, TypedNode as _};
 
 use crate::context::Context;
 use crate::error::NodeError;
@@ -100,16 +99,6 @@ pub fn find_snapshot(context: &Context, root: &Cid) -> Result<Option<Snapshot>> 
     let store = context.reading()?.store;
     store.refusal(root)?.map_or(Ok(()), Err)?;
     let open = |crawl: &Cid| if store.hides(crawl)? { Ok(None) } else { Snapshot::open(&store, crawl) };
-    let (whole, mut next) = (store.unfiltered(), Some(*root));
-    if cbor::type_of(&whole.get(root)?).as_deref() != Some(Commit::TYPE) {
-        return archive::crawls_under(&whole, root)?.first().map_or(Ok(None), open);
-    }
-    while let Some(version) = next {
-        let Commit { adds, parent, .. } = Commit::read(&whole, &version)?;
-        if let Some(snapshot) = open(&adds)? {
-            return Ok(Some(snapshot));
-        }
-        next = parent;
-    }
-    Ok(None)
+    let crawls = archive::crawls_under(&store.unfiltered(), root)?;
+    crawls.iter().rev().find_map(|crawl| open(crawl).transpose()).transpose()
 }

@@ -5,6 +5,7 @@ use warchain_common::{Code, Error, Result, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_repository::access::Viewer;
 use warchain_repository::chain::state::home_chain;
+use warchain_repository::handle::RootKind;
 use warchain_repository::handle::held_copies::{held_copies, used_bytes};
 use warchain_repository::handle::rule_scope::is_under_rules;
 use warchain_store::Cid;
@@ -138,6 +139,12 @@ pub fn copies(context: &Context, names: &[String]) -> Result<Audited> {
             .flatten();
         let is_own = policy.owner == replication.key;
         let mismatch = if is_own { Mismatch::of(&repository, policy)? } else { None };
+        // A change of a collection moves its root and its policy one after the other.
+        let is_settled = || -> Result<bool> {
+            Ok(repository.roots().names(RootKind::Changing)?.is_empty()
+                && replication.records.read().policy(&policy.id()) == Some(policy))
+        };
+        let mismatch = if mismatch.is_some() && is_settled()? { mismatch } else { None };
         let others = assessment.holders.iter().filter(|it| !it.own && it.state == CopyState::Proven);
         let proven = match mismatch {
             None => assessment.proven(),

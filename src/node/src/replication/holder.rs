@@ -10,7 +10,7 @@ use warchain_repository::handle::held_copies::{
 use warchain_repository::handle::indexing::index_roots;
 use warchain_repository::handle::kept::is_only_followed;
 use warchain_repository::handle::{Repository, RootKind, WriteRepository};
-use warchain_repository::pins::follows::{descends_from, drop_version, want_version};
+use warchain_repository::pins::follows::{descends_from, drop_version, includes, want_version};
 use warchain_repository::pins::release::release_if_unneeded;
 use warchain_repository::rules::update::set_rules;
 use warchain_store::Cid;
@@ -91,7 +91,7 @@ pub(crate) fn update_held_copies(
             match new
                 .get(id)
                 .and_then(|it| it.whole)
-                .filter(|whole| descends_from(&writable.store, *whole, &version))
+                .filter(|whole| includes(&writable.store, *whole, &version))
             {
                 Some(_) => drop_version(&writable, RootKind::Pins, &version)
                     .and_then(|()| index_roots(&writable, &*context.observer))?,
@@ -102,8 +102,10 @@ pub(crate) fn update_held_copies(
     for (event, verb, these, others) in
         [("copy-taken", "taking", &new, &old), ("copy-released", "giving up", &old, &new)]
     {
-        for HeldCopy { owner, name, bytes, .. } in
-            these.iter().filter(|(id, _)| !others.contains_key(id)).map(|(_, copy)| copy)
+        for HeldCopy { owner, name, bytes, .. } in these
+            .iter()
+            .filter(|(id, copy)| !others.contains_key(id) && (copy.bytes > 0 || **id == policy_id_of(copy)))
+            .map(|(_, copy)| copy)
         {
             context.observer.record(
                 event,
@@ -135,8 +137,15 @@ fn next_held_copies(
         match is_pinned_or_wanted(repository, &copy.root)? {
             (true, _) => {
                 // An owner that rewrites its history, or was restored from an old backup, loses nothing by it.
-                let apart = copy.whole.filter(|whole| !descends_from(&repository.store, copy.root, whole));
-                new.extend(apart.map(|root| (Digest::in_cid(&root), HeldCopy { root, ..copy.clone() })));
+                if let Some(root) = copy.whole.filter(|whole| !includes(&repository.store, copy.root, whole))
+                {
+                    let mut apart = HeldCopy { root, ..copy.clone() };
+                    // What it took out on purpose stays for a grace period, so that an undo needs no transfer.
+                    if descends_from(&repository.store, copy.root, &root) {
+                        (apart.bytes, apart.spare_since) = (0, Some(now));
+                    }
+                    new.insert(Digest::in_cid(&root), apart);
+                }
                 (copy.whole, copy.is_refused) = (Some(copy.root), false);
             }
             // A started fetch ends neither pinned nor wanted only if the DAG is invalid or too large.
@@ -151,6 +160,9 @@ fn next_held_copies(
         {
             used = used - copy.bytes + policy.bytes;
             (copy.root, copy.bytes, copy.is_refused) = (policy.root, policy.bytes, false);
+        }
+        if let Some(policy) = policy {
+            (copy.name, copy.id_name) = (policy.name.clone(), policy.id_name.clone());
         }
         let fits = quota > 0 && used_by_earlier.saturating_add(copy.bytes) <= quota;
         used_by_earlier += if fits { copy.bytes } else { 0 };
@@ -181,7 +193,7 @@ fn next_held_copies(
         .iter()
         .filter(|(id, it)| may_decide && it.takers.contains(&replication.key) && !old.contains_key(id))
     {
-        let Some(CopyPolicy { owner, name, root, bytes, .. }) =
+        let Some(CopyPolicy { owner, name, id_name, root, bytes, .. }) =
             records.policy(id).filter(is_acceptable).cloned()
         else {
             continue;
@@ -193,7 +205,18 @@ fn next_held_copies(
             let (whole, is_refused, is_leaving, spare_since) = Default::default();
             new.insert(
                 *id,
-                HeldCopy { owner, name, root, whole, bytes, taken: now, is_refused, is_leaving, spare_since },
+                HeldCopy {
+                    owner,
+                    name,
+                    id_name,
+                    root,
+                    whole,
+                    bytes,
+                    taken: now,
+                    is_refused,
+                    is_leaving,
+                    spare_since,
+                },
             );
         }
     }

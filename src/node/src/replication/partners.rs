@@ -117,12 +117,10 @@ impl PartnerSession<'_> {
         let ReplicationState { records, roster, key, periods, .. } = self.replication;
         let (records, mut roster) = (records.read(), roster.write());
         let assessments = roster.review(&records, key, *periods, Time::now());
-        for policy in records.policies().filter(|it| it.owner == *key) {
-            match policy.is_live() {
-                true => roster.requested.insert(policy.name.clone()),
-                false => roster.requested.remove(&policy.name),
-            };
-        }
+        let (live, withdrawn): (Vec<_>, Vec<_>) =
+            records.policies().filter(|it| it.owner == *key).partition(|it| it.is_live());
+        withdrawn.iter().for_each(|policy| _ = roster.requested.remove(&policy.name));
+        roster.requested.extend(live.iter().map(|policy| policy.name.clone()));
         let has_policies = records.policies().next().is_some() || !roster.requested.is_empty();
         if has_policies || !held_copies(&self.online.repository)?.is_empty() {
             roster.write(self.online.repository.store.folder())?;

@@ -15,7 +15,7 @@ use warchain_repository::chain::state::home_chain;
 use warchain_repository::handle::completeness::count_captures;
 use warchain_repository::handle::kept::{all_crawls, has_all_of, keep_root, mark_released};
 use warchain_repository::handle::{RootKind, WriteRepository};
-use warchain_repository::pins::release::release_pin;
+use warchain_repository::pins::release::release_pins;
 use warchain_repository::rules::update::set_rules;
 use warchain_store::Cid;
 
@@ -110,7 +110,7 @@ pub fn rebuild(context: &Context, request: &Rebuild) -> Result<Rebuilt> {
     let mut absent = BTreeSet::new();
     for crawl in lacking {
         if !fetch(&crawl.to_string(), &crawl)? {
-            release_pin(&online.writing()?, &crawl, &*identified.observer)?;
+            release_pins(&online.writing()?, &[crawl], &*identified.observer)?;
             mark_released(repository, [crawl])?;
             absent.extend((!repository.store.has(&crawl)?).then_some(crawl));
         }

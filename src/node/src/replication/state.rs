@@ -161,19 +161,21 @@ impl ReplicationState {
                 }),
             });
         }
-        let superseded = kept
-            .iter()
-            .filter(|(id, copy)| **id != policy_id_of(copy) && copy.spare_since.is_none())
-            .filter(|(_, copy)| records.policy(&policy_id_of(copy)).is_some_and(is_shown))
-            .map(|(_, copy)| Superseded { policy: policy_id_of(copy), root: copy.root })
-            .collect();
+        let earlier = |is_spare: bool| {
+            kept.iter()
+                .filter(|(id, copy)| **id != policy_id_of(copy) && copy.spare_since.is_some() == is_spare)
+                .filter(|(_, copy)| records.policy(&policy_id_of(copy)).is_some_and(is_shown))
+                .map(|(_, copy)| Superseded { policy: policy_id_of(copy), root: copy.root })
+                .collect()
+        };
         let hashes = records.hashes(is_shown, rule_set.tombstones().map(|(id, _)| *id));
         Ok(PartnerStatus {
             quota: self.config.quota,
             used: used_bytes(&kept),
             partners: partners.into_iter().collect(),
             holdings,
-            superseded,
+            superseded: earlier(false),
+            spare: earlier(true),
             records: hashes,
             ledger: solo_ledger(repository, &self.key)?,
         })

@@ -69,6 +69,10 @@ impl Operation for Add {
         Ok(Self { path: server.share(&self.path)?, ..self.clone() })
     }
 
+    fn activity(&self, output: &Added) -> Option<(&'static str, String, String)> {
+        Some(("add", output.root.to_string(), String::new()))
+    }
+
     fn run(&self, context: &Context) -> Result<Added> {
         let source = AddInput::survey(self, &context.folder)?;
         let repository = context.writing()?;

@@ -7,11 +7,12 @@ use warchain_common::text::{self, counted};
 use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::{Batch, BatchBuilder, Entry, EntryKey, GenesisFile, HASH, HashScheme};
-use warchain_repository::access::RuleId;
+use warchain_repository::access::{Rule, RuleId};
 use warchain_repository::catalog::segments::warnings_of_segments;
 use warchain_repository::chain::seals::keep_seal;
 use warchain_repository::chain::state::{Pending, chain_tip, home_chain, require_home_chain};
 use warchain_repository::handle::indexing::index_roots;
+use warchain_repository::handle::kept::{collection_head, was_called};
 use warchain_repository::handle::roots::RootKind;
 use warchain_repository::handle::{Repository, WriteRepository};
 use warchain_repository::ingest::{Ingested, StoredFile};
@@ -28,6 +29,7 @@ use crate::chain::pending::{DEFAULT_TIMEOUT, register_crawl};
 use crate::chain::session::chain_session;
 use crate::chain::task::CommitTask;
 use crate::context::Context;
+use crate::context::activity::record;
 use crate::context::keys::unlock_key;
 use crate::error::NodeError;
 
@@ -79,6 +81,7 @@ pub(crate) fn store_and_commit(
     collection
         .iter()
         .try_for_each(|name| repository.store.roots().require_intact(RootKind::Collections.name(), name))?;
+    collection.iter().try_for_each(|name| refuse_former_name(&repository, name))?;
     if !context.peers.is_empty() && home_chain(&repository)?.is_none() {
         return Err(NodeError::ChainRefused.because("--peer names a node of this repository's chain, and it has none; `warchain join` that chain first"));
     }
@@ -86,7 +89,9 @@ pub(crate) fn store_and_commit(
     let closure = collection.and_then(|name| Some(repository.access.rule_set().closing_rule_of(name)?.id));
     let Staged { crawl, pending, warnings: own, added_bytes, duplicate_bytes } =
         stage_crawl(&repository, collection, &key, closure, |writer, enter| {
-            store(&repository, writer, enter)
+            let crawl = store(&repository, writer, enter)?;
+            record(context, "put", &crawl.root.to_string(), &describe_put(&crawl, collection))?;
+            Ok(crawl)
         })?;
     let (damaged, roots, chain) = (crawl.warnings.has_damage(), repository.roots(), pending.chain);
     let mut warnings = if purpose == Purpose::Command { crawl.warnings.into_messages() } else { Vec::new() };
@@ -133,6 +138,34 @@ pub(crate) fn store_and_commit(
         added_bytes,
         duplicate_bytes,
     })
+}
+
+fn describe_put(crawl: &Ingested, collection: Option<&String>) -> String {
+    let files = match &crawl.files[..] {
+        [only] => text::excerpt(&only.name).into_owned(),
+        files => counted(files.len() as u64, "file"),
+    };
+    let into = collection.map(|name| format!(", into {name}")).unwrap_or_default();
+    format!("{} from {files}{into}", counted(crawl.captures, "capture"))
+}
+
+/// A script that still uses the old name of a withheld collection would publish what it puts.
+pub(crate) fn refuse_former_name(repository: &Repository, name: &str) -> Result<()> {
+    let rule_set = repository.access.rule_set();
+    let own = rule_set.rules().iter().filter(|it| it.withholds() && it.is_for_own_collection(&it.target));
+    if own.clone().any(|rule| rule.target == name) || collection_head(repository, name)?.is_some() {
+        return Ok(());
+    }
+    for Rule { target, .. } in own {
+        if let Some(head) = collection_head(repository, target)?
+            && was_called(&repository.store, head, name, Time(i64::MIN))?
+        {
+            return Err(NodeError::NameTaken.because(format!(
+                "the collection {name} was renamed, and a rule withholds it; put into it under its new name, which `warchain collection ls` shows, or choose another name"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// A crawl that is durable, with a pending commit that any later writer can finish.

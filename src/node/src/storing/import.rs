@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Code, Error, Result};
+use warchain_formats::archive::require_right_links;
 use warchain_ledger::chain::{BatchKey, Receipt};
 use warchain_network::Config;
 use warchain_repository::access::{Erasure, LeftOut, Tombstone};
@@ -72,6 +73,10 @@ impl Operation for Import {
 
     fn share_inputs(&self, server: &ServerConnection) -> Result<Self> {
         Ok(Self { path: server.share(&self.path)? })
+    }
+
+    fn activity(&self, output: &Imported) -> Option<(&'static str, String, String)> {
+        Some(("import", Vec::from_iter(output.roots.iter().map(Cid::to_string)).join(" "), String::new()))
     }
 
     fn run(&self, context: &Context) -> Result<Imported> {
@@ -209,5 +214,6 @@ fn subjects_under(store: &Store, roots: &[Cid]) -> Result<BTreeSet<Cid>> {
 /// would stop the catalog from being built.
 fn count_whole(store: &Store, root: &Cid) -> Result<u64> {
     require_whole(store, &mut Walk::from_root(*root), false)?;
+    require_right_links(store, root)?;
     count_captures(store, &crawls_in_pin(store, root)?)
 }

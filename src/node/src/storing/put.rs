@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Code, Result, parallel, text};
+use warchain_common::{Code, Result, Time, parallel, text};
 use warchain_ledger::chain::Entry;
-use warchain_repository::handle::kept::check_collection_name;
+use warchain_repository::handle::kept::{check_collection_name, renamed_to};
 use warchain_repository::ingest::{self, Document, IngestSettings, Inputs};
 use warchain_store::HashKind;
 
 use super::commit::{Purpose, Stored, store_and_commit};
+use crate::access::staff::{require_collection, require_no_limits};
 use crate::context::Context;
 use crate::context::operation::{Operation, ServerConnection};
 use crate::error::NodeError;
@@ -45,19 +46,30 @@ impl Put {
 
 /// Stores archives or a document, and commits their captures.
 pub fn put(context: &Context, request: &Put) -> Result<Stored> {
+    match &request.collection {
+        Some(name) => require_collection(context, name)?,
+        None => require_no_limits(context, "a put needs one of them as its collection")?,
+    }
     context.execute(request)
 }
 
-fn put_here(context: &Context, request: &Put, purpose: Purpose) -> Result<Stored> {
+/// `started` is when the crawl began that this put is a part of.
+fn put_here(context: &Context, request: &Put, started: Option<Time>) -> Result<Stored> {
     let inputs = inputs_of(&context.folder, request)?;
     let threads = request.threads.unwrap_or_else(parallel::cores).max(1);
     let roots = &trusted_roots(&context.folder, &*context.observer);
     let settings =
         IngestSettings { hash: request.hash, exact: request.exact, threads, scratch: &context.folder, roots };
+    let (repository, purpose) =
+        (context.writing()?, started.map_or(Purpose::Command, |_| Purpose::CrawlSegment));
+    // A crawl follows its collection through a rename.
+    let renamed =
+        request.collection.as_ref().zip(started).map(|(name, since)| renamed_to(&repository, name, since));
+    let collection = renamed.transpose()?.flatten().or(request.collection.clone());
     store_and_commit(
         context,
-        context.writing()?,
-        request.collection.as_ref(),
+        repository,
+        collection.as_ref(),
         request.timeout,
         purpose,
         |_, writer, enter| {
@@ -90,23 +102,23 @@ impl Operation for Put {
     }
 
     fn run(&self, context: &Context) -> Result<Stored> {
-        put_here(context, self, Purpose::Command)
+        put_here(context, self, None)
     }
 }
 
-/// A put of one file that the crawler has written.
+/// A put of one file that the crawler has written, and when that crawl began.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct PutSegment(pub Put);
+pub(crate) struct PutSegment(pub Put, pub Time);
 
 impl Operation for PutSegment {
     const NAME: &str = "put-segment";
     type Output = Stored;
 
     fn share_inputs(&self, server: &ServerConnection) -> Result<Self> {
-        self.0.share_inputs(server).map(Self)
+        self.0.share_inputs(server).map(|put| Self(put, self.1))
     }
 
     fn run(&self, context: &Context) -> Result<Stored> {
-        put_here(context, &self.0, Purpose::CrawlSegment)
+        put_here(context, &self.0, Some(self.1))
     }
 }

@@ -6,7 +6,7 @@ use warchain_formats::archive::{Crawl, File};
 use warchain_ledger::chain::Entry;
 use warchain_repository::access::Action;
 use warchain_repository::chain::clone_guard::is_clone;
-use warchain_repository::chain::state::{Pending, chain_tip, home_chain, is_only_member};
+use warchain_repository::chain::state::{Pending, is_committed_by_this_member, is_only_member};
 use warchain_repository::handle::kept::crawls_in_pin;
 use warchain_repository::handle::keys::own_public_key;
 use warchain_repository::handle::unpacked::{crawls_to_unpack, link_unpacked, share_rules};
@@ -44,14 +44,8 @@ pub(crate) fn unpack_stored_packages(context: &Context, repository: &WriteReposi
 /// Whether this member committed `crawl`, and can commit now. A commit that stayed pending would make a collection
 /// fail a verification that it passed before.
 fn can_commit_for(context: &Context, repository: &WriteRepository, crawl: &Cid) -> Result<bool> {
-    let Some((key, chain)) = own_public_key(repository)?.zip(home_chain(repository)?) else {
-        return Ok(false);
-    };
-    let Ok(author) = chain_tip(repository, &chain)?.membership().author(&key) else { return Ok(false) };
-    let batches = repository.ledger().batches_of(crawl)?;
-    let is_own = batches.iter().any(|it| it.commitment.batch.statement.crawler == key)
-        || batches.iter().any(|it| it.chain == chain && it.commitment.author.0 == author.0);
-    Ok(is_own
+    let Some(key) = own_public_key(repository)? else { return Ok(false) };
+    Ok(is_committed_by_this_member(repository, crawl)?
         && (context.server.is_some() || is_only_member(repository, &key)?)
         && !is_clone(repository, &key)?)
 }

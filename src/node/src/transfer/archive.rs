@@ -8,6 +8,7 @@ use warchain_store::Cid;
 use warchain_store::dag;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::directory::EntryKind;
+use warchain_store::dag::list::List;
 
 use super::copier::Copier;
 use super::left_out::copy_without_withheld;
@@ -20,7 +21,8 @@ pub(crate) fn copy_archive(copier: &mut Copier, root: &Cid, held: &HashSet<Cid>)
     copier.session.fetch(&[*root], &mut copier.sink, &mut |block| {
         let mut links = dag::links(block)?;
         match cbor::type_of(block).as_deref() {
-            Some(Commit::TYPE) => links.retain(|link| !held.contains(link)),
+            // A version may list its crawls.
+            Some(Commit::TYPE | List::SHARD_TYPE) => links.retain(|link| !held.contains(link)),
             Some(Crawl::TYPE) => {
                 let crawl = Crawl::from_block(block)?;
                 links.retain(|link| ![crawl.files.root, crawl.captures.root].contains(link));

@@ -4,6 +4,7 @@
 
 pub(crate) mod fuzzy;
 pub(crate) mod jsonp;
+pub(crate) mod page_at;
 pub(crate) mod profile;
 pub(crate) mod sample;
 

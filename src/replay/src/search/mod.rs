@@ -8,19 +8,21 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use warchain_common::{Code, Error, Result, Time, text};
-use warchain_formats::archive::Capture;
+use warchain_formats::archive::{Capture, document};
 use warchain_formats::url_forms::{PageUrl, is_forwarding};
 use warchain_formats::urlkey;
-use warchain_repository::catalog::{UrlSummary, url_index, url_summaries};
+use warchain_repository::catalog::{Catalog, UrlSummary, segments, url_index, url_summaries};
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::index::Order;
 
 use self::ranges::{ranges_after, ranges_of};
 use crate::ReplayError::InvalidCaptureQuery;
-use crate::{MatchType, View};
+use crate::{CaptureFilter, MatchType, View};
 
 const MAX_URLS: usize = 500;
+/// One page passes over at most this many URLs that a filter leaves out.
+const MAX_PASSED_KEYS: usize = 10_000;
 
 /// A search for URLs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,11 +38,20 @@ pub struct Search {
     pub after: Option<String>,
     /// About how many URLs a page has; at most 500. The forms of one URL stay together.
     pub limit: usize,
+    /// Only these captures count, and only the URLs that have one are found.
+    pub filter: CaptureFilter,
 }
 
 impl Default for Search {
     fn default() -> Self {
-        Self { url: String::new(), matching: MatchType::default(), collection: None, after: None, limit: 50 }
+        Self {
+            url: String::new(),
+            matching: MatchType::default(),
+            collection: None,
+            after: None,
+            limit: 50,
+            filter: CaptureFilter::default(),
+        }
     }
 }
 
@@ -74,6 +85,8 @@ pub struct FoundUrl {
     pub status: Option<u16>,
     /// Its media type.
     pub media_type: Option<String>,
+    /// Its title, if it is a page.
+    pub title: Option<String>,
 }
 
 /// What a search must know beyond the index of URLs.
@@ -95,12 +108,13 @@ pub fn search_urls(view: &View, search: &Search, context: &SearchContext) -> Res
         ranges = ranges_after(ranges, after);
     }
     let (mut urls, mut last_key, mut keys) = (Vec::new(), None, 0);
+    let max_keys = if search.filter.is_empty() { search.limit } else { MAX_PASSED_KEYS };
     for mut range in ranges {
         while let Some(row) = view.rows(range.clone(), Order::Ascending)?.next().transpose()? {
-            if urls.len().max(keys) >= search.limit {
+            if urls.len() >= search.limit || keys >= max_keys {
                 return Ok(Found { urls, next: last_key });
             }
-            urls.extend(urls_of_key(view, &row.key, context)?);
+            urls.extend(urls_of_key(view, &row.key, &search.filter, context)?);
             range.start = url_index::exactly(&row.key).end;
             (last_key, keys) = (Some(row.key), keys + 1);
         }
@@ -109,9 +123,18 @@ pub fn search_urls(view: &View, search: &Search, context: &SearchContext) -> Res
 }
 
 /// The pages that share a key, by the time of their first captures.
-pub(crate) fn urls_of_key(view: &View, key: &str, context: &SearchContext) -> Result<Vec<FoundUrl>> {
+pub(crate) fn urls_of_key(
+    view: &View,
+    key: &str,
+    filter: &CaptureFilter,
+    context: &SearchContext,
+) -> Result<Vec<FoundUrl>> {
     let (mut urls, mut places) = (Vec::<FoundUrl>::new(), HashMap::<String, Vec<usize>>::new());
-    for summary in url_summaries(view.catalog, key, view.crawls.as_deref(), context.has_rules, MAX_URLS)? {
+    let summaries = match filter.is_empty() {
+        true => url_summaries(view.catalog, key, view.crawls.as_deref(), context.has_rules, MAX_URLS)?,
+        false => filtered_summaries(view, key, filter)?,
+    };
+    for summary in summaries {
         let Some(found) = Error::if_available(describe(view, summary))? else { continue };
         let alike = places.entry(PageUrl::of(&found.url).page).or_default();
         let forms = if alike.is_empty() { Vec::new() } else { (context.forms_of)(&found.url)? };
@@ -126,14 +149,40 @@ pub(crate) fn urls_of_key(view: &View, key: &str, context: &SearchContext) -> Re
     Ok(urls)
 }
 
+fn filtered_summaries(view: &View, key: &str, filter: &CaptureFilter) -> Result<Vec<UrlSummary>> {
+    let mut summaries = Vec::new();
+    for row in view.rows(url_index::exactly(key), Order::Ascending)? {
+        let row = row?;
+        let is_admitted = || -> Result<bool> {
+            let capture = view.capture_in(&row)?;
+            Ok(filter.admits(&capture, view.catalog.original_of(&capture)?.as_ref().map(|it| &it.capture)))
+        };
+        if filter.admits_time(Some(row.time).filter(|time| *time != Time::default()))
+            && (!filter.needs_content() || Error::if_available(is_admitted())? == Some(true))
+        {
+            UrlSummary::of(row).add_to(&mut summaries, MAX_URLS);
+        }
+    }
+    Ok(summaries)
+}
+
+/// The title of the page whose body `content` has. A body that is lost or does not decode costs only its title.
+pub fn title_of(catalog: Catalog, content: &Capture) -> Result<Option<String>> {
+    let read =
+        || document::title(&segments::joined(catalog, content)?.corrected(catalog.store)?, catalog.store);
+    let title = if document::may_be_page(content.media_type.as_deref()) { read() } else { Ok(None) };
+    title.or_else(|error| if error.is_io_failure() { Err(error) } else { Ok(None) })
+}
+
 fn describe(view: &View, UrlSummary { first, last, captures }: UrlSummary) -> Result<FoundUrl> {
     let capture = view.capture_in(&last)?;
     let original = view.catalog.original_of(&capture)?.map(|original| original.capture);
     let content = original.as_ref().unwrap_or(&capture);
     let (status, media_type) = (capture.status.or(content.status), content.media_type.clone());
+    let title = title_of(view.catalog, content)?;
     let first = Some(first).filter(|time| *time != Time::default());
     let (addresses, url, cid) = (vec![capture.url.clone()], capture.url, last.cid);
-    Ok(FoundUrl { url, addresses, captures, first, last: capture.time, cid, status, media_type })
+    Ok(FoundUrl { url, addresses, captures, first, last: capture.time, cid, status, media_type, title })
 }
 
 /// Two forms of one page as one result.

@@ -82,7 +82,7 @@ pub fn list_urls(
         for mut range in rest(search.after.as_deref()) {
             while let Some(key) = first_page_key(view.catalog, range.clone(), scope)? {
                 range.start = exactly(&key).end;
-                let found = urls_of_key(view, &key, context)?;
+                let found = urls_of_key(view, &key, &search.filter, context)?;
                 // An `after` must not name a key that is withheld.
                 if found.is_empty() {
                     continue;
@@ -108,7 +108,8 @@ pub fn list_urls(
             if is_page {
                 passed += 1;
             } else {
-                let found = urls_of_key(view, &row.key, context)?;
+                let found = urls_of_key(view, &row.key, &search.filter, context)?;
+                passed += usize::from(found.is_empty());
                 urls.extend(found.into_iter().map(|found| ListedUrl { found, page: None }));
             }
             (range.start, last) = (exactly(&row.key).end, Some(format!("{AMONG_FILES}{}", row.key)));

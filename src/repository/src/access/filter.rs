@@ -28,6 +28,11 @@ pub enum Viewer {
     Token(Digest),
     /// The peer that authenticated with this key.
     Peer(PublicKey),
+    /// The member of staff whose token has this SHA-256.
+    Staff(Digest),
+    /// Such a member, or else the owner, in a read that the activity record has. Of this repository's own rules, only
+    /// those that close a collection still hold.
+    Privileged(Option<Digest>),
 }
 
 /// Blocks that are withheld temporarily, without a rule.
@@ -77,7 +82,11 @@ impl ViewerFilter {
     fn applies(&self, rule: &Rule) -> bool {
         let is_exempt = match (self.viewer, rule.action) {
             _ if !rule.withholds() => true,
-            (Viewer::Owner, Action::Close) => true,
+            (Viewer::Owner | Viewer::Privileged(None), Action::Close) => true,
+            (Viewer::Staff(hash) | Viewer::Privileged(Some(hash)), Action::Close) => {
+                self.access.rule_set().staff_with(&hash).is_some_and(|staff| staff.opens(rule))
+            }
+            (Viewer::Privileged(_), _) => rule.from.is_none(),
             (Viewer::Peer(key), _) => rule.replica_holders.contains(&key) || rule.peers.contains(&key),
             (Viewer::Token(hash), _) => rule.tokens.iter().any(|token| token.sha256 == hash),
             _ => false,

@@ -26,4 +26,5 @@ pub use self::rules::left_out::LeftOut;
 pub use self::rules::prefix::UrlPrefix;
 pub use self::rules::rule::{Action, ReaderToken, Rule, RuleId, TargetKind};
 pub use self::rules::rule_set::RuleSet;
+pub use self::rules::staff::{Role, Staff, StaffToken};
 pub use self::rules::tombstone::{Acknowledgement, Erasure, ErasureResponse, Tombstone};

@@ -38,12 +38,12 @@ struct Section {
 }
 
 impl UrlSummary {
-    fn of(row: UrlRow) -> Self {
+    pub fn of(row: UrlRow) -> Self {
         Self { first: row.time, last: row, captures: 1 }
     }
 
     /// Merges into the summary of the same URL, or appends unless the list already has `most`.
-    fn add_to(self, spans: &mut Vec<Self>, most: usize) {
+    pub fn add_to(self, spans: &mut Vec<Self>, most: usize) {
         match spans.iter().position(|it| it.last.url_mark == self.last.url_mark) {
             Some(at) => {
                 (spans[at].last, spans[at].captures) = (self.last, spans[at].captures + self.captures)

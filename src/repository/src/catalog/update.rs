@@ -12,6 +12,7 @@ use warchain_store::index::{IndexChanges, Posting, Postings};
 use super::host_names::HostNameWriter;
 use super::page_index::{add_page, may_be_page, remove_page};
 use super::sections::{count_sections, drop_section, drop_sections_of};
+use super::tallies::{TallyWriter, remove_tallies};
 use super::url_index::{RowWriter, UrlRow};
 use super::{
     BODIES, CRAWLS, Catalog, FILES, INPUTS, NUMBERS, ORIGINALS_BY_DIGEST, ORIGINALS_BY_URL, REVISITS_BY_URL,
@@ -74,7 +75,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
     }
     let (mut digests, mut urls, mut to_count) =
         (HashSet::new(), RowWriter::of_crawl(number), BTreeSet::new());
-    let mut hosts = HostNameWriter::of_crawl(number);
+    let (mut hosts, mut tallies) = (HostNameWriter::of_crawl(number), TallyWriter::of_crawl(number));
     for (position, cid) in (0..).zip(crawl.captures.iter(catalog.store)) {
         observer.count("indexing", position.into(), crawl.captures.count);
         // After a lost shard of the list, positions are unknown.
@@ -92,6 +93,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
                     add_page(&row.key, number, &mut changes);
                 }
                 hosts.add(&row.key, &capture.url, &mut changes);
+                tallies.add(&row.key, &capture);
                 to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
             }
             None => is_whole &= catalog.store.is_omitted(&cid)?,
@@ -100,6 +102,7 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
     }
     tracing::debug!(%root, is_whole, "indexed a crawl");
     urls.add_hosts(&mut changes)?;
+    tallies.finish(&mut changes)?;
     if is_whole {
         changes.set(CRAWLS, root.to_bytes(), [&number.to_be_bytes()[..], &[1]].concat());
     }
@@ -130,6 +133,7 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
         catalog.apply_if_full(&mut changes)?;
     }
     urls.remove_hosts(&mut changes);
+    remove_tallies(catalog, number, &mut changes)?;
     for table in [FILES, INPUTS] {
         let files = catalog.index.records(table, b"")?.into_iter().map(|(key, _)| key);
         files.filter(|key| key.ends_with(&root.to_bytes())).for_each(|key| changes.unset(table, key));

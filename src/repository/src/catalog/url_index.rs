@@ -22,7 +22,7 @@ const BLOCK_ENDS: Records = Records("ends of blocks of captures");
 const HOSTS: Records = Records("hosts");
 
 /// A host → nothing, if a rule has ever covered one of its captures.
-const WITHHELD_HOSTS: Records = Records("withheld hosts");
+pub(super) const WITHHELD_HOSTS: Records = Records("withheld hosts");
 
 /// A URL's hash → the head of its history's outline. Removed when one of its captures is.
 pub const OUTLINES: Records = Records("history outlines");

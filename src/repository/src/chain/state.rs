@@ -76,3 +76,16 @@ pub fn has_unindexed_blocks(repository: &Repository) -> Result<bool> {
     Ok(last_chain_block(repository, &chain)?.map(|it| it.header.height)
         > Some(repository.ledger().indexed_height(&chain)?))
 }
+
+/// Whether this repository's member of the chain committed `crawl`, with its present key or an earlier one.
+pub fn is_committed_by_this_member(repository: &Repository, crawl: &Cid) -> Result<bool> {
+    let Some((key, chain)) = own_public_key(repository)?.zip(home_chain(repository)?) else {
+        return Ok(false);
+    };
+    let Ok(author) = chain_tip(repository, &chain)?.membership().author(&key) else { return Ok(false) };
+    let is_own = |it: &CommittedBatch| {
+        it.commitment.batch.statement.crawler == key
+            || (it.chain == chain && it.commitment.author.0 == author.0)
+    };
+    Ok(repository.ledger().batches_of(crawl)?.iter().any(is_own))
+}

@@ -1,5 +1,6 @@
 //! Writing crawls in the formats of other tools.
 
+mod capture;
 mod records;
 mod request_key;
 mod segments;
@@ -17,6 +18,7 @@ use warchain_store::dag::cbor::TypedNode;
 
 use crate::catalog::Catalog;
 
+pub use self::capture::write_capture;
 pub use self::records::write_warc;
 pub use self::tables::{write_cdxj, write_csv};
 pub use self::wacz::write_wacz;

@@ -59,20 +59,12 @@ pub(super) fn write_records(
                     continue;
                 }
             };
-            let Some(head) = warc_head(&record) else {
+            let start = output.bytes;
+            if !write_record(&mut output, &record, &whole_records)? {
                 unusable += 1;
                 continue;
-            };
-            let (head, rest) = match (whole_records.completion_of(&record), record.warc_fields()) {
-                (Some(it), Some(fields)) => {
-                    let version = if head.starts_with(b"WARC/1.1") { "WARC/1.1" } else { "WARC/1.0" };
-                    (repaired_head(fields, version, it.length, false, &it.stale_fields), it.rest)
-                }
-                _ => (head, Box::new(io::empty()) as _),
-            };
+            }
             repaired += u64::from(record.misframed);
-            let start = output.bytes;
-            write_member(&mut output, &head, &record, rest).map_err(Error::from_stream)?;
             each(&record, start..output.bytes)?;
             written.items += 1;
         }
@@ -86,6 +78,24 @@ pub(super) fn write_records(
         written.warnings.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))));
     }
     Ok(written)
+}
+
+/// Writes one record, with its later segments. Returns `false` if it has no type or URL.
+pub(super) fn write_record(
+    output: &mut impl Write,
+    record: &Record,
+    whole_records: &WholeRecords,
+) -> Result<bool> {
+    let Some(head) = warc_head(record) else { return Ok(false) };
+    let (head, rest) = match (whole_records.completion_of(record), record.warc_fields()) {
+        (Some(it), Some(fields)) => {
+            let version = if head.starts_with(b"WARC/1.1") { "WARC/1.1" } else { "WARC/1.0" };
+            (repaired_head(fields, version, it.length, false, &it.stale_fields), it.rest)
+        }
+        _ => (head, Box::new(io::empty()) as _),
+    };
+    write_member(output, &head, record, rest).map_err(Error::from_stream)?;
+    Ok(true)
 }
 
 /// The record streams of all files without repeats, and a warning for each file that was damaged when put.

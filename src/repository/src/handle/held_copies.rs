@@ -23,6 +23,9 @@ pub struct HeldCopy {
     #[serde(rename = "sponsor")]
     pub owner: PublicKey,
     pub name: String,
+    /// As in its policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id_name: Option<String>,
     /// The version that is wanted.
     #[serde(with = "text")]
     pub root: Cid,

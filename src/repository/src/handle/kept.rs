@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use cid::multihash::Multihash;
-use warchain_common::{Code, Error, Result};
+use warchain_common::{Code, Error, Result, Time};
 use warchain_formats::archive::{self, Commit, Crawl};
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::{Cid, Codec, Store};
@@ -68,7 +68,7 @@ pub fn keep_root(repository: &WriteRepository, kind: RootKind, cid: &Cid) -> Res
 }
 
 /// Sets a root that is named by `cid`, and keeps nothing.
-pub(crate) fn mark_root(repository: &Repository, kind: RootKind, cid: &Cid) -> Result<()> {
+pub fn mark_root(repository: &Repository, kind: RootKind, cid: &Cid) -> Result<()> {
     Ok(repository.store.typed_roots().set(kind, &cid.to_string(), &warchain_store::parse_cid(NOTHING)?)?)
 }
 
@@ -117,4 +117,40 @@ pub fn collection_head(repository: &Repository, name: &str) -> Result<Option<Cid
         .map(|head| repository.store.refusal(&head))
         .transpose()?;
     Ok(head.filter(|_| !refusal.flatten().is_some_and(|it| it.is_hidden())))
+}
+
+/// The present name of the collection that was called `name` at `since` or later, if no collection has that name now.
+pub fn renamed_to(repository: &Repository, name: &str, since: Time) -> Result<Option<String>> {
+    if repository.roots().get(RootKind::Collections, name)?.is_some() {
+        return Ok(None);
+    }
+    for (present, head) in repository.roots().list(RootKind::Collections)? {
+        if was_called(&repository.store, head, name, since)? {
+            return Ok(Some(present));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the collection at `head` had this name at `since` or later.
+pub fn was_called(store: &Store, head: Cid, name: &str, since: Time) -> Result<bool> {
+    for version in archive::history(store, head) {
+        match Error::if_available(version)? {
+            Some((_, commit)) if commit.collection == name => return Ok(true),
+            Some((_, commit)) if commit.time >= since.whole_seconds() => {}
+            _ => break,
+        }
+    }
+    Ok(false)
+}
+
+/// Notes that `derived` has some of the files of `source`. The note keeps no block.
+pub fn link_derived(repository: &WriteRepository, derived: &Cid, source: &Cid) -> Result<()> {
+    Ok(repository.roots().set(RootKind::Derived, &derived.to_string(), &identity_cid(&source.to_bytes()))?)
+}
+
+/// The crawl that `derived` was made from.
+pub fn source_of_derived(repository: &Repository, derived: &Cid) -> Result<Option<Cid>> {
+    let link = repository.roots().get(RootKind::Derived, &derived.to_string())?;
+    Ok(link.and_then(|link| Cid::read_bytes(link.hash().digest()).ok()))
 }

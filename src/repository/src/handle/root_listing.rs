@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use warchain_common::Result;
 use warchain_formats::archive::Commit;
-use warchain_store::dag::cbor::TypedNode as _;
+
 use warchain_store::index::{Index, IndexChanges, Records};
 use warchain_store::{Cid, Store, gc};
 

@@ -41,6 +41,14 @@ pub enum RootKind {
     Ledgers,
     /// A crawl with unread WACZ packages → the crawl that was made of them, inside an identity CID.
     Unpacked,
+    /// A crawl that was made of some files of another → that other crawl, inside an identity CID.
+    Derived,
+    /// A crawl that was pinned by itself before it joined a collection → nothing.
+    Standalone,
+    /// A version that took crawls out of its collection → those crawls, for as long as it can be undone.
+    Undo,
+    /// `collection` → a change of a collection that is not finished.
+    Changing,
 }
 
 impl RootKind {
@@ -65,6 +73,10 @@ impl RootKind {
             Self::Seals => "seals",
             Self::Ledgers => "ledgers",
             Self::Unpacked => "unpacked",
+            Self::Derived => "derived",
+            Self::Standalone => "standalone",
+            Self::Undo => "undo",
+            Self::Changing => "changing",
         }
     }
 

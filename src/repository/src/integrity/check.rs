@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use warchain_common::text::printable;
 use warchain_common::{Error, Observer, Result, Time};
-use warchain_formats::archive::{Commit, Crawl, File};
+use warchain_formats::archive::{self, Commit, Crawl, File};
 use warchain_ledger::chain::Entries;
 use warchain_store::dag::Walk;
 use warchain_store::dag::cbor::TypedNode as _;
@@ -16,6 +16,7 @@ use super::damage::{DamagedCapture, DamagedPack};
 use super::earlier_losses::unless_damaged;
 use super::lost_files::{lost_files, renew_records, report_harmless_losses, report_lost_signing_state};
 use super::lost_roots::lost_roots;
+use crate::activity;
 use crate::catalog::url_index::under;
 use crate::chain::warnings::chain_warnings;
 use crate::handle::completeness::read_through;
@@ -87,6 +88,7 @@ pub fn survey(
     let losses = lost_files(state_files)?;
     survey.problems.extend(losses.iter().map(|loss| printable(&loss.to_string()).into_owned()));
     survey.roots(&losses)?;
+    survey.problems.extend(activity::breaks(state_files.folder)?.iter().map(ToString::to_string));
     match lost_roots(repository) {
         Ok(losses) => survey.problems.extend(losses),
         Err(error) => survey.note("the list of crawls", Err(error))?,
@@ -176,10 +178,30 @@ impl Survey<'_> {
                 };
                 let is_plain = found.is_empty() && Commit::read(store, &cid).is_err();
                 crawls.extend(found);
-                if is_plain { self.whole(&cid) } else { Ok(()) }
+                if is_plain { self.whole(&cid) } else { self.versions(&cid) }
             }
             _ => self.whole(&cid),
         }
+    }
+
+    /// Checks a collection's history, and the lists by which its latest version keeps that and its crawls.
+    fn versions(&self, head: &Cid) -> Result<()> {
+        let store = &self.repository.store;
+        if Commit::read(store, head).is_err() {
+            return Ok(());
+        }
+        let mut is_linked = true;
+        for version in archive::history(store, *head) {
+            if let Some(contents) = version?.1.contents.filter(|_| is_linked) {
+                is_linked = false;
+                contents
+                    .crawls
+                    .iter(store)
+                    .chain(contents.history.iter(store))
+                    .try_for_each(|it| it.map(drop))?;
+            }
+        }
+        Ok(())
     }
 
     fn crawl(&mut self, root: &Cid) -> Result<()> {

@@ -10,6 +10,7 @@ use crate::handle::indexing::index_chains;
 use crate::handle::rule_scope::remember_withheld;
 use crate::handle::{Repository, RootKind, StateError, StateFiles, WriteRepository};
 use crate::pins::originals::release_spare_originals;
+use crate::pins::undo::{crawls_held_for_undo, drop_expired_holds};
 
 /// What `gc` did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,11 +29,13 @@ pub fn collect_garbage(state_files: &StateFiles, repository: &WriteRepository) -
     lost_files(state_files)?.iter().map(ToString::to_string).try_for_each(refuse)?;
     lost_roots(repository)?.into_iter().try_for_each(refuse)?;
     repository.store.inventory().remove_pending_files()?;
+    drop_expired_holds(repository)?;
     remember_withheld(repository)?;
     release_spare_originals(repository, state_files.observer)?;
     crate::access::LeftOut::forget_unused(&repository.store)?;
     let roots = repository.roots();
-    let loose = roots.names(RootKind::Loose)?;
+    let (mut loose, held) = (roots.names(RootKind::Loose)?, crawls_held_for_undo(repository)?);
+    loose.retain(|name| !name.parse().is_ok_and(|root| held.contains(&root)));
     let collected = gc::collect(&repository.store, |marker| {
         let mut kept = Vec::new();
         for kind in roots.complete_kinds()? {

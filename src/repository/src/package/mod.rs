@@ -3,6 +3,7 @@
 
 mod certificates;
 mod contents;
+pub mod description;
 mod keys;
 mod report;
 mod signature;

@@ -1,7 +1,9 @@
 //! The names that are followed, and the versions that are pinned for them.
 
+use std::collections::HashSet;
+
 use warchain_common::{Digest, Result};
-use warchain_formats::archive::Commit;
+use warchain_formats::archive::{self, Commit};
 use warchain_ledger::chain::HASH;
 use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, Store, typed_node};
@@ -93,7 +95,16 @@ pub fn set_follow(repository: &WriteRepository, follow: &Follow) -> Result<()> {
     Ok(repository.roots().set(RootKind::Follows, &Follow::root_name(&follow.name), block.cid())?)
 }
 
+/// Whether `ancestor` is in the history of `version`, or is that version.
 pub fn descends_from(store: &Store, version: Cid, ancestor: &Cid) -> bool {
     std::iter::successors(Some(version), |cid| Commit::read(store, cid).ok()?.parent)
         .any(|cid| cid == *ancestor)
+}
+
+/// As [`descends_from`], and `version` still has every crawl of `ancestor`.
+pub fn includes(store: &Store, version: Cid, ancestor: &Cid) -> bool {
+    let crawls = |root| archive::crawls_under(store, root).map(HashSet::<Cid>::from_iter);
+    version == *ancestor
+        || (descends_from(store, version, ancestor)
+            && matches!((crawls(&version), crawls(ancestor)), (Ok(new), Ok(old)) if new.is_superset(&old)))
 }

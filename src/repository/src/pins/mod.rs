@@ -4,3 +4,4 @@ pub mod follows;
 pub mod originals;
 pub mod release;
 pub mod requests;
+pub mod undo;

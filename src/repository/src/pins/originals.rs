@@ -11,10 +11,11 @@ use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::dag::list::List;
 use warchain_store::{Cid, Store};
 
+use super::undo::crawls_held_for_undo;
 use crate::handle::completeness::count_captures;
 use crate::handle::indexing::index_roots;
 use crate::handle::kept::{mark_released, pins_and_crawls};
-use crate::handle::{RootKind, WriteRepository};
+use crate::handle::{Repository, RootKind, WriteRepository};
 
 /// The revisits under `owner`, which is a crawl or one capture.
 pub fn revisits_in(store: &Store, owner: &Cid) -> Result<Vec<(Cid, Capture)>> {
@@ -79,7 +80,8 @@ pub(crate) fn release_spare_originals(repository: &WriteRepository, observer: &d
     if spare.is_empty() {
         return Ok(());
     }
-    let kept: HashSet<_> = pins_and_crawls(&repository.store)?.iter().map(Cid::to_string).collect();
+    let (pinned, held) = (pins_and_crawls(&repository.store)?, crawls_held_for_undo(repository)?);
+    let kept: HashSet<_> = pinned.union(&held).map(Cid::to_string).collect();
     spare.retain(|(owner, _)| !kept.contains(owner));
     for (owner, originals) in spare {
         // Another crawl may have found its originals here, and so never fetched them itself.
@@ -96,11 +98,20 @@ pub(crate) fn rescue_originals(
     leaving: &[Cid],
     observer: &dyn Observer,
 ) -> Result<()> {
+    let needed = needed_originals(repository, leaving)?;
+    needed
+        .into_iter()
+        .try_for_each(|(owner, originals)| keep_originals(repository, &owner, originals, observer))
+}
+
+/// Each crawl that stays and has revisits of captures in `leaving`, with those captures.
+pub fn needed_originals(repository: &Repository, leaving: &[Cid]) -> Result<Vec<(Cid, BTreeSet<Cid>)>> {
     if leaving.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let (mut owners, catalog) = (pins_and_crawls(&repository.store)?, repository.catalog());
-    let unaffected = catalog.crawls_without_revisits()?;
+    let (unaffected, leaving, mut found) =
+        (catalog.crawls_without_revisits()?, HashSet::<_>::from_iter(leaving), Vec::new());
     owners.retain(|owner| !leaving.contains(owner) && !unaffected.contains(owner));
     for owner in owners {
         let mut needed = BTreeSet::new();
@@ -109,9 +120,7 @@ pub(crate) fn rescue_originals(
             let staying = catalog.original_among(&revisit, &|crawl| !leaving.contains(crawl))?;
             needed.extend(staying.is_none_or(|it| it.cid != original.cid).then_some(original.cid));
         }
-        if !needed.is_empty() {
-            keep_originals(repository, &owner, needed, observer)?;
-        }
+        found.extend((!needed.is_empty()).then_some((owner, needed)));
     }
-    Ok(())
+    Ok(found)
 }

@@ -34,29 +34,39 @@ pub struct StillKept {
 /// Removes a pin that existed only for others, unless one of them still needs it.
 pub fn release_if_unneeded(repository: &WriteRepository, pin: &Cid, observer: &dyn Observer) -> Result<()> {
     if is_only_followed(repository, pin)? && !is_followed_to(repository, pin)? {
-        release_pin(repository, pin, observer)?;
+        release_pins(repository, &[*pin], observer)?;
         repository.roots().remove(RootKind::Followed, &pin.to_string())?;
     }
     Ok(())
 }
 
-/// Removes one pin, and returns the crawls that only it kept.
-pub fn release_pin(repository: &WriteRepository, pin: &Cid, observer: &dyn Observer) -> Result<Vec<Cid>> {
+/// Removes pins, and returns the crawls that only they kept.
+pub fn release_pins(
+    repository: &WriteRepository,
+    released: &[Cid],
+    observer: &dyn Observer,
+) -> Result<Vec<Cid>> {
     let (store, roots) = (&repository.store, repository.roots());
-    mark_loose(repository, &[*pin])?;
-    roots.remove(RootKind::Wanted, &pin.to_string())?;
-    if repository.access.temporary.arriving.read().contains_key(pin) {
-        // Rules reach what has come of an unfinished pin only once it is indexed.
-        index_roots(repository, observer)?;
+    mark_loose(repository, released)?;
+    for pin in released {
+        roots.remove(RootKind::Wanted, &pin.to_string())?;
+        if repository.access.temporary.arriving.read().contains_key(pin) {
+            // Rules reach what has come of an unfinished pin only once it is indexed.
+            index_roots(repository, observer)?;
+        }
+        repository.access.temporary.arriving.write().remove(pin);
     }
-    repository.access.temporary.arriving.write().remove(pin);
-    let pins = named_cids(store, RootKind::Pins)?;
-    if !pins.contains(pin) {
+    let released = BTreeSet::from_iter(released);
+    let (going, others): (Vec<_>, Vec<_>) =
+        named_cids(store, RootKind::Pins)?.into_iter().partition(|pin| released.contains(pin));
+    if going.is_empty() {
         return Ok(Vec::new());
     }
-    let under = |pin| Error::if_available(crawls_in_pin(store, pin));
-    let mut leaving = BTreeSet::from_iter(under(pin)?.unwrap_or_else(|| vec![*pin]));
-    for other in pins.iter().filter(|other| *other != pin) {
+    let (under, mut leaving) = (|pin| Error::if_available(crawls_in_pin(store, pin)), BTreeSet::new());
+    for pin in &going {
+        leaving.extend(under(pin)?.unwrap_or_else(|| vec![*pin]));
+    }
+    for other in &others {
         under(other)?.iter().flatten().for_each(|crawl| _ = leaving.remove(crawl));
     }
     let leaving = Vec::from_iter(leaving);
@@ -64,7 +74,7 @@ pub fn release_pin(repository: &WriteRepository, pin: &Cid, observer: &dyn Obser
     rescue_originals(repository, &leaving, observer)?;
     keep_rules_on_originals(repository, &leaving, originals.into_iter().collect(), observer)?;
     mark_released(repository, leaving.iter().copied())?;
-    roots.remove(RootKind::Pins, &pin.to_string())?;
+    going.iter().try_for_each(|pin| roots.remove(RootKind::Pins, &pin.to_string()))?;
     index_roots(repository, observer)?;
     Ok(leaving)
 }
@@ -140,7 +150,7 @@ pub fn require_unneeded(repository: &Repository, cid: &Cid) -> Result<()> {
     for (name, head) in roots.list(RootKind::Collections)? {
         if archive::crawls_under(&repository.store, &head)?.contains(cid) {
             return Err(StateError::StillNeeded.because(format!(
-                "{cid} is part of the collection {name}; `warchain pin rm {name}` drops that collection first"
+                "{cid} is part of the collection {name}; `warchain collection rm {name} {cid}` takes it out"
             )));
         }
     }

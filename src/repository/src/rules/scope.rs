@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use warchain_common::Result;
-use warchain_formats::archive::Commit;
+use warchain_formats::archive::{self, Commit};
 use warchain_store::Cid;
-use warchain_store::dag::cbor::TypedNode as _;
 
 use crate::access::{Action, Coverage, RetainedHashes, Rule};
 use crate::handle::Repository;
@@ -22,15 +21,14 @@ pub fn roots_of_collection(repository: &Repository, name: &str) -> Result<Vec<Ci
     Ok(roots.into_iter().collect())
 }
 
-/// The versions of a collection from `head` back, and their crawls; or just `head`.
+/// The versions of a collection from `head` back, and the crawls that it has now; or just `head`.
 pub fn versions_and_crawls(repository: &Repository, head: &Cid) -> Result<Vec<Cid>> {
-    let (mut roots, mut next) = (Vec::new(), Some(*head));
-    while let Some(cid) = next {
-        let commit = Commit::from_block(&repository.store.get(&cid)?).ok();
-        roots.extend([cid].into_iter().chain(commit.as_ref().map(|it| it.adds)));
-        next = commit.and_then(|it| it.parent);
+    let store = &repository.store;
+    if Commit::from_block(&store.get(head)?).is_err() {
+        return Ok(vec![*head]);
     }
-    Ok(roots)
+    let versions = archive::history(store, *head).map(|version| version.map(|(cid, _)| cid));
+    versions.chain(archive::crawls_under(store, head)?.into_iter().map(Ok)).collect()
 }
 
 pub fn crawls_among(repository: &Repository, roots: &[Cid]) -> Result<Vec<Cid>> {

@@ -4,6 +4,7 @@
 //! crash could leave, and `scenario` says what must hold afterwards.
 
 mod backup;
+mod collections;
 mod disk;
 mod failures;
 mod kills;

@@ -1,12 +1,10 @@
-use std::io::{BufRead, IsTerminal};
-
 use clap::ArgGroup;
 use warchain_common::Time;
 use warchain_formats::keys::PublicKey;
 use warchain_node::{Context, Erase, Erased, NamedCapture, RuleChange, RuleRequest, Rules, access, reading};
 use warchain_repository::access::{Action, Rule, TargetKind};
-use warchain_store::IoContext;
 
+use crate::input;
 use crate::prelude::*;
 
 /// A longer list is cut short; `--json` has all.
@@ -185,19 +183,9 @@ fn confirmed(context: &Context, arguments: &EraseArguments) -> Result<Erase> {
     if arguments.yes || arguments.dry_run {
         return Ok(request);
     }
-    let (plan, mut answer) =
-        (access::erase(context, &Erase { dry_run: true, ..request.clone() })?, String::new());
-    plan.describe(&mut io::stderr())
-        .and_then(|()| write!(io::stderr(), "Erase this for good? Type yes: "))
-        .map_err(Error::Output)?;
-    io::stdin().lock().read_line(&mut answer).context("read", "standard input")?;
-    if !io::stdin().is_terminal() {
-        _ = writeln!(io::stderr());
-    }
-    match answer.trim().to_lowercase().as_str() {
-        "yes" | "y" => Ok(Erase { plan: Some(plan.plan), ..request }),
-        _ => Err(CliError::NotConfirmed.because("nothing is erased; answer yes, or give --yes")),
-    }
+    let plan = access::erase(context, &Erase { dry_run: true, ..request.clone() })?;
+    input::confirm(&plan, "Erase this for good?", "nothing is erased")?;
+    Ok(Erase { plan: Some(plan.plan), ..request })
 }
 
 fn short_list(

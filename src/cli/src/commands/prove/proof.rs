@@ -1,7 +1,7 @@
-use warchain_node::{EarliestCommit, Subject, Verified, names, reading};
+use warchain_node::{EarliestCommit, Subject, Verified, reading};
 use warchain_store::{Cid, parse_cid};
 
-use crate::advice::url_instead_of_cid;
+use crate::arguments::ReadOptions;
 use crate::input;
 use crate::prelude::*;
 
@@ -9,7 +9,8 @@ use crate::prelude::*;
 #[derive(Parser)]
 #[command(after_help = examples(&["warchain proof CID -o page.proof"]))]
 pub(crate) struct Arguments {
-    /// The capture
+    /// The capture, or its URL
+    #[arg(value_name = "CID|URL")]
     cid: String,
     /// Where to write; - is standard output
     #[arg(long, short, value_name = "FILE")]
@@ -21,6 +22,8 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
     #[command(flatten)]
+    read: ReadOptions,
+    #[command(flatten)]
     network: PeerOptions,
 }
 
@@ -29,8 +32,8 @@ impl Command for Arguments {
         let checkpoint =
             self.checkpoint.as_ref().map(|it| input::read_checkpoint(it, self.chain)).transpose()?;
         output.send_data_to(Some(&self.output))?;
-        let context = invocation.context()?;
-        let cid = names::resolve(&context, &reading::obtain_commit(&context, &self.cid, self.chain)?)?;
+        let obtain = |context: &_| reading::obtain_commit(context, &self.cid, self.chain);
+        let (context, cid) = self.read.resolve(invocation.context()?, "proof", &self.cid, obtain)?;
         let proof = match &checkpoint {
             Some(checkpoint) => reading::prove_from(&context, &cid, checkpoint)?,
             None => reading::prove_on(&context, &cid, self.chain)?,
@@ -45,10 +48,6 @@ impl Command for Arguments {
 
     fn peer_options(&self) -> PeerOptions {
         self.network.clone()
-    }
-
-    fn advice(&self, error: &Error) -> Option<&'static str> {
-        url_instead_of_cid(&self.cid, error)
     }
 }
 

@@ -1,12 +1,13 @@
-use warchain_node::{ExportFormat, Exported, names, reading};
+use warchain_node::{ExportFormat, Exported, reading};
 
+use crate::arguments::ReadOptions;
 use crate::prelude::*;
 
-/// Write a crawl or collection in another tool's format
+/// Write a crawl or collection in another tool's format, or one capture as a WARC
 #[derive(Parser)]
-#[command(after_help = examples(&["warchain export news --format wacz -o news.wacz"]))]
+#[command(after_help = examples(&["warchain export news --format wacz -o news.wacz", "warchain export CID --format warc -o page.warc.gz"]))]
 pub(crate) struct Arguments {
-    /// A crawl's CID, or a collection's name or CID
+    /// A crawl's CID, a collection's name or CID, or a capture's CID or URL
     root: String,
     /// The format
     #[arg(long, ignore_case = true)]
@@ -14,17 +15,22 @@ pub(crate) struct Arguments {
     /// Where to write; - is standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    read: ReadOptions,
 }
 
 impl Command for Arguments {
     fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
-        let context = invocation.context()?;
-        let root = names::resolve(&context, &self.root);
-        match root.as_ref().is_ok_and(|root| matches!(reading::find_snapshot(&context, root), Ok(Some(_)))) {
+        let found = self.read.resolve_here(invocation.context()?, "export", &self.root);
+        match found
+            .as_ref()
+            .is_ok_and(|(context, root)| matches!(reading::find_snapshot(context, root), Ok(Some(_))))
+        {
             true => output.send_secrets_to(&self.output)?,
             false => output.send_data_to(Some(&self.output))?,
         }
-        let exported = reading::export(&context, &root?, self.format, output)?;
+        let (context, root) = found?;
+        let exported = reading::export(&context, &root, self.format, output)?;
         output.report(&exported)
     }
 }

@@ -1,14 +1,15 @@
-use warchain_node::{Got, GotTree, names, reading};
+use warchain_node::{Got, GotTree, reading};
 
-use crate::advice::url_instead_of_cid;
+use crate::arguments::ReadOptions;
 use crate::output::text::tree_summary;
 use crate::prelude::*;
 
 /// Write out a capture's body, a file or a directory, checked against its hashes
 #[derive(Parser)]
-#[command(after_help = examples(&["warchain get CID -o page.html", "warchain get CID --text"]))]
+#[command(after_help = examples(&["warchain get CID -o page.html", "warchain get CID --text", "warchain get https://example.org/ --at 2024-03-31"]))]
 pub(crate) struct Arguments {
-    /// A capture, file or directory; CID/sub/path reaches into a directory
+    /// A capture, file or directory, or a URL; CID/sub/path reaches into a directory
+    #[arg(value_name = "CID|URL")]
     cid: String,
     /// Where to write; a directory needs a path that does not exist [default: standard output]
     #[arg(long, short, value_name = "PATH")]
@@ -23,25 +24,26 @@ pub(crate) struct Arguments {
     #[arg(long, requires = "output", conflicts_with = "text")]
     no_limit: bool,
     #[command(flatten)]
+    read: ReadOptions,
+    #[command(flatten)]
     network: PeerOptions,
 }
 
 impl Command for Arguments {
     fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
-        let context = invocation.context()?;
-        let name = reading::obtain(&context, &self.cid)?;
-        if let Some(path) = self.output.as_ref().filter(|path| *path != "-" && !self.text)
-            && (self.no_limit || reading::is_tree(&context, &names::resolve(&context, &name)?)?)
-        {
-            return output.report(&reading::get_tree(
-                &context,
-                &names::resolve(&context, &name)?,
-                path,
-                self.no_limit,
-            )?);
+        let path = self.output.as_ref().filter(|path| *path != "-" && !self.text);
+        if path.is_none() {
+            output.send_data_to(self.output.as_deref())?;
         }
-        output.send_data_to(self.output.as_deref())?;
-        let cid = names::resolve(&context, &name)?;
+        let (context, cid) = self
+            .read
+            .resolve(invocation.context()?, "get", &self.cid, |it| reading::obtain(it, &self.cid))?;
+        if let Some(path) = path {
+            if self.no_limit || reading::is_tree(&context, &cid)? {
+                return output.report(&reading::get_tree(&context, &cid, path, self.no_limit)?);
+            }
+            output.send_data_to(Some(path))?;
+        }
         let written = match (self.text, self.committed) {
             (true, _) => reading::get_text(&context, &cid, output)?,
             (_, true) => reading::get_committed(&context, &cid, output)?,
@@ -52,10 +54,6 @@ impl Command for Arguments {
 
     fn peer_options(&self) -> PeerOptions {
         self.network.clone()
-    }
-
-    fn advice(&self, error: &Error) -> Option<&'static str> {
-        url_instead_of_cid(&self.cid, error)
     }
 }
 

@@ -1,4 +1,6 @@
+use warchain_formats::archive::ChangeKind;
 use warchain_node::{Version, names, reading};
+use warchain_store::Cid;
 
 use crate::commands::store::site::{describe_changes, holdings};
 use crate::prelude::*;
@@ -27,7 +29,18 @@ impl Report for Version {
             (None, Some(count)) => format!(" ({})", counted(count, "capture")),
             (None, None) => String::new(),
         };
-        writeln!(out, "{}  {}  adds {}{content}", self.cid, self.time, self.adds)?;
+        let list =
+            |verb: &str, crawls: &[Cid]| Vec::from_iter(crawls.iter().map(|crawl| format!("{verb} {crawl}")));
+        let change = match self.change {
+            ChangeKind::Put | ChangeKind::Add | ChangeKind::Remove => {
+                [list("removes", &self.removed), list("adds", &self.added)].concat().join(", ")
+            }
+            ChangeKind::Rename => format!("renames it to {}", printable(&self.collection)),
+            ChangeKind::Describe => "changes its description".to_owned(),
+            ChangeKind::Delete => "deletes it".to_owned(),
+            ChangeKind::Undo => format!("returns to {}", or_dash(self.restores)),
+        };
+        writeln!(out, "{}  {}  {change}{content}", self.cid, self.time)?;
         self.changes.iter().try_for_each(|changes| describe_changes(out, "  ", changes))
     }
 }

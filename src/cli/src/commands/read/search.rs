@@ -1,6 +1,8 @@
 use warchain_node::reading;
 use warchain_replay::{Found, MatchType, Search};
 
+use crate::arguments::FilterOptions;
+use crate::output::text::title_note;
 use crate::prelude::*;
 
 /// Find the stored URLs that start with the same text
@@ -11,6 +13,7 @@ use crate::prelude::*;
     "warchain search example.org/news/",
     "warchain search examp",
     "warchain search example.org --match domain",
+    "warchain search example.org --type pdf --from 2024",
 ]))]
 pub(crate) struct Arguments {
     /// A URL or its start, with or without the scheme [default: all]
@@ -27,15 +30,30 @@ pub(crate) struct Arguments {
     /// How many URLs to show, up to 500
     #[arg(long, value_name = "N", default_value_t = Search::default().limit)]
     limit: usize,
+    #[command(flatten)]
+    filter: FilterOptions,
 }
 
 impl Command for Arguments {
     fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let (url, collection) = (self.url.clone().unwrap_or_default(), self.collection.clone());
-        let search =
-            Search { url, matching: self.matching, collection, after: self.after.clone(), limit: self.limit };
+        let mut search = Search {
+            filter: self.filter.to_filter()?,
+            url,
+            matching: self.matching,
+            collection,
+            after: self.after.clone(),
+            limit: self.limit,
+        };
         let context = invocation.context()?;
-        let found = reading::search(&context, &search)?;
+        let mut found = reading::search(&context, &search)?;
+        // With a filter, a page may end before it is full.
+        while found.next.is_some() && found.urls.len() < self.limit && !search.filter.is_empty() {
+            (search.after, search.limit) = (found.next.take(), self.limit - found.urls.len());
+            let more = reading::search(&context, &search)?;
+            found.urls.extend(more.urls);
+            found.next = more.next;
+        }
         if found.urls.is_empty() {
             for withheld in reading::withheld::withheld_at(&context, &search.url, self.collection.as_deref())?
             {
@@ -52,7 +70,13 @@ impl Report for Found {
             let (last, captures) = (time_or_dash(found.last), counted(found.captures, "capture"));
             let others = found.addresses.iter().filter(|address| **address != found.url);
             let others = String::from_iter(others.map(|url| format!("  (also at {})", printable(url))));
-            writeln!(out, "{}  {last}  {captures:<12}  {}{others}", found.cid, printable(&found.url))?;
+            writeln!(
+                out,
+                "{}  {last}  {captures:<12}  {}{others}{}",
+                found.cid,
+                printable(&found.url),
+                title_note(found.title.as_deref())
+            )?;
         }
         match &self.next {
             Some(key) => writeln!(out, "more follow, with --after '{}'", key.replace('\'', "'\\''")),

@@ -116,7 +116,8 @@ impl Report for Pin {
             PinKind::Plain => "plain",
         });
         let state = if self.complete { "pinned" } else { "wanted" };
-        let name = printable(self.name.as_deref().unwrap_or_default());
+        let owner = self.owner.map(|key| format!("  (a copy for {key})")).unwrap_or_default();
+        let name = format!("{}{owner}", printable(self.name.as_deref().unwrap_or_default()));
         writeln!(out, "{}", format!("{}  {state}  {:<10}  {name}", self.cid, or_dash(kind)).trim_end())
     }
 }

@@ -62,8 +62,8 @@ export async function ask(route, parameters, body) {
  * The rows of a listing, as they arrive.
  * @param {string | [string, string]} route
  */
-export async function* rowsOf(route) {
-  const reader = (await send(route)).body.pipeThrough(new TextDecoderStream()).getReader();
+export async function* rowsOf(route, parameters = {}) {
+  const reader = (await send(route, parameters)).body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (;;) {
     const { done, value } = await reader.read().catch(unreachable);
@@ -79,9 +79,9 @@ export async function* rowsOf(route) {
 }
 
 /** @param {string | [string, string]} route */
-export async function list(route) {
+export async function list(route, parameters = {}) {
   const rows = [];
-  for await (const row of rowsOf(route)) rows.push(row);
+  for await (const row of rowsOf(route, parameters)) rows.push(row);
   return rows;
 }
 

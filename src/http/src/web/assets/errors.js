@@ -39,7 +39,8 @@ const MEANINGS = [
   [["not-committed", "consensus-failed"], "The validators have not committed it yet. Try again later."],
   [["chain-unusable"], "This archive has no usable ledger yet."],
   [["newer-format"], "A later version of warchain wrote this, and this archive cannot read it yet."],
-  [["token-required"], "Only the archive's owner may do this. Sign in with the owner's token."],
+  [["token-required"], "Only the archive's owner and staff may do this. Sign in with your token."],
+  [["not-allowed"], "Your token does not allow this. Ask an admin for one that does."],
   [["forbidden-origin"], `The archive is not set up to answer at this address. ${TELL_OWNER}`],
 ];
 

@@ -1,11 +1,11 @@
 // The collections and crawls that this node keeps.
 
-import { list } from "./api.js";
+import { ask, list } from "./api.js";
 import { counted, moment, shortened } from "./format.js";
 
 /**
  * @typedef {{cid: string, collection: string, time: string, adds: string, captures: number?, snapshot: any}} Version
- * @typedef {{id: string, name: string, isOwn: boolean, versions: Version[]}} Collection
+ * @typedef {{id: string, name: string, isOwn: boolean, versions: Version[], about: any}} Collection
  *   `id` is what the API takes. The latest version comes first.
  */
 
@@ -23,30 +23,30 @@ export function byKind(versions) {
 }
 
 /** @param {Version[]} versions */
-export function contentsInWords(versions) {
+export function contentsInWords(versions, captures = capturesIn(byKind(versions).crawls)) {
   const { crawls, snapshots } = byKind(versions);
   return [
-    crawls.length > 0 && `${counted(capturesIn(crawls), "capture")} in ${counted(crawls.length, "crawl")}`,
+    crawls.length > 0 && `${counted(captures, "capture")} in ${counted(crawls.length, "crawl")}`,
     snapshots.length > 0 && `${counted(snapshots.length, "snapshot")} of a site`,
-  ].filter(Boolean).join(", and ");
+  ].filter(Boolean).join(", and ") || "Nothing yet";
 }
 
 /**
- * @param {{cid: string, name: string?}} pin
- * @returns {Promise<Collection>}
+ * @param {string} id
+ * @returns {Promise<Collection>} Its `versions` are one for each crawl that it has now.
  */
-async function collectionOf(pin) {
-  const versions = await list(["log", pin.cid]);
-  const name = versions[0].collection;
-  const isOwn = pin.name === name;
-  return { id: isOwn ? name : pin.cid, name, isOwn, versions };
+export async function collectionOf(id) {
+  const [log, about] = await Promise.all([list(["log", id]), ask(["collections", id])]);
+  const adding = new Map(log.toReversed().flatMap((version) => version.added.map((crawl) => [crawl, version])));
+  const versions = about.crawls.map((crawl) => ({ ...adding.get(crawl), adds: crawl })).reverse();
+  return { id, name: about.name, isOwn: about.kind === "own", versions, about };
 }
 
 /** The collections, the CIDs of the crawls that are in none, and how many pins are still on their way. */
 export async function holdings() {
-  const pins = await list("pins");
+  const [pins, listed] = await Promise.all([list("pins"), list("collections")]);
   const complete = (kind) => pins.filter((pin) => pin.complete && pin.kind === kind);
-  const collections = await Promise.all(complete("collection").map(collectionOf));
+  const collections = await Promise.all(listed.map((it) => collectionOf(it.kind === "own" ? it.name : it.version)));
   const added = new Set(collections.flatMap(({ versions }) => versions.map((version) => version.adds)));
   return {
     collections,

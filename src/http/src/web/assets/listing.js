@@ -2,6 +2,7 @@
 
 import { ask } from "./api.js";
 import { announce, h, literal, prose } from "./dom.js";
+import { chosenFilters, filterFields } from "./filters.js";
 import { counted, day, number, statusInWords } from "./format.js";
 import { cursorPager } from "./paging.js";
 import { paths } from "./paths.js";
@@ -57,7 +58,8 @@ export function searchForm({ q, match, collection } = {}) {
     field("Web address, or the start of one", address),
     match && field("Match", h("select", { name: "match" }, Object.entries(MATCHES).map(option))),
     collection && h("input", { type: "hidden", name: "collection", value: collection }),
-    h("button", { class: "primary" }, "Search"));
+    h("button", { class: "primary" }, "Search"),
+    match && filterFields());
 }
 
 /** @param {string} current */
@@ -75,7 +77,7 @@ export async function urlList({ q, match, collection, after }) {
   const show = Object.keys(SELECTIONS).find((it) => it === placeOf("show")) ?? "pages-first";
   let found = { urls: [], next: after };
   // The node passes over only so many pages in one answer.
-  do found = await ask("urls", { url: q, match, collection, show, after: found.next, limit: PAGE_URLS });
+  do found = await ask("urls", { url: q, match, collection, show, after: found.next, limit: PAGE_URLS, ...chosenFilters() });
   while (!found.urls.length && found.next != null);
   const { urls, next } = found;
   announce(`${counted(urls.length, "address", "addresses")} listed`);

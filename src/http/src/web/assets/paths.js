@@ -14,12 +14,14 @@ export const paths = {
   capture: (cid, chain) => withQuery(`/capture/${encodeURIComponent(cid)}`, { chain }),
   collection: (name) => `/collection/${encodeURIComponent(name)}`,
   compare: (before, after) => withQuery("/compare", { before, after }),
+  curate: (name) => `/curate/${encodeURIComponent(name)}`,
   diff: (before, after) => withQuery("/diff", { before, after }),
   fixity: (report) => withQuery("/copies", { report }),
   read: (cid, variant) => withQuery(`/read/${encodeURIComponent(cid)}`, { in: variant }),
   search: (q, match, collection) => withQuery("/search", { q, match, collection }),
   snapshot: (root, table, row) => withQuery(`/snapshot/${encodeURIComponent(root)}`, { table, row }),
   snapshotDiff: (before, after, change) => withQuery("/snapshot-diff", { before, after, change }),
+  statistics: (collection) => withQuery("/statistics", { collection }),
   timeline: (url) => withQuery("/timeline", { url }),
 };
 

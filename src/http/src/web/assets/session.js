@@ -4,7 +4,9 @@ import { Refusal, unreachable } from "./api.js";
 import { fill, h, prose } from "./dom.js";
 import { withQuery } from "./paths.js";
 
-/** @typedef {{is_owner: boolean, label: string?, collections: string[], frame_login: string?}} Account */
+/**
+ * @typedef {{is_owner: boolean, role: string?, label: string?, collections: string[], frame_login: string?}} Account
+ */
 
 const SESSION = "/_session";
 /** It is of no use without the session's cookie, so it may outlast the session. */
@@ -35,10 +37,24 @@ export function showAccount(signedIn) {
     ? [h("a", { href: "/sign-in" }, "Signed in as ", name), h("a", { href: "/_logout" }, "Sign out")]
     : h("a", { href: withQuery("/sign-in", { next: next() }), onclick: aim }, "Sign in");
   for (const place of document.querySelectorAll(".account")) fill(place, links);
+  document.querySelector("nav .manage")?.remove();
+  if (!signedIn?.role || signedIn.role === "depositor") return;
+  const current = location.pathname === "/manage" && "page";
+  document.querySelector(".masthead nav")?.append(h("a", { class: "manage", href: "/manage", "aria-current": current }, "Manage"));
 }
 
 /**
- * @param {string} token The owner's or a reader's.
+ * Whether someone has at least this role.
+ * @param {Account?} signedIn
+ * @param {string} role
+ */
+export function hasRole(signedIn, role) {
+  const roles = ["reader", "depositor", "curator", "admin"];
+  return roles.indexOf(signedIn?.role ?? "") >= roles.indexOf(role);
+}
+
+/**
+ * @param {string} token The owner's, a reader's, or that of a member of staff.
  * @returns {Promise<Account>}
  */
 export async function signIn(token) {
@@ -58,7 +74,7 @@ export async function signIn(token) {
   return signedIn;
 }
 
-/** What the owner's session needs for an upload. */
+/** What a session needs to change anything. */
 export function uploadKey() {
   try {
     return localStorage.getItem(UPLOAD_KEY) || ownUploadKey;

@@ -178,7 +178,8 @@ fn read(store: &Store, cid: &Cid, is_root: bool, records: &mut Vec<(Rank, Cid)>)
         }
     }
     let version = is_version.then(|| Commit::from_block(&block)).transpose()?;
-    Ok(version.iter().flat_map(|it| [&it.adds].into_iter().chain(&it.parent)).map(id_of).collect())
+    let (crawls, parent) = version.map(|it| it.links(&whole)).transpose()?.unwrap_or_default();
+    Ok(crawls.iter().chain(&parent).map(id_of).collect())
 }
 
 fn id_of(cid: &Cid) -> NodeId {

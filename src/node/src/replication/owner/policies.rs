@@ -17,6 +17,7 @@ use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, MAX_BLOCK_BYTES, Store};
 
 use super::problems::note_policy;
+use super::versions::recent_roots;
 use crate::error::NodeError;
 use crate::names::local::resolve_local;
 use crate::pinning::size::crawl_bytes;
@@ -41,12 +42,22 @@ pub(crate) fn current_policy(
         partners.retain(|key| closure.peers.contains(key));
     }
     roots.retain(|_| !rules.is_empty());
-    let old = replication.records.read().policy(&CopyPolicy::id_of(&replication.key, &name)).cloned();
+    let records = replication.records.read();
+    let old = records.policy_named(&replication.key, &name).cloned();
+    // A collection that was renamed may still have the id that this name gives.
+    let is_id_taken = records.policy(&CopyPolicy::id_of(&replication.key, &name)).is_some();
+    let id_name = old
+        .as_ref()
+        .map_or_else(|| is_id_taken.then(|| format!("{name} {}", Time::now())), |old| old.id_name.clone());
+    drop(records);
+    let (recent, covering) =
+        old.as_ref().map(|old| recent_roots(&repository.store, old, root)).transpose()?.unwrap_or_default();
     let earlier =
         BTreeSet::from_iter(old.iter().flat_map(|old| old.partners.iter().chain(&old.former)).copied());
     Ok(CopyPolicy {
         owner: replication.key,
         name,
+        id_name,
         root,
         copies,
         bytes: bytes.map_or_else(|| bytes_under(&repository.store, &root), Ok)?,
@@ -55,6 +66,8 @@ pub(crate) fn current_policy(
         issued: old.map(|old| old.issued).unwrap_or_default(),
         rules,
         roots,
+        recent,
+        covering,
     })
 }
 

@@ -59,7 +59,7 @@ impl Mismatch {
 /// The names that this node has asked for copies of, and has no policy for under its present key.
 pub(crate) fn lost_policies(replication: &ReplicationState) -> Vec<String> {
     let (records, roster) = (replication.records.read(), replication.roster.read());
-    let is_lost = |name: &&String| records.policy(&CopyPolicy::id_of(&replication.key, name)).is_none();
+    let is_lost = |name: &&String| records.policy_named(&replication.key, name).is_none();
     roster.requested.iter().filter(is_lost).cloned().collect()
 }
 

@@ -30,7 +30,8 @@ pub fn replicate(context: &Context, name: &str, copies: u8) -> Result<Pinned> {
 
 define_operation!(
     "replicate", Replicate { name: String, copies: u8 } -> Pinned,
-    |context| replicate_here(context, name, *copies)
+    |context| replicate_here(context, name, *copies),
+    recorded as |pinned| ("pin-copies", pinned.root.to_string(), pinned.copies.unwrap_or_default().to_string())
 );
 
 fn replicate_here(context: &Context, name: &str, copies: u8) -> Result<Pinned> {

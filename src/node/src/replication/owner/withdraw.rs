@@ -37,7 +37,17 @@ pub(crate) fn withdraw_policy(context: &Context, name: &str) -> Result<Option<(C
         let id = CopyPolicy::id_of(&replication.key, &name);
         let issued = replication.records.read().policy(&id).map(|it| it.issued);
         let (rules, roots, issued) = (Vec::new(), Vec::new(), issued.unwrap_or_default());
-        Some(CopyPolicy { name: name.clone(), root: old, rules, roots, issued, ..policy.clone() })
+        Some(CopyPolicy {
+            name: name.clone(),
+            id_name: None,
+            root: old,
+            rules,
+            roots,
+            issued,
+            recent: Vec::new(),
+            covering: Vec::new(),
+            ..policy.clone()
+        })
     };
     let Some(policy) = policies.iter().find(|it| it.name == name).cloned().or_else(of_old_version) else {
         if let Some(other) = policies.iter().find(|it| !is_lost && Some(it.root) == root) {
@@ -84,7 +94,7 @@ pub(crate) fn require_no_copies(
 }
 
 /// The partners that had a copy under a policy when they last spoke.
-fn holders_of(replication: &ReplicationState, policy: &warchain_common::Digest) -> Vec<PublicKey> {
+pub(crate) fn holders_of(replication: &ReplicationState, policy: &warchain_common::Digest) -> Vec<PublicKey> {
     let roster = replication.roster.read();
     roster
         .heard

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::Time;
+use warchain_common::{Digest, Time};
 use warchain_formats::keys::PublicKey;
 
 use super::message::PartnerStatus;
@@ -131,7 +131,7 @@ impl Roster {
         own: &PublicKey,
         periods: Periods,
         now: Time,
-    ) -> BTreeMap<warchain_common::Digest, Assessment> {
+    ) -> BTreeMap<Digest, Assessment> {
         let assessments = BTreeMap::from_iter(
             records.live().map(|it| (it.id(), Assessment::of(it, records, self, own, periods, now))),
         );
@@ -160,6 +160,10 @@ impl Assessor<'_> {
         let (heard, verdict) = (self.roster.heard.get(key), self.verdict_on(key));
         let holding = heard.and_then(|heard| heard.status.holding(&self.policy.id()));
         let (has_passed, whole) = (verdict.map(|(_, passed)| passed), holding.and_then(|it| it.whole));
+        let spare = heard.iter().flat_map(|it| &it.status.spare).filter(|it| it.policy == self.policy.id());
+        let mut held = whole.into_iter().chain(spare.map(|it| Digest::in_cid(&it.root)));
+        let has_content =
+            held.any(|root| root == self.policy.subject() || self.policy.covering.contains(&root));
         let state = match (heard, holding) {
             // Others may reach a holder that this node does not.
             (None, _) if has_passed == Some(true) => CopyState::Proven,
@@ -167,7 +171,7 @@ impl Assessor<'_> {
             (_, None) => return None,
             (_, Some(holding)) if holding.is_leaving => CopyState::Leaving,
             _ if self.roster.present(key).is_none() => CopyState::Away,
-            _ if whole != Some(self.policy.subject()) => CopyState::Fetching,
+            _ if !has_content => CopyState::Fetching,
             _ => has_passed.map_or(CopyState::Unproven, |passed| {
                 if passed { CopyState::Proven } else { CopyState::Failed }
             }),
@@ -201,7 +205,7 @@ impl Assessor<'_> {
     /// a failure.
     fn verdict_on(&self, holder: &PublicKey) -> Option<(Time, bool)> {
         let mut latest = BTreeMap::new();
-        for finding in self.records.audits_of(self.policy).map(|audit| &audit.content) {
+        for finding in self.records.audits_covering(self.policy).map(|audit| &audit.content) {
             if let Some(passed) =
                 finding.verdict_on(holder).filter(|_| self.now <= finding.time.plus(self.periods.validity()))
             {

@@ -67,6 +67,9 @@ pub struct PartnerStatus {
     pub ledger: Option<Box<SoloLedger>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub superseded: Vec<Superseded>,
+    /// The versions that it keeps for one grace period, since their owner has taken crawls out and may undo that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spare: Vec<Superseded>,
 }
 
 /// A version that a holder still holds, since its policy has moved on to one that does not include it.

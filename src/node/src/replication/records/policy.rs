@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
-use warchain_common::{Digest, Time};
+use warchain_common::{Digest, Time, text};
 use warchain_formats::keys::PublicKey;
 use warchain_formats::signed_node;
 use warchain_repository::access::Rule;
@@ -21,6 +21,9 @@ pub struct CopyPolicy {
     pub owner: PublicKey,
     /// A collection, a name that the owner follows, or a CID.
     pub name: String,
+    /// What its id is made from, if that is not `name`. So a collection keeps its holders when it is renamed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id_name: Option<String>,
     /// What that stands for now.
     pub root: Cid,
     /// How many institutions are to keep it, the owner among them. 0 withdraws the policy.
@@ -38,6 +41,12 @@ pub struct CopyPolicy {
     pub rules: Vec<Rule>,
     /// The versions and crawls under `root`, if there are rules to confine to them.
     pub roots: Vec<Cid>,
+    /// The roots that it has had since its collection last gained a new crawl, the latest first.
+    #[serde(default, with = "text::list", skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<Cid>,
+    /// Those of them that have all the files of `root`. A proven copy of one counts until `root` is audited.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub covering: Vec<Digest>,
 }
 
 signed_node!(
@@ -53,7 +62,7 @@ impl CopyPolicy {
 
     /// The same for all that one owner signs about one name.
     pub fn id(&self) -> Digest {
-        Self::id_of(&self.owner, &self.name)
+        Self::id_of(&self.owner, self.id_name.as_ref().unwrap_or(&self.name))
     }
 
     /// What audits call its root.
@@ -82,5 +91,5 @@ impl CopyPolicy {
 }
 
 pub(crate) fn policy_id_of(copy: &HeldCopy) -> Digest {
-    CopyPolicy::id_of(&copy.owner, &copy.name)
+    CopyPolicy::id_of(&copy.owner, copy.id_name.as_ref().unwrap_or(&copy.name))
 }

@@ -15,6 +15,7 @@ use super::policy::{CopyPolicy, MAX_COPIES, SignedPolicy};
 use crate::error::NodeError;
 
 /// A record whose signature holds.
+#[expect(clippy::large_enum_variant, reason = "a record is only ever handed on, one at a time")]
 pub enum SignedRecord {
     Policy(SignedPolicy),
     Audit(StorageAudit),
@@ -86,7 +87,9 @@ impl SignedRecords {
         state_file::write_bytes(&self.path(&hash), &bytes)?;
         let mut needless = self.insert(hash, record);
         if is_policy {
-            let subjects = std::collections::HashSet::<_>::from_iter(self.live().map(CopyPolicy::subject));
+            let subjects = std::collections::HashSet::<_>::from_iter(
+                self.live().flat_map(|it| it.recent.iter().chain([&it.root])).map(Digest::in_cid),
+            );
             let past = self.audits.extract_if(.., |subject, _| !subjects.contains(subject));
             needless.extend(past.flat_map(|(_, audits)| audits).map(|(hash, _)| hash));
         }
@@ -135,6 +138,13 @@ impl SignedRecords {
         self.policies.get(id).map(|(_, policy)| &policy.content)
     }
 
+    /// The policy that an owner has under a name now; one that is live before any that was withdrawn.
+    pub fn policy_named(&self, owner: &PublicKey, name: &str) -> Option<&CopyPolicy> {
+        self.policies()
+            .filter(|it| it.owner == *owner && it.name == name)
+            .max_by_key(|it| (it.is_live(), it.issued))
+    }
+
     pub fn policies(&self) -> impl Iterator<Item = &CopyPolicy> {
         self.policies.values().map(|(_, policy)| &policy.content)
     }
@@ -147,6 +157,14 @@ impl SignedRecords {
     pub fn audits_of(&self, policy: &CopyPolicy) -> impl Iterator<Item = &StorageAudit> {
         let audits = self.audits.get(&policy.subject()).into_iter().flatten();
         audits.map(|(_, audit)| audit).filter(|audit| policy.includes(&audit.content.auditor))
+    }
+
+    /// As [`SignedRecords::audits_of`], followed by the audits of the earlier roots that have all its content.
+    pub fn audits_covering(&self, policy: &CopyPolicy) -> impl Iterator<Item = &StorageAudit> {
+        let earlier = policy.covering.iter().filter_map(|subject| self.audits.get(subject)).flatten();
+        let by_members =
+            earlier.map(|(_, audit)| audit).filter(|audit| policy.includes(&audit.content.auditor));
+        self.audits_of(policy).chain(by_members)
     }
 
     pub fn acknowledgements(&self) -> impl Iterator<Item = &Acknowledgement> {

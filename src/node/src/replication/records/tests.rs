@@ -34,6 +34,9 @@ fn draft(name: &str, copies: u8, partners: std::ops::Range<u8>) -> CopyPolicy {
     let (partners, (former, issued, rules, roots)) =
         (partners.map(|it| key(it).public()).collect(), Default::default());
     CopyPolicy {
+        id_name: None,
+        recent: Vec::new(),
+        covering: Vec::new(),
         owner: key(0).public(),
         name: name.into(),
         root: cid(0),
@@ -79,6 +82,7 @@ impl Scene {
                 Some(PartnerStatus {
                     ledger: None,
                     superseded: Vec::new(),
+                    spare: Vec::new(),
                     quota: 1000,
                     used,
                     partners: vec![self.policy.owner],

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Result, text};
 use warchain_formats::archive::{self, Commit};
-use warchain_store::dag::cbor::{self, TypedNode as _};
+use warchain_store::dag::cbor;
 use warchain_store::index::{Index, IndexChanges, Order, Posting, Postings, Records};
 use warchain_store::{self, Cid};
 

@@ -4,4 +4,5 @@ pub(crate) mod left_out;
 pub(crate) mod prefix;
 pub(crate) mod rule;
 pub(crate) mod rule_set;
+pub(crate) mod staff;
 pub(crate) mod tombstone;

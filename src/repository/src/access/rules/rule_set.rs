@@ -1,4 +1,4 @@
-//! A repository's rules and tombstones. They are plain files, so no damage to a pack can lift one.
+//! A repository's rules, staff and tombstones. They are plain files, so no damage to a pack can lift one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,9 +10,10 @@ use warchain_common::{Code, Digest, Result, state_file};
 use warchain_store::{Cid, Store, short_key};
 
 use crate::RepositoryError::TombstoneDamaged;
-use crate::access::{Action, LeftOut, Rule, RuleId, Tombstone};
+use crate::access::{Action, LeftOut, Rule, RuleId, Staff, StaffToken, Tombstone};
 
 const RULES_FILE: &str = "access.json";
+const STAFF_FILE: &str = "staff.json";
 /// The tombstones that are obeyed here, and those that only explain why blocks never came.
 const OBEYED: &str = "tombstones/obeyed";
 const NOTED: &str = "tombstones/noted";
@@ -22,8 +23,14 @@ struct RulesFile {
     rules: Vec<Rule>,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+struct StaffFile {
+    staff: Vec<StaffToken>,
+}
+
 #[derive(Clone, Default)]
 pub struct RuleSet {
+    pub staff: Vec<StaffToken>,
     rules: Vec<Rule>,
     places: HashMap<RuleId, usize>,
     /// The indexes in `rules` of the wide rules over each root, by its short key.
@@ -39,7 +46,8 @@ impl RuleSet {
     pub fn read(repository: &Path) -> Result<Self> {
         let rules = state_file::read::<RulesFile>(&repository.join(RULES_FILE))?.map(|file| file.rules);
         let [obeyed, noted] = [OBEYED, NOTED].map(|kind| read_tombstones(&repository.join(kind)));
-        Ok(Self { obeyed: obeyed?, noted: noted?, ..Self::default() }
+        let StaffFile { staff } = state_file::read(&repository.join(STAFF_FILE))?.unwrap_or_default();
+        Ok(Self { staff, obeyed: obeyed?, noted: noted?, ..Self::default() }
             .with_rules(rules.unwrap_or_default())
             .with_erased_captures())
     }
@@ -59,6 +67,18 @@ impl RuleSet {
 
     pub fn write_rules(&self, repository: &Path) -> Result<()> {
         state_file::write(&repository.join(RULES_FILE), &RulesFile { rules: self.rules.clone() })
+    }
+
+    /// Stores a new list of staff.
+    pub fn with_staff(&self, repository: &Path, staff: Vec<StaffToken>) -> Result<Self> {
+        let file = StaffFile { staff };
+        state_file::write(&repository.join(STAFF_FILE), &file)?;
+        Ok(Self { staff: file.staff, ..self.clone() })
+    }
+
+    /// Whose token has this hash, unless it has expired.
+    pub fn staff_with(&self, sha256: &Digest) -> Option<&Staff> {
+        self.staff.iter().find(|it| it.sha256 == *sha256).map(|it| &it.staff).filter(|it| !it.has_expired())
     }
 
     /// Stores tombstones whose signatures have been checked.

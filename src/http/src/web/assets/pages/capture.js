@@ -3,6 +3,7 @@
 import { address, ask, askIfHere, verify } from "../api.js";
 import { fill, h, literal, prose } from "../dom.js";
 import { identifier, moment, shortIdentifier, size, statusInWords } from "../format.js";
+import { provenance } from "../managing/provenance.js";
 import { paged } from "../paging.js";
 import { paths } from "../paths.js";
 import { explanation, standingNotice } from "../proof.js";
@@ -93,9 +94,11 @@ export function render(query, cid) {
     return [
       actions(
         action(paths.read(capture.cid), "Read the page", { primary: true }),
-        action(paths.timeline(capture.url), "All captures")),
+        action(paths.timeline(capture.url), "All captures"),
+        action(address(["export", capture.cid], { format: "warc" }), "Save as a WARC")),
       section("Proof", region(() => proof(capture, query.get("chain")), "Checking…")),
       section("The record", record(capture)),
+      section("Where it came from", region(() => provenance(capture.cid))),
       section("Headers from the site", headerList(capture.headers)),
     ];
   };

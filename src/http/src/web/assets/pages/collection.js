@@ -1,10 +1,11 @@
 // One collection or crawl: its versions, sites and URLs, and its exports.
 
-import { address, ask, list, rowsOf } from "../api.js";
-import { fill, h, literal } from "../dom.js";
+import { address, ask, rowsOf } from "../api.js";
+import { fill, h, literal, prose } from "../dom.js";
 import { moment, number, period, shortened, shortIdentifier } from "../format.js";
-import { byKind, capturesIn, contentsInWords } from "../holdings.js";
+import { byKind, collectionOf, contentsInWords } from "../holdings.js";
 import { searchForm, urlList } from "../listing.js";
+import { fileList, presentation } from "../managing/presenting.js";
 import { paged } from "../paging.js";
 import { isCid, paths } from "../paths.js";
 import { keepPlace, placeOf } from "../place.js";
@@ -92,9 +93,9 @@ function sites(name, isSmall) {
  */
 async function versionsOf(name) {
   try {
-    return await list(["log", name]);
+    return await collectionOf(name);
   } catch (error) {
-    if (error.status === 400 && isCid(name)) return [];
+    if (error.status === 400 && isCid(name)) return { versions: [] };
     throw error;
   }
 }
@@ -112,14 +113,16 @@ export function render(query, name) {
     if (isCid(name) && (await ask(["snapshot", name], { if_any: true }))?.root === name) {
       return location.replace(paths.snapshot(name));
     }
-    const all = await versionsOf(name);
+    const { versions: all, about } = await versionsOf(name);
     const { crawls: versions, snapshots } = byKind(all);
-    const captures = capturesIn(versions);
-    fill(title, all.length
-      ? heading(literal(all[0].collection), { kind: "Collection", lead: contentsInWords(all) })
+    const captures = about?.captures;
+    const lead = about && [about.title && [literal(about.name), ": "], contentsInWords(all, captures)];
+    fill(title, about
+      ? heading(about.title ? prose(about.title) : literal(about.name), { kind: "Collection", lead })
       : heading(shortened(name), { kind: "Crawl" }));
     const snapshotList = snapshots.length > 0 && section("Snapshots", snapshotTable(snapshots));
-    if (snapshotList && !versions.length) return snapshotList;
+    const curate = about?.may_change && action(paths.curate(about.name), "Manage this collection");
+    if (snapshotList && !versions.length) return [presentation(about), curate && actions(curate), snapshotList];
     const addresses = section("Pages and other addresses", searchForm({ collection: name }), region(urls));
     if (query.has("after")) {
       return [h("p", { class: "links" }, link(paths.collection(name), "Back to the overview")), addresses];
@@ -128,12 +131,14 @@ export function render(query, name) {
       Versions: versions.length > 0 && section("Versions", versionTable(versions)),
       Snapshots: snapshotList,
       Sites: section("Sites", sites(name, versions.length > 0 && captures <= MAX_CAPTURES_COUNTED_UNASKED)),
+      Files: section("Files", fileList(name)),
       Export: section("Export",
         aside("WARC and WACZ suit other archive tools. A CAR also holds the evidence of each commit."),
         actions(Object.entries(EXPORTS).map(download))),
     }).filter(([, part]) => part);
     return [
-      actions(action(paths.compare(name), "Compare with another"),
+      about && presentation(about),
+      actions(action(paths.compare(name), "Compare with another"), action(paths.statistics(name), "Statistics"), curate,
         h("p", { class: "links" }, parts.map(([label]) => link(`#${label.toLowerCase()}`, label)))),
       addresses,
       parts.map(([label, part]) => h("div", { id: label.toLowerCase() }, part)),

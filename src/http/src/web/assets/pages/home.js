@@ -1,8 +1,8 @@
 // The front page: search, totals, and what the archive holds.
 
 import { ask } from "../api.js";
-import { h, literal } from "../dom.js";
-import { counted, day, identifier, number, size } from "../format.js";
+import { h, literal, prose } from "../dom.js";
+import { counted, day, identifier, member, number, size } from "../format.js";
 import { contentsInWords, holdings } from "../holdings.js";
 import { searchForm } from "../listing.js";
 import { paged } from "../paging.js";
@@ -20,11 +20,13 @@ async function totals() {
 }
 
 /** @param {import("../holdings.js").Collection} collection */
-function card({ id, name, isOwn, versions }) {
+function card({ id, name, isOwn, versions, about }) {
+  const copy = about.owner ? ["A copy for ", member({ key: about.owner, name: about.owner_name })] : "A pinned copy";
   return h("li", {},
-    link(paths.collection(id), literal(name)),
-    h("p", {}, contentsInWords(versions)),
-    aside(`${isOwn ? "Updated" : "A pinned copy, updated"} on ${day(versions[0].time)}`));
+    link(paths.collection(id), about.title ? prose(about.title) : literal(name)),
+    about.title && aside(literal(name)),
+    h("p", {}, contentsInWords(versions, about.captures)),
+    aside(isOwn ? "Updated" : [copy, ", updated"], ` on ${day(about.changed)}`));
 }
 
 async function shelves() {

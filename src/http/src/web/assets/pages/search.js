@@ -1,6 +1,7 @@
 // The archived URLs that match what a reader typed.
 
 import { literal } from "../dom.js";
+import { chosenFilters } from "../filters.js";
 import { shortened } from "../format.js";
 import { searchForm, urlList } from "../listing.js";
 import { isCid, paths } from "../paths.js";
@@ -9,6 +10,7 @@ import { withheldNotices } from "../withheld.js";
 
 /** @param {{q: string, match: string, collection: string?}} search */
 function nothing({ q, match, collection }) {
+  if (Object.keys(chosenFilters()).length) return empty("No capture matches with these dates, this answer and this type.");
   if (!q) return empty("There is no capture here that can be shown.");
   return empty("Nothing here matches ", literal(q), ". ",
     match !== "domain" && [link(paths.search(q, "domain", collection), "Search the whole site"), ", or "],

@@ -2,7 +2,7 @@
 
 import { fill, h, literal } from "../dom.js";
 import { isCid, paths } from "../paths.js";
-import { account, byWayOfReplay, signIn } from "../session.js";
+import { account, byWayOfReplay, hasRole, signIn } from "../session.js";
 import { action, actions, failure, field, heading, link, notice, region } from "../widgets.js";
 
 /** @param {string?} next The page to return to. */
@@ -34,17 +34,22 @@ function form(next) {
  * @param {import("../session.js").Account} signedIn
  * @param {string?} next
  */
-function welcome({ is_owner: isOwner, label, collections }, next) {
+function welcome(signedIn, next) {
+  const { is_owner: isOwner, role, label, collections } = signedIn;
   /** @param {string} name */
   const item = (name) => h("li", {}, link(paths.collection(name), isCid(name) ? "A closed crawl" : literal(name)));
   return [
     notice("good", isOwner ? "You are signed in as the owner" : "You are signed in",
       isOwner ? "You can read closed collections, and upload." : ["Your token is called ", literal(label ?? ""), "."],
+      !isOwner && role && `Your role is ${role}.`,
       "This lasts until you sign out or close the browser, and at most 12 hours."),
-    collections.length > 0 && [h("h2", {}, "Closed collections that you can read"), h("ul", {}, collections.map(item))],
+    collections.length > 0 && [
+      h("h2", {}, role ? "Your collections" : "Closed collections that you can read"),
+      h("ul", {}, collections.map(item)),
+    ],
     actions(
       action(byWayOfReplay(next ?? "/"), next ? "Continue" : "Go to the archive", { primary: true }),
-      isOwner && action("/upload", "Upload a crawl")),
+      hasRole(signedIn, "depositor") && action("/upload", "Upload a crawl")),
   ];
 }
 
@@ -55,7 +60,7 @@ export function render(query) {
     const signedIn = await account;
     return signedIn
       ? [heading("Signed in"), welcome(signedIn, next)]
-      : [heading("Sign in", { lead: "You need this only to read a closed collection, or to upload." }), form(next)];
+      : [heading("Sign in", { lead: "You need this only to read a closed collection, or as staff." }), form(next)];
   };
   return region(content);
 }

@@ -6,7 +6,7 @@ import { announce, fill, h, literal } from "../dom.js";
 import { counted, identifier, number, sentence, size } from "../format.js";
 import { paths } from "../paths.js";
 import { failedResult, resultSection, summary } from "../results.js";
-import { account, askForAccount, byWayOfReplay, showAccount, signIn, uploadKey } from "../session.js";
+import { account, askForAccount, byWayOfReplay, hasRole, showAccount, signIn, uploadKey } from "../session.js";
 import { action, actions, facts, failure, field, heading, notice, region } from "../widgets.js";
 
 const NAME_RULE = "A collection's name starts with a letter or a digit, and may also have dots, hyphens and underscores.";
@@ -17,6 +17,8 @@ const MEANINGS = {
   "invalid-http-request": `The name of the collection or of the file cannot be used. ${NAME_RULE}`,
   "invalid-state-name": `The collection cannot have that name. ${NAME_RULE}`,
   "token-required": "Your sign-in has ended, so it was not stored. Enter the token, and upload it again.",
+  "not-allowed": "Your token does not let you add to that collection. Name one of yours, or ask an admin.",
+  "name-taken": "That collection was renamed. Enter its new name.",
   "chain-request-refused": "The archive's ledger takes no new crawls from it now.",
 };
 
@@ -97,8 +99,8 @@ async function send(file, { collection, control }, status) {
  */
 async function refusalOf(token) {
   try {
-    if ((await signIn(token)).is_owner) return null;
-    return notice("bad", "That is a reader's token", "Nothing was stored. Only the owner's token can upload.");
+    if (hasRole(await signIn(token), "depositor")) return null;
+    return notice("bad", "That is a reader's token", "Nothing was stored. Only the owner, depositors and curators can upload.");
   } catch (error) {
     if (error.status !== 401) return failure(error);
     return notice("bad", "The token was not accepted", "Nothing was stored. Check the token, and try again.");
@@ -109,7 +111,7 @@ async function refusalOf(token) {
 async function endOfSession() {
   const signedIn = await askForAccount();
   showAccount(signedIn);
-  return !signedIn?.is_owner && notice("bad", "Your sign-in has ended", "Nothing was stored. Enter the token, and upload again.");
+  return !hasRole(signedIn, "depositor") && notice("bad", "Your sign-in has ended", "Nothing was stored. Enter the token, and upload again.");
 }
 
 /** @param {boolean} isSignedIn Whether the owner's session can upload. */
@@ -117,7 +119,7 @@ function form(isSignedIn) {
   const file = h("input", { type: "file", name: "file", required: true, multiple: true });
   const collection = h("input", { name: "collection", list: "collections", autocomplete: "off" });
   const token = h("input", { type: "password", name: "token", autocomplete: "current-password", required: true });
-  const tokenField = field("Token", token, "The owner's token. Uploading signs you in with it.");
+  const tokenField = field("Token", token, "The owner's token, or a depositor's. Uploading signs you in with it.");
   const known = h("datalist", { id: "collections" });
   const suggest = ({ collections }) => fill(known, collections.map((value) => h("option", { value })));
   // The form works without suggestions.
@@ -171,6 +173,6 @@ export function render() {
   const lead = "Its captures are stored and entered in the ledger. Anyone can read them, unless the collection is closed.";
   return [
     heading("Upload a crawl", { lead }),
-    region(async () => form(Boolean((await account)?.is_owner && uploadKey()))),
+    region(async () => form(Boolean(hasRole(await account, "depositor") && uploadKey()))),
   ];
 }
