@@ -3,6 +3,7 @@
 
 experiments   populate one validator; put the second crawl and compare; two crawlers through two validators
 growth        the first two again at a tenth of the size, and pin, check, rebuild, get and verify at both
+inventory     `stats --by` and `info` on both crawls
 
 Needs GNU `time` on PATH, 12 GB of disk, and WARCHAIN_SHARED. The exit status is 1 if a target is missed.
 """
@@ -139,7 +140,10 @@ def upkeep(bench: Bench, crawls: Path, runs: dict[str, Run]) -> dict[str, float]
         name: run.seconds / captures.get(name, a["captures"] + b["captures"]) for name, run in runs.items()
     }
     cids = [
-        it["cid"] for it in random.Random(1).sample(bench.warchain(repository, "ls", "b").rows(), COLD_READS)
+        it["cid"]
+        for it in random.Random(1).sample(
+            bench.warchain(repository, "ls", "b", "--no-titles").rows(), COLD_READS
+        )
     ]
     for command in ["get", "verify"]:
         costs[f"cold {command}"] = cold(bench, repository, command, cids)
@@ -147,11 +151,31 @@ def upkeep(bench: Bench, crawls: Path, runs: dict[str, Run]) -> dict[str, float]
     return costs
 
 
+def inventory(bench: Bench, repository: Path) -> None:
+    total = sum(CAPTURES.values())
+    for group in ["collection", "host", "year", "type"]:
+        run = bench.warchain(repository, "stats", "--by", group)
+        bench.figure(f"stats --by {group}, s", run.seconds, most=1)
+        bench.figure(f"stats --by {group}: captures", sum(it["captures"] for it in run.rows()), total, total)
+    captures = random.Random(1).sample(
+        bench.warchain(repository, "ls", "b", "--no-titles").rows(), COLD_READS
+    )
+    for field in ["cid", "url"]:
+        runs = [bench.warchain(repository, "info", it[field]) for it in captures]
+        bench.figure(f"info of a capture by its {field}, slowest, s", max(it.seconds for it in runs), most=1)
+        bench.figure("  without an offset", sum(it.json()["file"]["offset"] is None for it in runs), most=0)
+    file = bench.warchain(repository, "ls", "b", "--files").rows()[-1]
+    for kind, name in {"file": file["cid"], "crawl": file["crawl"], "collection": "b"}.items():
+        bench.figure(f"info of a {kind}, s", bench.warchain(repository, "info", name).seconds, most=1)
+
+
 def main() -> None:
-    bench = Bench(__doc__, ["experiments", "growth"])
+    bench = Bench(__doc__, ["experiments", "growth", "inventory"])
     whole = corpus(bench)
     runs = populate(bench, whole)
     check_answers(bench, whole, runs)
+    if "inventory" in bench.parts:
+        inventory(bench, bench.work / f"{whole.name}-repository")
     if "growth" in bench.parts:
         large, tenth = upkeep(bench, whole, runs), tenth_of(whole)
         for name, small in upkeep(bench, tenth, populate(bench, tenth)).items():

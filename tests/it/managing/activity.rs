@@ -71,6 +71,7 @@ fn check_notices_an_entry_that_was_changed_or_cut_off() {
     for content in [altered.as_bytes(), &earlier, b""] {
         place.write(FIRST_FILE, content);
         assert!(place.run(&["check"]).exits(1).text().contains("activity/00000000"));
+        std::fs::remove_file(place.path(FIRST_FILE)).unwrap();
         place.json(&["check", "--repair"]);
         assert_eq!(place.rows(&["activity"]), entries);
     }

@@ -14,8 +14,8 @@ fn site_with_an_edit() -> (Site, Arc<AtomicBool>) {
     let is_edited = Arc::<AtomicBool>::default();
     let edited = is_edited.clone();
     (
-        Site::new(move |_| {
-            html(page(if edited.load(Relaxed) { "It costs nine." } else { "It costs five." }, "Offers"))
+        Site::new(move |hit| {
+            html(page(if edited.load(Relaxed) { "It costs nine." } else { "It costs five." }, &hit.path))
         }),
         is_edited,
     )
@@ -63,14 +63,14 @@ fn an_edit_is_sent_by_e_mail_once_the_mail_server_takes_it() {
     let receiver = std::thread::spawn(move || receive_mail(&listener));
     is_edited.store(true, Relaxed);
     wait_until("the mail has come", || receiver.is_finished());
-    let mail = receiver.join().unwrap().replace("=\n", "");
-    let login = data_encoding::BASE64.encode(b"\0robot\0pass word");
+    let said = receiver.join().unwrap();
+    assert!(said.contains(&data_encoding::BASE64.encode(b"\0robot\0pass word")), "{said}");
+    let mail = said.replace("=\n", "");
     for part in [
-        &login,
         "RCPT TO:<desk@paper.example>",
         "Subject: [warchain] edited: http",
-        "[five",
-        "[nine",
+        "costs [five]. Work",
+        "costs [nine]. Work",
         "/diff?before",
     ] {
         assert!(mail.contains(part), "{part} is not in {mail}");

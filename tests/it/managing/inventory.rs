@@ -67,7 +67,9 @@ fn info_names_a_captures_file_offset_server_collections_and_commits() {
     let commits = info["commits"].as_array().unwrap();
     assert_eq!(column(commits, "chain"), [stored["chain"].clone(), theirs["chain"].clone()]);
     assert_eq!(column(commits, "trusted"), [true, false]);
-    let directory = place.json(&["add", place.path("repo/roots/home").to_str().unwrap()])["root"].clone();
+    std::fs::create_dir(place.path("papers")).unwrap();
+    place.write("papers/note.txt", "A note.");
+    let directory = place.json(&["add", "papers"])["root"].clone();
     for (name, kind) in [
         ("news", "collection"),
         (text(&stored["root"]), "crawl"),

@@ -50,7 +50,6 @@ const ROUTES: [(&str, &[&str]); 4] = [
             "GET /snapshot-diff",
             "GET /fixity",
             "GET /fixity-findings/{name}",
-            "GET /fixity/{name}",
         ],
     ),
     ("depositor", &["POST /put"]),
@@ -78,6 +77,7 @@ const ROUTES: [(&str, &[&str]); 4] = [
             "GET /activity",
             "GET /alerts",
             "DELETE /alerts/{name}",
+            "GET /fixity/{name}",
             "DELETE /peers/{name}",
             "GET /tokens",
             "POST /tokens",
@@ -121,10 +121,14 @@ fn every_route_answers_each_role_as_the_table_says() {
             };
             calls
                 .extend(takes("fetch").then(|| (method.clone(), format!("{target}?fetch"), "curator", true)));
-            calls.extend(
-                takes("privileged")
-                    .then(|| (method.clone(), format!("{target}?privileged=why"), "reader", false)),
-            );
+            calls.extend(takes("privileged").then(|| {
+                (
+                    method.clone(),
+                    format!("{target}?privileged=why{}", if takes("format") { "&format=warc" } else { "" }),
+                    "reader",
+                    false,
+                )
+            }));
             calls.push((method, target, least, true));
             walked.insert(route);
         }

@@ -132,10 +132,11 @@ fn named_staff_read_what_is_withheld_only_on_a_request_that_is_recorded() {
     server.client().get(&format!("/api/v1/get/{blocked}")).is(451);
 
     let reads = place.rows(&["activity", "--action", "privileged"]);
+    // The first is the attempt on what was erased.
     assert_eq!(
         column(&reads, "action"),
-        ["privileged-get", "privileged-proof", "privileged-info", "privileged-get"]
+        ["privileged-get", "privileged-get", "privileged-proof", "privileged-info", "privileged-get"]
     );
-    assert_eq!([&reads[0]["actor"], &reads[0]["target"], &reads[0]["detail"]], ["lea", blocked, "Case 12"]);
-    assert!(text(&reads[3]["actor"]).starts_with("user:"));
+    assert_eq!([&reads[1]["actor"], &reads[1]["target"], &reads[1]["detail"]], ["lea", blocked, "Case 12"]);
+    assert!(text(&reads[4]["actor"]).starts_with("user:"));
 }

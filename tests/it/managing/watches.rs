@@ -130,13 +130,13 @@ fn a_page_that_fails_or_is_forbidden_for_too_long_raises_one_alert_and_shows_in_
     wait_until("both are reported, and listed", || {
         reported().len() >= 2 && column(&place.rows(&["watch", "ls"]), "overdue") == [true, false, true]
     });
-    let health = server.client().get("/health").is(503).has("2 watched pages cannot be fetched");
+    let health = server.client().get("/health?strict").is(503).has("2 watched pages cannot be fetched");
     assert!(!health.text().contains("private"));
     server.client().get("/metrics").has("warchain_watched_pages_failing 2").has("warchain_watched_pages 3");
 
     is_down.store(false, Relaxed);
     place.json(&["watch", "rm", &private]);
-    wait_until("all is well again", || server.client().get("/health").status == 200);
+    wait_until("all is well again", || server.client().get("/health?strict").status == 200);
     let expected =
         [format!("{broken} it answers with status 403"), format!("{private} robots.txt forbids it")];
     assert_eq!((reported().len(), BTreeSet::from_iter(reported())), (2, expected.into()));

@@ -140,6 +140,11 @@ fn watch_a_site() {
 }
 
 #[test]
+fn collections() {
+    follow("collections.md");
+}
+
+#[test]
 fn partner_copies() {
     follow("partner-copies.md");
 }

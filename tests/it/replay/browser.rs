@@ -59,7 +59,9 @@ fn an_operator_sees_what_is_lost_and_who_is_down() {
 
 #[test]
 #[ignore = "needs Chromium, Playwright and axe-core"]
-fn staff_manage_collections_watches_and_tokens() { run("managing.py", &[]); }
+fn staff_manage_collections_watches_and_tokens() {
+    run("managing.py", &[]);
+}
 
 #[test]
 #[ignore = "needs Chromium, Playwright and axe-core"]

@@ -94,10 +94,12 @@ fn write_crawl(
     let (crawl, mut shards, mut list) =
         (Crawl::read(store, source)?, writer.frame_writer(), ListBuilder::new(hash));
     let mut hashes = sources_in(context, repository, &[])?.document_hashes(source)?;
+    let mut chosen = HashSet::new();
     for (position, cid) in (0..).zip(crawl.captures.iter(store)) {
         context.observer.count("choosing captures", position, crawl.captures.count);
         let (cid, capture) = cid.and_then(|cid| Ok((cid, Capture::read(store, &cid)?)))?;
-        if !is_made_of(store, &capture, &leaves)? {
+        // A file that is left out may have had the same capture.
+        if !is_made_of(store, &capture, &leaves)? || !chosen.insert(Digest::in_cid(&cid)) {
             continue;
         }
         match hashes.at(position, &cid, &capture) {

@@ -62,7 +62,10 @@ pub fn capture_at(context: &Context, url: &str, time: Option<Time>) -> Result<Ci
     } else {
         format!(", with status {}", page.status)
     };
-    context.observer.notice(&format!("this is {} as captured at {date}{status}: {cid}", excerpt(url)));
+    // A server's log must not tell what its readers read.
+    if context.server.is_none() {
+        context.observer.notice(&format!("this is {} as captured at {date}{status}: {cid}", excerpt(url)));
+    }
     Ok(cid)
 }
 

@@ -21,12 +21,13 @@ export function chosenFilters() {
 function choice(name, labels) {
   const chosen = placeOf(name) ?? "";
   const options = Object.entries({ [chosen]: chosen, ...labels }).sort(([a], [b]) => Number(b === "") - Number(a === ""));
-  return h("select", { name }, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  const items = options.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
+  return /** @type {HTMLElement} */ (h("select", { name }, items));
 }
 
 export function filterFields() {
   /** @param {string} name */
-  const date = (name) => h("input", { type: "date", name, value: placeOf(name) });
+  const date = (name) => /** @type {HTMLElement} */ (h("input", { type: "date", name, value: placeOf(name) }));
   return h("details", { class: "filters", open: Object.keys(chosenFilters()).length > 0 },
     h("summary", {}, "Dates, answer and type"),
     h("div", { class: "inline" },

@@ -95,7 +95,7 @@ pub(super) fn add_proofs(context: &Context, fields: &mut Value) -> Result<()> {
 fn side_of(passage: &[Segment], start: &str, left_out: Change) -> String {
     let shown = passage.iter().filter(|it| it.change != left_out).map(|it| match it.change {
         Change::Same => it.text.clone(),
-        _ => format!("[{}] ", shortened(it.text.trim())),
+        _ => format!("[{}]{}", shortened(it.text.trim()), &it.text[it.text.trim_end().len()..]),
     });
     format!("{start}{}", Vec::from_iter(String::from_iter(shown).split_whitespace()).join(" "))
 }

@@ -146,6 +146,12 @@ fn remove_here(context: &Context, urls: &[String]) -> Result<WatchesChanged> {
 
 fn canonical(urls: &[String]) -> Result<BTreeSet<String>> {
     NodeError::InvalidRequest.unless(!urls.is_empty(), "name at least one URL")?;
+    // A word would pass for a host's name, and be tried for ever.
+    if let Some(word) = urls.iter().find(|url| !url.contains(['.', ':'])) {
+        let cause =
+            format!("{:?} is not a web address; write one such as https://example.org/page", excerpt(word));
+        return Err(NodeError::InvalidRequest.because(cause));
+    }
     Ok(Job::new(urls.iter().map(|url| url.trim())).seed_urls()?.into_iter().map(String::from).collect())
 }
 

@@ -162,8 +162,13 @@ impl Assessor<'_> {
         let (has_passed, whole) = (verdict.map(|(_, passed)| passed), holding.and_then(|it| it.whole));
         let spare = heard.iter().flat_map(|it| &it.status.spare).filter(|it| it.policy == self.policy.id());
         let mut held = whole.into_iter().chain(spare.map(|it| Digest::in_cid(&it.root)));
-        let has_content =
-            held.any(|root| root == self.policy.subject() || self.policy.covering.contains(&root));
+        // The owner made the present version out of what it has, though its last status may be from just before.
+        let is_recent = |root: &Digest| self.policy.recent.iter().any(|it| Digest::in_cid(it) == *root);
+        let has_content = held.any(|root| {
+            root == self.policy.subject()
+                || self.policy.covering.contains(&root)
+                || (*key == self.policy.owner && is_recent(&root))
+        });
         let state = match (heard, holding) {
             // Others may reach a holder that this node does not.
             (None, _) if has_passed == Some(true) => CopyState::Proven,

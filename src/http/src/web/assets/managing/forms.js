@@ -102,7 +102,8 @@ export function textField(label, { value, ...attributes }, hint) {
  */
 export function choiceField(label, name, options, chosen) {
   const all = Array.isArray(options) ? options : Object.entries(options);
-  return field(label, h("select", { name }, all.map(([value, text]) => h("option", { value, selected: value === chosen }, text))));
+  const choices = all.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return field(label, /** @type {HTMLElement} */ (h("select", { name }, choices)));
 }
 
 /**

@@ -56,7 +56,7 @@ function additionForm(act, collection) {
   /** @param {Record<string, string>} values */
   const add = (values) => act(async () => {
     const { added, updated, warnings } = await call("POST", ["watches"], {}, {
-      urls: items(values.urls, /\s/),
+      urls: items(values.urls, /\n/),
       interval: Number(values.interval),
       scope: values.scope,
       collection: values.collection || undefined,
