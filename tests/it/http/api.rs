@@ -244,7 +244,13 @@ fn what_the_document_guards_needs_the_token() {
     let mut guarded = 0;
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
-            let (method, target) = (method.to_uppercase(), format!("/api/v1{}", path.replace("{name}", "x")));
+            let (method, target) = (
+                method.to_uppercase(),
+                format!(
+                    "/api/v1{}",
+                    path.replace("{name}", "x").replace("{collection}", "x").replace("{by}", "year")
+                ),
+            );
             let target = match operation["security"].as_array().map(Vec::len) {
                 None => {
                     // An empty archive has published no hints, and has no report.
@@ -254,7 +260,10 @@ fn what_the_document_guards_needs_the_token() {
                     continue;
                 }
                 Some(1) => target,
-                Some(_) => format!("{target}?fetch"),
+                Some(_) if operation["parameters"].to_string().contains("\"fetch\"") => {
+                    format!("{target}?fetch")
+                }
+                Some(_) => format!("{target}?privileged=why"),
             };
             assert_eq!(
                 client.call(&method, &target).fails(401, "Bearer").headers["www-authenticate"],
@@ -266,7 +275,7 @@ fn what_the_document_guards_needs_the_token() {
             guarded += 1;
         }
     }
-    assert_eq!(guarded, 9);
+    assert_eq!(guarded, 27);
     // The refusal reaches a client that sends all of its body first.
     client.post("/api/v1/put", noise(1, 8 << 20)).is(401);
 

@@ -141,13 +141,12 @@ fn a_newcomers_slip_is_answered_with_the_next_step() {
     for (arguments, step) in [
         (&["verify", "page.proof"][..], "--proof page.proof"),
         (&["put", "https://a.example/a.warc"], "warchain put -"),
-        (&["get", "https://a.example/00000"], "warchain history URL"),
         (&["import", "a.warc"], "`warchain put`"),
         (&["diff", &root, &root], "`warchain compare`"),
         (&["compare", &capture, &capture], "`warchain diff`"),
         (&["seen", "urls.txt"], "< FILE"),
         (&["join", "page.proof"], "chain genesis"),
-        (&["ls", "marc"], "`warchain stats`"),
+        (&["ls", "marc"], "`warchain collection ls`"),
         (&["crawl", "page.proof"], "xargs"),
         (&["compare", &root, &root, "-o", "report.PDF"], ".html"),
         (&["pin", "add", "news", "--peer", &absent_peer], "name publish"),
@@ -171,6 +170,7 @@ fn a_newcomers_slip_is_answered_with_the_next_step() {
         .run(&["verify", "--proof", "page.proof", "--checkpoint", "page.proof"])
         .exits(1)
         .says("dag-cbor: expected checkpoint");
+    place.run(&["get", "https://a.example/absent"]).exits(1).says("`warchain search`");
     place.run(&["check", "--repo", "typo"]).exits(2).says("there is no repository at typo");
     place.run(&["access", "block", "a.example/", "--repo", "slip"]).exits(0).says("no repository at slip");
     place.run(&["check", "--repo", "slip"]).exits(0).says("slip has no packs");

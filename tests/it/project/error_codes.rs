@@ -33,7 +33,8 @@ fn an_error_has_the_same_code_with_and_without_a_server() {
         for (arguments, exit, code) in [
             (&["import", sample][..], 2, "not-a-car"),
             (&["put", "absent.warc"], 2, "io-failed"),
-            (&["get", "https://example.org/", "-o", "page"], 2, "not-a-cid"),
+            (&["get", "front page", "-o", "page"], 2, "not-a-cid"),
+            (&["get", "https://example.org/", "-o", "page"], 1, "not-in-repository"),
             (&["put", "--colour"], 2, "usage"),
         ] {
             assert_eq!(place.run(&[arguments, &["--json"]].concat()).exits(exit).json()["code"], code);

@@ -1,6 +1,6 @@
 //! What every command starts from: the repository's folder, the caller's options, and the running server if any.
 
-pub(crate) mod activity;
+pub mod activity;
 pub(crate) mod cache;
 pub(crate) mod disk;
 pub(crate) mod keys;
@@ -22,7 +22,6 @@ use warchain_repository::access::Viewer;
 use warchain_repository::handle::keys::KEY_FILE;
 use warchain_repository::handle::{Extension, StateFiles, WriteRepository};
 
-pub use self::activity::{ActivityPage, ActivityQuery, activity, activity_page};
 pub use self::cache::cached;
 pub use self::disk::unless_unwritable;
 pub(crate) use self::keys::unlock_key;

@@ -18,7 +18,7 @@ use warchain_common::{Code, Digest, Error, Result, Time};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::warc::DeclaredDigest;
 use warchain_store::dag::cbor::{self, TypedNode};
-use warchain_store::index::{Index, IndexChanges, Order, Posting, Postings, Records};
+use warchain_store::index::{Index, IndexChanges, Posting, Postings, Records};
 use warchain_store::{Cid, Store};
 
 use crate::RepositoryError::IndexDamaged;
@@ -85,13 +85,6 @@ impl Catalog<'_> {
     pub fn crawls_with_file(&self, file: &Cid) -> Result<Vec<Cid>> {
         let prefix = file.to_bytes();
         self.index.records(FILES, &prefix)?.iter().map(|(key, _)| cid_in(&key[prefix.len()..])).collect()
-    }
-
-    /// The crawls that hold a capture.
-    pub fn crawls_with_capture(&self, cid: &Cid, capture: &Capture) -> Result<Vec<Cid>> {
-        let row = url_index::UrlRow::of(*cid, capture, *cid);
-        let rows = self.rows_of_each_crawl(row.position()..row.end(), Order::Ascending, None)?;
-        Ok(rows.map(|row| row.map(|row| row.crawl)).collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
     }
 
     /// The inputs that had this SHA-256: each one's crawl, content and name.

@@ -1,7 +1,7 @@
 //! The sorted part of the catalog: captures by SURT and time, and totals for each host.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -226,6 +226,13 @@ impl RowWriter {
 pub type Scope<'a> = Option<&'a HashSet<Cid>>;
 
 impl<'a> Catalog<'a> {
+    /// The crawls that hold a capture.
+    pub fn crawls_with_capture(&self, cid: &Cid, capture: &Capture) -> Result<Vec<Cid>> {
+        let row = UrlRow::of(*cid, capture, *cid);
+        let rows = self.rows_of_each_crawl(row.position()..row.end(), Order::Ascending, None)?;
+        Ok(rows.map(|row| row.map(|row| row.crawl)).collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
+    }
+
     /// The captures in a range of positions that the access filter lets through, each once.
     pub fn rows(
         self,

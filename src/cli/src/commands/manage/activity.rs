@@ -1,7 +1,7 @@
 use std::ops::RangeInclusive;
 
 use warchain_common::Time;
-use warchain_node::context::{ActivityQuery, activity};
+use warchain_node::context::activity::{ActivityQuery, activity};
 use warchain_replay::timestamp::period_of;
 use warchain_repository::activity::Activity;
 

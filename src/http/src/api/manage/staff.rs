@@ -1,7 +1,7 @@
 //! Staff, and the record of what they did.
 
 use warchain_node::access::staff::{self, AddToken, IssuedToken};
-use warchain_node::context::{ActivityPage, ActivityQuery, activity_page};
+use warchain_node::context::activity::{ActivityPage, ActivityQuery, activity_page};
 use warchain_replay::timestamp::period_of;
 use warchain_repository::access::Staff;
 

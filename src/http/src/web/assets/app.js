@@ -6,6 +6,7 @@ import { failure, heading } from "./widgets.js";
 
 const [, first, name = ""] = location.pathname.split("/");
 const page = first || "home";
+const folder = ["activity", "curate", "manage", "privileged", "staff", "statistics", "watches"].includes(page) ? "managing" : "pages";
 const main = document.querySelector("main");
 
 document.body.dataset.page = page;
@@ -21,7 +22,7 @@ addEventListener("pageshow", async ({ persisted }) => {
 });
 
 try {
-  const [{ render }] = await Promise.all([import(`./pages/${page}.js`), page === "read" && signInFrames()]);
+  const [{ render }] = await Promise.all([import(`./${folder}/${page}.js`), page === "read" && signInFrames()]);
   const query = new URLSearchParams(location.search);
   main.replaceChildren(h("div", { class: "page" }, render(query, decodeURIComponent(name))));
 } catch (error) {

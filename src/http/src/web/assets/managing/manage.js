@@ -2,9 +2,9 @@
 
 import { literal, prose } from "../dom.js";
 import { day, moment, number, size } from "../format.js";
-import { rows } from "../managing/calls.js";
-import { changeCollection } from "../managing/changing.js";
-import { button, staffPage } from "../managing/forms.js";
+import { rows } from "./calls.js";
+import { changeCollection } from "./changing.js";
+import { button, staffPage } from "./forms.js";
 import { paged } from "../paging.js";
 import { paths } from "../paths.js";
 import { hasRole } from "../session.js";
@@ -12,7 +12,7 @@ import { empty, link, section, table } from "../widgets.js";
 
 /** @typedef {import("../widgets.js").Column<any>[]} Columns */
 
-/** @param {import("../managing/forms.js").Act} act */
+/** @param {import("./forms.js").Act} act */
 async function collections(act) {
   const [all, deleted] = await Promise.all([rows(["collections"]), rows(["collections"], { deleted: true })]);
   const own = all.filter((it) => it.may_change);

@@ -2,8 +2,8 @@
 
 import { h, literal, prose } from "../dom.js";
 import { moment, sentence, shortIdentifier } from "../format.js";
-import { call } from "../managing/calls.js";
-import { choiceField, staffPage, textField } from "../managing/forms.js";
+import { call } from "./calls.js";
+import { choiceField, staffPage, textField } from "./forms.js";
 import { cursorPager } from "../paging.js";
 import { isCid } from "../paths.js";
 import { empty, notice, table } from "../widgets.js";

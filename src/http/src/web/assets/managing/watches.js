@@ -3,13 +3,13 @@
 import { h, literal } from "../dom.js";
 import { counted, moment, sentence } from "../format.js";
 import { urlLink } from "../listing.js";
-import { call, rows } from "../managing/calls.js";
-import { button, choiceField, confirmed, done, form, items, staffPage, textField } from "../managing/forms.js";
+import { call, rows } from "./calls.js";
+import { button, choiceField, confirmed, done, form, items, staffPage, textField } from "./forms.js";
 import { paged } from "../paging.js";
 import { hasRole } from "../session.js";
 import { aside, empty, notice, section, table } from "../widgets.js";
 
-/** @typedef {import("../managing/forms.js").Act} Act */
+/** @typedef {import("./forms.js").Act} Act */
 
 /** @type {[string, string][]} */
 const INTERVALS = [["300", "5 minutes"], ["900", "15 minutes"], ["3600", "Hour"], ["21600", "6 hours"], ["86400", "Day"], ["604800", "Week"]];

@@ -2,10 +2,10 @@
 
 import { literal } from "../dom.js";
 import { moment, shortIdentifier } from "../format.js";
-import { call, rows } from "../managing/calls.js";
-import { CHANGES, changeCollection, effects } from "../managing/changing.js";
-import { button, confirmed, form, items, staffPage, textField } from "../managing/forms.js";
-import { fileList } from "../managing/presenting.js";
+import { call, rows } from "./calls.js";
+import { CHANGES, changeCollection, effects } from "./changing.js";
+import { button, confirmed, form, items, staffPage, textField } from "./forms.js";
+import { fileList } from "./presenting.js";
 import { paged } from "../paging.js";
 import { paths } from "../paths.js";
 import { action, actions, aside, notice, section, table } from "../widgets.js";
@@ -41,7 +41,7 @@ function descriptionForm(about, change) {
  * @param {Change} change
  */
 function contents(name, change) {
-  /** @param {import("../managing/presenting.js").InputFile} file */
+  /** @param {import("./presenting.js").InputFile} file */
   const control = ({ cid, name: fileName }) => actions(
     button("Take out", async () => {
       if (await confirmed("Take this file out?", "Take it out", [literal(fileName), aside("You can undo this for a time.")])) {

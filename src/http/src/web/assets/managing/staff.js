@@ -2,13 +2,13 @@
 
 import { literal } from "../dom.js";
 import { day, identifier, moment } from "../format.js";
-import { call, rows } from "../managing/calls.js";
-import { button, choiceField, confirmed, done, form, items, staffPage, textField } from "../managing/forms.js";
+import { call, rows } from "./calls.js";
+import { button, choiceField, confirmed, done, form, items, staffPage, textField } from "./forms.js";
 import { paged } from "../paging.js";
 import { withQuery } from "../paths.js";
 import { aside, empty, link, section, table } from "../widgets.js";
 
-/** @typedef {import("../managing/forms.js").Act} Act */
+/** @typedef {import("./forms.js").Act} Act */
 
 const ROLES = {
   reader: "Reader: reads withheld content, with a reason",

@@ -1,8 +1,8 @@
 // Saving a withheld page or its proof, for a reason that is recorded.
 
 import { h } from "../dom.js";
-import { send } from "../managing/calls.js";
-import { choiceField, done, form, staffPage, textField } from "../managing/forms.js";
+import { send } from "./calls.js";
+import { choiceField, done, form, staffPage, textField } from "./forms.js";
 
 /** @type {Record<string, {label: string, route: string, parameters: Record<string, unknown>}>} */
 const PARTS = {
