@@ -1,5 +1,6 @@
 """Manages collections, watches and tokens as staff would, and reads the inventory as anyone would."""
 
+import gzip
 import hashlib
 
 from harness import capture, other_site
@@ -64,9 +65,8 @@ def anyone_sees_statistics_files_and_where_a_capture_came_from(visit):
 
     visit.open(f"/capture/{visit.cids('pictures', 'a.png')[0]}", page)
     expect(page.get_by_role("region", name="Where it came from")).to_contain_text("pictures.warc, at byte 0")
-    assert b"WARC-Target-URI: https://right.example/a.png" in downloaded(
-        page, link(page, "Save as a WARC").click
-    )
+    warc = gzip.decompress(downloaded(page, link(page, "Save as a WARC").click))
+    assert b"WARC-Target-URI: https://right.example/a.png" in warc
     link(page, "pictures").click()
     checksum = hashlib.sha256(visit.archive.repository.with_name("pictures.warc").read_bytes()).hexdigest()
     expect(rows(page, "Files")).to_contain_text([checksum[:6]])

@@ -102,7 +102,7 @@ impl ReadOptions {
         name: &str,
         obtain: impl FnOnce(&Context) -> Result<String>,
     ) -> Result<(Context, Cid)> {
-        let target = Target { name, at: self.at.as_ref().map(|period| *period.end()) };
+        let target = Target { name, at: self.at.as_ref().map(|period| (*period.start(), *period.end())) };
         if let Some(reason) = &self.privileged {
             context.require_repository()?;
             return privileged_read(&context, target, command, reason);

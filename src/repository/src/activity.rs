@@ -38,6 +38,9 @@ pub struct Activity {
     pub previous: Digest,
     /// The hash of the fields above.
     pub hash: Digest,
+    /// Set if its hash does not hold, or is not the one that the next entry has. It cannot be trusted then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub altered: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -115,8 +118,17 @@ pub fn append(repository: &Path, actor: &str, action: &str, target: &str, detail
         (number, entries) = (number + 1, Vec::new());
     }
     let [actor, action, target, detail] = [actor, action, target, detail].map(str::to_owned);
-    let entry =
-        Activity { sequence, time: Time::now(), actor, action, target, detail, previous, hash: NO_HASH };
+    let entry = Activity {
+        sequence,
+        time: Time::now(),
+        actor,
+        action,
+        target,
+        detail,
+        previous,
+        hash: NO_HASH,
+        altered: false,
+    };
     entries.push(Activity { hash: entry.computed_hash()?, ..entry });
     state_file::write(&repository.join(file_name(number)), &ActivityFile { entries })?;
     Ok(sequence)
@@ -125,7 +137,15 @@ pub fn append(repository: &Path, actor: &str, action: &str, target: &str, detail
 /// Every entry, oldest first. A file that is lost gives one error in place of its entries.
 pub fn entries(repository: &Path) -> Result<impl DoubleEndedIterator<Item = Result<Activity>>> {
     Ok(file_numbers(repository)?.into_iter().flat_map(|number| match read_file(repository, number) {
-        Ok(entries) => entries.into_iter().map(Ok).collect(),
+        Ok(entries) => {
+            let expected = Vec::from_iter(entries.iter().skip(1).map(|it| Some(it.previous)).chain([None]));
+            let mark = |(entry, expected): (Activity, Option<Digest>)| {
+                let altered =
+                    entry.computed_hash()? != entry.hash || expected.is_some_and(|it| it != entry.hash);
+                Ok(Activity { altered, ..entry })
+            };
+            entries.into_iter().zip(expected).map(mark).collect()
+        }
         Err(error) => vec![Err(error)],
     }))
 }

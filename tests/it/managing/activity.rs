@@ -7,12 +7,13 @@ const FIRST_FILE: &str = "repo/activity/00000000";
 #[test]
 fn each_act_is_recorded_with_its_actor_whatever_door_it_came_through() {
     let place = Place::new();
-    let as_kim = |arguments: &[&str]| {
+    // The actor is the account itself, whatever the environment says.
+    let command = |arguments: &[&str]| {
         crate::support::command::Ended::of(
             place.command(arguments).env("USER", "kim").env_remove("SUDO_USER"),
         )
     };
-    as_kim(&["put", place.write("a.warc", crawl("a.example", 2)), "--collection", "news"]).exits(0);
+    command(&["put", place.write("a.warc", crawl("a.example", 2)), "--collection", "news"]).exits(0);
     let server = place.serve(&[]);
     let owner = server.client().owning(&place);
     let token =
@@ -20,27 +21,29 @@ fn each_act_is_recorded_with_its_actor_whatever_door_it_came_through() {
     let ana = server.client().with("Authorization", &format!("Bearer {}", text(&token)));
     ana.post("/api/v1/put?collection=news", crawl("b.example", 1)).is(200);
     ana.post("/api/v1/collections/news/rename?to=press", "").is(200);
-    as_kim(&["access", "embargo", "press", "--until", "2200-01-01", "--reason", "Contract"]).exits(0);
-    as_kim(&["access", "close", "press", "--revoke", "nobody"]).exits(2);
-    as_kim(&["access", "rm", "press"]).exits(0);
-    as_kim(&["access", "erase", "https://a.example/00001", "--yes"]).exits(0);
+    command(&["access", "embargo", "press", "--until", "2200-01-01", "--reason", "Contract"]).exits(0);
+    command(&["access", "close", "press", "--revoke", "nobody"]).exits(2);
+    command(&["access", "rm", "press"]).exits(0);
+    command(&["access", "erase", "https://a.example/00001", "--yes"]).exits(0);
     owner.call("DELETE", "/api/v1/tokens/ana").is(200);
 
     let entries = place.rows(&["activity"]);
-    let acts =
-        Vec::from_iter(entries.iter().map(|it| format!("{} {}", text(&it["actor"]), text(&it["action"]))));
+    let account =
+        String::from_utf8(std::process::Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
+    let actor = |entry: &Value| text(&entry["actor"]).replace(&format!("user:{}", account.trim()), "account");
+    let acts = Vec::from_iter(entries.iter().map(|it| format!("{} {}", actor(it), text(&it["action"]))));
     assert_eq!(
         acts,
         [
-            "user:kim put",
+            "account put",
             "owner token-add",
             "ana put",
             "ana collection-rename",
-            "user:kim access-embargo",
-            "user:kim access-close",
-            "user:kim failed",
-            "user:kim access-rm",
-            "user:kim erase",
+            "account access-embargo",
+            "account access-close",
+            "account failed",
+            "account access-rm",
+            "account erase",
             "owner token-rm",
         ]
     );
@@ -83,6 +86,7 @@ fn check_notices_an_entry_that_was_changed_or_cut_off() {
     place.run(&["activity"]).exits(1).says("entry 1");
     place.json(&["check", "--repair", "--accept-loss", "activity/00000000"]);
     assert_eq!(place.rows(&["activity"]).last().unwrap()["action"], "accept-loss");
+    assert_eq!(column(&place.rows(&["activity"]), "altered"), [json!(true), Value::Null, Value::Null]);
 }
 
 #[test]

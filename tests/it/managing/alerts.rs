@@ -98,4 +98,9 @@ fn no_words_leave_of_a_page_that_is_withheld_while_its_alert_waits() {
     assert_eq!((hook.calls().len(), &waiting[0]["to"]), (0, &json!(lost.site.url)));
     place.json(&["watch", "alerts", "--discard", text(&waiting[0]["id"])]);
     assert_eq!(place.rows(&["watch", "alerts"]).len(), 0);
+    place.json(&["access", "rm", &blocked]);
+    wait_until("the alert comes once the rule is gone", || hook.calls().len() == 1);
+    let changed = watch(&place, &[&blocked, "--interval", "5"]);
+    assert!(changed["warnings"].to_string().contains("alerts no longer go to"), "{changed}");
+    place.run(&["watch", "add", "news"]).exits(2).says("is not a web address");
 }

@@ -1,6 +1,7 @@
 //! Changing collections on one node.
 
 use super::*;
+use crate::support::archives::request;
 use crate::support::archives::{noise, payload_digest, revisit};
 
 fn change(place: &Place, arguments: &[&str]) -> Value {
@@ -160,6 +161,7 @@ fn a_rename_keeps_readers_rules_and_the_ipns_name_and_the_old_name_publishes_not
     place.run(&["put", "a.warc", "--collection", "news"]).exits(2).says("was renamed");
 
     // A new collection with the old name gets an IPNS name of its own.
+    place.json(&["access", "rm", "press"]);
     change(&place, &["add", "news", &place.put("new.warc", crawl("new.example", 1))]);
     assert_ne!(place.json(&["name", "publish", "news"])["name"], name);
     change(&place, &["undo", "press"]);
@@ -244,7 +246,7 @@ fn a_change_that_cannot_be_made_says_what_to_do_and_changes_nothing() {
         1,
         "`warchain put` or `warchain pin add` stores it",
     );
-    refused(&["describe", "news", "--page", "front page"], 2, "is not a whole URL");
+    refused(&["describe", "news", "--page", "front page"], 2, "whole URL");
     refused(&["undo", "nothing"], 2, "`warchain collection ls`");
     assert_eq!(place.rows(&["log", "news"]).len(), 1);
 
@@ -273,4 +275,107 @@ fn rules_and_erasures_reach_what_is_kept_for_an_undo() {
     assert_eq!(place.json(&["check"])["clean"], true);
     assert_eq!(place.json(&["pin", "rm", text(&stored["root"])])["released"], json!([stored["root"]]));
     place.run(&["collection", "undo", "news"]).exits(2).says("can no longer be undone");
+}
+
+#[test]
+fn a_password_is_not_separated_from_the_form_that_shows_it_to_be_one() {
+    let place = Place::new();
+    let form = "<form method=post action=/send><input type=password name=zz></form>";
+    let (url, date) = ("https://a.example/send", "2024-03-01T10:00:00Z");
+    let post =
+        request(url, date, "POST", "Content-Type: application/x-www-form-urlencoded\r\n", "zz=hunter22");
+    place.write("form.warc", response("https://a.example/form", HTML, form));
+    let sent = response(url, HTML, "Thanks.");
+    place.write("post.warc", [sent, post].concat());
+    place.write("other.warc", crawl("b.example", 1));
+    let stored = place.json(&["put", "form.warc", "other.warc", "post.warc", "--collection", "news"]);
+    let [form, other, post] = [0, 1, 2].map(|at| text(&stored["files"][at]["cid"]));
+    place.run(&["collection", "rm", "news", form]).exits(2).says("keep those files together");
+    place.run(&["collection", "add", "apart", post]).exits(2).says("keep those files together");
+    let kept = change(&place, &["rm", "news", other]);
+    assert!(place.run(&["access", "ls"]).exits(0).text().contains(text(&kept["added"][0])));
+    place.json(&["pin", "add", text(&kept["version"])]);
+    assert_eq!(place.json(&["check"])["clean"], true);
+}
+
+#[test]
+fn a_name_that_is_used_again_neither_publishes_nor_hides_a_deleted_collection() {
+    let place = Place::new();
+    three_files(&place);
+    place.json(&["access", "close", "news"]);
+    change(&place, &["rename", "news", "press"]);
+    place.json(&["put", place.write("d.warc", crawl("d.example", 1)), "--collection", "open"]);
+    place.run(&["collection", "rename", "open", "news"]).exits(2).says("was renamed");
+    place.run(&["collection", "add", "news", "open"]).exits(2).says("was renamed");
+    change(&place, &["undo", "press"]);
+
+    change(&place, &["delete", "open", "--yes"]);
+
+    place.json(&["put", place.write("e.warc", crawl("e.example", 1)), "--collection", "open"]);
+    place.run(&["collection", "undo", "open"]).exits(2).says("collection rename open");
+    change(&place, &["rename", "open", "later"]);
+    change(&place, &["undo", "open"]);
+    assert_eq!([file_names(&place, "open"), file_names(&place, "later")], [["d.warc"], ["e.warc"]]);
+}
+
+#[test]
+fn an_undo_passes_over_the_puts_in_a_watched_collection_and_keeps_them() {
+    let place = Place::new();
+    let stored = three_files(&place);
+    super::watches::watch(&place, &["http://127.0.0.1:1/", "--collection", "news"]);
+    place.run(&["collection", "undo", "news"]).exits(2).says("no change but puts");
+    change(&place, &["describe", "news", "--title", "Wrong"]);
+    let put = |name: &str| {
+        place.json(&[
+            "put",
+            place.write(&format!("{name}.warc"), crawl(&format!("{name}.example"), 1)),
+            "--collection",
+            "news",
+        ])
+    };
+    put("d");
+    change(&place, &["rm", "news", text(&stored["root"])]);
+    put("e");
+    assert_eq!(change(&place, &["undo", "news"])["undoes"], "remove");
+    put("f");
+    assert_eq!(change(&place, &["undo", "news"])["undoes"], "describe");
+    assert_eq!(file_names(&place, "news"), ["a", "b", "c", "d", "e", "f"].map(|it| format!("{it}.warc")));
+    assert_eq!(change(&place, &["show", "news"])["title"], Value::Null);
+    place.json(&["gc"]);
+    let other = Place::new();
+    other.write("all.car", place.run(&["export", "news", "--format", "car", "-o", "-"]).exits(0).stdout);
+    other.json(&["import", "all.car"]);
+    assert_eq!(other.rows(&["collection", "ls"])[0]["captures"], 12);
+    assert_eq!(place.json(&["check"])["clean"], true);
+}
+
+#[test]
+fn a_crawl_that_was_added_to_a_withheld_collection_by_mistake_can_be_opened_again() {
+    let place = Place::new();
+    three_files(&place);
+    place.json(&["put", place.write("d.warc", crawl("d.example", 1)), "--collection", "sealed"]);
+    place.json(&["access", "embargo", "sealed", "--until", "2200-01-01"]);
+    change(&place, &["add", "sealed", "news"]);
+    let captures = |name| place.rows(&["ls", name]).len();
+    place.json(&["access", "allow", "news"]);
+    assert_eq!(captures("news"), 0);
+    place.run(&["collection", "undo", "sealed"]).exits(0).says("access allow");
+    place.json(&["access", "allow", "news"]);
+    assert_eq!(captures("news"), 9);
+    place.run(&["get", "https://d.example/00000"]).exits(1).says("embargo");
+}
+
+#[test]
+fn a_file_in_two_collections_counts_once_and_an_excluded_one_is_not_mentioned() {
+    let place = Place::new();
+    let stored = three_files(&place);
+    let file = text(&stored["files"][1]["cid"]);
+    change(&place, &["add", "extra", file]);
+    assert_eq!(column(&place.rows(&["stats", "--by", "host"]), "captures"), [4, 3, 2]);
+    place.json(&["access", "exclude", "https://b.example/"]);
+    let server = place.serve(&[]);
+    assert_eq!(column(&server.client().get("/api/v1/ls/news?files").rows(), "name"), ["a.warc", "c.warc"]);
+    for name in [file, text(&stored["root"])] {
+        assert!(!server.client().get(&format!("/api/v1/info/{name}")).text().contains("b.warc"));
+    }
 }

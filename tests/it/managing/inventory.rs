@@ -156,6 +156,7 @@ fn get_takes_a_url_at_a_time_and_one_capture_exports_as_a_warc() {
         assert_eq!(got(&[url]), page("New.", "Offers"), "{url}");
     }
     assert_eq!(got(&["https://a.example/short", "--at", "2023-06-01"]), page("Old.", "Offers"));
+    assert_eq!(got(&["https://a.example/story", "--at", "2023"]), page("Old.", "Offers"));
     place.run(&["get", "https://a.example/gone"]).exits(0).says("with status 404");
     place.run(&["get", "https://a.example/never"]).exits(1).says("has no capture here");
 

@@ -89,6 +89,11 @@ fn staff_work_only_on_their_collections() {
             )
             .fails(403, "only an admin");
     }
+    let token = place.json(&["token", "add", "rita", "--role", "reader", "--collection", "secret"]);
+    let replay = Client::of(text(&server.ready["replay"]));
+    let page = "/web/20240301100000id_/https://secret.example/00000";
+    replay.get(page).is(404);
+    replay.with("Authorization", &format!("Bearer {}", text(&token["token"]))).get(page).is(200);
     let add = format!("/api/v1/collections/sport/add?cid={}", text(&stored["files"][0]["cid"]));
     limited.post(&add, "").is(404);
     general.post(&add, "").is(200);
@@ -132,11 +137,18 @@ fn named_staff_read_what_is_withheld_only_on_a_request_that_is_recorded() {
     server.client().get(&format!("/api/v1/get/{blocked}")).is(451);
 
     let reads = place.rows(&["activity", "--action", "privileged"]);
-    // The first is the attempt on what was erased.
+    // The second is the attempt on what was erased.
     assert_eq!(
         column(&reads, "action"),
-        ["privileged-get", "privileged-get", "privileged-proof", "privileged-info", "privileged-get"]
+        [
+            "privileged-refused",
+            "privileged-get",
+            "privileged-get",
+            "privileged-proof",
+            "privileged-info",
+            "privileged-get"
+        ]
     );
-    assert_eq!([&reads[1]["actor"], &reads[1]["target"], &reads[1]["detail"]], ["lea", blocked, "Case 12"]);
-    assert!(text(&reads[4]["actor"]).starts_with("user:"));
+    assert_eq!([&reads[2]["actor"], &reads[2]["target"], &reads[2]["detail"]], ["lea", blocked, "Case 12"]);
+    assert!(text(&reads[5]["actor"]).starts_with("user:"));
 }

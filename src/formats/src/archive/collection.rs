@@ -235,12 +235,14 @@ pub fn history(store: &Store, head: Cid) -> impl Iterator<Item = Result<(Cid, Co
     walk_back(store, head, |commit| commit.parent)
 }
 
-/// As [`history`], without the changes that were undone or that a delete ended.
+/// As [`history`], without the changes that were undone or that a delete ended. An undo is among them only if it
+/// keeps crawls that were put later.
 pub fn changes_in_force(store: &Store, head: Cid) -> impl Iterator<Item = Result<(Cid, Commit)>> {
     let step =
         |commit: &Commit| commit.restores.or(commit.parent).filter(|_| commit.change != ChangeKind::Delete);
-    walk_back(store, head, step)
-        .filter(|it| !matches!(it, Ok((_, commit)) if commit.change == ChangeKind::Undo))
+    walk_back(store, head, step).filter(
+        |it| !matches!(it, Ok((_, commit)) if commit.change == ChangeKind::Undo && commit.adds.is_empty()),
+    )
 }
 
 /// What its curator last said about a collection.

@@ -49,7 +49,7 @@ impl ApiRequest {
 
     pub fn target(&self) -> Result<Target<'_>, Failure> {
         let at = self.query.one("at", warchain_replay::timestamp::period_of)?;
-        Ok(Target { name: &self.name, at: at.map(|period| *period.end()) })
+        Ok(Target { name: &self.name, at: at.map(|period| period.into_inner()) })
     }
 
     /// The captures that the parameters `from`, `to`, `status` and `type` choose.

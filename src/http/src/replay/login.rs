@@ -2,6 +2,7 @@
 
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
+use warchain_node::access::staff::staff_with;
 use warchain_repository::access::Viewer;
 
 use super::path::{CollectionSegment, INTERNAL_PATH, key_in};
@@ -38,7 +39,11 @@ impl Login {
         if side == ReplayOrigin::Closed {
             reader.viewer_under(&state.node, key_in(path)).map_or(ignored, |viewer| (Self::Keyed, viewer))
         } else if !may_be_from_browser(headers, origin) {
-            (Self::Explicit, reader.viewer())
+            let viewer = match reader.viewer() {
+                Viewer::Token(hash) if staff_with(&state.node, &hash).is_some() => Viewer::Staff(hash),
+                viewer => viewer,
+            };
+            (Self::Explicit, viewer)
         } else if is("sec-fetch-dest", "document") && (is("sec-fetch-site", "none") || leads_to_page(path)) {
             (Self::Navigation, reader.viewer())
         } else {

@@ -7,13 +7,9 @@ use warchain_common::text::{counted, excerpt};
 use warchain_common::{Code, Result};
 use warchain_formats::archive::{self, ChangeKind, Commit, Contents, as_raw_block};
 use warchain_ledger::chain::HASH;
-use warchain_repository::handle::completeness::is_whole;
-use warchain_repository::handle::kept::{
-    all_crawls, check_collection_name, collection_head, mark_root, named_cids,
-};
+use warchain_repository::handle::kept::{check_collection_name, collection_head, mark_root, named_cids};
 use warchain_repository::handle::{Repository, RootKind, WriteRepository};
 use warchain_repository::integrity::gc::merge_small_packs;
-use warchain_repository::pins::undo::crawls_held_for_undo;
 use warchain_store::dag::list::List;
 use warchain_store::{Block, Cid};
 
@@ -22,6 +18,8 @@ use super::effects::{CollectionChanged, effects_of};
 use super::finish::{CHANGE_ROOT, crawls_in_collections, finish_change};
 use super::listing::deleted_versions;
 use super::members::{self, Difference};
+use super::names::{has_deleted_namesake, require_free_name};
+use super::undo::undo;
 use crate::access::staff::require_collection;
 use crate::chain::pending::{DEFAULT_TIMEOUT, index_new_blocks};
 use crate::chain::session::chain_session;
@@ -31,6 +29,7 @@ use crate::context::{Context, Operation, unlock_key};
 use crate::error::NodeError;
 use crate::jobs::watches::list::count_watches_into;
 use crate::replication::owner::changes::copies_of;
+use crate::storing::commit::refuse_former_name;
 
 /// So many CIDs fit one version.
 const MAX_CHANGED_CRAWLS: usize = 8000;
@@ -82,6 +81,12 @@ impl Operation for ChangeCollection {
         };
         let (blocks, version) = encode(&repository, commit.clone(), &before, &after)?;
         let mut report = effects_of(context, &repository, name, &commit, [&before, &after])?;
+        let new = &commit.collection;
+        if (head.is_none() || new != name) && has_deleted_namesake(&repository, new)? {
+            report.warnings.push(format!(
+                "a deleted collection was called {new} too; to bring that back, first rename this one"
+            ));
+        }
         if self.edit == (Edit::Delete { dry_run: true }) {
             return Ok(report);
         }
@@ -118,6 +123,9 @@ impl ChangeCollection {
         let advice = match deleted {
             Some((_, hold)) if self.edit == Edit::Undo => return Ok(Some(hold.version)),
             Some(_) => format!("; it was deleted, and `warchain collection undo {name}` brings it back"),
+            None if self.edit == Edit::Undo => {
+                "; one that was deleted is gone for good once its time for an undo is over".into()
+            }
             None => String::new(),
         };
         Err(NodeError::NoSuchCollection
@@ -136,6 +144,9 @@ impl ChangeCollection {
         let version = |change| Commit::new(change, name, head);
         let (change, Difference { adds, removes }) = match (&self.edit, head) {
             (Edit::Add(targets), _) => {
+                if head.is_none() {
+                    refuse_former_name(repository, name)?;
+                }
                 (ChangeKind::Add, members::add(context, repository, name, before, targets)?)
             }
             (Edit::Remove(targets), _) => {
@@ -144,6 +155,7 @@ impl ChangeCollection {
             (Edit::Rename(new), _) if new == name => return Ok(None),
             (Edit::Rename(new), _) => {
                 require_free_name(repository, name, new)?;
+
                 return Ok(Some((Commit::new(ChangeKind::Rename, new, head), before.to_vec())));
             }
             (Edit::Describe(edit), Some(head)) => {
@@ -154,14 +166,12 @@ impl ChangeCollection {
                     .then(|| (Commit { description, ..version(ChangeKind::Describe) }, before.to_vec())));
             }
             (edit, head) => {
-                let undone = head.filter(|_| *edit == Edit::Undo);
-                let restored =
-                    undone.map(|head| version_before_last_change(repository, head)).transpose()?.flatten();
+                let undone = head.filter(|_| *edit == Edit::Undo).map(|head| undo(repository, name, head));
                 // To undo a first version is to delete the collection.
-                return match undone.zip(restored) {
-                    Some((head, restored)) => undo(repository, name, head, restored).map(Some),
+                return match undone.transpose()?.flatten() {
                     None => require_no_watches(repository, name)
                         .map(|()| Some((version(ChangeKind::Delete), Vec::new()))),
+                    undone => Ok(undone),
                 };
             }
         };
@@ -191,56 +201,6 @@ impl ChangeCollection {
         };
         (action, format!("{what}version {version}"))
     }
-}
-
-fn version_before_last_change(repository: &Repository, head: Cid) -> Result<Option<Cid>> {
-    Ok(archive::changes_in_force(&repository.store, head)
-        .next()
-        .transpose()?
-        .and_then(|(_, commit)| commit.parent))
-}
-
-fn undo(repository: &Repository, name: &str, head: Cid, restored: Cid) -> Result<(Commit, Vec<Cid>)> {
-    let store = &repository.store;
-    let (old_name, crawls) =
-        (Commit::read(store, &restored)?.collection, archive::crawls_under(store, &restored)?);
-    if old_name != name {
-        require_free_name(repository, name, &old_name)?;
-    }
-    let (kept, held) = (all_crawls(repository)?, crawls_held_for_undo(repository)?);
-    for crawl in crawls.iter().filter(|crawl| kept.binary_search(crawl).is_err()) {
-        if !held.contains(crawl) || !is_whole(store, crawl, false)? {
-            return Err(NodeError::CollectionRefused.because(format!(
-                "the last change of {name} can no longer be undone, since its crawl {crawl} is gone; put or pin that again first"
-            )));
-        }
-    }
-    Ok((Commit { restores: Some(restored), ..Commit::new(ChangeKind::Undo, &old_name, Some(head)) }, crawls))
-}
-
-fn require_free_name(repository: &Repository, old: &str, new: &str) -> Result<()> {
-    check_collection_name(new)?;
-    let rule_set = repository.access.rule_set();
-    let gains_access =
-        |names: &Vec<String>| names.iter().any(|it| it == new) && names.iter().all(|it| it != old);
-    let obstacle = if collection_head(repository, new)?.is_some() {
-        format!(
-            "there is a collection {new} already; choose another name, or merge them with `warchain collection add {new} {old}`"
-        )
-    } else if rule_set.rules().iter().any(|rule| rule.is_for_own_collection(new)) {
-        format!(
-            "there are access rules for a collection {new}; choose another name, or lift them with `warchain access rm {new}`"
-        )
-    } else if rule_set.closing_rule_of(old).is_some()
-        && rule_set.staff.iter().any(|it| gains_access(&it.staff.collections))
-    {
-        format!(
-            "{old} is closed, and a token for {new} would open it; choose another name, or revoke that token"
-        )
-    } else {
-        return Ok(());
-    };
-    Err(NodeError::NameTaken.because(obstacle))
 }
 
 fn require_no_watches(repository: &Repository, name: &str) -> Result<()> {

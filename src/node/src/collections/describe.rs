@@ -5,7 +5,7 @@ use warchain_common::{Code, Result};
 use warchain_formats::archive::{Description, StartingPage};
 
 use crate::error::NodeError;
-use crate::reading::changes::check_url;
+use warchain_common::text::excerpt;
 
 const MAX_TEXT_CHARS: usize = 20_000;
 const MAX_LINE_CHARS: usize = 500;
@@ -43,7 +43,11 @@ impl DescriptionEdit {
         };
         let pages =
             self.pages.as_deref().map(|urls| cleaned_list("starting pages", MAX_PAGES, urls)).transpose()?;
-        pages.iter().flatten().try_for_each(|url| check_url(url))?;
+        for url in pages.iter().flatten() {
+            let cause =
+                format!("{:?} is not a page's whole URL, such as https://example.org/page", excerpt(url));
+            NodeError::NotAUrl.unless(url::Url::parse(url).is_ok_and(|it| it.has_host()), &cause)?;
+        }
         let subjects =
             self.subjects.as_deref().map(|all| cleaned_list("subjects", MAX_SUBJECTS, all)).transpose()?;
         Ok(Description {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use warchain_common::text::{self, counted};
 use warchain_common::{Error, Result, Time};
-use warchain_formats::archive::{self, ChangeKind, Commit, Crawl};
+use warchain_formats::archive::{ChangeKind, Commit, Crawl};
 use warchain_formats::keys::PublicKey;
 use warchain_repository::access::Viewer;
 use warchain_repository::handle::kept::{collection_head, crawls_in_pin, named_cids};
@@ -15,6 +15,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
 use super::files::files_of;
+use super::finish::undone_by;
 use super::finish::{crawls_in_collections, labels_following, only_in, reason_to_stay_pinned, undo_deadline};
 use crate::access::staff::manages;
 use crate::context::Context;
@@ -95,9 +96,7 @@ pub(crate) fn effects_of(
 ) -> Result<CollectionChanged> {
     let (added, removed, is_delete) =
         (only_in(after, before), only_in(before, after), commit.change == ChangeKind::Delete);
-    let undone = commit.parent.filter(|_| commit.change == ChangeKind::Undo);
-    let undone =
-        undone.and_then(|head| archive::changes_in_force(&repository.store, head).next()).transpose()?;
+    let undone = undone_by(repository, commit)?;
     let mut report = CollectionChanged {
         name: commit.collection.clone(),
         version: commit.parent,
@@ -108,6 +107,14 @@ pub(crate) fn effects_of(
     };
     if is_delete || !removed.is_empty() {
         report.stays = staying(context, repository, name, &removed)?;
+        let rule_set = repository.access.rule_set();
+        let is_ruled = rule_set
+            .rules()
+            .iter()
+            .any(|it| it.withholds() && it.is_for_own_collection(name) && !it.has_lapsed(Time::now()));
+        report.warnings.extend((is_ruled && !is_delete && !report.stays.is_empty()).then(|| {
+            format!("what leaves stays under the rules of {name}, in other collections too; `warchain access allow CID` opens a crawl that has left")
+        }));
         let freed = only_in(&removed, &Vec::from_iter(report.stays.iter().map(|it| it.cid)));
         (report.freed_files, report.freed_bytes) = size_of_freed(repository, &freed, &added)?;
         for (crawl, originals) in needed_originals(repository, &freed)? {

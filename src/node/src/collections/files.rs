@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use warchain_common::{Code, Digest, Error, Result};
 use warchain_formats::archive::{Capture, Crawl, File};
 use warchain_ledger::chain::Entry;
-use warchain_repository::access::Action;
+use warchain_repository::access::{Action, Credentials, Rule};
 use warchain_repository::chain::state::is_committed_by_this_member;
 use warchain_repository::handle::kept::link_derived;
 use warchain_repository::handle::unpacked::share_rules;
@@ -59,9 +59,11 @@ pub(crate) fn derive_crawl(
     let closing =
         rule_set.rules().iter().find(|rule| rule.action == Action::Close && rule.roots.contains(source));
     let closure = closing.or(rule_set.closing_rule_of(collection)).map(|rule| rule.id);
+    let leaves = leaves_of(&repository.store, source, files)?;
+    require_same_credentials(repository, source, files, &leaves)?;
     let staged =
         stage_crawl(repository, None, &unlock_key(context, repository)?, closure, |writer, enter| {
-            let crawl = write_crawl(context, repository, writer, source, files, enter)?;
+            let crawl = write_crawl(context, repository, writer, source, (files, &leaves), enter)?;
             let mut rules = rule_set.rules().to_vec();
             share_rules(&mut rules, source, crawl.root);
             set_rules(repository, rules, &*context.observer).map(|()| crawl)
@@ -72,17 +74,9 @@ pub(crate) fn derive_crawl(
     Ok(staged.crawl.root)
 }
 
-fn write_crawl(
-    context: &Context,
-    repository: &Repository,
-    writer: &Writer,
-    source: &Cid,
-    files: &[(Cid, File)],
-    enter: &mut dyn FnMut(Entry) -> Result<()>,
-) -> Result<Ingested> {
-    let (store, hash) = (&repository.store, HashKind::of(source)?);
+fn leaves_of(store: &Store, source: &Cid, files: &[(Cid, File)]) -> Result<HashSet<Digest>> {
     // An empty payload is no leaf of its file.
-    let mut leaves = HashSet::from([Digest(hash.digest(b""))]);
+    let mut leaves = HashSet::from([Digest(HashKind::of(source)?.digest(b""))]);
     for (_, file) in files {
         for stream in file.record_streams(store)? {
             for_each_leaf(store, &stream, |leaf, _| {
@@ -91,6 +85,45 @@ fn write_crawl(
             })?;
         }
     }
+    Ok(leaves)
+}
+
+/// Each node finds a crawl's credentials by reading it. A password may be known as such only by a form in another file.
+fn require_same_credentials(
+    repository: &WriteRepository,
+    source: &Cid,
+    files: &[(Cid, File)],
+    leaves: &HashSet<Digest>,
+) -> Result<()> {
+    let (credentials, mut known) = (Credentials(repository.catalog()), Vec::new());
+    let is_revealed = |rule: &Rule| rule.action == Action::Reveal && rule.roots.contains(source);
+    for block in credentials.blocks_of(source, None)? {
+        known.extend(Some(block?).filter(|it| leaves.contains(&Digest::in_cid(it))));
+    }
+    if known.is_empty() || repository.access.rule_set().rules().iter().any(is_revealed) {
+        return Ok(());
+    }
+    let (hash, mut blocks, (kind, v)) = (HashKind::of(source)?, Vec::new(), Default::default());
+    let files = List::write(files.iter().map(|(node, _)| *node), hash, &mut blocks)?;
+    let captures = List::write([], hash, &mut blocks)?;
+    let trial = Crawl { kind, v, files, captures }.write(hash, &mut blocks)?;
+    let _held = repository.store.put(&blocks)?;
+    NodeError::CollectionRefused.unless(
+        credentials.would_find(&trial, &known)?,
+        &format!("a file of the crawl {source} has a password or a key that only another of its files shows to be one, so apart it would be public; keep those files together, or name the whole crawl"),
+    )
+}
+
+fn write_crawl(
+    context: &Context,
+    repository: &Repository,
+    writer: &Writer,
+    source: &Cid,
+    (files, leaves): (&[(Cid, File)], &HashSet<Digest>),
+    enter: &mut dyn FnMut(Entry) -> Result<()>,
+) -> Result<Ingested> {
+    let (store, hash) = (&repository.store, HashKind::of(source)?);
+
     let (crawl, mut shards, mut list) =
         (Crawl::read(store, source)?, writer.frame_writer(), ListBuilder::new(hash));
     let mut hashes = sources_in(context, repository, &[])?.document_hashes(source)?;
@@ -99,7 +132,7 @@ fn write_crawl(
         context.observer.count("choosing captures", position, crawl.captures.count);
         let (cid, capture) = cid.and_then(|cid| Ok((cid, Capture::read(store, &cid)?)))?;
         // A file that is left out may have had the same capture.
-        if !is_made_of(store, &capture, &leaves)? || !chosen.insert(Digest::in_cid(&cid)) {
+        if !is_made_of(store, &capture, leaves)? || !chosen.insert(Digest::in_cid(&cid)) {
             continue;
         }
         match hashes.at(position, &cid, &capture) {

@@ -40,9 +40,7 @@ pub(crate) fn finish_change(context: &Context, repository: &WriteRepository) -> 
     let after = archive::crawls_under(store, &version)?;
     let (joining, leaving) = (only_in(&after, &before), only_in(&before, &after));
     let is_delete = commit.change == ChangeKind::Delete;
-    let undone = commit.parent.filter(|_| commit.change == ChangeKind::Undo);
-    let undone =
-        undone.and_then(|it| archive::changes_in_force(store, it).next()).transpose()?.map(|(cid, _)| cid);
+    let undone = undone_by(repository, &commit)?.map(|(cid, _)| cid);
     let undone_hold = undone.map(|it| undo_hold_of(repository, &it)).transpose()?.flatten();
 
     // The rules come first, so that nothing is listed before it is withheld.
@@ -93,6 +91,13 @@ pub(crate) fn finish_change(context: &Context, repository: &WriteRepository) -> 
     undone.iter().try_for_each(|it| roots.remove(RootKind::Undo, &it.to_string()))?;
     roots.remove(RootKind::Changing, CHANGE_ROOT)?;
     index_roots(repository, observer)
+}
+
+/// The version whose change an undo takes back.
+pub(super) fn undone_by(repository: &Repository, undo: &Commit) -> Result<Option<(Cid, Commit)>> {
+    let Some((head, restored)) = undo.parent.zip(undo.restores) else { return Ok(None) };
+    let mut changes = archive::changes_in_force(&repository.store, head);
+    changes.find(|it| !matches!(it, Ok((_, commit)) if commit.parent != Some(restored))).transpose()
 }
 
 /// Those of `these` that `others` lacks, in their order.

@@ -45,7 +45,12 @@ pub(crate) fn remove(
     let (members, mut whole) = (HashSet::<_>::from_iter(members), BTreeSet::new());
     let mut divided = BTreeMap::<Cid, Vec<Cid>>::new();
     for target in targets {
-        let cid = warchain_store::parse_cid(target)?;
+        let cid = warchain_store::parse_cid(target).map_err(|_| {
+            NodeError::NotACid.because(format!(
+                "{:?} is not a CID; `warchain ls {name} --files` gives those of the files",
+                excerpt(target)
+            ))
+        })?;
         let holders = crawls_with(repository, &cid, |crawl| members.contains(crawl))?;
         if members.contains(&cid) {
             whole.insert(cid);

@@ -10,6 +10,8 @@ pub(crate) mod files;
 pub(crate) mod finish;
 pub(crate) mod listing;
 pub(crate) mod members;
+mod names;
+mod undo;
 
 pub use self::change::{ChangeCollection, Edit, change_collection};
 pub use self::describe::DescriptionEdit;

@@ -11,8 +11,10 @@ const MAX_PAGE_ENTRIES: usize = 500;
 
 /// The actor of a command: the account that runs it, or that ran `sudo`.
 pub(crate) fn local_actor() -> String {
-    let name = ["SUDO_USER", "USER"].iter().find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
-    format!("user:{}", name.unwrap_or_else(|| rustix::process::getuid().as_raw().to_string()))
+    let uid = rustix::process::getuid();
+    // Only root is believed, who could write the record anyway.
+    let name = std::env::var("SUDO_USER").ok().filter(|_| uid.is_root()).or_else(|| whoami::username().ok());
+    format!("user:{}", name.unwrap_or_else(|| uid.as_raw().to_string()))
 }
 
 /// Records an act that is about to be done, so that no crash can leave it unrecorded.
@@ -44,6 +46,8 @@ pub struct ActivityQuery {
     pub actor: Option<String>,
     /// Only this action, or those that start with it and a hyphen.
     pub action: Option<String>,
+    /// Nothing that the server did by itself.
+    pub only_people: bool,
     /// None before this time.
     pub from: Option<Time>,
     /// None after this time.
@@ -69,6 +73,7 @@ impl ActivityQuery {
         };
         self.actor.as_ref().is_none_or(|actor| actor.eq_ignore_ascii_case(&entry.actor))
             && self.action.as_ref().is_none_or(is_action)
+            && !(self.only_people && ["watch", "server"].contains(&&*entry.actor))
             && self.from.is_none_or(|from| from <= entry.time)
             && self.to.is_none_or(|to| entry.time <= to)
     }

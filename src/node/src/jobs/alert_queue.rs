@@ -7,6 +7,8 @@ use url::Url;
 use warchain_common::{Digest, Result, Time, state_file};
 
 pub(crate) const FOLDER: &str = "alerts";
+/// Starts the name of an alert that is set aside while its page is withheld.
+pub(crate) const HELD: &str = "held.";
 
 /// Where an alert goes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,10 +76,18 @@ pub(crate) fn enqueue(repository: &Path, to: &Recipient, id: &str, subject: Subj
 /// The names of the files, in one list for each recipient, oldest first.
 pub(crate) fn queues(repository: &Path) -> Result<Vec<Vec<String>>> {
     let mut names = state_file::names_in(&repository.join(FOLDER))?;
+    names.retain(|name| !name.starts_with(HELD));
     names.sort();
     Ok(names.chunk_by(|a, b| recipient_key(a) == recipient_key(b)).map(<[_]>::to_vec).collect())
 }
 
 pub(crate) fn recipient_key(name: &str) -> &str {
     name.split('-').next().unwrap_or_default()
+}
+
+pub(crate) fn held_names(repository: &Path) -> Result<Vec<String>> {
+    Ok(state_file::names_in(&repository.join(FOLDER))?
+        .into_iter()
+        .filter(|it| it.starts_with(HELD))
+        .collect())
 }

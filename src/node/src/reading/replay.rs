@@ -40,18 +40,22 @@ pub fn search(context: &Context, search: &Search) -> Result<Found> {
     with_search_view(context, search, |view, known| warchain_replay::search_urls(view, search, known))
 }
 
-/// The capture of `url` that is nearest to `time`, or else the latest, after any redirects.
-pub fn capture_at(context: &Context, url: &str, time: Option<Time>) -> Result<Cid> {
+/// A capture of `url` in a period or nearest to it, or else the latest, after any redirects.
+pub fn capture_at(context: &Context, url: &str, period: Option<(Time, Time)>) -> Result<Cid> {
     let url = warchain_replay::whole_url(url.trim())?;
     let found = with_view(context, None, false, |view| {
+        let nearest = |time| warchain_replay::page_at(view, &url, time, &|url| refusal_of_url(context, url));
         // A crawler's clock may have been ahead.
-        warchain_replay::page_at(view, &url, time.unwrap_or(Time(i64::MAX)), &|url| {
-            refusal_of_url(context, url)
-        })
+        let Some((start, end)) = period else { return nearest(Time(i64::MAX)) };
+        match nearest(end)? {
+            Some(page) if page.capture.time.is_some_and(|it| (start..=end).contains(&it)) => Ok(Some(page)),
+            // Any capture in the period is nearer to its middle than one outside it.
+            _ => nearest(Time(start.0.midpoint(end.0))),
+        }
     })?;
     let Some(page) = found else {
         return Err(NodeError::NotHere.because(format!(
-            "{} has no capture here; `warchain search` finds the URLs that have",
+            "{} has no capture here that shows a page; `warchain search` finds the URLs that have",
             excerpt(&url)
         )));
     };
@@ -60,7 +64,8 @@ pub fn capture_at(context: &Context, url: &str, time: Option<Time>) -> Result<Ci
     let status = if (200..300).contains(&page.status) {
         String::new()
     } else {
-        format!(", with status {}", page.status)
+        let target = page.location().map(|it| format!(", which leads to {}", excerpt(&it)));
+        format!(", with status {}{}", page.status, target.unwrap_or_default())
     };
     // A server's log must not tell what its readers read.
     if context.server.is_none() {

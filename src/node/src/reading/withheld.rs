@@ -163,7 +163,7 @@ pub(super) fn withheld_with_body(repository: &Repository, sha256: &Digest) -> Re
 }
 
 /// The grounds on which a crawl's file, or a part of it, is withheld. `None` if it must not be mentioned.
-pub(super) fn grounds_in_file(
+pub(crate) fn grounds_in_file(
     repository: &Repository,
     crawl: &Cid,
     file: &Cid,

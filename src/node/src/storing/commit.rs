@@ -146,7 +146,10 @@ fn describe_put(crawl: &Ingested, collection: Option<&String>) -> String {
         files => counted(files.len() as u64, "file"),
     };
     let into = collection.map(|name| format!(", into {name}")).unwrap_or_default();
-    format!("{} from {files}{into}", counted(crawl.captures, "capture"))
+    match crawl.files.is_empty() && crawl.captures == 0 {
+        true => format!("a snapshot of a site{into}"),
+        false => format!("{} from {files}{into}", counted(crawl.captures, "capture")),
+    }
 }
 
 /// A script that still uses the old name of a withheld collection would publish what it puts.

@@ -11,12 +11,14 @@ use warchain_store::dag::cbor::TypedNode as _;
 use warchain_store::{Cid, short_key};
 
 use super::request::{MAX_NAMED, NamedCapture, NewToken, RuleChange, RuleRequest};
+use super::scope::versions_and_crawls;
 use super::scope::{crawls_among, reach_of};
 use super::shared_records::warnings_of_reach;
 use crate::access::{Action, Coverage, ReaderToken, RetainedHashes, Rule, RuleIndex, TargetKind};
 use crate::handle::codes::StateError;
 use crate::handle::held_copies::held_copies;
 use crate::handle::indexing::index_roots;
+use crate::handle::kept::collection_head;
 use crate::handle::rule_scope::roots_in_scope;
 use crate::handle::unpacked::share_all_rules;
 use crate::handle::{Repository, WriteRepository};
@@ -40,6 +42,10 @@ pub fn apply_rule(
     change.lifted.extend(
         rules.extract_if(.., |old| old.from.is_none() && old.has_target_of(&rule) && is_replaced(old)),
     );
+    if rule.action == Action::Allow && rule.is_wide() && change.lifted.is_empty() {
+        change.warnings = release_former_members(repository, &mut rules, &rule.roots)?;
+        set_rules(repository, rules.clone(), observer)?;
+    }
     if let Some(old) = change.lifted.pop_if(|_| rule.action == Action::Close) {
         rule = Rule { roots: rule.roots, ..old };
     }
@@ -84,6 +90,30 @@ pub fn apply_rule(
         change.warnings.extend(warnings_of_reach(repository, rule, &crawls_among(repository, &rule.roots)?)?);
     }
     Ok(change)
+}
+
+/// Takes each of `crawls` from under the rules of the collections that it has left, and says so.
+fn release_former_members(
+    repository: &Repository,
+    rules: &mut [Rule],
+    crawls: &[Cid],
+) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for rule in rules.iter_mut().filter(|it| it.withholds() && it.is_for_own_collection(&it.target)) {
+        let mut left = HashSet::<_>::from_iter(crawls.iter().filter(|it| rule.roots.contains(it)));
+        if !left.is_empty() {
+            if let Some(head) = collection_head(repository, &rule.target)? {
+                versions_and_crawls(repository, &head)?.iter().for_each(|it| _ = left.remove(it));
+            }
+            rule.roots.retain(|root| !left.contains(root));
+            let (id, target, crawls) = (rule.id, &rule.target, counted(left.len() as u64, "crawl"));
+            notes.extend(
+                (!left.is_empty())
+                    .then(|| format!("the rule {id} no longer reaches {crawls} that left {target}")),
+            );
+        }
+    }
+    Ok(notes)
 }
 
 /// Replaces the rules. The index is prepared before the file is written, so no rule is ever half in force.

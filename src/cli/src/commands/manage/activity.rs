@@ -17,6 +17,9 @@ pub(crate) struct Arguments {
     /// Only what this actor did
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
+    /// Leave out what the server did by itself, such as the puts of watches
+    #[arg(long)]
+    people: bool,
     /// Only this action, or this group of actions, such as put, collection or token
     #[arg(long, value_name = "ACTION")]
     action: Option<String>,
@@ -31,7 +34,13 @@ pub(crate) struct Arguments {
 impl Command for Arguments {
     fn run(&self, invocation: &Invocation, output: &mut Output) -> Result<()> {
         let (from, to) = (self.from.as_ref().map(|it| *it.start()), self.to.as_ref().map(|it| *it.end()));
-        let query = ActivityQuery { actor: self.actor.clone(), action: self.action.clone(), from, to };
+        let query = ActivityQuery {
+            actor: self.actor.clone(),
+            action: self.action.clone(),
+            from,
+            to,
+            only_people: self.people,
+        };
         activity(&invocation.context()?, &query, |entry| output.report(&entry))
     }
 }
@@ -40,8 +49,9 @@ impl Report for Activity {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let Self { sequence, actor, action, target, detail, .. } = self;
         let line = format!(
-            "{sequence:>6}  {}  {actor:<12}  {action:<19}  {target}  {detail}",
-            self.time.whole_seconds()
+            "{sequence:>6}  {}  {actor:<12}  {action:<19}  {target}  {detail}{}",
+            self.time.whole_seconds(),
+            if self.altered { "  (ALTERED)" } else { "" }
         );
         writeln!(out, "{}", printable(line.trim_end()))
     }

@@ -2,7 +2,7 @@ use warchain_node::{FeedPage, jobs};
 
 use crate::prelude::*;
 
-/// List the edits and removals that `crawl --watch` has found, the latest first
+/// List the edits and removals that watches have found, the latest first
 #[derive(Parser)]
 #[command(after_help = examples(&["warchain changes --limit 10"]))]
 pub(crate) struct Arguments {
@@ -34,7 +34,7 @@ impl Report for FeedPage {
         match &self.next {
             Some(next) => writeln!(out, "more with --before {next}"),
             None if self.changes.is_empty() => {
-                writeln!(out, "no changes; `warchain crawl --watch` looks for them")
+                writeln!(out, "no changes; `warchain watch add` or `warchain crawl --watch` looks for them")
             }
             None => Ok(()),
         }

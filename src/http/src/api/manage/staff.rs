@@ -47,6 +47,7 @@ pub(crate) fn remove(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     params(
         ("actor" = Option<String>, Query, description = "Only what this actor did"),
         ("action" = Option<String>, Query, description = "Only this action, or this group, such as `collection`"),
+        ("people" = Option<bool>, Query, description = "Leave out what the server did by itself"),
         ("from" = Option<String>, Query, description = "Only from this year, month, day or time on"),
         ("to" = Option<String>, Query, description = "Only up to the end of this year, month, day or time"),
         ("before" = Option<u64>, Query, description = "The `next` of the page before"),
@@ -59,6 +60,7 @@ pub(crate) fn activity(request: &ApiRequest, reply: &mut Reply) -> Outcome {
     let wanted = ActivityQuery {
         actor: query.optional("actor")?,
         action: query.optional("action")?,
+        only_people: query.flag("people")?,
         from: query.one("from", period_of)?.map(|period| *period.start()),
         to: query.one("to", period_of)?.map(|period| *period.end()),
     };

@@ -16,6 +16,8 @@ use super::webhook;
 use crate::context::service::retry_delays;
 use crate::context::{Context, ServerState, Service};
 use crate::jobs::alert_queue::{Alert, FOLDER, Recipient, Subject, path_of, queues, recipient_key};
+use crate::jobs::alert_queue::{HELD, enqueue, held_names};
+use crate::jobs::feed::feed_entry;
 use crate::jobs::feed::is_in_feed;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -27,6 +29,8 @@ const FEED_TIME: Duration = Duration::from_secs(60);
 const PROOF_TIME: Duration = Duration::from_secs(600);
 /// How long a server may take to start its web interface.
 const START_TIME: Duration = Duration::from_secs(5);
+/// How often to see whether the page of an alert that is set aside is open again.
+const REVIEW_TIME: Duration = Duration::from_secs(2);
 const DEFAULT_INTERFACE: &str = "127.0.0.1:8470";
 
 /// Where a running server offers its web interface.
@@ -57,6 +61,7 @@ struct Retry {
 /// Delivers until `stopped` is disconnected. Outside a server, it then tries each recipient once more.
 pub(crate) fn deliver_alerts(context: &Context, stopped: &Receiver<()>) {
     let (mut lock, mut retries) = (None, HashMap::<String, Retry>::new());
+    let mut next_review = Instant::now();
     loop {
         let soonest = retries.values().map(|it| it.at.saturating_duration_since(Instant::now())).min();
         let is_last =
@@ -64,6 +69,12 @@ pub(crate) fn deliver_alerts(context: &Context, stopped: &Receiver<()>) {
         let must_stop = || context.server.is_some() && stopped.try_recv() == Err(TryRecvError::Disconnected);
         lock =
             lock.or_else(|| File::open(context.folder.join(FOLDER)).ok().filter(|it| it.try_lock().is_ok()));
+        if lock.is_some() && next_review <= Instant::now() {
+            let start = Instant::now();
+            // What fails here is tried again.
+            _ = release_held(context);
+            next_review = Instant::now() + REVIEW_TIME.max(50 * start.elapsed());
+        }
         let queues = lock.as_ref().and_then(|_| queues(&context.folder).ok()).unwrap_or_default();
         retries.retain(|key, _| queues.iter().any(|names| recipient_key(&names[0]) == key));
         for names in queues {
@@ -125,10 +136,19 @@ fn deliver(context: &Context, alert: &Alert) -> Result<Result<bool, NotSent>> {
         return Ok(Ok(age > FEED_TIME));
     }
     let Some(mut message) = compose(context, alert, &interface_url(context)?)? else {
-        context.observer.notice(&format!(
-            "the alert {} is not sent, since its page is withheld or no longer kept",
-            alert.id
-        ));
+        let is_held = is_only_withheld(context, alert)?;
+        if is_held {
+            state_file::write(
+                &path_of(&context.folder, &format!("{HELD}{}-{}", alert.to.key(), alert.id)),
+                alert,
+            )?;
+        }
+        let fate = if is_held {
+            "waits while its page is withheld"
+        } else {
+            "is not sent, since its page is withheld or no longer kept"
+        };
+        context.observer.notice(&format!("the alert {} {fate}", alert.id));
         return Ok(Ok(true));
     };
     let sent = match &alert.to {
@@ -141,6 +161,27 @@ fn deliver(context: &Context, alert: &Alert) -> Result<Result<bool, NotSent>> {
         },
     };
     Ok(sent.map(|()| true))
+}
+
+/// For a change that cannot be shown now: whether both its captures are still there.
+fn is_only_withheld(context: &Context, alert: &Alert) -> Result<bool> {
+    let Subject::Change(id) = &alert.subject else { return Ok(false) };
+    Ok(feed_entry(&context.folder, &context.reading_unfiltered()?, id)?.is_some())
+}
+
+/// Puts each alert that was set aside back into its queue, once its page is open or gone.
+fn release_held(context: &Context) -> Result<()> {
+    for name in held_names(&context.folder)? {
+        let path = path_of(&context.folder, &name);
+        let Ok(Some(alert)) = state_file::read::<Alert>(&path) else { continue };
+        if feed_entry(&context.folder, &context.reading()?, &alert.id)?.is_some()
+            || !is_only_withheld(context, &alert)?
+        {
+            enqueue(&context.folder, &alert.to, &alert.id, alert.subject)?;
+            state_file::remove(&path)?;
+        }
+    }
+    Ok(())
 }
 
 fn interface_url(context: &Context) -> Result<String> {

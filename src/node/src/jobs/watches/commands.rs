@@ -97,6 +97,9 @@ impl Operation for AddWatches {
         let repository = context.writing()?;
         refuse_former_name(&repository, settings.collection())?;
         let (mut groups, mut report) = (read_list(&context.folder)?, WatchesChanged::default());
+        let earlier = groups.iter().filter(|group| urls.iter().any(|url| group.pages.contains_key(url)));
+        let losses = BTreeSet::from_iter(earlier.flat_map(|group| lost_settings(&group.settings, &settings)));
+        report.warnings.extend(losses);
         let mut pages = take_pages(context, &mut groups, &urls)?;
         (report.updated, report.added) = urls.iter().cloned().partition(|url| pages.contains_key(url));
         pages.extend(report.added.iter().map(|url| (url.clone(), Time::now().whole_seconds())));
@@ -120,6 +123,17 @@ impl Operation for AddWatches {
         recorded(context, ("watch-add", &describe(&urls), &detail), || write_list(context, groups))?;
         Ok(report)
     }
+}
+
+/// What a person may not expect to change when they give a watched page other settings.
+fn lost_settings(old: &Settings, new: &Settings) -> Vec<String> {
+    let dropped = old.recipients.iter().filter(|old| new.recipients.iter().all(|new| new.key() != old.key()));
+    let dropped =
+        dropped.map(|it| format!("alerts no longer go to {}; name it again to keep it", it.label()));
+    let (from, to) = (old.collection(), new.collection());
+    dropped
+        .chain((from != to).then(|| format!("the captures now go into {to}, and no longer into {from}")))
+        .collect()
 }
 
 /// Stops watching pages. Their captures stay, and so do the alerts that still wait.

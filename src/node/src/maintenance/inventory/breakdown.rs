@@ -9,7 +9,11 @@ use warchain_common::{Error, Result};
 use warchain_formats::archive;
 use warchain_repository::catalog::tallies::{Facet, Tally, for_each_tally};
 use warchain_repository::handle::kept::all_crawls;
+use warchain_repository::handle::kept::named_cids;
+use warchain_repository::handle::{Repository, RootKind};
+use warchain_store::Cid;
 
+use crate::collections::files::files_of;
 use crate::collections::listing::{crawls_by_collection, tally_of};
 use crate::context::Context;
 use crate::names::local::resolve_local;
@@ -58,9 +62,13 @@ pub fn stats_by(context: &Context, grouping: Grouping, within: Option<&str>) -> 
         Grouping::Type => Some(Facet::MediaType),
     };
     if let Some(facet) = facet {
-        for_each_tally(repository.catalog(), &crawls, facet, has_rules, |_, key, it| {
-            groups.entry(key).or_default().add(it)
-        })?;
+        for_each_tally(
+            repository.catalog(),
+            &without_parts(&repository.unfiltered(), crawls)?,
+            facet,
+            has_rules,
+            |_, key, it| groups.entry(key).or_default().add(it),
+        )?;
     } else {
         let mut outside = crawls.clone();
         for (name, mut members) in crawls_by_collection(context, &repository.unfiltered())? {
@@ -93,4 +101,21 @@ pub fn write_stats_csv(rows: &[StatsRow], output: &mut dyn Write) -> Result<()> 
         table.flush()
     };
     write().map_err(Error::from_stream)
+}
+
+/// Leaves out each crawl that was made of some files of another, if one of the rest has all those files too.
+fn without_parts(repository: &Repository, mut crawls: HashSet<Cid>) -> Result<HashSet<Cid>> {
+    for part in named_cids(&repository.store, RootKind::Derived)? {
+        if !crawls.remove(&part) {
+            continue;
+        }
+        let mut others = None::<Vec<Cid>>;
+        for (_, file) in files_of(&repository.store, &part)? {
+            let holders = repository.catalog().crawls_with_file(&file.content)?;
+            let is_candidate = |it: &Cid| others.as_ref().map_or(crawls.contains(it), |all| all.contains(it));
+            others = Some(holders.into_iter().filter(is_candidate).collect());
+        }
+        crawls.extend(others.unwrap_or_default().is_empty().then_some(part));
+    }
+    Ok(crawls)
 }

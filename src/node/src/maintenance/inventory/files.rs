@@ -5,12 +5,15 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use warchain_common::{Digest, Error, Result, Time, text};
 use warchain_formats::archive::{self, Crawl, File};
+use warchain_repository::access::{Action, Viewer};
 use warchain_repository::handle::Repository;
 use warchain_repository::handle::kept::source_of_derived;
 use warchain_store::Cid;
 use warchain_store::dag::cbor::TypedNode as _;
 
+use crate::collections::listing::tally_of;
 use crate::context::Context;
+use crate::reading::withheld::grounds_in_file;
 
 /// One input of a crawl.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -45,13 +48,16 @@ pub fn list_files(
     root: &Cid,
     mut each: impl FnMut(InputFile) -> Result<()>,
 ) -> Result<()> {
-    let (ledger, store) = (context.reading_ledger_unfiltered()?, context.reading_for_listing()?.store);
-    for crawl in archive::visible_crawls_under(&store, root)? {
-        let arrived = arrival_of(&ledger, &crawl)?;
-        for file in Crawl::read(&store, &crawl)?.read_files(&store) {
+    let (ledger, repository) = (context.reading_ledger_unfiltered()?, context.reading_for_listing()?);
+    let store = &repository.store;
+    for crawl in archive::visible_crawls_under(store, root)? {
+        let (arrived, may_hide) =
+            (arrival_of(&ledger, &crawl)?, may_have_excluded(context, &repository, &crawl)?);
+        for file in Crawl::read(store, &crawl)?.read_files(store) {
             match file {
                 Err(error) if error.is_withheld() => {}
                 Ok(file) if store.hides(&file.content)? => {}
+                Ok(file) if may_hide && grounds_in_file(&repository, &crawl, &file.content)?.is_none() => {}
                 file => each(InputFile::new(file?, crawl, arrived))?,
             }
         }
@@ -68,4 +74,12 @@ pub(super) fn arrival_of(repository: &Repository, crawl: &Cid) -> Result<Option<
         next = source_of_derived(repository, &crawl)?;
     }
     Ok(times.into_iter().min())
+}
+
+/// A file with an excluded part is not mentioned to readers. Finding out reads its tree, so this is asked first.
+pub(super) fn may_have_excluded(context: &Context, repository: &Repository, crawl: &Cid) -> Result<bool> {
+    let is_excluding = repository.access.rule_set().rules().iter().any(|rule| rule.action == Action::Exclude);
+    Ok(is_excluding
+        && context.viewer != Viewer::Owner
+        && tally_of(repository, &[*crawl])?.0 < Crawl::read(&repository.store, crawl)?.captures.count)
 }

@@ -15,10 +15,12 @@ use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::dag::directory::EntryKind;
 use warchain_store::dag::unixfs::offset_of_leaf;
 
+use super::files::may_have_excluded;
 use super::files::{InputFile, arrival_of};
 use crate::collections::listing::{CollectionDetails, collection, crawls_by_collection, tally_of};
 use crate::context::Context;
 use crate::reading::describe::{Described, describe};
+use crate::reading::withheld::grounds_in_file;
 
 /// What a CID stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -167,7 +169,7 @@ pub fn info(context: &Context, cid: &Cid) -> Result<Info> {
             info.captures = Some(if is_listed { tally.0 } else { Crawl::from_block(&block)?.captures.count });
             (info.kind, info.bytes, info.crawls) =
                 (InfoKind::Crawl, is_listed.then_some(tally.1), vec![*cid]);
-            info.files = files_in(&listing, &whole, cid, |_| Ok(Some((None, None))))?;
+            info.files = mentioned_files(context, &listing, &whole, cid, |_| true)?;
             info.held_for_undo = !is_listed && crawls_held_for_undo(&whole)?.contains(cid);
         }
         (Some(File::TYPE), _) => return self::info(context, &File::from_block(&block)?.content),
@@ -175,10 +177,8 @@ pub fn info(context: &Context, cid: &Cid) -> Result<Info> {
             (info.kind, info.bytes) = (InfoKind::File, Some(size));
             info.crawls = shown_crawls(&listing, whole.catalog().crawls_with_file(cid)?)?;
             for crawl in &info.crawls {
-                let is_it = |file: &File| {
-                    Ok((file.content == *cid || file.original == Some(*cid)).then_some((None, None)))
-                };
-                info.files.extend(files_in(&listing, &whole, crawl, is_it)?);
+                let is_it = |file: &File| file.content == *cid || file.original == Some(*cid);
+                info.files.extend(mentioned_files(context, &listing, &whole, crawl, is_it)?);
             }
         }
         (_, Ok(EntryKind::Directory)) => info.kind = InfoKind::Directory,
@@ -277,6 +277,22 @@ fn place_in(whole: &Repository, file: &File, head: &Cid) -> Result<Option<Place>
         }
     }
     Ok(None)
+}
+
+/// Those of a crawl's files that `ls --files` would list, and that `is_wanted` takes.
+fn mentioned_files(
+    context: &Context,
+    visible: &Repository,
+    whole: &Repository,
+    crawl: &Cid,
+    is_wanted: impl Fn(&File) -> bool,
+) -> Result<Vec<RecordPlace>> {
+    let may_hide = may_have_excluded(context, visible, crawl)?;
+    files_in(visible, whole, crawl, |file| {
+        let is_shown =
+            is_wanted(file) && !(may_hide && grounds_in_file(visible, crawl, &file.content)?.is_none());
+        Ok(is_shown.then_some((None, None)))
+    })
 }
 
 /// The files of a crawl that the viewer may know of, and for which `place` gives a place.

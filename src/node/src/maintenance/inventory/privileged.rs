@@ -22,8 +22,8 @@ const MAX_REASON_CHARS: usize = 1000;
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub name: &'a str,
-    /// For a URL. By default its latest capture is meant.
-    pub at: Option<Time>,
+    /// For a URL, the start and the end of a period. By default its latest capture is meant.
+    pub at: Option<(Time, Time)>,
 }
 
 impl Target<'_> {
@@ -78,8 +78,12 @@ pub fn privileged_read(
     let privileged = context.clone().seen_by(viewer);
     let cid = target.resolve(&privileged)?;
     if let Some(Staff { name, collections, .. }) = staff.filter(|staff| !staff.collections.is_empty()) {
+        let is_theirs = is_in_any(&context.reading_unfiltered()?, &cid, &collections)?;
+        if !is_theirs {
+            record(context, "privileged-refused", &cid.to_string(), reason)?;
+        }
         NodeError::NotAllowed.unless(
-            is_in_any(&context.reading_unfiltered()?, &cid, &collections)?,
+            is_theirs,
             &format!(
                 "the token of {name} reads withheld content only in {}; ask an admin for a wider one",
                 collections.join(", ")

@@ -115,6 +115,12 @@ impl Credentials<'_> {
         Ok(is_whole == Some(true))
     }
 
+    /// Whether a search of `root` finds all of `blocks`. It notes nothing.
+    pub fn would_find(self, root: &Cid, blocks: &[Cid]) -> Result<bool> {
+        let findings = search(self.0.store, root, |cookie| self.origin_of(cookie))?;
+        Ok(blocks.iter().all(|block| findings.blocks.contains(block)))
+    }
+
     /// Marks roots to be searched again until they are complete, as a peer is about to send their
     /// credentials.
     pub fn expect(self, roots: impl Iterator<Item = Cid>) -> Result<()> {

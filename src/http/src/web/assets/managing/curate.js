@@ -64,9 +64,10 @@ function contents(name, change) {
 /**
  * @param {string} name
  * @param {any[]} versions
+ * @param {boolean} isWatched An undo then passes over the puts.
  * @param {Change} change
  */
-function history(name, versions, change) {
+function history(name, versions, isWatched, change) {
   /** @type {import("../widgets.js").Column<any>[]} */
   const columns = [
     { title: "Change", kind: "main", cell: (it) => [CHANGES[it.change], it.change === "rename" && [" to ", literal(it.collection)]] },
@@ -75,7 +76,7 @@ function history(name, versions, change) {
   ];
   const byCid = new Map(versions.map((it) => [it.cid, it]));
   let last = versions[0];
-  while (last.restores) last = byCid.get(last.restores);
+  while (last.restores || (isWatched && last.change === "put" && last.parent)) last = byCid.get(last.restores ?? last.parent);
   const undo = async () => {
     const what = [`${CHANGES[last.change]} on ${moment(last.time)}.`, !last.parent && " Undoing that deletes the collection."];
     if (await confirmed("Undo this change?", "Undo it", aside(what))) change("POST", [name, "undo"]);
@@ -116,7 +117,7 @@ export function render(_query, first) {
       actions(action(paths.collection(own), "See it as a reader does")),
       section("Description", descriptionForm(about, change)),
       section("Files", contents(own, change)),
-      section("History", history(own, versions, change)),
+      section("History", history(own, versions, (await rows(["watches"])).some((it) => it.collection === own), change)),
       section("Name", form("Rename", ({ to }) => change("POST", [own, "rename"], { to }),
         textField("New name", { name: "to", value: own, required: true }, "Its copies, rules, readers and IPNS name go with it."))),
       section("Delete", aside("You first see what that frees, and what stays."), actions(button("Delete the collection…", remove))),
