@@ -5,7 +5,7 @@ experiments   populate one validator; put the second crawl and compare; two craw
 growth        the first two again at a tenth of the size, and pin, check, rebuild, get and verify at both
 inventory     `stats --by` and `info` on both crawls
 
-Needs GNU `time` on PATH, 12 GB of disk, and WARCHAIN_SHARED. The exit status is 1 if a target is missed.
+Needs GNU `time` and curl on PATH, 12 GB of disk, and WARCHAIN_SHARED. The exit status is 1 if a target is missed.
 """
 
 import gzip
@@ -167,6 +167,15 @@ def inventory(bench: Bench, repository: Path) -> None:
     file = bench.warchain(repository, "ls", "b", "--files").rows()[-1]
     for kind, name in {"file": file["cid"], "crawl": file["crawl"], "collection": "b"}.items():
         bench.figure(f"info of a {kind}, s", bench.warchain(repository, "info", name).seconds, most=1)
+    # A reader's counts leave out what is withheld, so they are measured with a rule in force.
+    copy = bench.fresh("paper-copy")
+    shutil.copytree(repository, copy)
+    bench.warchain(copy, "access", "block", captures[0]["cid"])
+    with warchain_server(bench, copy) as server:
+        for route in ["stats/host", "stats/collection", "info/b"]:
+            run = timed(["curl", "--fail", "--noproxy", "*", f"{server.http}/api/v1/{route}"])
+            bench.figure(f"{route} for a reader, with a page blocked, s", run.seconds, most=1)
+    shutil.rmtree(copy)
 
 
 def main() -> None:

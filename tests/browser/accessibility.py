@@ -201,7 +201,9 @@ SCREENS = {
     "/timeline": timeline,
     "/upload": upload,
     "/verify": verify,
-    **dict.fromkeys(["/activity", "/curate/{name}", "/manage", "/privileged", "/staff", "/watches"], for_staff),
+    **dict.fromkeys(
+        ["/activity", "/curate/{name}", "/manage", "/privileged", "/staff", "/watches"], for_staff
+    ),
 }
 
 
@@ -245,5 +247,7 @@ def the_pages_that_the_server_writes(visit: Visit) -> None:
 if __name__ == "__main__":
     checks = [every_path_of_the_interface_is_looked_at, a_planted_fault_is_found]
     run_tests(
-        [*checks, *map(on_a_phone, dict.fromkeys(SCREENS.values())), the_pages_that_the_server_writes], CRAWLS, prepare
+        [*checks, *map(on_a_phone, dict.fromkeys(SCREENS.values())), the_pages_that_the_server_writes],
+        CRAWLS,
+        prepare,
     )

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
 use crate::replication::{Partner, replicate, serve_all, validators};
-use crate::support::archives::noise;
+use crate::support::archives::{noise, request};
 use crate::support::server::sent_bytes;
 
 const FILM_BYTES: usize = 400_000;
@@ -116,4 +116,23 @@ fn a_holder_lets_go_of_what_was_taken_out_or_deleted_and_takes_it_again_after_an
     let restored = place.json(&["collection", "undo", "news"]);
     all[0].proven(&restored["version"], 2);
     assert_eq!(captures(), 5);
+}
+
+#[test]
+fn a_holder_follows_a_change_of_a_crawl_whose_credentials_it_does_not_get() {
+    let mut all = validators::<2>(crate::replication::BRISK);
+    serve_all(&mut all);
+    let (place, url) = (&all[0].place, "https://a.example/members");
+    let sent = request(url, "2024-03-01T10:00:00Z", "GET", "Authorization: Bearer sesame-0123456789\r\n", "");
+    place.write("login.warc", [response(url, HTML, "Welcome."), sent].concat());
+    place.write("wrong.warc", crawl("b.example", 1));
+    let stored = place.json(&["put", "login.warc", "wrong.warc", "--collection", "news"]);
+    replicate(&all[0], "news", 2);
+    wait_for_holders(&all, "news");
+    let changed = place.json(&["collection", "rm", "news", text(&stored["files"][1]["cid"])]);
+    wait_for_holders(&all, "news");
+    let file = text(&stored["files"][0]["cid"]);
+    assert!(place.run(&["get", file]).exits(0).text().contains("sesame"));
+    assert!(!all[1].place.run(&["get", file]).text().contains("sesame"));
+    all[0].proven(&changed["version"], 2);
 }

@@ -9,7 +9,7 @@ use warchain_store::Cid;
 use warchain_store::dag::cbor::{self, TypedNode as _};
 use warchain_store::index::{IndexChanges, Order, Records};
 
-use super::url_index::{WITHHELD_HOSTS, host_in, under};
+use super::url_index::{WITHHELD_RANGES, host_in, under};
 use super::{CRAWLS, Catalog, number_in};
 
 /// Crawl number ‖ facet ‖ value → [`Tally`].
@@ -134,21 +134,20 @@ pub fn for_each_tally(
     Ok(())
 }
 
-/// Looks only under the hosts that a rule has reached, and under the keys that have no host.
+/// Looks only in the rows that a rule has reached, and under the keys that have no host.
 fn hidden_tallies(
     catalog: Catalog,
     crawls: &HashSet<Cid>,
     facet: Facet,
 ) -> Result<BTreeMap<Cid, HashMap<String, Tally>>> {
-    let hosts = catalog.index.records(WITHHELD_HOSTS, b"")?.into_iter();
-    let mut starts =
-        HashSet::<_>::from_iter(hosts.map(|(host, _)| String::from_utf8_lossy(&host).into_owned()));
+    let marked = catalog.index.records(WITHHELD_RANGES, b"")?.into_iter();
+    let mut ranges = HashSet::<_>::from_iter(marked.map(|(start, end)| start..end));
     for crawl in crawls {
-        starts.extend(tallies_of(catalog, crawl, HOSTLESS)?.into_iter().map(|(start, _)| start));
+        ranges.extend(tallies_of(catalog, crawl, HOSTLESS)?.into_iter().map(|(start, _)| under(&start)));
     }
     let (whole, mut hidden, mut counted) = (catalog.store.unfiltered(), BTreeMap::new(), HashSet::new());
-    for start in starts {
-        for row in catalog.rows_of_each_crawl(under(&start), Order::Ascending, Some(crawls))? {
+    for range in ranges {
+        for row in catalog.rows_of_each_crawl(range, Order::Ascending, Some(crawls))? {
             let row = row?;
             if catalog.store.hides(&row.cid)?
                 && counted.insert((row.crawl, row.cid))

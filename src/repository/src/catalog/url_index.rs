@@ -22,7 +22,11 @@ const BLOCK_ENDS: Records = Records("ends of blocks of captures");
 const HOSTS: Records = Records("hosts");
 
 /// A host → nothing, if a rule has ever covered one of its captures.
-pub(super) const WITHHELD_HOSTS: Records = Records("withheld hosts");
+const WITHHELD_HOSTS: Records = Records("withheld hosts");
+/// The start of a range of rows → its end, if a rule has ever covered a capture in it.
+pub(super) const WITHHELD_RANGES: Records = Records("withheld ranges");
+/// More URLs than this are marked by their hosts.
+const MAX_MARKED_URLS: usize = 1000;
 
 /// A URL's hash → the head of its history's outline. Removed when one of its captures is.
 pub const OUTLINES: Records = Records("history outlines");
@@ -134,6 +138,22 @@ pub fn exactly(key: &str) -> KeyRange {
 /// Records that a host's totals may include withheld captures.
 pub(crate) fn mark_withheld(host: &str, changes: &mut IndexChanges) {
     changes.set(WITHHELD_HOSTS, host, b"");
+    let rows = under(host);
+    changes.set(WITHHELD_RANGES, rows.start, rows.end);
+}
+
+/// As [`mark_withheld`], for the hosts of these keys. Statistics then look only at the keys themselves.
+pub(crate) fn mark_withheld_keys(keys: &BTreeSet<String>, changes: &mut IndexChanges) {
+    let with_hosts = keys.iter().filter_map(|key| Some((key, host_in(key)?)));
+    if keys.len() > MAX_MARKED_URLS {
+        let hosts = BTreeSet::from_iter(with_hosts.map(|(_, host)| host));
+        return hosts.into_iter().for_each(|host| mark_withheld(host, changes));
+    }
+    for (key, host) in with_hosts {
+        changes.set(WITHHELD_HOSTS, host, b"");
+        let rows = exactly(key);
+        changes.set(WITHHELD_RANGES, rows.start, rows.end);
+    }
 }
 
 impl UrlRow {

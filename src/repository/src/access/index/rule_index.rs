@@ -22,7 +22,7 @@ use crate::access::{
     Action, CopyIndex, Coverage, RetainedHashes, Rule, RuleId, RuleSet, StoredRoots, UrlPrefix,
     for_each_capture_or_continued,
 };
-use crate::catalog::url_index::{self, host_in, key_of};
+use crate::catalog::url_index::{self, key_of};
 use crate::catalog::{Catalog, segments};
 
 /// A rule with its bounds, or a tombstone → nothing, once the index has all that follows from it.
@@ -291,10 +291,8 @@ impl RuleIndex<'_> {
             changes.add_posting(RULES_BY_BLOCK, posting(digest.short_key(), name));
             self.0.apply_if_full(&mut changes)?;
         }
-        let hosts = BTreeSet::from_iter(
-            coverage.captures.values().filter_map(|it| Some(host_in(&key_of(&it.url))?.to_owned())),
-        );
-        hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
+        let keys = coverage.captures.values().map(|it| key_of(&it.url)).collect();
+        url_index::mark_withheld_keys(&keys, &mut changes);
         coverage.roots.iter().for_each(|root| mark_touched(rule, root, &mut changes));
         Ok(self.0.index.apply(changes)?)
     }
@@ -335,18 +333,18 @@ impl RuleIndex<'_> {
         if self.is_set(RESOLVED, &tombstone.0)? {
             return Ok(());
         }
-        let (mut changes, mut hosts, mut found) = (IndexChanges::default(), BTreeSet::new(), 0);
+        let (mut changes, mut keys, mut found) = (IndexChanges::default(), BTreeSet::new(), 0);
         for digest in captures {
             for hash in HASHES {
                 let read = Capture::read(self.0.store, &hash.cid(Codec::DagCbor, &digest.0));
                 if let Ok(capture) = read {
-                    hosts.extend(host_in(&key_of(&capture.url)).map(str::to_owned));
+                    keys.insert(key_of(&capture.url));
                     found += 1;
                     break;
                 }
             }
         }
-        hosts.iter().for_each(|host| url_index::mark_withheld(host, &mut changes));
+        url_index::mark_withheld_keys(&keys, &mut changes);
         if found == captures.len() {
             changes.set(RESOLVED, tombstone.0, b"");
         }
