@@ -37,7 +37,7 @@ pub fn car(data: &[u8]) {
 
 /// A pack, its table, and the content of one frame.
 pub fn pack(data: &[u8]) {
-    _ = (Contents::decode(data), Contents::from_frames(data));
+    _ = (Contents::decode(data, false), Contents::decode(data, true), Contents::from_frames(data));
     let frame = Frame::decode(&zstd::bulk::compress(data, -5).expect("memory can be compressed"));
     frame.intact_blocks().for_each(|block| assert!(frame.find(block.cid()).is_some()));
 }

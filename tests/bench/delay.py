@@ -12,12 +12,13 @@ CHUNK_BYTES = 1 << 20
 MOST_CHUNKS = 4096
 
 
-def carry(source: socket.socket, sink: socket.socket, seconds: float) -> None:
+def carry(source: socket.socket, sink: socket.socket, seconds: float, reads: list[int]) -> None:
     line: queue.Queue[tuple[float, bytes]] = queue.Queue(MOST_CHUNKS)
 
     def take() -> None:
         with suppress(OSError):
             while chunk := source.recv(CHUNK_BYTES):
+                reads.append(len(chunk))
                 line.put((time.monotonic() + seconds, chunk))
         line.put((time.monotonic() + seconds, b""))
 
@@ -36,8 +37,11 @@ def carry(source: socket.socket, sink: socket.socket, seconds: float) -> None:
 
 
 @contextmanager
-def delayed(address: str, round_trip_seconds: float) -> Iterator[str]:
-    """Give an address for the peer at `/ip4/127.0.0.1/tcp/PORT/p2p/ID` that is this much further away."""
+def delayed(address: str, round_trip_seconds: float, reads: list[int]) -> Iterator[str]:
+    """Give an address for the peer at `/ip4/127.0.0.1/tcp/PORT/p2p/ID` that is this much further away.
+
+    With a delay, `reads` gets the size of all that passes, in both directions.
+    """
     if not round_trip_seconds:
         yield address
         return
@@ -48,8 +52,8 @@ def delayed(address: str, round_trip_seconds: float) -> Iterator[str]:
         with suppress(OSError):
             for near, _ in iter(listener.accept, None):
                 far = socket.create_connection(target)
-                carry(near, far, round_trip_seconds / 2)
-                carry(far, near, round_trip_seconds / 2)
+                carry(near, far, round_trip_seconds / 2, reads)
+                carry(far, near, round_trip_seconds / 2, reads)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=accept, daemon=True).start()

@@ -61,12 +61,13 @@ def beside_kubo(bench: Bench, source: Source, least_ratio: float) -> None:
     with warchain_server(bench, source.repository) as server, kubo_daemon(kubo) as daemon:
         for delay in 0, DELAY_SECONDS:
             ours, theirs = [], []
+            reads: list[int] = []
             for _ in range(ROUNDS):
-                with delayed(server.address, delay) as address:
+                with delayed(server.address, delay, reads) as address:
                     ours.append(
                         bench.warchain(bench.fresh("copy"), "pin", "add", source.root, "--peer", address)
                     )
-                with delayed(daemon.address, delay) as address:
+                with delayed(daemon.address, delay, []) as address:
                     theirs.append(kubo_pin(bench, source.root, address))
             name = f"{source.name}, {delay * 1000:g} ms"
             megabytes, seconds = ours[0].json()["bytes"] / 1e6, statistics.median(run.seconds for run in ours)
@@ -77,6 +78,8 @@ def beside_kubo(bench: Bench, source: Source, least_ratio: float) -> None:
             )
             peak = max(run.peak_bytes for run in ours)
             bench.figure(f"{name}: fetcher's peak, MiB", peak / MIB, most=MOST_MEMORY_MIB)
+        wire = sum(reads) / ROUNDS / size_of(source.repository / "packs")
+        bench.figure(f"{source.name}: bytes on the wire over the packs", wire, most=1.5)
         bench.figure(f"{source.name}: provider's peak, MiB", server.peak_bytes() / MIB, most=MOST_MEMORY_MIB)
     packs = size_of(bench.work / "copy/packs") / size_of(source.repository / "packs")
     bench.figure(f"{source.name}: the copy's packs over the original's", packs)

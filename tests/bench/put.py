@@ -45,6 +45,14 @@ def beside_kubo(bench: Bench, name: str, archive: Path, least_ratio: float | Non
         f"{name}: Kubo's repository over .warc.gz", size_of(bench.work / "kubo-repository") / size_of(archive)
     )
     bench.figure(f"{name}: peak memory, MiB", max(run.peak_bytes for run in ours) / MIB, most=MOST_MEMORY_MIB)
+    compressed = bench.warchain(bench.work / "repository", "gc", "--compress")
+    bench.figure(f"{name}: gc --compress, MB of WARC a second", megabytes / compressed.seconds)
+    bench.figure(
+        f"{name}: gc --compress, peak memory, MiB", compressed.peak_bytes / MIB, most=MOST_MEMORY_MIB
+    )
+    bench.figure(
+        f"{name}: then, repository over .warc.gz", size_of(bench.work / "repository") / size_of(archive)
+    )
     return median_seconds(ours)
 
 

@@ -28,12 +28,14 @@ def _pack_blocks(path: Path) -> Iterator[tuple[Cid, bytes]]:
     checksum, length, tag = struct.unpack("<8sI4s", pack[-16:])
     table = BytesIO(pack[-16 - length : -16])
     require(tag == b"WCPK" and blake3(table.getvalue()).digest(8) == checksum, "the table is damaged")
-    require(struct.unpack("<I16x", take(table, 20)) == (1,), "the table's version is unknown")
+    (version,) = struct.unpack("<I16x", take(table, 20))
+    require(version in (1, 2), "the table's version is unknown")
     while table.tell() < length:
         offset, size, _, count = struct.unpack("<4I", take(table, 16))
         blocks = list(_frame_blocks(pack[offset : offset + size]))
         keys = b"".join(cid.digest[:8] for cid, _ in blocks)
         require(keys == take(table, 8 * count), "the table lists other blocks")
+        require(version == 1 or take(table, 1) in (b"\0", b"\1"), "a frame's effort is unknown")
         yield from blocks
 
 

@@ -65,7 +65,7 @@ pub(crate) struct FetchOptions {
     ca_file: Vec<PathBuf>,
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     warchain_common::text::parse_size(text).ok_or("expected a number of bytes, or a size such as 500MB")
 }
 

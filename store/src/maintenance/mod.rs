@@ -2,6 +2,7 @@
 
 pub(crate) mod backup;
 pub mod check;
+pub mod compress;
 pub mod gc;
 pub mod purge;
 pub(crate) mod rewrite;

@@ -3,13 +3,14 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::path::Path;
 
 use crate::block::key_of;
 use crate::index::IndexChanges;
-use crate::pack::{self, Contents, locations};
+use crate::pack::{self, Contents, Effort, Frame, FrameEntry, SealedFrame, locations};
 use crate::store::IndexedPack;
 use crate::store::leases::Sweep;
-use crate::{Codec, Error, IoContext, Result, Store, durable};
+use crate::{Codec, Error, IoContext, Result, Store, Writer, durable};
 
 /// Packs are rewritten this much at a time, which bounds the extra disk space that gc needs.
 const ROUND_BYTES: u64 = 512 << 20;
@@ -59,43 +60,83 @@ pub(crate) fn rewrite(
                 round.push(pack);
             }
         }
-        rewrite_round(store, sweep, &round, &wanted, on_damage, &mut collected).inspect_err(|_| {
+        let copy = |writer: &Writer, frames: &[SourceFrame]| {
+            copy_frames(writer, frames, &wanted, Effort::Fast, &|| true)
+        };
+        rewrite_round(store, sweep, &round, copy, on_damage, &mut collected).inspect_err(|_| {
             round.iter().for_each(|pack| sweep.reinstate(pack.number));
         })?;
     }
     Ok(collected)
 }
 
-fn rewrite_round(
+/// A frame of a pack that is rewritten.
+pub(super) struct SourceFrame<'a> {
+    pack: u32,
+    path: &'a Path,
+    entry: &'a FrameEntry,
+}
+
+/// Writes the wanted blocks of `frames`, and returns the packs in which some cannot be read. It fails once
+/// `may_go_on` is false.
+pub(super) fn copy_frames(
+    writer: &Writer,
+    frames: &[SourceFrame],
+    wanted: &impl Fn(u64) -> bool,
+    effort: Effort,
+    may_go_on: &dyn Fn() -> bool,
+) -> Result<Vec<u32>> {
+    let (mut content, mut nodes) = (writer.frame_writer_with(effort), writer.frame_writer_with(effort));
+    let mut damaged = Vec::new();
+    for SourceFrame { pack, path, entry } in
+        frames.iter().filter(|it| it.entry.keys.iter().any(|key| wanted(*key)))
+    {
+        if !may_go_on() {
+            return Err(Error::Stopped("the rewrite was interrupted".into()));
+        }
+        let compressed = pack::read_compressed(path, entry.offset, entry.length)
+            .context("read", path)?
+            .unwrap_or_default();
+        let frame = Frame::decode(&compressed);
+        let blocks = Vec::from_iter(frame.intact_blocks().filter(|block| wanted(key_of(block.cid()))));
+        let read = HashSet::<_>::from_iter(blocks.iter().map(|block| key_of(block.cid())));
+        if entry.keys.iter().any(|key| wanted(*key) && !read.contains(key)) {
+            damaged.push(*pack);
+        }
+        // What was compressed hard stays so, unless a block must leave it.
+        if entry.effort == Effort::High && frame.has_valid_checksum && blocks.len() == entry.keys.len() {
+            let FrameEntry { keys, raw_block_bytes, effort, .. } = (*entry).clone();
+            content.put_frame(SealedFrame { compressed, keys, raw_block_bytes, effort }, &blocks)?;
+            continue;
+        }
+        for block in &blocks {
+            if Codec::of(block.cid()) == Some(Codec::Raw) { &mut content } else { &mut nodes }.put(block)?;
+        }
+    }
+    content.finish()?;
+    nodes.finish().map(|()| damaged)
+}
+
+/// Replaces packs that are retired. `copy` is as [`copy_frames`].
+pub(super) fn rewrite_round(
     store: &Store,
     sweep: &Sweep,
     round: &[IndexedPack],
-    wanted: &impl Fn(u64) -> bool,
+    copy: impl FnOnce(&Writer, &[SourceFrame]) -> Result<Vec<u32>>,
     on_damage: OnDamage,
     collected: &mut Collected,
 ) -> Result<()> {
+    let paths = Vec::from_iter(round.iter().map(|pack| store.packs_folder().join(&pack.name)));
+    let tables = paths.iter().map(|path| Contents::read(path)).collect::<Result<Vec<_>>>()?;
+    let frames = round.iter().zip(&paths).zip(&tables).flat_map(|((pack, path), contents)| {
+        contents.frames.iter().map(|entry| SourceFrame { pack: pack.number, path, entry })
+    });
     // Retired packs do not count as holding a block, so the writer copies exactly those
     // blocks that no surviving pack has intact.
     let writer = store.writer()?;
-    let (mut content, mut nodes) = (writer.frame_writer(), writer.frame_writer());
-    let mut emptied = Vec::new();
-    for pack in round {
-        let path = store.packs_folder().join(&pack.name);
-        let contents = Contents::read(&path)?;
-        let mut damaged = false;
-        for entry in contents.frames.iter().filter(|entry| entry.keys.iter().any(|key| wanted(*key))) {
-            let mut unread: HashSet<u64> = entry.keys.iter().copied().filter(|key| wanted(*key)).collect();
-            let frame = pack::read_frame(&path, entry.offset, entry.length).context("read", &path)?;
-            for block in frame.intact_blocks() {
-                let key = key_of(block.cid());
-                if wanted(key) {
-                    unread.remove(&key);
-                    let is_raw = Codec::of(block.cid()) == Some(Codec::Raw);
-                    if is_raw { &mut content } else { &mut nodes }.put(&block)?;
-                }
-            }
-            damaged |= !unread.is_empty();
-        }
+    let (damaged_packs, mut emptied) = (copy(&writer, &Vec::from_iter(frames))?, Vec::new());
+    for (pack, contents) in round.iter().zip(tables) {
+        let damaged = damaged_packs.contains(&pack.number);
         match on_damage {
             OnDamage::Fail if damaged => {
                 return Err(Error::Invalid(format!(
@@ -107,8 +148,6 @@ fn rewrite_round(
             _ => emptied.push((pack, contents)),
         }
     }
-    content.finish()?;
-    nodes.finish()?;
     let written = writer.finish()?;
     emptied.iter().for_each(|(pack, _)| sweep.transfer_leases(pack.number, &written.packs()));
 

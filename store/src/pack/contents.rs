@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut};
 
-use super::Frame;
+use super::{Effort, Frame};
 use crate::block::key_of;
 use crate::{Codec, Error, IoContext, Result, short_key};
 
@@ -14,11 +14,13 @@ const SKIPPABLE_MAGIC: u32 = 0x184D_2A57;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 const TAG: &[u8; 4] = b"WCPK";
 const VERSION: u32 = 1;
+/// Gives each frame's effort too. It is written only where that is not the same as in version 1.
+const VERSION_WITH_EFFORT: u32 = 2;
 const NONCE_BYTES: usize = 16;
 /// The checksum, the table's length and the tag.
 const FOOTER_BYTES: usize = 8 + 4 + 4;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct FrameEntry {
     pub offset: u32,
     pub length: u32,
@@ -26,6 +28,7 @@ pub(crate) struct FrameEntry {
     pub raw_block_bytes: u32,
     /// The short key of each block.
     pub keys: Vec<u64>,
+    pub effort: Effort,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -37,13 +40,15 @@ impl Contents {
     /// The whole skippable frame.
     pub fn encode(&self, nonce: [u8; NONCE_BYTES]) -> Vec<u8> {
         let mut table = Vec::new();
-        table.put_u32_le(VERSION);
+        let has_effort = self.frames.iter().any(|frame| frame.effort != Effort::Fast);
+        table.put_u32_le(if has_effort { VERSION_WITH_EFFORT } else { VERSION });
         table.put_slice(&nonce);
         for frame in &self.frames {
             for field in [frame.offset, frame.length, frame.raw_block_bytes, frame.keys.len() as u32] {
                 table.put_u32_le(field);
             }
             frame.keys.iter().for_each(|key| table.put_u64(*key));
+            table.extend(has_effort.then_some(u8::from(frame.effort == Effort::High)));
         }
         let mut frame = Vec::with_capacity(table.len() + 8 + FOOTER_BYTES);
         frame.put_u32_le(SKIPPABLE_MAGIC);
@@ -60,8 +65,8 @@ impl Contents {
         let table = read_table(path).context("read", path)?;
         let mut table = table.as_slice();
         match table.try_get_u32_le() {
-            Ok(VERSION) => {
-                if let Some(contents) = Self::decode(table) {
+            Ok(version @ (VERSION | VERSION_WITH_EFFORT)) => {
+                if let Some(contents) = Self::decode(table, version == VERSION_WITH_EFFORT) {
                     return Ok(contents);
                 }
             }
@@ -82,14 +87,16 @@ impl Contents {
         self.frames.iter().flat_map(|frame| frame.keys.iter().copied())
     }
 
-    pub fn decode(table: &[u8]) -> Option<Self> {
+    pub fn decode(table: &[u8], has_effort: bool) -> Option<Self> {
         let mut table = table.get(NONCE_BYTES..)?;
         let mut frames = Vec::new();
         while !table.is_empty() {
             let mut field = || table.try_get_u32_le().ok();
             let (offset, length, raw_block_bytes, count) = (field()?, field()?, field()?, field()?);
             let keys = (0..count).map(|_| table.try_get_u64().ok()).collect::<Option<_>>()?;
-            frames.push(FrameEntry { offset, length, raw_block_bytes, keys });
+            let effort =
+                if has_effort && table.try_get_u8().ok()? == 1 { Effort::High } else { Effort::Fast };
+            frames.push(FrameEntry { offset, length, raw_block_bytes, keys, effort });
         }
         Some(Self { frames })
     }
@@ -107,6 +114,7 @@ impl Contents {
                 length: length as u32,
                 raw_block_bytes: 0,
                 keys: Vec::new(),
+                effort: Effort::Fast,
             };
             for block in Frame::decode(&pack[offset..offset + length]).intact_blocks() {
                 entry.keys.push(key_of(block.cid()));

@@ -11,11 +11,9 @@ use crate::block::{MAX_FOREIGN_BLOCK_BYTES, key_of};
 use crate::dag::car;
 use crate::{Block, Cid, Codec};
 
-/// Neighbouring pages compress against each other, while a read must decompress the whole frame.
-const FULL_BYTES: usize = 256 << 10;
 /// No frame is larger, compressed or not.
 pub(super) const MAX_FRAME_BYTES: usize = 2 * MAX_FOREIGN_BLOCK_BYTES;
-const LEVEL: i32 = 3;
+
 /// Where a zstd frame says whether it ends in a checksum, by RFC 8878.
 const DESCRIPTOR: usize = 4;
 const HAS_CHECKSUM: u8 = 1 << 2;
@@ -25,8 +23,30 @@ thread_local! {
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
+/// How hard a frame is compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// For all that is written while someone waits.
+    #[default]
+    Fast,
+    /// For `gc --compress`.
+    High,
+}
+
+impl Effort {
+    fn level(self) -> i32 {
+        if self == Self::Fast { 3 } else { 17 }
+    }
+
+    /// Neighbouring pages compress against each other, while a read must decompress the whole frame.
+    fn frame_bytes(self) -> usize {
+        if self == Self::Fast { 256 << 10 } else { 1 << 20 }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct FrameBuilder {
+    effort: Effort,
     sections: Vec<u8>,
     read_back: Vec<u8>,
     keys: Vec<u64>,
@@ -37,9 +57,14 @@ pub(crate) struct SealedFrame {
     pub compressed: Vec<u8>,
     pub keys: Vec<u64>,
     pub raw_block_bytes: u32,
+    pub effort: Effort,
 }
 
 impl FrameBuilder {
+    pub fn new(effort: Effort) -> Self {
+        Self { effort, ..Self::default() }
+    }
+
     pub fn push(&mut self, block: &Block) {
         car::push_section(&mut self.sections, block);
         self.keys.push(key_of(block.cid()));
@@ -53,14 +78,14 @@ impl FrameBuilder {
     }
 
     pub fn is_full(&self) -> bool {
-        self.sections.len() >= FULL_BYTES
+        self.sections.len() >= self.effort.frame_bytes()
     }
 
     /// Compresses the frame and empties the builder. The result is decompressed and compared first,
     /// so that a fault in the compressor or in memory cannot reach the disk unnoticed.
     pub fn seal(&mut self) -> io::Result<SealedFrame> {
         let compressed = COMPRESSOR.with_borrow_mut(|compressor| {
-            compressor.set_compression_level(LEVEL)?;
+            compressor.set_compression_level(self.effort.level())?;
             compressor.include_checksum(true)?;
             compressor.compress(&self.sections)
         })?;
@@ -75,6 +100,7 @@ impl FrameBuilder {
             compressed,
             keys: std::mem::take(&mut self.keys),
             raw_block_bytes: std::mem::take(&mut self.raw_block_bytes),
+            effort: self.effort,
         })
     }
 }

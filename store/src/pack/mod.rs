@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use contents::{Contents, FrameEntry};
-pub(crate) use frame::{Frame, FrameBuilder, SealedFrame};
+pub(crate) use frame::{Effort, Frame, FrameBuilder, SealedFrame};
 
 use crate::dag::car;
 use crate::durable::{self, PendingFile};
@@ -38,10 +38,15 @@ pub(crate) fn name_of(hash: blake3::Hash) -> String {
 
 /// Reads and decompresses one frame. A pack that was cut short gives an empty frame.
 pub(crate) fn read_frame(path: &Path, offset: u32, length: u32) -> io::Result<Frame> {
+    Ok(read_compressed(path, offset, length)?.map_or_else(Frame::default, |it| Frame::decode(&it)))
+}
+
+/// One frame as it is stored; `None` if the pack was cut short.
+pub(crate) fn read_compressed(path: &Path, offset: u32, length: u32) -> io::Result<Option<Vec<u8>>> {
     let mut compressed = vec![0; (length as usize).min(frame::MAX_FRAME_BYTES)];
     match File::open(path)?.read_exact_at(&mut compressed, offset.into()) {
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(Frame::default()),
-        read => read.map(|()| Frame::decode(&compressed)),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+        read => read.map(|()| Some(compressed)),
     }
 }
 
@@ -85,6 +90,7 @@ impl OpenPack {
             length: frame.compressed.len() as u32,
             raw_block_bytes: frame.raw_block_bytes,
             keys: frame.keys,
+            effort: frame.effort,
         });
         self.write(&frame.compressed)
     }

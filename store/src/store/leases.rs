@@ -6,6 +6,8 @@
 //! pack, writers cannot lease it, and store its blocks again.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -13,6 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub(crate) struct PackLeases {
     state: Mutex<LeaseState>,
     sweep_lock: Mutex<()>,
+    waiting_sweeps: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -50,7 +53,15 @@ impl PackLeases {
 
     /// Waits for any other sweep to end, and starts one.
     pub fn sweep(&self) -> Sweep<'_> {
-        self.start(self.sweep_lock.lock())
+        self.waiting_sweeps.fetch_add(1, Relaxed);
+        let guard = self.sweep_lock.lock();
+        self.waiting_sweeps.fetch_sub(1, Relaxed);
+        self.start(guard)
+    }
+
+    /// Whether a sweep waits for its turn.
+    pub fn is_sweep_waiting(&self) -> bool {
+        self.waiting_sweeps.load(Relaxed) > 0
     }
 
     /// Starts a sweep unless one is running.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
 use crate::dag::BlockSink;
-use crate::pack::{FrameBuilder, OpenPack, SealedFrame};
+use crate::pack::{Effort, FrameBuilder, OpenPack, SealedFrame};
 use crate::{Block, Cid, Error, HashKind, IoContext, Result, Store, short_key};
 
 /// Blocks that were found in the store are cached, since a few of them are put again very often.
@@ -101,7 +101,11 @@ impl Writer {
     /// Opens a writer of blocks that are compressed together. Use one for each thread, and one for each kind
     /// of block, since similar blocks compress best together.
     pub fn frame_writer(&self) -> FrameWriter<'_> {
-        FrameWriter { writer: self, frame: FrameBuilder::default() }
+        self.frame_writer_with(Effort::Fast)
+    }
+
+    pub(crate) fn frame_writer_with(&self, effort: Effort) -> FrameWriter<'_> {
+        FrameWriter { writer: self, frame: FrameBuilder::new(effort) }
     }
 
     /// Makes the blocks of all finished frame writers durable and readable.
@@ -195,16 +199,37 @@ pub struct FrameWriter<'a> {
 impl FrameWriter<'_> {
     /// Stores a block unless the store already has it, or bans it.
     pub fn put(&mut self, block: &Block) -> Result<()> {
+        if self.is_new(block)? { self.push(block) } else { Ok(()) }
+    }
+
+    /// Stores the blocks of `frame`. If all are new, it is not compressed again.
+    pub(crate) fn put_frame(&mut self, frame: SealedFrame, blocks: &[Block]) -> Result<()> {
+        let mut new = Vec::new();
+        for block in blocks {
+            new.extend(self.is_new(block)?.then_some(block));
+        }
+        if new.len() == frame.keys.len() {
+            return self.writer.unless_stopped(|| self.writer.append(frame));
+        }
+        new.into_iter().try_for_each(|block| self.push(block))
+    }
+
+    /// Counts a block. If it is new, the caller must store it.
+    fn is_new(&self, block: &Block) -> Result<bool> {
         if Block::inline(block.cid()).is_some() || self.writer.written.store.is_banned(block.cid()) {
-            return Ok(());
+            return Ok(false);
         }
         let (written, bytes) = (&self.writer.written, block.data().len() as u64);
         if !self.writer.unless_stopped(|| self.writer.claim(block))? {
             written.duplicate_bytes.fetch_add(bytes, Relaxed);
-            return Ok(());
+            return Ok(false);
         }
         written.new_blocks.fetch_add(1, Relaxed);
         written.new_bytes.fetch_add(bytes, Relaxed);
+        Ok(true)
+    }
+
+    fn push(&mut self, block: &Block) -> Result<()> {
         self.frame.push(block);
         if self.frame.is_full() { self.end_frame() } else { Ok(()) }
     }

@@ -1,3 +1,4 @@
+mod compress;
 mod dag;
 mod directories;
 mod expansion;

@@ -253,3 +253,56 @@ fn a_flipped_bit_at_the_start_of_any_index_page_ends_gc_in_order_and_loses_nothi
         assert_eq!(copy.rows(&["ls", &root]), listed);
     }
 }
+
+#[test]
+fn compressed_packs_are_smaller_keep_all_and_still_let_an_erased_page_go() {
+    let place = Place::new();
+    let content = [crawl("a.example", 1500), response("https://a.example/secret", HTML, "Sesame.")].concat();
+    let stored = place.json(&["put", place.write("a.warc", &content), "--collection", "news"]);
+    let pack_bytes = || number(&place.json(&["stats"])["pack_bytes"]);
+    let unpacked = || {
+        Vec::from_iter(
+            place.packs().iter().flat_map(|it| zstd::decode_all(&fs::read(it).unwrap()[..]).unwrap()),
+        )
+    };
+    let (before, freed) = (pack_bytes(), number(&place.json(&["gc", "--compress"])["bytes_freed"]));
+    assert!(
+        pack_bytes() < before * 95 / 100 && freed == before - pack_bytes(),
+        "{} of {before}",
+        pack_bytes()
+    );
+    assert!(place.get(&stored["files"][0]["cid"]) == content);
+    assert_eq!(place.json(&["gc", "--compress"])["packs_removed"], 0);
+
+    assert!(memchr::memmem::find(&unpacked(), b"Sesame.").is_some());
+    place.json(&["access", "erase", "https://a.example/secret", "--yes"]);
+    assert!(memchr::memmem::find(&unpacked(), b"Sesame.").is_none());
+    fs::remove_dir_all(place.path("repo/index")).unwrap();
+    assert_eq!(place.json(&["check"])["clean"], true);
+    assert_eq!(place.rows(&["ls", "news", "--no-titles"]).len(), 1500);
+}
+
+#[test]
+fn a_server_takes_puts_and_stops_while_it_compresses_at_a_rate() {
+    let place = Place::new();
+    // Two batches, so that the rate makes it pause between them.
+    for seed in [1, 2] {
+        place.put(
+            &format!("{seed}.warc"),
+            response(&format!("https://a.example/{seed}"), "", noise(seed, 17 << 20)),
+        );
+    }
+    let (server, first) = (
+        place.serve(&[]),
+        place.packs().into_iter().min_by_key(|it| it.metadata().unwrap().modified().unwrap()).unwrap(),
+    );
+    let mut compressing =
+        place.command(&["gc", "--compress", "--rate", "1kB"]).stderr(Stdio::null()).spawn().unwrap();
+    crate::support::server::wait_until("the first pack is replaced", || !first.exists());
+    place.put("later.warc", crawl("b.example", 2));
+    assert_eq!(place.json(&["check"])["clean"], true);
+    assert!(compressing.try_wait().unwrap().is_none());
+    assert_eq!(server.stop(), 0);
+    assert_eq!(compressing.wait().unwrap().code(), Some(2));
+    assert_eq!(place.json(&["check"])["clean"], true);
+}

@@ -189,6 +189,9 @@ fn the_second_reader_gets_files_and_bodies_back_from_the_packs() {
         let place = Place::new();
         let stream = [crawl("b.example", pages), records.concat()].concat();
         let stored = place.json(&["put", "--hash", hash, place.write("a.warc.gz", gzip(&stream))]);
+        if hash == "blake3" {
+            place.json(&["gc", "--compress"]);
+        }
         let rows = place.rows(&["ls", text(&stored["root"])]);
         fs::remove_dir_all(place.path("repo/index")).unwrap();
 

@@ -1,6 +1,8 @@
 //! Pinning from a peer, and unpinning.
 
 use std::fs;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 
 use super::sharing::{ABSENT, with_revisit};
 use crate::support::archives::*;
@@ -199,4 +201,39 @@ fn a_dag_over_the_limit_is_refused_and_not_kept() {
         copy.run(&["pin", "add", &cid, "--peer", server.address()]).exits(2).says(setting);
         assert_eq!(pins(&copy), []);
     }
+}
+
+/// Forwards one connection to `address`. Gives its own address, and then the bytes that came back.
+fn counting_proxy(address: &str) -> (String, std::thread::JoinHandle<u64>) {
+    let (listener, parts) = (TcpListener::bind("127.0.0.1:0").unwrap(), Vec::from_iter(address.split('/')));
+    let own = format!("/ip4/127.0.0.1/tcp/{}/p2p/{}", listener.local_addr().unwrap().port(), parts[6]);
+    let far = TcpStream::connect(format!("127.0.0.1:{}", parts[4])).unwrap();
+    let forward = move || {
+        let (near, _) = listener.accept().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| (io::copy(&mut &near, &mut &far), far.shutdown(Shutdown::Both)));
+            let (mut count, mut buffer) = (0, vec![0; 1 << 16]);
+            while let Ok(length @ 1..) = (&far).read(&mut buffer) {
+                count += length as u64;
+                _ = (&near).write_all(&buffer[..length]);
+            }
+            count
+        })
+    };
+    (own, std::thread::spawn(forward))
+}
+
+#[test]
+fn a_copy_crosses_the_wire_in_about_the_size_of_its_packs() {
+    let (library, copy) = (Place::new(), Place::new());
+    let page = |number| {
+        format!("{}{}", "<li>A menu that every page has.".repeat(600), hex::encode(noise(number, 2000)))
+    };
+    let pages =
+        (0..200).flat_map(|number| response(&format!("https://a.example/{number}"), HTML, page(number)));
+    let (root, server) = (library.put("a.warc", Vec::from_iter(pages)), library.serve(&[]));
+    let (address, count) = counting_proxy(server.address());
+    copy.json(&["pin", "add", &root, "--peer", &address]);
+    let (sent, packs) = (count.join().unwrap(), number(&library.json(&["stats"])["pack_bytes"]));
+    assert!((packs / 2..packs * 3 / 2).contains(&sent), "{sent} bytes for {packs}");
 }

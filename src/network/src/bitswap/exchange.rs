@@ -18,10 +18,10 @@ use warchain_store::{Block, Cid};
 
 use crate::NetworkError::TooManyFetches;
 use crate::bitswap::asked::{Asked, Sessions};
-use crate::bitswap::greeting;
-use crate::bitswap::message::{Entry, Key, Message, key_of};
+use crate::bitswap::message::{Entry, Key, Message, Wantlist, key_of};
 use crate::bitswap::outbound::OutboundStream;
 use crate::bitswap::server::{MAX_WANTS, Server, Wants};
+use crate::bitswap::{compression, greeting};
 use crate::swarm::framing::{self, MAX_MESSAGE_BYTES};
 use crate::swarm::handle::{Command, SwarmHandle};
 use crate::{PeerService, PeerStore};
@@ -233,13 +233,20 @@ impl Exchange {
             };
             let body = Bytes::from(framing::read_body(&mut stream, length).await.ok()?);
             let (decoder, exchange) = (self.decoders.clone().acquire_owned().await.ok()?, self.clone());
+            let is_compressed = compression::is_compressed(&body);
             let handled = tokio::task::spawn_blocking(move || {
-                let _permits = (own, decoder);
-                Message::decode(body).map(|message| exchange.receive(peer, message))
+                let (_permits, message) = ((own, decoder), Message::decode(body).ok()?);
+                let message = if is_compressed {
+                    owes_blocks.then(|| compression::unpacked(&message.compressed))??
+                } else {
+                    message
+                };
+                exchange.receive(peer, message);
+                Some(())
             });
             // Blocks are hashed while more are read. Wants and cancels must keep their order.
-            if !owes_blocks || length < HASHED_APART_BYTES {
-                handled.await.ok()?.ok()?;
+            if !owes_blocks || (length < HASHED_APART_BYTES && !is_compressed) {
+                handled.await.ok()??;
             }
         }
     }
@@ -357,7 +364,8 @@ impl Subscription<'_> {
             });
         }
         if !entries.is_empty() {
-            _ = link.ours.try_send(Message::wanting(entries));
+            let wantlist = Some(Wantlist { entries, full: false, accepts_zstd: link.is_warchain });
+            _ = link.ours.try_send(Message { wantlist, ..Message::default() });
         }
     }
 }

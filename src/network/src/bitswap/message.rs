@@ -13,6 +13,9 @@ pub(crate) struct Message {
     pub payload: Vec<Payload>,
     #[prost(message, repeated, tag = "4")]
     pub presences: Vec<Presence>,
+    /// warchain's own: a zstd frame of a message with blocks, which stands for this whole message.
+    #[prost(bytes = "bytes", tag = "100")]
+    pub compressed: Bytes,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -22,6 +25,9 @@ pub(crate) struct Wantlist {
     /// Whether these replace all earlier wants.
     #[prost(bool, tag = "2")]
     pub full: bool,
+    /// warchain's own: whether the blocks may come compressed. Other programs skip a field that they do not know.
+    #[prost(bool, tag = "100")]
+    pub accepts_zstd: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -59,7 +65,7 @@ pub(crate) struct Presence {
 
 impl Message {
     pub fn wanting(entries: Vec<Entry>) -> Self {
-        Self { wantlist: Some(Wantlist { entries, full: false }), ..Self::default() }
+        Self { wantlist: Some(Wantlist { entries, ..Wantlist::default() }), ..Self::default() }
     }
 
     pub fn to_frame(&self) -> Vec<u8> {
@@ -131,6 +137,7 @@ mod tests {
             wantlist: None,
             payload: vec![Payload::new(hello().cid(), hello().data().clone())],
             presences: vec![Presence::new(hello().cid(), true)],
+            compressed: Bytes::new(),
         };
         let expected = format!("391a0d0a0401551220120568656c6c6f22280a2401551220{DIGEST}1001");
         assert_eq!(hex::encode(answer.to_frame()), expected);

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use warchain_common::parallel;
 use warchain_store::{Cid, Store};
 
+use crate::bitswap::compression::Packer;
 use crate::bitswap::message::{Entry, Message, Payload, Presence, Wantlist};
 use crate::bitswap::outbound::OutboundStream;
 use crate::{PeerService, PeerStore};
@@ -43,6 +44,8 @@ pub(crate) struct Server {
 #[derive(Default)]
 pub(crate) struct Wants {
     list: Mutex<List>,
+    /// Set once the peer has said that it takes compressed blocks.
+    packer: Mutex<Option<Packer>>,
     arrived: Notify,
     queued: Notify,
 }
@@ -82,6 +85,9 @@ impl Queue {
 
 impl Wants {
     pub fn update(&self, wantlist: Wantlist) {
+        if wantlist.accepts_zstd {
+            self.packer.lock().get_or_insert_default();
+        }
         let List { open, new, queue } = &mut *self.list.lock();
         for Entry { cid, priority, cancel, only_presence, send_dont_have } in wantlist.entries {
             let Ok(cid) = Cid::try_from(&cid[..]) else { continue };
@@ -103,6 +109,13 @@ impl Wants {
             }
         }
         self.arrived.notify_one();
+    }
+
+    fn frame_of(&self, message: &Message) -> Vec<u8> {
+        let Some(mut packer) = *self.packer.lock() else { return message.to_frame() };
+        let frame = packer.frame_of(message);
+        *self.packer.lock() = Some(packer);
+        frame
     }
 
     fn has_blocks_to_send(&self) -> bool {
@@ -232,7 +245,11 @@ impl Server {
         let store = self.host.as_ref().map(|host| host.store(peer));
         let read = tokio::task::spawn_blocking(move || {
             let message = wants.answer(store.as_ref(), &mut left);
-            (message.to_frame(), message.payload.iter().map(|block| block.data.len() as u64).sum(), left)
+            (
+                wants.frame_of(&message),
+                message.payload.iter().map(|block| block.data.len() as u64).sum(),
+                left,
+            )
         });
         let (frame, bytes, left) = read.await.ok()?;
         *credit = left;
@@ -277,7 +294,7 @@ mod tests {
     }
 
     fn list(entries: impl IntoIterator<Item = Entry>) -> Wantlist {
-        Wantlist { entries: entries.into_iter().collect(), full: false }
+        Wantlist { entries: entries.into_iter().collect(), ..Wantlist::default() }
     }
 
     /// Blocks 0 to 9, each in a frame of its own.

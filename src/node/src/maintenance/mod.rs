@@ -2,6 +2,7 @@
 
 pub(crate) mod backup;
 pub(crate) mod check;
+mod compress;
 pub(crate) mod gc;
 pub(crate) mod identity;
 pub mod inventory;
@@ -13,7 +14,7 @@ pub(crate) mod unpin;
 
 pub use self::backup::backup;
 pub use self::check::{accept_losses, check, repair};
-pub use self::gc::gc;
+pub use self::gc::{Gc, gc};
 pub use self::identity::{Identity, identity, protect_key};
 pub use self::peers::{Peers, peers};
 pub use self::rotation::{next_key, switch_key};

@@ -82,3 +82,16 @@ fn a_rule_an_erasure_or_an_unpinning_that_is_cut_short_looks_like_no_loss() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs Linux with glibc, and cc"]
+fn a_power_cut_while_packs_are_compressed_loses_nothing() {
+    let shim = Shim::compile();
+    let machine = Machine::new(&Image::default(), Some(&shim));
+    put(&machine, "a.example");
+    machine.json(&["gc"]);
+    for_each_power_cut(&shim, &machine.image(), &["gc", "--compress"], |machine| {
+        assert_eq!(machine.json(&["verify", "news"])["captures"], 2);
+        machine.json(&["check"]);
+    });
+}

@@ -1,0 +1,77 @@
+//! Rewriting packs in larger frames and at a high level, a few at a time.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use super::rewrite::{OnDamage, SourceFrame, copy_frames, rewrite_round};
+use crate::pack::{Contents, Effort};
+use crate::{Collected, Result, Store, Writer};
+
+/// Small packs are taken together up to this size.
+const BATCH_BYTES: u64 = 32 << 20;
+/// A pack is left alone unless this part of it is still to be compressed.
+const LEAST_SHARE: u64 = 20;
+
+/// Packs that are rewritten together. An interruption loses the work on one batch.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    packs: Vec<u32>,
+    /// Their size.
+    pub bytes: u64,
+}
+
+/// The packs that can gain, oldest first.
+pub fn batches(store: &Store) -> Result<Vec<Batch>> {
+    let mut batches = Vec::<Batch>::new();
+    for pack in store.pack_sizes()? {
+        let frames = store.with_pack(&pack.name, Contents::read)?.unwrap_or_default().frames;
+        let fast = frames.iter().filter(|it| it.effort == Effort::Fast).map(|it| u64::from(it.length));
+        if fast.sum::<u64>() * LEAST_SHARE < pack.bytes {
+            continue;
+        }
+        let mut batch = batches.pop_if(|it| it.bytes + pack.bytes <= BATCH_BYTES).unwrap_or_default();
+        batch.packs.push(pack.number);
+        batch.bytes += pack.bytes;
+        batches.push(batch);
+    }
+    Ok(batches)
+}
+
+/// Rewrites those packs of a batch that no writer uses. `None` if that was given up, because `may_go_on` was false, or
+/// because gc, a repair or an erasure waits.
+pub fn compress(
+    store: &Store,
+    batch: &Batch,
+    threads: usize,
+    may_go_on: &(dyn Fn() -> bool + Sync),
+) -> Result<Option<Collected>> {
+    if store.leases().is_sweep_waiting() {
+        return Ok(None);
+    }
+    let (sweep, mut round) = (store.leases().sweep(), store.pack_sizes()?);
+    round.retain(|pack| batch.packs.contains(&pack.number) && sweep.try_retire(pack.number));
+    let (is_given_up, mut collected) = (AtomicBool::new(false), Collected::default());
+    let may_go_on = || {
+        is_given_up.fetch_or(store.leases().is_sweep_waiting() || !may_go_on(), Relaxed);
+        !is_given_up.load(Relaxed)
+    };
+    let copy = |writer: &Writer, frames: &[SourceFrame]| {
+        thread::scope(|scope| {
+            // Each thread takes neighbouring frames, whose pages have the most in common.
+            let parts = frames.chunks(frames.len().div_ceil(threads.max(1)).max(1));
+            let copy =
+                |part| scope.spawn(move || copy_frames(writer, part, &|_| true, Effort::High, &may_go_on));
+            let joined = Vec::from_iter(parts.map(copy)).into_iter().map(|it| it.join());
+            let damaged = joined.map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            Ok(damaged.collect::<Result<Vec<_>>>()?.concat())
+        })
+    };
+    match rewrite_round(store, &sweep, &round, copy, OnDamage::Fail, &mut collected) {
+        Ok(()) => Ok(Some(collected)),
+        Err(error) => {
+            round.iter().for_each(|pack| sweep.reinstate(pack.number));
+            if is_given_up.into_inner() { Ok(None) } else { Err(error) }
+        }
+    }
+}
