@@ -528,7 +528,10 @@ for schema, value in json.load(open('answers.json')):
     let (chain, urls) = (place.json(&["id"])["chain"].clone(), json!({"urls": [BRIDGE]}).to_string());
     let mut answers = Vec::new();
     let mut ask = |method: &str, path: &str, name: &str, query: &str, body: &[u8]| {
-        let target = format!("/api/v1{}?{query}", path.replace("{name}", name));
+        let filled = ["{name}", "{collection}", "{by}"]
+            .iter()
+            .fold(path.to_owned(), |it, part| it.replace(part, name));
+        let target = format!("/api/v1{filled}?{query}");
         let answer =
             if body.is_empty() { owner.call(method, &target) } else { owner.post(&target, body) }.is(200);
         let media_type = &answer.headers["content-type"];
@@ -577,6 +580,21 @@ for schema, value in json.load(open('answers.json')):
     ask("GET", "/fixity", "", "", b"");
     ask("GET", "/fixity-findings/{name}", text(&place.json(&["fixity"])["id"]), "", b"");
     ask("GET", "/urls", "", "", b"");
+    for name in ["march", &old, &folder] {
+        ask("GET", "/info/{name}", name, "", b"");
+    }
+    ask("GET", "/ls/{name}", "march", "files", b"");
+    ask("GET", "/stats/{by}", "host", "", b"");
+    ask("POST", "/collections/{collection}/add", "both", "cid=march&cid=june", b"");
+    ask("GET", "/collections/{collection}", "both", "", b"");
+    ask("DELETE", "/collections/{collection}", "both", "", b"");
+    ask("POST", "/tokens", "", "", br#"{"name": "ana", "role": "reader"}"#);
+    let watch = json!({"urls": [format!("{}/health", text(&peer.ready["http"]))], "allow_private": true});
+    ask("POST", "/watches", "", "", watch.to_string().as_bytes());
+    for path in ["/collections", "/tokens", "/watches", "/activity"] {
+        ask("GET", path, "", "", b"");
+    }
+    place.json(&["watch", "rm", text(&watch["urls"][0])]);
     // These fill the lists of crawlers and former keys, and take the quorum away.
     let [revoked, crawler, validator] = [1, 2, 3].map(|seed| SecretKey::from_seed([seed; 32]).public());
     for vote in [

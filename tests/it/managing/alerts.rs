@@ -88,7 +88,9 @@ fn no_words_leave_of_a_page_that_is_withheld_while_its_alert_waits() {
     let server = place.serve(&[]);
     wait_for_success(&place);
     is_edited.store(true, Relaxed);
-    wait_until("both alerts wait", || place.rows(&["watch", "alerts"]).len() == 2);
+    wait_until("both alerts wait, and say why", || {
+        column(&place.rows(&["watch", "alerts"]), "failure") == ["it answers with status 503"; 2]
+    });
     assert_eq!(server.stop(), 0);
     place.json(&["access", "block", &blocked]);
     is_up.store(true, Relaxed);

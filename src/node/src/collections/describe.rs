@@ -14,7 +14,7 @@ pub(crate) const MAX_PAGES: usize = 1000;
 
 /// The parts of a description to replace. The others stay, and an empty one is removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct DescriptionEdit {
     /// The title.
     #[schema(nullable = false)]

@@ -44,6 +44,9 @@ pub(crate) struct Alert {
     pub to: Recipient,
     pub subject: Subject,
     pub queued: Time,
+    /// Why it could not be delivered when that was last tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 impl Recipient {
@@ -69,7 +72,7 @@ pub(crate) fn path_of(repository: &Path, name: &str) -> PathBuf {
 }
 
 pub(crate) fn enqueue(repository: &Path, to: &Recipient, id: &str, subject: Subject) -> Result<()> {
-    let alert = Alert { id: id.to_owned(), to: to.clone(), subject, queued: Time::now() };
+    let alert = Alert { id: id.to_owned(), to: to.clone(), subject, queued: Time::now(), failure: None };
     state_file::write(&path_of(repository, &format!("{}-{id}", to.key())), &alert)
 }
 

@@ -129,6 +129,8 @@ impl Report for WatchedPage {
             self.interval,
             printable(&self.url)
         )?;
+        let to = if self.alerts_to.is_empty() { "nobody".into() } else { self.alerts_to.join(", ") };
+        writeln!(out, "  into {}, with alerts to {}", self.collection, printable(&to))?;
         let Some(cause) = &self.failure else { return Ok(()) };
         writeln!(out, "  failing since {}: {}", time_or_dash(self.failing_since), printable(cause))
     }
@@ -137,7 +139,8 @@ impl Report for WatchedPage {
 impl Report for WaitingAlerts {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let (alerts, since) = (counted(self.alerts, "alert"), self.since.whole_seconds());
-        writeln!(out, "{}  {alerts} since {since}  {}", self.id, printable(&self.to))
+        writeln!(out, "{}  {alerts} since {since}  {}", self.id, printable(&self.to))?;
+        self.failure.iter().try_for_each(|cause| writeln!(out, "  not delivered: {}", printable(cause)))
     }
 }
 

@@ -13,11 +13,10 @@ use crate::failure::{Failure, Outcome};
 use crate::message::reply::Reply;
 
 /// Pages to watch. Each setting is that of `warchain watch add`, and times are in seconds.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct NewWatches {
     /// The pages.
-    #[schema(required)]
     urls: Vec<String>,
     /// The longest time between two fetches; by default an hour.
     #[schema(nullable = false)]
@@ -32,6 +31,7 @@ struct NewWatches {
     #[schema(nullable = false)]
     webhook: Option<String>,
     /// The addresses that get each alert.
+    #[serde(default)]
     email: Vec<String>,
     /// How long a page may fail before that raises an alert; by default three intervals.
     #[schema(nullable = false)]
@@ -43,8 +43,10 @@ struct NewWatches {
     #[schema(nullable = false)]
     language: Option<String>,
     /// Ignores robots.txt.
+    #[serde(default)]
     ignore_robots: bool,
     /// Connects to private addresses. Only for an admin.
+    #[serde(default)]
     allow_private: bool,
 }
 

@@ -114,8 +114,15 @@ fn deliver_queue(
             let Some(alert) = alert else { return Ok(Ok(false)) };
             label = format!(" to {}", alert.to.label());
             let sent = deliver(context, &alert)?;
-            if matches!(sent, Ok(true)) {
-                state_file::remove(&path)?;
+            match &sent {
+                Ok(true) => state_file::remove(&path)?,
+                // It may have been discarded meanwhile.
+                Err(NotSent::Rejected(cause) | NotSent::Unavailable(cause))
+                    if alert.failure.as_ref() != Some(cause) && path.exists() =>
+                {
+                    state_file::write(&path, &Alert { failure: Some(cause.clone()), ..alert })?
+                }
+                _ => {}
             }
             Ok(sent)
         });

@@ -20,6 +20,8 @@ pub struct WaitingAlerts {
     pub alerts: u64,
     /// Since when the first of them does.
     pub since: Time,
+    /// Why that one could not be delivered.
+    pub failure: Option<String>,
 }
 
 pub fn waiting_alerts(context: &Context) -> Result<Vec<WaitingAlerts>> {
@@ -28,11 +30,12 @@ pub fn waiting_alerts(context: &Context) -> Result<Vec<WaitingAlerts>> {
         // One may be delivered meanwhile, and `check` names one that is damaged.
         let first =
             names.iter().find_map(|name| state_file::read::<Alert>(&path_of(&context.folder, name)).ok()?);
-        waiting.extend(first.map(|Alert { to, queued, .. }| WaitingAlerts {
+        waiting.extend(first.map(|Alert { to, queued, failure, .. }| WaitingAlerts {
             id: to.key(),
             to: to.label(),
             alerts: names.len() as u64,
             since: queued,
+            failure,
         }));
     }
     Ok(waiting)

@@ -88,7 +88,7 @@ function waitingTable(waiting, act) {
   };
   /** @type {import("../widgets.js").Column<any>[]} */
   const columns = [
-    { title: "For", kind: "main", cell: (it) => literal(it.to) },
+    { title: "For", kind: "main", cell: (it) => [literal(it.to), it.failure && aside(sentence(it.failure))] },
     { title: "Alerts", kind: "number", cell: (it) => it.alerts },
     { title: "Since", cell: (it) => moment(it.since) },
     { title: "Change", cell: (it) => button("Give up", () => discard(it), it.to) },
