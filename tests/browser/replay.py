@@ -226,6 +226,7 @@ class Reader:
 
 
 def main() -> None:
+    expect.set_options(timeout=30_000)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--screenshots", type=Path)

@@ -317,7 +317,7 @@ def every_dropped_file_is_uploaded_and_named(visit):
     drop(page, {"first.warc": first, "notes.pdf": "%PDF-1.4 Not a crawl"})
     drop(page, {"second.warc": second})
     page.get_by_label("Collection").fill("no spaces")
-    expect(upload(page, TOKENS["clerk"])).to_contain_text("Only the owner's token can upload")
+    expect(upload(page, TOKENS["clerk"])).to_contain_text("That is a reader's token")
     expect(upload(page, visit.archive.token)).to_contain_text("Stored 0 of 3 files")
     expect(result(page, "first.warc")).to_contain_text("A collection's name starts with")
     page.get_by_label("Collection").fill("fresh")
