@@ -9,7 +9,7 @@ test:
 # Format the Rust and Python code
 format:
     cargo fmt --all
-    ruff format tests
+    ruff format tests examples
 
 # Run clippy on all code, with warnings denied
 lint:

@@ -157,6 +157,17 @@ impl Block {
             .then(|| Self { cid: *cid, data: Bytes::copy_from_slice(cid.hash().digest()) })
     }
 
+    /// The same bytes under `cid`, if that has the same hash.
+    pub(crate) fn renamed(self, cid: &Cid) -> Option<Self> {
+        (self.cid.hash() == cid.hash()).then_some(Self { cid: *cid, ..self })
+    }
+
+    pub(crate) fn hash_and_digest(&self) -> Result<(HashKind, [u8; 32])> {
+        let (hash, mut digest) = (HashKind::of(&self.cid)?, [0; 32]);
+        digest.copy_from_slice(self.cid.hash().digest());
+        Ok((hash, digest))
+    }
+
     /// The block's name.
     pub fn cid(&self) -> &Cid {
         &self.cid

@@ -6,7 +6,7 @@ use crate::dag::car::CarReader;
 use crate::dag::extent::Extent;
 use crate::dag::unixfs::FileReader;
 use crate::dag::{self, BlockSource, cbor, directory};
-use crate::pack::{Contents, Frame};
+use crate::pack::{Contents, Dictionary, Frame, delta};
 use crate::{Block, Cid, Codec, Error, HashKind, Result};
 
 struct Blocks(Vec<Block>);
@@ -35,11 +35,14 @@ pub fn car(data: &[u8]) {
     }
 }
 
-/// A pack, its table, and the content of one frame.
+/// A pack, its table, a dictionary, a delta, and the content of one frame.
 pub fn pack(data: &[u8]) {
-    _ = (Contents::decode(data, false), Contents::decode(data, true), Contents::from_frames(data));
-    let frame = Frame::decode(&zstd::bulk::compress(data, -5).expect("memory can be compressed"));
-    frame.intact_blocks().for_each(|block| assert!(frame.find(block.cid()).is_some()));
+    _ = (Contents::decode(data, 1), Contents::decode(data, 2), Contents::from_frames(data));
+    _ = (delta::apply(data, data), Dictionary::decode(data.to_vec()));
+    let frame = Frame::decode(&zstd::bulk::compress(data, -5).expect("memory can be compressed"), &[]);
+    for block in frame.sections().filter_map(|section| section.whole_block()) {
+        assert!(frame.find(block.cid()).next().is_some());
+    }
 }
 
 #[cfg(test)]

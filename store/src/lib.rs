@@ -45,13 +45,15 @@ pub use inventory::{Inventory, InventoryAudit, Loss, LossKind};
 pub use lock::Lock;
 pub use maintenance::backup::{BackupStore, PackFile, Pruned};
 pub use maintenance::check::{PackDamage, PackScan};
+pub use maintenance::copier::EarlierVersion;
 pub use maintenance::gc::Marker;
 pub use maintenance::rewrite::Collected;
 pub use maintenance::{check, compress, gc, purge};
 pub use root_file::check_name as check_root_name;
 pub use roots::Roots;
 pub use store::filter::AccessFilter;
-pub use store::writer::{FrameWriter, Writer, Written};
+pub use store::frame_writer::FrameWriter;
+pub use store::writer::{Writer, Written};
 pub use store::{Store, StoreUsage};
 
 /// The most that an identity CID may hold, by the UnixFS specification.

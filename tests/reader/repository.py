@@ -1,8 +1,7 @@
-"""The "Repository", "Packs", "Bodies" and "Archive nodes" of docs/reference/formats/format.md."""
+"""The "Repository", "Bodies" and "Archive nodes" of docs/reference/formats/format.md."""
 
-import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 
@@ -10,33 +9,8 @@ import brotli  # type: ignore[import-untyped]
 import unixfs
 import urls
 import zstandard
-from blake3 import blake3
-from ipld import Cid, Node, decode_node, encode, read_varint, require, sha256, take
-
-
-def _frame_blocks(frame: bytes) -> Iterator[tuple[Cid, bytes]]:
-    data = zstandard.decompress(frame)
-    sections = BytesIO(data)
-    while sections.tell() < len(data):
-        section = BytesIO(take(sections, read_varint(sections)))
-        yield Cid.read(section), section.read()
-
-
-def _pack_blocks(path: Path) -> Iterator[tuple[Cid, bytes]]:
-    pack = path.read_bytes()
-    require(path.name == blake3(pack).hexdigest() + ".car.zst", f"{path.name} is damaged")
-    checksum, length, tag = struct.unpack("<8sI4s", pack[-16:])
-    table = BytesIO(pack[-16 - length : -16])
-    require(tag == b"WCPK" and blake3(table.getvalue()).digest(8) == checksum, "the table is damaged")
-    (version,) = struct.unpack("<I16x", take(table, 20))
-    require(version in (1, 2), "the table's version is unknown")
-    while table.tell() < length:
-        offset, size, _, count = struct.unpack("<4I", take(table, 16))
-        blocks = list(_frame_blocks(pack[offset : offset + size]))
-        keys = b"".join(cid.digest[:8] for cid, _ in blocks)
-        require(keys == take(table, 8 * count), "the table lists other blocks")
-        require(version == 1 or take(table, 1) in (b"\0", b"\1"), "a frame's effort is unknown")
-        yield from blocks
+from ipld import Cid, Node, decode_node, encode, require, sha256
+from packs import blocks_by_digest
 
 
 def _unchunk(payload: bytes) -> bytes:
@@ -77,14 +51,14 @@ class Repository:
     """A small repository, held in memory."""
 
     def __init__(self, folder: Path) -> None:
-        require((folder / "format").read_text() == "warchain-repository 1\n", "the layout is unknown")
+        known = [f"warchain-repository {version}\n" for version in (1, 2)]
+        require((folder / "format").read_text() in known, "the layout is unknown")
         self.pins = []
         for root in sorted(folder.glob("roots/pins/[!.]*")):
             tag, version, cid = root.read_text().split()
             require((tag, version) == ("warchain-root", "1"), f"{root} is no root")
             self.pins.append(Cid.parse(cid))
-        packs = folder.glob("packs/[!.]*.car.zst")
-        self._blocks = {cid.digest: data for pack in packs for cid, data in _pack_blocks(pack)}
+        self._blocks = blocks_by_digest(folder.glob("packs/[!.]*.car.zst"))
 
     def block(self, cid: Cid) -> bytes:
         data = self._blocks.get(cid.digest, b"")

@@ -14,7 +14,7 @@ use crate::integrity::layout::{self, has_layout, read_rules};
 use crate::integrity::lost_inventory::mark_inventory_begun;
 use crate::rules::tombstones::are_erasures_done;
 
-const CATALOG_VERSION: u32 = 7;
+const CATALOG_VERSION: u32 = 8;
 
 pub fn is_settled(repository: &Repository) -> Result<bool> {
     Ok(repository.store.is_index_current()?

@@ -38,7 +38,7 @@ pub fn push_section(stream: &mut Vec<u8>, block: &Block) {
     stream.extend_from_slice(block.data());
 }
 
-fn push_length(stream: &mut Vec<u8>, length: usize) {
+pub(crate) fn push_length(stream: &mut Vec<u8>, length: usize) {
     stream.extend_from_slice(unsigned_varint::encode::usize(length, &mut Default::default()));
 }
 

@@ -119,13 +119,17 @@ impl BackupStore {
         let mut old = pack::names_in(&self.packs)?;
         old.retain(|name| current.binary_search(name).is_err());
         let mut orphans = self.blocks_only_in(&old, current)?;
+        let mut needed = self.bases_only_in(&old, current)?;
         // A merge drops no block, and so needs no walk.
-        let store = (!orphans.is_empty()).then(|| Store::open_for_writing(self.lock.clone())).transpose()?;
+        let store = (!orphans.is_empty() || !needed.is_empty())
+            .then(|| Store::open_for_writing(self.lock.clone()))
+            .transpose()?;
         if let Some(store) = &store {
             let live = gc::keys_under(store, &needs(store)?)?;
             orphans.retain(|key, _| live.contains(key));
         }
-        let (needed, mut pruned) = (HashSet::<_>::from_iter(orphans.into_values()), Pruned::default());
+        needed.extend(orphans.into_values());
+        let mut pruned = Pruned::default();
         for (number, name) in old.into_iter().enumerate() {
             if needed.contains(&number) {
                 pruned.kept.push(name);
@@ -139,6 +143,27 @@ impl BackupStore {
             purge::purge(&store)?;
         }
         Ok(pruned)
+    }
+
+    /// The places in `old` of the packs with the last whole copy of a block that a current delta needs.
+    fn bases_only_in(&self, old: &[String], current: &[String]) -> Result<HashSet<usize>> {
+        let read = |name: &String| Contents::read(&self.packs.join(name));
+        let whole = |contents: &Contents| {
+            Vec::from_iter(contents.blocks().filter(|it| it.1.is_none()).map(|it| it.0))
+        };
+        let (mut holders, mut bases) = (HashMap::new(), HashSet::new());
+        for (number, name) in old.iter().enumerate() {
+            holders.extend(whole(&read(name)?).into_iter().map(|key| (key, number)));
+        }
+        for name in current {
+            if holders.is_empty() {
+                break;
+            }
+            let contents = read(name)?;
+            whole(&contents).iter().for_each(|key| _ = holders.remove(key));
+            bases.extend(contents.bases().filter(|key| holders.contains_key(key)));
+        }
+        Ok(bases.iter().filter_map(|key| holders.get(key).copied()).collect())
     }
 
     /// The short key of each block that only `old` packs hold, with the place of one of those in `old`.

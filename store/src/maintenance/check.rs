@@ -7,6 +7,7 @@ use std::{fs, thread};
 
 use parking_lot::Mutex;
 
+use super::copier::Plan;
 use super::rewrite::{OnDamage, rewrite};
 use crate::block::key_of;
 use crate::index::IndexChanges;
@@ -100,6 +101,7 @@ pub fn forget_vanished_packs(store: &Store) -> Result<Vec<String>> {
     pack::names_in(&store.packs_folder())?.iter().for_each(|name| _ = vanished.remove(name));
     vanished.values().for_each(|pack| locations::remove(&mut changes, *pack, &Contents::default()));
     if !vanished.is_empty() {
+        locations::note_loss(&mut changes);
         store.index().apply(changes)?;
         store.clear_cache();
     }
@@ -116,9 +118,18 @@ fn scan_pack(store: &Store, path: &Path, name: &str, number: u32, scan: &Mutex<P
     let next_frame = || unread.lock().next();
     let scan_frames = || -> Result<()> {
         while let Some(entry) = next_frame() {
-            let frame = pack::read_frame(path, entry.offset, entry.length).context("read", path)?;
-            let intact: HashSet<u64> = frame.intact_blocks().map(|block| key_of(block.cid())).collect();
-            let lost: Vec<u64> = entry.keys.iter().copied().filter(|key| !intact.contains(key)).collect();
+            let frame = store.pack_reader(path, number).frame(entry.offset, entry.length)?.frame;
+            let (mut intact, mut without_base) = (HashSet::new(), HashSet::new());
+            for section in frame.sections() {
+                match store.resolve(&section) {
+                    Ok(block) => intact.extend(block.map(|_| section.key())),
+                    Err(error) if !error.is_unavailable() => return Err(error),
+                    // The damage is in the base's pack, if that is still there.
+                    Err(_) => without_base.extend(frame.has_valid_checksum.then(|| section.key())),
+                }
+            }
+            let is_lost = |key: &u64| !intact.contains(key) && !without_base.contains(key);
+            let lost: Vec<u64> = entry.keys.iter().copied().filter(is_lost).collect();
             if !lost.is_empty() {
                 let mut damage = damage.lock();
                 damage.frames.push(entry.offset);
@@ -126,8 +137,8 @@ fn scan_pack(store: &Store, path: &Path, name: &str, number: u32, scan: &Mutex<P
                 damage.lost_blocks += lost.len() as u64;
             }
             let mut scan = scan.lock();
-            scan.blocks += (entry.keys.len() - lost.len()) as u64;
-            scan.suspect_keys.extend(lost);
+            scan.blocks += entry.keys.len().saturating_sub(lost.len() + without_base.len()) as u64;
+            scan.suspect_keys.extend(lost.into_iter().chain(without_base));
         }
         Ok(())
     };
@@ -160,8 +171,8 @@ fn scan_pack(store: &Store, path: &Path, name: &str, number: u32, scan: &Mutex<P
 fn find_index_fault(store: &Store, number: u32, contents: &Contents) -> Result<()> {
     let mut expected: Vec<_> = locations::postings(number, contents).collect();
     expected.sort_unstable();
-    for posting in expected {
-        let listed = store.index().postings(locations::BLOCKS, posting.key)?.collect::<Result<Vec<_>>>()?;
+    for (table, posting) in expected {
+        let listed = store.index().postings(table, posting.key)?.collect::<Result<Vec<_>>>()?;
         if !listed.contains(&posting) && locations::pack_name(store.index(), number)?.is_some() {
             let path = Store::index_path(store.folder());
             return Err(Error::Index { path, cause: "it lacks a block".into() });
@@ -175,7 +186,7 @@ pub fn quarantine(store: &Store, damage: &[PackDamage]) -> Result<Collected> {
     let sweep = store.leases().sweep();
     let mut old_packs = store.pack_sizes()?;
     old_packs.retain(|pack| damage.iter().any(|damaged| damaged.pack == pack.name));
-    let collected = rewrite(store, &sweep, old_packs, |_| true, OnDamage::Quarantine);
+    let collected = rewrite(store, &sweep, old_packs, &Plan::new(store, &|_| true), OnDamage::Quarantine);
     store.clear_cache();
     collected
 }

@@ -1,13 +1,18 @@
-//! Rewriting packs in larger frames and at a high level, a few at a time.
+//! Rewriting packs in larger frames, at a high level and with more deltas, a few at a time.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use super::rewrite::{OnDamage, SourceFrame, copy_frames, rewrite_round};
-use crate::pack::{Contents, Effort};
-use crate::{Collected, Result, Store, Writer};
+use parking_lot::Mutex;
 
+use super::copier::{Copier, EarlierVersion, Plan, SourceFrame};
+use super::rewrite::{OnDamage, rewrite_round};
+use crate::pack::{Contents, Effort};
+use crate::{Collected, Result, Store};
+
+/// A thread takes this many neighbouring frames at a time, since their pages have the most in common.
+const RUN_FRAMES: usize = 16;
 /// Small packs are taken together up to this size.
 const BATCH_BYTES: u64 = 32 << 20;
 /// A pack is left alone unless this part of it is still to be compressed.
@@ -44,6 +49,7 @@ pub fn compress(
     store: &Store,
     batch: &Batch,
     threads: usize,
+    earlier_version: EarlierVersion,
     may_go_on: &(dyn Fn() -> bool + Sync),
 ) -> Result<Option<Collected>> {
     if store.leases().is_sweep_waiting() {
@@ -51,24 +57,24 @@ pub fn compress(
     }
     let (sweep, mut round) = (store.leases().sweep(), store.pack_sizes()?);
     round.retain(|pack| batch.packs.contains(&pack.number) && sweep.try_retire(pack.number));
-    let (is_given_up, mut collected) = (AtomicBool::new(false), Collected::default());
+    let (is_given_up, mut plan) = (AtomicBool::new(false), Plan::new(store, &|_| true));
+    plan.earlier_version = Some(earlier_version);
     let may_go_on = || {
         is_given_up.fetch_or(store.leases().is_sweep_waiting() || !may_go_on(), Relaxed);
         !is_given_up.load(Relaxed)
     };
-    let copy = |writer: &Writer, frames: &[SourceFrame]| {
+    let copy = |copier: &Copier, frames: &[SourceFrame]| {
+        let runs = Mutex::new(frames.chunks(RUN_FRAMES));
+        let work = || copier.copy(std::iter::from_fn(|| runs.lock().next()).flatten(), &may_go_on);
         thread::scope(|scope| {
-            // Each thread takes neighbouring frames, whose pages have the most in common.
-            let parts = frames.chunks(frames.len().div_ceil(threads.max(1)).max(1));
-            let copy =
-                |part| scope.spawn(move || copy_frames(writer, part, &|_| true, Effort::High, &may_go_on));
-            let joined = Vec::from_iter(parts.map(copy)).into_iter().map(|it| it.join());
-            let damaged = joined.map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            Ok(damaged.collect::<Result<Vec<_>>>()?.concat())
+            let threads = Vec::from_iter((0..threads.max(1)).map(|_| scope.spawn(work)));
+            threads
+                .into_iter()
+                .try_for_each(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })
     };
-    match rewrite_round(store, &sweep, &round, copy, OnDamage::Fail, &mut collected) {
-        Ok(()) => Ok(Some(collected)),
+    match rewrite_round(store, &sweep, &round, (&plan, Effort::High, OnDamage::Fail), copy) {
+        Ok(collected) => Ok(Some(collected)),
         Err(error) => {
             round.iter().for_each(|pack| sweep.reinstate(pack.number));
             if is_given_up.into_inner() { Ok(None) } else { Err(error) }

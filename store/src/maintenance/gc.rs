@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::copier::Plan;
 use super::rewrite::{OnDamage, rewrite};
 use crate::block::key_of;
 use crate::dag::{self, Walk};
-use crate::pack::{self, Contents};
+use crate::pack::Contents;
 use crate::store::IndexedPack;
-use crate::{Cid, Codec, Collected, Error, IoContext, Result, Store};
+use crate::{Cid, Codec, Collected, Error, Result, Store};
 
 const SMALL_PACK_BYTES: u64 = 16 << 20;
 /// How many small packs may gather before [`merge_small_packs`] acts.
@@ -64,7 +65,7 @@ pub fn collect<E: From<Error>>(
     mark: impl FnOnce(&mut Marker) -> Result<(), E>,
 ) -> Result<Collected, E> {
     let sweep = store.leases().sweep();
-    let packs = store.pack_sizes()?;
+    let mut packs = store.pack_sizes()?;
     let mut marker = Marker { store, walk: Walk::default().repeating_leaves(), live: HashSet::new() };
     mark(&mut marker)?;
     let live = marker.live;
@@ -72,17 +73,35 @@ pub fn collect<E: From<Error>>(
 
     let is_small = |pack: &IndexedPack| pack.bytes < SMALL_PACK_BYTES;
     let merge = packs.iter().filter(|pack| is_small(pack)).count() > 1;
-    let mut unseen = live.clone();
-    let mut old_packs = Vec::new();
+    let wasteful = wasteful_packs(store, &packs, &live)?;
+    packs.retain(|pack| wasteful.contains(&pack.number) || (merge && is_small(pack)));
+    Ok(rewrite(store, &sweep, packs, &Plan::new(store, &|key| live.contains(&key)), OnDamage::Fail)?)
+}
+
+/// The packs that hold a block which is not in use or which another pack has too, and those whose deltas or
+/// dictionaries need a block that goes. Of two copies the whole one stays, since it may be a base.
+fn wasteful_packs(store: &Store, packs: &[IndexedPack], live: &HashSet<u64>) -> Result<HashSet<u32>> {
+    let read = |pack: &IndexedPack| Contents::read(&store.packs_folder().join(&pack.name));
+    let (mut unseen, mut wasteful, mut with_deltas) = (live.clone(), HashSet::new(), Vec::new());
     for pack in packs {
-        // A block that is not in use, or that an earlier pack has too, wastes space here.
-        let contents = Contents::read(&store.packs_folder().join(&pack.name))?;
-        let waste = contents.keys().filter(|key| !unseen.remove(key)).count();
-        if waste > 0 || (merge && is_small(&pack)) {
-            old_packs.push(pack);
-        }
+        let contents = read(pack)?;
+        let waste = contents.blocks().filter(|(key, base)| base.is_none() && !unseen.remove(key)).count();
+        wasteful
+            .extend((waste > 0 || contents.samples().any(|key| !live.contains(&key))).then_some(pack.number));
+        with_deltas.extend(contents.bases().next().map(|_| pack));
     }
-    Ok(rewrite(store, &sweep, old_packs, |key| live.contains(&key), OnDamage::Fail)?)
+    let mut seen_deltas = HashSet::new();
+    for pack in with_deltas {
+        let is_whole_and_live = |key| live.contains(&key) && !unseen.contains(&key);
+        let mut is_needed =
+            |key, base| is_whole_and_live(base) && unseen.contains(&key) && seen_deltas.insert(key);
+        let waste = read(pack)?
+            .blocks()
+            .filter(|(key, base)| base.is_some_and(|base| !is_needed(*key, base)))
+            .count();
+        wasteful.extend((waste > 0).then_some(pack.number));
+    }
+    Ok(wasteful)
 }
 
 /// The short keys of all that the roots of these kinds lead to, as far as it is here.
@@ -112,18 +131,20 @@ pub fn merge_small_packs(store: &Store) -> Result<Collected> {
         total += pack.bytes;
         old_packs.push(pack);
     }
-    rewrite(store, &sweep, old_packs, |_| true, OnDamage::Keep)
+    rewrite(store, &sweep, old_packs, &Plan::new(store, &|_| true), OnDamage::Keep)
 }
 
 /// The blocks that no root leads to, and that no other such block links to.
 pub fn unreached_roots(store: &Store) -> Result<Vec<Cid>> {
     let live = keys_under(store, &store.roots().kinds()?)?;
     let (mut unreached, mut linked) = (BTreeSet::new(), HashSet::new());
-    for path in pack::names_in(&store.packs_folder())?.iter().map(|name| store.packs_folder().join(name)) {
+    for pack in store.pack_sizes()? {
+        let path = store.packs_folder().join(&pack.name);
         let contents = Contents::read(&path)?;
         for entry in contents.frames.iter().filter(|it| it.keys.iter().any(|key| !live.contains(key))) {
-            let frame = pack::read_frame(&path, entry.offset, entry.length).context("read", &path)?;
-            for block in frame.intact_blocks().filter(|block| !live.contains(&key_of(block.cid()))) {
+            let frame = store.pack_reader(&path, pack.number).frame(entry.offset, entry.length)?.frame;
+            let sections = frame.sections().filter(|section| !live.contains(&section.key()));
+            for block in sections.filter_map(|section| store.resolve(&section).ok().flatten()) {
                 linked.extend(dag::links(&block).unwrap_or_default().iter().map(key_of));
                 unreached.insert(*block.cid());
             }

@@ -3,6 +3,7 @@
 pub(crate) mod backup;
 pub mod check;
 pub mod compress;
+pub(crate) mod copier;
 pub mod gc;
 pub mod purge;
 pub(crate) mod rewrite;

@@ -1,16 +1,17 @@
 //! Replacing packs with new ones that hold their wanted blocks, for gc, repair and erasure. New packs
 //! are durable and indexed before an old one goes, so an interruption costs space and nothing else.
 
-use std::collections::HashSet;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fs;
-use std::path::Path;
+use std::ops::AddAssign;
 
-use crate::block::key_of;
+use super::copier::{Copier, Plan, SourceFrame};
 use crate::index::IndexChanges;
-use crate::pack::{self, Contents, Effort, Frame, FrameEntry, SealedFrame, locations};
+use crate::pack::{Contents, Effort, locations};
 use crate::store::IndexedPack;
 use crate::store::leases::Sweep;
-use crate::{Codec, Error, IoContext, Result, Store, Writer, durable};
+use crate::{Error, IoContext, Result, Store, durable};
 
 /// Packs are rewritten this much at a time, which bounds the extra disk space that gc needs.
 const ROUND_BYTES: u64 = 512 << 20;
@@ -27,6 +28,14 @@ pub struct Collected {
     pub bytes_freed: u64,
 }
 
+impl AddAssign for Collected {
+    fn add_assign(&mut self, other: Self) {
+        self.packs_removed += other.packs_removed;
+        self.blocks_removed += other.blocks_removed;
+        self.bytes_freed += other.bytes_freed;
+    }
+}
+
 /// What becomes of a pack whose wanted blocks cannot all be read.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum OnDamage {
@@ -38,14 +47,14 @@ pub(crate) enum OnDamage {
 }
 
 /// Replaces `old_packs` with packs of their wanted blocks.
-pub(crate) fn rewrite(
+pub(super) fn rewrite(
     store: &Store,
     sweep: &Sweep,
-    mut old_packs: Vec<IndexedPack>,
-    wanted: impl Fn(u64) -> bool,
+    old_packs: Vec<IndexedPack>,
+    plan: &Plan,
     on_damage: OnDamage,
 ) -> Result<Collected> {
-    old_packs.sort_by_key(|pack| std::cmp::Reverse(pack.number));
+    let mut old_packs = in_reverse_order(store, old_packs, plan)?;
     let mut collected = Collected::default();
     while !old_packs.is_empty() {
         let (mut round, mut bytes) = (Vec::new(), 0);
@@ -60,81 +69,53 @@ pub(crate) fn rewrite(
                 round.push(pack);
             }
         }
-        let copy = |writer: &Writer, frames: &[SourceFrame]| {
-            copy_frames(writer, frames, &wanted, Effort::Fast, &|| true)
-        };
-        rewrite_round(store, sweep, &round, copy, on_damage, &mut collected).inspect_err(|_| {
+        let copy = |copier: &Copier, frames: &[SourceFrame]| copier.copy(frames.iter(), &|| true);
+        let rewritten = rewrite_round(store, sweep, &round, (plan, Effort::Fast, on_damage), copy);
+        collected += rewritten.inspect_err(|_| {
             round.iter().for_each(|pack| sweep.reinstate(pack.number));
         })?;
     }
     Ok(collected)
 }
 
-/// A frame of a pack that is rewritten.
-pub(super) struct SourceFrame<'a> {
-    pack: u32,
-    path: &'a Path,
-    entry: &'a FrameEntry,
-}
-
-/// Writes the wanted blocks of `frames`, and returns the packs in which some cannot be read. It fails once
-/// `may_go_on` is false.
-pub(super) fn copy_frames(
-    writer: &Writer,
-    frames: &[SourceFrame],
-    wanted: &impl Fn(u64) -> bool,
-    effort: Effort,
-    may_go_on: &dyn Fn() -> bool,
-) -> Result<Vec<u32>> {
-    let (mut content, mut nodes) = (writer.frame_writer_with(effort), writer.frame_writer_with(effort));
-    let mut damaged = Vec::new();
-    for SourceFrame { pack, path, entry } in
-        frames.iter().filter(|it| it.entry.keys.iter().any(|key| wanted(*key)))
-    {
-        if !may_go_on() {
-            return Err(Error::Stopped("the rewrite was interrupted".into()));
-        }
-        let compressed = pack::read_compressed(path, entry.offset, entry.length)
-            .context("read", path)?
-            .unwrap_or_default();
-        let frame = Frame::decode(&compressed);
-        let blocks = Vec::from_iter(frame.intact_blocks().filter(|block| wanted(key_of(block.cid()))));
-        let read = HashSet::<_>::from_iter(blocks.iter().map(|block| key_of(block.cid())));
-        if entry.keys.iter().any(|key| wanted(*key) && !read.contains(key)) {
-            damaged.push(*pack);
-        }
-        // What was compressed hard stays so, unless a block must leave it.
-        if entry.effort == Effort::High && frame.has_valid_checksum && blocks.len() == entry.keys.len() {
-            let FrameEntry { keys, raw_block_bytes, effort, .. } = (*entry).clone();
-            content.put_frame(SealedFrame { compressed, keys, raw_block_bytes, effort }, &blocks)?;
-            continue;
-        }
-        for block in &blocks {
-            if Codec::of(block.cid()) == Some(Codec::Raw) { &mut content } else { &mut nodes }.put(block)?;
-        }
+/// The oldest go first, but a base can go only after the deltas on it.
+fn in_reverse_order(store: &Store, mut packs: Vec<IndexedPack>, plan: &Plan) -> Result<Vec<IndexedPack>> {
+    packs.sort_by_key(|pack| Reverse(pack.number));
+    if packs.iter().map(|pack| pack.bytes).sum::<u64>() <= ROUND_BYTES {
+        return Ok(packs);
     }
-    content.finish()?;
-    nodes.finish().map(|()| damaged)
+    let (mut later, mut sooner) = (Vec::new(), Vec::new());
+    for pack in packs {
+        let keeps_bases =
+            Contents::read(&store.packs_folder().join(&pack.name))?.bases().all(|it| plan.stays(it));
+        if keeps_bases { &mut later } else { &mut sooner }.push(pack);
+    }
+    later.append(&mut sooner);
+    Ok(later)
 }
 
-/// Replaces packs that are retired. `copy` is as [`copy_frames`].
+/// Replaces packs that are retired. `copy` must pass all frames to the copier.
 pub(super) fn rewrite_round(
     store: &Store,
     sweep: &Sweep,
     round: &[IndexedPack],
-    copy: impl FnOnce(&Writer, &[SourceFrame]) -> Result<Vec<u32>>,
-    on_damage: OnDamage,
-    collected: &mut Collected,
-) -> Result<()> {
+    (plan, effort, on_damage): (&Plan, Effort, OnDamage),
+    copy: impl FnOnce(&Copier, &[SourceFrame]) -> Result<()>,
+) -> Result<Collected> {
     let paths = Vec::from_iter(round.iter().map(|pack| store.packs_folder().join(&pack.name)));
     let tables = paths.iter().map(|path| Contents::read(path)).collect::<Result<Vec<_>>>()?;
     let frames = round.iter().zip(&paths).zip(&tables).flat_map(|((pack, path), contents)| {
         contents.frames.iter().map(|entry| SourceFrame { pack: pack.number, path, entry })
     });
+    let (mut frames, mut site_bytes) = (Vec::from_iter(frames), HashMap::new());
+    frames.sort_by_key(|it| it.entry.site);
+    frames.iter().for_each(|it| *site_bytes.entry(it.entry.site).or_default() += u64::from(it.entry.length));
     // Retired packs do not count as holding a block, so the writer copies exactly those
     // blocks that no surviving pack has intact.
-    let writer = store.writer()?;
-    let (damaged_packs, mut emptied) = (copy(&writer, &Vec::from_iter(frames))?, Vec::new());
+    let writer = store.rewriter(effort, site_bytes)?;
+    let copier = Copier::new(store, &writer, plan, round.iter().map(|pack| pack.number).collect());
+    copy(&copier, &frames)?;
+    let (damaged_packs, mut emptied) = (copier.damaged_packs.into_inner(), Vec::new());
     for (pack, contents) in round.iter().zip(tables) {
         let damaged = damaged_packs.contains(&pack.number);
         match on_damage {
@@ -153,6 +134,9 @@ pub(super) fn rewrite_round(
 
     let mut changes = IndexChanges::default();
     emptied.iter().for_each(|(pack, contents)| locations::remove(&mut changes, pack.number, contents));
+    if on_damage == OnDamage::Quarantine || !damaged_packs.is_empty() {
+        locations::note_loss(&mut changes);
+    }
     store.index().apply(changes)?;
     let (mut blocks, mut bytes) = (0, 0);
     for (pack, contents) in &emptied {
@@ -171,8 +155,9 @@ pub(super) fn rewrite_round(
         bytes += pack.bytes;
     }
     durable::sync_dir(&store.packs_folder())?;
-    collected.packs_removed += emptied.len() as u64;
-    collected.blocks_removed += blocks.saturating_sub(written.new_blocks());
-    collected.bytes_freed += bytes.saturating_sub(written.pack_bytes());
-    Ok(())
+    Ok(Collected {
+        packs_removed: emptied.len() as u64,
+        blocks_removed: blocks.saturating_sub(written.new_blocks()),
+        bytes_freed: bytes.saturating_sub(written.pack_bytes()),
+    })
 }

@@ -1,26 +1,37 @@
-//! Packs: immutable CARv1 streams, cut into independent zstd frames, ending in a table of contents.
-//! `docs/reference/formats/format.md` gives the layout.
+//! Packs: immutable files of zstd frames, which hold blocks whole or as deltas, and end in a table of contents.
+//! `docs/reference/formats/packs.md` gives the layout.
 
+pub(crate) mod compression;
 mod contents;
+pub(crate) mod delta;
+mod dictionary;
 mod frame;
+mod frame_builder;
 pub(crate) mod locations;
+mod reader;
+mod section;
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub(crate) use contents::{Contents, FrameEntry};
-pub(crate) use frame::{Effort, Frame, FrameBuilder, SealedFrame};
+pub(crate) use compression::Effort;
+pub(crate) use contents::{ANY_SITE, Contents, DictionaryEntry, FrameEntry, NO_SITE};
+pub(crate) use dictionary::{Dictionary, Sampler};
+pub(crate) use frame::Frame;
+pub(crate) use frame_builder::{FrameBuilder, PreparedDictionary, SealedFrame};
+pub(crate) use reader::{DictionaryCache, PackReader, StoredFrame};
+pub(crate) use section::Section;
 
 use crate::dag::car;
 use crate::durable::{self, PendingFile};
 use crate::{Cid, IoContext, Result};
 
 const SUFFIX: &str = ".car.zst";
-/// A pack is sealed at this size, or at [`FULL_BLOCKS`], which bounds the writer's memory.
+/// A pack is sealed at this size, or at one of the two counts, which bound the writer's memory.
 const FULL_BYTES: u32 = 128 << 20;
 const FULL_BLOCKS: usize = 400_000;
+const FULL_DICTIONARIES: usize = 64;
 /// The empty identity CID. A CAR must name a root, and a pack has none.
 const NO_ROOT: &str = "bafkqaaa";
 
@@ -36,20 +47,6 @@ pub(crate) fn name_of(hash: blake3::Hash) -> String {
     format!("{}{SUFFIX}", hash.to_hex())
 }
 
-/// Reads and decompresses one frame. A pack that was cut short gives an empty frame.
-pub(crate) fn read_frame(path: &Path, offset: u32, length: u32) -> io::Result<Frame> {
-    Ok(read_compressed(path, offset, length)?.map_or_else(Frame::default, |it| Frame::decode(&it)))
-}
-
-/// One frame as it is stored; `None` if the pack was cut short.
-pub(crate) fn read_compressed(path: &Path, offset: u32, length: u32) -> io::Result<Option<Vec<u8>>> {
-    let mut compressed = vec![0; (length as usize).min(frame::MAX_FRAME_BYTES)];
-    match File::open(path)?.read_exact_at(&mut compressed, offset.into()) {
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
-        read => read.map(|()| Some(compressed)),
-    }
-}
-
 /// A pack being written.
 pub(crate) struct OpenPack {
     folder: PathBuf,
@@ -58,6 +55,8 @@ pub(crate) struct OpenPack {
     length: u32,
     blocks: usize,
     contents: Contents,
+    /// In the order of the table.
+    dictionaries: Vec<Arc<Dictionary>>,
 }
 
 /// A pack that is durable under its final name.
@@ -76,6 +75,7 @@ impl OpenPack {
             length: 0,
             blocks: 0,
             contents: Contents::default(),
+            dictionaries: Vec::new(),
         };
         let no_root: Cid = NO_ROOT.parse().expect("a valid constant");
         let header = zstd::bulk::compress(&car::header(&[no_root])?, 1).context("write to", folder)?;
@@ -84,22 +84,46 @@ impl OpenPack {
     }
 
     pub fn append(&mut self, frame: SealedFrame) -> Result<()> {
-        self.blocks += frame.keys.len();
-        self.contents.frames.push(FrameEntry {
-            offset: self.length,
-            length: frame.compressed.len() as u32,
-            raw_block_bytes: frame.raw_block_bytes,
-            keys: frame.keys,
-            effort: frame.effort,
-        });
-        self.write(&frame.compressed)
+        let SealedFrame { compressed, dictionary, mut entry } = frame;
+        entry.dictionary = dictionary.map(|it| self.place_of(it)).transpose()?;
+        entry.offset = self.length;
+        if let Some(dictionary) = self.contents.dictionary_of(&entry) {
+            self.write(&reader::encode_pointer(dictionary.offsets[0], dictionary.length))?;
+        }
+        self.write(&compressed)?;
+        entry.length = self.length - entry.offset;
+        self.blocks += entry.keys.len();
+        self.contents.frames.push(entry);
+        Ok(())
+    }
+
+    /// Writes the dictionary's first copy, unless the pack has it.
+    fn place_of(&mut self, dictionary: Arc<Dictionary>) -> Result<u32> {
+        if let Some(place) = self.dictionaries.iter().position(|it| it.compressed == dictionary.compressed) {
+            return Ok(place as u32);
+        }
+        let (length, samples) = (dictionary.compressed.len() as u32, dictionary.samples.clone());
+        self.contents.dictionaries.push(DictionaryEntry { offsets: [self.length; 2], length, samples });
+        self.write(&dictionary.compressed)?;
+        self.dictionaries.push(dictionary);
+        Ok(self.dictionaries.len() as u32 - 1)
+    }
+
+    pub fn len(&self) -> u32 {
+        self.length
     }
 
     pub fn is_full(&self) -> bool {
-        self.length >= FULL_BYTES || self.blocks >= FULL_BLOCKS
+        self.length >= FULL_BYTES
+            || self.blocks >= FULL_BLOCKS
+            || self.dictionaries.len() >= FULL_DICTIONARIES
     }
 
     pub fn seal(mut self) -> Result<SealedPack> {
+        for (place, dictionary) in std::mem::take(&mut self.dictionaries).iter().enumerate() {
+            self.contents.dictionaries[place].offsets[1] = self.length;
+            self.write(&dictionary.compressed)?;
+        }
         // The nonce makes every name unique, so gc can never remove a pack that was just rewritten.
         let mut nonce = [0; 16];
         getrandom::fill(&mut nonce).map_err(io::Error::from).context("name a pack in", &self.folder)?;

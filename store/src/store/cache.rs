@@ -1,4 +1,4 @@
-//! What a store keeps in memory: frames that were read lately, and the small nodes that roots point at.
+//! What a store keeps in memory: frames and dictionaries that were read lately, and the small nodes that roots point at.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -7,9 +7,10 @@ use bytes::Bytes;
 use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, Weighter};
 
-use crate::pack::Frame;
+use crate::pack::{DictionaryCache, Frame};
 
 const FRAME_BYTES: u64 = 24 << 20;
+const DICTIONARY_BYTES: u64 = 16 << 20;
 const NODE_BYTES: u64 = 8 << 20;
 pub(super) const LARGEST_NODE_BYTES: usize = 16 << 10;
 /// What an entry costs beside its content.
@@ -23,10 +24,11 @@ type FrameKey = (u32, u32);
 
 pub(crate) struct Caches {
     pub frames: Cache<FrameKey, Arc<Frame>, BySize>,
+    pub dictionaries: DictionaryCache,
     pub nodes: Cache<u64, Bytes, BySize>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct BySize;
 
 impl Weighter<FrameKey, Arc<Frame>> for BySize {
@@ -41,18 +43,24 @@ impl Weighter<u64, Bytes> for BySize {
     }
 }
 
-fn with_capacity<K: Eq + Hash, V: Clone>(bytes: u64) -> Cache<K, V, BySize>
-where
-    BySize: Weighter<K, V>,
-{
+fn with_capacity<K: Eq + Hash, V: Clone, W: Weighter<K, V> + Clone + Default>(bytes: u64) -> Cache<K, V, W> {
     // One shard, since an entry must fit in its shard, and a frame can be megabytes.
     let options =
         OptionsBuilder::new().shards(1).weight_capacity(bytes).hot_allocation(SHARE_FOR_REREAD).build();
-    Cache::with_options(options.expect("valid constants"), BySize, Default::default(), Default::default())
+    Cache::with_options(
+        options.expect("valid constants"),
+        W::default(),
+        Default::default(),
+        Default::default(),
+    )
 }
 
 impl Default for Caches {
     fn default() -> Self {
-        Self { frames: with_capacity(FRAME_BYTES), nodes: with_capacity(NODE_BYTES) }
+        Self {
+            frames: with_capacity(FRAME_BYTES),
+            dictionaries: with_capacity(DICTIONARY_BYTES),
+            nodes: with_capacity(NODE_BYTES),
+        }
     }
 }

@@ -1,9 +1,13 @@
-//! The open store: opening it, and reading blocks. `access` adds filters to it, and `writer` adds writing.
+//! The open store: opening it, and reading blocks. `read` finds them in the packs, `access` adds filters, and
+//! `writer` adds writing.
 
 mod access;
 mod cache;
 pub(crate) mod filter;
+pub(crate) mod frame_writer;
 pub(crate) mod leases;
+pub(crate) mod read;
+mod site_dictionaries;
 pub(crate) mod writer;
 
 use std::collections::HashSet;
@@ -14,15 +18,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use self::cache::{Caches, LARGEST_NODE_BYTES};
 use self::filter::Erased;
 use self::leases::PackLeases;
+use self::read::Form;
 use crate::block::key_of;
 use crate::dag::BlockSource;
-use crate::index::{Index, IndexChanges, Posting};
-use crate::pack::{self, Contents, Frame, SealedPack, locations};
+use crate::index::{Index, IndexChanges};
+use crate::pack::{self, Contents, SealedPack, locations};
 use crate::roots::ChangedRoots;
 use crate::{AccessFilter, Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, durable};
 
@@ -44,6 +49,8 @@ pub(crate) struct Shared {
     /// The packs in which a read has met damage.
     damaged_packs: Mutex<HashSet<u32>>,
     numbering: Mutex<()>,
+    /// Shared while a writer adds a pack. An erasure waits for it, and so finds every delta on what it has banned.
+    pub(crate) publishing: RwLock<()>,
     // Declared last, so that the index is closed before another writer gets the lock.
     lock: Option<Lock>,
 }
@@ -133,6 +140,7 @@ impl Store {
                 changed_roots: ChangedRoots::default(),
                 damaged_packs,
                 numbering,
+                publishing: RwLock::default(),
                 lock,
             }),
             filter: None,
@@ -169,6 +177,11 @@ impl Store {
         Ok(locations::packs(self.index())?.into_keys().eq(pack::names_in(&self.packs_folder())?))
     }
 
+    /// As [`Index::compact_on_close`], for the block index.
+    pub fn compact_index_on_close(&self) {
+        self.index().compact_on_close();
+    }
+
     /// The named roots.
     pub fn roots(&self) -> Roots {
         Roots::new(self.folder(), self.is_writable()).noting_changes_in(self.shared.changed_roots.clone())
@@ -185,24 +198,28 @@ impl Store {
             return Ok(block);
         }
         self.refusal(cid)?.map_or(Ok(()), Err)?;
-        self.read(cid).or_else(|error| {
+        let read = || self.read(cid, Form::Any).map(|(block, _)| block);
+        read().or_else(|error| {
             if !error.is_unavailable() {
                 return Err(error);
             }
             // gc may have moved the block since the index was last consulted.
             self.refresh()?;
-            self.read(cid)
+            read()
         })
     }
 
-    /// Reads a block's bytes for a peer, who will hash them anyway. Where their frame's checksum
-    /// rules out damage, they are not hashed here too.
+    /// Reads a block's bytes for a peer, who will hash them anyway. Where a large block's frame has
+    /// a checksum that rules out damage, they are not hashed here too.
     pub fn get_for_peer(&self, cid: &Cid) -> Result<Bytes> {
         self.refusal(cid)?.map_or(Ok(()), Err)?;
         let frame =
             self.places(cid)?.next().transpose()?.map(|place| self.frame(place)).transpose()?.flatten();
-        match frame.filter(|frame| frame.has_valid_checksum).and_then(|frame| frame.find(cid)) {
-            Some(data) => Ok(data),
+        match frame
+            .filter(|it| it.has_valid_checksum)
+            .and_then(|frame| frame.find(cid).find(|it| it.is_named(cid)))
+        {
+            Some(section) => Ok(section.data),
             None => Ok(self.get(cid)?.data().clone()),
         }
     }
@@ -232,16 +249,13 @@ impl Store {
     /// Forgets all that was read, so that the next reads come from the disk.
     pub fn clear_cache(&self) {
         self.shared.caches.frames.clear();
+        self.shared.caches.dictionaries.clear();
         self.shared.caches.nodes.clear();
     }
 
     /// As [`Store::get`], but from the pack itself, whatever is in memory.
     pub fn get_from_disk(&self, cid: &Cid) -> Result<Block> {
-        self.shared.caches.nodes.remove(&key_of(cid));
-        for place in self.places(cid)? {
-            let place = place?;
-            self.shared.caches.frames.remove(&(place.owner, place.position));
-        }
+        self.evict(cid, Form::Any)?;
         self.get(cid)
     }
 
@@ -256,23 +270,6 @@ impl Store {
         Ok(())
     }
 
-    fn read(&self, cid: &Cid) -> Result<Block> {
-        let mut damaged = false;
-        for place in self.places(cid)? {
-            let place = place?;
-            let Some(frame) = self.frame(place)? else { continue };
-            if let Some(block) = frame.find(cid).and_then(|data| Block::verified(*cid, data).ok()) {
-                return Ok(block);
-            }
-            // An intact block with the same short key is a key collision, not damage.
-            if !frame.intact_blocks().any(|block| key_of(block.cid()) == place.key) {
-                self.damaged_packs().lock().insert(place.owner);
-                damaged = true;
-            }
-        }
-        Err(if damaged { Error::Damaged((*cid).into()) } else { Error::Missing((*cid).into()) })
-    }
-
     /// Whether the index lists the block. Only [`Store::get`] shows that it is intact.
     pub fn has(&self, cid: &Cid) -> Result<bool> {
         Ok(Block::inline(cid).is_some() || self.pack_order(cid)?.is_some())
@@ -284,17 +281,9 @@ impl Store {
         if self.refusal(cid)?.is_some() {
             return Ok(None);
         }
-        Ok(self.first_place(cid)?.map(|place| u64::from(place.owner) << 32 | u64::from(place.position)))
-    }
-
-    pub(crate) fn first_place(&self, cid: &Cid) -> Result<Option<Posting>> {
-        for place in self.places(cid)? {
-            let place = place?;
-            if locations::pack_name(self.index(), place.owner)?.is_some() {
-                return Ok(Some(place));
-            }
-        }
-        Ok(None)
+        Ok(self
+            .first_place(cid)?
+            .map(|place| u64::from(place.owner) << 32 | u64::from(locations::frame_offset(&place))))
     }
 
     /// The sorted names of the packs.
@@ -360,22 +349,6 @@ impl Store {
 
     pub(crate) fn quarantine_folder(&self) -> PathBuf {
         self.folder().join("quarantine")
-    }
-
-    pub(crate) fn places(&self, cid: &Cid) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
-        self.index().postings(locations::BLOCKS, key_of(cid))
-    }
-
-    /// The frame at `place`, unless its pack is gone.
-    pub(crate) fn frame(&self, place: Posting) -> Result<Option<Arc<Frame>>> {
-        if let Some(frame) = self.shared.caches.frames.get(&(place.owner, place.position)) {
-            return Ok(Some(frame));
-        }
-        let Some(name) = locations::pack_name(self.index(), place.owner)? else { return Ok(None) };
-        let read = |path: &Path| pack::read_frame(path, place.position, place.value).context("read", path);
-        let Some(frame) = self.with_pack(&name, read)?.map(Arc::new) else { return Ok(None) };
-        self.shared.caches.frames.insert((place.owner, place.position), frame.clone());
-        Ok(Some(frame))
     }
 
     /// Reads a pack that gc may remove at any moment.

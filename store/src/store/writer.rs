@@ -1,25 +1,38 @@
 //! Writing blocks from many threads into shared packs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
-use crate::dag::BlockSink;
-use crate::pack::{Effort, FrameBuilder, OpenPack, SealedFrame};
-use crate::{Block, Cid, Error, HashKind, IoContext, Result, Store, short_key};
+use super::read::{Form, sections_at};
+use super::site_dictionaries::SiteDictionaries;
+use crate::block::key_of;
+use crate::pack::{Effort, FrameBuilder, OpenPack, SealedFrame, Section, delta, locations};
+use crate::{Block, Cid, Error, FrameWriter, HashKind, IoContext, Result, Store, short_key};
 
+/// Bounds what is lost with one base.
+const MAX_DELTAS_ON_BASE: usize = 31;
+/// See [`Writer::flush_for`]. Each early flush doubles the size, up to the second.
+const EARLY_FLUSH_BYTES: (u64, u64) = (1 << 20, 16 << 20);
 /// Blocks that were found in the store are cached, since a few of them are put again very often.
 const MAX_CACHED_DUPLICATES: usize = 50_000;
 
-type BlockId = (HashKind, [u8; 32]);
+type BlockId = ((HashKind, [u8; 32]), Form);
 
 /// One job's writes. Nothing is promised to be durable until [`Writer::finish`].
 pub struct Writer {
     written: Written,
+    pub(crate) effort: Effort,
+    pub(super) dictionaries: SiteDictionaries,
+    /// A rewrite keeps gc away by itself, and reads bases from packs that cannot be leased.
+    is_rewrite: bool,
     pack: Mutex<Option<OpenPack>>,
+    early_flush_bytes: AtomicU64,
+    /// The digest of each base with new deltas that are not yet in the index, and their number.
+    unlisted_deltas: Mutex<HashMap<u64, ([u8; 32], usize)>>,
     /// Blocks that were accepted and are not yet in the index.
     in_flight: Mutex<HashSet<BlockId>>,
     already_stored: Cache<BlockId, ()>,
@@ -77,7 +90,12 @@ impl Drop for Written {
 impl Store {
     /// Starts writing blocks.
     pub fn writer(&self) -> Result<Writer> {
-        if self.is_writable() { Ok(Writer::new(self.unfiltered())) } else { Err(Error::ReadOnly) }
+        Writer::new(self, Effort::Fast, HashMap::new())
+    }
+
+    /// `site_bytes` has the compressed size of each site's pages.
+    pub(crate) fn rewriter(&self, effort: Effort, site_bytes: HashMap<u32, u64>) -> Result<Writer> {
+        Ok(Writer { is_rewrite: true, ..Writer::new(self, effort, site_bytes)? })
     }
 
     /// Stores a few blocks durably.
@@ -91,27 +109,49 @@ impl Store {
 }
 
 impl Writer {
-    fn new(store: Store) -> Self {
+    fn new(store: &Store, effort: Effort, site_bytes: HashMap<u32, u64>) -> Result<Self> {
+        if !store.is_writable() {
+            return Err(Error::ReadOnly);
+        }
         let (packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes) = Default::default();
-        let (pack, in_flight, failure) = Default::default();
-        let written = Written { store, packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes };
-        Self { written, pack, in_flight, already_stored: Cache::new(MAX_CACHED_DUPLICATES), failure }
+        let store = store.unfiltered();
+        Ok(Self {
+            written: Written { store, packs, new_blocks, new_bytes, duplicate_bytes, pack_bytes },
+            effort,
+            dictionaries: SiteDictionaries::new(effort, site_bytes),
+            is_rewrite: false,
+            pack: Mutex::default(),
+            early_flush_bytes: EARLY_FLUSH_BYTES.0.into(),
+            unlisted_deltas: Mutex::default(),
+            in_flight: Mutex::default(),
+            already_stored: Cache::new(MAX_CACHED_DUPLICATES),
+            failure: Mutex::default(),
+        })
     }
 
     /// Opens a writer of blocks that are compressed together. Use one for each thread, and one for each kind
     /// of block, since similar blocks compress best together.
     pub fn frame_writer(&self) -> FrameWriter<'_> {
-        self.frame_writer_with(Effort::Fast)
-    }
-
-    pub(crate) fn frame_writer_with(&self, effort: Effort) -> FrameWriter<'_> {
-        FrameWriter { writer: self, frame: FrameBuilder::new(effort) }
+        FrameWriter::new(self)
     }
 
     /// Makes the blocks of all finished frame writers durable and readable.
     pub fn flush(&self) -> Result<()> {
         let pack = self.pack.lock().take();
         self.unless_stopped(|| pack.map_or(Ok(()), |pack| self.publish(pack)))
+    }
+
+    /// Flushes if this job has written `cid` and a pack of some size, so that the block can be a base.
+    pub fn flush_for(&self, cid: &Cid) -> Result<()> {
+        let digest = <[u8; 32]>::try_from(cid.hash().digest()).unwrap_or_default();
+        if !self.in_flight.lock().contains(&((HashKind::of(cid)?, digest), Form::Any)) {
+            return Ok(());
+        }
+        // The lock is kept, so that other threads wait for their bases too.
+        let (mut slot, least) = (self.pack.lock(), self.early_flush_bytes.load(Relaxed));
+        let Some(pack) = slot.take_if(|pack| u64::from(pack.len()) >= least) else { return Ok(()) };
+        self.early_flush_bytes.store((2 * least).min(EARLY_FLUSH_BYTES.1), Relaxed);
+        self.unless_stopped(|| self.publish(pack))
     }
 
     /// Flushes, and ends the job.
@@ -129,30 +169,114 @@ impl Writer {
         Ok(block)
     }
 
-    /// Whether the caller must write the block. A stored copy counts only if its bytes compare
-    /// equal, so short keys cannot collide and putting something again repairs it.
-    fn claim(&self, block: &Block) -> Result<bool> {
-        let mut digest = [0; 32];
-        let hash = HashKind::of(block.cid())?;
-        digest.copy_from_slice(block.cid().hash().digest());
-        let id = (hash, digest);
-        if self.already_stored.get(&id).is_some() || !self.in_flight.lock().insert(id) {
+    /// Counts a block. If the store lacks it in this form, the caller must store it.
+    pub(crate) fn is_new(&self, block: &Block, form: Form) -> Result<bool> {
+        if Block::inline(block.cid()).is_some() || self.written.store.is_banned(block.cid()) {
             return Ok(false);
         }
+        let is_new = self.unless_stopped(|| self.claim(block, form))?;
+        match is_new {
+            true => self.count_new(block),
+            false => _ = self.written.duplicate_bytes.fetch_add(block.data().len() as u64, Relaxed),
+        }
+        Ok(is_new)
+    }
+
+    pub(crate) fn count_new(&self, block: &Block) {
+        self.written.new_blocks.fetch_add(1, Relaxed);
+        self.written.new_bytes.fetch_add(block.data().len() as u64, Relaxed);
+    }
+
+    fn claim(&self, block: &Block, form: Form) -> Result<bool> {
+        let name = block.hash_and_digest()?;
+        if self.already_stored.get(&(name, form)).is_some() {
+            return Ok(false);
+        }
+        let mut in_flight = self.in_flight.lock();
+        if (self.is_rewrite && in_flight.contains(&(name, Form::Whole))) || !in_flight.insert((name, form)) {
+            return Ok(false);
+        }
+        drop(in_flight);
+        let is_stored = self.lease_copy(block, form)?;
+        if is_stored {
+            self.already_stored.insert((name, form), ());
+            self.in_flight.lock().remove(&(name, form));
+        }
+        Ok(!is_stored)
+    }
+
+    /// Leases a stored copy, and its base. A copy counts only if its bytes compare equal, so short keys cannot
+    /// collide and putting something again repairs it.
+    fn lease_copy(&self, block: &Block, form: Form) -> Result<bool> {
         let store = &self.written.store;
         for place in store.places(block.cid())? {
             let place = place?;
-            let stored = store.frame(place)?.and_then(|frame| frame.find(block.cid()));
-            if stored.as_ref() == Some(block.data()) && self.written.lease(place.owner) {
-                self.already_stored.insert(id, ());
-                self.in_flight.lock().remove(&id);
-                return Ok(false);
+            let Some(frame) = form.admits(&place).then(|| store.frame(place)).transpose()?.flatten() else {
+                continue;
+            };
+            for section in sections_at(&frame, place) {
+                let is_equal = match &section.base {
+                    None => section.data == block.data(),
+                    Some(base) => self.read_base(base)?.is_some_and(|(base, pack)| {
+                        delta::apply(base.data(), &section.data).is_some_and(|data| data == *block.data())
+                            && self.written.lease(pack)
+                    }),
+                };
+                if is_equal && section.may_be(block.cid()) && self.written.lease(place.owner) {
+                    return Ok(true);
+                }
             }
         }
-        Ok(true)
+        Ok(false)
     }
 
-    fn append(&self, frame: SealedFrame) -> Result<()> {
+    fn read_base(&self, base: &Cid) -> Result<Option<(Block, u32)>> {
+        match self.written.store.read(base, Form::Whole) {
+            Err(error) if error.is_unavailable() => Ok(None),
+            read => read.map(|it| Some(it).filter(|_| !self.written.store.is_banned(base))),
+        }
+    }
+
+    /// `block` as a delta on `base`, if that pays. The caller must store it.
+    pub(crate) fn new_delta(&self, block: &Block, base: &Cid) -> Result<Option<Section>> {
+        self.unless_stopped(|| {
+            let Some((base, pack)) = self.read_base(base)? else { return Ok(None) };
+            let (size, key) = (block.data().len(), key_of(base.cid()));
+            let Some(delta) = delta::encode(base.data(), block.data(), size / 2) else { return Ok(None) };
+            // The block is in memory only now, so a fault in the delta must be found now.
+            if delta::apply(base.data(), &delta).is_none_or(|data| data != *block.data()) {
+                return Ok(None);
+            }
+            let mut unlisted = self.unlisted_deltas.lock();
+            let listed = locations::current(self.written.store.index(), locations::BASES, key)?;
+            let listed = listed.take(MAX_DELTAS_ON_BASE).try_fold(0, |count, it| it.map(|_| count + 1))?;
+            let count = 1 + listed + unlisted.get(&key).map_or(0, |(_, count)| *count);
+            // A page drifts away from its base. Once its deltas have cost about as much, a new base is cheaper.
+            let is_time_for_new_base = count > MAX_DELTAS_ON_BASE || count * delta.len() > 2 * size;
+            if is_time_for_new_base || !(self.is_rewrite || self.written.lease(pack)) {
+                return Ok(None);
+            }
+            unlisted.entry(key).or_insert((base.hash_and_digest()?.1, 0)).1 += 1;
+            Ok(Some(Section::delta(block, base.cid(), delta)))
+        })
+    }
+
+    /// Compresses a frame into the pack, unless it is empty.
+    pub(super) fn seal(&self, frame: &mut FrameBuilder) -> Result<()> {
+        if frame.is_empty() {
+            return Ok(());
+        }
+        let folder = self.written.store.folder();
+        self.append(
+            self.unless_stopped(|| self.dictionaries.seal(frame).context("compress a pack for", folder))?,
+        )
+    }
+
+    pub(crate) fn append(&self, frame: SealedFrame) -> Result<()> {
+        self.unless_stopped(|| self.append_to_pack(frame))
+    }
+
+    fn append_to_pack(&self, frame: SealedFrame) -> Result<()> {
         let mut slot = self.pack.lock();
         let mut pack = match slot.take() {
             Some(pack) => pack,
@@ -169,11 +293,24 @@ impl Writer {
     }
 
     fn publish(&self, pack: OpenPack) -> Result<()> {
+        let store = &self.written.store;
+        let _publishing = store.shared.publishing.read_recursive();
+        let is_erased = |(digest, _): &([u8; 32], _)| store.erased().banned.read().contains(digest);
+        if self.unlisted_deltas.lock().values().any(is_erased) {
+            return Err(Error::Stopped(
+                "an earlier version of a page was erased meanwhile; try again".into(),
+            ));
+        }
         let pack = pack.seal()?;
         self.written.pack_bytes.fetch_add(pack.bytes, Relaxed);
-        self.written.store.register(&pack, |number| _ = self.written.lease(number))?;
+        store.register(&pack, |number| _ = self.written.lease(number))?;
+        let mut unlisted = self.unlisted_deltas.lock();
+        for base in pack.contents.bases() {
+            unlisted.entry(base).and_modify(|(_, count)| *count = count.saturating_sub(1));
+        }
+        unlisted.retain(|_, (_, count)| *count > 0);
         let indexed: HashSet<u64> = pack.contents.keys().collect();
-        self.in_flight.lock().retain(|(_, digest)| !indexed.contains(&short_key(digest)));
+        self.in_flight.lock().retain(|((_, digest), _)| !indexed.contains(&short_key(digest)));
         Ok(())
     }
 
@@ -185,82 +322,7 @@ impl Writer {
         write().inspect_err(|error| self.stop(error.to_string()))
     }
 
-    fn stop(&self, cause: String) {
+    pub(super) fn stop(&self, cause: String) {
         self.failure.lock().get_or_insert(cause);
-    }
-}
-
-/// Compresses one thread's blocks into frames. It must be finished, or its [`Writer`] fails.
-pub struct FrameWriter<'a> {
-    writer: &'a Writer,
-    frame: FrameBuilder,
-}
-
-impl FrameWriter<'_> {
-    /// Stores a block unless the store already has it, or bans it.
-    pub fn put(&mut self, block: &Block) -> Result<()> {
-        if self.is_new(block)? { self.push(block) } else { Ok(()) }
-    }
-
-    /// Stores the blocks of `frame`. If all are new, it is not compressed again.
-    pub(crate) fn put_frame(&mut self, frame: SealedFrame, blocks: &[Block]) -> Result<()> {
-        let mut new = Vec::new();
-        for block in blocks {
-            new.extend(self.is_new(block)?.then_some(block));
-        }
-        if new.len() == frame.keys.len() {
-            return self.writer.unless_stopped(|| self.writer.append(frame));
-        }
-        new.into_iter().try_for_each(|block| self.push(block))
-    }
-
-    /// Counts a block. If it is new, the caller must store it.
-    fn is_new(&self, block: &Block) -> Result<bool> {
-        if Block::inline(block.cid()).is_some() || self.writer.written.store.is_banned(block.cid()) {
-            return Ok(false);
-        }
-        let (written, bytes) = (&self.writer.written, block.data().len() as u64);
-        if !self.writer.unless_stopped(|| self.writer.claim(block))? {
-            written.duplicate_bytes.fetch_add(bytes, Relaxed);
-            return Ok(false);
-        }
-        written.new_blocks.fetch_add(1, Relaxed);
-        written.new_bytes.fetch_add(bytes, Relaxed);
-        Ok(true)
-    }
-
-    fn push(&mut self, block: &Block) -> Result<()> {
-        self.frame.push(block);
-        if self.frame.is_full() { self.end_frame() } else { Ok(()) }
-    }
-
-    /// Hands the last blocks to the writer.
-    pub fn finish(mut self) -> Result<()> {
-        self.end_frame()
-    }
-
-    /// Ends the current frame early.
-    pub fn end_frame(&mut self) -> Result<()> {
-        if self.frame.is_empty() {
-            return Ok(());
-        }
-        let writer = self.writer;
-        writer.unless_stopped(|| {
-            writer.append(self.frame.seal().context("compress a pack for", writer.written.store.folder())?)
-        })
-    }
-}
-
-impl Drop for FrameWriter<'_> {
-    fn drop(&mut self) {
-        if !self.frame.is_empty() {
-            self.writer.stop("a frame writer was dropped with unwritten blocks".into());
-        }
-    }
-}
-
-impl BlockSink for FrameWriter<'_> {
-    fn put(&mut self, block: &Block) -> Result<()> {
-        FrameWriter::put(self, block)
     }
 }

@@ -6,7 +6,7 @@ use crate::pack::{Contents, Effort};
 
 /// Pages that repeat each other, but only from further away than a fast frame reaches.
 fn pages() -> Vec<Block> {
-    let page = |number: u64| [noise(number % 16, 20_000), noise(100 + number, 100)].concat();
+    let page = |number: u64| hex::encode([noise(number % 16, 10_000), noise(100 + number, 50)].concat());
     Vec::from_iter((0..120).map(|number| Block::new(Codec::Raw, HashKind::Sha2_256, page(number)).unwrap()))
 }
 
@@ -14,7 +14,7 @@ fn compress_all(store: &Store) {
     batches(store)
         .unwrap()
         .iter()
-        .for_each(|batch| _ = compress(store, batch, 2, &|| true).unwrap().unwrap());
+        .for_each(|batch| _ = compress(store, batch, 2, &|_| None, &|| true).unwrap().unwrap());
 }
 
 fn count_frames(folder: &Path, effort: Effort) -> usize {
@@ -49,7 +49,7 @@ fn an_interrupted_rewrite_and_a_writers_pack_are_left_as_they_were() {
     let (_in_use, before) = (store.put(&pages[60..]).unwrap(), pack_paths(folder.path()));
     let (batch, frames) = (batches(&store).unwrap().remove(0), std::sync::atomic::AtomicU32::new(0));
     let for_two_frames = || frames.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2;
-    assert_eq!(compress(&store, &batch, 1, &for_two_frames).unwrap(), None);
+    assert_eq!(compress(&store, &batch, 1, &|_| None, &for_two_frames).unwrap(), None);
     assert_eq!(store.packs_folder().read_dir().unwrap().count(), 2);
     assert_eq!(store.put(&pages[..1]).unwrap().new_blocks(), 0);
 

@@ -3,7 +3,7 @@ use std::fs;
 use cid::multibase::Base;
 
 use super::*;
-use crate::dag::car::CarReader;
+
 use crate::index::{IndexChanges, Posting};
 use crate::pack::locations::BLOCKS;
 use crate::{Cid, Error, parse_cid, short_key};
@@ -50,16 +50,6 @@ fn a_cid_is_read_in_every_spelling() {
     for wrong in ["", "b", "é", "Qm", "ipfs://", "bafy!"] {
         assert!(parse_cid(wrong).unwrap_err().to_string().contains("is not a CID"));
     }
-}
-
-#[test]
-fn a_pack_decompresses_to_a_car_of_its_blocks() {
-    let folder = tempfile::tempdir().unwrap();
-    let blocks = filled(folder.path());
-    let car = zstd::decode_all(fs::File::open(&pack_paths(folder.path())[0]).unwrap()).unwrap();
-    let mut car = CarReader::new(&car[..]).unwrap();
-    assert_eq!(car.roots()[0].to_string(), "bafkqaaa");
-    assert_eq!(std::iter::from_fn(|| car.next_block().unwrap()).collect::<Vec<_>>(), blocks);
 }
 
 #[test]

@@ -257,26 +257,23 @@ fn a_flipped_bit_at_the_start_of_any_index_page_ends_gc_in_order_and_loses_nothi
 #[test]
 fn compressed_packs_are_smaller_keep_all_and_still_let_an_erased_page_go() {
     let place = Place::new();
-    let content = [crawl("a.example", 1500), response("https://a.example/secret", HTML, "Sesame.")].concat();
+    let content = [response("https://a.example/secret", HTML, "Sesame."), crawl("a.example", 1500)].concat();
     let stored = place.json(&["put", place.write("a.warc", &content), "--collection", "news"]);
     let pack_bytes = || number(&place.json(&["stats"])["pack_bytes"]);
-    let unpacked = || {
-        Vec::from_iter(
-            place.packs().iter().flat_map(|it| zstd::decode_all(&fs::read(it).unwrap()[..]).unwrap()),
-        )
-    };
+    let has_secret =
+        || place.packs().iter().any(|pack| crate::access::reveals(&fs::read(pack).unwrap(), "Sesame."));
     let (before, freed) = (pack_bytes(), number(&place.json(&["gc", "--compress"])["bytes_freed"]));
     assert!(
         pack_bytes() < before * 95 / 100 && freed == before - pack_bytes(),
-        "{} of {before}",
+        "{} of {before}, {freed} freed",
         pack_bytes()
     );
     assert!(place.get(&stored["files"][0]["cid"]) == content);
     assert_eq!(place.json(&["gc", "--compress"])["packs_removed"], 0);
 
-    assert!(memchr::memmem::find(&unpacked(), b"Sesame.").is_some());
+    assert!(has_secret());
     place.json(&["access", "erase", "https://a.example/secret", "--yes"]);
-    assert!(memchr::memmem::find(&unpacked(), b"Sesame.").is_none());
+    assert!(!has_secret());
     fs::remove_dir_all(place.path("repo/index")).unwrap();
     assert_eq!(place.json(&["check"])["clean"], true);
     assert_eq!(place.rows(&["ls", "news", "--no-titles"]).len(), 1500);
@@ -289,7 +286,11 @@ fn a_server_takes_puts_and_stops_while_it_compresses_at_a_rate() {
     for seed in [1, 2] {
         place.put(
             &format!("{seed}.warc"),
-            response(&format!("https://a.example/{seed}"), "", noise(seed, 17 << 20)),
+            response(
+                &format!("https://a.example/{seed}"),
+                "",
+                Vec::from_iter(noise(seed, 19 << 20).iter().map(|byte| byte >> 1)),
+            ),
         );
     }
     let (server, first) = (

@@ -206,6 +206,11 @@ fn the_second_reader_gets_files_and_bodies_back_from_the_packs() {
             assert_eq!(Digest::of(&extracted(&row["cid"])).to_string(), row["body_sha256"]);
         }
     }
+    // With a dictionary and deltas.
+    let (place, visits) = (Place::new(), [0, 1].map(crate::durability::recrawls::visit));
+    let stored = visits.each_ref().map(|visit| place.json(&["put", place.write("a.warc", visit)]));
+    second_reader(&place, &["extract", "repo", "out"]).exits(0);
+    assert!(stored.map(|it| place.read(&format!("out/{}", text(&it["files"][0]["cid"])))) == visits);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use super::corpus::{expected, full_path};
+use crate::durability::recrawls::visit;
 use crate::support::archives::*;
 use crate::support::command::{Ended, Place, in_project, shared, text};
 
@@ -22,8 +23,8 @@ pub fn with_kubo() -> Place {
 }
 
 #[test]
-#[ignore = "needs ipfs, zstd and WARCHAIN_SHARED"]
-fn kubo_imports_the_packs_and_returns_each_file() {
+#[ignore = "needs ipfs, zstd, python3 and WARCHAIN_SHARED"]
+fn the_recovery_script_gives_kubo_every_file() {
     let place = with_kubo();
     let large =
         [crawl("a.example", 1200), response("https://a.example/film", "", noise(1, 5 << 20))].concat();
@@ -38,9 +39,19 @@ fn kubo_imports_the_packs_and_returns_each_file() {
     let public: Vec<_> = expected("ordinary").iter().step_by(4).map(full_path).collect();
     let arguments: Vec<&str> = ["put"].into_iter().chain(public.iter().map(String::as_str)).collect();
     files.extend(place.json(&arguments)["files"].as_array().unwrap().clone());
-    for pack in place.packs() {
-        let import = "set -o pipefail; zstd -dc \"$0\" | ipfs dag import --pin-roots=false";
-        tool(&place, "bash", &["-c", import, pack.to_str().unwrap()]).exits(0);
+    files.extend(
+        [0, 1].map(|it| place.json(&["put", place.write("visit.warc", visit(it))])["files"][0].clone()),
+    );
+    // Some packs are then of version 1.
+    let release = std::fs::File::open(in_project("tests/released/format-1.zip")).unwrap();
+    zip::ZipArchive::new(release).unwrap().extract(place.path("released")).unwrap();
+    let script = in_project("examples/recover.py");
+    for repository in ["repo", "released/repo"] {
+        tool(&place, script.to_str().unwrap(), &[repository]).exits(0);
+    }
+    for pin in place.path("released/repo/roots/pins").read_dir().unwrap() {
+        tool(&place, "ipfs", &["--offline", "block", "stat", pin.unwrap().file_name().to_str().unwrap()])
+            .exits(0);
     }
     for cid in files.iter().flat_map(|file| [file.get("cid"), file.get("original")]).flatten() {
         assert!(

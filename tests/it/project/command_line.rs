@@ -79,9 +79,9 @@ fn general_flags_stand_before_or_after_the_command() {
 fn a_repository_of_a_later_version_is_refused() {
     let place = Place::new();
     place.json(&["id"]);
-    place.write("repo/format", "warchain-repository 2\n");
+    place.write("repo/format", "warchain-repository 3\n");
     place.run(&["stats"]).exits(2).says("upgrade warchain");
-    place.write("repo/format", "warchain-repository 1\n");
+    place.write("repo/format", "warchain-repository 2\n");
     place.write("repo/key.json", r#"{"version": 2, "other": "fields"}"#);
     place.run(&["id"]).exits(2).says("upgrade warchain");
 }

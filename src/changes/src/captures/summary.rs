@@ -214,7 +214,11 @@ impl Sources<'_> {
     }
 
     pub(crate) fn load_body(&self, body_cid: &Cid) -> Result<LoadedBody> {
-        let capture = joined(self.catalog, &Capture::read(self.store, body_cid)?)?.corrected(self.store)?;
+        self.body_of(&Capture::read(self.store, body_cid)?)
+    }
+
+    pub(crate) fn body_of(&self, capture: &Capture) -> Result<LoadedBody> {
+        let capture = joined(self.catalog, capture)?.corrected(self.store)?;
         let text = match document::page(&capture, self.store)? {
             Some(page) => Some(Text { article: page.text() + "\n", page: Some(page) }),
             None => document::text(&capture, self.store)?.map(|article| Text { article, page: None }),

@@ -67,11 +67,18 @@ pub fn near_duplicates(
         return Err(InvalidSimilarity
             .because(format!("the similarity must lie between {MIN_SIMILARITY} and 1, such as 0.8")));
     }
-    let mut documents = Sorter::new(sources.scratch);
+    // Captures and payloads are each read in the order of the packs. At random, each would cost a whole frame.
+    let order_of =
+        |cid: &Cid| sources.store.pack_order(cid).map(|order| order.unwrap_or_default().to_be_bytes());
+    let (mut captures, mut documents) = (Sorter::new(sources.scratch), Sorter::new(sources.scratch));
     let mut sum = duplicates(sources, roots, false, each_group, &mut |copy, body_cid| {
-        let order = sources.store.pack_order(&Capture::read(sources.store, body_cid)?.payload)?;
-        documents.push(&order.unwrap_or_default().to_be_bytes(), &cbor::encode(&(copy, body_cid))?)
+        captures.push(&order_of(body_cid)?, &cbor::encode(&(copy, body_cid))?)
     })?;
+    for row in captures.finish()? {
+        let (copy, body_cid): (DuplicateCopy, Cid) = cbor::decode(&row?.1)?;
+        let capture = Capture::read(sources.store, &body_cid)?;
+        documents.push(&order_of(&capture.payload)?, &cbor::encode(&(copy, capture))?)?;
+    }
     let (sketches, bands) =
         write_sketches(sources, documents.finish()?, sum.documents, rows_in_band(similarity))?;
     let (candidates, crowded) = candidate_pairs(sources, bands)?;
@@ -99,8 +106,8 @@ fn write_sketches(
     while documents.peek_key().is_some() {
         let chunk = documents.by_ref().take(CHUNK).collect::<Result<Vec<_>>>()?;
         let sketch_one = |(_, value): &(Vec<u8>, Vec<u8>)| -> Result<_> {
-            let (copy, body_cid): (DuplicateCopy, Cid) = cbor::decode(value)?;
-            let body = sources.load_body(&body_cid)?;
+            let (copy, capture): (DuplicateCopy, Capture) = cbor::decode(value)?;
+            let body = sources.body_of(&capture)?;
             let is_prose = body.capture.media_type.as_deref() == Some("text/plain");
             let text = body.text.filter(|text| is_prose || text.page.is_some());
             let shingles = text.map(|text| shingles(&text.article, SHINGLE_WORDS)).unwrap_or_default();

@@ -3,12 +3,14 @@
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
+use bytes::{Buf, Bytes};
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{self, DParameter, InBuffer, Operation, OutBuffer};
 
+use super::inflate_ahead::{InflateAhead, SECTION_BYTES};
 use super::{CompressionFault, Span, SpanReader, starts_with_record};
 
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
+pub(super) const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 /// The skippable frame in which a `.warc.zst` carries its dictionary.
 const DICTIONARY_MAGIC: &[u8] = &[0x5d, 0x2a, 0x4d, 0x18];
@@ -107,6 +109,9 @@ pub struct Decompressor {
     faults: Vec<CompressionFault>,
     /// Whether the first frame needs too large a window, and no later frame can be read.
     is_over_limit: bool,
+    ahead: Option<InflateAhead>,
+    /// What `ahead` has given, and is still to be read.
+    inflated: Bytes,
 }
 
 impl Decompressor {
@@ -132,7 +137,18 @@ impl Decompressor {
             false_starts: 0,
             faults: Vec::new(),
             is_over_limit: false,
+            ahead: None,
+            inflated: Bytes::new(),
         })
+    }
+
+    /// Inflates gzip members ahead of the reader, on up to this many cores.
+    pub fn on_threads(mut self, threads: usize) -> Self {
+        // One core inflates as fast as two can store.
+        let is_useful =
+            threads > 2 && self.input.len() > SECTION_BYTES && matches!(self.codec, Some(Codec::Gzip(_)));
+        self.ahead = is_useful.then(|| InflateAhead::new(self.input.clone(), threads));
+        self
     }
 
     /// How much of the input has been read.
@@ -191,8 +207,27 @@ impl Decompressor {
         Ok(None)
     }
 
+    fn take_inflated_members(&mut self) -> bool {
+        let ahead = self.ahead.as_mut().filter(|_| self.reader.position() == self.member_start);
+        let Some((content, end)) = ahead.and_then(|it| it.members_at(self.member_start)) else {
+            return false;
+        };
+        let output_end = self.member_output.end + content.len() as u64;
+        (self.inflated, self.member_start, self.member_output) = (content, end, output_end..output_end);
+        self.reader.move_to(end);
+        true
+    }
+
     fn decompress(&mut self, codec: &mut Codec, output: &mut [u8]) -> io::Result<usize> {
-        while self.member_start < self.input.len() && !output.is_empty() {
+        while (self.member_start < self.input.len() || !self.inflated.is_empty()) && !output.is_empty() {
+            if !self.inflated.is_empty() {
+                let length = self.inflated.len().min(output.len());
+                self.inflated.copy_to_slice(&mut output[..length]);
+                return Ok(length);
+            }
+            if self.take_inflated_members() {
+                continue;
+            }
             let step = codec.run(self.reader.fill_buf()?, output);
             self.reader.consume(step.read);
             self.member_output.end += step.written as u64;

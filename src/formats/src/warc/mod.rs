@@ -24,6 +24,7 @@ mod declared_digest;
 mod decompress;
 mod fields;
 mod framing;
+mod inflate_ahead;
 pub mod lenient;
 pub mod parts;
 mod record;

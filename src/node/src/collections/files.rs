@@ -146,7 +146,13 @@ fn write_crawl(
     let files = List::write(files.iter().map(|(node, _)| *node), hash, &mut shards)?;
     let root = Crawl { kind, v, files, captures }.write(hash, &mut shards)?;
     shards.finish()?;
-    Ok(Ingested { root, captures: captures.count, files: Vec::new(), warnings: Default::default() })
+    Ok(Ingested {
+        root,
+        captures: captures.count,
+        files: Vec::new(),
+        warnings: Default::default(),
+        has_no_segments: false,
+    })
 }
 
 /// The head alone does not tell, since one file may be a copy of another that was cut short.

@@ -46,7 +46,13 @@ impl Context {
 
     /// Opens the repository as its writer, after finishing what an earlier writer left.
     pub(crate) fn writing(&self) -> Result<WriteRepository> {
-        let Some(server) = &self.server else { return recover(self, self.wait_for_lock()?) };
+        let Some(server) = &self.server else {
+            let repository = recover(self, self.wait_for_lock()?)?;
+            // A server closes its indexes only when it has to stop at once.
+            repository.catalog().index.compact_on_close();
+            repository.store.compact_index_on_close();
+            return Ok(repository);
+        };
         let guard = Box::new(wait_for_write_guard(self, server)?);
         let repository = WriteRepository::new(server.repository_to_write(&self.state_files())?, Some(guard));
         (self.finish_work)(self, &repository)?;

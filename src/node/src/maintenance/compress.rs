@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use warchain_common::{Code, Result, parallel};
+use warchain_repository::handle::Repository;
 use warchain_repository::integrity::gc::Freed;
 use warchain_store::compress::{Batch, batches, compress};
-use warchain_store::{Collected, Store};
+use warchain_store::{Cid, Collected};
 
 use crate::context::Context;
 use crate::error::NodeError;
@@ -21,7 +22,7 @@ pub(super) fn compress_packs(
     rate: Option<NonZero<u64>>,
     mut freed: Freed,
 ) -> Result<Freed> {
-    let batches = with_store(context, |store| Ok(batches(store)?))?;
+    let batches = with_repository(context, |repository| Ok(batches(&repository.store)?))?;
     let (total, done, start) = (batches.iter().map(|it| it.bytes).sum(), AtomicU64::new(0), Instant::now());
     let may_go_on = || {
         context.observer.advance("compressing", done.load(Relaxed), total);
@@ -33,7 +34,11 @@ pub(super) fn compress_packs(
         let due = rate.map(|rate| Duration::from_secs_f64(done.load(Relaxed) as f64 / rate.get() as f64));
         match due.is_some_and(|due| start.elapsed() < due) {
             true => Ok(None),
-            false => with_store(context, |store| Ok(compress(store, batch, threads, &may_go_on)?)),
+            false => with_repository(context, |repository| {
+                // A version that cannot be found only costs space.
+                let earlier = |payload: &Cid| repository.catalog().version_before(payload).ok()?;
+                Ok(compress(&repository.store, batch, threads, &earlier, &may_go_on)?)
+            }),
         }
     };
     for batch in &batches {
@@ -53,8 +58,8 @@ pub(super) fn compress_packs(
 }
 
 /// A server's puts go on meanwhile, as they do beside a fetch. Without one, they get a turn between two batches.
-fn with_store<T>(context: &Context, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-    let Some(server) = &context.server else { return work(&context.writing()?.store) };
+fn with_repository<T>(context: &Context, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
+    let Some(server) = &context.server else { return work(&*context.writing()?) };
     let _fetch = server.fetches.read_recursive();
-    work(&server.repository().store)
+    work(&server.repository())
 }

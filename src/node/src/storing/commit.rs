@@ -8,7 +8,7 @@ use warchain_common::{Code, Digest, Result, Time};
 use warchain_formats::keys::SecretKey;
 use warchain_ledger::chain::{Batch, BatchBuilder, Entry, EntryKey, GenesisFile, HASH, HashScheme};
 use warchain_repository::access::{Rule, RuleId};
-use warchain_repository::catalog::segments::warnings_of_segments;
+use warchain_repository::catalog::segments::{self, warnings_of_segments};
 use warchain_repository::chain::seals::keep_seal;
 use warchain_repository::chain::state::{Pending, chain_tip, home_chain, require_home_chain};
 use warchain_repository::handle::indexing::index_roots;
@@ -232,6 +232,9 @@ pub(crate) fn stage_crawl(
         }
     }
     search_for_credentials(repository, &crawl.root)?;
+    if crawl.has_no_segments {
+        segments::add_none(repository.catalog(), &crawl.root)?;
+    }
     roots.set(RootKind::Pending, &crawl.root.to_string(), &pending_cid)?;
     let (added_bytes, duplicate_bytes) = (written.pack_bytes(), written.duplicate_bytes());
     Ok(Staged { crawl, pending, warnings, added_bytes, duplicate_bytes })

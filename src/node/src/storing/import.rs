@@ -93,7 +93,7 @@ impl Operation for Import {
         let mut reader = car::CarReader::new(BufReader::with_capacity(256 << 10, input)).map_err(refused)?;
         let repository = context.writing()?;
         let (store, writer) = (&repository.store, repository.store.writer()?);
-        let (mut content, mut nodes) = (writer.frame_writer(), writer.frame_writer());
+        let (mut content, mut nodes) = (writer.frame_writer().for_content(), writer.frame_writer());
         let (mut blocks, mut receipts, mut seals, mut tombstones) =
             (0, BTreeSet::new(), Vec::new(), Vec::new());
         let mut left_out = Vec::new();

@@ -72,10 +72,16 @@ fn put_here(context: &Context, request: &Put, started: Option<Time>) -> Result<S
         collection.as_ref(),
         request.timeout,
         purpose,
-        |_, writer, enter| {
-            ingest::ingest(writer, inputs, settings, &*context.observer, |cid, capture, document| {
-                enter(Entry::new(cid, capture, document))
-            })
+        |repository, writer, enter| {
+            let shown = context.for_viewer(repository.share());
+            ingest::ingest(
+                writer,
+                shown.catalog(),
+                inputs,
+                settings,
+                &*context.observer,
+                |cid, capture, document| enter(Entry::new(cid, capture, document)),
+            )
         },
     )
 }

@@ -118,7 +118,13 @@ impl Operation for TakeSnapshot {
                 }
                 about = found;
                 warnings.extend(findings);
-                Ok(Ingested { root, captures: 0, files: Vec::new(), warnings: Default::default() })
+                Ok(Ingested {
+                    root,
+                    captures: 0,
+                    files: Vec::new(),
+                    warnings: Default::default(),
+                    has_no_segments: false,
+                })
             },
         )?;
         Ok(SnapshotTaken {

@@ -70,10 +70,14 @@ fn unpack(context: &Context, repository: &WriteRepository, crawl: &Cid) -> Resul
     let closure = rules.iter().find(|rule| rule.action == Action::Close && rule.roots.contains(crawl));
     let (key, closure) = (unlock_key(context, repository)?, closure.map(|rule| rule.id));
     let staged = stage_crawl(repository, None, &key, closure, |writer, enter| {
-        let ingested =
-            ingest::ingest(writer, inputs, settings, &*context.observer, |cid, capture, document| {
-                enter(Entry::new(cid, capture, document))
-            })?;
+        let ingested = ingest::ingest(
+            writer,
+            repository.catalog(),
+            inputs,
+            settings,
+            &*context.observer,
+            |cid, capture, document| enter(Entry::new(cid, capture, document)),
+        )?;
         share_rules(&mut rules, crawl, ingested.root);
         set_rules(repository, rules, &*context.observer).map(|()| ingested)
     })?;

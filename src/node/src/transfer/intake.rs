@@ -40,7 +40,8 @@ impl<'a> BlockSink<'a> {
         observer: &'a dyn Observer,
         require_wanted: &'a dyn Fn() -> Result<()>,
     ) -> Self {
-        let (lanes, now) = ([(); 3].map(|()| writer.frame_writer()), Instant::now());
+        let lanes = [writer.frame_writer(), writer.frame_writer().for_content(), writer.frame_writer()];
+        let now = Instant::now();
         Self {
             store,
             writer,

@@ -11,6 +11,7 @@ pub mod segments;
 pub mod tallies;
 mod update;
 pub mod url_index;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -56,6 +57,11 @@ pub struct Catalog<'a> {
 impl Catalog<'_> {
     pub fn has(&self, root: &Cid) -> Result<bool> {
         Ok(self.index.record(CRAWLS, &root.to_bytes())?.is_some_and(|state| is_whole(&state)))
+    }
+
+    /// Whether no crawl was ever indexed.
+    pub(crate) fn is_empty(&self) -> Result<bool> {
+        Ok(self.index.record(NUMBERS, b"")?.is_none())
     }
 
     /// Every crawl that is indexed, wholly or in part.

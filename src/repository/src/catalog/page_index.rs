@@ -6,14 +6,14 @@ use std::collections::HashSet;
 
 use warchain_common::Result;
 use warchain_formats::archive::{Capture, document};
-use warchain_store::index::{IndexChanges, Order, Records};
+use warchain_store::index::{IndexChanges, Order, PackedRecords};
 
 use super::sections::shows_crawl;
 use super::url_index::{KeyRange, Scope};
 use super::{Catalog, index_damaged};
 
 /// Key ‖ 0 ‖ crawl number → nothing.
-const PAGES: Records = Records("keys of pages");
+const PAGES: PackedRecords = PackedRecords("keys of pages");
 
 /// Without a media type, as in many revisits, a URL with any other extension is taken for no page.
 const PAGE_EXTENSIONS: [&str; 10] =
@@ -45,17 +45,17 @@ fn row(key: &str, crawl_number: u32) -> Vec<u8> {
 }
 
 pub(super) fn add_page(key: &str, crawl_number: u32, changes: &mut IndexChanges) {
-    changes.set(PAGES, row(key, crawl_number), b"");
+    changes.set_packed(PAGES, row(key, crawl_number), Vec::new());
 }
 
 pub(super) fn remove_page(key: &str, crawl_number: u32, changes: &mut IndexChanges) {
-    changes.unset(PAGES, row(key, crawl_number));
+    changes.unset_packed(PAGES, row(key, crawl_number));
 }
 
 /// The first key in `range` under which a crawl that is in scope, and not hidden, may have a page.
 pub fn first_page_key(catalog: Catalog, range: KeyRange, scope: Scope) -> Result<Option<String>> {
     let mut passed = HashSet::new();
-    for found in catalog.index.scan(PAGES, range, Order::Ascending)? {
+    for found in catalog.index.scan_packed(PAGES, range, Order::Ascending)? {
         let (row, _) = found?;
         let Some(([key @ .., 0], number)) = row.split_last_chunk() else { return Err(index_damaged()) };
         if passed.insert(*number) && shows_crawl(catalog, u32::from_be_bytes(*number), scope)? {

@@ -287,6 +287,11 @@ pub(crate) fn add(catalog: Catalog, crawl: &Cid, found: &[Segment], is_whole: bo
     Ok(catalog.index.apply(changes)?)
 }
 
+/// For a crawl that is known to have no segments, which saves reading all its heads.
+pub fn add_none(catalog: Catalog, crawl: &Cid) -> Result<()> {
+    add(catalog, crawl, &[], true)
+}
+
 /// Joins each series as far as it goes, so that no read has to. A whole body can then be found by its hash.
 fn note_joins(catalog: Catalog, crawl: &Cid, changes: &mut IndexChanges) -> Result<()> {
     for (holder, cid, capture) in captures_in_segments(catalog, crawl)? {

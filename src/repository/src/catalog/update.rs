@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use warchain_common::{Error, Observer, Result};
+use rayon::prelude::*;
+use warchain_common::{Digest, Error, Observer, Result};
 use warchain_formats::archive::{Capture, Crawl};
 use warchain_formats::urlkey;
 use warchain_store::Cid;
@@ -20,10 +21,13 @@ use super::{
 };
 use crate::package::unopened_packages;
 
+/// So many captures are read, and their keys made, on all cores at a time.
+const CHUNK_CAPTURES: usize = 4096;
 const MAX_SEEN_DIGESTS: usize = 1 << 20;
 
 fn postings(
     capture: &Capture,
+    url: &Digest,
     (owner, position): (u32, u32),
     digests: &mut HashSet<u64>,
 ) -> impl Iterator<Item = (Postings, Posting)> {
@@ -32,10 +36,9 @@ fn postings(
     if digests.len() >= MAX_SEEN_DIGESTS {
         digests.clear();
     }
-    let (digest, url) =
-        (capture.declared_digest().filter(|_| !capture.is_revisit()), urlkey::hash(&capture.url));
+    let digest = capture.declared_digest().filter(|_| !capture.is_revisit());
     let key =
-        digest.map(|it| if capture.wrong_digest { wrong_digest_key(&it, &url) } else { digest_key(&it) });
+        digest.map(|it| if capture.wrong_digest { wrong_digest_key(&it, url) } else { digest_key(&it) });
     let key = key.filter(|key| digests.insert(*key));
     let by_url = (table, posting(url.short_key()));
     let body = capture.body.as_ref().filter(|body| body.size > 0).map(|body| body.sha256.short_key());
@@ -76,29 +79,46 @@ pub fn add_crawl(catalog: &Catalog, root: &Cid, observer: &dyn Observer) -> Resu
     let (mut digests, mut urls, mut to_count) =
         (HashSet::new(), RowWriter::of_crawl(number), BTreeSet::new());
     let (mut hosts, mut tallies) = (HostNameWriter::of_crawl(number), TallyWriter::of_crawl(number));
-    for (position, cid) in (0..).zip(crawl.captures.iter(catalog.store)) {
+    let (mut cids, mut position) = (crawl.captures.iter(catalog.store), 0);
+    loop {
         observer.count("indexing", position.into(), crawl.captures.count);
-        // After a lost shard of the list, positions are unknown.
-        let Some(cid) = Error::if_available(cid)? else {
-            is_whole = false;
-            break;
+        let mut chunk = Vec::new();
+        for cid in cids.by_ref().take(CHUNK_CAPTURES) {
+            // After a lost shard of the list, positions are unknown.
+            let Some(cid) = Error::if_available(cid)? else {
+                is_whole = false;
+                break;
+            };
+            chunk.push(cid);
+        }
+        let read = |cid: &Cid| -> Result<_> {
+            Ok(Error::if_available(Capture::read(catalog.store, cid))?.map(|capture| {
+                let row = UrlRow::of(*cid, &capture, *root);
+                (row.records(&capture.url, number), row, urlkey::hash(&capture.url), capture)
+            }))
         };
-        match Error::if_available(Capture::read(catalog.store, &cid))? {
-            Some(capture) => {
-                postings(&capture, (number, position), &mut digests)
-                    .for_each(|(table, posting)| changes.add_posting(table, posting));
-                let row = UrlRow::of(cid, &capture, *root);
-                urls.add(&row, &capture.url, &mut changes);
-                if may_be_page(&capture) {
-                    add_page(&row.key, number, &mut changes);
+        for (cid, read) in chunk.iter().zip(chunk.par_iter().with_min_len(128).map(read).collect::<Vec<_>>())
+        {
+            match read? {
+                Some((records, row, url, capture)) => {
+                    postings(&capture, &url, (number, position), &mut digests)
+                        .for_each(|(table, posting)| changes.add_posting(table, posting));
+                    urls.add(&row, records, &mut changes);
+                    if may_be_page(&capture) {
+                        add_page(&row.key, number, &mut changes);
+                    }
+                    hosts.add(&row.key, &capture.url, &mut changes);
+                    tallies.add(&row.key, &capture);
+                    to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
                 }
-                hosts.add(&row.key, &capture.url, &mut changes);
-                tallies.add(&row.key, &capture);
-                to_count.extend(drop_section(*catalog, &row, &mut changes)?.then_some(row.key));
+                None => is_whole &= catalog.store.is_omitted(cid)?,
             }
-            None => is_whole &= catalog.store.is_omitted(&cid)?,
+            position += 1;
         }
         catalog.apply_if_full(&mut changes)?;
+        if chunk.len() < CHUNK_CAPTURES {
+            break;
+        }
     }
     tracing::debug!(%root, is_whole, "indexed a crawl");
     urls.add_hosts(&mut changes)?;
@@ -128,7 +148,7 @@ pub fn remove_crawl(catalog: &Catalog, root: &Cid) -> Result<()> {
             remove_page(&row.key, number, &mut changes);
         }
         hosts.remove(&row.key, &capture.url, &mut changes);
-        postings(&capture, (number, position), &mut digests)
+        postings(&capture, &urlkey::hash(&capture.url), (number, position), &mut digests)
             .for_each(|(table, it)| changes.remove_posting(table, it));
         catalog.apply_if_full(&mut changes)?;
     }

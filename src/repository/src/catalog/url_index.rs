@@ -10,14 +10,14 @@ use warchain_formats::archive::Capture;
 use warchain_formats::urlkey;
 use warchain_store::Cid;
 use warchain_store::dag::cbor;
-use warchain_store::index::{IndexChanges, Order, Records};
+use warchain_store::index::{IndexChanges, Order, PackedRecords, Records};
 
 use super::{Catalog, cid_in, index_damaged};
 
 /// Key ‖ 0 ‖ time ‖ capture ‖ crawl number → the start of the URL's hash ‖ each [`OtherKey`] that differs.
-const CAPTURES: Records = Records("captures by key");
+const CAPTURES: PackedRecords = PackedRecords("captures by key");
 /// Such rows under [`OtherKey::Lookup`], for one capture in [`CAPTURES_PER_BLOCK`], chosen by its hash.
-const BLOCK_ENDS: Records = Records("ends of blocks of captures");
+const BLOCK_ENDS: PackedRecords = PackedRecords("ends of blocks of captures");
 /// A key up to its `)` ‖ crawl number → [`HostSum`].
 const HOSTS: Records = Records("hosts");
 
@@ -39,6 +39,9 @@ const NUMBER_BYTES: usize = size_of::<u32>();
 
 /// A range of positions in the index.
 pub type KeyRange = Range<Vec<u8>>;
+
+/// A table, a key and a value.
+pub(crate) type UrlRecord = (PackedRecords, Vec<u8>, Vec<u8>);
 
 /// One capture in the index.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,10 +94,10 @@ impl OtherKey {
         })
     }
 
-    fn table(self) -> Records {
+    fn table(self) -> PackedRecords {
         match self {
-            Self::Lookup => Records("captures by differing lookup key"),
-            Self::Sessionless => Records("captures with a session"),
+            Self::Lookup => PackedRecords("captures by differing lookup key"),
+            Self::Sessionless => PackedRecords("captures with a session"),
         }
     }
 }
@@ -177,6 +180,26 @@ impl UrlRow {
         [self.position(), vec![0xff]].concat()
     }
 
+    /// The records that this capture has in a crawl.
+    pub(crate) fn records(&self, url: &str, crawl_number: u32) -> Vec<UrlRecord> {
+        let place = |key: &str| {
+            [&position(key, self.time)[..], &self.cid.to_bytes(), &crawl_number.to_be_bytes()].concat()
+        };
+        let (mut records, mut value) = (Vec::new(), self.url_mark.to_vec());
+        for kind in OtherKey::ALL {
+            let key = kind.of(url);
+            if key != self.key {
+                records.push((kind.table(), place(&key), [&self.url_mark[..], self.key.as_bytes()].concat()));
+                value.push(kind as u8);
+            }
+        }
+        if self.ends_block() {
+            records.push((BLOCK_ENDS, place(&OtherKey::Lookup.of(url)), self.url_mark.to_vec()));
+        }
+        records.push((CAPTURES, place(&self.key), value));
+        records
+    }
+
     fn ends_block(&self) -> bool {
         usize::from(Digest::in_cid(&self.cid).0[1]).is_multiple_of(CAPTURES_PER_BLOCK)
     }
@@ -193,14 +216,16 @@ impl RowWriter {
         Self { number: number.to_be_bytes(), hosts: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, row: &UrlRow, url: &str, changes: &mut IndexChanges) {
+    /// `records` are the row's, by [`UrlRow::records`].
+    pub fn add(&mut self, row: &UrlRow, records: Vec<UrlRecord>, changes: &mut IndexChanges) {
         self.count(row);
-        self.records(row, url).into_iter().for_each(|(table, key, value)| changes.set(table, key, value));
+        records.into_iter().for_each(|(table, key, value)| changes.set_packed(table, key, value));
     }
 
     pub fn remove(&mut self, row: &UrlRow, url: &str, changes: &mut IndexChanges) {
         self.count(row);
-        self.records(row, url).into_iter().for_each(|(table, key, _)| changes.unset(table, key));
+        let records = row.records(url, u32::from_be_bytes(self.number));
+        records.into_iter().for_each(|(table, key, _)| changes.unset_packed(table, key));
         changes.unset(OUTLINES, urlkey::hash(url).0);
     }
 
@@ -221,24 +246,6 @@ impl RowWriter {
             let one = HostSum { earliest: row.time, latest: row.time, captures: 1 };
             self.hosts.entry(host.to_owned()).and_modify(|sum| sum.include(&one)).or_insert(one);
         }
-    }
-
-    /// The table, key and value of each record that a capture has.
-    fn records(&self, row: &UrlRow, url: &str) -> Vec<(Records, Vec<u8>, Vec<u8>)> {
-        let place = |key: &str| [&position(key, row.time)[..], &row.cid.to_bytes(), &self.number].concat();
-        let (mut records, mut value) = (Vec::new(), row.url_mark.to_vec());
-        for kind in OtherKey::ALL {
-            let key = kind.of(url);
-            if key != row.key {
-                records.push((kind.table(), place(&key), [&row.url_mark[..], row.key.as_bytes()].concat()));
-                value.push(kind as u8);
-            }
-        }
-        if row.ends_block() {
-            records.push((BLOCK_ENDS, place(&OtherKey::Lookup.of(url)), row.url_mark.to_vec()));
-        }
-        records.push((CAPTURES, place(&row.key), value));
-        records
     }
 }
 
@@ -344,7 +351,7 @@ impl<'a> Catalog<'a> {
     /// The rows of a table, each with what follows the URL's mark in its value.
     fn scan(
         self,
-        table: Records,
+        table: PackedRecords,
         range: KeyRange,
         order: Order,
         scope: Scope<'a>,
@@ -359,7 +366,7 @@ impl<'a> Catalog<'a> {
             let (mark, more) = value.split_first_chunk().ok_or_else(index_damaged)?;
             Ok(Some((UrlRow { key, time, cid, crawl, url_mark: *mark }, more.to_vec())))
         };
-        let rows = self.index.scan(table, range, order)?;
+        let rows = self.index.scan_packed(table, range, order)?;
         Ok(rows.filter_map(move |row| row.map_err(Error::from).and_then(&mut read).transpose()))
     }
 

@@ -12,23 +12,28 @@ mod pipeline;
 mod settings;
 mod sniff;
 mod stored;
+mod versions;
 mod wacz;
 mod warnings;
 mod worker;
 
 use std::thread;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use warchain_common::external_sort::Row;
 use warchain_common::{Digest, Error, Observer, Result, text};
 use warchain_formats::archive::{Capture, Crawl, File};
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::dag::list::{List, ListBuilder};
-use warchain_store::{Block, Cid, Codec, Writer};
+use warchain_store::{Block, Cid, Codec, HashKind, Writer};
 
 use self::input::Input;
 use self::pipeline::Pipeline;
 use self::sniff::Kind;
 use self::stored::{hash_while, store_plain, store_records};
+use self::versions::Versions;
+use crate::catalog::Catalog;
 use crate::package::Package;
 
 pub use self::document::guess_media_type;
@@ -36,6 +41,10 @@ pub use self::input::Inputs;
 pub use self::settings::{Document, IngestSettings};
 pub use self::sniff::is_archive_name;
 pub use self::warnings::Warnings;
+
+/// About as many capture nodes as fill a frame.
+const NODES_PER_FRAME: usize = 512;
+const MAX_NODE_THREADS: usize = 16;
 
 /// One stored input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -73,11 +82,15 @@ pub struct Ingested {
     /// In the order in which they were given.
     pub files: Vec<StoredFile>,
     pub warnings: Warnings,
+    /// Whether all records are sound, and none is a segment, so that the crawl need not be searched for those.
+    pub has_no_segments: bool,
 }
 
-/// Stores `inputs`, and tells `each` of every capture and its document hash, in the crawl's order.
+/// Stores `inputs`, and tells `each` of every capture and its document hash, in the crawl's order. Pages are
+/// stored against the versions that `catalog` shows.
 pub fn ingest(
     writer: &Writer,
+    catalog: Catalog,
     inputs: Inputs,
     settings: IngestSettings,
     observer: &dyn Observer,
@@ -85,22 +98,27 @@ pub fn ingest(
 ) -> Result<Ingested> {
     let IngestSettings { hash, .. } = settings;
     let total = inputs.files.iter().map(|input| input.size).sum();
-    let (files, sorted, warnings) = thread::scope(|scope| {
-        let mut pipeline = Pipeline::start(scope, writer, settings, inputs.warnings, (observer, total));
+    let versions = Versions::new(writer, catalog)?;
+    let (files, (sorted, warnings, has_no_segments)) = thread::scope(|scope| {
+        let mut pipeline =
+            Pipeline::start(scope, (writer, &versions), settings, inputs.warnings, (observer, total));
         let files =
             inputs.files.iter().map(|input| store_input(&mut pipeline, input)).collect::<Result<Vec<_>>>()?;
-        let (sorted, warnings) = pipeline.finish()?;
-        Ok::<_, Error>((files, sorted, warnings))
+        Ok::<_, Error>((files, pipeline.finish()?))
     })?;
 
     let (mut nodes, mut shards) = (writer.frame_writer(), writer.frame_writer());
-    let mut list = ListBuilder::new(hash);
-    for row in sorted.finish()? {
-        let (node, document): (serde_bytes::ByteBuf, Option<Digest>) = cbor::decode(&row?.1)?;
-        let block = Block::new(Codec::DagCbor, hash, node.into_vec())?;
-        nodes.put(&block)?;
-        list.push(*block.cid(), &mut shards)?;
-        each(block.cid(), &cbor::decode(block.data())?, document)?;
+    let (mut list, mut sorted) = (ListBuilder::new(hash), sorted.finish()?);
+    while sorted.peek_key().is_some() {
+        let rows = sorted
+            .by_ref()
+            .take(NODES_PER_FRAME * settings.threads.min(MAX_NODE_THREADS))
+            .collect::<Result<Vec<_>>>()?;
+        let stored = rows.par_chunks(NODES_PER_FRAME).map(|rows| store_nodes(writer, rows, hash));
+        for (cid, capture, document) in stored.collect::<Result<Vec<_>>>()?.iter().flatten() {
+            list.push(*cid, &mut shards)?;
+            each(cid, capture, *document)?;
+        }
     }
     let captures = list.finish(&mut shards)?;
 
@@ -114,7 +132,20 @@ pub fn ingest(
     let root = crawl.write(hash, &mut shards)?;
     nodes.finish()?;
     shards.finish()?;
-    Ok(Ingested { root, captures: captures.count, files: given, warnings })
+    Ok(Ingested { root, captures: captures.count, files: given, warnings, has_no_segments })
+}
+
+/// Gives the CID, the capture and the document hash of each row.
+fn store_nodes(writer: &Writer, rows: &[Row], hash: HashKind) -> Result<Vec<(Cid, Capture, Option<Digest>)>> {
+    let (mut frames, mut stored) = (writer.frame_writer(), Vec::new());
+    for (_, row) in rows {
+        let (node, document): (serde_bytes::ByteBuf, Option<Digest>) = cbor::decode(row)?;
+        let block = Block::new(Codec::DagCbor, hash, node.into_vec())?;
+        frames.put(&block)?;
+        stored.push((*block.cid(), cbor::decode(block.data())?, document));
+    }
+    frames.finish()?;
+    Ok(stored)
 }
 
 fn store_input(pipeline: &mut Pipeline, input: &Input) -> Result<(File, Vec<Package>)> {

@@ -15,6 +15,7 @@ use warchain_store::{FrameWriter, IoContext, Writer};
 
 use super::pairing::RequestPairing;
 use super::settings::IngestSettings;
+use super::versions::Versions;
 use super::warnings::{Finding, Warnings};
 use super::worker::{Processed, RecordWorker};
 
@@ -50,6 +51,7 @@ pub(super) struct Pipeline<'a> {
     jobs: Sender<Job>,
     workers: Vec<ScopedJoinHandle<'a, Result<()>>>,
     captures: Sorter,
+    has_no_segments: bool,
     observer: &'a dyn Observer,
     total_bytes: u64,
     bytes_of_done_inputs: u64,
@@ -67,13 +69,13 @@ struct Stream<'a> {
 impl<'a> Pipeline<'a> {
     pub fn start(
         scope: &'a Scope<'a, '_>,
-        writer: &'a Writer,
+        (writer, versions): (&'a Writer, &'a Versions),
         settings: IngestSettings<'a>,
         warnings: Warnings,
         (observer, total_bytes): (&'a dyn Observer, u64),
     ) -> Self {
         let (jobs, queue) = bounded::<Job>((MAX_BYTES_IN_FLIGHT / JOB_BYTES) as usize);
-        let spawn = |queue| scope.spawn(move || work(queue, RecordWorker::new(writer, settings)));
+        let spawn = |queue| scope.spawn(move || work(queue, RecordWorker::new(writer, versions, settings)));
         let workers = (0..settings.threads).map(|_| spawn(queue.clone())).collect();
         Self {
             settings,
@@ -82,6 +84,7 @@ impl<'a> Pipeline<'a> {
             jobs,
             workers,
             captures: Sorter::new(settings.scratch),
+            has_no_segments: true,
             observer,
             total_bytes,
             bytes_of_done_inputs: 0,
@@ -96,7 +99,8 @@ impl<'a> Pipeline<'a> {
         compression: Compression,
         label: &str,
     ) -> Result<(Part, bool)> {
-        let mut stream = Decompressor::new(span, compression).context("read", Path::new(label))?;
+        let stream = Decompressor::new(span, compression).context("read", Path::new(label))?;
+        let mut stream = stream.on_threads(self.settings.threads);
         let offset_name = if compression == Compression::None { "offset" } else { "decompressed offset" };
         let content = self.store_stream(&mut stream, label, offset_name, Decompressor::position)?;
         for fault in stream.faults() {
@@ -123,6 +127,8 @@ impl<'a> Pipeline<'a> {
         let mut framer = Framer::new(source, self.settings.scratch);
         let (mut pieces, mut weight) = (Vec::new(), 0);
         while let Some(piece) = framer.next_piece().context("read or spool", Path::new(label))? {
+            self.has_no_segments &= piece.fault.is_none()
+                && matches!(&piece.kind, PieceKind::Record(it) if it.field("WARC-Segment-Number").is_none());
             weight += weight_of(&piece);
             pieces.push(piece);
             if weight >= JOB_BYTES {
@@ -176,12 +182,12 @@ impl<'a> Pipeline<'a> {
         self.observer.advance("storing", self.bytes_of_done_inputs, self.total_bytes);
     }
 
-    /// Waits for the workers' last blocks.
-    pub fn finish(self) -> Result<(Sorter, Warnings)> {
+    /// Waits for the workers' last blocks. Also says whether there were only sound records, and no segments.
+    pub fn finish(self) -> Result<(Sorter, Warnings, bool)> {
         drop(self.jobs);
         self.lane.finish()?;
         self.workers.into_iter().try_for_each(joined)?;
-        Ok((self.captures, self.warnings))
+        Ok((self.captures, self.warnings, self.has_no_segments))
     }
 }
 

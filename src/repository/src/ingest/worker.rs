@@ -9,11 +9,12 @@ use warchain_formats::archive::{Capture, RecordKind, document};
 use warchain_formats::warc::body::{self, Body, DecodedBody, Encoding};
 use warchain_formats::warc::{DeclaredDigest, Piece, PieceKind, Record, RecordType, Span};
 use warchain_store::dag::unixfs::{self, Part};
-use warchain_store::{Codec, FrameWriter, HashKind, IoContext, Writer};
+use warchain_store::{Codec, FrameWriter, HashKind, IoContext, MAX_BLOCK_BYTES, Writer};
 
 use super::describe;
 use super::pairing::{PendingCapture, PendingRequest, Role};
 use super::settings::IngestSettings;
+use super::versions::{VersionSink, Versions};
 use super::warnings::Finding;
 
 pub(super) struct Processed {
@@ -25,6 +26,7 @@ pub(super) struct Processed {
 
 pub(super) struct RecordWorker<'a> {
     settings: IngestSettings<'a>,
+    versions: &'a Versions<'a>,
     heads: FrameWriter<'a>,
     payloads: FrameWriter<'a>,
 }
@@ -37,8 +39,13 @@ struct PayloadFacts {
 }
 
 impl<'a> RecordWorker<'a> {
-    pub fn new(writer: &'a Writer, settings: IngestSettings<'a>) -> Self {
-        Self { settings, heads: writer.frame_writer(), payloads: writer.frame_writer() }
+    pub fn new(writer: &'a Writer, versions: &'a Versions, settings: IngestSettings<'a>) -> Self {
+        Self {
+            settings,
+            versions,
+            heads: writer.frame_writer(),
+            payloads: writer.frame_writer().for_content(),
+        }
     }
 
     pub fn finish(self) -> Result<()> {
@@ -60,8 +67,18 @@ impl<'a> RecordWorker<'a> {
         let head = Part::leaf(record.head.clone(), hash, &mut self.heads)?;
         let trailer = Part::of_bytes(record.trailer.clone(), hash, &mut self.heads)?;
         let capture = describe::capture(record, head.cid, findings);
-        let (payload, facts) = if record.payload.as_bytes().is_some() {
-            let payload = self.store_payload(&record.payload)?;
+        if let Some(capture) = &capture {
+            self.payloads.set_site(capture.url.split('/').nth(2).unwrap_or_default());
+        }
+        let (payload, facts) = if let Some(bytes) = record.payload.as_bytes() {
+            let payload = match &capture {
+                Some(capture) if bytes.len() <= MAX_BLOCK_BYTES => {
+                    let mut sink =
+                        VersionSink { versions: self.versions, frames: &mut self.payloads, capture };
+                    Part::leaf(bytes.clone(), hash, &mut sink)?
+                }
+                _ => self.store_payload(&record.payload)?,
+            };
             (payload, read(record, capture.as_ref(), leaf_sha256(&payload, hash)))
         } else {
             thread::scope(|scope| {

@@ -14,7 +14,9 @@ use crate::access::RuleSet;
 use crate::handle::{RootKind, StateError};
 
 const TAG: &str = "warchain-repository";
-const VERSION: u64 = 1;
+/// Format 2 only adds to what a pack may hold. So a repository of format 1 is read as it is, and its first writer
+/// changes just the number, which keeps earlier releases away from packs that they cannot read.
+const VERSION: u64 = 2;
 
 /// Whether a repository was made in `folder`, whatever it has lost since.
 pub fn is_repository(folder: &Path) -> Result<bool> {
@@ -29,9 +31,9 @@ pub fn is_repository(folder: &Path) -> Result<bool> {
 /// Whether the file `format`, or else its record, says that this is a repository.
 pub(crate) fn has_layout(folder: &Path) -> Result<bool> {
     let path = folder.join(FORMAT);
-    let text = durable::read(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    match text.as_ref().and_then(|text| text.trim().strip_prefix(TAG)?.trim().parse().ok()) {
-        Some(VERSION) => Ok(true),
+    let text = durable::read(&path)?;
+    match text.as_deref().and_then(version_in) {
+        Some(1 | VERSION) => Ok(true),
         Some(version) => {
             Err(warchain_store::Error::Version { what: folder.display().to_string(), version }.into())
         }
@@ -44,6 +46,10 @@ pub(crate) fn has_layout(folder: &Path) -> Result<bool> {
     }
 }
 
+fn version_in(format_file: &[u8]) -> Option<u64> {
+    String::from_utf8_lossy(format_file).trim().strip_prefix(TAG)?.trim().parse().ok()
+}
+
 pub fn has_inventory(folder: &Path) -> Result<bool> {
     Ok(Inventory::new(folder).has(FORMAT)?)
 }
@@ -52,11 +58,18 @@ pub fn has_inventory(folder: &Path) -> Result<bool> {
 pub fn prepare(folder: &Path) -> Result<()> {
     finish_update(folder)?;
     let (inventory, line) = (Inventory::new(folder), format!("{TAG} {VERSION}\n"));
+    let is_older = durable::read(&folder.join(FORMAT))?.as_deref().and_then(version_in) == Some(1);
     if !is_repository(folder)? {
-        inventory.write(FORMAT, line.as_bytes())?;
-    } else if !has_inventory(folder)? {
+        return Ok(inventory.write(FORMAT, line.as_bytes())?);
+    }
+    let is_recorded = has_inventory(folder)?;
+    if !is_recorded {
         lost_inventory::mark_if_vanished(&inventory)?;
         earlier_losses::record(&inventory)?;
+    }
+    if is_older && inventory.loss_of(FORMAT)?.is_none() {
+        inventory.write(FORMAT, line.as_bytes())?;
+    } else if !is_recorded {
         inventory.record_content(FORMAT, line.as_bytes())?;
     }
     Ok(())

@@ -1,10 +1,10 @@
 //! What the validator has signed, read from the packs' bytes and not through the product's index.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::BufReader;
+use std::io::Read;
 
 use warchain_ledger::chain::{Header, QuorumCertificate};
-use warchain_store::dag::car::CarReader;
+
 use warchain_store::dag::cbor::{self, TypedNode};
 use warchain_store::{Block, Cid, Codec};
 
@@ -27,12 +27,23 @@ fn certificates(images: &[&Image]) -> BTreeMap<Cid, (Cid, Header)> {
     blocks.values().filter(is_certificate).filter_map(with_header).collect()
 }
 
-/// The blocks before the first fault.
+/// The whole blocks before the first fault.
 fn blocks_in(pack: &[u8]) -> Vec<Block> {
-    let Ok(mut car) = CarReader::new(BufReader::new(zstd::Decoder::new(pack).unwrap())) else {
-        return Vec::new();
+    let mut stream = Vec::new();
+    _ = zstd::Decoder::new(pack).unwrap().read_to_end(&mut stream);
+    let mut rest = &stream[..];
+    let sections = std::iter::from_fn(|| {
+        let (length, after) = unsigned_varint::decode::usize(rest).ok()?;
+        let (section, after) = after.split_at_checked(length)?;
+        rest = after;
+        Some(section)
+    });
+    let block = |mut section: &[u8]| {
+        let name = Cid::read_bytes(&mut section).ok()?;
+        let block = Block::named(name.codec(), name.hash().code(), section.to_vec().into()).ok()?;
+        block.cid().hash().digest().starts_with(name.hash().digest()).then_some(block)
     };
-    std::iter::from_fn(|| car.next_block().ok().flatten()).collect()
+    sections.skip(1).filter_map(block).collect()
 }
 
 /// The headers that have a certificate in `image`.

@@ -12,3 +12,4 @@ mod ledger;
 mod power;
 mod scenario;
 mod shim;
+mod upgrade;

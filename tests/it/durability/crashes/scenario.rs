@@ -117,15 +117,20 @@ impl Scenario {
     pub fn new(job: Job, shim: Option<&Shim>) -> Self {
         let inputs = Place::new();
         let path = |name: &str| inputs.path(name).to_str().unwrap().to_owned();
-        // Both crawls have the picture, so the second relies on a block of the first.
+        // Both crawls have the picture, and a version of the notice, so the second relies on blocks of the first.
         let picture = response("https://pictures.example/bridge", "", noise(1, 5_000));
         let [first, second] = ["first.example", "second.example"].map(|site| {
-            path(inputs.write(&format!("{site}.warc"), [crawl(site, 2), picture.clone()].concat()))
+            let notice =
+                response("https://notices.example/", "", format!("{site} {}", hex::encode(noise(2, 1_000))));
+            path(inputs.write(&format!("{site}.warc"), [crawl(site, 2), picture.clone(), notice].concat()))
         });
         let (car, collection) = (path("crawl.car"), ["--collection", COLLECTION]);
 
         let machine = Machine::new(&Image::default(), shim);
+        // gc then has to remove a base.
+        let unpinned = (job == Job::Gc).then(|| Crawl::put(&machine, &second, &[]));
         let earlier = (job != Job::FirstPut).then(|| Crawl::put(&machine, &first, &collection));
+        unpinned.iter().for_each(|crawl| _ = machine.json(&["pin", "rm", crawl.root()]));
         let mut before = machine.image();
         let (arguments, added) = match job {
             Job::FirstPut => (vec!["put", &second], Some(Crawl::put(&machine, &second, &[]))),
@@ -214,7 +219,7 @@ impl Scenario {
         }
         match self.job {
             Job::LaterPut | Job::RepeatedPut => {
-                assert_eq!(machine.run(&["ls", COLLECTION], None).exits(0).text().lines().count(), 6);
+                assert_eq!(machine.run(&["ls", COLLECTION], None).exits(0).text().lines().count(), 8);
             }
             Job::Gc => assert_eq!(machine.names("packs").len(), 1),
             Job::Repair => assert_eq!(machine.names("quarantine").len(), 1),

@@ -72,3 +72,38 @@ fn reading_goes_on_after_bytes_that_are_no_member() {
         assert!(faults[0].cause.ends_with(&format!("reading went on at offset {}", first.len() + 4)));
     }
 }
+
+#[test]
+fn neither_the_stream_nor_its_faults_depend_on_the_number_of_threads() {
+    let noise = |seed: usize, blocks: usize| {
+        Vec::from_iter(
+            (0..blocks).flat_map(|count| warchain_store::sha256(&(seed << 20 | count).to_le_bytes())),
+        )
+    };
+    // Some members hold members of their own, or span sections, or inflate to more than a section may give.
+    let member = |number: usize| match number {
+        9 => gzip(&record(number, &vec![b'a'; 5 << 20])),
+        20 => gzip(&record(number, &noise(number, 20_000))),
+        _ if number.is_multiple_of(4) => {
+            let mut stored = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+            let inner = Vec::from_iter((0..9).flat_map(|it| gzip(&record(it, &noise(it, 200)))));
+            std::io::Write::write_all(&mut stored, &record(number, &inner)).unwrap();
+            stored.finish().unwrap()
+        }
+        _ => gzip(&record(number, &noise(number, 900))),
+    };
+    let sound = Vec::from_iter((0..40).flat_map(member));
+    let flipped = |at: usize| [&sound[..at], &[!sound[at]], &sound[at + 1..]].concat();
+    let cut = |at: usize| [&sound[..at], &sound[at + 999..]].concat();
+    let damaged =
+        (1..6).map(|part| part * sound.len() / 6).flat_map(|at| [flipped(at), cut(at), sound[..at].to_vec()]);
+    let mut faults = 0;
+    for input in damaged.chain([sound.clone()]) {
+        let mut stream = Decompressor::new(&span(&input), Compression::Gzip).unwrap().on_threads(4);
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).unwrap();
+        assert!((bytes, stream.faults().to_vec()) == decompress(&input));
+        faults += usize::from(!stream.faults().is_empty());
+    }
+    assert_eq!(faults, 15);
+}

@@ -1,20 +1,22 @@
 //! A derived index on redb: other processes read it while one writes.
 //!
-//! It offers two shapes of table. [`Postings`] map a short key to many fixed-size places, and hold
-//! the bulk. [`Records`] map bytes to bytes, for what postings point into and what is read in order.
+//! It offers three shapes of table. [`Postings`] map a short key to many fixed-size places. [`Records`] map bytes to
+//! bytes, for what postings point into. [`PackedRecords`] do so in less space, for much that is read in order.
+
+mod packed;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use redb::backends::InMemoryBackend;
 use redb::{
-    Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction, ReadableDatabase,
-    ReadableTable, StorageError, TableDefinition, TableError,
+    Builder, CompactionMode, ConcurrencyMode, Database, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction,
+    ReadableDatabase, ReadableTable, StorageError, TableDefinition, TableError,
 };
 
 use crate::durable::{self, PendingFile};
@@ -25,6 +27,10 @@ use crate::{Error, IoContext, Result};
 const CACHE_BYTES: usize = 8 << 20;
 /// About 18 MB of keys.
 const MAX_FOLLOWED_KEYS: usize = 1 << 20;
+/// Compacting this much of a file takes a small part of the time that changing one row does.
+const COMPACTED_BYTES_PER_ROW: u64 = 2048;
+/// Fewer changes are not worth the syncs that compacting takes.
+const LEAST_ROWS_FOR_COMPACTION: u64 = 200;
 const META: Records = Records("meta");
 const VERSION_KEY: &[u8] = b"version";
 
@@ -35,6 +41,10 @@ pub struct Postings(pub &'static str);
 /// The name of a table from bytes to bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Records(pub &'static str);
+
+/// The name of a table from bytes to bytes, whose keys have long starts in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PackedRecords(pub &'static str);
 
 /// The direction of a scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +82,12 @@ impl Posting {
 #[derive(Default)]
 pub struct IndexChanges {
     postings: HashMap<Postings, Vec<(Posting, bool)>>,
-    records: Vec<(Records, Vec<u8>, Option<Vec<u8>>)>,
+    records: Vec<RecordChange>,
+    packed: Vec<RecordChange>,
 }
+
+/// A table, a key, and its new value.
+type RecordChange = (&'static str, Vec<u8>, Option<Vec<u8>>);
 
 impl IndexChanges {
     /// Large sorted batches are several times cheaper than small ones; this many still fit in memory.
@@ -91,21 +105,35 @@ impl IndexChanges {
 
     /// Sets a record.
     pub fn set(&mut self, table: Records, key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) {
-        self.records.push((table, key.into(), Some(value.into())));
+        self.records.push((table.0, key.into(), Some(value.into())));
     }
 
     /// Removes a record.
     pub fn unset(&mut self, table: Records, key: impl Into<Vec<u8>>) {
-        self.records.push((table, key.into(), None));
+        self.records.push((table.0, key.into(), None));
+    }
+
+    /// Sets a packed record.
+    pub fn set_packed(&mut self, table: PackedRecords, key: Vec<u8>, value: Vec<u8>) {
+        self.packed.push((table.0, key, Some(value)));
+    }
+
+    /// Removes a packed record.
+    pub fn unset_packed(&mut self, table: PackedRecords, key: Vec<u8>) {
+        self.packed.push((table.0, key, None));
     }
 
     /// Whether it is time to apply these and start anew.
     pub fn is_full(&self) -> bool {
-        self.postings.values().map(Vec::len).sum::<usize>() + self.records.len() >= Self::FULL
+        self.len() >= Self::FULL
+    }
+
+    fn len(&self) -> usize {
+        self.postings.values().map(Vec::len).sum::<usize>() + self.records.len() + self.packed.len()
     }
 
     fn is_empty(&self) -> bool {
-        self.postings.is_empty() && self.records.is_empty()
+        self.len() == 0
     }
 }
 
@@ -130,6 +158,8 @@ pub struct Index {
     handle: Handle,
     path: PathBuf,
     writes: AtomicU64,
+    changed_rows: AtomicU64,
+    may_compact: AtomicBool,
     /// The tables that someone follows, and the keys that they have gained. `None` after too many.
     followed: Mutex<Option<(&'static [Postings], HashSet<u64>)>>,
 }
@@ -190,8 +220,8 @@ impl Index {
     }
 
     fn new(path: &Path, handle: Handle) -> Self {
-        let (snapshot, writes, followed) = Default::default();
-        Self { snapshot, handle, path: path.to_owned(), writes, followed }
+        let (snapshot, writes, changed_rows, may_compact, followed) = Default::default();
+        Self { snapshot, handle, path: path.to_owned(), writes, changed_rows, may_compact, followed }
     }
 
     fn open_existing(
@@ -322,6 +352,35 @@ impl Index {
         }))
     }
 
+    /// As [`Index::scan`], for a packed table.
+    pub fn scan_packed(
+        &self,
+        table: PackedRecords,
+        keys: Range<Vec<u8>>,
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<(Vec<u8>, Vec<u8>)>> + use<'_>> {
+        let mut runs = self.read(|snapshot| {
+            let Some(table) = record_table(snapshot, Records(table.0))?.filter(|_| !keys.is_empty()) else {
+                return Ok(None);
+            };
+            // A run is under its last key, so the first one at or after the end may still have records in range.
+            let last = table.range(&keys.end[..]..)?.next().transpose()?.map(|(key, _)| key.value().to_vec());
+            Ok(Some(match last {
+                Some(last) => table.range_owned(&keys.start[..]..=&last[..])?,
+                None => table.range_owned(&keys.start[..]..)?,
+            }))
+        })?;
+        Ok(guarded_rows(
+            &self.path,
+            packed::scanner(keys, order, move |keys| {
+                let run = runs
+                    .as_mut()
+                    .and_then(|it| if order == Order::Ascending { it.next() } else { it.next_back() });
+                run.transpose()?.map(|(_, run)| packed::decode_run(run.value(), Some(keys))).transpose()
+            }),
+        ))
+    }
+
     /// Applies `changes` durably.
     pub fn apply(&self, mut changes: IndexChanges) -> Result<()> {
         if changes.is_empty() {
@@ -342,10 +401,16 @@ impl Index {
                 }
             }
             // In order, each page is touched once. The sort is stable, so a key's last change holds.
-            changes.records.sort_by(|a, b| (a.0.0, &a.1).cmp(&(b.0.0, &b.1)));
+            [&mut changes.records, &mut changes.packed]
+                .into_iter()
+                .for_each(|it| it.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1))));
+            for records in changes.packed.chunk_by(|a, b| a.0 == b.0) {
+                let last_changes = records.chunk_by(|a, b| a.1 == b.1).filter_map(<[_]>::last);
+                let mut table = transaction.open_table(TableDefinition::new(records[0].0))?;
+                packed::apply(&mut table, last_changes.map(|(_, key, value)| (&key[..], value.as_deref())))?;
+            }
             for records in changes.records.chunk_by(|a, b| a.0 == b.0) {
-                let Records(name) = records[0].0;
-                let mut table = transaction.open_table(TableDefinition::<&[u8], &[u8]>::new(name))?;
+                let mut table = transaction.open_table(TableDefinition::<&[u8], &[u8]>::new(records[0].0))?;
                 for (_, key, value) in records {
                     match value {
                         Some(value) => table.insert(key.as_slice(), value.as_slice())?,
@@ -357,6 +422,7 @@ impl Index {
         });
         *self.snapshot.lock() = None;
         self.writes.fetch_add(1, SeqCst);
+        self.changed_rows.fetch_add(changes.len() as u64, SeqCst);
         let mut followed = self.followed.lock();
         if let Some((tables, keys)) = &mut *followed {
             let postings = tables.iter().filter_map(|table| changes.postings.get(table)).flatten();
@@ -375,6 +441,19 @@ impl Index {
     /// How often this handle has applied changes.
     pub fn writes(&self) -> u64 {
         self.writes.load(SeqCst)
+    }
+
+    /// Gives back the file's free space when it is closed, if much of it was changed. A large change leaves pages half
+    /// empty, and old copies of them. Other processes' reads wait meanwhile.
+    pub fn compact_on_close(&self) {
+        self.may_compact.store(true, SeqCst);
+    }
+
+    fn is_worth_compacting(&self) -> bool {
+        let rows = self.changed_rows.load(SeqCst);
+        self.may_compact.load(SeqCst)
+            && rows >= LEAST_ROWS_FOR_COMPACTION
+            && self.path.metadata().is_ok_and(|file| file.len() <= rows * COMPACTED_BYTES_PER_ROW)
     }
 
     fn read<T>(&self, read: impl FnOnce(&mut Snapshot) -> Result<T, redb::Error>) -> Result<T> {
@@ -400,9 +479,18 @@ impl Drop for Index {
     /// Closing rewrites redb's own tables, whose damage no reader notices. If that panics, the file is
     /// deleted.
     fn drop(&mut self) {
-        let is_writer = self.is_writable();
-        let open = (self.snapshot.get_mut().take(), std::mem::replace(&mut self.handle, Handle::Closed));
-        if catch_unwind(AssertUnwindSafe(|| drop(open))).is_err() && is_writer {
+        let (is_writer, compacts) = (self.is_writable(), self.is_worth_compacting());
+        let (snapshot, mut handle) =
+            (self.snapshot.get_mut().take(), std::mem::replace(&mut self.handle, Handle::Closed));
+        let close = move || {
+            drop(snapshot);
+            if let (Handle::Writing(database), true) = (&mut handle, compacts) {
+                // It fails while another process reads, which only costs space.
+                _ = database.compact(CompactionMode::Maximum);
+            }
+            drop(handle);
+        };
+        if catch_unwind(AssertUnwindSafe(close)).is_err() && is_writer {
             _ = Self::discard(&self.path);
         }
     }

@@ -1,0 +1,49 @@
+//! Finding an earlier version of a page, which a new one can be stored against.
+
+use warchain_common::{Digest, Result};
+use warchain_formats::archive::Capture;
+use warchain_store::dag::cbor::TypedNode;
+use warchain_store::index::Order;
+use warchain_store::{Cid, Codec};
+
+use super::Catalog;
+use super::url_index::{exactly, key_of, position};
+
+/// How many captures of a URL are tried. Errors and redirects may lie between two versions.
+const MAX_CANDIDATES: usize = 8;
+
+impl Catalog<'_> {
+    /// The payload of the latest like capture of this URL before its time, or else of the next one.
+    pub fn nearest_version(&self, capture: &Capture) -> Result<Option<Cid>> {
+        match self.version_towards(capture, Order::Descending)? {
+            None => self.version_towards(capture, Order::Ascending),
+            earlier => Ok(earlier),
+        }
+    }
+
+    /// The version before a stored payload, if that is also a capture's body.
+    pub fn version_before(&self, payload: &Cid) -> Result<Option<Cid>> {
+        let Some((_, capture)) = self.captures_with_body(&Digest::in_cid(payload), 1)?.pop() else {
+            return Ok(None);
+        };
+        self.version_towards(&capture, Order::Descending)
+    }
+
+    fn version_towards(&self, capture: &Capture, order: Order) -> Result<Option<Cid>> {
+        let key = key_of(&capture.url);
+        let (all, now) = (exactly(&key), position(&key, capture.time.unwrap_or_default()));
+        let range = if order == Order::Descending { all.start..now } else { now..all.end };
+        for row in self.rows_of_each_crawl(range, order, None)?.take(MAX_CANDIDATES) {
+            let Ok(mut other) = Capture::read(self.store, &row?.cid) else { continue };
+            if let Some(original) = self.original_of(&other)? {
+                other = original.capture;
+            }
+            let is_alike = (other.status, &other.media_type) == (capture.status, &capture.media_type);
+            let is_one_block = Codec::of(&other.payload) == Some(Codec::Raw);
+            if is_alike && is_one_block && other.payload != capture.payload && !other.is_revisit() {
+                return Ok(Some(other.payload));
+            }
+        }
+        Ok(None)
+    }
+}
