@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::num::NonZero;
+use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Advice, fadvise};
 use tempfile::TempPath;
 
 use crate::{Error, IoContext, Result};
@@ -195,6 +198,12 @@ impl PendingFile {
     /// Appends to the file.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         (&self.file).write_all(bytes).context("write to", parent(&self.path))
+    }
+
+    /// Asks the system to start writing this part to the disk, so that the sync has less to wait for.
+    pub(crate) fn start_writeback(&self, part: Range<u64>) {
+        // Linux starts to write the pages that it cannot drop yet. A failure is met again by the sync.
+        _ = fadvise(&self.file, part.start, NonZero::new(part.end - part.start), Advice::DontNeed);
     }
 
     /// Gives the file its name. The sync comes first, or the name could outlive the content.

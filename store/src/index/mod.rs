@@ -372,7 +372,7 @@ impl Index {
         })?;
         Ok(guarded_rows(
             &self.path,
-            packed::scanner(keys, order, move |keys| {
+            packed::scanner(keys, order == Order::Ascending, move |keys| {
                 let run = runs
                     .as_mut()
                     .and_then(|it| if order == Order::Ascending { it.next() } else { it.next_back() });

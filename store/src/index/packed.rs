@@ -9,7 +9,6 @@ use std::ops::Range;
 use redb::{ReadableTable, Table};
 use unsigned_varint::decode;
 
-use super::Order;
 use crate::dag::car::push_length;
 
 /// What a page of the database has room for, with the run's own key.
@@ -48,12 +47,12 @@ fn next_record<'a>(run: &mut &'a [u8]) -> Option<(usize, &'a [u8], &'a [u8])> {
 /// Gives the records in `keys`, from the runs that `next_run` gives in that order.
 pub(super) fn scanner(
     keys: Range<Vec<u8>>,
-    order: Order,
+    is_ascending: bool,
     mut next_run: impl FnMut(&Range<Vec<u8>>) -> Result<Option<Vec<Record>>>,
 ) -> impl FnMut() -> Result<Option<Record>> {
     let mut run = Vec::new().into_iter();
     move || loop {
-        if let Some(record) = if order == Order::Ascending { run.next() } else { run.next_back() } {
+        if let Some(record) = if is_ascending { run.next() } else { run.next_back() } {
             return Ok(Some(record));
         }
         let Some(records) = next_run(&keys)? else { return Ok(None) };

@@ -118,10 +118,10 @@ fn scan_pack(store: &Store, path: &Path, name: &str, number: u32, scan: &Mutex<P
     let next_frame = || unread.lock().next();
     let scan_frames = || -> Result<()> {
         while let Some(entry) = next_frame() {
-            let frame = store.pack_reader(path, number).frame(entry.offset, entry.length)?.frame;
+            let frame = store.reader().pack_reader(path, number).frame(entry.offset, entry.length)?.frame;
             let (mut intact, mut without_base) = (HashSet::new(), HashSet::new());
             for section in frame.sections() {
-                match store.resolve(&section) {
+                match store.reader().resolve(&section) {
                     Ok(block) => intact.extend(block.map(|_| section.key())),
                     Err(error) if !error.is_unavailable() => return Err(error),
                     // The damage is in the base's pack, if that is still there.

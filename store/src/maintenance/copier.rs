@@ -108,11 +108,11 @@ impl<'a> Copier<'a> {
         if needed.is_empty() {
             return Ok(());
         }
-        let stored = self.store.pack_reader(path, *pack).frame(entry.offset, entry.length)?;
+        let stored = self.store.reader().pack_reader(path, *pack).frame(entry.offset, entry.length)?;
         let (mut blocks, mut lost) = (Vec::new(), needed.clone());
         for section in stored.frame.sections().filter(|it| needed.contains(&it.key())) {
             let key = section.key();
-            match self.store.resolve(&section) {
+            match self.store.reader().resolve(&section) {
                 Ok(Some(block)) if spare_bases.contains(&key) && section.base.is_none() => {
                     self.plan.has_kept_base.store(true, Relaxed);
                     // No dictionary takes text from this lane.
@@ -130,7 +130,7 @@ impl<'a> Copier<'a> {
         let can_stay = blocks.len() == entry.keys.len() && self.can_stay(&stored, entry);
         let mut new = Vec::new();
         for (block, section) in blocks {
-            if section.base.is_some() && self.store.read(block.cid(), Form::Whole).is_ok() {
+            if section.base.is_some() && self.store.reader().read(block.cid(), Form::Whole).is_ok() {
                 continue;
             }
             let section = if can_stay { section } else { self.new_section(&block, section)? };
@@ -175,8 +175,14 @@ impl<'a> Copier<'a> {
             return Ok(true);
         }
         for place in self.store.index().postings(BLOCKS, section.key())? {
-            let (place, is_readable) = (place?, |it: Section| matches!(self.store.resolve(&it), Ok(Some(_))));
-            if self.store.frame(place)?.is_some_and(|frame| sections_at(&frame, place).any(is_readable)) {
+            let (place, is_readable) =
+                (place?, |it: Section| matches!(self.store.reader().resolve(&it), Ok(Some(_))));
+            if self
+                .store
+                .reader()
+                .frame(place)?
+                .is_some_and(|frame| sections_at(&frame, place).any(is_readable))
+            {
                 return Ok(true);
             }
         }
@@ -212,7 +218,7 @@ impl<'a> Copier<'a> {
 
     /// Its new copy may not be readable yet, so a successor is read in any form.
     fn delta_on(&self, block: &Block, successor: &Cid) -> Result<Option<Vec<u8>>> {
-        match self.store.read(successor, Form::Any) {
+        match self.store.reader().read(successor, Form::Any) {
             Ok((base, _)) => Ok(delta::encode(base.data(), block.data(), block.data().len() / 2)),
             Err(error) if error.is_unavailable() => Ok(None),
             Err(error) => Err(error),

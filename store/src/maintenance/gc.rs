@@ -142,9 +142,10 @@ pub fn unreached_roots(store: &Store) -> Result<Vec<Cid>> {
         let path = store.packs_folder().join(&pack.name);
         let contents = Contents::read(&path)?;
         for entry in contents.frames.iter().filter(|it| it.keys.iter().any(|key| !live.contains(key))) {
-            let frame = store.pack_reader(&path, pack.number).frame(entry.offset, entry.length)?.frame;
+            let frame =
+                store.reader().pack_reader(&path, pack.number).frame(entry.offset, entry.length)?.frame;
             let sections = frame.sections().filter(|section| !live.contains(&section.key()));
-            for block in sections.filter_map(|section| store.resolve(&section).ok().flatten()) {
+            for block in sections.filter_map(|section| store.reader().resolve(&section).ok().flatten()) {
                 linked.extend(dag::links(&block).unwrap_or_default().iter().map(key_of));
                 unreached.insert(*block.cid());
             }

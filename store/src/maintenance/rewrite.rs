@@ -24,8 +24,8 @@ pub struct Collected {
     pub packs_removed: u64,
     /// Blocks that were dropped.
     pub blocks_removed: u64,
-    /// Disk space given back.
-    pub bytes_freed: u64,
+    /// Disk space given back. It is negative if the new packs are larger, as they can be with other dictionaries.
+    pub bytes_freed: i64,
 }
 
 impl AddAssign for Collected {
@@ -158,6 +158,6 @@ pub(super) fn rewrite_round(
     Ok(Collected {
         packs_removed: emptied.len() as u64,
         blocks_removed: blocks.saturating_sub(written.new_blocks()),
-        bytes_freed: bytes.saturating_sub(written.pack_bytes()),
+        bytes_freed: bytes as i64 - written.pack_bytes() as i64,
     })
 }

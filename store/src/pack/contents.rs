@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut};
 
-use super::reader::{POINTER_BYTES, decode_pointer};
+use super::pointer::{POINTER_BYTES, decode_pointer};
 use super::{Dictionary, Effort, Frame, Section};
 use crate::block::key_of;
 use crate::{Error, IoContext, Result, short_key};

@@ -8,6 +8,7 @@ mod dictionary;
 mod frame;
 mod frame_builder;
 pub(crate) mod locations;
+mod pointer;
 mod reader;
 mod section;
 
@@ -25,13 +26,14 @@ pub(crate) use section::Section;
 
 use crate::dag::car;
 use crate::durable::{self, PendingFile};
-use crate::{Cid, IoContext, Result};
+use crate::{Cid, Error, IoContext, Result};
 
 const SUFFIX: &str = ".car.zst";
 /// A pack is sealed at this size, or at one of the two counts, which bound the writer's memory.
 const FULL_BYTES: u32 = 128 << 20;
 const FULL_BLOCKS: usize = 400_000;
 const FULL_DICTIONARIES: usize = 64;
+const WRITEBACK_BYTES: u32 = 2 << 20;
 /// The empty identity CID. A CAR must name a root, and a pack has none.
 const NO_ROOT: &str = "bafkqaaa";
 
@@ -45,6 +47,14 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
 /// The name that a pack with these bytes should have.
 pub(crate) fn name_of(hash: blake3::Hash) -> String {
     format!("{}{SUFFIX}", hash.to_hex())
+}
+
+/// `None` if the pack that was read is gone, since gc may remove one at any moment.
+pub(crate) fn unless_gone<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
 }
 
 /// A pack being written.
@@ -88,7 +98,7 @@ impl OpenPack {
         entry.dictionary = dictionary.map(|it| self.place_of(it)).transpose()?;
         entry.offset = self.length;
         if let Some(dictionary) = self.contents.dictionary_of(&entry) {
-            self.write(&reader::encode_pointer(dictionary.offsets[0], dictionary.length))?;
+            self.write(&pointer::encode_pointer(dictionary.offsets[0], dictionary.length))?;
         }
         self.write(&compressed)?;
         entry.length = self.length - entry.offset;
@@ -135,7 +145,13 @@ impl OpenPack {
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.update(bytes);
+        self.pending.write(bytes)?;
+        let whole_steps = |length: u32| u64::from(length - length % WRITEBACK_BYTES);
+        let part = whole_steps(self.length)..whole_steps(self.length + bytes.len() as u32);
         self.length += bytes.len() as u32;
-        self.pending.write(bytes)
+        if !part.is_empty() {
+            self.pending.start_writeback(part);
+        }
+        Ok(())
     }
 }

@@ -61,7 +61,9 @@ impl Store {
 
     /// Whether the block is absent, and [`Store::mark_omitted`] names it.
     pub fn is_omitted(&self, cid: &Cid) -> Result<bool> {
-        Ok(is_listed(&self.erased().omitted, cid) && !self.is_banned(cid) && self.first_place(cid)?.is_none())
+        Ok(is_listed(&self.erased().omitted, cid)
+            && !self.is_banned(cid)
+            && self.reader().first_place(cid)?.is_none())
     }
 
     /// Whether [`Store::ban`] names the block.
@@ -73,6 +75,6 @@ impl Store {
     pub fn is_erased(&self, cid: &Cid) -> Result<bool> {
         let Erased { erased_elsewhere, omitted, .. } = self.erased();
         let may_be_absent = is_listed(erased_elsewhere, cid) || is_listed(omitted, cid);
-        Ok(self.is_banned(cid) || (may_be_absent && self.first_place(cid)?.is_none()))
+        Ok(self.is_banned(cid) || (may_be_absent && self.reader().first_place(cid)?.is_none()))
     }
 }

@@ -23,12 +23,16 @@ pub struct FrameWriter<'a> {
     incompressible: FrameBuilder,
 }
 
-impl<'a> FrameWriter<'a> {
-    pub(super) fn new(writer: &'a Writer) -> Self {
+impl Writer {
+    /// Opens a writer of blocks that are compressed together. Use one for each thread, and one for each kind
+    /// of block, since similar blocks compress best together.
+    pub fn frame_writer(&self) -> FrameWriter<'_> {
         let incompressible = FrameBuilder::new(Effort::Least, NO_SITE);
-        Self { writer, site: NO_SITE, frames: BTreeMap::new(), waiting_bytes: 0, incompressible }
+        FrameWriter { writer: self, site: NO_SITE, frames: BTreeMap::new(), waiting_bytes: 0, incompressible }
     }
+}
 
+impl FrameWriter<'_> {
     /// Says that the blocks to come are content, which may get a dictionary, from sites that are not known.
     pub fn for_content(mut self) -> Self {
         self.site = ANY_SITE;

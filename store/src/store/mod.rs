@@ -23,13 +23,13 @@ use parking_lot::{Mutex, RwLock};
 use self::cache::{Caches, LARGEST_NODE_BYTES};
 use self::filter::Erased;
 use self::leases::PackLeases;
-use self::read::Form;
+use self::read::{BlockReader, Form};
 use crate::block::key_of;
 use crate::dag::BlockSource;
 use crate::index::{Index, IndexChanges};
 use crate::pack::{self, Contents, SealedPack, locations};
 use crate::roots::ChangedRoots;
-use crate::{AccessFilter, Block, Cid, Error, Inventory, IoContext, Lock, Result, Roots, durable};
+use crate::{AccessFilter, Block, Cid, Inventory, IoContext, Lock, Result, Roots, durable};
 
 /// An open store. Clones share it, and any number of threads may read, write and collect at once.
 #[derive(Clone)]
@@ -41,6 +41,7 @@ pub struct Store {
 
 pub(crate) struct Shared {
     folder: PathBuf,
+    packs_folder: PathBuf,
     index: Index,
     pub(crate) caches: Caches,
     leases: PackLeases,
@@ -132,6 +133,7 @@ impl Store {
         let (caches, leases, erased, damaged_packs, numbering) = Default::default();
         Self {
             shared: Arc::new(Shared {
+                packs_folder: folder.join("packs"),
                 folder,
                 index,
                 caches,
@@ -198,7 +200,7 @@ impl Store {
             return Ok(block);
         }
         self.refusal(cid)?.map_or(Ok(()), Err)?;
-        let read = || self.read(cid, Form::Any).map(|(block, _)| block);
+        let read = || self.reader().read(cid, Form::Any).map(|(block, _)| block);
         read().or_else(|error| {
             if !error.is_unavailable() {
                 return Err(error);
@@ -213,8 +215,14 @@ impl Store {
     /// a checksum that rules out damage, they are not hashed here too.
     pub fn get_for_peer(&self, cid: &Cid) -> Result<Bytes> {
         self.refusal(cid)?.map_or(Ok(()), Err)?;
-        let frame =
-            self.places(cid)?.next().transpose()?.map(|place| self.frame(place)).transpose()?.flatten();
+        let frame = self
+            .reader()
+            .places(cid)?
+            .next()
+            .transpose()?
+            .map(|place| self.reader().frame(place))
+            .transpose()?
+            .flatten();
         match frame
             .filter(|it| it.has_valid_checksum)
             .and_then(|frame| frame.find(cid).find(|it| it.is_named(cid)))
@@ -255,7 +263,7 @@ impl Store {
 
     /// As [`Store::get`], but from the pack itself, whatever is in memory.
     pub fn get_from_disk(&self, cid: &Cid) -> Result<Block> {
-        self.evict(cid, Form::Any)?;
+        self.reader().evict(cid, Form::Any)?;
         self.get(cid)
     }
 
@@ -282,6 +290,7 @@ impl Store {
             return Ok(None);
         }
         Ok(self
+            .reader()
             .first_place(cid)?
             .map(|place| u64::from(place.owner) << 32 | u64::from(locations::frame_offset(&place))))
     }
@@ -327,6 +336,11 @@ impl Store {
         Ok(usage)
     }
 
+    pub(crate) fn reader(&self) -> BlockReader<'_> {
+        let Shared { packs_folder, index, caches, damaged_packs, .. } = &*self.shared;
+        BlockReader { packs_folder, index, caches, damaged_packs }
+    }
+
     pub(crate) fn index(&self) -> &Index {
         &self.shared.index
     }
@@ -344,23 +358,19 @@ impl Store {
     }
 
     pub(crate) fn packs_folder(&self) -> PathBuf {
-        self.folder().join("packs")
+        self.shared.packs_folder.clone()
     }
 
     pub(crate) fn quarantine_folder(&self) -> PathBuf {
         self.folder().join("quarantine")
     }
 
-    /// Reads a pack that gc may remove at any moment.
     pub(crate) fn with_pack<T>(
         &self,
         name: &str,
         read: impl FnOnce(&Path) -> Result<T>,
     ) -> Result<Option<T>> {
-        match read(&self.packs_folder().join(name)) {
-            Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => read.map(Some),
-        }
+        pack::unless_gone(read(&self.packs_folder().join(name)))
     }
 
     /// Indexes a new pack. `lease` gets its number before any sweep can see it.

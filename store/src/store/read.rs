@@ -1,12 +1,16 @@
 //! Finding a block in the packs, and applying its delta if it has one.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use super::cache::Caches;
 use crate::block::key_of;
-use crate::index::Posting;
-use crate::pack::{Frame, PackReader, Section, delta, locations};
-use crate::{Block, Cid, Error, Result, Store};
+use crate::index::{Index, Posting};
+use crate::pack::{self, Frame, PackReader, Section, delta, locations};
+use crate::{Block, Cid, Error, Result};
 
 /// Which copies of a block count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,18 +26,18 @@ impl Form {
     }
 }
 
-impl Store {
-    /// The block that a new version of `earlier` can be a delta on: `earlier` itself, or else its base. `None` unless
-    /// this handle may read both, since the size of a delta would tell what its base contains.
-    pub fn base_for(&self, earlier: &Cid) -> Result<Option<Cid>> {
-        let Some(place) = self.first_place(earlier)? else { return Ok(None) };
-        let base = if locations::is_delta(&place) { self.base_at(place)? } else { Some(*earlier) };
-        let Some(base) = base else { return Ok(None) };
-        Ok((self.refusal(earlier)?.is_none() && self.refusal(&base)?.is_none()).then_some(base))
-    }
+/// Reads an open store's packs, past any access filter.
+#[derive(Clone, Copy)]
+pub(crate) struct BlockReader<'a> {
+    pub(super) packs_folder: &'a Path,
+    pub(super) index: &'a Index,
+    pub(super) caches: &'a Caches,
+    pub(super) damaged_packs: &'a Mutex<HashSet<u32>>,
+}
 
-    /// The block, and the number of the pack that it was read from. No access filter applies.
-    pub(crate) fn read(&self, cid: &Cid, form: Form) -> Result<(Block, u32)> {
+impl<'a> BlockReader<'a> {
+    /// The block, and the number of the pack that it was read from.
+    pub fn read(&self, cid: &Cid, form: Form) -> Result<(Block, u32)> {
         let mut is_damaged = false;
         for place in self.places(cid)? {
             let place = place?;
@@ -57,7 +61,7 @@ impl Store {
                 }
             }
             if is_frame_at_fault {
-                self.damaged_packs().lock().insert(place.owner);
+                self.damaged_packs.lock().insert(place.owner);
                 is_damaged = true;
             }
         }
@@ -65,21 +69,21 @@ impl Store {
     }
 
     /// The block that `section` stands for; `None` if it fails its hash. An error is about its base.
-    pub(crate) fn resolve(&self, section: &Section) -> Result<Option<Block>> {
+    pub fn resolve(&self, section: &Section) -> Result<Option<Block>> {
         let Some(base) = &section.base else { return Ok(section.whole_block()) };
         let (base, _) = self.read(base, Form::Whole)?;
         Ok(delta::apply(base.data(), &section.data).and_then(|data| section.verified(data.into())))
     }
 
     /// Where the index lists the block. A delta counts only while its base is listed too.
-    pub(crate) fn first_place(&self, cid: &Cid) -> Result<Option<Posting>> {
-        for place in locations::current(self.index(), locations::BLOCKS, key_of(cid))? {
+    pub fn first_place(&self, cid: &Cid) -> Result<Option<Posting>> {
+        for place in locations::current(self.index, locations::BLOCKS, key_of(cid))? {
             let place = place?;
-            if !locations::is_delta(&place) || !locations::may_lack_bases(self.index())? {
+            if !locations::is_delta(&place) || !locations::may_lack_bases(self.index)? {
                 return Ok(Some(place));
             }
             if let Some(base) = self.base_at(place)?
-                && locations::has_whole(self.index(), key_of(&base))?
+                && locations::has_whole(self.index, key_of(&base))?
             {
                 return Ok(Some(place));
             }
@@ -87,35 +91,35 @@ impl Store {
         Ok(None)
     }
 
-    pub(crate) fn base_at(&self, place: Posting) -> Result<Option<Cid>> {
+    pub fn base_at(&self, place: Posting) -> Result<Option<Cid>> {
         Ok(self.frame(place)?.and_then(|frame| sections_at(&frame, place).find_map(|it| it.base)))
     }
 
-    pub(crate) fn places(&self, cid: &Cid) -> Result<impl Iterator<Item = Result<Posting>> + use<'_>> {
-        self.index().postings(locations::BLOCKS, key_of(cid))
+    pub fn places(&self, cid: &Cid) -> Result<impl Iterator<Item = Result<Posting>> + use<'a>> {
+        self.index.postings(locations::BLOCKS, key_of(cid))
     }
 
     /// The frame at `place`, unless its pack is gone.
-    pub(crate) fn frame(&self, place: Posting) -> Result<Option<Arc<Frame>>> {
-        let (frames, offset) = (&self.shared.caches.frames, locations::frame_offset(&place));
+    pub fn frame(&self, place: Posting) -> Result<Option<Arc<Frame>>> {
+        let (frames, offset) = (&self.caches.frames, locations::frame_offset(&place));
         if let Some(frame) = frames.get(&(place.owner, offset)) {
             return Ok(Some(frame));
         }
-        let Some(name) = locations::pack_name(self.index(), place.owner)? else { return Ok(None) };
-        let stored =
-            self.with_pack(&name, |path| self.pack_reader(path, place.owner).frame(offset, place.value))?;
+        let Some(name) = locations::pack_name(self.index, place.owner)? else { return Ok(None) };
+        let path = self.packs_folder.join(name);
+        let stored = pack::unless_gone(self.pack_reader(&path, place.owner).frame(offset, place.value))?;
         let frame = stored.map(|it| Arc::new(it.frame));
         frame.iter().for_each(|frame| frames.insert((place.owner, offset), frame.clone()));
         Ok(frame)
     }
 
-    pub(crate) fn pack_reader<'a>(&'a self, path: &'a Path, number: u32) -> PackReader<'a> {
-        PackReader { path, number, dictionaries: &self.shared.caches.dictionaries }
+    pub fn pack_reader(self, path: &'a Path, number: u32) -> PackReader<'a> {
+        PackReader { path, number, dictionaries: &self.caches.dictionaries }
     }
 
     /// Takes all that a read of the block needs out of the caches.
     pub(super) fn evict(&self, cid: &Cid, form: Form) -> Result<()> {
-        let caches = &self.shared.caches;
+        let caches = self.caches;
         caches.nodes.remove(&key_of(cid));
         for place in self.places(cid)? {
             let place = place?;
@@ -130,6 +134,6 @@ impl Store {
 }
 
 /// The sections that `place` may mean.
-pub(crate) fn sections_at(frame: &Frame, place: Posting) -> impl Iterator<Item = Section> {
+pub fn sections_at(frame: &Frame, place: Posting) -> impl Iterator<Item = Section> {
     frame.with_key(place.key).filter(move |section| section.base.is_some() == locations::is_delta(&place))
 }

@@ -11,7 +11,7 @@ use super::read::{Form, sections_at};
 use super::site_dictionaries::SiteDictionaries;
 use crate::block::key_of;
 use crate::pack::{Effort, FrameBuilder, OpenPack, SealedFrame, Section, delta, locations};
-use crate::{Block, Cid, Error, FrameWriter, HashKind, IoContext, Result, Store, short_key};
+use crate::{Block, Cid, Error, HashKind, IoContext, Result, Store, short_key};
 
 /// Bounds what is lost with one base.
 const MAX_DELTAS_ON_BASE: usize = 31;
@@ -98,6 +98,15 @@ impl Store {
         Ok(Writer { is_rewrite: true, ..Writer::new(self, effort, site_bytes)? })
     }
 
+    /// The block that a new version of `earlier` can be a delta on: `earlier` itself, or else its base. `None` unless
+    /// this handle may read both, since the size of a delta would tell what its base contains.
+    pub fn base_for(&self, earlier: &Cid) -> Result<Option<Cid>> {
+        let Some(place) = self.reader().first_place(earlier)? else { return Ok(None) };
+        let base = if locations::is_delta(&place) { self.reader().base_at(place)? } else { Some(*earlier) };
+        let Some(base) = base else { return Ok(None) };
+        Ok((self.refusal(earlier)?.is_none() && self.refusal(&base)?.is_none()).then_some(base))
+    }
+
     /// Stores a few blocks durably.
     pub fn put<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>) -> Result<Written> {
         let writer = self.writer()?;
@@ -127,12 +136,6 @@ impl Writer {
             already_stored: Cache::new(MAX_CACHED_DUPLICATES),
             failure: Mutex::default(),
         })
-    }
-
-    /// Opens a writer of blocks that are compressed together. Use one for each thread, and one for each kind
-    /// of block, since similar blocks compress best together.
-    pub fn frame_writer(&self) -> FrameWriter<'_> {
-        FrameWriter::new(self)
     }
 
     /// Makes the blocks of all finished frame writers durable and readable.
@@ -209,9 +212,10 @@ impl Writer {
     /// collide and putting something again repairs it.
     fn lease_copy(&self, block: &Block, form: Form) -> Result<bool> {
         let store = &self.written.store;
-        for place in store.places(block.cid())? {
+        for place in store.reader().places(block.cid())? {
             let place = place?;
-            let Some(frame) = form.admits(&place).then(|| store.frame(place)).transpose()?.flatten() else {
+            let Some(frame) = form.admits(&place).then(|| store.reader().frame(place)).transpose()?.flatten()
+            else {
                 continue;
             };
             for section in sections_at(&frame, place) {
@@ -231,7 +235,7 @@ impl Writer {
     }
 
     fn read_base(&self, base: &Cid) -> Result<Option<(Block, u32)>> {
-        match self.written.store.read(base, Form::Whole) {
+        match self.written.store.reader().read(base, Form::Whole) {
             Err(error) if error.is_unavailable() => Ok(None),
             read => read.map(|it| Some(it).filter(|_| !self.written.store.is_banned(base))),
         }

@@ -36,7 +36,7 @@ fn history(store: &Store, count: u64) -> Vec<Block> {
 }
 
 fn place(store: &Store, block: &Block) -> Posting {
-    store.first_place(block.cid()).unwrap().unwrap()
+    store.reader().first_place(block.cid()).unwrap().unwrap()
 }
 
 fn pack_of(store: &Store, block: &Block) -> PathBuf {
@@ -101,7 +101,7 @@ fn when_a_base_is_collected_or_erased_the_next_version_takes_its_place() {
         let store = open(folder.path());
         let versions = history(&store, 10);
         remove_first(&store, &versions);
-        assert!(store.first_place(versions[0].cid()).unwrap().is_none());
+        assert!(store.reader().first_place(versions[0].cid()).unwrap().is_none());
         assert!(
             !packs_contain(&store, b"page 1 in version 0") && packs_contain(&store, b"page 1 in version 1")
         );

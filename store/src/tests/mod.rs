@@ -66,7 +66,8 @@ fn packs_contain(store: &Store, text: &[u8]) -> bool {
     store.pack_sizes().unwrap().iter().any(|pack| {
         let path = store.packs_folder().join(&pack.name);
         crate::pack::Contents::read(&path).unwrap().frames.iter().any(|entry| {
-            let stored = store.pack_reader(&path, pack.number).frame(entry.offset, entry.length).unwrap();
+            let stored =
+                store.reader().pack_reader(&path, pack.number).frame(entry.offset, entry.length).unwrap();
             stored.frame.sections().any(|it| has_text(&it.data))
                 || stored.dictionary.is_some_and(|it| has_text(&it.content))
         })

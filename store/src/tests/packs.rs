@@ -67,7 +67,7 @@ fn a_colliding_short_key_neither_hides_nor_replaces_a_block() {
     let (first, second) = (raw(1, 100), raw(2, 100));
     let store = open(folder.path());
     drop(store.put([&first]).unwrap());
-    let place = store.places(first.cid()).unwrap().next().unwrap().unwrap();
+    let place = store.reader().places(first.cid()).unwrap().next().unwrap().unwrap();
     let mut collision = IndexChanges::default();
     collision.add_posting(BLOCKS, Posting { key: short_key(second.cid().hash().digest()), ..place });
     store.index().apply(collision).unwrap();

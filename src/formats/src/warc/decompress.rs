@@ -7,10 +7,9 @@ use bytes::{Buf, Bytes};
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{self, DParameter, InBuffer, Operation, OutBuffer};
 
-use super::inflate_ahead::{InflateAhead, SECTION_BYTES};
+use super::inflate_ahead::{GZIP_MAGIC, InflateAhead, SECTION_BYTES};
 use super::{CompressionFault, Span, SpanReader, starts_with_record};
 
-pub(super) const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 /// The skippable frame in which a `.warc.zst` carries its dictionary.
 const DICTIONARY_MAGIC: &[u8] = &[0x5d, 0x2a, 0x4d, 0x18];

@@ -12,8 +12,8 @@ use bytes::Bytes;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::Span;
-use super::decompress::GZIP_MAGIC;
 
+pub(super) const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
 pub(super) const SECTION_BYTES: u64 = 256 << 10;
 /// A member that would take a section's output past this is left to the reader.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use warchain_common::{Code, Result, parallel};
+use warchain_repository::catalog::versions::version_before;
 use warchain_repository::handle::Repository;
 use warchain_repository::integrity::gc::Freed;
 use warchain_store::compress::{Batch, batches, compress};
@@ -36,7 +37,7 @@ pub(super) fn compress_packs(
             true => Ok(None),
             false => with_repository(context, |repository| {
                 // A version that cannot be found only costs space.
-                let earlier = |payload: &Cid| repository.catalog().version_before(payload).ok()?;
+                let earlier = |payload: &Cid| version_before(&repository.catalog(), payload).ok()?;
                 Ok(compress(&repository.store, batch, threads, &earlier, &may_go_on)?)
             }),
         }

@@ -30,6 +30,7 @@ impl Operation for Gc {
 
     fn run(&self, context: &Context) -> Result<Freed> {
         let freed = collect_garbage(&context.state_files(), &context.writing()?)?;
-        if self.compress { compress_packs(context, self.rate, freed) } else { Ok(freed) }
+        let freed = if self.compress { compress_packs(context, self.rate, freed)? } else { freed };
+        Ok(Freed { bytes_freed: freed.bytes_freed.max(0), ..freed })
     }
 }

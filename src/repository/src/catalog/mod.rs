@@ -11,7 +11,7 @@ pub mod segments;
 pub mod tallies;
 mod update;
 pub mod url_index;
-mod versions;
+pub mod versions;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

@@ -12,38 +12,36 @@ use super::url_index::{exactly, key_of, position};
 /// How many captures of a URL are tried. Errors and redirects may lie between two versions.
 const MAX_CANDIDATES: usize = 8;
 
-impl Catalog<'_> {
-    /// The payload of the latest like capture of this URL before its time, or else of the next one.
-    pub fn nearest_version(&self, capture: &Capture) -> Result<Option<Cid>> {
-        match self.version_towards(capture, Order::Descending)? {
-            None => self.version_towards(capture, Order::Ascending),
-            earlier => Ok(earlier),
+/// The payload of the latest like capture of this URL before its time, or else of the next one.
+pub fn nearest_version(catalog: &Catalog, capture: &Capture) -> Result<Option<Cid>> {
+    match version_towards(catalog, capture, Order::Descending)? {
+        None => version_towards(catalog, capture, Order::Ascending),
+        earlier => Ok(earlier),
+    }
+}
+
+/// The version before a stored payload, if that is also a capture's body.
+pub fn version_before(catalog: &Catalog, payload: &Cid) -> Result<Option<Cid>> {
+    let Some((_, capture)) = catalog.captures_with_body(&Digest::in_cid(payload), 1)?.pop() else {
+        return Ok(None);
+    };
+    version_towards(catalog, &capture, Order::Descending)
+}
+
+fn version_towards(catalog: &Catalog, capture: &Capture, order: Order) -> Result<Option<Cid>> {
+    let key = key_of(&capture.url);
+    let (all, now) = (exactly(&key), position(&key, capture.time.unwrap_or_default()));
+    let range = if order == Order::Descending { all.start..now } else { now..all.end };
+    for row in catalog.rows_of_each_crawl(range, order, None)?.take(MAX_CANDIDATES) {
+        let Ok(mut other) = Capture::read(catalog.store, &row?.cid) else { continue };
+        if let Some(original) = catalog.original_of(&other)? {
+            other = original.capture;
+        }
+        let is_alike = (other.status, &other.media_type) == (capture.status, &capture.media_type);
+        let is_one_block = Codec::of(&other.payload) == Some(Codec::Raw);
+        if is_alike && is_one_block && other.payload != capture.payload && !other.is_revisit() {
+            return Ok(Some(other.payload));
         }
     }
-
-    /// The version before a stored payload, if that is also a capture's body.
-    pub fn version_before(&self, payload: &Cid) -> Result<Option<Cid>> {
-        let Some((_, capture)) = self.captures_with_body(&Digest::in_cid(payload), 1)?.pop() else {
-            return Ok(None);
-        };
-        self.version_towards(&capture, Order::Descending)
-    }
-
-    fn version_towards(&self, capture: &Capture, order: Order) -> Result<Option<Cid>> {
-        let key = key_of(&capture.url);
-        let (all, now) = (exactly(&key), position(&key, capture.time.unwrap_or_default()));
-        let range = if order == Order::Descending { all.start..now } else { now..all.end };
-        for row in self.rows_of_each_crawl(range, order, None)?.take(MAX_CANDIDATES) {
-            let Ok(mut other) = Capture::read(self.store, &row?.cid) else { continue };
-            if let Some(original) = self.original_of(&other)? {
-                other = original.capture;
-            }
-            let is_alike = (other.status, &other.media_type) == (capture.status, &capture.media_type);
-            let is_one_block = Codec::of(&other.payload) == Some(Codec::Raw);
-            if is_alike && is_one_block && other.payload != capture.payload && !other.is_revisit() {
-                return Ok(Some(other.payload));
-            }
-        }
-        Ok(None)
-    }
+    Ok(None)
 }

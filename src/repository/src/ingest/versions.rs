@@ -8,6 +8,7 @@ use warchain_store::dag::BlockSink;
 use warchain_store::{Block, Cid, Codec, FrameWriter, HashKind, Writer};
 
 use crate::catalog::Catalog;
+use crate::catalog::versions::nearest_version;
 
 /// About 15 MB. `gc --compress` finds the versions that lie further apart in one put.
 const MAX_RECENT_URLS: usize = 200_000;
@@ -33,7 +34,7 @@ impl<'a> Versions<'a> {
             return Some(hash.cid(Codec::Raw, &digest.0)).filter(|base| self.writer.flush_for(base).is_ok());
         }
         let catalog = self.catalog?;
-        catalog.store.base_for(&catalog.nearest_version(capture).ok()??).ok()?
+        catalog.store.base_for(&nearest_version(&catalog, capture).ok()??).ok()?
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Freed {
     /// Blocks that nothing needed.
     pub blocks_removed: u64,
     /// Disk space given back.
-    pub bytes_freed: u64,
+    pub bytes_freed: i64,
 }
 
 /// Removes every block that no root needs. Refuses if any root is lost.

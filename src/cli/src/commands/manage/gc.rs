@@ -35,7 +35,7 @@ impl Command for Arguments {
 impl Report for Freed {
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
         let (blocks, packs) = (counted(self.blocks_removed, "block"), counted(self.packs_removed, "pack"));
-        let freed = DecimalBytes(self.bytes_freed);
+        let freed = DecimalBytes(self.bytes_freed.unsigned_abs());
         writeln!(out, "removed {blocks}, rewrote or removed {packs}, and freed {freed}")
     }
 }
