@@ -22,6 +22,9 @@ const LEAST_NEW_SHARE: usize = 16;
 const LEAST_GAIN_PERCENT: usize = 3;
 /// No text compresses much better, so a smaller gain is not worth compressing the dictionary to learn its size.
 const BEST_RATIO: u64 = 16;
+/// A level that searches harder, and takes nearly twice as long. On some sites it saves a tenth, and on others nothing.
+const THOROUGH_LEVEL: i32 = 5;
+const LEAST_THOROUGH_GAIN_PERCENT: usize = 5;
 
 pub(crate) struct SiteDictionaries {
     effort: Effort,
@@ -90,7 +93,8 @@ impl SiteDictionaries {
             Ok(compress(frame.bytes(), level, tables.as_ref())?.len())
         };
         let before = size_with(current)?;
-        let saved = before.saturating_sub(size_with(Some(&content))?);
+        let after = size_with(Some(&content))?;
+        let saved = before.saturating_sub(after);
         let gain = bytes_to_come * saved as u64 / before as u64;
         if 100 * saved < LEAST_GAIN_PERCENT * before || gain < 2 * content.len() as u64 / BEST_RATIO {
             return Ok(None);
@@ -98,6 +102,13 @@ impl SiteDictionaries {
         let dictionary = Arc::new(Dictionary::new(content, self.effort)?);
         if gain < 2 * dictionary.compressed.len() as u64 {
             return Ok(None);
+        }
+        if self.effort == Effort::Fast {
+            let tables = EncoderDictionary::try_copy(&dictionary.content, THOROUGH_LEVEL)?;
+            let size = compress(frame.bytes(), THOROUGH_LEVEL, Some(&tables))?.len();
+            if 100 * after.saturating_sub(size) >= LEAST_THOROUGH_GAIN_PERCENT * after {
+                return Ok(Some(PreparedDictionary { dictionary, tables }));
+            }
         }
         let tables = EncoderDictionary::try_copy(&dictionary.content, self.effort.level())?;
         Ok(Some(PreparedDictionary { dictionary, tables }))

@@ -78,6 +78,26 @@ fn a_revisit_or_an_error_between_two_versions_does_not_part_them() {
 }
 
 #[test]
+fn each_chunk_of_a_large_page_is_stored_against_its_earlier_version() {
+    let place = Place::new();
+    // Every chunk changes. The page starts as one block, and then grows past that.
+    let body = |visit: u64| {
+        let part = |it: u64| format!("{} {}", first_line(it, visit), hex::encode(noise(it + 2, 25_000)));
+        String::from_iter((0..if visit == 0 { 20 } else { 30 }).map(part))
+    };
+    let crawl = |visit: u64| answer(&url(1), &date(visit), "", 200, HTML, body(visit).as_bytes());
+    let stored = [0, 1, 2, 3].map(|visit| place.json(&["put", place.write("visit.warc", crawl(visit))]));
+    let added = stored.each_ref().map(|it| it["added_bytes"].as_u64().unwrap());
+    assert!(added[1] < added[0] && added[2] < added[0] / 20 && added[3] < added[0] / 20, "{added:?}");
+    for erased in &stored[..2] {
+        let rows = place.rows(&["ls", text(&erased["root"]), "--no-titles"]);
+        place.json(&["access", "erase", text(&rows[0]["cid"]), "--yes"]);
+    }
+    (2..4).for_each(|visit| assert!(place.get(&stored[visit]["files"][0]["cid"]) == crawl(visit as u64)));
+    assert_eq!(place.json(&["check"])["clean"], true);
+}
+
+#[test]
 fn crawls_in_one_put_are_stored_against_each_other() {
     let place = Place::new();
     let crawl = |visit: u64| {

@@ -20,12 +20,13 @@ pub fn nearest_version(catalog: &Catalog, capture: &Capture) -> Result<Option<Ci
     }
 }
 
-/// The version before a stored payload, if that is also a capture's body.
+/// The version before a stored payload, if that is also a capture's body, and both are single blocks.
 pub fn version_before(catalog: &Catalog, payload: &Cid) -> Result<Option<Cid>> {
     let Some((_, capture)) = catalog.captures_with_body(&Digest::in_cid(payload), 1)?.pop() else {
         return Ok(None);
     };
-    version_towards(catalog, &capture, Order::Descending)
+    let earlier = version_towards(catalog, &capture, Order::Descending)?;
+    Ok(earlier.filter(|it| Codec::of(it) == Some(Codec::Raw)))
 }
 
 fn version_towards(catalog: &Catalog, capture: &Capture, order: Order) -> Result<Option<Cid>> {
@@ -38,8 +39,7 @@ fn version_towards(catalog: &Catalog, capture: &Capture, order: Order) -> Result
             other = original.capture;
         }
         let is_alike = (other.status, &other.media_type) == (capture.status, &capture.media_type);
-        let is_one_block = Codec::of(&other.payload) == Some(Codec::Raw);
-        if is_alike && is_one_block && other.payload != capture.payload && !other.is_revisit() {
+        if is_alike && other.payload != capture.payload && !other.is_revisit() {
             return Ok(Some(other.payload));
         }
     }

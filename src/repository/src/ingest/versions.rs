@@ -1,10 +1,13 @@
 //! Storing each payload with the pages of its site, and against another version of its URL.
 
+use std::cell::OnceCell;
+
 use quick_cache::sync::Cache;
-use warchain_common::{Digest, Result};
+use warchain_common::{Digest, Error, Result};
 use warchain_formats::archive::Capture;
 use warchain_formats::urlkey;
 use warchain_store::dag::BlockSink;
+use warchain_store::dag::unixfs::for_each_leaf;
 use warchain_store::{Block, Cid, Codec, FrameWriter, HashKind, Writer};
 
 use crate::catalog::Catalog;
@@ -18,7 +21,7 @@ pub(super) struct Versions<'a> {
     writer: &'a Writer,
     /// As the one who puts may see it. `None` while it is empty.
     catalog: Option<Catalog<'a>>,
-    /// The base for each URL of this put, which the catalog does not have yet.
+    /// The base for each leaf of each URL of this put, which the catalog does not have yet.
     recent: Cache<u64, (HashKind, Digest)>,
 }
 
@@ -28,28 +31,54 @@ impl<'a> Versions<'a> {
         Ok(Self { writer, catalog, recent: Cache::new(MAX_RECENT_URLS) })
     }
 
-    /// A failure only costs space, and the put that repairs a damaged version must not depend on it.
-    fn base_for(&self, capture: &Capture, url: u64) -> Option<Cid> {
-        if let Some((hash, digest)) = self.recent.get(&url) {
-            return Some(hash.cid(Codec::Raw, &digest.0)).filter(|base| self.writer.flush_for(base).is_ok());
-        }
-        let catalog = self.catalog?;
-        catalog.store.base_for(&nearest_version(&catalog, capture).ok()??).ok()?
+    /// The leaves of the nearest stored version, and where each ends. A failure only costs space, and the put that
+    /// repairs a damaged version must not depend on it.
+    fn leaves_near(&self, capture: &Capture) -> Option<Vec<(Cid, u64)>> {
+        let (catalog, mut leaves, mut end) = (self.catalog?, Vec::new(), 0u64);
+        let walked = for_each_leaf(catalog.store, &nearest_version(&catalog, capture).ok()??, |cid, size| {
+            end = end.saturating_add(size);
+            leaves.extend((Codec::of(cid) == Some(Codec::Raw)).then_some((*cid, end)));
+            Ok::<_, Error>(())
+        });
+        walked.ok().map(|()| leaves)
     }
 }
 
-/// Takes a capture's payload of one block.
+/// Takes the blocks of a capture's payload in order. Each leaf is stored against the same part of another version.
 pub(super) struct VersionSink<'a, 'w> {
-    pub versions: &'a Versions<'a>,
-    pub frames: &'a mut FrameWriter<'w>,
-    pub capture: &'a Capture,
+    versions: &'a Versions<'a>,
+    frames: &'a mut FrameWriter<'w>,
+    capture: &'a Capture,
+    /// The leaves so far, and their size.
+    taken: (u64, u64),
+    near_leaves: OnceCell<Option<Vec<(Cid, u64)>>>,
+}
+
+impl<'a, 'w> VersionSink<'a, 'w> {
+    pub fn new(versions: &'a Versions<'a>, frames: &'a mut FrameWriter<'w>, capture: &'a Capture) -> Self {
+        Self { versions, frames, capture, taken: (0, 0), near_leaves: OnceCell::new() }
+    }
 }
 
 impl BlockSink for VersionSink<'_, '_> {
     fn put(&mut self, block: &Block) -> warchain_store::Result<()> {
-        let url = urlkey::hash(&self.capture.url).short_key();
-        if let Some(base) = self.frames.put_version(block, || self.versions.base_for(self.capture, url))? {
-            self.versions.recent.insert(url, (HashKind::of(&base)?, Digest::in_cid(&base)));
+        if Codec::of(block.cid()) != Some(Codec::Raw) {
+            return self.frames.put(block);
+        }
+        let (versions, (number, offset), size) = (self.versions, self.taken, block.data().len() as u64);
+        self.taken = (number + 1, offset + size);
+        let key = urlkey::hash(&self.capture.url).short_key().wrapping_add(number);
+        let find_base = || {
+            if let Some((hash, digest)) = versions.recent.get(&key) {
+                return Some(hash.cid(Codec::Raw, &digest.0))
+                    .filter(|it| versions.writer.flush_for(it).is_ok());
+            }
+            let leaves = self.near_leaves.get_or_init(|| versions.leaves_near(self.capture)).as_ref()?;
+            let (leaf, _) = leaves.iter().find(|(_, end)| *end > offset + size / 2).or(leaves.last())?;
+            versions.catalog?.store.base_for(leaf).ok()?
+        };
+        if let Some(base) = self.frames.put_version(block, find_base)? {
+            versions.recent.insert(key, (HashKind::of(&base)?, Digest::in_cid(&base)));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use warchain_formats::archive::{Capture, RecordKind, document};
 use warchain_formats::warc::body::{self, Body, DecodedBody, Encoding};
 use warchain_formats::warc::{DeclaredDigest, Piece, PieceKind, Record, RecordType, Span};
 use warchain_store::dag::unixfs::{self, Part};
-use warchain_store::{Codec, FrameWriter, HashKind, IoContext, MAX_BLOCK_BYTES, Writer};
+use warchain_store::{Codec, FrameWriter, HashKind, IoContext, Writer};
 
 use super::describe;
 use super::pairing::{PendingCapture, PendingRequest, Role};
@@ -72,12 +72,11 @@ impl<'a> RecordWorker<'a> {
         }
         let (payload, facts) = if let Some(bytes) = record.payload.as_bytes() {
             let payload = match &capture {
-                Some(capture) if bytes.len() <= MAX_BLOCK_BYTES => {
-                    let mut sink =
-                        VersionSink { versions: self.versions, frames: &mut self.payloads, capture };
-                    Part::leaf(bytes.clone(), hash, &mut sink)?
+                Some(capture) => {
+                    let mut sink = VersionSink::new(self.versions, &mut self.payloads, capture);
+                    Part::of_bytes(bytes.clone(), hash, &mut sink)?
                 }
-                _ => self.store_payload(&record.payload)?,
+                None => self.store_payload(&record.payload)?,
             };
             (payload, read(record, capture.as_ref(), leaf_sha256(&payload, hash)))
         } else {
