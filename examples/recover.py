@@ -41,9 +41,6 @@ def unzstd(compressed: bytes, dictionary: bytes = b"") -> bytes:
 def frames(path: Path) -> Iterator[tuple[bytes, bytes]]:
     """Each frame of a pack, and its dictionary."""
     pack = path.read_bytes()
-    if not pack.endswith(b"WCPK"):
-        losses.append(f"{path}: its table is damaged")
-        return
     length = int.from_bytes(pack[-8:-4], "little")
     table, dictionaries = BytesIO(pack[-16 - length : -16]), [b""]
     version = fields(table, 5)[0]
@@ -59,6 +56,13 @@ def frames(path: Path) -> Iterator[tuple[bytes, bytes]]:
         yield pack[offset : offset + size], dictionaries[dictionary]
 
 
+def frames_before_damage(path: Path) -> Iterator[tuple[bytes, bytes]]:
+    try:
+        yield from frames(path)
+    except (struct.error, IndexError):
+        losses.append(f"{path}: its table is damaged")
+
+
 def read_cid(source: BytesIO) -> tuple[bytes, bytes]:
     """A CID's bytes before the length of its digest, and its digest."""
     first = varint(source)
@@ -69,7 +73,7 @@ def read_cid(source: BytesIO) -> tuple[bytes, bytes]:
 def sections(packs: list[Path]) -> Iterator[tuple[bytes, tuple[bytes, bytes], bytes]]:
     """The digest of each block's base, if it has one, its CID, and its bytes or its delta."""
     for path in packs:
-        for frame, dictionary in frames(path):
+        for frame, dictionary in frames_before_damage(path):
             data = unzstd(frame, dictionary)
             losses.extend([] if data else [f"{path}: a frame is damaged"])
             source = BytesIO(data)

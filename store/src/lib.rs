@@ -48,7 +48,7 @@ pub use maintenance::check::{PackDamage, PackScan};
 pub use maintenance::copier::EarlierVersion;
 pub use maintenance::gc::Marker;
 pub use maintenance::rewrite::Collected;
-pub use maintenance::{check, compress, gc, purge};
+pub use maintenance::{bases, check, compress, gc, purge};
 pub use root_file::check_name as check_root_name;
 pub use roots::Roots;
 pub use store::filter::AccessFilter;

@@ -119,7 +119,7 @@ impl BackupStore {
         let mut old = pack::names_in(&self.packs)?;
         old.retain(|name| current.binary_search(name).is_err());
         let mut orphans = self.blocks_only_in(&old, current)?;
-        let mut needed = self.bases_only_in(&old, current)?;
+        let mut needed = self.bases_only_in(&old, current, &HashMap::new())?;
         // A merge drops no block, and so needs no walk.
         let store = (!orphans.is_empty() || !needed.is_empty())
             .then(|| Store::open_for_writing(self.lock.clone()))
@@ -128,7 +128,10 @@ impl BackupStore {
             let live = gc::keys_under(store, &needs(store)?)?;
             orphans.retain(|key, _| live.contains(key));
         }
-        needed.extend(orphans.into_values());
+        if !orphans.is_empty() {
+            needed = self.bases_only_in(&old, current, &orphans)?;
+            needed.extend(orphans.into_values());
+        }
         let mut pruned = Pruned::default();
         for (number, name) in old.into_iter().enumerate() {
             if needed.contains(&number) {
@@ -145,15 +148,24 @@ impl BackupStore {
         Ok(pruned)
     }
 
-    /// The places in `old` of the packs with the last whole copy of a block that a current delta needs.
-    fn bases_only_in(&self, old: &[String], current: &[String]) -> Result<HashSet<usize>> {
+    /// The places in `old` of the packs with the last whole copy of a block that is the base of a current
+    /// delta, or of one of the `orphans`.
+    fn bases_only_in(
+        &self,
+        old: &[String],
+        current: &[String],
+        orphans: &HashMap<u64, usize>,
+    ) -> Result<HashSet<usize>> {
         let read = |name: &String| Contents::read(&self.packs.join(name));
         let whole = |contents: &Contents| {
             Vec::from_iter(contents.blocks().filter(|it| it.1.is_none()).map(|it| it.0))
         };
         let (mut holders, mut bases) = (HashMap::new(), HashSet::new());
         for (number, name) in old.iter().enumerate() {
-            holders.extend(whole(&read(name)?).into_iter().map(|key| (key, number)));
+            let contents = read(name)?;
+            holders.extend(whole(&contents).into_iter().map(|key| (key, number)));
+            bases
+                .extend(contents.blocks().filter(|(key, _)| orphans.contains_key(key)).filter_map(|it| it.1));
         }
         for name in current {
             if holders.is_empty() {

@@ -7,6 +7,7 @@ use std::{fs, thread};
 
 use parking_lot::Mutex;
 
+use super::bases;
 use super::copier::Plan;
 use super::rewrite::{OnDamage, rewrite};
 use crate::block::key_of;
@@ -181,12 +182,13 @@ fn find_index_fault(store: &Store, number: u32, contents: &Contents) -> Result<(
     Ok(())
 }
 
-/// Copies what is intact out of the damaged packs, and moves those packs to `quarantine/`.
+/// Copies what is intact out of the damaged packs, and moves those packs to `quarantine/`. Restores the
+/// lost bases that other packs have as deltas.
 pub fn quarantine(store: &Store, damage: &[PackDamage]) -> Result<Collected> {
     let sweep = store.leases().sweep();
     let mut old_packs = store.pack_sizes()?;
     old_packs.retain(|pack| damage.iter().any(|damaged| damaged.pack == pack.name));
     let collected = rewrite(store, &sweep, old_packs, &Plan::new(store, &|_| true), OnDamage::Quarantine);
     store.clear_cache();
-    collected
+    collected.and_then(|collected| bases::restore(store).map(|()| collected))
 }

@@ -26,16 +26,16 @@ pub struct Batch {
     pub bytes: u64,
 }
 
-/// The packs that can gain, oldest first.
-pub fn batches(store: &Store) -> Result<Vec<Batch>> {
-    let mut batches = Vec::<Batch>::new();
+/// The packs that can gain, oldest first. Only a single pack makes a batch of more than `max_bytes`.
+pub fn batches(store: &Store, max_bytes: u64) -> Result<Vec<Batch>> {
+    let (mut batches, max_bytes) = (Vec::<Batch>::new(), max_bytes.min(BATCH_BYTES));
     for pack in store.pack_sizes()? {
         let frames = store.with_pack(&pack.name, Contents::read)?.unwrap_or_default().frames;
         let fast = frames.iter().filter(|it| it.effort == Effort::Fast).map(|it| u64::from(it.length));
         if fast.sum::<u64>() * LEAST_SHARE < pack.bytes {
             continue;
         }
-        let mut batch = batches.pop_if(|it| it.bytes + pack.bytes <= BATCH_BYTES).unwrap_or_default();
+        let mut batch = batches.pop_if(|it| it.bytes + pack.bytes <= max_bytes).unwrap_or_default();
         batch.packs.push(pack.number);
         batch.bytes += pack.bytes;
         batches.push(batch);
@@ -44,7 +44,7 @@ pub fn batches(store: &Store) -> Result<Vec<Batch>> {
 }
 
 /// Rewrites those packs of a batch that no writer uses. `None` if that was given up, because `may_go_on` was false, or
-/// because gc, a repair or an erasure waits.
+/// because gc, a repair or an erasure waits or has replaced one of the packs. The batches must then be found again.
 pub fn compress(
     store: &Store,
     batch: &Batch,
@@ -56,7 +56,11 @@ pub fn compress(
         return Ok(None);
     }
     let (sweep, mut round) = (store.leases().sweep(), store.pack_sizes()?);
-    round.retain(|pack| batch.packs.contains(&pack.number) && sweep.try_retire(pack.number));
+    round.retain(|pack| batch.packs.contains(&pack.number));
+    if round.len() < batch.packs.len() {
+        return Ok(None);
+    }
+    round.retain(|pack| sweep.try_retire(pack.number));
     let (is_given_up, mut plan) = (AtomicBool::new(false), Plan::new(store, &|_| true));
     plan.earlier_version = Some(earlier_version);
     let may_go_on = || {

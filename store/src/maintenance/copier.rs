@@ -229,7 +229,7 @@ impl<'a> Copier<'a> {
         let key = key_of(block.cid());
         let is_content =
             Codec::of(block.cid()) == Some(Codec::Raw) && block.data().len() >= LEAST_DELTA_BLOCK_BYTES;
-        if !is_content || locations::current(self.store.index(), BASES, key)?.next().transpose()?.is_some() {
+        if !is_content || locations::is_base(self.store.index(), key)? {
             return Ok(None);
         }
         let Some(earlier) = earlier_version(block.cid()) else { return Ok(None) };

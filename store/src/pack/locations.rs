@@ -66,6 +66,11 @@ pub(crate) fn has_whole(index: &Index, key: u64) -> Result<bool> {
     Ok(current(index, BLOCKS, key)?.find(|place| !place.as_ref().is_ok_and(is_delta)).transpose()?.is_some())
 }
 
+/// Whether a stored delta is on a block with this short key.
+pub(crate) fn is_base(index: &Index, key: u64) -> Result<bool> {
+    Ok(current(index, BASES, key)?.next().transpose()?.is_some())
+}
+
 pub(crate) fn may_lack_bases(index: &Index) -> Result<bool> {
     Ok(index.record(COUNTERS, MAY_LACK_BASES)?.is_some())
 }

@@ -244,6 +244,10 @@ impl Writer {
     /// `block` as a delta on `base`, if that pays. The caller must store it.
     pub(crate) fn new_delta(&self, block: &Block, base: &Cid) -> Result<Option<Section>> {
         self.unless_stopped(|| {
+            // A lost base that is put again must be whole, for the deltas that wait for it.
+            if locations::is_base(self.written.store.index(), key_of(block.cid()))? {
+                return Ok(None);
+            }
             let Some((base, pack)) = self.read_base(base)? else { return Ok(None) };
             let (size, key) = (block.data().len(), key_of(base.cid()));
             let Some(delta) = delta::encode(base.data(), block.data(), size / 2) else { return Ok(None) };

@@ -11,7 +11,7 @@ fn pages() -> Vec<Block> {
 }
 
 fn compress_all(store: &Store) {
-    batches(store)
+    batches(store, u64::MAX)
         .unwrap()
         .iter()
         .for_each(|batch| _ = compress(store, batch, 2, &|_| None, &|| true).unwrap().unwrap());
@@ -32,7 +32,7 @@ fn packs_shrink_once_and_only_a_frame_that_loses_a_block_is_compressed_again() {
     let (after, frames) = (store.usage().unwrap(), count_frames(folder.path(), Effort::High));
     assert!(after.pack_bytes < before.pack_bytes * 6 / 10, "{after:?} against {before:?}");
     assert_eq!((after.blocks, after.content_bytes), (before.blocks, before.content_bytes));
-    assert!(batches(&store).unwrap().is_empty());
+    assert!(batches(&store, u64::MAX).unwrap().is_empty());
 
     gc::collect(&store, |marker| pages[1..].iter().try_for_each(|page| marker.keep(page.cid()))).unwrap();
     assert_eq!(count_frames(folder.path(), Effort::High), frames - 1);
@@ -47,7 +47,8 @@ fn an_interrupted_rewrite_and_a_writers_pack_are_left_as_they_were() {
     let store = open(folder.path());
     drop(store.put(&pages[..60]).unwrap());
     let (_in_use, before) = (store.put(&pages[60..]).unwrap(), pack_paths(folder.path()));
-    let (batch, frames) = (batches(&store).unwrap().remove(0), std::sync::atomic::AtomicU32::new(0));
+    let (batch, frames) =
+        (batches(&store, u64::MAX).unwrap().remove(0), std::sync::atomic::AtomicU32::new(0));
     let for_two_frames = || frames.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2;
     assert_eq!(compress(&store, &batch, 1, &|_| None, &for_two_frames).unwrap(), None);
     assert_eq!(store.packs_folder().read_dir().unwrap().count(), 2);
@@ -57,4 +58,15 @@ fn an_interrupted_rewrite_and_a_writers_pack_are_left_as_they_were() {
     let kept = HashSet::<_>::from_iter(pack_paths(folder.path()));
     assert_eq!((kept.len(), before.iter().filter(|it| kept.contains(*it)).count()), (2, 1));
     pages.iter().for_each(|page| assert_eq!(store.get(page.cid()).unwrap(), *page));
+}
+
+#[test]
+fn batches_keep_to_their_size_and_one_whose_pack_was_replaced_is_given_up() {
+    let (folder, pages) = (tempfile::tempdir().unwrap(), pages());
+    let store = open(folder.path());
+    pages.chunks(40).for_each(|some| drop(store.put(some).unwrap()));
+    assert_eq!(batches(&store, 1).unwrap().len(), 3);
+    let [batch] = &batches(&store, u64::MAX).unwrap()[..] else { panic!("not one batch") };
+    gc::collect(&store, |marker| pages[10..].iter().try_for_each(|page| marker.keep(page.cid()))).unwrap();
+    assert_eq!(compress(&store, batch, 1, &|_| None, &|| true).unwrap(), None);
 }

@@ -179,7 +179,7 @@ fn deltas_are_missing_while_their_base_is_and_return_with_it() {
         }
         assert!(versions.iter().all(|it| !store.has(it.cid()).unwrap()));
         // A rewrite and a new index must not give them up either.
-        compress(&store, &batches(&store).unwrap()[0], 1, &|_| None, &|| true).unwrap();
+        compress(&store, &batches(&store, u64::MAX).unwrap()[0], 1, &|_| None, &|| true).unwrap();
         drop(store);
         fs::remove_dir_all(folder.path().join("index")).unwrap();
         let store = open(folder.path());
@@ -197,6 +197,32 @@ fn deltas_are_missing_while_their_base_is_and_return_with_it() {
         keep_only(&store, &versions).unwrap();
         assert_eq!(store.usage().unwrap().blocks, 4);
         assert_readable(&store, &versions);
+    }
+}
+
+#[test]
+fn a_lost_base_comes_back_whole_from_a_put_or_from_a_pack_that_has_it_as_a_delta() {
+    for is_put in [true, false] {
+        let (folder, backup) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let (mut store, versions) = (open(folder.path()), [0, 1, 2].map(|number| version(1, number)));
+        versions[..2].iter().for_each(|it| drop(put_version(&store, it, None)));
+        drop(put_version(&store, &versions[2], Some(&versions[1])));
+        fs::remove_file(pack_of(&store, &versions[1])).unwrap();
+        check::forget_vanished_packs(&store).unwrap();
+        assert_eq!(crate::bases::lost(&store).unwrap(), [*versions[1].cid()]);
+        if is_put {
+            drop(put_version(&store, &versions[1], Some(&versions[0])));
+        } else {
+            history(&open(backup.path()), 2);
+            for path in pack_paths(backup.path()) {
+                fs::copy(&path, store.packs_folder().join(path.file_name().unwrap())).unwrap();
+            }
+            drop(store);
+            store = open(folder.path());
+            check::quarantine(&store, &[]).unwrap();
+        }
+        assert_readable(&store, &versions);
+        assert_eq!(crate::bases::lost(&store).unwrap(), []);
     }
 }
 
@@ -231,7 +257,7 @@ fn compressing_makes_deltas_of_whole_versions_in_any_order() {
         order.iter().for_each(|number| drop(store.put([&versions[*number]]).unwrap()));
         let earlier =
             |cid: &Cid| versions.windows(2).find(|pair| pair[1].cid() == cid).map(|pair| *pair[0].cid());
-        compress(&store, &batches(&store).unwrap()[0], 1, &earlier, &|| true).unwrap();
+        compress(&store, &batches(&store, u64::MAX).unwrap()[0], 1, &earlier, &|| true).unwrap();
         assert!(count_whole(&store, &versions) <= if order.is_sorted() { 1 } else { 3 }, "{order:?}");
         assert_readable(&store, &versions);
     }
@@ -260,7 +286,7 @@ fn whatever_is_kept_stays_readable() {
                 8 if !kept.is_empty() => {
                     let earlier =
                         |cid: &Cid| Some(*kept[usize::from(cid.hash().digest()[0]) % kept.len()].cid());
-                    batches(&store)
+                    batches(&store, u64::MAX)
                         .unwrap()
                         .iter()
                         .for_each(|it| _ = compress(&store, it, 2, &earlier, &|| true).unwrap());

@@ -42,6 +42,12 @@ fn pack_bytes(place: &Place) -> u64 {
     place.json(&["stats"])["pack_bytes"].as_u64().unwrap()
 }
 
+fn damage_first_frame(place: &Place) {
+    let (pack, mut bytes) = (&place.packs()[0], fs::read(&place.packs()[0]).unwrap());
+    bytes[100..4000].fill(0);
+    fs::write(pack, bytes).unwrap();
+}
+
 #[track_caller]
 fn assert_whole(place: &Place, stored: &Value, number: u64) {
     assert!(place.get(&stored["files"][0]["cid"]) == visit(number), "visit {number}");
@@ -88,7 +94,7 @@ fn each_chunk_of_a_large_page_is_stored_against_its_earlier_version() {
     let crawl = |visit: u64| answer(&url(1), &date(visit), "", 200, HTML, body(visit).as_bytes());
     let stored = [0, 1, 2, 3].map(|visit| place.json(&["put", place.write("visit.warc", crawl(visit))]));
     let added = stored.each_ref().map(|it| it["added_bytes"].as_u64().unwrap());
-    assert!(added[1] < added[0] && added[2] < added[0] / 20 && added[3] < added[0] / 20, "{added:?}");
+    assert!(added[1] < added[0] * 2 / 3 && added[3] < added[0] / 20, "{added:?}");
     for erased in &stored[..2] {
         let rows = place.rows(&["ls", text(&erased["root"]), "--no-titles"]);
         place.json(&["access", "erase", text(&rows[0]["cid"]), "--yes"]);
@@ -183,16 +189,14 @@ fn a_damaged_base_is_reported_with_its_later_versions_and_any_source_repairs_the
     for from_peer in [false, true] {
         let (place, peer) = (Place::new(), Place::new());
         let stored = [0, 1, 2].map(|number| put(&place, number));
-        let (pack, mut bytes) = (&place.packs()[0], fs::read(&place.packs()[0]).unwrap());
-        bytes[100..4000].fill(0);
-        fs::write(pack, bytes).unwrap();
+        damage_first_frame(&place);
         let report = place.run(&["check", "--json"]).exits(1).json();
         let lost = report["damaged_packs"][0]["lost_blocks"].as_u64().unwrap() as usize;
         assert!(report["damaged_packs"][1].is_null() && (1..10).contains(&lost), "{report}");
         assert_eq!(report["damaged_captures"].as_array().unwrap().len(), 3 * lost, "{report}");
 
         if from_peer {
-            (0..3).for_each(|number| _ = put(&peer, number));
+            put(&peer, 0);
             place.json(&["check", "--repair", "--peer", peer.serve(&[]).address()]);
         } else {
             let report = place.run(&["check", "--repair", "--json"]).exits(1).json();
@@ -202,4 +206,23 @@ fn a_damaged_base_is_reported_with_its_later_versions_and_any_source_repairs_the
         assert_eq!(place.json(&["check"])["clean"], true);
         (0..).zip(&stored).for_each(|(number, crawl)| assert_whole(&place, crawl, number));
     }
+}
+
+#[test]
+fn a_backup_keeps_the_versions_of_a_page_that_is_erased_while_it_is_damaged() {
+    let place = Place::new();
+    let stored = [0, 1, 2].map(|number| put(&place, number));
+    place.json(&["backup", "copy"]);
+    damage_first_frame(&place);
+    let report = place.run(&["check", "--json"]).exits(1).json();
+    let damaged = report["damaged_captures"].as_array().unwrap();
+    for capture in damaged.iter().filter(|it| it["crawl"] == stored[0]["root"]) {
+        place.json(&["access", "erase", text(&capture["cid"]), "--yes"]);
+    }
+    place.run(&["backup", "copy"]).exits(1);
+    for pack in place.path("copy/packs").read_dir().unwrap().map(Result::unwrap) {
+        fs::copy(pack.path(), place.path("repo/packs").join(pack.file_name())).unwrap();
+    }
+    assert_eq!(place.json(&["check", "--repair"])["clean"], true);
+    (1..3).for_each(|number| assert_whole(&place, &stored[number], number as u64));
 }

@@ -62,6 +62,30 @@ fn the_recovery_script_gives_kubo_every_file() {
 }
 
 #[test]
+#[ignore = "needs ipfs, zstd and WARCHAIN_SHARED"]
+fn the_recovery_script_goes_on_past_a_damaged_table() {
+    let place = with_kubo();
+    place.put("a.warc", crawl("a.example", 5));
+    for pack in place.packs() {
+        let mut bytes = std::fs::read(&pack).unwrap();
+        let footer = bytes.len() - 16;
+        let table = footer - u32::from_le_bytes(*bytes[footer + 8..].first_chunk().unwrap()) as usize;
+        // The number of dictionaries.
+        bytes[table + 20] ^= 0x40;
+        std::fs::write(pack, bytes).unwrap();
+    }
+    let intact = Place::new();
+    let file = &intact.json(&["put", intact.write("b.warc", visit(0))])["files"][0]["cid"];
+    for pack in intact.packs() {
+        std::fs::copy(&pack, place.path("repo/packs").join(pack.file_name().unwrap())).unwrap();
+    }
+    tool(&place, in_project("examples/recover.py").to_str().unwrap(), &["repo"])
+        .exits(1)
+        .says("table is damaged");
+    assert!(tool(&place, "ipfs", &["--offline", "cat", text(file)]).exits(0).stdout == visit(0));
+}
+
+#[test]
 #[ignore = "needs ipfs and WARCHAIN_SHARED"]
 fn car_files_pass_between_warchain_and_kubo() {
     let (place, other) = (with_kubo(), Place::new());

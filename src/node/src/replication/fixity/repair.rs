@@ -20,7 +20,7 @@ use warchain_repository::integrity::check::{Checked, survey};
 use warchain_repository::integrity::damage::DamagedCapture;
 use warchain_repository::integrity::gaps::{MissingBlocks, captures_among};
 use warchain_store::dag::cbor::{self, TypedNode as _};
-use warchain_store::{Cid, PackScan};
+use warchain_store::{Cid, PackScan, bases};
 
 use super::report::Fixity;
 use crate::access::enforce::enforce_erasures_again;
@@ -99,6 +99,7 @@ fn fetch_again(context: &Context, report: &mut Fixity, gaps_met: &mut HashSet<Ci
     let (is_changed, transfer) = online.copy(&subject, |copier| {
         pins.iter().take(MAX_HINTS).for_each(|pin| copier.session.hint(*pin));
         let mut repairer = Repairer { session: &session, copier, report, partners, empty_tries: 0, gaps_met };
+        repairer.fetch_bases()?;
         repairer.fill_gaps()?;
         repairer.replace_what_was_made_here()
     })?;
@@ -128,6 +129,18 @@ struct Repairer<'a, 'b> {
 }
 
 impl Repairer<'_, '_> {
+    /// These come first, since each brings back all its deltas, which the peers may not have.
+    fn fetch_bases(&mut self) -> Result<()> {
+        for lacking in bases::lost(&self.session.online.repository.store)?.chunks(MAX_ASKED) {
+            let rest = self.ask_partners(lacking.to_vec())?;
+            self.ask_anyone(&rest)?;
+            self.gaps_met.extend(lacking);
+        }
+        // No peer may have kept a base, and yet have its versions.
+        self.empty_tries = 0;
+        self.copier.sink.flush()
+    }
+
     fn fill_gaps(&mut self) -> Result<()> {
         let online = self.session.online;
         let (store, mut gaps) = (&online.repository.store, MissingBlocks::new(&online.repository.store)?);
