@@ -88,7 +88,7 @@ fn each_chunk_of_a_large_page_is_stored_against_its_earlier_version() {
     let place = Place::new();
     // Every chunk changes. The page starts as one block, and then grows past that.
     let body = |visit: u64| {
-        let part = |it: u64| format!("{} {}", first_line(it, visit), hex::encode(noise(it + 2, 25_000)));
+        let part = |it: u64| format!("{} {}", hex::encode(noise(it + 2, 25_000)), first_line(it, visit));
         String::from_iter((0..if visit == 0 { 20 } else { 30 }).map(part))
     };
     let crawl = |visit: u64| answer(&url(1), &date(visit), "", 200, HTML, body(visit).as_bytes());
